@@ -1,0 +1,56 @@
+# `make` builds build/sse-broker and build/ssectl, and installs nothing. The other targets are in mk/.
+
+VERSION := 1.0.0
+
+# release, or a test build under build/VARIANT: asan (ASan, UBSan, LSan), faults (planted faults).
+VARIANT ?= release
+OUT := $(if $(filter release,$(VARIANT)),build,build/$(VARIANT))
+
+BROKER_PACKAGES := libevent_core libevent_extra libnghttp2 openssl jansson libsystemd libseccomp hiredis
+SSECTL_PACKAGES := openssl jansson
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	$(if $(CI)$(WERROR),-Werror)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+FLAGS_release := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+FLAGS_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FLAGS_faults := -O1 -DPLANTED_FAULTS
+PREPROCESS := -std=c11 -I. -D_GNU_SOURCE -DSSE_BROKER_VERSION='"$(VERSION)"'
+COMPILE = $(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) $(FLAGS_$(VARIANT))
+LINK = $(CC) $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+BROKER_LIBS = $(shell pkg-config --libs $(BROKER_PACKAGES)) -lm
+SSECTL_LIBS = $(shell pkg-config --libs $(SSECTL_PACKAGES)) -lm
+
+LIBRARY_SOURCES := $(filter-out broker/main.c,$(wildcard base/*.c shm/*.c worker/*.c admin/*.c broker/*.c))
+SSECTL_SOURCES := $(wildcard admin/ssectl/*.c)
+objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
+LIBRARY := $(OUT)/libbroker.a
+
+.PHONY: all clean
+all: $(OUT)/sse-broker $(OUT)/ssectl
+
+$(OUT)/sse-broker: $(call objects,broker/main.c) $(LIBRARY)
+	$(LINK) -o $@ $^ $(BROKER_LIBS)
+
+$(OUT)/ssectl: $(call objects,$(SSECTL_SOURCES)) $(LIBRARY)
+	$(LINK) -o $@ $^ $(SSECTL_LIBS)
+
+$(LIBRARY): $(call objects,$(LIBRARY_SOURCES))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(OUT)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(OUT)/unit/%: $(OUT)/obj/tests/unit/%.o $(call objects,$(wildcard tests/unit/support/*.c)) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(BROKER_LIBS) -lcmocka
+
+clean:
+	rm -rf build compile_commands.json
+
+.SECONDARY:
+include $(wildcard mk/*.mk)
+-include $(shell find $(OUT)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,44 @@
+/* Socket addresses and networks, as written in the configuration and shown to operators. */
+#pragma once
+
+#include "base/text.h"
+
+#include <sys/socket.h>
+
+/* An IPv6 address, or an IPv4 address in its IPv4-mapped form. */
+struct ip {
+    uint8_t bytes[16];
+};
+
+struct network {
+    struct ip ip;
+    uint8_t prefix_bits; /* of the 128 */
+};
+
+struct address {
+    struct sockaddr_storage storage; /* AF_INET, AF_INET6 or AF_UNIX; AF_UNSPEC for none */
+    socklen_t length;
+};
+
+#define ADDRESS_TEXT_BYTES 120
+
+/* "192.0.2.1" or "2001:db8::1". */
+bool ip_parse(struct text text, struct ip *out);
+bool ip_is_v4(const struct ip *ip);
+bool ip_is_loopback(const struct ip *ip);
+/* "192.0.2.1:80" or "[2001:db8::1]:80". */
+void ip_format(const struct ip *ip, uint16_t port, char out[ADDRESS_TEXT_BYTES]);
+
+/* "10.0.0.0/8", "2001:db8::/32", or one address. */
+bool network_parse(struct text text, struct network *out);
+bool network_contains(const struct network *network, const struct ip *ip);
+
+/* "host:port", "[::1]:port" or "unix:PATH". The host is an address or "localhost"; no name is
+ * resolved. Returns NULL, or what is wrong. */
+const char *address_parse(struct text text, struct address *out);
+/* False if the path is too long. */
+bool address_from_path(const char *path, struct address *out);
+void address_format(const struct address *address, char out[ADDRESS_TEXT_BYTES]);
+bool address_equals(const struct address *a, const struct address *b);
+/* False for a Unix address. */
+bool address_to_ip(const struct address *address, struct ip *ip, uint16_t *port);

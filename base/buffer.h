@@ -1,0 +1,40 @@
+/* A growable run of bytes. All zeros is an empty buffer. Its owner sets the bound.
+ *
+ * A failed allocation sets `failed` and turns later appends into no-ops, so a caller may append
+ * many pieces and check once. */
+#pragma once
+
+#include "base/text.h"
+
+struct buffer {
+    char *bytes;
+    size_t length;
+    size_t capacity;
+    bool failed;
+};
+
+/* Makes room for `more` bytes and returns where they go, or NULL. Does not change `length`. */
+char *buffer_reserve(struct buffer *buffer, size_t more);
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
+void buffer_append_text(struct buffer *buffer, struct text text);
+void buffer_append_decimal(struct buffer *buffer, uint64_t number);
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Appends a quoted JSON string. Control characters are escaped; bad UTF-8 becomes U+FFFD. */
+void buffer_append_json(struct buffer *buffer, struct text text);
+
+/* Drops the first `length` bytes by moving the rest. */
+void buffer_consume(struct buffer *buffer, size_t length);
+
+/* Empties the buffer and forgets a failure, but keeps the memory. */
+void buffer_clear(struct buffer *buffer);
+
+/* Leaves an empty buffer. */
+void buffer_free(struct buffer *buffer);
+
+static inline struct text buffer_text(const struct buffer *buffer)
+{
+    return (struct text){buffer->bytes ? buffer->bytes : "", buffer->length};
+}

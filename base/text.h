@@ -1,0 +1,65 @@
+/* Borrowed runs of bytes, and checks on text that comes from outside. Nothing here allocates. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Not NUL-terminated. `bytes` is NULL for a value that is absent, which differs from empty. */
+struct text {
+    const char *bytes;
+    size_t length;
+};
+
+#define TEXT(literal) ((struct text){"" literal, sizeof(literal) - 1})
+#define TEXT_ABSENT ((struct text){NULL, 0})
+/* The arguments for "%.*s". */
+#define TEXT_FORMAT(text) (int)(text).length, ((text).bytes ? (text).bytes : "")
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* NULL gives an absent text. */
+static inline struct text text_from(const char *string)
+{
+    return (struct text){string, string ? strlen(string) : 0};
+}
+
+static inline bool text_equals(struct text a, struct text b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.bytes, b.bytes, a.length) == 0);
+}
+
+static inline bool text_starts_with(struct text text, struct text prefix)
+{
+    return text.length >= prefix.length &&
+           text_equals((struct text){text.bytes, prefix.length}, prefix);
+}
+
+/* Compares ASCII letters without regard to case. */
+bool text_equals_folded(struct text a, struct text b);
+
+/* Drops spaces and tabs from both ends. */
+struct text text_trim(struct text text);
+
+/* Takes from *rest the part before the next `separator`, or all of it. False once *rest is used
+ * up: "a," gives "a", then "", then false. */
+bool text_split(struct text *rest, char separator, struct text *part);
+
+/* Digits alone, without overflow. */
+bool text_to_u64(struct text text, uint64_t *out);
+
+/* Strict: no overlong forms, no surrogates, nothing past U+10FFFF. */
+bool text_is_utf8(struct text text);
+
+/* Decodes the character at the start of `text`. Returns its length, or 0 if it is not UTF-8. */
+size_t text_decode_utf8(struct text text, uint32_t *character);
+
+/* C0, DEL and C1. */
+static inline bool character_is_control(uint32_t character)
+{
+    return character < 0x20 || (character >= 0x7f && character <= 0x9f);
+}
+
+/* UTF-8 without control characters. */
+bool text_is_printable(struct text text);

@@ -1,0 +1,8 @@
+/* Durations and sizes as people write them: "500ms", "1.5s", "5m", "24h", "7d"; "512B", "64KiB". */
+#pragma once
+
+#include "base/text.h"
+
+/* False if the number or the unit is missing or bad, or the value overflows. */
+bool units_parse_duration(struct text text, uint64_t *ms);
+bool units_parse_size(struct text text, uint64_t *bytes);

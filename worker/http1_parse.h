@@ -1,0 +1,44 @@
+/* A strict HTTP/1.0 and 1.1 request parser. It does no I/O and allocates nothing, and its result
+ * does not depend on how the input is split. */
+#pragma once
+
+#include "worker/request.h"
+
+enum http1_progress {
+    HTTP1_MORE,    /* call again with more input */
+    HTTP1_DONE,
+    HTTP1_REFUSED, /* answer with the problem, then close: the framing is lost */
+};
+
+struct http1_head {
+    struct request request;
+    size_t length; /* of the head, with its blank line */
+    bool is_http10;
+    bool keep_alive;
+    bool expects_continue;
+    bool chunked;
+    uint64_t content_length; /* 0 if none was given */
+};
+
+/* `input` is everything received of this request so far, and perhaps more. *scanned, 0 at first,
+ * keeps repeated calls linear. */
+enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
+                                     struct http1_head *out, struct problem *problem);
+
+/* Where a body stands. The fields are the parser's own. */
+struct http1_body {
+    uint64_t left;     /* of the body, or of this chunk */
+    uint64_t total;    /* data bytes announced so far */
+    uint32_t overhead; /* bytes of this chunk's size line, or of the trailers */
+    uint8_t phase;
+};
+
+void http1_body_start(struct http1_body *body, const struct http1_head *head);
+
+/* Consumes from *input, up to the end of the body or of one run of data, which *piece borrows; it
+ * may be empty. After HTTP1_MORE, call again while *input is not empty. A body of no bytes is done
+ * at the first call, even with no input. A body over `max_bytes` is refused as too_large as soon as
+ * its size is announced. */
+enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
+                                     uint64_t max_bytes, struct text *piece,
+                                     struct problem *problem);

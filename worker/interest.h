@@ -1,0 +1,20 @@
+/* What a subscriber asks for. It borrows all of its texts. */
+#pragma once
+
+#include "base/text.h"
+
+enum replay {
+    REPLAY_NONE,
+    REPLAY_ALL,
+    REPLAY_LATEST,
+};
+
+struct interest {
+    const struct text *selectors; /* valid, at least one, and no two alike */
+    size_t selector_count;
+    struct text cursor; /* unchecked; length 0 for none */
+    enum replay replay; /* ignored when there is a cursor */
+    bool control;       /* false for control=off */
+    bool ping_events;   /* heartbeat=event */
+    bool envelope;      /* envelope=json */
+};

@@ -1,0 +1,26 @@
+/* A request's head, the same for HTTP/1 and HTTP/2. It borrows all of its texts. */
+#pragma once
+
+#include "base/problem.h"
+#include "base/text.h"
+
+#define REQUEST_MAX_REPEATS 8
+
+/* A header that may come several times. */
+struct repeated_header {
+    struct text values[REQUEST_MAX_REPEATS];
+    size_t count;
+};
+
+struct request {
+    struct text method;
+    struct text target; /* the path and the query, still encoded */
+    struct text authorization, origin, last_event_id, idempotency_key;
+    struct text preflight_method, preflight_headers;
+    struct repeated_header cookies, forwarded_for;
+};
+
+/* Keeps the header if routing needs it, whatever the case of its name. Fails if one that must be
+ * single repeats, or another repeats too often. HTTP/2 joins its cookie crumbs before this. */
+bool request_add_header(struct request *request, struct text name, struct text value,
+                        struct problem *problem);

@@ -1,0 +1,20 @@
+/* The OpenSSL contexts of a config's listeners: TLS 1.2 and 1.3, ALPN, and session tickets. */
+#pragma once
+
+#include "base/config.h"
+
+#include <openssl/ssl.h>
+
+#define TLS_TICKET_KEY_BYTES 80
+
+struct tls_contexts {
+    SSL_CTX *by_listener[CONFIG_MAX_LISTENERS]; /* NULL for a plain listener */
+};
+
+/* Opens no file. Workers that share `ticket_keys` resume each other's sessions. On failure, with a
+ * bad_config problem that names the key and the file, *out holds nothing. */
+bool tls_contexts_load(struct tls_contexts *out, const struct config *config,
+                       const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem);
+
+/* Connections keep the context that they began with alive. */
+void tls_contexts_free(struct tls_contexts *contexts);
