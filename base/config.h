@@ -35,7 +35,7 @@ struct config_listener {
 };
 
 struct config_class {
-    struct config_texts topics; /* selectors */
+    struct config_texts topics;     /* selectors */
     uint64_t max_bytes, max_age_ms; /* inherited values are filled in */
 };
 
@@ -77,7 +77,7 @@ struct config {
     } history;
 
     struct {
-        uint64_t streams; /* 0: what the descriptor limit allows */
+        uint64_t streams;                                  /* 0: what the descriptor limit allows */
         uint64_t streams_per_subject, streams_per_address; /* 0: none */
         uint64_t streams_per_connection;                   /* HTTP/2 */
         uint64_t selectors, event_bytes, header_bytes, request_timeout_ms;

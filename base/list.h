@@ -12,7 +12,7 @@ struct list {
 };
 
 /* The loop's body may remove `node`, but no other member. */
-#define list_for_each(node, head)                                                      \
+#define list_for_each(node, head)                                                            \
     for (struct list * (node) = (head)->next, *node##_next = (node)->next; (node) != (head); \
          (node) = node##_next, node##_next = (node)->next)
 

@@ -5,7 +5,7 @@
 #include "worker/request.h"
 
 enum http1_progress {
-    HTTP1_MORE,    /* call again with more input */
+    HTTP1_MORE, /* call again with more input */
     HTTP1_DONE,
     HTTP1_REFUSED, /* answer with the problem, then close: the framing is lost */
 };

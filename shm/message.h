@@ -1,0 +1,103 @@
+/* The messages between the master and a worker. Both run the same executable.
+ *
+ * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD, and sends START,
+ * a REVOKE for each revocation in force, and CONFIG. The worker answers READY once it has read the
+ * log and is accepting. Decoders check for short and leftover bytes, and borrow from the body. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/config.h"
+#include "base/publication.h"
+#include "shm/slab.h"
+
+#define WORKER_ARGUMENT "--worker"
+#define WORKER_CHANNEL_FD 3
+
+enum message_type {
+    /* To a worker. */
+    MESSAGE_START = 1,
+    MESSAGE_CONFIG,    /* answered by DONE */
+    MESSAGE_REVOKE,    /* not answered; ends no stream by itself */
+    MESSAGE_END,       /* answered by DONE, with the number of streams that it began to end */
+    MESSAGE_DRAIN,     /* no body: end every stream, and exit 0 within drain_timeout */
+    MESSAGE_PUBLISHED, /* one for each PUBLISH, in any order */
+    /* To the master. */
+    MESSAGE_READY, /* no body */
+    MESSAGE_DONE,
+    MESSAGE_PUBLISH,
+};
+
+/* The descriptors are inherited across the exec, under these numbers. */
+struct message_start {
+    uint64_t serial; /* see stream_id_format */
+    uint32_t seat, seats;
+    int slab_fd, board_fd;
+    int wake_fd;            /* an eventfd, written after each commit or eviction */
+    int log_fd, history_fd; /* for log_reader_open */
+    uint32_t listener_count;
+    struct {
+        int fd;         /* non-blocking; in the config's order */
+        bool inherited; /* it outlives the broker, so a draining worker leaves its queue alone */
+    } listeners[CONFIG_MAX_LISTENERS];
+    uint8_t ticket_keys[80];
+};
+
+/* A `request` of 0 wants no answer. */
+struct message_config {
+    uint64_t request;
+    struct text bundle;
+};
+
+struct message_revoke {
+    struct text subject;
+    uint64_t issued_by; /* Unix seconds */
+    uint64_t until_ms;  /* wall time */
+};
+
+/* The streams that meet every condition given. */
+struct stream_choice {
+    bool by_handle;
+    struct stream_handle handle;
+    struct text topic, subject; /* or absent */
+};
+
+struct message_end {
+    uint64_t request;
+    struct stream_choice choice;
+    enum end_reason reason; /* REASON_LEAKED repairs: it aborts and releases in any state */
+};
+
+struct message_done {
+    uint64_t request;
+    uint64_t count; /* for CONFIG: 1 if it was applied */
+};
+
+struct message_publish {
+    uint64_t request;
+    uint64_t
+        deadline_ms; /* monotonic. Later than this the client has had its 503: do not publish */
+    struct text publication; /* see publication_encode */
+};
+
+struct message_published {
+    uint64_t request;
+    enum problem_code code;
+    struct text text; /* the id, or the problem's message */
+};
+
+void message_send_empty(struct channel *channel, enum message_type type);
+void message_send_start(struct channel *channel, const struct message_start *message);
+void message_send_config(struct channel *channel, const struct message_config *message);
+void message_send_revoke(struct channel *channel, const struct message_revoke *message);
+void message_send_end(struct channel *channel, const struct message_end *message);
+void message_send_done(struct channel *channel, const struct message_done *message);
+void message_send_publish(struct channel *channel, const struct message_publish *message);
+void message_send_published(struct channel *channel, const struct message_published *message);
+
+bool message_decode_start(struct text body, struct message_start *out);
+bool message_decode_config(struct text body, struct message_config *out);
+bool message_decode_revoke(struct text body, struct message_revoke *out);
+bool message_decode_end(struct text body, struct message_end *out);
+bool message_decode_done(struct text body, struct message_done *out);
+bool message_decode_publish(struct text body, struct message_publish *out);
+bool message_decode_published(struct text body, struct message_published *out);

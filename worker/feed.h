@@ -1,0 +1,74 @@
+/* A worker's index of the log, and its subscribers as cursors into it. It does no socket I/O.
+ *
+ * Live delivery and replay are one path: subscription_fill. */
+#pragma once
+
+#include "base/buffer.h"
+#include "shm/log_reader.h"
+#include "worker/interest.h"
+
+struct feed;
+
+/* Made by subscription_open. There is one for each stream, so it is kept small. */
+struct subscription;
+
+/* The subscription of `owner` has something to send. It comes once, and not again until a fill has
+ * reported no `more`. It must not call into the feed. */
+typedef void feed_wake(void *context, uint32_t owner);
+
+/* Borrows the reader. NULL without memory. */
+struct feed *feed_new(struct log_reader *reader, feed_wake *wake, void *context);
+/* Close every subscription first. */
+void feed_free(struct feed *feed);
+
+enum feed_progress {
+    FEED_CAUGHT_UP,
+    FEED_MORE,   /* the budget ran out: call again soon */
+    FEED_FAILED, /* out of descriptors or memory; nothing is lost, call again later */
+};
+
+/* Indexes up to `budget` new entries, forgets as many evicted ones, and wakes subscriptions. */
+enum feed_progress feed_poll(struct feed *feed, size_t budget);
+
+/* Call a few times a second: it gives up on cursors that have been ahead of the log too long. */
+void feed_tick(struct feed *feed, uint64_t now_ms);
+
+/* True if the answer is 204: all selectors are finished topics, with nothing left to send. Poll
+ * first. */
+bool feed_is_over(struct feed *feed, const struct interest *interest);
+
+/* Appends broker.open to `out`, unless control events are off. A subscription with no cursor and
+ * no replay starts at the committed position, even if the index lags. It starts awake: call
+ * subscription_fill. NULL without memory. */
+struct subscription *subscription_open(struct feed *feed, const struct interest *interest,
+                                       uint32_t owner, struct text stream_id, uint64_t now_ms,
+                                       struct buffer *out);
+void subscription_close(struct feed *feed, struct subscription *subscription);
+
+struct fill {
+    uint32_t events; /* publishers' events whose last byte is in this fill */
+    uint32_t gaps_evicted, gaps_unknown_cursor;
+    uint64_t live_time_us; /* when the first of them was published; 0 for none, or for a replay */
+    uint64_t behind;       /* about how many still wait */
+    bool more;             /* fill again; no wake will come */
+    bool finished;         /* every selector is a finished topic, and all has been sent */
+    bool failed;           /* it cannot go on: no memory, or the rest of a split event is gone */
+};
+
+/* Appends what follows the cursor, at most `limit` bytes (1,024 or more). It stops between events,
+ * except that an event larger than `limit` is split over several fills. A split event survives its
+ * eviction through one copy shared by all of its readers, within a budget for the worker. */
+void subscription_fill(struct feed *feed, struct subscription *subscription, size_t limit,
+                       struct buffer *out, struct fill *result);
+
+/* True in the middle of a split event: nothing else may be written to the stream. The fill that
+ * ends a split event adds nothing after it. */
+bool subscription_is_split(const struct subscription *subscription);
+
+/* Appends a heartbeat: a comment line, or broker.ping if that was asked for or moves the client's
+ * cursor forward. Not while split. */
+void subscription_heartbeat(struct feed *feed, struct subscription *subscription,
+                            struct buffer *out);
+
+/* About how many events wait. */
+uint64_t subscription_behind(struct feed *feed, const struct subscription *subscription);
