@@ -12,9 +12,11 @@ struct list {
 };
 
 /* The loop's body may remove `node`, but no other member. */
-#define list_for_each(node, head)                                                            \
-    for (struct list * (node) = (head)->next, *node##_next = (node)->next; (node) != (head); \
-         (node) = node##_next, node##_next = (node)->next)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name to declare. */
+#define list_for_each(node, head)                                                     \
+    for (struct list *node = (head)->next, *node##_next = node->next; node != (head); \
+         node = node##_next, node##_next = node->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *list)
 {

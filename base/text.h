@@ -19,10 +19,26 @@ struct text {
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* NULL gives an absent text. */
 static inline struct text text_from(const char *string)
 {
     return (struct text){string, string ? strlen(string) : 0};
+}
+
+/* What follows the first `length` bytes, which must be there. */
+static inline struct text text_skip(struct text text, size_t length)
+{
+    return length ? (struct text){text.bytes + length, text.length - length} : text;
 }
 
 static inline bool text_equals(struct text a, struct text b)

@@ -11,7 +11,7 @@ struct timers;
 
 /* Embedded in its owner. All zeros is a timer that is not set. */
 struct timer {
-    uint32_t place; /* 1 + its index in the heap */
+    uint32_t place; /* in the heap, from 1 */
 };
 
 /* Runs from the loop, with the timer no longer set. */

@@ -1,0 +1,38 @@
+#include "base/clock.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+static uint64_t read_us(clockid_t clock)
+{
+    struct timespec now;
+    /* Every Linux has both clocks. */
+    if (clock_gettime(clock, &now) != 0)
+        abort();
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+uint64_t clock_monotonic_us(void)
+{
+    return read_us(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_monotonic_ms(void)
+{
+    return clock_monotonic_us() / 1000;
+}
+
+uint64_t clock_wall_us(void)
+{
+    return read_us(CLOCK_REALTIME);
+}
+
+uint64_t clock_wall_ms(void)
+{
+    return clock_wall_us() / 1000;
+}
+
+struct timeval clock_timeval(uint64_t ms)
+{
+    return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
+}

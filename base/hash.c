@@ -1,0 +1,151 @@
+#include "base/hash.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+#define LEAST_BUCKETS 16
+
+static uint64_t rotate(uint64_t word, int bits)
+{
+    return word << bits | word >> (64 - bits);
+}
+
+static inline void sip_round(uint64_t v[4])
+{
+    v[0] += v[1];
+    v[2] += v[3];
+    v[1] = rotate(v[1], 13) ^ v[0];
+    v[3] = rotate(v[3], 16) ^ v[2];
+    v[0] = rotate(v[0], 32) + v[3];
+    v[2] += v[1];
+    v[1] = rotate(v[1], 17) ^ v[2];
+    v[3] = rotate(v[3], 21) ^ v[0];
+    v[2] = rotate(v[2], 32);
+}
+
+static inline void sip_absorb(uint64_t v[4], uint64_t word)
+{
+    v[3] ^= word;
+    sip_round(v);
+    v[0] ^= word;
+}
+
+uint64_t hash_text(const struct hash_key *key, struct text text)
+{
+    uint64_t v[4] = {key->words[0] ^ 0x736f6d6570736575, key->words[1] ^ 0x646f72616e646f6d,
+                     key->words[0] ^ 0x6c7967656e657261, key->words[1] ^ 0x7465646279746573};
+    uint64_t last = (uint64_t)text.length << 56;
+    for (uint64_t word; text.length >= sizeof word; text = text_skip(text, sizeof word)) {
+        memcpy(&word, text.bytes, sizeof word);
+        sip_absorb(v, le64toh(word));
+    }
+    for (size_t i = 0; i < text.length; i++)
+        last |= (uint64_t)(unsigned char)text.bytes[i] << (8 * i);
+    sip_absorb(v, last);
+    v[2] ^= 0xff;
+    for (int i = 0; i < 3; i++)
+        sip_round(v);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
+static struct hash_node **bucket_of(const struct hash_table *table, uint64_t hash)
+{
+    return &table->buckets[hash & (table->bucket_count - 1)];
+}
+
+static void link_node(struct hash_table *table, struct hash_node *node)
+{
+    struct hash_node **bucket = bucket_of(table, node->hash);
+    node->next = *bucket;
+    *bucket = node;
+}
+
+/* Without memory the table stays as it is, and still works. */
+static void resize(struct hash_table *table, size_t bucket_count)
+{
+    struct hash_table next = {calloc(bucket_count, sizeof(void *)), bucket_count, table->count};
+    if (!next.buckets)
+        return;
+    for (size_t i = 0; i < table->bucket_count; i++) {
+        for (struct hash_node *node; (node = table->buckets[i]);) {
+            table->buckets[i] = node->next;
+            link_node(&next, node);
+        }
+    }
+    free(table->buckets);
+    *table = next;
+}
+
+static void shrink_if_sparse(struct hash_table *table)
+{
+    if (table->bucket_count >= (size_t)LEAST_BUCKETS * 4 && table->count < table->bucket_count / 8)
+        resize(table, table->bucket_count / 4);
+}
+
+static struct hash_node *seek(struct hash_node *node, uint64_t hash)
+{
+    while (node && node->hash != hash)
+        node = node->next;
+    return node;
+}
+
+struct hash_node *hash_table_first(const struct hash_table *table, uint64_t hash)
+{
+    return table->buckets ? seek(*bucket_of(table, hash), hash) : NULL;
+}
+
+struct hash_node *hash_table_next(const struct hash_node *node)
+{
+    return seek(node->next, node->hash);
+}
+
+bool hash_table_insert(struct hash_table *table, struct hash_node *node, uint64_t hash)
+{
+    if (table->count >= table->bucket_count)
+        resize(table, max_u64(table->bucket_count * 2, LEAST_BUCKETS));
+    if (!table->buckets)
+        return false;
+    node->hash = hash;
+    link_node(table, node);
+    table->count++;
+    return true;
+}
+
+void hash_table_remove(struct hash_table *table, struct hash_node *node)
+{
+    struct hash_node **link = bucket_of(table, node->hash);
+    while (*link != node)
+        link = &(*link)->next;
+    *link = node->next;
+    table->count--;
+    shrink_if_sparse(table);
+}
+
+void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *, void *context),
+                       void *context)
+{
+    for (size_t i = 0; i < table->bucket_count; i++) {
+        for (struct hash_node **link = &table->buckets[i]; *link;) {
+            struct hash_node *next = (*link)->next;
+            if (keep(*link, context)) {
+                link = &(*link)->next;
+            } else {
+                *link = next;
+                table->count--;
+            }
+        }
+    }
+    shrink_if_sparse(table);
+}
+
+void hash_table_free(struct hash_table *table, void (*release)(struct hash_node *))
+{
+    for (size_t i = 0; release && i < table->bucket_count; i++) {
+        for (struct hash_node *node; (node = table->buckets[i]);) {
+            table->buckets[i] = node->next;
+            release(node);
+        }
+    }
+    free(table->buckets);
+    *table = (struct hash_table){0};
+}

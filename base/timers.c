@@ -1,0 +1,136 @@
+#include "base/timers.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <assert.h>
+#include <event2/event.h>
+#include <stdlib.h>
+
+/* More that are due wait for the next turn, so that sockets are served in between. */
+#define FIRED_PER_TURN 256
+
+struct entry {
+    uint64_t due_ms;
+    struct timer *timer;
+};
+
+struct timers {
+    struct entry *heap; /* a binary min-heap, from index 1 */
+    size_t count, capacity;
+    struct event *event;
+    uint64_t event_due_ms; /* UINT64_MAX while the event is not pending; 0 while it runs */
+    timer_fired *fired;
+    void *context;
+};
+
+static void put(struct timers *timers, size_t place, struct entry entry)
+{
+    timers->heap[place] = entry;
+    entry.timer->place = (uint32_t)place;
+}
+
+/* Fills the vacancy at `place` with `entry`, wherever that belongs. */
+static void settle(struct timers *timers, size_t place, struct entry entry)
+{
+    const struct entry *heap = timers->heap;
+    for (; place > 1 && heap[place / 2].due_ms > entry.due_ms; place /= 2)
+        put(timers, place, heap[place / 2]);
+    for (size_t child; (child = place * 2) <= timers->count; place = child) {
+        if (child < timers->count && heap[child + 1].due_ms < heap[child].due_ms)
+            child++;
+        if (heap[child].due_ms >= entry.due_ms)
+            break;
+        put(timers, place, heap[child]);
+    }
+    put(timers, place, entry);
+}
+
+static void schedule(struct timers *timers)
+{
+    if (timers->count == 0 || timers->heap[1].due_ms >= timers->event_due_ms)
+        return;
+    uint64_t due_ms = timers->heap[1].due_ms;
+    struct timeval delay = clock_timeval(clock_since(due_ms, clock_monotonic_ms()));
+    /* If libevent has no memory for it, the next timer that is set tries again. */
+    timers->event_due_ms = event_add(timers->event, &delay) == 0 ? due_ms : UINT64_MAX;
+}
+
+static void on_due(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct timers *timers = context;
+    uint64_t now_ms = clock_monotonic_ms();
+    timers->event_due_ms = 0;
+    for (int i = 0; i < FIRED_PER_TURN && timers->count > 0 && timers->heap[1].due_ms <= now_ms;
+         i++) {
+        struct timer *timer = timers->heap[1].timer;
+        timers_cancel(timers, timer);
+        timers->fired(timer, timers->context);
+    }
+    timers->event_due_ms = UINT64_MAX;
+    schedule(timers);
+}
+
+struct timers *timers_new(struct event_base *base, timer_fired *fired, void *context)
+{
+    struct timers *timers = malloc(sizeof *timers);
+    if (!timers)
+        return NULL;
+    *timers = (struct timers){.event = evtimer_new(base, on_due, timers),
+                              .event_due_ms = UINT64_MAX,
+                              .fired = fired,
+                              .context = context};
+    if (!timers->event) {
+        free(timers);
+        return NULL;
+    }
+    return timers;
+}
+
+void timers_free(struct timers *timers)
+{
+    if (!timers)
+        return;
+    event_free(timers->event);
+    free(timers->heap);
+    free(timers);
+}
+
+bool timers_reserve(struct timers *timers, size_t count)
+{
+    if (count <= timers->capacity)
+        return true;
+    size_t capacity = max_u64(count * 2, 64);
+    struct entry *heap = reallocarray(timers->heap, capacity + 1, sizeof *heap);
+    if (!heap)
+        return false;
+    timers->heap = heap;
+    timers->capacity = capacity;
+    return true;
+}
+
+void timers_set(struct timers *timers, struct timer *timer, uint64_t due_ms)
+{
+    assert(timer->place != 0 || timers->count < timers->capacity);
+    size_t place = timer->place != 0 ? timer->place : ++timers->count;
+    settle(timers, place, (struct entry){due_ms, timer});
+    schedule(timers);
+}
+
+void timers_set_by(struct timers *timers, struct timer *timer, uint64_t due_ms)
+{
+    if (timer->place == 0 || due_ms < timers->heap[timer->place].due_ms)
+        timers_set(timers, timer, due_ms);
+}
+
+void timers_cancel(struct timers *timers, struct timer *timer)
+{
+    size_t place = timer->place;
+    if (place == 0)
+        return;
+    timer->place = 0;
+    struct entry last = timers->heap[timers->count--];
+    if (place <= timers->count)
+        settle(timers, place, last);
+}

@@ -1,0 +1,33 @@
+#include "base/topic.h"
+
+bool selector_is_wildcard(struct text selector)
+{
+    size_t length = selector.length;
+    return length > 0 && selector.bytes[length - 1] == '*' &&
+           (length == 1 || selector.bytes[length - 2] == '/');
+}
+
+const char *selector_fault(struct text selector)
+{
+    if (selector.length == 0)
+        return "is empty";
+    if (selector.length > (selector_is_wildcard(selector) ? SELECTOR_MAX_BYTES : TOPIC_MAX_BYTES))
+        return "is longer than 1,024 bytes";
+    if (text_is_printable(selector))
+        return NULL;
+    return text_is_utf8(selector) ? "holds a control character" : "is not UTF-8";
+}
+
+const char *topic_fault(struct text topic)
+{
+    if (selector_is_wildcard(topic))
+        return "is a wildcard, which only subscribers can use";
+    return selector_fault(topic);
+}
+
+bool selector_covers(struct text selector, struct text other)
+{
+    if (!selector_is_wildcard(selector))
+        return text_equals(selector, other);
+    return text_starts_with(other, (struct text){selector.bytes, selector.length - 1});
+}
