@@ -1,0 +1,75 @@
+/* The slab's bytes, for slab.c and slab_writer.c alone. There are no pointers in them. */
+#pragma once
+
+#include "shm/slab.h"
+
+/* A field that changes while the master may be reading it. */
+#define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define SHARED_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
+
+/*   word:  | generation 32 | unused 16 | reason 8 | state 8 |
+ *   step:  | monotonic milliseconds 56 | state 8 |       0 for none
+ *   wait:  | monotonic milliseconds 56 | cause 8 |
+ *   text:  | client's address 16, if forwarded | subject | selectors joined by LF |
+ *
+ * To reuse a slot the writer stores the next generation with FREE and no reason, writes the
+ * identity, and then stores OPENING. A reader that sees one generation before and after its copy
+ * therefore has that generation's identity, and needs no lock that a dead writer could hold. */
+struct slab_slot {
+    _Atomic uint64_t word;
+    uint64_t events, bytes;
+    uint64_t deadline_ms;
+    uint64_t wait;
+    uint32_t behind;
+
+    uint32_t text_offset, text_length;
+    uint16_t subject_length;
+    uint8_t protocol;
+    uint8_t flags;
+    uint64_t opened_ms;
+    struct socket_identity socket;
+
+    /* What followed OPENING, oldest first. */
+    uint64_t steps[SLAB_TRAIL_STEPS - 1];
+};
+
+enum {
+    SLOT_TLS = 1,
+    SLOT_FORWARDED = 2,
+    SLOT_HAS_SUBJECT = 4,
+};
+
+struct slab_layout {
+    struct slab_pulse pulse;
+    struct slab_counters counters;
+    _Atomic uint32_t high_water;
+    struct {
+        _Atomic uint64_t head;
+        _Atomic uint64_t handles[SLAB_RING_ENTRIES]; /* | generation 32 | index 32 | */
+    } rings[2];
+    struct slab_slot slots[SLAB_MAX_SLOTS];
+    char text[SLAB_TEXT_BYTES];
+};
+
+struct slab {
+    struct slab_layout *layout;
+    int fd; /* -1 on the worker's side */
+};
+
+/* No slot's text is longer: it comes from one request's head. */
+#define SLOT_MAX_TEXT_BYTES (2u << 20)
+
+static inline uint64_t word_make(uint32_t generation, struct stream_status status)
+{
+    return (uint64_t)generation << 32 | (uint64_t)status.reason << 8 | status.state;
+}
+
+static inline uint32_t word_generation(uint64_t word)
+{
+    return (uint32_t)(word >> 32);
+}
+
+static inline struct stream_status word_status(uint64_t word)
+{
+    return (struct stream_status){word & 0xff, word >> 8 & 0xff};
+}
