@@ -34,8 +34,9 @@ void admin_drain(struct admin *admin, bool stop_accepting);
 /* A worker has been started in `seat`. Borrows the slab until admin_worker_ended. */
 void admin_worker_started(struct admin *admin, size_t seat, pid_t pid, uint64_t serial,
                           const struct slab *slab);
-/* It has been reaped: its live streams end as worker_died, and its counters are folded in. */
-void admin_worker_ended(struct admin *admin, size_t seat);
+/* It has been reaped: its live streams end as worker_died, and its counters are folded in. Takes
+ * over the slab, and destroys it once watchers have been told of those streams. */
+void admin_worker_ended(struct admin *admin, size_t seat, struct slab *slab);
 
 /* One line for the service manager, such as "1200 streams, 3 stuck, 2 workers". */
 void admin_summary(struct admin *admin, char *out, size_t size);
