@@ -1,0 +1,79 @@
+"""A client of the admin socket."""
+
+import json
+import socket
+
+from .programs import LineReader
+from .waiting import DEADLINE
+
+
+class AdminError(Exception):
+    def __init__(self, reply):
+        self.code, self.message = reply["error"]["code"], reply["error"]["message"]
+        super().__init__(f"{self.code}: {self.message}")
+
+
+class Admin:
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(DEADLINE)
+        try:
+            self.socket.connect(str(path))
+        except OSError:
+            self.socket.close()
+            raise
+        self._lines = LineReader(self.socket)
+
+    def send(self, *requests):
+        """Each dict goes as one line, and bytes go as they are."""
+        self.socket.sendall(b"".join(
+            request if isinstance(request, bytes)
+            else json.dumps(request, ensure_ascii=False).encode() + b"\n" for request in requests))
+
+    def receive(self, timeout=DEADLINE):
+        """The next line, parsed. Raises TimeoutError or EOFError."""
+        return json.loads(self._lines.line(timeout))
+
+    def request(self, cmd, **fields):
+        """The reply, good or bad."""
+        self.send({"cmd": cmd, **fields})
+        return self.receive()
+
+    def call(self, cmd, **fields):
+        """The reply, or an AdminError."""
+        return _accepted(self.request(cmd, **fields))
+
+    def publish(self, topic, data, **fields):
+        """The event's id."""
+        return self.call("publish", topic=topic, data=data, **fields)["id"]
+
+    def publish_all(self, events):
+        """Pipelines (topic, data) pairs, and returns their ids."""
+        requests = [{"cmd": "publish", "topic": topic, "data": data} for topic, data in events]
+        ids = []
+        # In batches, since the broker stops reading from a client that does not read.
+        for start in range(0, len(requests), 256):
+            batch = requests[start:start + 256]
+            self.send(*batch)
+            ids += [_accepted(self.receive())["id"] for _ in batch]
+        return ids
+
+    def listing(self, cmd, **filters):
+        """Every page of streams, stuck, leaked, ended or topics."""
+        rows = []
+        filters.setdefault("limit", 1000)
+        while True:
+            reply = self.call(cmd, **filters)
+            rows += reply["topics" if cmd == "topics" else "streams"]
+            if reply.get("next") is None:
+                return rows
+            filters["after"] = reply["next"]
+
+    def close(self):
+        self.socket.close()
+
+
+def _accepted(reply):
+    if not reply["ok"]:
+        raise AdminError(reply)
+    return reply
