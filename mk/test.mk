@@ -1,0 +1,41 @@
+# `make test` and `make soak`. PYTEST_ARGS goes to pytest: make test PYTEST_ARGS='-k heartbeat'
+
+# Debian's python3-* packages are seen by Debian's interpreter alone.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) < 4 ? 4 : $(JOBS) > 8 ? 8 : $(JOBS))))
+PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/test_*.c))
+NODE_MODULES := tests/node/node_modules/.package-lock.json
+
+.PHONY: test soak test-setup test-programs test-unit $(UNIT_TESTS:=.run)
+
+test: test-setup
+	@$(MAKE) $(PARALLEL) --silent VARIANT=release test-unit
+	@echo "Building with ASan, UBSan and LSan..."
+	@$(MAKE) $(PARALLEL) --silent VARIANT=asan all test-unit
+	$(PYTEST) -n $(TEST_JOBS)
+	$(PYTEST) -n $(TEST_JOBS) --variant=asan
+
+soak: test-setup
+	$(PYTEST) --soak --timeout=3600 --capture=tee-sys
+
+test-setup:
+	@scripts/install-packages build test
+	@echo "Building..."
+	@$(MAKE) $(PARALLEL) --silent VARIANT=release test-programs
+	@$(MAKE) $(PARALLEL) --silent VARIANT=faults all
+
+# All that the end-to-end tests run. Other makefiles may add to it.
+test-programs: all $(NODE_MODULES)
+
+$(NODE_MODULES): tests/node/package-lock.json
+	cd tests/node && npm ci --loglevel=error
+
+# The unit tests of one VARIANT. A test's output is shown only if it fails.
+test-unit: $(UNIT_TESTS:=.run)
+
+$(UNIT_TESTS:=.run): %.run: %
+	@timeout 300 $< > $<.log 2>&1 || { cat $<.log; echo "FAILED: $<"; exit 1; }
+	@echo "passed: $< ($$(grep -c '^\[ *OK \]' $<.log) tests)"
