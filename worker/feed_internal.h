@@ -1,0 +1,191 @@
+/* What the files behind worker/feed.h share.
+ *
+ *   feed.c               follows the log, and wakes subscriptions
+ *   feed_subscription.c  opens and closes them; where they start; heartbeats
+ *   feed_selection.c     which entries a subscription's selectors pick
+ *   feed_latest.c        which of those replay=latest keeps
+ *   feed_fill.c          turns a cursor into bytes
+ *   feed_gap.c           finds and tells what was lost */
+#pragma once
+
+#include "worker/feed.h"
+#include "worker/feed_index.h"
+#include "worker/feed_merge.h"
+#include "worker/feed_split.h"
+
+enum subscription_state {
+    SUBSCRIPTION_AWAKE,  /* its owner owes it a fill */
+    SUBSCRIPTION_ASLEEP, /* nothing up to feed.position is for it, whatever its cursor says */
+    SUBSCRIPTION_PARKED, /* it has work, but must wait for the index or the log to catch up */
+};
+
+/* One selector of a subscription. */
+struct hold {
+    struct list waiting; /* on its key's list from falling asleep until the key's next entry */
+    struct index_key *key;
+    struct subscription *subscription;
+};
+
+#define NOT_COUNTED UINT64_MAX
+
+/* What a subscription needs only now and then. It is freed when the subscription catches up. */
+struct detour {
+    struct subscription *subscription;
+
+    struct list parked;
+    uint64_t parked_until;   /* on feed.behind: a position. On feed.ahead: a time, in ms */
+    char id[EVENT_ID_BYTES]; /* the client's cursor, while on feed.ahead */
+    size_t id_length;
+
+    struct split *split; /* the event in progress, or NULL */
+    size_t split_progress;
+
+    uint64_t horizon;       /* replay=latest: the position of the snapshot; otherwise 0 */
+    struct sequences picks; /* with `picked`: all that is to be sent up to the horizon */
+    bool picked;
+
+    /* Another class may retain entries from before a loss that has been told. The log cannot say
+     * if those go too, since it remembers only a selector's greatest loss. So they are counted. */
+    uint64_t excused;    /* losses up to here need no telling, so far as they had happened */
+    uint64_t survivors;  /* entries between the cursor and `excused`; or NOT_COUNTED */
+    uint64_t counted_at; /* feed.forgotten at that count */
+};
+
+struct subscription {
+    uint64_t cursor; /* all up to here has been sent, told as lost, or was not for it */
+    uint64_t told;   /* the position of the last id that the client has */
+    struct detour *detour;
+    uint32_t owner;
+    uint16_t hold_count;
+    uint8_t state;
+    bool control : 1, ping_events : 1, envelope : 1;
+    bool deep : 1;           /* its keys list entries that are not for it */
+    bool live : 1;           /* it has no replay left */
+    bool unknown_cursor : 1; /* a gap is owed for that */
+    struct hold holds[];     /* in the order of selection_sort */
+};
+
+/* What a run of events did to a subscription. */
+struct run {
+    uint64_t cursor;
+    uint64_t told; /* 0 if nothing was written */
+    uint32_t events;
+    uint64_t first_time_us;
+};
+
+/* The last run written from one key. A burst wakes its subscribers in a row, at one cursor. */
+struct memo {
+    struct memo_question {
+        const struct index_key *key; /* NULL: nothing is remembered */
+        uint64_t after, until, forgotten;
+        bool control, envelope;
+    } question;
+    struct run run;
+    bool complete; /* it reached `until` */
+    struct buffer bytes;
+};
+
+struct feed {
+    struct log_reader *reader;
+    feed_wake *wake;
+    void *context;
+
+    uint64_t position;  /* all up to here is indexed, or known to be lost */
+    uint64_t unindexed; /* an entry that was read when memory ran out; or 0 */
+    uint64_t forgotten; /* how many evicted entries have left the index */
+    bool caught_up;     /* the last poll reached the end of the log */
+    size_t sleepers;
+    struct list behind; /* detours that wait for `position` */
+    struct list ahead;  /* detours whose client's cursor is ahead of the log, oldest first */
+
+    struct index index;
+    struct splits splits;
+    struct memo memo;
+    struct merge merge; /* scratch */
+};
+
+/* One call of subscription_fill. */
+struct pass {
+    struct feed *feed;
+    struct subscription *subscription;
+    struct buffer *out;
+    size_t start, stop; /* lengths of `out`: at the call, and at most */
+    size_t effort;      /* entries that it may still skip or forget */
+    struct fill *result;
+};
+
+enum step {
+    STEP_DONE,   /* this stage has nothing left to do */
+    STEP_AGAIN,  /* things have changed: start over */
+    STEP_FULL,   /* out of room or effort */
+    STEP_PARKED, /* a wake will come */
+    STEP_FAILED,
+};
+
+static inline uint64_t position_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t pass_room(const struct pass *pass)
+{
+    return pass->stop - pass->out->length;
+}
+
+static inline bool subscription_has_picks(const struct subscription *subscription)
+{
+    return subscription->detour && subscription->detour->picked;
+}
+
+/* feed.c */
+
+/* Takes up to `budget` evicted entries out of the index, and says how many. Voids any merge. */
+size_t feed_forget(struct feed *feed, size_t budget);
+/* For a subscription that has been sent everything up to feed.position. */
+void feed_put_to_sleep(struct feed *feed, struct subscription *subscription);
+/* Wakes it when the index reaches `position`. False without memory. */
+bool feed_park(struct feed *feed, struct subscription *subscription, uint64_t position);
+
+/* feed_subscription.c */
+
+/* Makes one if there is none. NULL without memory. */
+struct detour *subscription_detour(struct subscription *subscription);
+void subscription_end_detour(struct feed *feed, struct subscription *subscription);
+/* Appends a control event whose id is the cursor, unless control events are off. */
+void subscription_tell(struct feed *feed, struct subscription *subscription, struct text name,
+                       struct text data, struct buffer *out);
+
+/* feed_selection.c */
+
+/* Orders the holds for selection_covers, before any of them is on a list. */
+void selection_sort(struct subscription *subscription);
+bool selection_covers(const struct subscription *subscription, struct text topic);
+/* The first of `topics` that it covers; absent if none. */
+struct text selection_first_topic(const struct subscription *subscription, struct text topics);
+bool selection_is_finished(const struct subscription *subscription);
+/* Starts feed.merge on what its keys list after `after`. Returns the key that lists all of that,
+ * if just one has any. */
+const struct index_key *selection_merge(struct feed *feed, const struct subscription *subscription,
+                                        uint64_t after);
+/* As selection_merge, from the cursor; but on the picks alone while there are such. */
+const struct index_key *selection_merge_pending(struct feed *feed,
+                                                const struct subscription *subscription);
+
+/* feed_latest.c */
+
+/* Sets the cursor before the latest event of each topic, or only before the ends of finished
+ * ones. False without memory. */
+bool latest_start(struct feed *feed, struct subscription *subscription, bool ends_only);
+/* For an entry up to the horizon of a subscription without picks. */
+bool latest_keeps(const struct feed *feed, const struct subscription *subscription,
+                  const struct log_entry *entry);
+void latest_drop_evicted_picks(struct feed *feed, struct subscription *subscription);
+
+/* feed_gap.c */
+
+/* Tells of an unknown cursor, and of evictions after the cursor. */
+enum step gap_check(struct pass *pass);
+/* Tells of a loss, and moves the cursor up to the next entry: STEP_AGAIN, or STEP_FULL. */
+enum step gap_tell_loss(struct pass *pass, bool certain);
+/* Brings the index up to date with eviction: STEP_DONE if it was, else STEP_AGAIN or STEP_FULL. */
+enum step gap_forget_evicted(struct pass *pass);

@@ -1,0 +1,24 @@
+/* Walks several sets of log positions as one, in order, and each position once. */
+#pragma once
+
+#include "base/topic.h"
+#include "worker/feed_sequences.h"
+
+struct merge {
+    size_t count;                              /* walks that are not over; 0 starts afresh */
+    struct sequence_walk walks[SELECTORS_MAX]; /* a heap, by current member */
+};
+
+/* Adds the members greater than `after`. False if there are none. */
+bool merge_add(struct merge *merge, const struct sequences *set, uint64_t after);
+
+/* The current position; 0 at the end. */
+static inline uint64_t merge_peek(const struct merge *merge)
+{
+    return merge->count ? *merge->walks[0].at : 0;
+}
+
+void merge_advance(struct merge *merge);
+
+/* About how many are left: too many where sets overlap, or have lost members lately. */
+uint64_t merge_estimate(const struct merge *merge);

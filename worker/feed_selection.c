@@ -1,0 +1,98 @@
+/* What a subscription's selectors pick: among topics, and in the index. */
+#include "worker/feed_internal.h"
+
+#include <stdlib.h>
+
+/* Any total order serves; this one decides most comparisons without reading the text. */
+static int compare_stem(struct text stem, bool wildcard, const struct index_key *key)
+{
+    struct text other = index_key_stem(key);
+    if (wildcard != key->wildcard)
+        return wildcard ? 1 : -1;
+    if (stem.length != other.length)
+        return stem.length > other.length ? 1 : -1;
+    return memcmp(stem.bytes, other.bytes, stem.length);
+}
+
+static int compare_holds(const void *a, const void *b)
+{
+    const struct index_key *key = ((const struct hold *)a)->key;
+    return compare_stem(index_key_stem(key), key->wildcard, ((const struct hold *)b)->key);
+}
+
+void selection_sort(struct subscription *subscription)
+{
+    if (subscription->hold_count > 1)
+        qsort(subscription->holds, subscription->hold_count, sizeof(struct hold), compare_holds);
+}
+
+static bool holds(const struct subscription *subscription, struct text stem, bool wildcard)
+{
+    size_t low = 0;
+    size_t high = subscription->hold_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int order = compare_stem(stem, wildcard, subscription->holds[middle].key);
+        if (order == 0)
+            return true;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
+
+bool selection_covers(const struct subscription *subscription, struct text topic)
+{
+    if (holds(subscription, topic, false))
+        return true;
+    for (size_t length = 0; length <= topic.length; length++) {
+        if ((length == 0 || topic.bytes[length - 1] == '/') &&
+            holds(subscription, (struct text){topic.bytes, length}, true))
+            return true;
+    }
+    return false;
+}
+
+struct text selection_first_topic(const struct subscription *subscription, struct text topics)
+{
+    struct text topic;
+    while (text_split(&topics, '\n', &topic)) {
+        if (selection_covers(subscription, topic))
+            return topic;
+    }
+    return TEXT_ABSENT;
+}
+
+bool selection_is_finished(const struct subscription *subscription)
+{
+    for (size_t i = 0; i < subscription->hold_count; i++) {
+        if (!subscription->holds[i].key->finished)
+            return false;
+    }
+    return true;
+}
+
+const struct index_key *selection_merge(struct feed *feed, const struct subscription *subscription,
+                                        uint64_t after)
+{
+    const struct index_key *added = NULL;
+    feed->merge.count = 0;
+    for (size_t i = 0; i < subscription->hold_count; i++) {
+        const struct index_key *key = index_lister(&feed->index, subscription->holds[i].key);
+        if (key && key != added && merge_add(&feed->merge, &key->entries, after))
+            added = key;
+    }
+    return feed->merge.count == 1 ? added : NULL;
+}
+
+const struct index_key *selection_merge_pending(struct feed *feed,
+                                                const struct subscription *subscription)
+{
+    if (!subscription_has_picks(subscription))
+        return selection_merge(feed, subscription, subscription->cursor);
+    feed->merge.count = 0;
+    merge_add(&feed->merge, &subscription->detour->picks, subscription->cursor);
+    return NULL;
+}

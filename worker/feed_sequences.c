@@ -1,0 +1,156 @@
+/* An ordered set of log positions, as a sorted array in which removed members leave repeats. */
+#include "worker/feed_sequences.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#define FIRST_CAPACITY 3
+
+/* It exists while the set has two members or more. */
+struct sequence_block {
+    uint32_t start, end; /* the places in use; the one at `start` is no repeat */
+    uint32_t members;
+    uint32_t capacity;
+    uint64_t places[];
+};
+
+/* The first place in [low, high) that holds more than `after`, or `high`. */
+static const uint64_t *bisect(const uint64_t *low, const uint64_t *high, uint64_t after)
+{
+    while (low < high) {
+        const uint64_t *middle = low + (high - low) / 2;
+        if (*middle > after)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* As bisect, at a cost that depends on the distance from the end, where most cursors are. */
+static const uint64_t *search_from_end(const uint64_t *low, const uint64_t *high, uint64_t after)
+{
+    for (ptrdiff_t stride = 1; stride < high - low; stride *= 2) {
+        if (high[-stride] <= after)
+            return bisect(high - stride, high, after);
+        high -= stride;
+    }
+    return bisect(low, high, after);
+}
+
+static void pack(struct sequence_block *block)
+{
+    uint32_t kept = 0;
+    for (uint32_t place = block->start; place < block->end; place++) {
+        if (kept == 0 || block->places[kept - 1] != block->places[place])
+            block->places[kept++] = block->places[place];
+    }
+    assert(kept == block->members);
+    block->start = 0;
+    block->end = kept;
+}
+
+/* Packs the set, and leaves room for half as many again. False, but packed, without memory. */
+static bool refit(struct sequences *set)
+{
+    pack(set->block);
+    size_t capacity = (size_t)set->block->members + set->block->members / 2 + 2;
+    if (capacity > UINT32_MAX / sizeof(uint64_t))
+        return false;
+    struct sequence_block *block = realloc(set->block, sizeof *block + capacity * sizeof(uint64_t));
+    if (!block)
+        return false;
+    block->capacity = (uint32_t)capacity;
+    set->block = block;
+    return true;
+}
+
+static bool make_room(struct sequences *set)
+{
+    if (set->block)
+        return set->block->end < set->block->capacity || refit(set);
+    set->block = malloc(sizeof *set->block + FIRST_CAPACITY * sizeof(uint64_t));
+    if (!set->block)
+        return false;
+    *set->block = (struct sequence_block){.end = 1, .members = 1, .capacity = FIRST_CAPACITY};
+    set->block->places[0] = set->last;
+    return true;
+}
+
+bool sequences_append(struct sequences *set, uint64_t sequence)
+{
+    assert(sequence >= set->last);
+    if (set->last != 0 && set->last != sequence) {
+        if (!make_room(set))
+            return false;
+        set->block->places[set->block->end++] = sequence;
+        set->block->members++;
+    }
+    set->last = sequence;
+    return true;
+}
+
+/* False if it is no member. */
+static bool vacate(struct sequence_block *block, uint64_t sequence)
+{
+    uint64_t *places = block->places;
+    if (places[block->start] == sequence) {
+        while (places[block->start] == sequence)
+            block->start++;
+        return true;
+    }
+    size_t place = bisect(places + block->start, places + block->end, sequence - 1) - places;
+    if (place == block->end || places[place] != sequence)
+        return false;
+    for (; place < block->end && places[place] == sequence; place++)
+        places[place] = places[place - 1];
+    return true;
+}
+
+void sequences_remove(struct sequences *set, uint64_t sequence)
+{
+    struct sequence_block *block = set->block;
+    if (!block) {
+        if (set->last == sequence)
+            set->last = 0;
+        return;
+    }
+    if (!vacate(block, sequence))
+        return;
+    set->last = block->places[block->end - 1];
+    if (--block->members == 1) {
+        free(block);
+        set->block = NULL;
+    } else if (block->members < block->capacity / 3) {
+        (void)refit(set); /* a block that could not shrink is still good */
+    }
+}
+
+void sequences_free(struct sequences *set)
+{
+    free(set->block);
+    *set = (struct sequences){0};
+}
+
+struct sequence_walk sequences_after(const struct sequences *set, uint64_t after)
+{
+    if (set->last <= after)
+        return (struct sequence_walk){NULL, NULL};
+    if (!set->block)
+        return (struct sequence_walk){&set->last, &set->last + 1};
+    const uint64_t *start = set->block->places + set->block->start;
+    const uint64_t *end = set->block->places + set->block->end;
+    return (struct sequence_walk){search_from_end(start, end, after), end};
+}
+
+void sequence_walk_advance(struct sequence_walk *walk)
+{
+    uint64_t passed = *walk->at++;
+    if (walk->at != walk->end && *walk->at == passed)
+        walk->at = bisect(walk->at, walk->end, passed);
+}
+
+uint64_t sequences_last_but_one(const struct sequences *set)
+{
+    return set->block ? sequences_after(set, set->last - 1).at[-1] : 0;
+}

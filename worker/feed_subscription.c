@@ -1,0 +1,228 @@
+/* A subscription's life apart from its fills: where it starts, its heartbeats, and its end. */
+#include "base/sse.h"
+#include "worker/feed_internal.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* How long a cursor from another node may be ahead of this one before it counts as unknown. */
+#define AHEAD_PATIENCE_MS 3000
+
+struct detour *subscription_detour(struct subscription *subscription)
+{
+    if (subscription->detour)
+        return subscription->detour;
+    struct detour *detour = calloc(1, sizeof *detour);
+    if (!detour)
+        return NULL;
+    detour->subscription = subscription;
+    list_init(&detour->parked);
+    subscription->detour = detour;
+    return detour;
+}
+
+void subscription_end_detour(struct feed *feed, struct subscription *subscription)
+{
+    struct detour *detour = subscription->detour;
+    if (!detour)
+        return;
+    list_remove(&detour->parked);
+    if (detour->split)
+        splits_leave(&feed->splits, detour->split);
+    sequences_free(&detour->picks);
+    free(detour);
+    subscription->detour = NULL;
+}
+
+void subscription_tell(struct feed *feed, struct subscription *subscription, struct text name,
+                       struct text data, struct buffer *out)
+{
+    if (!subscription->control)
+        return;
+    char id[EVENT_ID_BYTES];
+    size_t length = log_reader_format_id(feed->reader, subscription->cursor, id);
+    sse_append_event(out, name, data, (struct text){id, length});
+    subscription->told = subscription->cursor;
+}
+
+/* For a finished topic, whose last entry is its end. */
+static bool has_something_left(const struct index_key *key, uint64_t after, bool control)
+{
+    return (control ? key->entries.last : sequences_last_but_one(&key->entries)) > after;
+}
+
+bool feed_is_over(struct feed *feed, const struct interest *interest)
+{
+    for (size_t i = 0; i < interest->selector_count; i++) {
+        const struct index_key *key = index_find(&feed->index, interest->selectors[i]);
+        if (!key || !key->finished)
+            return false;
+    }
+    uint64_t after = 0;
+    if (interest->cursor.length == 0 && interest->replay == REPLAY_NONE)
+        return true;
+    /* A cursor that is not known is owed a gap, where gaps are told. */
+    if (interest->cursor.length > 0 &&
+        log_reader_resolve(feed->reader, interest->cursor, &after) != CURSOR_KNOWN)
+        return !interest->control;
+    for (size_t i = 0; i < interest->selector_count; i++) {
+        const struct index_key *key = index_find(&feed->index, interest->selectors[i]);
+        if (has_something_left(key, after, interest->control))
+            return false;
+    }
+    return true;
+}
+
+/* False without memory, with `hold_count` saying how far it came. */
+static bool hold_keys(struct feed *feed, struct subscription *subscription,
+                      const struct interest *interest)
+{
+    while (subscription->hold_count < interest->selector_count) {
+        struct index_key *key =
+            index_hold(&feed->index, interest->selectors[subscription->hold_count]);
+        if (!key)
+            break;
+        subscription->holds[subscription->hold_count++].key = key;
+        subscription->deep |= key->deep;
+    }
+    selection_sort(subscription);
+    for (size_t i = 0; i < subscription->hold_count; i++) {
+        list_init(&subscription->holds[i].waiting);
+        subscription->holds[i].subscription = subscription;
+    }
+    return subscription->hold_count == interest->selector_count;
+}
+
+static bool await_cursor(struct feed *feed, struct subscription *subscription, struct text id,
+                         uint64_t now_ms)
+{
+    struct detour *detour = subscription_detour(subscription);
+    if (!detour)
+        return false;
+    memcpy(detour->id, id.bytes, id.length);
+    detour->id_length = id.length;
+    detour->parked_until = now_ms + AHEAD_PATIENCE_MS;
+    list_append(&feed->ahead, &detour->parked);
+    subscription->state = SUBSCRIPTION_PARKED;
+    return true;
+}
+
+static bool resume(struct feed *feed, struct subscription *subscription, struct text id,
+                   uint64_t now_ms)
+{
+    uint64_t position = 0;
+    enum log_cursor kind = log_reader_resolve(feed->reader, id, &position);
+    if (kind == CURSOR_KNOWN) {
+        subscription->cursor = subscription->told = position;
+        return true;
+    }
+    if (kind == CURSOR_AHEAD && id.length <= EVENT_ID_BYTES)
+        return await_cursor(feed, subscription, id, now_ms);
+    subscription->unknown_cursor = true;
+    /* No live events will follow on finished topics; their ends tell the client why. */
+    return !selection_is_finished(subscription) || latest_start(feed, subscription, true);
+}
+
+/* False without memory. */
+static bool place(struct feed *feed, struct subscription *subscription,
+                  const struct interest *interest, uint64_t now_ms)
+{
+    subscription->cursor = log_reader_committed(feed->reader);
+    if (interest->cursor.length > 0)
+        return resume(feed, subscription, interest->cursor, now_ms);
+    if (interest->replay == REPLAY_LATEST)
+        return latest_start(feed, subscription, false);
+    if (interest->replay == REPLAY_ALL)
+        subscription->cursor = 0;
+    else
+        subscription->live = true;
+    return true;
+}
+
+static bool greet(struct feed *feed, struct subscription *subscription, bool with_id,
+                  struct text stream_id, struct buffer *out)
+{
+    struct buffer data = {0};
+    buffer_append_text(&data, TEXT("{\"stream\":"));
+    buffer_append_json(&data, stream_id);
+    buffer_append_text(&data, TEXT("}"));
+    if (with_id)
+        subscription_tell(feed, subscription, TEXT("broker.open"), buffer_text(&data), out);
+    else
+        sse_append_event(out, TEXT("broker.open"), buffer_text(&data), TEXT(""));
+    bool failed = data.failed || out->failed;
+    buffer_free(&data);
+    return !failed;
+}
+
+struct subscription *subscription_open(struct feed *feed, const struct interest *interest,
+                                       uint32_t owner, struct text stream_id, uint64_t now_ms,
+                                       struct buffer *out)
+{
+    assert(interest->selector_count > 0 && interest->selector_count <= SELECTORS_MAX);
+    struct subscription *subscription =
+        calloc(1, sizeof *subscription + interest->selector_count * sizeof(struct hold));
+    if (!subscription)
+        return NULL;
+    subscription->owner = owner;
+    subscription->state = SUBSCRIPTION_AWAKE;
+    subscription->control = interest->control;
+    subscription->ping_events = interest->ping_events;
+    subscription->envelope = interest->envelope;
+    size_t before = out->length;
+    if (hold_keys(feed, subscription, interest) && place(feed, subscription, interest, now_ms) &&
+        (!interest->control ||
+         greet(feed, subscription, interest->cursor.length == 0, stream_id, out)))
+        return subscription;
+    out->length = before;
+    subscription_close(feed, subscription);
+    return NULL;
+}
+
+void subscription_close(struct feed *feed, struct subscription *subscription)
+{
+    if (!subscription)
+        return;
+    if (subscription->state == SUBSCRIPTION_ASLEEP)
+        feed->sleepers--;
+    subscription_end_detour(feed, subscription);
+    for (size_t i = 0; i < subscription->hold_count; i++) {
+        list_remove(&subscription->holds[i].waiting);
+        index_release(&feed->index, subscription->holds[i].key);
+    }
+    free(subscription);
+}
+
+bool subscription_is_split(const struct subscription *subscription)
+{
+    return subscription->detour && subscription->detour->split;
+}
+
+void subscription_heartbeat(struct feed *feed, struct subscription *subscription,
+                            struct buffer *out)
+{
+    assert(!subscription_is_split(subscription));
+    bool idle = subscription->state == SUBSCRIPTION_ASLEEP;
+    if (idle)
+        subscription->cursor = position_max(subscription->cursor, feed->position);
+    bool moves = idle && subscription->cursor > subscription->told;
+    if (!subscription->control || !(moves || subscription->ping_events))
+        buffer_append_text(out, TEXT(SSE_HEARTBEAT));
+    else if (idle)
+        subscription_tell(feed, subscription, TEXT("broker.ping"), TEXT("{}"), out);
+    else
+        sse_append_event(out, TEXT("broker.ping"), TEXT("{}"), TEXT(""));
+}
+
+uint64_t subscription_behind(struct feed *feed, const struct subscription *subscription)
+{
+    if (subscription->state == SUBSCRIPTION_ASLEEP)
+        return 0;
+    selection_merge_pending(feed, subscription);
+    uint64_t count = merge_estimate(&feed->merge) + subscription_is_split(subscription);
+    if (subscription_has_picks(subscription)) {
+        selection_merge(feed, subscription, subscription->detour->horizon);
+        count += merge_estimate(&feed->merge);
+    }
+    return count;
+}
