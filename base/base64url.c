@@ -1,0 +1,60 @@
+/* Both directions pass bits through a small queue: eight in and six out, or the reverse. */
+#include "base/base64url.h"
+
+static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+void base64url_append(struct buffer *out, struct text bytes)
+{
+    char *start = buffer_reserve(out, bytes.length / 3 * 4 + 4);
+    if (!start)
+        return;
+    char *next = start;
+    uint32_t queue = 0;
+    unsigned bits = 0;
+    for (size_t i = 0; i < bytes.length; i++) {
+        queue = queue << 8 | (uint8_t)bytes.bytes[i];
+        for (bits += 8; bits >= 6; bits -= 6)
+            *next++ = alphabet[queue >> (bits - 6) & 63];
+    }
+    if (bits > 0)
+        *next++ = alphabet[queue << (6 - bits) & 63];
+    out->length += (size_t)(next - start);
+}
+
+static int digit_value(char digit)
+{
+    if (digit >= 'A' && digit <= 'Z')
+        return digit - 'A';
+    if (digit >= 'a' && digit <= 'z')
+        return digit - 'a' + 26;
+    if (digit >= '0' && digit <= '9')
+        return digit - '0' + 52;
+    if (digit == '-')
+        return 62;
+    return digit == '_' ? 63 : -1;
+}
+
+bool base64url_decode(struct buffer *out, struct text encoded)
+{
+    char *start = buffer_reserve(out, encoded.length / 4 * 3 + 3);
+    if (!start)
+        return false;
+    char *next = start;
+    uint32_t queue = 0;
+    unsigned bits = 0;
+    for (size_t i = 0; i < encoded.length; i++) {
+        int value = digit_value(encoded.bytes[i]);
+        if (value < 0)
+            return false;
+        queue = queue << 6 | (uint32_t)value;
+        bits += 6;
+        if (bits >= 8) {
+            bits -= 8;
+            *next++ = (char)(queue >> bits);
+        }
+    }
+    if (bits == 6 || (queue & ((1u << bits) - 1)) != 0)
+        return false;
+    out->length += (size_t)(next - start);
+    return true;
+}
