@@ -1,0 +1,48 @@
+#include "broker/intake.h"
+
+#include "base/clock.h"
+
+static void answer(void *owner, uint64_t request, const struct outcome *outcome)
+{
+    struct child *child = owner;
+    struct message_published message = {request, PROBLEM_NONE, outcome->id};
+    if (outcome->problem) {
+        message.code = outcome->problem->code;
+        message.text = text_from(outcome->problem->message);
+    }
+    if (child->channel)
+        message_send_published(child->channel, &message);
+    child_release(child);
+}
+
+bool intake_take(struct publisher *publisher, struct child *child, struct text body)
+{
+    static const struct problem too_late = {
+        PROBLEM_UNAVAILABLE, "the broker did not get to this event in time; it was not published"};
+    struct message_publish message;
+    struct publication publication;
+    struct text topics[SELECTORS_MAX];
+    if (!message_decode_publish(body, &message) ||
+        !publication_decode(message.publication, &publication, topics))
+        return false;
+
+    /* The hold keeps a late answer from reaching the next worker in this seat. */
+    child->holds++;
+    if (clock_monotonic_ms() > message.deadline_ms) {
+        answer(child, message.request, &(struct outcome){.problem = &too_late});
+        return true;
+    }
+    publisher_submit(publisher, &publication, (struct completion){answer, child, message.request});
+    if (publisher_is_congested(publisher))
+        channel_pause(child->channel, true);
+    return true;
+}
+
+void intake_resume(const struct supervisor *supervisor)
+{
+    for (size_t seat = 0; seat < supervisor_seats(supervisor); seat++) {
+        const struct child *child = supervisor_child(supervisor, seat);
+        if (child && child->channel)
+            channel_pause(child->channel, false);
+    }
+}

@@ -1,0 +1,157 @@
+#include "broker/listeners.h"
+
+#include "base/clock.h"
+
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+/* How long to wait for an address: a killed process needs a moment to let go of it. A stale admin
+ * socket shows that a master did die, and then its workers are given longer. */
+#define PATIENCE_MS 1000
+#define PATIENCE_AFTER_CRASH_MS 10000
+#define LONGEST_PAUSE_MS 100
+
+static uint16_t port_in_family(const struct address *address, sa_family_t family)
+{
+    struct ip ip;
+    uint16_t port;
+    return address->storage.ss_family == family && address_to_ip(address, &ip, &port) ? port : 0;
+}
+
+static bool shares_port_with_ipv4(const struct listeners *listeners, const struct address *address)
+{
+    uint16_t port = port_in_family(address, AF_INET6);
+    for (size_t i = 0; port != 0 && i < listeners->count; i++)
+        if (port_in_family(&listeners->endpoints[i].address, AF_INET) == port)
+            return true;
+    return false;
+}
+
+static void add(struct listeners *listeners, const char *key, struct address address, mode_t mode)
+{
+    listeners->endpoints[listeners->count++] =
+        (struct endpoint){.key = key, .address = address, .mode = mode, .fd = -1};
+}
+
+static bool add_path(struct listeners *listeners, const char *key, const char *path,
+                     struct problem *problem)
+{
+    struct address address = {0};
+    if (path && !address_from_path(path, &address))
+        return problem_set(problem, PROBLEM_BAD_CONFIG,
+                           "%s: %s is too long for a socket; choose a shorter path", key, path);
+    add(listeners, key, address, 0660);
+    return true;
+}
+
+static bool plan(struct listeners *listeners, const struct config *config, struct problem *problem)
+{
+    if (!add_path(listeners, "admin.socket", config->admin.socket, problem) ||
+        !add_path(listeners, "admin.publish_socket", config->admin.publish_socket, problem))
+        return false;
+    add(listeners, "admin.http", config->admin.http, 0660);
+    /* A socket file is as open as a loopback port, unless it lets its clients publish. */
+    for (size_t i = 0; i < config->listener_count; i++)
+        add(listeners, "listen", config->listeners[i].address,
+            config->listeners[i].open_publish ? 0660 : 0666);
+    for (size_t i = 0; i < listeners->count; i++)
+        listeners->endpoints[i].v6_only =
+            shares_port_with_ipv4(listeners, &listeners->endpoints[i].address);
+    return true;
+}
+
+static bool is_wanted(const struct endpoint *endpoint)
+{
+    return endpoint->fd < 0 && endpoint->address.storage.ss_family != AF_UNSPEC;
+}
+
+static void adopt_or_close(struct listeners *listeners, int fd)
+{
+    for (size_t i = 0; i < listeners->count; i++)
+        if (is_wanted(&listeners->endpoints[i]) && endpoint_adopt(&listeners->endpoints[i], fd))
+            return;
+
+    char text[ADDRESS_TEXT_BYTES] = "not a socket";
+    struct address address = {.length = sizeof address.storage};
+    if (getsockname(fd, (struct sockaddr *)&address.storage, &address.length) == 0)
+        address_format(&address, text);
+    log_warning("inherited descriptor %d (%s) matches no configured address, so nobody answers "
+                "there; make the socket unit and the configuration agree",
+                fd, text);
+    close(fd);
+}
+
+static bool bind_patiently(struct endpoint *endpoint, const struct account *owner,
+                           uint64_t patience_ms, struct problem *problem)
+{
+    uint64_t deadline_ms = clock_monotonic_ms() + patience_ms;
+    for (uint64_t pause_ms = 2;; pause_ms = min_u64(pause_ms * 2, LONGEST_PAUSE_MS)) {
+        enum endpoint_result result = endpoint_bind(endpoint, owner, problem);
+        if (result != ENDPOINT_IN_USE || clock_monotonic_ms() >= deadline_ms)
+            return result == ENDPOINT_OPEN;
+        usleep((useconds_t)(pause_ms * 1000));
+    }
+}
+
+bool listeners_open(struct listeners *listeners, const struct config *config,
+                    const struct account *owner, struct problem *problem)
+{
+    if (!plan(listeners, config, problem))
+        return false;
+
+    int inherited = sd_listen_fds(true);
+    if (inherited < 0)
+        return problem_set(problem, PROBLEM_UNAVAILABLE,
+                           "cannot take the sockets that LISTEN_FDS announces: %s",
+                           strerror(-inherited));
+    for (int i = 0; i < inherited; i++)
+        adopt_or_close(listeners, SD_LISTEN_FDS_START + i);
+
+    for (size_t i = 0; i < listeners->count; i++) {
+        bool crashed = listeners->endpoints[LISTENER_ADMIN].replaced_stale_file;
+        if (is_wanted(&listeners->endpoints[i]) &&
+            !bind_patiently(&listeners->endpoints[i], owner,
+                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, problem))
+            return false;
+    }
+    return true;
+}
+
+static void announce_public(const struct endpoint *endpoint, const struct config_listener *listener,
+                            const char *address)
+{
+    const char *origin = endpoint->inherited ? " (inherited)" : "";
+    const char *publishing = listener->open_publish ? ", publishing without a token" : "";
+    if (endpoint->address.storage.ss_family == AF_UNIX)
+        log_info("listening on %s%s%s%s", address, origin, listener->cert.path ? " with TLS" : "",
+                 publishing);
+    else
+        log_info("listening on %s://%s%s%s", listener->cert.path ? "https" : "http", address,
+                 origin, publishing);
+}
+
+void listeners_announce(const struct listeners *listeners, const struct config *config)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        const struct endpoint *endpoint = &listeners->endpoints[i];
+        const char *origin = endpoint->inherited ? " (inherited)" : "";
+        char address[ADDRESS_TEXT_BYTES];
+        if (endpoint->fd < 0)
+            continue;
+        address_format(&endpoint->address, address);
+        if (i >= LISTENER_FIRST_PUBLIC)
+            announce_public(endpoint, &config->listeners[i - LISTENER_FIRST_PUBLIC], address);
+        else if (i == LISTENER_STATUS)
+            log_info("status page on http://%s/%s", address, origin);
+        else
+            log_info("%s socket on %s%s", i == LISTENER_ADMIN ? "admin" : "publish", address,
+                     origin);
+    }
+}
+
+void listeners_close(struct listeners *listeners)
+{
+    /* The admin socket goes last: whoever sees it gone finds the other addresses free. */
+    while (listeners->count > 0)
+        endpoint_close(&listeners->endpoints[--listeners->count]);
+}

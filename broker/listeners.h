@@ -1,0 +1,29 @@
+/* Every socket that a configuration asks for. */
+#pragma once
+
+#include "base/config.h"
+#include "broker/endpoint.h"
+
+enum listener_role {
+    LISTENER_ADMIN,
+    LISTENER_PUBLISH,
+    LISTENER_STATUS,
+    LISTENER_FIRST_PUBLIC, /* those of `listen` follow, in its order */
+};
+
+/* All zeros holds nothing. An endpoint that is not configured stays closed. */
+struct listeners {
+    struct endpoint endpoints[LISTENER_FIRST_PUBLIC + CONFIG_MAX_LISTENERS];
+    size_t count;
+};
+
+/* Takes the inherited sockets whose addresses match, and binds the rest. Waits a moment for an
+ * address that is in use, since its holder may be a broker that was just killed. Call
+ * listeners_close after a failure, too. */
+bool listeners_open(struct listeners *listeners, const struct config *config,
+                    const struct account *owner, struct problem *problem);
+
+/* Logs a line for each. */
+void listeners_announce(const struct listeners *listeners, const struct config *config);
+
+void listeners_close(struct listeners *listeners);

@@ -1,0 +1,110 @@
+/* The command line of sse-broker. Exit status: 0 done, 1 could not start or bad configuration,
+ * 2 bad usage. */
+#include "broker/master.h"
+#include "broker/settings.h"
+#include "shm/message.h"
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
+#define EXIT_USAGE 2
+#define USAGE "usage: sse-broker [--config FILE] [--check] [--version] [--help]\n"
+
+static const char help[] =
+    USAGE "\n"
+          "Serves Server-Sent Events. Runs in the foreground and logs to standard error.\n"
+          "\n"
+          "  -c, --config FILE  the configuration; without it " SYSTEM_CONFIG "\n"
+          "                     if that exists, and otherwise the defaults\n"
+          "      --check        check the configuration, its certificates and its keys, and exit\n"
+          "  -V, --version      print the version and exit\n"
+          "  -h, --help         print this text and exit\n"
+          "\n"
+          "SIGTERM and SIGINT end every stream in good order, then exit. SIGHUP reloads.\n"
+          "Exit status: 0 done, 1 bad configuration or could not start, 2 bad usage.\n"
+          "See also ssectl --help and broker.json(5).\n";
+
+struct options {
+    const char *config_path;
+    bool check, version, help;
+};
+
+static bool is_flag(const char *argument, const char *short_name, const char *long_name)
+{
+    return strcmp(argument, short_name) == 0 || strcmp(argument, long_name) == 0;
+}
+
+static bool parse_options(char **arguments, struct options *options, struct problem *problem)
+{
+    for (; *arguments; arguments++) {
+        if (is_flag(*arguments, "-c", "--config"))
+            options->config_path = arguments[1] ? *++arguments : "";
+        else if (text_starts_with(text_from(*arguments), TEXT("--config=")))
+            options->config_path = strchr(*arguments, '=') + 1;
+        else if (strcmp(*arguments, "--check") == 0)
+            options->check = true;
+        else if (is_flag(*arguments, "-V", "--version"))
+            options->version = true;
+        else if (is_flag(*arguments, "-h", "--help"))
+            options->help = true;
+        else
+            return problem_set(problem, PROBLEM_BAD_REQUEST, "unknown argument \"%s\"%s",
+                               *arguments,
+                               **arguments == '-' ? "" : "; name a file with --config FILE");
+    }
+    if (options->config_path && !*options->config_path)
+        return problem_set(problem, PROBLEM_BAD_REQUEST, "--config needs a file");
+    return true;
+}
+
+/* A file that is there but out of reach is an error to report, not a reason to run unguarded. */
+static const char *default_config_path(void)
+{
+    return access(SYSTEM_CONFIG, F_OK) == 0 || errno != ENOENT ? SYSTEM_CONFIG : NULL;
+}
+
+static int print(const char *text)
+{
+    return fputs(text, stdout) >= 0 && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int check(const char *path)
+{
+    struct problem problem;
+    struct config *config = settings_load(path, &problem);
+    if (!config) {
+        (void)fprintf(stderr, "sse-broker: %s\n", problem.message);
+        return EXIT_FAILURE;
+    }
+    config_free(config);
+    (void)printf("%s: ", path ? path : "the default configuration");
+    return print("ok\n");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0) {
+        /* The kernel has named this process "exe", after /proc/self/exe. */
+        (void)prctl(PR_SET_NAME, "sse-broker-work");
+        return worker_main();
+    }
+
+    struct options options = {0};
+    struct problem problem;
+    if (argc > 0 && !parse_options(argv + 1, &options, &problem)) {
+        (void)fprintf(stderr, "sse-broker: %s\n" USAGE, problem.message);
+        return EXIT_USAGE;
+    }
+    if (options.help)
+        return print(help);
+    if (options.version)
+        return print("sse-broker " SSE_BROKER_VERSION "\n");
+
+    const char *path = options.config_path ? options.config_path : default_config_path();
+    return options.check ? check(path) : master_run(path);
+}

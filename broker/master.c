@@ -1,0 +1,206 @@
+#include "broker/master.h"
+
+#include "admin/admin.h"
+#include "base/clock.h"
+#include "base/random.h"
+#include "broker/drain.h"
+#include "broker/orders.h"
+#include "broker/process.h"
+#include "broker/settings.h"
+#include "broker/wiring.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define SHORTEST_TICK_MS 5
+#define LONGEST_TICK_MS 500
+#define TICKS_PER_TIMEOUT 8
+
+static uint64_t tick_interval_ms(const struct master *master)
+{
+    uint64_t timeout_ms = min_u64(master->config->liveness.stuck_after_ms,
+                                  master->config->liveness.worker_timeout_ms);
+    uint64_t interval_ms =
+        min_u64(timeout_ms / TICKS_PER_TIMEOUT, master->notifier.feed_interval_ms);
+    return max_u64(SHORTEST_TICK_MS, min_u64(interval_ms, LONGEST_TICK_MS));
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct master *master = context;
+    uint64_t now_ms = clock_monotonic_ms();
+    board_stamp_master(master->kit.board, now_ms);
+    supervisor_inspect(master->supervisor, master->tick_interval_ms,
+                       master->config->liveness.worker_timeout_ms);
+    notify_feed_watchdog(&master->notifier, now_ms);
+    if (master->phase == PHASE_SERVING && notify_wants_status(&master->notifier, now_ms)) {
+        char status[NOTIFY_STATUS_BYTES];
+        admin_summary(master->admin, status, sizeof status);
+        notify_status(&master->notifier, status);
+    }
+
+    master->tick_interval_ms = tick_interval_ms(master);
+    struct timeval interval = clock_timeval(master->tick_interval_ms);
+    if (evtimer_add(master->tick, &interval) != 0)
+        drain_abandon(master, "out of memory");
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct master *master = context;
+    struct signalfd_siginfo signal;
+    while (read(fd, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGCHLD)
+            supervisor_reap(master->supervisor);
+        else if (signal.ssi_signo != SIGHUP)
+            drain_begin(master);
+        else if (master->phase <= PHASE_SERVING)
+            reload_request(master->reload, (struct completion){0});
+    }
+}
+
+static void log_from_libevent(int severity, const char *message)
+{
+    logging_write(severity >= EVENT_LOG_WARN ? LEVEL_WARNING : LEVEL_DEBUG, "libevent: %s",
+                  message);
+}
+
+/* All that may need root, and then giving it up. */
+static bool take_place(struct master *master, struct problem *problem)
+{
+    const struct config *config = master->config;
+    struct account account;
+    if (!account_find(config->user, &account, problem) ||
+        !listeners_open(&master->listeners, config, &account, problem))
+        return false;
+    if (account.switches && !account_make_folder(&account, text_from(config->history.dir), 0700))
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot create %s: %m",
+                           config->history.dir);
+    return account_enter(&account, config->user, problem);
+}
+
+/* False, with errno set, on failure. */
+static bool create_loop(struct master *master)
+{
+    event_set_log_callback(log_from_libevent);
+    struct event_base *base = master->base = event_base_new();
+    master->signal_fd = process_open_signals();
+    if (!base || master->signal_fd < 0)
+        return false;
+    master->signals = event_new(base, master->signal_fd, EV_READ | EV_PERSIST, on_signal, master);
+    master->tick = evtimer_new(base, on_tick, master);
+    return master->signals && master->tick && event_add(master->signals, NULL) == 0 &&
+           drain_prepare(master);
+}
+
+/* False, with errno set, on failure. */
+static bool create_supervision(struct master *master)
+{
+    struct child_kit *kit = &master->kit;
+    kit->seats = master->config->workers;
+    kit->listeners = &master->listeners;
+    kit->board = board_create(kit->seats);
+    if (!kit->board || !random_fill(kit->ticket_keys, sizeof kit->ticket_keys))
+        return false;
+
+    struct supervisor_hooks supervisor_hooks = wiring_for_supervisor(master);
+    master->supervisor = supervisor_new(master->base, kit, &supervisor_hooks);
+    if (!master->supervisor)
+        return false;
+    struct reload_hooks reload_hooks = wiring_for_reload(master);
+    master->orders = orders_new(master->base, master->supervisor);
+    master->reload = reload_new(master->base, master->config->path, &reload_hooks);
+    return master->orders && master->reload;
+}
+
+static bool open_history(struct master *master, struct problem *problem)
+{
+    struct publisher_hooks hooks = wiring_for_publisher(master);
+    master->publisher = publisher_open(master->base, master->config, &hooks, problem);
+    if (!master->publisher)
+        return false;
+    master->kit.log_fd = publisher_log_descriptor(master->publisher);
+    master->kit.history_fd = publisher_history_descriptor(master->publisher);
+    return true;
+}
+
+static bool open_admin(struct master *master, struct problem *problem)
+{
+    const struct endpoint *endpoints = master->listeners.endpoints;
+    struct admin_sockets sockets = {endpoints[LISTENER_ADMIN].fd, endpoints[LISTENER_PUBLISH].fd,
+                                    endpoints[LISTENER_STATUS].fd};
+    struct admin_host host = wiring_for_admin(master);
+    master->admin = admin_new(master->base, master->config, &host, &sockets, problem);
+    return master->admin != NULL;
+}
+
+static bool start(struct master *master, const char *config_path, struct problem *problem)
+{
+    if (!process_prepare())
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot prepare the process: %m");
+    logging_start("master");
+    master->config = settings_load(config_path, problem);
+    if (!master->config)
+        return false;
+    logging_configure(master->config->log.level, master->config->log.json);
+    notify_init(&master->notifier);
+
+    if (!take_place(master, problem))
+        return false;
+    if (!create_loop(master) || !create_supervision(master))
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start: %m");
+    if (!open_history(master, problem) || !open_admin(master, problem))
+        return false;
+    board_stamp_master(master->kit.board, clock_monotonic_ms());
+    event_active(master->tick, EV_TIMEOUT, 0);
+    return supervisor_start(master->supervisor, problem);
+}
+
+/* Those that owe completions go before those that are owed them. */
+static void release(struct master *master)
+{
+    master->phase = PHASE_STOPPED;
+    if (master->publisher)
+        publisher_close(master->publisher);
+    master->publisher = NULL;
+    orders_free(master->orders);
+    reload_free(master->reload);
+    if (master->admin)
+        admin_free(master->admin);
+    supervisor_free(master->supervisor);
+    board_destroy(master->kit.board);
+    listeners_close(&master->listeners);
+
+    struct event *events[] = {master->signals, master->tick, master->drain_step};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    if (master->signal_fd >= 0)
+        close(master->signal_fd);
+    if (master->base)
+        event_base_free(master->base);
+    if (master->config)
+        config_free(master->config);
+}
+
+int master_run(const char *config_path)
+{
+    struct master master = {.signal_fd = -1};
+    struct problem problem;
+    if (!start(&master, config_path, &problem)) {
+        log_error("%s", problem.message);
+        master.exit_status = EXIT_FAILURE;
+    } else if (event_base_dispatch(master.base) != 0) {
+        log_error("the event loop failed: %m");
+        master.exit_status = EXIT_FAILURE;
+    }
+    release(&master);
+    if (master.exit_status == EXIT_SUCCESS)
+        log_info("stopped");
+    return master.exit_status;
+}

@@ -1,0 +1,40 @@
+/* The master process. master.c starts its parts and runs the loop, wiring.c passes calls between
+ * the parts, and drain.c stops them in order. */
+#pragma once
+
+#include "broker/child.h"
+#include "broker/notify.h"
+
+/* In the order in which they are passed. */
+enum master_phase {
+    PHASE_STARTING, /* the workers read the log; admin clients wait in the socket's queue */
+    PHASE_SERVING,
+    PHASE_DRAINING,  /* the workers end their streams; publishing goes on */
+    PHASE_LINGERING, /* new admin clients wait for the next broker; accepted ones are served */
+    PHASE_SETTLING,  /* publishes are refused; those already taken are answered */
+    PHASE_STOPPED,
+};
+
+struct master {
+    enum master_phase phase;
+    int exit_status;
+    struct config *config;
+    struct listeners listeners;
+    struct child_kit kit;
+    struct notifier notifier;
+
+    struct event_base *base;
+    int signal_fd;
+    struct event *signals, *tick, *drain_step;
+    uint64_t tick_interval_ms;
+    uint64_t drain_deadline_ms, linger_deadline_ms;
+
+    struct publisher *publisher;
+    struct supervisor *supervisor;
+    struct orders *orders;
+    struct reload *reload;
+    struct admin *admin;
+};
+
+/* Runs a broker until it is told to stop, and returns the exit status. */
+int master_run(const char *config_path);

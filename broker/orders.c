@@ -1,0 +1,249 @@
+#include "broker/orders.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/list.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#define PATIENCE_MS 1000
+#define MAX_OPEN_ORDERS 65536
+#define SLOTS_PER_TURN 4096
+/* Set in the request number of a CONFIG, so that even a late answer to one can be told apart. */
+#define CONFIG_FLAG (UINT64_C(1) << 63)
+
+struct order {
+    struct list link;
+    struct hash_node node; /* its hash is the request number */
+    struct completion completion;
+    uint64_t sent_ms;
+    uint64_t count;
+    bool awaited[CONFIG_MAX_WORKERS]; /* by seat */
+    size_t awaited_count;
+
+    enum end_reason reason; /* REASON_NONE for a configuration */
+    struct stream_choice choice;
+    struct {
+        size_t seat;
+        uint32_t index;
+        uint64_t count;
+    } scan;       /* of a silent worker's slab */
+    char texts[]; /* of the choice */
+};
+
+struct orders {
+    struct supervisor *supervisor;
+    struct list open; /* oldest first */
+    struct hash_table by_request;
+    struct event *overdue;
+    uint64_t last_request;
+    struct buffer scratch;
+};
+
+static void complete(struct orders *orders, struct order *order)
+{
+    struct completion completion = order->completion;
+    struct outcome outcome = {.count = order->count};
+    list_remove(&order->link);
+    hash_table_remove(&orders->by_request, &order->node);
+    free(order);
+    completion.done(completion.owner, completion.tag, &outcome);
+}
+
+static void settle_seat(struct orders *orders, struct order *order, size_t seat, uint64_t count)
+{
+    if (!order->awaited[seat])
+        return;
+    order->awaited[seat] = false;
+    order->count += count;
+    if (--order->awaited_count == 0)
+        complete(orders, order);
+}
+
+static void schedule(struct orders *orders)
+{
+    if (list_is_empty(&orders->open))
+        return;
+    const struct order *oldest = container_of(orders->open.next, struct order, link);
+    struct timeval delay =
+        clock_timeval(clock_since(oldest->sent_ms + PATIENCE_MS, clock_monotonic_ms()));
+    if (evtimer_add(orders->overdue, &delay) != 0)
+        log_error("cannot set a deadline for the workers' answers: out of memory");
+}
+
+static bool is_ended_by(const struct order *order, const struct stream_snapshot *stream)
+{
+    const struct stream_choice *choice = &order->choice;
+    /* The worker may have obeyed already, with its answer queued behind publishes. */
+    bool obeyed = stream->status.reason == order->reason &&
+                  stream->trail[stream->trail_length - 1].at_ms >= order->sent_ms;
+    return (stream->status.reason == REASON_NONE || obeyed) &&
+           (!choice->by_handle || stream->handle.generation == choice->handle.generation) &&
+           snapshot_matches(stream, choice->topic, choice->subject);
+}
+
+static bool is_chosen(struct orders *orders, const struct order *order, const struct slab *slab,
+                      uint32_t index)
+{
+    struct stream_snapshot stream;
+    return slab_snapshot(slab, index, &stream, &orders->scratch) && is_ended_by(order, &stream);
+}
+
+/* One turn's share of answering for the first silent worker. */
+static void answer_from_slab(struct orders *orders, struct order *order)
+{
+    while (!order->awaited[order->scan.seat]) {
+        order->scan.seat++;
+        order->scan.index = 0;
+        order->scan.count = 0;
+    }
+    const struct slab *slab = supervisor_child(orders->supervisor, order->scan.seat)->slab;
+    if (order->choice.by_handle) {
+        order->scan.count = is_chosen(orders, order, slab, order->choice.handle.index);
+    } else if (order->reason != REASON_NONE) {
+        uint32_t end = slab_high_water(slab);
+        for (int i = 0; i < SLOTS_PER_TURN && order->scan.index < end; i++)
+            order->scan.count += is_chosen(orders, order, slab, order->scan.index++);
+        if (order->scan.index < end)
+            return;
+    }
+    settle_seat(orders, order, order->scan.seat, order->scan.count);
+}
+
+static void on_overdue(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct orders *orders = context;
+    if (list_is_empty(&orders->open))
+        return;
+    struct order *oldest = container_of(orders->open.next, struct order, link);
+    if (clock_monotonic_ms() >= oldest->sent_ms + PATIENCE_MS)
+        answer_from_slab(orders, oldest);
+    schedule(orders);
+}
+
+static struct text keep_text(char *to, struct text text)
+{
+    return text.bytes ? (struct text){memcpy(to, text.bytes, text.length), text.length} : text;
+}
+
+/* NULL if nobody waits, or there is no room to. */
+static struct order *open_order(struct orders *orders, uint64_t request,
+                                const struct stream_choice *choice, struct completion completion)
+{
+    if (!completion.done || orders->by_request.count >= MAX_OPEN_ORDERS)
+        return NULL;
+    struct order *order = malloc(sizeof *order + choice->topic.length + choice->subject.length);
+    if (!order)
+        return NULL;
+    *order = (struct order){
+        .completion = completion, .sent_ms = clock_monotonic_ms(), .choice = *choice};
+    order->choice.topic = keep_text(order->texts, choice->topic);
+    order->choice.subject = keep_text(order->texts + choice->topic.length, choice->subject);
+    if (!hash_table_insert(&orders->by_request, &order->node, request)) {
+        free(order);
+        return NULL;
+    }
+    list_append(&orders->open, &order->link);
+    return order;
+}
+
+static void await_seat(struct order *order, size_t seat)
+{
+    if (!order)
+        return;
+    order->awaited[seat] = true;
+    order->awaited_count++;
+}
+
+static void await_answers(struct orders *orders, struct order *order, struct completion completion)
+{
+    static const struct problem no_room = {
+        PROBLEM_OUTCOME_UNKNOWN, "the workers have been told, but there is no room to await them"};
+    if (order && order->awaited_count == 0)
+        complete(orders, order);
+    else if (order)
+        schedule(orders);
+    else if (completion.done)
+        completion.done(completion.owner, completion.tag, &(struct outcome){.problem = &no_room});
+}
+
+void orders_end_streams(struct orders *orders, uint64_t serial, const struct stream_choice *choice,
+                        enum end_reason reason, struct completion completion)
+{
+    uint64_t request = ++orders->last_request;
+    struct order *order = open_order(orders, request, choice, completion);
+    if (order)
+        order->reason = reason;
+    struct message_end message = {order ? request : 0, *choice, reason};
+    for (size_t seat = 0; seat < supervisor_seats(orders->supervisor); seat++) {
+        const struct child *child = supervisor_child(orders->supervisor, seat);
+        if (!child || !child->channel || (choice->by_handle && child->serial != serial))
+            continue;
+        message_send_end(child->channel, &message);
+        await_seat(order, seat);
+    }
+    await_answers(orders, order, completion);
+}
+
+void orders_configure(struct orders *orders, struct text bundle, struct completion completion)
+{
+    struct message_config message = {++orders->last_request | CONFIG_FLAG, bundle};
+    struct order *order =
+        open_order(orders, message.request, &(struct stream_choice){0}, completion);
+    for (size_t seat = 0; seat < supervisor_seats(orders->supervisor); seat++) {
+        const struct child *child = supervisor_child(orders->supervisor, seat);
+        if (!child || !child->channel)
+            continue;
+        message_send_config(child->channel, &message);
+        await_seat(order, seat);
+    }
+    await_answers(orders, order, completion);
+}
+
+bool orders_take_answer(struct orders *orders, const struct child *child, struct text body)
+{
+    struct message_done message;
+    if (!message_decode_done(body, &message))
+        return false;
+    if ((message.request & CONFIG_FLAG) && message.count != 1)
+        supervisor_kill(orders->supervisor, child, "could not apply the new configuration");
+    struct hash_node *node = hash_table_first(&orders->by_request, message.request);
+    if (node)
+        settle_seat(orders, container_of(node, struct order, node), child->seat, message.count);
+    return true;
+}
+
+void orders_excuse(struct orders *orders, size_t seat)
+{
+    list_for_each (link, &orders->open)
+        settle_seat(orders, container_of(link, struct order, link), seat, 0);
+}
+
+struct orders *orders_new(struct event_base *base, struct supervisor *supervisor)
+{
+    struct orders *orders = malloc(sizeof *orders);
+    if (!orders)
+        return NULL;
+    *orders =
+        (struct orders){.supervisor = supervisor, .overdue = evtimer_new(base, on_overdue, orders)};
+    list_init(&orders->open);
+    if (!orders->overdue) {
+        free(orders);
+        return NULL;
+    }
+    return orders;
+}
+
+void orders_free(struct orders *orders)
+{
+    if (!orders)
+        return;
+    for (struct list *link; (link = list_take(&orders->open));)
+        complete(orders, container_of(link, struct order, link));
+    hash_table_free(&orders->by_request, NULL);
+    event_free(orders->overdue);
+    buffer_free(&orders->scratch);
+    free(orders);
+}

@@ -1,0 +1,13 @@
+/* Puts the master's process into a known state, whatever started it. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Fills closed standard descriptors, raises the descriptor limit, ignores SIGPIPE and SIGXFSZ, and
+ * blocks the signals that the master handles. Call it first: threads inherit the mask. False, with
+ * errno set, on failure. */
+bool process_prepare(void);
+
+/* A non-blocking signalfd for SIGTERM, SIGINT, SIGHUP and SIGCHLD; -1, with errno set, on failure.
+ */
+int process_open_signals(void);

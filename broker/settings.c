@@ -1,0 +1,39 @@
+#include "broker/settings.h"
+
+#include "broker/account.h"
+#include "broker/publisher.h"
+#include "worker/route.h"
+#include "worker/tls_context.h"
+
+static bool check_certificates(const struct config *config, struct problem *problem)
+{
+    static const uint8_t unused_ticket_keys[TLS_TICKET_KEY_BYTES];
+    struct tls_contexts contexts;
+    if (!tls_contexts_load(&contexts, config, unused_ticket_keys, problem))
+        return false;
+    tls_contexts_free(&contexts);
+    return true;
+}
+
+static bool check_keys(const struct config *config, struct problem *problem)
+{
+    struct router *router = router_new();
+    if (!router)
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+    bool usable = router_configure(router, config, problem);
+    router_free(router);
+    return usable;
+}
+
+struct config *settings_load(const char *path, struct problem *problem)
+{
+    struct account account;
+    struct config *config = config_load(path, problem);
+    if (!config)
+        return NULL;
+    if (check_certificates(config, problem) && check_keys(config, problem) &&
+        publisher_check_config(config, problem) && account_find(config->user, &account, problem))
+        return config;
+    config_free(config);
+    return NULL;
+}

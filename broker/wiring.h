@@ -1,0 +1,12 @@
+/* The hooks through which the master's parts reach each other. None of them knows the others. */
+#pragma once
+
+#include "broker/master.h"
+#include "broker/publisher.h"
+#include "broker/reload.h"
+#include "broker/supervisor.h"
+
+struct supervisor_hooks wiring_for_supervisor(struct master *master);
+struct publisher_hooks wiring_for_publisher(struct master *master);
+struct reload_hooks wiring_for_reload(struct master *master);
+struct admin_host wiring_for_admin(struct master *master);
