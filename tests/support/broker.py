@@ -170,8 +170,13 @@ class Broker:
             _signal(pid, signal.SIGCONT)
 
     def descriptors(self):
-        """Open descriptors over all its processes."""
-        return sum(map(processes.descriptor_count, self.pids()))
+        """Open descriptors over all its processes, but for history files, which come and go."""
+        return sum(not target.startswith(str(self.history_dir))
+                   for pid in self.pids() for target in processes.descriptor_targets(pid))
+
+    def kernel_queue(self, protocol="http/1.1"):
+        """Bytes that the kernel holds for the clients of a listener."""
+        return processes.queued_bytes(self.pid, self.endpoint(protocol).port)
 
     def memory(self):
         """Bytes of heap and shared memory resident over all its processes."""

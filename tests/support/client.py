@@ -1,5 +1,6 @@
 """One way to connect, request and subscribe, whatever the protocol."""
 
+import functools
 import socket
 import time
 from urllib.parse import urlencode
@@ -20,6 +21,11 @@ def events_path(*topics, **parameters):
     pairs = [("topic", topic) for topic in topics]
     pairs += [(name, value) for name, value in parameters.items() if value is not None]
     return "/events?" + urlencode(pairs)
+
+
+@functools.cache
+def _tls_context(protocol):
+    return default_authority().client_context(TLS_ALPN[protocol])
 
 
 class Endpoint:
@@ -55,8 +61,7 @@ class Endpoint:
         """An Http1Connection or an Http2Connection, which gets the other options."""
         sock = self.socket(receive_buffer, source)
         if protocol in TLS_ALPN:
-            context = default_authority().client_context(TLS_ALPN[protocol])
-            sock = context.wrap_socket(sock, server_hostname="localhost")
+            sock = _tls_context(protocol).wrap_socket(sock, server_hostname="localhost")
         options.setdefault("host", self.text if self.port else "localhost")
         if protocol in ("h2", "h2c"):
             connection = Http2Connection(sock, **options)

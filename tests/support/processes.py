@@ -1,5 +1,6 @@
 """What /proc says about processes."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -34,8 +35,25 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def descriptor_targets(pid):
+    """What each open descriptor refers to: a path, or the like of "socket:[123]"."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return targets
+
+
 def descriptor_count(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
+    return len(descriptor_targets(pid))
+
+
+def queued_bytes(pid, port):
+    """Unsent and unacknowledged bytes in the IPv4 sockets of a local port, closed ones included."""
+    rows = (line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
+    listening = "0A"
+    return sum(int(row[4].split(":")[0], 16) for row in rows
+               if row[1].endswith(f":{port:04X}") and row[3] != listening)
 
 
 def memory_bytes(pid, kinds=("RssAnon", "RssShmem")):

@@ -1,0 +1,122 @@
+"""What one HTTP/2 client can make the broker spend is bounded, and others do not notice it."""
+
+import contextlib
+import struct
+
+import pytest
+from h2.errors import ErrorCodes
+from h2.settings import SettingCodes
+
+from support import Http1Connection, Subscriber, end_reasons, events_path, wait_until
+
+DATA, HEADERS, RST_STREAM, SETTINGS, PING, CONTINUATION = 0, 1, 3, 4, 6, 9
+END_STREAM, END_HEADERS = 1, 4
+PATH = events_path("news").encode()
+# HPACK, with nothing added to the table: GET, http, then :path and :authority as literals.
+SUBSCRIBE = b"\x82\x86\x04" + bytes([len(PATH)]) + PATH + b"\x01\x01a"
+
+
+def frame(kind, flags=0, stream=0, payload=b""):
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
+
+
+def subscription(stream):
+    return frame(HEADERS, END_STREAM | END_HEADERS, stream, SUBSCRIBE)
+
+
+def client_streams(count):
+    return range(1, 2 * count, 2)
+
+
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS)
+FLOODS = {
+    "resets": lambda: b"".join(subscription(stream) + frame(RST_STREAM, 0, stream, bytes(4))
+                               for stream in client_streams(20_000)),
+    "pings": lambda: subscription(1) + frame(PING, payload=bytes(8)) * 100_000,
+    "settings": lambda: subscription(1) + frame(SETTINGS) * 100_000,
+    "continuations": lambda: frame(HEADERS, 0, 1, SUBSCRIBE)
+    + frame(CONTINUATION, 0, 1, b"\x00\x01x\x64" + b"y" * 100) * 20_000,
+}
+
+
+def raw_connection(broker, opening):
+    """A connection that sends these bytes, and reads and answers nothing."""
+    connection = Http1Connection(broker.endpoint().socket(receive_buffer=4096))
+    with contextlib.suppress(ConnectionError):
+        connection.send(opening)
+    return connection
+
+
+# With long deadlines, only the bound on the flood can be what closes the connection.
+@pytest.mark.config({"workers": 1, "limits.request_timeout": "5m", "liveness.heartbeat": "5m"})
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_flood_costs_its_sender_the_connection(broker, variant, flood):
+    bystander = broker.subscribe("other", protocol="h2c")
+    descriptors, memory = broker.descriptors(), broker.memory()
+    raw_connection(broker, PREFACE + FLOODS[flood]())
+    broker.publish("other", "hello")
+    assert bystander.data(1) == ["hello"]
+    wait_until(lambda: broker.descriptors() == descriptors)
+    assert broker.wait_live(1)["opened"] < 10_000
+    assert variant == "asan" or broker.memory() - memory < 4 << 20
+
+
+@pytest.mark.config({"limits.streams_per_connection": 5})
+def test_streams_on_a_connection_are_limited_and_a_freed_place_is_usable(broker):
+    connection = broker.connect("h2c")
+    subscribers = [Subscriber(connection, "news") for _ in range(5)]
+    assert connection.settings[SettingCodes.MAX_CONCURRENT_STREAMS] == 5
+    subscribers[0].reset()
+    assert Subscriber(connection, "news").stream_id
+    broker.wait_live(5)
+
+
+@pytest.mark.config({"limits.streams_per_connection": 5})
+def test_a_client_that_ignores_the_stream_limit_gets_no_more_streams(broker):
+    connection = raw_connection(broker, PREFACE + b"".join(map(subscription, client_streams(20)))
+                                + frame(PING, payload=b"all sent"))
+    last_refusal = frame(RST_STREAM, 0, 39, struct.pack(">I", ErrorCodes.REFUSED_STREAM))
+    wait_until(lambda: connection.receive() and last_refusal in connection.pending)
+    assert broker.wait_live(5)["opened"] == 5
+
+
+@pytest.mark.parametrize("violation", [frame(DATA, payload=b"x"), frame(PING, payload=b"short"),
+                                       frame(HEADERS, END_HEADERS, 101, b"\xff" * 20)],
+                         ids=["data on stream 0", "short ping", "bad hpack"])
+def test_a_protocol_error_ends_every_stream_of_the_connection(broker, violation):
+    connection = broker.connect("h2c")
+    for _ in range(3):
+        Subscriber(connection, "news")
+    connection.send(violation)
+    connection.wait_closed(timeout=5)
+    assert connection.goaway not in (None, ErrorCodes.NO_ERROR)
+    assert end_reasons(broker.wait_live(0)) == {"protocol_error": 3}
+
+
+def test_the_preface_may_arrive_a_byte_at_a_time(broker):
+    connection = raw_connection(broker, b"")
+    for byte in PREFACE + subscription(1):
+        connection.send(bytes([byte]))
+        broker.stats()  # Lets the worker see this byte alone.
+    wait_until(lambda: connection.receive() and b"broker.open" in connection.pending)
+
+
+@pytest.mark.config({"limits.request_timeout": "300ms"})
+def test_an_unfinished_preface_or_header_block_is_cut_at_the_request_timeout(broker):
+    unfinished = frame(HEADERS, END_STREAM, 3, SUBSCRIBE)
+    connections = [raw_connection(broker, opening) for opening in (
+        PREFACE[:10], PREFACE + unfinished, PREFACE + subscription(1) + unfinished)]
+    for connection in connections:
+        connection.wait_closed(timeout=5)
+    broker.wait_live(0)
+
+
+@pytest.mark.config({"limits.request_timeout": "300ms"})
+def test_pings_do_not_keep_a_connection_with_no_streams_open(broker):
+    connection = broker.connect("h2c")
+
+    def ping_and_see_it_closed():
+        connection.send(frame(PING, payload=bytes(8)))
+        return connection.closed
+
+    wait_until(ping_and_see_it_closed, timeout=3)

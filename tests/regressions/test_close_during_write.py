@@ -1,0 +1,38 @@
+"""Jetty: a timeout closed the output with a write pending, and the recycled output looked ready
+to a late writer. Here an end goes through the same ordered writer, and handles outlive nothing."""
+
+import pytest
+
+from support import Subscriber, end_reasons, publishing, wait_until
+
+BIG = "x" * (1 << 20)
+
+
+@pytest.mark.config({"max_stream_age": "1s", "liveness.drain_timeout": "30s"})
+def test_a_timeout_in_the_middle_of_an_event_lets_the_event_finish_first(broker):
+    subscribers = [broker.subscribe("news", protocol=protocol)
+                   for protocol in ("http/1.0", "http/1.1", "https", "h2")]
+    broker.publish("news", BIG)
+    wait_until(lambda: len(broker.streams(state="draining")) == len(subscribers))
+    broker.publish("news", "too late")
+    for subscriber in subscribers:
+        event, farewell = subscriber.rest()
+        assert (len(event.data), farewell.json()) == (len(BIG), {"reason": "max_age"})
+        assert subscriber.ending == "clean"
+
+
+@pytest.mark.config({"workers": 1, "liveness.stall_timeout": "200ms"})
+@pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
+def test_the_heir_of_a_slot_gets_nothing_that_was_meant_for_its_last_owner(broker, protocol):
+    owner = broker.subscribe("private", protocol=protocol)
+    broker.publish("private", BIG)
+    with publishing(broker, "private", size=1000):
+        assert broker.end_reason(owner.stream_id) == "stalled"
+        connection = owner.connection if protocol == "h2c" else broker.connect(protocol)
+        heir = Subscriber(connection, "public")
+        assert heir.stream_id != owner.stream_id
+        broker.publish("private", BIG)
+        broker.publish("public", "hello", final=True)
+        assert [event.type for event in heir.rest()] == ["message", "broker.end"]
+    assert b"xx" not in heir.raw and b".." not in heir.raw
+    assert end_reasons(broker.wait_live(0)) == {"stalled": 1, "finished": 1}
