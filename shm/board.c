@@ -122,10 +122,14 @@ void board_clear_seat(struct board *board, size_t seat)
         memset(cleared, 0, sizeof *cleared);
 }
 
-void board_post_load(struct board *board, uint64_t connections, uint64_t streams)
+void board_post_connections(struct board *board, uint64_t connections)
 {
     atomic_store_explicit(&board->own->connections, connections, memory_order_relaxed);
-    atomic_store_explicit(&board->own->streams, streams, memory_order_relaxed);
+}
+
+void board_add_streams(struct board *board, int64_t change)
+{
+    board->own->streams += (uint64_t)change;
 }
 
 void board_post_accepting(struct board *board, uint64_t now_ms)

@@ -22,7 +22,8 @@ uint64_t board_master_stamp(const struct board *board);
 /* The master wipes a dead worker's section before the seat is taken again. */
 void board_clear_seat(struct board *board, size_t seat);
 
-void board_post_load(struct board *board, uint64_t connections, uint64_t streams);
+void board_post_connections(struct board *board, uint64_t connections);
+void board_add_streams(struct board *board, int64_t change);
 /* 0 says that this worker takes no connections. */
 void board_post_accepting(struct board *board, uint64_t now_ms);
 uint64_t board_total_streams(const struct board *board);

@@ -65,6 +65,17 @@ bool slab_is_live(const struct slab *slab, uint32_t index)
            word_status(slab->layout->slots[index].word).state != STATE_FREE;
 }
 
+uint32_t slab_next_waiting(const struct slab *slab, uint32_t from)
+{
+    uint32_t end = slab_high_water(slab);
+    for (uint32_t index = from; index < end; index = (index / 64 + 1) * 64) {
+        uint64_t bits = SHARED_LOAD(slab->layout->waiting[index / 64]) >> index % 64;
+        if (bits)
+            return index + (uint32_t)__builtin_ctzll(bits);
+    }
+    return UINT32_MAX;
+}
+
 static bool makes_sense(struct stream_status status)
 {
     return status.state < STATE_COUNT && status.reason < REASON_COUNT &&

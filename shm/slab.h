@@ -70,7 +70,7 @@ struct slab_pulse {
 
 /* What the kernel knows a connection by. */
 struct socket_identity {
-    uint64_t cookie; /* SO_COOKIE */
+    uint64_t cookie; /* SO_COOKIE; 0 if the kernel cannot be asked about this socket */
     union {
         struct {
             struct ip local_ip, peer_ip;
@@ -134,6 +134,10 @@ uint32_t slab_high_water(const struct slab *slab);
 
 /* One load: for passing over free slots quickly. */
 bool slab_is_live(const struct slab *slab, uint32_t index);
+
+/* The first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one bit a
+ * slot, and may name one whose cause has just passed. */
+uint32_t slab_next_waiting(const struct slab *slab, uint32_t from);
 
 /* Copies a live or ended slot. False if it was never used, was reused meanwhile, or makes no
  * sense. The subject, the client and the selectors go into `text`, which is cleared first; pass

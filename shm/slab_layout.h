@@ -47,6 +47,7 @@ struct slab_layout {
         _Atomic uint64_t head;
         _Atomic uint64_t handles[SLAB_RING_ENTRIES]; /* | generation 32 | index 32 | */
     } rings[2];
+    uint64_t waiting[SLAB_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
     struct slab_slot slots[SLAB_MAX_SLOTS];
     char text[SLAB_TEXT_BYTES];
 };

@@ -231,6 +231,11 @@ struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t inde
                                   word_generation(SHARED_LOAD(slot_at(writer, index)->word))};
 }
 
+uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index)
+{
+    return slot_at(writer, index)->opened_ms;
+}
+
 bool slab_holds(const struct slab_writer *writer, struct stream_handle handle)
 {
     return handle.index < slab_high_water(&writer->slab) &&
@@ -246,6 +251,12 @@ static void add_step(struct slab_slot *slot, enum stream_state state, uint64_t n
     SHARED_STORE(slot->steps[last], now_ms << 8 | state);
 }
 
+static void mark_waiting(struct slab_writer *writer, uint32_t index, bool waiting)
+{
+    uint64_t *bits = &writer->slab.layout->waiting[index / 64], bit = UINT64_C(1) << index % 64;
+    SHARED_STORE(*bits, waiting ? *bits | bit : *bits & ~bit);
+}
+
 static void release(struct slab_writer *writer, uint32_t index, enum end_reason reason,
                     uint64_t now_ms)
 {
@@ -256,6 +267,7 @@ static void release(struct slab_writer *writer, uint32_t index, enum end_reason 
     slab_count(&counters->by_protocol[slot->protocol], -1);
     slab_count(&counters->by_reason[reason], 1);
     observe(&counters->lifetime, bounds, clock_since(now_ms, slot->opened_ms) * 1000);
+    mark_waiting(writer, index, false);
     give_slot(writer, index);
 }
 
@@ -301,9 +313,5 @@ void slab_post_cause(struct slab_writer *writer, uint32_t index, enum stream_cau
                      uint64_t since_ms)
 {
     SHARED_STORE(slot_at(writer, index)->wait, since_ms << 8 | cause);
-}
-
-enum stream_cause slab_cause(const struct slab_writer *writer, uint32_t index)
-{
-    return slot_at(writer, index)->wait & 0xff;
+    mark_waiting(writer, index, cause != CAUSE_NONE);
 }

@@ -32,6 +32,7 @@ bool slab_open(struct slab_writer *writer, const struct stream_identity *identit
 
 struct stream_status slab_status(const struct slab_writer *writer, uint32_t index);
 struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t index);
+uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index);
 /* True while the stream that the handle names is live. Any handle may be asked about. */
 bool slab_holds(const struct slab_writer *writer, struct stream_handle handle);
 
@@ -44,4 +45,3 @@ void slab_post_behind(struct slab_writer *writer, uint32_t index, uint64_t behin
 void slab_post_deadline(struct slab_writer *writer, uint32_t index, uint64_t deadline_ms);
 void slab_post_cause(struct slab_writer *writer, uint32_t index, enum stream_cause cause,
                      uint64_t since_ms);
-enum stream_cause slab_cause(const struct slab_writer *writer, uint32_t index);
