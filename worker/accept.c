@@ -1,0 +1,177 @@
+#include "worker/accept.h"
+
+#include "base/clock.h"
+#include "worker/conn.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define BATCH 16
+#define GIVE_WAY_MS 4
+#define FULL_PAUSE_MS 20
+#define WARNING_INTERVAL_MS 60000
+/* The worker's own descriptors, and one at a time for opening log segments. */
+#define OWN_DESCRIPTORS 16
+#define MOST_SPARE_CONNECTIONS 256
+
+struct listener {
+    struct worker *worker;
+    struct event *event; /* NULL once closed */
+    bool inherited;
+};
+
+struct acceptor {
+    struct listener listeners[CONFIG_MAX_LISTENERS];
+    size_t listener_count;
+    struct event *resume;
+    bool paused;
+    uint64_t max_connections;
+    uint64_t gave_way_ms;
+    uint64_t warned_ms;
+};
+
+static void post_accepting(struct worker *worker)
+{
+    bool accepting = !worker->acceptor->paused && !worker->draining;
+    board_post_accepting(worker->board, accepting ? clock_monotonic_ms() : 0);
+}
+
+static void pause_for(struct worker *worker, uint64_t ms)
+{
+    struct acceptor *acceptor = worker->acceptor;
+    struct timeval delay = clock_timeval(ms);
+    if (event_add(acceptor->resume, &delay) != 0)
+        return;
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        if (acceptor->listeners[i].event)
+            event_del(acceptor->listeners[i].event);
+    acceptor->paused = true;
+    post_accepting(worker);
+}
+
+static void on_resume(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct worker *worker = context;
+    struct acceptor *acceptor = worker->acceptor;
+    acceptor->paused = false;
+    for (size_t i = 0; i < acceptor->listener_count && !acceptor->paused; i++)
+        if (acceptor->listeners[i].event && event_add(acceptor->listeners[i].event, NULL) != 0)
+            pause_for(worker, FULL_PAUSE_MS);
+    post_accepting(worker);
+}
+
+static void pause_while_full(struct worker *worker, const char *cause)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    if (worker->acceptor->warned_ms == 0 ||
+        now_ms - worker->acceptor->warned_ms >= WARNING_INTERVAL_MS) {
+        log_warning("not accepting connections for now: %s", cause);
+        worker->acceptor->warned_ms = now_ms;
+    }
+    pause_for(worker, FULL_PAUSE_MS);
+}
+
+/* Only to a worker that has shown life since this one last gave way, so that a stopped worker
+ * costs one short pause. */
+static bool should_give_way(const struct worker *worker)
+{
+    uint64_t own = worker->counters->connections;
+    uint64_t least = board_least_connections(worker->board, worker->acceptor->gave_way_ms + 1);
+    return least < own && own - least > 1 + own / 128;
+}
+
+/* False when there is nothing more to take now. */
+static bool accept_one(struct listener *listener, int listener_fd)
+{
+    struct worker *worker = listener->worker;
+    struct acceptor *acceptor = worker->acceptor;
+    if (worker->counters->connections >= acceptor->max_connections) {
+        pause_while_full(worker, "the descriptor limit is reached; raise LimitNOFILE or ulimit -n");
+        return false;
+    }
+    if (should_give_way(worker)) {
+        acceptor->gave_way_ms = clock_monotonic_ms();
+        pause_for(worker, GIVE_WAY_MS);
+        return false;
+    }
+    struct address peer = {.length = sizeof peer.storage};
+    int fd = accept4(listener_fd, (struct sockaddr *)&peer.storage, &peer.length,
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0)
+        conn_open(worker, fd, (size_t)(listener - acceptor->listeners), &peer);
+    else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+        pause_while_full(worker, strerror(errno));
+    return fd >= 0;
+}
+
+static void on_acceptable(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct listener *listener = context;
+    for (int taken = 0; taken < BATCH && accept_one(listener, fd);)
+        taken++;
+    post_accepting(listener->worker);
+}
+
+void acceptor_tick(struct worker *worker)
+{
+    /* Read again each time, since prlimit can change it from outside. */
+    struct rlimit limit;
+    uint64_t reserved = OWN_DESCRIPTORS + worker->acceptor->listener_count;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        worker->acceptor->max_connections = max_u64(limit.rlim_cur, reserved + 2) - reserved;
+    post_accepting(worker);
+}
+
+bool acceptor_is_nearly_full(const struct worker *worker)
+{
+    uint64_t most = worker->acceptor->max_connections;
+    return worker->counters->connections > most - min_u64(most / 8 + 1, MOST_SPARE_CONNECTIONS);
+}
+
+bool acceptor_start(struct worker *worker, const struct message_start *start)
+{
+    struct acceptor *acceptor = worker->acceptor = calloc(1, sizeof *acceptor);
+    if (!acceptor || !(acceptor->resume = evtimer_new(worker->base, on_resume, worker)))
+        return false;
+    acceptor->max_connections = UINT64_MAX;
+    acceptor->listener_count = start->listener_count;
+    for (size_t i = 0; i < acceptor->listener_count; i++) {
+        struct listener *listener = &acceptor->listeners[i];
+        *listener = (struct listener){.worker = worker, .inherited = start->listeners[i].inherited};
+        listener->event = event_new(worker->base, start->listeners[i].fd, EV_READ | EV_PERSIST,
+                                    on_acceptable, listener);
+        if (!listener->event || event_add(listener->event, NULL) != 0)
+            return false;
+    }
+    acceptor_tick(worker);
+    return true;
+}
+
+void acceptor_close(struct worker *worker, bool inherited_only)
+{
+    for (size_t i = 0; i < worker->acceptor->listener_count; i++) {
+        struct listener *listener = &worker->acceptor->listeners[i];
+        if (listener->event && (listener->inherited || !inherited_only)) {
+            int fd = event_get_fd(listener->event);
+            event_free(listener->event);
+            close(fd);
+            listener->event = NULL;
+        }
+    }
+    post_accepting(worker);
+}
+
+void acceptor_stop(struct worker *worker)
+{
+    if (!worker->acceptor)
+        return;
+    acceptor_close(worker, false);
+    if (worker->acceptor->resume)
+        event_free(worker->acceptor->resume);
+    free(worker->acceptor);
+}

@@ -1,0 +1,151 @@
+#include "worker/deliver.h"
+
+#include "base/clock.h"
+#include "base/sse.h"
+#include "worker/feed.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A stream that stops reading leaves at most one fill in its transport. Once those add up to the
+ * worker's budget, fills become small: everyone is still served, and memory stays bounded. */
+#define FILL_BYTES ((size_t)32 << 10)
+#define FRUGAL_FILL_BYTES ((size_t)1 << 10)
+#define SPILL_BUDGET_BYTES ((size_t)64 << 20)
+
+/* For one turn. Streams that are catching up get less, so that live ones stay prompt. */
+#define WOKEN_STREAMS 512
+#define WOKEN_BYTES ((size_t)2 << 20)
+#define CATCHING_UP_STREAMS 64
+#define CATCHING_UP_BYTES ((size_t)512 << 10)
+
+static void fill_from_cursor(struct worker *worker, struct stream *stream, struct fill *fill)
+{
+    bool frugal = worker->counters->spill_bytes > SPILL_BUDGET_BYTES;
+    subscription_fill(worker->feed, stream->subscription, frugal ? FRUGAL_FILL_BYTES : FILL_BYTES,
+                      &worker->streams->scratch, fill);
+    slab_post_behind(worker->slab, stream_index(worker, stream), fill->behind);
+}
+
+static void count(struct worker *worker, struct stream *stream, const struct fill *fill)
+{
+    slab_post_sent(worker->slab, stream_index(worker, stream), fill->events,
+                   worker->streams->scratch.length);
+    slab_count(&worker->counters->gaps_evicted, fill->gaps_evicted);
+    slab_count(&worker->counters->gaps_unknown_cursor, fill->gaps_unknown_cursor);
+    if (fill->live_time_us)
+        slab_observe_latency(worker->slab, clock_since(clock_wall_us(), fill->live_time_us));
+}
+
+/* False if the stream has failed. */
+static bool send_scratch(struct worker *worker, struct stream *stream, const struct fill *fill,
+                         uint64_t now_ms)
+{
+    struct buffer *scratch = &worker->streams->scratch;
+    if (fill->failed || scratch->failed) {
+        stream_raise(worker, stream, ON_FAIL, REASON_OVERLOADED);
+        return false;
+    }
+    if (scratch->length > 0) {
+        count(worker, stream, fill);
+        stream_note_write(worker, stream, now_ms);
+        stream->ops->send(stream->transport, buffer_text(scratch));
+    }
+    return stream->transport != NULL;
+}
+
+static void come_back(struct worker *worker, struct stream *stream)
+{
+    if (!stream->backlogged && list_is_empty(&stream->queued))
+        list_append(&worker->streams->catching_up, &stream->queued);
+}
+
+static void send_news(struct worker *worker, struct stream *stream, uint64_t now_ms)
+{
+    struct buffer *scratch = &worker->streams->scratch;
+    struct fill fill = {0};
+    fill_from_cursor(worker, stream, &fill);
+    if (stream->heartbeat_due && scratch->length == 0 && !fill.finished &&
+        !subscription_is_split(stream->subscription)) {
+        subscription_heartbeat(worker->feed, stream->subscription, scratch);
+        slab_count(&worker->counters->heartbeats, 1);
+    }
+    /* Before the send, so that a client that leaves on seeing the end does not name the reason. */
+    if (fill.finished && !fill.failed)
+        stream_raise(worker, stream, ON_END, REASON_FINISHED);
+    if (send_scratch(worker, stream, &fill, now_ms) && fill.more)
+        come_back(worker, stream);
+}
+
+void deliver_append_farewell(const struct worker *worker, enum end_reason reason, bool control,
+                             struct buffer *out)
+{
+    uint64_t retry_ms = worker->config->retry_ms;
+    sse_append_retry(out, retry_ms + (uint64_t)random() % max_u64(retry_ms, 1));
+    char data[48];
+    (void)snprintf(data, sizeof data, "{\"reason\":\"%s\"}", reason_name(reason));
+    if (control)
+        sse_append_event(out, TEXT("broker.bye"), text_from(data), TEXT_ABSENT);
+}
+
+static void send_farewell(struct worker *worker, struct stream *stream, uint64_t now_ms)
+{
+    struct fill fill = {0};
+    if (stream->subscription && subscription_is_split(stream->subscription)) {
+        fill_from_cursor(worker, stream, &fill);
+        if (send_scratch(worker, stream, &fill, now_ms))
+            come_back(worker, stream);
+        return;
+    }
+    enum end_reason reason = stream_status(worker, stream).reason;
+    if (reason != REASON_FINISHED)
+        deliver_append_farewell(worker, reason, stream->control, &worker->streams->scratch);
+    stream->said_farewell = true;
+    if (send_scratch(worker, stream, &fill, now_ms))
+        stream->ops->finish(stream->transport);
+}
+
+void deliver_opening(struct worker *worker, struct stream *stream)
+{
+    send_news(worker, stream, clock_monotonic_ms());
+}
+
+static void serve(struct worker *worker, struct stream *stream)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    buffer_clear(&worker->streams->scratch);
+    if (!stream->transport || stream->backlogged || stream->said_farewell)
+        return;
+    /* The timer may be a turn late, and no event may outlive the token. */
+    if (now_ms >= stream->expires_ms)
+        stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
+    enum stream_state state = stream_status(worker, stream).state;
+    if (state == STATE_STREAMING)
+        send_news(worker, stream, now_ms);
+    else if (state == STATE_DRAINING)
+        send_farewell(worker, stream, now_ms);
+}
+
+/* A stream that comes back waits for the next turn: only then has its transport said whether it
+ * could pass on the last fill. */
+static void serve_queue(struct worker *worker, struct list *queue, size_t streams, size_t bytes)
+{
+    struct list end_of_turn;
+    list_append(queue, &end_of_turn);
+    for (size_t sent = 0; streams > 0 && sent < bytes && queue->next != &end_of_turn; streams--) {
+        serve(worker, container_of(list_take(queue), struct stream, queued));
+        sent += worker->streams->scratch.length;
+    }
+    list_remove(&end_of_turn);
+}
+
+void deliver_turn(struct worker *worker)
+{
+    serve_queue(worker, &worker->streams->catching_up, CATCHING_UP_STREAMS, CATCHING_UP_BYTES);
+    serve_queue(worker, &worker->streams->woken, WOKEN_STREAMS, WOKEN_BYTES);
+}
+
+bool deliver_has_work(const struct worker *worker)
+{
+    return !list_is_empty(&worker->streams->woken) || !list_is_empty(&worker->streams->catching_up);
+}

@@ -1,0 +1,285 @@
+#include "worker/http2.h"
+
+#include "base/clock.h"
+#include "worker/http2_exchange.h"
+
+#include <stdlib.h>
+
+/* Frames are gathered into writes of about this size. */
+#define WRITE_BYTES ((size_t)48 << 10)
+
+/* Frames that cost us work and carry no request: a client may send a burst of them, and then so
+ * many a second. Each DATA frame of ours earns it one more, for clients that PING as they read. */
+#define CONTROL_BURST 1000
+#define CONTROL_PER_SECOND 100
+/* Frames that we owe a client that does not read, besides two for each stream. */
+#define MAX_QUEUED_FRAMES 1000
+
+struct http2_shared {
+    nghttp2_session_callbacks *callbacks;
+    nghttp2_option *options;
+};
+
+static const struct config *config_of(const struct http2_session *session)
+{
+    return session->conn->worker->config;
+}
+
+static int64_t most_credit(const struct http2_session *session)
+{
+    return CONTROL_BURST + (int64_t)config_of(session)->limits.streams_per_connection;
+}
+
+static void earn_credit(struct http2_session *session, uint64_t frames)
+{
+    session->credit += (int64_t)frames;
+    if (session->credit > most_credit(session))
+        session->credit = most_credit(session);
+}
+
+static bool is_control(const nghttp2_frame_hd *header)
+{
+    if (header->type == NGHTTP2_DATA)
+        return header->length == 0 && !(header->flags & NGHTTP2_FLAG_END_STREAM);
+    return header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_WINDOW_UPDATE;
+}
+
+static int on_begin_frame(nghttp2_session *library, const nghttp2_frame_hd *header, void *context)
+{
+    (void)library;
+    struct http2_session *session = context;
+    uint64_t seconds = clock_since(session->heard_ms, session->credit_ms) / 1000;
+    session->credit_ms += seconds * 1000;
+    earn_credit(session, seconds * CONTROL_PER_SECOND);
+    session->credit -= is_control(header);
+    return session->credit < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+}
+
+static int on_frame_received(nghttp2_session *library, const nghttp2_frame *frame, void *context)
+{
+    (void)library;
+    struct http2_session *session = context;
+    if (frame->hd.type == NGHTTP2_GOAWAY && !session->verdict)
+        session->verdict = REASON_CLIENT_CLOSED;
+    exchange_frame_received(session, frame);
+    return 0;
+}
+
+static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *context)
+{
+    (void)library;
+    struct http2_session *session = context;
+    if (frame->hd.type == NGHTTP2_DATA)
+        earn_credit(session, 1);
+    /* For some faults, rapid resets among them, nghttp2 sends this and then carries on. */
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
+        session->verdict = REASON_PROTOCOL_ERROR;
+    exchange_frame_sent(session, frame);
+    return 0;
+}
+
+static void send_frames(struct http2_session *session)
+{
+    struct conn *conn = session->conn;
+    while (!conn->blocked && !conn->closed) {
+        const uint8_t *bytes;
+        ssize_t length = nghttp2_session_mem_send(session->library, &bytes);
+        if (length < 0)
+            session->verdict = REASON_PROTOCOL_ERROR;
+        if (length <= 0)
+            break;
+        buffer_append(conn_output(conn), bytes, (size_t)length);
+        if (conn_unsent_bytes(conn) >= WRITE_BYTES)
+            conn_write(conn);
+    }
+    conn_write(conn);
+}
+
+static void go_away(struct http2_session *session, uint32_t code)
+{
+    int32_t last = nghttp2_session_get_last_proc_stream_id(session->library);
+    if (nghttp2_submit_goaway(session->library, NGHTTP2_FLAG_NONE, last, code, NULL, 0) != 0)
+        session->verdict = REASON_OVERLOADED;
+    session->going_away = true;
+    conn_schedule(session->conn);
+}
+
+static uint64_t idle_deadline_ms(const struct http2_session *session)
+{
+    if (!list_is_empty(&session->exchanges))
+        return UINT64_MAX;
+    return session->idle_ms + config_of(session)->limits.request_timeout_ms;
+}
+
+static uint64_t ping_deadline_ms(const struct http2_session *session)
+{
+    if (session->streams == 0)
+        return UINT64_MAX;
+    if (session->pinged_ms)
+        return session->pinged_ms + config_of(session)->liveness.peer_timeout_ms;
+    return session->heard_ms + config_of(session)->liveness.heartbeat_ms;
+}
+
+static void on_proceed(struct conn *conn)
+{
+    struct http2_session *session = conn->session;
+    send_frames(session);
+    if (conn->closed)
+        return;
+    if (session->verdict) {
+        exchanges_let_go(session, session->verdict);
+        conn_finish(conn);
+    } else if (list_is_empty(&session->exchanges) &&
+               (session->going_away || !nghttp2_session_want_read(session->library))) {
+        conn_finish(conn);
+    } else {
+        exchanges_report_stalls(session);
+        conn_set_deadline(conn, min_u64(conn->deadline_ms, min_u64(idle_deadline_ms(session),
+                                                                   ping_deadline_ms(session))));
+    }
+}
+
+static void on_received(struct conn *conn, struct text bytes)
+{
+    struct http2_session *session = conn->session;
+    session->heard_ms = clock_monotonic_ms();
+    if (session->pinged_ms) {
+        session->pinged_ms = 0;
+        exchanges_report_waits(session);
+    }
+    conn_schedule(conn);
+    if (session->verdict)
+        return;
+    ssize_t status =
+        nghttp2_session_mem_recv(session->library, (const uint8_t *)bytes.bytes, bytes.length);
+    size_t most_queued = MAX_QUEUED_FRAMES + 2 * config_of(session)->limits.streams_per_connection;
+    if (status >= 0 && (!conn->blocked ||
+                        nghttp2_session_get_outbound_queue_size(session->library) <= most_queued))
+        return;
+    session->verdict = REASON_PROTOCOL_ERROR;
+    /* It is closed whether or not this can be sent. */
+    (void)nghttp2_session_terminate_session(session->library, status == NGHTTP2_ERR_BAD_CLIENT_MAGIC
+                                                                  ? NGHTTP2_PROTOCOL_ERROR
+                                                                  : NGHTTP2_ENHANCE_YOUR_CALM);
+}
+
+static void ping(struct http2_session *session, uint64_t now_ms)
+{
+    if (nghttp2_submit_ping(session->library, NGHTTP2_FLAG_NONE, NULL) != 0)
+        session->verdict = REASON_OVERLOADED;
+    session->pinged_ms = now_ms;
+    exchanges_report_waits(session);
+}
+
+static void on_timed_out(struct conn *conn)
+{
+    struct http2_session *session = conn->session;
+    uint64_t now_ms = clock_monotonic_ms();
+    if (now_ms >= idle_deadline_ms(session))
+        go_away(session, NGHTTP2_NO_ERROR);
+    /* A PING that waits behind a closed TCP window has not reached the client. */
+    if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
+        session->pinged_ms = now_ms;
+    if (now_ms >= ping_deadline_ms(session)) {
+        if (session->pinged_ms)
+            conn_close(conn, REASON_PEER_TIMEOUT);
+        else
+            ping(session, now_ms);
+    }
+    conn_set_deadline(conn, exchanges_expire(session, now_ms));
+    conn_schedule(conn);
+}
+
+static void on_waiting(struct conn *conn)
+{
+    struct http2_session *session = conn->session;
+    if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
+        session->pinged_ms = clock_monotonic_ms();
+    exchanges_report_waits(session);
+}
+
+static void on_drain(struct conn *conn)
+{
+    go_away(conn->session, NGHTTP2_NO_ERROR);
+}
+
+static void on_lost(struct conn *conn, enum end_reason reason)
+{
+    struct http2_session *session = conn->session;
+    /* A client that says GOAWAY and leaves often resets the connection as well. */
+    exchanges_let_go(session, session->verdict ? session->verdict : reason);
+}
+
+static void release(struct conn *conn)
+{
+    struct http2_session *session = conn->session;
+    nghttp2_session_del(session->library);
+    exchanges_free(session);
+    free(session);
+}
+
+static const struct protocol http2_protocol = {
+    .received = on_received,
+    .timed_out = on_timed_out,
+    .drain = on_drain,
+    .proceed = on_proceed,
+    .waiting = on_waiting,
+    .lost = on_lost,
+    .release = release,
+};
+
+void http2_begin(struct conn *conn)
+{
+    const struct http2_shared *shared = conn->worker->http2;
+    uint64_t now_ms = clock_monotonic_ms();
+    struct http2_session *session = malloc(sizeof *session);
+    nghttp2_session *library;
+    if (!session ||
+        nghttp2_session_server_new2(&library, shared->callbacks, session, shared->options) != 0) {
+        free(session);
+        conn_close(conn, REASON_OVERLOADED);
+        return;
+    }
+    *session = (struct http2_session){.conn = conn,
+                                      .library = library,
+                                      .idle_ms = now_ms,
+                                      .heard_ms = now_ms,
+                                      .credit_ms = now_ms};
+    session->credit = most_credit(session);
+    list_init(&session->exchanges);
+    list_init(&session->sending);
+    conn->session = session;
+    conn->protocol = &http2_protocol;
+
+    nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
+         (uint32_t)config_of(session)->limits.streams_per_connection},
+        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
+    };
+    if (nghttp2_submit_settings(library, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) != 0)
+        conn_close(conn, REASON_OVERLOADED);
+    conn_schedule(conn);
+}
+
+bool http2_start(struct worker *worker)
+{
+    struct http2_shared *shared = worker->http2 = calloc(1, sizeof *shared);
+    if (!shared || nghttp2_session_callbacks_new(&shared->callbacks) != 0 ||
+        nghttp2_option_new(&shared->options) != 0)
+        return false;
+    nghttp2_option_set_no_closed_streams(shared->options, 1);
+    nghttp2_session_callbacks_set_on_begin_frame_callback(shared->callbacks, on_begin_frame);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(shared->callbacks, on_frame_received);
+    nghttp2_session_callbacks_set_on_frame_send_callback(shared->callbacks, on_frame_sent);
+    exchange_set_callbacks(shared->callbacks);
+    return true;
+}
+
+void http2_stop(struct worker *worker)
+{
+    if (!worker->http2)
+        return;
+    nghttp2_session_callbacks_del(worker->http2->callbacks);
+    nghttp2_option_del(worker->http2->options);
+    free(worker->http2);
+}

@@ -1,0 +1,84 @@
+#include "worker/peer.h"
+
+#include "base/clock.h"
+
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+
+/* What the kernel says of the bytes that it has taken from us. */
+struct flight {
+    bool empty;
+    uint32_t mark;      /* changes when they move */
+    bool unanswered;    /* the peer has room for them, and says nothing */
+    uint64_t silent_ms; /* since its last acknowledgement of any kind */
+};
+
+static struct flight ask_tcp(int fd)
+{
+    /* Kernels before 5.4 do not report the window. */
+    struct tcp_info info = {.tcpi_snd_wnd = 1};
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
+        return (struct flight){.empty = true};
+    return (struct flight){
+        .empty = info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0,
+        .mark = (uint32_t)info.tcpi_bytes_acked,
+        /* One probe is outstanding for a moment even with a live peer. */
+        .unanswered = info.tcpi_snd_wnd > 0 && (info.tcpi_unacked > 0 || info.tcpi_probes > 1),
+        .silent_ms = info.tcpi_last_ack_recv,
+    };
+}
+
+/* A local peer cannot vanish, and what it has not read counts only once the socket is full. */
+static struct flight ask_unix(const struct conn *conn, int fd)
+{
+    int unread = 0;
+    bool known = conn->blocked && ioctl(fd, SIOCOUTQ, &unread) == 0;
+    return (struct flight){.empty = !known, .mark = (uint32_t)unread};
+}
+
+void peer_note_write(struct conn *conn, bool was_blocked, size_t bytes, uint64_t now_ms)
+{
+    if (conn->look_ms == UINT64_MAX) {
+        conn->look_ms = now_ms + worker_glance_ms(conn->worker);
+        conn->progress_ms = now_ms;
+    }
+    if (was_blocked && bytes > 0) {
+        conn->progress_ms = now_ms;
+        conn->wait = CAUSE_NONE;
+    }
+    if (conn->blocked && conn->wait == CAUSE_NONE) {
+        conn->progress_ms = now_ms;
+        conn->wait = CAUSE_NOT_READING;
+    }
+}
+
+enum end_reason peer_look(struct conn *conn, uint64_t now_ms)
+{
+    const struct config *config = conn->worker->config;
+    int fd = event_get_fd(&conn->readable);
+    struct flight flight = conn->is_unix ? ask_unix(conn, fd) : ask_tcp(fd);
+    bool moved = flight.mark != conn->acknowledged;
+    conn->acknowledged = flight.mark;
+    if (moved)
+        conn->progress_ms = now_ms;
+    if (flight.empty && !conn->blocked) {
+        conn->look_ms = UINT64_MAX;
+        conn->wait = CAUSE_NONE;
+        return REASON_NONE;
+    }
+
+    conn->look_ms = now_ms + worker_glance_ms(conn->worker);
+    if (flight.unanswered && !moved)
+        conn->wait = CAUSE_UNACKNOWLEDGED;
+    else
+        conn->wait = conn->blocked || !flight.unanswered ? CAUSE_NOT_READING : CAUSE_NONE;
+    uint64_t still_ms = clock_since(now_ms, conn->progress_ms);
+    if (flight.unanswered)
+        return min_u64(still_ms, flight.silent_ms) >= config->liveness.peer_timeout_ms
+                   ? REASON_PEER_TIMEOUT
+                   : REASON_NONE;
+    return still_ms >= config->liveness.stall_timeout_ms ? REASON_STALLED : REASON_NONE;
+}

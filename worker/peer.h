@@ -1,0 +1,14 @@
+/* Tells a vanished peer from one that only does not read, by asking the kernel about a connection
+ * now and then while it has bytes in flight. A write costs no system call here.
+ *
+ * TCP_USER_TIMEOUT would find the vanished peer too, but it also kills a live one whose window is
+ * closed, and it cannot say that a stream is stuck before it is ended. */
+#pragma once
+
+#include "worker/conn.h"
+
+/* After each write. */
+void peer_note_write(struct conn *conn, bool was_blocked, size_t bytes, uint64_t now_ms);
+
+/* At `look_ms`: updates it, `wait` and `progress_ms`. Returns the reason to close, if any. */
+enum end_reason peer_look(struct conn *conn, uint64_t now_ms);

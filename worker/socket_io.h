@@ -1,0 +1,35 @@
+/* Reading and writing a non-blocking socket, through TLS if `tls` is not NULL. */
+#pragma once
+
+#include "base/text.h"
+#include "shm/slab.h"
+
+#include <openssl/ssl.h>
+
+/* With this much room a read takes a whole TLS record, and so leaves nothing inside OpenSSL where
+ * the event loop would not see it. */
+#define IO_LEAST_READ_BYTES ((size_t)16 << 10)
+
+/* `bytes` may be above 0 even when it has ended. */
+struct io_result {
+    size_t bytes;
+    bool wants_room;       /* it can go on only when the socket is writable */
+    enum end_reason ended; /* REASON_CLIENT_CLOSED at the end of input; REASON_NONE if it is open */
+};
+
+struct io_result io_read(int fd, SSL *tls, char *to, size_t room);
+
+/* After a short write, call again with the unwritten bytes first. */
+struct io_result io_write(int fd, SSL *tls, struct text bytes);
+
+/* Adds to the family and the peer what only the audit needs. A repeat costs nothing. */
+void io_identify(int fd, struct socket_identity *socket);
+
+/* NULL without memory. */
+SSL *io_tls_new(int fd, SSL_CTX *context);
+/* One step. It is complete when SSL_is_init_finished says so. */
+struct io_result io_tls_handshake(SSL *tls);
+bool io_tls_chose_http2(const SSL *tls);
+
+/* Tells the peer that no more will be written, if that can be done without waiting. */
+void io_tls_close_notify(SSL *tls);

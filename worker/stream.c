@@ -1,0 +1,320 @@
+#include "worker/stream.h"
+
+#include "base/clock.h"
+#include "shm/region.h"
+#include "worker/fault.h"
+#include "worker/feed.h"
+#include "worker/quota.h"
+
+#include <stdlib.h>
+
+/* Free streams are never returned to malloc, so AddressSanitizer has to be told of them. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
+
+#define ALL_BYTES (SLAB_MAX_SLOTS * sizeof(struct stream))
+
+struct stream *stream_at(struct worker *worker, uint32_t index)
+{
+    return slab_is_live(slab_writer_slab(worker->slab), index) ? &worker->streams->all[index]
+                                                               : NULL;
+}
+
+static void enqueue(struct list *queue, struct stream *stream)
+{
+    list_remove(&stream->queued);
+    list_append(queue, &stream->queued);
+}
+
+/* Up to a tenth later than max_stream_age, so that clients that came together leave apart. */
+static uint64_t too_old_ms(const struct worker *worker, const struct stream *stream)
+{
+    uint64_t age_ms = worker->config->max_stream_age_ms;
+    if (age_ms == 0)
+        return UINT64_MAX;
+    return slab_opened_ms(worker->slab, stream_index(worker, stream)) + age_ms +
+           age_ms * stream->age_jitter / (UINT64_C(10) * UINT8_MAX);
+}
+
+/* When the state's own ON_TIMEOUT is due. */
+static uint64_t timeout_ms(const struct worker *worker, const struct stream *stream)
+{
+    const struct config *config = worker->config;
+    switch (stream_status(worker, stream).state) {
+    case STATE_STREAMING:
+        return stream->since_ms + config->liveness.heartbeat_ms;
+    case STATE_BLOCKED:
+        return stream->since_ms + config->liveness.stall_timeout_ms;
+    case STATE_DRAINING:
+        return stream->since_ms + config->liveness.drain_timeout_ms;
+    default:
+        return stream->since_ms + config->limits.request_timeout_ms;
+    }
+}
+
+/* A deadline that moves later leaves the timer alone, and is seen when that fires. A write then
+ * costs no work in the heap. */
+static void set_deadline(struct worker *worker, struct stream *stream, uint64_t now_ms)
+{
+    struct stream_status status = stream_status(worker, stream);
+    if (status.state == STATE_ERROR || status.state == STATE_COMPLETE)
+        return;
+    uint64_t due_ms = timeout_ms(worker, stream);
+    if (status.reason == REASON_NONE)
+        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, too_old_ms(worker, stream)));
+    slab_post_deadline(worker->slab, stream_index(worker, stream), due_ms);
+    /* No wake comes while it is blocked, so look now and then at how far behind it is. */
+    if (status.state == STATE_BLOCKED)
+        due_ms = min_u64(due_ms, now_ms + worker_glance_ms(worker));
+    if (FAULT(lose_timer))
+        return;
+    timers_set_by(worker->streams->timers, &stream->timer, due_ms);
+}
+
+static void post_behind(struct worker *worker, struct stream *stream)
+{
+    slab_post_behind(worker->slab, stream_index(worker, stream),
+                     subscription_behind(worker->feed, stream->subscription));
+}
+
+bool stream_raise(struct worker *worker, struct stream *stream, enum stream_event event,
+                  enum end_reason reason)
+{
+    struct stream_status before = stream_status(worker, stream);
+    struct stream_status after = state_next(before, event, reason);
+    if (after.state == before.state)
+        return false;
+    uint64_t now_ms = clock_monotonic_ms();
+    slab_move(worker->slab, stream_index(worker, stream), after, now_ms);
+    stream->since_ms = now_ms;
+
+    switch (after.state) {
+    case STATE_DRAINING:
+        enqueue(&worker->streams->woken, stream);
+        /* fall through */
+    case STATE_STREAMING:
+    case STATE_BLOCKED:
+        set_deadline(worker, stream, now_ms);
+        break;
+    case STATE_ERROR:
+    case STATE_COMPLETE:
+        timers_cancel(worker->streams->timers, &stream->timer);
+        slab_post_deadline(worker->slab, stream_index(worker, stream), 0);
+        if (event != ON_REAP && !FAULT(skip_reaper))
+            enqueue(&worker->streams->ended, stream);
+        break;
+    default:
+        break;
+    }
+    return true;
+}
+
+void stream_note_write(struct worker *worker, struct stream *stream, uint64_t now_ms)
+{
+    stream->heartbeat_due = false;
+    if (stream_status(worker, stream).state == STATE_STREAMING) {
+        stream->since_ms = now_ms;
+        set_deadline(worker, stream, now_ms);
+    }
+}
+
+void stream_wake(void *worker, uint32_t index)
+{
+    struct streams *streams = ((struct worker *)worker)->streams;
+    struct stream *stream = &streams->all[index];
+    if (list_is_empty(&stream->queued))
+        list_append(&streams->woken, &stream->queued);
+}
+
+static void on_deadline(struct timer *timer, void *context)
+{
+    struct worker *worker = context;
+    struct stream *stream = container_of(timer, struct stream, timer);
+    uint64_t now_ms = clock_monotonic_ms();
+    if (now_ms >= stream->expires_ms)
+        stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
+    else if (now_ms >= too_old_ms(worker, stream))
+        stream_raise(worker, stream, ON_END, REASON_MAX_AGE);
+
+    if (now_ms >= timeout_ms(worker, stream) &&
+        !stream_raise(worker, stream, ON_TIMEOUT, REASON_NONE)) {
+        stream->heartbeat_due = true;
+        stream->since_ms = now_ms;
+        stream_wake(worker, stream_index(worker, stream));
+    }
+    if (stream_status(worker, stream).state == STATE_BLOCKED)
+        post_behind(worker, stream);
+    set_deadline(worker, stream, now_ms);
+}
+
+static struct stream *stream_of(struct worker *worker, struct stream_handle handle)
+{
+    if (slab_holds(worker->slab, handle))
+        return &worker->streams->all[handle.index];
+    slab_count(&worker->counters->stale_handles, 1);
+    return NULL;
+}
+
+void transport_stalled(struct worker *worker, struct stream_handle handle)
+{
+    struct stream *stream = stream_of(worker, handle);
+    if (!stream)
+        return;
+    stream->backlogged = true;
+    stream_raise(worker, stream, ON_STALL, REASON_NONE);
+}
+
+void transport_flushed(struct worker *worker, struct stream_handle handle)
+{
+    struct stream *stream = stream_of(worker, handle);
+    if (!stream)
+        return;
+    stream->backlogged = false;
+    stream_raise(worker, stream, ON_FLUSHED, REASON_NONE);
+    if (list_is_empty(&stream->queued))
+        list_append(&worker->streams->catching_up, &stream->queued);
+}
+
+void transport_waits(struct worker *worker, struct stream_handle handle, enum stream_cause cause,
+                     uint64_t since_ms)
+{
+    struct stream *stream = stream_of(worker, handle);
+    if (!stream || stream->suspected)
+        return;
+    slab_post_cause(worker->slab, handle.index, cause, since_ms);
+    if (stream_status(worker, stream).state == STATE_BLOCKED)
+        stream->since_ms = max_u64(stream->since_ms, since_ms);
+}
+
+void transport_lets_go(struct worker *worker, struct stream_handle handle, enum end_reason reason)
+{
+    struct stream *stream = stream_of(worker, handle);
+    if (!stream)
+        return;
+    stream->transport = NULL;
+    if (FAULT(skip_teardown))
+        return;
+    bool orderly = reason == REASON_NONE || reason == REASON_CLIENT_CLOSED;
+    stream_raise(worker, stream, orderly ? ON_CLOSED : ON_FAIL, reason);
+}
+
+struct stream *stream_open(struct worker *worker, const struct stream_identity *identity,
+                           const struct text *selectors, size_t selector_count,
+                           struct stream_handle *handle)
+{
+    struct streams *streams = worker->streams;
+    uint64_t now_ms = clock_monotonic_ms();
+    if (!timers_reserve(streams->timers, streams->live + 1) ||
+        !slab_open(worker->slab, identity, selectors, selector_count, now_ms, handle))
+        return NULL;
+    struct stream *stream = &streams->all[handle->index];
+    ASAN_UNPOISON_MEMORY_REGION(stream, sizeof *stream);
+    *stream = (struct stream){
+        .since_ms = now_ms, .expires_ms = UINT64_MAX, .age_jitter = (uint8_t)random()};
+    list_init(&stream->queued);
+    streams->live++;
+    set_deadline(worker, stream, now_ms);
+    return stream;
+}
+
+static void reap(struct worker *worker, struct stream *stream)
+{
+    if (stream->transport)
+        stream->ops->abort(stream->transport);
+    if (stream_status(worker, stream).state == STATE_ERROR)
+        stream_raise(worker, stream, ON_REAP, REASON_NONE);
+
+    if (stream->subscription)
+        subscription_close(worker->feed, stream->subscription);
+    quota_release(worker, stream);
+    list_remove(&stream->queued);
+    stream_raise(worker, stream, ON_REAP, REASON_NONE);
+    worker->streams->live--;
+    ASAN_POISON_MEMORY_REGION(stream, sizeof *stream);
+}
+
+void streams_reap(struct worker *worker)
+{
+    for (struct list *node; (node = list_take(&worker->streams->ended));)
+        reap(worker, container_of(node, struct stream, queued));
+}
+
+static bool end_one(struct worker *worker, struct stream *stream, enum end_reason reason)
+{
+    if (reason != REASON_LEAKED)
+        return stream_raise(worker, stream, ON_END, reason);
+    /* A leak means that some step was lost, so count on none of them. */
+    stream_raise(worker, stream, ON_FAIL, reason);
+    enqueue(&worker->streams->ended, stream);
+    return true;
+}
+
+static bool is_chosen(struct worker *worker, uint32_t index, const struct stream_choice *choice)
+{
+    struct stream_snapshot snapshot;
+    if (!choice->topic.bytes && !choice->subject.bytes)
+        return true;
+    return slab_snapshot(slab_writer_slab(worker->slab), index, &snapshot,
+                         &worker->streams->scratch) &&
+           snapshot_matches(&snapshot, choice->topic, choice->subject);
+}
+
+uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
+                     enum end_reason reason)
+{
+    if (choice->by_handle && !slab_holds(worker->slab, choice->handle))
+        return 0;
+    uint32_t first = choice->by_handle ? choice->handle.index : 0;
+    uint32_t end = choice->by_handle ? first + 1 : slab_high_water(slab_writer_slab(worker->slab));
+    uint64_t count = 0;
+    for (uint32_t index = first; index < end; index++) {
+        struct stream *stream = stream_at(worker, index);
+        if (stream && is_chosen(worker, index, choice))
+            count += end_one(worker, stream, reason);
+    }
+    return count;
+}
+
+void streams_reconfigure(struct worker *worker)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    uint32_t end = slab_high_water(slab_writer_slab(worker->slab));
+    for (uint32_t index = 0; index < end; index++) {
+        struct stream *stream = stream_at(worker, index);
+        if (stream) {
+            set_deadline(worker, stream, now_ms);
+            quota_recount(worker, stream);
+        }
+    }
+}
+
+bool streams_start(struct worker *worker)
+{
+    struct streams *streams = worker->streams = calloc(1, sizeof *streams);
+    if (!streams)
+        return false;
+    list_init(&streams->woken);
+    list_init(&streams->catching_up);
+    list_init(&streams->ended);
+    streams->all = region_map(-1, ALL_BYTES, true);
+    streams->timers = timers_new(worker->base, on_deadline, worker);
+    return streams->all && streams->timers;
+}
+
+void streams_stop(struct worker *worker)
+{
+    struct streams *streams = worker->streams;
+    if (!streams)
+        return;
+    if (streams->all)
+        ASAN_UNPOISON_MEMORY_REGION(streams->all, slab_high_water(slab_writer_slab(worker->slab)) *
+                                                      sizeof(struct stream));
+    region_unmap(streams->all, ALL_BYTES);
+    timers_free(streams->timers);
+    buffer_free(&streams->scratch);
+    free(streams);
+}

@@ -1,0 +1,11 @@
+/* The audit's witness inside the worker. It sweeps the slab, asks nghttp2 about each live HTTP/2
+ * stream, and marks those that it finds closed twice running. The master counts and repairs. */
+#pragma once
+
+#include "worker/context.h"
+
+bool witness_start(struct worker *worker);
+void witness_stop(struct worker *worker);
+
+/* After a reload: does not wait out the old audit_interval. */
+void witness_reconfigure(struct worker *worker);

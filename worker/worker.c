@@ -1,0 +1,369 @@
+/* A worker's life: take the descriptors, take the configuration, enter the sandbox, loop, drain. */
+#include "worker/worker.h"
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "worker/accept.h"
+#include "worker/conn.h"
+#include "worker/deliver.h"
+#include "worker/feed.h"
+#include "worker/forward.h"
+#include "worker/http2.h"
+#include "worker/sandbox.h"
+#include "worker/witness.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define LOG_ENTRIES_PER_TURN 4096
+#define LONGEST_TICK_MS 250
+
+enum phase {
+    AWAITING_START,
+    AWAITING_CONFIG,
+    READING_LOG,
+    SERVING,
+    STOPPED,
+};
+
+struct process {
+    struct worker worker;
+    enum phase phase;
+    bool failed;
+    struct message_start start;
+    struct log_reader *log;
+    enum feed_progress feed_progress;
+    struct event *wake, *tick, *drain_deadline;
+    struct slab_pulse pulse;
+    uint64_t tick_due_us;
+};
+
+static void fail(struct process *process, const char *doing, const char *cause)
+{
+    log_error("cannot %s: %s", doing, cause);
+    process->failed = true;
+    process->phase = STOPPED;
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct process *process = context;
+    struct worker *worker = &process->worker;
+    uint64_t now_us = clock_monotonic_us();
+    process->pulse.tick_ms = now_us / 1000;
+    process->pulse.ticks++;
+    process->pulse.lag_us = process->tick_due_us ? clock_since(now_us, process->tick_due_us) : 0;
+    slab_post_pulse(worker->slab, &process->pulse);
+
+    feed_tick(worker->feed, process->pulse.tick_ms);
+    forwards_expire(worker);
+    if (worker->acceptor)
+        acceptor_tick(worker);
+
+    uint64_t pause_ms = min_u64(worker_glance_ms(worker), LONGEST_TICK_MS);
+    pause_ms = max_u64(min_u64(pause_ms, worker->config->liveness.worker_timeout_ms / 4), 1);
+    struct timeval pause = clock_timeval(pause_ms);
+    process->tick_due_us = now_us + pause_ms * 1000;
+    if (event_add(process->tick, &pause) != 0)
+        fail(process, "keep time", "out of memory");
+}
+
+/* Every turn ends by reading the log, so being woken is enough. */
+static void on_wake(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+}
+
+static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    ((struct process *)context)->phase = STOPPED;
+}
+
+static void drain(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    if (process->phase != SERVING)
+        process->phase = STOPPED;
+    if (process->phase == STOPPED || worker->draining)
+        return;
+    worker->draining = true;
+    struct timeval timeout = clock_timeval(worker->config->liveness.drain_timeout_ms);
+    if (event_add(process->drain_deadline, &timeout) != 0)
+        process->phase = STOPPED;
+    acceptor_close(worker, true);
+    streams_end(worker, &(struct stream_choice){0}, REASON_SHUTDOWN);
+    conns_drain(worker);
+}
+
+static bool take_descriptors(struct process *process, struct problem *problem)
+{
+    struct worker *worker = &process->worker;
+    const struct message_start *start = &process->start;
+    unsigned seed;
+    worker->serial = start->serial;
+    if (!(worker->slab = slab_writer_open(start->slab_fd)) ||
+        !(worker->board = board_attach(start->board_fd, start->seats, start->seat)) ||
+        !random_fill(&seed, sizeof seed))
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "%s", strerror(errno));
+    srandom(seed);
+    worker->counters = slab_writer_counters(worker->slab);
+    process->log = log_reader_open(start->log_fd, start->history_fd, problem);
+    close(start->slab_fd);
+    close(start->board_fd);
+    close(start->log_fd);
+    return process->log != NULL;
+}
+
+static bool make_parts(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    /* Edge-triggered, so that the eventfd never has to be read. */
+    process->wake = event_new(worker->base, process->start.wake_fd, EV_READ | EV_PERSIST | EV_ET,
+                              on_wake, NULL);
+    process->tick = evtimer_new(worker->base, on_tick, process);
+    process->drain_deadline = evtimer_new(worker->base, on_drain_deadline, process);
+    worker->feed = feed_new(process->log, stream_wake, worker);
+    worker->router = router_new();
+    return process->wake && process->tick && process->drain_deadline && worker->feed &&
+           worker->router && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
+           conns_start(worker) && forwards_start(worker) && http2_start(worker);
+}
+
+static bool handle_start(struct process *process, struct text body)
+{
+    struct problem problem;
+    if (process->phase != AWAITING_START || !message_decode_start(body, &process->start))
+        return false;
+    process->phase = AWAITING_CONFIG;
+    if (!take_descriptors(process, &problem))
+        fail(process, "start", problem.message);
+    else if (!make_parts(process))
+        fail(process, "start", "out of memory");
+    return true;
+}
+
+/* All or nothing. */
+static bool configure(struct process *process, struct text bundle, struct problem *problem)
+{
+    struct worker *worker = &process->worker;
+    struct tls_contexts tls = {0};
+    struct config *config = config_from_bundle(bundle, problem);
+    if (!config || !tls_contexts_load(&tls, config, process->start.ticket_keys, problem) ||
+        !router_configure(worker->router, config, problem)) {
+        tls_contexts_free(&tls);
+        config_free(config);
+        return false;
+    }
+    tls_contexts_free(&worker->tls);
+    config_free(worker->config);
+    worker->tls = tls;
+    worker->config = config;
+    logging_configure(config->log.level, config->log.json);
+    event_active(process->tick, EV_TIMEOUT, 0);
+    streams_reconfigure(worker);
+    if (worker->witness)
+        witness_reconfigure(worker);
+    return true;
+}
+
+static void answer(struct worker *worker, uint64_t request, uint64_t count)
+{
+    if (request)
+        message_send_done(worker->channel, &(struct message_done){request, count});
+}
+
+static bool handle_config(struct process *process, struct text body)
+{
+    struct message_config message;
+    struct problem problem;
+    if (!message_decode_config(body, &message))
+        return false;
+    bool applied = configure(process, message.bundle, &problem);
+    if (process->phase == AWAITING_CONFIG) {
+        process->phase = READING_LOG;
+        if (!applied || !sandbox_enter(process->start.history_fd, &problem))
+            fail(process, "start", problem.message);
+    } else if (!applied) {
+        log_error("keeping the old configuration: %s", problem.message);
+    }
+    answer(&process->worker, message.request, applied);
+    return true;
+}
+
+static bool handle_revoke(struct process *process, struct text body)
+{
+    struct message_revoke message;
+    if (!message_decode_revoke(body, &message))
+        return false;
+    /* Going on would admit revoked tokens. The worker that replaces this one is told again. */
+    if (!router_revoke(process->worker.router, message.subject, message.issued_by,
+                       message.until_ms))
+        fail(process, "store a revocation", "out of memory");
+    return true;
+}
+
+static bool handle_end(struct worker *worker, struct text body)
+{
+    struct message_end message;
+    if (!message_decode_end(body, &message))
+        return false;
+    answer(worker, message.request, streams_end(worker, &message.choice, message.reason));
+    return true;
+}
+
+static bool handle_published(struct worker *worker, struct text body)
+{
+    struct message_published message;
+    if (!message_decode_published(body, &message))
+        return false;
+    forwards_handle_reply(worker, &message);
+    return true;
+}
+
+static bool on_message(void *context, uint8_t type, struct text body)
+{
+    struct process *process = context;
+    if (process->phase == STOPPED)
+        return true;
+    if (process->phase == AWAITING_START)
+        return type == MESSAGE_START && handle_start(process, body);
+    switch (type) {
+    case MESSAGE_CONFIG:
+        return handle_config(process, body);
+    case MESSAGE_REVOKE:
+        return handle_revoke(process, body);
+    case MESSAGE_END:
+        return handle_end(&process->worker, body);
+    case MESSAGE_PUBLISHED:
+        return handle_published(&process->worker, body);
+    case MESSAGE_DRAIN:
+        drain(process);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void on_master_gone(void *context, const char *cause)
+{
+    struct process *process = context;
+    struct worker *worker = &process->worker;
+    log_warning("stopping, having lost the master: %s", cause);
+    channel_free(worker->channel);
+    worker->channel = NULL;
+    drain(process);
+    if (process->phase == SERVING) {
+        /* The next broker needs the addresses. */
+        acceptor_close(worker, false);
+        forwards_expire(worker);
+    }
+}
+
+static void follow_log(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    enum feed_progress progress = feed_poll(worker->feed, LOG_ENTRIES_PER_TURN);
+    if (progress == FEED_FAILED && process->feed_progress != FEED_FAILED)
+        log_error("cannot read the event log, and will keep trying: %s", strerror(errno));
+    process->feed_progress = progress;
+    if (progress != FEED_CAUGHT_UP)
+        return;
+    if (process->pulse.followed_ms != process->pulse.tick_ms) {
+        process->pulse.followed_ms = process->pulse.tick_ms;
+        slab_post_pulse(worker->slab, &process->pulse);
+    }
+    if (process->phase == READING_LOG) {
+        process->phase = SERVING;
+        if (witness_start(worker) && acceptor_start(worker, &process->start))
+            message_send_empty(worker->channel, MESSAGE_READY);
+        else
+            fail(process, "start", "out of memory");
+    }
+}
+
+/* Everything that callbacks only asked for happens here, outside them and outside nghttp2. */
+static void end_turn(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    /* First the answers to publishers, whose next events can then share this round's writes. */
+    conns_proceed(worker);
+    follow_log(process);
+    deliver_turn(worker);
+    conns_proceed(worker);
+    streams_reap(worker);
+    conns_reap(worker);
+    if (worker->draining && worker->streams->live == 0) {
+        acceptor_close(worker, false);
+        if (worker->counters->connections == 0)
+            process->phase = STOPPED;
+    }
+}
+
+static void run(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    for (bool busy = false; process->phase != STOPPED;) {
+        if (event_base_loop(worker->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0)) < 0)
+            fail(process, "wait for events", strerror(errno));
+        if (process->phase != READING_LOG && process->phase != SERVING)
+            continue;
+        end_turn(process);
+        busy = process->feed_progress == FEED_MORE || deliver_has_work(worker) ||
+               conns_have_work(worker);
+    }
+}
+
+static void tear_down(struct process *process)
+{
+    struct worker *worker = &process->worker;
+    if (worker->acceptor) {
+        conns_close_all(worker, REASON_SHUTDOWN);
+        /* What has outlived its connection has leaked. */
+        streams_end(worker, &(struct stream_choice){0}, REASON_LEAKED);
+        streams_reap(worker);
+        conns_reap(worker);
+    }
+    acceptor_stop(worker);
+    witness_stop(worker);
+    http2_stop(worker);
+    forwards_stop(worker);
+    conns_stop(worker);
+    streams_stop(worker);
+    tls_contexts_free(&worker->tls);
+    if (worker->router)
+        router_free(worker->router);
+    if (worker->feed)
+        feed_free(worker->feed);
+    if (process->log)
+        log_reader_close(process->log);
+    struct event *events[] = {process->wake, process->tick, process->drain_deadline};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    channel_free(worker->channel);
+    config_free(worker->config);
+    board_destroy(worker->board);
+    slab_writer_close(worker->slab);
+    if (worker->base)
+        event_base_free(worker->base);
+}
+
+int worker_main(void)
+{
+    static const struct channel_handlers handlers = {on_message, on_master_gone};
+    struct process process = {0};
+    struct worker *worker = &process.worker;
+    logging_start("worker");
+    worker->base = event_base_new();
+    if (worker->base)
+        worker->channel = channel_new(worker->base, WORKER_CHANNEL_FD, &handlers, &process);
+    if (worker->channel)
+        run(&process);
+    else
+        fail(&process, "start", "only the broker itself can start a worker");
+    tear_down(&process);
+    return process.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
