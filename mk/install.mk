@@ -22,7 +22,7 @@ $(foreach page,$(notdir $(wildcard man/*.[158])), \
 	$(call $(1),man/$(page),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page),644))
 $(foreach script,$(wildcard completion/*), \
 	$(call $(1),$(script),$(DATADIR)/bash-completion/completions/$(basename $(notdir $(script))),644))
-$(call $(1),broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
+$(call $(1),man/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
 $(foreach page,README.md $(wildcard docs/*.*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
 endef

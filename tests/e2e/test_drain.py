@@ -1,0 +1,105 @@
+"""Orderly ends: of the broker, and of streams that reach max_stream_age."""
+
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+from support import PROTOCOLS, wait_until
+
+
+def block_a_stream(broker):
+    """Opens a stream whose client reads nothing, and fills its connection."""
+    connection = broker.connect(receive_buffer=4096)
+    connection.open("GET", "/events?topic=flood")
+    broker.admin.publish_all([("flood", "x" * 65536)] * 8)
+    wait_until(lambda: broker.streams(state="blocked"))
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_every_stream_with_a_jittered_goodbye(broker, signal_number):
+    subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS * 2]
+    os.killpg(broker.pid, signal_number)  # As a terminal does: the workers get it too.
+
+    retries = set()
+    for subscriber in subscribers:
+        (bye,) = subscriber.rest()
+        assert (bye.type, bye.json()) == ("broker.bye", {"reason": "shutdown"})
+        assert subscriber.ending == "clean"
+        retries.add(bye.retry)
+        subscriber.close()
+    assert broker.wait_exit() == 0
+    assert len(retries) > 1 and None not in retries
+    assert " error " not in broker.log and " warning " not in broker.log
+
+
+@pytest.mark.config({"workers": 1, "liveness.drain_timeout": "30s"})
+def test_a_draining_broker_says_so_and_sheds_newcomers(broker):
+    block_a_stream(broker)
+    broker.process.terminate()
+
+    wait_until(lambda: broker.request("GET", "/healthz").status == 503)
+    assert not broker.connect_admin().call("health")["healthy"]
+    newcomer = broker.subscribe("news")
+    assert (newcomer.status, newcomer.next_event().json()) == (200, {"reason": "shutdown"})
+    assert broker.admin.request("reload")["error"]["code"] == "unavailable"
+
+    broker.endpoint().close_clients()
+    assert broker.wait_exit() == 0
+
+
+@pytest.mark.config({"liveness.drain_timeout": "200ms"})
+def test_neither_a_non_reader_nor_a_stopped_worker_holds_up_the_exit(broker):
+    block_a_stream(broker)
+    busy = broker.streams()[0]["worker"]
+    (idle,) = set(broker.worker_pids()) - {busy}
+    with broker.paused(idle):
+        broker.stop()
+    assert f"worker {idle} has outlasted" in broker.log
+
+
+@pytest.mark.config({"history.sync": "always"}, open_publish=True)
+def test_a_drain_answers_exactly_the_publishes_that_it_keeps(broker):
+    acknowledged = []
+
+    def publish_until_refused(name, publish):
+        try:
+            for number in range(1_000_000):
+                if not publish(f"{name} {number}"):
+                    return
+                acknowledged.append(f"{name} {number}")
+        except (OSError, EOFError):
+            pass
+
+    admin, http = broker.connect_admin(), broker.connect()
+    ways = {"admin": lambda data: admin.request("publish", topic="news", data=data)["ok"],
+            "http": lambda data: http.request("POST", "/events?topic=news", None,
+                                              data.encode()).status == 200}
+    threads = [threading.Thread(target=publish_until_refused, args=way) for way in ways.items()]
+    for thread in threads:
+        thread.start()
+    wait_until(lambda: {"admin 10", "http 10"} <= set(acknowledged))
+    broker.stop()
+    for thread in threads:
+        thread.join()
+
+    broker.start().publish("news", "end")
+    *kept, end = broker.subscribe("news", replay="all").data(len(acknowledged) + 1)
+    assert (sorted(kept), end) == (sorted(acknowledged), "end")
+
+
+@pytest.mark.config({"max_stream_age": "1s"})
+def test_old_streams_end_with_max_age_and_resume_with_nothing_lost(broker):
+    opened_at = time.monotonic()
+    subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS]
+    for subscriber in subscribers:
+        assert subscriber.until("broker.bye").json() == {"reason": "max_age"}
+        assert time.monotonic() - opened_at > 0.5
+        assert (subscriber.rest(), subscriber.ending) == ([], "clean")
+    assert broker.end_reason(subscribers[0].stream_id) == "max_age"
+
+    broker.publish("news", "meanwhile")
+    resumed = broker.subscribe("news", last_event_id=subscribers[0].last_event_id)
+    assert resumed.data(1) == ["meanwhile"]

@@ -1,0 +1,91 @@
+"""Real proxies in front of the broker, with the settings that docs/operations.md gives."""
+
+import contextlib
+import re
+
+import pytest
+
+from support import (REPO, Endpoint, LineReader, Subscriber, find_program, reserve_port, spawn,
+                     wait_until)
+
+pytestmark = pytest.mark.plain_only
+
+NGINX_FRAME = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .;
+    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    gzip on; gzip_types *; gzip_min_length 0; gzip_proxied any;
+    %s
+}
+"""
+NGINX_DEFAULTS = "server { listen 80; location / { proxy_pass http://127.0.0.1:8080; } }"
+
+
+def documented(language):
+    return re.search(rf"```{language}\n(.*?)```", (REPO / "docs/operations.md").read_text(), re.S)[1]
+
+
+def accepts(endpoint):
+    with contextlib.suppress(ConnectionRefusedError), endpoint.socket():
+        return True
+
+
+@contextlib.contextmanager
+def proxy(program, settings, broker):
+    endpoint = Endpoint(("127.0.0.1", reserve_port()))
+    settings = settings.replace("127.0.0.1:8080", broker.endpoint().text)
+    settings = re.sub(r"(listen|bind) :?80\b", rf"\1 {endpoint.text}", settings)
+    file = broker.folder / f"{program}.conf"
+    file.write_text(NGINX_FRAME % settings if program == "nginx" else settings)
+    arguments = {"nginx": ["-e", "stderr", "-p", broker.folder, "-c"], "haproxy": ["-db", "-f"]}
+    with spawn([find_program(program), *arguments[program], file]) as process:
+        wait_until(lambda: process.poll() is not None or accepts(endpoint))
+        assert process.poll() is None
+        try:
+            yield endpoint
+        finally:
+            endpoint.close_clients()
+
+
+def test_nginx_with_its_defaults_and_gzip_passes_each_event_at_once(start_broker):
+    broker = start_broker({"liveness.heartbeat": "1h"})
+    with proxy("nginx", NGINX_DEFAULTS, broker) as front:
+        curl = [find_program("curl"), "--silent", "--no-buffer", "--compressed", "--noproxy", "*",
+                f"http://{front.text}/events?topic=news"]
+        with spawn(curl) as client:
+            lines = LineReader(client.stdout)
+            broker.wait_live(1)
+            for number in range(5):
+                broker.publish("news", str(number))
+                while lines.line() != f"data: {number}":
+                    pass
+        broker.wait_live(0)
+
+
+@pytest.mark.parametrize("program", ["nginx", "haproxy"])
+def test_the_documented_settings_carry_a_client_through_an_outage(start_broker, program):
+    broker = start_broker({"liveness.heartbeat": "1h", "trusted_proxies": ["127.0.0.1/32"]},
+                          open_publish=True)
+    with proxy(program, documented(program), broker) as front:
+        subscriber = Subscriber(front.connect(source="127.0.0.7"), "news")
+        for data in "one", "x" * 100_000:
+            assert front.request("POST", "/events?topic=news", body=data.encode()).status == 200
+            assert subscriber.data(1) == [data]
+        assert broker.streams()[0]["peer"].startswith("127.0.0.7:")
+
+        broker.stop()
+        assert subscriber.until("broker.bye").json() == {"reason": "shutdown"}
+        wait_until(lambda: front.request("GET", "/events?topic=news").status == 200)
+        away = front.request("GET", "/events?topic=news")
+        assert (away.headers["content-type"], away.body) == ("text/event-stream", b"retry: 2000\n")
+        assert front.request("POST", "/events?topic=news", body=b"lost").status == 503
+
+        broker.start().publish("news", "two")
+        wait_until(lambda: front.request("POST", "/events?topic=other", body=b"up").status == 200)
+        resumed = front.subscribe("news", headers={"Last-Event-ID": subscriber.last_event_id})
+        assert resumed.data(1) == ["two"]
+        resumed.close()
+        broker.wait_live(0)

@@ -1,0 +1,214 @@
+"""The command line, the listeners, and what a start may and may not touch."""
+
+import contextlib
+import json
+import os
+import pwd
+import re
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import Endpoint, LineReader, default_authority, wait_until
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+
+
+def run(build, *arguments):
+    return subprocess.run([build / "sse-broker", *arguments], capture_output=True, text=True)
+
+
+def assert_delivers(broker, endpoint=None):
+    subscriber = (endpoint or broker).subscribe("news")
+    broker.publish("news", "hello")
+    assert subscriber.data(1) == ["hello"]
+
+
+def test_help_and_version_go_to_standard_output(build):
+    assert re.fullmatch(r"sse-broker \d+\.\d+\.\d+\n", run(build, "--version").stdout)
+    result = run(build, "--help")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "--config FILE" in result.stdout
+
+
+@pytest.mark.parametrize("argument", ["--nonsense", "--config", "--config=", "broker.json"])
+def test_bad_usage_exits_2_and_names_the_argument(build, argument):
+    result = run(build, argument)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert argument.rstrip("=") in result.stderr.splitlines()[0]
+
+
+def test_check_passes_a_good_file_and_creates_nothing(make_broker):
+    broker = make_broker()
+    before = set(broker.folder.iterdir())
+    result = broker.run("--check")
+    assert (result.returncode, result.stdout) == (0, f"{broker.config_file}: ok\n")
+    assert set(broker.folder.iterdir()) == before
+
+
+@pytest.mark.parametrize("settings, named", [
+    ({"liveness.heartbeat": 15}, "liveness.heartbeat"),
+    ({"auth.keys": [{"alg": "RS256", "public_key_file": "broker.json"}]}, "auth.keys"),
+    ({"redis.url": "http://127.0.0.1"}, "redis.url"),
+    ({"user": "no-such-user"}, "no-such-user"),
+])
+def test_a_bad_configuration_exits_1_from_check_and_from_a_start(make_broker, settings, named):
+    broker = make_broker(settings)
+    for result in broker.run("--check"), broker.run():
+        assert result.returncode == 1
+        assert named in result.stderr
+    assert not broker.admin_socket.exists() and not broker.history_dir.exists()
+
+
+def test_check_refuses_a_key_that_does_not_match_its_certificate(make_broker):
+    broker = make_broker()
+    shutil.copy(default_authority().issue(broker.folder, "other")["key"],
+                broker.config["listen"][1]["tls"]["key"])
+    result = broker.run("--check")
+    assert result.returncode == 1 and "localhost.key" in result.stderr
+
+
+def test_every_kind_of_listener_serves_and_is_logged_once(start_broker):
+    broker = start_broker(listeners=("plain", "ipv6", "unix"), admin_http=True)
+    for name in "plain", "ipv6", "unix":
+        assert_delivers(broker, broker.endpoints[name])
+    for endpoint in broker.endpoints.values():
+        assert broker.log.count(endpoint.text) == 1
+
+
+@pytest.mark.parametrize("hosts", [["[::]"], ["[::]", "0.0.0.0"]])
+def test_the_ipv6_wildcard_takes_ipv4_unless_that_is_listed_too(start_broker, namespace, hosts):
+    broker = start_broker({"listen": [{"address": f"{host}:8080"} for host in hosts]},
+                          namespace=namespace)
+    for host in "127.0.0.1", "::1":
+        endpoint = Endpoint((host, 8080), namespace)
+        assert_delivers(broker, endpoint)
+        endpoint.close_clients()
+
+
+def test_socket_files_have_their_modes_whatever_the_umask_and_go_at_exit(make_broker):
+    broker = make_broker({"admin.publish_socket": "new/folder/publish.sock"}, listeners=("unix",))
+    broker.start(umask=0o077)
+    modes = {"admin.sock": 0o660, "new/folder/publish.sock": 0o660, "http.sock": 0o666}
+    assert {name: stat.S_IMODE((broker.folder / name).stat().st_mode) for name in modes} == modes
+    broker.stop()
+    assert not [name for name in modes if (broker.folder / name).exists()]
+
+
+@pytest.mark.parametrize("shared", ["admin.socket", "history.dir", "listen"])
+def test_a_second_broker_refuses_to_start_and_harms_nothing(broker, make_broker, shared):
+    value = {"admin.socket": str(broker.admin_socket), "history.dir": str(broker.history_dir),
+             "listen": broker.config["listen"]}[shared]
+    subscriber = broker.subscribe("news")
+    broker.publish("news", "before")
+    second = make_broker({shared: value})
+
+    result = second.run()
+
+    assert result.returncode == 1 and "another" in result.stderr
+    assert not second.admin_socket.exists() and not second.history_dir.exists()
+    broker.connect_admin().publish("news", "after")
+    assert subscriber.data(2) == ["before", "after"]
+    assert broker.subscribe("news", replay="all").data(2) == ["before", "after"]
+
+
+def test_a_stale_socket_file_does_not_block_a_start(make_broker):
+    broker = make_broker(listeners=("unix",))
+    for path in broker.admin_socket, broker.endpoints["unix"].address:
+        with socket.socket(socket.AF_UNIX) as stale:
+            stale.bind(str(path))
+    assert_delivers(broker.start(), broker.endpoints["unix"])
+
+
+def test_a_file_in_the_sockets_place_is_never_deleted(make_broker):
+    broker = make_broker()
+    broker.admin_socket.write_text("precious")
+    result = broker.run()
+    assert result.returncode == 1 and "not a socket" in result.stderr
+    assert broker.admin_socket.read_text() == "precious"
+
+
+def test_a_broker_leaves_the_socket_of_its_successor_alone(broker, make_broker):
+    broker.admin_socket.unlink()
+    successor = make_broker({"admin.socket": str(broker.admin_socket)})
+    successor.admin_socket = broker.admin_socket
+    successor.start()
+    broker.stop()
+    assert successor.connect_admin().call("health")["healthy"]
+
+
+def test_the_soft_descriptor_limit_is_raised_for_the_workers(start_broker):
+    broker = start_broker(prefix=["prlimit", "--nofile=128:999"])
+    for pid in broker.pids():
+        assert re.search(r"open files +999 +999", Path(f"/proc/{pid}/limits").read_text())
+
+
+def test_it_starts_with_its_standard_descriptors_closed(start_broker):
+    broker = start_broker(prefix=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
+    assert os.readlink(f"/proc/{broker.pid}/fd/2") == "/dev/null"
+    assert_delivers(broker)
+
+
+@needs_root
+@pytest.mark.plain_only  # The leak check cannot trace a process that has changed user.
+def test_user_gives_up_root_once_a_low_port_is_bound(make_broker, folder, namespace):
+    nobody = pwd.getpwnam("nobody")
+    broker = make_broker({"user": "nobody", "listen": [{"address": "127.0.0.1:80"}]},
+                         namespace=namespace)
+    broker.endpoints["plain"] = Endpoint(("127.0.0.1", 80), namespace)
+    for path in folder, broker.folder, broker.config_file:
+        path.chmod(0o755)
+    broker.start()
+
+    broker.kill_worker()
+    wait_until(lambda: len(broker.worker_pids()) == 2)
+    broker.reload({"retry": "3s"})
+    assert_delivers(broker)
+    for pid in broker.pids():
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").open())
+        assert set(status["Uid"].split()) == {str(nobody.pw_uid)}
+        assert set(status["Gid"].split() + status["Groups"].split()) == {str(nobody.pw_gid)}
+    for path in broker.admin_socket, broker.history_dir:
+        assert path.stat().st_uid == nobody.pw_uid
+
+
+def test_json_logs_have_one_object_a_line_from_every_process(start_broker):
+    broker = start_broker({"log.format": "json", "log.level": "debug"})
+    broker.config_file.write_text('{"line\\nbreak \\" \\u001b": 1}')
+    assert not broker.admin.request("reload")["ok"]
+    broker.stop()
+    lines = [json.loads(line) for line in broker.log.splitlines()]
+    assert all(line.keys() == {"time", "level", "process", "pid", "message"} for line in lines)
+    assert any(line["level"] == "warning" and "reload" in line["message"] for line in lines)
+
+
+def fill(descriptor):
+    os.set_blocking(descriptor, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(descriptor, b"\n" * 512)
+    os.set_blocking(descriptor, True)
+
+
+@pytest.mark.parametrize("kind", ["pipe", "socket"])
+def test_a_log_that_nobody_reads_stalls_nothing_and_counts_its_losses(make_broker, kind):
+    ends = os.pipe() if kind == "pipe" else [end.detach() for end in socket.socketpair()]
+    with open(ends[0], "rb", buffering=0) as reader, open(ends[1], "wb") as writer:
+        fill(ends[1])
+        broker = make_broker({"log.level": "debug"}).start(stderr=writer)
+        broker.reload()
+        assert_delivers(broker)
+
+        reader.read(1 << 24)
+        broker.process.send_signal(signal.SIGHUP)
+        lines = LineReader(reader)
+        while not re.search(r"master.*dropped \d+ log lines", lines.line()):
+            pass
+    # Now nobody holds the other end, and each line raises SIGPIPE.
+    broker.reload()
+    assert_delivers(broker)
