@@ -39,6 +39,11 @@ void response_healthy(struct response *out, const struct cors_grant *cors);
 /* The problem's status, and {"error":{"code":...,"message":...}}. */
 void response_problem(struct response *out, const struct problem *problem,
                       const struct cors_grant *cors);
+/* 204, to OPTIONS. */
+void response_empty(struct response *out, const struct cors_grant *cors);
+
+/* Adds to a response that one of the above has started. */
+void response_add_header(struct response *response, struct text name, struct text value);
 
 /* "OK" for 200, and so on. */
 struct text response_reason_phrase(int status);

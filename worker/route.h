@@ -5,10 +5,9 @@
 #include "base/config.h"
 #include "base/publication.h"
 #include "worker/interest.h"
+#include "worker/jwt.h"
 #include "worker/request.h"
 #include "worker/response.h"
-
-#define SUBJECT_MAX_BYTES 1024
 
 /* Where a request came from. */
 struct route_source {

@@ -1,0 +1,154 @@
+/* A stream's selectors are checked once, whole. Whatever they later match, in replay or live, is
+ * then within the grant, so delivery needs no checks of its own. */
+#include "worker/auth.h"
+
+#include "base/random.h"
+#include "worker/jwks.h"
+
+#include <openssl/crypto.h>
+#include <stdlib.h>
+
+/* Of a topic that a message quotes. */
+#define MAX_QUOTED_BYTES 200
+
+bool auth_init(struct auth *auth)
+{
+    *auth = (struct auth){0};
+    return denylist_init(&auth->revoked) && random_fill(&auth->token_key, sizeof auth->token_key);
+}
+
+static void forget_keys(struct auth *auth)
+{
+    keyring_free(&auth->keys);
+    for (size_t i = 0; i < AUTH_REMEMBERED_TOKENS; i++) {
+        free(auth->remembered[i]);
+        auth->remembered[i] = NULL;
+    }
+}
+
+void auth_free(struct auth *auth)
+{
+    forget_keys(auth);
+    denylist_free(&auth->revoked);
+}
+
+bool auth_configure(struct auth *auth, const struct config *config, struct problem *problem)
+{
+    struct keyring keys = {0};
+    if (!keyring_add_configured(&keys, config, problem) ||
+        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, problem))) {
+        keyring_free(&keys);
+        return false;
+    }
+    forget_keys(auth);
+    auth->keys = keys;
+    auth->config = config;
+    return true;
+}
+
+static const struct claims *recall_or_verify(struct auth *auth, struct text token,
+                                             struct problem *problem)
+{
+    struct claims **place =
+        &auth->remembered[hash_text(&auth->token_key, token) % AUTH_REMEMBERED_TOKENS];
+    /* In constant time, since the other token is somebody's secret. */
+    if (*place && (*place)->token.length == token.length &&
+        CRYPTO_memcmp((*place)->token.bytes, token.bytes, token.length) == 0)
+        return *place;
+
+    const struct jwt_policy policy = {&auth->keys, auth->config->auth.issuer,
+                                      auth->config->auth.audience};
+    struct claims *claims = jwt_verify(&policy, token, problem);
+    if (claims) {
+        free(*place);
+        *place = claims;
+    }
+    return claims;
+}
+
+static const char *lapse(const struct auth *auth, const struct claims *claims, uint64_t wall_ms)
+{
+    if (wall_ms >= claims->expires_ms)
+        return "has expired";
+    if (wall_ms < claims->not_before_ms)
+        return "is not valid yet (nbf)";
+    if (claims->subject.bytes &&
+        denylist_refuses(&auth->revoked, claims->subject, claims->issued, wall_ms))
+        return "was revoked";
+    return NULL;
+}
+
+static const struct claims *authenticate(struct auth *auth, struct text token, uint64_t wall_ms,
+                                         struct problem *problem)
+{
+    if (auth->keys.count == 0) {
+        problem_set(problem, PROBLEM_UNAUTHORIZED,
+                    "the token cannot be checked, as the broker has no auth.keys");
+        return NULL;
+    }
+    const struct claims *claims = recall_or_verify(auth, token, problem);
+    const char *fault = claims ? lapse(auth, claims, wall_ms) : NULL;
+    if (!fault)
+        return claims;
+    problem_set(problem, PROBLEM_UNAUTHORIZED, "the token %s", fault);
+    return NULL;
+}
+
+static bool is_within(const struct config_texts *grants, struct text selector)
+{
+    for (size_t i = 0; i < grants->count; i++)
+        if (selector_covers(grants->items[i], selector))
+            return true;
+    return false;
+}
+
+static bool refuse_selector(struct problem *problem, enum problem_code code, const char *cause,
+                            struct text selector)
+{
+    bool cut = selector.length > MAX_QUOTED_BYTES;
+    if (cut)
+        selector.length = MAX_QUOTED_BYTES;
+    return problem_set(problem, code, "%s \"%.*s%s\"", cause, TEXT_FORMAT(selector),
+                       cut ? "..." : "");
+}
+
+bool auth_check_subscriber(struct auth *auth, struct text token, const struct interest *interest,
+                           uint64_t wall_ms, const struct claims **claims, struct problem *problem)
+{
+    *claims = token.length > 0 ? authenticate(auth, token, wall_ms, problem) : NULL;
+    for (size_t i = 0; i < interest->selector_count; i++) {
+        struct text selector = interest->selectors[i];
+        if (is_within(&auth->config->auth.public_selectors, selector))
+            continue;
+        if (token.length == 0)
+            return refuse_selector(problem, PROBLEM_UNAUTHORIZED,
+                                   "a token is needed to subscribe to", selector);
+        /* Only now does a bad token matter: a stale cookie must not shut anyone out of what is
+         * public. */
+        if (!*claims)
+            return false;
+        if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))
+            return refuse_selector(problem, PROBLEM_FORBIDDEN,
+                                   "the token does not grant subscribing to", selector);
+    }
+    return true;
+}
+
+bool auth_check_publisher(struct auth *auth, struct text token,
+                          const struct publication *publication, uint64_t wall_ms,
+                          struct problem *problem)
+{
+    if (token.length == 0)
+        return problem_set(problem, PROBLEM_UNAUTHORIZED,
+                           "publishing over HTTP needs a token with a publish grant, or a listener "
+                           "with open_publish");
+    const struct claims *claims = authenticate(auth, token, wall_ms, problem);
+    if (!claims)
+        return false;
+    for (size_t i = 0; i < publication->topic_count; i++)
+        if (!is_within(&claims->grants[GRANT_PUBLISH], publication->topics[i]))
+            return refuse_selector(problem, PROBLEM_FORBIDDEN,
+                                   "the token does not grant publishing to",
+                                   publication->topics[i]);
+    return true;
+}

@@ -1,0 +1,37 @@
+/* Who may subscribe and publish: tokens, their grants, public selectors and revocations.
+ *
+ * The last few good tokens are remembered, so a publisher that repeats its token pays for the
+ * signature once. Expiry and revocation are checked on every use. */
+#pragma once
+
+#include "base/publication.h"
+#include "worker/denylist.h"
+#include "worker/interest.h"
+#include "worker/jwt.h"
+
+#define AUTH_REMEMBERED_TOKENS 64
+
+struct auth {
+    const struct config *config;
+    struct keyring keys;
+    struct denylist revoked;
+    struct hash_key token_key;
+    struct claims *remembered[AUTH_REMEMBERED_TOKENS]; /* by the token's hash; or NULL */
+};
+
+/* False if the kernel gave no random key. */
+bool auth_init(struct auth *auth);
+void auth_free(struct auth *auth);
+
+/* Borrows the config. On failure, with bad_config, nothing has changed. */
+bool auth_configure(struct auth *auth, const struct config *config, struct problem *problem);
+
+/* An empty token is none. These fail with unauthorized or forbidden, or without memory as
+ * unavailable. */
+
+/* *claims is valid until the next call, and NULL for an anonymous subscriber. */
+bool auth_check_subscriber(struct auth *auth, struct text token, const struct interest *interest,
+                           uint64_t wall_ms, const struct claims **claims, struct problem *problem);
+bool auth_check_publisher(struct auth *auth, struct text token,
+                          const struct publication *publication, uint64_t wall_ms,
+                          struct problem *problem);

@@ -1,0 +1,54 @@
+/* Origins are compared whole: no suffixes, no patterns. */
+#include "worker/cors.h"
+
+/* Bounds what a response repeats of its request. */
+#define MAX_REPEATED_BYTES 2048
+
+struct cors_grant cors_grant_for(const struct config *config, struct text origin)
+{
+    struct cors_grant grant = {0};
+    for (size_t i = 0; i < config->cors_origins.count; i++) {
+        struct text listed = config->cors_origins.items[i];
+        if (text_equals(listed, TEXT("*")))
+            grant.origin = listed;
+        else if (text_equals(listed, origin))
+            return (struct cors_grant){.origin = listed, .credentials = true, .varies = true};
+        else
+            grant.varies = true;
+    }
+    return grant;
+}
+
+static bool is_list_of_names(struct text list)
+{
+    if (list.length == 0 || list.length > MAX_REPEATED_BYTES)
+        return false;
+    struct text name;
+    while (text_split(&list, ',', &name))
+        if (!request_is_token(text_trim(name)))
+            return false;
+    return true;
+}
+
+void cors_answer_options(const struct request *request, const struct cors_grant *grant,
+                         struct text methods, struct response *out)
+{
+    if (request->origin.bytes && request->preflight_method.bytes && !grant->origin.bytes) {
+        struct problem problem;
+        problem_set(&problem, PROBLEM_FORBIDDEN, "this origin is not listed in cors.origins");
+        response_problem(out, &problem, grant);
+        return;
+    }
+    response_empty(out, grant);
+    response_add_header(out, TEXT("Allow"), methods);
+    if (!grant->origin.bytes)
+        return;
+    /* Unknown headers are ignored, so any may be sent: tracing libraries add their own. */
+    struct text headers =
+        is_list_of_names(request->preflight_headers)
+            ? request->preflight_headers
+            : TEXT("authorization, cache-control, content-type, idempotency-key, last-event-id");
+    response_add_header(out, TEXT("Access-Control-Allow-Methods"), methods);
+    response_add_header(out, TEXT("Access-Control-Allow-Headers"), headers);
+    response_add_header(out, TEXT("Access-Control-Max-Age"), TEXT("7200"));
+}

@@ -1,0 +1,98 @@
+/* A subject may have several entries, when a newer revocation lapses before an older one. */
+#include "worker/denylist.h"
+
+#include "base/list.h"
+#include "base/random.h"
+
+#include <stdlib.h>
+
+struct denial {
+    struct hash_node node;
+    uint64_t issued_by, until_ms;
+    size_t subject_length;
+    char subject[];
+};
+
+static struct denial *denial_of(struct hash_node *node)
+{
+    return container_of(node, struct denial, node);
+}
+
+static bool is_about(const struct denial *denial, struct text subject)
+{
+    return text_equals((struct text){denial->subject, denial->subject_length}, subject);
+}
+
+static void release(struct hash_node *node)
+{
+    free(denial_of(node));
+}
+
+bool denylist_init(struct denylist *list)
+{
+    *list = (struct denylist){0};
+    return random_fill(&list->key, sizeof list->key);
+}
+
+void denylist_free(struct denylist *list)
+{
+    hash_table_free(&list->table, release);
+}
+
+static bool keep_in_force(struct hash_node *node, void *now_ms)
+{
+    if (denial_of(node)->until_ms > *(const uint64_t *)now_ms)
+        return true;
+    release(node);
+    return false;
+}
+
+bool denylist_add(struct denylist *list, struct text subject, uint64_t issued_by, uint64_t until_ms,
+                  uint64_t now_ms)
+{
+    if (list->table.count >= list->sweep_at) {
+        hash_table_filter(&list->table, keep_in_force, &now_ms);
+        list->sweep_at = list->table.count * 2 + 64;
+    }
+    uint64_t hash = hash_text(&list->key, subject);
+    for (struct hash_node *node = hash_table_first(&list->table, hash); node;
+         node = hash_table_next(node)) {
+        struct denial *old = denial_of(node);
+        if (!is_about(old, subject))
+            continue;
+        if (old->issued_by >= issued_by && old->until_ms >= until_ms)
+            return true;
+        if (old->issued_by <= issued_by && old->until_ms <= until_ms) {
+            old->issued_by = issued_by;
+            old->until_ms = until_ms;
+            return true;
+        }
+    }
+
+    struct denial *denial = malloc(sizeof *denial + subject.length);
+    if (!denial)
+        return false;
+    denial->issued_by = issued_by;
+    denial->until_ms = until_ms;
+    denial->subject_length = subject.length;
+    if (subject.length > 0)
+        memcpy(denial->subject, subject.bytes, subject.length);
+    if (hash_table_insert(&list->table, &denial->node, hash))
+        return true;
+    free(denial);
+    return false;
+}
+
+bool denylist_refuses(const struct denylist *list, struct text subject, uint64_t issued,
+                      uint64_t now_ms)
+{
+    if (list->table.count == 0)
+        return false;
+    for (struct hash_node *node = hash_table_first(&list->table, hash_text(&list->key, subject));
+         node; node = hash_table_next(node)) {
+        const struct denial *denial = denial_of(node);
+        if (now_ms < denial->until_ms && issued <= denial->issued_by && is_about(denial, subject))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,157 @@
+/* A request's body, by length or in chunks. Data is handed over in runs; the framing between the
+ * runs goes through a state machine a byte at a time, so nothing needs to be kept. */
+#include "worker/http1_parse.h"
+
+#include <inttypes.h>
+
+#define MAX_SIZE_LINE_BYTES 1024
+#define MAX_TRAILER_BYTES 8192
+
+enum phase {
+    PHASE_PLAIN_DATA,
+    PHASE_SIZE_START,
+    PHASE_SIZE,
+    PHASE_AFTER_SIZE, /* spaces, which only an extension may follow */
+    PHASE_EXTENSION,
+    PHASE_SIZE_LF,
+    PHASE_CHUNK_DATA,
+    PHASE_DATA_CR,
+    PHASE_DATA_LF,
+    /* From here on, the bytes count as trailers. */
+    PHASE_TRAILER_START,
+    PHASE_TRAILER_NAME,
+    PHASE_TRAILER_VALUE,
+    PHASE_TRAILER_LF,
+    PHASE_LAST_LF,
+    PHASE_DONE,
+    PHASE_MALFORMED,
+};
+
+void http1_body_start(struct http1_body *body, const struct http1_head *head)
+{
+    *body = (struct http1_body){
+        .left = head->content_length,
+        .total = head->content_length,
+        .phase = head->chunked ? PHASE_SIZE_START : PHASE_PLAIN_DATA,
+    };
+}
+
+static enum phase expect(char byte, char wanted, enum phase next)
+{
+    return byte == wanted ? next : PHASE_MALFORMED;
+}
+
+/* Extensions and trailers' values are skipped, but may not hide a line break. */
+static enum phase skip_text(char byte, enum phase same, enum phase after_cr)
+{
+    if (byte == '\r')
+        return after_cr;
+    return ((uint8_t)byte < 0x20 && byte != '\t') || byte == 0x7f ? PHASE_MALFORMED : same;
+}
+
+static enum phase after_size(char byte)
+{
+    return byte == ' ' || byte == '\t' ? PHASE_AFTER_SIZE : expect(byte, ';', PHASE_EXTENSION);
+}
+
+static enum phase in_size(struct http1_body *body, char byte)
+{
+    int digit = request_hex_digit(byte);
+    if (digit >= 0 && body->left >> 60 == 0) {
+        body->left = body->left << 4 | (uint64_t)digit;
+        return PHASE_SIZE;
+    }
+    if (body->phase == PHASE_SIZE_START)
+        return PHASE_MALFORMED;
+    return byte == '\r' ? PHASE_SIZE_LF : after_size(byte);
+}
+
+static enum phase begin_chunk(struct http1_body *body)
+{
+    if (__builtin_add_overflow(body->total, body->left, &body->total))
+        body->total = UINT64_MAX;
+    body->overhead = 0;
+    return body->left > 0 ? PHASE_CHUNK_DATA : PHASE_TRAILER_START;
+}
+
+static enum phase in_trailer_name(char byte)
+{
+    return request_is_token((struct text){&byte, 1}) ? PHASE_TRAILER_NAME : PHASE_MALFORMED;
+}
+
+static enum phase next_phase(struct http1_body *body, char byte)
+{
+    switch (body->phase) {
+    case PHASE_SIZE_START:
+    case PHASE_SIZE:
+        return in_size(body, byte);
+    case PHASE_AFTER_SIZE:
+        return after_size(byte);
+    case PHASE_EXTENSION:
+        return skip_text(byte, PHASE_EXTENSION, PHASE_SIZE_LF);
+    case PHASE_SIZE_LF:
+        return byte == '\n' ? begin_chunk(body) : PHASE_MALFORMED;
+    case PHASE_DATA_CR:
+        return expect(byte, '\r', PHASE_DATA_LF);
+    case PHASE_DATA_LF:
+        return expect(byte, '\n', PHASE_SIZE_START);
+    case PHASE_TRAILER_START:
+        return byte == '\r' ? PHASE_LAST_LF : in_trailer_name(byte);
+    case PHASE_TRAILER_NAME:
+        return byte == ':' ? PHASE_TRAILER_VALUE : in_trailer_name(byte);
+    case PHASE_TRAILER_VALUE:
+        return skip_text(byte, PHASE_TRAILER_VALUE, PHASE_TRAILER_LF);
+    case PHASE_TRAILER_LF:
+        return expect(byte, '\n', PHASE_TRAILER_START);
+    case PHASE_LAST_LF:
+        return expect(byte, '\n', PHASE_DONE);
+    default:
+        return PHASE_MALFORMED;
+    }
+}
+
+static struct text take(struct text *input, size_t length)
+{
+    struct text taken = {input->bytes, length};
+    *input = (struct text){input->bytes + length, input->length - length};
+    return taken;
+}
+
+/* Stops at data, at the end of the body, or at the end of the input. */
+static bool take_framing(struct http1_body *body, struct text *input, struct problem *problem)
+{
+    while (input->length > 0 && body->phase != PHASE_CHUNK_DATA && body->phase != PHASE_DONE) {
+        bool in_trailers = body->phase >= PHASE_TRAILER_START;
+        if (++body->overhead > (in_trailers ? MAX_TRAILER_BYTES : MAX_SIZE_LINE_BYTES))
+            return problem_set(problem, PROBLEM_BAD_REQUEST, "%s too long",
+                               in_trailers ? "the trailers are" : "a chunk's size line is");
+        body->phase = next_phase(body, *take(input, 1).bytes);
+        if (body->phase == PHASE_MALFORMED)
+            return problem_set(problem, PROBLEM_BAD_REQUEST, "the body's %s are malformed",
+                               in_trailers ? "trailers" : "chunks");
+    }
+    return true;
+}
+
+enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
+                                     uint64_t max_bytes, struct text *piece,
+                                     struct problem *problem)
+{
+    *piece = TEXT("");
+    bool plain = body->phase == PHASE_PLAIN_DATA;
+    if (!plain && !take_framing(body, input, problem))
+        return HTTP1_REFUSED;
+    if (body->total > max_bytes) {
+        problem_set(problem, PROBLEM_TOO_LARGE,
+                    "the body is over %" PRIu64 " bytes (limits.event_bytes)", max_bytes);
+        return HTTP1_REFUSED;
+    }
+    if (plain || body->phase == PHASE_CHUNK_DATA) {
+        if (input->length > 0)
+            *piece = take(input, body->left < input->length ? (size_t)body->left : input->length);
+        body->left -= piece->length;
+        if (body->left == 0)
+            body->phase = plain ? PHASE_DONE : PHASE_DATA_CR;
+    }
+    return body->phase == PHASE_DONE ? HTTP1_DONE : HTTP1_MORE;
+}

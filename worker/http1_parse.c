@@ -1,0 +1,214 @@
+/* A request's head, in two passes. The first runs as bytes arrive: it finds the end, and refuses at
+ * once what can never become a head. The second reads the fields of a whole head. Each fault thus
+ * has one place in the input where it is noticed, wherever the reads happened to end. */
+#include "worker/http1_parse.h"
+
+/* Some clients end a body with a line break that its length does not count. */
+#define MAX_LEADING_BYTES 4
+
+/* What the headers have said about framing so far. */
+struct framing {
+    bool has_host, has_length;
+    bool asks_close, asks_keep_alive;
+};
+
+static bool refuse(struct problem *problem, const char *cause)
+{
+    return problem_set(problem, PROBLEM_BAD_REQUEST, "%s", cause);
+}
+
+static bool parse_request_line(struct text line, struct http1_head *head, struct problem *problem)
+{
+    struct request *request = &head->request;
+    if (!text_split(&line, ' ', &request->method) || !text_split(&line, ' ', &request->target) ||
+        !request_is_token(request->method) || request->target.length == 0 ||
+        memchr(request->target.bytes, '\t', request->target.length))
+        return refuse(problem, "the request line is not METHOD TARGET HTTP/1.1");
+    head->is_http10 = text_equals(line, TEXT("HTTP/1.0"));
+    if (!head->is_http10 && !text_equals(line, TEXT("HTTP/1.1")))
+        return refuse(problem, "the request line must end in HTTP/1.0 or HTTP/1.1, and a space in "
+                               "the target must be encoded");
+    return true;
+}
+
+static bool take_host(struct text value, struct framing *framing, struct problem *problem)
+{
+    if (framing->has_host)
+        return refuse(problem, "the Host header comes twice");
+    framing->has_host = true;
+    for (size_t i = 0; i < value.length; i++) {
+        char byte = value.bytes[i];
+        if (byte == ' ' || byte == '\t' || byte == '/' || byte == '@' || byte == '\\')
+            return refuse(problem, "the Host header is not a host and a port");
+    }
+    return true;
+}
+
+static bool take_length(struct text value, struct http1_head *head, struct framing *framing,
+                        struct problem *problem)
+{
+    if (framing->has_length)
+        return refuse(problem, "the Content-Length header comes twice");
+    framing->has_length = true;
+    if (!text_to_u64(value, &head->content_length))
+        return refuse(problem, "Content-Length is not a number of bytes");
+    return true;
+}
+
+static bool take_encoding(struct text value, struct http1_head *head, struct problem *problem)
+{
+    if (head->is_http10)
+        return refuse(problem, "HTTP/1.0 has no Transfer-Encoding; send Content-Length");
+    if (head->chunked || !text_equals_folded(value, TEXT("chunked")))
+        return refuse(problem, "the only Transfer-Encoding is chunked, once");
+    head->chunked = true;
+    return true;
+}
+
+static void take_connection(struct text value, struct framing *framing)
+{
+    struct text option;
+    while (text_split(&value, ',', &option)) {
+        option = text_trim(option);
+        framing->asks_close |= text_equals_folded(option, TEXT("close"));
+        framing->asks_keep_alive |= text_equals_folded(option, TEXT("keep-alive"));
+    }
+}
+
+/* Most names differ in length, and then cost no call. */
+static inline bool is_named(struct text name, struct text wanted)
+{
+    return name.length == wanted.length && text_equals_folded(name, wanted);
+}
+
+static bool parse_header(struct text line, struct http1_head *head, struct framing *framing,
+                         struct problem *problem)
+{
+    if (line.bytes[0] == ' ' || line.bytes[0] == '\t')
+        return refuse(problem, "a header is folded over several lines");
+    struct text name;
+    if (!text_split(&line, ':', &name) || !line.bytes || !request_is_token(name))
+        return refuse(problem, "a header is not NAME: VALUE");
+    struct text value = text_trim(line);
+
+    if (is_named(name, TEXT("Host")))
+        return take_host(value, framing, problem);
+    if (is_named(name, TEXT("Content-Length")))
+        return take_length(value, head, framing, problem);
+    if (is_named(name, TEXT("Transfer-Encoding")))
+        return take_encoding(value, head, problem);
+    if (is_named(name, TEXT("Connection")))
+        take_connection(value, framing);
+    else if (is_named(name, TEXT("Expect")))
+        head->expects_continue |=
+            !head->is_http10 && text_equals_folded(value, TEXT("100-continue"));
+    return request_add_header(&head->request, name, value, problem);
+}
+
+/* The scan has shown that each CR has its LF, and that the last line is empty. */
+static struct text take_line(struct text *rest)
+{
+    const char *end = memchr(rest->bytes, '\r', rest->length);
+    struct text line = {rest->bytes, (size_t)(end - rest->bytes)};
+    *rest = (struct text){end + 2, rest->length - line.length - 2};
+    return line;
+}
+
+static bool parse_whole_head(struct text rest, struct http1_head *head, struct problem *problem)
+{
+    if (!parse_request_line(take_line(&rest), head, problem))
+        return false;
+    struct framing framing = {0};
+    for (struct text line = take_line(&rest); line.length > 0; line = take_line(&rest))
+        if (!parse_header(line, head, &framing, problem))
+            return false;
+
+    if (!framing.has_host && !head->is_http10)
+        return refuse(problem, "HTTP/1.1 needs a Host header");
+    if (framing.has_length && head->chunked)
+        return refuse(problem, "send Content-Length or Transfer-Encoding, not both");
+    head->keep_alive = !framing.asks_close && (!head->is_http10 || framing.asks_keep_alive);
+    return true;
+}
+
+static size_t count_leading_bytes(struct text input)
+{
+    size_t count = 0;
+    while (count < MAX_LEADING_BYTES && count + 2 <= input.length && input.bytes[count] == '\r' &&
+           input.bytes[count + 1] == '\n')
+        count += 2;
+    return count;
+}
+
+static size_t find_control_byte(struct text input, size_t at)
+{
+    for (; at < input.length; at++) {
+        uint8_t byte = (uint8_t)input.bytes[at];
+        if ((byte < 0x20 && byte != '\t') || byte == 0x7f)
+            break;
+    }
+    return at;
+}
+
+static const char *describe_control_byte(struct text input, size_t at)
+{
+    if (at == 0 && input.bytes[0] == 0x16)
+        return "this is a TLS handshake, and this port speaks plain HTTP";
+    if (input.bytes[at] == '\r' || input.bytes[at] == '\n')
+        return "a line of the request's head does not end in CR LF";
+    return "the request's head holds a control character";
+}
+
+/* Moves *at over sound lines: past the blank one, or to the first byte not yet judged. */
+static enum http1_progress scan(struct text input, size_t start, size_t *at,
+                                struct http1_head *scratch, struct problem *problem)
+{
+    bool in_first_line = !memchr(input.bytes + start, '\n', *at - start);
+    for (;; *at += 2) {
+        *at = find_control_byte(input, *at);
+        if (*at == input.length || (input.bytes[*at] == '\r' && *at + 1 == input.length))
+            return HTTP1_MORE;
+        if (input.bytes[*at] != '\r' || input.bytes[*at + 1] != '\n') {
+            refuse(problem, describe_control_byte(input, *at));
+            return HTTP1_REFUSED;
+        }
+        if (in_first_line) {
+            struct text line = {input.bytes + start, *at - start};
+            if (!parse_request_line(line, scratch, problem))
+                return HTTP1_REFUSED;
+            in_first_line = false;
+        } else if (input.bytes[*at - 1] == '\n') {
+            *at += 2;
+            return HTTP1_DONE;
+        }
+    }
+}
+
+enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
+                                     struct http1_head *out, struct problem *problem)
+{
+    *out = (struct http1_head){0};
+    if (input.length == 0)
+        return HTTP1_MORE;
+    if (input.length > max_bytes)
+        input.length = max_bytes;
+    size_t start = count_leading_bytes(input);
+    /* A reload may have lowered the limit below what was scanned. */
+    size_t at = *scanned < input.length ? *scanned : input.length;
+    if (at < start)
+        at = start;
+
+    enum http1_progress progress = scan(input, start, &at, out, problem);
+    if (progress == HTTP1_DONE) {
+        out->length = at;
+        struct text head = {input.bytes + start, at - start};
+        return parse_whole_head(head, out, problem) ? HTTP1_DONE : HTTP1_REFUSED;
+    }
+    if (progress == HTTP1_MORE && input.length == max_bytes) {
+        problem_set(problem, PROBLEM_HEAD_TOO_LARGE,
+                    "the request's head is over %zu bytes (limits.header_bytes)", max_bytes);
+        return HTTP1_REFUSED;
+    }
+    *scanned = (uint32_t)at;
+    return progress;
+}

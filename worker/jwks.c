@@ -1,0 +1,215 @@
+/* One table row for each kind of key: how to recognise it, and how to build it. */
+#include "worker/jwks.h"
+
+#include "base/base64url.h"
+
+#include <jansson.h>
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/param_build.h>
+
+#define P256_COORDINATE_BYTES 32
+
+static const char *member(const json_t *key, const char *name)
+{
+    return json_string_value(json_object_get(key, name));
+}
+
+static bool is(const char *value, const char *wanted)
+{
+    return value && strcmp(value, wanted) == 0;
+}
+
+/* Appends a member's bytes. Some providers pad them, or use the standard alphabet. */
+static bool decode_member(const json_t *key, const char *name, struct buffer *out)
+{
+    struct buffer digits = {0};
+    buffer_append_text(&digits, text_from(member(key, name)));
+    while (digits.length > 0 && digits.bytes[digits.length - 1] == '=')
+        digits.length--;
+    for (size_t i = 0; i < digits.length; i++)
+        if (digits.bytes[i] == '+' || digits.bytes[i] == '/')
+            digits.bytes[i] = digits.bytes[i] == '+' ? '-' : '_';
+    bool decoded = digits.length > 0 && base64url_decode(out, buffer_text(&digits));
+    buffer_free(&digits);
+    return decoded;
+}
+
+static BIGNUM *decode_number(const json_t *key, const char *name)
+{
+    struct buffer bytes = {0};
+    BIGNUM *number = NULL;
+    if (decode_member(key, name, &bytes))
+        number = BN_bin2bn((const uint8_t *)bytes.bytes, (int)bytes.length, NULL);
+    buffer_free(&bytes);
+    return number;
+}
+
+static EVP_PKEY *from_parameters(const char *type, OSSL_PARAM *parameters)
+{
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, type, NULL);
+    if (context && EVP_PKEY_fromdata_init(context) == 1)
+        EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+static EVP_PKEY *build_rsa(const json_t *key)
+{
+    BIGNUM *modulus = decode_number(key, "n");
+    BIGNUM *exponent = decode_number(key, "e");
+    OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
+    OSSL_PARAM *parameters = NULL;
+    if (modulus && exponent && builder &&
+        OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
+        OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
+        parameters = OSSL_PARAM_BLD_to_param(builder);
+    EVP_PKEY *built = parameters ? from_parameters("RSA", parameters) : NULL;
+    OSSL_PARAM_free(parameters);
+    OSSL_PARAM_BLD_free(builder);
+    BN_free(modulus);
+    BN_free(exponent);
+    return built;
+}
+
+/* Read as a number, since some libraries drop a coordinate's leading zeros and some add one. */
+static bool decode_coordinate(const json_t *key, const char *name, uint8_t *out)
+{
+    BIGNUM *number = decode_number(key, name);
+    bool fits = number && BN_bn2binpad(number, out, P256_COORDINATE_BYTES) > 0;
+    BN_free(number);
+    return fits;
+}
+
+static EVP_PKEY *build_p256(const json_t *key)
+{
+    uint8_t point[1 + 2 * P256_COORDINATE_BYTES] = {0x04}; /* uncompressed */
+    if (!decode_coordinate(key, "x", point + 1) ||
+        !decode_coordinate(key, "y", point + 1 + P256_COORDINATE_BYTES))
+        return NULL;
+    char curve[] = "P-256";
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve, 0),
+        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point),
+        OSSL_PARAM_END,
+    };
+    return from_parameters("EC", parameters);
+}
+
+static EVP_PKEY *build_edwards(const json_t *key)
+{
+    struct buffer point = {0};
+    EVP_PKEY *built = NULL;
+    if (decode_member(key, "x", &point))
+        built = EVP_PKEY_new_raw_public_key_ex(NULL, member(key, "crv"), NULL,
+                                               (const uint8_t *)point.bytes, point.length);
+    buffer_free(&point);
+    return built;
+}
+
+static const struct key_kind {
+    const char *type;
+    const char *curve;                  /* or NULL */
+    const char *algorithm;              /* for a key that names none */
+    EVP_PKEY *(*build)(const json_t *); /* NULL for a secret */
+    const char *fault;
+} kinds[] = {
+    {"RSA", NULL, "RS256", build_rsa, "needs n and e in base64url"},
+    {"EC", "P-256", "ES256", build_p256, "needs x and y in base64url, a point on its curve"},
+    {"OKP", "Ed25519", "EdDSA", build_edwards, "needs x in base64url, of 32 bytes"},
+    {"OKP", "Ed448", "EdDSA", build_edwards, "needs x in base64url, of 57 bytes"},
+    {"oct", NULL, "HS256", NULL, "needs k in base64url"},
+};
+
+static const struct key_kind *find_kind(const json_t *key)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (is(member(key, "kty"), kinds[i].type) &&
+            (!kinds[i].curve || is(member(key, "crv"), kinds[i].curve)))
+            return &kinds[i];
+    return NULL;
+}
+
+static bool is_for_verifying(const json_t *key)
+{
+    const char *use = member(key, "use");
+    if (use && !is(use, "sig"))
+        return false;
+    const json_t *operations = json_object_get(key, "key_ops");
+    for (size_t i = 0; i < json_array_size(operations); i++)
+        if (is(json_string_value(json_array_get(operations, i)), "verify"))
+            return true;
+    return json_array_size(operations) == 0;
+}
+
+/* NULL if the key was added or skipped; otherwise what is wrong with it. */
+static const char *add_key(struct keyring *ring, const json_t *key)
+{
+    if (!member(key, "kty"))
+        return "is not an object with a kty";
+    const struct key_kind *kind = find_kind(key);
+    if (!kind || !is_for_verifying(key))
+        return NULL;
+    const char *named = member(key, "alg");
+    const struct algorithm *algorithm = keyring_algorithm(named ? named : kind->algorithm);
+    if (!algorithm)
+        return NULL;
+
+    const char *fault = kind->fault;
+    if (kind->build) {
+        EVP_PKEY *built = kind->build(key);
+        if (built)
+            fault = keyring_add_public(ring, algorithm, member(key, "kid"), built);
+        EVP_PKEY_free(built);
+    } else {
+        struct buffer secret = {0};
+        if (decode_member(key, "k", &secret))
+            fault = keyring_add_secret(ring, algorithm, member(key, "kid"), buffer_text(&secret));
+        buffer_free(&secret);
+    }
+    ERR_clear_error();
+    return fault;
+}
+
+static bool add_set(struct keyring *ring, const json_t *set, const char *path,
+                    struct problem *problem)
+{
+    const json_t *keys = json_object_get(set, "keys");
+    if (!json_is_array(keys))
+        return problem_set(problem, PROBLEM_BAD_CONFIG,
+                           "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
+    size_t before = ring->count;
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        const char *fault = add_key(ring, json_array_get(keys, i));
+        if (fault)
+            return problem_set(problem, PROBLEM_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s",
+                               path, i, fault);
+    }
+    return ring->count > before ||
+           problem_set(problem, PROBLEM_BAD_CONFIG,
+                       "auth.jwks_file: %s has no signing key for HS256, HS384, HS512, RS256, "
+                       "ES256 or EdDSA",
+                       path);
+}
+
+bool jwks_load(struct keyring *ring, const struct config_file *file, struct problem *problem)
+{
+    const struct text byte_order_mark = TEXT("\xef\xbb\xbf");
+    struct text json = file->content;
+    if (text_starts_with(json, byte_order_mark))
+        json = (struct text){json.bytes + byte_order_mark.length,
+                             json.length - byte_order_mark.length};
+    json_error_t error;
+    json_t *set = json_loadb(json.bytes ? json.bytes : "", json.length,
+                             JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    /* Not jansson's message: it quotes the input, which may be a secret. */
+    if (!set)
+        return problem_set(problem, PROBLEM_BAD_CONFIG,
+                           "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
+                           error.line, error.column);
+    bool loaded = add_set(ring, set, file->path, problem);
+    json_decref(set);
+    return loaded;
+}

@@ -1,0 +1,219 @@
+/* The claims are parsed only once the signature holds, so a stranger reaches no more of the JSON
+ * parser than a short header does. */
+#include "worker/jwt.h"
+
+#include "base/base64url.h"
+#include "base/topic.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+/* Encoded. Room for a certificate chain, which some issuers attach. */
+#define MAX_HEADER_BYTES 8192
+/* The end of the year 9999. Later times are taken as this, so that sums with them cannot wrap. */
+#define LATEST_SECONDS 253402300799.0
+
+static const char *const grant_names[GRANT_KIND_COUNT] = {"subscribe", "publish"};
+
+struct parts {
+    struct text header, payload, signature;
+};
+
+static bool refuse(struct problem *problem, const char *fault)
+{
+    return problem_set(problem, PROBLEM_UNAUTHORIZED, "the token %s", fault);
+}
+
+static bool split(struct text token, struct parts *parts, struct problem *problem)
+{
+    if (token.length > JWT_MAX_BYTES)
+        return refuse(problem, "is longer than 64 KiB");
+    if (!text_split(&token, '.', &parts->header) || !text_split(&token, '.', &parts->payload) ||
+        !text_split(&token, '.', &parts->signature) || token.bytes)
+        return refuse(problem, "is not a signed JWT, which has three parts");
+    return parts->header.length <= MAX_HEADER_BYTES || refuse(problem, "has too long a header");
+}
+
+/* NULL unless the part is a JSON object. */
+static json_t *decode_object(struct text part)
+{
+    struct buffer json = {0};
+    json_t *value = NULL;
+    /* As reals, integers past 64 bits in claims that are not ours do no harm. */
+    if (base64url_decode(&json, part))
+        value = json_loadb(json.bytes, json.length,
+                           JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    buffer_free(&json);
+    if (json_is_object(value))
+        return value;
+    json_decref(value);
+    return NULL;
+}
+
+static struct text string_text(const json_t *string)
+{
+    return (struct text){json_string_value(string), json_string_length(string)};
+}
+
+/* Libraries write null for a claim that was left unset. */
+static const json_t *optional(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool check_signature(const struct keyring *keys, const json_t *header,
+                            const struct parts *parts, struct problem *problem)
+{
+    if (!header)
+        return refuse(problem, "has a header that is not a JSON object in base64url");
+    const struct algorithm *algorithm =
+        keyring_algorithm(json_string_value(json_object_get(header, "alg")));
+    if (!algorithm)
+        return refuse(problem, "must be signed with HS256, HS384, HS512, RS256, ES256 or EdDSA");
+    if (json_object_get(header, "crit"))
+        return refuse(problem, "asks in crit for an extension that is not supported");
+    const json_t *kid = optional(header, "kid");
+    if (kid && !json_is_string(kid))
+        return refuse(problem, "has a kid that is not a string");
+
+    struct text message = {parts->header.bytes, parts->header.length + 1 + parts->payload.length};
+    struct buffer signature = {0};
+    enum signature_verdict verdict = SIGNATURE_BAD;
+    if (base64url_decode(&signature, parts->signature))
+        verdict = keyring_verify(keys, algorithm, json_string_value(kid), message,
+                                 buffer_text(&signature));
+    buffer_free(&signature);
+    if (verdict == SIGNATURE_NO_KEY)
+        return refuse(problem, "has an alg or a kid that no configured key has");
+    return verdict == SIGNATURE_GOOD || refuse(problem, "has a wrong signature");
+}
+
+static bool is_string(const json_t *value, const char *wanted)
+{
+    return json_is_string(value) && text_equals(string_text(value), text_from(wanted));
+}
+
+static bool names_audience(const json_t *claim, const char *audience)
+{
+    for (size_t i = 0; i < json_array_size(claim); i++)
+        if (is_string(json_array_get(claim, i), audience))
+            return true;
+    return is_string(claim, audience);
+}
+
+static bool check_parties(const struct jwt_policy *policy, const json_t *payload,
+                          struct problem *problem)
+{
+    if (!payload)
+        return refuse(problem, "has claims that are not a JSON object in base64url");
+    if (policy->issuer && !is_string(json_object_get(payload, "iss"), policy->issuer))
+        return refuse(problem, "has an iss that is not auth.issuer");
+    if (policy->audience && !names_audience(json_object_get(payload, "aud"), policy->audience))
+        return refuse(problem, "has no aud that is auth.audience");
+    const json_t *subject = optional(payload, "sub");
+    if (subject && !json_is_string(subject))
+        return refuse(problem, "has a sub that is not a string");
+    return json_string_length(subject) <= SUBJECT_MAX_BYTES ||
+           refuse(problem, "has a sub longer than 1,024 bytes");
+}
+
+static bool check_times(const json_t *payload, struct problem *problem)
+{
+    static const char *const names[] = {"exp", "nbf", "iat"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const json_t *time = optional(payload, names[i]);
+        if (time && !json_is_number(time))
+            return problem_set(problem, PROBLEM_UNAUTHORIZED,
+                               "the token's %s is not a number of seconds", names[i]);
+    }
+    return optional(payload, "exp") || refuse(problem, "has no exp, which is required");
+}
+
+static bool check_grants(const json_t *payload, struct problem *problem)
+{
+    const json_t *grants = optional(payload, "sse");
+    bool sound = !grants || json_is_object(grants);
+    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
+        const json_t *list = optional(grants, grant_names[kind]);
+        sound &= !list || json_is_array(list);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            sound &= json_is_string(json_array_get(list, i));
+    }
+    return sound || refuse(problem, "has an sse claim that is not "
+                                    "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
+}
+
+/* 0 for a claim that is absent. */
+static uint64_t time_ms(const json_t *payload, const char *name)
+{
+    double seconds = json_number_value(json_object_get(payload, name));
+    if (seconds <= 0)
+        return 0;
+    return (uint64_t)((seconds < LATEST_SECONDS ? seconds : LATEST_SECONDS) * 1000);
+}
+
+static struct text copy_text(char **space, struct text text)
+{
+    if (text.length == 0)
+        return TEXT_ABSENT;
+    struct text copy = {memcpy(*space, text.bytes, text.length), text.length};
+    *space += text.length;
+    return copy;
+}
+
+static struct claims *copy_claims(const json_t *payload, struct text token)
+{
+    const json_t *lists[GRANT_KIND_COUNT];
+    size_t count = 0;
+    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
+        lists[kind] = json_object_get(json_object_get(payload, "sse"), grant_names[kind]);
+        count += json_array_size(lists[kind]);
+    }
+    /* The strings were decoded from the token, so together they are shorter than it is. */
+    struct claims *claims = malloc(sizeof *claims + count * sizeof(struct text) + 2 * token.length);
+    if (!claims)
+        return NULL;
+    char *space = (char *)(claims->selectors + count);
+    claims->token = copy_text(&space, token);
+    claims->subject = copy_text(&space, string_text(json_object_get(payload, "sub")));
+    claims->expires_ms = time_ms(payload, "exp");
+    claims->not_before_ms = time_ms(payload, "nbf");
+    claims->issued = time_ms(payload, "iat") / 1000;
+
+    struct text *next = claims->selectors;
+    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
+        const struct text *first = next;
+        for (size_t i = 0; i < json_array_size(lists[kind]); i++) {
+            struct text selector = string_text(json_array_get(lists[kind], i));
+            if (!selector_fault(selector))
+                *next++ = copy_text(&space, selector);
+        }
+        claims->grants[kind] = (struct config_texts){first, (size_t)(next - first)};
+    }
+    return claims;
+}
+
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text token,
+                          struct problem *problem)
+{
+    struct parts parts = {0};
+    if (!split(token, &parts, problem))
+        return NULL;
+    json_t *header = decode_object(parts.header);
+    bool genuine = check_signature(policy->keys, header, &parts, problem);
+    json_decref(header);
+    if (!genuine)
+        return NULL;
+
+    json_t *payload = decode_object(parts.payload);
+    struct claims *claims = NULL;
+    if (check_parties(policy, payload, problem) && check_times(payload, problem) &&
+        check_grants(payload, problem)) {
+        claims = copy_claims(payload, token);
+        if (!claims)
+            problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+    }
+    json_decref(payload);
+    return claims;
+}

@@ -1,0 +1,9 @@
+/* Finds the client's address behind the proxies that trusted_proxies lists. */
+#pragma once
+
+#include "base/config.h"
+#include "worker/request.h"
+
+/* `peer` is NULL for a Unix socket. False if the peer is not trusted, or names no address. */
+bool proxy_find_client(const struct config *config, const struct ip *peer,
+                       const struct repeated_header *forwarded_for, struct ip *client);

@@ -1,0 +1,20 @@
+/* Reads a form-encoded query as a subscriber's or a publisher's parameters. Unknown parameters are
+ * ignored, however they are spelled. Failures are bad_request, and never repeat a token. */
+#pragma once
+
+#include "base/publication.h"
+#include "worker/interest.h"
+
+/* What results borrow from, besides the query itself, until the next call. */
+struct query_space {
+    struct text topics[SELECTORS_MAX];
+    struct buffer decoded; /* grows to the longest query that had escapes; its owner frees it */
+};
+
+/* `token` receives that parameter, or an absent text. Repeated selectors count once. */
+bool query_read_interest(struct query_space *space, struct text query, size_t max_selectors,
+                         struct interest *out, struct text *token, struct problem *problem);
+
+/* The result has empty data and no key, and is left for publication_check to judge. */
+bool query_read_publication(struct query_space *space, struct text query, struct publication *out,
+                            struct text *token, struct problem *problem);

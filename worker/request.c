@@ -1,0 +1,100 @@
+/* The headers that routing reads, and the small grammars inside them. */
+#include "worker/request.h"
+
+#define KEPT(name, field, repeats)                                           \
+    {                                                                        \
+        {name, sizeof(name) - 1}, offsetof(struct request, field), (repeats) \
+    }
+
+static const struct kept_header {
+    struct text name;
+    size_t offset;
+    bool repeats; /* the field is a repeated_header, not a text */
+} kept_headers[] = {
+    KEPT("Authorization", authorization, false),
+    KEPT("Origin", origin, false),
+    KEPT("Last-Event-ID", last_event_id, false),
+    KEPT("Idempotency-Key", idempotency_key, false),
+    KEPT("Access-Control-Request-Method", preflight_method, false),
+    KEPT("Access-Control-Request-Headers", preflight_headers, false),
+    KEPT("Cookie", cookies, true),
+    KEPT("X-Forwarded-For", forwarded_for, true),
+};
+
+static bool keep(struct request *request, const struct kept_header *header, struct text value,
+                 struct problem *problem)
+{
+    void *field = (char *)request + header->offset;
+    if (header->repeats) {
+        struct repeated_header *repeated = field;
+        if (repeated->count == REQUEST_MAX_REPEATS)
+            return problem_set(problem, PROBLEM_HEAD_TOO_LARGE,
+                               "the %s header comes more than %d times; join its values",
+                               header->name.bytes, REQUEST_MAX_REPEATS);
+        repeated->values[repeated->count++] = value;
+        return true;
+    }
+    struct text *single = field;
+    if (single->bytes)
+        return problem_set(problem, PROBLEM_BAD_REQUEST, "the %s header comes twice",
+                           header->name.bytes);
+    *single = value.bytes ? value : TEXT("");
+    return true;
+}
+
+bool request_add_header(struct request *request, struct text name, struct text value,
+                        struct problem *problem)
+{
+    for (size_t i = 0; i < COUNT_OF(kept_headers); i++) {
+        const struct kept_header *header = &kept_headers[i];
+        if (name.length == header->name.length && text_equals_folded(name, header->name))
+            return keep(request, header, value, problem);
+    }
+    return true;
+}
+
+static bool is_token_byte(char byte)
+{
+    if ((byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || byte == '-')
+        return true;
+    return (byte >= '0' && byte <= '9') || (byte != '\0' && strchr("!#$%&'*+.^_`|~", byte));
+}
+
+bool request_is_token(struct text text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (!is_token_byte(text.bytes[i]))
+            return false;
+    return text.length > 0;
+}
+
+static struct text unquote(struct text value)
+{
+    if (value.length >= 2 && value.bytes[0] == '"' && value.bytes[value.length - 1] == '"')
+        return (struct text){value.bytes + 1, value.length - 2};
+    return value;
+}
+
+struct text request_cookie(const struct request *request, struct text name)
+{
+    for (size_t i = 0; i < request->cookies.count; i++) {
+        struct text rest = request->cookies.values[i];
+        struct text pair;
+        while (text_split(&rest, ';', &pair)) {
+            struct text key;
+            if (text_split(&pair, '=', &key) && pair.bytes && text_equals(text_trim(key), name))
+                return unquote(text_trim(pair));
+        }
+    }
+    return TEXT_ABSENT;
+}
+
+struct text request_bearer(const struct request *request)
+{
+    struct text rest = request->authorization;
+    struct text scheme;
+    if (!text_split(&rest, ' ', &scheme) || !rest.bytes ||
+        !text_equals_folded(scheme, TEXT("Bearer")))
+        return TEXT_ABSENT;
+    return text_trim(rest);
+}

@@ -1,0 +1,130 @@
+/* OpenSSL is first touched for the first listener that has TLS, so a broker without one never pays
+ * the memory that its start-up takes. */
+#include "worker/tls_context.h"
+
+#include "worker/pem.h"
+
+#include <openssl/err.h>
+
+/* TLS 1.2 with forward secrecy and AEAD alone, which is also what HTTP/2 demands. */
+#define TLS12_CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
+#define TICKET_SECONDS 7200
+
+/* A file of one listener, for messages. */
+struct origin {
+    size_t listener;
+    const char *key; /* "cert" or "key" */
+    const char *path;
+};
+
+static bool refuse(const struct origin *origin, const char *fault, struct problem *problem)
+{
+    const char *detail = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    return problem_set(problem, PROBLEM_BAD_CONFIG, "listen[%zu].tls.%s: %s %s%s%s",
+                       origin->listener, origin->key, origin->path, fault, detail ? ": " : "",
+                       detail ? detail : "");
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
+                           const unsigned char *offered, unsigned offered_length, void *context)
+{
+    static const unsigned char ours[] = "\x02h2\x08http/1.1\x08http/1.0";
+    (void)ssl, (void)context;
+    unsigned char *match = NULL;
+    if (offered_length == 0 ||
+        SSL_select_next_proto(&match, chosen_length, ours, sizeof ours - 1, offered,
+                              offered_length) != OPENSSL_NPN_NEGOTIATED)
+        return SSL_TLSEXT_ERR_ALERT_FATAL;
+    *chosen = match;
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static bool set_policy(SSL_CTX *context, const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES])
+{
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
+                                     SSL_OP_IGNORE_UNEXPECTED_EOF |
+                                     SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    /* An idle connection gives its buffers back, and a retried write may come from elsewhere. */
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                  SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    /* A cache would be one worker's own; a ticket is good with any of them. */
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_timeout(context, TICKET_SECONDS);
+    /* The system's policy may ask for more than TLS 1.2, and is then left alone. */
+    if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION &&
+        !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
+        return false;
+    return SSL_CTX_set_cipher_list(context, TLS12_CIPHERS) && SSL_CTX_set_num_tickets(context, 1) &&
+           SSL_CTX_set_tlsext_ticket_keys(context, (void *)ticket_keys, TLS_TICKET_KEY_BYTES);
+}
+
+static const char *use_chain(SSL_CTX *context, struct text pem)
+{
+    STACK_OF(X509) * chain;
+    const char *fault = pem_read_certificates(pem, &chain);
+    if (fault)
+        return fault;
+    X509 *leaf = sk_X509_shift(chain);
+    if (!SSL_CTX_use_certificate(context, leaf) || !SSL_CTX_set1_chain(context, chain))
+        fault = "holds a certificate that cannot be used";
+    X509_free(leaf);
+    sk_X509_pop_free(chain, X509_free);
+    return fault;
+}
+
+static const char *use_key(SSL_CTX *context, struct text pem)
+{
+    EVP_PKEY *key;
+    const char *fault = pem_read_private_key(pem, &key);
+    if (fault)
+        return fault;
+    if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {
+        ERR_clear_error();
+        fault = "does not match the certificate, which must come first in the cert file";
+    } else if (!SSL_CTX_use_PrivateKey(context, key)) {
+        fault = "holds a key that cannot be used";
+    }
+    EVP_PKEY_free(key);
+    return fault;
+}
+
+static bool load_listener(SSL_CTX **context, const struct config_listener *listener, size_t index,
+                          const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem)
+{
+    const struct origin cert = {index, "cert", listener->cert.path};
+    const struct origin key = {index, "key", listener->key.path};
+    *context = SSL_CTX_new(TLS_server_method());
+    if (!*context || !set_policy(*context, ticket_keys))
+        return refuse(&cert, "cannot be served, as OpenSSL failed to start", problem);
+    const char *fault = use_chain(*context, listener->cert.content);
+    if (fault)
+        return refuse(&cert, fault, problem);
+    fault = use_key(*context, listener->key.content);
+    return !fault || refuse(&key, fault, problem);
+}
+
+bool tls_contexts_load(struct tls_contexts *out, const struct config *config,
+                       const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem)
+{
+    *out = (struct tls_contexts){0};
+    for (size_t i = 0; i < config->listener_count; i++) {
+        const struct config_listener *listener = &config->listeners[i];
+        if (listener->cert.path &&
+            !load_listener(&out->by_listener[i], listener, i, ticket_keys, problem)) {
+            tls_contexts_free(out);
+            return false;
+        }
+    }
+    return true;
+}
+
+void tls_contexts_free(struct tls_contexts *contexts)
+{
+    for (size_t i = 0; i < CONFIG_MAX_LISTENERS; i++) {
+        if (contexts->by_listener[i])
+            SSL_CTX_free(contexts->by_listener[i]);
+        contexts->by_listener[i] = NULL;
+    }
+}
