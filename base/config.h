@@ -23,6 +23,7 @@ struct config_file {
     struct text content;
 };
 
+/* Here and in the rest of a config, a NUL follows each text. */
 struct config_texts {
     const struct text *items;
     size_t count;
@@ -92,7 +93,7 @@ struct config {
         struct config_texts public_selectors; /* the default is filled in */
     } auth;
 
-    struct config_texts cors_origins;
+    struct config_texts cors_origins; /* "*", or as browsers send them */
     const struct network *trusted_proxies;
     size_t trusted_proxy_count;
     bool trust_unix_proxies; /* trusted_proxies lists "unix" */
@@ -122,9 +123,19 @@ struct config {
  * with a bad_config problem that names the file and the key or line. */
 struct config *config_load(const char *path, struct problem *problem);
 
-/* The config that config_load made this bundle from. Makes no system call but for memory. */
+/* Reads the file of `current` again. Defaults that depend on the machine or the user stay as they
+ * were, since the broker may have changed its user meanwhile. Fails as config_load does, or as
+ * config_can_reload does. */
+struct config *config_reload(const struct config *current, struct problem *problem);
+
+/* The config that config_load made this bundle from. Its only system calls are for memory and
+ * random numbers. */
 struct config *config_from_bundle(struct text bundle, struct problem *problem);
 
+/* For tests: a config from JSON that names no file to read. Relative paths start at the root. */
+struct config *config_from_json(struct text json, struct problem *problem);
+
+/* Harmless for NULL. */
 void config_free(struct config *config);
 
 /* False, with a restart_required problem that names the key, if `next` cannot replace `current`

@@ -1,0 +1,170 @@
+/* The ways to get a config, all through one parser. A bundle is the parser's whole input: the
+ * fields of a config_source, then the path and content of each file that the JSON names. */
+#include "base/config_parser.h"
+
+#include "base/cores.h"
+#include "base/file.h"
+#include "base/list.h"
+#include "base/paths.h"
+#include "base/wire.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_JSON_BYTES (1u << 20)
+
+static bool keep(struct config_parser *parser, struct text *text)
+{
+    if (text->bytes) {
+        text->bytes = config_copy(parser, *text);
+        return text->bytes != NULL;
+    }
+    return true;
+}
+
+static bool keep_source(struct config_parser *parser, struct config_source *source)
+{
+    return keep(parser, &source->path) && keep(parser, &source->folder) &&
+           keep(parser, &source->json) && keep(parser, &source->default_socket) &&
+           keep(parser, &source->default_history);
+}
+
+static bool make_bundle(struct config_parser *parser)
+{
+    const struct config_source *source = &parser->store->source;
+    struct buffer bundle = {0};
+    wire_put_text(&bundle, source->path);
+    wire_put_text(&bundle, source->folder);
+    wire_put_text(&bundle, source->json);
+    wire_put_text(&bundle, source->default_socket);
+    wire_put_text(&bundle, source->default_history);
+    wire_put_u64(&bundle, source->cores);
+    wire_put_text(&bundle, buffer_text(&parser->files));
+
+    parser->store->config.bundle = buffer_text(&bundle);
+    bool ok = !bundle.failed && bundle.length <= CONFIG_MAX_BUNDLE_BYTES
+                  ? keep(parser, &parser->store->config.bundle)
+                  : config_fail(parser, "it and the files that it names are too large together");
+    buffer_free(&bundle);
+    return ok;
+}
+
+static bool parse(struct config_parser *parser)
+{
+    struct config_store *store = parser->store;
+    if (!keep_source(parser, &store->source))
+        return false;
+    store->config.path = store->source.path.bytes;
+    json_t *root = config_parse_syntax(parser, store->source.json);
+    bool ok = root && config_read_object(parser, config_keys, root, &store->config) &&
+              config_apply_rules(parser) && make_bundle(parser);
+    json_decref(root);
+    return ok;
+}
+
+/* Named files come from `files`, or from the disk if that is absent. */
+static struct config *build(const struct config_source *source, const char *name, struct text files,
+                            struct problem *problem)
+{
+    struct config_store *store = calloc(1, sizeof *store);
+    if (!store) {
+        problem_set(problem, PROBLEM_BAD_CONFIG, "%s: out of memory", name);
+        return NULL;
+    }
+    store->source = *source;
+    struct config_parser parser = {
+        .store = store, .problem = problem, .name = name, .may_read = !files.bytes};
+    buffer_append_text(&parser.files, files);
+    bool ok = parse(&parser);
+    buffer_free(&parser.files);
+    if (ok)
+        return &store->config;
+    config_store_free(store);
+    return NULL;
+}
+
+static struct config *read_and_build(struct config_source source, const char *name,
+                                     struct problem *problem)
+{
+    source.json = TEXT("{}");
+    if (!source.path.bytes)
+        return build(&source, "the default configuration", TEXT_ABSENT, problem);
+
+    struct buffer json = {0};
+    struct config *config = NULL;
+    const char *cause = file_read(source.path.bytes, MAX_JSON_BYTES, &json);
+    source.json = buffer_text(&json);
+    if (cause)
+        problem_set(problem, PROBLEM_BAD_CONFIG, "%s: cannot read the file: %s", name, cause);
+    else
+        config = build(&source, name, TEXT_ABSENT, problem);
+    buffer_free(&json);
+    return config;
+}
+
+struct config *config_load(const char *path, struct problem *problem)
+{
+    char socket[PATH_MAX], history[PATH_MAX], absolute[PATH_MAX], folder[PATH_MAX] = "/";
+    paths_admin_socket(socket);
+    paths_history_dir(history);
+    struct config_source source = {.folder = TEXT("/"),
+                                   .default_socket = text_from(socket),
+                                   .default_history = text_from(history),
+                                   .cores = cores_usable()};
+    if (path) {
+        errno = ENAMETOOLONG;
+        if ((path[0] != '/' && !getcwd(folder, sizeof folder)) ||
+            !paths_resolve(folder, path, absolute)) {
+            problem_set(problem, PROBLEM_BAD_CONFIG, "%s: %s", path, strerror(errno));
+            return NULL;
+        }
+        source.path = text_from(absolute);
+        source.folder = (struct text){absolute, (size_t)(strrchr(absolute, '/') - absolute)};
+    }
+    return read_and_build(source, path, problem);
+}
+
+struct config *config_reload(const struct config *current, struct problem *problem)
+{
+    const struct config_store *store = container_of(current, const struct config_store, config);
+    struct config *next = read_and_build(store->source, current->path, problem);
+    if (!next || config_can_reload(current, next, problem))
+        return next;
+    config_free(next);
+    return NULL;
+}
+
+struct config *config_from_bundle(struct text bundle, struct problem *problem)
+{
+    struct wire_reader reader = {.rest = bundle};
+    struct config_source source;
+    source.path = wire_get_text(&reader);
+    source.folder = wire_get_text(&reader);
+    source.json = wire_get_text(&reader);
+    source.default_socket = wire_get_text(&reader);
+    source.default_history = wire_get_text(&reader);
+    source.cores = wire_get_u64(&reader);
+    struct text files = wire_get_text(&reader);
+    if (wire_is_done(&reader) && source.folder.bytes && source.default_socket.bytes &&
+        source.default_history.bytes && files.bytes)
+        return build(&source, "configuration", files, problem);
+    problem_set(problem, PROBLEM_BAD_CONFIG, "the configuration bundle is malformed");
+    return NULL;
+}
+
+struct config *config_from_json(struct text json, struct problem *problem)
+{
+    struct config_source source = {.folder = TEXT("/"),
+                                   .json = json,
+                                   .default_socket = TEXT("/nonexistent/admin.sock"),
+                                   .default_history = TEXT("/nonexistent/history"),
+                                   .cores = 1};
+    return build(&source, "configuration", TEXT(""), problem);
+}
+
+void config_free(struct config *config)
+{
+    if (config)
+        config_store_free(container_of(config, struct config_store, config));
+}

@@ -1,0 +1,13 @@
+/* Checks on single strings in the configuration. Each returns NULL, or what is wrong, worded to
+ * follow the value: "is empty". */
+#pragma once
+
+const char *config_check_selector(char *value);
+const char *config_check_cookie(char *value);
+const char *config_check_socket_path(char *value);
+const char *config_check_not_unix(char *value);
+const char *config_check_host_port(char *value);
+const char *config_check_redis_url(char *value);
+
+/* Also rewrites the origin as browsers send it: lower case, no default port, no final slash. */
+const char *config_check_origin(char *value);

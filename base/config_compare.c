@@ -1,0 +1,79 @@
+/* Whether one config may replace another while the broker runs. */
+#include "base/config_keys.h"
+
+#include <assert.h>
+
+#define FIELD(type, base) (*(type const *)((const char *)(base) + setting->offset))
+
+static bool same_string(const char *a, const char *b)
+{
+    return text_equals(text_from(a), text_from(b));
+}
+
+static bool same_texts(struct config_texts a, struct config_texts b)
+{
+    for (size_t i = 0; i < a.count && i < b.count; i++)
+        if (!text_equals(a.items[i], b.items[i]))
+            return false;
+    return a.count == b.count;
+}
+
+static bool same_value(const struct setting *setting, const void *a, const void *b)
+{
+    switch (setting->type) {
+    case SETTING_COUNT:
+    case SETTING_WORKERS:
+    case SETTING_DURATION:
+        return FIELD(uint64_t, a) == FIELD(uint64_t, b);
+    case SETTING_STRING:
+    case SETTING_PATH:
+        return same_string(FIELD(const char *, a), FIELD(const char *, b));
+    case SETTING_FILE:
+        /* By name, so that a renewed certificate for Redis does not hold up other changes. */
+        return same_string(FIELD(struct config_file, a).path, FIELD(struct config_file, b).path);
+    case SETTING_SECRET:
+    case SETTING_SECRET_FILE:
+        return text_equals(FIELD(struct text, a), FIELD(struct text, b));
+    case SETTING_ADDRESS:
+        return address_equals(&FIELD(struct address, a), &FIELD(struct address, b));
+    case SETTING_STRINGS:
+        return same_texts(FIELD(struct config_texts, a), FIELD(struct config_texts, b));
+    default:
+        assert(!"no key of this type needs a restart");
+        return false;
+    }
+}
+
+static bool refuse(struct problem *problem, const char *section, const char *name)
+{
+    return problem_set(problem, PROBLEM_RESTART_REQUIRED,
+                       "%s%s%s: changing this needs a restart; restart the broker, or undo the "
+                       "change and reload",
+                       section, section[0] ? "." : "", name);
+}
+
+static bool same_listeners(const struct config *a, const struct config *b)
+{
+    for (size_t i = 0; i < a->listener_count && i < b->listener_count; i++)
+        if (!address_equals(&a->listeners[i].address, &b->listeners[i].address))
+            return false;
+    return a->listener_count == b->listener_count;
+}
+
+bool config_can_reload(const struct config *current, const struct config *next,
+                       struct problem *problem)
+{
+    if (!same_listeners(current, next))
+        return refuse(problem, "listen[]", "address");
+    for (const struct setting *key = config_keys; key->name; key++) {
+        if (key->type != SETTING_OBJECT) {
+            if (key->needs_restart && !same_value(key, current, next))
+                return refuse(problem, "", key->name);
+            continue;
+        }
+        for (const struct setting *member = key->members; member->name; member++)
+            if ((key->needs_restart || member->needs_restart) && !same_value(member, current, next))
+                return refuse(problem, key->name, member->name);
+    }
+    return true;
+}

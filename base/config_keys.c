@@ -1,0 +1,259 @@
+#include "base/config_keys.h"
+
+#include "base/config_checks.h"
+#include "base/topic.h"
+
+#define QUOTED(literal) "\"" literal "\""
+#define DIGITS(number) #number
+#define DIGITS_OF(macro) DIGITS(macro)
+
+#define KEY_IN(owner, key, kind, field) \
+    .name = (key), .type = SETTING_##kind, .offset = offsetof(struct owner, field)
+#define KEY(key, kind, field) KEY_IN(config, key, kind, field)
+#define SECTION(key, table) .name = (key), .type = SETTING_OBJECT, .members = (table)
+#define ITEMS(table, item, count)                          \
+    .members = (table), .item_bytes = sizeof(struct item), \
+    .count_offset = offsetof(struct config, count)
+#define RANGE(low, high) .minimum = (low), .maximum = (high)
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+/* The kernel takes timeouts as an int of milliseconds, which holds 24 days. */
+#define TIMEOUT(key, field, value) \
+    KEY(key, DURATION, field), .fallback = QUOTED(value), RANGE("1ms", "7d")
+#define BYTES_RANGE RANGE("4MiB", "64TiB")
+#define AGE_RANGE RANGE("1ms", "3650d")
+#define STREAMS_RANGE RANGE("1", "1000000000")
+
+/* clang-format off */
+static const struct setting tls_keys[] = {
+    {KEY_IN(config_listener, "cert", FILE, cert), .required = true,
+     .help = "PEM file with the certificate, followed by the rest of its chain."},
+    {KEY_IN(config_listener, "key", FILE, key), .required = true,
+     .help = "PEM file with the certificate's private key, not encrypted."},
+    {0},
+};
+
+static const struct setting listener_keys[] = {
+    {KEY_IN(config_listener, "address", ADDRESS, address), .required = true, .needs_restart = true,
+     .example = QUOTED("127.0.0.1:8080"),
+     .help = "`host:port`, `[::1]:port` or `unix:PATH`. A host is an IP address or `localhost`."},
+    {SECTION("tls", tls_keys), .unset = "plain HTTP",
+     .example = "{\"cert\": \"cert.pem\", \"key\": \"key.pem\"}",
+     .help = "Serve HTTPS on this listener."},
+    {KEY_IN(config_listener, "open_publish", BOOLEAN, open_publish), .fallback = "false",
+     .help = "Let whoever reaches this listener publish over HTTP without a token."},
+    {0},
+};
+
+static const struct setting admin_keys[] = {
+    {KEY("socket", PATH, admin.socket), .unset = "depends on the user",
+     .check = config_check_socket_path,
+     .help = "The Unix socket for admin commands and `ssectl`. Its mode is 0660."},
+    {KEY("publish_socket", PATH, admin.publish_socket), .check = config_check_socket_path,
+     .help = "A second socket, for applications, that takes only `publish` and `finish`."},
+    {KEY("http", ADDRESS, admin.http), .example = QUOTED("127.0.0.1:8081"),
+     .check = config_check_not_unix,
+     .help = "`host:port` for the status page and `/metrics`. Read-only, with no authentication."},
+    {0},
+};
+
+static const struct setting liveness_keys[] = {
+    {TIMEOUT("heartbeat", liveness.heartbeat_ms, "15s"),
+     .help = "A stream that has been silent this long is sent a heartbeat."},
+    {TIMEOUT("peer_timeout", liveness.peer_timeout_ms, "20s"),
+     .help = "End a stream whose peer leaves bytes or an HTTP/2 PING unacknowledged this long."},
+    {TIMEOUT("stuck_after", liveness.stuck_after_ms, "5s"),
+     .help = "List a stream as stuck after this long without progress."},
+    {TIMEOUT("stall_timeout", liveness.stall_timeout_ms, "60s"),
+     .help = "End a stream whose peer is alive but takes no bytes for this long."},
+    {TIMEOUT("worker_timeout", liveness.worker_timeout_ms, "30s"),
+     .help = "Replace a worker whose event loop stands still this long."},
+    {TIMEOUT("audit_interval", liveness.audit_interval_ms, "5s"),
+     .help = "The pause between passes of the audit, which looks for leaked and stuck streams."},
+    {TIMEOUT("drain_timeout", liveness.drain_timeout_ms, "5s"),
+     .help = "The most time that the orderly end of a stream, or of the broker, may take."},
+    {0},
+};
+
+static const struct setting class_keys[] = {
+    {KEY_IN(config_class, "topics", STRINGS, topics), .required = true, .minimum = "1",
+     .check = config_check_selector, .example = "[\"inbox/*\"]",
+     .help = "Selectors. An event joins the first class that matches its first topic."},
+    {KEY_IN(config_class, "max_bytes", SIZE, max_bytes), .unset = "`history.max_bytes`",
+     BYTES_RANGE, .example = QUOTED("64MiB"),
+     .help = "The class's own space, in addition to `history.max_bytes`."},
+    {KEY_IN(config_class, "max_age", DURATION, max_age_ms), .unset = "`history.max_age`",
+     AGE_RANGE, .example = QUOTED("7d"),
+     .help = "How long the class's events are kept."},
+    {0},
+};
+
+static const struct setting history_keys[] = {
+    {KEY("dir", PATH, history.dir), .unset = "depends on the user", .needs_restart = true,
+     .help = "The folder for the event log. One broker uses it at a time."},
+    {KEY("max_bytes", SIZE, history.max_bytes), .fallback = QUOTED("256MiB"), BYTES_RANGE,
+     .help = "Space for events. When it is full the oldest go, up to a quarter of it at once."},
+    {KEY("max_age", DURATION, history.max_age_ms), .fallback = QUOTED("24h"), AGE_RANGE,
+     .help = "How long events are kept."},
+    {KEY("sync", SWITCH, history.sync_always), .fallback = QUOTED("periodic"),
+     CHOICES("periodic", "always"),
+     .help = "Whether an event reaches the disk within a second of its acknowledgement, or before."},
+    {KEY("classes", OBJECTS, history.classes), .fallback = "[]",
+     ITEMS(class_keys, config_class, history.class_count), .maximum = DIGITS_OF(CONFIG_MAX_CLASSES),
+     .example = "[{\"topics\": [\"inbox/*\"], \"max_age\": \"7d\"}]",
+     .help = "Groups of topics with their own retention, which other topics cannot crowd out."},
+    {0},
+};
+
+static const struct setting limit_keys[] = {
+    {KEY("streams", COUNT, limits.streams), .unset = "what the descriptor limit allows",
+     STREAMS_RANGE,
+     .help = "Live streams on this node. One too many is told to retry later."},
+    {KEY("streams_per_subject", COUNT, limits.streams_per_subject), STREAMS_RANGE,
+     .help = "Live streams on this node whose tokens have the same `sub`."},
+    {KEY("streams_per_address", COUNT, limits.streams_per_address), STREAMS_RANGE,
+     .help = "Live streams on this node from one client address."},
+    {KEY("streams_per_connection", COUNT, limits.streams_per_connection), .fallback = "256",
+     RANGE("1", "100000"),
+     .help = "Concurrent streams on one HTTP/2 connection."},
+    {KEY("selectors", COUNT, limits.selectors), .fallback = "100",
+     RANGE("1", DIGITS_OF(SELECTORS_MAX)),
+     .help = "Selectors in one subscription, and topics on one event."},
+    {KEY("event_bytes", SIZE, limits.event_bytes), .fallback = QUOTED("1MiB"), RANGE("1B", "16MiB"),
+     .help = "The size of an event's data."},
+    {KEY("header_bytes", SIZE, limits.header_bytes), .fallback = QUOTED("16KiB"),
+     RANGE("256B", "1MiB"),
+     .help = "The size of a request's line and headers together."},
+    {TIMEOUT("request_timeout", limits.request_timeout_ms, "10s"),
+     .help = "The time allowed for each of a TLS handshake, a request's head and its body."},
+    {0},
+};
+
+static const struct setting token_key_keys[] = {
+    {KEY_IN(config_key, "alg", STRING, alg), .required = true,
+     CHOICES("HS256", "HS384", "HS512", "RS256", "ES256", "EdDSA"),
+     .help = "The one algorithm that this key verifies."},
+    {KEY_IN(config_key, "kid", STRING, kid),
+     .help = "The key's name, as tokens give it in their `kid` header."},
+    {KEY_IN(config_key, "secret", SECRET, secret), .sensitive = true,
+     .help = "For HS256, HS384 and HS512: the shared secret, of at least 32, 48 or 64 bytes."},
+    {KEY_IN(config_key, "secret_file", SECRET_FILE, secret),
+     .help = "A file that holds the secret, in place of `secret`."},
+    {KEY_IN(config_key, "public_key_file", FILE, public_key),
+     .help = "For RS256, ES256 and EdDSA: a PEM file with the public key."},
+    {0},
+};
+
+static const struct setting auth_keys[] = {
+    {KEY("keys", OBJECTS, auth.keys), .fallback = "[]", .maximum = "256",
+     ITEMS(token_key_keys, config_key, auth.key_count),
+     .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]",
+     .help = "Keys that verify tokens. List the old and the new one while you rotate."},
+    {KEY("jwks_file", FILE, auth.jwks),
+     .help = "A JSON Web Key Set with more keys."},
+    {KEY("issuer", STRING, auth.issuer),
+     .help = "Refuse tokens whose `iss` is not this."},
+    {KEY("audience", STRING, auth.audience),
+     .help = "Refuse tokens whose `aud` does not include this."},
+    {KEY("cookie", STRING, auth.cookie), .fallback = QUOTED("sse_token"),
+     .check = config_check_cookie,
+     .help = "The name of the cookie that may carry a token."},
+    {KEY("public", STRINGS, auth.public_selectors), .unset = "`[\"*\"]` without keys, `[]` with",
+     .check = config_check_selector, .example = "[\"news/*\"]",
+     .help = "Selectors that anyone may subscribe to without a token."},
+    {0},
+};
+
+static const struct setting cors_keys[] = {
+    {KEY("origins", STRINGS, cors_origins), .fallback = "[]", .check = config_check_origin,
+     .example = "[\"https://app.example.com\"]",
+     .help = "Origins whose pages may subscribe, with cookies, and publish. "
+             "`\"*\"` lets every page subscribe, without cookies."},
+    {0},
+};
+
+static const struct setting redis_keys[] = {
+    {KEY("url", STRING, redis.url), .sensitive = true, .check = config_check_redis_url,
+     .example = QUOTED("redis://127.0.0.1:6379"),
+     .help = "The Redis or Valkey server that joins this node to others."},
+    {KEY("stream", STRING, redis.stream), .fallback = QUOTED("sse-broker"),
+     .help = "The key of the Redis stream. Nodes that share it act as one broker."},
+    {KEY("user", STRING, redis.user),
+     .help = "The ACL user."},
+    {KEY("password", SECRET, redis.password), .sensitive = true,
+     .help = "The password."},
+    {KEY("password_file", SECRET_FILE, redis.password),
+     .help = "A file that holds the password, in place of `password`."},
+    {KEY("ca_file", FILE, redis.ca), .unset = "the system's authorities",
+     .help = "PEM file with the authorities to trust for `rediss://`."},
+    {KEY("cert_file", FILE, redis.cert),
+     .help = "PEM file with a client certificate for `rediss://`."},
+    {KEY("key_file", FILE, redis.key),
+     .help = "PEM file with that certificate's private key."},
+    {KEY("sentinels", STRINGS, redis.sentinels), .fallback = "[]", .maximum = "32",
+     .check = config_check_host_port, .example = "[\"10.0.0.5:26379\"]",
+     .help = "`host:port` of each Sentinel. With these, the host in `url` is the master's name."},
+    {KEY("sentinel_password", SECRET, redis.sentinel_password), .sensitive = true,
+     .help = "The Sentinels' password."},
+    {KEY("sentinel_password_file", SECRET_FILE, redis.sentinel_password),
+     .help = "A file that holds it, in place of `sentinel_password`."},
+    {KEY("max_events", COUNT, redis.max_events), .fallback = "1000000", RANGE("1", "1000000000000"),
+     .help = "The Redis stream is trimmed to about this many entries."},
+    {KEY("replicas", COUNT, redis.replicas), .fallback = "0", RANGE("0", "100"),
+     .help = "How many Redis replicas must have an event before it is acknowledged."},
+    {TIMEOUT("timeout", redis.timeout_ms, "2s"),
+     .help = "How long to wait for Redis to accept a connection or to answer."},
+    {0},
+};
+
+#define LEVEL_NAME(symbol, name, priority) name,
+static const char *const level_names[] = {LOG_LEVELS(LEVEL_NAME) NULL};
+
+static const struct setting log_keys[] = {
+    {KEY("level", LEVEL, log.level), .fallback = QUOTED("info"), .choices = level_names,
+     .help = "The least severe messages to write."},
+    {KEY("format", SWITCH, log.json), .fallback = QUOTED("text"), CHOICES("text", "json"),
+     .help = "Plain lines, or one JSON object a line."},
+    {0},
+};
+
+const struct setting config_keys[] = {
+    {.name = "$schema", .type = SETTING_IGNORED,
+     .help = "Where editors find the JSON Schema. The broker ignores it."},
+    {KEY("workers", WORKERS, workers), .fallback = QUOTED("auto"), .needs_restart = true,
+     RANGE("1", DIGITS_OF(CONFIG_MAX_WORKERS)),
+     .help = "Processes that serve subscribers. `\"auto\"` is one for each core that the "
+             "broker's affinity and CPU quota allow."},
+    {TIMEOUT("retry", retry_ms, "2s"),
+     .help = "The delay before reconnecting that clients are told to use."},
+    {KEY("max_stream_age", DURATION, max_stream_age_ms), RANGE("1ms", "365d"),
+     .example = QUOTED("1h"),
+     .help = "End streams at about this age. Their clients reconnect and resume."},
+    {KEY("trusted_proxies", PROXIES, trusted_proxies), .fallback = "[]",
+     .example = "[\"10.0.0.0/8\"]",
+     .help = "Addresses and CIDR networks whose `X-Forwarded-For` is believed. "
+             "`\"unix\"` stands for peers on Unix sockets."},
+    {KEY("user", STRING, user), .needs_restart = true,
+     .help = "When started as root, become this user once the listeners are bound."},
+    {KEY("listen", OBJECTS, listeners), .fallback = "[{\"address\": \"127.0.0.1:8080\"}]",
+     ITEMS(listener_keys, config_listener, listener_count),
+     RANGE("1", DIGITS_OF(CONFIG_MAX_LISTENERS)),
+     .help = "Where subscribers and HTTP publishers connect."},
+    {SECTION("admin", admin_keys), .fallback = "{}", .needs_restart = true,
+     .help = "Where operators and local publishers connect."},
+    {SECTION("liveness", liveness_keys), .fallback = "{}",
+     .help = "How soon dead and stuck streams are noticed and ended."},
+    {SECTION("history", history_keys), .fallback = "{}",
+     .help = "The event log, from which clients resume."},
+    {SECTION("limits", limit_keys), .fallback = "{}",
+     .help = "Bounds on what clients may ask for."},
+    {SECTION("auth", auth_keys), .fallback = "{}",
+     .help = "Who may subscribe, and publish over HTTP."},
+    {SECTION("cors", cors_keys), .fallback = "{}",
+     .help = "Which other sites' pages may use the broker."},
+    {SECTION("redis", redis_keys), .fallback = "{}", .needs_restart = true,
+     .help = "Joins several nodes into one broker. Without `url`, Redis is not used."},
+    {SECTION("log", log_keys), .fallback = "{}",
+     .help = "Messages on standard error."},
+    {0},
+};
+/* clang-format on */

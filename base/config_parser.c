@@ -1,0 +1,156 @@
+/* The parser's services: messages, memory, paths and files. */
+#include "base/config_parser.h"
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/wire.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_FILE_BYTES (4u << 20)
+#define MAX_QUOTED_BYTES 160
+
+struct config_block {
+    struct config_block *next;
+    size_t length;
+    alignas(max_align_t) char bytes[];
+};
+
+__attribute__((format(printf, 3, 0))) static void
+fail(struct config_parser *parser, struct text subject, const char *format, va_list arguments)
+{
+    char message[sizeof parser->problem->message];
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    problem_set(parser->problem, PROBLEM_BAD_CONFIG, "%s: %s%s%.*s%s", parser->name, parser->key,
+                parser->key[0] ? ": " : "", TEXT_FORMAT(subject), message);
+}
+
+bool config_fail(struct config_parser *parser, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail(parser, TEXT_ABSENT, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool config_fail_value(struct config_parser *parser, const char *value, const char *format, ...)
+{
+    struct buffer quoted = {0};
+    struct text text = text_from(value);
+    /* A URL in the wrong place may still hold a password. */
+    if (value && !strchr(value, '@')) {
+        buffer_append_json(&quoted, (struct text){value, min_u64(text.length, MAX_QUOTED_BYTES)});
+        buffer_append_text(&quoted, text.length > MAX_QUOTED_BYTES ? TEXT("... ") : TEXT(" "));
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    fail(parser, buffer_text(&quoted), format, arguments);
+    va_end(arguments);
+    buffer_free(&quoted);
+    return false;
+}
+
+size_t config_enter(struct config_parser *parser, const char *name)
+{
+    size_t length = strlen(parser->key);
+    struct text text = {name, strnlen(name, 64)};
+    if (!text_is_printable(text))
+        text = TEXT("(unprintable)");
+    (void)snprintf(parser->key + length, sizeof parser->key - length, "%s%.*s", length ? "." : "",
+                   TEXT_FORMAT(text.length ? text : TEXT("\"\"")));
+    return length;
+}
+
+size_t config_enter_item(struct config_parser *parser, size_t index)
+{
+    size_t length = strlen(parser->key);
+    (void)snprintf(parser->key + length, sizeof parser->key - length, "[%zu]", index);
+    return length;
+}
+
+void *config_allocate(struct config_parser *parser, size_t bytes)
+{
+    struct config_block *block = calloc(1, sizeof *block + bytes);
+    if (!block) {
+        config_fail(parser, "out of memory");
+        return NULL;
+    }
+    block->next = parser->store->blocks;
+    block->length = bytes;
+    parser->store->blocks = block;
+    return block->bytes;
+}
+
+char *config_copy(struct config_parser *parser, struct text text)
+{
+    char *copy = config_allocate(parser, text.length + 1);
+    if (copy && text.length > 0)
+        memcpy(copy, text.bytes, text.length);
+    return copy;
+}
+
+void config_store_free(struct config_store *store)
+{
+    while (store->blocks) {
+        struct config_block *block = store->blocks;
+        store->blocks = block->next;
+        explicit_bzero(block->bytes, block->length);
+        free(block);
+    }
+    free(store);
+}
+
+char *config_resolve(struct config_parser *parser, const char *path)
+{
+    char resolved[PATH_MAX];
+    if (paths_resolve(parser->store->source.folder.bytes, path, resolved))
+        return config_copy(parser, text_from(resolved));
+    config_fail_value(parser, path, "is too long for a path");
+    return NULL;
+}
+
+static struct text find_file(const struct config_parser *parser, const char *path)
+{
+    struct wire_reader reader = {.rest = buffer_text(&parser->files)};
+    while (reader.rest.length > 0 && !reader.failed) {
+        struct text name = wire_get_text(&reader);
+        struct text content = wire_get_text(&reader);
+        if (text_equals(name, text_from(path)))
+            return content;
+    }
+    return TEXT_ABSENT;
+}
+
+static bool add_file(struct config_parser *parser, const char *path)
+{
+    if (!parser->may_read)
+        return config_fail_value(parser, path, "cannot be read here");
+    struct buffer content = {0};
+    const char *cause = file_read(path, MAX_FILE_BYTES, &content);
+    wire_put_text(&parser->files, text_from(path));
+    wire_put_text(&parser->files, buffer_text(&content));
+    buffer_free(&content);
+    if (cause)
+        return config_fail(parser, "cannot read %s: %s", path, cause);
+    if (parser->files.failed || parser->files.length > CONFIG_MAX_BUNDLE_BYTES)
+        return config_fail(parser, "the files named so far are too large together");
+    return true;
+}
+
+bool config_read_file(struct config_parser *parser, const char *path, struct config_file *out)
+{
+    out->path = config_resolve(parser, path);
+    if (!out->path || (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
+        return false;
+    struct text content = file_without_mark(find_file(parser, out->path));
+    if (content.length == 0)
+        return config_fail(parser, "%s is empty", out->path);
+    if (file_is_utf16(content))
+        return config_fail(parser, "%s is saved as UTF-16; save it as UTF-8", out->path);
+    out->content = (struct text){config_copy(parser, content), content.length};
+    return out->content.bytes != NULL;
+}

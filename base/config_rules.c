@@ -1,0 +1,117 @@
+/* What no single key can tell: defaults that are worked out, and keys that must agree. */
+#include "base/config_parser.h"
+
+#include <stdlib.h>
+
+static void fill_defaults(struct config_store *store)
+{
+    static const struct text everything = {"*", 1};
+    struct config *config = &store->config;
+    if (!config->admin.socket)
+        config->admin.socket = store->source.default_socket.bytes;
+    if (!config->history.dir)
+        config->history.dir = store->source.default_history.bytes;
+    if (!config->auth.public_selectors.items && config->auth.key_count == 0 &&
+        !config->auth.jwks.path)
+        config->auth.public_selectors = (struct config_texts){&everything, 1};
+
+    /* The config is still being built, so its classes are ours to change. */
+    struct config_class *classes = (struct config_class *)config->history.classes;
+    for (size_t i = 0; i < config->history.class_count; i++) {
+        if (classes[i].max_bytes == 0)
+            classes[i].max_bytes = config->history.max_bytes;
+        if (classes[i].max_age_ms == 0)
+            classes[i].max_age_ms = config->history.max_age_ms;
+    }
+}
+
+/* Fails if one of the first `count` listeners has this address. */
+static bool check_unused(struct config_parser *parser, const char *key,
+                         const struct address *address, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!address_equals(address, &parser->store->config.listeners[i].address))
+            continue;
+        char text[ADDRESS_TEXT_BYTES];
+        address_format(address, text);
+        return config_fail(parser, "%s: %s is also listen[%zu].address; choose another", key, text,
+                           i);
+    }
+    return true;
+}
+
+static bool check_socket(struct config_parser *parser, const char *key, const char *path)
+{
+    struct address address;
+    if (!path)
+        return true;
+    if (!address_from_path(path, &address))
+        return config_fail(parser, "%s: %s is too long for a socket; set a shorter path", key,
+                           path);
+    return check_unused(parser, key, &address, parser->store->config.listener_count);
+}
+
+static bool check_addresses(struct config_parser *parser, const struct config *config)
+{
+    size_t mark = config_enter(parser, "listen");
+    for (size_t i = 0; i < config->listener_count; i++) {
+        size_t item_mark = config_enter_item(parser, i);
+        if (!check_unused(parser, "address", &config->listeners[i].address, i))
+            return false;
+        parser->key[item_mark] = '\0';
+    }
+    parser->key[mark] = '\0';
+
+    if (config->admin.publish_socket &&
+        strcmp(config->admin.publish_socket, config->admin.socket) == 0)
+        return config_fail(parser, "admin.publish_socket: is also admin.socket; choose another");
+    return check_unused(parser, "admin.http", &config->admin.http, config->listener_count) &&
+           check_socket(parser, "admin.socket", config->admin.socket) &&
+           check_socket(parser, "admin.publish_socket", config->admin.publish_socket);
+}
+
+static bool check_key(struct config_parser *parser, const struct config_key *key)
+{
+    if (strncmp(key->alg, "HS", 2) != 0)
+        return (key->public_key.path && !key->secret.bytes) ||
+               config_fail(parser, "%s needs public_key_file, and takes no secret", key->alg);
+    if (!key->secret.bytes || key->public_key.path)
+        return config_fail(parser, "%s needs secret or secret_file, and takes no public_key_file",
+                           key->alg);
+    size_t hash_bytes = strtoul(key->alg + 2, NULL, 10) / 8;
+    return key->secret.length >= hash_bytes ||
+           config_fail(parser,
+                       "the secret is too short: %s needs at least %zu bytes, and it has %zu; "
+                       "make one with: openssl rand -hex %zu",
+                       key->alg, hash_bytes, key->secret.length, hash_bytes);
+}
+
+static bool check_keys(struct config_parser *parser, const struct config *config)
+{
+    for (size_t i = 0; i < config->auth.key_count; i++) {
+        size_t mark = config_enter(parser, "auth.keys");
+        config_enter_item(parser, i);
+        if (!check_key(parser, &config->auth.keys[i]))
+            return false;
+        parser->key[mark] = '\0';
+    }
+    return true;
+}
+
+static bool check_redis(struct config_parser *parser, const struct config *config)
+{
+    if (!config->redis.cert.path != !config->redis.key.path)
+        return config_fail(parser, "redis.cert_file and redis.key_file: give both, or neither");
+    if (config->redis.sentinels.count > 0 && !config->redis.url)
+        return config_fail(parser, "redis.sentinels: needs redis.url, whose host names the "
+                                   "master, as in \"redis://mymaster\"");
+    return true;
+}
+
+bool config_apply_rules(struct config_parser *parser)
+{
+    const struct config *config = &parser->store->config;
+    fill_defaults(parser->store);
+    return check_addresses(parser, config) && check_keys(parser, config) &&
+           check_redis(parser, config);
+}

@@ -1,0 +1,137 @@
+/* Walks the JSON beside the table of keys: nesting, unknown keys and defaults.
+ * The recursion is as deep as the table, whatever the input. */
+#include "base/config_parser.h"
+
+#include "base/spelling.h"
+
+#include <assert.h>
+
+/* NOLINTBEGIN(misc-no-recursion) */
+
+static const struct setting *find_member(const struct setting *members, struct text name)
+{
+    for (; members && members->name; members++)
+        if (text_equals(text_from(members->name), name))
+            return members;
+    return NULL;
+}
+
+/* Looks for a key of this name anywhere, and leaves its path in `path`. */
+static bool find_anywhere(const struct setting *members, const char *name, struct buffer *path)
+{
+    size_t length = path->length;
+    if (find_member(members, text_from(name))) {
+        buffer_append_text(path, text_from(name));
+        return true;
+    }
+    for (; members && members->name; members++) {
+        buffer_printf(path, "%s%s.", members->name, members->type == SETTING_OBJECTS ? "[]" : "");
+        if (find_anywhere(members->members, name, path))
+            return true;
+        path->length = length;
+    }
+    return false;
+}
+
+static bool fail_unknown(struct config_parser *parser, const struct setting *members,
+                         const char *name)
+{
+    struct spelling spelling = {.word = name};
+    for (const struct setting *member = members; member->name; member++)
+        spelling_offer(&spelling, member->name);
+    struct text rest = text_from(name), first;
+    bool dotted = text_split(&rest, '.', &first) && rest.length > 0 && text_is_printable(rest) &&
+                  find_member(members, first);
+
+    struct buffer advice = {0}, path = {0};
+    if (dotted) {
+        buffer_printf(&advice, "nest it, as in {\"%.*s\": {\"%.*s\": ...}}", TEXT_FORMAT(first),
+                      TEXT_FORMAT(rest));
+    } else if (spelling.best) {
+        buffer_printf(&advice, "did you mean \"%s\"?", spelling.best);
+    } else if (find_anywhere(config_keys, name, &path)) {
+        buffer_printf(&advice, "did you mean %.*s?", TEXT_FORMAT(buffer_text(&path)));
+    } else {
+        buffer_append_text(&advice, TEXT("the keys here are"));
+        for (const struct setting *member = members; member->name; member++)
+            buffer_printf(&advice, " %s%s", member->name, member[1].name ? "," : "");
+    }
+    config_enter(parser, name);
+    config_fail(parser, "unknown key; %.*s", TEXT_FORMAT(buffer_text(&advice)));
+    buffer_free(&advice);
+    buffer_free(&path);
+    return false;
+}
+
+static bool read_objects(struct config_parser *parser, const struct setting *setting, json_t *list,
+                         char *base)
+{
+    if (!config_check_length(parser, setting, list))
+        return false;
+    size_t count = json_array_size(list);
+    char *items = config_allocate(parser, count * setting->item_bytes);
+    if (!items)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        size_t mark = config_enter_item(parser, i);
+        json_t *item = json_array_get(list, i);
+        if (!json_is_object(item))
+            return config_fail(parser, "must be an object, as in %s",
+                               setting->example ? setting->example : setting->fallback);
+        if (!config_read_object(parser, setting->members, item, items + i * setting->item_bytes))
+            return false;
+        parser->key[mark] = '\0';
+    }
+    memcpy(base + setting->offset, &items, sizeof items);
+    memcpy(base + setting->count_offset, &count, sizeof count);
+    return true;
+}
+
+static bool read_setting(struct config_parser *parser, const struct setting *setting, json_t *value,
+                         char *base)
+{
+    if (setting->type == SETTING_OBJECTS)
+        return read_objects(parser, setting, value, base);
+    if (setting->type != SETTING_OBJECT)
+        return config_read_value(parser, setting, value, base + setting->offset);
+    return json_is_object(value) ? config_read_object(parser, setting->members, value, base)
+                                 : config_fail_type(parser, setting, value);
+}
+
+static bool read_default(struct config_parser *parser, const struct setting *setting, char *base)
+{
+    if (setting->required)
+        return config_fail(parser, "is missing. %s", setting->help);
+    if (!setting->fallback)
+        return true;
+    json_t *value = json_loads(setting->fallback, JSON_DECODE_ANY, NULL);
+    bool ok =
+        value ? read_setting(parser, setting, value, base) : config_fail(parser, "out of memory");
+    json_decref(value);
+    return ok;
+}
+
+bool config_read_object(struct config_parser *parser, const struct setting *members, json_t *object,
+                        void *base)
+{
+    assert(members);
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value)
+        if (!find_member(members, text_from(name)))
+            return fail_unknown(parser, members, name);
+
+    for (const struct setting *setting = members; setting->name; setting++) {
+        size_t mark = config_enter(parser, setting->name);
+        value = json_object_get(object, setting->name);
+        /* null is how to write "none", for the keys where that is the default. */
+        bool absent = !value || (json_is_null(value) && !setting->fallback);
+        if (!(absent ? read_default(parser, setting, base)
+                     : read_setting(parser, setting, value, base)))
+            return false;
+        parser->key[mark] = '\0';
+    }
+    return true;
+}
+
+/* NOLINTEND(misc-no-recursion) */

@@ -1,0 +1,63 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define READ_BYTES 16384
+
+static int read_all(int fd, size_t max_bytes, struct buffer *out)
+{
+    for (;;) {
+        char *room = buffer_reserve(out, READ_BYTES);
+        if (!room)
+            return ENOMEM;
+        ssize_t count = read(fd, room, READ_BYTES);
+        if (count == 0)
+            return 0;
+        if (count < 0 && errno != EINTR)
+            return errno;
+        if (count > 0)
+            out->length += (size_t)count;
+        if (out->length > max_bytes)
+            return EFBIG;
+    }
+}
+
+const char *file_read(const char *path, size_t max_bytes, struct buffer *out)
+{
+    buffer_clear(out);
+    /* Without O_NONBLOCK, opening a FIFO waits for a writer. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return strerror(errno);
+    int error = fcntl(fd, F_SETFL, 0) == 0 ? read_all(fd, max_bytes, out) : errno;
+    close(fd);
+    return error ? strerror(error) : NULL;
+}
+
+struct text file_without_mark(struct text content)
+{
+    return text_starts_with(content, TEXT("\xef\xbb\xbf")) ? text_skip(content, 3) : content;
+}
+
+struct text file_secret(struct text content)
+{
+    struct text secret = file_without_mark(content);
+    if (secret.length > 0 && secret.bytes[secret.length - 1] == '\n') {
+        secret.length--;
+        if (secret.length > 0 && secret.bytes[secret.length - 1] == '\r')
+            secret.length--;
+    }
+    return secret;
+}
+
+/* Such text is half zeros. Random bytes, as in a binary secret, are not, whatever they start with.
+ */
+bool file_is_utf16(struct text content)
+{
+    size_t length = min_u64(content.length, 64), zeros = 0;
+    for (size_t i = 0; i < length; i++)
+        zeros += content.bytes[i] == '\0';
+    return length >= 4 && zeros * 3 >= length && zeros < length;
+}

@@ -1,0 +1,95 @@
+#include "base/paths.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SYSTEM_SOCKET "/run/sse-broker/admin.sock"
+#define TEMPORARY_FOLDER "/tmp/sse-broker-%u"
+
+/* systemd joins several folders with colons. XDG says to ignore a relative path. */
+static bool under_variable(const char *variable, const char *rest, char out[PATH_MAX])
+{
+    const char *value = getenv(variable);
+    if (!value || value[0] != '/')
+        return false;
+    return snprintf(out, PATH_MAX, "%.*s/%s", (int)strcspn(value, ":"), value, rest) < PATH_MAX;
+}
+
+static void temporary_socket(char out[PATH_MAX])
+{
+    (void)snprintf(out, PATH_MAX, TEMPORARY_FOLDER "/admin.sock", geteuid());
+}
+
+size_t paths_admin_sockets(char out[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX])
+{
+    size_t count = 0;
+    if (under_variable("RUNTIME_DIRECTORY", "admin.sock", out[count]))
+        count++;
+    if (geteuid() != 0) {
+        if (under_variable("XDG_RUNTIME_DIR", "sse-broker/admin.sock", out[count]))
+            count++;
+        temporary_socket(out[count++]);
+    }
+    memcpy(out[count++], SYSTEM_SOCKET, sizeof SYSTEM_SOCKET);
+    return count;
+}
+
+void paths_admin_socket(char out[PATH_MAX])
+{
+    char sockets[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX];
+    paths_admin_sockets(sockets);
+    memcpy(out, sockets[0], strlen(sockets[0]) + 1);
+}
+
+bool paths_admin_socket_is_trusted(const char *socket)
+{
+    char path[PATH_MAX];
+    temporary_socket(path);
+    if (strcmp(socket, path) != 0)
+        return true;
+    (void)snprintf(path, sizeof path, TEMPORARY_FOLDER, geteuid());
+    struct stat status;
+    return lstat(path, &status) != 0 || (S_ISDIR(status.st_mode) && status.st_uid == geteuid());
+}
+
+void paths_history_dir(char out[PATH_MAX])
+{
+    if (under_variable("STATE_DIRECTORY", "history", out))
+        return;
+    if (geteuid() == 0)
+        (void)snprintf(out, PATH_MAX, "/var/lib/sse-broker/history");
+    else if (!under_variable("XDG_STATE_HOME", "sse-broker/history", out) &&
+             !under_variable("HOME", ".local/state/sse-broker/history", out))
+        (void)snprintf(out, PATH_MAX, "/var/tmp/sse-broker-%u/history", geteuid());
+}
+
+static bool append_parts(const char *path, char out[PATH_MAX], size_t *length)
+{
+    struct text rest = text_from(path), part;
+    while (text_split(&rest, '/', &part)) {
+        if (part.length == 0 || text_equals(part, TEXT(".")))
+            continue;
+        if (*length + 1 + part.length >= PATH_MAX)
+            return false;
+        out[(*length)++] = '/';
+        memcpy(out + *length, part.bytes, part.length);
+        *length += part.length;
+    }
+    return true;
+}
+
+bool paths_resolve(const char *folder, const char *path, char out[PATH_MAX])
+{
+    size_t length = 0;
+    if ((path[0] != '/' && !append_parts(folder, out, &length)) ||
+        !append_parts(path, out, &length))
+        return false;
+    if (length == 0)
+        out[length++] = '/';
+    out[length] = '\0';
+    return true;
+}
