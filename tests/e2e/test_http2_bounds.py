@@ -48,7 +48,8 @@ def raw_connection(broker, opening):
 
 
 # With long deadlines, only the bound on the flood can be what closes the connection.
-@pytest.mark.config({"workers": 1, "limits.request_timeout": "5m", "liveness.heartbeat": "5m"})
+@pytest.mark.config({"workers": 1, "limits.request_timeout": "5m", "liveness.heartbeat": "5m",
+                     "liveness.drain_timeout": "200ms"})
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_flood_costs_its_sender_the_connection(broker, variant, flood):
     bystander = broker.subscribe("other", protocol="h2c")
