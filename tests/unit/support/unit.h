@@ -1,0 +1,23 @@
+/* What every unit test needs: cmocka, checks on texts, and seeded random numbers. */
+#pragma once
+
+#include "base/text.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define assert_text_equal(actual, expected)                                                 \
+    do {                                                                                    \
+        struct text actual_ = (actual), expected_ = (expected);                             \
+        if (!text_equals(actual_, expected_))                                               \
+            fail_msg("\"%.*s\" != \"%.*s\"", TEXT_FORMAT(actual_), TEXT_FORMAT(expected_)); \
+    } while (0)
+
+/* A number below `bound`. The same seed gives the same numbers on every platform. */
+static inline uint32_t random_below(uint64_t *seed, uint32_t bound)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)((*seed >> 32) * bound >> 32);
+}
