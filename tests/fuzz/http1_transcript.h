@@ -1,0 +1,85 @@
+/* Drives the HTTP/1 parser as a connection does, and writes down all that it reports, so that
+ * different ways of splitting one input can be compared. For the unit test and the fuzzer. */
+#pragma once
+
+#include "base/buffer.h"
+#include "worker/http1_parse.h"
+
+#define TRANSCRIPT_HEAD_BYTES 256
+#define TRANSCRIPT_BODY_BYTES 64
+
+struct arrival {
+    struct text unread; /* has arrived, and is not consumed */
+    size_t to_come;
+    uint32_t seed;
+    size_t largest_read;
+};
+
+static inline bool transcript_receive(struct arrival *input)
+{
+    input->seed = input->seed * 1664525 + 1013904223;
+    size_t size = input->largest_read == SIZE_MAX ? input->to_come
+                                                  : 1 + (input->seed >> 16) % input->largest_read;
+    size = size < input->to_come ? size : input->to_come;
+    input->unread.length += size;
+    input->to_come -= size;
+    return size > 0;
+}
+
+static inline enum http1_progress transcript_head(struct arrival *input, struct http1_head *head,
+                                                  struct problem *problem, struct buffer *out)
+{
+    uint32_t scanned = 0;
+    enum http1_progress progress;
+    do
+        progress = http1_parse_head(input->unread, TRANSCRIPT_HEAD_BYTES, &scanned, head, problem);
+    while (progress == HTTP1_MORE && transcript_receive(input));
+    if (progress != HTTP1_DONE)
+        return progress;
+    input->unread = text_skip(input->unread, head->length);
+    const struct request *request = &head->request;
+    buffer_printf(out, "%.*s %.*s%s%s%s", TEXT_FORMAT(request->method),
+                  TEXT_FORMAT(request->target), head->is_http10 ? " 1.0" : "",
+                  head->keep_alive ? "" : " close", head->expects_continue ? " continue" : "");
+    if (request->last_event_id.bytes)
+        buffer_printf(out, " id=%.*s", TEXT_FORMAT(request->last_event_id));
+    return progress;
+}
+
+static inline enum http1_progress transcript_body(struct arrival *input,
+                                                  const struct http1_head *head,
+                                                  struct problem *problem, struct buffer *out)
+{
+    struct http1_body body;
+    http1_body_start(&body, head);
+    buffer_append_text(out, TEXT(" <"));
+    enum http1_progress progress;
+    do {
+        struct text piece;
+        progress = http1_parse_body(&body, &input->unread, TRANSCRIPT_BODY_BYTES, &piece, problem);
+        buffer_append_text(out, piece);
+    } while (progress == HTTP1_MORE && (input->unread.length > 0 || transcript_receive(input)));
+    if (progress == HTTP1_DONE)
+        buffer_append_text(out, TEXT("> "));
+    return progress;
+}
+
+/* Reads come in sizes from 1 to `largest_read`, chosen by `seed`; SIZE_MAX gives a single read. */
+static inline void http1_transcript(struct text bytes, size_t largest_read, uint32_t seed,
+                                    struct buffer *out)
+{
+    struct arrival input = {{bytes.bytes, 0}, bytes.length, seed, largest_read};
+    struct problem problem;
+    enum http1_progress progress = HTTP1_DONE;
+    buffer_clear(out);
+    while (progress == HTTP1_DONE && input.unread.length + input.to_come > 0) {
+        struct http1_head head;
+        progress = transcript_head(&input, &head, &problem, out);
+        if (progress == HTTP1_DONE)
+            progress = transcript_body(&input, &head, &problem, out);
+    }
+    if (progress == HTTP1_MORE)
+        buffer_append_text(out, TEXT("..."));
+    if (progress == HTTP1_REFUSED)
+        buffer_printf(out, "!%d %s", problem_code_status(problem.code), problem.message);
+}

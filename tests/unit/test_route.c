@@ -1,0 +1,277 @@
+/* Routing at a chosen time: queries, the edges of claims, revocations and forwarded addresses. */
+#include "tests/fuzz/example_config.h"
+#include "worker/denylist.h"
+#include "worker/route.h"
+
+#include <jansson.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define GRANT "\"sse\":{\"subscribe\":[\"a\"]}"
+
+struct fixture {
+    struct router *router;
+    struct request request;
+    struct route_source source;
+    uint64_t now_ms;
+    struct buffer authorization;
+    struct route route;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *fixture = *state = calloc(1, sizeof *fixture);
+    struct problem problem;
+    if (!fixture)
+        return -1;
+    fixture->now_ms = 1000000;
+    fixture->router = router_new();
+    return fixture->router && router_configure(fixture->router, example_config(), &problem) ? 0
+                                                                                            : -1;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *fixture = *state;
+    router_free(fixture->router);
+    buffer_free(&fixture->authorization);
+    free(fixture);
+    return 0;
+}
+
+/* 200 stands for any request that is passed on. */
+static int decide(struct fixture *fixture, const char *method, const char *target)
+{
+    fixture->request.method = text_from(method);
+    fixture->request.target = text_from(target);
+    router_decide(fixture->router, &fixture->request, &fixture->source, fixture->now_ms,
+                  &fixture->route);
+    return fixture->route.kind == ROUTE_RESPOND ? fixture->route.response.status : 200;
+}
+
+static int subscribe_with(struct fixture *fixture, const char *claims)
+{
+    buffer_clear(&fixture->authorization);
+    buffer_append_text(&fixture->authorization, TEXT("bearer  "));
+    example_sign(TEXT("{\"alg\":\"HS256\"}"), text_from(claims), &fixture->authorization);
+    fixture->request.authorization = buffer_text(&fixture->authorization);
+    return decide(fixture, "GET", "/events?topic=a");
+}
+
+static void each_target_gets_its_status(void **state)
+{
+    static const struct {
+        const char *method, *target;
+        int status;
+    } examples[] = {
+        {"GET", "/events?topic=public/a&%zz=%&&=&final=7", 200},
+        {"GET", "/events?%74opic=public/*&replay=all&replay=all", 200},
+        {"GET", "/events?topic=public/a&last_event_id=%zz&token=%zz", 200},
+        {"GET", "HTTPS://host:1/events?topic=public/a", 200},
+        {"GET", "/healthz?probe", 200},
+        {"GET", "/events", 400},
+        {"GET", "/events?topic", 400},
+        {"GET", "/events?topic=public/%4", 400},
+        {"GET", "/events?topic=public/%00", 400},
+        {"GET", "/events?topic=public/%ff", 400},
+        {"GET", "/events?topic=1&topic=2&topic=3&topic=4&topic=5", 400},
+        {"GET", "/events?topic=public/a&replay=all&replay=latest", 400},
+        {"GET", "/events?topic=public/a&replay=all|latest", 400},
+        {"GET", "/events?topic=public/a&control=no", 400},
+        {"GET", "/events?topic=public/a&heartbeat=", 400},
+        {"GET", "/events?topic=public/a&envelope=xml", 400},
+        {"GET", "events?topic=public/a", 400},
+        {"GET", "/events?topic=public", 401},
+        {"GET", "/events/?topic=public/a", 404},
+        {"GET", "http://events?topic=public/a", 404},
+        {"get", "/events?topic=public/a", 405},
+        {"POST", "/healthz", 405},
+        {"POST", "/events?topic=a&final=true&finish_after=1.5s&replay=no", 200},
+        {"POST", "/events?topic=a/*", 400},
+        {"POST", "/events?topic=a&final=yes", 400},
+        {"POST", "/events?topic=a&finish_after=30", 400},
+        {"POST", "/events?topic=a&finish_after=0s", 400},
+        {"POST", "/events?topic=a&event=broker.end", 400},
+        {"POST", "/events?topic=a&event=a%0Adata:+b", 400},
+    };
+    struct fixture *fixture = *state;
+    fixture->source.listener = 1;
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        int status = decide(fixture, examples[i].method, examples[i].target);
+        if (status != examples[i].status)
+            fail_msg("%s %s: %d", examples[i].method, examples[i].target, status);
+    }
+}
+
+static void selectors_are_decoded_and_count_once(void **state)
+{
+    struct fixture *fixture = *state;
+    assert_int_equal(decide(fixture, "GET",
+                            "/events?topic=public/a+b&topic=public%2Fa%20b&topic=public/%2B=?"
+                            "&topic=public/a+b&topic=public/a+b"),
+                     200);
+    const struct interest *interest = &fixture->route.interest;
+    assert_int_equal(interest->selector_count, 2);
+    assert_true(text_equals(interest->selectors[0], TEXT("public/a b")));
+    assert_true(text_equals(interest->selectors[1], TEXT("public/+=?")));
+}
+
+static void the_cursor_header_wins_unless_it_is_empty(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->request.last_event_id = TEXT("header");
+    decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
+    assert_true(text_equals(fixture->route.interest.cursor, TEXT("header")));
+    fixture->request.last_event_id = TEXT("");
+    decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
+    assert_true(text_equals(fixture->route.interest.cursor, TEXT("query")));
+}
+
+static void a_remembered_token_is_good_from_nbf_until_just_before_exp(void **state)
+{
+    static const struct {
+        uint64_t now_ms;
+        int status;
+    } moments[] = {{1000249, 401}, {1000250, 200}, {1001499, 200}, {1001500, 401}};
+    struct fixture *fixture = *state;
+    for (size_t i = 0; i < COUNT_OF(moments); i++) {
+        fixture->now_ms = moments[i].now_ms;
+        assert_int_equal(subscribe_with(fixture, "{\"nbf\":1000.25,\"exp\":1001.5," GRANT "}"),
+                         moments[i].status);
+    }
+}
+
+static void odd_claims_get_their_status(void **state)
+{
+    static const struct {
+        const char *claims;
+        int status;
+    } examples[] = {
+        {"{\"exp\":1e300," GRANT "}", 200},
+        {"{\"exp\":2000,\"n\":1234567890123456789012345,\"aud\":1," GRANT "}", 200},
+        {"{\"exp\":2000,\"sub\":null,\"nbf\":null," GRANT "}", 200},
+        {"{\"exp\":2000,\"sse\":{\"subscribe\":[\"\",\"a\"]}}", 200},
+        {"{\"exp\":2000}", 403},
+        {"{\"exp\":2000,\"sse\":{\"publish\":[\"*\"]}}", 403},
+        {"{\"exp\":-1e300," GRANT "}", 401},
+        {"{\"exp\":\"2000\"," GRANT "}", 401},
+        {"{\"exp\":null," GRANT "}", 401},
+        {"{\"exp\":1,\"exp\":2000," GRANT "}", 401},
+        {"{\"exp\":2000,\"nbf\":1e300," GRANT "}", 401},
+        {"{\"exp\":2000,\"iat\":\"now\"," GRANT "}", 401},
+        {"{\"exp\":2000,\"sub\":7," GRANT "}", 401},
+        {"{\"exp\":2000,\"sse\":{\"subscribe\":\"a\"}}", 401},
+        {"{\"exp\":2000,\"sse\":{\"subscribe\":[\"a\\u0000b\"]}}", 401},
+        {"[]", 401},
+    };
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        int status = subscribe_with(*state, examples[i].claims);
+        if (status != examples[i].status)
+            fail_msg("%s: %d", examples[i].claims, status);
+    }
+}
+
+static void a_revocation_covers_its_own_second_until_it_lapses(void **state)
+{
+    struct fixture *fixture = *state;
+    const char *early = "{\"exp\":9000,\"sub\":\"u\",\"iat\":990.9," GRANT "}";
+    assert_int_equal(subscribe_with(fixture, early), 200);
+    assert_true(router_revoke(fixture->router, TEXT("u"), 990, 2000000));
+    assert_int_equal(subscribe_with(fixture, early), 401);
+    assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\"," GRANT "}"), 401);
+    assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\",\"iat\":991," GRANT "}"),
+                     200);
+    assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u2\"," GRANT "}"), 200);
+    fixture->now_ms = 2000000;
+    assert_int_equal(subscribe_with(fixture, early), 200);
+}
+
+static void a_short_revocation_does_not_cut_a_longer_one(void **state)
+{
+    (void)state;
+    struct denylist list;
+    assert_true(denylist_init(&list));
+    assert_true(denylist_add(&list, TEXT("u"), 10, 9000, 0));
+    assert_true(denylist_add(&list, TEXT("u"), 20, 5000, 0));
+    assert_true(denylist_refuses(&list, TEXT("u"), 20, 4999));
+    assert_false(denylist_refuses(&list, TEXT("u"), 20, 5000));
+    assert_true(denylist_refuses(&list, TEXT("u"), 10, 8999));
+    denylist_free(&list);
+}
+
+static void lapsed_revocations_do_not_pile_up(void **state)
+{
+    (void)state;
+    struct denylist list;
+    assert_true(denylist_init(&list));
+    for (uint64_t now = 0; now < 10000; now++)
+        assert_true(denylist_add(&list, (struct text){(char *)&now, sizeof now}, 1, now + 10, now));
+    assert_in_range(list.table.count, 10, 200);
+    denylist_free(&list);
+}
+
+static void forwarded_addresses_are_believed_as_far_as_proxies_are_trusted(void **state)
+{
+    static const struct {
+        const char *peer, *first_header, *second_header, *client;
+    } examples[] = {
+        {"10.0.0.1", "192.0.2.1", NULL, "192.0.2.1"},
+        {"10.0.0.1", "192.0.2.66, 192.0.2.1, 10.0.0.2", NULL, "192.0.2.1"},
+        {"10.0.0.1", "192.0.2.66,192.0.2.1", "10.0.0.2,,", "192.0.2.1"},
+        {"10.0.0.1", "10.0.0.3, 10.0.0.2", NULL, "10.0.0.3"},
+        {"10.0.0.1", "192.0.2.1:4711", NULL, "192.0.2.1"},
+        {"10.0.0.1", "[2001:db8::1]:4711", NULL, "2001:db8::1"},
+        {"10.0.0.1", "192.0.2.66, unknown, 10.0.0.2", NULL, "10.0.0.2"},
+        {"10.0.0.1", "192.0.2.66, unknown", NULL, NULL},
+        {"192.0.2.9", "192.0.2.66", NULL, NULL},
+    };
+    struct fixture *fixture = *state;
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        assert_true(ip_parse(text_from(examples[i].peer), &fixture->source.ip));
+        fixture->request.forwarded_for = (struct repeated_header){
+            {text_from(examples[i].first_header), text_from(examples[i].second_header)},
+            examples[i].second_header ? 2 : 1};
+        assert_int_equal(decide(fixture, "GET", "/events?topic=public/a"), 200);
+        assert_int_equal(fixture->route.forwarded, examples[i].client != NULL);
+        if (examples[i].client) {
+            struct ip expected;
+            assert_true(ip_parse(text_from(examples[i].client), &expected));
+            assert_memory_equal(&fixture->route.client, &expected, sizeof expected);
+        }
+    }
+}
+
+static void an_error_is_json_whatever_its_message_holds(void **state)
+{
+    (void)state;
+    for (int byte = 1; byte < 256; byte++) {
+        struct problem problem = {.code = PROBLEM_BAD_REQUEST};
+        memset(problem.message, byte, sizeof problem.message - 1);
+        struct response response;
+        response_problem(&response, &problem, NULL);
+        json_t *body = json_loadb(response.body, response.body_length, 0, NULL);
+        assert_true(json_string_length(json_object_get(json_object_get(body, "error"), "message")));
+        json_decref(body);
+    }
+}
+
+#define ROUTER_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ROUTER_TEST(each_target_gets_its_status),
+        ROUTER_TEST(selectors_are_decoded_and_count_once),
+        ROUTER_TEST(the_cursor_header_wins_unless_it_is_empty),
+        ROUTER_TEST(a_remembered_token_is_good_from_nbf_until_just_before_exp),
+        ROUTER_TEST(odd_claims_get_their_status),
+        ROUTER_TEST(a_revocation_covers_its_own_second_until_it_lapses),
+        cmocka_unit_test(a_short_revocation_does_not_cut_a_longer_one),
+        cmocka_unit_test(lapsed_revocations_do_not_pile_up),
+        ROUTER_TEST(forwarded_addresses_are_believed_as_far_as_proxies_are_trusted),
+        cmocka_unit_test(an_error_is_json_whatever_its_message_holds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
