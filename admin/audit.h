@@ -1,0 +1,35 @@
+/* Finds leaked streams, by passes over every live slot that question witnesses other than the
+ * worker's own bookkeeping. A leak is counted, logged, and handed to the host for repair. */
+#pragma once
+
+#include "admin/sweep.h"
+#include "admin/view.h"
+
+struct audit;
+
+struct audit_record {
+    bool has_kernel; /* for every kind of listener in use */
+    uint64_t leaks[CAUSE_COUNT];
+    uint64_t passes;
+    uint64_t cpu_us;
+    uint64_t longest_slice_us, longest_slice_cpu_us;
+    /* Of the last whole pass. */
+    uint64_t finished_ms, pass_ms, pass_cpu_us;
+    uint64_t stuck;
+};
+
+/* NULL without memory. */
+struct audit *audit_new(struct admin *admin);
+void audit_free(struct audit *audit);
+
+/* Begins the first pass. */
+void audit_start(struct audit *audit);
+/* The interval may have changed. */
+void audit_configure(struct audit *audit);
+
+const struct audit_record *audit_record(const struct audit *audit);
+
+/* The live stream at `stop`, with its verdict as of now. False if it has ended. `text` is as for
+ * slab_snapshot. */
+bool audit_view(struct audit *audit, const struct sweep_stop *stop, struct view *out,
+                struct buffer *text);

@@ -1,0 +1,19 @@
+/* The figures behind `stats`, `health` and the metrics, with every verdict as of now. */
+#pragma once
+
+#include "admin/host.h"
+#include "admin/jobs.h"
+
+struct census {
+    const struct admin *admin;
+    uint64_t now_ms;
+    struct slab_counters total;
+    uint64_t by_cause[CAUSE_COUNT]; /* live streams */
+    uint64_t stuck, leaked;
+    struct history_status history;
+};
+
+typedef void census_writer(const struct census *census, struct buffer *out);
+
+/* A job whose answer is what `write` makes of the census. NULL, with a problem, on failure. */
+struct job *census_take(struct admin *admin, census_writer *write, struct problem *problem);

@@ -1,0 +1,28 @@
+/* One connection to an admin socket. It frees itself once the peer has finished and has been
+ * answered. A client that sends faster than it reads, or than the log takes, is not read. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/list.h"
+
+struct admin;
+
+/* The clients of one listening socket. */
+struct clients {
+    struct admin *admin;
+    bool is_publish_socket;
+    struct list all;
+    size_t count;
+    size_t input_bytes;    /* held by all of them together */
+    struct buffer scratch; /* for the order being parsed */
+};
+
+void clients_init(struct clients *clients, struct admin *admin, bool is_publish_socket);
+/* Writes what replies it can without waiting, and closes them all. */
+void clients_close(struct clients *clients);
+
+/* Takes over `fd`, which is non-blocking, even on failure. */
+void clients_add(struct clients *clients, int fd);
+
+/* Those that waited for the host to take publishes again go on. */
+void clients_resume(struct clients *clients);

@@ -1,0 +1,145 @@
+/* Merges each worker's ring of ended streams with the graveyard, newest first. Only the cursor is
+ * kept between slices, so a worker's death in the middle changes nothing. */
+#include "admin/ended.h"
+
+#include "admin/context.h"
+#include "admin/graveyard.h"
+#include "admin/paging.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* The newest stream of one worker that has yet to be listed. */
+struct source {
+    bool has_stream;
+    struct end_key key;
+    struct stream_handle handle;
+};
+
+struct ended {
+    struct job job;
+    struct page page;
+    struct end_key cursor; /* what is older comes next */
+    struct source sources[CONFIG_MAX_WORKERS];
+};
+
+/* Slots are reused oldest first, so nothing lies beyond a stream whose slot has been. */
+static struct source source_at(const struct seat *seat, uint64_t position)
+{
+    struct source source = {0};
+    struct view view;
+    source.has_stream = slab_ring_read(seat->slab, RING_ENDED, position, &source.handle) &&
+                        view_by_handle(&view, seat->slab, NULL, source.handle, NULL);
+    if (source.has_stream)
+        source.key = (struct end_key){view_changed_ms(&view), seat->serial, position};
+    return source;
+}
+
+static struct source source_before(const struct seat *seat, uint64_t position)
+{
+    return position > 0 ? source_at(seat, position - 1) : (struct source){0};
+}
+
+static struct source seek(const struct seat *seat, struct end_key cursor)
+{
+    uint64_t high = slab_ring_head(seat->slab, RING_ENDED);
+    uint64_t low = high - min_u64(high, SLAB_RING_ENTRIES);
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        struct source source = source_at(seat, middle);
+        if (!source.has_stream || end_key_is_older(source.key, cursor))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return source_before(seat, low);
+}
+
+/* False if the page is full. */
+static bool offer(struct ended *ended, const struct view *view, uint64_t now_ms)
+{
+    struct page *page = &ended->page;
+    if (!filter_matches(&page->filter, view))
+        return true;
+    if (!page_add(page, view, now_ms))
+        return false;
+    (void)snprintf(page->next, sizeof page->next, "%" PRIu64 "-%" PRIu64 "-%" PRIu64,
+                   ended->cursor.ended_ms, ended->cursor.serial, ended->cursor.position);
+    return true;
+}
+
+/* False if there is none, or the page is full. */
+static bool offer_newest(struct ended *ended, uint64_t now_ms)
+{
+    const struct books *books = &ended->job.admin->books;
+    struct source *newest = NULL;
+    for (struct source *source = ended->sources; source < ended->sources + books->seat_count;
+         source++)
+        if (source->has_stream && (!newest || end_key_is_older(newest->key, source->key)))
+            newest = source;
+
+    const struct grave *grave = graveyard_before(ended->job.admin->graveyard, ended->cursor);
+    if (grave && (!newest || end_key_is_older(newest->key, grave->key))) {
+        ended->cursor = grave->key;
+        return offer(ended, &grave->view, now_ms);
+    }
+    if (!newest)
+        return false;
+
+    const struct seat *seat = &books->seats[newest - ended->sources];
+    struct view view = {.pid = seat->pid, .serial = seat->serial};
+    bool is_there =
+        view_by_handle(&view, seat->slab, &seat->findings, newest->handle, &ended->page.text);
+    /* The cursor only ever moves back, whatever times a slab holds. */
+    bool is_in_order = end_key_is_older(newest->key, ended->cursor);
+    if (is_in_order)
+        ended->cursor = newest->key;
+    *newest = is_in_order ? source_before(seat, newest->key.position) : (struct source){0};
+    return !is_there || !is_in_order || offer(ended, &view, now_ms);
+}
+
+static bool step(struct job *job, struct slice slice)
+{
+    struct ended *ended = container_of(job, struct ended, job);
+    const struct books *books = &job->admin->books;
+    for (size_t i = 0; i < books->seat_count; i++)
+        ended->sources[i] =
+            books->seats[i].slab ? seek(&books->seats[i], ended->cursor) : (struct source){0};
+    uint64_t now_ms = clock_monotonic_ms();
+    while (offer_newest(ended, now_ms))
+        if (slice_is_over(slice))
+            return false;
+    page_end(&ended->page);
+    return true;
+}
+
+static void release(struct job *job)
+{
+    page_free(&container_of(job, struct ended, job)->page);
+}
+
+static bool read_cursor(struct text after, struct end_key *out, struct problem *problem)
+{
+    *out = (struct end_key){UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    struct text time, serial;
+    return after.length == 0 ||
+           (text_split(&after, '-', &time) && text_split(&after, '-', &serial) &&
+            text_to_u64(time, &out->ended_ms) && text_to_u64(serial, &out->serial) &&
+            text_to_u64(after, &out->position)) ||
+           page_refuse_cursor(problem);
+}
+
+struct job *ended_list(struct admin *admin, struct order *order)
+{
+    struct ended *ended = job_new(admin, sizeof *ended, order->problem);
+    if (!ended)
+        return NULL;
+    ended->job.step = step;
+    ended->job.release = release;
+    struct text after;
+    if (page_begin(&ended->page, &ended->job.answer, order, &after) &&
+        read_cursor(after, &ended->cursor, order->problem))
+        return &ended->job;
+    job_free(&ended->job);
+    return NULL;
+}

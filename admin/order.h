@@ -1,0 +1,66 @@
+/* One line from an admin socket, parsed: an order. It borrows from the line, which is left as it
+ * was, and from a scratch buffer. Every failure is a bad_request that names the field. */
+#pragma once
+
+#include "admin/scan.h"
+#include "base/publication.h"
+
+#define ORDER_FIELDS(X)             \
+    X(CMD, "cmd")                   \
+    X(TOPIC, "topic")               \
+    X(DATA, "data")                 \
+    X(REF, "ref")                   \
+    X(EVENT, "event")               \
+    X(KEY, "key")                   \
+    X(FINAL, "final")               \
+    X(FINISH_AFTER, "finish_after") \
+    X(ID, "id")                     \
+    X(STATE, "state")               \
+    X(SUBJECT, "subject")           \
+    X(REASON, "reason")             \
+    X(PREFIX, "prefix")             \
+    X(SORT, "sort")                 \
+    X(LIMIT, "limit")               \
+    X(AFTER, "after")               \
+    X(FOR, "for")
+
+/* clang-format off */
+enum order_field {
+#define X(symbol, name) FIELD_##symbol,
+    ORDER_FIELDS(X)
+#undef X
+    FIELD_COUNT
+};
+/* clang-format on */
+
+#define FIELD_BIT(symbol) (1u << FIELD_##symbol)
+
+struct order {
+    struct scan_value fields[FIELD_COUNT];
+    struct text unknown; /* the first name that is no field, or absent */
+    char *room;          /* for decoded strings */
+    struct problem *problem;
+};
+
+/* Even on failure, `ref` is filled in if it can be found. Later failures go to `problem` too. */
+bool order_parse(struct order *order, struct text line, struct buffer *scratch,
+                 struct problem *problem);
+
+/* For a line that cannot be parsed: its `ref` as written, if that stands among the valid members
+ * that `piece` begins or ends with. Otherwise absent. */
+struct text order_ref_in_head(struct text piece);
+struct text order_ref_in_tail(struct text piece);
+
+/* Refuses any field but `cmd`, `ref` and those in `allowed`, and the lack of one in `required`. */
+bool order_check_fields(const struct order *order, struct text command, uint32_t allowed,
+                        uint32_t required);
+
+/* Read each field once at most. One that is absent or null leaves *out as it was. */
+bool order_text(struct order *order, enum order_field field, struct text *out);
+bool order_duration(struct order *order, enum order_field field, uint64_t *ms);
+/* 1 or more; a larger number than `most` is cut down to it. */
+bool order_limit(struct order *order, size_t most, size_t *out);
+
+/* The fields of `publish` or `finish`. `topics` receives the topics. */
+bool order_publication(struct order *order, struct publication *out,
+                       struct text topics[SELECTORS_MAX]);

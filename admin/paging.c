@@ -1,0 +1,45 @@
+/* A page ends at its limit or at a bound on its size; `next` is null only if nothing follows. */
+#include "admin/paging.h"
+
+#define PAGE_MAX_BYTES (8u << 20)
+
+bool page_begin(struct page *page, struct buffer *out, struct order *order, struct text *after)
+{
+    *page = (struct page){.out = out, .limit = PAGE_DEFAULT_LIMIT};
+    *after = TEXT_ABSENT;
+    buffer_append_text(out, TEXT(",\"streams\":["));
+    return filter_read(&page->filter, order) && order_limit(order, SIZE_MAX, &page->limit) &&
+           order_text(order, FIELD_AFTER, after);
+}
+
+void page_free(struct page *page)
+{
+    filter_free(&page->filter);
+    buffer_free(&page->text);
+}
+
+bool page_refuse_cursor(struct problem *problem)
+{
+    return problem_set(problem, PROBLEM_BAD_REQUEST,
+                       "\"after\" must be the \"next\" of an earlier page of this listing");
+}
+
+bool page_add(struct page *page, const struct view *view, uint64_t now_ms)
+{
+    if (page->count == page->limit || page->out->length >= PAGE_MAX_BYTES) {
+        page->has_more = true;
+        return false;
+    }
+    buffer_append_text(page->out, page->count++ ? TEXT(",{") : TEXT("{"));
+    view_append_members(page->out, view, now_ms);
+    buffer_append_text(page->out, TEXT("}"));
+    return true;
+}
+
+void page_end(struct page *page)
+{
+    if (page->has_more)
+        buffer_printf(page->out, "],\"next\":\"%s\"", page->next);
+    else
+        buffer_append_text(page->out, TEXT("],\"next\":null"));
+}

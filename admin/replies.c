@@ -1,0 +1,136 @@
+/* A reply that is first in the queue, as nearly all are, is written straight to the outlet. */
+#include "admin/replies.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#define MAX_OWED 4096
+#define MAX_OWED_BYTES (1u << 20)
+
+struct reply {
+    struct list node;
+    struct replies *replies; /* NULL once the client has left */
+    bool is_ready;
+    struct buffer line; /* while it waits for earlier replies */
+    size_t ref_length;
+    char ref[];
+};
+
+void replies_init(struct replies *replies, struct outlet *outlet, struct event *wake)
+{
+    *replies = (struct replies){.outlet = outlet, .wake = wake};
+    list_init(&replies->queue);
+}
+
+static void reply_free(struct reply *reply)
+{
+    buffer_free(&reply->line);
+    free(reply);
+}
+
+void replies_abandon(struct replies *replies)
+{
+    for (struct list *node; (node = list_take(&replies->queue));) {
+        struct reply *reply = container_of(node, struct reply, node);
+        reply->replies = NULL;
+        if (reply->is_ready)
+            reply_free(reply);
+    }
+}
+
+bool replies_are_full(const struct replies *replies)
+{
+    return replies->count >= MAX_OWED || replies->bytes >= MAX_OWED_BYTES;
+}
+
+struct reply *reply_begin(struct replies *replies, struct text ref)
+{
+    struct reply *reply = malloc(sizeof *reply + ref.length);
+    if (!reply) {
+        replies->outlet->lines.failed = true;
+        return NULL;
+    }
+    *reply = (struct reply){.replies = replies, .ref_length = ref.length};
+    if (ref.length > 0)
+        memcpy(reply->ref, ref.bytes, ref.length);
+    list_append(&replies->queue, &reply->node);
+    replies->count++;
+    replies->bytes += ref.length;
+    return reply;
+}
+
+static struct buffer *begin_line(struct reply *reply, bool ok)
+{
+    bool is_first = reply->replies && reply->replies->queue.next == &reply->node;
+    struct buffer *out = is_first ? &reply->replies->outlet->lines : &reply->line;
+    buffer_append_text(out, ok ? TEXT("{\"ok\":true") : TEXT("{\"ok\":false"));
+    if (reply->ref_length > 0) {
+        buffer_append_text(out, TEXT(",\"ref\":"));
+        buffer_append(out, reply->ref, reply->ref_length);
+    }
+    return out;
+}
+
+static void release_ready(struct replies *replies)
+{
+    while (!list_is_empty(&replies->queue) &&
+           container_of(replies->queue.next, struct reply, node)->is_ready) {
+        struct reply *reply = container_of(list_take(&replies->queue), struct reply, node);
+        buffer_append_text(&replies->outlet->lines, buffer_text(&reply->line));
+        replies->outlet->lines.failed |= reply->line.failed;
+        replies->count--;
+        replies->bytes -= reply->ref_length;
+        reply_free(reply);
+    }
+    event_active(replies->wake, 0, 0);
+}
+
+static void end_line(struct reply *reply, struct buffer *out)
+{
+    buffer_append_text(out, TEXT("}\n"));
+    reply->is_ready = true;
+    if (reply->replies)
+        release_ready(reply->replies);
+    else
+        reply_free(reply);
+}
+
+void reply_succeed(struct reply *reply, struct text members)
+{
+    struct buffer *out = begin_line(reply, true);
+    buffer_append_text(out, members);
+    end_line(reply, out);
+}
+
+void reply_fail(struct reply *reply, const struct problem *problem)
+{
+    struct buffer *out = begin_line(reply, false);
+    buffer_printf(out,
+                  ",\"error\":{\"code\":\"%s\",\"message\":", problem_code_name(problem->code));
+    buffer_append_json(out, text_from(problem->message));
+    buffer_append_text(out, TEXT("}"));
+    end_line(reply, out);
+}
+
+static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcome)
+{
+    struct reply *reply = owner;
+    if (outcome->problem) {
+        reply_fail(reply, outcome->problem);
+        return;
+    }
+    struct buffer *out = begin_line(reply, true);
+    if (shape == REPLY_ID) {
+        buffer_append_text(out, TEXT(",\"id\":"));
+        buffer_append_json(out, outcome->id);
+    } else if (shape == REPLY_CLOSED) {
+        buffer_append_text(out, TEXT(",\"closed\":"));
+        buffer_append_decimal(out, outcome->count);
+    }
+    end_line(reply, out);
+}
+
+struct completion reply_completion(struct reply *reply, enum reply_shape shape)
+{
+    return (struct completion){on_outcome, reply, shape};
+}

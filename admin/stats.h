@@ -1,0 +1,6 @@
+/* The reply to `stats`. */
+#pragma once
+
+#include "admin/census.h"
+
+census_writer stats_write;

@@ -1,0 +1,308 @@
+/* First choose the rows, then count their subscribers: memory then follows `limit`, not the number
+ * of topics. Each order of the reply has its own list of stages. */
+#include "admin/topic_listing.h"
+
+#include "admin/context.h"
+#include "admin/paging.h"
+#include "admin/ranking.h"
+#include "admin/sweep.h"
+#include "admin/topic_rows.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_ROWS 10000
+#define MAX_SORTED_ROWS 1000
+/* With more subscribed topics than this, the choice of the most subscribed is an estimate. */
+#define RANKED_TOPICS 16384
+#define STORED_TOPICS_PER_CALL 1024
+
+struct topic_listing;
+
+/* True once the stage is over. */
+typedef bool stage(struct topic_listing *listing, struct slice slice);
+
+struct topic_listing {
+    struct job job;
+    stage *const *stage;
+    int (*compare)(const void *, const void *); /* NULL: by name, in pages */
+    size_t limit;
+    struct buffer prefix, after;
+    struct topic_rows rows;
+    struct ranking ranking;
+
+    struct sweep sweep;
+    struct buffer text;
+    void (*use_selectors)(struct topic_listing *listing, struct text selectors);
+
+    struct buffer last_stored; /* where the walk through the stored topics has got to */
+    size_t stored_count;
+    void (*use_stored)(struct topic_listing *listing, const struct topic_status *status);
+};
+
+static void visit_stored(void *context, const struct topic_status *status)
+{
+    struct topic_listing *listing = context;
+    listing->use_stored(listing, status);
+    listing->stored_count++;
+    buffer_clear(&listing->last_stored);
+    buffer_append_text(&listing->last_stored, status->topic);
+}
+
+static bool walk_stored(struct topic_listing *listing, size_t most, struct slice slice,
+                        void (*use)(struct topic_listing *, const struct topic_status *))
+{
+    const struct admin_host *host = &listing->job.admin->host;
+    listing->use_stored = use;
+    do {
+        /* A copy, since the visitor overwrites last_stored. */
+        buffer_clear(&listing->text);
+        buffer_append_text(&listing->text, buffer_text(listing->stored_count ? &listing->last_stored
+                                                                             : &listing->after));
+        size_t wanted = min_u64(most - listing->stored_count, STORED_TOPICS_PER_CALL);
+        size_t expected = listing->stored_count + wanted;
+        host->list_topics(host->context, buffer_text(&listing->prefix), buffer_text(&listing->text),
+                          wanted, visit_stored, listing);
+        if (listing->stored_count < expected || listing->stored_count == most) {
+            listing->stored_count = 0;
+            return true;
+        }
+    } while (!slice_is_over(slice));
+    return false;
+}
+
+static bool visit_stream(void *context, const struct sweep_stop *stop)
+{
+    struct topic_listing *listing = context;
+    struct stream_snapshot stream;
+    if (slab_snapshot(stop->seat->slab, stop->index, &stream, &listing->text) &&
+        stream.status.reason == REASON_NONE)
+        listing->use_selectors(listing, stream.selectors);
+    return true;
+}
+
+static bool walk_streams(struct topic_listing *listing, struct slice slice,
+                         void (*use)(struct topic_listing *, struct text))
+{
+    listing->use_selectors = use;
+    if (sweep_run(&listing->sweep, listing->job.admin, slice, visit_stream, listing) != SWEEP_DONE)
+        return false;
+    listing->sweep = (struct sweep){.scope = SWEEP_ALL};
+    return true;
+}
+
+static bool is_asked_for(const struct topic_listing *listing, struct text selector)
+{
+    return text_starts_with(selector, buffer_text(&listing->prefix)) &&
+           topic_compare(selector, buffer_text(&listing->after)) > 0 &&
+           selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector);
+}
+
+static void add_stored_row(struct topic_listing *listing, const struct topic_status *status)
+{
+    struct topic_row *row = topic_rows_add(&listing->rows, status->topic);
+    if (row) {
+        row->events = status->events;
+        row->finished = status->finished;
+    }
+}
+
+static bool add_first_stored(struct topic_listing *listing, struct slice slice)
+{
+    return walk_stored(listing, listing->limit + 1, slice, add_stored_row);
+}
+
+static void add_selector_rows(struct topic_listing *listing, struct text selectors)
+{
+    for (struct text selector; text_split(&selectors, '\n', &selector);)
+        if (is_asked_for(listing, selector))
+            topic_rows_add(&listing->rows, selector);
+}
+
+static bool add_first_subscribed(struct topic_listing *listing, struct slice slice)
+{
+    return walk_streams(listing, slice, add_selector_rows);
+}
+
+static void rank_stored_topic(struct topic_listing *listing, const struct topic_status *status)
+{
+    ranking_offer(&listing->ranking, status->topic, status->events);
+}
+
+static bool rank_by_events(struct topic_listing *listing, struct slice slice)
+{
+    return walk_stored(listing, SIZE_MAX, slice, rank_stored_topic);
+}
+
+static void rank_selectors(struct topic_listing *listing, struct text selectors)
+{
+    for (struct text selector; text_split(&selectors, '\n', &selector);)
+        if (is_asked_for(listing, selector))
+            ranking_add_point(&listing->ranking, selector);
+}
+
+static bool rank_by_subscribers(struct topic_listing *listing, struct slice slice)
+{
+    return walk_streams(listing, slice, rank_selectors);
+}
+
+static void fill_row(void *context, const struct topic_status *status)
+{
+    struct topic_row *row = context;
+    if (text_equals(status->topic, row->topic)) {
+        row->events = status->events;
+        row->finished = status->finished;
+    }
+}
+
+static bool add_ranked(struct topic_listing *listing, struct slice slice)
+{
+    const struct admin_host *host = &listing->job.admin->host;
+    struct ranking *ranking = &listing->ranking;
+    for (; ranking->count > 0; ranking_drop_lowest(ranking)) {
+        if (slice_is_over(slice))
+            return false;
+        struct topic_row *row = ranking->count <= listing->limit
+                                    ? topic_rows_add(&listing->rows, ranking_lowest(ranking))
+                                    : NULL;
+        if (row)
+            host->list_topics(host->context, row->topic, TEXT(""), 1, fill_row, row);
+    }
+    return true;
+}
+
+static void count_stream(struct topic_listing *listing, struct text selectors)
+{
+    topic_rows_count(&listing->rows, selectors);
+}
+
+static bool count_subscribers(struct topic_listing *listing, struct slice slice)
+{
+    return walk_streams(listing, slice, count_stream);
+}
+
+static bool write_answer(struct topic_listing *listing, struct slice slice)
+{
+    (void)slice;
+    struct topic_rows *rows = &listing->rows;
+    struct buffer *out = &listing->job.answer;
+    topic_rows_end_count(rows);
+    if (listing->compare)
+        qsort(rows->rows, rows->count, sizeof(struct topic_row *), listing->compare);
+    buffer_append_text(out, TEXT(",\"topics\":["));
+    for (size_t i = 0; i < rows->count && i < listing->limit; i++) {
+        const struct topic_row *row = rows->rows[i];
+        buffer_append_text(out, i ? TEXT(",{\"topic\":") : TEXT("{\"topic\":"));
+        buffer_append_json(out, row->topic);
+        buffer_printf(out, ",\"subscribers\":%" PRIu64 ",\"events\":%" PRIu64 ",\"finished\":%s}",
+                      row->subscribers, row->events, row->finished ? "true" : "false");
+    }
+    buffer_append_text(out, TEXT("],\"next\":"));
+    if (rows->count > listing->limit && !listing->compare)
+        buffer_append_json(out, rows->rows[listing->limit - 1]->topic);
+    else
+        buffer_append_text(out, TEXT("null"));
+    return true;
+}
+
+static int larger_first(uint64_t a, uint64_t b)
+{
+    return (a < b) - (a > b);
+}
+
+static int compare_events(const void *first, const void *second)
+{
+    const struct topic_row *a = *(struct topic_row *const *)first;
+    const struct topic_row *b = *(struct topic_row *const *)second;
+    int order = larger_first(a->events, b->events);
+    order = order ? order : larger_first(a->subscribers, b->subscribers);
+    return order ? order : topic_compare(a->topic, b->topic);
+}
+
+static int compare_subscribers(const void *first, const void *second)
+{
+    int order = larger_first((*(struct topic_row *const *)first)->subscribers,
+                             (*(struct topic_row *const *)second)->subscribers);
+    return order ? order : compare_events(first, second);
+}
+
+static stage *const by_name[] = {add_first_stored, add_first_subscribed, count_subscribers,
+                                 write_answer, NULL};
+static stage *const by_events[] = {rank_by_events, add_ranked, count_subscribers, write_answer,
+                                   NULL};
+/* Stored topics fill the rows that no stream names; wildcards may give them subscribers. */
+static stage *const by_subscribers[] = {rank_by_subscribers, add_ranked,   add_first_stored,
+                                        count_subscribers,   write_answer, NULL};
+
+static bool step(struct job *job, struct slice slice)
+{
+    struct topic_listing *listing = container_of(job, struct topic_listing, job);
+    for (;;) {
+        job->answer.failed |= listing->rows.failed || listing->ranking.failed ||
+                              listing->prefix.failed || listing->after.failed ||
+                              listing->text.failed || listing->last_stored.failed;
+        if (job->answer.failed || !*listing->stage)
+            return true;
+        if (!(*listing->stage)(listing, slice))
+            return false;
+        listing->stage++;
+    }
+}
+
+static void release(struct job *job)
+{
+    struct topic_listing *listing = container_of(job, struct topic_listing, job);
+    topic_rows_free(&listing->rows);
+    ranking_free(&listing->ranking);
+    buffer_free(&listing->prefix);
+    buffer_free(&listing->after);
+    buffer_free(&listing->text);
+    buffer_free(&listing->last_stored);
+}
+
+static bool plan_sorted(struct topic_listing *listing, struct text sort, struct problem *problem)
+{
+    bool is_by_events = text_equals(sort, TEXT("events"));
+    if (!is_by_events && !text_equals(sort, TEXT("subscribers")))
+        return problem_set(problem, PROBLEM_BAD_REQUEST,
+                           "\"sort\" must be \"subscribers\" or \"events\"");
+    if (listing->after.length > 0)
+        return problem_set(problem, PROBLEM_BAD_REQUEST,
+                           "a sorted listing has one page; leave out \"after\" or \"sort\"");
+    listing->limit = min_u64(listing->limit, MAX_SORTED_ROWS);
+    listing->stage = is_by_events ? by_events : by_subscribers;
+    listing->compare = is_by_events ? compare_events : compare_subscribers;
+    ranking_init(&listing->ranking, is_by_events ? listing->limit : RANKED_TOPICS);
+    topic_rows_init(&listing->rows, 2 * listing->limit + 1);
+    return true;
+}
+
+static bool plan(struct topic_listing *listing, struct order *order)
+{
+    struct text prefix = TEXT(""), after = TEXT(""), sort = TEXT_ABSENT;
+    listing->limit = PAGE_DEFAULT_LIMIT;
+    if (!order_text(order, FIELD_PREFIX, &prefix) || !order_text(order, FIELD_AFTER, &after) ||
+        !order_text(order, FIELD_SORT, &sort) || !order_limit(order, MAX_ROWS, &listing->limit))
+        return false;
+    buffer_append_text(&listing->prefix, prefix);
+    buffer_append_text(&listing->after, after);
+    if (sort.bytes)
+        return plan_sorted(listing, sort, order->problem);
+    /* One row more shows whether there is a next page. */
+    topic_rows_init(&listing->rows, listing->limit + 1);
+    listing->stage = by_name;
+    return true;
+}
+
+struct job *topic_listing_begin(struct admin *admin, struct order *order)
+{
+    struct topic_listing *listing = job_new(admin, sizeof *listing, order->problem);
+    if (!listing)
+        return NULL;
+    listing->job.step = step;
+    listing->job.release = release;
+    if (plan(listing, order))
+        return &listing->job;
+    job_free(&listing->job);
+    return NULL;
+}
