@@ -196,13 +196,8 @@ static bool add_set(struct keyring *ring, const json_t *set, const char *path,
 
 bool jwks_load(struct keyring *ring, const struct config_file *file, struct problem *problem)
 {
-    const struct text byte_order_mark = TEXT("\xef\xbb\xbf");
-    struct text json = file->content;
-    if (text_starts_with(json, byte_order_mark))
-        json = (struct text){json.bytes + byte_order_mark.length,
-                             json.length - byte_order_mark.length};
     json_error_t error;
-    json_t *set = json_loadb(json.bytes ? json.bytes : "", json.length,
+    json_t *set = json_loadb(file->content.bytes, file->content.length,
                              JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
     /* Not jansson's message: it quotes the input, which may be a secret. */
     if (!set)

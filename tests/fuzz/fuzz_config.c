@@ -1,0 +1,22 @@
+/* The configuration, as JSON and as a bundle. Whatever the master accepts, a worker must accept
+ * from its bundle. Neither reads a file here. */
+#include "base/config.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct problem problem;
+    config_free(config_from_bundle(fuzz_text(data, size), &problem));
+
+    struct config *config = config_from_json(fuzz_text(data, size), &problem);
+    if (!config) {
+        require(problem.code == PROBLEM_BAD_CONFIG && problem.message[0]);
+        return 0;
+    }
+    struct config *copy = config_from_bundle(config->bundle, &problem);
+    require(copy && text_equals(copy->bundle, config->bundle));
+    require(config_can_reload(config, copy, &problem));
+    config_free(copy);
+    config_free(config);
+    return 0;
+}

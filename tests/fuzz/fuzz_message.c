@@ -1,0 +1,69 @@
+/* Messages between processes. The master must survive whatever a worker sends, so each input goes
+ * to every decoder, and what decodes as a publication must encode to the same bytes. */
+#include "shm/message.h"
+#include "tests/fuzz/fuzz.h"
+
+static void require_within(struct text part, struct text whole)
+{
+    require(!part.bytes ? part.length == 0
+                        : part.bytes >= whole.bytes &&
+                              part.length <= (size_t)(whole.bytes + whole.length - part.bytes));
+}
+
+static void try_publication(struct text encoded)
+{
+    static struct text topics[SELECTORS_MAX];
+    struct publication publication;
+    if (!publication_decode(encoded, &publication, topics))
+        return;
+    struct problem problem;
+    if (publication_check(&publication, 100, 1024, &problem))
+        require(publication.topic_count > 0 && text_is_utf8(publication.data));
+    struct buffer again = {0};
+    publication_encode(&publication, &again);
+    require(text_equals(buffer_text(&again), encoded));
+    buffer_free(&again);
+}
+
+static void try_as_master(struct text body)
+{
+    struct message_done done;
+    (void)message_decode_done(body, &done);
+    struct message_publish publish;
+    if (message_decode_publish(body, &publish)) {
+        require_within(publish.publication, body);
+        try_publication(publish.publication);
+    }
+}
+
+static void try_as_worker(struct text body)
+{
+    struct message_start start;
+    if (message_decode_start(body, &start))
+        require(start.listener_count <= CONFIG_MAX_LISTENERS && start.seat < start.seats);
+    struct message_config config;
+    if (message_decode_config(body, &config))
+        require_within(config.bundle, body);
+    struct message_revoke revoke;
+    if (message_decode_revoke(body, &revoke))
+        require_within(revoke.subject, body);
+    struct message_end end;
+    if (message_decode_end(body, &end)) {
+        require(reason_name(end.reason));
+        require_within(end.choice.topic, body);
+        require_within(end.choice.subject, body);
+    }
+    struct message_published published;
+    if (message_decode_published(body, &published)) {
+        require(published.code < PROBLEM_CODE_COUNT);
+        require_within(published.text, body);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    try_publication(fuzz_text(data, size));
+    try_as_master(fuzz_text(data, size));
+    try_as_worker(fuzz_text(data, size));
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Tokens. The input is tried as it is; then its first line and the rest are signed as a header and
+ * claims, since no fuzzer would find a signature and so reach the code behind it. */
+#include "base/topic.h"
+#include "tests/fuzz/example_config.h"
+#include "tests/fuzz/fuzz.h"
+#include "worker/jwt.h"
+
+static void check_claims(const struct claims *claims, struct text token)
+{
+    require(text_equals(claims->token, token));
+    require(claims->subject.length <= SUBJECT_MAX_BYTES && text_is_utf8(claims->subject));
+    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++)
+        for (size_t i = 0; i < claims->grants[kind].count; i++)
+            require(!selector_fault(claims->grants[kind].items[i]));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct keyring keys;
+    struct problem problem;
+    require(keys.count > 0 || keyring_add_configured(&keys, example_config(), &problem));
+    const struct jwt_policy policy = {&keys, "issuer", "audience"};
+    struct text rest = fuzz_text(data, size);
+    require(!jwt_verify(&policy, rest, &problem));
+
+    struct text header = TEXT_ABSENT;
+    struct buffer token = {0};
+    text_split(&rest, '\n', &header);
+    example_sign(header, rest, &token);
+    struct claims *claims = jwt_verify(&policy, buffer_text(&token), &problem);
+    if (claims)
+        check_claims(claims, buffer_text(&token));
+    else
+        require(problem.code == PROBLEM_UNAUTHORIZED);
+    free(claims);
+    buffer_free(&token);
+    return 0;
+}
