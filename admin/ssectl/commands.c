@@ -1,0 +1,153 @@
+#include "admin/ssectl/run.h"
+
+#include "shm/state.h"
+
+#define OPTION(flag, value, text, ...) \
+    (&(const struct parameter){.name = (flag), .placeholder = (value), .help = (text), __VA_ARGS__})
+#define FLAG(flag, text) OPTION(flag, NULL, text, .type = PARAMETER_FLAG)
+#define WORD(flag, value, text) OPTION(flag, value, text, .type = PARAMETER_TEXT)
+#define PATH(flag, text) OPTION(flag, "FILE", text, .type = PARAMETER_FILE)
+#define FIELD(flag, value, text) OPTION(flag, value, text, .field = (flag))
+#define REASON_CHOICE(symbol, name, description) name " "
+
+/* clang-format off */
+#define FILTERS \
+    FIELD("id", "ID", "Only the stream with this id."), \
+    OPTION("state", "STATE", "Only streams in this state.", .field = "state", \
+           .choices = "opening streaming blocked draining error complete "), \
+    FIELD("topic", "SELECTOR", "Only streams that subscribed with exactly this selector."), \
+    FIELD("subject", "SUBJECT", "Only streams whose token has this subject.")
+
+#define PAGING \
+    OPTION("limit", "N", "Show one page of at most N.", .field = "limit", .type = PARAMETER_NUMBER), \
+    FIELD("after", "CURSOR", "Start where an earlier page stopped."), \
+    FLAG("all", "Fetch every page, even with --limit or --json.")
+
+const struct parameter *const global_parameters[] = {
+    OPTION("socket", "PATH", "The broker's admin socket. The default is $SSE_BROKER_SOCKET, or "
+           "else the socket of a broker that does not set admin.socket.", .type = PARAMETER_FILE),
+    FLAG("json", "Print the broker's reply as it wrote it."),
+    OPTION("timeout", "DURATION", "How long to wait for an answer. The default is 10s.",
+           .type = PARAMETER_DURATION),
+    FLAG("help", "Show the help, for one command or for all."),
+    FLAG("version", "Show the version."),
+    NULL,
+};
+
+const struct command commands[] = {
+    {.name = "health", .run = run_health,
+     .summary = "Say whether the broker is healthy, and if not, why",
+     .description = "Healthy means that every worker keeps up with the event log, no stream is "
+        "leaked, and publishing works. Otherwise the exit status is 1.",
+     .example = "ssectl health"},
+
+    {.name = "stats", .run = run_stats,
+     .summary = "Show counts of streams, events, history and workers",
+     .description = "Counts run from the broker's start, and include workers that have died.",
+     .example = "ssectl --json stats"},
+
+    {.name = "streams", .run = run_streams, .operands = "[ID]", .operand_count = 1,
+     .summary = "List live streams, or show one in full",
+     .description = "BEHIND is about how many events wait for the stream. With an ID, shows all "
+        "that is known about that stream, and its last changes of state.",
+     .example = "ssectl streams --subject user-42",
+     .parameters = {FILTERS, PAGING}},
+
+    {.name = "stuck", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
+     .summary = "List streams that make no progress, and say why",
+     .description = "A stream is stuck when its connection is there but nothing has moved for "
+        "liveness.stuck_after. Each cause is explained, with what to do about it.",
+     .example = "ssectl stuck --topic news",
+     .parameters = {FILTERS, PAGING}},
+
+    {.name = "leaked", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
+     .summary = "List streams that should have ended, and say why",
+     .description = "A stream is leaked when it holds a slot although its connection or its work "
+        "is over. The audit repairs it; `ssectl ended --reason leaked` lists the repaired ones.",
+     .example = "ssectl leaked",
+     .parameters = {FILTERS, PAGING}},
+
+    {.name = "ended", .run = run_ended, .operands = "[ID]", .operand_count = 1,
+     .summary = "List the streams that ended last, with the reason",
+     .description = "The newest comes first. The broker remembers at least the last 1,000.",
+     .example = "ssectl ended --reason stalled --limit 20",
+     .parameters = {FILTERS,
+        OPTION("reason", "REASON", "Only streams that ended for this reason.", .field = "reason",
+               .choices = END_REASONS(REASON_CHOICE)),
+        PAGING}},
+
+    {.name = "topics", .run = run_topics, .operands = "[PREFIX]", .operand_count = 1,
+     .summary = "List topics with their subscribers and retained events",
+     .description = "SUBSCRIBERS includes the streams that match the topic by a wildcard.",
+     .example = "ssectl topics --sort subscribers --limit 10",
+     .parameters = {
+        FIELD("prefix", "PREFIX", "Only topics that start with this."),
+        OPTION("sort", "COLUMN", "Show one page, with the largest first.", .field = "sort",
+               .choices = "subscribers events "),
+        PAGING}},
+
+    {.name = "watch", .run = run_watch, .operands = "[ID]", .operand_count = 1,
+     .summary = "Print a line for each stream that opens, sticks or ends",
+     .description = "Also reports recoveries, leaks and workers' deaths, until it is interrupted. "
+        "A terminal gets readable lines, and a pipe one JSON object a line. With --json, the "
+        "broker's acknowledgement comes first.",
+     .example = "ssectl watch --topic room/7",
+     .parameters = {FILTERS}},
+
+    {.name = "close", .run = run_close, .operands = "[ID]", .operand_count = 1,
+     .summary = "End streams, by id, topic or subject",
+     .description = "Ends the streams that match all that is given, and prints how many. Their "
+        "clients may reconnect and resume; to keep one out, use `ssectl revoke`.",
+     .example = "ssectl close --subject user-42",
+     .parameters = {
+        FIELD("id", "ID", "The stream with this id."),
+        FIELD("topic", "SELECTOR", "Streams that subscribed with exactly this selector."),
+        FIELD("subject", "SUBJECT", "Streams whose token has this subject.")}},
+
+    {.name = "revoke", .run = run_revoke, .operands = "SUBJECT", .operand_count = 1,
+     .needs_first = true,
+     .summary = "End a subject's streams and refuse its current tokens",
+     .description = "Tokens issued in a later second work. A revocation survives restarts.",
+     .example = "ssectl revoke user-42 --for 7d",
+     .parameters = {
+        FIELD("subject", "SUBJECT", "The tokens' sub claim."),
+        OPTION("for", "DURATION", "How long to refuse them. The default is 24h.", .field = "for",
+               .type = PARAMETER_DURATION)}},
+
+    {.name = "publish", .run = run_publish, .operands = "TOPIC [DATA]", .operand_count = 2,
+     .needs_first = true,
+     .summary = "Publish an event, or one for each line of input",
+     .description = "Prints the event's id. Without DATA, the data is all of standard input, byte "
+        "for byte. With --lines, each line of input is an event, sent as soon as it is read. A "
+        "line that is too long or not UTF-8 is named and skipped, and the exit status is 1; any "
+        "other refusal stops the input.",
+     .example = "tail -f app.log | ssectl publish logs --lines",
+     .parameters = {
+        OPTION("topic", "TOPIC", "One more topic for the same event.", .field = "topic",
+               .repeats = true),
+        WORD("data", "DATA", "The event's data."),
+        FIELD("event", "NAME", "The event's name. Without one, browsers fire \"message\"."),
+        WORD("key", "KEY", "An idempotency key: repeating it makes no second event. "
+             "With --lines, line N has the key KEY:N."),
+        FLAG("final", "Finish the topics after this event, or after the last line."),
+        OPTION("finish-after", "DURATION", "Finish the topics as abandoned after this much "
+               "silence.", .field = "finish_after", .type = PARAMETER_DURATION),
+        FLAG("lines", "Publish each line of standard input, empty or not, as one event.")}},
+
+    {.name = "finish", .run = run_finish, .operands = "TOPIC", .operand_count = 1,
+     .needs_first = true,
+     .summary = "Finish a topic, so that its subscribers stop for good",
+     .description = "Subscribers get broker.end, whose id is printed. The topic takes no more "
+        "events for as long as that end is retained.",
+     .example = "ssectl finish answer/17",
+     .parameters = {FIELD("topic", "TOPIC", "The topic.")}},
+
+    {.name = "reload", .run = run_reload,
+     .summary = "Make the broker read its configuration again",
+     .description = "No stream is dropped. If the file is bad, or a change needs a restart, "
+        "nothing changes and the reason is printed.",
+     .example = "ssectl reload"},
+
+    {0},
+};
+/* clang-format on */

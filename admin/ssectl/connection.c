@@ -1,0 +1,167 @@
+#include "admin/ssectl/connection.h"
+
+#include "admin/ssectl/display.h"
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_REPLY_BYTES (256u << 20)
+
+/* Returns 0 or an error number. Connecting blocks only while the broker's queue is full. */
+static int connect_to(struct connection *connection, const char *path)
+{
+    (void)snprintf(connection->path, sizeof connection->path, "%s", path);
+    struct address address;
+    if (!address_from_path(path, &address))
+        return path[0] ? ENAMETOOLONG : ENOENT;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    struct timeval timeout = clock_timeval(connection->timeout_ms);
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
+        connect(fd, (const struct sockaddr *)&address.storage, address.length) != 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) != 0) {
+        int error = errno;
+        close(fd);
+        return error;
+    }
+    connection->fd = fd;
+    return 0;
+}
+
+static bool fail_to_connect(struct connection *connection, int error)
+{
+    if (error == EAGAIN)
+        return connection_time_out(connection);
+    const char *advice = error == EACCES ? "join the socket's group, or use sudo"
+                         : error == ECONNREFUSED
+                             ? "no broker is listening there"
+                             : "start the broker, or give its admin.socket with --socket";
+    return problem_set(&connection->problem, PROBLEM_UNAVAILABLE,
+                       "cannot reach the broker at %s: %s; %s", connection->path, strerror(error),
+                       advice);
+}
+
+static bool open_default(struct connection *connection)
+{
+    char paths[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX];
+    size_t count = paths_admin_sockets(paths), telling = 0;
+    int telling_error = ENOENT;
+    for (size_t i = 0; i < count; i++) {
+        if (!paths_admin_socket_is_trusted(paths[i]))
+            continue;
+        int error = connect_to(connection, paths[i]);
+        if (error == 0)
+            return true;
+        /* A broker that is there but busy or closed to us must not be mistaken for the next one. */
+        if (error != ENOENT && error != ECONNREFUSED)
+            return fail_to_connect(connection, error);
+        if (telling_error == ENOENT && error != ENOENT) {
+            telling = i;
+            telling_error = error;
+        }
+    }
+    memcpy(connection->path, paths[telling], strlen(paths[telling]) + 1);
+    return fail_to_connect(connection, telling_error);
+}
+
+bool connection_open(struct connection *connection, const struct invocation *invocation)
+{
+    *connection = (struct connection){.fd = -1, .timeout_ms = invocation->timeout_ms};
+    const char *path = invocation_value(invocation, "socket");
+    const char *variable = getenv("SSE_BROKER_SOCKET");
+    if (!path && !(variable && variable[0]))
+        return open_default(connection);
+    int error = connect_to(connection, path ? path : variable);
+    return error == 0 || fail_to_connect(connection, error);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->fd >= 0)
+        close(connection->fd);
+    connection->fd = -1;
+    buffer_free(&connection->output);
+    buffer_free(&connection->input.bytes);
+}
+
+struct pollfd connection_pollfd(const struct connection *connection)
+{
+    return (struct pollfd){.fd = connection->fd,
+                           .events = connection->output.length ? POLLIN | POLLOUT : POLLIN};
+}
+
+static bool lose(struct connection *connection, const char *cause)
+{
+    return problem_set(&connection->problem, PROBLEM_UNAVAILABLE, "lost the broker at %s: %s",
+                       connection->path, cause);
+}
+
+bool connection_transfer(struct connection *connection)
+{
+    struct buffer *output = &connection->output;
+    if (output->failed)
+        return lose(connection, strerror(ENOMEM));
+    if (output->length > 0) {
+        ssize_t sent = send(connection->fd, output->bytes + connection->sent,
+                            output->length - connection->sent, MSG_NOSIGNAL);
+        if (sent > 0)
+            connection->sent += (size_t)sent;
+        else if (errno == EPIPE || errno == ECONNRESET)
+            connection->sent = output->length; /* its last replies are still there to be read */
+        else if (errno != EAGAIN && errno != EINTR)
+            return lose(connection, strerror(errno));
+        if (connection->sent > output->length / 2) {
+            buffer_consume(output, connection->sent);
+            connection->sent = 0;
+        }
+    }
+
+    ssize_t count = lines_read(&connection->input, connection->fd);
+    if (count == 0)
+        return lose(connection, "it closed the connection");
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+        return lose(connection, strerror(errno));
+    return lines_waiting(&connection->input) <= MAX_REPLY_BYTES ||
+           lose(connection, "its reply is too long");
+}
+
+bool connection_time_out(struct connection *connection)
+{
+    return problem_set(&connection->problem, PROBLEM_TIMEOUT,
+                       "the broker at %s did not answer within %s; it may be stopped or hung",
+                       connection->path, label_duration(connection->timeout_ms).text);
+}
+
+bool connection_receive(struct connection *connection, struct text *line)
+{
+    while (!lines_take(&connection->input, line)) {
+        struct pollfd ready = connection_pollfd(connection);
+        if (poll_for(&ready, 1, connection->timeout_ms) <= 0)
+            return connection_time_out(connection);
+        if (!connection_transfer(connection))
+            return false;
+    }
+    return true;
+}
+
+enum status connection_complain(const struct connection *connection)
+{
+    complain("%s", connection->problem.message);
+    return STATUS_UNREACHABLE;
+}
+
+int poll_for(struct pollfd *fds, nfds_t count, uint64_t timeout_ms)
+{
+    int ready;
+    do
+        ready = poll(fds, count, (int)min_u64(timeout_ms, INT_MAX));
+    while (ready < 0 && errno == EINTR);
+    return ready;
+}

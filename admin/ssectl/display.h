@@ -1,0 +1,35 @@
+/* Text and numbers as people should see them. Whatever came from outside passes through
+ * display_append before it reaches a terminal. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Call once, first: it sets the locale by which widths are measured. */
+void display_start(void);
+
+/* Appends as much of `text` as fits in `columns`, and returns the columns used. Control characters,
+ * marks that reorder text and bad UTF-8 become visible escapes, such as \x1b. */
+size_t display_append(struct buffer *out, struct text text, size_t columns);
+size_t display_width(struct text text);
+
+/* A short string, returned by value so that it can be an argument to printf. */
+struct label {
+    char text[32];
+};
+
+struct label label_count(uint64_t count);   /* 12,345 */
+struct label label_rate(double per_second); /* 0.5, 120, 34.5k */
+struct label label_bytes(uint64_t bytes);   /* 1.5MiB */
+struct label label_duration(uint64_t ms);   /* 250ms, 4.2s, 3m05s, 2d04h */
+struct label label_time(uint64_t wall_ms);  /* 23:59:07, local */
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* One harmless line on standard error, after the program's name. */
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Writes the bytes and a newline to standard output, as they are. */
+void print_line(struct text line);

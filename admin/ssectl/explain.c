@@ -1,0 +1,105 @@
+#include "admin/ssectl/explain.h"
+
+#include "admin/ssectl/table.h"
+
+static const char *const advice[CAUSE_COUNT] = {
+    [CAUSE_NOT_READING] =
+        "Look for a paused tab, a blocked program or a slow proxy. It catches up if it reads "
+        "again, and ends after liveness.stall_timeout if not. Closing it now is safe.",
+    [CAUSE_H2_WINDOW] =
+        "The client's code has stopped reading this response. It catches up if it reads again, "
+        "and ends after liveness.stall_timeout if not. Closing it spares its sibling streams.",
+    [CAUSE_UNACKNOWLEDGED] =
+        "Usually a device that slept or lost its network. It ends after liveness.peer_timeout. If "
+        "many show at once, check the network and the load balancer.",
+    [CAUSE_WORKER_STALLED] =
+        "The client is not at fault: see whether the worker is stopped or starved of CPU. It is "
+        "replaced after liveness.worker_timeout, or at once if you kill it; clients then resume.",
+    [CAUSE_SOCKET_GONE] =
+        "The audit releases the stream as soon as its worker runs. If the worker was not stalled, "
+        "this is a bug in the broker: report it, with the log's line about the leak.",
+    [CAUSE_H2_STREAM_GONE] = "The audit releases the stream. This is a bug in the broker: report "
+                             "it, with the log's line about the leak.",
+    [CAUSE_NOT_COMPLETED] = "The audit releases the stream. This is a bug in the broker: report "
+                            "it, with the log's line about the leak.",
+};
+
+enum stream_cause explain_cause_of(const json_t *stream)
+{
+    for (enum stream_cause cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+        if (strcmp(cause_name(cause), reply_string(stream, "cause")) == 0)
+            return cause;
+    return CAUSE_NONE;
+}
+
+void explain_label(struct canvas *canvas, const char *label)
+{
+    canvas_put(canvas, STYLE_ACCENT, "%s", label);
+    canvas_pad(canvas, STYLE_PLAIN, EXPLAIN_INDENT);
+}
+
+void explain_cause(struct canvas *canvas, enum stream_cause cause)
+{
+    if (cause == CAUSE_NONE)
+        return;
+    explain_label(canvas, "Why");
+    canvas_put(canvas, cause_is_leak(cause) ? STYLE_BAD : STYLE_WARNING, "%s:", cause_name(cause));
+    canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s.", cause_description(cause));
+    explain_label(canvas, "To do");
+    canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s", advice[cause]);
+}
+
+void explain_trail(struct canvas *canvas, const json_t *stream)
+{
+    const json_t *trail = json_object_get(stream, "trail");
+    struct buffer words = {0};
+    for (size_t i = 0; i < json_array_size(trail); i++) {
+        const json_t *step = json_array_get(trail, i);
+        buffer_printf(&words, "%s%s %s ago", i > 0 ? ", " : "", reply_string(step, "state"),
+                      label_duration(reply_number(step, "ago_ms")).text);
+    }
+    explain_label(canvas, "Trail");
+    canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%.*s", TEXT_FORMAT(buffer_text(&words)));
+    buffer_free(&words);
+}
+
+static void explain_reason(struct canvas *canvas, const char *name)
+{
+    for (enum end_reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
+        if (strcmp(reason_name(reason), name) == 0) {
+            explain_label(canvas, "Reason");
+            canvas_line(canvas, STYLE_PLAIN, "%s: %s.", name, reason_description(reason));
+        }
+    }
+}
+
+void explain_stream(struct canvas *canvas, const json_t *stream)
+{
+    static const struct column facts[] = {
+        {.title = "Stream", .field = "id"},
+        {.title = "State", .field = "state"},
+        {.title = "Verdict", .field = "verdict"},
+        {.title = "Peer", .field = "peer"},
+        {.title = "Protocol", .field = "protocol"},
+        {.title = "TLS", .field = "tls"},
+        {.title = "Subject", .field = "subject"},
+        {.title = "Topics", .field = "topics"},
+        {.title = "Worker", .field = "worker"},
+        {.title = "Age", .field = "age_ms", .format = CELL_DURATION},
+        {.title = "Events", .field = "events", .format = CELL_COUNT},
+        {.title = "Bytes", .field = "bytes", .format = CELL_BYTES},
+        {.title = "Behind", .field = "behind", .format = CELL_COUNT},
+    };
+    struct buffer value = {0};
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        buffer_clear(&value);
+        table_format(&value, facts[i].format, json_object_get(stream, facts[i].field));
+        explain_label(canvas, facts[i].title);
+        canvas_put_text(canvas, STYLE_PLAIN, buffer_text(&value), SIZE_MAX);
+        canvas_newline(canvas);
+    }
+    buffer_free(&value);
+    explain_trail(canvas, stream);
+    explain_reason(canvas, reply_string(stream, "reason"));
+    explain_cause(canvas, explain_cause_of(stream));
+}

@@ -1,0 +1,181 @@
+/* The commands that list streams or topics, page by page. */
+#include "admin/ssectl/run.h"
+
+#include "admin/ssectl/call.h"
+#include "admin/ssectl/explain.h"
+#include "admin/ssectl/table.h"
+
+#include <stdio.h>
+
+#define PAGE_ROWS "1000"
+
+static const struct column live_columns[] = {
+    {.title = "ID", .field = "id"},
+    {.title = "STATE", .field = "state"},
+    {.title = "VERDICT", .field = "verdict", .format = CELL_VERDICT},
+    {.title = "PROTOCOL", .field = "protocol"},
+    {.title = "PEER", .field = "peer"},
+    {.title = "AGE", .field = "age_ms", .format = CELL_DURATION},
+    {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT},
+    {.title = "SUBJECT", .field = "subject"},
+    {.title = "TOPICS", .field = "topics"},
+    {0},
+};
+
+static const struct column troubled_columns[] = {
+    {.title = "ID", .field = "id"},
+    {.title = "CAUSE", .field = "cause", .format = CELL_VERDICT},
+    {.title = "FOR", .field = "stuck_ms", .format = CELL_DURATION},
+    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT},
+    {.title = "WORKER", .field = "worker"},
+    {.title = "PROTOCOL", .field = "protocol"},
+    {.title = "PEER", .field = "peer"},
+    {.title = "SUBJECT", .field = "subject"},
+    {.title = "TOPICS", .field = "topics"},
+    {0},
+};
+
+static const struct column ended_columns[] = {
+    {.title = "ID", .field = "id"},
+    {.title = "REASON", .field = "reason", .format = CELL_VERDICT},
+    {.title = "AGO", .field = "ended_ago_ms", .format = CELL_DURATION},
+    {.title = "LASTED", .field = "age_ms", .format = CELL_DURATION},
+    {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "PROTOCOL", .field = "protocol"},
+    {.title = "PEER", .field = "peer"},
+    {.title = "SUBJECT", .field = "subject"},
+    {.title = "TOPICS", .field = "topics"},
+    {0},
+};
+
+static const struct column topic_columns[] = {
+    {.title = "TOPIC", .field = "topic"},
+    {.title = "SUBSCRIBERS", .field = "subscribers", .format = CELL_COUNT},
+    {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "FINISHED", .field = "finished"},
+    {0},
+};
+
+struct listing {
+    const char *field; /* of the reply, with the rows */
+    const char *adjective;
+    bool explains_causes;
+    struct table table;
+    struct canvas canvas;
+    uint64_t row_count;
+    bool causes_seen[CAUSE_COUNT];
+};
+
+static void print_page(struct listing *listing, const json_t *rows, bool in_full)
+{
+    table_measure(&listing->table, rows);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (listing->row_count++ == 0 && !in_full)
+            table_put_titles(&listing->table, &listing->canvas);
+        if (in_full) {
+            explain_stream(&listing->canvas, row);
+        } else {
+            table_put_row(&listing->table, &listing->canvas, row, STYLE_PLAIN);
+            listing->causes_seen[explain_cause_of(row)] = listing->explains_causes;
+        }
+    }
+    canvas_print(&listing->canvas);
+}
+
+static void print_ending(struct listing *listing, const char *next)
+{
+    struct canvas *canvas = &listing->canvas;
+    if (listing->row_count == 0)
+        canvas_line(canvas, STYLE_PLAIN, "no %s%s%s", listing->adjective,
+                    listing->adjective[0] ? " " : "", listing->field);
+    bool closable = false;
+    for (enum stream_cause cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++) {
+        if (listing->causes_seen[cause]) {
+            canvas_newline(canvas);
+            explain_cause(canvas, cause);
+            closable |= !cause_is_leak(cause);
+        }
+    }
+    if (closable) {
+        canvas_newline(canvas);
+        canvas_line(canvas, STYLE_DIM, "`ssectl streams ID` shows one; `ssectl close ID` ends it.");
+    }
+    canvas_print(canvas);
+    if (next)
+        complain("there are more; use --all, or --after '%s'", next);
+}
+
+static void ask_for_page(struct buffer *out, const struct invocation *invocation, const char *after,
+                         bool every_page)
+{
+    call_begin(out, invocation->command->name);
+    call_add_arguments(out, invocation, "after");
+    if (after)
+        call_add_text(out, "after", text_from(after));
+    if (every_page && !invocation_value(invocation, "limit"))
+        buffer_append_text(out, TEXT(",\"limit\":" PAGE_ROWS));
+    call_end(out);
+}
+
+static enum status fetch_pages(struct connection *connection, const struct invocation *invocation,
+                               struct listing *listing)
+{
+    bool every_page = invocation_value(invocation, "all") ||
+                      !(invocation->json || invocation_value(invocation, "limit") ||
+                        invocation_value(invocation, "sort"));
+    const char *after = invocation_value(invocation, "after");
+    json_t *reply = NULL;
+    enum status status;
+    do {
+        ask_for_page(&connection->output, invocation, after, every_page);
+        json_decref(reply);
+        status = call_await(connection, invocation->json, &reply);
+        after = json_string_value(json_object_get(reply, "next"));
+        if (!invocation->json)
+            print_page(listing, json_object_get(reply, listing->field),
+                       invocation_value(invocation, "id") != NULL);
+    } while (after && every_page && !ferror(stdout));
+
+    if (status == STATUS_DONE && !invocation->json)
+        print_ending(listing, after);
+    json_decref(reply);
+    return status;
+}
+
+static enum status list(const struct invocation *invocation, const char *field,
+                        const char *adjective, const struct column *columns)
+{
+    struct listing listing = {.field = field,
+                              .adjective = adjective,
+                              .explains_causes = columns == troubled_columns,
+                              .table = {.columns = columns},
+                              .canvas = canvas_for_output()};
+    struct connection connection;
+    enum status status = connection_open(&connection, invocation)
+                             ? fetch_pages(&connection, invocation, &listing)
+                             : connection_complain(&connection);
+    connection_close(&connection);
+    return status;
+}
+
+enum status run_streams(const struct invocation *invocation)
+{
+    return list(invocation, "streams", "live", live_columns);
+}
+
+enum status run_troubled(const struct invocation *invocation)
+{
+    return list(invocation, "streams", invocation->command->name, troubled_columns);
+}
+
+enum status run_ended(const struct invocation *invocation)
+{
+    return list(invocation, "streams", "ended", ended_columns);
+}
+
+enum status run_topics(const struct invocation *invocation)
+{
+    return list(invocation, "topics", "", topic_columns);
+}

@@ -1,0 +1,17 @@
+/* What each of ssectl's commands does. Each reports its own failures on standard error. */
+#pragma once
+
+#include "admin/ssectl/command.h"
+
+enum status run_publish(const struct invocation *invocation);
+enum status run_finish(const struct invocation *invocation);
+enum status run_stats(const struct invocation *invocation);
+enum status run_health(const struct invocation *invocation);
+enum status run_streams(const struct invocation *invocation);
+enum status run_troubled(const struct invocation *invocation);
+enum status run_ended(const struct invocation *invocation);
+enum status run_topics(const struct invocation *invocation);
+enum status run_close(const struct invocation *invocation);
+enum status run_revoke(const struct invocation *invocation);
+enum status run_reload(const struct invocation *invocation);
+enum status run_watch(const struct invocation *invocation);

@@ -1,0 +1,138 @@
+#include "admin/ssectl/table.h"
+
+#include "admin/ssectl/reply.h"
+
+#define GAP 2
+#define MIN_ELASTIC_WIDTH 12
+/* A longer cell overflows its column, so that one long topic does not widen every line. */
+#define MAX_ALIGNED_WIDTH 60
+
+void table_format(struct buffer *out, enum cell_format format, const json_t *value)
+{
+    uint64_t number = (uint64_t)json_integer_value(value);
+    if (json_is_string(value)) {
+        buffer_append(out, json_string_value(value), json_string_length(value));
+    } else if (json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            buffer_append(out, ", ", i > 0 ? 2 : 0);
+            buffer_append_text(out, text_from(json_string_value(json_array_get(value, i))));
+        }
+    } else if (json_is_boolean(value)) {
+        buffer_append_text(out, json_is_true(value) ? TEXT("yes") : TEXT("no"));
+    } else if (!json_is_integer(value)) {
+        buffer_append_text(out, TEXT("-"));
+    } else if (format == CELL_TEXT) {
+        buffer_append_decimal(out, number);
+    } else {
+        struct label label = format == CELL_BYTES      ? label_bytes(number)
+                             : format == CELL_DURATION ? label_duration(number)
+                                                       : label_count(number);
+        buffer_append_text(out, text_from(label.text));
+    }
+}
+
+static struct text cell_text(struct buffer *cell, const struct column *column, const json_t *row)
+{
+    buffer_clear(cell);
+    table_format(cell, column->format, json_object_get(row, column->field));
+    return buffer_text(cell);
+}
+
+void table_measure(struct table *table, const json_t *rows)
+{
+    struct buffer cell = {0};
+    for (size_t i = 0; table->columns[i].title; i++) {
+        const struct column *column = &table->columns[i];
+        size_t width = max_u64(table->widths[i], strlen(column->title));
+        for (size_t row = 0; row < json_array_size(rows); row++)
+            width =
+                max_u64(width, display_width(cell_text(&cell, column, json_array_get(rows, row))));
+        table->widths[i] = min_u64(width, MAX_ALIGNED_WIDTH);
+    }
+    buffer_free(&cell);
+}
+
+static size_t total_width(const struct table *table, bool squeezed)
+{
+    size_t total = 0;
+    for (size_t i = 0; table->columns[i].title; i++) {
+        size_t width = table->widths[i];
+        if (squeezed && table->columns[i].elastic)
+            width = min_u64(width, MIN_ELASTIC_WIDTH);
+        total += width ? width + (total ? GAP : 0) : 0;
+    }
+    return total;
+}
+
+static bool drop_a_column(struct table *table)
+{
+    size_t *victim = NULL;
+    unsigned highest = 0;
+    for (size_t i = 0; table->columns[i].title; i++) {
+        if (table->widths[i] && table->columns[i].expendability > highest) {
+            highest = table->columns[i].expendability;
+            victim = &table->widths[i];
+        }
+    }
+    if (victim)
+        *victim = 0;
+    return victim != NULL;
+}
+
+static bool narrow_a_column(struct table *table)
+{
+    size_t *widest = NULL;
+    for (size_t i = 0; table->columns[i].title; i++)
+        if (table->columns[i].elastic && table->widths[i] > (widest ? *widest : MIN_ELASTIC_WIDTH))
+            widest = &table->widths[i];
+    if (widest)
+        --*widest;
+    return widest != NULL;
+}
+
+void table_fit(struct table *table, size_t width)
+{
+    while (total_width(table, true) > width && drop_a_column(table))
+        continue;
+    while (total_width(table, false) > width && narrow_a_column(table))
+        continue;
+}
+
+/* The titles, if `row` is NULL. */
+static void put_cells(const struct table *table, struct canvas *canvas, const json_t *row,
+                      enum style style)
+{
+    struct buffer cell = {0};
+    enum style blank = style == STYLE_SELECTED ? style : STYLE_PLAIN;
+    size_t start = canvas->column;
+    for (size_t i = 0; table->columns[i].title; i++) {
+        const struct column *column = &table->columns[i];
+        size_t width = table->widths[i];
+        if (width == 0)
+            continue;
+        struct text text = row ? cell_text(&cell, column, row) : text_from(column->title);
+        bool is_number = column->format != CELL_TEXT && column->format != CELL_VERDICT;
+        canvas_pad(canvas, blank, start + (is_number ? width - min_u64(text.length, width) : 0));
+        canvas_put_text(canvas,
+                        style == STYLE_PLAIN && column->format == CELL_VERDICT
+                            ? reply_verdict_style(row)
+                            : style,
+                        text, canvas->width ? width : SIZE_MAX);
+        start = max_u64(start + width, canvas->column) + GAP;
+    }
+    if (style == STYLE_SELECTED)
+        canvas_pad(canvas, style, canvas->width);
+    canvas_newline(canvas);
+    buffer_free(&cell);
+}
+
+void table_put_titles(const struct table *table, struct canvas *canvas)
+{
+    put_cells(table, canvas, NULL, STYLE_DIM);
+}
+
+void table_put_row(const struct table *table, struct canvas *canvas, const json_t *row,
+                   enum style style)
+{
+    put_cells(table, canvas, row, style);
+}
