@@ -1,0 +1,158 @@
+"""What a live stream carries: selectors, order, encoding, heartbeats and the stream's options."""
+
+import random
+import re
+
+import pytest
+
+from support import holds_for, numbered, wait_until
+from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far
+
+QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
+DEEP = "1/2/3/4/5/6/7/8/9/"
+
+
+@both_versions
+def test_a_stream_opens_with_a_cursor_and_each_event_ends_with_its_id(broker, protocol):
+    subscriber = broker.subscribe("a", protocol=protocol)
+    first = broker.publish("a", "one\ntwo", event="note")
+    second = broker.publish("a", "")
+    subscriber.take(2)
+    assert subscriber.raw.decode() == (
+        "retry: 2000\nevent: broker.open\n"
+        f'data: {{"stream":"{subscriber.stream_id}"}}\nid: {subscriber.events[0].id}\n\n'
+        f"event: note\ndata: one\ndata: two\nid: {first}\n\n"
+        f"data: \nid: {second}\n\n")
+    assert re.fullmatch(r"[\w.~-]+", first, re.ASCII)
+
+
+@both_versions
+def test_selectors_pick_exactly_their_topics(broker, protocol):
+    url = "https://example.com/é?q=a+b&c=%20"
+    topics = ["a", "A", "a/", "a/b", "a/b/c", "ab", "a*", "/a", url, DEEP + "x", DEEP + "y/z",
+              DEEP[:-2] + "other/x"]
+    picked = {
+        "a": ["a"], "a/": ["a/"], "a*": ["a*"], "a/*": ["a/", "a/b", "a/b/c"], "a/b/*": ["a/b/c"],
+        "*": topics, url: [url], "https://example.com/*": [url], DEEP[:-2] + "*": topics[-3:],
+        DEEP + "*": [DEEP + "x", DEEP + "y/z"], DEEP + "y/*": [DEEP + "y/z"], "b/*": [],
+    }
+    live = {selector: broker.subscribe(selector, "last", protocol=protocol) for selector in picked}
+    broker.admin.publish_all((topic, topic) for topic in [*topics, "last"])
+    for selector, expected in picked.items():
+        replayed = broker.subscribe(selector, "last", protocol=protocol, replay="all")
+        for subscriber in live[selector], replayed:
+            assert subscriber.data(len(expected) + 1) == [*expected, "last"], selector
+
+
+@both_versions
+def test_an_event_on_several_topics_comes_once_through_overlapping_selectors(broker, protocol):
+    subscriber = broker.subscribe("a/1", "a/2", "a/*", "*", "a/1", protocol=protocol)
+    broker.publish(["a/1", "a/2", "b"], "once")
+    assert so_far(broker, subscriber, "a/1") == ["once"]
+
+
+@both_versions
+def test_a_hundred_selectors_give_the_one_order_of_publishing(broker, protocol):
+    topics = [f"t/{number}" for number in range(100)]
+    subscribers = [broker.subscribe(*selectors, protocol=protocol)
+                   for selectors in (topics, topics[::-1], ["t/*"], ["t/*"])]
+    generator = random.Random(1)
+    ids = broker.admin.publish_all((generator.sample(topics, generator.choice([1, 2, 100])), data)
+                                   for data in numbered(300))
+    for subscriber in subscribers:
+        assert [event.id for event in subscriber.take(300)] == ids
+
+
+@both_versions
+def test_mangled_tokens_arrive_exactly_and_add_no_field(broker, protocol):
+    subscriber = broker.subscribe("a", protocol=protocol)
+    broker.admin.publish_all(("a", data) for data in [" a", "\n", "b\n", "", "x\revent: y"])
+    events = subscriber.take(5)
+    assert brief(events) == [" a", "\n", "b\n", "", "x\nevent: y"]
+    assert {event.type for event in events} == {"message"}
+
+
+@both_versions
+def test_any_data_survives_encoding_and_the_envelope(broker, protocol):
+    pieces = ["\n", "\r", "\r\n", " ", ":", "data: ", "id: 1", "event: x", "retry: 1", "\0", "\t",
+              "\x1b", "\x7f", '"', "\\", "\\n", "é", "\u2028", "\u0085", "\ufeff", "😀", "word"]
+    generator = random.Random(2)
+    sizes = [generator.randrange(12) for _ in range(400)] + [20_000, 60_000, 1]
+    sent = ["".join(generator.choices(pieces, k=size)) for size in sizes]
+    expected = [data.replace("\r\n", "\n").replace("\r", "\n") for data in sent]
+    plain = broker.subscribe("a", protocol=protocol)
+    wrapped = broker.subscribe("a", protocol=protocol, envelope="json")
+    ids = broker.admin.publish_all(("a", data) for data in sent)
+    assert [(event.type, event.data, event.id, event.retry) for event in plain.take(len(sent))] == [
+        ("message", data, event_id, None) for data, event_id in zip(expected, ids)]
+    assert [(event.json(), event.id) for event in wrapped.take(len(sent))] == [
+        ({"topic": "a", "data": data}, event_id) for data, event_id in zip(expected, ids)]
+
+
+@both_versions
+def test_the_envelope_names_the_first_matching_topic_and_spares_control_events(broker, protocol):
+    selections = {'b/"1\\': ("c", "b/*"), "c": ("c",), "a": ("*",)}
+    subscribers = {topic: broker.subscribe(*selectors, protocol=protocol, envelope="json")
+                   for topic, selectors in selections.items()}
+    broker.publish(["a", 'b/"1\\', "c"], {"price": 19.99}, event="quote")
+    broker.admin.call("finish", topic="c")
+    for topic, subscriber in subscribers.items():
+        event, end = subscriber.take(2)
+        assert (event.type, event.json()) == ("quote", {"topic": topic, "data": '{"price": 19.99}'})
+        assert end.json() == {"topic": "c", "reason": "finished"}
+
+
+@both_versions
+@pytest.mark.config(QUICK_HEARTBEAT)
+def test_a_heartbeat_is_a_ping_only_when_that_moves_the_cursor(broker, protocol):
+    subscriber = broker.subscribe("quiet", protocol=protocol)
+    wait_until(lambda: subscriber.read() and subscriber.parser.comments >= 1)
+    elsewhere = broker.publish("busy", "x")
+    ping = subscriber.until("broker.ping")
+    assert (ping.data, ping.id) == ("{}", elsewhere)
+    comments = subscriber.parser.comments
+    wait_until(lambda: subscriber.read() and subscriber.parser.comments >= comments + 2)
+    assert [event.type for event in subscriber.events] == ["broker.open", "broker.ping"]
+
+
+@both_versions
+@pytest.mark.config(QUICK_HEARTBEAT)
+def test_heartbeat_event_makes_every_heartbeat_a_ping(broker, protocol):
+    subscriber = broker.subscribe("a", protocol=protocol, heartbeat="event")
+    pings = [subscriber.until("broker.ping") for _ in range(2)]
+    assert [(ping.data, ping.id) for ping in pings] == [("{}", subscriber.events[0].id)] * 2
+    assert subscriber.parser.comments == 0
+
+
+@both_versions
+@pytest.mark.config({**QUICK_HEARTBEAT, **SMALL_HISTORY})
+def test_control_off_sends_nothing_but_events_and_comments(broker, protocol):
+    evicted = broker.publish("a", "unseen")
+    broker.publish("a", "lost")
+    flood(broker)
+    subscribers = [broker.subscribe("a", protocol=protocol, control="off", heartbeat="event",
+                                    last_event_id=cursor) for cursor in (None, "junk", evicted)]
+    broker.publish("elsewhere", "x")
+    for subscriber in subscribers:
+        wait_until(lambda: subscriber.read() and subscriber.parser.comments)
+    last = broker.publish("a", "kept", final=True)
+    for subscriber in subscribers:
+        subscriber.rest()
+        assert re.fullmatch(rf"(retry: \d+\n)?(:\n)+data: kept\nid: {last}\n\n(:\n)*",
+                            subscriber.raw.decode())
+        assert subscriber.ending == "clean"
+
+
+@both_versions
+@pytest.mark.parametrize("envelope", [None, "json"])
+@pytest.mark.config({**QUICK_HEARTBEAT, **SMALL_HISTORY})
+def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
+    subscriber = broker.subscribe("a", protocol=protocol, envelope=envelope)
+    data = "\n".join(numbered(1000, 1000))
+    broker.publish("a", data)
+    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"] == 1)
+    flood(broker)
+    holds_for(0.15, lambda: broker.stats()["streams"]["live"] == 1)  # past a heartbeat
+    [event] = subscriber.take(1)
+    assert (event.json()["data"] if envelope else event.data) == data
+    assert so_far(broker, subscriber, "a") == []
