@@ -1,0 +1,14 @@
+"""The benchmark's driver: `python3 -m bench --help`. docs/performance.md gives the method."""
+
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parent.parent
+BUILD = REPO / "build"
+OUTPUT = BUILD / "bench"
+
+# Metric name to value. A name ends in its unit, unless it is a plain count or a ratio.
+Metrics = dict[str, float]
+
+
+class RunFailed(Exception):
+    """This run does not count. The message says why."""

@@ -1,0 +1,112 @@
+"""What the tables show, and each row's target."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """In the comparison the reference is Nchan's figure; elsewhere it is that of `baseline`."""
+
+    title: str
+    scenario: str
+    metric: str
+    baseline: str | None = None  # another scenario, with the same metric
+    under: float | None = None  # target: the figure itself
+    advantage: float | None = None  # target: Nchan's figure over ours is at least this
+    within: float | None = None  # target: our figure over the baseline's is at most this
+    added: bool = False  # show the difference from the baseline, not the ratio
+
+
+# Lower is better in every row.
+COMPARISON = [
+    Row("Idle HTTP/1.1: memory a stream", "idle", "stream_bytes", advantage=10, under=850),
+    Row("Idle HTTP/1.1: memory in all", "idle", "total_mb", under=20),
+    Row("Idle HTTP/2: memory a stream", "idle-h2", "stream_bytes", advantage=5),
+    Row("Idle TLS: memory a stream", "idle-tls", "stream_bytes", advantage=1.4),
+    Row("Burst, 64 in flight: CPU a delivery", "burst-64", "cpu_us", advantage=20),
+    Row("Burst, 16 in flight: CPU a delivery", "burst-16", "cpu_us"),
+    Row("Burst, 4 in flight: CPU a delivery", "burst-4", "cpu_us"),
+    Row("Burst, 1 in flight: CPU a delivery", "burst-1", "cpu_us"),
+    Row("Burst over TLS: CPU a delivery", "burst-tls", "cpu_us", advantage=1),
+    Row("Burst over HTTP/2: CPU a delivery", "burst-h2", "cpu_us", advantage=1),
+    Row("Paced: CPU a delivery", "paced", "cpu_us", advantage=1.15),
+    Row("Paced: p99 latency", "paced", "p99_ms", advantage=1),
+    Row("Paced over TLS: CPU a delivery", "paced-tls", "cpu_us", advantage=1),
+    Row("Paced over TLS: p99 latency", "paced-tls", "p99_ms", advantage=1),
+    Row("Paced over HTTP/2: CPU a delivery", "paced-h2", "cpu_us", advantage=1),
+    Row("Paced over HTTP/2: p99 latency", "paced-h2", "p99_ms", advantage=1),
+    Row("Unicast: CPU an event", "unicast", "cpu_us", advantage=1.8),
+    Row("Unicast, unpipelined: CPU an event", "unicast-unpipelined", "cpu_us"),
+    Row("Churn: CPU a stream", "churn", "cpu_us", advantage=1),
+    Row("Non-readers: growth in memory", "non-readers", "growth_mb", under=15),
+    Row("Non-readers: kernel socket memory", "non-readers", "kernel_mb", under=10),
+    Row("Non-readers: the readers' p99 latency", "non-readers", "p99_ms", under=50),
+]
+
+
+def publishing_rows(title: str, scenario: str, baseline: str | None = None) -> list[Row]:
+    return [
+        Row(f"{title}: events, 256 in flight", scenario, "per_second"),
+        Row(f"{title}: events, one at a time", scenario, "unpipelined_per_second"),
+        Row(f"{title}: median latency", scenario, "p50_ms", baseline, added=True),
+        Row(f"{title}: p99 latency", scenario, "p99_ms", baseline, added=True),
+    ]
+
+
+def restart_rows(title: str, scenario: str, baseline: str | None = None) -> list[Row]:
+    within = 10 if baseline else None
+    return [
+        Row(f"{title}: events retained", scenario, "history_events", baseline),
+        Row(f"{title}: start-up", scenario, "start_ms", baseline, within=within),
+        Row(f"{title}: pause in publishing", scenario, "pause_ms", baseline),
+        Row(f"{title}: memory", scenario, "total_mb", baseline, within=within),
+        Row(f"{title}: memory less mapped files", scenario, "without_files_mb", baseline),
+    ]
+
+
+def hold_rows(title: str, scenario: str) -> list[Row]:
+    return [
+        Row(f"{title}: memory in all", scenario, "total_mb"),
+        Row(f"{title}: the fullest worker, above an even share", scenario, "imbalance_percent"),
+        Row(f"{title}: one event reaches all in", scenario, "broadcast_ms"),
+        Row(f"{title}: slowest `stats`", scenario, "stats_ms"),
+        Row(f"{title}: slowest `stuck`", scenario, "stuck_ms"),
+    ]
+
+
+BROKER_ALONE = [
+    Row("Burst, 64 in flight: events in one read", "burst-64", "events_per_read"),
+    Row("Burst, 64 in flight: deliveries", "burst-64", "per_second"),
+    *publishing_rows("Admin socket, `periodic`", "admin-periodic"),
+    *publishing_rows("Admin socket, `always`", "admin-always"),
+    *publishing_rows("Cluster", "cluster", baseline="admin-periodic"),
+    Row("Audit of 100,000 streams: share of a core", "audit", "audit_percent", under=3),
+    Row("Audit: longest hold of the master's loop", "audit", "longest_slice_ms", under=10),
+    Row("Audit: the same, with waits for the core", "audit", "longest_slice_wall_ms"),
+    Row("Audit: all processes meanwhile, with heartbeats", "audit", "tree_percent"),
+    *restart_rows("Default history", "restart"),
+    *restart_rows("Ten times the history", "restart-10x", baseline="restart"),
+]
+
+BASE = "growth-base"
+
+SCALE = [
+    *hold_rows("100,000 TCP streams", "hold-tcp"),
+    *hold_rows("1,000,000 HTTP/2 streams", "hold-h2"),
+    Row("Storm: all 15,000 have caught up in", "storm", "caught_up_ms"),
+    Row("Storm: live subscribers' p99 before it", "storm", "calm_p99_ms"),
+    Row("Storm: live subscribers' p99 during it", "storm", "p99_ms"),
+    Row("CPU an event: base case", BASE, "cpu_us"),
+    Row("CPU an event: ten times the topics", "growth-topics", "cpu_us", BASE, within=1.5),
+    Row("CPU an event: ten times the streams", "growth-streams", "cpu_us", BASE, within=1.5),
+    Row("CPU an event: ten times the history", "growth-history", "cpu_us", BASE, within=1.5),
+    *(Row(f"CPU an event: {n} workers", f"growth-workers-{n}", "cpu_us", BASE) for n in (2, 4, 8)),
+    Row("CPU a quiet resume: base case", BASE, "resume_cpu_us"),
+    Row(
+        "CPU a quiet resume: ten times the history",
+        "growth-history",
+        "resume_cpu_us",
+        BASE,
+        within=1.5,
+    ),
+]

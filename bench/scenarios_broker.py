@@ -1,0 +1,124 @@
+"""Scenarios for what sse-broker alone has: the admin socket, history, the audit and the cluster."""
+
+import statistics
+import time
+from functools import partial
+
+from bench import Metrics, RunFailed
+from bench.load import Load
+from bench.processes import memory, wait_until_quiet
+from bench.scenarios_scale import open_crowd
+from bench.servers import Broker
+from bench.trial import Scenario, Trial
+
+DEFAULT_HISTORY_MIB = 256
+HISTORY_TOPICS = 10_000
+
+
+def publishing(trial: Trial, entrance: Broker, outlet: Broker) -> Metrics:
+    """Publishes on one broker's admin socket, to a subscriber of the same broker or another."""
+    load = trial.load()
+    load.subscribe(outlet, 1)
+    publish = partial(load.publish, entrance.admin_address)
+    load.arrivals(publish(events=100))
+    paced = load.arrivals(publish(rate=200, events=trial.size(200), window=256))
+    with trial.measure(entrance) as one_by_one:
+        singly = load.arrivals(publish(milliseconds=trial.size(500)))
+    with trial.measure(entrance) as usage:
+        pipelined = load.arrivals(publish(window=256, milliseconds=trial.size(1500)))
+    return usage.per(pipelined.deliveries) | {
+        "unpipelined_per_second": singly.deliveries / one_by_one.seconds,
+        "p50_ms": paced.percentile_ms(50),
+        "p99_ms": paced.percentile_ms(99),
+    }
+
+
+def admin_publishing(trial: Trial, sync: str) -> Metrics:
+    broker = trial.broker({"history.sync": sync})
+    return publishing(trial, broker, broker)
+
+
+def cluster(trial: Trial) -> Metrics:
+    settings = {"redis.url": trial.redis().url}
+    first, second = (trial.broker(settings, name=name) for name in ("node-1", "node-2"))
+    return publishing(trial, first, second)
+
+
+def audit(trial: Trial) -> Metrics:
+    """From the end of one pass to the end of the second after it, pauses included."""
+    broker = trial.broker({"workers": 8})
+    open_crowd(trial, broker, trial.size(100_000))
+
+    def await_passes(count: int) -> None:
+        goal = broker.call("stats")["audit"]["passes"] + count
+        for _ in range(1200):
+            if broker.call("stats")["audit"]["passes"] >= goal:
+                return
+            time.sleep(0.1)
+        raise RunFailed("the audit does not finish its passes")
+
+    await_passes(1)
+    before, started = broker.call("stats"), time.monotonic()
+    with trial.measure(broker) as usage:
+        await_passes(2)
+        after, seconds = broker.call("stats"), time.monotonic() - started
+    if after["audit"]["kernel"] != "ok" or after["streams"]["leaked_total"]:
+        raise RunFailed(f"the audit was blind, or saw leaks: {after['audit']} {after['streams']}")
+    return {
+        "audit_percent": (after["audit"]["cpu_us"] - before["audit"]["cpu_us"]) / 1e4 / seconds,
+        "tree_percent": 100 * usage.server_cpu_seconds / usage.seconds,
+        "pass_ms": after["audit"]["pass_ms"],
+        "longest_slice_ms": after["audit"]["longest_slice_cpu_us"] / 1000,
+        "longest_slice_wall_ms": after["audit"]["longest_slice_us"] / 1000,
+    }
+
+
+def fill_history(broker: Broker, load: Load, max_bytes: int) -> None:
+    """Stops just short of the limit, since an eviction may take a quarter of the history."""
+    publish = partial(load.publish, broker.admin_address, topics=HISTORY_TOPICS, window=1024)
+    sample = publish(events=HISTORY_TOPICS)
+    event_bytes = broker.call("stats")["history"]["bytes"] / sample
+    publish(events=int(0.95 * max_bytes / event_bytes) - sample)
+
+
+def restart_once(trial: Trial, broker: Broker, topic: int) -> Metrics:
+    leaving, arriving = trial.load(), trial.load()
+    leaving.subscribe(broker, trial.size(1000), first_topic=topic)
+    leaving.call("release")
+    signalled = time.monotonic()
+    broker.stop()
+    stopped = time.monotonic()
+    broker.start()
+    arriving.subscribe(broker, 1, first_topic=topic)
+    arriving.arrivals(arriving.publish(broker.admin_address, first_topic=topic, events=1))
+    delivered = time.monotonic()
+    wait_until_quiet(broker.pids())
+    used = memory(broker.pids())
+    arriving.call("release")
+    return {
+        "start_ms": 1000 * (delivered - stopped),
+        "pause_ms": 1000 * (delivered - signalled),
+        "total_mb": used.total / 1e6,
+        "without_files_mb": used.without_files / 1e6,
+    }
+
+
+def restart(trial: Trial, history_mib: int) -> Metrics:
+    """Filling takes long, so one history serves for three restarts."""
+    history_mib = trial.size(history_mib)
+    broker = trial.broker({"history.max_bytes": f"{history_mib}MiB"})
+    fill_history(broker, trial.load(), history_mib << 20)
+    starts = [restart_once(trial, broker, HISTORY_TOPICS + turn) for turn in range(3)]
+    history = broker.call("stats")["history"]
+    medians = {name: statistics.median(start[name] for start in starts) for name in starts[0]}
+    return medians | {"history_mb": history["bytes"] / 1e6, "history_events": history["events"]}
+
+
+SCENARIOS = [
+    Scenario("admin-periodic", partial(admin_publishing, sync="periodic")),
+    Scenario("admin-always", partial(admin_publishing, sync="always")),
+    Scenario("cluster", cluster),
+    Scenario("audit", audit, once=True),
+    Scenario("restart", partial(restart, history_mib=DEFAULT_HISTORY_MIB), once=True),
+    Scenario("restart-10x", partial(restart, history_mib=10 * DEFAULT_HISTORY_MIB), once=True),
+]

@@ -1,0 +1,116 @@
+"""Scenarios that put the same load on sse-broker and on Nchan."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bench import Metrics
+from bench.processes import memory, socket_memory, wait_until_quiet
+from bench.servers import BROKER, HTTP1, HTTP1_TLS, HTTP2_TLS, NCHAN, Transport
+from bench.trial import Scenario, Trial
+
+
+def idle(trial: Trial, streams: int, transport: Transport) -> Metrics:
+    streams = trial.size(streams)
+    server = trial.server(streams, transport)
+    load = trial.load()
+    # The first stream pages in code and sets up libraries, which is no cost of a stream.
+    load.subscribe(server, 1, transport)
+    wait_until_quiet(server.pids())
+    before = memory(server.pids())
+    with trial.measure(server):
+        load.subscribe(server, streams, transport)
+    after = memory(server.pids())
+    kernel = socket_memory(server.tls_port if transport.tls else server.port)
+    load.publish(server.address(), events=1)
+    load.arrivals(streams + 1)
+    return {
+        "stream_bytes": (after.total - before.total) / streams,
+        "total_mb": after.total / 1e6,
+        "kernel_mb": kernel / 1e6,
+    }
+
+
+def broadcast(trial: Trial, streams: int, transport: Transport, **publishing: int) -> Metrics:
+    server = trial.server(streams, transport)
+    load = trial.load()
+    load.subscribe(server, streams, transport)
+    load.publish(server.address(), events=2, audience=streams)
+    load.arrivals(2 * streams)
+    with trial.measure(server) as usage:
+        arrivals = load.arrivals(streams * load.publish(server.address(), **publishing))
+    return usage.per(arrivals.deliveries) | arrivals.metrics()
+
+
+def burst(trial: Trial, window: int, transport: Transport = HTTP1) -> Metrics:
+    streams, duration = trial.size(1000), trial.size(1500)
+    return broadcast(
+        trial, streams, transport, window=window, audience=streams, milliseconds=duration
+    )
+
+
+def paced(trial: Trial, transport: Transport) -> Metrics:
+    """Five seconds, so that a pass of the audit falls within them."""
+    events = trial.size(20) + 1
+    return broadcast(trial, trial.size(10_000), transport, rate=4, events=events, window=events)
+
+
+def unicast(trial: Trial, window: int) -> Metrics:
+    streams = trial.size(10_000)
+    server = trial.server(streams)
+    load = trial.load()
+    load.subscribe(server, streams, topics=streams)
+    publish = partial(load.publish, server.address(), topics=streams, publishers=4, window=window)
+    load.arrivals(publish(events=streams))
+    with trial.measure(server) as usage:
+        arrivals = load.arrivals(publish(milliseconds=trial.size(2000)))
+    return usage.per(arrivals.deliveries) | arrivals.metrics()
+
+
+def churn(trial: Trial) -> Metrics:
+    streams = trial.size(15_000)
+    server = trial.server(2000)
+    load = trial.load()
+    load.call("churn", address=server.address(), streams=100, opening=32)
+    with trial.measure(server) as usage:
+        load.call("churn", address=server.address(), streams=streams, opening=32)
+    return usage.per(streams)
+
+
+def non_readers(trial: Trial) -> Metrics:
+    readers, event_bytes = 10, 4096
+    events = trial.size(50_000_000) // event_bytes
+    settings: dict[str, Any] = {"history.max_bytes": "4MiB"}
+    server = trial.server(110, **settings)
+    load = trial.load()
+    load.subscribe(server, 100, reading=0, bytes=event_bytes)
+    load.subscribe(server, readers, bytes=event_bytes)
+    before = memory(server.pids())
+    with trial.measure(server):
+        load.publish(server.address(), events=events, bytes=event_bytes, rate=2500, window=4096)
+        arrivals = load.arrivals(readers * events)
+    return arrivals.metrics() | {
+        "growth_mb": (memory(server.pids()).total - before.total) / 1e6,
+        "kernel_mb": socket_memory(server.port) / 1e6,
+    }
+
+
+def compared(name: str, run: Callable[..., Metrics], **arguments: Any) -> Scenario:
+    return Scenario(name, partial(run, **arguments), (BROKER, NCHAN))
+
+
+SCENARIOS = [
+    compared("idle", idle, streams=10_000, transport=HTTP1),
+    compared("idle-h2", idle, streams=10_000, transport=HTTP2_TLS),
+    compared("idle-tls", idle, streams=2000, transport=HTTP1_TLS),
+    *(compared(f"burst-{window}", burst, window=window) for window in (64, 16, 4, 1)),
+    compared("burst-tls", burst, window=64, transport=HTTP1_TLS),
+    compared("burst-h2", burst, window=64, transport=HTTP2_TLS),
+    compared("paced", paced, transport=HTTP1),
+    compared("paced-tls", paced, transport=HTTP1_TLS),
+    compared("paced-h2", paced, transport=HTTP2_TLS),
+    compared("unicast", unicast, window=32),
+    compared("unicast-unpipelined", unicast, window=1),
+    compared("churn", churn),
+    compared("non-readers", non_readers),
+]

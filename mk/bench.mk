@@ -1,0 +1,26 @@
+# `make bench`, `make bench-scale` and `make bench-docs`; docs/performance.md gives the method.
+# BENCH_ARGS goes to the driver: make bench BENCH_ARGS='--runs 5'
+
+LOAD_SOURCES := $(wildcard bench/load/*.c) base/address.c base/buffer.c base/clock.c base/text.c
+
+.PHONY: bench bench-scale bench-docs bench-setup
+
+bench: bench-setup
+	@$(PYTHON) -m bench run standard $(BENCH_ARGS)
+
+bench-scale: bench-setup
+	@$(PYTHON) -m bench run scale $(BENCH_ARGS)
+
+bench-docs:
+	@$(PYTHON) -m bench docs
+
+bench-setup:
+	@scripts/install-packages build bench
+	@echo "Building..."
+	@$(MAKE) $(PARALLEL) --silent VARIANT=release all build/bench/load
+
+test-programs: build/bench/load
+
+$(OUT)/bench/load: $(call objects,$(LOAD_SOURCES))
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(shell pkg-config --libs libnghttp2 openssl)
