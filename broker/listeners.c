@@ -1,6 +1,7 @@
 #include "broker/listeners.h"
 
 #include "base/clock.h"
+#include "base/paths.h"
 
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -93,6 +94,19 @@ static bool bind_patiently(struct endpoint *endpoint, const struct account *owne
     }
 }
 
+static bool bind_the_rest(struct listeners *listeners, const struct account *owner,
+                          struct problem *problem)
+{
+    for (size_t i = 0; i < listeners->count; i++) {
+        bool crashed = listeners->endpoints[LISTENER_ADMIN].replaced_stale_file;
+        if (is_wanted(&listeners->endpoints[i]) &&
+            !bind_patiently(&listeners->endpoints[i], owner,
+                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, problem))
+            return false;
+    }
+    return true;
+}
+
 bool listeners_open(struct listeners *listeners, const struct config *config,
                     const struct account *owner, struct problem *problem)
 {
@@ -107,14 +121,13 @@ bool listeners_open(struct listeners *listeners, const struct config *config,
     for (int i = 0; i < inherited; i++)
         adopt_or_close(listeners, SD_LISTEN_FDS_START + i);
 
-    for (size_t i = 0; i < listeners->count; i++) {
-        bool crashed = listeners->endpoints[LISTENER_ADMIN].replaced_stale_file;
-        if (is_wanted(&listeners->endpoints[i]) &&
-            !bind_patiently(&listeners->endpoints[i], owner,
-                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, problem))
-            return false;
-    }
-    return true;
+    bool bound = bind_the_rest(listeners, owner, problem);
+    /* Only now that the folder exists can nobody else make it first. */
+    if (!paths_admin_socket_is_trusted(config->admin.socket))
+        return problem_set(problem, PROBLEM_UNAVAILABLE,
+                           "admin.socket: the folder of %s belongs to another user; choose a path",
+                           config->admin.socket);
+    return bound;
 }
 
 static void announce_public(const struct endpoint *endpoint, const struct config_listener *listener,

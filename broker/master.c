@@ -114,7 +114,7 @@ static bool create_supervision(struct master *master)
         return false;
     struct reload_hooks reload_hooks = wiring_for_reload(master);
     master->orders = orders_new(master->base, master->supervisor);
-    master->reload = reload_new(master->base, master->config->path, &reload_hooks);
+    master->reload = reload_new(master->base, &reload_hooks);
     return master->orders && master->reload;
 }
 
@@ -169,7 +169,7 @@ static void release(struct master *master)
         publisher_close(master->publisher);
     master->publisher = NULL;
     orders_free(master->orders);
-    reload_free(master->reload);
+    bool is_config_ours = reload_free(master->reload);
     if (master->admin)
         admin_free(master->admin);
     supervisor_free(master->supervisor);
@@ -184,7 +184,7 @@ static void release(struct master *master)
         close(master->signal_fd);
     if (master->base)
         event_base_free(master->base);
-    if (master->config)
+    if (is_config_ours)
         config_free(master->config);
 }
 

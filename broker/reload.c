@@ -4,9 +4,7 @@
 #include "broker/settings.h"
 
 #include <event2/event.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <time.h>
@@ -22,7 +20,7 @@ struct waiter {
 
 /* The thread's own from pthread_create until it has been joined. */
 struct reading {
-    char path[PATH_MAX]; /* empty for the defaults */
+    const struct config *current;
     int done_fd;
     struct config *config;
     struct problem problem;
@@ -72,7 +70,7 @@ static void on_applied(void *owner, uint64_t tag, const struct outcome *outcome)
 static void *read_files(void *context)
 {
     struct reading *reading = context;
-    reading->config = settings_load(*reading->path ? reading->path : NULL, &reading->problem);
+    reading->config = settings_reload(reading->current, &reading->problem);
     /* The counter is at zero, so this cannot fail. */
     (void)eventfd_write(reading->done_fd, 1);
     return NULL;
@@ -102,7 +100,7 @@ static void on_start(evutil_socket_t fd, short what, void *context)
     reload->is_requested = false;
     for (struct list *link; (link = list_take(&reload->waiting));)
         list_append(&reload->served, link);
-    reload->hooks.began(reload->hooks.context);
+    reload->reading.current = reload->hooks.began(reload->hooks.context);
 
     int error = pthread_create(&reload->thread, NULL, read_files, &reload->reading);
     if (error != 0) {
@@ -132,8 +130,7 @@ void reload_request(struct reload *reload, struct completion completion)
         event_active(reload->start, 0, 0);
 }
 
-struct reload *reload_new(struct event_base *base, const char *path,
-                          const struct reload_hooks *hooks)
+struct reload *reload_new(struct event_base *base, const struct reload_hooks *hooks)
 {
     struct reload *reload = malloc(sizeof *reload);
     if (!reload)
@@ -141,7 +138,6 @@ struct reload *reload_new(struct event_base *base, const char *path,
     *reload = (struct reload){.hooks = *hooks};
     list_init(&reload->served);
     list_init(&reload->waiting);
-    (void)snprintf(reload->reading.path, sizeof reload->reading.path, "%s", path ? path : "");
 
     int done_fd = reload->reading.done_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (done_fd >= 0) {
@@ -163,26 +159,25 @@ static bool join_reader(struct reload *reload)
     deadline.tv_sec += EXIT_PATIENCE_SECONDS;
     if (pthread_timedjoin_np(reload->thread, NULL, &deadline) != 0)
         return false;
-    if (reload->reading.config)
-        config_free(reload->reading.config);
+    config_free(reload->reading.config);
     return true;
 }
 
-void reload_free(struct reload *reload)
+bool reload_free(struct reload *reload)
 {
     static const struct problem stopping = {PROBLEM_UNAVAILABLE, "the broker is stopping"};
     if (!reload)
-        return;
+        return true;
     answer_all(reload, &reload->served, &stopping);
     answer_all(reload, &reload->waiting, &stopping);
     if (reload->start)
         event_free(reload->start);
     if (reload->read)
         event_free(reload->read);
-    /* A thread that hangs keeps its memory, and ends with the process. */
     if (reload->phase == RELOAD_READING && !join_reader(reload))
-        return;
+        return false;
     if (reload->reading.done_fd >= 0)
         close(reload->reading.done_fd);
     free(reload);
+    return true;
 }

@@ -11,19 +11,19 @@ struct reload;
 
 struct reload_hooks {
     void *context;
-    void (*began)(void *context);
-    /* Takes over a configuration that has passed settings_load, and completes once it is in use or
-     * refused. */
+    /* Returns the configuration in use, which must last until `apply` or `ended`. */
+    const struct config *(*began)(void *context);
+    /* Takes over a configuration that has passed settings_reload; completes once it is in use. */
     void (*apply)(void *context, struct config *config, struct completion completion);
     /* `problem` is NULL on success. */
     void (*ended)(void *context, const struct problem *problem);
 };
 
-/* Copies `path`, which is NULL for the defaults. NULL, with errno set, on failure. */
-struct reload *reload_new(struct event_base *base, const char *path,
-                          const struct reload_hooks *hooks);
-/* Fails the requests that still wait. `apply` must owe no completion. Harmless for NULL. */
-void reload_free(struct reload *reload);
+/* NULL, with errno set, on failure. */
+struct reload *reload_new(struct event_base *base, const struct reload_hooks *hooks);
+/* Fails the requests that still wait; `apply` must owe no completion. False if the thread hangs on
+ * a file: it then keeps the configuration until the process ends. Harmless for NULL. */
+bool reload_free(struct reload *reload);
 
 /* The completion's `done` may be NULL. */
 void reload_request(struct reload *reload, struct completion completion);

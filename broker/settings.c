@@ -25,10 +25,9 @@ static bool check_keys(const struct config *config, struct problem *problem)
     return usable;
 }
 
-struct config *settings_load(const char *path, struct problem *problem)
+static struct config *keep_if_usable(struct config *config, struct problem *problem)
 {
     struct account account;
-    struct config *config = config_load(path, problem);
     if (!config)
         return NULL;
     if (check_certificates(config, problem) && check_keys(config, problem) &&
@@ -36,4 +35,14 @@ struct config *settings_load(const char *path, struct problem *problem)
         return config;
     config_free(config);
     return NULL;
+}
+
+struct config *settings_load(const char *path, struct problem *problem)
+{
+    return keep_if_usable(config_load(path, problem), problem);
+}
+
+struct config *settings_reload(const struct config *current, struct problem *problem)
+{
+    return keep_if_usable(config_reload(current, problem), problem);
 }

@@ -1,10 +1,12 @@
 /* The one test that a configuration passes before it is used: at start, on reload and in --check.
- */
+ *
+ * Beyond reading it, these try the certificates, the keys, the Redis settings and the user, so that
+ * no worker is handed something that it would refuse. They block, change nothing, and are safe on
+ * any thread. */
 #pragma once
 
 #include "base/config.h"
 
-/* As config_load, and also tries the certificates, the keys, the Redis settings and the user, so
- * that no worker is handed something that it would refuse. Blocks; changes nothing; safe on any
- * thread. */
+/* As config_load and config_reload. */
 struct config *settings_load(const char *path, struct problem *problem);
+struct config *settings_reload(const struct config *current, struct problem *problem);

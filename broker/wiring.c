@@ -125,22 +125,17 @@ struct publisher_hooks wiring_for_publisher(struct master *master)
 
 /* From reloading. To the service manager READY=1 ends a reload, so it must not come early. */
 
-static void on_reload_began(void *context)
+static const struct config *on_reload_began(void *context)
 {
     const struct master *master = context;
     if (master->phase == PHASE_SERVING)
         notify_reloading();
+    return master->config;
 }
 
 static void apply_config(void *context, struct config *next, struct completion completion)
 {
     struct master *master = context;
-    struct problem problem;
-    if (!config_can_reload(master->config, next, &problem)) {
-        config_free(next);
-        fail(completion, &problem);
-        return;
-    }
     struct config *previous = master->config;
     master->config = next;
     logging_configure(next->log.level, next->log.json);

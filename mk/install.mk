@@ -20,8 +20,8 @@ $(foreach unit,$(UNITS),$(call $(1),systemd/$(unit),$(UNITDIR)/$(unit),644))
 $(call $(1),systemd/sse-broker.sysusers,$(SYSUSERSDIR)/sse-broker.conf,644)
 $(foreach page,$(notdir $(wildcard man/*.[158])), \
 	$(call $(1),man/$(page),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page),644))
-$(foreach script,$(wildcard completion/*), \
-	$(call $(1),$(script),$(DATADIR)/bash-completion/completions/$(basename $(notdir $(script))),644))
+$(foreach program,sse-broker ssectl, \
+	$(call $(1),man/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
 $(call $(1),man/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
 $(foreach page,README.md $(wildcard docs/*.*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
