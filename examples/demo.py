@@ -1,0 +1,126 @@
+"""What the examples share: a broker of their own, and a small web server for the page.
+
+Pages subscribe to the broker directly. The web server stands for your application, and never
+holds a stream.
+"""
+
+import argparse
+import contextlib
+import http.server
+import json
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Iterator
+
+HERE = Path(__file__).resolve().parent
+
+
+class Broker:
+    def __init__(self, folder: Path, port: int) -> None:
+        self.folder = folder
+        self.url = f"http://127.0.0.1:{port}"
+
+    def publish(self, topic: str, data: Any, **fields: Any) -> None:
+        """Publishes on the publish socket: one line of JSON out, and one back."""
+        with socket.socket(socket.AF_UNIX) as link:
+            link.connect(str(self.folder / "publish.sock"))
+            request = {"cmd": "publish", "topic": topic, "data": data, **fields}
+            link.sendall(json.dumps(request).encode() + b"\n")
+            reply = json.loads(link.makefile("rb").readline())
+        if not reply["ok"]:
+            raise RuntimeError(reply["error"]["message"])
+
+
+class Page(http.server.BaseHTTPRequestHandler):
+    """Serves `html` and the style sheet. An example adds do_POST for its own actions."""
+
+    html: str
+    broker: Broker
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/":
+            page = (HERE / self.html).read_text("utf-8").replace("{{broker}}", self.broker.url)
+            self.answer(page, "text/html")
+        elif path == "/style.css":
+            self.answer((HERE / "style.css").read_text("utf-8"), "text/css")
+        else:
+            self.send_error(404)
+
+    def answer(self, body: str = "", kind: str = "text/plain", cookie: str = "") -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        if cookie:
+            self.send_header("Set-Cookie", cookie)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _find_programs(description: str | None) -> Path:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--build", type=Path, help="the folder with sse-broker and ssectl")
+    build = parser.parse_args().build
+    if build:
+        return build
+    if not (HERE.parent / "build/sse-broker").exists():
+        print("Building the broker first...", flush=True)
+        for command in (["scripts/install-packages", "build"], ["make", "--silent"]):
+            subprocess.run(command, cwd=HERE.parent, check=True)
+    return HERE.parent / "build"
+
+
+@contextlib.contextmanager
+def _running(build: Path, folder: Path, config: dict[str, Any]) -> Iterator[None]:
+    (folder / "broker.json").write_text(json.dumps(config))
+    ask = [str(build / "ssectl"), "--socket", str(folder / "admin.sock"), "health"]
+    with subprocess.Popen([build / "sse-broker", "--config", folder / "broker.json"]) as process:
+        try:
+            while subprocess.run(ask, capture_output=True).returncode != 0:
+                if process.poll() is not None:
+                    sys.exit("The broker did not start.")
+                time.sleep(0.05)
+            yield
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def demo(page: type[Page], description: str | None, open_publish: bool = False,
+         **settings: Any) -> Iterator[http.server.HTTPServer]:
+    """Starts a broker with these settings, sets page.broker, and yields the page's server.
+
+    Ctrl-C stops both, and nothing is left on disk.
+    """
+    build = _find_programs(description)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (contextlib.suppress(KeyboardInterrupt),
+          tempfile.TemporaryDirectory(prefix="sse-example-") as name,
+          http.server.ThreadingHTTPServer(("127.0.0.1", 0), page) as server):
+        folder, port = Path(name), _free_port()
+        origin = f"http://127.0.0.1:{server.server_port}"
+        page.broker = Broker(folder, port)
+        with _running(build, folder, {
+            "listen": [{"address": f"127.0.0.1:{port}", "open_publish": open_publish}],
+            "workers": 1,
+            "admin": {"socket": "admin.sock", "publish_socket": "publish.sock"},
+            "history": {"dir": "history"},
+            "cors": {"origins": [origin]},
+            "log": {"level": "warning"},
+            **settings,
+        }):
+            print(f"Open {origin}/ in a browser. Ctrl-C stops the example.", flush=True)
+            print(f"To look inside: {build}/ssectl --socket {folder}/admin.sock top", flush=True)
+            yield server

@@ -1,0 +1,52 @@
+#!/usr/bin/env python3
+"""Private notifications: each user's token opens their own inbox, and nobody else's."""
+
+import base64
+import hmac
+import json
+import secrets
+import time
+from urllib.parse import parse_qsl, urlsplit
+
+from demo import Page, demo
+
+SECRET = secrets.token_hex(32)
+USERS = ("red", "green", "blue")
+
+
+def token_for(user: str) -> str:
+    """An HS256 JWT, spelled out so that the example needs no library. Use one in your own code."""
+    def encode(data: bytes) -> str:
+        return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+    now = int(time.time())
+    claims = {"sub": user, "iat": now, "exp": now + 3600, "sse": {"subscribe": [f"user/{user}/*"]}}
+    signed = ".".join(encode(json.dumps(part).encode()) for part in ({"alg": "HS256"}, claims))
+    return f"{signed}.{encode(hmac.digest(SECRET.encode(), signed.encode(), 'sha256'))}"
+
+
+class Application(Page):
+    html = "notifications.html"
+
+    def do_POST(self) -> None:
+        url = urlsplit(self.path)
+        form = dict(parse_qsl(url.query))
+        user = form.get("user", "")
+        if user not in USERS:
+            self.send_error(400, "no such user")
+        elif url.path == "/login":
+            # A real application checks a password here. Cookies ignore the port, so the browser
+            # sends this one to the broker too.
+            self.answer(cookie=f"sse_token={token_for(user)}; Path=/; HttpOnly; SameSite=Strict")
+        elif url.path == "/notify":
+            self.broker.publish(f"user/{user}/inbox", {"text": form.get("text", ""), "at": time.time()})
+            self.answer()
+        else:
+            self.send_error(404)
+
+
+with demo(Application, __doc__, auth={"keys": [{"alg": "HS256", "secret": SECRET}]}) as server:
+    for name in USERS:
+        Application.broker.publish(f"user/{name}/inbox", {
+            "text": f"Welcome, {name}. This was sent before you signed in.", "at": time.time()})
+    server.serve_forever()

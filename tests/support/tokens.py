@@ -1,0 +1,46 @@
+"""Keys and tokens from python3-jwt and python3-cryptography, which owe nothing to the broker."""
+
+import functools
+import time
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+ALGORITHMS = ("HS256", "HS384", "HS512", "RS256", "ES256", "EdDSA")
+_GENERATORS = {"RS256": lambda: rsa.generate_private_key(65537, 2048),
+               "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
+               "EdDSA": ed25519.Ed25519PrivateKey.generate}
+
+
+@functools.cache
+def signing_key(alg, name):
+    """A secret or a private key; the same one for the same arguments."""
+    if alg in _GENERATORS:
+        return _GENERATORS[alg]()
+    return f"{name} {alg} ".ljust(int(alg[2:]) // 8, "x")
+
+
+def public_pem(private_key, form=serialization.PublicFormat.SubjectPublicKeyInfo):
+    return private_key.public_key().public_bytes(serialization.Encoding.PEM, form).decode()
+
+
+def key_setting(alg="HS256", name="main", folder=None, **fields):
+    """An entry for auth.keys. A public key is written into `folder`."""
+    if alg not in _GENERATORS:
+        return {"alg": alg, "secret": signing_key(alg, name), **fields}
+    path = folder / f"{name}-{alg}.pem"
+    path.write_text(public_pem(signing_key(alg, name)))
+    return {"alg": alg, "public_key_file": str(path), **fields}
+
+
+def mint(subscribe=(), publish=(), *, alg="HS256", key=None, header=None, **claims):
+    """Good for ten minutes under key_setting(alg). A claim whose value is None is left out."""
+    claims = {"exp": int(time.time()) + 600,
+              "sse": {"subscribe": list(subscribe), "publish": list(publish)}, **claims}
+    return jwt.encode({name: value for name, value in claims.items() if value is not None},
+                      key or signing_key(alg, "main"), alg, header)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
