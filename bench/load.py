@@ -49,7 +49,7 @@ class Load:
 
     def __init__(self, stack: ExitStack, source_block: int) -> None:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        command = [OUTPUT / "load", str(source_block)]
+        command = [str(OUTPUT / "load"), str(source_block)]
         self.process = stack.enter_context(pinned(command, LOAD_CORE, **pipes))
         self.replies = stack.enter_context(open(self.process.stdout.fileno(), closefd=False))
         self.arrivals(0)

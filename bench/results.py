@@ -11,6 +11,8 @@ from pathlib import Path
 
 from bench import REPO, Metrics
 
+PACKAGES = {"nginx": "nginx", "Nchan": "libnginx-mod-nchan", "Redis": "redis-server"}
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -64,7 +66,7 @@ def describe_machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     kernel = platform.release().partition("-")[0]
     parts = [f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, Linux {kernel}"]
-    for name, package in ("nginx", "nginx"), ("Nchan", "libnginx-mod-nchan"), ("Redis", "redis-server"):
+    for name, package in PACKAGES.items():
         if version := output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", package):
             parts.append(f"{name} {version.partition('+')[0]}")
     return ", ".join(parts)

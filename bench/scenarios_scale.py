@@ -78,7 +78,11 @@ def storm(trial: Trial) -> Metrics:
 
 
 def growth(
-    trial: Trial, streams: int = 1000, topics: int = 10_000, history: int = 100_000, workers: int = 1
+    trial: Trial,
+    streams: int = 1000,
+    topics: int = 10_000,
+    history: int = 100_000,
+    workers: int = 1,
 ) -> Metrics:
     """The cost of an event to one of `streams`, and of resuming a quiet topic, on a broker that
     retains `history` events on `topics` other topics."""

@@ -38,7 +38,8 @@ def judge(row: Row, ours: Figure | None, factor: float | None) -> list[str]:
     if row.within is not None:
         checks[f"{row.within:g}× or less"] = None if factor is None else factor <= row.within
     if row.under is not None:
-        checks[f"under {quantity(row.under, row.metric)}"] = ours and ours.median < row.under
+        limit = quantity(row.under, row.metric)
+        checks[f"under {limit}"] = ours.median < row.under if ours else None
     if False in checks.values():
         verdict = "**no**"
     else:
