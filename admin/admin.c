@@ -4,6 +4,7 @@
 #include "admin/audit.h"
 #include "admin/context.h"
 #include "admin/graveyard.h"
+#include "admin/http.h"
 #include "admin/server.h"
 #include "admin/watch.h"
 
@@ -44,8 +45,11 @@ static bool make_parts(struct admin *admin, const struct admin_sockets *sockets)
     admin->admin_server = server_new(admin, sockets->admin_fd, false);
     if (sockets->publish_fd >= 0)
         admin->publish_server = server_new(admin, sockets->publish_fd, true);
+    if (sockets->http_fd >= 0)
+        admin->http = http_new(admin, sockets->http_fd);
     return admin->jobs && admin->audit && admin->graveyard && admin->watch && admin->lag.timer &&
-           admin->admin_server && (admin->publish_server || sockets->publish_fd < 0);
+           admin->admin_server && (admin->publish_server || sockets->publish_fd < 0) &&
+           (admin->http || sockets->http_fd < 0);
 }
 
 struct admin *admin_new(struct event_base *base, const struct config *config,
@@ -68,6 +72,7 @@ static void accept_clients(struct admin *admin, bool is_accepting)
 {
     server_accept(admin->admin_server, is_accepting);
     server_accept(admin->publish_server, is_accepting);
+    http_accept(admin->http, is_accepting);
 }
 
 void admin_start(struct admin *admin)
@@ -91,6 +96,7 @@ void admin_free(struct admin *admin)
         watch_finish(admin->watch);
     server_free(admin->admin_server);
     server_free(admin->publish_server);
+    http_free(admin->http);
     watch_free(admin->watch);
     graveyard_free(admin->graveyard);
     audit_free(admin->audit);

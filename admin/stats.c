@@ -152,6 +152,21 @@ static void put_processes(struct buffer *out, const struct admin *admin)
     end_object(out);
 }
 
+static void put_listeners(struct buffer *out, const struct config *config)
+{
+    put_json(out, "listeners", "[");
+    for (size_t i = 0; i < config->listener_count; i++) {
+        char address[ADDRESS_TEXT_BYTES];
+        address_format(&config->listeners[i].address, address);
+        buffer_append_text(out, i ? TEXT(",{") : TEXT("{"));
+        put_name(out, "address");
+        buffer_append_json(out, text_from(address));
+        put_flag(out, "tls", config->listeners[i].cert.path != NULL);
+        end_object(out);
+    }
+    buffer_append_text(out, TEXT("]"));
+}
+
 static void put_audit(struct buffer *out, const struct audit_record *audit, uint64_t now_ms)
 {
     begin_object(out, "audit");
@@ -173,6 +188,7 @@ void stats_write(const struct census *census, struct buffer *out)
     put_traffic(out, census);
     put_history(out, &census->history);
     put_processes(out, admin);
+    put_listeners(out, admin->config);
     put_audit(out, audit_record(admin->audit), census->now_ms);
     put_json(out, "version", "\"" SSE_BROKER_VERSION "\"");
     put_number(out, "uptime_ms", clock_since(census->now_ms, admin->started_ms));

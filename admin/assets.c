@@ -1,0 +1,25 @@
+/* The assembler reads the files, so the build needs no generator. mk/status.mk has the dependency.
+ */
+#include "admin/assets.h"
+
+#include "shm/state.h"
+
+#define EMBED(symbol, path)          \
+    __asm__(".pushsection .rodata\n" \
+            ".globl " #symbol "\n"   \
+            ".hidden " #symbol "\n"  \
+            "" #symbol ":\n"         \
+            ".incbin \"" path "\"\n" \
+            ".byte 0\n"              \
+            ".popsection\n")
+
+EMBED(asset_html, "admin/status/index.html");
+EMBED(asset_css, "admin/status/status.css");
+EMBED(asset_js, "admin/status/status.js");
+EMBED(asset_icon, "admin/status/icon.svg");
+
+#define CAUSE_MEMBER(symbol, name, leak, description) ",\"" name "\":\"" description "\""
+#define REASON_MEMBER(symbol, name, description) ",\"" name "\":\"" description "\""
+
+const char asset_glossary[] =
+    "{\"ok\":true" STREAM_CAUSES(CAUSE_MEMBER) END_REASONS(REASON_MEMBER) "}\n";

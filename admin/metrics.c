@@ -1,0 +1,263 @@
+/* All figures are gathered into one struct, and the table says where in it each metric lies. */
+#include "admin/metrics.h"
+
+#include "admin/audit.h"
+#include "admin/context.h"
+#include "admin/health.h"
+
+#include <inttypes.h>
+
+#define MILLISECONDS 1000
+#define MICROSECONDS 1000000
+
+struct figures {
+    struct slab_counters total;
+    struct history_status history;
+    struct audit_record audit;
+    uint64_t by_cause[CAUSE_COUNT], gaps[2];
+    uint64_t is_healthy, can_publish, has_kernel, has_redis_link;
+    uint64_t uptime_ms, live, history_max_bytes, audit_age_ms, master_lag_us;
+    uint64_t workers, stalled_workers, restarts;
+    size_t seats;
+    uint64_t worker_streams[CONFIG_MAX_WORKERS];
+    uint64_t worker_lag_us[CONFIG_MAX_WORKERS], worker_age_ms[CONFIG_MAX_WORKERS];
+};
+
+/* Names the places of an array of figures; NULL for a place that is left out. */
+struct label {
+    const char *name;
+    size_t count;
+    const char *(*value)(size_t place);
+};
+
+static const char *state_label(size_t place)
+{
+    return place == STATE_FREE ? NULL : state_name(place);
+}
+
+static const char *protocol_label(size_t place)
+{
+    return protocol_name(place);
+}
+
+static const char *reason_label(size_t place)
+{
+    return reason_name(place);
+}
+
+static const char *stuck_label(size_t place)
+{
+    return cause_is_leak(place) ? NULL : cause_name(place);
+}
+
+static const char *leak_label(size_t place)
+{
+    return cause_is_leak(place) ? cause_name(place) : NULL;
+}
+
+static const char *gap_label(size_t place)
+{
+    return place == 0 ? "evicted" : "unknown_cursor";
+}
+
+static const struct label states = {"state", STATE_COUNT, state_label};
+static const struct label protocols = {"protocol", PROTOCOL_COUNT, protocol_label};
+static const struct label reasons = {"reason", REASON_COUNT, reason_label};
+static const struct label stuck_causes = {"cause", CAUSE_COUNT, stuck_label};
+static const struct label leak_causes = {"cause", CAUSE_COUNT, leak_label};
+static const struct label gap_reasons = {"reason", 2, gap_label};
+
+static const uint64_t latency_bounds[HISTOGRAM_BOUNDS] = LATENCY_BOUNDS_US;
+static const uint64_t lifetime_bounds[HISTOGRAM_BOUNDS] = LIFETIME_BOUNDS_US;
+
+struct metric {
+    const char *name; /* a counter's ends in _total */
+    const char *help;
+    size_t offset;       /* in struct figures */
+    uint64_t per_second; /* for a time: its units in a second */
+    const struct label *label;
+    bool is_by_worker;
+    const uint64_t *bounds_us; /* of a histogram */
+    bool needs_redis;
+};
+
+#define AT(member) .offset = offsetof(struct figures, member)
+
+static const struct metric metrics[] = {
+    {"healthy", "1 if the health command finds no problem.", AT(is_healthy)},
+    {"uptime_seconds", "Time since the master started.", AT(uptime_ms), MILLISECONDS},
+
+    {"streams", "Live streams.", AT(live)},
+    {"streams_by_state", "Live streams in each state.", AT(total.by_state), .label = &states},
+    {"streams_by_protocol", "Live streams on each protocol.", AT(total.by_protocol),
+     .label = &protocols},
+    {"streams_stuck", "Live streams on which nothing has moved for stuck_after.", AT(by_cause),
+     .label = &stuck_causes},
+    {"streams_leaked", "Leaked streams that have yet to be repaired.", AT(by_cause),
+     .label = &leak_causes},
+    {"streams_opened_total", "Streams opened, shed ones included.", AT(total.opened)},
+    {"streams_ended_total", "Streams completed.", AT(total.by_reason), .label = &reasons},
+    {"streams_shed_total", "Subscribers turned away at a limit or while draining.",
+     AT(total.sheds)},
+    {"leaks_total", "Leaks that the audit has found.", AT(audit.leaks), .label = &leak_causes},
+    {"stream_lifetime_seconds", "How long streams lived, but for those of workers that died.",
+     AT(total.lifetime), .bounds_us = lifetime_bounds},
+    {"connections", "Connections that the workers hold.", AT(total.connections)},
+
+    {"publishing_up", "1 while publishing works.", AT(can_publish)},
+    {"events_published_total", "Events appended to this node's log.", AT(history.published)},
+    {"events_delivered_total", "Events written to streams.", AT(total.delivered)},
+    {"sent_bytes_total", "Bytes written to streams.", AT(total.bytes)},
+    {"heartbeats_total", "Heartbeats written to streams.", AT(total.heartbeats)},
+    {"gaps_total", "Gaps in what streams were sent.", AT(gaps), .label = &gap_reasons},
+    {"delivery_latency_seconds", "Time from publishing to a write, once for each write.",
+     AT(total.latency), .bounds_us = latency_bounds},
+    {"spill_bytes", "Bytes that workers hold for clients that could not take them.",
+     AT(total.spill_bytes)},
+
+    {"history_events", "Events retained.", AT(history.events)},
+    {"history_bytes", "Size of the event log.", AT(history.bytes)},
+    {"history_max_bytes", "The configured history.max_bytes.", AT(history_max_bytes)},
+    {"history_oldest_age_seconds", "Age of the oldest event retained.", AT(history.oldest_age_ms),
+     MILLISECONDS},
+
+    {"workers", "Running workers.", AT(workers)},
+    {"workers_stalled", "Workers whose loop has stood still for stuck_after.", AT(stalled_workers)},
+    {"worker_restarts_total", "Workers started in place of one that ended.", AT(restarts)},
+    {"worker_streams", "A worker's live streams.", AT(worker_streams), .is_by_worker = true},
+    {"worker_loop_lag_seconds", "How late a worker's loop last ran its timer.", AT(worker_lag_us),
+     MICROSECONDS, .is_by_worker = true},
+    {"worker_loop_age_seconds", "Time since a worker's loop last ran its timer.", AT(worker_age_ms),
+     MILLISECONDS, .is_by_worker = true},
+    {"master_loop_lag_seconds", "How late the master's loop last ran its timer.", AT(master_lag_us),
+     MICROSECONDS},
+
+    {"audit_kernel_up", "1 if the audit can ask the kernel about sockets.", AT(has_kernel)},
+    {"audit_age_seconds", "Time since the audit last finished a pass.", AT(audit_age_ms),
+     MILLISECONDS},
+    {"audit_cpu_seconds_total", "Processor time spent on the audit.", AT(audit.cpu_us),
+     MICROSECONDS},
+
+    {"redis_up", "1 while this node is connected to Redis.", AT(has_redis_link),
+     .needs_redis = true},
+    {"redis_lag_events", "Events in Redis that this node has yet to read.",
+     AT(history.redis.lag_events), .needs_redis = true},
+    {"redis_lag_seconds", "Time since this node last knew that it had every event.",
+     AT(history.redis.lag_ms), MILLISECONDS, .needs_redis = true},
+    {"redis_reconnects_total", "Times that the link to Redis was made again.",
+     AT(history.redis.reconnects), .needs_redis = true},
+};
+
+static void gather_workers(struct figures *figures, const struct admin *admin)
+{
+    figures->seats = admin->books.seat_count;
+    for (size_t i = 0; i < figures->seats; i++) {
+        const struct seat *seat = &admin->books.seats[i];
+        figures->restarts += seat_restarts(seat);
+        if (!seat->slab)
+            continue;
+        struct worker_condition worker =
+            seat_condition(seat, admin->config->liveness.stuck_after_ms);
+        struct slab_pulse pulse;
+        slab_read_pulse(seat->slab, &pulse);
+        figures->workers++;
+        figures->stalled_workers += worker_is_stalled(&worker);
+        figures->worker_streams[i] = worker.streams;
+        figures->worker_lag_us[i] = pulse.lag_us;
+        figures->worker_age_ms[i] = clock_since(worker.now_ms, worker.tick_ms);
+    }
+}
+
+static void gather(struct figures *figures, const struct census *census)
+{
+    const struct admin *admin = census->admin;
+    const struct audit_record *audit = audit_record(admin->audit);
+    *figures = (struct figures){
+        .total = census->total,
+        .history = census->history,
+        .audit = *audit,
+        .gaps = {census->total.gaps_evicted, census->total.gaps_unknown_cursor},
+        .is_healthy = health_is_good(census),
+        .can_publish = !census->history.problem,
+        .has_kernel = audit->has_kernel,
+        .has_redis_link = census->history.redis.connected,
+        .uptime_ms = clock_since(census->now_ms, admin->started_ms),
+        .live = counters_live(&census->total),
+        .history_max_bytes = admin->config->history.max_bytes,
+        .audit_age_ms = clock_since(census->now_ms, audit->finished_ms),
+        .master_lag_us = admin->lag.latest_us,
+    };
+    memcpy(figures->by_cause, census->by_cause, sizeof figures->by_cause);
+    gather_workers(figures, admin);
+}
+
+static void end_sample(struct buffer *out, uint64_t value, uint64_t per_second)
+{
+    if (per_second)
+        buffer_printf(out, " %.15g\n", (double)value / (double)per_second);
+    else
+        buffer_printf(out, " %" PRIu64 "\n", value);
+}
+
+static void write_histogram(struct buffer *out, const struct metric *metric,
+                            const struct slab_histogram *histogram)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++) {
+        count += histogram->buckets[i];
+        buffer_printf(out, "sse_broker_%s_bucket{le=\"%g\"}", metric->name,
+                      (double)metric->bounds_us[i] / MICROSECONDS);
+        end_sample(out, count, 0);
+    }
+    count += histogram->buckets[HISTOGRAM_BOUNDS];
+    buffer_printf(out, "sse_broker_%s_bucket{le=\"+Inf\"}", metric->name);
+    end_sample(out, count, 0);
+    buffer_printf(out, "sse_broker_%s_sum", metric->name);
+    end_sample(out, histogram->sum_us, MICROSECONDS);
+    buffer_printf(out, "sse_broker_%s_count", metric->name);
+    end_sample(out, count, 0);
+}
+
+static void write_samples(struct buffer *out, const struct metric *metric, const uint64_t *values,
+                          size_t seats)
+{
+    const struct label *label = metric->label;
+    size_t count = label ? label->count : metric->is_by_worker ? seats : 1;
+    for (size_t i = 0; i < count; i++) {
+        if (label && !label->value(i))
+            continue;
+        buffer_printf(out, "sse_broker_%s", metric->name);
+        if (label)
+            buffer_printf(out, "{%s=\"%s\"}", label->name, label->value(i));
+        else if (metric->is_by_worker)
+            buffer_printf(out, "{worker=\"%zu\"}", i);
+        end_sample(out, values[i], metric->per_second);
+    }
+}
+
+static void write_heading(struct buffer *out, const char *name, const char *help, const char *type)
+{
+    buffer_printf(out, "# HELP sse_broker_%s %s\n# TYPE sse_broker_%s %s\n", name, help, name,
+                  type);
+}
+
+void metrics_write(const struct census *census, struct buffer *out)
+{
+    struct figures figures;
+    gather(&figures, census);
+    write_heading(out, "build_info", "The running version.", "gauge");
+    buffer_append_text(out, TEXT("sse_broker_build_info{version=\"" SSE_BROKER_VERSION "\"} 1\n"));
+    for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
+        const void *values = (const char *)&figures + metric->offset;
+        if (metric->needs_redis && !census->history.redis.enabled)
+            continue;
+        if (metric->bounds_us) {
+            write_heading(out, metric->name, metric->help, "histogram");
+            write_histogram(out, metric, values);
+        } else {
+            write_heading(out, metric->name, metric->help,
+                          strstr(metric->name, "_total") ? "counter" : "gauge");
+            write_samples(out, metric, values, figures.seats);
+        }
+    }
+}
