@@ -79,10 +79,10 @@ static void on_job_finished(void *owner, struct job *job)
     client->job = NULL;
 }
 
-static bool begin_watching(struct client *client, struct order *order, struct reply *reply)
+static bool begin_watching(struct client *client, struct call *call, struct reply *reply)
 {
     struct watcher *watcher =
-        watcher_new(client->clients->admin->watch, order, &client->outlet, client->wake);
+        watcher_new(client->clients->admin->watch, call, &client->outlet, client->wake);
     if (!watcher)
         return false;
     watcher_free(client->watcher);
@@ -91,15 +91,15 @@ static bool begin_watching(struct client *client, struct order *order, struct re
     return true;
 }
 
-static bool run(struct client *client, const struct command *command, struct order *order,
+static bool run(struct client *client, const struct command *command, struct call *call,
                 struct reply *reply)
 {
     struct admin *admin = client->clients->admin;
     if (command->is_watch)
-        return begin_watching(client, order, reply);
+        return begin_watching(client, call, reply);
     if (command->act)
-        return command->act(admin, order, reply);
-    client->job = command->ask(admin, order);
+        return command->act(admin, call, reply);
+    client->job = command->ask(admin, call);
     client->job_reply = reply;
     if (client->job)
         job_start(client->job, on_job_finished, client);
@@ -108,9 +108,9 @@ static bool run(struct client *client, const struct command *command, struct ord
 
 static void refuse_cut_line(struct client *client, struct text line)
 {
-    struct text ref = order_ref_in_head((struct text){line.bytes, INLET_END_BYTES});
+    struct text ref = call_ref_in_head((struct text){line.bytes, INLET_END_BYTES});
     if (!ref.bytes)
-        ref = order_ref_in_tail(text_skip(line, line.length - INLET_END_BYTES));
+        ref = call_ref_in_tail(text_skip(line, line.length - INLET_END_BYTES));
     const struct config *config = client->clients->admin->config;
     struct problem problem;
     if (client->is_crowded_out)
@@ -135,9 +135,9 @@ static bool serve(struct client *client, struct text line)
     struct clients *clients = client->clients;
     const struct admin_host *host = &clients->admin->host;
     struct problem problem;
-    struct order order;
-    const struct command *command = order_parse(&order, line, &clients->scratch, &problem)
-                                        ? command_find(&order, clients->is_publish_socket)
+    struct call call;
+    const struct command *command = call_parse(&call, line, &clients->scratch, &problem)
+                                        ? command_find(&call, clients->is_publish_socket)
                                         : NULL;
     if (command) {
         client->is_held_back = !command->is_publishing && client->replies.count > 0;
@@ -146,8 +146,8 @@ static bool serve(struct client *client, struct text line)
             return false;
         client->is_alone = !command->is_publishing;
     }
-    struct reply *reply = reply_begin(&client->replies, order.fields[FIELD_REF].raw);
-    if (reply && (!command || !run(client, command, &order, reply)))
+    struct reply *reply = reply_begin(&client->replies, call.fields[FIELD_REF].raw);
+    if (reply && (!command || !run(client, command, &call, reply)))
         reply_fail(reply, &problem);
     return true;
 }

@@ -14,7 +14,7 @@ struct clients {
     struct list all;
     size_t count;
     size_t input_bytes;    /* held by all of them together */
-    struct buffer scratch; /* for the order being parsed */
+    struct buffer scratch; /* for the call being parsed */
 };
 
 void clients_init(struct clients *clients, struct admin *admin, bool is_publish_socket);

@@ -13,11 +13,11 @@
 #define SHOWN_NAME_BYTES 64
 
 /* Without `data`, the host finishes the topics. */
-static bool act_publish(struct admin *admin, struct order *order, struct reply *reply)
+static bool act_publish(struct admin *admin, struct call *call, struct reply *reply)
 {
     struct text topics[SELECTORS_MAX];
     struct publication publication;
-    if (!order_publication(order, &publication, topics))
+    if (!call_publication(call, &publication, topics))
         return false;
     publication.final |= !publication.data.bytes;
     admin->host.publish(admin->host.context, &publication, reply_completion(reply, REPLY_ID));
@@ -42,43 +42,43 @@ static bool close_chosen(struct admin *admin, const struct filter *filter, struc
     return true;
 }
 
-static bool act_close(struct admin *admin, struct order *order, struct reply *reply)
+static bool act_close(struct admin *admin, struct call *call, struct reply *reply)
 {
     struct filter filter;
     bool is_taken =
-        filter_read(&filter, order) && close_chosen(admin, &filter, reply, order->problem);
+        filter_read(&filter, call) && close_chosen(admin, &filter, reply, call->problem);
     filter_free(&filter);
     return is_taken;
 }
 
-static bool act_revoke(struct admin *admin, struct order *order, struct reply *reply)
+static bool act_revoke(struct admin *admin, struct call *call, struct reply *reply)
 {
     struct text subject = TEXT_ABSENT;
     uint64_t for_ms = DEFAULT_REVOCATION_MS;
-    if (!order_text(order, FIELD_SUBJECT, &subject) || !order_duration(order, FIELD_FOR, &for_ms))
+    if (!call_text(call, FIELD_SUBJECT, &subject) || !call_duration(call, FIELD_FOR, &for_ms))
         return false;
     if (subject.length == 0 || subject.length > SUBJECT_MAX_BYTES)
-        return problem_set(order->problem, PROBLEM_BAD_REQUEST,
+        return problem_set(call->problem, PROBLEM_BAD_REQUEST,
                            "\"subject\" must be 1 to %d bytes long", SUBJECT_MAX_BYTES);
     admin->host.revoke(admin->host.context, subject, for_ms, reply_completion(reply, REPLY_CLOSED));
     return true;
 }
 
-static bool act_reload(struct admin *admin, struct order *order, struct reply *reply)
+static bool act_reload(struct admin *admin, struct call *call, struct reply *reply)
 {
-    (void)order;
+    (void)call;
     admin->host.reload(admin->host.context, reply_completion(reply, REPLY_PLAIN));
     return true;
 }
 
-static struct job *ask_stats(struct admin *admin, struct order *order)
+static struct job *ask_stats(struct admin *admin, struct call *call)
 {
-    return census_take(admin, stats_write, order->problem);
+    return census_take(admin, stats_write, call->problem);
 }
 
-static struct job *ask_health(struct admin *admin, struct order *order)
+static struct job *ask_health(struct admin *admin, struct call *call)
 {
-    return census_take(admin, health_write, order->problem);
+    return census_take(admin, health_write, call->problem);
 }
 
 #define LISTING_FIELDS (FILTER_FIELDS | PAGE_FIELDS)
@@ -113,13 +113,13 @@ static void refuse_name(struct text name, struct problem *problem)
     buffer_free(&known);
 }
 
-const struct command *command_find(struct order *order, bool is_publish_socket)
+const struct command *command_find(struct call *call, bool is_publish_socket)
 {
     struct text name = TEXT_ABSENT;
-    if (!order_text(order, FIELD_CMD, &name))
+    if (!call_text(call, FIELD_CMD, &name))
         return NULL;
     if (!name.bytes) {
-        problem_set(order->problem, PROBLEM_BAD_REQUEST,
+        problem_set(call->problem, PROBLEM_BAD_REQUEST,
                     "\"cmd\" is missing; a request looks like {\"cmd\":\"stats\"}");
         return NULL;
     }
@@ -128,13 +128,13 @@ const struct command *command_find(struct order *order, bool is_publish_socket)
         if (!text_equals(name, text_from(command->name)))
             continue;
         if (is_publish_socket && !command->is_publishing) {
-            problem_set(order->problem, PROBLEM_FORBIDDEN,
+            problem_set(call->problem, PROBLEM_FORBIDDEN,
                         "this socket takes publish and finish alone; send %s to the admin socket",
                         command->name);
             return NULL;
         }
-        return order_check_fields(order, name, command->fields, command->required) ? command : NULL;
+        return call_check_fields(call, name, command->fields, command->required) ? command : NULL;
     }
-    refuse_name(name, order->problem);
+    refuse_name(name, call->problem);
     return NULL;
 }

@@ -1,8 +1,8 @@
 /* The commands of the admin socket, in one table. */
 #pragma once
 
+#include "admin/call.h"
 #include "admin/jobs.h"
-#include "admin/order.h"
 #include "admin/replies.h"
 
 struct command {
@@ -12,11 +12,11 @@ struct command {
      * begins when all before it are done, and ends before the next begins. */
     bool is_publishing;
 
-    /* One of these three is set. A failure, false or NULL, is in the order's problem. */
-    bool (*act)(struct admin *admin, struct order *order, struct reply *reply);
-    struct job *(*ask)(struct admin *admin, struct order *order);
+    /* One of these three is set. A failure, false or NULL, is in the call's problem. */
+    bool (*act)(struct admin *admin, struct call *call, struct reply *reply);
+    struct job *(*ask)(struct admin *admin, struct call *call);
     bool is_watch;
 };
 
-/* The order's command, its fields checked; or NULL, with the order's problem. */
-const struct command *command_find(struct order *order, bool is_publish_socket);
+/* The call's command, its fields checked; or NULL, with the call's problem. */
+const struct command *command_find(struct call *call, bool is_publish_socket);

@@ -129,16 +129,16 @@ static bool read_cursor(struct text after, struct end_key *out, struct problem *
            page_refuse_cursor(problem);
 }
 
-struct job *ended_list(struct admin *admin, struct order *order)
+struct job *ended_list(struct admin *admin, struct call *call)
 {
-    struct ended *ended = job_new(admin, sizeof *ended, order->problem);
+    struct ended *ended = job_new(admin, sizeof *ended, call->problem);
     if (!ended)
         return NULL;
     ended->job.step = step;
     ended->job.release = release;
     struct text after;
-    if (page_begin(&ended->page, &ended->job.answer, order, &after) &&
-        read_cursor(after, &ended->cursor, order->problem))
+    if (page_begin(&ended->page, &ended->job.answer, call, &after) &&
+        read_cursor(after, &ended->cursor, call->problem))
         return &ended->job;
     job_free(&ended->job);
     return NULL;

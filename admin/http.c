@@ -26,7 +26,7 @@
 static const struct resource {
     const char *path, *type;
     const char *content; /* a fixed one; or */
-    const char *order;   /* the reply to this; or, with neither, the metrics */
+    const char *call;    /* the reply to this; or, with neither, the metrics */
 } resources[] = {
     {"/metrics", .type = "text/plain; version=0.0.4; charset=utf-8"},
     {"/", "text/html; charset=utf-8", .content = asset_html},
@@ -34,11 +34,11 @@ static const struct resource {
     {"/status.js", "text/javascript; charset=utf-8", .content = asset_js},
     {"/icon.svg", "image/svg+xml", .content = asset_icon},
     {"/glossary.json", JSON, .content = asset_glossary},
-    {"/stats.json", JSON, .order = "{\"cmd\":\"stats\"}"},
-    {"/health.json", JSON, .order = "{\"cmd\":\"health\"}"},
-    {"/stuck.json", JSON, .order = "{\"cmd\":\"stuck\",\"limit\":50}"},
-    {"/leaked.json", JSON, .order = "{\"cmd\":\"leaked\",\"limit\":50}"},
-    {"/repaired.json", JSON, .order = "{\"cmd\":\"ended\",\"reason\":\"leaked\",\"limit\":10}"},
+    {"/stats.json", JSON, .call = "{\"cmd\":\"stats\"}"},
+    {"/health.json", JSON, .call = "{\"cmd\":\"health\"}"},
+    {"/stuck.json", JSON, .call = "{\"cmd\":\"stuck\",\"limit\":50}"},
+    {"/leaked.json", JSON, .call = "{\"cmd\":\"leaked\",\"limit\":50}"},
+    {"/repaired.json", JSON, .call = "{\"cmd\":\"ended\",\"reason\":\"leaked\",\"limit\":10}"},
 };
 
 static const char *const safety_headers[][2] = {
@@ -101,7 +101,7 @@ static void on_job_finished(void *owner, struct job *job)
 {
     struct exchange *exchange = owner;
     struct evbuffer *body = evhttp_request_get_output_buffer(exchange->request);
-    if (exchange->resource->order) {
+    if (exchange->resource->call) {
         buffer_append_text(&job->answer, TEXT("}\n"));
         job->answer.failed |= evbuffer_add_printf(body, "{\"ok\":true") < 0;
     }
@@ -115,15 +115,14 @@ static void on_job_finished(void *owner, struct job *job)
 static struct job *job_for(struct admin *admin, const struct resource *resource)
 {
     struct problem problem;
-    if (!resource->order)
+    if (!resource->call)
         return census_take(admin, metrics_write, &problem);
     struct buffer scratch = {0};
-    struct order order;
-    const struct command *command =
-        order_parse(&order, text_from(resource->order), &scratch, &problem)
-            ? command_find(&order, false)
-            : NULL;
-    struct job *job = command ? command->ask(admin, &order) : NULL;
+    struct call call;
+    const struct command *command = call_parse(&call, text_from(resource->call), &scratch, &problem)
+                                        ? command_find(&call, false)
+                                        : NULL;
+    struct job *job = command ? command->ask(admin, &call) : NULL;
     buffer_free(&scratch);
     return job;
 }
@@ -171,7 +170,7 @@ static void on_request(struct evhttp_request *request, void *context)
         resource_at(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
     const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
     /* Prometheus on another machine asks by name, and the metrics name no topic or subject. */
-    bool takes_any_host = !http->is_loopback && resource && !resource->content && !resource->order;
+    bool takes_any_host = !http->is_loopback && resource && !resource->content && !resource->call;
     if (host && !takes_any_host && !is_own_host(http, host)) {
         refuse(request, STATUS_FORBIDDEN,
                "Foreign Host header. Reach this page by its address, or as localhost.\n");

@@ -69,10 +69,10 @@ static bool place_sweep(struct listing *listing, struct text after, struct probl
     return true;
 }
 
-static struct job *begin(struct admin *admin, struct order *order, enum sweep_scope scope,
+static struct job *begin(struct admin *admin, struct call *call, enum sweep_scope scope,
                          bool (*is_wanted)(struct verdict))
 {
-    struct listing *listing = job_new(admin, sizeof *listing, order->problem);
+    struct listing *listing = job_new(admin, sizeof *listing, call->problem);
     if (!listing)
         return NULL;
     listing->job.step = step;
@@ -80,24 +80,24 @@ static struct job *begin(struct admin *admin, struct order *order, enum sweep_sc
     listing->sweep.scope = scope;
     listing->is_wanted = is_wanted;
     struct text after;
-    if (page_begin(&listing->page, &listing->job.answer, order, &after) &&
-        place_sweep(listing, after, order->problem))
+    if (page_begin(&listing->page, &listing->job.answer, call, &after) &&
+        place_sweep(listing, after, call->problem))
         return &listing->job;
     job_free(&listing->job);
     return NULL;
 }
 
-struct job *listing_streams(struct admin *admin, struct order *order)
+struct job *listing_streams(struct admin *admin, struct call *call)
 {
-    return begin(admin, order, SWEEP_ALL, is_anything);
+    return begin(admin, call, SWEEP_ALL, is_anything);
 }
 
-struct job *listing_stuck(struct admin *admin, struct order *order)
+struct job *listing_stuck(struct admin *admin, struct call *call)
 {
-    return begin(admin, order, SWEEP_TROUBLED, verdict_is_stuck);
+    return begin(admin, call, SWEEP_TROUBLED, verdict_is_stuck);
 }
 
-struct job *listing_leaked(struct admin *admin, struct order *order)
+struct job *listing_leaked(struct admin *admin, struct call *call)
 {
-    return begin(admin, order, SWEEP_FLAGGED, is_leaked);
+    return begin(admin, call, SWEEP_FLAGGED, is_leaked);
 }

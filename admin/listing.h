@@ -1,9 +1,9 @@
-/* The commands that list live streams. Each returns its job; or NULL, with the order's problem. */
+/* The commands that list live streams. Each returns its job; or NULL, with the call's problem. */
 #pragma once
 
+#include "admin/call.h"
 #include "admin/jobs.h"
-#include "admin/order.h"
 
-struct job *listing_streams(struct admin *admin, struct order *order);
-struct job *listing_stuck(struct admin *admin, struct order *order);
-struct job *listing_leaked(struct admin *admin, struct order *order);
+struct job *listing_streams(struct admin *admin, struct call *call);
+struct job *listing_stuck(struct admin *admin, struct call *call);
+struct job *listing_leaked(struct admin *admin, struct call *call);

@@ -3,13 +3,13 @@
 
 #define PAGE_MAX_BYTES (8u << 20)
 
-bool page_begin(struct page *page, struct buffer *out, struct order *order, struct text *after)
+bool page_begin(struct page *page, struct buffer *out, struct call *call, struct text *after)
 {
     *page = (struct page){.out = out, .limit = PAGE_DEFAULT_LIMIT};
     *after = TEXT_ABSENT;
     buffer_append_text(out, TEXT(",\"streams\":["));
-    return filter_read(&page->filter, order) && order_limit(order, SIZE_MAX, &page->limit) &&
-           order_text(order, FIELD_AFTER, after);
+    return filter_read(&page->filter, call) && call_limit(call, SIZE_MAX, &page->limit) &&
+           call_text(call, FIELD_AFTER, after);
 }
 
 void page_free(struct page *page)

@@ -17,7 +17,7 @@ struct page {
 };
 
 /* Reads the filters, `limit` and `after`. Free the page even after a failure. */
-bool page_begin(struct page *page, struct buffer *out, struct order *order, struct text *after);
+bool page_begin(struct page *page, struct buffer *out, struct call *call, struct text *after);
 void page_free(struct page *page);
 
 /* For an `after` that is no cursor. Returns false. */

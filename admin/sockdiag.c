@@ -126,8 +126,8 @@ static struct socket_report judge_tcp(const struct nlmsghdr *message)
     bool is_ignored = info.tcpi_retransmits > 0 &&
                       info.tcpi_last_ack_recv > info.tcpi_last_data_sent + info.tcpi_rtt / 1000;
     if (is_ignored || info.tcpi_probes > 1)
-        return (struct socket_report){SOCKET_UNANSWERED, info.tcpi_bytes_acked, 0};
-    return (struct socket_report){SOCKET_WINDOW_CLOSED, info.tcpi_bytes_acked, 0};
+        return (struct socket_report){SOCKET_UNANSWERED, info.tcpi_bytes_acked};
+    return (struct socket_report){SOCKET_WINDOW_CLOSED, info.tcpi_bytes_acked};
 }
 
 /* SOCKET_UNKNOWN unless the message describes a socket. */

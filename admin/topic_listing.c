@@ -214,16 +214,16 @@ static int compare_events(const void *first, const void *second)
 {
     const struct topic_row *a = *(struct topic_row *const *)first;
     const struct topic_row *b = *(struct topic_row *const *)second;
-    int order = larger_first(a->events, b->events);
-    order = order ? order : larger_first(a->subscribers, b->subscribers);
-    return order ? order : topic_compare(a->topic, b->topic);
+    int sign = larger_first(a->events, b->events);
+    sign = sign ? sign : larger_first(a->subscribers, b->subscribers);
+    return sign ? sign : topic_compare(a->topic, b->topic);
 }
 
 static int compare_subscribers(const void *first, const void *second)
 {
-    int order = larger_first((*(struct topic_row *const *)first)->subscribers,
-                             (*(struct topic_row *const *)second)->subscribers);
-    return order ? order : compare_events(first, second);
+    int sign = larger_first((*(struct topic_row *const *)first)->subscribers,
+                            (*(struct topic_row *const *)second)->subscribers);
+    return sign ? sign : compare_events(first, second);
 }
 
 static stage *const by_name[] = {add_first_stored, add_first_subscribed, count_subscribers,
@@ -277,31 +277,31 @@ static bool plan_sorted(struct topic_listing *listing, struct text sort, struct 
     return true;
 }
 
-static bool plan(struct topic_listing *listing, struct order *order)
+static bool plan(struct topic_listing *listing, struct call *call)
 {
     struct text prefix = TEXT(""), after = TEXT(""), sort = TEXT_ABSENT;
     listing->limit = PAGE_DEFAULT_LIMIT;
-    if (!order_text(order, FIELD_PREFIX, &prefix) || !order_text(order, FIELD_AFTER, &after) ||
-        !order_text(order, FIELD_SORT, &sort) || !order_limit(order, MAX_ROWS, &listing->limit))
+    if (!call_text(call, FIELD_PREFIX, &prefix) || !call_text(call, FIELD_AFTER, &after) ||
+        !call_text(call, FIELD_SORT, &sort) || !call_limit(call, MAX_ROWS, &listing->limit))
         return false;
     buffer_append_text(&listing->prefix, prefix);
     buffer_append_text(&listing->after, after);
     if (sort.bytes)
-        return plan_sorted(listing, sort, order->problem);
+        return plan_sorted(listing, sort, call->problem);
     /* One row more shows whether there is a next page. */
     topic_rows_init(&listing->rows, listing->limit + 1);
     listing->stage = by_name;
     return true;
 }
 
-struct job *topic_listing_begin(struct admin *admin, struct order *order)
+struct job *topic_listing_begin(struct admin *admin, struct call *call)
 {
-    struct topic_listing *listing = job_new(admin, sizeof *listing, order->problem);
+    struct topic_listing *listing = job_new(admin, sizeof *listing, call->problem);
     if (!listing)
         return NULL;
     listing->job.step = step;
     listing->job.release = release;
-    if (plan(listing, order))
+    if (plan(listing, call))
         return &listing->job;
     job_free(&listing->job);
     return NULL;

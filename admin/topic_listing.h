@@ -1,8 +1,8 @@
 /* The `topics` command: the topics that have retained events, or that a live stream names. */
 #pragma once
 
+#include "admin/call.h"
 #include "admin/jobs.h"
-#include "admin/order.h"
 
-/* NULL, with the order's problem, on failure. */
-struct job *topic_listing_begin(struct admin *admin, struct order *order);
+/* NULL, with the call's problem, on failure. */
+struct job *topic_listing_begin(struct admin *admin, struct call *call);

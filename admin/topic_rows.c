@@ -27,8 +27,8 @@ void topic_rows_free(struct topic_rows *rows)
 int topic_compare(struct text a, struct text b)
 {
     size_t shared = min_u64(a.length, b.length);
-    int order = shared ? memcmp(a.bytes, b.bytes, shared) : 0;
-    return order ? order : (a.length > b.length) - (a.length < b.length);
+    int sign = shared ? memcmp(a.bytes, b.bytes, shared) : 0;
+    return sign ? sign : (a.length > b.length) - (a.length < b.length);
 }
 
 /* The first row that sorts at or after `name`; or, with `past_prefix`, after all that start so. */

@@ -82,7 +82,7 @@ void verdict_sight_stall(struct finding *finding, const struct socket_report *so
     }
     if (finding->stall == CAUSE_NONE ||
         finding->stall_acknowledged_bytes != socket->acknowledged_bytes) {
-        finding->stall_since_ms = clock_since(now_ms, socket->waited_ms);
+        finding->stall_since_ms = now_ms;
         finding->stall_acknowledged_bytes = socket->acknowledged_bytes;
     }
     finding->stall =

@@ -15,8 +15,7 @@ struct socket_report {
         SOCKET_WINDOW_CLOSED,
         SOCKET_UNANSWERED, /* retransmissions or probes get no answer */
     } condition;
-    uint64_t acknowledged_bytes; /* these two go with the last two conditions */
-    uint64_t waited_ms;          /* at least this long */
+    uint64_t acknowledged_bytes; /* with the last two conditions */
 };
 
 /* A worker at one moment. */

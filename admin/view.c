@@ -161,23 +161,23 @@ static bool keep_texts(struct filter *filter, struct text topic, struct text sub
     return true;
 }
 
-bool filter_read(struct filter *filter, struct order *order)
+bool filter_read(struct filter *filter, struct call *call)
 {
     *filter = (struct filter){0};
     struct text id = {0}, state = {0}, reason = {0}, topic = {0}, subject = {0};
     unsigned state_value, reason_value;
-    if (!order_text(order, FIELD_ID, &id) || !order_text(order, FIELD_STATE, &state) ||
-        !order_text(order, FIELD_REASON, &reason) || !order_text(order, FIELD_TOPIC, &topic) ||
-        !order_text(order, FIELD_SUBJECT, &subject) ||
-        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, order->problem) ||
-        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, order->problem))
+    if (!call_text(call, FIELD_ID, &id) || !call_text(call, FIELD_STATE, &state) ||
+        !call_text(call, FIELD_REASON, &reason) || !call_text(call, FIELD_TOPIC, &topic) ||
+        !call_text(call, FIELD_SUBJECT, &subject) ||
+        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, call->problem) ||
+        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, call->problem))
         return false;
     filter->state = state_value;
     filter->reason = reason_value;
     filter->by_id = id.bytes != NULL;
     if (filter->by_id && !stream_id_parse(id, &filter->serial, &filter->handle))
         filter->handle.index = UINT32_MAX;
-    return keep_texts(filter, topic, subject, order->problem);
+    return keep_texts(filter, topic, subject, call->problem);
 }
 
 void filter_free(struct filter *filter)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "admin/books.h"
-#include "admin/order.h"
+#include "admin/call.h"
 
 /* Borrows as its snapshot does. */
 struct view {
@@ -42,6 +42,6 @@ struct filter {
 };
 
 /* The filter copies what it needs; free it even after a failure. */
-bool filter_read(struct filter *filter, struct order *order);
+bool filter_read(struct filter *filter, struct call *call);
 void filter_free(struct filter *filter);
 bool filter_matches(const struct filter *filter, const struct view *view);

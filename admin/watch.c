@@ -223,17 +223,17 @@ static void begin_polling(struct watch *watch)
     set_timer(watch, POLL_MS);
 }
 
-struct watcher *watcher_new(struct watch *watch, struct order *order, struct outlet *outlet,
+struct watcher *watcher_new(struct watch *watch, struct call *call, struct outlet *outlet,
                             struct event *wake)
 {
     struct watcher *watcher = malloc(sizeof *watcher);
     if (!watcher) {
-        problem_set(order->problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
+        problem_set(call->problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
         return NULL;
     }
     *watcher = (struct watcher){.outlet = outlet, .wake = wake};
     list_init(&watcher->node);
-    if (!filter_read(&watcher->filter, order)) {
+    if (!filter_read(&watcher->filter, call)) {
         watcher_free(watcher);
         return NULL;
     }

@@ -11,9 +11,9 @@ struct watch;
 struct watch *watch_new(struct admin *admin);
 void watch_free(struct watch *watch);
 
-/* Reads the filters. Lines go to `outlet` from the next turn on. NULL, with the order's problem, on
+/* Reads the filters. Lines go to `outlet` from the next turn on. NULL, with the call's problem, on
  * failure. */
-struct watcher *watcher_new(struct watch *watch, struct order *order, struct outlet *outlet,
+struct watcher *watcher_new(struct watch *watch, struct call *call, struct outlet *outlet,
                             struct event *wake);
 void watcher_free(struct watcher *watcher);
 

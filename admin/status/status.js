@@ -175,7 +175,7 @@ function showStuck({ streams, next }, total, glossary) {
     numberCell(duration(stream.stuck_ms)),
     numberCell(counted(stream.behind, "event")),
     trailCell(stream),
-    cell(html("code", { class: "command" }, `ssectl close --id ${stream.id}`)),
+    cell(html("code", { class: "command" }, `ssectl close ${stream.id}`)),
   ]);
   const caption = next ? `${rows.length} of ${exact(total)}; ssectl stuck lists all` : "";
   showRows("#stuck-streams", rows, rows.length ? caption : "none");

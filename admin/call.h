@@ -1,11 +1,11 @@
-/* One line from an admin socket, parsed: an order. It borrows from the line, which is left as it
+/* One line from an admin socket, parsed: a call. It borrows from the line, which is left as it
  * was, and from a scratch buffer. Every failure is a bad_request that names the field. */
 #pragma once
 
 #include "admin/scan.h"
 #include "base/publication.h"
 
-#define ORDER_FIELDS(X)             \
+#define CALL_FIELDS(X)              \
     X(CMD, "cmd")                   \
     X(TOPIC, "topic")               \
     X(DATA, "data")                 \
@@ -25,9 +25,9 @@
     X(FOR, "for")
 
 /* clang-format off */
-enum order_field {
+enum call_field {
 #define X(symbol, name) FIELD_##symbol,
-    ORDER_FIELDS(X)
+    CALL_FIELDS(X)
 #undef X
     FIELD_COUNT
 };
@@ -35,7 +35,7 @@ enum order_field {
 
 #define FIELD_BIT(symbol) (1u << FIELD_##symbol)
 
-struct order {
+struct call {
     struct scan_value fields[FIELD_COUNT];
     struct text unknown; /* the first name that is no field, or absent */
     char *room;          /* for decoded strings */
@@ -43,24 +43,24 @@ struct order {
 };
 
 /* Even on failure, `ref` is filled in if it can be found. Later failures go to `problem` too. */
-bool order_parse(struct order *order, struct text line, struct buffer *scratch,
-                 struct problem *problem);
+bool call_parse(struct call *call, struct text line, struct buffer *scratch,
+                struct problem *problem);
 
 /* For a line that cannot be parsed: its `ref` as written, if that stands among the valid members
  * that `piece` begins or ends with. Otherwise absent. */
-struct text order_ref_in_head(struct text piece);
-struct text order_ref_in_tail(struct text piece);
+struct text call_ref_in_head(struct text piece);
+struct text call_ref_in_tail(struct text piece);
 
 /* Refuses any field but `cmd`, `ref` and those in `allowed`, and the lack of one in `required`. */
-bool order_check_fields(const struct order *order, struct text command, uint32_t allowed,
-                        uint32_t required);
+bool call_check_fields(const struct call *call, struct text command, uint32_t allowed,
+                       uint32_t required);
 
 /* Read each field once at most. One that is absent or null leaves *out as it was. */
-bool order_text(struct order *order, enum order_field field, struct text *out);
-bool order_duration(struct order *order, enum order_field field, uint64_t *ms);
+bool call_text(struct call *call, enum call_field field, struct text *out);
+bool call_duration(struct call *call, enum call_field field, uint64_t *ms);
 /* 1 or more; a larger number than `most` is cut down to it. */
-bool order_limit(struct order *order, size_t most, size_t *out);
+bool call_limit(struct call *call, size_t most, size_t *out);
 
 /* The fields of `publish` or `finish`. `topics` receives the topics. */
-bool order_publication(struct order *order, struct publication *out,
-                       struct text topics[SELECTORS_MAX]);
+bool call_publication(struct call *call, struct publication *out,
+                      struct text topics[SELECTORS_MAX]);

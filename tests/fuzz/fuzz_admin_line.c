@@ -1,0 +1,90 @@
+/* A line on the admin socket. jansson is the second opinion on what is JSON, and on what a string
+ * holds; whatever is carried as written, `ref` and `data`, must be JSON by itself. */
+#include "admin/commands.h"
+#include "admin/view.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <jansson.h>
+
+static bool is_one_value(struct text text)
+{
+    struct scanner scanner = scan_start(text);
+    struct scan_value value;
+    return scan_value(&scanner, &value) && scan_is_at_end(&scanner);
+}
+
+/* Valid JSON that jansson cannot hold. */
+static bool is_beyond_jansson(const json_error_t *error)
+{
+    return json_error_code(error) == json_error_numeric_overflow ||
+           json_error_code(error) == json_error_null_byte_in_key ||
+           strstr(error->text, "invalid Unicode");
+}
+
+static void compare_with_jansson(struct text input)
+{
+    json_error_t error;
+    json_t *theirs =
+        json_loadb(input.bytes, input.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    struct scanner scanner = scan_start(input);
+    struct scan_value ours;
+    if (!scan_value(&scanner, &ours) || !scan_is_at_end(&scanner)) {
+        /* jansson takes a NUL after a number or a word for the end of it. */
+        require(!theirs || memchr(input.bytes, '\0', input.length) ||
+                (scanner.fault && strstr(scanner.fault, "nested")));
+    } else if (!theirs) {
+        require(is_beyond_jansson(&error));
+    } else if (ours.kind == SCAN_STRING) {
+        char *storage = malloc(ours.raw.length), *room = storage;
+        struct text decoded;
+        require(storage && scan_decode_string(ours.raw, &room, &decoded));
+        require(text_equals(decoded,
+                            (struct text){json_string_value(theirs), json_string_length(theirs)}));
+        free(storage);
+    }
+    json_decref(theirs);
+}
+
+static void read_fields(struct call *call, const struct command *command)
+{
+    if (command->is_publishing) {
+        struct text topics[SELECTORS_MAX];
+        struct publication publication;
+        if (!call_publication(call, &publication, topics) || !publication.data.bytes)
+            return;
+        require(text_is_utf8(publication.data));
+        require(call->fields[FIELD_DATA].kind == SCAN_STRING || is_one_value(publication.data));
+        return;
+    }
+    struct filter filter;
+    size_t limit = 1;
+    uint64_t ms;
+    filter_read(&filter, call);
+    filter_free(&filter);
+    call_duration(call, FIELD_FOR, &ms);
+    call_limit(call, 10, &limit);
+    require(limit >= 1 && limit <= 10);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct text line = fuzz_text(data, size);
+    compare_with_jansson(line);
+
+    struct buffer scratch = {0};
+    struct problem problem = {0};
+    struct call call;
+    const struct command *command =
+        call_parse(&call, line, &scratch, &problem) ? command_find(&call, false) : NULL;
+    require(command || problem.code != PROBLEM_NONE);
+    if (command)
+        read_fields(&call, command);
+    require(call.room <= scratch.bytes + line.length);
+
+    struct text refs[] = {call.fields[FIELD_REF].raw, call_ref_in_head(line),
+                          call_ref_in_tail(line)};
+    for (size_t i = 0; i < COUNT_OF(refs); i++)
+        require(!refs[i].bytes || is_one_value(refs[i]));
+    buffer_free(&scratch);
+    return 0;
+}

@@ -1,0 +1,178 @@
+/* The JSON scanner, and the admin line on top of it. */
+#include "admin/call.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+/* From memory of its exact size, so that ASan sees any read past the end. */
+static bool is_json(struct text text)
+{
+    char *copy = malloc(max_u64(text.length, 1));
+    assert_non_null(copy);
+    struct scanner scanner =
+        scan_start((struct text){memcpy(copy, text.bytes, text.length), text.length});
+    struct scan_value value;
+    bool is_valid = scan_value(&scanner, &value) && scan_is_at_end(&scanner);
+    free(copy);
+    return is_valid;
+}
+
+static void assert_text(struct text actual, struct text expected)
+{
+    if (!actual.bytes || !text_equals(actual, expected))
+        fail_msg("got %.*s, not %.*s", TEXT_FORMAT(actual), TEXT_FORMAT(expected));
+}
+
+static void every_form_of_json_is_accepted(void **state)
+{
+    (void)state;
+    static const char *const valid[] = {
+        "0",
+        "-0",
+        "19.99",
+        "1234567890123456789012345",
+        "1e400",
+        "-1.5E-3",
+        "true",
+        "false",
+        "null",
+        "\"\"",
+        "\"\\\"\\\\\\/\\b\\f\\n\\r\\t\\uABcd\"",
+        "\"\xc3\xa9\xf0\x9f\x98\x80\x7f\"",
+        "[]",
+        "{}",
+        " [ 1 , [ ] , { } ]\r",
+        "{\"a\":{\"b\":[{}]},\"\":0}",
+    };
+    for (size_t i = 0; i < COUNT_OF(valid); i++)
+        if (!is_json(text_from(valid[i])))
+            fail_msg("refused %s", valid[i]);
+}
+
+static void what_only_resembles_json_is_refused(void **state)
+{
+    (void)state;
+    static const char *const invalid[] = {
+        "",
+        "01",
+        "+1",
+        "1.",
+        ".5",
+        "1e",
+        "-",
+        "NaN",
+        "tru",
+        "True",
+        "'a'",
+        "\"a\tb\"",
+        "\"\\x\"",
+        "\"\\u12g4\"",
+        "\"\xff\"",
+        "\"\xc0\x80\"",
+        "\"\xed\xa0\x80\"",
+        "[1,]",
+        "[,1]",
+        "[1 2]",
+        "[1}",
+        "{\"a\":1]",
+        "{\"a\"}",
+        "{\"a\":}",
+        "{a:1}",
+        "{\"a\":1,}",
+        "{1:2}",
+        "1 2",
+        "[]]",
+    };
+    for (size_t i = 0; i < COUNT_OF(invalid); i++)
+        if (is_json(text_from(invalid[i])))
+            fail_msg("accepted %s", invalid[i]);
+    assert_false(is_json(TEXT("\"\\\0\"")));
+}
+
+static void no_beginning_of_an_object_is_json(void **state)
+{
+    (void)state;
+    struct text whole = TEXT("{\"a\\u00e9\":[1.5e+3,true,null,\"\xc3\xa9\\n\"],\"b\":{}}");
+    for (size_t length = 0; length <= whole.length; length++)
+        assert_int_equal(is_json((struct text){whole.bytes, length}), length == whole.length);
+}
+
+static void nesting_is_accepted_up_to_the_bound(void **state)
+{
+    (void)state;
+    char text[2 * (SCAN_MAX_DEPTH + 1)];
+    memset(text, '[', sizeof text / 2);
+    memset(text + sizeof text / 2, ']', sizeof text / 2);
+    assert_true(is_json((struct text){text + 1, sizeof text - 2}));
+    assert_false(is_json((struct text){text, sizeof text}));
+}
+
+static void escapes_become_utf8(void **state)
+{
+    (void)state;
+    char storage[64], *room = storage;
+    struct text out;
+    assert_true(scan_decode_string(
+        TEXT("\"a\\u0000\\n\\/\\u007f\\u0080\\u07FF\\u0800\\uffff\\ud83d\\ude00\""), &room, &out));
+    assert_text(out, TEXT("a\0\n/\x7f\xc2\x80\xdf\xbf\xe0\xa0\x80\xef\xbf\xbf\xf0\x9f\x98\x80"));
+    assert_ptr_equal(room, storage + out.length);
+}
+
+static void half_a_surrogate_pair_is_refused(void **state)
+{
+    (void)state;
+    static const char *const halves[] = {"\"\\ud83d\"", "\"\\ude00\"", "\"\\ud83dx\"",
+                                         "\"\\ud83d\\n\"", "\"\\ud83d\\u0041\""};
+    for (size_t i = 0; i < COUNT_OF(halves); i++) {
+        char storage[32], *room = storage;
+        struct text out;
+        assert_false(scan_decode_string(text_from(halves[i]), &room, &out));
+    }
+}
+
+static void a_field_given_twice_is_refused_however_it_is_spelt(void **state)
+{
+    (void)state;
+    struct buffer scratch = {0};
+    struct problem problem;
+    struct call call;
+    assert_false(
+        call_parse(&call, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"), &scratch, &problem));
+    assert_string_equal(problem.message, "\"key\" is given twice");
+    assert_text(call.fields[FIELD_REF].raw, TEXT("3"));
+    buffer_free(&scratch);
+}
+
+static void a_ref_is_found_at_either_end_of_a_broken_line(void **state)
+{
+    (void)state;
+    assert_text(call_ref_in_head(TEXT("{\"cmd\":\"x\",\"ref\":[1],\"data\":\"abc")), TEXT("[1]"));
+    assert_text(call_ref_in_tail(TEXT("abc\", \"ref\": \"r\", \"key\":\"k\"}\r")), TEXT("\"r\""));
+}
+
+static void a_ref_that_is_nested_or_cut_short_is_not_found(void **state)
+{
+    (void)state;
+    assert_null(call_ref_in_head(TEXT("{\"ref\":12")).bytes);
+    assert_null(call_ref_in_head(TEXT("{\"data\":{\"ref\":1},")).bytes);
+    assert_null(call_ref_in_tail(TEXT("abc\",\"ref\":1}}")).bytes);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_form_of_json_is_accepted),
+        cmocka_unit_test(what_only_resembles_json_is_refused),
+        cmocka_unit_test(no_beginning_of_an_object_is_json),
+        cmocka_unit_test(nesting_is_accepted_up_to_the_bound),
+        cmocka_unit_test(escapes_become_utf8),
+        cmocka_unit_test(half_a_surrogate_pair_is_refused),
+        cmocka_unit_test(a_field_given_twice_is_refused_however_it_is_spelt),
+        cmocka_unit_test(a_ref_is_found_at_either_end_of_a_broken_line),
+        cmocka_unit_test(a_ref_that_is_nested_or_cut_short_is_not_found),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
