@@ -9,7 +9,7 @@ from bench.servers import BROKER, NCHAN
 from bench.tables import number, quantity, ratio
 
 WIDTH, TOP, ROW_HEIGHT = 900, 84, 24
-PLOT_LEFT, PLOT_RIGHT = 290, 640
+PLOT_LEFT, PLOT_RIGHT = 320, 640
 OURS_RIGHT, THEIRS_RIGHT = 790, 884
 
 STYLE = """

@@ -27,6 +27,7 @@ COMPARISON = [
     Row("Burst, 16 in flight: CPU a delivery", "burst-16", "cpu_us"),
     Row("Burst, 4 in flight: CPU a delivery", "burst-4", "cpu_us"),
     Row("Burst, 1 in flight: CPU a delivery", "burst-1", "cpu_us"),
+    Row("Burst, 64, Nchan with Nagle: CPU a delivery", "burst-nagle", "cpu_us"),
     Row("Burst over TLS: CPU a delivery", "burst-tls", "cpu_us", advantage=1),
     Row("Burst over HTTP/2: CPU a delivery", "burst-h2", "cpu_us", advantage=1),
     Row("Paced: CPU a delivery", "paced", "cpu_us", advantage=1.15),

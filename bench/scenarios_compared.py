@@ -9,10 +9,22 @@ from bench.processes import memory, socket_memory, wait_until_quiet
 from bench.servers import BROKER, HTTP1, HTTP1_TLS, HTTP2_TLS, NCHAN, Transport
 from bench.trial import Scenario, Trial
 
+# A stream holds on to nginx's pools and buffers, so Nchan gets small ones where streams last.
+# Where requests come and go it keeps the default sizes, which cost it less CPU.
+SMALL_POOLS = """
+    connection_pool_size 256;
+    request_pool_size 512;
+    client_header_buffer_size 256;
+    http2_pool_size 1k;
+    ssl_buffer_size 1k;
+"""
+# The kernel may then merge Nchan's writes, at the price of holding events back.
+NAGLE = SMALL_POOLS + "tcp_nodelay off;"
+
 
 def idle(trial: Trial, streams: int, transport: Transport) -> Metrics:
     streams = trial.size(streams)
-    server = trial.server(streams, transport)
+    server = trial.server(streams, transport, SMALL_POOLS)
     load = trial.load()
     # The first stream pages in code and sets up libraries, which is no cost of a stream.
     load.subscribe(server, 1, transport)
@@ -31,8 +43,10 @@ def idle(trial: Trial, streams: int, transport: Transport) -> Metrics:
     }
 
 
-def broadcast(trial: Trial, streams: int, transport: Transport, **publishing: int) -> Metrics:
-    server = trial.server(streams, transport)
+def broadcast(
+    trial: Trial, streams: int, transport: Transport, tuning: str, publishing: dict[str, int]
+) -> Metrics:
+    server = trial.server(streams, transport, tuning)
     load = trial.load()
     load.subscribe(server, streams, transport)
     load.publish(server.address(), events=2, audience=streams)
@@ -42,17 +56,19 @@ def broadcast(trial: Trial, streams: int, transport: Transport, **publishing: in
     return usage.per(arrivals.deliveries) | arrivals.metrics()
 
 
-def burst(trial: Trial, window: int, transport: Transport = HTTP1) -> Metrics:
-    streams, duration = trial.size(1000), trial.size(1500)
-    return broadcast(
-        trial, streams, transport, window=window, audience=streams, milliseconds=duration
-    )
+def burst(
+    trial: Trial, window: int, transport: Transport = HTTP1, tuning: str = SMALL_POOLS
+) -> Metrics:
+    streams = trial.size(1000)
+    publishing = {"window": window, "audience": streams, "milliseconds": trial.size(1500)}
+    return broadcast(trial, streams, transport, tuning, publishing)
 
 
 def paced(trial: Trial, transport: Transport) -> Metrics:
     """Five seconds, so that a pass of the audit falls within them."""
     events = trial.size(20) + 1
-    return broadcast(trial, trial.size(10_000), transport, rate=4, events=events, window=events)
+    publishing = {"rate": 4, "events": events, "window": events}
+    return broadcast(trial, trial.size(10_000), transport, SMALL_POOLS, publishing)
 
 
 def unicast(trial: Trial, window: int) -> Metrics:
@@ -80,8 +96,7 @@ def churn(trial: Trial) -> Metrics:
 def non_readers(trial: Trial) -> Metrics:
     readers, event_bytes = 10, 4096
     events = trial.size(50_000_000) // event_bytes
-    settings: dict[str, Any] = {"history.max_bytes": "4MiB"}
-    server = trial.server(110, **settings)
+    server = trial.server(110, broker_settings={"history.max_bytes": "4MiB"})
     load = trial.load()
     load.subscribe(server, 100, reading=0, bytes=event_bytes)
     load.subscribe(server, readers, bytes=event_bytes)
@@ -104,6 +119,7 @@ SCENARIOS = [
     compared("idle-h2", idle, streams=10_000, transport=HTTP2_TLS),
     compared("idle-tls", idle, streams=2000, transport=HTTP1_TLS),
     *(compared(f"burst-{window}", burst, window=window) for window in (64, 16, 4, 1)),
+    compared("burst-nagle", burst, window=64, tuning=NAGLE),
     compared("burst-tls", burst, window=64, transport=HTTP1_TLS),
     compared("burst-h2", burst, window=64, transport=HTTP2_TLS),
     compared("paced", paced, transport=HTTP1),

@@ -133,10 +133,10 @@ class Broker(Server):
 
 
 class Nchan(Server):
-    """nginx with bench/nchan.conf."""
+    """nginx with bench/nchan.conf, and the directives in `tuning`."""
 
     def __init__(
-        self, stack: ExitStack, folder: Path, transport: Transport, connections: int
+        self, stack: ExitStack, folder: Path, transport: Transport, connections: int, tuning: str
     ) -> None:
         super().__init__(stack, folder.name)
         tls = ""
@@ -151,7 +151,9 @@ class Nchan(Server):
         slots = connections + connections // 8 + 256
         template = Template((REPO / "bench/nchan.conf").read_text())
         config = folder / "nginx.conf"
-        config.write_text(template.safe_substitute(ADDRESS=self.address(), TLS=tls, SLOTS=slots))
+        config.write_text(
+            template.safe_substitute(ADDRESS=self.address(), TLS=tls, SLOTS=slots, TUNING=tuning)
+        )
         self.command = ["nginx", "-p", folder, "-c", config]
 
 

@@ -67,11 +67,18 @@ class Trial(ExitStack):
         """A count or a duration, which --quick cuts down."""
         return max(1, full // QUICK_DIVISOR) if self.quick else full
 
-    def server(self, streams: int, transport: Transport = HTTP1, **settings: Any) -> Server:
-        """This run's contender. The settings are for sse-broker alone."""
+    def server(
+        self,
+        streams: int,
+        transport: Transport = HTTP1,
+        nchan_tuning: str = "",
+        broker_settings: dict[str, Any] | None = None,
+    ) -> Server:
+        """This run's contender, with room for `streams`."""
         if self.contender == BROKER:
-            return self.broker(settings, tls=transport.tls)
-        nchan = Nchan(self, self._folder("nchan"), transport, streams // (transport.http2 or 1))
+            return self.broker(broker_settings or {}, tls=transport.tls)
+        connections = streams // (transport.http2 or 1)
+        nchan = Nchan(self, self._folder("nchan"), transport, connections, nchan_tuning)
         nchan.start()
         return nchan
 
