@@ -4,9 +4,7 @@
 #pragma once
 
 #include "base/problem.h"
-#include "base/text.h"
-
-#define EVENT_ID_BYTES 40
+#include "shm/event_id.h"
 
 /* Wildcards are tracked down to this many slashes; a deeper one is judged by its ancestor. */
 #define LOG_PREFIX_DEPTH 8
@@ -31,7 +29,7 @@ uint64_t log_reader_committed(const struct log_reader *reader);
 
 enum log_step {
     LOG_ENTRY,   /* *out is the next retained entry */
-    LOG_SKIPPED, /* the position passed a hole, or entries evicted unread: see log_reader_loss */
+    LOG_SKIPPED, /* the position passed a mark, a hole, or entries evicted unread */
     LOG_END,     /* the position is the committed one */
     LOG_RETRY,   /* out of descriptors or memory, with errno set; nothing was passed */
 };

@@ -1,0 +1,10 @@
+/* CRC-32C (Castagnoli), in hardware where the processor has it. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+uint32_t crc32c(const void *bytes, size_t length);
+
+/* The same result from a table alone. */
+uint32_t crc32c_portable(const void *bytes, size_t length);

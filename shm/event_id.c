@@ -1,0 +1,50 @@
+/* Event ids as text. Formatting runs for each event, so it does without printf. */
+#include "shm/event_id.h"
+
+#include "base/random.h"
+
+static const char digits[] = "0123456789abcdef";
+
+size_t event_id_format(struct event_id id, char out[EVENT_ID_BYTES])
+{
+    char scratch[EVENT_ID_BYTES];
+    char *start = scratch + sizeof scratch;
+    do
+        *--start = digits[id.number % 10];
+    while ((id.number /= 10) > 0);
+    *--start = '-';
+    do
+        *--start = digits[id.epoch % 16];
+    while ((id.epoch /= 16) > 0);
+
+    size_t length = (size_t)(scratch + sizeof scratch - start);
+    memcpy(out, start, length);
+    out[length] = '\0';
+    return length;
+}
+
+bool event_id_parse(struct text text, struct event_id *out)
+{
+    struct text rest = text;
+    struct text epoch;
+    if (text.length == 0 || !text_split(&rest, '-', &epoch) || !text_to_u64(rest, &out->number))
+        return false;
+    out->epoch = 0;
+    for (size_t i = 0; i < epoch.length; i++) {
+        const char *digit = memchr(digits, epoch.bytes[i], 16);
+        if (!digit)
+            return false;
+        out->epoch = out->epoch * 16 + (uint64_t)(digit - digits);
+    }
+    char again[EVENT_ID_BYTES];
+    return out->epoch != 0 && text_equals(text, (struct text){again, event_id_format(*out, again)});
+}
+
+bool event_id_draw_epoch(uint64_t *epoch)
+{
+    if (!random_fill(epoch, sizeof *epoch))
+        return false;
+    /* The top bit is set so that all epochs are equally long. */
+    *epoch = *epoch % FIRST_CLUSTER_EPOCH | FIRST_CLUSTER_EPOCH / 2;
+    return true;
+}

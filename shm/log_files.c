@@ -1,0 +1,214 @@
+/* Names, headers and blocking I/O for the history folder. */
+#include "shm/log_files.h"
+
+#include "base/wire.h"
+#include "shm/crc32c.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAGIC_BYTES 8
+#define WINDOW_BYTES ((size_t)64 << 10)
+#define READ_FLAGS (O_RDONLY | O_CLOEXEC)
+
+static const char header[LOG_FILE_HEADER_BYTES] = {
+    's', 's', 'e', '-', 'l', 'o', 'g', '\n', LOG_FORMAT_VERSION,
+};
+
+struct log_name log_segment_name(unsigned chain, uint64_t first)
+{
+    struct log_name name = {{0}};
+    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", chain % 100, first);
+    return name;
+}
+
+bool log_segment_parse_name(const char *name, unsigned *chain, uint64_t *first)
+{
+    uint64_t number;
+    if (strlen(name) != 27 || !text_to_u64((struct text){name, 2}, &number) ||
+        !text_to_u64((struct text){name + 3, 20}, first))
+        return false;
+    *chain = (unsigned)number;
+    return strcmp(name, log_segment_name(*chain, *first).text) == 0;
+}
+
+struct text log_file_header(void)
+{
+    return (struct text){header, sizeof header};
+}
+
+bool log_file_check_version(int folder, const char *path, const char *name, struct problem *problem)
+{
+    int fd = openat(folder, name, READ_FLAGS);
+    if (fd < 0)
+        return errno == ENOENT || problem_set(problem, PROBLEM_UNAVAILABLE, "cannot open %s/%s: %s",
+                                              path, name, strerror(errno));
+    char found[LOG_FILE_HEADER_BYTES];
+    ssize_t length = read(fd, found, sizeof found);
+    close(fd);
+    if (length < MAGIC_BYTES + 4 || memcmp(found, header, MAGIC_BYTES) != 0)
+        return true;
+    struct wire_reader reader = {.rest = {found + MAGIC_BYTES, 4}};
+    uint32_t version = wire_get_u32(&reader);
+    if (version == LOG_FORMAT_VERSION || version == 0)
+        return true;
+    return problem_set(problem, PROBLEM_UNAVAILABLE,
+                       "%s/%s has format version %" PRIu32 ", and this release knows only version "
+                       "%d; run the release that wrote it, or choose another history.dir",
+                       path, name, version, LOG_FORMAT_VERSION);
+}
+
+void log_file_seal(struct buffer *content)
+{
+    wire_put_u32(content, crc32c(content->bytes, content->length));
+}
+
+bool log_file_unseal(struct text content, struct text *body)
+{
+    if (content.length < sizeof header + 4)
+        return false;
+    size_t covered = content.length - 4;
+    struct wire_reader reader = {.rest = {content.bytes + covered, 4}};
+    *body = (struct text){content.bytes + sizeof header, covered - sizeof header};
+    return wire_get_u32(&reader) == crc32c(content.bytes, covered);
+}
+
+int log_file_read(int folder, const char *name, struct buffer *out)
+{
+    int fd = openat(folder, name, READ_FLAGS);
+    if (fd < 0)
+        return errno;
+    int error = 0;
+    for (;;) {
+        char *room = buffer_reserve(out, WINDOW_BYTES);
+        ssize_t length = room ? read(fd, room, WINDOW_BYTES) : -1;
+        if (length < 0)
+            error = room ? errno : ENOMEM;
+        if (length <= 0)
+            break;
+        out->length += (size_t)length;
+    }
+    close(fd);
+    return error;
+}
+
+int log_file_write_at(int fd, struct text bytes, uint64_t offset)
+{
+    for (size_t done = 0; done < bytes.length;) {
+        ssize_t length =
+            pwrite(fd, bytes.bytes + done, bytes.length - done, (off_t)(offset + done));
+        if (length <= 0)
+            return length < 0 ? errno : EIO;
+        done += (size_t)length;
+    }
+    return 0;
+}
+
+int log_file_replace(int folder, const char *name, struct text content)
+{
+    struct log_name draft;
+    (void)snprintf(draft.text, sizeof draft.text, "%s.new", name);
+    int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
+    if (fd < 0)
+        return errno;
+    int error = log_file_write_at(fd, content, 0);
+    if (!error && (fdatasync(fd) < 0 || renameat(folder, draft.text, folder, name) < 0))
+        error = errno;
+    close(fd);
+    if (error)
+        unlinkat(folder, draft.text, 0);
+    return error;
+}
+
+int log_files_sync(int folder, struct text names)
+{
+    int error = 0;
+    for (size_t at = 0; at < names.length; at += sizeof(struct log_name)) {
+        int fd = openat(folder, names.bytes + at, READ_FLAGS);
+        if (fd < 0 ? errno != ENOENT : fdatasync(fd) < 0)
+            error = errno;
+        if (fd >= 0)
+            close(fd);
+    }
+    return error;
+}
+
+int log_files_remove(int folder, struct text names)
+{
+    int error = 0;
+    for (size_t at = 0; at < names.length; at += sizeof(struct log_name))
+        if (unlinkat(folder, names.bytes + at, 0) < 0 && errno != ENOENT)
+            error = errno;
+    return error;
+}
+
+int log_scan_open(struct log_scan *scan, int folder, const char *name)
+{
+    *scan = (struct log_scan){
+        .fd = openat(folder, name, READ_FLAGS),
+        .offset = LOG_FILE_HEADER_BYTES,
+    };
+    return scan->fd < 0 ? errno : 0;
+}
+
+void log_scan_close(struct log_scan *scan)
+{
+    if (scan->fd >= 0)
+        close(scan->fd);
+    scan->fd = -1;
+    buffer_free(&scan->window);
+}
+
+/* Moves the window to the scan's offset. A file that ends early lowers *limit. */
+static int refill(struct log_scan *scan, size_t least, uint64_t *limit)
+{
+    size_t wanted = least > WINDOW_BYTES ? least : WINDOW_BYTES;
+    if (wanted > *limit - scan->offset)
+        wanted = (size_t)(*limit - scan->offset);
+    buffer_clear(&scan->window);
+    scan->window_offset = scan->offset;
+    char *room = buffer_reserve(&scan->window, wanted);
+    if (!room)
+        return ENOMEM;
+    ssize_t length = pread(scan->fd, room, wanted, (off_t)scan->offset);
+    if (length < 0)
+        return errno;
+    scan->window.length = (size_t)length;
+    if ((size_t)length < wanted)
+        *limit = scan->offset + (size_t)length;
+    return 0;
+}
+
+int log_scan_find(struct log_scan *scan, uint64_t limit, struct record *out)
+{
+    while (scan->offset < limit) {
+        uint64_t window_end = scan->window_offset + scan->window.length;
+        struct text bytes = TEXT("");
+        if (scan->offset < window_end)
+            bytes = (struct text){scan->window.bytes + (scan->offset - scan->window_offset),
+                                  (size_t)(window_end - scan->offset)};
+        size_t skipped;
+        enum record_search result =
+            record_find(bytes, limit - scan->offset - bytes.length, &skipped, out);
+        scan->offset += skipped;
+        scan->damaged_bytes += skipped;
+        if (result == RECORD_FOUND)
+            return 0;
+        int error = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
+        if (error)
+            return error;
+    }
+    return ENODATA;
+}
+
+bool log_scan_shrink(struct log_scan *scan)
+{
+    if (scan->window.capacity <= 4 * WINDOW_BYTES)
+        return false;
+    buffer_free(&scan->window);
+    return true;
+}

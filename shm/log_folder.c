@@ -1,0 +1,206 @@
+/* Opens, locks and closes the history folder. Nothing in it changes before log_writer_recover. */
+#include "shm/log_private.h"
+
+#include "base/random.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+static bool fail(const struct log_writer *writer, const char *action, struct problem *problem)
+{
+    return problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot %s %s: %s", action,
+                       writer->config->history.dir, strerror(errno));
+}
+
+static bool make_folders(const char *path)
+{
+    char *copy = strdup(path);
+    if (!copy)
+        return false;
+    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        (void)mkdir(copy, 0755); /* the last mkdir reports what matters */
+        *slash = '/';
+    }
+    free(copy);
+    return mkdir(path, 0750) == 0 || errno == EEXIST;
+}
+
+static bool lock_folder(struct log_writer *writer, struct problem *problem)
+{
+    const char *path = writer->config->history.dir;
+    if (!make_folders(path))
+        return fail(writer, "create", problem);
+    writer->folder = open(path, FOLDER_FLAGS);
+    /* A lock belongs to an open file, so the one that workers inherit must be another. */
+    if (writer->folder >= 0)
+        writer->lock = openat(writer->folder, ".", FOLDER_FLAGS);
+    if (writer->lock < 0)
+        return fail(writer, "open", problem);
+    if (flock(writer->lock, LOCK_EX | LOCK_NB) < 0)
+        return errno != EWOULDBLOCK
+                   ? fail(writer, "lock", problem)
+                   : problem_set(problem, PROBLEM_UNAVAILABLE,
+                                 "history.dir: %s is in use by another broker; stop that one, or "
+                                 "choose another folder",
+                                 path);
+    if (faccessat(writer->folder, ".", W_OK, AT_EACCESS) < 0)
+        return fail(writer, "write to", problem);
+    return true;
+}
+
+static int is_segment(const struct dirent *entry)
+{
+    unsigned chain;
+    uint64_t first;
+    return log_segment_parse_name(entry->d_name, &chain, &first) && chain < LOG_CHAINS;
+}
+
+static bool add_segment(struct log_writer *writer, const char *name, struct problem *problem)
+{
+    unsigned index;
+    uint64_t first;
+    struct stat status;
+    log_segment_parse_name(name, &index, &first);
+    if (!log_file_check_version(writer->folder, writer->config->history.dir, name, problem))
+        return false;
+    if (fstatat(writer->folder, name, &status, 0) < 0)
+        return fail(writer, "examine a segment in", problem);
+
+    struct chain *chain = &writer->chains[index];
+    if (chain->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
+        return problem_set(problem, PROBLEM_UNAVAILABLE,
+                           "history.dir: %s/%s is one segment too many, or too large for one",
+                           writer->config->history.dir, name);
+    struct log_segment *segment = chain_segment(chain, chain->end_segment++);
+    segment->first = first;
+    segment->length = segment->written = (uint64_t)status.st_size;
+    chain->shared->end_segment = chain->end_segment;
+    writer->shared->chains_used |= UINT32_C(1) << index;
+    return true;
+}
+
+static bool list_files(struct log_writer *writer, struct problem *problem)
+{
+    static const char *const others[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_NOTES_FILE};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (!log_file_check_version(writer->folder, writer->config->history.dir, others[i],
+                                    problem))
+            return false;
+
+    struct dirent **entries;
+    int count = scandirat(writer->folder, ".", &entries, is_segment, alphasort);
+    if (count < 0)
+        return fail(writer, "list", problem);
+    bool good = true;
+    for (int i = 0; i < count; i++) {
+        good = good && add_segment(writer, entries[i]->d_name, problem);
+        free(entries[i]);
+    }
+    free(entries);
+    return good;
+}
+
+/* Where the kernel's cannot be read, a random one makes every crash look like a power cut. */
+static bool read_boot_id(char out[BOOT_ID_BYTES])
+{
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, out, BOOT_ID_BYTES) == BOOT_ID_BYTES;
+    if (fd >= 0)
+        close(fd);
+    return known || random_fill(out, BOOT_ID_BYTES);
+}
+
+static bool make_shared(struct log_writer *writer, struct problem *problem)
+{
+    struct log_shared *shared = writer->shared = log_shared_create(&writer->shared_fd);
+    if (!shared || !event_id_draw_epoch(&writer->epoch) || !read_boot_id(writer->boot_id) ||
+        !random_fill(&shared->tombstones.key, sizeof shared->tombstones.key))
+        return fail(writer, "set up shared memory for", problem);
+    shared->origin = writer->epoch;
+    shared->clustered = writer->config->redis.url != NULL;
+    for (size_t i = 0; i < LOG_CHAINS; i++)
+        writer->chains[i].shared = &shared->chains[i];
+    return true;
+}
+
+struct log_writer *log_writer_open(const struct config *config, struct problem *problem)
+{
+    struct log_writer *writer = calloc(1, sizeof *writer);
+    if (!writer) {
+        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        return NULL;
+    }
+    writer->config = config;
+    writer->always_synced = config->history.sync_always;
+    writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
+    for (size_t i = 0; i < LOG_CHAINS; i++)
+        writer->chains[i].fd = writer->chains[i].scan.fd = -1;
+    if (lock_folder(writer, problem) && make_shared(writer, problem) && list_files(writer, problem))
+        return writer;
+    log_writer_close(writer);
+    return NULL;
+}
+
+int log_writer_finish(struct log_writer *writer)
+{
+    struct buffer bytes = {0};
+    log_writer_checkpoint(writer, &bytes);
+    /* Without it, some gaps become uncertain; no event is lost. */
+    if (!bytes.failed)
+        (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes));
+
+    buffer_clear(&bytes);
+    log_writer_take_garbage(writer, &bytes);
+    (void)log_files_remove(writer->folder, buffer_text(&bytes));
+
+    buffer_clear(&bytes);
+    log_writer_take_unsynced(writer, false, &bytes);
+    int error = bytes.failed ? ENOMEM : log_mend(writer);
+    if (!error)
+        error = log_files_sync(writer->folder, buffer_text(&bytes));
+    buffer_free(&bytes);
+    return error ? error : log_head_sync(writer, true);
+}
+
+void log_writer_close(struct log_writer *writer)
+{
+    if (!writer)
+        return;
+    for (size_t i = 0; i < LOG_CHAINS; i++) {
+        chain_close_file(&writer->chains[i]);
+        log_scan_close(&writer->chains[i].scan);
+    }
+    const int fds[] = {writer->shared_fd, writer->folder, writer->lock, writer->head_fd};
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    log_shared_detach(writer->shared);
+    buffer_free(&writer->batch);
+    buffer_free(&writer->written);
+    buffer_free(&writer->head);
+    buffer_free(&writer->garbage);
+    free(writer);
+}
+
+int log_writer_descriptor(const struct log_writer *writer)
+{
+    return writer->shared_fd;
+}
+
+int log_writer_folder(const struct log_writer *writer)
+{
+    return writer->folder;
+}
+
+const struct log_shared *log_writer_shared(const struct log_writer *writer)
+{
+    return writer->shared;
+}

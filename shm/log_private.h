@@ -1,0 +1,99 @@
+/* The writer's state, for the files that make up the writer: log_writer.c appends, log_folder.c
+ * opens and closes, log_recover.c rebuilds, log_retention.c evicts, log_state.c saves. */
+#pragma once
+
+#include "shm/log_files.h"
+#include "shm/log_writer.h"
+
+#define BOOT_ID_BYTES 36
+
+/* What outlives the process, for each chain. */
+struct chain_state {
+    uint64_t last;  /* the last sequence committed to it, even if that is gone */
+    uint64_t class; /* the hash of its class's first selector; 0 for the default class */
+    uint64_t max_bytes, max_age_ms;
+};
+
+struct chain {
+    struct log_chain *shared;
+    struct chain_state state;
+
+    uint64_t appended;    /* as state.last, with what is not yet committed */
+    uint64_t end_segment; /* likewise */
+    int fd;               /* of the last segment, or -1 */
+    bool sealed;          /* the last segment takes no more */
+    bool torn;            /* files hold bytes that were rolled back */
+    uint64_t unsynced;    /* the first segment with bytes not handed out to be synced */
+    bool dirty;
+
+    uint64_t file_bytes, events;
+    uint64_t newest_event, newest_event_bytes; /* its sequence and length */
+
+    struct log_scan scan; /* in the first segment */
+    bool has_oldest;
+    bool oldest_is_whole; /* its texts are still in the scan's window */
+    struct record oldest;
+};
+
+struct log_writer {
+    const struct config *config;
+    struct log_observer observer;
+    struct log_shared *shared;
+    int shared_fd, folder, lock, head_fd;
+
+    uint64_t epoch;
+    uint64_t appended;            /* the last sequence given out */
+    struct buffer batch, written; /* records, in order */
+    struct buffer head, garbage;  /* scratch; names */
+    uint8_t class_chains[CONFIG_MAX_CLASSES];
+
+    char boot_id[BOOT_ID_BYTES];
+    bool claimed;        /* the head on the disk says that this run is writing */
+    bool always_synced;  /* history.sync has been "always" since the start */
+    bool folder_changed; /* it has a new file that is not synced */
+    uint64_t checkpoint_version;
+    uint64_t trim_due_us;
+
+    struct chain chains[LOG_CHAINS];
+};
+
+static inline struct log_segment *chain_segment(const struct chain *chain, uint64_t index)
+{
+    return &chain->shared->segments[index % LOG_SEGMENTS];
+}
+
+static inline struct log_name chain_file(const struct log_writer *writer, const struct chain *chain,
+                                         uint64_t index)
+{
+    return log_segment_name((unsigned)(chain - writer->chains), chain_segment(chain, index)->first);
+}
+
+/* log_writer.c: counts a committed record, names its position, and tells the observer. */
+void log_account(struct log_writer *writer, const struct record *record);
+void chain_close_file(struct chain *chain);
+/* Takes rolled-back bytes out of the files. */
+int log_mend(struct log_writer *writer);
+
+/* log_retention.c */
+uint8_t log_chain_for(const struct log_writer *writer, struct text topics);
+uint64_t chain_segment_bytes(const struct chain *chain);
+void log_evict_through(struct log_writer *writer, struct chain *chain, uint64_t sequence);
+
+/* log_state.c */
+struct log_head {
+    char boot_id[BOOT_ID_BYTES];
+    bool closed, always_synced;
+    uint64_t origin, committed;
+    struct log_epoch epoch; /* the last one */
+    uint64_t floors[LOG_CHAINS];
+    struct chain_state chains[LOG_CHAINS];
+};
+
+/* False if the file is absent or damaged. */
+bool log_head_read(int folder, struct log_head *out);
+/* Records that all up to `committed` is in the files, with each chain's last of `lasts`. */
+int log_head_write(struct log_writer *writer, uint64_t committed, const uint64_t lasts[LOG_CHAINS]);
+/* Writes the head as things stand, and syncs it. Blocks. */
+int log_head_sync(struct log_writer *writer, bool closed);
+/* Fills the shared tables, and appends the holes to `holes`. False if absent or damaged. */
+bool log_checkpoint_read(struct log_writer *writer, struct buffer *holes);

@@ -1,0 +1,197 @@
+/* The log's shared memory, and its tables of epochs and holes. */
+#include "shm/log_shared.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Every node of a cluster knows this id as "before everything", even one with an empty log. */
+static const struct event_id cluster_start = {FIRST_CLUSTER_EPOCH, 0};
+
+struct log_shared *log_shared_create(int *fd)
+{
+    *fd = memfd_create("sse-broker-log", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*fd < 0)
+        return NULL;
+    void *memory = MAP_FAILED;
+    if (ftruncate(*fd, sizeof(struct log_shared)) == 0)
+        memory = mmap(NULL, sizeof(struct log_shared), PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+    int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
+    if (memory != MAP_FAILED && fcntl(*fd, F_ADD_SEALS, seals) == 0)
+        return memory;
+
+    int error = errno;
+    if (memory != MAP_FAILED)
+        log_shared_detach(memory);
+    close(*fd);
+    *fd = -1;
+    errno = error;
+    return NULL;
+}
+
+const struct log_shared *log_shared_attach(int fd)
+{
+    void *memory = mmap(NULL, sizeof(struct log_shared), PROT_READ, MAP_SHARED, fd, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+void log_shared_detach(const struct log_shared *shared)
+{
+    if (shared)
+        munmap((void *)shared, sizeof *shared);
+}
+
+static const struct log_epoch *epoch_at(const struct log_shared *shared, uint64_t index)
+{
+    return &shared->epochs[index % LOG_EPOCHS];
+}
+
+static struct event_id id_within(const struct log_epoch *epoch, uint64_t position)
+{
+    return (struct event_id){epoch->id.epoch, epoch->id.number + (position - epoch->position)};
+}
+
+void log_shared_name(struct log_shared *shared, uint64_t position, struct event_id id)
+{
+    uint64_t count = shared->epoch_count;
+    if (count > 0) {
+        const struct log_epoch *last = epoch_at(shared, count - 1);
+        if (position <= last->position || event_id_equals(id_within(last, position), id))
+            return;
+    }
+    shared->epochs[count % LOG_EPOCHS] = (struct log_epoch){position, id};
+    shared->epoch_count = count + 1;
+}
+
+struct event_id log_shared_id(const struct log_shared *shared, uint64_t position)
+{
+    if (position == 0 && shared->clustered)
+        return cluster_start;
+    uint64_t high = shared->epoch_count;
+    uint64_t start = log_ring_start(high, LOG_EPOCHS);
+    uint64_t low = start;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (epoch_at(shared, middle)->position <= position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == start)
+        return (struct event_id){shared->origin, position};
+    return id_within(epoch_at(shared, low - 1), position);
+}
+
+/* An id of a cluster that this node does not hold. `below` is the last position of the run of its
+ * epoch before it, and `above` the first of the run after it; 0 for none. */
+static enum log_cursor resolve_missed(const struct log_shared *shared, struct event_id id,
+                                      uint64_t below, uint64_t above, uint64_t *position)
+{
+    if (above > 0) { /* this node skipped it, and that run starts with the hole */
+        *position = above - 1;
+        return CURSOR_KNOWN;
+    }
+    if (below > 0 && shared->holes_through > below &&
+        id.epoch < log_shared_last_cluster_id(shared).epoch) { /* Redis lost it */
+        *position = below;
+        return CURSOR_KNOWN;
+    }
+    return CURSOR_UNKNOWN;
+}
+
+static struct event_id last_cluster_id(const struct log_shared *shared, uint64_t last)
+{
+    uint64_t count = shared->epoch_count;
+    for (uint64_t i = count; i-- > log_ring_start(count, LOG_EPOCHS);) {
+        const struct log_epoch *epoch = epoch_at(shared, i);
+        if (epoch->position > last)
+            continue;
+        if (epoch->id.epoch >= FIRST_CLUSTER_EPOCH)
+            return id_within(epoch, last);
+        last = epoch->position - 1;
+    }
+    return (struct event_id){0};
+}
+
+struct event_id log_shared_last_cluster_id(const struct log_shared *shared)
+{
+    return last_cluster_id(shared, shared->committed);
+}
+
+enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event_id id,
+                                   uint64_t *position)
+{
+    uint64_t last = shared->committed;
+    if (event_id_equals(id, cluster_start)) {
+        *position = 0;
+        return shared->clustered ? CURSOR_KNOWN : CURSOR_UNKNOWN;
+    }
+    if (shared->clustered && id.epoch >= FIRST_CLUSTER_EPOCH &&
+        event_id_is_before(last_cluster_id(shared, last), id))
+        return CURSOR_AHEAD;
+
+    uint64_t below = 0;
+    uint64_t above = 0;
+    uint64_t count = shared->epoch_count;
+    for (uint64_t i = count; i-- > log_ring_start(count, LOG_EPOCHS);) {
+        const struct log_epoch *epoch = epoch_at(shared, i);
+        if (epoch->position > last)
+            continue;
+        if (epoch->id.epoch == id.epoch) {
+            if (id.number < epoch->id.number) {
+                above = epoch->position;
+            } else if (id.number - epoch->id.number <= last - epoch->position) {
+                *position = epoch->position + (id.number - epoch->id.number);
+                return CURSOR_KNOWN;
+            } else if (below == 0) {
+                below = last;
+            }
+        }
+        last = epoch->position - 1;
+    }
+    if (id.epoch >= FIRST_CLUSTER_EPOCH)
+        return resolve_missed(shared, id, below, above, position);
+    *position = id.number;
+    return id.epoch == shared->origin && id.number <= last ? CURSOR_KNOWN : CURSOR_UNKNOWN;
+}
+
+void log_shared_add_hole(struct log_shared *shared, struct log_hole hole)
+{
+    uint64_t count = shared->hole_count;
+    uint64_t start = log_ring_start(count, LOG_HOLES);
+    if (log_ring_start(count + 1, LOG_HOLES) > start)
+        log_shared_doubt(shared, shared->holes[start % LOG_HOLES].last);
+    shared->holes[count % LOG_HOLES] = hole;
+    shared->hole_count = count + 1;
+    shared->holes_through = hole.last;
+}
+
+bool log_shared_next_hole(const struct log_shared *shared, uint64_t after, struct log_hole *out)
+{
+    if (after >= shared->holes_through)
+        return false;
+    uint64_t high = shared->hole_count - 1;
+    uint64_t low = log_ring_start(high + 1, LOG_HOLES);
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (shared->holes[middle % LOG_HOLES].last <= after)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *out = shared->holes[low % LOG_HOLES];
+    return true;
+}
+
+bool log_shared_in_hole(const struct log_shared *shared, uint64_t position)
+{
+    struct log_hole hole;
+    return log_shared_next_hole(shared, position - 1, &hole) && hole.first <= position;
+}
+
+void log_shared_doubt(struct log_shared *shared, uint64_t through)
+{
+    if (shared->uncertain_through < through)
+        shared->uncertain_through = through;
+}

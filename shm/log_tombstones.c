@@ -1,0 +1,145 @@
+/* The set-associative table of evicted positions. */
+#include "shm/log_tombstones.h"
+
+#include "base/topic.h"
+
+#include <endian.h>
+#include <stdatomic.h>
+
+#define SET_WORDS (1 + 2 * TOMBSTONE_WAYS)
+
+static uint64_t hash_topic(const struct tombstones *table, struct text topic)
+{
+    uint64_t hash = hash_text(&table->key, topic);
+    return hash ? hash : 1;
+}
+
+/* `prefix` ends with its slash, as a topic may too, so it is hashed under another key. */
+static uint64_t hash_prefix(const struct tombstones *table, struct text prefix)
+{
+    struct hash_key key = {{table->key.words[0], ~table->key.words[1]}};
+    uint64_t hash = hash_text(&key, prefix);
+    return hash ? hash : 1;
+}
+
+static bool is_used(const struct tombstones *table, size_t index)
+{
+    return table->used[index / 64] >> index % 64 & 1;
+}
+
+static struct tombstone_set *use_set(struct tombstones *table, size_t index)
+{
+    if (!is_used(table, index))
+        table->used[index / 64] |= UINT64_C(1) << index % 64;
+    return &table->sets[index];
+}
+
+static void release(_Atomic uint64_t *word, uint64_t value)
+{
+    atomic_store_explicit(word, value, memory_order_release);
+}
+
+static void add_key(struct tombstones *table, uint64_t hash, uint64_t position)
+{
+    struct tombstone_set *set = use_set(table, hash % TOMBSTONE_SETS);
+    size_t oldest = 0;
+    for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+        if (set->hashes[way] == hash) {
+            if (set->positions[way] < position)
+                release(&set->positions[way], position);
+            return;
+        }
+        if (set->positions[way] < set->positions[oldest])
+            oldest = way;
+    }
+    /* Classes evict out of step, so this key may be the oldest of all. */
+    if (position < set->positions[oldest]) {
+        if (set->floor < position)
+            release(&set->floor, position);
+        return;
+    }
+    release(&set->floor, set->positions[oldest]);
+    release(&set->hashes[oldest], 0);
+    release(&set->positions[oldest], position);
+    release(&set->hashes[oldest], hash);
+}
+
+void tombstones_add(struct tombstones *table, struct text topics, uint64_t position)
+{
+    struct text topic;
+    while (text_split(&topics, '\n', &topic)) {
+        add_key(table, hash_topic(table, topic), position);
+        int depth = 0;
+        for (size_t i = 0; i < topic.length && depth < LOG_PREFIX_DEPTH; i++) {
+            if (topic.bytes[i] != '/')
+                continue;
+            add_key(table, hash_prefix(table, (struct text){topic.bytes, i + 1}), position);
+            depth++;
+        }
+    }
+}
+
+static struct log_loss find_key(const struct tombstones *table, uint64_t hash)
+{
+    if (!is_used(table, hash % TOMBSTONE_SETS))
+        return (struct log_loss){0};
+    const struct tombstone_set *set = &table->sets[hash % TOMBSTONE_SETS];
+    for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+        if (set->hashes[way] != hash)
+            continue;
+        uint64_t position = set->positions[way];
+        if (set->hashes[way] == hash)
+            return (struct log_loss){.certain = true, .through = position};
+    }
+    return (struct log_loss){.certain = false, .through = set->floor};
+}
+
+struct log_loss tombstones_find(const struct tombstones *table, struct text selector)
+{
+    if (!selector_is_wildcard(selector))
+        return find_key(table, hash_topic(table, selector));
+
+    struct text prefix = {selector.bytes, 0};
+    for (int depth = 0; prefix.length < selector.length - 1 && depth < LOG_PREFIX_DEPTH;)
+        depth += prefix.bytes[prefix.length++] == '/';
+    struct log_loss loss = find_key(table, hash_prefix(table, prefix));
+    loss.certain = loss.certain && prefix.length == selector.length - 1;
+    return loss;
+}
+
+void tombstones_encode(const struct tombstones *table, struct buffer *out)
+{
+    wire_put_u64(out, table->key.words[0]);
+    wire_put_u64(out, table->key.words[1]);
+    for (size_t i = 0; i < COUNT_OF(table->used); i++)
+        wire_put_u64(out, table->used[i]);
+    for (size_t index = 0; index < TOMBSTONE_SETS; index++) {
+        if (!is_used(table, index))
+            continue;
+        const struct tombstone_set *set = &table->sets[index];
+        uint64_t words[SET_WORDS] = {htole64(set->floor)};
+        for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+            words[1 + 2 * way] = htole64(set->hashes[way]);
+            words[2 + 2 * way] = htole64(set->positions[way]);
+        }
+        buffer_append(out, words, sizeof words);
+    }
+}
+
+void tombstones_decode(struct tombstones *table, struct wire_reader *reader)
+{
+    table->key.words[0] = wire_get_u64(reader);
+    table->key.words[1] = wire_get_u64(reader);
+    for (size_t i = 0; i < COUNT_OF(table->used); i++)
+        table->used[i] = wire_get_u64(reader);
+    for (size_t index = 0; index < TOMBSTONE_SETS; index++) {
+        if (!is_used(table, index))
+            continue;
+        struct tombstone_set *set = &table->sets[index];
+        release(&set->floor, wire_get_u64(reader));
+        for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+            release(&set->hashes[way], wire_get_u64(reader));
+            release(&set->positions[way], wire_get_u64(reader));
+        }
+    }
+}

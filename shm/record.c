@@ -1,0 +1,192 @@
+/* Encodes, checks and finds records. */
+#include "shm/record.h"
+
+#include "shm/crc32c.h"
+
+#include <endian.h>
+
+/* UTF-8 never holds 0xff, so no publisher can plant a record for a search to find. */
+static const char magic[4] = {'\xff', 'S', 'E', '\xfe'};
+
+enum offset {
+    AT_CRC = 4,
+    AT_LENGTH = 8,
+    AT_KIND = 12,
+    AT_FLAGS = 13,
+    AT_CHAIN = 14,
+    AT_SEQUENCE = 16,
+    AT_PREVIOUS = 24,
+    AT_TIME = 32,
+    AT_EPOCH = 40,
+    AT_NUMBER = 48,
+    AT_TOPICS_LENGTH = 56,
+    AT_OPTIONS_LENGTH = 60,
+};
+
+#define FLAG_CONTINUES 1
+
+enum option {
+    OPTION_KEY = 1,
+    OPTION_DIGEST = 2,
+    OPTION_DURATION = 3,
+};
+
+#define OPTION_HEADER_BYTES 4
+
+static uint32_t load32(const char *at)
+{
+    uint32_t value;
+    memcpy(&value, at, sizeof value);
+    return le32toh(value);
+}
+
+static uint64_t load64(const char *at)
+{
+    uint64_t value;
+    memcpy(&value, at, sizeof value);
+    return le64toh(value);
+}
+
+static void store32(char *at, size_t value)
+{
+    uint32_t stored = htole32((uint32_t)value);
+    memcpy(at, &stored, sizeof stored);
+}
+
+static void store64(char *at, uint64_t value)
+{
+    value = htole64(value);
+    memcpy(at, &value, sizeof value);
+}
+
+static void append_option(struct buffer *out, enum option tag, struct text value)
+{
+    char header[OPTION_HEADER_BYTES];
+    store32(header, value.length << 8 | tag);
+    buffer_append(out, header, sizeof header);
+    buffer_append_text(out, value);
+}
+
+static void append_number_option(struct buffer *out, enum option tag, uint64_t value)
+{
+    char bytes[8];
+    store64(bytes, value);
+    append_option(out, tag, (struct text){bytes, sizeof bytes});
+}
+
+size_t record_begin(struct buffer *out, const struct record *record)
+{
+    char header[RECORD_HEADER_BYTES] = {0};
+    memcpy(header, magic, sizeof magic);
+    header[AT_KIND] = (char)record->kind;
+    header[AT_FLAGS] = record->continues ? FLAG_CONTINUES : 0;
+    header[AT_CHAIN] = (char)record->chain;
+    store64(header + AT_SEQUENCE, record->sequence);
+    store64(header + AT_PREVIOUS, record->previous);
+    store64(header + AT_TIME, record->time_us);
+    store64(header + AT_EPOCH, record->id.epoch);
+    store64(header + AT_NUMBER, record->id.number);
+    store32(header + AT_TOPICS_LENGTH, record->topics.length);
+
+    size_t start = out->length;
+    buffer_append(out, header, sizeof header);
+    buffer_append_text(out, record->topics);
+    size_t options = out->length;
+    if (record->key.bytes) {
+        append_option(out, OPTION_KEY, record->key);
+        append_number_option(out, OPTION_DIGEST, record->digest);
+    }
+    if (record->duration_ms > 0)
+        append_number_option(out, OPTION_DURATION, record->duration_ms);
+    if (!out->failed)
+        store32(out->bytes + start + AT_OPTIONS_LENGTH, out->length - options);
+    return start;
+}
+
+void record_end(struct buffer *out, size_t start)
+{
+    if (out->failed)
+        return;
+    char *record = out->bytes + start;
+    size_t length = out->length - start;
+    store32(record + AT_LENGTH, length);
+    store32(record + AT_CRC, crc32c(record + AT_LENGTH, length - AT_LENGTH));
+}
+
+static void read_options(struct text rest, struct record *out)
+{
+    while (rest.length >= OPTION_HEADER_BYTES) {
+        uint32_t header = load32(rest.bytes);
+        struct text value = {rest.bytes + OPTION_HEADER_BYTES, header >> 8};
+        if (value.length > rest.length - OPTION_HEADER_BYTES)
+            return;
+        uint8_t tag = header & 0xff;
+        if (tag == OPTION_KEY)
+            out->key = value;
+        else if (tag == OPTION_DIGEST && value.length == 8)
+            out->digest = load64(value.bytes);
+        else if (tag == OPTION_DURATION && value.length == 8)
+            out->duration_ms = load64(value.bytes);
+        rest.bytes = value.bytes + value.length;
+        rest.length -= OPTION_HEADER_BYTES + value.length;
+    }
+}
+
+void record_view(const char *bytes, struct record *out)
+{
+    struct text topics = {bytes + RECORD_HEADER_BYTES, load32(bytes + AT_TOPICS_LENGTH)};
+    struct text options = {topics.bytes + topics.length, load32(bytes + AT_OPTIONS_LENGTH)};
+    const char *wire = options.bytes + options.length;
+
+    out->length = load32(bytes + AT_LENGTH);
+    out->kind = (uint8_t)bytes[AT_KIND];
+    out->chain = (uint8_t)bytes[AT_CHAIN];
+    out->continues = bytes[AT_FLAGS] & FLAG_CONTINUES;
+    out->sequence = load64(bytes + AT_SEQUENCE);
+    out->previous = load64(bytes + AT_PREVIOUS);
+    out->time_us = load64(bytes + AT_TIME);
+    out->id = (struct event_id){load64(bytes + AT_EPOCH), load64(bytes + AT_NUMBER)};
+    out->topics = topics;
+    out->key = TEXT_ABSENT;
+    out->digest = out->duration_ms = 0;
+    out->wire = (struct text){wire, (size_t)(bytes + out->length - wire)};
+    read_options(options, out);
+}
+
+static enum record_search check(const char *at, size_t present, uint64_t beyond, struct record *out)
+{
+    out->length = RECORD_HEADER_BYTES;
+    if (present >= RECORD_HEADER_BYTES) {
+        out->length = load32(at + AT_LENGTH);
+        uint64_t least = (uint64_t)RECORD_HEADER_BYTES + load32(at + AT_TOPICS_LENGTH) +
+                         load32(at + AT_OPTIONS_LENGTH);
+        if (memcmp(at, magic, sizeof magic) != 0 || out->length < least ||
+            out->length > RECORD_MAX_BYTES)
+            return RECORD_NONE;
+    }
+    if (out->length > present)
+        return out->length - present <= beyond ? RECORD_SHORT : RECORD_NONE;
+    if (load32(at + AT_CRC) != crc32c(at + AT_LENGTH, out->length - AT_LENGTH))
+        return RECORD_NONE;
+    record_view(at, out);
+    return RECORD_FOUND;
+}
+
+enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipped,
+                               struct record *out)
+{
+    for (size_t offset = 0; offset < bytes.length; offset++) {
+        const char *at = memchr(bytes.bytes + offset, magic[0], bytes.length - offset);
+        if (!at)
+            break;
+        offset = (size_t)(at - bytes.bytes);
+        enum record_search result = check(at, bytes.length - offset, beyond, out);
+        if (result != RECORD_NONE) {
+            *skipped = offset;
+            return result;
+        }
+    }
+    *skipped = bytes.length;
+    out->length = RECORD_HEADER_BYTES;
+    return beyond > 0 ? RECORD_SHORT : RECORD_NONE;
+}

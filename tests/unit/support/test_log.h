@@ -1,0 +1,36 @@
+/* A real event log in a temporary folder, for unit tests. Every call asserts that it worked. */
+#pragma once
+
+#include "shm/log_reader.h"
+#include "shm/log_writer.h"
+
+struct test_log {
+    char path[64];
+    /* 256 MiB and 24 hours. After changing it, call log_writer_configure. */
+    struct config config;
+    struct log_writer *writer;
+};
+
+/* Makes the folder and the config alone, for a test that opens the log in its own way. */
+void test_log_prepare(struct test_log *log);
+void test_log_open(struct test_log *log);
+/* Stops, if it is running, and removes the folder. */
+void test_log_remove(struct test_log *log);
+
+/* Readers must be closed before a stop. If not `orderly`, it is as if the process were killed. */
+void test_log_stop(struct test_log *log, bool orderly);
+void test_log_start(struct test_log *log);
+
+struct log_reader *test_log_reader(struct test_log *log);
+
+/* Each commits one record, trims the log, and returns the position. Topics are joined by LF. */
+uint64_t test_log_event(struct test_log *log, const char *topics, const char *data);
+uint64_t test_log_end(struct test_log *log, const char *topic);
+uint64_t test_log_hole(struct test_log *log);
+uint64_t test_log_append(struct test_log *log, struct record record, struct text name,
+                         struct text data);
+
+/* Evicts what would be gone at this wall time. */
+void test_log_trim(struct test_log *log, uint64_t now_us);
+/* Evicts everything. */
+void test_log_expire(struct test_log *log);
