@@ -124,6 +124,7 @@ static enum feed_progress follow(struct feed *feed, size_t budget)
             skip_to(feed, log_reader_position(feed->reader));
             break;
         case LOG_END:
+            feed->position = log_reader_position(feed->reader); /* not every record is an entry */
             return FEED_CAUGHT_UP;
         case LOG_RETRY:
             return FEED_FAILED;
@@ -139,8 +140,8 @@ size_t feed_forget(struct feed *feed, size_t budget)
     for (; count < budget && log_reader_take_evicted(feed->reader, &entry); count++) {
         splits_rescue(&feed->splits, &entry);
         index_remove(&feed->index, &entry);
+        feed->lately_forgotten[feed->forgotten++ % LATELY_FORGOTTEN] = entry.sequence;
     }
-    feed->forgotten += count;
     return count;
 }
 

@@ -75,11 +75,20 @@ static uint64_t count_survivors(struct feed *feed, const struct subscription *su
     return count;
 }
 
+/* A full log evicts all the time, but seldom among one subscription's survivors. */
 static bool must_recount(const struct feed *feed, const struct subscription *subscription)
 {
-    const struct detour *detour = subscription->detour;
-    return detour && detour->excused > subscription->cursor &&
-           (detour->survivors == NOT_COUNTED || detour->counted_at != feed->forgotten);
+    struct detour *detour = subscription->detour;
+    if (!detour || detour->excused <= subscription->cursor)
+        return false;
+    if (detour->survivors == NOT_COUNTED || feed->forgotten - detour->counted_at > LATELY_FORGOTTEN)
+        return true;
+    for (; detour->counted_at < feed->forgotten; detour->counted_at++) {
+        uint64_t position = feed->lately_forgotten[detour->counted_at % LATELY_FORGOTTEN];
+        if (position > subscription->cursor && position <= detour->excused)
+            return true;
+    }
+    return false;
 }
 
 /* False without memory. */

@@ -48,7 +48,7 @@ struct detour {
      * if those go too, since it remembers only a selector's greatest loss. So they are counted. */
     uint64_t excused;    /* losses up to here need no telling, so far as they had happened */
     uint64_t survivors;  /* entries between the cursor and `excused`; or NOT_COUNTED */
-    uint64_t counted_at; /* feed.forgotten at that count */
+    uint64_t counted_at; /* feed.forgotten when that count was last known to hold */
 };
 
 struct subscription {
@@ -85,6 +85,8 @@ struct memo {
     struct buffer bytes;
 };
 
+#define LATELY_FORGOTTEN 4096
+
 struct feed {
     struct log_reader *reader;
     feed_wake *wake;
@@ -101,7 +103,8 @@ struct feed {
     struct index index;
     struct splits splits;
     struct memo memo;
-    struct merge merge; /* scratch */
+    struct merge merge;                          /* scratch */
+    uint64_t lately_forgotten[LATELY_FORGOTTEN]; /* a ring of positions, under `forgotten` */
 };
 
 /* One call of subscription_fill. */
