@@ -79,10 +79,16 @@ static void wake_key(void *context, struct index_key *key)
     }
 }
 
-/* Nobody knows the topics of entries that were never read, so everyone has to look. */
+/* Nobody knows the topics of entries that were never read, so everyone has to look. But the log
+ * also skips records that were no entries, and those must not cost a visit to each subscriber. */
 static void skip_to(struct feed *feed, uint64_t position)
 {
-    for (size_t i = 0; i < feed->index.held_count && feed->sleepers > 0; i++)
+    struct log_loss loss;
+    uint64_t first = 0;
+    uint64_t last = 0;
+    bool lost = log_reader_loss(feed->reader, TEXT("*"), feed->position, &loss) ||
+                log_reader_next_hole(feed->reader, feed->position, &first, &last);
+    for (size_t i = 0; lost && i < feed->index.held_count && feed->sleepers > 0; i++)
         wake_key(feed, feed->index.held[i]);
     feed->position = position;
 }
