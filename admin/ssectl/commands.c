@@ -35,6 +35,17 @@ const struct parameter *const global_parameters[] = {
 };
 
 const struct command commands[] = {
+    {.name = "top", .run = run_top,
+     .summary = "Watch the broker live, and close stuck streams",
+     .description = "Shows rates, states, workers, the busiest topics, and each stuck or leaked "
+        "stream with its cause. The arrow keys select a stream, c closes it, t changes the order "
+        "of topics, and q quits. Into a pipe it prints one plain report.",
+     .example = "ssectl top",
+     .parameters = {
+        OPTION("interval", "DURATION", "Time between updates. The default is 1s.",
+               .type = PARAMETER_DURATION),
+        OPTION("count", "N", "Stop after N updates.", .type = PARAMETER_NUMBER)}},
+
     {.name = "health", .run = run_health,
      .summary = "Say whether the broker is healthy, and if not, why",
      .description = "Healthy means that every worker keeps up with the event log, no stream is "
@@ -141,6 +152,48 @@ const struct command commands[] = {
         "events for as long as that end is retained.",
      .example = "ssectl finish answer/17",
      .parameters = {FIELD("topic", "TOPIC", "The topic.")}},
+
+    {.name = "tail", .run = run_tail, .operands = "[URL] [SELECTOR...]", .operand_count = 1,
+     .many_operands = true,
+     .summary = "Subscribe over HTTP, and print each event's data",
+     .description = "Reconnects and resumes by itself, reports gaps on standard error, and stops "
+        "when its topics are finished. Without a URL, it asks the local broker where it listens. "
+        "With --json, each event, the broker's own included, is an object with id, event and data.",
+     .example = "ssectl tail 'orders/*' --replay all",
+     .parameters = {
+        OPTION("topic", "SELECTOR", "A selector. Use this form for a topic that is a URL.",
+               .repeats = true),
+        WORD("url", "URL", "The broker's http:// or https:// address."),
+        OPTION("replay", "WHAT", "Start with retained events.", .choices = "all latest "),
+        WORD("last-event-id", "ID", "Start after this event."),
+        WORD("token", "TOKEN", "A token to send. The default is $SSE_BROKER_TOKEN."),
+        PATH("token-file", "A file with the token, read again for each connection."),
+        PATH("ca-file", "Trust these authorities in place of the system's."),
+        FLAG("envelope", "Print each event's data with its topic, as JSON."),
+        OPTION("count", "N", "Stop after N events.", .type = PARAMETER_NUMBER),
+        OPTION("silence", "DURATION", "Reconnect after this long without a heartbeat. "
+               "The default is 60s.", .type = PARAMETER_DURATION)}},
+
+    {.name = "token", .run = run_token, .operands = "[SUBJECT]", .operand_count = 1,
+     .summary = "Mint a token for subscribing or publishing",
+     .description = "Signs with --secret-file, --private-key, or the first fitting secret in "
+        "--config. It needs no running broker.",
+     .example = "ssectl token user-42 --config broker.json --subscribe 'user/42/*'",
+     .parameters = {
+        WORD("subject", "SUBJECT", "The sub claim."),
+        OPTION("subscribe", "SELECTOR", "Grant subscribing to this.", .repeats = true),
+        OPTION("publish", "SELECTOR", "Grant publishing to this.", .repeats = true),
+        OPTION("for", "DURATION", "How long the token lasts. The default is 1h.",
+               .type = PARAMETER_DURATION),
+        PATH("config", "Take the secret, its kid, the issuer and the audience from this "
+             "configuration."),
+        PATH("secret-file", "Sign with the secret in this file."),
+        PATH("private-key", "Sign with the RSA, P-256 or Ed25519 key in this PEM file."),
+        OPTION("alg", "ALG", "The algorithm, if not HS256 or the one that the key implies.",
+               .choices = "HS256 HS384 HS512 RS256 ES256 EdDSA "),
+        WORD("kid", "KID", "The key's name."),
+        WORD("issuer", "ISSUER", "The iss claim."),
+        WORD("audience", "AUDIENCE", "The aud claim.")}},
 
     {.name = "reload", .run = run_reload,
      .summary = "Make the broker read its configuration again",

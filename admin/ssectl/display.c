@@ -64,9 +64,14 @@ __attribute__((format(printf, 1, 2))) static struct label make_label(const char 
     return label;
 }
 
+struct label label_number(uint64_t number)
+{
+    return make_label("%" PRIu64, number);
+}
+
 struct label label_count(uint64_t count)
 {
-    struct label digits = make_label("%" PRIu64, count), label = {{0}};
+    struct label digits = label_number(count), label = {{0}};
     size_t length = strlen(digits.text), used = 0;
     for (size_t i = 0; i < length; i++) {
         if (i > 0 && (length - i) % 3 == 0)

@@ -17,6 +17,7 @@ struct label {
     char text[32];
 };
 
+struct label label_number(uint64_t number); /* 12345 */
 struct label label_count(uint64_t count);   /* 12,345 */
 struct label label_rate(double per_second); /* 0.5, 120, 34.5k */
 struct label label_bytes(uint64_t bytes);   /* 1.5MiB */

@@ -15,3 +15,6 @@ enum status run_close(const struct invocation *invocation);
 enum status run_revoke(const struct invocation *invocation);
 enum status run_reload(const struct invocation *invocation);
 enum status run_watch(const struct invocation *invocation);
+enum status run_top(const struct invocation *invocation);
+enum status run_tail(const struct invocation *invocation);
+enum status run_token(const struct invocation *invocation);

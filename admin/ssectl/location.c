@@ -1,0 +1,153 @@
+#include "admin/ssectl/location.h"
+
+#include "admin/ssectl/call.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+static bool is_url(const char *word)
+{
+    return strncasecmp(word, "http://", 7) == 0 || strncasecmp(word, "https://", 8) == 0;
+}
+
+/* Percent-encodes all but letters, digits and the characters in `kept`. */
+static void append_encoded(struct buffer *out, struct text text, const char *kept)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char byte = (unsigned char)text.bytes[i];
+        if (byte < 0x80 && (isalnum(byte) || (byte && strchr(kept, byte))))
+            buffer_append(out, &byte, 1);
+        else
+            buffer_printf(out, "%%%02X", byte);
+    }
+}
+
+static bool set_authority(struct location *location, struct text authority)
+{
+    struct text host = authority, port = location->tls ? TEXT("443") : TEXT("80");
+    const char *colon = memrchr(authority.bytes, ':', authority.length);
+    if (colon && authority.bytes[authority.length - 1] != ']') {
+        host.length = (size_t)(colon - authority.bytes);
+        port = text_skip(authority, host.length + 1);
+    }
+    if (host.length > 2 && host.bytes[0] == '[' && host.bytes[host.length - 1] == ']')
+        host = (struct text){host.bytes + 1, host.length - 2};
+    uint64_t number;
+    if (host.length == 0 || host.length >= sizeof location->host || !text_is_printable(host) ||
+        memchr(host.bytes, '@', host.length) || port.length > 5 || !text_to_u64(port, &number) ||
+        number == 0 || number > UINT16_MAX)
+        return false;
+    (void)snprintf(location->authority, sizeof location->authority, "%.*s", TEXT_FORMAT(authority));
+    (void)snprintf(location->host, sizeof location->host, "%.*s", TEXT_FORMAT(host));
+    (void)snprintf(location->port, sizeof location->port, "%.*s", TEXT_FORMAT(port));
+    return true;
+}
+
+static bool parse_url(struct location *location, const char *url)
+{
+    if (!is_url(url))
+        return false;
+    location->tls = url[4] != ':';
+    const char *authority = strstr(url, "//") + 2;
+    const char *path = authority + strcspn(authority, "/?#");
+    if (strcspn(path, "?#") <= 1)
+        buffer_append_text(&location->target, TEXT("/events"));
+    const char *rest = location->target.length > 0 && path[0] == '/' ? path + 1 : path;
+    append_encoded(&location->target, (struct text){rest, strcspn(rest, "#")},
+                   "-._~!$&'()*+,;=:@/?%");
+    return set_authority(location, (struct text){authority, (size_t)(path - authority)});
+}
+
+static bool use_listener(struct location *location, const json_t *listener)
+{
+    struct text text = text_from(reply_string(listener, "address"));
+    struct address address;
+    struct ip ip;
+    uint16_t port;
+    if (address_parse(text, &address))
+        return false;
+    location->tls = reply_is(listener, "tls");
+    buffer_append_text(&location->target, TEXT("/events"));
+    if (!address_to_ip(&address, &ip, &port)) {
+        location->unix_socket = address;
+        return set_authority(location, TEXT("localhost"));
+    }
+    const char *loopback = text_starts_with(text, TEXT("0.0.0.0:")) ? "127.0.0.1"
+                           : text_starts_with(text, TEXT("[::]:"))  ? "[::1]"
+                                                                    : NULL;
+    char authority[ADDRESS_TEXT_BYTES];
+    (void)snprintf(authority, sizeof authority, "%s:%u", loopback ? loopback : "", port);
+    return set_authority(location, loopback ? text_from(authority) : text);
+}
+
+/* A plain listener comes first: a certificate seldom names the address that it is served on. */
+static const json_t *choose_listener(const json_t *listeners)
+{
+    for (size_t i = 0; i < json_array_size(listeners); i++)
+        if (!reply_is(json_array_get(listeners, i), "tls"))
+            return json_array_get(listeners, i);
+    return json_array_get(listeners, 0);
+}
+
+static enum status ask_broker(struct location *location, const struct invocation *invocation)
+{
+    struct connection connection;
+    json_t *stats = NULL;
+    enum status status;
+    if (connection_open(&connection, invocation)) {
+        call_begin(&connection.output, "stats");
+        call_end(&connection.output);
+        status = call_await(&connection, false, &stats);
+    } else {
+        status = connection_complain(&connection);
+    }
+    connection_close(&connection);
+    if (status == STATUS_DONE &&
+        !use_listener(location, choose_listener(json_object_get(stats, "listeners"))))
+        status = invocation_refuse(invocation, "the broker names no listener; give a URL");
+    json_decref(stats);
+    return status;
+}
+
+static void add_parameter(struct buffer *target, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    struct text so_far = buffer_text(target);
+    buffer_printf(target, "%c%s=", memchr(so_far.bytes, '?', so_far.length) ? '&' : '?', name);
+    append_encoded(target, text_from(value), "-._~/*:");
+}
+
+/* --url, or else the first operand if it looks like one. */
+static const char *find_url(const struct invocation *invocation)
+{
+    const char *url = invocation_value(invocation, "url");
+    for (size_t i = 0; !url && i < invocation->argument_count; i++) {
+        const struct argument *argument = &invocation->arguments[i];
+        if (argument->is_operand)
+            return is_url(argument->value) ? argument->value : NULL;
+    }
+    return url;
+}
+
+enum status location_find(struct location *location, const struct invocation *invocation)
+{
+    const char *url = find_url(invocation), *topic;
+    bool has_topic = url && strstr(url, "topic=");
+    for (size_t at = 0; (topic = invocation_next(invocation, "topic", &at));)
+        has_topic |= topic != url;
+    if (!has_topic)
+        return invocation_refuse(invocation, "name a topic to follow, or '*' for all%s",
+                                 url ? "; a topic that is a URL needs --topic" : "");
+    if (url && !parse_url(location, url))
+        return invocation_refuse(invocation, "the URL must be like http://HOST:PORT or "
+                                             "https://HOST/events?topic=news");
+    enum status status = url ? STATUS_DONE : ask_broker(location, invocation);
+
+    for (size_t at = 0; (topic = invocation_next(invocation, "topic", &at));)
+        add_parameter(&location->target, "topic", topic != url ? topic : NULL);
+    add_parameter(&location->target, "replay", invocation_value(invocation, "replay"));
+    add_parameter(&location->target, "envelope",
+                  invocation_value(invocation, "envelope") ? "json" : NULL);
+    return status;
+}
