@@ -222,13 +222,13 @@ bool slab_open(struct slab_writer *writer, const struct stream_identity *identit
 
 struct stream_status slab_status(const struct slab_writer *writer, uint32_t index)
 {
-    return word_status(SHARED_LOAD(slot_at(writer, index)->word));
+    return word_status(slot_at(writer, index)->word);
 }
 
 struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t index)
 {
     return (struct stream_handle){index,
-                                  word_generation(SHARED_LOAD(slot_at(writer, index)->word))};
+                                  word_generation(slot_at(writer, index)->word)};
 }
 
 uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index)
