@@ -152,5 +152,9 @@ void sequence_walk_advance(struct sequence_walk *walk)
 
 uint64_t sequences_last_but_one(const struct sequences *set)
 {
-    return set->block ? sequences_after(set, set->last - 1).at[-1] : 0;
+    const struct sequence_block *block = set->block;
+    if (!block)
+        return 0;
+    const uint64_t *places = block->places;
+    return search_from_end(places + block->start, places + block->end, set->last - 1)[-1];
 }
