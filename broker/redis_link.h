@@ -1,0 +1,61 @@
+/* The way to the Redis master: two pipelined connections to one server, which come up and go down
+ * together. It finds the server (also through Sentinel), logs in, checks that it is a master, and
+ * reconnects with back-off. Nothing in it blocks, and no message of its holds a password.
+ *
+ * Hooks and replies come from the loop, never from inside one of these calls but redis_link_free.
+ */
+#pragma once
+
+#include "base/config.h"
+
+#include <hiredis/hiredis.h>
+
+struct event_base;
+struct redis_link;
+
+/* Commands queue behind a blocking read, so that has a connection of its own. */
+enum redis_lane {
+    LANE_COMMANDS,
+    LANE_READING,
+    LANE_COUNT,
+};
+
+struct redis_link_hooks {
+    void *context;
+    void (*up)(void *context);
+    /* After an `up`, and after every waiting reply has been given as NULL. */
+    void (*down)(void *context);
+};
+
+/* `reply` is NULL if the link went down first: the command may or may not have run. */
+typedef void redis_replied(void *context, uint64_t tag, const redisReply *reply);
+
+struct redis_command {
+    const struct text *words;
+    size_t word_count;
+    uint64_t blocks_ms;     /* how long Redis may rightly take, on top of redis.timeout */
+    redis_replied *replied; /* or NULL */
+    void *context;
+    uint64_t tag;
+};
+
+/* Checks the URL, the sentinels and the certificates. Opens no connection. */
+bool redis_link_check(const struct config *config, struct problem *problem);
+
+/* Keeps nothing of the config. Starts connecting once the loop runs. */
+struct redis_link *redis_link_new(struct event_base *base, const struct config *config,
+                                  const struct redis_link_hooks *hooks, struct problem *problem);
+/* Gives every waiting reply as NULL, and calls no hook. Not from inside a hook or a reply. */
+void redis_link_free(struct redis_link *link);
+
+/* Why the link is not up, for people; NULL while it is. */
+const char *redis_link_problem(const struct redis_link *link);
+
+/* Copies the words. False if the link is not up or memory ran out: nothing was sent, and no reply
+ * will come. A lane's replies keep their order, and the caller bounds how many it awaits. A late
+ * reply, or one that says that the server is no longer the master, takes the link down. */
+bool redis_link_send(struct redis_link *link, enum redis_lane lane,
+                     const struct redis_command *command);
+
+/* Takes the link down, to be made again. It is not up from this call on. */
+void redis_link_drop(struct redis_link *link, const char *cause);
