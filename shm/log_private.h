@@ -53,6 +53,7 @@ struct log_writer {
     bool folder_changed; /* it has a new file that is not synced */
     uint64_t checkpoint_version;
     uint64_t trim_due_us;
+    uint64_t events_ever;
 
     struct chain chains[LOG_CHAINS];
 };

@@ -301,7 +301,7 @@ void log_writer_take_garbage(struct log_writer *writer, struct buffer *names)
 
 struct log_usage log_writer_usage(const struct log_writer *writer)
 {
-    struct log_usage usage = {0};
+    struct log_usage usage = {.events_ever = writer->events_ever};
     for (size_t i = 0; i < LOG_CHAINS; i++) {
         const struct chain *chain = &writer->chains[i];
         usage.events += chain->events;

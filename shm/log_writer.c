@@ -220,6 +220,7 @@ void log_account(struct log_writer *writer, const struct record *record)
 {
     struct chain *chain = &writer->chains[record->chain];
     if (record->kind == RECORD_EVENT) {
+        writer->events_ever++;
         chain->events++;
         chain->newest_event = record->sequence;
         chain->newest_event_bytes = record->length;

@@ -70,7 +70,8 @@ void log_writer_checkpoint(const struct log_writer *writer, struct buffer *conte
 
 struct log_usage {
     uint64_t events, bytes;
-    uint64_t oldest_us; /* wall time; 0 if the log is empty */
+    uint64_t events_ever; /* recovered or committed since the log was opened */
+    uint64_t oldest_us;   /* wall time; 0 if the log is empty */
 };
 
 struct log_usage log_writer_usage(const struct log_writer *writer);

@@ -1,0 +1,49 @@
+/* The topics that have something retained or a wait running: how many events each has, and whether
+ * it is finished. It follows the log's records, so the size of the history bounds it. */
+#pragma once
+
+#include "admin/host.h"
+#include "base/hash.h"
+#include "shm/record.h"
+
+struct wait;
+
+struct topic {
+    struct hash_node node;
+    struct topic *children[2]; /* in byte order */
+    uint64_t events;
+    uint64_t end;      /* the position of its end; 0 if it is not finished */
+    uint64_t last;     /* the last position appended on it; 0 after a roll-back */
+    struct wait *wait; /* or NULL; see waits.h */
+    uint32_t length;
+    char name[];
+};
+
+/* All zeros, with a random key, is an empty catalog. */
+struct catalog {
+    struct hash_key key;
+    struct hash_table table;
+    struct topic *root;
+};
+
+static inline struct text topic_name(const struct topic *topic)
+{
+    return (struct text){topic->name, topic->length};
+}
+
+void catalog_free(struct catalog *catalog);
+
+struct topic *catalog_find(const struct catalog *catalog, struct text name);
+/* Finds or makes it. NULL without memory. */
+struct topic *catalog_take(struct catalog *catalog, struct text name);
+/* Frees the topic if it has no events, no end and no wait. */
+void catalog_prune(struct catalog *catalog, struct topic *topic);
+
+/* Counts an event or an end on each of its topics. False, with nothing changed, without memory. */
+bool catalog_add(struct catalog *catalog, const struct record *record);
+/* Undoes that for one of its topics, but does not prune. */
+void topic_subtract(struct topic *topic, const struct record *record);
+
+/* As `list_topics` in struct admin_host. */
+void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,
+                  size_t limit, topic_visitor *visit, void *context);

@@ -1,0 +1,350 @@
+/* Decides what each publication becomes, and joins the parts of history together. */
+#include "broker/publisher.h"
+
+#include "base/clock.h"
+#include "base/logging.h"
+#include "broker/draft.h"
+#include "broker/ledger.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct publisher {
+    const struct config *config;
+    struct publisher_hooks hooks;
+    struct log_writer *writer;
+    struct disk *janitor;
+    struct ledger ledger;
+    struct store *store;
+
+    struct buffer scratch;
+    uint64_t events_at_start;
+    size_t revocations_saving;
+    bool was_congested;
+};
+
+struct saving {
+    struct publisher *publisher;
+    struct completion completion;
+    struct message_revoke revocation;
+    char subject[];
+};
+
+static void on_changed(void *context)
+{
+    struct publisher *publisher = context;
+    publisher->hooks.changed(publisher->hooks.context);
+}
+
+static void on_settled(void *context)
+{
+    struct publisher *publisher = context;
+    if (publisher->was_congested && !publisher_is_congested(publisher)) {
+        publisher->was_congested = false;
+        publisher->hooks.relieved(publisher->hooks.context);
+    }
+}
+
+static void on_releasing(void *context)
+{
+    struct publisher *publisher = context;
+    notes_save(&publisher->ledger.notes, NULL, NULL);
+}
+
+static void note_congestion(struct publisher *publisher)
+{
+    publisher->was_congested = publisher->was_congested || publisher_is_congested(publisher);
+}
+
+static void on_wait_expired(void *context, struct topic *topic)
+{
+    struct publisher *publisher = context;
+    /* An event that is not yet committed is about to restart the wait. */
+    if (topic->end > 0 || topic->last > log_writer_shared(publisher->writer)->committed)
+        return;
+    struct record record = {.time_us = clock_wall_us(), .topics = topic_name(topic)};
+    draft_append_end(publisher->store, &record, true);
+    note_congestion(publisher);
+}
+
+static void release(struct publisher *publisher)
+{
+    store_free(publisher->store);
+    disk_free(publisher->janitor);
+    ledger_close(&publisher->ledger);
+    log_writer_close(publisher->writer);
+    buffer_free(&publisher->scratch);
+    free(publisher);
+}
+
+static bool start(struct publisher *publisher, struct event_base *base, struct problem *problem)
+{
+    publisher->writer = log_writer_open(publisher->config, problem);
+    if (!publisher->writer)
+        return false;
+    publisher->janitor = disk_new(base);
+    if (publisher->janitor) {
+        publisher->ledger.waits.expired = on_wait_expired;
+        publisher->ledger.waits.context = publisher;
+        if (!ledger_open(&publisher->ledger, base, publisher->writer, publisher->janitor, problem))
+            return false;
+        struct store_hooks hooks = {publisher, on_changed, on_settled, on_releasing};
+        publisher->store = store_new(base, publisher->writer, publisher->janitor, &hooks);
+    }
+    if (!publisher->store)
+        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start the history's threads: %s",
+                           strerror(errno));
+    store_configure(publisher->store, publisher->config);
+    publisher->events_at_start = log_writer_usage(publisher->writer).events_ever;
+    return true;
+}
+
+struct publisher *publisher_open(struct event_base *base, const struct config *config,
+                                 const struct publisher_hooks *hooks, struct problem *problem)
+{
+    struct publisher *publisher = calloc(1, sizeof *publisher);
+    if (!publisher) {
+        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        return NULL;
+    }
+    publisher->config = config;
+    publisher->hooks = *hooks;
+    if (start(publisher, base, problem))
+        return publisher;
+    release(publisher);
+    return NULL;
+}
+
+bool publisher_check_config(const struct config *config, struct problem *problem)
+{
+    return !config->redis.url ||
+           problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url: this build has no cluster support");
+}
+
+void publisher_configure(struct publisher *publisher, const struct config *config)
+{
+    publisher->config = config;
+    log_writer_configure(publisher->writer, config);
+    store_configure(publisher->store, config);
+}
+
+void publisher_close(struct publisher *publisher)
+{
+    do {
+        store_drain(publisher->store);
+        notes_save(&publisher->ledger.notes, NULL, NULL);
+        disk_drain(publisher->janitor);
+    } while (!publisher_is_idle(publisher));
+    int error = log_writer_finish(publisher->writer);
+    if (error)
+        log_error("cannot sync history.dir: %s", strerror(error));
+    release(publisher);
+}
+
+int publisher_log_descriptor(const struct publisher *publisher)
+{
+    return log_writer_descriptor(publisher->writer);
+}
+
+int publisher_history_descriptor(const struct publisher *publisher)
+{
+    return log_writer_folder(publisher->writer);
+}
+
+static uint64_t end_of(const struct publisher *publisher, struct text name)
+{
+    const struct topic *topic = catalog_find(&publisher->ledger.catalog, name);
+    return topic ? topic->end : 0;
+}
+
+/* True if the log already holds the answer: a key, or an end. The record that holds it may not be
+ * committed yet, so the answer waits for it. */
+static bool answer_from_history(struct publisher *publisher, const struct draft *draft,
+                                struct completion completion)
+{
+    const struct publication *publication = draft->publication;
+    struct problem refusal;
+    struct dedup_match match;
+    if (publication->key.bytes && publication->data.bytes &&
+        dedup_find(&publisher->ledger.dedup, publication->key, clock_wall_us(), &match)) {
+        bool differs = match.digest != draft->digest;
+        if (differs)
+            draft_refuse_key(&refusal);
+        store_answer(publisher->store, match.position, differs ? &refusal : NULL, completion);
+        return true;
+    }
+
+    uint64_t end = 0;
+    struct text name;
+    for (struct text rest = draft->topics; text_split(&rest, '\n', &name);) {
+        end = end_of(publisher, name);
+        if (end > 0 && publication->data.bytes) {
+            draft_refuse_topic(name, &refusal);
+            store_answer(publisher->store, end, &refusal, completion);
+            return true;
+        }
+        if (end == 0 && !publication->data.bytes)
+            return false;
+    }
+    if (end > 0)
+        store_answer(publisher->store, end, NULL, completion);
+    return end > 0;
+}
+
+/* Returns the position whose id is the answer: the event's, or else the last new end's. */
+static uint64_t append_records(struct publisher *publisher, const struct draft *draft)
+{
+    const struct publication *publication = draft->publication;
+    uint64_t now_us = clock_wall_us();
+    struct record event = {
+        .kind = RECORD_EVENT,
+        .continues = publication->final,
+        .time_us = now_us,
+        .topics = draft->topics,
+        .key = publication->key,
+        .digest = draft->digest,
+        .duration_ms = publication->final ? 0 : publication->finish_after_ms,
+    };
+    if (publication->data.bytes) {
+        store_append(publisher->store, &event, publication->event, publication->data);
+        if (!publication->final)
+            return event.sequence;
+    }
+
+    uint64_t last = 0;
+    struct text name;
+    for (struct text rest = draft->topics; text_split(&rest, '\n', &name);) {
+        if (end_of(publisher, name) > 0)
+            continue;
+        /* An event and its ends survive a crash together or not at all. */
+        bool continues = publication->data.bytes && rest.bytes;
+        struct record end = {.continues = continues, .time_us = now_us, .topics = name};
+        draft_append_end(publisher->store, &end, false);
+        last = end.sequence;
+    }
+    return publication->data.bytes ? event.sequence : last;
+}
+
+static bool admit(struct publisher *publisher, const struct publication *publication,
+                  struct draft *draft, struct problem *problem)
+{
+    const struct config *config = publisher->config;
+    if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
+                           problem))
+        return false;
+    if (publication->finish_after_ms > 0 && !waits_have_room(&publisher->ledger.waits, publication))
+        return problem_set(problem, PROBLEM_UNAVAILABLE,
+                           "finish_after: %d topics are waiting already; finish some", WAITS_MAX);
+    if (!draft_make(publication, &publisher->ledger.catalog.key, &publisher->scratch, draft)) {
+        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        return false;
+    }
+    return true;
+}
+
+void publisher_submit(struct publisher *publisher, const struct publication *publication,
+                      struct completion completion)
+{
+    struct problem problem;
+    struct draft draft = {.publication = publication};
+    if (!admit(publisher, publication, &draft, &problem))
+        completion_fail(completion, &problem);
+    else if (!answer_from_history(publisher, &draft, completion))
+        store_answer(publisher->store, append_records(publisher, &draft), NULL, completion);
+    note_congestion(publisher);
+}
+
+bool publisher_is_congested(const struct publisher *publisher)
+{
+    return store_is_congested(publisher->store);
+}
+
+bool publisher_is_idle(const struct publisher *publisher)
+{
+    return store_is_idle(publisher->store) && publisher->revocations_saving == 0;
+}
+
+static void on_revocation_saved(void *context, int error)
+{
+    struct saving *saving = context;
+    struct publisher *publisher = saving->publisher;
+    publisher->revocations_saving--;
+    /* A full disk is no reason to let the subject stay. */
+    publisher->hooks.revoked(publisher->hooks.context, &saving->revocation,
+                             error ? (struct completion){0} : saving->completion);
+    if (error) {
+        struct problem problem;
+        problem_set(&problem, PROBLEM_STORAGE_FULL,
+                    "the revocation is in force, but would not survive a restart: cannot write to "
+                    "history.dir: %s",
+                    strerror(error));
+        completion_fail(saving->completion, &problem);
+    }
+    free(saving);
+}
+
+static void enforce(void *context, const struct message_revoke *revocation,
+                    struct completion completion)
+{
+    struct publisher *publisher = context;
+    struct saving *saving = malloc(sizeof *saving + revocation->subject.length);
+    enum revocation_result result =
+        saving ? ledger_revoke(&publisher->ledger, revocation) : REVOCATION_NO_ROOM;
+    if (result == REVOCATION_NO_ROOM) {
+        struct problem problem;
+        problem_set(&problem, PROBLEM_UNAVAILABLE,
+                    "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
+        log_warning("%s", problem.message);
+        completion_fail(completion, &problem);
+    }
+    if (result == REVOCATION_NO_ROOM || (result == REVOCATION_KNOWN && !completion.done)) {
+        free(saving);
+        return;
+    }
+    *saving = (struct saving){publisher, completion, *revocation};
+    saving->revocation.subject.bytes = saving->subject;
+    memcpy(saving->subject, revocation->subject.bytes, revocation->subject.length);
+    publisher->revocations_saving++;
+    notes_save(&publisher->ledger.notes, on_revocation_saved, saving);
+}
+
+void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
+                      struct completion completion)
+{
+    uint64_t now_ms = clock_wall_ms();
+    struct message_revoke revocation = {subject, now_ms / 1000, now_ms + for_ms};
+    enforce(publisher, &revocation, completion);
+}
+
+void publisher_each_revocation(struct publisher *publisher,
+                               void (*visit)(void *context, const struct message_revoke *),
+                               void *context)
+{
+    revocations_each(&publisher->ledger.revocations, visit, context);
+}
+
+void publisher_relay_close(struct publisher *publisher, const struct stream_choice *choice,
+                           struct completion completion)
+{
+    (void)publisher, (void)choice;
+    completion_succeed(completion, (struct event_id){0});
+}
+
+void publisher_status(struct publisher *publisher, struct history_status *out)
+{
+    struct log_usage usage = log_writer_usage(publisher->writer);
+    const struct problem *problem = store_problem(publisher->store);
+    *out = (struct history_status){
+        .published = usage.events_ever - publisher->events_at_start,
+        .events = usage.events,
+        .bytes = usage.bytes,
+        .oldest_age_ms = usage.oldest_us ? clock_since(clock_wall_us(), usage.oldest_us) / 1000 : 0,
+        .problem = problem ? problem->message : NULL,
+    };
+}
+
+void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
+                           size_t limit, topic_visitor *visit, void *context)
+{
+    catalog_list(&publisher->ledger.catalog, prefix, after, limit, visit, context);
+}
