@@ -1,0 +1,133 @@
+"""ssectl tail, token and revoke: ssectl on the subscriber's side."""
+
+import json
+import socket
+import subprocess
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+from support import DEADLINE, LineReader, publish_numbered, reserve_port, spawn
+
+SECRET = "0123456789abcdef" * 4
+PRIVATE_KEYS = {
+    "RS256": lambda: rsa.generate_private_key(65537, 2048),
+    "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
+    "EdDSA": ed25519.Ed25519PrivateKey.generate,
+}
+
+
+@pytest.mark.parametrize("listener", ["plain", "ipv6", "unix", "tls"])
+def test_tail_finds_the_listener_and_stops_when_the_topic_is_finished(start_broker, listener):
+    broker = start_broker(listeners=(listener,))
+    topic, data = "a b&c+é", [" one\n\ntwo", "", "\x1b[1m", "x" * 100_000]
+    for item in data:
+        broker.publish(topic, item)
+    broker.admin.call("finish", topic=topic)
+    result = broker.ssectl("tail", topic, "--replay", "all", "--ca-file", broker.ca_file)
+    assert (result.returncode, result.stdout) == (0, "".join(item + "\n" for item in data))
+    assert "is finished" in result.stderr
+
+
+def test_tail_takes_a_url_with_or_without_its_query(broker):
+    first = broker.publish("https://books.example/1", "old")
+    second = broker.publish("https://books.example/1", "new", event="note")
+    for arguments in ([broker.url(), "--topic", "https://books.example/1"],
+                      [broker.url("/events?topic=*")]):
+        result = broker.ssectl("--json", "tail", *arguments, "--last-event-id", first, "--count", "1")
+        assert json.loads(result.stdout.splitlines()[-1]) == {"id": second, "event": "note", "data": "new"}
+
+
+@pytest.mark.config({"retry": "20ms"})
+def test_tail_resumes_across_a_close_and_a_crash_with_each_event_once(broker):
+    with spawn(broker.ssectl_command("tail", "a")) as tail:
+        lines = LineReader(tail.stdout)
+        broker.wait_live(1)
+        for round_number, disturb in enumerate((lambda: broker.admin.call("close", topic="a"),
+                                                lambda: (broker.kill(), broker.start()))):
+            data = publish_numbered(broker, "a", 5, start=10 * round_number)
+            assert [lines.line() for _ in data] == data
+            disturb()
+            data = publish_numbered(broker, "a", 5, start=10 * round_number + 5)
+            assert [lines.line() for _ in data] == data
+
+
+def test_tail_asks_again_for_an_event_that_was_cut_short(make_broker):
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n"
+    answers = [head + b"retry: 1\ndata: one\nid: 1\n\ndata: tw\nid: 2\n",
+               b"HTTP/1.1 502 Bad Gateway\r\n\r\n",
+               head + b"data: two\nid: 2\n\n",
+               b"HTTP/1.1 204 No Content\r\n\r\n"]
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(DEADLINE)
+        url = "http://%s:%d" % server.getsockname()
+        with spawn(make_broker().ssectl_command("tail", url, "a")) as tail:
+            for answer, cursor in zip(answers, [None, "1", "1", "2"]):
+                with server.accept()[0] as client:
+                    request = dict(line.split(": ") for line in iter(LineReader(client).line, "\r")
+                                   if ": " in line)
+                    assert request.get("Last-Event-ID") == (cursor and cursor + "\r")
+                    client.sendall(answer)
+            assert (tail.wait(DEADLINE), tail.stdout.read()) == (0, b"one\ntwo\n")
+
+
+def test_tail_reports_a_gap_and_goes_on(broker):
+    with spawn(broker.ssectl_command("tail", "a", "--last-event-id", "junk", "--envelope"),
+               stderr=subprocess.PIPE) as tail:
+        assert "gap" in (notice := LineReader(tail.stderr).line()) and "unknown_cursor" in notice
+        broker.publish("a", "x")
+        assert json.loads(LineReader(tail.stdout).line()) == {"topic": "a", "data": "x"}
+
+
+def test_tail_gives_up_on_a_dead_port_a_wrong_path_or_an_unknown_authority(broker):
+    for url, status, words in ((f"http://127.0.0.1:{reserve_port('127.0.0.1')}", 3, "refused"),
+                               (broker.url("/nothing"), 1, "answered 404"),
+                               (broker.url(protocol="https"), 3, "certificate is refused")):
+        result = broker.ssectl("tail", url, "a")
+        assert result.returncode == status and words in result.stderr
+
+
+@pytest.mark.parametrize("alg", ["HS256", "HS384", "HS512", *PRIVATE_KEYS])
+def test_an_independent_library_verifies_a_minted_token(make_broker, folder, alg):
+    path = folder / "key"
+    if alg in PRIVATE_KEYS:
+        key = PRIVATE_KEYS[alg]()
+        path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                                           serialization.NoEncryption()))
+        arguments, verifier = ["--private-key", path], key.public_key()
+    else:
+        path.write_text(SECRET + "\r\n")
+        arguments, verifier = ["--secret-file", path, "--alg", alg], SECRET
+    token = make_broker().ssectl("token", 'a"b', *arguments, "--subscribe", "a/*", "--subscribe", "b",
+                                 "--publish", "c", "--for", "5m", "--kid", "k").stdout.strip()
+    claims = jwt.decode(token, verifier, algorithms=[alg])
+    assert claims["sub"] == 'a"b' and claims["exp"] - claims["iat"] == 300
+    assert claims["sse"] == {"subscribe": ["a/*", "b"], "publish": ["c"]}
+    assert jwt.get_unverified_header(token)["kid"] == "k"
+
+
+def test_token_refuses_a_key_that_the_broker_would_not_take(make_broker, folder):
+    broker = make_broker()
+    (folder / "short").write_text("hunter2\n")
+    for arguments, words in ((["--secret-file", folder / "short"], "at least 32 bytes"),
+                             (["--secret-file", broker.ca_file], "use --private-key"),
+                             (["--private-key", broker.ca_file], "no private key"),
+                             (["--config", broker.config_file], "has no secret")):
+        result = broker.ssectl("token", *arguments)
+        assert (result.returncode, result.stdout) == (1, "") and words in result.stderr
+
+
+@pytest.mark.config({"retry": "20ms", "auth": {"issuer": "us", "audience": "sse", "keys": [
+    {"alg": "HS384", "kid": "k", "secret": SECRET}]}})
+def test_a_token_from_the_configuration_works_until_it_is_revoked(broker):
+    assert "answered 401" in broker.ssectl("tail", "a").stderr
+    token_file = broker.folder / "token"
+    minted = broker.ssectl("token", "user-1", "--config", broker.config_file, "--subscribe", "a")
+    token_file.write_text(minted.stdout)
+    with spawn(broker.ssectl_command("tail", "a", "--token-file", token_file)) as tail:
+        broker.wait_live(1)
+        assert "user-1" in broker.ssectl("streams").stdout
+        assert broker.ssectl("revoke", "user-1", "--for", "1m").stdout == "revoked; closed 1 stream\n"
+        assert tail.wait(DEADLINE) == 1
