@@ -6,7 +6,7 @@ VERSION := 1.0.0
 VARIANT ?= release
 OUT := $(if $(filter release,$(VARIANT)),build,build/$(VARIANT))
 
-BROKER_PACKAGES := libevent_core libevent_extra libnghttp2 openssl jansson libsystemd libseccomp hiredis
+BROKER_PACKAGES := libevent_core libevent_extra libevent_openssl libnghttp2 openssl jansson libsystemd libseccomp hiredis
 SSECTL_PACKAGES := openssl jansson
 
 CFLAGS ?= -O2 -g

@@ -98,3 +98,33 @@ const char *pem_read_public_key(struct text pem, EVP_PKEY **out)
     close_text(input);
     return *out ? NULL : "holds no sound PEM public key (-----BEGIN PUBLIC KEY-----)";
 }
+
+const char *pem_use_chain(SSL_CTX *context, struct text pem)
+{
+    STACK_OF(X509) * chain;
+    const char *fault = pem_read_certificates(pem, &chain);
+    if (fault)
+        return fault;
+    X509 *leaf = sk_X509_shift(chain);
+    if (!SSL_CTX_use_certificate(context, leaf) || !SSL_CTX_set1_chain(context, chain))
+        fault = "holds a certificate that cannot be used";
+    X509_free(leaf);
+    sk_X509_pop_free(chain, X509_free);
+    return fault;
+}
+
+const char *pem_use_key(SSL_CTX *context, struct text pem)
+{
+    EVP_PKEY *key;
+    const char *fault = pem_read_private_key(pem, &key);
+    if (fault)
+        return fault;
+    if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {
+        ERR_clear_error();
+        fault = "does not match the certificate, which must come first in the cert file";
+    } else if (!SSL_CTX_use_PrivateKey(context, key)) {
+        fault = "holds a key that cannot be used";
+    }
+    EVP_PKEY_free(key);
+    return fault;
+}

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 
+#include <openssl/ssl.h>
 #include <openssl/x509.h>
 
 bool pem_has_marker(struct text pem, struct text marker);
@@ -13,3 +14,7 @@ const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out);
 const char *pem_read_private_key(struct text pem, EVP_PKEY **out);
 /* A public key, or the key of a certificate. */
 const char *pem_read_public_key(struct text pem, EVP_PKEY **out);
+
+/* Give a context its own certificate with its chain, and then the matching key. */
+const char *pem_use_chain(SSL_CTX *context, struct text pem);
+const char *pem_use_key(SSL_CTX *context, struct text pem);

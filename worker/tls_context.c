@@ -60,36 +60,6 @@ static bool set_policy(SSL_CTX *context, const uint8_t ticket_keys[TLS_TICKET_KE
            SSL_CTX_set_tlsext_ticket_keys(context, (void *)ticket_keys, TLS_TICKET_KEY_BYTES);
 }
 
-static const char *use_chain(SSL_CTX *context, struct text pem)
-{
-    STACK_OF(X509) * chain;
-    const char *fault = pem_read_certificates(pem, &chain);
-    if (fault)
-        return fault;
-    X509 *leaf = sk_X509_shift(chain);
-    if (!SSL_CTX_use_certificate(context, leaf) || !SSL_CTX_set1_chain(context, chain))
-        fault = "holds a certificate that cannot be used";
-    X509_free(leaf);
-    sk_X509_pop_free(chain, X509_free);
-    return fault;
-}
-
-static const char *use_key(SSL_CTX *context, struct text pem)
-{
-    EVP_PKEY *key;
-    const char *fault = pem_read_private_key(pem, &key);
-    if (fault)
-        return fault;
-    if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {
-        ERR_clear_error();
-        fault = "does not match the certificate, which must come first in the cert file";
-    } else if (!SSL_CTX_use_PrivateKey(context, key)) {
-        fault = "holds a key that cannot be used";
-    }
-    EVP_PKEY_free(key);
-    return fault;
-}
-
 static bool load_listener(SSL_CTX **context, const struct config_listener *listener, size_t index,
                           const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem)
 {
@@ -98,10 +68,10 @@ static bool load_listener(SSL_CTX **context, const struct config_listener *liste
     *context = SSL_CTX_new(TLS_server_method());
     if (!*context || !set_policy(*context, ticket_keys))
         return refuse(&cert, "cannot be served, as OpenSSL failed to start", problem);
-    const char *fault = use_chain(*context, listener->cert.content);
+    const char *fault = pem_use_chain(*context, listener->cert.content);
     if (fault)
         return refuse(&cert, fault, problem);
-    fault = use_key(*context, listener->key.content);
+    fault = pem_use_key(*context, listener->key.content);
     return !fault || refuse(&key, fault, problem);
 }
 

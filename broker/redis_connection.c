@@ -1,0 +1,345 @@
+#include "broker/redis_connection.h"
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "broker/resolver.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Long enough for a resolver to fall back on its second server. */
+#define RESOLVE_MS 15000
+#define WRITE_BYTES ((size_t)1 << 20)
+/* Of one reply. A read of many of the largest events stays under it. */
+#define MAX_REPLY_BYTES ((size_t)1 << 30)
+
+struct awaited {
+    struct list link;
+    uint64_t blocks_ms;
+    redis_replied *replied;
+    void *context;
+    uint64_t tag;
+};
+
+struct redis_connection {
+    struct redis_endpoint endpoint;
+    uint64_t timeout_ms;
+    redis_failed *failed;
+    void *context;
+    bool has_failed;
+
+    struct event *resolving; /* NULL once the address is known */
+    struct event *deadline;
+    struct bufferevent *socket;
+    redisReader *reader;
+    size_t reply_bytes; /* read since the last whole reply */
+    struct list awaited;
+};
+
+void redis_connection_fail(struct redis_connection *connection, const char *format, ...)
+{
+    if (connection->has_failed)
+        return;
+    connection->has_failed = true;
+    char cause[512];
+    const struct redis_endpoint *endpoint = &connection->endpoint;
+    int used = endpoint->port
+                   ? snprintf(cause, sizeof cause, "%s:%u: ", endpoint->host, endpoint->port)
+                   : snprintf(cause, sizeof cause, "%s: ", endpoint->host);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause + used, sizeof cause - (size_t)used, format, arguments);
+    va_end(arguments);
+    connection->failed(connection->context, cause);
+}
+
+static bool restart_deadline(struct redis_connection *connection)
+{
+    if (list_is_empty(&connection->awaited))
+        return event_del(connection->deadline) == 0;
+    const struct awaited *next = container_of(connection->awaited.next, struct awaited, link);
+    struct timeval delay = clock_timeval(connection->timeout_ms +
+                                         (connection->resolving ? RESOLVE_MS : next->blocks_ms));
+    return event_add(connection->deadline, &delay) == 0;
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct redis_connection *connection = context;
+    redis_connection_fail(connection, connection->resolving ? "the name did not resolve in time"
+                                                            : "no answer within redis.timeout");
+}
+
+static void give_reply(struct redis_connection *connection, const redisReply *reply)
+{
+    struct awaited *awaited = container_of(list_take(&connection->awaited), struct awaited, link);
+    if (awaited->replied)
+        awaited->replied(awaited->context, awaited->tag, reply);
+    free(awaited);
+}
+
+static bool says_not_master(const redisReply *reply)
+{
+    static const char *const signs[] = {"READONLY", "UNBLOCKED", "MASTERDOWN", "LOADING"};
+    for (size_t i = 0; reply->type == REDIS_REPLY_ERROR && i < COUNT_OF(signs); i++)
+        if (strstr(reply->str, signs[i]))
+            return true;
+    return false;
+}
+
+static void give_replies(struct redis_connection *connection)
+{
+    while (!connection->has_failed) {
+        redisReply *reply;
+        if (redisReaderGetReply(connection->reader, (void **)&reply) != REDIS_OK) {
+            redis_connection_fail(connection, "does not speak the Redis protocol");
+            return;
+        }
+        if (!reply)
+            return;
+        connection->reply_bytes = 0;
+        if (list_is_empty(&connection->awaited)) {
+            redis_connection_fail(connection, "sent a reply to no command");
+        } else {
+            give_reply(connection, reply);
+            if (says_not_master(reply))
+                redis_connection_fail(connection, "%s", reply->str);
+        }
+        freeReplyObject(reply);
+    }
+}
+
+static void on_readable(struct bufferevent *socket, void *context)
+{
+    struct redis_connection *connection = context;
+    char bytes[16384];
+    for (size_t got;
+         (got = bufferevent_read(socket, bytes, sizeof bytes)) > 0 && !connection->has_failed;) {
+        connection->reply_bytes += got;
+        if (connection->reply_bytes > MAX_REPLY_BYTES ||
+            redisReaderFeed(connection->reader, bytes, got) != REDIS_OK)
+            redis_connection_fail(connection, "sent a reply that is too large to hold");
+    }
+    give_replies(connection);
+    if (!restart_deadline(connection))
+        redis_connection_fail(connection, "out of memory");
+}
+
+static void on_event(struct bufferevent *socket, short what, void *context)
+{
+    struct redis_connection *connection = context;
+    int error = errno;
+    if (what & BEV_EVENT_CONNECTED) {
+        /* It fails on a Unix socket, which does not need it. */
+        (void)setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1},
+                         sizeof(int));
+        return;
+    }
+    SSL *tls = bufferevent_openssl_get_ssl(socket);
+    const char *tls_fault =
+        tls ? ERR_reason_error_string(bufferevent_get_openssl_error(socket)) : NULL;
+    if (tls && SSL_get_verify_result(tls) != X509_V_OK)
+        redis_connection_fail(connection, "its certificate is not trusted: %s",
+                              X509_verify_cert_error_string(SSL_get_verify_result(tls)));
+    else if (tls_fault)
+        redis_connection_fail(connection, "TLS failed: %s", tls_fault);
+    else
+        redis_connection_fail(connection, "%s",
+                              (what & BEV_EVENT_EOF) || error == 0 ? "closed the connection"
+                                                                   : strerror(error));
+}
+
+static void stop_resolving(struct redis_connection *connection)
+{
+    if (!connection->resolving)
+        return;
+    int fd = event_get_fd(connection->resolving);
+    event_free(connection->resolving);
+    close(fd);
+    connection->resolving = NULL;
+}
+
+static void connect_to(struct redis_connection *connection, const struct address *address)
+{
+    int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, (const struct sockaddr *)&address->storage, address->length) != 0 &&
+                   errno != EINPROGRESS)) {
+        redis_connection_fail(connection, "%s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+    } else if (bufferevent_setfd(connection->socket, fd) != 0 ||
+               (!bufferevent_openssl_get_ssl(connection->socket) &&
+                bufferevent_socket_connect(connection->socket, NULL, 0) != 0) ||
+               bufferevent_enable(connection->socket, EV_READ | EV_WRITE) != 0 ||
+               !restart_deadline(connection)) {
+        redis_connection_fail(connection, "out of memory");
+    }
+}
+
+static void on_resolved(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct redis_connection *connection = context;
+    struct resolver_answer answer = {0};
+    if (connection->endpoint.port == 0)
+        answer.error =
+            address_from_path(connection->endpoint.host, &answer.address) ? 0 : EAI_NONAME;
+    else if (recv(fd, &answer, sizeof answer, 0) != sizeof answer)
+        answer.error = EAI_FAIL;
+    stop_resolving(connection);
+    if (answer.error)
+        redis_connection_fail(connection, "cannot resolve the name: %s",
+                              gai_strerror(answer.error));
+    else
+        connect_to(connection, &answer.address);
+}
+
+static bool start_resolving(struct redis_connection *connection, struct event_base *base,
+                            unsigned attempt)
+{
+    const struct redis_endpoint *endpoint = &connection->endpoint;
+    int fd = endpoint->port ? resolver_start(endpoint->host, endpoint->port, attempt) : -1;
+    if (endpoint->port && fd < 0)
+        return false;
+    connection->resolving =
+        event_new(base, fd, endpoint->port ? EV_READ : 0, on_resolved, connection);
+    if (!connection->resolving && fd >= 0)
+        close(fd);
+    /* A path needs no look-up, but its failures too must come from the loop. */
+    return connection->resolving &&
+           event_add(connection->resolving, endpoint->port ? NULL : &(struct timeval){0}) == 0;
+}
+
+static struct bufferevent *new_socket(struct event_base *base, SSL_CTX *context, const char *host)
+{
+    if (!context)
+        return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    struct ip ip;
+    SSL *tls = SSL_new(context);
+    bool named = tls && (ip_parse(text_from(host), &ip)
+                             ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
+                             : SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host));
+    if (!named) {
+        SSL_free(tls);
+        return NULL;
+    }
+    return bufferevent_openssl_socket_new(base, -1, tls, BUFFEREVENT_SSL_CONNECTING,
+                                          BEV_OPT_CLOSE_ON_FREE);
+}
+
+static void on_logged_in(void *connection, uint64_t tag, const redisReply *reply)
+{
+    (void)tag;
+    /* The error's first word alone, since some errors quote the command. */
+    if (reply && reply->type == REDIS_REPLY_ERROR)
+        redis_connection_fail(connection, "refused the user or password (%.*s)",
+                              (int)strcspn(reply->str, " "), reply->str);
+}
+
+static bool log_in(struct redis_connection *connection, const struct redis_login *login)
+{
+    struct text words[3] = {TEXT("AUTH")};
+    size_t count = 1;
+    if (login->user.length > 0)
+        words[count++] = buffer_text(&login->user);
+    words[count++] = buffer_text(&login->password);
+    return (login->user.length == 0 && login->password.length == 0) ||
+           redis_connection_send(connection, &(struct redis_command){.words = words,
+                                                                     .word_count = count,
+                                                                     .replied = on_logged_in,
+                                                                     .context = connection});
+}
+
+struct redis_connection *redis_connection_open(struct event_base *base,
+                                               const struct redis_dial *dial)
+{
+    struct redis_connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return NULL;
+    *connection = (struct redis_connection){
+        .endpoint = *dial->endpoint,
+        .timeout_ms = dial->target->timeout_ms,
+        .failed = dial->failed,
+        .context = dial->context,
+        .deadline = evtimer_new(base, on_deadline, connection),
+        .socket = new_socket(base, dial->target->tls, dial->endpoint->host),
+        .reader = redisReaderCreate(),
+    };
+    list_init(&connection->awaited);
+    if (!connection->deadline || !connection->socket || !connection->reader ||
+        bufferevent_disable(connection->socket, EV_READ | EV_WRITE) != 0 ||
+        bufferevent_set_max_single_write(connection->socket, WRITE_BYTES) != 0 ||
+        !start_resolving(connection, base, dial->attempt) || !log_in(connection, dial->login)) {
+        redis_connection_close(connection);
+        return NULL;
+    }
+    bufferevent_setcb(connection->socket, on_readable, NULL, on_event, connection);
+    return connection;
+}
+
+void redis_connection_close(struct redis_connection *connection)
+{
+    if (!connection)
+        return;
+    connection->has_failed = true;
+    while (!list_is_empty(&connection->awaited))
+        give_reply(connection, NULL);
+    stop_resolving(connection);
+    if (connection->deadline)
+        event_free(connection->deadline);
+    if (connection->socket)
+        bufferevent_free(connection->socket);
+    if (connection->reader)
+        redisReaderFree(connection->reader);
+    free(connection);
+}
+
+static bool append_command(struct evbuffer *out, const struct redis_command *command)
+{
+    const char **words = calloc(command->word_count, sizeof *words);
+    size_t *lengths = calloc(command->word_count, sizeof *lengths);
+    char *formatted = NULL;
+    for (size_t i = 0; words && lengths && i < command->word_count; i++) {
+        words[i] = command->words[i].bytes ? command->words[i].bytes : "";
+        lengths[i] = command->words[i].length;
+    }
+    long long length =
+        words && lengths
+            ? redisFormatCommandArgv(&formatted, (int)command->word_count, words, lengths)
+            : -1;
+    bool appended = length > 0 && evbuffer_add(out, formatted, (size_t)length) == 0;
+    redisFreeCommand(formatted);
+    free(words);
+    free(lengths);
+    return appended;
+}
+
+bool redis_connection_send(struct redis_connection *connection, const struct redis_command *command)
+{
+    struct awaited *awaited = connection->has_failed ? NULL : malloc(sizeof *awaited);
+    if (!awaited)
+        return false;
+    *awaited = (struct awaited){.blocks_ms = command->blocks_ms,
+                                .replied = command->replied,
+                                .context = command->context,
+                                .tag = command->tag};
+    bool is_first = list_is_empty(&connection->awaited);
+    list_append(&connection->awaited, &awaited->link);
+    if ((!is_first || restart_deadline(connection)) &&
+        append_command(bufferevent_get_output(connection->socket), command))
+        return true;
+    list_remove(&awaited->link);
+    free(awaited);
+    return false;
+}

@@ -1,0 +1,194 @@
+#include "broker/redis_target.h"
+
+#include "worker/pem.h"
+
+#include <event2/http.h>
+#include <openssl/err.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+#define DEFAULT_PORT "6379"
+
+bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct text port)
+{
+    uint64_t number;
+    if (host.length >= 2 && host.bytes[0] == '[' && host.bytes[host.length - 1] == ']')
+        host = (struct text){host.bytes + 1, host.length - 2};
+    if (host.length == 0 || host.length >= sizeof out->host || !text_is_printable(host) ||
+        !text_to_u64(port, &number) || number == 0 || number > UINT16_MAX)
+        return false;
+    *out = (struct redis_endpoint){.port = (uint16_t)number};
+    memcpy(out->host, host.bytes, host.length);
+    return true;
+}
+
+static bool parse_endpoint(struct text text, struct text default_port, struct redis_endpoint *out)
+{
+    const char *colon = text.length > 0 ? memrchr(text.bytes, ':', text.length) : NULL;
+    if (!colon || text.bytes[text.length - 1] == ']')
+        return redis_endpoint_set(out, text, default_port);
+    struct text host = {text.bytes, (size_t)(colon - text.bytes)};
+    return redis_endpoint_set(out, host, text_skip(text, host.length + 1));
+}
+
+static void set_decoded(struct buffer *out, struct text encoded)
+{
+    size_t length;
+    char *copy = strndup(encoded.bytes ? encoded.bytes : "", encoded.length);
+    char *decoded = copy ? evhttp_uridecode(copy, 0, &length) : NULL;
+    buffer_clear(out);
+    if (decoded)
+        buffer_append(out, decoded, length);
+    else
+        out->failed = true;
+    free(decoded);
+    free(copy);
+}
+
+/* Takes "user:password@" from the front. The last @ ends it, so a password may hold one. */
+static void take_login(struct text *rest, struct redis_login *login)
+{
+    const char *at = memrchr(rest->bytes, '@', rest->length);
+    if (!at)
+        return;
+    struct text password = {rest->bytes, (size_t)(at - rest->bytes)}, user;
+    *rest = text_skip(*rest, password.length + 1);
+    text_split(&password, ':', &user);
+    /* As redis-cli does, take a lone word for the password. */
+    set_decoded(&login->user, password.bytes ? user : TEXT(""));
+    set_decoded(&login->password, password.bytes ? password : user);
+}
+
+static const char *parse_database(struct text text, struct redis_target *out)
+{
+    return text.length == 0 || text_to_u64(text, &out->database)
+               ? NULL
+               : "has a database that is not a number";
+}
+
+static const char *parse_query(struct text query, struct redis_target *out)
+{
+    if (query.length == 0)
+        return NULL;
+    if (!text_starts_with(query, TEXT("db=")))
+        return "has a query other than ?db=NUMBER";
+    return parse_database(text_skip(query, 3), out);
+}
+
+static const char *parse_url(struct text rest, struct redis_target *out)
+{
+    struct text scheme, place, authority;
+    text_split(&rest, ':', &scheme);
+    bool is_unix = text_equals(scheme, TEXT("unix")) || text_equals(scheme, TEXT("redis+unix"));
+    if (text_starts_with(rest, TEXT("//")))
+        rest = text_skip(rest, 2);
+    if (rest.length == 0)
+        return "names no server";
+    if (!is_unix || rest.bytes[0] != '/')
+        take_login(&rest, &out->login);
+    text_split(&rest, '?', &place);
+    const char *fault = parse_query(rest, out);
+    if (fault)
+        return fault;
+
+    if (is_unix) {
+        if (!text_starts_with(place, TEXT("/")) ||
+            place.length >= sizeof((struct sockaddr_un *)0)->sun_path)
+            return "needs an absolute path of at most 107 bytes, as in unix:/run/redis/redis.sock";
+        memcpy(out->server.host, place.bytes, place.length);
+        return NULL;
+    }
+    text_split(&place, '/', &authority);
+    if (!parse_endpoint(authority, TEXT(DEFAULT_PORT), &out->server))
+        return "needs a host and perhaps a port, as in redis://127.0.0.1:6379";
+    return parse_database(place, out);
+}
+
+static const char *trust(SSL_CTX *tls, struct text pem)
+{
+    STACK_OF(X509) * authorities;
+    const char *fault = pem_read_certificates(pem, &authorities);
+    if (fault)
+        return fault;
+    for (int i = 0; i < sk_X509_num(authorities); i++)
+        if (!X509_STORE_add_cert(SSL_CTX_get_cert_store(tls), sk_X509_value(authorities, i)))
+            fault = "holds a certificate that cannot be used";
+    sk_X509_pop_free(authorities, X509_free);
+    return fault;
+}
+
+static bool refuse_file(const char *key, const struct config_file *file, const char *fault,
+                        struct problem *problem)
+{
+    ERR_clear_error();
+    return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.%s: %s %s", key, file->path, fault);
+}
+
+static bool load_tls(struct redis_target *out, const struct config *config, struct problem *problem)
+{
+    out->tls = SSL_CTX_new(TLS_client_method());
+    if (!out->tls || !SSL_CTX_set_min_proto_version(out->tls, TLS1_2_VERSION) ||
+        (!config->redis.ca.path && !SSL_CTX_set_default_verify_paths(out->tls)))
+        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url: OpenSSL failed to start");
+    SSL_CTX_set_verify(out->tls, SSL_VERIFY_PEER, NULL);
+    const char *fault;
+    if (config->redis.ca.path && (fault = trust(out->tls, config->redis.ca.content)))
+        return refuse_file("ca_file", &config->redis.ca, fault, problem);
+    if (config->redis.cert.path && (fault = pem_use_chain(out->tls, config->redis.cert.content)))
+        return refuse_file("cert_file", &config->redis.cert, fault, problem);
+    if (config->redis.key.path && (fault = pem_use_key(out->tls, config->redis.key.content)))
+        return refuse_file("key_file", &config->redis.key, fault, problem);
+    return true;
+}
+
+static bool load_sentinels(struct redis_target *out, const struct config *config,
+                           struct problem *problem)
+{
+    out->sentinel_count = min_u64(config->redis.sentinels.count, REDIS_MAX_SENTINELS);
+    for (size_t i = 0; i < out->sentinel_count; i++)
+        if (!parse_endpoint(config->redis.sentinels.items[i], TEXT("26379"), &out->sentinels[i]))
+            return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.sentinels[%zu]: write host:port",
+                               i);
+    buffer_append_text(&out->sentinel_login.password, config->redis.sentinel_password);
+    return true;
+}
+
+static void override(struct buffer *value, struct text given)
+{
+    if (given.bytes) {
+        buffer_clear(value);
+        buffer_append_text(value, given);
+    }
+}
+
+bool redis_target_load(struct redis_target *out, const struct config *config,
+                       struct problem *problem)
+{
+    *out = (struct redis_target){.timeout_ms = config->redis.timeout_ms};
+    struct text url = text_from(config->redis.url);
+    const char *fault = parse_url(url, out);
+    if (fault)
+        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url %s", fault);
+    override(&out->login.user, text_from(config->redis.user));
+    override(&out->login.password, config->redis.password);
+    if (!load_sentinels(out, config, problem))
+        return false;
+    if (out->login.user.failed || out->login.password.failed || out->sentinel_login.password.failed)
+        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis: out of memory");
+    if (text_starts_with(url, TEXT("rediss:")))
+        return load_tls(out, config, problem);
+    if (config->redis.ca.path || config->redis.cert.path)
+        return problem_set(
+            problem, PROBLEM_BAD_CONFIG,
+            "redis.url: certificates are given, but the URL does not start with rediss://");
+    return true;
+}
+
+void redis_target_free(struct redis_target *target)
+{
+    buffer_free(&target->login.user);
+    buffer_free(&target->login.password);
+    buffer_free(&target->sentinel_login.password);
+    if (target->tls)
+        SSL_CTX_free(target->tls);
+}

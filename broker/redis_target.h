@@ -1,0 +1,36 @@
+/* Which Redis to reach and how, read from the configuration. It owns all that it holds. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/config.h"
+
+#include <openssl/ssl.h>
+
+#define REDIS_MAX_SENTINELS 32
+
+struct redis_endpoint {
+    char host[256]; /* a name, an address, or with a port of 0 the path of a Unix socket */
+    uint16_t port;
+};
+
+struct redis_login {
+    struct buffer user, password; /* empty for none */
+};
+
+struct redis_target {
+    struct redis_endpoint server; /* with sentinels, its host is the master's name */
+    struct redis_login login;
+    uint64_t database;
+    struct redis_endpoint sentinels[REDIS_MAX_SENTINELS];
+    size_t sentinel_count;
+    struct redis_login sentinel_login;
+    SSL_CTX *tls; /* or NULL */
+    uint64_t timeout_ms;
+};
+
+/* Fails with a bad_config problem that never quotes the URL. Free the target either way. */
+bool redis_target_load(struct redis_target *out, const struct config *config,
+                       struct problem *problem);
+void redis_target_free(struct redis_target *target);
+
+bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct text port);
