@@ -79,6 +79,7 @@ void drain_begin(struct master *master)
     notify_stopping(allowed_ms + CLOSE_ALLOWANCE_MS);
     admin_drain(master->admin, false);
     supervisor_drain(master->supervisor);
+    listeners_leave_to_workers(&master->listeners);
     event_active(master->drain_step, EV_TIMEOUT, 0);
 }
 

@@ -162,6 +162,14 @@ void listeners_announce(const struct listeners *listeners, const struct config *
     }
 }
 
+void listeners_leave_to_workers(struct listeners *listeners)
+{
+    for (size_t i = LISTENER_FIRST_PUBLIC; i < listeners->count; i++) {
+        close(listeners->endpoints[i].fd);
+        listeners->endpoints[i].fd = -1;
+    }
+}
+
 void listeners_close(struct listeners *listeners)
 {
     /* The admin socket goes last: whoever sees it gone finds the other addresses free. */

@@ -26,4 +26,8 @@ bool listeners_open(struct listeners *listeners, const struct config *config,
 /* Logs a line for each. */
 void listeners_announce(const struct listeners *listeners, const struct config *config);
 
+/* For a drain: once the workers have closed the public listeners too, clients are refused at once
+ * rather than left in a queue that nobody will serve. */
+void listeners_leave_to_workers(struct listeners *listeners);
+
 void listeners_close(struct listeners *listeners);

@@ -23,7 +23,8 @@ $(foreach page,$(notdir $(wildcard man/*.[158])), \
 $(foreach program,sse-broker ssectl, \
 	$(call $(1),man/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
 $(call $(1),man/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
-$(foreach page,README.md $(wildcard docs/*.*), \
+$(call $(1),admin/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
+$(foreach page,README.md $(wildcard docs/*.md docs/*.svg docs/*.png docs/images/*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
 endef
 
@@ -55,8 +56,8 @@ install: all
 uninstall:
 	$(call each_installed_file,remove_file)
 	if cmp -s systemd/broker.json "$(INSTALLED_CONFIG)"; then rm "$(INSTALLED_CONFIG)"; fi
-	for folder in "$(DATADIR)/doc/sse-broker/docs" "$(DATADIR)/doc/sse-broker" \
-		"$(DATADIR)/sse-broker" "$(SYSCONFDIR)/sse-broker"; do \
+	for folder in "$(DATADIR)/doc/sse-broker"/docs/images "$(DATADIR)/doc/sse-broker"/docs \
+		"$(DATADIR)/doc/sse-broker" "$(DATADIR)/sse-broker" "$(SYSCONFDIR)/sse-broker"; do \
 		test ! -d "$(DESTDIR)$$folder" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder"; \
 	done
 
