@@ -26,6 +26,15 @@ DEFAULT_WINDOW = 65535
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
+class _StateMachine(h2.connection.H2ConnectionStateMachine):
+    """python3-h2 takes any GOAWAY as final, but streams already open may go on."""
+
+    def process_input(self, input_):
+        if input_ == h2.connection.ConnectionInputs.RECV_GOAWAY:
+            return []
+        return super().process_input(input_)
+
+
 class Http2Connection:
     def __init__(self, sock, host="localhost", window=DEFAULT_WINDOW, connection_window=1 << 30):
         self.socket = sock
@@ -43,6 +52,7 @@ class Http2Connection:
         self._changed = threading.Condition()
         self._h2 = h2.connection.H2Connection(h2.config.H2Configuration(
             header_encoding="latin-1", validate_outbound_headers=False))
+        self._h2.state_machine = _StateMachine()
         self._h2.local_settings = h2.settings.Settings(initial_values={
             h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: window})
         self._h2.initiate_connection()
@@ -189,8 +199,6 @@ class Http2Connection:
     def _take_event(self, event):
         if isinstance(event, h2.events.ConnectionTerminated):
             self.goaway = event.error_code
-            # python3-h2 takes any GOAWAY as final, but streams already open may go on.
-            self._h2.state_machine.state = h2.connection.ConnectionState.CLIENT_OPEN
         elif isinstance(event, h2.events.PingReceived):
             self.pings += 1
         elif isinstance(event, h2.events.PingAckReceived):
