@@ -9,6 +9,8 @@
 
 /* For the worker, however many connections publish. */
 #define MAX_BODY_BYTES ((size_t)128 << 20)
+/* Always taken, so that slow large uploads cannot shut out ordinary events. */
+#define SMALL_BODY_BYTES 4096
 #define MAX_WAITING 65536
 #define CONGESTED_BYTES ((size_t)2 << 20)
 #define MAX_QUEUED_BYTES (CHANNEL_MAX_QUEUE_BYTES - CHANNEL_MAX_MESSAGE_BYTES)
@@ -114,9 +116,8 @@ bool forward_append(struct forward *forward, struct text piece, struct problem *
         return problem_set(problem, PROBLEM_TOO_LARGE,
                            "the body is larger than the %" PRIu64 " bytes of limits.event_bytes",
                            limit);
-    /* A body's first bytes are always taken, so that slow large uploads cannot shut out small ones.
-     */
-    if (forward->body_bytes > 0 && forwards->body_bytes + piece.length > MAX_BODY_BYTES)
+    if (forward->body_bytes + piece.length > SMALL_BODY_BYTES &&
+        forwards->body_bytes + piece.length > MAX_BODY_BYTES)
         return problem_set(problem, PROBLEM_UNAVAILABLE,
                            "too many large bodies are arriving at once; try again");
     buffer_append_text(&forward->encoded, piece);
