@@ -73,8 +73,8 @@ class Mischief:
 
     def strike(self):
         if not self.deck:  # Dealt from a deck, so that even a short run does everything.
-            self.deck = [*[self.kill_worker] * 3, self.kill_master, self.kill_all, self.stop_worker,
-                         self.stop_master, self.reload]
+            self.deck = [*[self.kill_worker] * 5, self.kill_master, self.kill_all,
+                         self.stop_worker, self.stop_master, self.reload]
             self.generator.shuffle(self.deck)
         action = self.deck.pop()
         action()
@@ -126,7 +126,7 @@ def test_every_acknowledged_event_reaches_everyone_once_and_in_order(broker, soa
         wait_until(lambda: all(follower.cursor for follower in followers))
         with Crowd(publishers) as speakers:
             # The last blow is to a worker, so that the final books include a death.
-            while mischief.kills < (999 if soak else 14):
+            while mischief.kills < (999 if soak else 20):
                 goal = acknowledged() + generator.randrange(1, 20)
                 wait_until(lambda: speakers.check() and audience.check() and acknowledged() >= goal)
                 mischief.strike()

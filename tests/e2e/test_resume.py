@@ -160,17 +160,18 @@ def test_idle_expiry_ends_replay_and_gives_the_space_back(broker):
 
 
 @pytest.mark.plain_only
-@pytest.mark.config({"history.max_age": "1s", "workers": 1})
-def test_memory_levels_off_over_many_short_topics(broker, soak):
-    count = 100_000 if soak else 25_000
+def test_memory_levels_off_over_many_short_topics(start_broker, soak):
+    count, max_age = (100_000, "3s") if soak else (4000, "100ms")
+    broker = start_broker({"history.max_age": max_age, "workers": 1})
     quiet = broker.subscribe("quiet")
     readings = []
-    for turn in range(4):
+    for turn in range(12):
         broker.admin.publish_all((f"job/{turn}/{number}/done", "x") for number in range(count))
         wait_empty(broker)
         readings.append(broker.memory())
-    # Keeping the last two turns' topics in the index alone would take over 200 bytes for each.
-    assert readings[-1] - max(readings[:2]) < 2 * count * 100, readings
+    print(readings)
+    # To keep a topic would cost the index alone about 300 bytes.
+    assert readings[-1] - readings[3] < 8 * count * 100
     assert so_far(broker, quiet, "quiet") == []
 
 

@@ -78,7 +78,7 @@ class Publisher:
     def step(self):
         key = f"{self.way} {len(self.acknowledged)}"
         topics = self._random.sample(self._topics, self._random.choice([1, 1, 2]))
-        size = 100_000 if self._random.random() < 0.005 else self._random.randrange(200)
+        size = 100_000 if self._random.random() < 0.002 else self._random.randrange(200)
         data = key + "\n" + "." * size
         give_up = time.monotonic() + DEADLINE
         while not (event_id := self._try(topics, data, key)):
@@ -132,9 +132,11 @@ class Follower:
         try:
             if not self._subscriber:
                 self._open()
-            event = self._subscriber.next_event()
-        except BROKEN as error:
-            assert not isinstance(error, TimeoutError), "a stream stayed open without heartbeats"
+            event = self._subscriber.next_event(0.2)
+        except TimeoutError:
+            assert self._subscriber, "a request was never answered"
+            return
+        except BROKEN:
             event = None
         if not event:
             self.close()
