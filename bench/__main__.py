@@ -21,6 +21,7 @@ SUITES = {
     "scale": scenarios_scale.SCENARIOS,
 }
 DESCRIPTORS_NEEDED = 17_000
+LONGEST_RUN_SECONDS = 300
 
 
 def select(patterns: list[str]) -> list[Scenario]:
@@ -35,6 +36,10 @@ def select(patterns: list[str]) -> list[Scenario]:
     return list(chosen.values())
 
 
+def give_up(*_: object) -> None:
+    raise RunFailed(f"the run took more than {LONGEST_RUN_SECONDS} s")
+
+
 def prepare_process(quick: bool) -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < DESCRIPTORS_NEEDED and not quick:
@@ -45,12 +50,14 @@ def prepare_process(quick: bool) -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
     for ending in signal.SIGTERM, signal.SIGHUP:  # unwind as for Ctrl-C, so that servers are ended
         signal.signal(ending, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, give_up)
     OUTPUT.mkdir(parents=True, exist_ok=True)
 
 
 def run_once(scenario: Scenario, series: Series, options: argparse.Namespace) -> bool:
     print(f"{scenario.name:20} {series.server:10} ", end="", flush=True)
     started = time.monotonic()
+    signal.alarm(LONGEST_RUN_SECONDS)
     try:
         with Trial(scenario.name, series.server, options.quick, options.profile) as trial:
             metrics = scenario.run(trial)
@@ -58,6 +65,8 @@ def run_once(scenario: Scenario, series: Series, options: argparse.Namespace) ->
         series.failures.append(str(failure))
         print(f"DOES NOT COUNT: {failure}", flush=True)
         return False
+    finally:
+        signal.alarm(0)
     series.runs.append(metrics)
     figures = " ".join(f"{name}={tables.number(value)}" for name, value in metrics.items())
     print(f"{time.monotonic() - started:5.1f} s  {figures}", flush=True)

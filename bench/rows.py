@@ -42,6 +42,7 @@ COMPARISON = [
     Row("Non-readers: growth in memory", "non-readers", "growth_mb", under=15),
     Row("Non-readers: kernel socket memory", "non-readers", "kernel_mb", under=10),
     Row("Non-readers: the readers' p99 latency", "non-readers", "p99_ms", under=50),
+    Row("Non-readers: left unpublished, of 50 MB", "non-readers", "unpublished_mb"),
 ]
 
 

@@ -94,6 +94,8 @@ def churn(trial: Trial) -> Metrics:
 
 
 def non_readers(trial: Trial) -> Metrics:
+    """Each event costs Nchan more than the last, and all would take it many minutes and gigabytes.
+    So publishing is cut off when it runs well behind."""
     readers, event_bytes = 10, 4096
     events = trial.size(50_000_000) // event_bytes
     server = trial.server(110, broker_settings={"history.max_bytes": "4MiB"})
@@ -102,9 +104,11 @@ def non_readers(trial: Trial) -> Metrics:
     load.subscribe(server, readers, bytes=event_bytes)
     before = memory(server.pids())
     with trial.measure(server):
-        load.publish(server.address(), events=events, bytes=event_bytes, rate=2500, window=4096)
-        arrivals = load.arrivals(readers * events)
+        pace = {"rate": 2500, "window": 64, "milliseconds": 7000}
+        published = load.publish(server.address(), events=events, bytes=event_bytes, **pace)
+        arrivals = load.arrivals(readers * published)
     return arrivals.metrics() | {
+        "unpublished_mb": (events - published) * event_bytes / 1e6,
         "growth_mb": (memory(server.pids()).total - before.total) / 1e6,
         "kernel_mb": socket_memory(server.port) / 1e6,
     }

@@ -62,7 +62,7 @@ class Server:
         with self.log.open("w") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.process = self.stack.enter_context(pinned(self.command, self.core, **options))
-        self.stack.callback(self.stop)
+        self.stack.push(self._leave)
         wait_until(self._is_up, f"{self.command[0]} to start")
 
     def stop(self) -> None:
@@ -82,6 +82,11 @@ class Server:
             return connection.getresponse().status == 200
         finally:
             connection.close()
+
+    def _leave(self, failure: object, *_: object) -> None:
+        """After a failure the server may be hung, so it is left to be killed."""
+        if not failure:
+            self.stop()
 
     def _is_up(self) -> bool:
         if self.process.poll() is not None:

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define MAX_REPLY_BYTES 65536
+#define TIMER_SLACK_US 2000 /* epoll_wait counts in milliseconds, and may wake late */
 
 struct publisher {
     struct link link;
@@ -76,12 +77,12 @@ static bool receive(struct link *link, struct text bytes)
     return true;
 }
 
-static void queue_event(struct publisher *publisher, uint64_t now_us)
+static void queue_event(struct publisher *publisher, uint64_t stamp_us)
 {
     struct publishers *group = publisher->group;
     const struct options *options = &group->options;
     uint32_t topic = (uint32_t)(options->first_topic + publisher->next_topic);
-    struct payload payload = {topic, group->next_sequence[topic]++, now_us};
+    struct payload payload = {topic, group->next_sequence[topic]++, stamp_us};
 
     struct buffer *output = &publisher->link.output;
     if (uses_admin_socket(group)) {
@@ -117,6 +118,14 @@ static uint64_t next_due_us(const struct publishers *group)
     return group->started_us + (rate ? group->sent * 1000000 / rate : 0);
 }
 
+/* A paced event that has had to wait for room counts its latency from when it was due. Otherwise a
+ * slow server could hide its delay by holding the publisher back. */
+static uint64_t next_stamp_us(const struct publishers *group, uint64_t now_us)
+{
+    uint64_t latest_us = next_due_us(group) + TIMER_SLACK_US;
+    return group->options.rate && latest_us < now_us ? latest_us : now_us;
+}
+
 int publishers_advance(struct publishers *group)
 {
     if (!group->sending)
@@ -127,7 +136,7 @@ int publishers_advance(struct publishers *group)
         struct publisher *publisher = &group->members[i];
         uint64_t before = group->sent;
         while (group->sent < options->events && next_due_us(group) <= now_us && has_room(publisher))
-            queue_event(publisher, now_us);
+            queue_event(publisher, next_stamp_us(group, now_us));
         if (group->sent > before)
             link_flush(&publisher->link);
     }
