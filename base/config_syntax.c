@@ -12,6 +12,7 @@ static const struct {
 } slips[] = {
     {"/", "JSON has no comments"},
     {"#", "JSON has no comments"},
+    {"`", "this is a Markdown fence; delete it"},
     {"'", "JSON strings take double quotes"},
     {"\xe2\x80\x9c", "this is a typographic quote; use a plain \""},
     {"\xe2\x80\x9d", "this is a typographic quote; use a plain \""},
@@ -55,6 +56,8 @@ static bool fail_syntax(struct config_parser *parser, struct text text, json_err
         advice = "the file ends early; a bracket or a quote is not closed";
     else if (code == json_error_null_character || code == json_error_null_byte_in_key)
         advice = "a string may not hold \\u0000";
+    else if (!advice && strcmp(error->text, "invalid token") == 0)
+        advice = "this is not a number, true, false or null; text needs double quotes";
     else if (!advice &&
              (strcmp(error->text, "'}' expected") == 0 || strcmp(error->text, "']' expected") == 0))
         advice = "a comma or a closing bracket is missing before this";

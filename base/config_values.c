@@ -130,6 +130,14 @@ static bool read_quantity(struct config_parser *parser, const struct setting *se
     return true;
 }
 
+/* Such a space, or a no-break one, comes from pasting, and would make the value match nothing. */
+static bool has_outer_space(struct text text)
+{
+    struct text no_break = TEXT("\xc2\xa0");
+    return text_trim(text).length != text.length || text_starts_with(text, no_break) ||
+           text_equals(text_skip(text, text.length - min_u64(text.length, 2)), no_break);
+}
+
 /* The value as a string that is not empty and has no control characters, or NULL. */
 static const char *plain_string(struct config_parser *parser, const struct setting *setting,
                                 const json_t *value)
@@ -141,6 +149,8 @@ static const char *plain_string(struct config_parser *parser, const struct setti
         config_fail(parser, "is empty; give it a value, or leave it out");
     else if (setting->type != SETTING_SECRET && !text_is_printable(text_from(string)))
         config_fail(parser, "holds a control character");
+    else if (setting->type != SETTING_SECRET && has_outer_space(text_from(string)))
+        config_fail(parser, "starts or ends with a space; delete it");
     else
         return string;
     return NULL;

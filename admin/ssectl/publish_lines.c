@@ -92,7 +92,8 @@ static bool send_lines(struct pipeline *pipeline)
     return false;
 }
 
-static void read_input(struct pipeline *pipeline)
+/* False if there is now something to send, and no broker to send it to. */
+static bool take_input(struct pipeline *pipeline)
 {
     ssize_t count = lines_read(&pipeline->input, STDIN_FILENO);
     pipeline->input_ended = count == 0;
@@ -100,6 +101,10 @@ static void read_input(struct pipeline *pipeline)
         complain("cannot read standard input: %s", strerror(errno));
         pipeline->stopped = true;
     }
+    bool needs_broker =
+        lines_waiting(&pipeline->input) > 0 || invocation_value(pipeline->invocation, "final");
+    return pipeline->connection->fd >= 0 || !needs_broker ||
+           connection_open(pipeline->connection, pipeline->invocation);
 }
 
 static void name_repeats(struct pipeline *pipeline)
@@ -169,9 +174,13 @@ static bool pump(struct pipeline *pipeline)
         if (poll_for(fds, COUNT_OF(fds), waiting ? left_ms : UINT64_MAX) < 0)
             return problem_set(&connection->problem, PROBLEM_UNAVAILABLE, "poll: %s",
                                strerror(errno));
-        if (fds[1].revents)
-            read_input(pipeline);
-        if (fds[0].revents && !connection_transfer(connection))
+        if (fds[0].revents && !connection_transfer(connection)) {
+            if (waiting)
+                return false;
+            /* Nothing is in doubt, so a long-lived pipe can outlast a restart of the broker. */
+            connection_close(connection);
+        }
+        if (fds[1].revents && !take_input(pipeline))
             return false;
 
         uint64_t answered = pipeline->answered;

@@ -3,6 +3,8 @@
 #include "admin/ssectl/reply.h"
 
 #define GAP 2
+/* An elastic column is cut to the first before other columns go, and to the second after. */
+#define FAIR_ELASTIC_WIDTH 28
 #define MIN_ELASTIC_WIDTH 12
 /* A longer cell overflows its column, so that one long topic does not widen every line. */
 #define MAX_ALIGNED_WIDTH 60
@@ -58,7 +60,7 @@ static size_t total_width(const struct table *table, bool squeezed)
     for (size_t i = 0; table->columns[i].title; i++) {
         size_t width = table->widths[i];
         if (squeezed && table->columns[i].elastic)
-            width = min_u64(width, MIN_ELASTIC_WIDTH);
+            width = min_u64(width, FAIR_ELASTIC_WIDTH);
         total += width ? width + (total ? GAP : 0) : 0;
     }
     return total;

@@ -65,7 +65,8 @@ static void answer_question(struct top *top, int key)
         bool connected = top->connection.fd >= 0;
         if (connected) {
             top_model_ask_close(model, &top->connection.output);
-            top->awaited++;
+            if (top->awaited++ == 0)
+                top->asked_ms = clock_monotonic_ms();
         }
         (void)snprintf(model->notice, sizeof model->notice, "%s %s",
                        connected ? "Closing" : "No broker to close", model->doomed);
@@ -131,7 +132,7 @@ static uint64_t keep_time(struct top *top)
     if (top->awaited == 0)
         return clock_since(top->asked_ms + top->interval_ms, now);
     uint64_t waited = clock_since(now, top->asked_ms);
-    if (waited >= PATIENCE_MS + top->interval_ms || (waited >= PATIENCE_MS && !model->notice[0]))
+    if (waited >= PATIENCE_MS)
         (void)snprintf(model->outage, sizeof model->outage,
                        "The broker has not answered for %s; it may be stopped or hung.",
                        label_duration(waited).text);

@@ -16,13 +16,13 @@
 
 static const struct column troubled_columns[] = {
     {.title = "ID", .field = "id"},
-    {.title = "VERDICT", .field = "verdict", .format = CELL_VERDICT, .expendability = 4},
+    {.title = "VERDICT", .field = "verdict", .format = CELL_VERDICT, .expendability = 7},
     {.title = "CAUSE", .field = "cause", .format = CELL_VERDICT},
     {.title = "FOR", .field = "stuck_ms", .format = CELL_DURATION, .expendability = 1},
-    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT, .expendability = 3},
+    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT, .expendability = 2},
     {.title = "WORKER", .field = "worker", .expendability = 5},
     {.title = "PROTOCOL", .field = "protocol", .expendability = 6},
-    {.title = "PEER", .field = "peer", .expendability = 2},
+    {.title = "PEER", .field = "peer", .expendability = 3},
     {.title = "SUBJECT", .field = "subject", .elastic = true},
     {.title = "TOPICS", .field = "topics", .elastic = true},
     {0},

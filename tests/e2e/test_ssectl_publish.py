@@ -60,15 +60,18 @@ def test_lines_takes_a_mark_crlf_empty_lines_and_no_final_newline(broker):
     assert subscriber.data(5) == ["one", "", "", " two ", "last"]
 
 
-def test_lines_from_a_slow_pipe_pass_at_once(broker):
+def test_lines_from_a_slow_pipe_pass_at_once_and_outlast_a_restart(broker):
     subscriber = broker.subscribe("a")
     with spawn(broker.ssectl_command("publish", "a", "--lines"), stdin=subprocess.PIPE,
                bufsize=0) as publisher:
         for piece, line in ((b"one\ntw", "one"), (b"o\r\n\xc3", "two"), (b"\xa9\n", "é")):
             publisher.stdin.write(piece)
             assert subscriber.data(1) == [line]
+        broker.restart()
+        subscriber = broker.subscribe("a")
+        publisher.stdin.write(b"later")
         publisher.stdin.close()
-        assert publisher.wait(DEADLINE) == 0
+        assert publisher.wait(DEADLINE) == 0 and subscriber.data(1) == ["later"]
 
 
 @pytest.mark.config({"limits.event_bytes": "100B"})

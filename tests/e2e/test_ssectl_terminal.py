@@ -105,6 +105,15 @@ def test_top_says_when_the_broker_is_gone_and_finds_it_again(broker, terminal):
     terminal.wait_for(" HEALTHY")
 
 
+@pytest.mark.plain_only
+def test_top_says_when_the_broker_is_stopped(broker, terminal):
+    terminal.run("top", "--interval", "50ms")
+    terminal.wait_for(" HEALTHY")
+    with broker.paused(broker.pid):
+        terminal.wait_for("NO ANSWER.*\nThe broker has not answered")
+    terminal.wait_for(" HEALTHY")
+
+
 def test_top_prints_one_plain_report_into_a_pipe(broker):
     subscriber = broker.subscribe(MARKUP)
     block_streams(broker, MARKUP)

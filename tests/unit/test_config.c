@@ -171,6 +171,8 @@ static void a_bad_value_is_refused_with_its_key_and_the_way_out(void **state)
         {"{'admin':{'socket':'a','publish_socket':'./a'}}", "is also admin.socket"},
         {"{'auth':{'cookie':'a b'}}", "auth.cookie: \"a b\" is not a cookie"},
         {"{'auth':{'issuer':'\\u001b[2J'}}", "auth.issuer: holds a control character"},
+        {"{'auth':{'issuer':'us '}}", "auth.issuer: starts or ends with a space"},
+        {"{'auth':{'audience':'us\\u00a0'}}", "auth.audience: starts or ends with a space"},
         {"{'auth':{'keys':[{'alg':'none'}]}}", "auth.keys[0].alg: \"none\" is not one of"},
         {"{'auth':{'keys':[{'alg':'HS256'}]}}", "auth.keys[0]: HS256 needs secret"},
         {"{'cors':{'origins':'*'}}", "cors.origins: must be a list of strings"},
@@ -209,6 +211,7 @@ static void bad_json_is_refused_with_its_line(void **state)
     assert_refused("{\n'user':'\xe9'}", "save the file as UTF-8");
     assert_refused("{'log':{\n", "the file ends early");
     assert_refused("{'workers':1,\n'workers':2}", "line 2: duplicate key");
+    assert_refused("{'retry':NaN}", "text needs double quotes");
     assert_refused("[]", "must hold one JSON object");
     assert_refused(" \n", "the file is empty");
 
