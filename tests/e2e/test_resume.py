@@ -1,5 +1,7 @@
 """Cursors: resuming, and the gaps that stand for what cannot be resumed."""
 
+import statistics
+
 import pytest
 
 from support import numbered, publish_numbered, publishing, wait_until
@@ -165,13 +167,13 @@ def test_memory_levels_off_over_many_short_topics(start_broker, soak):
     broker = start_broker({"history.max_age": max_age, "workers": 1})
     quiet = broker.subscribe("quiet")
     readings = []
-    for turn in range(12):
+    for turn in range(10):
         broker.admin.publish_all((f"job/{turn}/{number}/done", "x") for number in range(count))
         wait_empty(broker)
         readings.append(broker.memory())
-    print(readings)
-    # To keep a topic would cost the index alone about 300 bytes.
-    assert readings[-1] - readings[3] < 8 * count * 100
+    # A leak grows in every turn, by about 300 bytes a topic for the index alone.
+    growth = [after - before for before, after in zip(readings, readings[1:])]
+    assert statistics.median(growth) < 30 * count, readings
     assert so_far(broker, quiet, "quiet") == []
 
 
