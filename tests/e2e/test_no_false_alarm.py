@@ -15,7 +15,7 @@ STREAMS_A_ROUND = sum(connections * streams for _, _, connections, streams in MI
 FATES = ["closed", "finished", "flooded", "close", "reset", "reset_stream"]
 WEIGHTS = [4, 4, 1, 4, 4, 4]
 SETTINGS = {
-    "liveness": {"audit_interval": "10ms", "heartbeat": "20ms", "stall_timeout": "100ms"},
+    "liveness": {"audit_interval": "10ms", "heartbeat": "200ms", "stall_timeout": "100ms"},
     "history.max_bytes": "4MiB",
 }
 

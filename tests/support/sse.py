@@ -2,11 +2,8 @@
 
 import codecs
 import json
-import re
 from dataclasses import dataclass
 from typing import Optional
-
-LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Parser:
             return []
         skip = self._after_cr and text[0] == "\n"
         self._after_cr = text[-1] == "\r"
-        *lines, rest = LINE_END.split(text[skip:])
+        *lines, rest = text[skip:].replace("\r\n", "\n").replace("\r", "\n").split("\n")
         if lines:
             lines[0] = "".join(self._unfinished) + lines[0]
             self._unfinished = []
