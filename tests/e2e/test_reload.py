@@ -1,7 +1,8 @@
 """Reloading: what it changes, and what it must leave alone."""
 
-import fcntl
 import json
+import os
+import select
 import signal
 import socket
 import time
@@ -163,14 +164,13 @@ def test_reloads_that_overlap_are_all_answered_and_the_last_file_wins(broker):
 
 def test_a_file_that_is_slow_to_read_does_not_hold_up_publishing(broker):
     subscriber, reloader = broker.subscribe("news"), broker.connect_admin()
-    broker.configure({"retry": "9s"})
-    # Under a write lease, whoever opens the file waits until the lease is given up.
-    previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
-    with broker.config_file.open("r+") as file:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    broker.config_file.unlink()
+    os.mkfifo(broker.config_file)
+    with broker.config_file.open("r+b", buffering=0) as pipe:
         reloader.send({"cmd": "reload"})
-        wait_until(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        pipe.write(json.dumps({**broker.config, "retry": "9s"}).encode())
+        # Once the pipe is empty, the broker has read it and waits for the end.
+        wait_until(lambda: not select.select([pipe], [], [], 0)[0])
         broker.publish("news", "hello")
         assert subscriber.data(1) == ["hello"]
-    signal.signal(signal.SIGIO, previous)
     assert reloader.receive()["ok"] and announced_retry(broker) == 9000

@@ -79,15 +79,18 @@ def test_a_broker_that_was_stopped_whole_kills_nobody(broker):
     holds_for(0.3, lambda: listed_workers(broker) == set(workers))
 
 
-@pytest.mark.config({"liveness.stuck_after": "300ms"}, open_publish=True)
+@pytest.mark.config({"liveness.stuck_after": "300ms", "limits.request_timeout": "1s"},
+                    open_publish=True)
 def test_a_stopped_master_fails_healthz_and_http_publishes(broker):
     subscriber = broker.subscribe("news")
     with broker.paused(broker.pid):
         early = broker.request("POST", "/events?topic=news", body=b"lost")
-        wait_until(lambda: broker.request("GET", "/healthz").status == 503)
+        holds_for(1, lambda: broker.request("GET", "/healthz").status == 503)
         late = broker.request("POST", "/events?topic=news", body=b"lost")
     assert (early.status, late.status) == (503, 503)
+    assert late.json()["error"]["code"] == "unavailable"
 
+    # The first publish has passed its deadline in the master's queue, and must stay unpublished.
     wait_until(lambda: broker.request("GET", "/healthz").status == 200)
     assert broker.request("POST", "/events?topic=news", body=b"kept").status == 200
     assert subscriber.data(1) == ["kept"]
