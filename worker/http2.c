@@ -95,13 +95,13 @@ static void send_frames(struct http2_session *session)
     conn_write(conn);
 }
 
-static void go_away(struct http2_session *session, uint32_t code)
+/* Only once no exchange is left: some clients take GOAWAY as final, and would miss a farewell. */
+static void go_away(struct http2_session *session)
 {
-    int32_t last = nghttp2_session_get_last_proc_stream_id(session->library);
-    if (nghttp2_submit_goaway(session->library, NGHTTP2_FLAG_NONE, last, code, NULL, 0) != 0)
-        session->verdict = REASON_OVERLOADED;
-    session->going_away = true;
-    conn_schedule(session->conn);
+    /* The connection is closed whether or not this can be sent. */
+    (void)nghttp2_session_terminate_session(session->library, NGHTTP2_NO_ERROR);
+    send_frames(session);
+    conn_finish(session->conn);
 }
 
 static uint64_t idle_deadline_ms(const struct http2_session *session)
@@ -130,8 +130,8 @@ static void on_proceed(struct conn *conn)
         exchanges_let_go(session, session->verdict);
         conn_finish(conn);
     } else if (list_is_empty(&session->exchanges) &&
-               (session->going_away || !nghttp2_session_want_read(session->library))) {
-        conn_finish(conn);
+               (conn->worker->draining || !nghttp2_session_want_read(session->library))) {
+        go_away(session);
     } else {
         exchanges_report_stalls(session);
         conn_set_deadline(conn, min_u64(conn->deadline_ms, min_u64(idle_deadline_ms(session),
@@ -175,8 +175,10 @@ static void on_timed_out(struct conn *conn)
 {
     struct http2_session *session = conn->session;
     uint64_t now_ms = clock_monotonic_ms();
-    if (now_ms >= idle_deadline_ms(session))
-        go_away(session, NGHTTP2_NO_ERROR);
+    if (now_ms >= idle_deadline_ms(session)) {
+        go_away(session);
+        return;
+    }
     /* A PING that waits behind a closed TCP window has not reached the client. */
     if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
         session->pinged_ms = now_ms;
@@ -198,11 +200,6 @@ static void on_waiting(struct conn *conn)
     exchanges_report_waits(session);
 }
 
-static void on_drain(struct conn *conn)
-{
-    go_away(conn->session, NGHTTP2_NO_ERROR);
-}
-
 static void on_lost(struct conn *conn, enum end_reason reason)
 {
     struct http2_session *session = conn->session;
@@ -221,7 +218,7 @@ static void release(struct conn *conn)
 static const struct protocol http2_protocol = {
     .received = on_received,
     .timed_out = on_timed_out,
-    .drain = on_drain,
+    .drain = conn_schedule,
     .proceed = on_proceed,
     .waiting = on_waiting,
     .lost = on_lost,

@@ -26,7 +26,6 @@ struct http2_session {
     uint64_t pinged_ms;      /* when the unanswered PING was sent; 0 for none */
     uint64_t credit_ms;      /* when `credit` was last topped up */
     int64_t credit;          /* control frames that the client may still send */
-    bool going_away;         /* we have chosen to */
     enum end_reason verdict; /* set inside a callback: close once nghttp2 has returned */
 };
 
