@@ -3,11 +3,15 @@
 
 #include "base/clock.h"
 #include "base/logging.h"
-#include "broker/draft.h"
+#include "broker/cluster.h"
 #include "broker/ledger.h"
+#include "broker/redis_link.h"
 
 #include <errno.h>
 #include <stdlib.h>
+
+/* In a cluster Redis ends the waits; the node's own timers only back it up. */
+#define CLUSTER_GRACE_MS 2000
 
 struct publisher {
     const struct config *config;
@@ -16,6 +20,7 @@ struct publisher {
     struct disk *janitor;
     struct ledger ledger;
     struct store *store;
+    struct cluster *cluster; /* NULL on a single node */
 
     struct buffer scratch;
     uint64_t events_at_start;
@@ -63,8 +68,61 @@ static void on_wait_expired(void *context, struct topic *topic)
     if (topic->end > 0 || topic->last > log_writer_shared(publisher->writer)->committed)
         return;
     struct record record = {.time_us = clock_wall_us(), .topics = topic_name(topic)};
-    draft_append_end(publisher->store, &record, true);
+    if (publisher->cluster)
+        cluster_abandon(publisher->cluster, record.topics);
+    else
+        draft_append_end(publisher->store, &record, true);
     note_congestion(publisher);
+}
+
+static void on_revocation_saved(void *context, int error)
+{
+    struct saving *saving = context;
+    struct publisher *publisher = saving->publisher;
+    publisher->revocations_saving--;
+    /* A full disk is no reason to let the subject stay. */
+    publisher->hooks.revoked(publisher->hooks.context, &saving->revocation,
+                             error ? (struct completion){0} : saving->completion);
+    if (error) {
+        struct problem problem;
+        problem_set(&problem, PROBLEM_STORAGE_FULL,
+                    "the revocation is in force, but would not survive a restart: cannot write to "
+                    "history.dir: %s",
+                    strerror(error));
+        completion_fail(saving->completion, &problem);
+    }
+    free(saving);
+}
+
+static void enforce(void *context, const struct message_revoke *revocation,
+                    struct completion completion)
+{
+    struct publisher *publisher = context;
+    struct saving *saving = malloc(sizeof *saving + revocation->subject.length);
+    enum revocation_result result =
+        saving ? ledger_revoke(&publisher->ledger, revocation) : REVOCATION_NO_ROOM;
+    if (result == REVOCATION_NO_ROOM) {
+        struct problem problem;
+        problem_set(&problem, PROBLEM_UNAVAILABLE,
+                    "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
+        log_warning("%s", problem.message);
+        completion_fail(completion, &problem);
+    }
+    if (result == REVOCATION_NO_ROOM || (result == REVOCATION_KNOWN && !completion.done)) {
+        free(saving);
+        return;
+    }
+    *saving = (struct saving){publisher, completion, *revocation};
+    saving->revocation.subject.bytes = saving->subject;
+    memcpy(saving->subject, revocation->subject.bytes, revocation->subject.length);
+    publisher->revocations_saving++;
+    notes_save(&publisher->ledger.notes, on_revocation_saved, saving);
+}
+
+static void on_closed_elsewhere(void *context, const struct stream_choice *choice)
+{
+    struct publisher *publisher = context;
+    publisher->hooks.close(publisher->hooks.context, choice);
 }
 
 static void release(struct publisher *publisher)
@@ -86,6 +144,7 @@ static bool start(struct publisher *publisher, struct event_base *base, struct p
     if (publisher->janitor) {
         publisher->ledger.waits.expired = on_wait_expired;
         publisher->ledger.waits.context = publisher;
+        publisher->ledger.waits.grace_ms = publisher->config->redis.url ? CLUSTER_GRACE_MS : 0;
         if (!ledger_open(&publisher->ledger, base, publisher->writer, publisher->janitor, problem))
             return false;
         struct store_hooks hooks = {publisher, on_changed, on_settled, on_releasing};
@@ -96,7 +155,12 @@ static bool start(struct publisher *publisher, struct event_base *base, struct p
                            strerror(errno));
     store_configure(publisher->store, publisher->config);
     publisher->events_at_start = log_writer_usage(publisher->writer).events_ever;
-    return true;
+    if (!publisher->config->redis.url)
+        return true;
+    struct cluster_hooks hooks = {publisher, enforce, on_closed_elsewhere, on_settled};
+    publisher->cluster =
+        cluster_new(base, publisher->config, publisher->writer, publisher->store, &hooks, problem);
+    return publisher->cluster != NULL;
 }
 
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
@@ -117,8 +181,7 @@ struct publisher *publisher_open(struct event_base *base, const struct config *c
 
 bool publisher_check_config(const struct config *config, struct problem *problem)
 {
-    return !config->redis.url ||
-           problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url: this build has no cluster support");
+    return !config->redis.url || redis_link_check(config, problem);
 }
 
 void publisher_configure(struct publisher *publisher, const struct config *config)
@@ -130,6 +193,8 @@ void publisher_configure(struct publisher *publisher, const struct config *confi
 
 void publisher_close(struct publisher *publisher)
 {
+    cluster_free(publisher->cluster);
+    publisher->cluster = NULL;
     do {
         store_drain(publisher->store);
         notes_save(&publisher->ledger.notes, NULL, NULL);
@@ -225,6 +290,15 @@ static uint64_t append_records(struct publisher *publisher, const struct draft *
     return publication->data.bytes ? event.sequence : last;
 }
 
+static void order(struct publisher *publisher, const struct draft *draft,
+                  struct completion completion)
+{
+    if (publisher->cluster)
+        cluster_publish(publisher->cluster, draft, completion);
+    else
+        store_answer(publisher->store, append_records(publisher, draft), NULL, completion);
+}
+
 static bool admit(struct publisher *publisher, const struct publication *publication,
                   struct draft *draft, struct problem *problem)
 {
@@ -250,62 +324,20 @@ void publisher_submit(struct publisher *publisher, const struct publication *pub
     if (!admit(publisher, publication, &draft, &problem))
         completion_fail(completion, &problem);
     else if (!answer_from_history(publisher, &draft, completion))
-        store_answer(publisher->store, append_records(publisher, &draft), NULL, completion);
+        order(publisher, &draft, completion);
     note_congestion(publisher);
 }
 
 bool publisher_is_congested(const struct publisher *publisher)
 {
-    return store_is_congested(publisher->store);
+    return publisher->cluster ? cluster_is_congested(publisher->cluster)
+                              : store_is_congested(publisher->store);
 }
 
 bool publisher_is_idle(const struct publisher *publisher)
 {
-    return store_is_idle(publisher->store) && publisher->revocations_saving == 0;
-}
-
-static void on_revocation_saved(void *context, int error)
-{
-    struct saving *saving = context;
-    struct publisher *publisher = saving->publisher;
-    publisher->revocations_saving--;
-    /* A full disk is no reason to let the subject stay. */
-    publisher->hooks.revoked(publisher->hooks.context, &saving->revocation,
-                             error ? (struct completion){0} : saving->completion);
-    if (error) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_STORAGE_FULL,
-                    "the revocation is in force, but would not survive a restart: cannot write to "
-                    "history.dir: %s",
-                    strerror(error));
-        completion_fail(saving->completion, &problem);
-    }
-    free(saving);
-}
-
-static void enforce(void *context, const struct message_revoke *revocation,
-                    struct completion completion)
-{
-    struct publisher *publisher = context;
-    struct saving *saving = malloc(sizeof *saving + revocation->subject.length);
-    enum revocation_result result =
-        saving ? ledger_revoke(&publisher->ledger, revocation) : REVOCATION_NO_ROOM;
-    if (result == REVOCATION_NO_ROOM) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_UNAVAILABLE,
-                    "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
-        log_warning("%s", problem.message);
-        completion_fail(completion, &problem);
-    }
-    if (result == REVOCATION_NO_ROOM || (result == REVOCATION_KNOWN && !completion.done)) {
-        free(saving);
-        return;
-    }
-    *saving = (struct saving){publisher, completion, *revocation};
-    saving->revocation.subject.bytes = saving->subject;
-    memcpy(saving->subject, revocation->subject.bytes, revocation->subject.length);
-    publisher->revocations_saving++;
-    notes_save(&publisher->ledger.notes, on_revocation_saved, saving);
+    return store_is_idle(publisher->store) && publisher->revocations_saving == 0 &&
+           (!publisher->cluster || cluster_is_idle(publisher->cluster));
 }
 
 void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
@@ -313,7 +345,10 @@ void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t
 {
     uint64_t now_ms = clock_wall_ms();
     struct message_revoke revocation = {subject, now_ms / 1000, now_ms + for_ms};
-    enforce(publisher, &revocation, completion);
+    if (publisher->cluster)
+        cluster_revoke(publisher->cluster, &revocation, completion);
+    else
+        enforce(publisher, &revocation, completion);
 }
 
 void publisher_each_revocation(struct publisher *publisher,
@@ -326,8 +361,10 @@ void publisher_each_revocation(struct publisher *publisher,
 void publisher_relay_close(struct publisher *publisher, const struct stream_choice *choice,
                            struct completion completion)
 {
-    (void)publisher, (void)choice;
-    completion_succeed(completion, (struct event_id){0});
+    if (publisher->cluster)
+        cluster_close_streams(publisher->cluster, choice, completion);
+    else
+        completion_succeed(completion, (struct event_id){0});
 }
 
 void publisher_status(struct publisher *publisher, struct history_status *out)
@@ -341,6 +378,8 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
         .oldest_age_ms = usage.oldest_us ? clock_since(clock_wall_us(), usage.oldest_us) / 1000 : 0,
         .problem = problem ? problem->message : NULL,
     };
+    if (publisher->cluster)
+        cluster_status(publisher->cluster, out);
 }
 
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,

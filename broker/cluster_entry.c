@@ -1,0 +1,93 @@
+/* Entry bodies. Bytes after the last field are passed over, so that a later release can add some
+ * while its nodes run beside these. */
+#include "broker/cluster_entry.h"
+
+#include "base/wire.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+bool cluster_id_parse(struct text text, struct event_id *out)
+{
+    struct text epoch;
+    return text_split(&text, '-', &epoch) && text_to_u64(epoch, &out->epoch) &&
+           text_to_u64(text, &out->number) && out->epoch >= FIRST_CLUSTER_EPOCH;
+}
+
+struct text cluster_id_format(struct event_id id, char out[STREAM_ID_TEXT_BYTES])
+{
+    (void)snprintf(out, STREAM_ID_TEXT_BYTES, "%" PRIu64 "-%" PRIu64, id.epoch, id.number);
+    return text_from(out);
+}
+
+void cluster_encode_event(struct buffer *out, const struct draft *draft)
+{
+    const struct publication *publication = draft->publication;
+    wire_put_text(out, draft->topics);
+    wire_put_text(out, publication->event);
+    wire_put_text(out, publication->key);
+    wire_put_u64(out, draft->digest);
+    wire_put_u64(out, publication->final ? 0 : publication->finish_after_ms);
+    wire_put_text(out, publication->data);
+}
+
+static bool are_topics(struct text joined)
+{
+    size_t count = 0;
+    for (struct text topic; text_split(&joined, '\n', &topic); count++)
+        if (topic_fault(topic))
+            return false;
+    return count > 0 && count <= SELECTORS_MAX;
+}
+
+bool cluster_decode_event(struct text body, struct record *record, struct text *name,
+                          struct text *data)
+{
+    struct wire_reader reader = {.rest = body};
+    record->topics = wire_get_text(&reader);
+    *name = wire_get_text(&reader);
+    record->key = wire_get_text(&reader);
+    record->digest = wire_get_u64(&reader);
+    record->duration_ms = wire_get_u64(&reader);
+    *data = wire_get_text(&reader);
+    return !reader.failed && are_topics(record->topics) &&
+           name->length <= PUBLICATION_NAME_MAX_BYTES && text_is_printable(*name) &&
+           record->key.length <= PUBLICATION_NAME_MAX_BYTES &&
+           data->length <= CONFIG_MAX_EVENT_BYTES && text_is_utf8(*data);
+}
+
+void cluster_encode_revocation(struct buffer *out, uint64_t node,
+                               const struct message_revoke *revocation)
+{
+    wire_put_u64(out, node);
+    wire_put_text(out, revocation->subject);
+    wire_put_u64(out, revocation->issued_by);
+    wire_put_u64(out, revocation->until_ms);
+}
+
+bool cluster_decode_revocation(struct text body, uint64_t *node, struct message_revoke *out)
+{
+    struct wire_reader reader = {.rest = body};
+    *node = wire_get_u64(&reader);
+    out->subject = wire_get_text(&reader);
+    out->issued_by = wire_get_u64(&reader);
+    out->until_ms = wire_get_u64(&reader);
+    return !reader.failed && out->subject.bytes;
+}
+
+void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_choice *choice)
+{
+    wire_put_u64(out, node);
+    wire_put_text(out, choice->topic);
+    wire_put_text(out, choice->subject);
+}
+
+bool cluster_decode_close(struct text body, uint64_t *node, struct stream_choice *out)
+{
+    struct wire_reader reader = {.rest = body};
+    *out = (struct stream_choice){0};
+    *node = wire_get_u64(&reader);
+    out->topic = wire_get_text(&reader);
+    out->subject = wire_get_text(&reader);
+    return !reader.failed && (out->topic.bytes || out->subject.bytes);
+}

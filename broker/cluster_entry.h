@@ -1,0 +1,25 @@
+/* The bodies of the Redis stream's entries, and the ids of those entries. No I/O.
+ *
+ * Decoders check all that they take, borrow from the body, and are false if it is malformed. */
+#pragma once
+
+#include "broker/draft.h"
+
+/* Redis writes `<epoch>-<number>` with both in decimal. */
+#define STREAM_ID_TEXT_BYTES 42
+
+bool cluster_id_parse(struct text text, struct event_id *out);
+struct text cluster_id_format(struct event_id id, char out[STREAM_ID_TEXT_BYTES]);
+
+void cluster_encode_event(struct buffer *out, const struct draft *draft);
+/* Sets the topics and the options of *record. */
+bool cluster_decode_event(struct text body, struct record *record, struct text *name,
+                          struct text *data);
+
+/* `node` tells a node its own entries, on which it has acted already. */
+void cluster_encode_revocation(struct buffer *out, uint64_t node,
+                               const struct message_revoke *revocation);
+bool cluster_decode_revocation(struct text body, uint64_t *node, struct message_revoke *out);
+
+void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_choice *choice);
+bool cluster_decode_close(struct text body, uint64_t *node, struct stream_choice *out);

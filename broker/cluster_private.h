@@ -1,0 +1,105 @@
+/* The state of a node, for its three files: cluster.c holds the link and words the operations,
+ * cluster_sender.c sends them in batches, and cluster_follower.c copies the stream to the log. */
+#pragma once
+
+#include "broker/cluster.h"
+#include "broker/cluster_entry.h"
+#include "broker/cluster_script.h"
+#include "broker/redis_link.h"
+
+struct sender {
+    struct event *flush;
+    struct buffer words;      /* of the operations that are gathering, each as wire_put_text */
+    struct buffer operations; /* struct operation, for the same */
+    struct list batches;      /* sent, and not yet answered to their callers; oldest first */
+    size_t in_flight;         /* of those, the ones that wait for Redis */
+    size_t owed;              /* operations in `batches` */
+    struct problem refusal;   /* why Redis did not run the last batch; or PROBLEM_NONE */
+};
+
+struct follower {
+    bool is_reading, is_storing;
+    bool is_caught_up;  /* the last read left nothing. It stays so while the link is down */
+    uint64_t count;     /* entries to ask for */
+    uint64_t resume_ms; /* after a failure; monotonic */
+    struct problem refusal;
+};
+
+struct cluster {
+    struct cluster_hooks hooks;
+    struct log_writer *writer;
+    struct store *store;
+    struct redis_link *link;
+    struct event *tick;
+
+    char *stream;
+    struct buffer revocations_key, scratch;
+    char script_name[CLUSTER_SCRIPT_NAME_BYTES];
+    uint64_t max_events, replicas, timeout_ms;
+    uint64_t node; /* random, for this run */
+
+    bool is_up;
+    bool is_greeted; /* the script has answered since the link came up */
+    uint64_t ups;
+    uint64_t patient_until_ms; /* operations wait this long for the first connection; monotonic */
+
+    struct event_id head;      /* the stream's last id, as last heard */
+    struct event_id joined_at; /* and as first heard */
+    /* Once the log reaches `mark`, it had everything at `mark_ms`. */
+    struct event_id mark;
+    uint64_t mark_ms, complete_ms;
+
+    struct sender sender;
+    struct follower follower;
+};
+
+/* The last id in the node's log; its epoch is 0 if there is none. */
+static inline struct event_id cluster_position(const struct cluster *cluster)
+{
+    return log_shared_last_cluster_id(log_writer_shared(cluster->writer));
+}
+
+static inline struct text reply_text(const redisReply *reply)
+{
+    return reply->type == REDIS_REPLY_STRING ? (struct text){reply->str, reply->len} : TEXT_ABSENT;
+}
+
+static inline bool reply_is_array(const redisReply *reply, size_t least)
+{
+    return reply->type == REDIS_REPLY_ARRAY && reply->elements >= least;
+}
+
+#define DECIMAL_BYTES 20
+
+static inline struct text decimal_text(uint64_t number, char out[DECIMAL_BYTES])
+{
+    char *start = out + DECIMAL_BYTES;
+    do
+        *--start = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    return (struct text){start, (size_t)(out + DECIMAL_BYTES - start)};
+}
+
+/* cluster.c: the script has answered, with the stream's last id unless it failed. */
+void cluster_heard(struct cluster *cluster, const struct event_id *head);
+/* The log has grown. */
+void cluster_advanced(struct cluster *cluster);
+
+/* cluster_sender.c */
+bool sender_init(struct cluster *cluster, struct event_base *base);
+/* After the link is freed. */
+void sender_free(struct cluster *cluster);
+void sender_load_script(struct cluster *cluster);
+/* Add the operation's words, then end it. `revocation` is its encoded body, if it is one. */
+void sender_add_word(struct cluster *cluster, struct text word);
+void sender_add_number(struct cluster *cluster, uint64_t number);
+void sender_end_operation(struct cluster *cluster, struct text revocation,
+                          struct completion completion);
+/* Sends what has gathered. With `even_if_empty`, that also ends waits and tests the link. */
+void sender_flush(struct cluster *cluster, bool even_if_empty);
+/* Answers the callers of the batches that are settled. */
+void sender_release(struct cluster *cluster);
+
+/* cluster_follower.c. Reading is harmless when it is not the time for it. */
+void follower_read(struct cluster *cluster);
+void follower_load_revocations(struct cluster *cluster);

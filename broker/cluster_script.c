@@ -1,0 +1,28 @@
+/* Builds cluster.lua in. */
+#include "broker/cluster_script.h"
+
+#include <openssl/evp.h>
+
+__asm__(".pushsection .rodata\n"
+        "cluster_lua: .incbin \"broker/cluster.lua\"\n"
+        ".byte 0\n"
+        ".popsection");
+
+extern const char cluster_lua[] __attribute__((visibility("hidden")));
+
+struct text cluster_script(void)
+{
+    return text_from(cluster_lua);
+}
+
+bool cluster_script_name(char out[CLUSTER_SCRIPT_NAME_BYTES])
+{
+    static const char digits[] = "0123456789abcdef";
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    struct text script = cluster_script();
+    if (!EVP_Digest(script.bytes, script.length, digest, NULL, EVP_sha1(), NULL))
+        return false;
+    for (size_t i = 0; i < CLUSTER_SCRIPT_NAME_BYTES; i++)
+        out[i] = digits[i % 2 ? digest[i / 2] & 0xf : digest[i / 2] >> 4];
+    return true;
+}

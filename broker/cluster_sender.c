@@ -1,0 +1,393 @@
+/* Sends operations to Redis, as one run of the script for all that gathered in a turn of the loop.
+ *
+ * A batch is answered when Redis has replied, the replicas have it, and this node's log has caught
+ * up with it, so that a publisher finds its own event here. The last is a courtesy: it is dropped
+ * when it takes long or the link goes down. */
+#include "broker/cluster_private.h"
+
+#include "base/clock.h"
+#include "base/wire.h"
+
+#include <event2/event.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MOST_IN_FLIGHT 2
+#define CONGESTED_BYTES (1u << 20)
+#define CONGESTED_OPERATIONS 1024
+#define CONGESTED_OWED 8192
+#define COURTESY_MS 1000
+#define LEADING_WORDS 9
+#define LEADING_RESULTS 2
+
+struct operation {
+    struct completion completion;
+    struct buffer revocation;
+    struct event_id id;      /* epoch 0: none */
+    struct problem *refusal; /* owned; or NULL */
+};
+
+struct batch {
+    struct list link;
+    struct buffer operations;
+    int replies_due;
+    struct event_id through; /* the stream's last id after it ran; epoch 0 if it did not */
+    uint64_t replied_ms;
+    struct problem failure; /* of all its operations; or PROBLEM_NONE */
+};
+
+static size_t count_of(const struct buffer *operations)
+{
+    return operations->length / sizeof(struct operation);
+}
+
+static struct operation *operation_at(const struct buffer *operations, size_t index)
+{
+    return (struct operation *)(void *)operations->bytes + index;
+}
+
+static void answer(struct cluster *cluster, const struct operation *operation,
+                   const struct problem *failure)
+{
+    struct completion completion = operation->completion;
+    struct message_revoke revocation;
+    uint64_t node;
+    if (operation->id.epoch != 0 && operation->revocation.length > 0 &&
+        cluster_decode_revocation(buffer_text(&operation->revocation), &node, &revocation)) {
+        cluster->hooks.revoked(cluster->hooks.context, &revocation,
+                               failure ? (struct completion){0} : completion);
+        if (!failure)
+            return;
+    }
+    if (failure || operation->refusal)
+        completion_fail(completion, failure ? failure : operation->refusal);
+    else
+        completion_succeed(completion, operation->id);
+}
+
+/* Frees the operations. */
+static void answer_all(struct cluster *cluster, struct buffer operations,
+                       const struct problem *failure)
+{
+    for (size_t i = 0; i < count_of(&operations); i++) {
+        struct operation *operation = operation_at(&operations, i);
+        answer(cluster, operation, failure);
+        buffer_free(&operation->revocation);
+        free(operation->refusal);
+    }
+    buffer_free(&operations);
+}
+
+static bool is_settled(const struct cluster *cluster, const struct batch *batch)
+{
+    if (batch->replies_due > 0)
+        return false;
+    return count_of(&batch->operations) == 0 || !cluster->is_up || store_problem(cluster->store) ||
+           !event_id_is_before(cluster_position(cluster), batch->through) ||
+           clock_since(clock_monotonic_ms(), batch->replied_ms) >= COURTESY_MS;
+}
+
+void sender_release(struct cluster *cluster)
+{
+    struct sender *sender = &cluster->sender;
+    while (!list_is_empty(&sender->batches) &&
+           is_settled(cluster, container_of(sender->batches.next, struct batch, link))) {
+        struct batch *batch = container_of(list_take(&sender->batches), struct batch, link);
+        sender->owed -= count_of(&batch->operations);
+        answer_all(cluster, batch->operations,
+                   batch->failure.code == PROBLEM_NONE ? NULL : &batch->failure);
+        free(batch);
+    }
+    cluster->hooks.settled(cluster->hooks.context);
+}
+
+static void take_result(struct batch *batch, struct operation *operation, struct text result)
+{
+    struct text finished = TEXT("finished ");
+    if (result.length == 0 || cluster_id_parse(result, &operation->id))
+        return;
+    operation->id.epoch = 0;
+    operation->refusal = malloc(sizeof *operation->refusal);
+    if (!operation->refusal)
+        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN, "out of memory");
+    else if (text_starts_with(result, finished))
+        draft_refuse_topic(text_skip(result, finished.length), operation->refusal);
+    else
+        draft_refuse_key(operation->refusal);
+}
+
+/* Redis makes these checks before it runs any of the script. */
+static bool means_not_run(const char *error)
+{
+    static const char *const codes[] = {"NOSCRIPT", "OOM",     "MISCONF", "NOREPLICAS",
+                                        "READONLY", "LOADING", "BUSY",    "NOPERM"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (text_starts_with(text_from(error), text_from(codes[i])))
+            return true;
+    return false;
+}
+
+static void take_error(struct cluster *cluster, struct batch *batch, const char *error)
+{
+    struct sender *sender = &cluster->sender;
+    bool was_flushed = text_starts_with(text_from(error), TEXT("NOSCRIPT"));
+    if (was_flushed)
+        sender_load_script(cluster);
+    /* If loading the script has failed, that says more. */
+    if (!was_flushed || sender->refusal.code == PROBLEM_NONE)
+        problem_set(&sender->refusal, PROBLEM_UNAVAILABLE, "Redis refuses to publish: %s", error);
+    batch->failure = sender->refusal;
+    if (!means_not_run(error))
+        batch->failure.code = PROBLEM_OUTCOME_UNKNOWN;
+}
+
+static void take_results(struct cluster *cluster, struct batch *batch, const redisReply *reply)
+{
+    size_t count = count_of(&batch->operations);
+    uint64_t online = (uint64_t)reply->element[1]->integer;
+    cluster->sender.refusal.code = PROBLEM_NONE;
+    if (online < cluster->replicas) {
+        problem_set(&cluster->sender.refusal, PROBLEM_UNAVAILABLE,
+                    "Redis has %" PRIu64 " replicas online, and redis.replicas asks for %" PRIu64,
+                    online, cluster->replicas);
+        batch->failure = cluster->sender.refusal;
+    } else if (reply->elements != LEADING_RESULTS + count) {
+        take_error(cluster, batch, "its answer has the wrong length");
+    } else {
+        for (size_t i = 0; i < count; i++)
+            take_result(batch, operation_at(&batch->operations, i),
+                        reply_text(reply->element[LEADING_RESULTS + i]));
+    }
+}
+
+/* Replies keep their order, so each is for the oldest batch that lacks one. */
+static struct batch *awaited_batch(const struct cluster *cluster)
+{
+    struct list *link = cluster->sender.batches.next;
+    while (container_of(link, struct batch, link)->replies_due == 0)
+        link = link->next;
+    return container_of(link, struct batch, link);
+}
+
+static void count_reply(struct cluster *cluster, struct batch *batch, const redisReply *reply)
+{
+    if (!reply && batch->failure.code == PROBLEM_NONE)
+        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
+                    "the link to Redis broke before it answered; try again with the same key");
+    if (--batch->replies_due > 0)
+        return;
+    batch->replied_ms = clock_monotonic_ms();
+    cluster->sender.in_flight--;
+    if (cluster->sender.operations.length > 0)
+        event_active(cluster->sender.flush, EV_TIMEOUT, 0);
+    sender_release(cluster);
+}
+
+static void on_script_replied(void *context, uint64_t tag, const redisReply *reply)
+{
+    (void)tag;
+    struct cluster *cluster = context;
+    struct batch *batch = awaited_batch(cluster);
+    if (reply && reply_is_array(reply, LEADING_RESULTS) &&
+        cluster_id_parse(reply_text(reply->element[0]), &batch->through)) {
+        take_results(cluster, batch, reply);
+        cluster_heard(cluster, &batch->through);
+    } else if (reply) {
+        take_error(cluster, batch,
+                   reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
+        cluster_heard(cluster, NULL);
+    }
+    count_reply(cluster, batch, reply);
+}
+
+static void on_wait_replied(void *context, uint64_t tag, const redisReply *reply)
+{
+    (void)tag;
+    struct cluster *cluster = context;
+    struct batch *batch = awaited_batch(cluster);
+    if (reply && batch->failure.code == PROBLEM_NONE) {
+        if (reply->type == REDIS_REPLY_ERROR)
+            problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
+                        "Redis has it, but refuses to wait for its replicas: %s", reply->str);
+        else if (reply->integer < (long long)cluster->replicas)
+            problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
+                        "Redis has it, but only %lld of the %" PRIu64
+                        " replicas of redis.replicas confirmed it within redis.timeout",
+                        reply->integer, cluster->replicas);
+    }
+    count_reply(cluster, batch, reply);
+}
+
+static void on_script_loaded(void *context, uint64_t tag, const redisReply *reply)
+{
+    (void)tag;
+    struct cluster *cluster = context;
+    if (reply && reply->type == REDIS_REPLY_ERROR)
+        problem_set(&cluster->sender.refusal, PROBLEM_UNAVAILABLE,
+                    "Redis refuses the script, which needs Redis 7 or Valkey: %s", reply->str);
+}
+
+void sender_load_script(struct cluster *cluster)
+{
+    struct text words[] = {TEXT("SCRIPT"), TEXT("LOAD"), cluster_script()};
+    /* If this is not sent, the next run of the script finds out. */
+    (void)redis_link_send(cluster->link, LANE_COMMANDS,
+                          &(struct redis_command){.words = words,
+                                                  .word_count = COUNT_OF(words),
+                                                  .replied = on_script_loaded,
+                                                  .context = cluster});
+}
+
+static bool send_script(struct cluster *cluster)
+{
+    struct event_id seen = cluster_position(cluster);
+    if (event_id_is_before(seen, cluster->head))
+        seen = cluster->head;
+    char digits[5][DECIMAL_BYTES];
+    const struct text leading[LEADING_WORDS] = {
+        TEXT("EVALSHA"),
+        {cluster->script_name, CLUSTER_SCRIPT_NAME_BYTES},
+        TEXT("1"),
+        text_from(cluster->stream),
+        decimal_text(cluster->max_events, digits[0]),
+        decimal_text(cluster->replicas, digits[1]),
+        decimal_text(seen.epoch, digits[2]),
+        decimal_text(seen.number, digits[3]),
+        decimal_text(cluster->node % 1000, digits[4]),
+    };
+    struct buffer words = {0};
+    buffer_append(&words, leading, sizeof leading);
+    struct wire_reader reader = {.rest = buffer_text(&cluster->sender.words)};
+    while (!cluster->sender.words.failed && reader.rest.length > 0) {
+        struct text word = wire_get_text(&reader);
+        buffer_append(&words, &word, sizeof word);
+    }
+    struct redis_command command = {
+        .words = (void *)words.bytes,
+        .word_count = words.length / sizeof(struct text),
+        .replied = on_script_replied,
+        .context = cluster,
+    };
+    bool sent = !words.failed && !cluster->sender.words.failed &&
+                redis_link_send(cluster->link, LANE_COMMANDS, &command);
+    buffer_free(&words);
+    return sent;
+}
+
+static void send_wait(struct cluster *cluster, struct batch *batch)
+{
+    char digits[2][DECIMAL_BYTES];
+    struct text words[] = {TEXT("WAIT"), decimal_text(cluster->replicas, digits[0]),
+                           decimal_text(cluster->timeout_ms, digits[1])};
+    struct redis_command command = {
+        .words = words,
+        .word_count = COUNT_OF(words),
+        .blocks_ms = cluster->timeout_ms,
+        .replied = on_wait_replied,
+        .context = cluster,
+    };
+    if (redis_link_send(cluster->link, LANE_COMMANDS, &command))
+        batch->replies_due++;
+    else
+        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN, "cannot wait for Redis's replicas");
+}
+
+static bool must_hold(const struct cluster *cluster)
+{
+    if (!cluster->is_up)
+        return clock_monotonic_ms() < cluster->patient_until_ms;
+    /* A batch behind a WAIT would spend its own time limit there. */
+    return cluster->sender.in_flight >= (cluster->replicas > 0 ? 1 : MOST_IN_FLIGHT);
+}
+
+void sender_flush(struct cluster *cluster, bool even_if_empty)
+{
+    struct sender *sender = &cluster->sender;
+    if ((sender->operations.length == 0 && !even_if_empty) || must_hold(cluster))
+        return;
+    struct batch *batch = cluster->is_up ? malloc(sizeof *batch) : NULL;
+    bool sent = batch && send_script(cluster);
+    struct buffer operations = sender->operations;
+    sender->operations = (struct buffer){0};
+    buffer_free(&sender->words);
+    if (sent) {
+        *batch = (struct batch){.operations = operations, .replies_due = 1};
+        list_append(&sender->batches, &batch->link);
+        sender->in_flight++;
+        sender->owed += count_of(&operations);
+        if (cluster->replicas > 0 && operations.length > 0)
+            send_wait(cluster, batch);
+    } else {
+        const char *cause = cluster->link ? redis_link_problem(cluster->link) : "shutting down";
+        struct problem problem;
+        problem_set(&problem, PROBLEM_UNAVAILABLE, "%s", cause ? cause : "out of memory");
+        free(batch);
+        answer_all(cluster, operations, &problem);
+    }
+    cluster->hooks.settled(cluster->hooks.context);
+}
+
+static void on_flush(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    sender_flush(context, false);
+}
+
+bool sender_init(struct cluster *cluster, struct event_base *base)
+{
+    list_init(&cluster->sender.batches);
+    cluster->sender.flush = evtimer_new(base, on_flush, cluster);
+    return cluster->sender.flush != NULL;
+}
+
+void sender_free(struct cluster *cluster)
+{
+    while (!cluster_is_idle(cluster) || !list_is_empty(&cluster->sender.batches)) {
+        sender_release(cluster);
+        sender_flush(cluster, false);
+    }
+    if (cluster->sender.flush)
+        event_free(cluster->sender.flush);
+    buffer_free(&cluster->sender.words);
+}
+
+void sender_add_word(struct cluster *cluster, struct text word)
+{
+    wire_put_text(&cluster->sender.words, word);
+}
+
+void sender_add_number(struct cluster *cluster, uint64_t number)
+{
+    char digits[DECIMAL_BYTES];
+    sender_add_word(cluster, decimal_text(number, digits));
+}
+
+void sender_end_operation(struct cluster *cluster, struct text revocation,
+                          struct completion completion)
+{
+    struct sender *sender = &cluster->sender;
+    if (sender->operations.length == 0)
+        event_active(sender->flush, EV_TIMEOUT, 0);
+    struct operation operation = {.completion = completion};
+    buffer_append_text(&operation.revocation, revocation);
+    if (!operation.revocation.failed)
+        buffer_append(&sender->operations, &operation, sizeof operation);
+    if (operation.revocation.failed || sender->operations.failed) {
+        static const struct problem no_memory = {PROBLEM_UNAVAILABLE, "out of memory"};
+        sender->words.failed = true; /* they no longer match the operations */
+        buffer_free(&operation.revocation);
+        completion_fail(completion, &no_memory);
+    }
+}
+
+bool cluster_is_congested(const struct cluster *cluster)
+{
+    const struct sender *sender = &cluster->sender;
+    return sender->words.length >= CONGESTED_BYTES ||
+           count_of(&sender->operations) >= CONGESTED_OPERATIONS || sender->owed >= CONGESTED_OWED;
+}
+
+bool cluster_is_idle(const struct cluster *cluster)
+{
+    return cluster->sender.operations.length == 0 && cluster->sender.owed == 0;
+}
