@@ -76,7 +76,8 @@ def test_a_stopping_broker_says_farewell_on_every_stream_and_sends_goaway(broker
         assert subscriber.until("broker.bye").json() == {"reason": "shutdown"}
         assert subscriber.rest() == [] and subscriber.ending == "clean"
     connection.wait_closed()
-    assert connection.goaway == ErrorCodes.NO_ERROR
+    # Some clients take GOAWAY as final, and would miss a farewell that came after it.
+    assert (connection.goaway, connection.open_at_goaway) == (ErrorCodes.NO_ERROR, 0)
 
 
 @pytest.mark.config(WATCHFUL)

@@ -40,6 +40,7 @@ class Http2Connection:
         self.socket = sock
         self.host = host
         self.goaway = None  # the error code of the peer's GOAWAY
+        self.open_at_goaway = None  # how many streams had not ended by then
         self.closed = False  # the peer closed the connection, or we did
         self.pings = 0  # received from the peer
         self.ping_acks = 0
@@ -199,6 +200,7 @@ class Http2Connection:
     def _take_event(self, event):
         if isinstance(event, h2.events.ConnectionTerminated):
             self.goaway = event.error_code
+            self.open_at_goaway = sum(not stream.ending for stream in self._streams.values())
         elif isinstance(event, h2.events.PingReceived):
             self.pings += 1
         elif isinstance(event, h2.events.PingAckReceived):
