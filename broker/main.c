@@ -86,13 +86,21 @@ static int check(const char *path)
     return print("ok\n");
 }
 
+static int run_worker(void)
+{
+    /* The kernel has named this process "exe", after /proc/self/exe. */
+    (void)prctl(PR_SET_NAME, "sse-broker-work");
+    int status = worker_main();
+    /* SIGCONT comes once for each thread of a dying master. A late one would undo the stop that a
+     * sanitizer's leak check waits for, and hang it. */
+    (void)prctl(PR_SET_PDEATHSIG, 0);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0) {
-        /* The kernel has named this process "exe", after /proc/self/exe. */
-        (void)prctl(PR_SET_NAME, "sse-broker-work");
-        return worker_main();
-    }
+    if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
+        return run_worker();
 
     struct options options = {0};
     struct problem problem;
