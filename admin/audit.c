@@ -73,24 +73,36 @@ static struct text shortened(struct text text)
     return (struct text){text.bytes, min_u64(text.length, LOGGED_TEXT_BYTES)};
 }
 
-static void log_leak(const struct view *view, uint64_t now_ms)
+static void describe_history(struct buffer *out, const struct stream_snapshot *stream,
+                             uint64_t now_ms)
 {
-    const struct stream_snapshot *stream = &view->stream;
-    struct buffer trail = {0};
+    buffer_append_text(out, TEXT("trail:"));
     for (size_t i = 0; i < stream->trail_length; i++)
-        buffer_printf(&trail, "%s%s %" PRIu64 " ms ago", i ? ", " : "",
+        buffer_printf(out, "%s %s %" PRIu64 " ms ago", i ? "," : "",
                       state_name(stream->trail[i].state),
                       clock_since(now_ms, stream->trail[i].at_ms));
+    buffer_printf(out, "; protocol: %s", protocol_name(stream->identity.protocol));
+    if (stream->identity.subject.bytes) {
+        buffer_append_text(out, TEXT("; subject: "));
+        buffer_append_json(out, shortened(stream->identity.subject));
+    }
+    buffer_append_text(out, TEXT("; topics:"));
+    for (struct text rest = shortened(stream->selectors), topic; text_split(&rest, '\n', &topic);) {
+        buffer_append_text(out, TEXT(" "));
+        buffer_append_json(out, topic);
+    }
+}
+
+static void log_leak(const struct view *view, uint64_t now_ms)
+{
     char id[STREAM_ID_BYTES];
-    stream_id_format(view->serial, stream->handle, id);
-    log_warning("stream %s of worker %ld leaked (%s: %s); repairing it; trail: %.*s; protocol %s, "
-                "subject \"%.*s\", topics \"%.*s\"",
-                id, (long)view->pid, cause_name(view->verdict.cause),
-                cause_description(view->verdict.cause), TEXT_FORMAT(buffer_text(&trail)),
-                protocol_name(stream->identity.protocol),
-                TEXT_FORMAT(shortened(stream->identity.subject)),
-                TEXT_FORMAT(shortened(stream->selectors)));
-    buffer_free(&trail);
+    stream_id_format(view->serial, view->stream.handle, id);
+    struct buffer history = {0};
+    describe_history(&history, &view->stream, now_ms);
+    log_warning("stream %s of worker %ld leaked (%s: %s); repairing it; %.*s", id, (long)view->pid,
+                cause_name(view->verdict.cause), cause_description(view->verdict.cause),
+                TEXT_FORMAT(buffer_text(&history)));
+    buffer_free(&history);
 }
 
 static void announce_leak(struct audit *audit, const struct sweep_stop *stop,

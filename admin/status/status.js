@@ -2,6 +2,7 @@
 // everything reaches the page as a text node, and no markup is ever parsed.
 
 const POLL_MS = 1000;
+const REPAIRED_POLL_MS = 15_000;
 const TIMEOUT_MS = 5000;
 const SHORTEST_WINDOW_MS = 30_000;
 const LONGEST_WINDOW_MS = 300_000;
@@ -160,13 +161,15 @@ function streamCells(stream, glossary) {
   return [
     cell(html("b", { class: mood }, stream.cause ?? "unknown"), note(glossary[stream.cause] ?? "")),
     cell(html("bdi", {}, stream.subject ?? "no subject"),
-      note(`${stream.peer} · ${stream.protocol}${stream.tls ? " · TLS" : ""}`)),
-    cell(...stream.topics.slice(0, SHOWN_TOPICS).map((name) => html("bdi", { class: "topic" }, name)),
+      html("small", { class: "unbroken" }, stream.peer),
+      note(`${stream.protocol}${stream.tls ? " over TLS" : ""}`)),
+    html("td", { class: "topics" },
+      ...stream.topics.slice(0, SHOWN_TOPICS).map((name) => html("bdi", { class: "topic" }, name)),
       moreTopics > 0 ? note(`and ${moreTopics} more`) : ""),
   ];
 }
 
-const trailCell = (stream) => cell(...stream.trail.map(({ state, ago_ms }) =>
+const trailCell = ({ trail }) => html("td", { class: "trail" }, ...trail.map(({ state, ago_ms }) =>
   html("span", { class: "step" }, state, note(`${duration(ago_ms)} ago`))));
 
 function showStuck({ streams, next }, total, glossary) {
@@ -240,10 +243,19 @@ async function load(name) {
   return response.json();
 }
 
+// This one searches all the ended streams, so it is asked for seldom.
+async function loadRepaired(memory, count) {
+  if (!count) return { streams: [] };
+  if (memory.repaired?.count !== count || Date.now() - memory.repaired.time > REPAIRED_POLL_MS) {
+    memory.repaired = { ...(await load("repaired")), count, time: Date.now() };
+  }
+  return memory.repaired;
+}
+
 async function refresh(memory) {
   const [stats, health, stuck, leaked] =
     await Promise.all(["stats", "health", "stuck", "leaked"].map(load));
-  const repaired = stats.streams.by_reason.leaked ? await load("repaired") : { streams: [] };
+  const repaired = await loadRepaired(memory, stats.streams.by_reason.leaked);
   memory.glossary ??= await load("glossary");
 
   // A restarted broker counts from zero again.
