@@ -44,7 +44,7 @@ def schema_of_value(key: Row) -> Row:
 
 
 def schema_of_key(key: Row) -> Row:
-    schema = {"description": describe_key(key), **schema_of_value(key)}
+    schema: Row = {"description": describe_key(key), **schema_of_value(key)}
     if key["fallback"] and key["type"] != "object":
         schema["default"] = json.loads(key["fallback"])
     if not key["fallback"] and not key["required"]:

@@ -67,8 +67,9 @@ void summary_put_workers(struct canvas *canvas, const json_t *stats, size_t most
     table_put_titles(&table, canvas);
     size_t count = json_array_size(workers), shown = 0;
     size_t room = count > most && most > 1 ? most - 1 : most;
+    /* Two passes: the stalled workers, then the others. */
     for (size_t i = 0; i < 2 * count && shown < room; i++) {
-        const json_t *worker = json_array_get(workers, i % count);
+        const json_t *worker = json_array_get(workers, i < count ? i : i - count);
         bool stalled = reply_is(worker, "stalled");
         if (stalled == (i < count)) {
             table_put_row(&table, canvas, worker, stalled ? STYLE_BAD : STYLE_PLAIN);

@@ -54,12 +54,12 @@ def test_top_shows_who_is_stuck_and_why_and_closes_the_chosen_one(broker, termin
     subscribers = [broker.subscribe(MARKUP) for _ in range(2)]
     block_streams(broker, MARKUP, 2)
     terminal.run("top", "--interval", "50ms")
-    screen = terminal.wait_for(r"^> \S+ +stuck +not_reading.*\n  \S+ +stuck +not_reading")
+    screen = terminal.wait_for(r"^> \S+ +not_reading.*\n  \S+ +not_reading")
     assert screen.count(MARKUP) == 3 and "connected but takes no bytes" in screen
     assert all(str(pid) in screen for pid in broker.worker_pids())
     assert "\x1b[" in terminal.screen("-e")
 
-    chosen = re.search(r"^  (\S+) +stuck", screen, re.M)[1]
+    chosen = re.search(r"^  (\S+) +not_reading", screen, re.M)[1]
     terminal.press("c")
     terminal.wait_for("Close stream")
     terminal.press("n", "Down", "c")
