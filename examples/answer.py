@@ -26,7 +26,7 @@ the broker ends the topic as abandoned. And once the answer is finished, a recon
 def scripted_model() -> Iterator[str]:
     """Put your model's stream of tokens here."""
     for word in re.findall(r"\s*\S+", SCRIPT):
-        time.sleep(0.06)
+        time.sleep(0.05)
         yield word
 
 
@@ -41,10 +41,13 @@ class Application(Page):
         self.answer(answer_id)
 
     def produce(self, topic: str) -> None:
-        for number, token in enumerate(scripted_model()):
-            # The key makes a retry harmless. finish_after ends the topic if this process dies.
-            self.broker.publish(topic, token, key=f"{topic}/{number}", finish_after="30s")
-        self.broker.publish(topic, "", final=True)
+        try:
+            for number, token in enumerate(scripted_model()):
+                # The key would make a retry harmless. finish_after ends the topic if we die.
+                self.broker.publish(topic, token, key=f"{topic}/{number}", finish_after="30s")
+            self.broker.publish(topic, "", final=True)
+        except (OSError, RuntimeError) as error:
+            print(f"{topic} was cut short: {error}")
 
 
 with demo(Application, __doc__) as server:

@@ -31,7 +31,10 @@ class Broker:
             link.connect(str(self.folder / "publish.sock"))
             request = {"cmd": "publish", "topic": topic, "data": data, **fields}
             link.sendall(json.dumps(request).encode() + b"\n")
-            reply = json.loads(link.makefile("rb").readline())
+            line = link.makefile("rb").readline()
+        if not line:
+            raise ConnectionError("the broker closed the socket")
+        reply = json.loads(line)
         if not reply["ok"]:
             raise RuntimeError(reply["error"]["message"])
 

@@ -1,6 +1,5 @@
 """The examples, started as a user starts them and driven in Chromium."""
 
-import contextlib
 import re
 from pathlib import Path
 
@@ -12,38 +11,34 @@ pytestmark = pytest.mark.plain_only
 
 
 @pytest.fixture
-def open_example(browser):
-    """Opens an example's page. At the end the example must stop cleanly and leave nothing."""
-    with contextlib.ExitStack() as cleanup:
-        def stop(process):
+def example(request, browser):
+    """Opens the example's page. At the end it must stop cleanly and leave nothing."""
+    with spawn([REPO / "examples" / f"{request.param}.py"]) as process:
+        try:
+            lines = LineReader(process.stdout)
+            browser.driver.get(re.search(r"http://\S+", lines.line())[0])
+            folder = Path(re.search(r"--socket (\S+)/admin.sock", lines.line())[1])
+            yield
+        finally:
             process.terminate()
             assert process.wait(DEADLINE) == 0
+    assert not folder.exists()
 
-        def check_removed(folder):
-            assert not Path(folder).exists()
 
-        def start(name):
-            process = cleanup.enter_context(spawn([REPO / "examples" / f"{name}.py"]))
-            cleanup.callback(stop, process)
-            lines = LineReader(process.stdout)
-            url = re.search(r"http://\S+", lines.line())[0]
-            cleanup.callback(check_removed, re.search(r"--socket (\S+)/admin.sock", lines.line())[1])
-            cleanup.callback(stop, process)
-            browser.driver.get(url)
-
-        yield start
+def running(name):
+    return pytest.mark.parametrize("example", [name], indirect=True)
 
 
 def text_of(selector):
     return f"document.querySelector('{selector}').textContent"
 
 
-def test_a_notification_reaches_its_own_user_alone(open_example, browser):
+@running("notifications")
+def test_a_notification_reaches_its_own_user_alone(example, browser):
     def send(user, text):
         browser.run("const form = document.forms.send; [form.user.value, form.text.value] = arguments;"
                     "form.requestSubmit()", user, text)
 
-    open_example("notifications")
     browser.wait(text_of("#inbox") + ".includes('Welcome, red')")
     send("green", "<b>for green</b>")
     send("red", "for red")
@@ -57,8 +52,8 @@ def test_a_notification_reaches_its_own_user_alone(open_example, browser):
     assert "red" not in browser.run("return " + text_of("#inbox"))
 
 
-def test_the_dashboard_opens_with_the_latest_values_and_goes_on(open_example, browser):
-    open_example("dashboard")
+@running("dashboard")
+def test_the_dashboard_opens_with_the_latest_values_and_goes_on(example, browser):
     browser.wait("document.querySelector('#tiles > :last-child polyline')?.points.length >= 2")
     browser.driver.refresh()
     browser.wait("document.querySelectorAll('#tiles h2').length === 4")
@@ -66,10 +61,10 @@ def test_the_dashboard_opens_with_the_latest_values_and_goes_on(open_example, br
     assert int(browser.run("return " + text_of("#tiles output"))) >= 1
 
 
-def test_the_answer_is_exact_after_a_refresh_in_the_middle(open_example, browser):
+@running("answer")
+def test_the_answer_is_exact_after_a_refresh_in_the_middle(example, browser):
     source = (REPO / "examples/answer.py").read_text()
     script = re.search(r'SCRIPT = """(.*?)"""', source, re.S)[1].replace("\\\n", "")
-    open_example("answer")
     browser.run("document.getElementById('ask').click()")
     assert script.startswith(browser.wait(text_of("#answer")))
     browser.driver.refresh()
