@@ -29,6 +29,7 @@ def test_a_shipped_configuration_is_valid(build, name):
     jsonschema.validate(json.loads((REPO / name).read_text()), SCHEMA)
 
 
+@pytest.mark.plain_only
 @pytest.mark.parametrize("config, words", [
     ({"liveness": {"heartbeat": 15}}, 'broker.json: liveness.heartbeat: 15 has no unit; write "15s"'),
     ({"worker": 2}, 'broker.json: worker: unknown key; did you mean "workers"?'),

@@ -24,6 +24,7 @@ def output(broker, *arguments, **options):
     return result.stdout
 
 
+@pytest.mark.plain_only
 def test_every_command_has_help(idle):
     overview = output(idle, "--help")
     assert re.findall(r"^  ([a-z]+) ", overview, re.M) == COMMANDS
