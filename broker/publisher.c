@@ -223,7 +223,8 @@ static uint64_t end_of(const struct publisher *publisher, struct text name)
 }
 
 /* True if the log already holds the answer: a key, or an end. The record that holds it may not be
- * committed yet, so the answer waits for it. */
+ * committed yet, so the answer waits for it. In a cluster only Redis can acknowledge, for it may
+ * have lost what this node has. */
 static bool answer_from_history(struct publisher *publisher, const struct draft *draft,
                                 struct completion completion)
 {
@@ -232,6 +233,8 @@ static bool answer_from_history(struct publisher *publisher, const struct draft 
     struct dedup_match match;
     if (publication->key.bytes && publication->data.bytes &&
         dedup_find(&publisher->ledger.dedup, publication->key, clock_wall_us(), &match)) {
+        if (publisher->cluster)
+            return false;
         bool differs = match.digest != draft->digest;
         if (differs)
             draft_refuse_key(&refusal);
@@ -248,7 +251,7 @@ static bool answer_from_history(struct publisher *publisher, const struct draft 
             store_answer(publisher->store, end, &refusal, completion);
             return true;
         }
-        if (end == 0 && !publication->data.bytes)
+        if (!publication->data.bytes && (end == 0 || publisher->cluster))
             return false;
     }
     if (end > 0)

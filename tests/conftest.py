@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import PROTOCOLS, Broker, Browser, NetworkNamespace, build_dir
+from support.cluster import make_cluster
 
 
 def pytest_addoption(parser):
@@ -112,3 +113,10 @@ def browser(chromium):
     """Headless Chromium on a blank page. One process serves many tests."""
     yield chromium
     chromium.reset()
+
+
+@pytest.fixture
+def cluster(folder, make_broker):
+    """Starts Redis servers, and nodes that use them."""
+    with make_cluster(folder, make_broker) as instance:
+        yield instance

@@ -1,0 +1,178 @@
+"""Nodes that share a working Redis act as one broker."""
+
+import time
+
+from support import holds_for, numbered, wait_until
+from support.cluster import refusal, wait_healthy
+from support.delivery import brief, so_far
+from support.tokens import bearer, key_setting, mint
+
+
+def test_every_node_gives_the_same_events_in_the_same_order_with_the_same_ids(cluster):
+    nodes = cluster.nodes(3, cluster.redis().url)
+    subscribers = [node.subscribe("*") for node in nodes]
+    for n, node in enumerate(nodes):
+        node.admin.send(*({"cmd": "publish", "topic": ["a", "b"], "data": f" {n}\n{i}", "event": "e"}
+                          for i in range(200)))
+    acknowledged = {node.admin.receive()["id"]: f" {n}\n{i}"
+                    for n, node in enumerate(nodes) for i in range(200)}
+
+    first, *others = [subscriber.take(600) for subscriber in subscribers]
+    assert others == [first, first]
+    assert {event.id: event.data for event in first} == acknowledged
+    assert {event.type for event in first} == {"e"}
+    assert [e.data for e in first if e.data.startswith(" 1")] == [f" 1\n{i}" for i in range(200)]
+    assert nodes[0].stats()["redis"] == {"connected": True, "lag_events": 0, "lag_ms": 0,
+                                         "reconnects": 0}
+
+
+def test_an_event_of_the_largest_size_crosses_nodes(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url)
+    subscriber = two.subscribe("big")
+    data = "é" * (1 << 19)
+    one.publish("big", data)
+    assert subscriber.data(1) == [data]
+
+
+def test_a_cursor_resumes_on_a_node_that_lags_or_has_just_joined(cluster):
+    url = cluster.redis().url
+    one, lagging = cluster.nodes(2, url)
+    opening = one.subscribe("a").until("broker.open").id
+    with lagging.paused(lagging.pid):
+        ids = one.admin.publish_all(("a", data) for data in numbered(5))
+        ahead = lagging.subscribe("a", last_event_id=ids[2])
+    assert so_far(one, ahead, "a") == ["3", "4"]
+
+    joined = cluster.node(url, ready=False)
+    assert joined.subscribe("a", last_event_id=ids[3]).data(2) == ["4", "marker"]
+    assert joined.subscribe("a", last_event_id=opening).data(5) == numbered(5)
+    assert brief(joined.subscribe("a", last_event_id="junk").take(1)) == ["gap unknown_cursor"]
+
+
+def test_a_key_publishes_once_even_when_two_nodes_race(cluster):
+    nodes = cluster.nodes(2, cluster.redis().url)
+    subscriber = nodes[0].subscribe("a")
+    for node in nodes:
+        node.admin.send(*({"cmd": "publish", "topic": "a", "data": data, "key": data}
+                          for data in numbered(100)))
+    one, two = ([node.admin.receive()["id"] for _ in range(100)] for node in nodes)
+    assert one == two
+    assert so_far(nodes[1], subscriber, "a") == numbered(100)
+    assert refusal(nodes[1], "a", "other", key="7") == "key_conflict"
+
+
+def test_redis_remembers_keys_and_ends_that_a_node_never_read(cluster):
+    url = cluster.redis().url
+    small = {"redis.max_events": 5}
+    one = cluster.node(url, small)
+    last = one.publish("answer", "last", key="k", final=True)
+    end = one.admin.call("finish", topic="answer")["id"]
+    one.admin.publish_all(("other", data) for data in numbered(20))
+
+    two = cluster.node(url, small)
+    assert two.publish("answer", "last", key="k", final=True) == last
+    assert refusal(two, "answer", "changed", key="k") == "key_conflict"
+    assert refusal(two, ["open", "answer"], "late") == "topic_finished"
+    assert two.admin.call("finish", topic="answer")["id"] == end != last
+
+
+def test_a_finished_topic_ends_streams_on_every_node(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url)
+    subscriber = two.subscribe("a", "b")
+    one.publish("a", "last", final=True)
+    two.admin.call("finish", topic="b")
+    assert brief(subscriber.rest()) == ["last", "end a finished", "end b finished"]
+    assert two.subscribe("a", "b").status == 204
+
+
+def test_a_wait_is_restarted_from_any_node_and_fires_once_without_its_own(cluster):
+    one, two, three = cluster.nodes(3, cluster.redis().url)
+    subscriber = three.subscribe("*")
+    one.publish("a", "first", finish_after="1s")
+    restarted = time.monotonic()
+    two.publish("a", "second", finish_after="1500ms")
+    one.kill()
+    assert brief(subscriber.take(3)) == ["first", "second", "end a abandoned"]
+    assert time.monotonic() - restarted >= 1.5
+    assert so_far(two, subscriber, "b") == []
+
+
+def test_revoke_reaches_every_node_even_one_that_joins_after_the_trimming(cluster):
+    url = cluster.redis().url
+    settings = {"auth.keys": [key_setting()], "redis.max_events": 5}
+    one, two = cluster.nodes(2, url, settings)
+    token = bearer(mint(["a"], sub="ann"))
+    streams = [node.subscribe("a", headers=token) for node in (one, two)]
+    assert one.admin.call("revoke", subject="ann")["closed"] == 1
+    assert [stream.until("broker.bye").json()["reason"] for stream in streams] == ["revoked"] * 2
+
+    one.admin.publish_all(("other", data) for data in numbered(20))
+    for node in one, two, cluster.node(url, settings):
+        wait_until(lambda: node.subscribe("a", headers=token).status == 401)
+        assert node.subscribe("a", headers=bearer(mint(["a"], sub="bob"))).status == 200
+
+
+def test_close_by_topic_or_subject_reaches_every_node_and_spares_the_rest(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url, {"auth.keys": [key_setting()]})
+    by_topic, by_subject, spared = (two.subscribe(topic, token=mint(["*"], sub=subject))
+                                    for topic, subject in [("a", "x"), ("b", "ann"), ("b", "x")])
+    one.admin.call("close", topic="a")
+    one.admin.call("close", subject="ann")
+    for stream in by_topic, by_subject:
+        assert stream.until("broker.bye").json()["reason"] == "closed_by_admin"
+    assert so_far(one, spared, "b") == []
+
+
+def test_a_node_that_fell_behind_the_trimming_reports_a_gap(cluster):
+    redis = cluster.redis()
+    one, two = cluster.nodes(2, redis.url, {"redis.max_events": 10})
+    cursor = two.publish("a", "seen")
+    two.stop()
+    ids = [one.publish("a", data) for data in numbered(30)]
+    assert redis.call("XLEN", "sse-broker") == 10
+
+    wait_healthy(two.start())
+    for start in cursor, ids[5]:
+        resumed = two.subscribe("a", last_event_id=start)
+        assert brief(resumed.take(11)) == ["gap evicted?", *numbered(10, start=20)]
+    assert two.subscribe("a", last_event_id=ids[19]).data(1) == ["20"]
+
+
+def test_joining_and_leaving_keep_the_nodes_history_and_cursors(cluster, start_broker):
+    url = cluster.redis().url
+    other = cluster.node(url)
+    node = start_broker({"workers": 1})
+    alone = node.publish("a", "alone")
+    other.publish("a", "before joining")
+
+    node.configure({"redis.url": url})
+    wait_healthy(node.restart())
+    joined = node.publish("a", "joined")
+    node.configure({"redis": None})
+    node.restart().publish("a", "left")
+    other.publish("a", "after leaving")
+    assert node.subscribe("a", last_event_id=joined).data(1) == ["left"]
+
+    node.configure({"redis.url": url})
+    wait_healthy(node.restart())
+    assert so_far(node, node.subscribe("a", last_event_id=alone), "a") == [
+        "before joining", "joined", "left", "after leaving"]
+    assert other.subscribe("a", replay="all").data(3) == ["before joining", "joined", "after leaving"]
+
+
+def test_streams_and_databases_keep_clusters_apart(cluster):
+    url = cluster.redis().url
+    nodes = [cluster.node(url), cluster.node(url + "/3"), cluster.node(url, {"redis.stream": "x"})]
+    for n, node in enumerate(nodes):
+        node.publish("a", str(n))
+    holds_for(0.2, lambda: [node.stats()["history"]["events"] for node in nodes] == [1, 1, 1])
+
+
+def test_foreign_entries_in_the_stream_reach_no_subscriber(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url)
+    subscriber = node.subscribe("*")
+    redis.call("XADD", "sse-broker", "*", "some", "thing")
+    redis.call("XADD", "sse-broker", "*", "kind", "event", "time", int(time.time() * 1e6),
+               "body", "junk")
+    assert set(so_far(node, subscriber, "a")) == {"gap evicted?"}

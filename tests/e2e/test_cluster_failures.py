@@ -1,0 +1,290 @@
+"""Redis goes away, restarts, fails over or is flushed: gaps, and never silence."""
+
+import contextlib
+import re
+import time
+
+import pytest
+
+from support import REPO, Endpoint, find_program, reserve_port, spawn, wait_until
+from support.chaos import Crowd, Follower, Publisher
+from support.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
+from support.delivery import brief, so_far
+
+
+@contextlib.contextmanager
+def haproxy(folder, settings, endpoint):
+    file = folder / f"haproxy-{endpoint.port}.conf"
+    file.write_text(settings)
+    with spawn([find_program("haproxy"), "-db", "-f", file]):
+        wait_until(lambda: accepts(endpoint))
+        try:
+            yield endpoint
+        finally:
+            endpoint.close_clients()
+
+
+def accepts(endpoint):
+    with contextlib.suppress(ConnectionRefusedError), endpoint.socket():
+        return True
+
+
+def balancer(folder, nodes):
+    """The documented settings, with a server line for each node."""
+    front = Endpoint(("127.0.0.1", reserve_port()))
+    settings = re.search(r"```haproxy\n(.*?)```", (REPO / "docs/operations.md").read_text(), re.S)[1]
+    servers = "".join(f"server n{n} {node.endpoint().text} \\1\n" for n, node in enumerate(nodes))
+    settings = re.sub(r"server one \S+ (.*)\n", servers, settings)
+    return haproxy(folder, settings.replace("bind :80", f"bind {front.text}"), front)
+
+
+def swap_in(replica, master):
+    """Kills the master, and moves the replica to its address as a floating address would."""
+    master.kill()
+    replica.call("REPLICAOF", "NO", "ONE")
+    replica.call("CONFIG", "SET", "port", master.port)
+    replica.port = master.port
+
+
+def detach(replica):
+    """It keeps what it has, and gets no more."""
+    replica.call("REPLICAOF", "127.0.0.1", reserve_port())
+
+
+def test_while_redis_is_away_streams_stay_open_and_publishing_says_why(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url, {"liveness.heartbeat": "100ms"})
+    subscriber = node.subscribe("a", heartbeat="event")
+    node.publish("a", "before")
+    assert subscriber.data(1) == ["before"]
+
+    redis.save_and_stop()
+    wait_problem(node, "Redis is unavailable")
+    assert refusal(node, "a", "refused") == "unavailable"
+    assert node.admin.request("revoke", subject="x")["error"]["code"] == "unavailable"
+    assert node.request("GET", "/healthz").status == 200
+    assert node.subscribe("a", replay="all").data(1) == ["before"]
+    assert subscriber.until("broker.ping")
+    link = node.stats()["redis"]
+    assert not link["connected"] and link["lag_ms"] > 0
+
+    redis.start()
+    wait_reconnected(node)
+    assert so_far(node, subscriber, "a") == []
+
+
+def test_a_node_starts_without_redis_and_joins_when_it_comes(cluster):
+    redis = cluster.redis()
+    redis.kill()
+    node = cluster.node(redis.url, ready=False)
+    subscriber = node.subscribe("a")
+    assert refusal(node, "a", "refused") == "unavailable"
+    redis.start()
+    wait_healthy(node)
+    assert so_far(node, subscriber, "a") == []
+
+
+def test_a_hung_redis_gives_outcome_unknown_and_the_key_settles_it(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url, {"redis.timeout": "500ms"})
+    subscriber = node.subscribe("a")
+    with redis.paused():
+        node.admin.send({"cmd": "publish", "topic": "a", "data": "once", "key": "k"})
+        assert node.connect_admin().call("stats")
+        assert node.admin.receive()["error"]["code"] == "outcome_unknown"
+        wait_problem(node, "Redis is unavailable")
+    wait_reconnected(node)
+    node.publish("a", "once", key="k")
+    assert so_far(node, subscriber, "a") == ["once"]
+
+
+def test_a_redis_that_refuses_writes_shows_in_health_until_it_takes_them(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url)
+    subscriber = node.subscribe("a")
+    redis.call("CONFIG", "SET", "maxmemory", 1)
+    assert refusal(node, "a", "refused") == "unavailable"
+    wait_problem(node, "OOM")
+    redis.call("SCRIPT", "FLUSH")
+    redis.call("CONFIG", "SET", "maxmemory", 0)
+    wait_healthy(node)
+    assert so_far(node, subscriber, "a") == []
+
+
+@pytest.mark.parametrize("wipe", [("FLUSHALL",), ("DEL", "sse-broker"), ("DEL", "sse-broker:meta")])
+def test_a_wiped_redis_never_reuses_an_id_or_drops_an_event_in_silence(cluster, wipe):
+    redis = cluster.redis()
+    one, two = cluster.nodes(2, redis.url)
+    cursor = two.publish("a", "seen")
+    two.stop()
+    missed = one.publish("a", "missed")
+    redis.call(*wipe)
+    later = [one.publish("a", "later") for _ in range(4)]
+    assert len({cursor, missed, *later}) == 6
+
+    wait_healthy(two.start())
+    story = so_far(two, two.subscribe("a", last_event_id=cursor), "a")
+    kept = ["missed"] if wipe[-1].endswith("meta") else []
+    assert story == [*kept, "gap evicted?", *["later"] * 4]
+
+
+def test_a_wait_that_a_flush_erased_still_fires_once(cluster):
+    redis = cluster.redis()
+    one, two = cluster.nodes(2, redis.url)
+    subscriber = two.subscribe("*")
+    one.publish("a", "first", finish_after="1s")
+    assert subscriber.data(1) == ["first"]
+    redis.call("FLUSHALL")
+    assert subscriber.until("broker.end").json() == {"topic": "a", "reason": "abandoned"}
+    assert so_far(one, subscriber, "b") == []
+
+
+def test_a_failover_that_loses_the_tail_gives_a_gap_on_every_node(cluster):
+    master, replica = cluster.redis(), cluster.redis()
+    one, two = cluster.nodes(2, master.url)
+    live = one.subscribe("a")
+    cursor = one.publish("a", "kept")
+    replica.follow(master)
+    assert two.subscribe("a", replay="all").data(1) == ["kept"]
+    two.stop()
+    detach(replica)
+    lost = one.publish("a", "lost")
+
+    swap_in(replica, master)
+    wait_reconnected(one)
+    assert one.publish("a", "after") not in (cursor, lost)
+    assert brief(live.take(4)) == ["kept", "lost", "gap evicted?", "after"]
+    wait_healthy(two.start())
+    for start in cursor, lost:
+        assert brief(two.subscribe("a", last_event_id=start).take(2)) == ["gap evicted?", "after"]
+
+
+def test_a_node_that_saw_lost_events_tells_those_that_did_not(cluster):
+    master, replica = cluster.redis(), cluster.redis()
+    witness = cluster.node(master.url)
+    witness.publish("a", "kept")
+    replica.follow(master)
+    # The other node talks to the replica, so it has no way to see what the master goes on to lose.
+    replica.call("REPLICAOF", "NO", "ONE")
+    other = cluster.node(replica.url)
+    subscriber = other.subscribe("a")
+    witness.publish("a", "lost")
+    assert so_far(other, subscriber, "a") == []
+
+    witness.configure({"redis.url": replica.url})
+    wait_healthy(witness.restart())
+    assert so_far(other, subscriber, "a") == ["gap evicted?"]
+    wait_healthy(witness.restart())
+    assert so_far(other, subscriber, "a") == []
+
+
+def test_with_replicas_an_acknowledged_event_survives_the_failover(cluster):
+    master, replica = cluster.redis(), cluster.redis()
+    node = cluster.node(master.url, {"redis.replicas": 1, "redis.timeout": "1s"}, ready=False)
+    wait_problem(node, "0 replicas online")
+    assert refusal(node, "a", "refused") == "unavailable"
+
+    replica.follow(master)
+    with replica.paused():
+        for _ in range(2):  # Repeating it must not pass for a confirmation.
+            assert refusal(node, "a", "unconfirmed", key="k") == "outcome_unknown"
+    node.publish("a", "safe")
+    swap_in(replica, master)
+    assert cluster.node(master.url).subscribe("a", replay="all").data(2) == ["unconfirmed", "safe"]
+
+
+def test_nodes_follow_the_master_that_sentinel_promotes(cluster):
+    master, replica = cluster.redis(), cluster.redis()
+    replica.follow(master)
+    sentinel = cluster.redis(f"sentinel monitor events 127.0.0.1 {master.port} 1",
+                             "sentinel down-after-milliseconds events 500",
+                             "sentinel failover-timeout events 1000", "requirepass sesame",
+                             sentinel=True)
+    sentinels = [f"127.0.0.1:{reserve_port()}", f"127.0.0.1:{sentinel.port}"]
+    one, two = cluster.nodes(2, "redis://events", {"redis.sentinels": sentinels,
+                                                   "redis.sentinel_password": "sesame"})
+    subscriber = two.subscribe("a")
+    one.publish("a", "before")
+    replica.wait_in_step(master)
+    wait_until(lambda: "+slave" in (sentinel.folder / "log").read_text())
+
+    master.kill()
+    for node in one, two:
+        wait_reconnected(node)
+    assert so_far(one, subscriber, "a") == ["before"]
+    assert replica.call("ROLE")[0] == "master"
+
+
+class Resumer(Follower):
+    """A follower that keeps its gaps, for a run in which events are lost."""
+
+    def on_gap(self, event):
+        self.received.append((event.id, None))
+
+
+def test_three_nodes_behind_haproxy_through_a_kill_a_restart_and_a_failover(cluster, folder):
+    master, replica = cluster.redis(), cluster.redis()
+    nodes = cluster.nodes(3, master.url)
+    start = nodes[0].publish("a", "start")
+
+    with balancer(folder, nodes) as front:
+        publisher = Publisher(nodes[0], "admin", ["a", "a"], 1)
+        followers = [Resumer(front, "http/1.1", ["a"], seed) for seed in range(6)]
+        for follower in followers:
+            follower.cursor = start
+
+        def carry_on():
+            goal = len(publisher.acknowledged) + 40
+            wait_until(lambda: crowd.check() and len(publisher.acknowledged) >= goal)
+            last = publisher.acknowledged[-1].id
+            wait_until(lambda: crowd.check() and all(last in each.ids for each in followers))
+
+        with Crowd([publisher, *followers]) as crowd:
+            carry_on()
+            assert all(node.stats()["streams"]["opened"] for node in nodes)
+            nodes[1].kill()
+            carry_on()
+            wait_healthy(nodes[1].start())
+            carry_on()
+            assert not any(data is None for each in followers for _, data in each.received)
+
+            master.save_and_stop()
+            master.start()
+            replica.follow(master)
+            carry_on()
+            safe = len(publisher.acknowledged)
+            replica.wait_in_step(master)
+            nodes[2].stop()
+            detach(replica)
+            carry_on()
+            swap_in(replica, master)
+            wait_reconnected(nodes[0], 2)
+            wait_healthy(nodes[2].start())
+            carry_on()
+
+    data_of = {event.id: event.data for event in publisher.acknowledged}
+    assert len(data_of) == len(publisher.acknowledged)
+    order = list(data_of)
+    for follower in followers:
+        assert follower.ids[:safe] == order[:safe]
+        place, after_gap = 0, False
+        for event_id, data in follower.received:
+            if data is None:
+                after_gap = True
+            elif event_id in data_of:  # Others were in flight when Redis was lost.
+                assert data == data_of[event_id]
+                assert order.index(event_id) == place or after_gap and order.index(event_id) > place
+                place, after_gap = order.index(event_id) + 1, False
+        assert any(data is None for _, data in follower.received)
+
+
+def test_a_stop_does_not_wait_for_a_hung_redis(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url, {"redis.timeout": "1m", "liveness.drain_timeout": "200ms"})
+    with redis.paused():
+        client = node.connect_admin()
+        client.send({"cmd": "publish", "topic": "a", "data": "x"})
+        node.stats()
+        began = time.monotonic()
+        node.stop()
+        assert time.monotonic() - began < 30
