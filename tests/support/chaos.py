@@ -142,13 +142,17 @@ class Follower:
             self.close()
             time.sleep(RETRY_PAUSE)
             return
-        assert event.type != "broker.gap", event
+        if event.type == "broker.gap":
+            self.on_gap(event)
         self.cursor = event.last_event_id
         if event.type == "message":
             self.received.append((event.id, event.data))
             self.ids.append(event.id)
         if self._random.random() < 0.01:
             self.close()
+
+    def on_gap(self, event):
+        raise AssertionError(event)
 
     def _open(self):
         self._connection = self._broker.connect(self._protocol)
