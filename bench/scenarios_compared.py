@@ -48,7 +48,7 @@ def broadcast(
 ) -> Metrics:
     server = trial.server(streams, transport, tuning)
     load = trial.load()
-    load.subscribe(server, streams, transport)
+    load.subscribe(server, streams, transport, resume=1)
     load.publish(server.address(), events=2, audience=streams)
     load.arrivals(2 * streams)
     with trial.measure(server) as usage:

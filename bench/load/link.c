@@ -20,13 +20,14 @@ static void check(int result, const char *call)
         fail("%s: %s", call, strerror(errno));
 }
 
-/* One version and one cipher, so that every server does the same work. The certificate is one
- * that the driver has just made for its own server, so it is not verified. */
+/* One version, cipher and key exchange, so that every server does the same work. The certificate is
+ * one that the driver has just made for its own server, so it is not verified. */
 static SSL_CTX *new_tls_context(void)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-        !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256"))
+        !SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") ||
+        !SSL_CTX_set1_groups_list(context, "X25519"))
         fail("cannot set up TLS");
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
@@ -68,14 +69,22 @@ static void prepare_tcp(struct link *link)
     check(bind(link->fd, (struct sockaddr *)&source, sizeof source), "bind");
 }
 
-static void start_tls(struct link *link, bool http2)
+static void start_tls(struct link *link, const struct options *options)
 {
-    struct text protocol = http2 ? TEXT("\x02h2") : TEXT("\x08http/1.1");
+    struct text protocol = options->http2 ? TEXT("\x02h2") : TEXT("\x08http/1.1");
     link->tls = SSL_new(link->loop->tls);
     if (!link->tls || !SSL_set_fd(link->tls, link->fd) ||
         SSL_set_alpn_protos(link->tls, (const uint8_t *)protocol.bytes, protocol.length) != 0)
         fail("cannot set up a TLS connection");
+    if (options->resume && !SSL_set_session(link->tls, link->loop->session))
+        fail("cannot resume a TLS session");
     SSL_set_connect_state(link->tls);
+}
+
+static void keep_session(struct link *link)
+{
+    if (link->tls && !link->loop->session && SSL_SESSION_is_resumable(SSL_get_session(link->tls)))
+        link->loop->session = SSL_get1_session(link->tls);
 }
 
 void link_open(struct link *link, struct loop *loop, const struct options *options,
@@ -93,7 +102,7 @@ void link_open(struct link *link, struct loop *loop, const struct options *optio
         errno != EINPROGRESS)
         fail("connect: %s", strerror(errno));
     if (options->tls)
-        start_tls(link, options->http2 > 0);
+        start_tls(link, options);
     watch(link, EPOLL_CTL_ADD);
 }
 
@@ -140,6 +149,7 @@ static bool read_once(struct link *link)
                          ? tls_result(link, SSL_read(link->tls, loop->input, sizeof loop->input))
                          : recv(link->fd, loop->input, sizeof loop->input, 0);
     if (length > 0) {
+        keep_session(link);
         loop->tally.read_us = clock_monotonic_us();
         return link->receive(link, (struct text){loop->input, (size_t)length}) && link->tls &&
                SSL_has_pending(link->tls);

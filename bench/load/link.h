@@ -9,6 +9,7 @@
 struct loop {
     int epoll_fd;
     SSL_CTX *tls;
+    struct ssl_session_st *session; /* the first that can be resumed, or NULL */
     uint8_t source_block; /* connections come from 127.1.BLOCK.*, so that ports do not run out */
     uint64_t connections; /* ever opened */
     struct tally tally;

@@ -6,6 +6,7 @@
 /* name, default, largest, meaning */
 #define NUMBER_OPTIONS(X)                                                                     \
     X(tls, 0, 1, "speak TLS 1.3")                                                             \
+    X(resume, 0, 1, "resume a TLS session, once there is one, to open streams sooner")        \
     X(http2, 0, 1000, "streams on each HTTP/2 connection; 0 for HTTP/1.1")                    \
     X(streams, 1, 10000000, "streams to open")                                                \
     X(opening, 64, 100000, "connections that may be opening at once")                         \
