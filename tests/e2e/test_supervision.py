@@ -4,11 +4,12 @@ import os
 import re
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from support import holds_for, process_alive, wait_until
+from support import find_program, holds_for, process_alive, wait_until
 
 
 def listed_workers(broker):
@@ -58,6 +59,16 @@ def test_a_crash_is_logged_as_an_error(make_broker):
     assert re.search(rf"error .*worker {pid} died of signal 11", broker.log)
 
 
+@pytest.mark.plain_only  # The leak check cannot run under a tracer.
+def test_a_worker_that_cannot_start_fails_the_whole_start(make_broker):
+    broker = make_broker(prefix=[find_program("strace"), "-f", "-o/dev/null", "-etrace=seccomp,prctl",
+                                 "-einject=seccomp,prctl:error=EPERM:when=2+"])
+    result = broker.run()
+    assert result.returncode == 1
+    assert re.search(r"error .*worker \d+ exited with status 1\n", result.stderr)
+    assert not broker.admin_socket.exists()
+
+
 @pytest.mark.config({"liveness.worker_timeout": "1s"})
 def test_a_hung_worker_is_replaced_after_worker_timeout(broker):
     broker.expect_worker_deaths = True
@@ -94,6 +105,18 @@ def test_a_stopped_master_fails_healthz_and_http_publishes(broker):
     wait_until(lambda: broker.request("GET", "/healthz").status == 200)
     assert broker.request("POST", "/events?topic=news", body=b"kept").status == 200
     assert subscriber.data(1) == ["kept"]
+
+
+@pytest.mark.config({"history.sync": "always", "limits.event_bytes": "16MiB",
+                     "liveness.stuck_after": "60s", "limits.request_timeout": "60s"},
+                    open_publish=True)
+def test_http_publishes_that_congest_the_master_wait_and_all_succeed(broker):
+    def publish(_):
+        return broker.request("POST", "/events?topic=bulk", body=b"x" * (12 << 20)).status
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(publish, range(4))) == [200] * 4
+    assert broker.stats()["events"]["published"] == 4
 
 
 @pytest.mark.config({"liveness.stuck_after": "300ms"})
