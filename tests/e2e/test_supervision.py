@@ -178,14 +178,17 @@ def test_a_worker_gets_its_name_and_none_of_the_masters_other_descriptors(make_b
     with broker.config_file.open() as stray:
         broker.start(pass_fds=[stray.fileno()])
     broker.connect_admin().call("stats")
-    (worker,) = wait_replaced(broker, broker.kill_worker()) - set(broker.worker_pids()[:1])
-    wait_until(lambda: "work" in Path(f"/proc/{worker}/comm").read_text())
+    victim, survivor = broker.worker_pids()
+    (worker,) = wait_replaced(broker, broker.kill_worker(victim)) - {survivor}
+    with broker.paused(survivor):
+        assert broker.request("GET", "/healthz").status == 200
+    assert Path(f"/proc/{worker}/comm").read_text() == "sse-broker-work\n"
 
     def targets(pid):
         return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
 
-    shared = wait_until(lambda: broker.admin.call("health")["healthy"] and targets(worker))
-    shared &= targets(broker.pid)
+    with broker.paused(worker):
+        shared = targets(worker) & targets(broker.pid)
     assert len([target for target in shared if target.startswith("socket:")]) == 2  # `listen`
     assert str(broker.config_file) in targets(broker.pid) - shared
     assert Path(f"/proc/{worker}/cmdline").read_bytes() == b"sse-broker\0--worker\0"
