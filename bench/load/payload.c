@@ -2,6 +2,7 @@
 
 #include "bench/load/fail.h"
 
+#include <endian.h>
 #include <inttypes.h>
 
 #define HEADER_BYTES 32
@@ -20,24 +21,26 @@ void payload_append(struct buffer *out, const struct payload *payload, size_t by
     out->length += bytes - HEADER_BYTES;
 }
 
-/* No branches: this runs for every delivery, and a damaged digit shows as a wrong number. */
-static uint64_t parse_hex(const char *digits, size_t count)
+/* Eight digits at once, since this runs for every delivery: each byte becomes its digit's value,
+ * then neighbours are joined in pairs. A damaged digit shows as a wrong number. */
+static uint32_t parse_hex(const char digits[8])
 {
-    uint64_t number = 0;
-    for (size_t i = 0; i < count; i++) {
-        unsigned digit = (unsigned char)digits[i];
-        number = number << 4 | ((digit & 15) + 9 * (digit >> 6));
-    }
-    return number;
+    uint64_t word;
+    memcpy(&word, digits, sizeof word);
+    word = be64toh(word);
+    word = (word & 0x0f0f0f0f0f0f0f0f) + 9 * (word >> 6 & 0x0101010101010101);
+    word = (word | word >> 4) & 0x00ff00ff00ff00ff;
+    word = (word | word >> 8) & 0x0000ffff0000ffff;
+    return (uint32_t)(word | word >> 16);
 }
 
 bool payload_parse(struct text data, size_t bytes, struct payload *out)
 {
     if (data.length != bytes || bytes <= HEADER_BYTES)
         return false;
-    out->topic = (uint32_t)parse_hex(data.bytes, 8);
-    out->sequence = (uint32_t)parse_hex(data.bytes + 8, 8);
-    out->sent_us = parse_hex(data.bytes + 16, 16);
+    out->topic = parse_hex(data.bytes);
+    out->sequence = parse_hex(data.bytes + 8);
+    out->sent_us = (uint64_t)parse_hex(data.bytes + 16) << 32 | parse_hex(data.bytes + 24);
 
     /* A run equals itself shifted by one only if all its bytes are the same. */
     const char *filler = data.bytes + HEADER_BYTES;

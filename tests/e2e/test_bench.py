@@ -57,7 +57,7 @@ WRONG_STREAMS = {
     "lost": (event(0) + event(2), "event 2 where event 1 was due"),
     "repeated": (event(0) + event(0), "event 0 where event 1 was due"),
     "reordered": (event(1) + event(0), "event 1 where event 0 was due"),
-    "misrouted": (event(0, topic=5), "an event of topic 5"),
+    "misrouted": (event(0, topic=0xFA09B1C7), f"an event of topic {0xFA09B1C7}"),
     "shortened": (event(0, filler="x" * 95), "damaged"),
     "altered": (event(0, filler="x" * 95 + "y"), "damaged"),
     "gap": ("event: broker.gap\ndata: {}\n\n", "broker.gap"),
