@@ -105,6 +105,19 @@ def test_huge_and_deep_requests_are_refused_with_their_ref_and_the_next_is_serve
     assert broker.publish("t", "\x01" * 4096)
 
 
+@pytest.mark.plain_only
+def test_unfinished_lines_cost_bounded_memory_and_short_requests_still_pass(broker):
+    hoarders = [broker.connect_admin() for _ in range(80)]
+    for hoarder in hoarders:
+        hoarder.send(b'{"cmd":"publish","topic":"t","data":"' + b"x" * (5 << 20))
+    assert memory_bytes(broker.pid) < 300 << 20
+    assert broker.publish("t", "short")
+    assert refusal(hoarders[-1], b'"}\n')["error"]["code"] == "unavailable"
+    for hoarder in hoarders:
+        hoarder.close()
+    wait_until(lambda: broker.admin.request("publish", topic="t", data="x" * 500_000)["ok"])
+
+
 def test_lines_may_be_split_blank_marked_or_left_unfinished_at_a_half_close(broker):
     admin = broker.connect_admin()
     for byte in b'\xef\xbb\xbf{"cmd":"health","ref":1}\r\n\n \t\r\n':

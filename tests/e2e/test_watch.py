@@ -23,6 +23,16 @@ def open_large(broker, count):
         broker.endpoint().socket().sendall(b"GET /events?%s HTTP/1.0\r\n\r\n" % LONG_TOPICS)
 
 
+def count_lines(watcher, total):
+    """By event. Those received and those missed must come to exactly `total`."""
+    counts = collections.Counter()
+    while counts.total() < total:
+        line = watcher.receive()
+        counts[line["event"]] += line.get("count", 1)
+    assert counts.total() == total
+    return counts
+
+
 def next_change(watcher):
     """Passes over a worker that a loaded machine has held up."""
     while (line := watcher.receive()).get("cause") == "worker_stalled":
@@ -90,13 +100,22 @@ def test_a_slow_watcher_is_told_exactly_how_many_lines_it_missed(broker):
     broker.subscribe("marker")
     assert quick.receive()["event"] == "opened"
 
-    counts = collections.Counter()
-    while counts.total() < 601:
-        line = slow.receive()
-        counts[line["event"]] += line.get("count", 1)
-    assert counts.total() == 601 and counts["missed"] > 0 and counts["opened"] > 0
+    counts = count_lines(slow, 601)
+    assert counts["missed"] > 0 and counts["opened"] > 0
     last_id = broker.subscribe("last").stream_id
     assert slow.receive()["id"] == last_id
+
+
+@pytest.mark.config({"workers": 1, "liveness.stuck_after": "1m"})
+def test_changes_that_were_overwritten_before_the_master_looked_count_as_missed(broker):
+    watcher = watch(broker)
+    with broker.paused(broker.pid):
+        for _ in range(1500):
+            with broker.endpoint().socket() as client:
+                client.sendall(b"GET /events?topic=a HTTP/1.0\r\n\r\n")
+                assert client.recv(4096)
+    counts = count_lines(watcher, 3000)
+    assert counts["missed"] > 0 and counts["ended"] >= 1000
 
 
 def test_a_stopping_broker_reports_its_streams_ends_and_no_deaths(broker):

@@ -2,6 +2,7 @@
 #include "admin/roll.h"
 #include "base/clock.h"
 
+#include <linux/filter.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <setjmp.h>
@@ -149,6 +150,20 @@ static void a_peer_that_does_not_read_shows_a_closed_window(void **state)
     close(connection.server);
 }
 
+static void a_peer_that_has_vanished_shows_as_unanswered(void **state)
+{
+    struct connection connection = {0};
+    assert_true(connect_kind(kinds[0], "", &connection));
+    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog program = {1, &drop};
+    assert_int_equal(
+        setsockopt(connection.client, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program), 0);
+    assert_int_equal(send(connection.server, ":\n", 2, 0), 2);
+    await(*state, &connection, SOCKET_UNANSWERED);
+    close(connection.client);
+    close(connection.server);
+}
+
 struct search {
     uint64_t cookie;
     bool is_found;
@@ -202,6 +217,7 @@ int main(void)
         cmocka_unit_test(another_socket_at_the_same_address_is_not_mistaken_for_it),
         cmocka_unit_test(a_socket_bound_to_a_device_is_found_by_a_thorough_lookup),
         cmocka_unit_test(a_peer_that_does_not_read_shows_a_closed_window),
+        cmocka_unit_test(a_peer_that_has_vanished_shows_as_unanswered),
         cmocka_unit_test(a_dump_names_a_socket_only_while_it_is_fine),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
