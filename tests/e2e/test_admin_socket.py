@@ -34,6 +34,15 @@ def test_pipelined_replies_keep_their_order_and_see_earlier_effects(broker):
     assert [reply["events"]["published"] for reply in replies[3::4]] == list(range(1, 201))
 
 
+@pytest.mark.config({"history.sync": "always"})
+def test_a_close_pipelined_after_a_publish_does_not_overtake_it(broker):
+    for _ in range(20):
+        subscriber = broker.subscribe("t")
+        broker.admin.send(publish_line(b'"last words"'), {"cmd": "close", "topic": "t"})
+        assert broker.admin.receive()["ok"] and broker.admin.receive()["closed"] == 1
+        assert [event.type for event in subscriber.rest()] == ["message", "broker.bye"]
+
+
 def test_a_ref_is_repeated_as_it_was_written(broker):
     admin = broker.connect_admin()
     lines = LineReader(admin.socket)
