@@ -90,7 +90,7 @@ def test_a_worker_that_is_only_held_up_raises_no_alarm(broker):
 
 
 @pytest.mark.config(QUICK)
-def test_the_kernel_shows_a_non_reader_whose_backlog_is_too_small_to_block_the_worker(broker):
+def test_a_non_reader_is_stuck_even_if_its_backlog_is_too_small_to_block_the_worker(broker):
     subscriber = Subscriber(broker.connect(receive_buffer=2048), "a")
     stream_id = subscriber.stream_id
     data = publish_numbered(broker, "a", 1, 10_000)
