@@ -68,8 +68,12 @@ static _Noreturn void become_worker(struct handover *handover)
     char *arguments[] = {name, argument, NULL};
     /* A stopped worker must wake when the master dies: it holds the listeners until it has seen
      * its channel end. /proc/self/exe is this very version, even after an upgrade. */
-    if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(handover))
-        execv("/proc/self/exe", arguments);
+    if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(handover)) {
+        /* Under Valgrind, opening that name gives this program; executing it gives Valgrind. */
+        int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+        if (program >= 0)
+            fexecve(program, arguments, environ);
+    }
     _exit(EXIT_CANNOT_EXECUTE);
 }
 

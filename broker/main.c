@@ -88,7 +88,7 @@ static int check(const char *path)
 
 static int run_worker(void)
 {
-    /* The kernel has named this process "exe", after /proc/self/exe. */
+    /* The kernel may have named this process after the descriptor that was executed. */
     (void)prctl(PR_SET_NAME, "sse-broker-work");
     int status = worker_main();
     /* SIGCONT comes once for each thread of a dying master. A late one would undo the stop that a
