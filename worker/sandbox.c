@@ -19,6 +19,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#else
+#define RUNNING_ON_VALGRIND 0
+#endif
+
 #if defined(__SANITIZE_ADDRESS__)
 #define SANITIZED true
 #elif defined(__has_feature)
@@ -215,5 +221,10 @@ bool sandbox_enter(int history_fd, struct problem *problem)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || (geteuid() == 0 && !drop_capabilities()))
         return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot give up privileges: %s",
                            strerror(errno));
+    /* Valgrind shares the process, and has to map code and write its results. */
+    if (RUNNING_ON_VALGRIND) {
+        log_warning("running under Valgrind, and therefore without the sandbox");
+        return true;
+    }
     return restrict_files(history_fd, problem) && restrict_calls(problem);
 }
