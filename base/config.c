@@ -1,5 +1,6 @@
-/* The ways to get a config, all through one parser. A bundle is the parser's whole input: the
- * fields of a config_source, then the path and content of each file that the JSON names. */
+/* The ways to get a config, all through one parser. A bundle is the parser's input, less what is
+ * master_only: the fields of a config_source, then the path and content of each file that the JSON
+ * names. */
 #include "base/config_parser.h"
 
 #include "base/cores.h"
@@ -30,13 +31,16 @@ static bool keep_source(struct config_parser *parser, struct config_source *sour
            keep(parser, &source->default_history);
 }
 
-static bool make_bundle(struct config_parser *parser)
+static bool make_bundle(struct config_parser *parser, const json_t *root)
 {
+    char *json = json_dumps(root, JSON_COMPACT);
+    if (!json)
+        return config_fail(parser, "out of memory");
     const struct config_source *source = &parser->store->source;
     struct buffer bundle = {0};
     wire_put_text(&bundle, source->path);
     wire_put_text(&bundle, source->folder);
-    wire_put_text(&bundle, source->json);
+    wire_put_text(&bundle, text_from(json));
     wire_put_text(&bundle, source->default_socket);
     wire_put_text(&bundle, source->default_history);
     wire_put_u64(&bundle, source->cores);
@@ -47,6 +51,7 @@ static bool make_bundle(struct config_parser *parser)
                   ? keep(parser, &parser->store->config.bundle)
                   : config_fail(parser, "it and the files that it names are too large together");
     buffer_free(&bundle);
+    free(json);
     return ok;
 }
 
@@ -58,7 +63,7 @@ static bool parse(struct config_parser *parser)
     store->config.path = store->source.path.bytes;
     json_t *root = config_parse_syntax(parser, store->source.json);
     bool ok = root && config_read_object(parser, config_keys, root, &store->config) &&
-              config_apply_rules(parser) && make_bundle(parser);
+              config_apply_rules(parser) && make_bundle(parser, root);
     json_decref(root);
     return ok;
 }

@@ -1,8 +1,9 @@
 /* The configuration: one JSON file and the files that it names, read and checked together.
  *
  * A config is immutable and owns everything that it points to. Workers open no files: the master
- * sends them `bundle`, from which they parse the same config. Certificates and keys are carried as
- * bytes; whoever uses them checks their content. */
+ * sends them `bundle`, from which they parse the same config, but for `redis`, whose secrets they
+ * have no use for. Certificates and keys are carried as bytes; whoever uses them checks their
+ * content. */
 #pragma once
 
 #include "base/address.h"
@@ -128,8 +129,8 @@ struct config *config_load(const char *path, struct problem *problem);
  * config_can_reload does. */
 struct config *config_reload(const struct config *current, struct problem *problem);
 
-/* The config that config_load made this bundle from. Its only system calls are for memory and
- * random numbers. */
+/* The config that config_load made this bundle from, with `redis` at its defaults. Its only system
+ * calls are for memory and random numbers. */
 struct config *config_from_bundle(struct text bundle, struct problem *problem);
 
 /* For tests: a config from JSON that names no file to read. Relative paths start at the root. */

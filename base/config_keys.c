@@ -250,7 +250,7 @@ const struct setting config_keys[] = {
      .help = "Who may subscribe, and publish over HTTP."},
     {SECTION("cors", cors_keys), .fallback = "{}",
      .help = "Which other sites' pages may use the broker."},
-    {SECTION("redis", redis_keys), .fallback = "{}", .needs_restart = true,
+    {SECTION("redis", redis_keys), .fallback = "{}", .needs_restart = true, .master_only = true,
      .help = "Joins several nodes into one broker. Without `url`, Redis is not used."},
     {SECTION("log", log_keys), .fallback = "{}",
      .help = "Messages on standard error."},

@@ -54,6 +54,7 @@ struct setting {
 
     bool required;
     bool needs_restart; /* with all of its members */
+    bool master_only;   /* left out of the bundle, with the files that only it names */
     bool sensitive;     /* no message may quote the value */
 };
 

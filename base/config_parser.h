@@ -59,7 +59,8 @@ bool config_read_file(struct config_parser *parser, const char *path, struct con
 /* config_syntax.c: the file's text as a JSON object, which the caller releases. */
 json_t *config_parse_syntax(struct config_parser *parser, struct text text);
 
-/* config_walk.c: reads an object's `members` into the struct at `base`. */
+/* config_walk.c: reads an object's `members` into the struct at `base`. It takes those that are
+ * master_only out of `object`, and their files out of the parser's. */
 bool config_read_object(struct config_parser *parser, const struct setting *members, json_t *object,
                         void *base);
 

@@ -123,6 +123,7 @@ bool config_read_object(struct config_parser *parser, const struct setting *memb
 
     for (const struct setting *setting = members; setting->name; setting++) {
         size_t mark = config_enter(parser, setting->name);
+        size_t files_before = parser->files.length;
         value = json_object_get(object, setting->name);
         /* null is how to write "none", for the keys where that is the default. */
         bool absent = !value || (json_is_null(value) && !setting->fallback);
@@ -130,6 +131,10 @@ bool config_read_object(struct config_parser *parser, const struct setting *memb
                      : read_setting(parser, setting, value, base)))
             return false;
         parser->key[mark] = '\0';
+        if (setting->master_only) {
+            json_object_del(object, setting->name);
+            parser->files.length = files_before;
+        }
     }
     return true;
 }

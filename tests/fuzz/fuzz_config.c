@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     struct config *copy = config_from_bundle(config->bundle, &problem);
     require(copy && text_equals(copy->bundle, config->bundle));
-    require(config_can_reload(config, copy, &problem));
+    require(config_can_reload(config, copy, &problem) || strstr(problem.message, "redis."));
     config_free(copy);
     config_free(config);
     return 0;

@@ -111,6 +111,25 @@ static void a_file_that_cannot_be_used_is_named_with_the_cause(void **state)
     assert_load_fails("etc/broker.json", "etc/secret is empty");
 }
 
+static void a_bundle_holds_nothing_about_redis(void **state)
+{
+    (void)state;
+    struct problem problem;
+    save("etc/secret", TEXT(SECRET));
+    save("etc/key", TEXT("hush"));
+    struct config *config =
+        load(TEXT("{\"auth\":{\"keys\":[{\"alg\":\"HS256\",\"secret_file\":\"secret\"}]},"
+                  "\"redis\":{\"url\":\"rediss://:hush@localhost\",\"sentinel_password\":\"hush\","
+                  "\"cert_file\":\"secret\",\"key_file\":\"key\"}}"));
+    assert_text_equal(config->redis.key.content, TEXT("hush"));
+    assert_null(memmem(config->bundle.bytes, config->bundle.length, "hush", 4));
+    struct config *copy = config_from_bundle(config->bundle, &problem);
+    assert_non_null(copy);
+    assert_text_equal(copy->auth.keys[0].secret, TEXT(SECRET));
+    config_free(copy);
+    config_free(config);
+}
+
 static void a_bundle_carries_the_files_and_no_part_of_one_passes(void **state)
 {
     (void)state;
@@ -204,6 +223,7 @@ int main(void)
         IN_FOLDER(relative_paths_start_at_the_files_folder),
         IN_FOLDER(a_secret_file_loses_its_mark_and_one_final_newline),
         IN_FOLDER(a_file_that_cannot_be_used_is_named_with_the_cause),
+        IN_FOLDER(a_bundle_holds_nothing_about_redis),
         IN_FOLDER(a_bundle_carries_the_files_and_no_part_of_one_passes),
         IN_FOLDER(a_reload_keeps_the_defaults_of_the_first_load),
         IN_FOLDER(an_ordinary_user_gets_paths_of_their_own),
