@@ -38,6 +38,7 @@ static bool append_entry(struct pass *pass, const struct log_entry *entry, size_
 static void note_sent(struct run *run, const struct log_entry *entry)
 {
     run->told = entry->sequence;
+    run->has_end |= entry->is_end;
     if (!entry->is_end && run->events++ == 0)
         run->first_time_us = entry->time_us;
 }
@@ -55,6 +56,7 @@ static void apply_run(struct pass *pass, const struct run *run)
     struct subscription *subscription = pass->subscription;
     subscription->cursor = position_max(subscription->cursor, run->cursor);
     subscription->told = position_max(subscription->told, run->told);
+    subscription->owed_end &= !run->has_end;
     if (subscription->live && pass->result->events == 0)
         pass->result->live_time_us = run->first_time_us;
     pass->result->events += run->events;
@@ -219,12 +221,26 @@ static enum step send_stretch(struct pass *pass)
     return STEP_AGAIN;
 }
 
+/* Its topics may have been finished just before its starting point, unknown to the index then. The
+ * stream is about to close, and the client must hear why. */
+static enum step return_for_ends(struct pass *pass)
+{
+    struct subscription *subscription = pass->subscription;
+    if (!subscription->owed_end || !selection_is_finished(subscription))
+        return STEP_DONE;
+    subscription->owed_end = false;
+    subscription_end_detour(pass->feed, subscription);
+    return latest_start(pass->feed, subscription, true) ? STEP_AGAIN : STEP_FAILED;
+}
+
 static enum step take_step(struct pass *pass)
 {
     if (subscription_is_split(pass->subscription))
         return continue_split(pass);
     enum step step = gap_check(pass);
-    return step == STEP_DONE ? send_stretch(pass) : step;
+    if (step == STEP_DONE)
+        step = send_stretch(pass);
+    return step == STEP_DONE ? return_for_ends(pass) : step;
 }
 
 void subscription_fill(struct feed *feed, struct subscription *subscription, size_t limit,

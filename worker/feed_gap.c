@@ -44,6 +44,7 @@ static void tell_unknown_cursor(struct pass *pass)
     subscription_tell(pass->feed, pass->subscription, TEXT("broker.gap"),
                       TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false}"), pass->out);
     pass->subscription->unknown_cursor = false;
+    pass->subscription->owed_end = pass->subscription->control;
     pass->result->gaps_unknown_cursor++;
 }
 

@@ -62,6 +62,7 @@ struct subscription {
     bool deep : 1;           /* its keys list entries that are not for it */
     bool live : 1;           /* it has no replay left */
     bool unknown_cursor : 1; /* a gap is owed for that */
+    bool owed_end : 1;       /* it skipped to the present, and has had no broker.end since */
     struct hold holds[];     /* in the order of selection_sort */
 };
 
@@ -70,6 +71,7 @@ struct run {
     uint64_t cursor;
     uint64_t told; /* 0 if nothing was written */
     uint32_t events;
+    bool has_end;
     uint64_t first_time_us;
 };
 

@@ -132,10 +132,12 @@ static bool place(struct feed *feed, struct subscription *subscription,
         return resume(feed, subscription, interest->cursor, now_ms);
     if (interest->replay == REPLAY_LATEST)
         return latest_start(feed, subscription, false);
-    if (interest->replay == REPLAY_ALL)
+    if (interest->replay == REPLAY_ALL) {
         subscription->cursor = 0;
-    else
-        subscription->live = true;
+        return true;
+    }
+    subscription->live = true;
+    subscription->owed_end = interest->control;
     return true;
 }
 

@@ -194,6 +194,33 @@ static void a_cursor_ahead_of_the_node_waits_for_it_but_not_for_ever(void **stat
                       TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false} 2 3 "));
 }
 
+static void a_topic_that_finishes_as_a_stream_opens_still_sends_its_end(void **state)
+{
+    struct scene *scene = *state;
+    publish(scene, "x", "old");
+    rig_catch_up(&scene->rig);
+    uint32_t early = subscribe(scene, "x", (struct interest){0});
+    rig_finish(&scene->rig, TEXT("x"));
+    uint32_t live = subscribe(scene, "x", (struct interest){0});
+    uint32_t lost = subscribe(scene, "x", (struct interest){.cursor = TEXT("junk")});
+    uint32_t ahead = subscribe_at(scene, 1000);
+    for (uint32_t owner = 0; owner < scene->count; owner++)
+        drain(scene, owner);
+    rig_catch_up(&scene->rig);
+    feed_tick(scene->rig.feed, 5000);
+
+    const uint32_t owners[] = {early, live, lost, ahead};
+    for (size_t i = 0; i < COUNT_OF(owners); i++) {
+        struct text values = drain(scene, owners[i]);
+        if (owners[i] == ahead)
+            assert_text_equal(values,
+                              TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false} end "));
+        else
+            assert_text_equal(values, TEXT("end "));
+        assert_true(scene->fill.finished);
+    }
+}
+
 static void evicted_split_events_share_one_copy_within_the_budget(void **state)
 {
     struct scene *scene = *state;
@@ -224,6 +251,7 @@ int main(void)
         TEST(a_ping_has_no_id_while_an_event_waits, set_up_alone),
         TEST(latest_waits_for_an_index_that_lags, set_up_alone),
         TEST(a_cursor_ahead_of_the_node_waits_for_it_but_not_for_ever, set_up_in_cluster),
+        TEST(a_topic_that_finishes_as_a_stream_opens_still_sends_its_end, set_up_in_cluster),
         TEST(evicted_split_events_share_one_copy_within_the_budget, set_up_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

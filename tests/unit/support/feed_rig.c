@@ -60,6 +60,11 @@ uint64_t rig_publish(struct rig *rig, struct text topics, struct text data)
     return rig->last;
 }
 
+void rig_finish(struct rig *rig, struct text topic)
+{
+    commit(rig, RECORD_END, topic, TEXT("end"));
+}
+
 void rig_make_hole(struct rig *rig, uint64_t count)
 {
     for (; count > 0; count--)

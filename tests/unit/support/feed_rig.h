@@ -26,6 +26,8 @@ unsigned rig_class(struct text topic);
 
 /* Commits an event on LF-joined `topics`, and returns its position. */
 uint64_t rig_publish(struct rig *rig, struct text topics, struct text data);
+/* Commits the end of a topic. */
+void rig_finish(struct rig *rig, struct text topic);
 /* Passes over positions whose entries never arrive. */
 void rig_make_hole(struct rig *rig, uint64_t count);
 /* Evicts the entries of one class up to a position. */
