@@ -45,7 +45,7 @@ void notes_add(struct notes *notes, const struct record *note)
 
 static int replace_file(struct disk_job *job)
 {
-    int error = log_file_replace(job->folder, LOG_NOTES_FILE, buffer_text(&job->bytes));
+    int error = log_file_replace(job->folder, LOG_NOTES_FILE, buffer_text(&job->bytes), true);
     return !error && fsync(job->folder) < 0 ? errno : error;
 }
 

@@ -11,8 +11,9 @@
 #define RECORDS_A_TURN 4096
 /* Records that expire this close together go together. */
 #define LEAST_PAUSE_MS 10
-#define LEAST_CHECKPOINT_PAUSE_MS 250
-/* A large checkpoint is saved less often, so that they take about 1 MB a second at most. */
+/* A small checkpoint is saved before every removal, which keeps gaps exact across a crash. Larger
+ * ones are spaced out to about 1 MB a second. */
+#define SMALL_CHECKPOINT_BYTES (128u << 10)
 #define CHECKPOINT_BYTES_A_MS 1024
 
 struct retention {
@@ -23,13 +24,16 @@ struct retention {
     uint64_t timer_due_us; /* wall time; UINT64_MAX while it is not set */
 
     struct disk_job checkpoint;
-    bool saving;
+    bool saving, is_large;
     uint64_t saved_version, next_checkpoint_ms;
 };
 
+static void collect_garbage(struct retention *retention);
+
+/* Not synced: that would hold up the removals, and losing it only makes gaps uncertain. */
 static int save_checkpoint(struct disk_job *job)
 {
-    return log_file_replace(job->folder, LOG_CHECKPOINT_FILE, buffer_text(&job->bytes));
+    return log_file_replace(job->folder, LOG_CHECKPOINT_FILE, buffer_text(&job->bytes), false);
 }
 
 static void on_checkpoint_saved(struct disk_job *job)
@@ -39,6 +43,7 @@ static void on_checkpoint_saved(struct disk_job *job)
     if (job->error)
         retention->saved_version = 0;
     buffer_free(&job->bytes);
+    collect_garbage(retention);
 }
 
 static void consider_checkpoint(struct retention *retention)
@@ -46,14 +51,14 @@ static void consider_checkpoint(struct retention *retention)
     uint64_t version = log_writer_checkpoint_version(retention->writer);
     uint64_t now_ms = clock_monotonic_ms();
     if (retention->saving || version == retention->saved_version ||
-        now_ms < retention->next_checkpoint_ms)
+        (retention->is_large && now_ms < retention->next_checkpoint_ms))
         return;
     struct disk_job *job = &retention->checkpoint;
     log_writer_checkpoint(retention->writer, &job->bytes);
     retention->saving = true;
     retention->saved_version = version;
-    retention->next_checkpoint_ms =
-        now_ms + max_u64(LEAST_CHECKPOINT_PAUSE_MS, job->bytes.length / CHECKPOINT_BYTES_A_MS);
+    retention->is_large = job->bytes.length > SMALL_CHECKPOINT_BYTES;
+    retention->next_checkpoint_ms = now_ms + job->bytes.length / CHECKPOINT_BYTES_A_MS;
     retention->hooks.releasing(retention->hooks.context);
     disk_submit(retention->janitor, job);
 }
@@ -73,6 +78,8 @@ static void on_files_removed(struct disk_job *job)
 
 static void collect_garbage(struct retention *retention)
 {
+    if (retention->saving && !retention->is_large)
+        return; /* they go after the next one */
     struct buffer names = {0};
     log_writer_take_garbage(retention->writer, &names);
     /* Without memory the files stay until the next start. */

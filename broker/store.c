@@ -194,7 +194,7 @@ static void on_trailing_synced(struct disk_job *job)
 
 static int write_probe(struct disk_job *job)
 {
-    int error = log_file_replace(job->folder, PROBE_FILE, buffer_text(&job->bytes));
+    int error = log_file_replace(job->folder, PROBE_FILE, buffer_text(&job->bytes), true);
     unlinkat(job->folder, PROBE_FILE, 0);
     return error;
 }

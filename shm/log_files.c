@@ -108,7 +108,7 @@ int log_file_write_at(int fd, struct text bytes, uint64_t offset)
     return 0;
 }
 
-int log_file_replace(int folder, const char *name, struct text content)
+int log_file_replace(int folder, const char *name, struct text content, bool sync)
 {
     struct log_name draft;
     (void)snprintf(draft.text, sizeof draft.text, "%s.new", name);
@@ -116,7 +116,7 @@ int log_file_replace(int folder, const char *name, struct text content)
     if (fd < 0)
         return errno;
     int error = log_file_write_at(fd, content, 0);
-    if (!error && (fdatasync(fd) < 0 || renameat(folder, draft.text, folder, name) < 0))
+    if (!error && ((sync && fdatasync(fd) < 0) || renameat(folder, draft.text, folder, name) < 0))
         error = errno;
     close(fd);
     if (error)

@@ -33,8 +33,8 @@ bool log_file_unseal(struct text content, struct text *body);
 
 int log_file_read(int folder, const char *name, struct buffer *out);
 int log_file_write_at(int fd, struct text bytes, uint64_t offset);
-/* The file has its old or its new content at every instant, even across a power cut. */
-int log_file_replace(int folder, const char *name, struct text content);
+/* The file has its old or its new content at every instant; with `sync`, across a power cut too. */
+int log_file_replace(int folder, const char *name, struct text content, bool sync);
 /* `names` is a run of struct log_name. Files that are gone are no error. */
 int log_files_sync(int folder, struct text names);
 int log_files_remove(int folder, struct text names);

@@ -155,7 +155,7 @@ int log_writer_finish(struct log_writer *writer)
     log_writer_checkpoint(writer, &bytes);
     /* Without it, some gaps become uncertain; no event is lost. */
     if (!bytes.failed)
-        (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes));
+        (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes), true);
 
     buffer_clear(&bytes);
     log_writer_take_garbage(writer, &bytes);

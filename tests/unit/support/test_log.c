@@ -118,3 +118,50 @@ void test_log_expire(struct test_log *log)
 {
     test_log_trim(log, UINT64_MAX / 2);
 }
+
+int test_log_set_up(void **state)
+{
+    logging_configure(LEVEL_ERROR, false);
+    *state = malloc(sizeof(struct test_log));
+    assert_non_null(*state);
+    test_log_open(*state);
+    return 0;
+}
+
+int test_log_tear_down(void **state)
+{
+    test_log_remove(*state);
+    free(*state);
+    return 0;
+}
+
+void test_log_classes(struct test_log *log, const struct config_class *classes, size_t count)
+{
+    log->config.history.classes = classes;
+    log->config.history.class_count = count;
+    if (log->writer)
+        log_writer_configure(log->writer, &log->config);
+}
+
+const char *test_log_story(struct test_log *log)
+{
+    static char story[4096];
+    struct log_reader *reader = test_log_reader(log);
+    uint64_t length = log_reader_committed(reader);
+    assert_true(length < sizeof story);
+    memset(story, '.', length);
+    story[length] = '\0';
+
+    struct log_hole hole = {0};
+    while (log_reader_next_hole(reader, hole.last, &hole.first, &hole.last))
+        memset(story + hole.first - 1, '?', hole.last - hole.first + 1);
+    struct log_entry entry;
+    for (enum log_step step; (step = log_reader_next(reader, &entry)) != LOG_END;) {
+        if (step == LOG_SKIPPED)
+            continue;
+        assert_int_equal(story[entry.sequence - 1], '.');
+        story[entry.sequence - 1] = *(entry.is_end ? "$" : entry.wire.bytes + strlen("data: "));
+    }
+    log_reader_close(reader);
+    return story;
+}

@@ -34,3 +34,15 @@ uint64_t test_log_append(struct test_log *log, struct record record, struct text
 void test_log_trim(struct test_log *log, uint64_t now_us);
 /* Evicts everything. */
 void test_log_expire(struct test_log *log);
+
+/* For cmocka: an open log as *state, with warnings silenced. */
+int test_log_set_up(void **state);
+int test_log_tear_down(void **state);
+#define log_test(name) cmocka_unit_test_setup_teardown(name, test_log_set_up, test_log_tear_down)
+
+/* Takes effect at once if the log is open. The classes are borrowed. */
+void test_log_classes(struct test_log *log, const struct config_class *classes, size_t count);
+
+/* A character for each position, as a new reader sees it: an event's first byte of data, '$' for an
+ * end, '?' in a hole, and '.' for anything else that it skips. Valid until the next call. */
+const char *test_log_story(struct test_log *log);

@@ -1,0 +1,63 @@
+/* Log records, and the bodies of Redis entries. The input is searched as it is, and again with a
+ * right length and CRC, which no fuzzer would guess. */
+#include "broker/cluster_entry.h"
+#include "shm/record.h"
+#include "tests/fuzz/fuzz.h"
+
+static void require_within(struct text part, const char *start, size_t length)
+{
+    require(!part.bytes || (part.bytes >= start && part.bytes <= start + length &&
+                            part.length <= (size_t)(start + length - part.bytes)));
+}
+
+static void search(struct text rest)
+{
+    struct record record;
+    size_t skipped;
+    while (record_find(rest, 0, &skipped, &record) == RECORD_FOUND) {
+        require(record.length >= RECORD_HEADER_BYTES && skipped + record.length <= rest.length);
+        require_within(record.topics, rest.bytes + skipped, record.length);
+        require_within(record.key, rest.bytes + skipped, record.length);
+        require_within(record.wire, rest.bytes + skipped, record.length);
+        rest = text_skip(rest, skipped + record.length);
+    }
+    require(skipped == rest.length);
+    /* A scan must always be asked for more than it has. */
+    require(record_find(rest, UINT32_MAX, &skipped, &record) == RECORD_SHORT);
+    require(record.length > rest.length - skipped && record.length <= RECORD_MAX_BYTES);
+}
+
+static void decode_entry(struct text body)
+{
+    struct record record;
+    struct text name;
+    struct text data;
+    struct message_revoke revocation;
+    struct stream_choice choice;
+    struct event_id id;
+    uint64_t node;
+    if (cluster_decode_event(body, &record, &name, &data))
+        require_within(data, body.bytes, body.length);
+    if (cluster_decode_revocation(body, &node, &revocation))
+        require_within(revocation.subject, body.bytes, body.length);
+    if (cluster_decode_close(body, &node, &choice))
+        require_within(choice.topic, body.bytes, body.length);
+    if (event_id_parse(body, &id))
+        require(body.length < EVENT_ID_BYTES);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct text input = fuzz_text(data, size);
+    search(input);
+    decode_entry(input);
+    if (size < RECORD_HEADER_BYTES)
+        return 0;
+    struct buffer mended = {.bytes = malloc(size), .length = size, .capacity = size};
+    require(mended.bytes);
+    memcpy(mended.bytes, data, size);
+    record_end(&mended, 0);
+    search(buffer_text(&mended));
+    buffer_free(&mended);
+    return 0;
+}

@@ -1,0 +1,322 @@
+/* The log at work: reading, retention, classes, tombstones and ids. */
+#include "tests/unit/support/test_log.h"
+#include "base/clock.h"
+#include "tests/unit/support/unit.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define HOUR_MS UINT64_C(3600000)
+
+static const struct text inbox_selector = {"inbox/*", 7};
+static const struct text tokens_selector = {"tokens/*", 8};
+static const struct config_class inbox = {{&inbox_selector, 1}, 1 << 20, 48 * HOUR_MS};
+static const struct config_class tokens = {{&tokens_selector, 1}, 4096, HOUR_MS};
+
+static void set_budget(struct test_log *log, uint64_t bytes)
+{
+    log->config.history.max_bytes = bytes;
+    log_writer_configure(log->writer, &log->config);
+}
+
+static uint64_t segment_bytes(const struct test_log *log)
+{
+    DIR *folder = opendir(log->path);
+    assert_non_null(folder);
+    uint64_t bytes = 0;
+    struct stat status;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (strstr(entry->d_name, ".log") && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0)
+            bytes += (uint64_t)status.st_size;
+    closedir(folder);
+    return bytes;
+}
+
+static const char *loss(struct test_log *log, const char *selector, uint64_t after)
+{
+    struct log_reader *reader = test_log_reader(log);
+    struct log_loss found;
+    bool lost = log_reader_loss(reader, text_from(selector), after, &found);
+    log_reader_close(reader);
+    if (!lost)
+        return "none";
+    return found.certain ? "certain" : "uncertain";
+}
+
+static void readers_see_nothing_before_the_commit_and_nothing_rolled_back(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "t", "a");
+    struct record record = {.kind = RECORD_EVENT, .time_us = clock_wall_us(), .topics = TEXT("t")};
+    assert_int_equal(log_writer_append(log->writer, &record, TEXT_ABSENT, TEXT("xxxxxxxx")), 0);
+    assert_int_equal(log_writer_write(log->writer), 0);
+    assert_string_equal(test_log_story(log), "a");
+    log_writer_roll_back(log->writer);
+    test_log_stop(log, false);
+    test_log_start(log);
+    test_log_event(log, "t", "b");
+    assert_string_equal(test_log_story(log), "ab");
+}
+
+static void the_files_stay_within_the_budget_and_keep_three_quarters_of_it(void **state)
+{
+    struct test_log *log = *state;
+    set_budget(log, 64 << 10);
+    for (int i = 0; i < 3000; i++) {
+        test_log_event(log, "t", "x");
+        if (i % 7 == 0)
+            assert_true(segment_bytes(log) <= 64 << 10);
+        assert_true(i < 1000 || log_writer_usage(log->writer).bytes >= 48 << 10);
+    }
+}
+
+static void the_newest_event_outlasts_the_budget_but_not_its_age(void **state)
+{
+    struct test_log *log = *state;
+    set_budget(log, 4 << 20);
+    char *line_breaks = calloc(1, (1 << 20) + 1);
+    assert_non_null(line_breaks);
+    memset(line_breaks, '\n', 1 << 20);
+    line_breaks[0] = 'b';
+    test_log_event(log, "t", "a");
+    test_log_event(log, "t", line_breaks);
+    test_log_end(log, "t");
+    free(line_breaks);
+    assert_true(log_writer_usage(log->writer).bytes > 7000000);
+    assert_string_equal(test_log_story(log), ".b$");
+    test_log_stop(log, false);
+    test_log_start(log);
+    assert_string_equal(test_log_story(log), ".b$");
+    test_log_expire(log);
+    assert_string_equal(test_log_story(log), "...");
+    assert_int_equal(segment_bytes(log), 0);
+}
+
+static void age_evicts_record_by_record_and_also_at_start(void **state)
+{
+    struct test_log *log = *state;
+    uint64_t now_us = clock_wall_us();
+    for (uint64_t hours = 4; hours > 0; hours--) {
+        struct record record = {.kind = RECORD_EVENT, .topics = TEXT("t")};
+        record.time_us = now_us - hours * HOUR_MS * 1000;
+        test_log_append(log, record, TEXT_ABSENT, TEXT("x"));
+    }
+    uint64_t due_us = log_writer_trim_due_us(log->writer);
+    assert_int_equal(due_us, now_us + 20 * HOUR_MS * 1000);
+    test_log_trim(log, due_us - 1);
+    assert_string_equal(test_log_story(log), "xxxx");
+    test_log_trim(log, due_us);
+    assert_string_equal(test_log_story(log), ".xxx");
+
+    test_log_stop(log, true);
+    log->config.history.max_age_ms = HOUR_MS * 3 / 2;
+    test_log_start(log);
+    assert_string_equal(test_log_story(log), "...x");
+    assert_int_equal(log_writer_usage(log->writer).events, 1);
+}
+
+static void a_class_keeps_its_events_when_classes_are_reordered_or_removed(void **state)
+{
+    struct test_log *log = *state;
+    const struct config_class lists[][2] = {{inbox, tokens}, {tokens, inbox}, {tokens}};
+    test_log_classes(log, lists[0], 2);
+    test_log_event(log, "inbox/1\ntokens/1", "m");
+    for (size_t round = 0; round < 6; round++) {
+        if (round >= 3)
+            test_log_stop(log, round % 2);
+        test_log_classes(log, lists[round % 3], round % 3 == 2 ? 1 : 2);
+        if (round >= 3)
+            test_log_start(log);
+        for (int i = 0; i < 100; i++)
+            test_log_event(log, "tokens/1\ninbox/2", "x");
+        assert_memory_equal(test_log_story(log), "m.", 2);
+        assert_null(strchr(test_log_story(log), '?'));
+    }
+    test_log_trim(log, clock_wall_us() + 47 * HOUR_MS * 1000);
+    assert_int_equal(log_writer_usage(log->writer).events, 1);
+    test_log_trim(log, clock_wall_us() + 49 * HOUR_MS * 1000);
+    assert_int_equal(segment_bytes(log), 0);
+}
+
+static void losses_are_exact_for_topics_and_prefixes_also_after_a_restart(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "a/b/c\nplain", "x");
+    test_log_event(log, "a/\n1/2/3/4/5/6/7/8/9/deep", "x");
+    test_log_expire(log);
+    for (int round = 0; round < 2; round++) {
+        assert_string_equal(loss(log, "plain", 0), "certain");
+        assert_string_equal(loss(log, "plain", 1), "none");
+        assert_string_equal(loss(log, "a/b/*", 0), "certain");
+        assert_string_equal(loss(log, "a/b/*", 1), "none");
+        assert_string_equal(loss(log, "a/b/", 0), "none");
+        assert_string_equal(loss(log, "a/*", 1), "certain");
+        assert_string_equal(loss(log, "b/*", 0), "none");
+        assert_string_equal(loss(log, "*", 1), "certain");
+        assert_string_equal(loss(log, "*", 2), "none");
+        assert_string_equal(loss(log, "1/2/3/4/5/6/7/8/*", 0), "certain");
+        assert_string_equal(loss(log, "1/2/3/4/5/6/7/8/other/*", 0), "uncertain");
+        test_log_stop(log, true);
+        test_log_start(log);
+    }
+}
+
+static void tombstones_that_a_crash_lost_make_gaps_uncertain(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "a", "x");
+    test_log_expire(log);
+    test_log_event(log, "a", "y");
+    test_log_stop(log, false);
+    test_log_start(log);
+    assert_string_equal(test_log_story(log), ".y");
+    assert_string_equal(loss(log, "a", 0), "uncertain");
+    assert_string_equal(loss(log, "a", 1), "none");
+}
+
+static void a_full_tombstone_table_never_hides_a_loss_or_is_wrongly_certain(void **state)
+{
+    (void)state;
+    enum {
+        TOPICS = 400000
+    };
+    struct tombstones *table =
+        mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(table, MAP_FAILED);
+    size_t certain = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint64_t i = 0; i < TOPICS; i++) {
+            char name[24];
+            struct text topic = {name, (size_t)snprintf(name, sizeof name, "%d", (int)i)};
+            uint64_t position = 1 + i * 7919 % TOPICS; /* out of order, as classes evict */
+            if (pass == 0) {
+                tombstones_add(table, topic, position);
+                continue;
+            }
+            struct log_loss found = tombstones_find(table, topic);
+            assert_true(found.certain ? found.through == position : found.through >= position);
+            certain += found.certain;
+        }
+    }
+    assert_in_range(certain, 200000, TOMBSTONE_SETS * TOMBSTONE_WAYS);
+    munmap(table, sizeof *table);
+}
+
+static void cursors_survive_many_restarts_and_the_eviction_of_their_events(void **state)
+{
+    struct test_log *log = *state;
+    enum {
+        RUNS = 300
+    };
+    char ids[RUNS + 1][EVENT_ID_BYTES];
+    for (uint64_t run = 0; run <= RUNS; run++) {
+        if (run > 0)
+            test_log_event(log, "t", "x");
+        event_id_format(log_writer_id(log->writer, run), ids[run]);
+        if (run == RUNS / 2)
+            test_log_expire(log);
+        test_log_stop(log, run % 2 == 0);
+        test_log_start(log);
+    }
+    struct log_reader *reader = test_log_reader(log);
+    for (uint64_t run = 0; run <= RUNS; run++) {
+        uint64_t position;
+        assert_int_equal(log_reader_resolve(reader, text_from(ids[run]), &position), CURSOR_KNOWN);
+        assert_int_equal(position, run);
+
+        struct event_id unissued = log_writer_id(log->writer, run);
+        unissued.number++;
+        struct text text = {ids[run], event_id_format(unissued, ids[run])};
+        assert_int_equal(log_reader_resolve(reader, text, &position), CURSOR_UNKNOWN);
+    }
+    log_reader_close(reader);
+}
+
+/* In a child, where cmocka's assertions cannot be used. */
+static bool follow_to(struct log_reader *reader, uint64_t last)
+{
+    uint64_t given = 0;
+    uint64_t taken = 0;
+    struct log_entry entry;
+    struct log_loss lost;
+    while (log_reader_position(reader) < last) {
+        uint64_t before = log_reader_position(reader);
+        enum log_step step = log_reader_next(reader, &entry);
+        if (step == LOG_END)
+            usleep(100);
+        if (step == LOG_SKIPPED &&
+            !(log_reader_loss(reader, TEXT("*"), log_reader_position(reader) - 1, &lost) &&
+              lost.certain))
+            return false;
+        if (step == LOG_ENTRY) {
+            uint64_t sequence = before + 1;
+            if (entry.sequence != sequence || strtoull(entry.wire.bytes + 6, NULL, 10) != sequence)
+                return false;
+            if (log_reader_get(reader, sequence, &entry)
+                    ? entry.sequence != sequence
+                    : !log_reader_loss(reader, entry.topics, before, &lost))
+                return false;
+            given++;
+        }
+        while (log_reader_take_evicted(reader, &entry))
+            taken++;
+    }
+    return given > 0 && taken <= given && !log_reader_loss(reader, TEXT("quiet"), 0, &lost);
+}
+
+static void a_reader_in_another_process_gets_each_entry_or_its_loss(void **state)
+{
+    struct test_log *log = *state;
+    enum {
+        EVENTS = 30000
+    };
+    set_budget(log, 16 << 10);
+    test_log_classes(log, &tokens, 1);
+    struct log_reader *reader = test_log_reader(log);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(120);
+        _exit(follow_to(reader, EVENTS) ? 0 : 1);
+    }
+    for (int i = 1; i <= EVENTS; i++) {
+        char data[16];
+        (void)snprintf(data, sizeof data, "%d", i);
+        test_log_event(log, i % 5 < 2 ? "tokens/1" : "other", data);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    log_reader_close(reader);
+}
+
+static void readers_cannot_write_the_shared_memory(void **state)
+{
+    const struct test_log *log = *state;
+    int fd = log_writer_descriptor(log->writer);
+    assert_ptr_equal(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
+    assert_int_equal(pwrite(fd, "x", 1, 0), -1);
+    assert_int_equal(ftruncate(fd, 0), -1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        log_test(readers_see_nothing_before_the_commit_and_nothing_rolled_back),
+        log_test(the_files_stay_within_the_budget_and_keep_three_quarters_of_it),
+        log_test(the_newest_event_outlasts_the_budget_but_not_its_age),
+        log_test(age_evicts_record_by_record_and_also_at_start),
+        log_test(a_class_keeps_its_events_when_classes_are_reordered_or_removed),
+        log_test(losses_are_exact_for_topics_and_prefixes_also_after_a_restart),
+        log_test(tombstones_that_a_crash_lost_make_gaps_uncertain),
+        cmocka_unit_test(a_full_tombstone_table_never_hides_a_loss_or_is_wrongly_certain),
+        log_test(cursors_survive_many_restarts_and_the_eviction_of_their_events),
+        log_test(a_reader_in_another_process_gets_each_entry_or_its_loss),
+        log_test(readers_cannot_write_the_shared_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,241 @@
+/* Recovery: all that is intact stays, all that is lost is a hole, and nothing else is. */
+#include "base/clock.h"
+#include "shm/log_files.h"
+#include "tests/unit/support/test_log.h"
+#include "tests/unit/support/unit.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define AT_BOOT_ID (LOG_FILE_HEADER_BYTES + 2)
+
+static const struct text selector = {"other", 5};
+static const struct config_class other = {{&selector, 1}, 1 << 20, 3600000};
+
+static int open_folder(const struct test_log *log)
+{
+    int folder = open(log->path, O_RDONLY | O_DIRECTORY);
+    assert_true(folder >= 0);
+    return folder;
+}
+
+static struct buffer read_file(const struct test_log *log, const char *name)
+{
+    struct buffer content = {0};
+    int folder = open_folder(log);
+    assert_int_equal(log_file_read(folder, name, &content), 0);
+    close(folder);
+    return content;
+}
+
+/* An absent text removes the file. */
+static void write_file(const struct test_log *log, const char *name, struct text content)
+{
+    int folder = open_folder(log);
+    assert_int_equal(content.bytes ? log_file_replace(folder, name, content, false)
+                                   : unlinkat(folder, name, 0),
+                     0);
+    close(folder);
+}
+
+static void cut_power(struct test_log *log)
+{
+    test_log_stop(log, false);
+    struct buffer head = read_file(log, LOG_HEAD_FILE);
+    head.bytes[AT_BOOT_ID] ^= 1;
+    head.length -= 4;
+    log_file_seal(&head);
+    write_file(log, LOG_HEAD_FILE, buffer_text(&head));
+    buffer_free(&head);
+}
+
+/* A new log in which the default class has a, b, c and d, and another class has X and Y. */
+static struct buffer write_sample(struct test_log *log)
+{
+    test_log_remove(log);
+    test_log_open(log);
+    test_log_classes(log, &other, 1);
+    for (const char *next = "aXbcYd"; *next; next++)
+        test_log_event(log, *next < 'a' ? "other" : "t", (char[]){*next, '\0'});
+    test_log_stop(log, false);
+    return read_file(log, log_segment_name(0, 1).text);
+}
+
+/* The story must also hold once the log has grown and been opened again. */
+static void expect_after_restart(struct test_log *log, const char *story)
+{
+    test_log_start(log);
+    assert_string_equal(test_log_story(log), story);
+    test_log_event(log, "t", "z");
+    test_log_stop(log, false);
+    test_log_start(log);
+    assert_memory_equal(test_log_story(log), story, strlen(story));
+    assert_string_equal(test_log_story(log) + strlen(story), "z");
+}
+
+static void a_segment_cut_at_any_length_loses_its_tail_to_holes(void **state)
+{
+    struct test_log *log = *state;
+    static const char *const stories[] = {"?X??Y?", "aX??Y?", "aXb?Y?", "aXbcY?", "aXbcYd"};
+    bool is_whole = false;
+    for (size_t length = 0; !is_whole; length++) {
+        struct buffer segment = write_sample(log);
+        size_t record_bytes = (segment.length - LOG_FILE_HEADER_BYTES) / 4;
+        is_whole = length == segment.length;
+        write_file(log, log_segment_name(0, 1).text, (struct text){segment.bytes, length});
+        buffer_free(&segment);
+        expect_after_restart(log,
+                             stories[clock_since(length, LOG_FILE_HEADER_BYTES) / record_bytes]);
+    }
+}
+
+static void a_flipped_byte_anywhere_costs_one_record_at_most(void **state)
+{
+    struct test_log *log = *state;
+    static const char *const stories[] = {"?XbcYd", "aX?cYd", "aXb?Yd", "aXbcY?"};
+    bool is_last = false;
+    for (size_t at = 0; !is_last; at++) {
+        if (at == 8) /* the version, which has a test of its own */
+            at += 4;
+        struct buffer segment = write_sample(log);
+        size_t record_bytes = (segment.length - LOG_FILE_HEADER_BYTES) / 4;
+        is_last = at == segment.length - 1;
+        segment.bytes[at] = (char)~segment.bytes[at];
+        write_file(log, log_segment_name(0, 1).text, buffer_text(&segment));
+        buffer_free(&segment);
+        expect_after_restart(log, at < LOG_FILE_HEADER_BYTES
+                                      ? "aXbcYd"
+                                      : stories[(at - LOG_FILE_HEADER_BYTES) / record_bytes]);
+    }
+}
+
+static void a_deleted_segment_is_a_hole_even_among_evicted_records(void **state)
+{
+    struct test_log *log = *state;
+    struct buffer segment = write_sample(log);
+    buffer_free(&segment);
+    test_log_start(log);
+    test_log_trim(log, clock_wall_us() + other.max_age_ms * 1000);
+    test_log_stop(log, true);
+    write_file(log, log_segment_name(0, 1).text, TEXT_ABSENT);
+    test_log_start(log);
+    const char *story = test_log_story(log);
+    assert_true(story[0] == '?' && story[2] == '?' && story[3] == '?' && story[5] == '?');
+}
+
+static void holes_outlive_the_eviction_of_what_was_around_them(void **state)
+{
+    struct test_log *log = *state;
+    struct buffer segment = write_sample(log);
+    segment.bytes[LOG_FILE_HEADER_BYTES] = 0;
+    write_file(log, log_segment_name(0, 1).text, buffer_text(&segment));
+    buffer_free(&segment);
+    test_log_start(log);
+    test_log_expire(log);
+    test_log_stop(log, true);
+    expect_after_restart(log, "?.....");
+}
+
+/* An event and its end, in two classes, written but not committed. */
+static void die_in_a_batch(struct test_log *log)
+{
+    test_log_classes(log, &other, 1);
+    test_log_event(log, "t", "a");
+    uint64_t now_us = clock_wall_us();
+    struct record records[] = {
+        {.kind = RECORD_EVENT, .time_us = now_us, .topics = TEXT("t")},
+        {.kind = RECORD_EVENT, .time_us = now_us, .topics = TEXT("t\nother"), .continues = true},
+        {.kind = RECORD_END, .time_us = now_us, .topics = TEXT("other")},
+        {.kind = RECORD_EVENT, .time_us = now_us, .topics = TEXT("t")},
+    };
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        assert_int_equal(log_writer_append(log->writer, &records[i], TEXT_ABSENT, TEXT("b")), 0);
+    assert_int_equal(log_writer_write(log->writer), 0);
+    test_log_stop(log, false);
+}
+
+static void a_whole_batch_that_was_not_committed_stays(void **state)
+{
+    die_in_a_batch(*state);
+    expect_after_restart(*state, "abb$b");
+}
+
+static void a_torn_batch_is_no_gap_and_takes_an_event_with_its_end(void **state)
+{
+    struct test_log *log = *state;
+    die_in_a_batch(log);
+    struct buffer segment = read_file(log, log_segment_name(1, 4).text);
+    write_file(log, log_segment_name(1, 4).text, (struct text){segment.bytes, segment.length - 1});
+    buffer_free(&segment);
+    expect_after_restart(log, "ab");
+}
+
+static void a_power_cut_is_a_gap_and_lost_ids_are_not_reused(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "t", "a");
+    struct event_id maybe_lost = log_writer_id(log->writer, 2);
+    cut_power(log);
+    expect_after_restart(log, "a?");
+    uint64_t position;
+    assert_int_equal(log_shared_resolve(log_writer_shared(log->writer), maybe_lost, &position),
+                     CURSOR_UNKNOWN);
+}
+
+static void a_power_cut_is_no_gap_if_every_event_was_synced(void **state)
+{
+    struct test_log *log = *state;
+    test_log_stop(log, true);
+    log->config.history.sync_always = true;
+    test_log_start(log);
+    test_log_event(log, "t", "a");
+    cut_power(log);
+    expect_after_restart(log, "a");
+
+    log->config.history.sync_always = false;
+    log_writer_configure(log->writer, &log->config);
+    test_log_event(log, "t", "b");
+    cut_power(log);
+    expect_after_restart(log, "azb?");
+}
+
+static void without_head_and_checkpoint_the_events_and_their_ids_remain(void **state)
+{
+    struct test_log *log = *state;
+    struct event_id id = log_writer_id(log->writer, test_log_event(log, "t", "a"));
+    test_log_stop(log, true);
+    write_file(log, LOG_HEAD_FILE, TEXT("junk"));
+    write_file(log, LOG_CHECKPOINT_FILE, TEXT(""));
+    expect_after_restart(log, "a?");
+    assert_true(event_id_equals(log_writer_id(log->writer, 1), id));
+}
+
+static void damage_under_a_running_writer_is_an_uncertain_loss(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "t", "a");
+    write_file(log, log_segment_name(0, 1).text, TEXT("cut"));
+    struct log_reader *reader = test_log_reader(log);
+    struct log_entry entry;
+    struct log_loss loss;
+    assert_int_equal(log_reader_next(reader, &entry), LOG_SKIPPED);
+    assert_true(log_reader_loss(reader, TEXT("t"), 0, &loss) && !loss.certain);
+    log_reader_close(reader);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        log_test(a_segment_cut_at_any_length_loses_its_tail_to_holes),
+        log_test(a_flipped_byte_anywhere_costs_one_record_at_most),
+        log_test(a_deleted_segment_is_a_hole_even_among_evicted_records),
+        log_test(holes_outlive_the_eviction_of_what_was_around_them),
+        log_test(a_whole_batch_that_was_not_committed_stays),
+        log_test(a_torn_batch_is_no_gap_and_takes_an_event_with_its_end),
+        log_test(a_power_cut_is_a_gap_and_lost_ids_are_not_reused),
+        log_test(a_power_cut_is_no_gap_if_every_event_was_synced),
+        log_test(without_head_and_checkpoint_the_events_and_their_ids_remain),
+        log_test(damage_under_a_running_writer_is_an_uncertain_loss),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,269 @@
+/* The publisher within one batch, and on a disk that fails. */
+#include "base/clock.h"
+#include "broker/catalog.h"
+#include "broker/dedup.h"
+#include "broker/publisher.h"
+#include "tests/unit/support/test_log.h"
+#include "tests/unit/support/unit.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define PUBLISH(...) \
+    (&(struct publication){.topics = (struct text[]){TEXT("t")}, .topic_count = 1, __VA_ARGS__})
+
+struct rig {
+    struct test_log log;
+    struct event_base *base;
+    struct publisher *publisher;
+    size_t submitted, answered;
+    char answers[16][EVENT_ID_BYTES]; /* an id, or a problem's code */
+};
+
+static atomic_bool syncs_fail;
+
+/* Takes the place of the C library's. */
+int fdatasync(int fildes)
+{
+    errno = EIO;
+    return syncs_fail ? -1 : fsync(fildes);
+}
+
+static void ignore(void *context)
+{
+    (void)context;
+}
+
+static int set_up(void **state)
+{
+    struct rig *rig = *state = calloc(1, sizeof *rig);
+    assert_non_null(rig);
+    logging_configure(LEVEL_ERROR, false);
+    test_log_prepare(&rig->log);
+    rig->base = event_base_new();
+    struct problem problem;
+    struct publisher_hooks hooks = {.changed = ignore, .relieved = ignore};
+    rig->publisher = publisher_open(rig->base, &rig->log.config, &hooks, &problem);
+    assert_non_null(rig->publisher);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct rig *rig = *state;
+    if (rig->publisher)
+        publisher_close(rig->publisher);
+    event_base_free(rig->base);
+    test_log_remove(&rig->log);
+    free(rig);
+    return 0;
+}
+
+static void on_answer(void *owner, uint64_t tag, const struct outcome *outcome)
+{
+    struct rig *rig = owner;
+    struct text answer =
+        outcome->problem ? text_from(problem_code_name(outcome->problem->code)) : outcome->id;
+    (void)snprintf(rig->answers[tag], EVENT_ID_BYTES, "%.*s", TEXT_FORMAT(answer));
+    rig->answered++;
+}
+
+/* The answer, once `settle` has run. */
+static const char *submit(struct rig *rig, const struct publication *publication)
+{
+    size_t tag = rig->submitted++;
+    publisher_submit(rig->publisher, publication, (struct completion){on_answer, rig, tag});
+    return rig->answers[tag];
+}
+
+static void settle(struct rig *rig)
+{
+    while (rig->answered < rig->submitted)
+        event_base_loop(rig->base, EVLOOP_ONCE);
+}
+
+static void wait_for_health(struct rig *rig, bool healthy)
+{
+    uint64_t give_up_ms = clock_monotonic_ms() + 20000;
+    struct history_status status;
+    for (publisher_status(rig->publisher, &status); !status.problem != healthy;
+         publisher_status(rig->publisher, &status)) {
+        assert_true(clock_monotonic_ms() < give_up_ms);
+        event_base_loop(rig->base, EVLOOP_ONCE);
+    }
+}
+
+static const char *final_story(struct rig *rig)
+{
+    publisher_close(rig->publisher);
+    rig->publisher = NULL;
+    test_log_start(&rig->log);
+    return test_log_story(&rig->log);
+}
+
+static void sync_always(struct rig *rig)
+{
+    rig->log.config.history.sync_always = true;
+    publisher_configure(rig->publisher, &rig->log.config);
+}
+
+static void keys_and_ends_hold_within_one_batch(void **state)
+{
+    struct rig *rig = *state;
+    const char *first = submit(rig, PUBLISH(.data = TEXT("a"), .key = TEXT("k"), .final = true));
+    const char *again = submit(rig, PUBLISH(.data = TEXT("a"), .key = TEXT("k"), .final = true));
+    const char *not_final = submit(rig, PUBLISH(.data = TEXT("a"), .key = TEXT("k")));
+    const char *late = submit(rig, PUBLISH(.data = TEXT("b")));
+    const char *end = submit(rig, PUBLISH(.final = true));
+    assert_int_equal(rig->answered, 0);
+    settle(rig);
+    assert_string_equal(strchr(first, '-'), "-1");
+    assert_string_equal(again, first);
+    assert_string_equal(not_final, "key_conflict");
+    assert_string_equal(late, "topic_finished");
+    assert_string_equal(strchr(end, '-'), "-2");
+    assert_string_equal(final_story(rig), "a$");
+}
+
+static void a_topic_named_twice_has_one_end(void **state)
+{
+    struct rig *rig = *state;
+    struct text topics[] = {TEXT("t"), TEXT("u"), TEXT("t")};
+    submit(rig, &(struct publication){topics, 3, .data = TEXT("a"), .final = true});
+    assert_string_equal(final_story(rig), "a$$");
+    assert_int_equal(rig->answered, 1);
+}
+
+static void a_failed_write_leaves_no_key_no_end_and_no_wait(void **state)
+{
+    struct rig *rig = *state;
+    submit(rig, PUBLISH(.data = TEXT("a")));
+    settle(rig);
+
+    static char large[8192];
+    memset(large, 'x', sizeof large);
+    struct rlimit usual;
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, usual.rlim_max}), 0);
+    submit(rig, PUBLISH(.data = TEXT("x"), .key = TEXT("k"), .finish_after_ms = 1));
+    submit(rig, PUBLISH(.data = {large, sizeof large}, .final = true));
+    submit(rig, PUBLISH(.data = TEXT("x"), .key = TEXT("k"), .finish_after_ms = 1));
+    submit(rig, PUBLISH(.data = TEXT("refused for an end that never was")));
+    settle(rig);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    for (size_t i = 1; i <= 4; i++)
+        assert_string_equal(rig->answers[i], "storage_full");
+
+    wait_for_health(rig, true);
+    submit(rig, PUBLISH(.data = TEXT("b"), .key = TEXT("k")));
+    assert_string_equal(final_story(rig), "ab");
+}
+
+static void a_failed_sync_fails_its_batch_and_the_one_behind_it(void **state)
+{
+    struct rig *rig = *state;
+    sync_always(rig);
+    syncs_fail = true;
+    const char *first = submit(rig, PUBLISH(.data = TEXT("x")));
+    event_base_loop(rig->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    const char *second = submit(rig, PUBLISH(.data = TEXT("y")));
+    settle(rig);
+    syncs_fail = false;
+    assert_string_equal(first, "storage_full");
+    assert_string_equal(second, "storage_full");
+    wait_for_health(rig, true);
+    submit(rig, PUBLISH(.data = TEXT("a")));
+    assert_string_equal(final_story(rig), "a");
+}
+
+static void a_failed_periodic_sync_stops_publishing_until_the_disk_works(void **state)
+{
+    struct rig *rig = *state;
+    syncs_fail = true;
+    submit(rig, PUBLISH(.data = TEXT("a")));
+    wait_for_health(rig, false);
+    const char *refused = submit(rig, PUBLISH(.data = TEXT("x")));
+    settle(rig);
+    syncs_fail = false;
+    assert_string_equal(refused, "storage_full");
+    wait_for_health(rig, true);
+    submit(rig, PUBLISH(.data = TEXT("b")));
+    assert_string_equal(final_story(rig), "ab");
+}
+
+static void a_key_lasts_ten_minutes(void **state)
+{
+    (void)state;
+    struct dedup dedup;
+    struct dedup_match match;
+    uint64_t end_us = 5 + UINT64_C(600000000);
+    dedup_init(&dedup, &(struct hash_key){{1, 2}});
+    assert_true(dedup_add(&dedup, &(struct record){.sequence = 9, .time_us = 5, .key = TEXT("k")}));
+    dedup_expire(&dedup, end_us - 1, 10);
+    assert_true(dedup_find(&dedup, TEXT("k"), end_us - 1, &match) && match.position == 9);
+    assert_false(dedup_find(&dedup, TEXT("k"), end_us, &match));
+    dedup_expire(&dedup, end_us, 10);
+    assert_int_equal(dedup.table.count, 0);
+    dedup_free(&dedup);
+}
+
+static void append_name(void *context, const struct topic_status *status)
+{
+    buffer_append_text(context, status->topic);
+}
+
+static void the_catalog_lists_in_order_through_any_adding_and_pruning(void **state)
+{
+    (void)state;
+    enum {
+        NAMES = 1000
+    };
+    struct catalog catalog = {.key = {{1, 2}}};
+    bool present[NAMES] = {0};
+    char name[8];
+    uint64_t seed = 1;
+    for (int step = 0; step < 20000; step++) {
+        int number = (int)random_below(&seed, NAMES);
+        (void)snprintf(name, sizeof name, "%03d", number);
+        struct topic *topic = catalog_take(&catalog, text_from(name));
+        assert_int_equal(topic->events, present[number]);
+        topic->events = present[number] = !present[number];
+        catalog_prune(&catalog, topic);
+    }
+    struct buffer expected = {0};
+    struct buffer listed = {0};
+    for (int number = 0; number < NAMES; number++)
+        if (present[number])
+            buffer_printf(&expected, "%03d", number);
+    for (int number = 351; number < 400; number++)
+        if (present[number])
+            buffer_printf(&expected, "%03d", number);
+    catalog_list(&catalog, TEXT_ABSENT, TEXT_ABSENT, NAMES, append_name, &listed);
+    catalog_list(&catalog, TEXT("3"), TEXT("350"), NAMES, append_name, &listed);
+    assert_text_equal(buffer_text(&listed), buffer_text(&expected));
+    buffer_free(&expected);
+    buffer_free(&listed);
+    catalog_free(&catalog);
+}
+
+#define rig_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(keys_and_ends_hold_within_one_batch),
+        rig_test(a_topic_named_twice_has_one_end),
+        rig_test(a_failed_write_leaves_no_key_no_end_and_no_wait),
+        rig_test(a_failed_sync_fails_its_batch_and_the_one_behind_it),
+        rig_test(a_failed_periodic_sync_stops_publishing_until_the_disk_works),
+        cmocka_unit_test(a_key_lasts_ten_minutes),
+        cmocka_unit_test(the_catalog_lists_in_order_through_any_adding_and_pruning),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

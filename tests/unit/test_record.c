@@ -1,0 +1,115 @@
+/* Records, their CRC, and event ids. */
+#include "shm/crc32c.h"
+#include "shm/record.h"
+#include "tests/unit/support/unit.h"
+
+static void append_sample(struct buffer *out, uint64_t sequence)
+{
+    struct record record = {
+        .kind = RECORD_EVENT,
+        .chain = 3,
+        .continues = true,
+        .sequence = sequence,
+        .previous = 5,
+        .time_us = 77,
+        .id = {0xabc, 9},
+        .topics = TEXT("a\nb"),
+        .key = TEXT("key"),
+        .digest = 11,
+        .duration_ms = 13,
+    };
+    size_t start = record_begin(out, &record);
+    buffer_append_text(out, TEXT("data: x\n\n"));
+    record_end(out, start);
+}
+
+static void the_crc_is_castagnolis_in_hardware_and_without(void **state)
+{
+    (void)state;
+    assert_int_equal(crc32c("123456789", 9), 0xe3069283);
+    char bytes[100];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (char)(i * 37);
+    for (size_t start = 0; start < 9; start++)
+        for (size_t length = 0; start + length <= sizeof bytes; length++)
+            assert_int_equal(crc32c(bytes + start, length), crc32c_portable(bytes + start, length));
+}
+
+static void a_record_keeps_every_field(void **state)
+{
+    (void)state;
+    struct buffer bytes = {0};
+    append_sample(&bytes, 7);
+    struct record found;
+    size_t skipped;
+    assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+    assert_true(skipped == 0 && found.length == bytes.length && found.kind == RECORD_EVENT);
+    assert_true(found.chain == 3 && found.continues && found.sequence == 7 && found.previous == 5);
+    assert_true(found.time_us == 77 && event_id_equals(found.id, (struct event_id){0xabc, 9}));
+    assert_true(found.digest == 11 && found.duration_ms == 13);
+    assert_true(text_equals(found.topics, TEXT("a\nb")) && text_equals(found.key, TEXT("key")));
+    assert_true(text_equals(found.wire, TEXT("data: x\n\n")));
+    buffer_free(&bytes);
+}
+
+static void an_unknown_option_is_passed_over(void **state)
+{
+    (void)state;
+    struct buffer bytes = {0};
+    append_sample(&bytes, 7);
+    bytes.bytes[RECORD_HEADER_BYTES + strlen("a\nb")] = 99; /* the key's tag */
+    record_end(&bytes, 0);
+    struct record found;
+    size_t skipped;
+    assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+    assert_null(found.key.bytes);
+    assert_int_equal(found.duration_ms, 13);
+    buffer_free(&bytes);
+}
+
+static void any_flipped_bit_costs_that_record_alone(void **state)
+{
+    (void)state;
+    struct buffer bytes = {0};
+    append_sample(&bytes, 7);
+    size_t length = bytes.length;
+    append_sample(&bytes, 8);
+    uint8_t *raw = (uint8_t *)bytes.bytes;
+    for (size_t bit = 0; bit < length * 8; bit++) {
+        raw[bit / 8] ^= 1U << bit % 8;
+        struct record found;
+        size_t skipped;
+        assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+        assert_true(skipped == length && found.sequence == 8);
+        raw[bit / 8] ^= 1U << bit % 8;
+    }
+    buffer_free(&bytes);
+}
+
+static void an_id_has_one_spelling(void **state)
+{
+    (void)state;
+    char text[EVENT_ID_BYTES];
+    struct event_id largest = {UINT64_MAX, UINT64_MAX};
+    struct event_id id;
+    assert_true(event_id_parse((struct text){text, event_id_format(largest, text)}, &id));
+    assert_true(event_id_equals(id, largest));
+    assert_true(event_id_parse(TEXT("1f-0"), &id) && id.epoch == 31 && id.number == 0);
+
+    const char *junk[] = {"",     "-",     "1f",   "1f-",  "-1",    "0-1",
+                          "1F-1", "01f-1", "1-01", "1-1 ", "1-1-1", "1ffffffffffffffff-1"};
+    for (size_t i = 0; i < COUNT_OF(junk); i++)
+        assert_false(event_id_parse(text_from(junk[i]), &id));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_crc_is_castagnolis_in_hardware_and_without),
+        cmocka_unit_test(a_record_keeps_every_field),
+        cmocka_unit_test(an_unknown_option_is_passed_over),
+        cmocka_unit_test(any_flipped_bit_costs_that_record_alone),
+        cmocka_unit_test(an_id_has_one_spelling),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
