@@ -55,12 +55,15 @@ void conn_set_deadline(struct conn *conn, uint64_t deadline_ms)
     set_timer(conn);
 }
 
-void conn_expect_input(struct conn *conn, bool idle)
+uint64_t conn_patience_ms(const struct conn *conn, bool idle)
 {
     uint64_t wait_ms = conn->worker->config->limits.request_timeout_ms;
-    if (idle && conn->worker->draining)
-        wait_ms = min_u64(wait_ms, DRAIN_GRACE_MS);
-    conn_set_deadline(conn, clock_monotonic_ms() + wait_ms);
+    return idle && conn->worker->draining ? min_u64(wait_ms, DRAIN_GRACE_MS) : wait_ms;
+}
+
+void conn_expect_input(struct conn *conn, bool idle)
+{
+    conn_set_deadline(conn, clock_monotonic_ms() + conn_patience_ms(conn, idle));
 }
 
 void conn_close(struct conn *conn, enum end_reason reason)

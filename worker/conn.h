@@ -86,7 +86,9 @@ void conn_pause(struct conn *conn, bool paused);
 
 /* Monotonic; UINT64_MAX for none. */
 void conn_set_deadline(struct conn *conn, uint64_t deadline_ms);
-/* limits.request_timeout from now, or less while the broker is stopping and the client is idle. */
+/* limits.request_timeout, or less while the broker is stopping and the client is idle. */
+uint64_t conn_patience_ms(const struct conn *conn, bool idle);
+/* Sets the deadline that far from now. */
 void conn_expect_input(struct conn *conn, bool idle);
 
 /* Closes in good order once the output is written. The protocol hears nothing more but `lost` and

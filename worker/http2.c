@@ -108,7 +108,23 @@ static uint64_t idle_deadline_ms(const struct http2_session *session)
 {
     if (!list_is_empty(&session->exchanges))
         return UINT64_MAX;
-    return session->idle_ms + config_of(session)->limits.request_timeout_ms;
+    return session->idle_ms + conn_patience_ms(session->conn, true);
+}
+
+/* A newcomer to a stopping broker gets a moment to make its request, and so hears a farewell. */
+static bool is_over(const struct http2_session *session)
+{
+    bool has_asked = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
+    return list_is_empty(&session->exchanges) && ((session->conn->worker->draining && has_asked) ||
+                                                  !nghttp2_session_want_read(session->library));
+}
+
+/* A client that holds our bytes back is alive, and meets a PING only after all that went before it,
+ * which its own kernel may hide for long. stall_timeout judges it first. */
+static void note_holding_back(struct http2_session *session)
+{
+    if (session->conn->wait == CAUSE_NOT_READING || !list_is_empty(&session->sending))
+        session->excused_ms = clock_monotonic_ms() + config_of(session)->liveness.stall_timeout_ms;
 }
 
 static uint64_t ping_deadline_ms(const struct http2_session *session)
@@ -116,7 +132,8 @@ static uint64_t ping_deadline_ms(const struct http2_session *session)
     if (session->streams == 0)
         return UINT64_MAX;
     if (session->pinged_ms)
-        return session->pinged_ms + config_of(session)->liveness.peer_timeout_ms;
+        return max_u64(session->pinged_ms, session->excused_ms) +
+               config_of(session)->liveness.peer_timeout_ms;
     return session->heard_ms + config_of(session)->liveness.heartbeat_ms;
 }
 
@@ -129,10 +146,10 @@ static void on_proceed(struct conn *conn)
     if (session->verdict) {
         exchanges_let_go(session, session->verdict);
         conn_finish(conn);
-    } else if (list_is_empty(&session->exchanges) &&
-               (conn->worker->draining || !nghttp2_session_want_read(session->library))) {
+    } else if (is_over(session)) {
         go_away(session);
     } else {
+        note_holding_back(session);
         exchanges_report_stalls(session);
         conn_set_deadline(conn, min_u64(conn->deadline_ms, min_u64(idle_deadline_ms(session),
                                                                    ping_deadline_ms(session))));
@@ -179,9 +196,6 @@ static void on_timed_out(struct conn *conn)
         go_away(session);
         return;
     }
-    /* A PING that waits behind a closed TCP window has not reached the client. */
-    if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
-        session->pinged_ms = now_ms;
     if (now_ms >= ping_deadline_ms(session)) {
         if (session->pinged_ms)
             conn_close(conn, REASON_PEER_TIMEOUT);
@@ -195,6 +209,8 @@ static void on_timed_out(struct conn *conn)
 static void on_waiting(struct conn *conn)
 {
     struct http2_session *session = conn->session;
+    note_holding_back(session);
+    /* A PING that waits behind a closed TCP window has not reached the client. */
     if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
         session->pinged_ms = clock_monotonic_ms();
     exchanges_report_waits(session);

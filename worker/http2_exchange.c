@@ -103,11 +103,15 @@ static void report_wait(struct exchange *exchange)
     const struct conn *conn = session->conn;
     enum stream_cause cause = conn->wait;
     uint64_t since_ms = conn->progress_ms;
-    if (exchange->stalled && cause != CAUSE_UNACKNOWLEDGED &&
-        (nghttp2_session_get_stream_remote_window_size(session->library, exchange->id) <= 0 ||
-         nghttp2_session_get_remote_window_size(session->library) <= 0)) {
+    bool is_held = exchange->stalled && cause != CAUSE_UNACKNOWLEDGED;
+    if (is_held &&
+        nghttp2_session_get_stream_remote_window_size(session->library, exchange->id) <= 0) {
         cause = CAUSE_H2_WINDOW;
         since_ms = exchange->progress_ms;
+    } else if (is_held && nghttp2_session_get_remote_window_size(session->library) <= 0) {
+        /* Streams take turns at the connection's window, so the progress of one counts for all. */
+        cause = CAUSE_H2_WINDOW;
+        since_ms = max_u64(exchange->progress_ms, session->progress_ms);
     } else if (cause == CAUSE_NONE && session->pinged_ms) {
         cause = CAUSE_UNACKNOWLEDGED;
         since_ms = session->pinged_ms;
@@ -131,7 +135,7 @@ static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, s
     memcpy(to, rest.bytes, length);
     exchange->taken += length;
     if (exchange->stalled)
-        exchange->progress_ms = clock_monotonic_ms();
+        exchange->progress_ms = exchange->session->progress_ms = clock_monotonic_ms();
     if (length < rest.length)
         return (ssize_t)length;
 

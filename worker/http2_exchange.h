@@ -15,6 +15,7 @@ struct http2_session {
     struct list exchanges; /* all of them */
     struct list sending;   /* those with bytes that nghttp2 has yet to take */
     size_t streams;        /* exchanges that carry one of our streams */
+    uint64_t progress_ms;  /* when a stalled exchange last moved */
 
     /* The one header block that can be arriving: names and values, as by wire_put_text. */
     struct buffer head, cookies;
@@ -24,6 +25,7 @@ struct http2_session {
     uint64_t idle_ms;        /* since when it has had no exchange */
     uint64_t heard_ms;       /* when the client last sent anything */
     uint64_t pinged_ms;      /* when the unanswered PING was sent; 0 for none */
+    uint64_t excused_ms;     /* until when an unanswered PING does not count */
     uint64_t credit_ms;      /* when `credit` was last topped up */
     int64_t credit;          /* control frames that the client may still send */
     enum end_reason verdict; /* set inside a callback: close once nghttp2 has returned */

@@ -42,8 +42,9 @@ def test_a_draining_broker_says_so_and_sheds_newcomers(broker):
 
     wait_until(lambda: broker.request("GET", "/healthz").status == 503)
     assert not broker.connect_admin().call("health")["healthy"]
-    newcomer = broker.subscribe("news")
-    assert (newcomer.status, newcomer.next_event().json()) == (200, {"reason": "shutdown"})
+    for protocol in ("http/1.1", "h2"):
+        newcomer = broker.subscribe("news", protocol=protocol)
+        assert (newcomer.status, newcomer.next_event().json()) == (200, {"reason": "shutdown"})
     assert broker.admin.request("reload")["error"]["code"] == "unavailable"
 
     broker.endpoint().close_clients()

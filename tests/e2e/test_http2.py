@@ -1,6 +1,7 @@
 """HTTP/2 streams that share a connection: resets, windows, fairness, GOAWAY and PING."""
 
 import collections
+import socket
 import time
 
 import pytest
@@ -175,6 +176,36 @@ def test_a_ping_stuck_behind_a_zero_tcp_window_does_not_count_against_the_peer(b
     connection.pause()
     publish_numbered(broker, "news", 64, 16 << 10)
     assert end_reasons(broker.wait_live(0)) == {"stalled": 1}
+
+
+@pytest.mark.config({"liveness.heartbeat": "50ms", "liveness.peer_timeout": "300ms"})
+def test_a_reader_that_is_behind_is_not_cut_for_a_ping_that_it_has_yet_to_reach(broker):
+    window_closed = broker.connect("h2c")
+    buffered = broker.connect("h2c", window=WIDE_OPEN, receive_buffer=32 << 10)
+    subscribers = [Subscriber(connection, "news") for connection in (window_closed, buffered)]
+    window_closed.pause()
+    buffered.pause()
+    data = block_streams(broker, "news", 2)
+    # Now the whole backlog fits in the client's kernel, as the end of any backlog does.
+    buffered.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2 << 20)
+    holds_for(0.6, lambda: broker.stats()["streams"]["live"] == 2)
+    window_closed.resume()
+    assert subscribers[0].data(len(data)) == data
+
+
+@pytest.mark.config({"liveness.stall_timeout": "600ms"})
+def test_streams_that_wait_their_turn_in_a_moving_connection_window_are_not_stalled(broker):
+    connection = broker.connect("h2c", window=WIDE_OPEN, connection_window=0)
+    subscribe_many(connection, 50)
+    publish_numbered(broker, "news", 8, 16 << 10)
+
+    def read_a_little():
+        with connection.frames() as frames:
+            frames.increment_flow_control_window(200)
+        return broker.stats()["streams"]["live"] == 50
+
+    holds_for(0.8, read_a_little)
+    assert end_reasons(broker.wait_live(0)) == {"stalled": 50}
 
 
 @pytest.mark.config({"liveness.drain_timeout": "300ms"})
