@@ -12,18 +12,13 @@
 #include <linux/landlock.h>
 #include <linux/sockios.h>
 #include <seccomp.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#if __has_include(<valgrind/valgrind.h>)
-#include <valgrind/valgrind.h>
-#else
-#define RUNNING_ON_VALGRIND 0
-#endif
 
 #if defined(__SANITIZE_ADDRESS__)
 #define SANITIZED true
@@ -216,13 +211,20 @@ static bool drop_capabilities(void)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
+/* This needs none of Valgrind's headers. Whoever can set the variable owns the process anyway. */
+static bool is_under_valgrind(void)
+{
+    const char *preloaded = secure_getenv("LD_PRELOAD");
+    return preloaded && strstr(preloaded, "/vgpreload_core-");
+}
+
 bool sandbox_enter(int history_fd, struct problem *problem)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || (geteuid() == 0 && !drop_capabilities()))
         return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot give up privileges: %s",
                            strerror(errno));
     /* Valgrind shares the process, and has to map code and write its results. */
-    if (RUNNING_ON_VALGRIND) {
+    if (is_under_valgrind()) {
         log_warning("running under Valgrind, and therefore without the sandbox");
         return true;
     }

@@ -1,5 +1,6 @@
 """Paths, methods, origins and forwarded addresses, and the workers' confinement."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -122,3 +123,14 @@ def test_every_worker_runs_under_a_filter_of_its_own_and_no_new_privileges(broke
         assert (worker["NoNewPrivs"], worker["Seccomp"]) == ("1", "2")
         assert int(worker["Seccomp_filters"]) == int(status(broker.pid)["Seccomp_filters"]) + 1
         assert int(worker["CapPrm"], 16) & ~0b110 == 0  # at most the two that let root read files
+
+
+@pytest.mark.plain_only
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="Valgrind is not installed")
+def test_under_valgrind_a_worker_serves_and_warns_that_it_has_no_sandbox(start_broker):
+    broker = start_broker({"workers": 1}, listeners=["plain"],
+                          prefix=["valgrind", "--tool=none", "--trace-children=yes"])
+    subscriber = broker.subscribe("a")
+    broker.publish("a", "slowly")
+    assert subscriber.data(1) == ["slowly"]
+    assert "without the sandbox" in broker.log
