@@ -93,6 +93,8 @@ def run(options: argparse.Namespace) -> int:
                 all_counted &= run_once(scenario, series, options)
                 results.save(series)
     print("", *tables.render(results, {each.name for each in scenarios}).values(), sep="\n")
+    if options.quick or options.profile:
+        print("A quick or profiled run: these figures say nothing about the targets.")
     return 0 if all_counted else 1
 
 
