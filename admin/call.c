@@ -175,7 +175,7 @@ bool call_duration(struct call *call, enum call_field field, uint64_t *ms)
     if (!is_given(call, field))
         return true;
     return (call_text(call, field, &text) && units_parse_duration(text, ms) && *ms > 0) ||
-           refuse(call, field, "must be a duration above zero with its unit, such as \"30s\"");
+           refuse(call, field, "must be 1ms to 365000d, with its unit, such as \"30s\"");
 }
 
 bool call_limit(struct call *call, size_t most, size_t *out)

@@ -1,6 +1,7 @@
 #include "base/units.h"
 
 #define MAX_DECIMALS 6
+#define MAX_DURATION_MS (UINT64_C(365000) * 86400000)
 
 struct unit {
     const char *name;
@@ -45,7 +46,7 @@ static bool parse(struct text text, const struct unit *units, size_t count, uint
 
 bool units_parse_duration(struct text text, uint64_t *ms)
 {
-    return parse(text, durations, COUNT_OF(durations), ms);
+    return parse(text, durations, COUNT_OF(durations), ms) && *ms <= MAX_DURATION_MS;
 }
 
 bool units_parse_size(struct text text, uint64_t *bytes)

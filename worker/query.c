@@ -229,7 +229,7 @@ bool query_read_publication(struct query_space *space, struct text query, struct
     if (wait.bytes &&
         (!units_parse_duration(wait, &out->finish_after_ms) || out->finish_after_ms == 0))
         return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "finish_after must be a duration above zero with its unit, such as 30s");
+                           "finish_after must be 1ms to 365000d, with its unit, such as 30s");
     *token = found.values[PARAMETER_TOKEN];
     return true;
 }

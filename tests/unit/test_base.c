@@ -113,8 +113,16 @@ static void quantities_need_a_number_and_a_unit(void **unused)
     assert_true(units_parse_duration(TEXT("1.5s"), &value) && value == 1500);
     assert_true(units_parse_duration(TEXT("24h"), &value) && value == 86400000);
     assert_true(units_parse_size(TEXT("64KiB"), &value) && value == 65536);
-    const char *wrong[] = {
-        "", "15", "s", "-1s", "1.s", ".5s", "1.2.3s", "1KiB", "99999999999999999d"};
+    const char *wrong[] = {"",
+                           "15",
+                           "s",
+                           "-1s",
+                           "1.s",
+                           ".5s",
+                           "1.2.3s",
+                           "1KiB",
+                           "99999999999999999d",
+                           "18446744073709551s"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_false(units_parse_duration(text_from(wrong[i]), &value));
 }
