@@ -7,7 +7,6 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#define PATIENCE_MS 1000
 #define MAX_OPEN_ORDERS 65536
 #define SLOTS_PER_TURN 4096
 /* Set in the request number of a CONFIG, so that even a late answer to one can be told apart. */
@@ -67,7 +66,7 @@ static void schedule(struct orders *orders)
         return;
     const struct order *oldest = container_of(orders->open.next, struct order, link);
     struct timeval delay =
-        clock_timeval(clock_since(oldest->sent_ms + PATIENCE_MS, clock_monotonic_ms()));
+        clock_timeval(clock_since(oldest->sent_ms + MESSAGE_PATIENCE_MS, clock_monotonic_ms()));
     if (evtimer_add(orders->overdue, &delay) != 0)
         log_error("cannot set a deadline for the workers' answers: out of memory");
 }
@@ -118,7 +117,7 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
     if (list_is_empty(&orders->open))
         return;
     struct order *oldest = container_of(orders->open.next, struct order, link);
-    if (clock_monotonic_ms() >= oldest->sent_ms + PATIENCE_MS)
+    if (clock_monotonic_ms() >= oldest->sent_ms + MESSAGE_PATIENCE_MS)
         answer_from_slab(orders, oldest);
     schedule(orders);
 }
@@ -176,7 +175,7 @@ void orders_end_streams(struct orders *orders, uint64_t serial, const struct str
     struct order *order = open_order(orders, request, choice, completion);
     if (order)
         order->reason = reason;
-    struct message_end message = {order ? request : 0, *choice, reason};
+    struct message_end message = {order ? request : 0, *choice, reason, clock_monotonic_ms()};
     for (size_t seat = 0; seat < supervisor_seats(orders->supervisor); seat++) {
         const struct child *child = supervisor_child(orders->supervisor, seat);
         if (!child || !child->channel || (choice->by_handle && child->serial != serial))

@@ -97,6 +97,7 @@ void message_send_end(struct channel *channel, const struct message_end *message
     wire_put_text(out, message->choice.topic);
     wire_put_text(out, message->choice.subject);
     wire_put_u8(out, message->reason);
+    wire_put_u64(out, message->sent_ms);
     channel_end(channel);
 }
 
@@ -110,6 +111,7 @@ bool message_decode_end(struct text body, struct message_end *out)
     out->choice.topic = wire_get_text(&in);
     out->choice.subject = wire_get_text(&in);
     out->reason = wire_get_u8(&in);
+    out->sent_ms = wire_get_u64(&in);
     return wire_is_done(&in) && reason_name(out->reason);
 }
 

@@ -65,7 +65,11 @@ struct message_end {
     uint64_t request;
     struct stream_choice choice;
     enum end_reason reason; /* REASON_LEAKED repairs: it aborts and releases in any state */
+    uint64_t sent_ms;       /* monotonic */
 };
+
+/* How long the master waits for DONE before it goes on without it. */
+#define MESSAGE_PATIENCE_MS 1000
 
 struct message_done {
     uint64_t request;

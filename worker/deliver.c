@@ -145,6 +145,19 @@ void deliver_turn(struct worker *worker)
     serve_queue(worker, &worker->streams->woken, WOKEN_STREAMS, WOKEN_BYTES);
 }
 
+void deliver_last_words(struct worker *worker, const struct stream_choice *choice,
+                        uint64_t until_ms)
+{
+    struct list *queues[] = {&worker->streams->catching_up, &worker->streams->woken};
+    for (size_t i = 0; i < COUNT_OF(queues); i++) {
+        list_for_each (node, queues[i]) {
+            struct stream *stream = container_of(node, struct stream, queued);
+            if (stream_is_chosen(worker, stream, choice) && clock_monotonic_ms() < until_ms)
+                serve(worker, stream);
+        }
+    }
+}
+
 bool deliver_has_work(const struct worker *worker)
 {
     return !list_is_empty(&worker->streams->woken) || !list_is_empty(&worker->streams->catching_up);

@@ -15,4 +15,8 @@ void deliver_append_farewell(const struct worker *worker, enum end_reason reason
 /* Serves a bounded number of the streams that wait. */
 void deliver_turn(struct worker *worker);
 
+/* Gives each chosen stream that waits one fill out of turn, but none after `until_ms`. */
+void deliver_last_words(struct worker *worker, const struct stream_choice *choice,
+                        uint64_t until_ms);
+
 bool deliver_has_work(const struct worker *worker);

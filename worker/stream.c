@@ -253,9 +253,14 @@ static bool end_one(struct worker *worker, struct stream *stream, enum end_reaso
     return true;
 }
 
-static bool is_chosen(struct worker *worker, uint32_t index, const struct stream_choice *choice)
+bool stream_is_chosen(struct worker *worker, const struct stream *stream,
+                      const struct stream_choice *choice)
 {
+    uint32_t index = stream_index(worker, stream);
     struct stream_snapshot snapshot;
+    if (choice->by_handle &&
+        (index != choice->handle.index || !slab_holds(worker->slab, choice->handle)))
+        return false;
     if (!choice->topic.bytes && !choice->subject.bytes)
         return true;
     return slab_snapshot(slab_writer_slab(worker->slab), index, &snapshot,
@@ -273,7 +278,7 @@ uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
     uint64_t count = 0;
     for (uint32_t index = first; index < end; index++) {
         struct stream *stream = stream_at(worker, index);
-        if (stream && is_chosen(worker, index, choice))
+        if (stream && stream_is_chosen(worker, stream, choice))
             count += end_one(worker, stream, reason);
     }
     return count;

@@ -72,6 +72,10 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
 /* A feed_wake. */
 void stream_wake(void *worker, uint32_t index);
 
+/* Uses the streams' scratch buffer. */
+bool stream_is_chosen(struct worker *worker, const struct stream *stream,
+                      const struct stream_choice *choice);
+
 /* Returns how many began to end. See struct message_end. */
 uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
                      enum end_reason reason);

@@ -18,6 +18,8 @@
 
 #define LOG_ENTRIES_PER_TURN 4096
 #define LONGEST_TICK_MS 250
+/* After this long the master may have given up waiting for an order, and published more. */
+#define STALE_MS (MESSAGE_PATIENCE_MS / 2)
 
 enum phase {
     AWAITING_START,
@@ -82,6 +84,17 @@ static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
     ((struct process *)context)->phase = STOPPED;
 }
 
+/* An end does not overtake the events that were acknowledged before it was ordered. */
+static uint64_t end_streams(struct worker *worker, const struct stream_choice *choice,
+                            enum end_reason reason, uint64_t ordered_ms)
+{
+    if (reason != REASON_LEAKED) {
+        feed_poll(worker->feed, LOG_ENTRIES_PER_TURN);
+        deliver_last_words(worker, choice, ordered_ms + STALE_MS);
+    }
+    return streams_end(worker, choice, reason);
+}
+
 static void drain(struct process *process)
 {
     struct worker *worker = &process->worker;
@@ -94,7 +107,7 @@ static void drain(struct process *process)
     if (event_add(process->drain_deadline, &timeout) != 0)
         process->phase = STOPPED;
     acceptor_close(worker, true);
-    streams_end(worker, &(struct stream_choice){0}, REASON_SHUTDOWN);
+    end_streams(worker, &(struct stream_choice){0}, REASON_SHUTDOWN, clock_monotonic_ms());
     conns_drain(worker);
 }
 
@@ -210,7 +223,8 @@ static bool handle_end(struct worker *worker, struct text body)
     struct message_end message;
     if (!message_decode_end(body, &message))
         return false;
-    answer(worker, message.request, streams_end(worker, &message.choice, message.reason));
+    answer(worker, message.request,
+           end_streams(worker, &message.choice, message.reason, message.sent_ms));
     return true;
 }
 
@@ -284,13 +298,25 @@ static void follow_log(struct process *process)
     }
 }
 
+static void run_callbacks(struct process *process, bool may_wait)
+{
+    if (event_base_loop(process->worker.base, EVLOOP_ONCE | (may_wait ? 0 : EVLOOP_NONBLOCK)) < 0)
+        fail(process, "wait for events", strerror(errno));
+}
+
 /* Everything that callbacks only asked for happens here, outside them and outside nghttp2. */
-static void end_turn(struct process *process)
+static void end_turn(struct process *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
     /* First the answers to publishers, whose next events can then share this round's writes. */
     conns_proceed(worker);
     follow_log(process);
+    /* A worker that has stood still hears of revocations before it sends what came after them. */
+    if (clock_monotonic_ms() - began_ms >= STALE_MS) {
+        run_callbacks(process, false);
+        /* That may have used up a wake. */
+        event_active(process->wake, EV_READ, 0);
+    }
     deliver_turn(worker);
     conns_proceed(worker);
     streams_reap(worker);
@@ -306,11 +332,11 @@ static void run(struct process *process)
 {
     struct worker *worker = &process->worker;
     for (bool busy = false; process->phase != STOPPED;) {
-        if (event_base_loop(worker->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0)) < 0)
-            fail(process, "wait for events", strerror(errno));
+        uint64_t began_ms = clock_monotonic_ms();
+        run_callbacks(process, !busy);
         if (process->phase != READING_LOG && process->phase != SERVING)
             continue;
-        end_turn(process);
+        end_turn(process, began_ms);
         busy = process->feed_progress == FEED_MORE || deliver_has_work(worker) ||
                conns_have_work(worker);
     }

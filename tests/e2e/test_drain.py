@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import PROTOCOLS, wait_until
+from support import PROTOCOLS, holds_for, wait_until
 
 
 def block_a_stream(broker):
@@ -48,6 +48,18 @@ def test_a_draining_broker_says_so_and_sheds_newcomers(broker):
     assert broker.admin.request("reload")["error"]["code"] == "unavailable"
 
     broker.endpoint().close_clients()
+    assert broker.wait_exit() == 0
+
+
+@pytest.mark.config({"workers": 1})
+def test_a_drain_does_not_overtake_an_acknowledged_event(broker):
+    subscriber = broker.subscribe("news")
+    with broker.paused(broker.worker_pids()[0]):
+        broker.publish("news", "last words")
+        broker.process.terminate()
+        wait_until(lambda: not broker.admin.call("health")["healthy"])
+        holds_for(0.5, lambda: broker.process.poll() is None)  # It then reads its orders first.
+    assert [event.type for event in subscriber.rest()] == ["message", "broker.bye"]
     assert broker.wait_exit() == 0
 
 

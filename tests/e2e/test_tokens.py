@@ -181,6 +181,15 @@ def test_revoke_ends_streams_and_refuses_older_tokens_across_restarts(broker):
         assert status(broker, newer) == 200
 
 
+@pytest.mark.config({**KEYED, "workers": 1})
+def test_a_worker_that_was_stopped_sends_nothing_published_after_a_revocation(broker):
+    subscriber = broker.subscribe("a", token=mint(["a"], sub="u"))
+    with broker.paused(broker.worker_pids()[0]):
+        broker.admin.call("revoke", subject="u")
+        broker.publish("a", "secret")
+    assert [event.type for event in subscriber.rest()] == ["broker.bye"]
+
+
 @pytest.mark.config(KEYED)
 def test_a_revocation_lapses_after_its_time(broker):
     token = mint(["a"], sub="u")
