@@ -74,13 +74,13 @@ static void free_topic(struct hash_node *node)
 
 void catalog_free(struct catalog *catalog)
 {
-    hash_table_free(&catalog->table, free_topic);
+    shards_free(&catalog->shards, free_topic);
     catalog->root = NULL;
 }
 
 static struct topic *find(const struct catalog *catalog, struct text name, uint64_t hash)
 {
-    struct hash_node *node = hash_table_first(&catalog->table, hash);
+    struct hash_node *node = hash_table_first(&catalog->shards.tables[shard_of(hash)], hash);
     for (; node; node = hash_table_next(node)) {
         struct topic *topic = container_of(node, struct topic, node);
         if (text_equals(topic_name(topic), name))
@@ -105,7 +105,7 @@ struct topic *catalog_take(struct catalog *catalog, struct text name)
         return NULL;
     topic->length = (uint32_t)name.length;
     memcpy(topic->name, name.bytes, name.length);
-    if (!hash_table_insert(&catalog->table, &topic->node, hash)) {
+    if (!hash_table_insert(&catalog->shards.tables[shard_of(hash)], &topic->node, hash)) {
         free(topic);
         return NULL;
     }
@@ -118,7 +118,7 @@ void catalog_prune(struct catalog *catalog, struct topic *topic)
     if (topic->events > 0 || topic->end > 0 || topic->wait)
         return;
     tree_remove(catalog, topic);
-    hash_table_remove(&catalog->table, &topic->node);
+    hash_table_remove(&catalog->shards.tables[shard_of(topic->node.hash)], &topic->node);
     free(topic);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admin/host.h"
-#include "base/hash.h"
+#include "broker/shards.h"
 #include "shm/record.h"
 
 struct wait;
@@ -22,7 +22,7 @@ struct topic {
 /* All zeros, with a random key, is an empty catalog. */
 struct catalog {
     struct hash_key key;
-    struct hash_table table;
+    struct shards shards;
     struct topic *root;
 };
 

@@ -27,12 +27,12 @@ static void free_entry(struct hash_node *node)
 
 void dedup_free(struct dedup *dedup)
 {
-    hash_table_free(&dedup->table, free_entry);
+    shards_free(&dedup->shards, free_entry);
 }
 
 static struct entry *find(const struct dedup *dedup, struct text key, uint64_t hash)
 {
-    struct hash_node *node = hash_table_first(&dedup->table, hash);
+    struct hash_node *node = hash_table_first(&dedup->shards.tables[shard_of(hash)], hash);
     for (; node; node = hash_table_next(node)) {
         struct entry *entry = container_of(node, struct entry, node);
         if (text_equals((struct text){entry->key, entry->length}, key))
@@ -43,7 +43,7 @@ static struct entry *find(const struct dedup *dedup, struct text key, uint64_t h
 
 static void forget(struct dedup *dedup, struct entry *entry)
 {
-    hash_table_remove(&dedup->table, &entry->node);
+    hash_table_remove(&dedup->shards.tables[shard_of(entry->node.hash)], &entry->node);
     list_remove(&entry->link);
     free(entry);
 }
@@ -81,7 +81,7 @@ bool dedup_add(struct dedup *dedup, const struct record *record)
     entry->time_us = record->time_us;
     entry->length = (uint32_t)record->key.length;
     memcpy(entry->key, record->key.bytes, record->key.length);
-    if (!hash_table_insert(&dedup->table, &entry->node, hash)) {
+    if (!hash_table_insert(&dedup->shards.tables[shard_of(hash)], &entry->node, hash)) {
         free(entry);
         return false;
     }

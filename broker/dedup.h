@@ -2,15 +2,15 @@
  * history bounds the table. */
 #pragma once
 
-#include "base/hash.h"
 #include "base/list.h"
+#include "broker/shards.h"
 #include "shm/record.h"
 
 #define DEDUP_WINDOW_MS 600000
 
 struct dedup {
     struct hash_key key;
-    struct hash_table table;
+    struct shards shards;
     struct list by_age;
 };
 

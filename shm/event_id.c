@@ -31,7 +31,7 @@ bool event_id_parse(struct text text, struct event_id *out)
         return false;
     out->epoch = 0;
     for (size_t i = 0; i < epoch.length; i++) {
-        const char *digit = memchr(digits, epoch.bytes[i], 16);
+        const char *digit = strchr(digits, epoch.bytes[i]);
         if (!digit)
             return false;
         out->epoch = out->epoch * 16 + (uint64_t)(digit - digits);

@@ -209,7 +209,7 @@ static void a_key_lasts_ten_minutes(void **state)
     assert_true(dedup_find(&dedup, TEXT("k"), end_us - 1, &match) && match.position == 9);
     assert_false(dedup_find(&dedup, TEXT("k"), end_us, &match));
     dedup_expire(&dedup, end_us, 10);
-    assert_int_equal(dedup.table.count, 0);
+    assert_true(list_is_empty(&dedup.by_age));
     dedup_free(&dedup);
 }
 
