@@ -72,7 +72,8 @@ def churn(broker, rng, rounds):
 @pytest.mark.config(SETTINGS, listeners=("plain", "tls", "ipv6", "unix"))
 def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broker, soak, variant):
     rng = random.Random(1)
-    warm_up, rounds = (50, 1000) if soak else (5, 20)
+    # The warm-up is long because fixed tables become resident only as their pages are touched.
+    warm_up, rounds = (400, 1000) if soak else (5, 20)
     descriptors = broker.descriptors()
     churn(broker, rng, range(warm_up))
     memory = broker.memory()
@@ -88,4 +89,4 @@ def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broke
     assert books["leaked_total"] == 0
     assert end_reasons(books).keys() == {"client_closed", "client_reset", "h2_reset", "stalled",
                                          "closed_by_admin", "finished"}
-    assert variant == "asan" or growth < 4 << 20
+    assert variant == "asan" or growth < 2 << 20
