@@ -7,7 +7,7 @@ PARALLEL = --no-print-directory --output-sync=target $(if $(filter -j%,$(MAKEFLA
 
 .PHONY: run
 run:
-	@scripts/install-packages build
+	@scripts/install-packages build run
 	@echo "Building..."
 	@$(MAKE) $(PARALLEL) --silent VARIANT=release all
 	@exec scripts/run
