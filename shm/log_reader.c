@@ -118,6 +118,21 @@ static bool map_file(int folder, const char *name, uint64_t length, struct mappi
     return true;
 }
 
+/* For a segment that live subscribers have left behind. Its pages stay in the page cache, and a
+ * replay maps them again. */
+static void put_to_rest(struct mapping *mapping)
+{
+    if (mapping->bytes)
+        (void)madvise((void *)mapping->bytes, mapping->capacity, MADV_DONTNEED);
+    if (mapping->place_count == 0)
+        return;
+    struct place *fitted = reallocarray(mapping->places, mapping->place_count, sizeof *fitted);
+    if (fitted) {
+        mapping->places = fitted;
+        mapping->place_capacity = mapping->place_count;
+    }
+}
+
 static bool map_next_segment(struct log_reader *reader, struct follower *follower)
 {
     const struct log_segment *segment =
@@ -140,6 +155,8 @@ static bool map_next_segment(struct log_reader *reader, struct follower *followe
         log_segment_name((unsigned)(follower - reader->followers), mapping.first);
     if (!map_file(reader->folder, name.text, length, &mapping))
         return false;
+    if (follower->mapping_count >= 2)
+        put_to_rest(&follower->mappings[follower->mapping_count - 2]);
     follower->mappings[follower->mapping_count++] = mapping;
     follower->next_segment++;
     follower->reading = true;

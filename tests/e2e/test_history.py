@@ -1,5 +1,6 @@
 """What the history folder keeps through kills, eviction, full disks and other releases."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import REPO, find_program, holds_for, numbered, wait_until
+from support import REPO, find_program, holds_for, memory_bytes, numbered, wait_until
 from support.cluster import refusal, wait_healthy, wait_problem
 from support.delivery import SMALL_HISTORY, brief, flood, so_far, wait_empty
 from support.tokens import key_setting, mint
@@ -100,6 +101,33 @@ def test_a_reload_applies_a_smaller_budget_with_no_publish(broker):
     broker.reload(SMALL_HISTORY)
     wait_until(lambda: 3 << 20 <= broker.stats()["history"]["bytes"] <= 4 << 20)
     assert topics(broker) == {"flood": (broker.stats()["history"]["events"], False)}
+
+
+@pytest.mark.plain_only
+@pytest.mark.config({"history.max_bytes": "32MiB", "workers": 1})
+def test_a_worker_keeps_only_the_newest_segments_resident_and_replays_the_rest(broker):
+    def mapped():
+        return memory_bytes(broker.worker_pids()[0], ("RssFile", "RssShmem"))
+
+    before = mapped()
+    broker.publish("a", "oldest")
+    flood(broker, mebibytes=24)
+    assert so_far(broker, broker.subscribe("b"), "b") == []
+    assert mapped() - before < 10 << 20
+    assert broker.subscribe("a", replay="all").data(1) == ["oldest"]
+
+
+def test_a_segment_emptied_under_a_running_broker_is_a_gap(make_broker):
+    broker = make_broker({"workers": 1})
+    broker.expect_worker_deaths = True
+    broker.env["ASAN_OPTIONS"] += ":handle_sigbus=0"
+    cursor = broker.start().publish("a", "seen")
+    broker.publish("a", "lost")
+    assert broker.subscribe("a", last_event_id=cursor).data(1) == ["lost"]
+    os.truncate(segments(broker)[0], 0)
+    with contextlib.suppress(OSError, EOFError):
+        broker.subscribe("a", last_event_id=cursor).rest()
+    assert so_far(broker, broker.subscribe("a", last_event_id=cursor), "a") == ["gap evicted?"]
 
 
 @pytest.mark.plain_only
