@@ -33,6 +33,7 @@ struct history_status {
 struct topic_status {
     struct text topic;
     uint64_t events; /* retained */
+    double rate;     /* events a second, of late */
     bool finished;
 };
 

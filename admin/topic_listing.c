@@ -16,6 +16,8 @@
 /* With more subscribed topics than this, the choice of the most subscribed is an estimate. */
 #define RANKED_TOPICS 16384
 #define STORED_TOPICS_PER_CALL 1024
+/* A ranking's scores are whole numbers: so many for one event a second. */
+#define RATE_POINTS 1000
 
 struct topic_listing;
 
@@ -98,13 +100,21 @@ static bool is_asked_for(const struct topic_listing *listing, struct text select
            selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector);
 }
 
+static void fill_row(void *context, const struct topic_status *status)
+{
+    struct topic_row *row = context;
+    if (text_equals(status->topic, row->topic)) {
+        row->events = status->events;
+        row->rate = status->rate;
+        row->finished = status->finished;
+    }
+}
+
 static void add_stored_row(struct topic_listing *listing, const struct topic_status *status)
 {
     struct topic_row *row = topic_rows_add(&listing->rows, status->topic);
-    if (row) {
-        row->events = status->events;
-        row->finished = status->finished;
-    }
+    if (row)
+        fill_row(row, status);
 }
 
 static bool add_first_stored(struct topic_listing *listing, struct slice slice)
@@ -124,14 +134,24 @@ static bool add_first_subscribed(struct topic_listing *listing, struct slice sli
     return walk_streams(listing, slice, add_selector_rows);
 }
 
-static void rank_stored_topic(struct topic_listing *listing, const struct topic_status *status)
+static void offer_events(struct topic_listing *listing, const struct topic_status *status)
 {
     ranking_offer(&listing->ranking, status->topic, status->events);
 }
 
 static bool rank_by_events(struct topic_listing *listing, struct slice slice)
 {
-    return walk_stored(listing, SIZE_MAX, slice, rank_stored_topic);
+    return walk_stored(listing, SIZE_MAX, slice, offer_events);
+}
+
+static void offer_rate(struct topic_listing *listing, const struct topic_status *status)
+{
+    ranking_offer(&listing->ranking, status->topic, (uint64_t)(status->rate * RATE_POINTS));
+}
+
+static bool rank_by_rate(struct topic_listing *listing, struct slice slice)
+{
+    return walk_stored(listing, SIZE_MAX, slice, offer_rate);
 }
 
 static void rank_selectors(struct topic_listing *listing, struct text selectors)
@@ -144,15 +164,6 @@ static void rank_selectors(struct topic_listing *listing, struct text selectors)
 static bool rank_by_subscribers(struct topic_listing *listing, struct slice slice)
 {
     return walk_streams(listing, slice, rank_selectors);
-}
-
-static void fill_row(void *context, const struct topic_status *status)
-{
-    struct topic_row *row = context;
-    if (text_equals(status->topic, row->topic)) {
-        row->events = status->events;
-        row->finished = status->finished;
-    }
 }
 
 static bool add_ranked(struct topic_listing *listing, struct slice slice)
@@ -194,8 +205,10 @@ static bool write_answer(struct topic_listing *listing, struct slice slice)
         const struct topic_row *row = rows->rows[i];
         buffer_append_text(out, i ? TEXT(",{\"topic\":") : TEXT("{\"topic\":"));
         buffer_append_json(out, row->topic);
-        buffer_printf(out, ",\"subscribers\":%" PRIu64 ",\"events\":%" PRIu64 ",\"finished\":%s}",
-                      row->subscribers, row->events, row->finished ? "true" : "false");
+        buffer_printf(out,
+                      ",\"subscribers\":%" PRIu64 ",\"events\":%" PRIu64
+                      ",\"rate\":%.2f,\"finished\":%s}",
+                      row->subscribers, row->events, row->rate, row->finished ? "true" : "false");
     }
     buffer_append_text(out, TEXT("],\"next\":"));
     if (rows->count > listing->limit && !listing->compare)
@@ -226,13 +239,33 @@ static int compare_subscribers(const void *first, const void *second)
     return sign ? sign : compare_events(first, second);
 }
 
+static int compare_rates(const void *first, const void *second)
+{
+    double a = (*(struct topic_row *const *)first)->rate;
+    double b = (*(struct topic_row *const *)second)->rate;
+    int sign = (a < b) - (a > b);
+    return sign ? sign : compare_subscribers(first, second);
+}
+
 static stage *const by_name[] = {add_first_stored, add_first_subscribed, count_subscribers,
                                  write_answer, NULL};
 static stage *const by_events[] = {rank_by_events, add_ranked, count_subscribers, write_answer,
                                    NULL};
+static stage *const by_rate[] = {rank_by_rate, add_ranked, count_subscribers, write_answer, NULL};
 /* Stored topics fill the rows that no stream names; wildcards may give them subscribers. */
 static stage *const by_subscribers[] = {rank_by_subscribers, add_ranked,   add_first_stored,
                                         count_subscribers,   write_answer, NULL};
+
+static const struct order {
+    const char *name;
+    stage *const *stages;
+    int (*compare)(const void *, const void *);
+    size_t ranked; /* names; 0 for as many as there are rows */
+} orders[] = {
+    {"subscribers", by_subscribers, compare_subscribers, RANKED_TOPICS},
+    {"events", by_events, compare_events, 0},
+    {"rate", by_rate, compare_rates, 0},
+};
 
 static bool step(struct job *job, struct slice slice)
 {
@@ -262,17 +295,20 @@ static void release(struct job *job)
 
 static bool plan_sorted(struct topic_listing *listing, struct text sort, struct problem *problem)
 {
-    bool is_by_events = text_equals(sort, TEXT("events"));
-    if (!is_by_events && !text_equals(sort, TEXT("subscribers")))
+    const struct order *order = NULL;
+    for (size_t i = 0; i < COUNT_OF(orders); i++)
+        if (text_equals(sort, text_from(orders[i].name)))
+            order = &orders[i];
+    if (!order)
         return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "\"sort\" must be \"subscribers\" or \"events\"");
+                           "\"sort\" must be \"subscribers\", \"events\" or \"rate\"");
     if (listing->after.length > 0)
         return problem_set(problem, PROBLEM_BAD_REQUEST,
                            "a sorted listing has one page; leave out \"after\" or \"sort\"");
     listing->limit = min_u64(listing->limit, MAX_SORTED_ROWS);
-    listing->stage = is_by_events ? by_events : by_subscribers;
-    listing->compare = is_by_events ? compare_events : compare_subscribers;
-    ranking_init(&listing->ranking, is_by_events ? listing->limit : RANKED_TOPICS);
+    listing->stage = order->stages;
+    listing->compare = order->compare;
+    ranking_init(&listing->ranking, order->ranked ? order->ranked : listing->limit);
     topic_rows_init(&listing->rows, 2 * listing->limit + 1);
     return true;
 }

@@ -7,6 +7,7 @@
 struct topic_row {
     uint64_t events;
     uint64_t subscribers;
+    double rate;
     bool finished;
     struct text topic;
     char storage[];

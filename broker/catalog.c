@@ -2,9 +2,12 @@
  * keyed hashes, so a page of a listing costs the same however many topics there are. */
 #include "broker/catalog.h"
 
+#include "base/clock.h"
 #include "base/list.h"
 
 #include <stdlib.h>
+
+#define RATE_PERIOD_US 5000000
 
 static int compare(struct text a, struct text b)
 {
@@ -143,6 +146,33 @@ static void undo_add(struct catalog *catalog, const struct record *record, const
     }
 }
 
+/* Events are counted by their own times, so those read back at a start do not look like a burst. */
+static void count_recent(struct topic *topic, uint64_t time_us)
+{
+    uint32_t period = (uint32_t)(time_us / RATE_PERIOD_US);
+    if (period + 1 == topic->period) {
+        topic->recent[1]++;
+        return;
+    }
+    if (period != topic->period) {
+        topic->recent[1] = period == topic->period + 1 ? topic->recent[0] : 0;
+        topic->recent[0] = 0;
+        topic->period = period;
+    }
+    topic->recent[0]++;
+}
+
+double topic_rate(const struct topic *topic, uint64_t now_us)
+{
+    /* A window one period long slides over the counts, each taken as evenly spread. */
+    double periods = (double)now_us / RATE_PERIOD_US - topic->period, events = 0;
+    for (int i = 0; i < 2; i++) {
+        double share = 2 - i - periods;
+        events += topic->recent[i] * (share > 1 ? 1 : share > 0 ? share : 0);
+    }
+    return events * 1e6 / RATE_PERIOD_US;
+}
+
 bool catalog_add(struct catalog *catalog, const struct record *record)
 {
     struct text name;
@@ -152,10 +182,12 @@ bool catalog_add(struct catalog *catalog, const struct record *record)
             undo_add(catalog, record, name.bytes);
             return false;
         }
-        if (record->kind == RECORD_EVENT)
+        if (record->kind == RECORD_EVENT) {
             topic->events++;
-        else
+            count_recent(topic, record->time_us);
+        } else {
             topic->end = record->sequence;
+        }
         topic->last = record->sequence;
     }
     return true;
@@ -164,13 +196,15 @@ bool catalog_add(struct catalog *catalog, const struct record *record)
 void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,
                   size_t limit, topic_visitor *visit, void *context)
 {
+    uint64_t now_us = clock_wall_us();
     bool from_prefix = compare(prefix, after) > 0;
     const struct topic *topic = tree_next(catalog, from_prefix ? prefix : after, from_prefix);
     for (; topic && limit > 0 && text_starts_with(topic_name(topic), prefix);
          topic = tree_next(catalog, topic_name(topic), false)) {
         if (topic->events == 0 && topic->end == 0)
             continue;
-        visit(context, &(struct topic_status){topic_name(topic), topic->events, topic->end > 0});
+        visit(context, &(struct topic_status){topic_name(topic), topic->events,
+                                              topic_rate(topic, now_us), topic->end > 0});
         limit--;
     }
 }

@@ -12,9 +12,11 @@ struct topic {
     struct hash_node node;
     struct topic *children[2]; /* in byte order */
     uint64_t events;
-    uint64_t end;      /* the position of its end; 0 if it is not finished */
-    uint64_t last;     /* the last position appended on it; 0 after a roll-back */
-    struct wait *wait; /* or NULL; see waits.h */
+    uint64_t end;       /* the position of its end; 0 if it is not finished */
+    uint64_t last;      /* the last position appended on it; 0 after a roll-back */
+    struct wait *wait;  /* or NULL; see waits.h */
+    uint32_t period;    /* of its last event, counted from the epoch */
+    uint32_t recent[2]; /* events in that period, and in the one before */
     uint32_t length;
     char name[];
 };
@@ -43,6 +45,9 @@ void catalog_prune(struct catalog *catalog, struct topic *topic);
 bool catalog_add(struct catalog *catalog, const struct record *record);
 /* Undoes that for one of its topics, but does not prune. */
 void topic_subtract(struct topic *topic, const struct record *record);
+
+/* Events a second, over about the five seconds before `now_us`. */
+double topic_rate(const struct topic *topic, uint64_t now_us);
 
 /* As `list_topics` in struct admin_host. */
 void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,

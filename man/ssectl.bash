@@ -58,7 +58,7 @@ _ssectl() {
         [--secret-file]='FILE'
         [--silence]=''
         [--socket]='FILE'
-        [--sort]='subscribers events'
+        [--sort]='subscribers events rate'
         [--state]='opening streaming blocked draining error complete'
         [--subject]=''
         [--subscribe]=''

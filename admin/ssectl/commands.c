@@ -89,12 +89,13 @@ const struct command commands[] = {
 
     {.name = "topics", .run = run_topics, .operands = "[PREFIX]", .operand_count = 1,
      .summary = "List topics with their subscribers and retained events",
-     .description = "SUBSCRIBERS includes the streams that match the topic by a wildcard.",
+     .description = "SUBSCRIBERS includes the streams that match the topic by a wildcard. "
+                    "EVENTS/S is the rate of publishing over about the last five seconds.",
      .example = "ssectl topics --sort subscribers --limit 10",
      .parameters = {
         FIELD("prefix", "PREFIX", "Only topics that start with this."),
         OPTION("sort", "COLUMN", "Show one page, with the largest first.", .field = "sort",
-               .choices = "subscribers events "),
+               .choices = "subscribers events rate "),
         PAGING}},
 
     {.name = "watch", .run = run_watch, .operands = "[ID]", .operand_count = 1,

@@ -53,6 +53,7 @@ static const struct column topic_columns[] = {
     {.title = "TOPIC", .field = "topic"},
     {.title = "SUBSCRIBERS", .field = "subscribers", .format = CELL_COUNT},
     {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
     {.title = "FINISHED", .field = "finished"},
     {0},
 };

@@ -21,6 +21,8 @@ void table_format(struct buffer *out, enum cell_format format, const json_t *val
         }
     } else if (json_is_boolean(value)) {
         buffer_append_text(out, json_is_true(value) ? TEXT("yes") : TEXT("no"));
+    } else if (format == CELL_RATE && json_is_number(value)) {
+        buffer_append_text(out, text_from(label_rate(json_number_value(value)).text));
     } else if (!json_is_integer(value)) {
         buffer_append_text(out, TEXT("-"));
     } else if (format == CELL_TEXT) {

@@ -11,6 +11,7 @@ enum cell_format {
     CELL_TEXT,    /* a string, a list of strings, a boolean or a bare number */
     CELL_VERDICT, /* a string, in the colour of the row's verdict */
     CELL_COUNT,
+    CELL_RATE,
     CELL_BYTES,
     CELL_DURATION,
 };

@@ -100,7 +100,7 @@ static void take_key(struct top *top, int key)
         (void)snprintf(model->doomed, sizeof model->doomed, "%s",
                        reply_string(json_array_get(model->troubled, model->selected), "id"));
     } else if (key == 't') {
-        model->topics_by_events = !model->topics_by_events;
+        model->topics_by_rate = !model->topics_by_rate;
         if (top->awaited == 0)
             ask(top);
     } else {

@@ -37,7 +37,7 @@ struct top_model {
     json_t *reports[REPORT_COUNT];
     uint64_t rounds;
     uint64_t heard_wall_ms;
-    bool topics_by_events;
+    bool topics_by_rate;
 
     double rates[RATE_COUNT][TOP_RATE_SAMPLES]; /* per second, the newest last */
     size_t rate_samples;                        /* how many, at the end of each row, are real */

@@ -9,7 +9,7 @@
 
 #define MAX_PROBLEMS 3
 #define WORKERS_WIDTH 40
-#define MIN_TOPICS_WIDTH 30
+#define MIN_TOPICS_WIDTH 37
 #define MIN_LOWER_ROWS 4
 #define ROOMY_HEIGHT 30
 #define CHART_COLUMN 66
@@ -31,7 +31,8 @@ static const struct column troubled_columns[] = {
 static const struct column topic_columns[] = {
     {.title = "BUSIEST TOPICS", .field = "topic", .elastic = true},
     {.title = "SUBSCRIBERS", .field = "subscribers", .format = CELL_COUNT},
-    {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
+    {.title = "RETAINED", .field = "events", .format = CELL_COUNT, .expendability = 1},
     {0},
 };
 
@@ -249,8 +250,7 @@ static void put_footer(struct canvas *canvas, const struct top_model *model)
             put_key(canvas, "c", "close the stream");
             put_key(canvas, "up/down", "select");
         }
-        put_key(canvas, "t",
-                model->topics_by_events ? "topics by subscribers" : "topics by events");
+        put_key(canvas, "t", model->topics_by_rate ? "topics by subscribers" : "topics by rate");
     }
     canvas_newline(canvas);
 }

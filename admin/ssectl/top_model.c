@@ -28,7 +28,7 @@ void top_model_ask(const struct top_model *model, struct buffer *out)
             buffer_printf(out, ",\"limit\":%d", MAX_TROUBLED);
         if (report == REPORT_TOPICS)
             buffer_printf(out, ",\"limit\":%d,\"sort\":\"%s\"", MAX_TOPICS,
-                          model->topics_by_events ? "events" : "subscribers");
+                          model->topics_by_rate ? "rate" : "subscribers");
         call_end(out);
     }
 }

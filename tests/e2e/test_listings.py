@@ -151,5 +151,8 @@ def test_topics_finds_the_busiest_among_thousands(broker):
                 for row in broker.admin.call("topics", sort=sort, limit=limit)["topics"]]
 
     assert top("events", 2) == [("many/2999", 3), ("news/b", 2)]
+    broker.admin.publish_all([("zebra", "x")] * 200)
+    [(topic, rate)] = top("rate", 1)
+    assert topic == "zebra" and 0 < rate <= 200 / 5
     assert top("subscribers", 1) == [("news/a", 3)]
     assert len(broker.admin.listing("topics", prefix="many/", limit=2500)) == 3000

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import DEADLINE, block_streams, find_program, wait_until
+from support import DEADLINE, block_streams, find_program, publishing, wait_until
 
 MARKUP = "<b>#[fg=red]%s</b>日本"
 pytestmark = pytest.mark.config({"liveness": {
@@ -70,6 +70,16 @@ def test_top_shows_who_is_stuck_and_why_and_closes_the_chosen_one(broker, termin
     assert len(broker.streams(state="blocked")) == 1
     for subscriber in subscribers:
         subscriber.reset()
+
+
+def test_top_shows_each_topics_rate_and_orders_by_it(broker, terminal):
+    broker.subscribe("popular")
+    terminal.run("top", "--interval", "50ms")
+    with publishing(broker, "busy"):
+        popular, busy = r".* popular +1 +0 +0\n", r".* busy +0 +[1-9][\d.]* +[\d,]+\n"
+        terminal.wait_for(f"EVENTS/S +RETAINED\n{popular}{busy}")
+        terminal.press("t")
+        terminal.wait_for(f"EVENTS/S +RETAINED\n{busy}")
 
 
 def test_top_follows_the_terminals_size_and_honours_no_color(broker, terminal):
