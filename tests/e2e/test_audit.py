@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from support import (Subscriber, abort, build_dir, end_reasons, holds_for, publish_numbered,
-                     wait_until)
+from support import (Subscriber, abort, block_streams, build_dir, end_reasons, holds_for,
+                     publish_numbered, wait_until)
 
 QUICK = {"workers": 1, "liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"}
 
@@ -100,6 +100,21 @@ def test_a_non_reader_is_stuck_even_if_its_backlog_is_too_small_to_block_the_wor
     broker.reload({"liveness.audit_interval": "1h"})
     assert subscriber.data(1) == data
     wait_until(lambda: not broker.admin.listing("stuck"))
+
+
+def test_the_kernel_tells_a_vanished_non_reader_from_one_that_is_there(start_broker, namespace):
+    """To the worker, both are a full socket."""
+    broker = start_broker(QUICK, namespace=namespace)
+    present, vanishing = broker.subscribe("a"), broker.subscribe("a")
+    expected = {present.stream_id: "not_reading", vanishing.stream_id: "not_reading"}
+    data = block_streams(broker, "a", 2)
+    wait_until(lambda: causes(broker, "stuck") == expected)
+    [row] = broker.streams(id=vanishing.stream_id)
+    namespace.drop_packets(int(row["peer"].rpartition(":")[2]))
+    wait_until(lambda: causes(broker, "stuck") == {**expected, row["id"]: "unacknowledged"})
+    namespace.restore_packets()
+    assert present.data(len(data)) == vanishing.data(len(data)) == data
+    wait_until(lambda: not causes(broker, "stuck"))
 
 
 def test_a_unix_client_in_another_network_namespace_is_not_taken_for_gone(start_broker, namespace):

@@ -72,13 +72,33 @@ def test_metrics_show_a_stalled_worker_and_its_replacement(broker):
     assert scrape(broker)['streams_ended_total{reason="worker_died"}'] == 1
 
 
+def test_metrics_follow_the_link_to_redis(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url, admin_http=True)
+
+    def link():
+        metrics = scrape(node)
+        return [metrics[name] for name in ("healthy", "publishing_up", "redis_up",
+                                           "redis_reconnects_total", "redis_lag_events")]
+
+    node.publish("a", "x")
+    wait_until(lambda: link() == [1, 1, 1, 0, 0] and scrape(node)["redis_lag_seconds"] == 0)
+    promtool("check", "metrics", input=scrape_text(node))
+    redis.save_and_stop()
+    wait_until(lambda: link() == [0, 0, 0, 0, 0] and scrape(node)["redis_lag_seconds"] > 0)
+    assert re.search("^Redis +not connected", node.ssectl("stats").stdout, re.M)
+    redis.start()
+    wait_until(lambda: link() == [1, 1, 1, 1, 0] and scrape(node)["redis_lag_seconds"] == 0)
+
+
 @pytest.mark.plain_only
-def test_the_manual_lists_every_metric_and_the_rules_use_no_other(broker):
+def test_the_manual_lists_every_metric_and_the_rules_use_no_other(cluster):
+    broker = cluster.node(cluster.redis().url, admin_http=True)
     served = set(re.findall(r"^# TYPE sse_broker_(\w+)", scrape_text(broker), re.MULTILINE))
     documented = set(re.findall(r"`(\w+)", (REPO / "docs/monitoring.md").read_text()))
     assert served <= documented
     used = set(re.findall(r"sse_broker_(\w+?)(?:_bucket)?\b", RULES.read_text()))
-    assert {name for name in used - served if not name.startswith("redis_")} == set()
+    assert used <= served
 
 
 def bucket_series(slow):
