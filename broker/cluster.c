@@ -22,10 +22,11 @@ static void measure_lag(struct cluster *cluster)
     if (cluster->mark.epoch != 0 && has_reached(cluster, cluster->mark)) {
         cluster->complete_ms = cluster->mark_ms;
         cluster->mark.epoch = 0;
+        log_writer_note_complete(cluster->writer, cluster->complete_ms);
     }
 }
 
-void cluster_heard(struct cluster *cluster, const struct event_id *head)
+void cluster_heard(struct cluster *cluster, const struct event_id *head, uint64_t asked_ms)
 {
     cluster->is_greeted = true;
     if (head) {
@@ -34,7 +35,7 @@ void cluster_heard(struct cluster *cluster, const struct event_id *head)
             cluster->joined_at = *head;
         if (cluster->mark.epoch == 0) {
             cluster->mark = *head;
-            cluster->mark_ms = clock_monotonic_ms();
+            cluster->mark_ms = asked_ms;
         }
         measure_lag(cluster);
     }
@@ -62,6 +63,7 @@ static void on_down(void *context)
 {
     struct cluster *cluster = context;
     cluster->is_up = cluster->is_greeted = false;
+    cluster->follower.count = 0; /* a backlog may hold larger entries than the last read did */
     cluster->sender.refusal.code = cluster->follower.refusal.code = PROBLEM_NONE;
     sender_release(cluster);
     sender_flush(cluster, false);

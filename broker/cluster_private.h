@@ -20,7 +20,7 @@ struct sender {
 struct follower {
     bool is_reading, is_storing;
     bool is_caught_up;  /* the last read left nothing. It stays so while the link is down */
-    uint64_t count;     /* entries to ask for */
+    uint64_t count;     /* entries to ask for; 0 starts small */
     uint64_t resume_ms; /* after a failure; monotonic */
     struct problem refusal;
 };
@@ -81,7 +81,7 @@ static inline struct text decimal_text(uint64_t number, char out[DECIMAL_BYTES])
 }
 
 /* cluster.c: the script has answered, with the stream's last id unless it failed. */
-void cluster_heard(struct cluster *cluster, const struct event_id *head);
+void cluster_heard(struct cluster *cluster, const struct event_id *head, uint64_t asked_ms);
 /* The log has grown. */
 void cluster_advanced(struct cluster *cluster);
 

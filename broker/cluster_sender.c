@@ -32,7 +32,7 @@ struct batch {
     struct buffer operations;
     int replies_due;
     struct event_id through; /* the stream's last id after it ran; epoch 0 if it did not */
-    uint64_t replied_ms;
+    uint64_t sent_ms, replied_ms;
     struct problem failure; /* of all its operations; or PROBLEM_NONE */
 };
 
@@ -191,11 +191,11 @@ static void on_script_replied(void *context, uint64_t tag, const redisReply *rep
     if (reply && reply_is_array(reply, LEADING_RESULTS) &&
         cluster_id_parse(reply_text(reply->element[0]), &batch->through)) {
         take_results(cluster, batch, reply);
-        cluster_heard(cluster, &batch->through);
+        cluster_heard(cluster, &batch->through, batch->sent_ms);
     } else if (reply) {
         take_error(cluster, batch,
                    reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
-        cluster_heard(cluster, NULL);
+        cluster_heard(cluster, NULL, batch->sent_ms);
     }
     count_reply(cluster, batch, reply);
 }
@@ -311,7 +311,8 @@ void sender_flush(struct cluster *cluster, bool even_if_empty)
     sender->operations = (struct buffer){0};
     buffer_free(&sender->words);
     if (sent) {
-        *batch = (struct batch){.operations = operations, .replies_due = 1};
+        *batch = (struct batch){
+            .operations = operations, .replies_due = 1, .sent_ms = clock_monotonic_ms()};
         list_append(&sender->batches, &batch->link);
         sender->in_flight++;
         sender->owed += count_of(&operations);

@@ -204,3 +204,8 @@ const struct log_shared *log_writer_shared(const struct log_writer *writer)
 {
     return writer->shared;
 }
+
+void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms)
+{
+    writer->shared->complete_ms = at_ms;
+}

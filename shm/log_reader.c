@@ -92,6 +92,11 @@ uint64_t log_reader_committed(const struct log_reader *reader)
     return reader->shared->committed;
 }
 
+uint64_t log_reader_complete_ms(const struct log_reader *reader)
+{
+    return reader->shared->complete_ms;
+}
+
 uint64_t log_reader_position(const struct log_reader *reader)
 {
     return reader->position;

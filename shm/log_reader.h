@@ -65,11 +65,13 @@ bool log_reader_next_hole(const struct log_reader *reader, uint64_t after, uint6
 enum log_cursor {
     CURSOR_KNOWN,   /* *position is set; it may be past log_reader_position, but is committed */
     CURSOR_AHEAD,   /* this node may be lagging behind its cluster: ask again for a while */
-    CURSOR_UNKNOWN, /* junk, foreign or future */
+    CURSOR_UNKNOWN, /* junk, foreign or future; *position may be set, to one that it follows */
 };
 
 enum log_cursor log_reader_resolve(const struct log_reader *reader, struct text id,
                                    uint64_t *position);
+/* The last monotonic time at which the log is known to have had all that its cluster had. */
+uint64_t log_reader_complete_ms(const struct log_reader *reader);
 
 /* The id of any position up to the committed one, 0 included. Returns its length. */
 size_t log_reader_format_id(const struct log_reader *reader, uint64_t position,

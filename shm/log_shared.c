@@ -92,11 +92,10 @@ static enum log_cursor resolve_missed(const struct log_shared *shared, struct ev
         *position = above - 1;
         return CURSOR_KNOWN;
     }
+    *position = below;
     if (below > 0 && shared->holes_through > below &&
-        id.epoch < log_shared_last_cluster_id(shared).epoch) { /* Redis lost it */
-        *position = below;
+        id.epoch < log_shared_last_cluster_id(shared).epoch) /* Redis lost it */
         return CURSOR_KNOWN;
-    }
     return CURSOR_UNKNOWN;
 }
 
@@ -152,8 +151,10 @@ enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event
     }
     if (id.epoch >= FIRST_CLUSTER_EPOCH)
         return resolve_missed(shared, id, below, above, position);
+    if (id.epoch != shared->origin || id.number > last)
+        return CURSOR_UNKNOWN;
     *position = id.number;
-    return id.epoch == shared->origin && id.number <= last ? CURSOR_KNOWN : CURSOR_UNKNOWN;
+    return CURSOR_KNOWN;
 }
 
 void log_shared_add_hole(struct log_shared *shared, struct log_hole hole)

@@ -44,6 +44,7 @@ struct log_shared {
     _Atomic uint64_t holes_through;     /* the end of the last hole */
     _Atomic uint32_t chains_used;       /* a bit for each chain that has had a segment */
     _Atomic uint64_t epoch_count, hole_count;
+    _Atomic uint64_t complete_ms; /* the log has all that its cluster had then; monotonic */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
 

@@ -38,6 +38,8 @@ void log_writer_close(struct log_writer *writer);
 int log_writer_descriptor(const struct log_writer *writer);
 int log_writer_folder(const struct log_writer *writer);
 const struct log_shared *log_writer_shared(const struct log_writer *writer);
+/* Tells readers that all that the cluster had at this monotonic time is committed. */
+void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms);
 
 /* Takes the kind, time, topics and options from *record, and fills in its sequence. An id whose
  * epoch is 0 is filled in too. `name` and `data` make the wire form of an event or an end. */

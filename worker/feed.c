@@ -166,10 +166,13 @@ static bool place_cursor(struct feed *feed, struct detour *detour, bool patient)
         log_reader_resolve(feed->reader, (struct text){detour->id, detour->id_length}, &position);
     if (kind == CURSOR_AHEAD && patient)
         return false;
-    if (kind == CURSOR_KNOWN)
+    if (kind == CURSOR_KNOWN) {
         subscription->cursor = subscription->told = position;
-    else
+    } else {
+        /* The client may have had some of what came in while it waited. */
+        subscription->cursor = position_max(subscription->cursor, position);
         subscription->unknown_cursor = true;
+    }
     unpark(feed, detour);
     return true;
 }
@@ -200,8 +203,11 @@ enum feed_progress feed_poll(struct feed *feed, size_t budget)
 
 void feed_tick(struct feed *feed, uint64_t now_ms)
 {
+    /* A node that lags cannot tell that an id does not exist. If it said so, its catching up would
+     * repeat what the client has. */
+    uint64_t known_ms = min_u64(now_ms, log_reader_complete_ms(feed->reader));
     list_for_each (node, &feed->ahead) {
         struct detour *detour = container_of(node, struct detour, parked);
-        place_cursor(feed, detour, now_ms < detour->parked_until);
+        place_cursor(feed, detour, known_ms < detour->parked_until);
     }
 }

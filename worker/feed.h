@@ -30,7 +30,7 @@ enum feed_progress {
 /* Indexes up to `budget` new entries, forgets as many evicted ones, and wakes subscriptions. */
 enum feed_progress feed_poll(struct feed *feed, size_t budget);
 
-/* Call a few times a second: it gives up on cursors that have been ahead of the log too long. */
+/* Call a few times a second: it gives up on cursors that stay ahead of a complete log. */
 void feed_tick(struct feed *feed, uint64_t now_ms);
 
 /* True if the answer is 204: all selectors are finished topics, with nothing left to send. Poll

@@ -5,8 +5,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* How long a cursor from another node may be ahead of this one before it counts as unknown. */
-#define AHEAD_PATIENCE_MS 3000
+/* A cursor is unknown once the log has all that the cluster had this long after the stream opened,
+ * and is still behind it. The delay lets the nodes settle on one server after a failover. */
+#define AHEAD_PATIENCE_MS 1000
 
 struct detour *subscription_detour(struct subscription *subscription)
 {

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from support import holds_for, numbered, wait_until
 from support.cluster import refusal, wait_healthy
 from support.delivery import brief, so_far
@@ -47,6 +49,23 @@ def test_a_cursor_resumes_on_a_node_that_lags_or_has_just_joined(cluster):
     assert joined.subscribe("a", last_event_id=ids[3]).data(2) == ["4", "marker"]
     assert joined.subscribe("a", last_event_id=opening).data(5) == numbered(5)
     assert brief(joined.subscribe("a", last_event_id="junk").take(1)) == ["gap unknown_cursor"]
+
+
+def test_a_node_that_is_cut_off_judges_no_cursor_until_it_has_caught_up(cluster):
+    redis = cluster.redis("user cut off >secret ~* +@all")
+    one = cluster.node(redis.url)
+    cut = cluster.node(redis.url, {"redis.user": "cut", "redis.password": "secret"}, ready=False)
+    ids = one.admin.publish_all(("a", data) for data in numbered(5))
+    ahead = cut.subscribe("a", last_event_id=ids[2])
+    future = ids[4] + "000"
+    waiting = cut.subscribe("a", last_event_id=future)
+    assert brief(one.subscribe("a", last_event_id=future).take(1)) == ["gap unknown_cursor"]
+    with pytest.raises(TimeoutError):
+        ahead.take(1, timeout=0.3)
+
+    redis.call("ACL", "SETUSER", "cut", "on")
+    assert so_far(one, ahead, "a") == ["3", "4"]
+    assert brief(waiting.take(1)) == ["gap unknown_cursor"]
 
 
 def test_a_key_publishes_once_even_when_two_nodes_race(cluster):

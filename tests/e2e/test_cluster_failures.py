@@ -178,6 +178,23 @@ def test_a_node_that_saw_lost_events_tells_those_that_did_not(cluster):
     assert so_far(other, subscriber, "a") == []
 
 
+def test_a_lost_cursor_on_a_lagging_node_repeats_nothing(cluster):
+    redis = cluster.redis("user cut on >secret ~* +@all")
+    witness = cluster.node(redis.url)
+    cut = cluster.node(redis.url, {"redis.user": "cut", "redis.password": "secret"})
+    with cut.paused(cut.pid):
+        redis.call("CLIENT", "KILL", "USER", "cut")
+        witness.publish("a", "kept")
+        redis.call("SAVE")
+        lost = witness.publish("a", "lost")
+        witness.stop()
+        redis.kill()
+        subscriber = cut.subscribe("a", last_event_id=lost)
+        redis.start()
+    wait_reconnected(cut)
+    assert so_far(cut, subscriber, "a") == ["gap unknown_cursor"]
+
+
 def test_with_replicas_an_acknowledged_event_survives_the_failover(cluster):
     master, replica = cluster.redis(), cluster.redis()
     node = cluster.node(master.url, {"redis.replicas": 1, "redis.timeout": "1s"}, ready=False)

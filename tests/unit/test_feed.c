@@ -174,7 +174,7 @@ static uint32_t subscribe_at(struct scene *scene, uint64_t number)
     return subscribe(scene, "x", (struct interest){.cursor = {id, length}});
 }
 
-static void a_cursor_ahead_of_the_node_waits_for_it_but_not_for_ever(void **state)
+static void a_cursor_ahead_of_the_node_waits_until_the_log_is_complete(void **state)
 {
     struct scene *scene = *state;
     publish(scene, "x", "1");
@@ -188,6 +188,9 @@ static void a_cursor_ahead_of_the_node_waits_for_it_but_not_for_ever(void **stat
     feed_tick(scene->rig.feed, 100);
     assert_true(scene->rig.wakes[near] == 1 && scene->rig.wakes[far] == 0);
     assert_text_equal(drain(scene, near), TEXT("3 "));
+    feed_tick(scene->rig.feed, 5000);
+    assert_int_equal(scene->rig.wakes[far], 0);
+    log_writer_note_complete(scene->rig.log.writer, 5000);
     feed_tick(scene->rig.feed, 5000);
     assert_int_equal(scene->rig.wakes[far], 1);
     assert_text_equal(drain(scene, far),
@@ -207,6 +210,7 @@ static void a_topic_that_finishes_as_a_stream_opens_still_sends_its_end(void **s
     for (uint32_t owner = 0; owner < scene->count; owner++)
         drain(scene, owner);
     rig_catch_up(&scene->rig);
+    log_writer_note_complete(scene->rig.log.writer, 5000);
     feed_tick(scene->rig.feed, 5000);
 
     const uint32_t owners[] = {early, live, lost, ahead};
@@ -250,7 +254,7 @@ int main(void)
         TEST(a_sleeper_gets_no_gap_when_the_log_forgets_which_topics_it_evicted, set_up_alone),
         TEST(a_ping_has_no_id_while_an_event_waits, set_up_alone),
         TEST(latest_waits_for_an_index_that_lags, set_up_alone),
-        TEST(a_cursor_ahead_of_the_node_waits_for_it_but_not_for_ever, set_up_in_cluster),
+        TEST(a_cursor_ahead_of_the_node_waits_until_the_log_is_complete, set_up_in_cluster),
         TEST(a_topic_that_finishes_as_a_stream_opens_still_sends_its_end, set_up_in_cluster),
         TEST(evicted_split_events_share_one_copy_within_the_budget, set_up_alone),
     };
