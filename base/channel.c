@@ -42,7 +42,7 @@ static void consume(struct buffer *buffer, size_t length)
         buffer_free(buffer);
 }
 
-void channel_flush(struct channel *channel)
+static void flush(struct channel *channel)
 {
     struct text unsent = text_skip(buffer_text(&channel->out), channel->sent);
     if (channel->fault || unsent.length == 0)
@@ -67,7 +67,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct channel *channel = context;
-    channel_flush(channel);
+    flush(channel);
     if (channel->fault) {
         event_del(channel->readable);
         event_del(channel->writable);

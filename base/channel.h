@@ -29,8 +29,6 @@ void channel_free(struct channel *channel);
 struct buffer *channel_begin(struct channel *channel, uint8_t type);
 void channel_end(struct channel *channel);
 
-/* Writes what it can now, rather than later in the turn. */
-void channel_flush(struct channel *channel);
 size_t channel_queued_bytes(const struct channel *channel);
 
 /* Back-pressure: stops or resumes reading. Messages already read are still handed over. */

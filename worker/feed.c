@@ -73,7 +73,7 @@ static void wake_key(void *context, struct index_key *key)
         if (subscription->state != SUBSCRIPTION_ASLEEP)
             continue;
         /* What was evicted while it slept was not for it, and must not be taken for a gap. */
-        subscription->cursor = position_max(subscription->cursor, feed->position);
+        subscription->cursor = max_u64(subscription->cursor, feed->position);
         feed->sleepers--;
         wake(feed, subscription);
     }

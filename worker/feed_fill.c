@@ -29,7 +29,7 @@ static bool append_entry(struct pass *pass, const struct log_entry *entry, size_
         return envelope_append(pass->out, entry->wire, topic, room, progress);
     }
     size_t left = entry->wire.length - *progress;
-    size_t length = left < room ? left : room;
+    size_t length = min_u64(left, room);
     buffer_append(pass->out, entry->wire.bytes + *progress, length);
     *progress += length;
     return length == left;
@@ -54,8 +54,8 @@ static void note_passed(struct pass *pass, struct run *run, uint64_t position)
 static void apply_run(struct pass *pass, const struct run *run)
 {
     struct subscription *subscription = pass->subscription;
-    subscription->cursor = position_max(subscription->cursor, run->cursor);
-    subscription->told = position_max(subscription->told, run->told);
+    subscription->cursor = max_u64(subscription->cursor, run->cursor);
+    subscription->told = max_u64(subscription->told, run->told);
     subscription->owed_end &= !run->has_end;
     if (subscription->live && pass->result->events == 0)
         pass->result->live_time_us = run->first_time_us;

@@ -30,7 +30,7 @@ enum step gap_tell_loss(struct pass *pass, bool certain)
     /* The id goes as far as it can, so that a client that resumes from it is not told again. */
     selection_merge_pending(feed, subscription);
     uint64_t next = merge_peek(&feed->merge);
-    subscription->cursor = position_max(subscription->cursor, next != 0 ? next - 1 : reach);
+    subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : reach);
     subscription_tell(feed, subscription, TEXT("broker.gap"),
                       certain ? TEXT("{\"reason\":\"evicted\",\"certain\":true}")
                               : TEXT("{\"reason\":\"evicted\",\"certain\":false}"),
@@ -52,14 +52,14 @@ static void tell_unknown_cursor(struct pass *pass)
 static struct log_loss find_loss(const struct feed *feed, const struct subscription *subscription)
 {
     uint64_t excused = subscription->detour ? subscription->detour->excused : 0;
-    uint64_t after = position_max(subscription->cursor, excused);
+    uint64_t after = max_u64(subscription->cursor, excused);
     struct log_loss all = {0};
     for (size_t i = 0; i < subscription->hold_count; i++) {
         struct log_loss loss;
         if (log_reader_loss(feed->reader, index_key_selector(subscription->holds[i].key), after,
                             &loss)) {
             all.certain |= loss.certain;
-            all.through = position_max(all.through, loss.through);
+            all.through = max_u64(all.through, loss.through);
         }
     }
     return all;

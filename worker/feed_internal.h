@@ -127,11 +127,6 @@ enum step {
     STEP_FAILED,
 };
 
-static inline uint64_t position_max(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static inline size_t pass_room(const struct pass *pass)
 {
     return pass->stop - pass->out->length;

@@ -207,7 +207,7 @@ void subscription_heartbeat(struct feed *feed, struct subscription *subscription
     assert(!subscription_is_split(subscription));
     bool idle = subscription->state == SUBSCRIPTION_ASLEEP;
     if (idle)
-        subscription->cursor = position_max(subscription->cursor, feed->position);
+        subscription->cursor = max_u64(subscription->cursor, feed->position);
     bool moves = idle && subscription->cursor > subscription->told;
     if (!subscription->control || !(moves || subscription->ping_events))
         buffer_append_text(out, TEXT(SSE_HEARTBEAT));

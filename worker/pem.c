@@ -60,7 +60,7 @@ const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out)
     return fault;
 }
 
-const char *pem_read_private_key(struct text pem, EVP_PKEY **out)
+static const char *read_private_key(struct text pem, EVP_PKEY **out)
 {
     BIO *input = open_text(pem);
     *out = input ? PEM_read_bio_PrivateKey(input, NULL, refuse_passphrase, NULL) : NULL;
@@ -116,7 +116,7 @@ const char *pem_use_chain(SSL_CTX *context, struct text pem)
 const char *pem_use_key(SSL_CTX *context, struct text pem)
 {
     EVP_PKEY *key;
-    const char *fault = pem_read_private_key(pem, &key);
+    const char *fault = read_private_key(pem, &key);
     if (fault)
         return fault;
     if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {

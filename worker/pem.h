@@ -11,7 +11,6 @@ bool pem_has_marker(struct text pem, struct text marker);
 
 /* Every certificate, in order: at least one. */
 const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out);
-const char *pem_read_private_key(struct text pem, EVP_PKEY **out);
 /* A public key, or the key of a certificate. */
 const char *pem_read_public_key(struct text pem, EVP_PKEY **out);
 
