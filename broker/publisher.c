@@ -381,6 +381,8 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
         .oldest_age_ms = usage.oldest_us ? clock_since(clock_wall_us(), usage.oldest_us) / 1000 : 0,
         .problem = problem ? problem->message : NULL,
     };
+    if (!problem && store_waited_ms(publisher->store) >= publisher->config->liveness.stuck_after_ms)
+        out->problem = "history.dir has not finished a sync within liveness.stuck_after";
     if (publisher->cluster)
         cluster_status(publisher->cluster, out);
 }

@@ -40,6 +40,7 @@ struct store {
     struct buffer waiting; /* struct waiter, for the batch that is gathering */
     struct buffer writing; /* and for the one that is written */
     size_t written_bytes;  /* 0 unless a batch is between its write and its commit */
+    uint64_t written_ms;   /* since when, if it waits for the disk; monotonic */
 
     struct disk_job batch_sync, trailing_sync, probe;
     bool has_unsynced, is_syncing, is_probing;
@@ -157,6 +158,7 @@ static void flush(struct store *store)
         finish_batch(store, error);
         return;
     }
+    store->written_ms = clock_monotonic_ms();
     buffer_clear(&store->batch_sync.bytes);
     log_writer_take_unsynced(store->writer, false, &store->batch_sync.bytes);
     disk_submit(store->syncer, &store->batch_sync);
@@ -367,4 +369,9 @@ bool store_is_idle(const struct store *store)
 const struct problem *store_problem(const struct store *store)
 {
     return store->problem.code == PROBLEM_NONE ? NULL : &store->problem;
+}
+
+uint64_t store_waited_ms(const struct store *store)
+{
+    return store->written_bytes > 0 ? clock_since(clock_monotonic_ms(), store->written_ms) : 0;
 }

@@ -36,6 +36,8 @@ bool store_is_congested(const struct store *store);
 bool store_is_idle(const struct store *store);
 /* Why writing does not work, or NULL. It clears by itself. */
 const struct problem *store_problem(const struct store *store);
+/* For how long a batch has been waiting for the disk; 0 if none is. */
+uint64_t store_waited_ms(const struct store *store);
 
 static inline void completion_fail(struct completion completion, const struct problem *problem)
 {

@@ -163,6 +163,20 @@ def test_always_syncs_before_it_acknowledges_and_periodic_soon_after(start_broke
         wait_until(lambda: re.fullmatch("(WS*AS*){2}W(SA|AS)S*", steps()))
 
 
+def test_health_names_a_sync_that_holds_up_publishing(make_broker):
+    broker = make_broker({"history.sync": "always", "liveness.stuck_after": "200ms"})
+    broker.prefix = [
+        find_program("strace"), "-DDD", "-f", "-o", os.devnull, "--seccomp-bpf",
+        "-P", broker.history_dir / f"00-{1:020}.log",
+        "-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=1500ms:when=1"]
+    publisher = broker.start().connect_admin()
+    publisher.send({"cmd": "publish", "topic": "a", "data": "slow"})
+    wait_problem(broker, "history.dir has not finished a sync")
+    assert publisher.receive()["ok"]
+    wait_healthy(broker)
+    broker.kill()  # A stop would sync from another thread, and be delayed again.
+
+
 @pytest.fixture
 def small_disk(folder):
     """A 1 MiB tmpfs in a mount namespace: a prefix that enters it, its path there, and here."""
