@@ -170,7 +170,7 @@ static bool place_cursor(struct feed *feed, struct detour *detour, bool patient)
         subscription->cursor = subscription->told = position;
     } else {
         /* The client may have had some of what came in while it waited. */
-        subscription->cursor = position_max(subscription->cursor, position);
+        subscription->cursor = max_u64(subscription->cursor, position);
         subscription->unknown_cursor = true;
     }
     unpark(feed, detour);
