@@ -65,6 +65,21 @@ bool text_split(struct text *rest, char separator, struct text *part);
 /* Digits alone, without overflow. */
 bool text_to_u64(struct text text, uint64_t *out);
 
+/* The value of a hexadecimal digit in either case, or -1. */
+static inline int hex_value(char digit)
+{
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    int lower = digit | 0x20;
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+/* The lower-case digit for the lowest four bits. */
+static inline char hex_digit(uint64_t number)
+{
+    return "0123456789abcdef"[number & 0xf];
+}
+
 /* Strict: no overlong forms, no surrogates, nothing past U+10FFFF. */
 bool text_is_utf8(struct text text);
 

@@ -1,6 +1,7 @@
 #include "base/timers.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/text.h"
 
 #include <assert.h>
@@ -51,9 +52,9 @@ static void schedule(struct timers *timers)
     if (timers->count == 0 || timers->heap[1].due_ms >= timers->event_due_ms)
         return;
     uint64_t due_ms = timers->heap[1].due_ms;
-    struct timeval delay = clock_timeval(clock_since(due_ms, clock_monotonic_ms()));
+    uint64_t delay_ms = clock_since(due_ms, clock_monotonic_ms());
     /* If libevent has no memory for it, the next timer that is set tries again. */
-    timers->event_due_ms = event_add(timers->event, &delay) == 0 ? due_ms : UINT64_MAX;
+    timers->event_due_ms = loop_set_timer(timers->event, delay_ms) ? due_ms : UINT64_MAX;
 }
 
 static void on_due(evutil_socket_t fd, short what, void *context)

@@ -2,6 +2,7 @@
 #include "broker/cluster_private.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/random.h"
 #include "broker/dedup.h"
 
@@ -80,12 +81,11 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 static bool set_up(struct cluster *cluster, struct event_base *base, const struct config *config)
 {
-    struct timeval interval = clock_timeval(TICK_MS);
     cluster->stream = strdup(config->redis.stream);
     buffer_printf(&cluster->revocations_key, "%s:revoked", config->redis.stream);
     cluster->tick = event_new(base, -1, EV_PERSIST, on_tick, cluster);
     return sender_init(cluster, base) && cluster->stream && !cluster->revocations_key.failed &&
-           cluster->tick && event_add(cluster->tick, &interval) == 0 &&
+           cluster->tick && loop_set_timer(cluster->tick, TICK_MS) &&
            random_fill(&cluster->node, sizeof cluster->node) &&
            cluster_script_name(cluster->script_name);
 }

@@ -17,12 +17,11 @@ struct text cluster_script(void)
 
 bool cluster_script_name(char out[CLUSTER_SCRIPT_NAME_BYTES])
 {
-    static const char digits[] = "0123456789abcdef";
     unsigned char digest[EVP_MAX_MD_SIZE];
     struct text script = cluster_script();
     if (!EVP_Digest(script.bytes, script.length, digest, NULL, EVP_sha1(), NULL))
         return false;
     for (size_t i = 0; i < CLUSTER_SCRIPT_NAME_BYTES; i++)
-        out[i] = digits[i % 2 ? digest[i / 2] & 0xf : digest[i / 2] >> 4];
+        out[i] = hex_digit(i % 2 ? digest[i / 2] : digest[i / 2] >> 4);
     return true;
 }

@@ -2,6 +2,7 @@
 #include "broker/ledger.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/random.h"
 
 #include <errno.h>
@@ -95,9 +96,8 @@ static int start(struct ledger *ledger, struct event_base *base, int folder, str
     ledger->waits.catalog = &ledger->catalog;
     ledger->waits.notes = &ledger->notes;
     ledger->sweep = event_new(base, -1, EV_PERSIST, on_sweep, ledger);
-    struct timeval interval = clock_timeval(SWEEP_MS);
     if (!waits_init(&ledger->waits, base) || !ledger->sweep ||
-        event_add(ledger->sweep, &interval) < 0)
+        !loop_set_timer(ledger->sweep, SWEEP_MS))
         return ENOMEM;
     return notes_load(folder, restore, ledger);
 }

@@ -1,7 +1,7 @@
 #include "broker/redis_connection.h"
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/loop.h"
 #include "broker/resolver.h"
 
 #include <errno.h>
@@ -68,9 +68,9 @@ static bool restart_deadline(struct redis_connection *connection)
     if (list_is_empty(&connection->awaited))
         return event_del(connection->deadline) == 0;
     const struct awaited *next = container_of(connection->awaited.next, struct awaited, link);
-    struct timeval delay = clock_timeval(connection->timeout_ms +
-                                         (connection->resolving ? RESOLVE_MS : next->blocks_ms));
-    return event_add(connection->deadline, &delay) == 0;
+    return loop_set_timer(connection->deadline,
+                          connection->timeout_ms +
+                              (connection->resolving ? RESOLVE_MS : next->blocks_ms));
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)

@@ -1,6 +1,7 @@
 #include "broker/redis_link.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "broker/redis_connection.h"
 #include "broker/redis_sentinel.h"
 
@@ -134,9 +135,9 @@ static void fall(struct redis_link *link)
     }
     if (up_since_ms && clock_monotonic_ms() - up_since_ms >= STEADY_MS)
         link->pause_ms = FIRST_PAUSE_MS;
-    struct timeval pause = clock_timeval(link->pause_ms);
+    uint64_t pause_ms = link->pause_ms;
     link->pause_ms = min_u64(link->pause_ms * 2, LONGEST_PAUSE_MS);
-    if (event_add(link->timer, &pause) != 0)
+    if (!loop_set_timer(link->timer, pause_ms))
         event_active(link->timer, EV_TIMEOUT, 0);
 }
 
@@ -174,9 +175,8 @@ static bool start(struct redis_link *link)
     if (link->timer && link->target.sentinel_count > 0)
         link->sentinel = redis_sentinel_new(link->base, &link->target, on_master_moved, link);
     /* With sentinels the first answer starts it, and this only reports that none has come. */
-    struct timeval delay = clock_timeval(link->sentinel ? LONGEST_PAUSE_MS : 0);
     return link->timer && (link->sentinel || link->target.sentinel_count == 0) &&
-           event_add(link->timer, &delay) == 0;
+           loop_set_timer(link->timer, link->sentinel ? LONGEST_PAUSE_MS : 0);
 }
 
 struct redis_link *redis_link_new(struct event_base *base, const struct config *config,

@@ -1,6 +1,6 @@
 #include "broker/redis_sentinel.h"
 
-#include "base/clock.h"
+#include "base/loop.h"
 #include "broker/redis_connection.h"
 
 #include <event2/event.h>
@@ -97,8 +97,7 @@ struct redis_sentinel *redis_sentinel_new(struct event_base *base,
                                 .context = context,
                                 .timer = event_new(base, -1, EV_PERSIST, on_timer, sentinel),
                                 .problem = "no sentinel has answered yet"};
-    struct timeval interval = clock_timeval(ASK_EVERY_MS);
-    if (!sentinel->timer || event_add(sentinel->timer, &interval) != 0) {
+    if (!sentinel->timer || !loop_set_timer(sentinel->timer, ASK_EVERY_MS)) {
         redis_sentinel_free(sentinel);
         return NULL;
     }

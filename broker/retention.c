@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/logging.h"
+#include "base/loop.h"
 #include "shm/log_files.h"
 
 #include <event2/event.h>
@@ -105,8 +106,7 @@ static void set_timer(struct retention *retention, uint64_t now_us)
     if (due_us >= retention->timer_due_us)
         return;
     uint64_t delay_ms = due_us > now_us ? max_u64((due_us - now_us) / 1000 + 1, LEAST_PAUSE_MS) : 0;
-    struct timeval delay = clock_timeval(delay_ms);
-    if (event_add(retention->timer, &delay) == 0)
+    if (loop_set_timer(retention->timer, delay_ms))
         retention->timer_due_us = due_us;
 }
 

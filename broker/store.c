@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/logging.h"
+#include "base/loop.h"
 #include "broker/retention.h"
 #include "shm/log_files.h"
 
@@ -273,9 +274,8 @@ struct store *store_new(struct event_base *base, struct log_writer *writer, stru
         .probe = {.run = write_probe, .done = on_probed, .folder = folder},
         .has_unsynced = true, /* what a killed broker left */
     };
-    struct timeval interval = clock_timeval(TICK_MS);
     if (!store->syncer || !store->retention || !store->flush || !store->tick ||
-        event_add(store->tick, &interval) < 0) {
+        !loop_set_timer(store->tick, TICK_MS)) {
         int error = errno;
         store_free(store);
         errno = error;

@@ -3,18 +3,16 @@
 
 #include "base/random.h"
 
-static const char digits[] = "0123456789abcdef";
-
 size_t event_id_format(struct event_id id, char out[EVENT_ID_BYTES])
 {
     char scratch[EVENT_ID_BYTES];
     char *start = scratch + sizeof scratch;
     do
-        *--start = digits[id.number % 10];
+        *--start = (char)('0' + id.number % 10);
     while ((id.number /= 10) > 0);
     *--start = '-';
     do
-        *--start = digits[id.epoch % 16];
+        *--start = hex_digit(id.epoch);
     while ((id.epoch /= 16) > 0);
 
     size_t length = (size_t)(scratch + sizeof scratch - start);
@@ -31,10 +29,10 @@ bool event_id_parse(struct text text, struct event_id *out)
         return false;
     out->epoch = 0;
     for (size_t i = 0; i < epoch.length; i++) {
-        const char *digit = strchr(digits, epoch.bytes[i]);
-        if (!digit)
+        int digit = hex_value(epoch.bytes[i]);
+        if (digit < 0)
             return false;
-        out->epoch = out->epoch * 16 + (uint64_t)(digit - digits);
+        out->epoch = out->epoch * 16 + (uint64_t)digit;
     }
     char again[EVENT_ID_BYTES];
     return out->epoch != 0 && text_equals(text, (struct text){again, event_id_format(*out, again)});

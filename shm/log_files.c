@@ -166,7 +166,7 @@ void log_scan_close(struct log_scan *scan)
 /* Moves the window to the scan's offset. A file that ends early lowers *limit. */
 static int refill(struct log_scan *scan, size_t least, uint64_t *limit)
 {
-    size_t wanted = least > WINDOW_BYTES ? least : WINDOW_BYTES;
+    size_t wanted = max_u64(least, WINDOW_BYTES);
     if (wanted > *limit - scan->offset)
         wanted = (size_t)(*limit - scan->offset);
     buffer_clear(&scan->window);

@@ -143,7 +143,7 @@ static void judge_missing(struct recovery *recovery, uint64_t first, uint64_t la
         const struct cursor *cursor = &recovery->cursors[i];
         uint64_t had = cursor->has_next ? cursor->next.previous : recovery->head.chains[i].last;
         uint64_t accounted = max_u64(cursor->passed, recovery->head.floors[i]);
-        add_hole(recovery, max_u64(first, accounted + 1), had < last ? had : last);
+        add_hole(recovery, max_u64(first, accounted + 1), min_u64(had, last));
     }
 }
 

@@ -27,7 +27,7 @@ uint64_t chain_segment_bytes(const struct chain *chain)
     bytes = chain->state.max_bytes / (LOG_SEGMENTS / 2);
     if (bytes < USUAL_SEGMENT_BYTES)
         return USUAL_SEGMENT_BYTES;
-    return bytes < LARGEST_SEGMENT_BYTES ? bytes : LARGEST_SEGMENT_BYTES;
+    return min_u64(bytes, LARGEST_SEGMENT_BYTES);
 }
 
 uint8_t log_chain_for(const struct log_writer *writer, struct text topics)

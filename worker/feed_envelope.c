@@ -52,7 +52,6 @@ static size_t append_head(struct buffer *out, struct text name, struct text topi
 
 static char *escape(char *to, unsigned char byte)
 {
-    static const char hex[] = "0123456789abcdef";
     static const char short_forms[] = {['\n'] = 'n', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
     *to++ = '\\';
     if (byte < sizeof short_forms && short_forms[byte]) {
@@ -62,8 +61,8 @@ static char *escape(char *to, unsigned char byte)
     *to++ = 'u';
     *to++ = '0';
     *to++ = '0';
-    *to++ = hex[byte >> 4];
-    *to++ = hex[byte & 15];
+    *to++ = hex_digit(byte >> 4);
+    *to++ = hex_digit(byte);
     return to;
 }
 

@@ -69,8 +69,8 @@ static bool decode(struct buffer *decoded, struct text *text)
         } else if (byte == '%') {
             if (text->length - i < 3)
                 return false;
-            int high = request_hex_digit(text->bytes[++i]);
-            int low = request_hex_digit(text->bytes[++i]);
+            int high = hex_value(text->bytes[++i]);
+            int low = hex_value(text->bytes[++i]);
             if (high < 0 || low < 0)
                 return false;
             byte = (char)(high << 4 | low);
