@@ -2,6 +2,7 @@
 
 #include "admin/admin.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "broker/publisher.h"
 #include "broker/supervisor.h"
 
@@ -54,11 +55,10 @@ static void on_step(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct master *master = context;
-    struct timeval step = clock_timeval(STEP_MS);
     advance(master, clock_monotonic_ms());
     if (master->phase == PHASE_STOPPED)
         event_base_loopbreak(master->base);
-    else if (evtimer_add(master->drain_step, &step) != 0)
+    else if (!loop_set_timer(master->drain_step, STEP_MS))
         drain_abandon(master, "out of memory");
 }
 

@@ -2,6 +2,7 @@
 
 #include "admin/admin.h"
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/random.h"
 #include "broker/drain.h"
 #include "broker/orders.h"
@@ -44,8 +45,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     }
 
     master->tick_interval_ms = tick_interval_ms(master);
-    struct timeval interval = clock_timeval(master->tick_interval_ms);
-    if (evtimer_add(master->tick, &interval) != 0)
+    if (!loop_set_timer(master->tick, master->tick_interval_ms))
         drain_abandon(master, "out of memory");
 }
 

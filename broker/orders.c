@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/list.h"
+#include "base/loop.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -65,9 +66,8 @@ static void schedule(struct orders *orders)
     if (list_is_empty(&orders->open))
         return;
     const struct order *oldest = container_of(orders->open.next, struct order, link);
-    struct timeval delay =
-        clock_timeval(clock_since(oldest->sent_ms + MESSAGE_PATIENCE_MS, clock_monotonic_ms()));
-    if (evtimer_add(orders->overdue, &delay) != 0)
+    if (!loop_set_timer(orders->overdue,
+                        clock_since(oldest->sent_ms + MESSAGE_PATIENCE_MS, clock_monotonic_ms())))
         log_error("cannot set a deadline for the workers' answers: out of memory");
 }
 

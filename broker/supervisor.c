@@ -1,6 +1,7 @@
 #include "broker/supervisor.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/random.h"
 
 #include <event2/event.h>
@@ -114,8 +115,7 @@ static bool fill(struct seat *seat)
 
 static void fill_later(struct seat *seat, uint64_t delay_ms)
 {
-    struct timeval delay = clock_timeval(delay_ms);
-    if (evtimer_add(seat->respawn, &delay) != 0)
+    if (!loop_set_timer(seat->respawn, delay_ms))
         log_error("cannot schedule a worker's start: out of memory");
 }
 

@@ -189,7 +189,7 @@ static char *put_hex(char *out, uint64_t number, char after)
 {
     int shift = number ? (63 - __builtin_clzll(number)) / 4 * 4 : 0;
     for (; shift >= 0; shift -= 4)
-        *out++ = "0123456789abcdef"[number >> shift & 0xf];
+        *out++ = hex_digit(number >> shift);
     *out++ = after;
     return out;
 }

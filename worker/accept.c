@@ -1,6 +1,7 @@
 #include "worker/accept.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "worker/conn.h"
 
 #include <errno.h>
@@ -42,8 +43,7 @@ static void post_accepting(struct worker *worker)
 static void pause_for(struct worker *worker, uint64_t ms)
 {
     struct acceptor *acceptor = worker->acceptor;
-    struct timeval delay = clock_timeval(ms);
-    if (event_add(acceptor->resume, &delay) != 0)
+    if (!loop_set_timer(acceptor->resume, ms))
         return;
     for (size_t i = 0; i < acceptor->listener_count; i++)
         if (acceptor->listeners[i].event)

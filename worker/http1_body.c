@@ -56,7 +56,7 @@ static enum phase after_size(char byte)
 
 static enum phase in_size(struct http1_body *body, char byte)
 {
-    int digit = request_hex_digit(byte);
+    int digit = hex_value(byte);
     if (digit >= 0 && body->left >> 60 == 0) {
         body->left = body->left << 4 | (uint64_t)digit;
         return PHASE_SIZE;

@@ -57,7 +57,7 @@ static void send_chunk(void *transport, struct text bytes)
     size[--first] = '\n';
     size[--first] = '\r';
     for (size_t rest = bytes.length; rest > 0; rest >>= 4)
-        size[--first] = "0123456789abcdef"[rest & 0xf];
+        size[--first] = hex_digit(rest);
 
     struct buffer *out = conn_output(transport);
     buffer_reserve(out, sizeof size + bytes.length + 2);

@@ -33,12 +33,3 @@ struct text request_cookie(const struct request *request, struct text name);
 
 /* What follows "Bearer" in Authorization; absent for no header or another scheme. */
 struct text request_bearer(const struct request *request);
-
-/* The value of a hexadecimal digit, as chunk sizes and percent escapes have them; or -1. */
-static inline int request_hex_digit(char digit)
-{
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    int lower = digit | 0x20;
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}

@@ -1,6 +1,7 @@
 #include "worker/witness.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "worker/stream.h"
 
 #include <event2/event.h>
@@ -25,8 +26,7 @@ static void question(struct worker *worker, struct stream *stream)
 
 static void sweep_in(struct witness *witness, uint64_t delay_ms)
 {
-    struct timeval delay = clock_timeval(delay_ms);
-    if (event_add(witness->timer, &delay) != 0)
+    if (!loop_set_timer(witness->timer, delay_ms))
         log_error("the sweep of HTTP/2 streams has stopped: out of memory");
 }
 

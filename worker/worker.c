@@ -2,6 +2,7 @@
 #include "worker/worker.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/random.h"
 #include "worker/accept.h"
 #include "worker/conn.h"
@@ -66,9 +67,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
     uint64_t pause_ms = min_u64(worker_glance_ms(worker), LONGEST_TICK_MS);
     pause_ms = max_u64(min_u64(pause_ms, worker->config->liveness.worker_timeout_ms / 4), 1);
-    struct timeval pause = clock_timeval(pause_ms);
     process->tick_due_us = now_us + pause_ms * 1000;
-    if (event_add(process->tick, &pause) != 0)
+    if (!loop_set_timer(process->tick, pause_ms))
         fail(process, "keep time", "out of memory");
 }
 
@@ -103,8 +103,7 @@ static void drain(struct process *process)
     if (process->phase == STOPPED || worker->draining)
         return;
     worker->draining = true;
-    struct timeval timeout = clock_timeval(worker->config->liveness.drain_timeout_ms);
-    if (event_add(process->drain_deadline, &timeout) != 0)
+    if (!loop_set_timer(process->drain_deadline, worker->config->liveness.drain_timeout_ms))
         process->phase = STOPPED;
     acceptor_close(worker, true);
     end_streams(worker, &(struct stream_choice){0}, REASON_SHUTDOWN, clock_monotonic_ms());
