@@ -1,41 +1,24 @@
 """Redis goes away, restarts, fails over or is flushed: gaps, and never silence."""
 
-import contextlib
 import re
 import time
 
 import pytest
 
-from support import REPO, Endpoint, find_program, reserve_port, spawn, wait_until
+from support import Endpoint, reserve_port, wait_until
 from support.chaos import Crowd, Follower, Publisher
 from support.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
 from support.delivery import brief, so_far
-
-
-@contextlib.contextmanager
-def haproxy(folder, settings, endpoint):
-    file = folder / f"haproxy-{endpoint.port}.conf"
-    file.write_text(settings)
-    with spawn([find_program("haproxy"), "-db", "-f", file]):
-        wait_until(lambda: accepts(endpoint))
-        try:
-            yield endpoint
-        finally:
-            endpoint.close_clients()
-
-
-def accepts(endpoint):
-    with contextlib.suppress(ConnectionRefusedError), endpoint.socket():
-        return True
+from support.proxies import documented, run_proxy
 
 
 def balancer(folder, nodes):
     """The documented settings, with a server line for each node."""
     front = Endpoint(("127.0.0.1", reserve_port()))
-    settings = re.search(r"```haproxy\n(.*?)```", (REPO / "docs/operations.md").read_text(), re.S)[1]
+    settings = documented("haproxy")
     servers = "".join(f"server n{n} {node.endpoint().text} \\1\n" for n, node in enumerate(nodes))
     settings = re.sub(r"server one \S+ (.*)\n", servers, settings)
-    return haproxy(folder, settings.replace("bind :80", f"bind {front.text}"), front)
+    return run_proxy("haproxy", folder, settings.replace("bind :80", f"bind {front.text}"), front)
 
 
 def swap_in(replica, master):

@@ -1,53 +1,22 @@
 """Real proxies in front of the broker, with the settings that docs/operations.md gives."""
 
-import contextlib
 import re
 
 import pytest
 
-from support import (REPO, Endpoint, LineReader, Subscriber, find_program, reserve_port, spawn,
-                     wait_until)
+from support import Endpoint, LineReader, Subscriber, find_program, reserve_port, spawn, wait_until
+from support.proxies import documented, run_proxy
 
 pytestmark = pytest.mark.plain_only
 
-NGINX_FRAME = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .;
-    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    gzip on; gzip_types *; gzip_min_length 0; gzip_proxied any;
-    %s
-}
-"""
 NGINX_DEFAULTS = "server { listen 80; location / { proxy_pass http://127.0.0.1:8080; } }"
 
 
-def documented(language):
-    return re.search(rf"```{language}\n(.*?)```", (REPO / "docs/operations.md").read_text(), re.S)[1]
-
-
-def accepts(endpoint):
-    with contextlib.suppress(ConnectionRefusedError), endpoint.socket():
-        return True
-
-
-@contextlib.contextmanager
 def proxy(program, settings, broker):
     endpoint = Endpoint(("127.0.0.1", reserve_port()))
     settings = settings.replace("127.0.0.1:8080", broker.endpoint().text)
     settings = re.sub(r"(listen|bind) :?80\b", rf"\1 {endpoint.text}", settings)
-    file = broker.folder / f"{program}.conf"
-    file.write_text(NGINX_FRAME % settings if program == "nginx" else settings)
-    arguments = {"nginx": ["-e", "stderr", "-p", broker.folder, "-c"], "haproxy": ["-db", "-f"]}
-    with spawn([find_program(program), *arguments[program], file]) as process:
-        wait_until(lambda: process.poll() is not None or accepts(endpoint))
-        assert process.poll() is None
-        try:
-            yield endpoint
-        finally:
-            endpoint.close_clients()
+    return run_proxy(program, broker.folder, settings, endpoint)
 
 
 def test_nginx_with_its_defaults_and_gzip_passes_each_event_at_once(start_broker):
