@@ -47,7 +47,12 @@ void summary_put_redis(struct canvas *canvas, const json_t *stats)
     explain_label(canvas, "Redis");
     canvas_put(canvas, connected ? STYLE_PLAIN : STYLE_BAD, "%s   ",
                connected ? "connected" : "not connected");
-    summary_put_count(canvas, STYLE_WARNING, reply_number(stats, "redis.lag_events"), "behind");
+    /* Without the link, nobody knows how many events are waiting. */
+    if (connected)
+        summary_put_count(canvas, STYLE_WARNING, reply_number(stats, "redis.lag_events"), "behind");
+    else
+        canvas_put(canvas, STYLE_PLAIN, "last up to date %s ago   ",
+                   label_duration(reply_number(stats, "redis.lag_ms")).text);
     summary_put_count(canvas, STYLE_PLAIN, reply_number(stats, "redis.reconnects"), "reconnects");
     canvas_newline(canvas);
 }

@@ -86,7 +86,7 @@ def test_metrics_follow_the_link_to_redis(cluster):
     promtool("check", "metrics", input=scrape_text(node))
     redis.save_and_stop()
     wait_until(lambda: link() == [0, 0, 0, 0, 0] and scrape(node)["redis_lag_seconds"] > 0)
-    assert re.search("^Redis +not connected", node.ssectl("stats").stdout, re.M)
+    assert re.search("^Redis +not connected +last up to date", node.ssectl("stats").stdout, re.M)
     redis.start()
     wait_until(lambda: link() == [1, 1, 1, 1, 0] and scrape(node)["redis_lag_seconds"] == 0)
 
