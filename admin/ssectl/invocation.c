@@ -68,7 +68,7 @@ static const char *expectation(const struct parameter *parameter, const char *va
         return "a whole number from 1";
     if (parameter->type == PARAMETER_DURATION &&
         (!units_parse_duration(text_from(value), &number) || number == 0 || number > INT64_MAX / 2))
-        return "a duration with a unit, such as 500ms, 30s, 5m, 24h or 7d";
+        return "a duration above zero, with a unit, such as 500ms, 30s, 5m, 24h or 7d";
     if (parameter->type != PARAMETER_FILE && !text_is_utf8(text_from(value)))
         return "UTF-8 text";
     return NULL;
