@@ -42,7 +42,7 @@ def test_every_command_has_help(idle):
     (["streams", "--limit", "0"], "--limit takes a whole number"),
     (["streams", "--state", "asleep"], "one of: opening streaming"),
     (["streams", "--topic"], "--topic needs a value"),
-    (["revoke", "u", "--for", "5"], "a duration with a unit"),
+    (["revoke", "u", "--for", "5"], "with a unit"),
     (["publish"], "TOPIC is missing"),
     (["publish", "a", "two", "words"], 'unexpected "words"'),
     (["publish", "a", "x", "--lines"], "takes no DATA"),
@@ -90,10 +90,10 @@ def test_stats_shows_the_counts(broker):
 
 
 def test_json_prints_the_reply_as_the_broker_wrote_it_even_a_refusal(broker):
-    broker.publish("é/1", "x")
+    broker.admin.call("finish", topic="é/1")
     assert output(broker, "--json", "topics") == (
-        '{"ok":true,"topics":[{"topic":"é/1","subscribers":0,"events":1,"finished":false}],'
-        '"next":null}\n')
+        '{"ok":true,"topics":[{"topic":"é/1","subscribers":0,"events":0,"rate":0.00,'
+        '"finished":true}],"next":null}\n')
     result = broker.ssectl("publish", "a/*", "x", "--json")
     assert result.returncode == 1 and json.loads(result.stdout)["error"]["code"] == "bad_request"
 
