@@ -5,6 +5,7 @@
 #include "worker/http1.h"
 #include "worker/http2.h"
 #include "worker/peer.h"
+#include "worker/poller.h"
 #include "worker/socket_io.h"
 
 #include <stdlib.h>
@@ -22,23 +23,18 @@
 
 struct output {
     struct buffer bytes;
-    struct event *writable; /* made when the socket first is full */
-    size_t spilled;         /* as counted in spill_bytes */
+    size_t spilled; /* as counted in spill_bytes */
 };
 
 struct conns {
     struct list all, scheduled, closed;
     struct timers *timers;
+    struct poller *poller;
     unsigned handshake_steps; /* in this turn */
     struct buffer spare;      /* the memory of the last output that was written whole */
     struct buffer discard;    /* always failed */
     char input[READ_BYTES];
 };
-
-static int fd_of(const struct conn *conn)
-{
-    return event_get_fd(&conn->readable);
-}
 
 static void set_timer(struct conn *conn)
 {
@@ -81,13 +77,16 @@ void conn_close(struct conn *conn, enum end_reason reason)
         conn->protocol->lost(conn, reason);
 }
 
+static void watch(struct conn *conn, enum poller_interest interest, bool wanted)
+{
+    unsigned interests = wanted ? conn->interests | interest : conn->interests & ~interest;
+    if (!poller_watch(conn->worker->conns->poller, conn->fd, conn, &conn->interests, interests))
+        conn_close(conn, REASON_OVERLOADED);
+}
+
 void conn_pause(struct conn *conn, bool paused)
 {
-    if (paused == conn->paused)
-        return;
-    conn->paused = paused;
-    if ((paused ? event_del(&conn->readable) : event_add(&conn->readable, NULL)) != 0)
-        conn_close(conn, REASON_IO_ERROR);
+    watch(conn, POLLER_READ, !paused);
 }
 
 void conn_schedule(struct conn *conn)
@@ -135,22 +134,9 @@ static void drop_output(struct conn *conn)
     if (!conn->output)
         return;
     count_spill(conn, 0);
-    if (conn->output->writable)
-        event_free(conn->output->writable);
     recycle(conn->worker->conns, &conn->output->bytes);
     free(conn->output);
     conn->output = NULL;
-}
-
-static void on_writable(evutil_socket_t fd, short what, void *context);
-
-static void wait_for_room(struct conn *conn)
-{
-    struct output *output = conn->output;
-    if (!output->writable)
-        output->writable = event_new(conn->worker->base, fd_of(conn), EV_WRITE, on_writable, conn);
-    if (!output->writable || output->bytes.failed || event_add(output->writable, NULL) != 0)
-        conn_close(conn, REASON_OVERLOADED);
 }
 
 /* The rest may be held for long, so it moves to memory of just its size. */
@@ -161,13 +147,14 @@ static void keep_rest(struct conn *conn, size_t written)
     recycle(conn->worker->conns, &conn->output->bytes);
     conn->output->bytes = rest;
     count_spill(conn, rest.length);
-    wait_for_room(conn);
+    if (rest.failed)
+        conn_close(conn, REASON_OVERLOADED);
 }
 
 static void linger(struct conn *conn)
 {
     io_tls_close_notify(conn->tls);
-    if (shutdown(fd_of(conn), SHUT_WR) != 0) {
+    if (shutdown(conn->fd, SHUT_WR) != 0) {
         conn_close(conn, REASON_CLIENT_CLOSED);
         return;
     }
@@ -189,7 +176,7 @@ static void write_output(struct conn *conn)
         conn_close(conn, REASON_OVERLOADED);
         return;
     }
-    struct io_result result = io_write(fd_of(conn), conn->tls, buffer_text(&conn->output->bytes));
+    struct io_result result = io_write(conn->fd, conn->tls, buffer_text(&conn->output->bytes));
     if (result.ended) {
         conn_close(conn, result.ended);
         return;
@@ -200,6 +187,7 @@ static void write_output(struct conn *conn)
         keep_rest(conn, result.bytes);
     else
         drop_output(conn);
+    watch(conn, POLLER_WRITE, conn->blocked);
     peer_note_write(conn, was_blocked, result.bytes, clock_monotonic_ms());
     set_timer(conn);
     if (was_blocked || conn->blocked)
@@ -226,32 +214,20 @@ void conn_finish(struct conn *conn)
 static void shake_hands(struct conn *conn)
 {
     struct io_result result = io_tls_handshake(conn->tls);
-    if (result.ended) {
+    watch(conn, POLLER_WRITE, result.wants_room);
+    if (result.ended || conn->closed) {
         /* Without a reset, so that the client gets the alert. */
         conn_close(conn, REASON_CLIENT_CLOSED);
-    } else if (result.wants_room) {
-        conn_output(conn);
-        if (!conn->closed)
-            wait_for_room(conn);
     } else if (SSL_is_init_finished(conn->tls)) {
         conn->handshaking = false;
-        drop_output(conn);
         conn_expect_input(conn, true);
         if (io_tls_chose_http2(conn->tls))
             http2_begin(conn);
     }
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *context)
+static void on_writable(struct conn *conn)
 {
-    (void)fd, (void)what;
-    struct conn *conn = context;
-    if (conn->closed)
-        return;
-    if (conn->handshaking) {
-        shake_hands(conn);
-        return;
-    }
     write_output(conn);
     if (conn->blocked || conn->closed)
         return;
@@ -274,23 +250,33 @@ static void on_end_of_input(struct conn *conn, enum end_reason reason)
     }
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(struct conn *conn)
 {
-    (void)what;
-    struct conn *conn = context;
     struct conns *conns = conn->worker->conns;
-    if (conn->closed)
-        return;
-    if (conn->handshaking) {
-        if (conns->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
-            shake_hands(conn);
-        return;
-    }
-    struct io_result result = io_read(fd, conn->tls, conns->input, sizeof conns->input);
+    struct io_result result = io_read(conn->fd, conn->tls, conns->input, sizeof conns->input);
     if (result.bytes > 0 && !conn->finishing)
         conn->protocol->received(conn, (struct text){conns->input, result.bytes});
     if (result.ended && !conn->closed)
         on_end_of_input(conn, result.ended);
+}
+
+static bool is_ready_for(const struct conn *conn, unsigned ready, enum poller_interest interest)
+{
+    return !conn->closed && (ready & conn->interests & interest);
+}
+
+static void on_ready(void *owner, unsigned ready)
+{
+    struct conn *conn = owner;
+    if (conn->handshaking) {
+        if (!conn->closed && conn->worker->conns->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
+            shake_hands(conn);
+        return;
+    }
+    if (is_ready_for(conn, ready, POLLER_READ))
+        on_readable(conn);
+    if (is_ready_for(conn, ready, POLLER_WRITE))
+        on_writable(conn);
 }
 
 static void on_timer(struct timer *timer, void *context)
@@ -322,7 +308,7 @@ static void count_connections(struct worker *worker, int change)
     board_post_connections(worker->board, worker->counters->connections);
 }
 
-static bool set_up(struct conn *conn, int fd, const struct address *peer)
+static bool set_up(struct conn *conn, const struct address *peer)
 {
     struct worker *worker = conn->worker;
     conn->socket = calloc(1, sizeof *conn->socket);
@@ -331,25 +317,24 @@ static bool set_up(struct conn *conn, int fd, const struct address *peer)
     conn->is_unix = !address_to_ip(peer, &conn->socket->peer_ip, &conn->socket->peer_port);
     conn->socket->family = conn->is_unix ? AF_UNIX : (uint8_t)peer->storage.ss_family;
     int size = UNIX_SEND_BUFFER_BYTES;
-    if (conn->is_unix && setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
+    if (conn->is_unix && setsockopt(conn->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
         return false;
     SSL_CTX *context = worker->tls.by_listener[conn->listener];
-    if (context && !(conn->tls = io_tls_new(fd, context)))
+    if (context && !(conn->tls = io_tls_new(conn->fd, context)))
         return false;
     conn->handshaking = context != NULL;
     return timers_reserve(worker->conns->timers, worker->counters->connections) &&
-           event_add(&conn->readable, NULL) == 0;
+           poller_watch(worker->conns->poller, conn->fd, conn, &conn->interests, POLLER_READ);
 }
 
 void conn_open(struct worker *worker, int fd, size_t listener, const struct address *peer)
 {
     struct conn *conn = calloc(1, sizeof *conn);
-    if (!conn || event_assign(&conn->readable, worker->base, fd, EV_READ | EV_PERSIST, on_readable,
-                              conn) != 0) {
-        free(conn);
+    if (!conn) {
         close(fd);
         return;
     }
+    conn->fd = fd;
     conn->worker = worker;
     conn->protocol = &http1_protocol;
     conn->listener = (uint8_t)listener;
@@ -357,7 +342,7 @@ void conn_open(struct worker *worker, int fd, size_t listener, const struct addr
     list_init(&conn->queued);
     list_append(&worker->conns->all, &conn->all);
     count_connections(worker, 1);
-    if (set_up(conn, fd, peer))
+    if (set_up(conn, peer))
         conn_expect_input(conn, true);
     else
         conn_close(conn, REASON_OVERLOADED);
@@ -365,18 +350,16 @@ void conn_open(struct worker *worker, int fd, size_t listener, const struct addr
 
 static void destroy(struct conn *conn)
 {
-    int fd = fd_of(conn);
     if (conn->protocol->release)
         conn->protocol->release(conn);
     drop_output(conn);
-    event_del(&conn->readable);
     /* If this fails the close is merely an orderly one. */
     if (conn->reset)
-        (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+        (void)setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                          sizeof(struct linger));
     if (conn->tls)
         SSL_free(conn->tls);
-    close(fd);
+    close(conn->fd);
     list_remove(&conn->all);
     count_connections(conn->worker, -1);
     free(conn->socket);
@@ -438,7 +421,8 @@ bool conns_start(struct worker *worker)
     list_init(&conns->closed);
     conns->discard.failed = true;
     conns->timers = timers_new(worker->base, on_timer, worker);
-    return conns->timers != NULL;
+    conns->poller = poller_new(worker->base, on_ready);
+    return conns->timers && conns->poller;
 }
 
 void conns_stop(struct worker *worker)
@@ -446,6 +430,7 @@ void conns_stop(struct worker *worker)
     if (!worker->conns)
         return;
     timers_free(worker->conns->timers);
+    poller_free(worker->conns->poller);
     buffer_free(&worker->conns->spare);
     free(worker->conns);
 }

@@ -9,9 +9,6 @@
 #include "base/timers.h"
 #include "worker/context.h"
 
-#include <event2/event.h>
-#include <event2/event_struct.h>
-
 struct conn;
 
 struct protocol {
@@ -34,7 +31,6 @@ struct protocol {
 
 /* There is one for each idle HTTP/1 stream, so what is needed only at times hangs off a pointer. */
 struct conn {
-    struct event readable;
     struct list all;
     struct list queued; /* scheduled, or closed */
     struct worker *worker;
@@ -48,18 +44,19 @@ struct conn {
     struct socket_identity *socket; /* NULL once no more requests can come */
     uint64_t deadline_ms;           /* UINT64_MAX for none */
     struct timer timer;
+    int fd;
 
     /* For peer.c. */
-    uint32_t acknowledged; /* the kernel's count at the last look, truncated */
     uint64_t look_ms;      /* when to ask the kernel next; UINT64_MAX while nothing is in flight */
     uint64_t progress_ms;  /* when the bytes in flight last moved */
+    uint32_t acknowledged; /* the kernel's count at the last look, truncated */
     uint8_t wait;          /* enum stream_cause: what they wait for */
 
     uint8_t listener;
+    uint8_t interests; /* enum poller_interest */
     bool is_unix : 1;
     bool handshaking : 1;
     bool blocked : 1;   /* the socket did not take all of the output */
-    bool paused : 1;    /* not reading */
     bool finishing : 1; /* closes once the output is written */
     bool closed : 1;
     bool reset : 1; /* closes with a reset */

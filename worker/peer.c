@@ -32,10 +32,10 @@ static struct flight ask_tcp(int fd)
 }
 
 /* A local peer cannot vanish, and what it has not read counts only once the socket is full. */
-static struct flight ask_unix(const struct conn *conn, int fd)
+static struct flight ask_unix(const struct conn *conn)
 {
     int unread = 0;
-    bool known = conn->blocked && ioctl(fd, SIOCOUTQ, &unread) == 0;
+    bool known = conn->blocked && ioctl(conn->fd, SIOCOUTQ, &unread) == 0;
     return (struct flight){.empty = !known, .mark = (uint32_t)unread};
 }
 
@@ -58,8 +58,7 @@ void peer_note_write(struct conn *conn, bool was_blocked, size_t bytes, uint64_t
 enum end_reason peer_look(struct conn *conn, uint64_t now_ms)
 {
     const struct config *config = conn->worker->config;
-    int fd = event_get_fd(&conn->readable);
-    struct flight flight = conn->is_unix ? ask_unix(conn, fd) : ask_tcp(fd);
+    struct flight flight = conn->is_unix ? ask_unix(conn) : ask_tcp(conn->fd);
     bool moved = flight.mark != conn->acknowledged;
     conn->acknowledged = flight.mark;
     if (moved)

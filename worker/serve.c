@@ -92,7 +92,7 @@ void serve_subscribe(struct conn *conn, const struct route *route, enum stream_p
                      struct stream_handle *handle)
 {
     struct worker *worker = conn->worker;
-    io_identify(event_get_fd(&conn->readable), conn->socket);
+    io_identify(conn->fd, conn->socket);
     struct stream_identity identity = {.socket = *conn->socket,
                                        .protocol = protocol,
                                        .tls = conn->tls != NULL,

@@ -14,6 +14,7 @@
 #include "worker/witness.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,0 +1,25 @@
+/* Many sockets behind one libevent event, through an epoll of their own. libevent keeps 190 bytes
+ * for each socket that it watches, which would be a third of an idle stream; this keeps none. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct event_base;
+struct poller;
+
+enum poller_interest {
+    POLLER_READ = 1,
+    POLLER_WRITE = 2,
+};
+
+/* Level-triggered. A failed socket is ready for both, whatever was asked. It may not free any
+ * owner, since others may be next in the same batch. */
+typedef void poller_ready(void *owner, unsigned ready);
+
+struct poller *poller_new(struct event_base *base, poller_ready *ready);
+void poller_free(struct poller *poller);
+
+/* Changes a socket's interests from *current, 0 at first, to `wanted`. Closing it ends them.
+ * False, with nothing changed, if the kernel refused. */
+bool poller_watch(struct poller *poller, int fd, void *owner, uint8_t *current, unsigned wanted);
