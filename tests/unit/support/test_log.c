@@ -23,6 +23,7 @@ void test_log_prepare(struct test_log *log)
     log->config.history.dir = log->path;
     log->config.history.max_bytes = 256 << 20;
     log->config.history.max_age_ms = UINT64_C(24) * 3600 * 1000;
+    log->config.liveness.stuck_after_ms = 5000;
     log->config.limits.selectors = 100;
     log->config.limits.event_bytes = 1 << 20;
 }
