@@ -1,4 +1,4 @@
-/* The assembler reads the files, so the build needs no generator. mk/status.mk has the dependency.
+/* The assembler reads the files, so the build needs no generator. mk/embedded.mk lists them.
  */
 #include "admin/assets.h"
 
