@@ -1,5 +1,4 @@
-/* The assembler reads the files, so the build needs no generator. mk/embedded.mk lists them.
- */
+/* The assembler reads the files, so the build needs no generator. mk/embedded.mk lists them. */
 #include "admin/assets.h"
 
 #include "shm/state.h"

@@ -2,7 +2,6 @@
 #include "admin/roll.h"
 #include "base/clock.h"
 
-#include <linux/filter.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <setjmp.h>
@@ -154,10 +153,9 @@ static void a_peer_that_has_vanished_shows_as_unanswered(void **state)
 {
     struct connection connection = {0};
     assert_true(connect_kind(kinds[0], "", &connection));
-    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-    struct sock_fprog program = {1, &drop};
-    assert_int_equal(
-        setsockopt(connection.client, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program), 0);
+    /* The client now drops all that it is sent. Unlike a socket filter, this needs no privilege. */
+    int ttl = 255;
+    assert_int_equal(setsockopt(connection.client, IPPROTO_IP, IP_MINTTL, &ttl, sizeof ttl), 0);
     assert_int_equal(send(connection.server, ":\n", 2, 0), 2);
     await(*state, &connection, SOCKET_UNANSWERED);
     close(connection.client);
