@@ -145,7 +145,8 @@ class Http2Connection:
             if not self.closed:
                 os.eventfd_write(self._wakeup, 1)
                 self._lose_connection()
-        self._thread.join()
+        # Bounded, since pytest's timeout can interrupt this thread with the lock held.
+        self._thread.join(DEADLINE)
 
     def _lose_connection(self):
         self.closed = True
