@@ -227,8 +227,7 @@ struct stream_status slab_status(const struct slab_writer *writer, uint32_t inde
 
 struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t index)
 {
-    return (struct stream_handle){index,
-                                  word_generation(slot_at(writer, index)->word)};
+    return (struct stream_handle){index, word_generation(slot_at(writer, index)->word)};
 }
 
 uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index)
