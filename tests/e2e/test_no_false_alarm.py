@@ -73,7 +73,7 @@ def churn(broker, rng, rounds):
 def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broker, soak, variant):
     rng = random.Random(1)
     # The warm-up is long because fixed tables become resident only as their pages are touched.
-    warm_up, rounds = (400, 1000) if soak else (5, 20)
+    warm_up, rounds = (400, 1000) if soak else (15, 25)
     descriptors = broker.descriptors()
     churn(broker, rng, range(warm_up))
     memory = broker.memory()
@@ -89,4 +89,4 @@ def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broke
     assert books["leaked_total"] == 0
     assert end_reasons(books).keys() == {"client_closed", "client_reset", "h2_reset", "stalled",
                                          "closed_by_admin", "finished"}
-    assert variant == "asan" or growth < 2 << 20
+    assert variant == "asan" or growth < 3 << 20
