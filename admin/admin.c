@@ -7,6 +7,7 @@
 #include "admin/http.h"
 #include "admin/server.h"
 #include "admin/watch.h"
+#include "base/loop.h"
 
 #include <assert.h>
 #include <event2/event.h>
@@ -18,9 +19,8 @@
 
 static void probe_lag(struct admin *admin)
 {
-    struct timeval delay = clock_timeval(LAG_PROBE_MS);
     admin->lag.due_us = clock_monotonic_us() + (uint64_t)LAG_PROBE_MS * 1000;
-    if (evtimer_add(admin->lag.timer, &delay) != 0)
+    if (!loop_set_timer(admin->lag.timer, LAG_PROBE_MS))
         log_error("admin: cannot set a timer: out of memory");
 }
 

@@ -5,6 +5,7 @@
 #include "admin/context.h"
 #include "admin/roll.h"
 #include "admin/watch.h"
+#include "base/loop.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
@@ -38,8 +39,7 @@ struct audit {
 
 static void set_timer(struct event *timer, uint64_t ms)
 {
-    struct timeval delay = clock_timeval(ms);
-    if (evtimer_add(timer, &delay) != 0)
+    if (!loop_set_timer(timer, ms))
         log_error("audit: cannot set a timer: out of memory");
 }
 

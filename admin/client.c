@@ -6,6 +6,7 @@
 #include "admin/context.h"
 #include "admin/inlet.h"
 #include "admin/watch.h"
+#include "base/loop.h"
 
 #include <event2/event.h>
 #include <poll.h>
@@ -178,9 +179,8 @@ static bool serve_lines(struct client *client)
 static bool is_still_watching(struct client *client)
 {
     struct pollfd probe = {.fd = client->fd};
-    struct timeval delay = clock_timeval(HANG_UP_CHECK_MS);
     return client->watcher && !client->outlet.is_broken && poll(&probe, 1, 0) <= 0 &&
-           evtimer_add(client->wake, &delay) == 0;
+           loop_set_timer(client->wake, HANG_UP_CHECK_MS);
 }
 
 static bool want(struct event *event, bool is_wanted)

@@ -2,6 +2,7 @@
 #include "admin/jobs.h"
 
 #include "admin/context.h"
+#include "base/loop.h"
 
 #include <assert.h>
 #include <event2/event.h>
@@ -15,7 +16,7 @@ struct jobs {
 /* A timer rather than event_active, which would run again without polling the sockets. */
 static void schedule(struct jobs *jobs)
 {
-    if (!list_is_empty(&jobs->queue) && evtimer_add(jobs->timer, &(struct timeval){0}) != 0)
+    if (!list_is_empty(&jobs->queue) && !loop_set_timer(jobs->timer, 0))
         log_error("admin: cannot schedule an answer: out of memory");
 }
 

@@ -225,10 +225,8 @@ bool scan_value(struct scanner *scanner, struct scan_value *out)
 static uint32_t read_code_unit(const char **at)
 {
     uint32_t unit = 0;
-    for (int i = 0; i < 4; i++) {
-        char digit = *(*at)++;
-        unit = unit << 4 | (uint32_t)(digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
-    }
+    for (int i = 0; i < 4; i++)
+        unit = unit << 4 | (uint32_t)hex_value(*(*at)++);
     return unit;
 }
 

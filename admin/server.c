@@ -3,7 +3,7 @@
 
 #include "admin/client.h"
 #include "admin/context.h"
-#include "base/clock.h"
+#include "base/loop.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -33,8 +33,7 @@ static void pause_accepting(struct server *server)
     if (!server->is_failing)
         log_warning("admin socket: cannot accept a client: %s", strerror(errno));
     server->is_failing = true;
-    struct timeval delay = clock_timeval(PAUSE_MS);
-    if (evtimer_add(server->pause, &delay) == 0)
+    if (loop_set_timer(server->pause, PAUSE_MS))
         event_del(server->acceptable);
 }
 

@@ -5,6 +5,7 @@
 
 #include "admin/audit.h"
 #include "admin/context.h"
+#include "base/loop.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -181,8 +182,7 @@ static bool read_verdicts(struct watch *watch, struct slice slice)
 
 static void set_timer(struct watch *watch, uint64_t ms)
 {
-    struct timeval delay = clock_timeval(ms);
-    if (evtimer_add(watch->timer, &delay) != 0)
+    if (!loop_set_timer(watch->timer, ms))
         log_error("watch: cannot set a timer: out of memory");
 }
 
