@@ -1,3 +1,4 @@
+/* The table of commands and their parameters, from which the help and the manuals are derived. */
 #include "admin/ssectl/run.h"
 
 #include "shm/state.h"

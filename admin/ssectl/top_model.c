@@ -1,3 +1,4 @@
+/* What `ssectl top` knows: the replies of one round, and the rates between rounds. */
 #include "admin/ssectl/top.h"
 
 #include "base/clock.h"
