@@ -199,6 +199,8 @@ void forwards_expire(struct worker *worker)
         struct forward *oldest = container_of(waiting->next, struct forward, waiting);
         if (!master_is_silent(worker) && now_ms < oldest->submitted_ms + patience_ms(worker))
             return;
+        list_take(waiting);
+        hash_table_remove(&worker->forwards->by_number, &oldest->node);
         refuse(oldest, PROBLEM_OUTCOME_UNKNOWN,
                TEXT("the master process did not answer in time, so the event may or may not be "
                     "published; an Idempotency-Key makes it safe to send again"));
