@@ -4,13 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-char *buffer_reserve(struct buffer *buffer, size_t more)
+char *buffer_grow(struct buffer *buffer, size_t more)
 {
-    if (buffer->failed)
-        return NULL;
-    if (buffer->bytes && more <= buffer->capacity - buffer->length)
-        return buffer->bytes + buffer->length;
-
     size_t capacity = max_u64(buffer->length + more, max_u64(buffer->capacity * 2, 64));
     char *bytes = more < SIZE_MAX / 4 ? realloc(buffer->bytes, capacity) : NULL;
     if (!bytes) {
@@ -20,20 +15,6 @@ char *buffer_reserve(struct buffer *buffer, size_t more)
     buffer->bytes = bytes;
     buffer->capacity = capacity;
     return bytes + buffer->length;
-}
-
-void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
-{
-    char *to = length > 0 ? buffer_reserve(buffer, length) : NULL;
-    if (to) {
-        memcpy(to, bytes, length);
-        buffer->length += length;
-    }
-}
-
-void buffer_append_text(struct buffer *buffer, struct text text)
-{
-    buffer_append(buffer, text.bytes, text.length);
 }
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number)

@@ -13,11 +13,33 @@ struct buffer {
     bool failed;
 };
 
-/* Makes room for `more` bytes and returns where they go, or NULL. Does not change `length`. */
-char *buffer_reserve(struct buffer *buffer, size_t more);
+/* The slow half of buffer_reserve. */
+char *buffer_grow(struct buffer *buffer, size_t more);
 
-void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
-void buffer_append_text(struct buffer *buffer, struct text text);
+/* Makes room for `more` bytes and returns where they go, or NULL. Does not change `length`. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t more)
+{
+    if (buffer->failed)
+        return NULL;
+    if (buffer->bytes && more <= buffer->capacity - buffer->length)
+        return buffer->bytes + buffer->length;
+    return buffer_grow(buffer, more);
+}
+
+static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
+{
+    char *to = length > 0 ? buffer_reserve(buffer, length) : NULL;
+    if (to) {
+        memcpy(to, bytes, length);
+        buffer->length += length;
+    }
+}
+
+static inline void buffer_append_text(struct buffer *buffer, struct text text)
+{
+    buffer_append(buffer, text.bytes, text.length);
+}
+
 void buffer_append_decimal(struct buffer *buffer, uint64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

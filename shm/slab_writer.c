@@ -220,6 +220,12 @@ bool slab_open(struct slab_writer *writer, const struct stream_identity *identit
     return true;
 }
 
+void slab_prefetch(const struct slab_writer *writer, uint32_t index)
+{
+    __builtin_prefetch(&slot_at(writer, index)->word, 1);
+    __builtin_prefetch(&slot_at(writer, index)->behind, 1);
+}
+
 struct stream_status slab_status(const struct slab_writer *writer, uint32_t index)
 {
     return word_status(slot_at(writer, index)->word);

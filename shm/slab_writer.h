@@ -30,6 +30,9 @@ bool slab_open(struct slab_writer *writer, const struct stream_identity *identit
                const struct text *selectors, size_t selector_count, uint64_t now_ms,
                struct stream_handle *out);
 
+/* A hint that the slot is about to be used. */
+void slab_prefetch(const struct slab_writer *writer, uint32_t index);
+
 struct stream_status slab_status(const struct slab_writer *writer, uint32_t index);
 struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t index);
 uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index);

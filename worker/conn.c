@@ -19,10 +19,11 @@
 #define DRAIN_GRACE_MS 250
 /* As TCP_NOTSENT_LOWAT does for TCP, this keeps a non-reader cheap for the kernel. */
 #define UNIX_SEND_BUFFER_BYTES (32 << 10)
-#define SPARE_BUFFER_BYTES ((size_t)256 << 10)
+#define SPARE_BYTES ((size_t)256 << 10)
 
 struct output {
     struct buffer bytes;
+    struct output *next_spare;
     size_t spilled; /* as counted in spill_bytes */
 };
 
@@ -31,8 +32,9 @@ struct conns {
     struct timers *timers;
     struct poller *poller;
     unsigned handshake_steps; /* in this turn */
-    struct buffer spare;      /* the memory of the last output that was written whole */
-    struct buffer discard;    /* always failed */
+    struct output *spares;    /* written whole, and kept for their memory */
+    size_t spare_bytes;
+    struct buffer discard; /* always failed */
     char input[READ_BYTES];
 };
 
@@ -95,13 +97,35 @@ void conn_schedule(struct conn *conn)
         list_append(&conn->worker->conns->scheduled, &conn->queued);
 }
 
+static struct output *take_output(struct conns *conns)
+{
+    struct output *output = conns->spares;
+    if (!output)
+        return calloc(1, sizeof *output);
+    conns->spares = output->next_spare;
+    conns->spare_bytes -= sizeof *output + output->bytes.capacity;
+    return output;
+}
+
+static void give_output(struct conns *conns, struct output *output)
+{
+    size_t bytes = sizeof *output + output->bytes.capacity;
+    if (conns->spare_bytes + bytes > SPARE_BYTES) {
+        buffer_free(&output->bytes);
+        free(output);
+        return;
+    }
+    buffer_clear(&output->bytes);
+    output->next_spare = conns->spares;
+    conns->spares = output;
+    conns->spare_bytes += bytes;
+}
+
 struct buffer *conn_output(struct conn *conn)
 {
     struct conns *conns = conn->worker->conns;
-    if (!conn->output && !conn->closed && (conn->output = malloc(sizeof *conn->output))) {
-        *conn->output = (struct output){.bytes = conns->spare};
-        conns->spare = (struct buffer){0};
-    }
+    if (!conn->output && !conn->closed)
+        conn->output = take_output(conns);
     if (!conn->output)
         conn_close(conn, REASON_OVERLOADED);
     return conn->closed ? &conns->discard : &conn->output->bytes;
@@ -110,17 +134,6 @@ struct buffer *conn_output(struct conn *conn)
 size_t conn_unsent_bytes(const struct conn *conn)
 {
     return conn->output ? conn->output->bytes.length : 0;
-}
-
-static void recycle(struct conns *conns, struct buffer *buffer)
-{
-    if (buffer->capacity > conns->spare.capacity && buffer->capacity <= SPARE_BUFFER_BYTES) {
-        buffer_free(&conns->spare);
-        conns->spare = *buffer;
-        buffer_clear(&conns->spare);
-    } else {
-        buffer_free(buffer);
-    }
 }
 
 static void count_spill(struct conn *conn, size_t bytes)
@@ -134,8 +147,7 @@ static void drop_output(struct conn *conn)
     if (!conn->output)
         return;
     count_spill(conn, 0);
-    recycle(conn->worker->conns, &conn->output->bytes);
-    free(conn->output);
+    give_output(conn->worker->conns, conn->output);
     conn->output = NULL;
 }
 
@@ -144,7 +156,7 @@ static void keep_rest(struct conn *conn, size_t written)
 {
     struct buffer rest = {0};
     buffer_append_text(&rest, text_skip(buffer_text(&conn->output->bytes), written));
-    recycle(conn->worker->conns, &conn->output->bytes);
+    buffer_free(&conn->output->bytes);
     conn->output->bytes = rest;
     count_spill(conn, rest.length);
     if (rest.failed)
@@ -188,8 +200,8 @@ static void write_output(struct conn *conn)
     else
         drop_output(conn);
     watch(conn, POLLER_WRITE, conn->blocked);
-    peer_note_write(conn, was_blocked, result.bytes, clock_monotonic_ms());
-    set_timer(conn);
+    if (peer_note_write(conn, was_blocked, result.bytes))
+        set_timer(conn);
     if (was_blocked || conn->blocked)
         tell_waiting(conn);
 }
@@ -431,6 +443,10 @@ void conns_stop(struct worker *worker)
         return;
     timers_free(worker->conns->timers);
     poller_free(worker->conns->poller);
-    buffer_free(&worker->conns->spare);
+    while (worker->conns->spares) {
+        struct output *spare = take_output(worker->conns);
+        buffer_free(&spare->bytes);
+        free(spare);
+    }
     free(worker->conns);
 }

@@ -57,6 +57,7 @@ struct conn {
     bool is_unix : 1;
     bool handshaking : 1;
     bool blocked : 1;   /* the socket did not take all of the output */
+    bool stalled : 1;   /* for a protocol with one stream: it has told the stream so */
     bool finishing : 1; /* closes once the output is written */
     bool closed : 1;
     bool reset : 1; /* closes with a reset */

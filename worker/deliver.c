@@ -110,9 +110,8 @@ void deliver_opening(struct worker *worker, struct stream *stream)
     send_news(worker, stream, clock_monotonic_ms());
 }
 
-static void serve(struct worker *worker, struct stream *stream)
+static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
-    uint64_t now_ms = clock_monotonic_ms();
     buffer_clear(&worker->streams->scratch);
     if (!stream->transport || stream->backlogged || stream->said_farewell)
         return;
@@ -126,14 +125,29 @@ static void serve(struct worker *worker, struct stream *stream)
         send_farewell(worker, stream, now_ms);
 }
 
+/* With thousands of streams, each one's memory has left the caches by its next event. */
+static void prefetch(const struct worker *worker, const struct stream *stream)
+{
+    __builtin_prefetch(stream->transport);
+    __builtin_prefetch((const char *)stream->transport + 64);
+    __builtin_prefetch(stream->subscription);
+    slab_prefetch(worker->slab, stream_index(worker, stream));
+}
+
 /* A stream that comes back waits for the next turn: only then has its transport said whether it
  * could pass on the last fill. */
 static void serve_queue(struct worker *worker, struct list *queue, size_t streams, size_t bytes)
 {
+    if (list_is_empty(queue))
+        return;
+    uint64_t now_ms = clock_monotonic_ms();
     struct list end_of_turn;
     list_append(queue, &end_of_turn);
     for (size_t sent = 0; streams > 0 && sent < bytes && queue->next != &end_of_turn; streams--) {
-        serve(worker, container_of(list_take(queue), struct stream, queued));
+        struct stream *stream = container_of(list_take(queue), struct stream, queued);
+        if (queue->next != &end_of_turn)
+            prefetch(worker, container_of(queue->next, struct stream, queued));
+        serve(worker, stream, now_ms);
         sent += worker->streams->scratch.length;
     }
     list_remove(&end_of_turn);
@@ -152,8 +166,9 @@ void deliver_last_words(struct worker *worker, const struct stream_choice *choic
     for (size_t i = 0; i < COUNT_OF(queues); i++) {
         list_for_each (node, queues[i]) {
             struct stream *stream = container_of(node, struct stream, queued);
-            if (stream_is_chosen(worker, stream, choice) && clock_monotonic_ms() < until_ms)
-                serve(worker, stream);
+            uint64_t now_ms = clock_monotonic_ms();
+            if (stream_is_chosen(worker, stream, choice) && now_ms < until_ms)
+                serve(worker, stream, now_ms);
         }
     }
 }

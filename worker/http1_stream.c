@@ -4,16 +4,21 @@
 
 #include <stdlib.h>
 
+#define SMALL_WRITE_BYTES 1024
+
 /* A subscriber has nothing more to say. Reading goes on, to notice its FIN or reset at once. */
 static void ignore_input(struct conn *conn, struct text bytes)
 {
     (void)conn, (void)bytes;
 }
 
-static void on_room(struct conn *conn)
+static void write_and_report(struct conn *conn)
 {
-    if (!conn->blocked)
-        transport_flushed(conn->worker, conn->stream);
+    bool stalled = !conn_write(conn);
+    if (conn->closed || stalled == conn->stalled)
+        return;
+    conn->stalled = stalled;
+    (stalled ? transport_stalled : transport_flushed)(conn->worker, conn->stream);
 }
 
 static void on_room_to_finish(struct conn *conn)
@@ -33,21 +38,25 @@ static void on_lost(struct conn *conn, enum end_reason reason)
 }
 
 static const struct protocol streaming = {
-    .received = ignore_input, .proceed = on_room, .waiting = on_waiting, .lost = on_lost};
+    .received = ignore_input, .proceed = write_and_report, .waiting = on_waiting, .lost = on_lost};
 static const struct protocol finishing = {
     .received = ignore_input, .proceed = on_room_to_finish, .waiting = on_waiting, .lost = on_lost};
 static const struct protocol aborted = {.received = ignore_input};
 
-static void write_or_stall(struct conn *conn)
+/* Small writes wait for the end of the turn, where they run back to back. Taking turns with the
+ * fills, the kernel and the worker would keep pushing each other out of the processor's caches. */
+static void write_soon(struct conn *conn)
 {
-    if (!conn_write(conn) && !conn->closed)
-        transport_stalled(conn->worker, conn->stream);
+    if (conn_unsent_bytes(conn) <= SMALL_WRITE_BYTES)
+        conn_schedule(conn);
+    else
+        write_and_report(conn);
 }
 
 static void send_plain(void *transport, struct text bytes)
 {
     buffer_append_text(conn_output(transport), bytes);
-    write_or_stall(transport);
+    write_soon(transport);
 }
 
 static void send_chunk(void *transport, struct text bytes)
@@ -66,7 +75,7 @@ static void send_chunk(void *transport, struct text bytes)
         buffer_append_text(out, bytes);
         buffer_append_text(out, TEXT("\r\n"));
     }
-    write_or_stall(transport);
+    write_soon(transport);
 }
 
 static void finish_plain(void *transport)

@@ -39,9 +39,13 @@ static struct flight ask_unix(const struct conn *conn)
     return (struct flight){.empty = !known, .mark = (uint32_t)unread};
 }
 
-void peer_note_write(struct conn *conn, bool was_blocked, size_t bytes, uint64_t now_ms)
+bool peer_note_write(struct conn *conn, bool was_blocked, size_t bytes)
 {
-    if (conn->look_ms == UINT64_MAX) {
+    bool is_first = conn->look_ms == UINT64_MAX;
+    if (!is_first && !was_blocked && !conn->blocked)
+        return false;
+    uint64_t now_ms = clock_monotonic_ms();
+    if (is_first) {
         conn->look_ms = now_ms + worker_glance_ms(conn->worker);
         conn->progress_ms = now_ms;
     }
@@ -53,6 +57,7 @@ void peer_note_write(struct conn *conn, bool was_blocked, size_t bytes, uint64_t
         conn->progress_ms = now_ms;
         conn->wait = CAUSE_NOT_READING;
     }
+    return is_first;
 }
 
 enum end_reason peer_look(struct conn *conn, uint64_t now_ms)

@@ -56,17 +56,21 @@ static uint64_t timeout_ms(const struct worker *worker, const struct stream *str
     }
 }
 
-/* A deadline that moves later leaves the timer alone, and is seen when that fires. A write then
- * costs no work in the heap. */
+static uint64_t post_deadline(struct worker *worker, struct stream *stream)
+{
+    uint64_t due_ms = timeout_ms(worker, stream);
+    if (stream_status(worker, stream).reason == REASON_NONE)
+        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, too_old_ms(worker, stream)));
+    slab_post_deadline(worker->slab, stream_index(worker, stream), due_ms);
+    return due_ms;
+}
+
 static void set_deadline(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     struct stream_status status = stream_status(worker, stream);
     if (status.state == STATE_ERROR || status.state == STATE_COMPLETE)
         return;
-    uint64_t due_ms = timeout_ms(worker, stream);
-    if (status.reason == REASON_NONE)
-        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, too_old_ms(worker, stream)));
-    slab_post_deadline(worker->slab, stream_index(worker, stream), due_ms);
+    uint64_t due_ms = post_deadline(worker, stream);
     /* No wake comes while it is blocked, so look now and then at how far behind it is. */
     if (status.state == STATE_BLOCKED)
         due_ms = min_u64(due_ms, now_ms + worker_glance_ms(worker));
@@ -117,8 +121,9 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
 {
     stream->heartbeat_due = false;
     if (stream_status(worker, stream).state == STATE_STREAMING) {
-        stream->since_ms = now_ms;
-        set_deadline(worker, stream, now_ms);
+        /* The timer stays where it is, and finds the later deadline when it fires. */
+        stream->since_ms = max_u64(stream->since_ms, now_ms);
+        post_deadline(worker, stream);
     }
 }
 
