@@ -8,9 +8,8 @@
 
 /* It exists while the set has two members or more. */
 struct sequence_block {
-    uint32_t start, end; /* the places in use; the one at `start` is no repeat */
-    uint32_t members;
-    uint32_t capacity;
+    uint32_t start;   /* of the places in use; the one there is no repeat */
+    uint32_t repeats; /* among those */
     uint64_t places[];
 };
 
@@ -38,29 +37,37 @@ static const uint64_t *search_from_end(const uint64_t *low, const uint64_t *high
     return bisect(low, high, after);
 }
 
-static void pack(struct sequence_block *block)
+static uint32_t member_count(const struct sequences *set)
 {
+    return set->end - set->block->start - set->block->repeats;
+}
+
+static void pack(struct sequences *set)
+{
+    struct sequence_block *block = set->block;
+    if (block->start == 0 && block->repeats == 0)
+        return;
     uint32_t kept = 0;
-    for (uint32_t place = block->start; place < block->end; place++) {
+    for (uint32_t place = block->start; place < set->end; place++) {
         if (kept == 0 || block->places[kept - 1] != block->places[place])
             block->places[kept++] = block->places[place];
     }
-    assert(kept == block->members);
-    block->start = 0;
-    block->end = kept;
+    assert(kept == member_count(set));
+    block->start = block->repeats = 0;
+    set->end = kept;
 }
 
 /* Packs the set, and leaves room for half as many again. False, but packed, without memory. */
 static bool refit(struct sequences *set)
 {
-    pack(set->block);
-    size_t capacity = (size_t)set->block->members + set->block->members / 2 + 2;
+    pack(set);
+    size_t capacity = (size_t)set->end + set->end / 2 + 2;
     if (capacity > UINT32_MAX / sizeof(uint64_t))
         return false;
     struct sequence_block *block = realloc(set->block, sizeof *block + capacity * sizeof(uint64_t));
     if (!block)
         return false;
-    block->capacity = (uint32_t)capacity;
+    set->capacity = (uint32_t)capacity;
     set->block = block;
     return true;
 }
@@ -68,12 +75,14 @@ static bool refit(struct sequences *set)
 static bool make_room(struct sequences *set)
 {
     if (set->block)
-        return set->block->end < set->block->capacity || refit(set);
+        return set->end < set->capacity || refit(set);
     set->block = malloc(sizeof *set->block + FIRST_CAPACITY * sizeof(uint64_t));
     if (!set->block)
         return false;
-    *set->block = (struct sequence_block){.end = 1, .members = 1, .capacity = FIRST_CAPACITY};
+    *set->block = (struct sequence_block){0};
     set->block->places[0] = set->last;
+    set->end = 1;
+    set->capacity = FIRST_CAPACITY;
     return true;
 }
 
@@ -83,27 +92,28 @@ bool sequences_append(struct sequences *set, uint64_t sequence)
     if (set->last != 0 && set->last != sequence) {
         if (!make_room(set))
             return false;
-        set->block->places[set->block->end++] = sequence;
-        set->block->members++;
+        set->block->places[set->end++] = sequence;
     }
     set->last = sequence;
     return true;
 }
 
 /* False if it is no member. */
-static bool vacate(struct sequence_block *block, uint64_t sequence)
+static bool vacate(struct sequences *set, uint64_t sequence)
 {
+    struct sequence_block *block = set->block;
     uint64_t *places = block->places;
     if (places[block->start] == sequence) {
-        while (places[block->start] == sequence)
-            block->start++;
+        while (places[++block->start] == sequence)
+            block->repeats--;
         return true;
     }
-    size_t place = bisect(places + block->start, places + block->end, sequence - 1) - places;
-    if (place == block->end || places[place] != sequence)
+    size_t place = bisect(places + block->start, places + set->end, sequence - 1) - places;
+    if (place == set->end || places[place] != sequence)
         return false;
-    for (; place < block->end && places[place] == sequence; place++)
+    for (; place < set->end && places[place] == sequence; place++)
         places[place] = places[place - 1];
+    block->repeats++;
     return true;
 }
 
@@ -115,13 +125,13 @@ void sequences_remove(struct sequences *set, uint64_t sequence)
             set->last = 0;
         return;
     }
-    if (!vacate(block, sequence))
+    if (!vacate(set, sequence))
         return;
-    set->last = block->places[block->end - 1];
-    if (--block->members == 1) {
+    set->last = block->places[set->end - 1];
+    if (member_count(set) == 1) {
         free(block);
         set->block = NULL;
-    } else if (block->members < block->capacity / 3) {
+    } else if (member_count(set) < set->capacity / 3) {
         (void)refit(set); /* a block that could not shrink is still good */
     }
 }
@@ -139,7 +149,7 @@ struct sequence_walk sequences_after(const struct sequences *set, uint64_t after
     if (!set->block)
         return (struct sequence_walk){&set->last, &set->last + 1};
     const uint64_t *start = set->block->places + set->block->start;
-    const uint64_t *end = set->block->places + set->block->end;
+    const uint64_t *end = set->block->places + set->end;
     return (struct sequence_walk){search_from_end(start, end, after), end};
 }
 
@@ -156,5 +166,5 @@ uint64_t sequences_last_but_one(const struct sequences *set)
     if (!block)
         return 0;
     const uint64_t *places = block->places;
-    return search_from_end(places + block->start, places + block->end, set->last - 1)[-1];
+    return search_from_end(places + block->start, places + set->end, set->last - 1)[-1];
 }

@@ -15,6 +15,8 @@ struct sequence_block;
 struct sequences {
     uint64_t last; /* the greatest member; 0 for none */
     struct sequence_block *block;
+    /* Of the block, but kept here: adding then reads nothing from it, which spares a cache miss. */
+    uint32_t end, capacity;
 };
 
 /* A walk in ascending order. It is void once the set changes. */
