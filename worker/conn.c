@@ -371,6 +371,8 @@ static void destroy(struct conn *conn)
                          sizeof(struct linger));
     if (conn->tls)
         SSL_free(conn->tls);
+    /* It is refused only for a socket that is not watched. */
+    (void)poller_watch(conn->worker->conns->poller, conn->fd, conn, &conn->interests, 0);
     close(conn->fd);
     list_remove(&conn->all);
     count_connections(conn->worker, -1);

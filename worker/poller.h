@@ -20,6 +20,7 @@ typedef void poller_ready(void *owner, unsigned ready);
 struct poller *poller_new(struct event_base *base, poller_ready *ready);
 void poller_free(struct poller *poller);
 
-/* Changes a socket's interests from *current, 0 at first, to `wanted`. Closing it ends them.
- * False, with nothing changed, if the kernel refused. */
+/* Changes a socket's interests from *current, 0 at first, to `wanted`. False, with nothing
+ * changed, if the kernel refused. Change them to 0 before closing it: epoll reports a socket for as
+ * long as anyone holds it, and a process that looks into /proc/PID/fd does so for a moment. */
 bool poller_watch(struct poller *poller, int fd, void *owner, uint8_t *current, unsigned wanted);
