@@ -155,6 +155,25 @@ def test_streams_with_a_backlog_share_the_connection_fairly(broker):
     assert min(shares.values()) > max(shares.values()) / 2
 
 
+def test_a_stream_that_asks_for_priority_does_not_starve_its_sibling(broker):
+    connection = broker.connect("h2c", window=WIDE_OPEN, connection_window=0)
+    subscribers = [Subscriber(connection, "news", headers={"priority": urgency})
+                   for urgency in ("u=0", "u=7")]
+    publish_numbered(broker, "news", 64, 8 << 10)
+
+    def received(subscriber):
+        return sum(size for stream, size in connection.arrivals if stream == subscriber.response.id)
+
+    window = 65535
+    for _ in range(128):
+        connection.wait(lambda: sum(map(received, subscribers)) == window)
+        connection.ping()  # By now the stream that was served has more to send.
+        with connection.frames() as frames:
+            frames.increment_flow_control_window(2000)
+        window += 2000
+    assert min(map(received, subscribers)) > window / 4
+
+
 @pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "700ms"})
 def test_ping_finds_a_dead_peer_whose_kernel_still_acknowledges(broker):
     dead, alive = broker.connect("h2c"), broker.connect("h2c")

@@ -10,7 +10,7 @@ from h2.settings import SettingCodes
 from support import Http1Connection, Subscriber, end_reasons, events_path, wait_until
 
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, CONTINUATION = 0, 1, 3, 4, 6, 9
-END_STREAM, END_HEADERS = 1, 4
+END_STREAM, ACK, END_HEADERS = 1, 1, 4
 PATH = events_path("news").encode()
 # HPACK, with nothing added to the table: GET, http, then :path and :authority as literals.
 SUBSCRIBE = b"\x82\x86\x04" + bytes([len(PATH)]) + PATH + b"\x01\x01a"
@@ -34,6 +34,10 @@ FLOODS = {
                                for stream in client_streams(20_000)),
     "pings": lambda: subscription(1) + frame(PING, payload=bytes(8)) * 100_000,
     "settings": lambda: subscription(1) + frame(SETTINGS) * 100_000,
+    # nghttp2 has no bound of its own on these two. The first asks for no answer, and the second is
+    # owed an RST_STREAM for each stream past the limit.
+    "ping_acks": lambda: subscription(1) + frame(PING, ACK, payload=bytes(8)) * 5000,
+    "refusals": lambda: b"".join(map(subscription, client_streams(60_000))),
     "continuations": lambda: frame(HEADERS, 0, 1, SUBSCRIBE)
     + frame(CONTINUATION, 0, 1, b"\x00\x01x\x64" + b"y" * 100) * 20_000,
 }
