@@ -119,8 +119,8 @@ static void take_result(struct batch *batch, struct operation *operation, struct
 /* Redis makes these checks before it runs any of the script. */
 static bool means_not_run(const char *error)
 {
-    static const char *const codes[] = {"NOSCRIPT", "OOM",     "MISCONF", "NOREPLICAS",
-                                        "READONLY", "LOADING", "BUSY",    "NOPERM"};
+    static const char *const codes[] = {"OOM",     "MISCONF", "NOREPLICAS", "READONLY",
+                                        "LOADING", "BUSY",    "NOPERM",     "ERR Error compiling"};
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (text_starts_with(text_from(error), text_from(codes[i])))
             return true;
@@ -130,12 +130,11 @@ static bool means_not_run(const char *error)
 static void take_error(struct cluster *cluster, struct batch *batch, const char *error)
 {
     struct sender *sender = &cluster->sender;
-    bool was_flushed = text_starts_with(text_from(error), TEXT("NOSCRIPT"));
-    if (was_flushed)
+    if (text_starts_with(text_from(error), TEXT("NOSCRIPT"))) { /* the batch was empty */
         sender_load_script(cluster);
-    /* If loading the script has failed, that says more. */
-    if (!was_flushed || sender->refusal.code == PROBLEM_NONE)
-        problem_set(&sender->refusal, PROBLEM_UNAVAILABLE, "Redis refuses to publish: %s", error);
+        return;
+    }
+    problem_set(&sender->refusal, PROBLEM_UNAVAILABLE, "Redis refuses to publish: %s", error);
     batch->failure = sender->refusal;
     if (!means_not_run(error))
         batch->failure.code = PROBLEM_OUTCOME_UNKNOWN;
@@ -243,10 +242,14 @@ static bool send_script(struct cluster *cluster)
     struct event_id seen = cluster_position(cluster);
     if (event_id_is_before(seen, cluster->head))
         seen = cluster->head;
+    /* Operations bring the script's text along. By name they would fail once Redis has dropped it,
+     * and a second try could land behind the next batch, if another node loads it in between. */
+    bool by_name = cluster->sender.operations.length == 0;
+    struct text name = {cluster->script_name, CLUSTER_SCRIPT_NAME_BYTES};
     char digits[5][DECIMAL_BYTES];
     const struct text leading[LEADING_WORDS] = {
-        TEXT("EVALSHA"),
-        {cluster->script_name, CLUSTER_SCRIPT_NAME_BYTES},
+        by_name ? TEXT("EVALSHA") : TEXT("EVAL"),
+        by_name ? name : cluster_script(),
         TEXT("1"),
         text_from(cluster->stream),
         decimal_text(cluster->max_events, digits[0]),

@@ -94,6 +94,23 @@ def test_a_redis_that_refuses_writes_shows_in_health_until_it_takes_them(cluster
     assert so_far(node, subscriber, "a") == []
 
 
+def test_flushing_the_scripts_of_redis_fails_no_publish_and_keeps_their_order(cluster):
+    redis = cluster.redis()
+    node = cluster.node(redis.url)
+    subscriber = node.subscribe("a")
+    sent = [str(number) for number in range(50)]
+    for data in sent:
+        redis.call("SCRIPT", "FLUSH")
+        node.admin.send({"cmd": "publish", "topic": "a", "data": data})
+    assert [node.admin.receive().get("error") for _ in sent] == [None] * len(sent)
+    assert so_far(node, subscriber, "a") == sent
+
+    # An idle node needs the script too, to end waits.
+    node.publish("a", "last", finish_after="200ms")
+    redis.call("SCRIPT", "FLUSH")
+    assert brief(subscriber.rest()) == ["last", "end a abandoned"]
+
+
 @pytest.mark.parametrize("wipe", [("FLUSHALL",), ("DEL", "sse-broker"), ("DEL", "sse-broker:meta")])
 def test_a_wiped_redis_never_reuses_an_id_or_drops_an_event_in_silence(cluster, wipe):
     redis = cluster.redis()
