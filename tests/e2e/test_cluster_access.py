@@ -1,12 +1,14 @@
 """The ways to reach Redis: passwords, ACL users, Unix sockets, names and TLS."""
 
 import re
+import socket
 
 import pytest
 
 from support import REPO, Authority, default_authority, reserve_port
 from support.cluster import refusal, wait_problem
 from support.delivery import brief
+from support.waiting import DEADLINE
 
 PASSWORD = "p@ss/w0rd"
 
@@ -28,6 +30,33 @@ def test_a_password_comes_from_the_url_or_a_file_and_is_never_shown(cluster, fol
     wait_problem(wrong, "WRONGPASS")
     for node in *nodes, wrong:
         assert "w0rd" not in node.log + str(node.stats()) + str(node.admin.call("health"))
+
+
+def test_a_name_that_does_not_resolve_shows_in_health(cluster, namespace):
+    node = cluster.node("redis://redis.invalid", ready=False, namespace=namespace)
+    wait_problem(node, "cannot resolve the name")
+    assert "redis.invalid" in str(node.admin.call("health")["problems"])
+    assert refusal(node, "a", "refused") == "unavailable"
+    assert node.request("GET", "/healthz").status == 200
+
+
+def test_a_silent_name_server_does_not_hold_up_the_master(cluster, namespace, folder):
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")
+    (folder / "nsswitch.conf").write_text("hosts: dns\n")
+    with_own_files = ["unshare", "--mount", "sh", "-ec", """
+        for file in resolv.conf nsswitch.conf; do mount --bind "$0/$file" "/etc/$file"; done
+        exec "$@"
+    """, folder]
+    with namespace.socket(socket.AF_INET, socket.SOCK_DGRAM) as name_server:
+        name_server.bind(("127.0.0.1", 53))
+        name_server.settimeout(DEADLINE)
+        node = cluster.node("redis://redis.invalid", ready=False, namespace=namespace,
+                            prefix=with_own_files)
+        assert b"\5redis\7invalid" in name_server.recv(512)
+        assert refusal(node, "a", "refused") == "unavailable"
+        wait_problem(node, "Redis is unavailable")
+        assert node.request("GET", "/healthz").status == 200
+        node.stop()
 
 
 def test_the_documented_rights_are_enough_for_an_acl_user(cluster):

@@ -37,8 +37,8 @@ _KEEPER = """
 import socket
 channel = socket.socket(fileno=0)
 channel.send(b"+")
-while family := channel.recv(1):
-    with socket.socket(family[0]) as made:
+while family_and_kind := channel.recv(2):
+    with socket.socket(*family_and_kind) as made:
         socket.send_fds(channel, [b"+"], [made.fileno()])
 """
 
@@ -64,8 +64,8 @@ class NetworkNamespace:
         return subprocess.run([*self.prefix, find_program(program), *arguments], input=stdin,
                               check=True, text=True, stdout=subprocess.PIPE).stdout
 
-    def socket(self, family):
-        self._channel.send(bytes([family]))
+    def socket(self, family, kind=socket.SOCK_STREAM):
+        self._channel.send(bytes([family, kind]))
         return socket.socket(fileno=socket.recv_fds(self._channel, 1, 1)[1][0])
 
     def drop_packets(self, port):
