@@ -64,7 +64,9 @@ bool config_can_reload(const struct config *current, const struct config *next,
                        struct problem *problem)
 {
     if (!same_listeners(current, next))
-        return refuse(problem, "listen[]", "address");
+        return problem_set(problem, PROBLEM_RESTART_REQUIRED,
+                           "listen[].address: changing the addresses, or only their order, needs a "
+                           "restart; restart the broker, or undo the change and reload");
     for (const struct setting *key = config_keys; key->name; key++) {
         if (key->type != SETTING_OBJECT) {
             if (key->needs_restart && !same_value(key, current, next))

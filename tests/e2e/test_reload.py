@@ -137,6 +137,7 @@ def test_a_refused_reload_names_the_cause_and_changes_nothing(broker):
         ("listen", [plain, {**tls, "tls": {**tls["tls"], "key": wrong_key}}], "bad_config",
          "other.key"),
         ("listen", [{"address": f"127.0.0.1:{reserve_port()}"}, tls], "restart_required", "listen"),
+        ("listen", [tls, plain], "restart_required", "order"),
         ("workers", 3, "restart_required", "workers"),
         ("history", {"dir": "elsewhere"}, "restart_required", "history.dir"),
     ]:

@@ -197,6 +197,7 @@ static void an_unknown_key_gets_a_suggestion(void **state)
     assert_refused("{'heartbeat':'1s'}", "did you mean liveness.heartbeat?");
     assert_refused("{'open_publish':true}", "did you mean listen[].open_publish?");
     assert_refused("{'log.level':'info'}", "nest it, as in {\"log\": {\"level\": ...}}");
+    assert_refused("{'log':{'level':'warn'}}", "warning");
     assert_refused("{'log':{'zzz':1}}", "log.zzz: unknown key; the keys here are level, format");
     assert_refused("{'\\u001b[2J':1}", "unknown key");
 }
