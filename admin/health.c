@@ -61,6 +61,9 @@ static void check(struct problems *problems, const struct census *census)
             census->leaked == 1 ? "stream is" : "streams are");
     if (census->history.problem)
         add(problems, "publishing fails: %s", census->history.problem);
+    if (census->history.is_sync_overdue)
+        add(problems, "history.dir has not finished a sync within liveness.stuck_after; a power "
+                      "cut would lose acknowledged events");
 }
 
 bool health_is_good(const struct census *census)

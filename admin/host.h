@@ -21,7 +21,8 @@ struct completion {
 struct history_status {
     uint64_t published; /* events appended to this node's log since the start */
     uint64_t events, bytes, oldest_age_ms;
-    const char *problem; /* why publishing does not work now, or NULL */
+    const char *problem;  /* why publishing does not work now, or NULL */
+    bool is_sync_overdue; /* the periodic one; publishing goes on without it */
     struct {
         bool enabled, connected;
         uint64_t lag_events; /* in Redis, but not yet in this node's log */

@@ -381,8 +381,10 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
         .oldest_age_ms = usage.oldest_us ? clock_since(clock_wall_us(), usage.oldest_us) / 1000 : 0,
         .problem = problem ? problem->message : NULL,
     };
-    if (!problem && store_waited_ms(publisher->store) >= publisher->config->liveness.stuck_after_ms)
+    uint64_t stuck_after_ms = publisher->config->liveness.stuck_after_ms;
+    if (!problem && store_waited_ms(publisher->store) >= stuck_after_ms)
         out->problem = "history.dir has not finished a sync within liveness.stuck_after";
+    out->is_sync_overdue = store_syncing_ms(publisher->store) >= stuck_after_ms;
     if (publisher->cluster)
         cluster_status(publisher->cluster, out);
 }

@@ -42,6 +42,7 @@ struct store {
     struct buffer writing; /* and for the one that is written */
     size_t written_bytes;  /* 0 unless a batch is between its write and its commit */
     uint64_t written_ms;   /* since when, if it waits for the disk; monotonic */
+    uint64_t syncing_ms;   /* when `trailing_sync` was submitted; monotonic */
 
     struct disk_job batch_sync, trailing_sync, probe;
     bool has_unsynced, is_syncing, is_probing;
@@ -231,6 +232,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     if (store->has_unsynced && !store->is_syncing) {
         store->has_unsynced = false;
         store->is_syncing = true;
+        store->syncing_ms = clock_monotonic_ms();
         buffer_clear(&store->trailing_sync.bytes);
         log_writer_take_unsynced(store->writer, true, &store->trailing_sync.bytes);
         disk_submit(store->syncer, &store->trailing_sync);
@@ -374,4 +376,9 @@ const struct problem *store_problem(const struct store *store)
 uint64_t store_waited_ms(const struct store *store)
 {
     return store->written_bytes > 0 ? clock_since(clock_monotonic_ms(), store->written_ms) : 0;
+}
+
+uint64_t store_syncing_ms(const struct store *store)
+{
+    return store->is_syncing ? clock_since(clock_monotonic_ms(), store->syncing_ms) : 0;
 }

@@ -38,6 +38,8 @@ bool store_is_idle(const struct store *store);
 const struct problem *store_problem(const struct store *store);
 /* For how long a batch has been waiting for the disk; 0 if none is. */
 uint64_t store_waited_ms(const struct store *store);
+/* For how long the periodic sync, which no publish waits for, has been running; 0 if it is not. */
+uint64_t store_syncing_ms(const struct store *store);
 
 static inline void completion_fail(struct completion completion, const struct problem *problem)
 {

@@ -163,8 +163,9 @@ def test_always_syncs_before_it_acknowledges_and_periodic_soon_after(start_broke
         wait_until(lambda: re.fullmatch("(WS*AS*){2}W(SA|AS)S*", steps()))
 
 
-def test_health_names_a_sync_that_holds_up_publishing(make_broker):
-    broker = make_broker({"history.sync": "always", "liveness.stuck_after": "200ms"})
+@pytest.mark.parametrize("sync", ["always", "periodic"])
+def test_health_names_a_sync_that_hangs(make_broker, sync):
+    broker = make_broker({"history.sync": sync, "liveness.stuck_after": "200ms"})
     broker.prefix = [
         find_program("strace"), "-DDD", "-f", "-o", os.devnull, "--seccomp-bpf",
         "-P", broker.history_dir / f"00-{1:020}.log",
