@@ -354,7 +354,7 @@ void store_answer(struct store *store, uint64_t position, const struct problem *
         free(waiter.refusal);
         completion_fail(completion, &problem);
     }
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): `waiting` owns the refusal now */
 
 bool store_is_congested(const struct store *store)
 {
