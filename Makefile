@@ -22,8 +22,10 @@ LINK = $(CC) $(CFLAGS) $(FLAGS_$(VARIANT)) -pthread -pie -Wl,-z,relro,-z,now,--a
 BROKER_LIBS = $(shell pkg-config --libs $(BROKER_PACKAGES)) -lm
 SSECTL_LIBS = $(shell pkg-config --libs $(SSECTL_PACKAGES)) -lm
 
-LIBRARY_SOURCES := $(filter-out broker/main.c,$(wildcard base/*.c shm/*.c worker/*.c admin/*.c broker/*.c))
-SSECTL_SOURCES := $(wildcard admin/ssectl/*.c)
+sources_under = $(sort $(shell find $(1) -name '*.c'))
+SSECTL_SOURCES := $(call sources_under,admin/ssectl)
+LIBRARY_SOURCES := $(filter-out broker/main.c $(SSECTL_SOURCES), \
+	$(call sources_under,base shm worker admin broker))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 LIBRARY := $(OUT)/libbroker.a
 

@@ -1,13 +1,13 @@
 /* Puts the parts together, and measures the master's loop. */
 #include "admin/admin.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
+#include "admin/commands/watch_poll.h"
 #include "admin/context.h"
-#include "admin/graveyard.h"
-#include "admin/http.h"
-#include "admin/server.h"
-#include "admin/watch.h"
-#include "base/loop.h"
+#include "admin/socket/listener.h"
+#include "admin/streams/dead_worker_streams.h"
+#include "admin/web/server.h"
+#include "base/os/loop.h"
 
 #include <assert.h>
 #include <event2/event.h>

@@ -2,8 +2,8 @@
  * It reads workers' slabs, so it answers whatever state the workers are in. */
 #pragma once
 
-#include "admin/host.h"
-#include "base/config.h"
+#include "admin/master_api.h"
+#include "base/config/config.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "admin/admin.h"
-#include "admin/books.h"
+#include "admin/streams/worker_totals.h"
 
 struct admin {
     struct event_base *base;

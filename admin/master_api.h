@@ -1,8 +1,8 @@
 /* What the admin side needs from the master. Texts are borrowed for the length of a call. */
 #pragma once
 
-#include "base/publication.h"
-#include "shm/message.h"
+#include "base/model/publication.h"
+#include "shm/ipc/messages.h"
 
 /* How an operation that takes time reports back: exactly once, perhaps before its call returns.
  * `problem` is NULL on success. `owner` outlives the operation; `tag` is the owner's to use. */

@@ -1,8 +1,8 @@
 /* The command line of sse-broker. Exit status: 0 done, 1 could not start or bad configuration,
  * 2 bad usage. */
 #include "broker/master.h"
-#include "broker/settings.h"
-#include "shm/message.h"
+#include "broker/process/config_validate.h"
+#include "shm/ipc/messages.h"
 #include "worker/worker.h"
 
 #include <errno.h>

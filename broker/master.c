@@ -1,14 +1,14 @@
 #include "broker/master.h"
 
 #include "admin/admin.h"
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/random.h"
-#include "broker/drain.h"
-#include "broker/orders.h"
-#include "broker/process.h"
-#include "broker/settings.h"
-#include "broker/wiring.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/random.h"
+#include "broker/master_callbacks.h"
+#include "broker/process/config_validate.h"
+#include "broker/process/shutdown.h"
+#include "broker/process/signals_and_limits.h"
+#include "broker/workers/commands.h"
 
 #include <event2/event.h>
 #include <signal.h>

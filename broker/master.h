@@ -2,8 +2,8 @@
  * the parts, and drain.c stops them in order. */
 #pragma once
 
-#include "broker/child.h"
-#include "broker/notify.h"
+#include "broker/process/systemd_notify.h"
+#include "broker/workers/spawn.h"
 
 /* In the order in which they are passed. */
 enum master_phase {

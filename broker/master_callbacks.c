@@ -1,9 +1,9 @@
-#include "broker/wiring.h"
+#include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
-#include "broker/drain.h"
-#include "broker/intake.h"
-#include "broker/orders.h"
+#include "broker/process/shutdown.h"
+#include "broker/workers/commands.h"
+#include "broker/workers/publish_requests.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "broker/master.h"
-#include "broker/publisher.h"
-#include "broker/reload.h"
-#include "broker/supervisor.h"
+#include "broker/process/config_reload.h"
+#include "broker/publish/publisher.h"
+#include "broker/workers/supervisor.h"
 
 struct supervisor_hooks wiring_for_supervisor(struct master *master);
 struct publisher_hooks wiring_for_publisher(struct master *master);

@@ -1,7 +1,7 @@
 # `make bench`, `make bench-scale` and `make bench-docs`; docs/performance.md gives the method.
 # BENCH_ARGS goes to the driver: make bench BENCH_ARGS='--runs 5'
 
-LOAD_SOURCES := $(wildcard bench/load/*.c) base/address.c base/buffer.c base/clock.c base/text.c
+LOAD_SOURCES := $(wildcard bench/load/*.c) base/os/address.c base/util/buffer.c base/util/clock.c base/util/text.c
 
 .PHONY: bench bench-scale bench-docs bench-setup
 

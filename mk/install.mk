@@ -21,9 +21,9 @@ $(call $(1),systemd/sse-broker.sysusers,$(SYSUSERSDIR)/sse-broker.conf,644)
 $(foreach page,$(notdir $(wildcard man/*.[158])), \
 	$(call $(1),man/$(page),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page),644))
 $(foreach program,sse-broker ssectl, \
-	$(call $(1),man/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
-$(call $(1),man/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
-$(call $(1),admin/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
+	$(call $(1),share/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
+$(call $(1),share/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
+$(call $(1),share/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
 $(foreach page,README.md $(wildcard docs/*.md docs/*.svg docs/*.png docs/images/*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
 endef

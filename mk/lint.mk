@@ -42,7 +42,7 @@ lint-python:
 lint-shell:
 	shellcheck $(SHELL_FILES)
 
-# One file: make tidy/worker/stream.c. On success it would only count warnings in system headers.
+# One file: make tidy/worker/stream/stream.c. On success it would only count warnings in system headers.
 $(TIDY_TARGETS): tidy/%:
 	@report=$$(clang-tidy --quiet $* -- $(PREPROCESS) $(CPPFLAGS) -DPLANTED_FAULTS 2>&1) \
 		|| { printf '%s\n' "$$report"; exit 1; }

@@ -6,7 +6,8 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 TEST_JOBS ?= $(shell echo $$(($(JOBS) < 4 ? 4 : $(JOBS) > 8 ? 8 : $(JOBS))))
 PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
 
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/support/%, \
+	$(wildcard tests/unit/*/test_*.c)))
 NODE_MODULES := tests/node/node_modules/.package-lock.json
 
 .PHONY: test soak test-setup test-programs test-unit $(UNIT_TESTS:=.run)

@@ -1,7 +1,7 @@
 /* Prints the tables of configuration keys and of ssectl's commands as JSON, for
  * generate_manuals.py. */
-#include "admin/ssectl/command.h"
-#include "base/config_keys.h"
+#include "admin/ssectl/cli/command.h"
+#include "base/config/keys.h"
 
 #include <jansson.h>
 

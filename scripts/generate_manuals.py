@@ -194,12 +194,12 @@ def completion(tables: Row) -> Iterator[str]:
 def render(tables: Row) -> Iterator[tuple[Path, str]]:
     schema = {"$schema": "http://json-schema.org/draft-07/schema#",
               "title": "The configuration of sse-broker", **schema_of_object(tables["keys"])}
-    yield REPO / "man/broker.schema.json", json.dumps(schema, indent=2) + "\n"
+    yield REPO / "share/broker.schema.json", json.dumps(schema, indent=2) + "\n"
     for name, writer in (("docs/configuration.md", keys_in_markdown),
                          ("man/broker.json.5", keys_in_roff),
                          ("docs/ssectl.md", commands_in_markdown),
                          ("man/ssectl.1", commands_in_roff),
-                         ("man/ssectl.bash", completion)):
+                         ("share/ssectl.bash", completion)):
         old = (REPO / name).read_text(encoding="utf-8")
         markers = GENERATED.search(old)
         if not markers:

@@ -1,7 +1,7 @@
-#include "shm/board.h"
+#include "shm/worker_load.h"
 
-#include "base/hash.h"
-#include "base/random.h"
+#include "base/util/hash_table.h"
+#include "base/util/random.h"
 #include "shm/region.h"
 
 #include <stdatomic.h>

@@ -4,7 +4,7 @@
  * A worker writes its own section alone. Readers never wait, so totals are a moment old. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 struct board;
 

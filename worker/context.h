@@ -1,11 +1,11 @@
 /* What the parts of a worker share. Each part keeps its own state behind one member. */
 #pragma once
 
-#include "base/channel.h"
-#include "base/config.h"
-#include "shm/board.h"
-#include "shm/slab_writer.h"
-#include "worker/tls_context.h"
+#include "base/config/config.h"
+#include "base/crypto/tls_server.h"
+#include "shm/ipc/channel.h"
+#include "shm/streams/table_writer.h"
+#include "shm/worker_load.h"
 
 struct worker {
     struct event_base *base;

@@ -3,8 +3,8 @@
  * capabilities that would make the remaining calls dangerous. */
 #include "worker/sandbox.h"
 
-#include "base/logging.h"
-#include "base/text.h"
+#include "base/os/logging.h"
+#include "base/util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

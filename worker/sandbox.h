@@ -1,7 +1,7 @@
 /* Confines a worker, for good, to the system calls that serving subscribers needs. */
 #pragma once
 
-#include "base/problem.h"
+#include "base/util/error.h"
 
 /* Call once every library is initialised. `history_fd` is the folder from which log segments may
  * still be opened, read-only. */

@@ -1,17 +1,17 @@
 /* A worker's life: take the descriptors, take the configuration, enter the sandbox, loop, drain. */
 #include "worker/worker.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/random.h"
-#include "worker/accept.h"
-#include "worker/conn.h"
-#include "worker/deliver.h"
-#include "worker/feed.h"
-#include "worker/forward.h"
-#include "worker/http2.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/random.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/history/log_tail.h"
+#include "worker/http/h2_session.h"
+#include "worker/net/accept.h"
+#include "worker/net/connection.h"
 #include "worker/sandbox.h"
-#include "worker/witness.h"
+#include "worker/stream/send.h"
+#include "worker/stream/transport_check.h"
 
 #include <errno.h>
 #include <event2/event.h>

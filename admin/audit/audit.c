@@ -1,11 +1,11 @@
 /* Two rounds run on timers of their own: the pass over all streams, and the review of its suspects,
  * so that a leak's second sighting need not wait for the next pass. */
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
 
+#include "admin/audit/socket_cache.h"
+#include "admin/commands/watch_poll.h"
 #include "admin/context.h"
-#include "admin/roll.h"
-#include "admin/watch.h"
-#include "base/loop.h"
+#include "base/os/loop.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

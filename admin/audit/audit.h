@@ -2,8 +2,8 @@
  * worker's own bookkeeping. A leak is counted, logged, and handed to the host for repair. */
 #pragma once
 
-#include "admin/sweep.h"
-#include "admin/view.h"
+#include "admin/streams/iterator.h"
+#include "admin/streams/stream_json.h"
 
 struct audit;
 

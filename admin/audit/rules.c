@@ -1,7 +1,7 @@
 /* The audit's rules. */
-#include "admin/verdict.h"
+#include "admin/audit/rules.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #define GRACE_LEAST_MS 1000
 #define GRACE_MOST_MS 15000

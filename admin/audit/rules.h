@@ -4,7 +4,7 @@
  * worker has had both the time and the turns to deal with the stream by itself. */
 #pragma once
 
-#include "shm/slab.h"
+#include "shm/streams/table_reader.h"
 
 /* What the kernel says of a connection. */
 struct socket_report {

@@ -1,5 +1,5 @@
 /* Requests and replies of inet_diag and unix_diag. */
-#include "admin/sockdiag.h"
+#include "admin/audit/sock_diag.h"
 
 #include <errno.h>
 #include <net/if.h>

@@ -1,7 +1,7 @@
 /* The kernel as a witness, through NETLINK_SOCK_DIAG. It answers within the call: nothing waits. */
 #pragma once
 
-#include "admin/verdict.h"
+#include "admin/audit/rules.h"
 
 struct sockdiag;
 

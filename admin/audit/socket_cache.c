@@ -1,5 +1,5 @@
 /* A set of socket cookies that never grows, since rehashing a large one would outlast a slice. */
-#include "admin/roll.h"
+#include "admin/audit/socket_cache.h"
 
 #include <stdlib.h>
 

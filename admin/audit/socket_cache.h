@@ -5,8 +5,8 @@
  * good news is taken from a dump: a socket that is missing from it gets a lookup of its own. */
 #pragma once
 
-#include "admin/sockdiag.h"
-#include "base/config.h"
+#include "admin/audit/sock_diag.h"
+#include "base/config/config.h"
 
 /* All zeros between passes. */
 struct roll {

@@ -1,5 +1,5 @@
 /* Each problem is one sentence for a person. */
-#include "admin/health.h"
+#include "admin/commands/health.h"
 
 #include "admin/context.h"
 

@@ -1,7 +1,7 @@
 /* Whether the broker does its job, and if not, why. Stuck streams are the clients' trouble. */
 #pragma once
 
-#include "admin/census.h"
+#include "admin/commands/stats_snapshot.h"
 
 bool health_is_good(const struct census *census);
 

@@ -1,10 +1,10 @@
 /* Merges each worker's ring of ended streams with the graveyard, newest first. Only the cursor is
  * kept between slices, so a worker's death in the middle changes nothing. */
-#include "admin/ended.h"
+#include "admin/commands/list_ended.h"
 
+#include "admin/commands/paging.h"
 #include "admin/context.h"
-#include "admin/graveyard.h"
-#include "admin/paging.h"
+#include "admin/streams/dead_worker_streams.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* The order is that of worker and slot, and the cursor is the last stream's id: a stream that lives
  * through the whole listing is on exactly one page. */
-#include "admin/listing.h"
+#include "admin/commands/list_streams.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
+#include "admin/commands/paging.h"
 #include "admin/context.h"
-#include "admin/paging.h"
 
 struct listing {
     struct job job;

@@ -1,12 +1,12 @@
 /* First choose the rows, then count their subscribers: memory then follows `limit`, not the number
  * of topics. Each order of the reply has its own list of stages. */
-#include "admin/topic_listing.h"
+#include "admin/commands/list_topics.h"
 
+#include "admin/commands/paging.h"
+#include "admin/commands/top_k.h"
+#include "admin/commands/topic_rows.h"
 #include "admin/context.h"
-#include "admin/paging.h"
-#include "admin/ranking.h"
-#include "admin/sweep.h"
-#include "admin/topic_rows.h"
+#include "admin/streams/iterator.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

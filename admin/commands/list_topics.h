@@ -1,8 +1,8 @@
 /* The `topics` command: the topics that have retained events, or that a live stream names. */
 #pragma once
 
-#include "admin/call.h"
-#include "admin/jobs.h"
+#include "admin/protocol/request.h"
+#include "admin/streams/sliced_jobs.h"
 
 /* NULL, with the call's problem, on failure. */
 struct job *topic_listing_begin(struct admin *admin, struct call *call);

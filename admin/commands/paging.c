@@ -1,5 +1,5 @@
 /* A page ends at its limit or at a bound on its size; `next` is null only if nothing follows. */
-#include "admin/paging.h"
+#include "admin/commands/paging.h"
 
 #define PAGE_MAX_BYTES (8u << 20)
 

@@ -1,7 +1,7 @@
 /* Every name written here is our own, so none needs escaping. */
-#include "admin/stats.h"
+#include "admin/commands/stats.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
 #include "admin/context.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* The reply to `stats`. */
 #pragma once
 
-#include "admin/census.h"
+#include "admin/commands/stats_snapshot.h"
 
 census_writer stats_write;

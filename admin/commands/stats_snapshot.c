@@ -1,7 +1,7 @@
 /* Only troubled slots are visited, so a healthy broker's census costs the same at any size. */
-#include "admin/census.h"
+#include "admin/commands/stats_snapshot.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
 #include "admin/context.h"
 
 struct census_job {

@@ -1,8 +1,8 @@
 /* The figures behind `stats`, `health` and the metrics, with every verdict as of now. */
 #pragma once
 
-#include "admin/host.h"
-#include "admin/jobs.h"
+#include "admin/master_api.h"
+#include "admin/streams/sliced_jobs.h"
 
 struct census {
     const struct admin *admin;

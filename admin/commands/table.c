@@ -1,13 +1,13 @@
 /* The table, and the commands that only pass something on to the host. */
-#include "admin/commands.h"
+#include "admin/commands/table.h"
 
+#include "admin/commands/health.h"
+#include "admin/commands/list_ended.h"
+#include "admin/commands/list_streams.h"
+#include "admin/commands/list_topics.h"
+#include "admin/commands/paging.h"
+#include "admin/commands/stats.h"
 #include "admin/context.h"
-#include "admin/ended.h"
-#include "admin/health.h"
-#include "admin/listing.h"
-#include "admin/paging.h"
-#include "admin/stats.h"
-#include "admin/topic_listing.h"
 
 #define DEFAULT_REVOCATION_MS ((uint64_t)24 * 60 * 60 * 1000)
 #define SHOWN_NAME_BYTES 64

@@ -1,9 +1,9 @@
 /* The commands of the admin socket, in one table. */
 #pragma once
 
-#include "admin/call.h"
-#include "admin/jobs.h"
-#include "admin/replies.h"
+#include "admin/protocol/reply_queue.h"
+#include "admin/protocol/request.h"
+#include "admin/streams/sliced_jobs.h"
 
 struct command {
     const char *name;

@@ -1,8 +1,8 @@
 /* A heap by score, and a table by name. */
-#include "admin/ranking.h"
+#include "admin/commands/top_k.h"
 
-#include "base/list.h"
-#include "base/random.h"
+#include "base/util/list.h"
+#include "base/util/random.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
  * displaces (the Space-Saving algorithm), so a name that has more than its share stays. */
 #pragma once
 
-#include "base/hash.h"
+#include "base/util/hash_table.h"
 
 /* All zeros but for the capacity is an empty ranking. */
 struct ranking {

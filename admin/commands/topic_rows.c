@@ -1,8 +1,8 @@
 /* A selector picks a run of neighbouring rows. While counting, each row holds the difference from
  * the row before, so that a wildcard costs two searches however many rows it picks. */
-#include "admin/topic_rows.h"
+#include "admin/commands/topic_rows.h"
 
-#include "base/topic.h"
+#include "base/model/topic.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * byte order. A name that has dropped off the end never returns. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 struct topic_row {
     uint64_t events;

@@ -1,7 +1,7 @@
 /* Lines go straight into the outlets, between whole replies. */
-#include "admin/watchers.h"
+#include "admin/commands/watch_output.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

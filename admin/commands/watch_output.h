@@ -2,9 +2,9 @@
  * how many as soon as it has room again. `watchers` is a list of struct watcher. */
 #pragma once
 
-#include "admin/outlet.h"
-#include "admin/view.h"
-#include "base/list.h"
+#include "admin/protocol/output_buffer.h"
+#include "admin/streams/stream_json.h"
+#include "base/util/list.h"
 
 struct event;
 

@@ -1,11 +1,11 @@
 /* Opened and ended streams come from each slab's two rings, stuck and recovered ones from a sweep
  * of the troubled slots, and a dead worker's from its slab, which is kept until they have been
  * told. */
-#include "admin/watch.h"
+#include "admin/commands/watch_poll.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
 #include "admin/context.h"
-#include "base/loop.h"
+#include "base/os/loop.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

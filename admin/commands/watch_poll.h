@@ -2,7 +2,7 @@
  * while nobody watches, neither does the master. */
 #pragma once
 
-#include "admin/watchers.h"
+#include "admin/commands/watch_output.h"
 
 struct admin;
 struct watch;

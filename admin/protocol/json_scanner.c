@@ -1,5 +1,5 @@
 /* RFC 8259, strictly, and UTF-8 alone. */
-#include "admin/scan.h"
+#include "admin/protocol/json_scanner.h"
 
 #include <ctype.h>
 

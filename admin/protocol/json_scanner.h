@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #define SCAN_MAX_DEPTH 1024
 

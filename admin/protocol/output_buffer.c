@@ -1,5 +1,5 @@
 /* One send for each flush: a short one means that the socket is full. */
-#include "admin/outlet.h"
+#include "admin/protocol/output_buffer.h"
 
 #include <errno.h>
 #include <sys/socket.h>

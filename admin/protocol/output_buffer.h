@@ -2,7 +2,7 @@
  * the bound, by outlet_is_full. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #define OUTLET_FULL_BYTES (4u << 20)
 

@@ -1,5 +1,5 @@
 /* A reply that is first in the queue, as nearly all are, is written straight to the outlet. */
-#include "admin/replies.h"
+#include "admin/protocol/reply_queue.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
  * of their requests. */
 #pragma once
 
-#include "admin/host.h"
-#include "admin/outlet.h"
-#include "base/list.h"
+#include "admin/master_api.h"
+#include "admin/protocol/output_buffer.h"
+#include "base/util/list.h"
 
 struct event;
 

@@ -1,7 +1,7 @@
 /* From a line to its fields, and from a field to a typed value. */
-#include "admin/call.h"
+#include "admin/protocol/request.h"
 
-#include "base/units.h"
+#include "base/util/units.h"
 
 #define SHOWN_NAME_BYTES 64
 #define REF_SEARCH_BYTES 4096

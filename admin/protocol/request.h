@@ -2,8 +2,8 @@
  * was, and from a scratch buffer. Every failure is a bad_request that names the field. */
 #pragma once
 
-#include "admin/scan.h"
-#include "base/publication.h"
+#include "admin/protocol/json_scanner.h"
+#include "base/model/publication.h"
 
 #define CALL_FIELDS(X)              \
     X(CMD, "cmd")                   \

@@ -1,12 +1,12 @@
 /* Whatever happens to a client ends in `work`, which takes the lines that can be taken, writes, and
  * decides what to wait for. Completions only wake it, so none ever runs inside another. */
-#include "admin/client.h"
+#include "admin/socket/connection.h"
 
-#include "admin/commands.h"
+#include "admin/commands/table.h"
+#include "admin/commands/watch_poll.h"
 #include "admin/context.h"
-#include "admin/inlet.h"
-#include "admin/watch.h"
-#include "base/loop.h"
+#include "admin/socket/line_reader.h"
+#include "base/os/loop.h"
 
 #include <event2/event.h>
 #include <poll.h>

@@ -2,8 +2,8 @@
  * answered. A client that sends faster than it reads, or than the log takes, is not read. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/list.h"
+#include "base/util/buffer.h"
+#include "base/util/list.h"
 
 struct admin;
 

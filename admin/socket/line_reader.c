@@ -1,5 +1,5 @@
 /* Each byte is searched for a line end once, however many reads its line takes. */
-#include "admin/inlet.h"
+#include "admin/socket/line_reader.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -2,7 +2,7 @@
  * for its two ends, where its `ref` is likely to be. All zeros is an empty inlet. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #define INLET_READ_BYTES (64u << 10)
 #define INLET_END_BYTES ((size_t)4096)

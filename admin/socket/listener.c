@@ -1,9 +1,9 @@
 /* Out of descriptors, it stops accepting for a moment rather than spin. */
-#include "admin/server.h"
+#include "admin/socket/listener.h"
 
-#include "admin/client.h"
 #include "admin/context.h"
-#include "base/loop.h"
+#include "admin/socket/connection.h"
+#include "base/os/loop.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -1,6 +1,6 @@
 /* ssectl: the operator's and the shell's client for sse-broker. */
-#include "admin/ssectl/command.h"
-#include "admin/ssectl/display.h"
+#include "admin/ssectl/cli/command.h"
+#include "admin/ssectl/output/format.h"
 
 #include <stdio.h>
 #include <stdlib.h>

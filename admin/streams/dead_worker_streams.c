@@ -1,5 +1,5 @@
 /* A sorted array, bounded in count and in bytes. */
-#include "admin/graveyard.h"
+#include "admin/streams/dead_worker_streams.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Copies of the last streams of dead workers, whose slabs are gone, newest first. */
 #pragma once
 
-#include "admin/view.h"
+#include "admin/streams/stream_json.h"
 
 /* Orders the ends of all streams, whichever worker served them. */
 struct end_key {

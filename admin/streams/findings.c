@@ -1,5 +1,5 @@
 /* A sparse array, with a bitmap for each page. */
-#include "admin/findings.h"
+#include "admin/streams/findings.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
  * list of ended streams can say why one leaked. */
 #pragma once
 
-#include "admin/verdict.h"
+#include "admin/audit/rules.h"
 
 #define FINDINGS_PER_PAGE 1024
 

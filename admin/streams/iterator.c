@@ -1,5 +1,5 @@
 /* Narrow scopes follow two bitmaps, the worker's and the audit's, instead of reading every slot. */
-#include "admin/sweep.h"
+#include "admin/streams/iterator.h"
 
 #include "admin/context.h"
 

@@ -2,8 +2,8 @@
  * It holds no pointer, so workers may come and go meanwhile. */
 #pragma once
 
-#include "admin/books.h"
-#include "admin/jobs.h"
+#include "admin/streams/sliced_jobs.h"
+#include "admin/streams/worker_totals.h"
 
 enum sweep_scope {
     SWEEP_ALL,

@@ -1,8 +1,8 @@
 /* A round-robin queue behind one timer. */
-#include "admin/jobs.h"
+#include "admin/streams/sliced_jobs.h"
 
 #include "admin/context.h"
-#include "base/loop.h"
+#include "base/os/loop.h"
 
 #include <assert.h>
 #include <event2/event.h>

@@ -2,10 +2,10 @@
  * master's loop, so a long listing delays neither publishing nor a short job. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/clock.h"
-#include "base/list.h"
-#include "base/problem.h"
+#include "base/util/buffer.h"
+#include "base/util/clock.h"
+#include "base/util/error.h"
+#include "base/util/list.h"
 
 #define SLICE_US 1000
 

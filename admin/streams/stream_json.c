@@ -1,7 +1,7 @@
 /* A slab's texts may hold any bytes: they reach JSON through buffer_append_json alone. */
-#include "admin/view.h"
+#include "admin/streams/stream_json.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

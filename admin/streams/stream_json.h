@@ -1,8 +1,8 @@
 /* A stream as operators see it, and the filters that pick streams. */
 #pragma once
 
-#include "admin/books.h"
-#include "admin/call.h"
+#include "admin/protocol/request.h"
+#include "admin/streams/worker_totals.h"
 
 /* Borrows as its snapshot does. */
 struct view {

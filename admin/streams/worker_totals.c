@@ -1,7 +1,7 @@
 /* Live streams are never counted, only derived, so the books balance wherever a worker dies. */
-#include "admin/books.h"
+#include "admin/streams/worker_totals.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The workers, and the counts that outlive them. */
 #pragma once
 
-#include "admin/findings.h"
+#include "admin/streams/findings.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* The assembler reads the files, so the build needs no generator. mk/embedded.mk lists them. */
-#include "admin/assets.h"
+#include "admin/web/assets.h"
 
-#include "shm/state.h"
+#include "base/model/stream_state.h"
 
 #define EMBED(symbol, path)          \
     __asm__(".pushsection .rodata\n" \
@@ -12,10 +12,10 @@
             ".byte 0\n"              \
             ".popsection\n")
 
-EMBED(asset_html, "admin/status/index.html");
-EMBED(asset_css, "admin/status/status.css");
-EMBED(asset_js, "admin/status/status.js");
-EMBED(asset_icon, "admin/status/icon.svg");
+EMBED(asset_html, "admin/web/status/index.html");
+EMBED(asset_css, "admin/web/status/status.css");
+EMBED(asset_js, "admin/web/status/status.js");
+EMBED(asset_icon, "admin/web/status/icon.svg");
 
 #define CAUSE_MEMBER(symbol, name, leak, description) ",\"" name "\":\"" description "\""
 #define REASON_MEMBER(symbol, name, description) ",\"" name "\":\"" description "\""

@@ -1,4 +1,4 @@
-/* The files of the status page, built into the binary from admin/status/. */
+/* The files of the status page, built into the binary from admin/web/status/. */
 #pragma once
 
 extern const char asset_html[], asset_css[], asset_js[], asset_icon[];

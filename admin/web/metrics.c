@@ -1,9 +1,9 @@
 /* All figures are gathered into one struct, and the table says where in it each metric lies. */
-#include "admin/metrics.h"
+#include "admin/web/metrics.h"
 
-#include "admin/audit.h"
+#include "admin/audit/audit.h"
+#include "admin/commands/health.h"
 #include "admin/context.h"
-#include "admin/health.h"
 
 #include <inttypes.h>
 

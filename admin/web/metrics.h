@@ -1,6 +1,6 @@
 /* The census in Prometheus's text format. Every label has a small, fixed set of values. */
 #pragma once
 
-#include "admin/census.h"
+#include "admin/commands/stats_snapshot.h"
 
 census_writer metrics_write;

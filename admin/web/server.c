@@ -1,11 +1,11 @@
 /* libevent's evhttp does the protocol. The page's data comes from the admin socket's own commands.
  */
-#include "admin/http.h"
+#include "admin/web/server.h"
 
-#include "admin/assets.h"
-#include "admin/commands.h"
+#include "admin/commands/table.h"
 #include "admin/context.h"
-#include "admin/metrics.h"
+#include "admin/web/assets.h"
+#include "admin/web/metrics.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -1,13 +1,13 @@
 /* The ways to get a config, all through one parser. A bundle is the parser's input, less what is
  * master_only: the fields of a config_source, then the path and content of each file that the JSON
  * names. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
-#include "base/cores.h"
-#include "base/file.h"
-#include "base/list.h"
-#include "base/paths.h"
-#include "base/wire.h"
+#include "base/config/default_paths.h"
+#include "base/os/cpu_count.h"
+#include "base/os/file.h"
+#include "base/util/binary_codec.h"
+#include "base/util/list.h"
 
 #include <errno.h>
 #include <stdlib.h>

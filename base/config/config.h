@@ -6,10 +6,10 @@
  * content. */
 #pragma once
 
-#include "base/address.h"
-#include "base/logging.h"
-#include "base/problem.h"
-#include "base/text.h"
+#include "base/os/address.h"
+#include "base/os/logging.h"
+#include "base/util/error.h"
+#include "base/util/text.h"
 
 #define CONFIG_MAX_LISTENERS 32
 #define CONFIG_MAX_WORKERS 256

@@ -1,5 +1,5 @@
 /* What no single key can tell: defaults that are worked out, and keys that must agree. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
 #include <stdlib.h>
 

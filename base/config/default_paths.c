@@ -1,6 +1,6 @@
-#include "base/paths.h"
+#include "base/config/default_paths.h"
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

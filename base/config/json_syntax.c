@@ -1,8 +1,8 @@
 /* From the bytes of a configuration file to a JSON object, or to a message about the line. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
-#include "base/file.h"
-#include "base/random.h"
+#include "base/os/file.h"
+#include "base/util/random.h"
 
 #include <ctype.h>
 

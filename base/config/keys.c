@@ -1,7 +1,7 @@
-#include "base/config_keys.h"
+#include "base/config/keys.h"
 
-#include "base/config_checks.h"
-#include "base/topic.h"
+#include "base/config/value_checks.h"
+#include "base/model/topic.h"
 
 #define QUOTED(literal) "\"" literal "\""
 #define DIGITS(number) #number

@@ -2,7 +2,7 @@
  * all derive from it. */
 #pragma once
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 /* symbol, name, and what the key's offset points at */
 #define SETTING_TYPES(X)                                                     \

@@ -1,9 +1,9 @@
 /* The parser's services: messages, memory, paths and files. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
-#include "base/file.h"
-#include "base/paths.h"
-#include "base/wire.h"
+#include "base/config/default_paths.h"
+#include "base/os/file.h"
+#include "base/util/binary_codec.h"
 
 #include <stdalign.h>
 #include <stdarg.h>

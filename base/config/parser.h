@@ -3,8 +3,8 @@
  * A function that returns false or NULL has set the parser's problem. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/config_keys.h"
+#include "base/config/keys.h"
+#include "base/util/buffer.h"
 
 #include <jansson.h>
 

@@ -1,5 +1,5 @@
 /* Whether one config may replace another while the broker runs. */
-#include "base/config_keys.h"
+#include "base/config/keys.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
-#include "base/config_checks.h"
+#include "base/config/value_checks.h"
 
-#include "base/address.h"
-#include "base/topic.h"
+#include "base/model/topic.h"
+#include "base/os/address.h"
 
 #include <ctype.h>
 #include <stdio.h>

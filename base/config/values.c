@@ -1,9 +1,9 @@
 /* One reader for each type of value in the configuration. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
-#include "base/config_checks.h"
-#include "base/file.h"
-#include "base/units.h"
+#include "base/config/value_checks.h"
+#include "base/os/file.h"
+#include "base/util/units.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Walks the JSON beside the table of keys: nesting, unknown keys and defaults.
  * The recursion is as deep as the table, whatever the input. */
-#include "base/config_parser.h"
+#include "base/config/parser.h"
 
-#include "base/spelling.h"
+#include "base/util/did_you_mean.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* One table row for each kind of key: how to recognise it, and how to build it. */
-#include "worker/jwks.h"
+#include "base/crypto/jwks.h"
 
-#include "base/base64url.h"
+#include "base/util/base64url.h"
 
 #include <jansson.h>
 #include <openssl/core_names.h>

@@ -5,7 +5,7 @@
  * bad_config, and so does a set with nothing to use. */
 #pragma once
 
-#include "worker/keyring.h"
+#include "base/crypto/token_keys.h"
 
 /* On failure the ring may have gained some of the keys. */
 bool jwks_load(struct keyring *ring, const struct config_file *file, struct problem *problem);

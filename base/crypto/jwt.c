@@ -1,9 +1,9 @@
 /* The claims are parsed only once the signature holds, so a stranger reaches no more of the JSON
  * parser than a short header does. */
-#include "worker/jwt.h"
+#include "base/crypto/jwt.h"
 
-#include "base/base64url.h"
-#include "base/topic.h"
+#include "base/model/topic.h"
+#include "base/util/base64url.h"
 
 #include <jansson.h>
 #include <stdlib.h>

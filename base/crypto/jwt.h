@@ -2,7 +2,7 @@
  * uses the claims checks them against the clock. No message repeats any part of a token. */
 #pragma once
 
-#include "worker/keyring.h"
+#include "base/crypto/token_keys.h"
 
 #define JWT_MAX_BYTES (64u << 10)
 #define SUBJECT_MAX_BYTES 1024

@@ -1,6 +1,6 @@
 /* OpenSSL's own errors here say "unsupported" or "no start line", so the likely mistakes are told
  * apart by the markers in the text. */
-#include "worker/pem.h"
+#include "base/crypto/pem.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

@@ -2,7 +2,7 @@
  * passphrase. Each reader returns NULL, or what is wrong, as in "holds no certificate". */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <openssl/ssl.h>
 #include <openssl/x509.h>

@@ -1,8 +1,8 @@
 /* OpenSSL is first touched for the first listener that has TLS, so a broker without one never pays
  * the memory that its start-up takes. */
-#include "worker/tls_context.h"
+#include "base/crypto/tls_server.h"
 
-#include "worker/pem.h"
+#include "base/crypto/pem.h"
 
 #include <openssl/err.h>
 

@@ -1,7 +1,7 @@
 /* The OpenSSL contexts of a config's listeners: TLS 1.2 and 1.3, ALPN, and session tickets. */
 #pragma once
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 #include <openssl/ssl.h>
 

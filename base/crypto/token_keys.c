@@ -1,7 +1,7 @@
 /* Keys are judged when they are loaded, so that a weak one stops a start or a reload. */
-#include "worker/keyring.h"
+#include "base/crypto/token_keys.h"
 
-#include "worker/pem.h"
+#include "base/crypto/pem.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ec.h>

@@ -2,7 +2,7 @@
  * keys, never change how one is used. An empty ring never touches OpenSSL. */
 #pragma once
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 #include <openssl/types.h>
 

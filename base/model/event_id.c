@@ -1,7 +1,7 @@
 /* Event ids as text. Formatting runs for each event, so it does without printf. */
-#include "shm/event_id.h"
+#include "base/model/event_id.h"
 
-#include "base/random.h"
+#include "base/util/random.h"
 
 size_t event_id_format(struct event_id id, char out[EVENT_ID_BYTES])
 {

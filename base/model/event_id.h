@@ -4,7 +4,7 @@
  * larger than any of those, and each is larger than the one before. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #define EVENT_ID_BYTES 40
 #define FIRST_CLUSTER_EPOCH (UINT64_C(1) << 48)

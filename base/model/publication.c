@@ -1,6 +1,6 @@
-#include "base/publication.h"
+#include "base/model/publication.h"
 
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
 
 enum {
     FLAG_HAS_DATA = 1,

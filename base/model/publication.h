@@ -1,9 +1,9 @@
 /* What a publisher asks for, however the request arrived. It borrows all of its texts. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/problem.h"
-#include "base/topic.h"
+#include "base/model/topic.h"
+#include "base/util/buffer.h"
+#include "base/util/error.h"
 
 #define PUBLICATION_NAME_MAX_BYTES 256 /* of an event's name, and of an idempotency key */
 

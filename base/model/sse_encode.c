@@ -1,4 +1,4 @@
-#include "base/sse.h"
+#include "base/model/sse_encode.h"
 
 static void append_field(struct buffer *out, struct text label, struct text value)
 {

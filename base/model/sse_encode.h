@@ -1,7 +1,7 @@
 /* The text/event-stream encoding. Callers pass names and ids that hold no line break. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 /* A bare comment line: with a blank line after it, some clients would fire an empty event. */
 #define SSE_HEARTBEAT ":\n"

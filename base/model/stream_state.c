@@ -1,4 +1,4 @@
-#include "shm/state.h"
+#include "base/model/stream_state.h"
 
 /* A cell holds 1 + the next state, so that one left out is a defined no-op. */
 #define TO(state) (STATE_##state + 1)

@@ -1,7 +1,7 @@
 /* The life of a stream, as one total table with no side effects. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #define STREAM_STATES(X)      \
     X(FREE, "free")           \

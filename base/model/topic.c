@@ -1,4 +1,4 @@
-#include "base/topic.h"
+#include "base/model/topic.h"
 
 bool selector_is_wildcard(struct text selector)
 {

@@ -1,7 +1,7 @@
 /* Topics, and the selectors that pick them: a topic, a prefix wildcard, or a lone star. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #define TOPIC_MAX_BYTES 1024
 /* A selector is at most a topic's length and a star. */

@@ -1,4 +1,4 @@
-#include "base/address.h"
+#include "base/os/address.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

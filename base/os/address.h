@@ -1,7 +1,7 @@
 /* Socket addresses and networks, as written in the configuration and shown to operators. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
-#include "base/cores.h"
+#include "base/os/cpu_count.h"
 
-#include "base/file.h"
+#include "base/os/file.h"
 
 #include <limits.h>
 #include <sched.h>

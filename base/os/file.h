@@ -1,7 +1,7 @@
 /* Small files, read whole, as people's editors save them. These calls block on the disk. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 /* Replaces the content of `out`. Returns NULL, or why not, as in "Permission denied". A pipe works;
  * one that nobody writes to is empty. */

@@ -1,7 +1,7 @@
-#include "base/logging.h"
+#include "base/os/logging.h"
 
-#include "base/buffer.h"
-#include "base/clock.h"
+#include "base/util/buffer.h"
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Setting a libevent timer in milliseconds. For a deadline on each of many things, see timers.h. */
 #pragma once
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <event2/event.h>
 #include <stdbool.h>

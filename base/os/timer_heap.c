@@ -1,8 +1,8 @@
-#include "base/timers.h"
+#include "base/os/timer_heap.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/text.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/text.h"
 
 #include <assert.h>
 #include <event2/event.h>

@@ -1,5 +1,5 @@
 /* Both directions pass bits through a small queue: eight in and six out, or the reverse. */
-#include "base/base64url.h"
+#include "base/util/base64url.h"
 
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 

@@ -1,7 +1,7 @@
 /* Base64 in the URL-safe alphabet and without padding, as tokens use it (RFC 7515). */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 void base64url_append(struct buffer *out, struct text bytes);
 

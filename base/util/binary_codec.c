@@ -1,4 +1,4 @@
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
 
 #include <endian.h>
 

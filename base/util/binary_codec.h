@@ -4,7 +4,7 @@
  * check once, with wire_is_done. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 void wire_put_u8(struct buffer *out, uint8_t value);
 void wire_put_u32(struct buffer *out, uint32_t value);

@@ -1,4 +1,4 @@
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>

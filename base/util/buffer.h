@@ -4,7 +4,7 @@
  * many pieces and check once. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 struct buffer {
     char *bytes;

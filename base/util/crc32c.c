@@ -1,5 +1,5 @@
 /* CRC-32C: the SSE 4.2 or ARMv8 instruction, or else a table. */
-#include "shm/crc32c.h"
+#include "base/util/crc32c.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "base/spelling.h"
+#include "base/util/did_you_mean.h"
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "base/problem.h"
+#include "base/util/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "base/hash.h"
+#include "base/util/hash_table.h"
 
 #include <endian.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A keyed hash, so that outsiders cannot choose collisions, and an intrusive table over it. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 struct hash_key {
     uint64_t words[2];

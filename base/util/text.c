@@ -1,4 +1,4 @@
-#include "base/text.h"
+#include "base/util/text.h"
 
 static char fold(char c)
 {

@@ -1,4 +1,4 @@
-#include "base/units.h"
+#include "base/util/units.h"
 
 #define MAX_DECIMALS 6
 #define MAX_DURATION_MS (UINT64_C(365000) * 86400000)

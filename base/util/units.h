@@ -1,7 +1,7 @@
 /* Durations and sizes as people write them: "500ms", "1.5s", "5m", "24h", "7d"; "512B", "64KiB". */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 /* False if the number or the unit is missing or bad, or the value overflows. A duration is at
  * most 365000d, so that it can be added to any time, even in microseconds. */

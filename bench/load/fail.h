@@ -1,7 +1,7 @@
 /* A run with any fault in it does not count, so every failure ends the load generator. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 /* Gives the driver {"error":MESSAGE} and exits 1. */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,6 +1,6 @@
 #include "bench/load/link.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 #include "bench/load/fail.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The load generator. It reads one command a line from standard input, and answers each with one
  * line of JSON once it is done; the next command must wait for that. Streams are served all the
  * while. It exits 0 at the end of its input, or 1 after a line {"error":...}. */
-#include "base/clock.h"
+#include "base/util/clock.h"
 #include "bench/load/fail.h"
 #include "bench/load/publishers.h"
 #include "bench/load/subscribers.h"

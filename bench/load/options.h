@@ -1,7 +1,7 @@
 /* The KEY=VALUE words that follow a command. Each command uses those that concern it. */
 #pragma once
 
-#include "base/address.h"
+#include "base/os/address.h"
 
 /* name, default, largest, meaning */
 #define NUMBER_OPTIONS(X)                                                                     \

@@ -3,7 +3,7 @@
  *     topic (8 hex digits) | sequence (8) | time sent (16) | filler, up to the event's size */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 struct payload {
     uint32_t topic;

@@ -1,7 +1,7 @@
 #include "bench/load/publishers.h"
 
-#include "base/clock.h"
-#include "base/list.h"
+#include "base/util/clock.h"
+#include "base/util/list.h"
 #include "bench/load/fail.h"
 #include "bench/load/response.h"
 

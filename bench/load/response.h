@@ -1,7 +1,7 @@
 /* As much of an HTTP/1.1 response as the load needs: the head, and chunked framing. No I/O. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 struct response_head {
     size_t length; /* the blank line included */

@@ -1,5 +1,5 @@
 /* One stream over HTTP/1.1. The body may be chunked, or run until the connection closes. */
-#include "base/list.h"
+#include "base/util/list.h"
 #include "bench/load/fail.h"
 #include "bench/load/response.h"
 #include "bench/load/subscribers.h"

@@ -1,6 +1,6 @@
 /* One HTTP/2 connection with many streams. Its windows are so wide that they never hold the
  * server back. */
-#include "base/list.h"
+#include "base/util/list.h"
 #include "bench/load/fail.h"
 #include "bench/load/subscribers.h"
 

@@ -1,6 +1,6 @@
 #include "bench/load/tally.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

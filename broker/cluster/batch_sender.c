@@ -3,10 +3,10 @@
  * A batch is answered when Redis has replied, the replicas have it, and this node's log has caught
  * up with it, so that a publisher finds its own event here. The last is a courtesy: it is dropped
  * when it takes long or the link goes down. */
-#include "broker/cluster_private.h"
+#include "broker/cluster/node_internal.h"
 
-#include "base/clock.h"
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
+#include "base/util/clock.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Entry bodies. Bytes after the last field are passed over, so that a later release can add some
  * while its nodes run beside these. */
-#include "broker/cluster_entry.h"
+#include "broker/cluster/entry_codec.h"
 
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
  * Decoders check all that they take, borrow from the body, and are false if it is malformed. */
 #pragma once
 
-#include "broker/draft.h"
+#include "broker/publish/normalize.h"
 
 /* Redis writes `<epoch>-<number>` with both in decimal. */
 #define STREAM_ID_TEXT_BYTES 42

@@ -1,10 +1,10 @@
 /* The link's ups and downs, the lag, and the operations as cluster.lua takes them. */
-#include "broker/cluster_private.h"
+#include "broker/cluster/node_internal.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/random.h"
-#include "broker/dedup.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/random.h"
+#include "broker/publish/idempotency_keys.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

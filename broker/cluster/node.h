@@ -2,7 +2,7 @@
  * the Redis stream, in which whatever it could not get is a hole. */
 #pragma once
 
-#include "broker/draft.h"
+#include "broker/publish/normalize.h"
 
 struct cluster;
 

@@ -2,10 +2,10 @@
  * cluster_sender.c sends them in batches, and cluster_follower.c copies the stream to the log. */
 #pragma once
 
-#include "broker/cluster.h"
-#include "broker/cluster_entry.h"
-#include "broker/cluster_script.h"
-#include "broker/redis_link.h"
+#include "broker/cluster/entry_codec.h"
+#include "broker/cluster/node.h"
+#include "broker/cluster/redis/client.h"
+#include "broker/cluster/script.h"
 
 struct sender {
     struct event *flush;

@@ -1,10 +1,10 @@
 /* Builds cluster.lua in. */
-#include "broker/cluster_script.h"
+#include "broker/cluster/script.h"
 
 #include <openssl/evp.h>
 
 __asm__(".pushsection .rodata\n"
-        "cluster_lua: .incbin \"broker/cluster.lua\"\n"
+        "cluster_lua: .incbin \"broker/cluster/sequencer.lua\"\n"
         ".byte 0\n"
         ".popsection");
 

@@ -1,7 +1,7 @@
 /* The text of cluster.lua, built into the program. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #define CLUSTER_SCRIPT_NAME_BYTES 40
 

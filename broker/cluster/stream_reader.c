@@ -3,10 +3,10 @@
  *
  * Numbers are dense within an epoch, and an epoch's first entry names the last one before it. Where
  * they do not follow on, a hole goes in. */
-#include "broker/cluster_private.h"
+#include "broker/cluster/node_internal.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
+#include "base/os/logging.h"
+#include "base/util/clock.h"
 
 #define BLOCK_MS 5000
 #define RETRY_MS 250

@@ -1,7 +1,7 @@
-#include "broker/listeners.h"
+#include "broker/listen/listeners.h"
 
-#include "base/clock.h"
-#include "base/paths.h"
+#include "base/config/default_paths.h"
+#include "base/util/clock.h"
 
 #include <systemd/sd-daemon.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* Every socket that a configuration asks for. */
 #pragma once
 
-#include "base/config.h"
-#include "broker/endpoint.h"
+#include "base/config/config.h"
+#include "broker/listen/socket.h"
 
 enum listener_role {
     LISTENER_ADMIN,

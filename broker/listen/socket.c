@@ -1,4 +1,4 @@
-#include "broker/endpoint.h"
+#include "broker/listen/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

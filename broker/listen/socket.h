@@ -1,8 +1,8 @@
 /* One listening socket: bound here, or inherited from the service manager. */
 #pragma once
 
-#include "base/address.h"
-#include "broker/account.h"
+#include "base/os/address.h"
+#include "broker/process/drop_privileges.h"
 
 struct endpoint {
     const char *key; /* in the configuration, for messages */

@@ -2,10 +2,10 @@
  *
  * Eviction goes record by record and only moves the chain's floor. A file becomes garbage when the
  * floor has passed all of it. */
-#include "shm/log_private.h"
+#include "broker/log/writer_internal.h"
 
-#include "base/logging.h"
-#include "base/topic.h"
+#include "base/model/topic.h"
+#include "base/os/logging.h"
 
 #include <errno.h>
 #include <stdatomic.h>

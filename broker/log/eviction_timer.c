@@ -1,10 +1,10 @@
 /* When to trim, when to checkpoint, and when to remove files. */
-#include "broker/retention.h"
+#include "broker/log/eviction_timer.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
-#include "base/loop.h"
-#include "shm/log_files.h"
+#include "base/os/logging.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "shm/log/files.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * the files that are left over removed. */
 #pragma once
 
-#include "broker/disk.h"
-#include "shm/log_writer.h"
+#include "broker/log/io_thread.h"
+#include "broker/log/writer.h"
 
 struct retention;
 

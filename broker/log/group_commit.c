@@ -1,12 +1,12 @@
 /* Group commit. With history.sync "always" a written batch waits for the disk before it is
  * committed, and the next batch gathers meanwhile; otherwise syncing trails behind. */
-#include "broker/store.h"
+#include "broker/log/group_commit.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
-#include "base/loop.h"
-#include "broker/retention.h"
-#include "shm/log_files.h"
+#include "base/os/logging.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "broker/log/eviction_timer.h"
+#include "shm/log/files.h"
 
 #include <errno.h>
 #include <event2/event.h>

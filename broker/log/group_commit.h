@@ -2,9 +2,9 @@
  * disk. What is appended in one turn of the loop is committed together, or fails together. */
 #pragma once
 
-#include "admin/host.h"
-#include "broker/disk.h"
-#include "shm/log_writer.h"
+#include "admin/master_api.h"
+#include "broker/log/io_thread.h"
+#include "broker/log/writer.h"
 
 struct store;
 

@@ -3,7 +3,7 @@
  * The head is rewritten in place with each commit. It says where each chain ends, so that a cut or
  * deleted segment is noticed, and how the last run ended. The checkpoint is replaced now and then.
  * It keeps what evicted records leave behind: their epochs, holes and tombstones. */
-#include "shm/log_private.h"
+#include "broker/log/writer_internal.h"
 
 #include <errno.h>
 #include <fcntl.h>

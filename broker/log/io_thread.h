@@ -1,8 +1,8 @@
 /* A helper thread for calls that may wait on the disk. Jobs run one at a time, in order. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/list.h"
+#include "base/util/buffer.h"
+#include "base/util/list.h"
 
 struct event_base;
 struct disk;

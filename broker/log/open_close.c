@@ -1,7 +1,7 @@
 /* Opens, locks and closes the history folder. Nothing in it changes before log_writer_recover. */
-#include "shm/log_private.h"
+#include "broker/log/writer_internal.h"
 
-#include "base/random.h"
+#include "base/util/random.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -4,10 +4,10 @@
  * record names the one before it in its chain, and the head names each chain's last, which tells
  * the two apart. What was lost becomes a hole. Damage is left in place, for every reader passes
  * over it in the same way; only what follows the log's end is cut off. */
-#include "shm/log_private.h"
+#include "broker/log/writer_internal.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
+#include "base/os/logging.h"
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>

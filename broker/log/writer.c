@@ -1,7 +1,7 @@
 /* The write path: append to a batch, write it to the chains' files, commit or roll back. */
-#include "shm/log_private.h"
+#include "broker/log/writer_internal.h"
 
-#include "base/sse.h"
+#include "base/model/sse_encode.h"
 
 #include <assert.h>
 #include <errno.h>

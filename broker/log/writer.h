@@ -6,9 +6,9 @@
  * int give 0 or an errno value; after any failure, roll back. */
 #pragma once
 
-#include "base/config.h"
-#include "shm/log_shared.h"
-#include "shm/record.h"
+#include "base/config/config.h"
+#include "shm/log/record.h"
+#include "shm/log/shared_state.h"
 
 struct log_writer;
 

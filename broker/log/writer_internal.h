@@ -2,8 +2,8 @@
  * opens and closes, log_recover.c rebuilds, log_retention.c evicts, log_state.c saves. */
 #pragma once
 
-#include "shm/log_files.h"
-#include "shm/log_writer.h"
+#include "broker/log/writer.h"
+#include "shm/log/files.h"
 
 #define BOOT_ID_BYTES 36
 

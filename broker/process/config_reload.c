@@ -1,7 +1,7 @@
-#include "broker/reload.h"
+#include "broker/process/config_reload.h"
 
-#include "base/list.h"
-#include "broker/settings.h"
+#include "base/util/list.h"
+#include "broker/process/config_validate.h"
 
 #include <event2/event.h>
 #include <pthread.h>

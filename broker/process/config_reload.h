@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "admin/host.h"
-#include "base/config.h"
+#include "admin/master_api.h"
+#include "base/config/config.h"
 
 struct event_base;
 struct reload;

@@ -1,9 +1,9 @@
-#include "broker/settings.h"
+#include "broker/process/config_validate.h"
 
-#include "broker/account.h"
-#include "broker/publisher.h"
-#include "worker/route.h"
-#include "worker/tls_context.h"
+#include "base/crypto/tls_server.h"
+#include "broker/process/drop_privileges.h"
+#include "broker/publish/publisher.h"
+#include "worker/api/router.h"
 
 static bool check_certificates(const struct config *config, struct problem *problem)
 {

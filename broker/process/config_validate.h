@@ -5,7 +5,7 @@
  * any thread. */
 #pragma once
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 /* As config_load and config_reload. */
 struct config *settings_load(const char *path, struct problem *problem);

@@ -1,6 +1,6 @@
-#include "broker/account.h"
+#include "broker/process/drop_privileges.h"
 
-#include "base/logging.h"
+#include "base/os/logging.h"
 
 #include <errno.h>
 #include <grp.h>

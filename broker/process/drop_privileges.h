@@ -1,8 +1,8 @@
 /* The user that the broker runs as, and the folders that it makes on that user's behalf. */
 #pragma once
 
-#include "base/problem.h"
-#include "base/text.h"
+#include "base/util/error.h"
+#include "base/util/text.h"
 
 #include <sys/types.h>
 

@@ -1,10 +1,10 @@
-#include "broker/drain.h"
+#include "broker/process/shutdown.h"
 
 #include "admin/admin.h"
-#include "base/clock.h"
-#include "base/loop.h"
-#include "broker/publisher.h"
-#include "broker/supervisor.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "broker/publish/publisher.h"
+#include "broker/workers/supervisor.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

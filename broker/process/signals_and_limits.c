@@ -1,4 +1,4 @@
-#include "broker/process.h"
+#include "broker/process/signals_and_limits.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
-#include "broker/notify.h"
+#include "broker/process/systemd_notify.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
-#include "base/text.h"
+#include "base/os/logging.h"
+#include "base/util/clock.h"
+#include "base/util/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

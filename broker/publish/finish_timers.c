@@ -1,8 +1,8 @@
 /* Waits change only when a record is committed, so a roll-back has nothing to undo. */
-#include "broker/waits.h"
+#include "broker/publish/finish_timers.h"
 
-#include "base/clock.h"
-#include "base/timers.h"
+#include "base/os/timer_heap.h"
+#include "base/util/clock.h"
 
 #include <stdlib.h>
 

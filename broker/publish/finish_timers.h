@@ -2,9 +2,9 @@
  * is evicted, a note takes its place. */
 #pragma once
 
-#include "base/list.h"
-#include "broker/catalog.h"
-#include "broker/notes.h"
+#include "base/util/list.h"
+#include "broker/publish/state_file.h"
+#include "broker/publish/topic_table.h"
 
 #define WAITS_MAX 250000
 

@@ -1,7 +1,7 @@
 /* Idempotency keys: a hash table, and a list from the oldest to the newest. */
-#include "broker/dedup.h"
+#include "broker/publish/idempotency_keys.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
  * history bounds the table. */
 #pragma once
 
-#include "base/list.h"
-#include "broker/shards.h"
-#include "shm/record.h"
+#include "base/util/list.h"
+#include "broker/publish/shards.h"
+#include "shm/log/record.h"
 
 #define DEDUP_WINDOW_MS 600000
 

@@ -1,9 +1,9 @@
 /* Passes each of the log's records to the tables that care about it. */
-#include "broker/ledger.h"
+#include "broker/publish/log_observer.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/random.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/random.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -2,10 +2,10 @@
  * learns of records as the log's observer, in the same way at start-up and afterwards. */
 #pragma once
 
-#include "broker/dedup.h"
-#include "broker/revocations.h"
-#include "broker/waits.h"
-#include "shm/log_writer.h"
+#include "broker/log/writer.h"
+#include "broker/publish/finish_timers.h"
+#include "broker/publish/idempotency_keys.h"
+#include "broker/publish/revocations.h"
 
 struct ledger {
     struct catalog catalog;

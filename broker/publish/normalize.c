@@ -1,5 +1,5 @@
 /* Normalises publications, and words what both ways of ordering them have in common. */
-#include "broker/draft.h"
+#include "broker/publish/normalize.h"
 
 static void join_topics(const struct publication *publication, const struct hash_key *key,
                         struct buffer *out)

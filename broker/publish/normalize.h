@@ -1,8 +1,8 @@
 /* A checked publication on its way to becoming records, on a single node or through Redis. */
 #pragma once
 
-#include "base/publication.h"
-#include "broker/store.h"
+#include "base/model/publication.h"
+#include "broker/log/group_commit.h"
 
 struct draft {
     const struct publication *publication;

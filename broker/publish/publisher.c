@@ -1,11 +1,11 @@
 /* Decides what each publication becomes, and joins the parts of history together. */
-#include "broker/publisher.h"
+#include "broker/publish/publisher.h"
 
-#include "base/clock.h"
-#include "base/logging.h"
-#include "broker/cluster.h"
-#include "broker/ledger.h"
-#include "broker/redis_link.h"
+#include "base/os/logging.h"
+#include "base/util/clock.h"
+#include "broker/cluster/node.h"
+#include "broker/cluster/redis/client.h"
+#include "broker/publish/log_observer.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * the event log, and remembers keys, finished topics, waits and revocations. */
 #pragma once
 
-#include "admin/host.h"
-#include "base/config.h"
+#include "admin/master_api.h"
+#include "base/config/config.h"
 
 struct event_base;
 struct publisher;

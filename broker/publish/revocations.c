@@ -1,8 +1,8 @@
 /* The table of revocations. */
-#include "broker/revocations.h"
+#include "broker/publish/revocations.h"
 
-#include "base/clock.h"
-#include "base/list.h"
+#include "base/util/clock.h"
+#include "base/util/list.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* The revocations in force, one for each subject. */
 #pragma once
 
-#include "base/hash.h"
-#include "shm/message.h"
-#include "shm/record.h"
+#include "base/util/hash_table.h"
+#include "shm/ipc/messages.h"
+#include "shm/log/record.h"
 
 #define REVOCATIONS_MAX 100000
 

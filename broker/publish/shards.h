@@ -2,7 +2,7 @@
  * would hold up the loop; the parts grow one at a time. All zeros is empty. */
 #pragma once
 
-#include "base/hash.h"
+#include "base/util/hash_table.h"
 
 #define SHARDS 256
 

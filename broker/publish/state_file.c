@@ -1,9 +1,9 @@
 /* The notes file. All writes go through the janitor, so they land before it removes the segments
  * that the notes stand in for. */
-#include "broker/notes.h"
+#include "broker/publish/state_file.h"
 
-#include "base/logging.h"
-#include "shm/log_files.h"
+#include "base/os/logging.h"
+#include "shm/log/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

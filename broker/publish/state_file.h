@@ -2,8 +2,8 @@
  * when the file has doubled, or a write has failed, it is replaced by what is still in force. */
 #pragma once
 
-#include "broker/disk.h"
-#include "shm/record.h"
+#include "broker/log/io_thread.h"
+#include "shm/log/record.h"
 
 struct notes {
     struct disk *janitor;

@@ -1,9 +1,9 @@
 /* Topics are found through a hash table, and listed through a treap whose priorities are the same
  * keyed hashes, so a page of a listing costs the same however many topics there are. */
-#include "broker/catalog.h"
+#include "broker/publish/topic_table.h"
 
-#include "base/clock.h"
-#include "base/list.h"
+#include "base/util/clock.h"
+#include "base/util/list.h"
 
 #include <stdlib.h>
 

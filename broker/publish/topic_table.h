@@ -2,9 +2,9 @@
  * it is finished. It follows the log's records, so the size of the history bounds it. */
 #pragma once
 
-#include "admin/host.h"
-#include "broker/shards.h"
-#include "shm/record.h"
+#include "admin/master_api.h"
+#include "broker/publish/shards.h"
+#include "shm/log/record.h"
 
 struct wait;
 

@@ -1,9 +1,9 @@
-#include "broker/orders.h"
+#include "broker/workers/commands.h"
 
-#include "base/clock.h"
-#include "base/hash.h"
-#include "base/list.h"
-#include "base/loop.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/hash_table.h"
+#include "base/util/list.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
  * stopped still finds the order in its channel, ahead of any later one, when it runs again. */
 #pragma once
 
-#include "admin/host.h"
-#include "broker/supervisor.h"
+#include "admin/master_api.h"
+#include "broker/workers/supervisor.h"
 
 struct orders;
 

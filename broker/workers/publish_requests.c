@@ -1,6 +1,6 @@
-#include "broker/intake.h"
+#include "broker/workers/publish_requests.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 static void answer(void *owner, uint64_t request, const struct outcome *outcome)
 {

@@ -2,8 +2,8 @@
  * answered once, unless its worker has died meanwhile. */
 #pragma once
 
-#include "broker/publisher.h"
-#include "broker/supervisor.h"
+#include "broker/publish/publisher.h"
+#include "broker/workers/supervisor.h"
 
 /* Takes a PUBLISH message; false if it is malformed. Stops reading from this worker if the
  * publisher is congested. */

@@ -1,4 +1,4 @@
-#include "broker/child.h"
+#include "broker/workers/spawn.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -2,9 +2,9 @@
  * the supervisor's business. */
 #pragma once
 
-#include "broker/listeners.h"
-#include "shm/board.h"
-#include "shm/message.h"
+#include "broker/listen/listeners.h"
+#include "shm/ipc/messages.h"
+#include "shm/worker_load.h"
 
 struct supervisor;
 

@@ -1,8 +1,8 @@
-#include "broker/supervisor.h"
+#include "broker/workers/supervisor.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "base/random.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "base/util/random.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

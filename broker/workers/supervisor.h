@@ -1,7 +1,7 @@
 /* Keeps a worker in every seat: replaces those that die or hang, more slowly if they keep dying. */
 #pragma once
 
-#include "broker/child.h"
+#include "broker/workers/spawn.h"
 
 struct supervisor;
 

@@ -1,6 +1,6 @@
-#include "base/channel.h"
+#include "shm/ipc/channel.h"
 
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
 
 #include <endian.h>
 #include <errno.h>

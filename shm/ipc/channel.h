@@ -3,7 +3,7 @@
  * Sending never blocks: messages queue, and leave in one write later in the loop's turn. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #define CHANNEL_MAX_MESSAGE_BYTES (20u << 20)
 #define CHANNEL_MAX_QUEUE_BYTES (64u << 20)

@@ -1,6 +1,6 @@
-#include "shm/message.h"
+#include "shm/ipc/messages.h"
 
-#include "base/wire.h"
+#include "base/util/binary_codec.h"
 
 void message_send_empty(struct channel *channel, enum message_type type)
 {

@@ -5,10 +5,10 @@
  * log and is accepting. Decoders check for short and leftover bytes, and borrow from the body. */
 #pragma once
 
-#include "base/channel.h"
-#include "base/config.h"
-#include "base/publication.h"
-#include "shm/slab.h"
+#include "base/config/config.h"
+#include "base/model/publication.h"
+#include "shm/ipc/channel.h"
+#include "shm/streams/table_reader.h"
 
 #define WORKER_ARGUMENT "--worker"
 #define WORKER_CHANNEL_FD 3

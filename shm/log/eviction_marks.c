@@ -1,7 +1,7 @@
 /* The set-associative table of evicted positions. */
-#include "shm/log_tombstones.h"
+#include "shm/log/eviction_marks.h"
 
-#include "base/topic.h"
+#include "base/model/topic.h"
 
 #include <endian.h>
 #include <stdatomic.h>

@@ -5,9 +5,9 @@
  * read without waiting. */
 #pragma once
 
-#include "base/hash.h"
-#include "base/wire.h"
-#include "shm/log_reader.h"
+#include "base/util/binary_codec.h"
+#include "base/util/hash_table.h"
+#include "shm/log/reader.h"
 
 #define TOMBSTONE_SETS 32768
 #define TOMBSTONE_WAYS 7

@@ -1,8 +1,8 @@
 /* Names, headers and blocking I/O for the history folder. */
-#include "shm/log_files.h"
+#include "shm/log/files.h"
 
-#include "base/wire.h"
-#include "shm/crc32c.h"
+#include "base/util/binary_codec.h"
+#include "base/util/crc32c.h"
 
 #include <errno.h>
 #include <fcntl.h>

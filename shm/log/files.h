@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "base/problem.h"
-#include "shm/record.h"
+#include "base/util/error.h"
+#include "shm/log/record.h"
 
 #define LOG_FORMAT_VERSION 1
 #define LOG_FILE_HEADER_BYTES 16

@@ -2,10 +2,10 @@
  *
  * For each chain it keeps the segments that hold entries which it has given out, each with an index
  * of 8 bytes an entry. A mapping outlives its file, so evicted entries can still be handed back. */
-#include "shm/log_reader.h"
+#include "shm/log/reader.h"
 
-#include "shm/log_files.h"
-#include "shm/log_shared.h"
+#include "shm/log/files.h"
+#include "shm/log/shared_state.h"
 
 #include <errno.h>
 #include <fcntl.h>

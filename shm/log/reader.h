@@ -3,8 +3,8 @@
  * A position is a sequence number in this node's log; 0 precedes everything. */
 #pragma once
 
-#include "base/problem.h"
-#include "shm/event_id.h"
+#include "base/model/event_id.h"
+#include "base/util/error.h"
 
 /* Wildcards are tracked down to this many slashes; a deeper one is judged by its ancestor. */
 #define LOG_PREFIX_DEPTH 8

@@ -1,7 +1,7 @@
 /* Encodes, checks and finds records. */
-#include "shm/record.h"
+#include "shm/log/record.h"
 
-#include "shm/crc32c.h"
+#include "base/util/crc32c.h"
 
 #include <endian.h>
 

@@ -1,8 +1,8 @@
 /* The records of the history folder, as docs/history-format.md draws them. No I/O. */
 #pragma once
 
-#include "base/buffer.h"
-#include "shm/event_id.h"
+#include "base/model/event_id.h"
+#include "base/util/buffer.h"
 
 #define RECORD_HEADER_BYTES 64
 /* Room for the largest event, all of it line breaks, on the most and longest topics. */

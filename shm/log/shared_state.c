@@ -1,5 +1,5 @@
 /* The log's shared memory, and its tables of epochs and holes. */
-#include "shm/log_shared.h"
+#include "shm/log/shared_state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
  * count; it notes a loss, then moves the floor; and it moves `committed` last of all. */
 #pragma once
 
-#include "shm/event_id.h"
-#include "shm/log_tombstones.h"
+#include "base/model/event_id.h"
+#include "shm/log/eviction_marks.h"
 
 /* The default class, the configured ones, and classes that are gone but still have events. */
 #define LOG_CHAINS 32

@@ -1,7 +1,7 @@
 /* The slab's bytes, for slab.c and slab_writer.c alone. There are no pointers in them. */
 #pragma once
 
-#include "shm/slab.h"
+#include "shm/streams/table_reader.h"
 
 /* A field that changes while the master may be reading it. */
 #define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)

@@ -1,8 +1,8 @@
 /* Reading a slab. */
-#include "shm/slab.h"
+#include "shm/streams/table_reader.h"
 
 #include "shm/region.h"
-#include "shm/slab_layout.h"
+#include "shm/streams/table_layout.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -7,9 +7,9 @@
  * are reused oldest first, and never one of the last SLAB_KEPT_ENDED. */
 #pragma once
 
-#include "base/address.h"
-#include "base/buffer.h"
-#include "shm/state.h"
+#include "base/model/stream_state.h"
+#include "base/os/address.h"
+#include "base/util/buffer.h"
 
 #include <stdatomic.h>
 

@@ -1,8 +1,8 @@
-#include "shm/slab_writer.h"
+#include "shm/streams/table_writer.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 #include "shm/region.h"
-#include "shm/slab_layout.h"
+#include "shm/streams/table_layout.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * anywhere. The free lists are private to the worker. */
 #pragma once
 
-#include "shm/slab.h"
+#include "shm/streams/table_reader.h"
 
 struct slab_writer;
 

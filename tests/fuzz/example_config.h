@@ -2,8 +2,8 @@
  * the fuzzers. Listener 0 needs a token to publish, and listener 1 does not. */
 #pragma once
 
-#include "base/base64url.h"
-#include "base/config.h"
+#include "base/config/config.h"
+#include "base/util/base64url.h"
 
 #include <openssl/hmac.h>
 

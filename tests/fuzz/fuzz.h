@@ -1,7 +1,7 @@
 /* What every libFuzzer target shares. A target fails by tripping a sanitizer or a `require`. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

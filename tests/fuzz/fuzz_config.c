@@ -1,6 +1,6 @@
 /* The configuration, as JSON and as a bundle. Whatever the master accepts, a worker must accept
  * from its bundle. Neither reads a file here. */
-#include "base/config.h"
+#include "base/config/config.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* Key sets. Whatever keys load are then shown a signature that cannot be right. */
+#include "base/crypto/jwks.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/jwks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

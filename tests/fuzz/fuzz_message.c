@@ -1,6 +1,6 @@
 /* Messages between processes. The master must survive whatever a worker sends, so each input goes
  * to every decoder, and what decodes as a publication must encode to the same bytes. */
-#include "shm/message.h"
+#include "shm/ipc/messages.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_within(struct text part, struct text whole)

@@ -1,7 +1,7 @@
 /* Log records, and the bodies of Redis entries. The input is searched as it is, and again with a
  * right length and CRC, which no fuzzer would guess. */
-#include "broker/cluster_entry.h"
-#include "shm/record.h"
+#include "broker/cluster/entry_codec.h"
+#include "shm/log/record.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_within(struct text part, const char *start, size_t length)

@@ -2,7 +2,7 @@
  * it, with any bytes in its fields: "METHOD TARGET", then a "name:value" on each line. */
 #include "tests/fuzz/example_config.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/route.h"
+#include "worker/api/router.h"
 
 static bool read_request(struct text input, struct request *request)
 {

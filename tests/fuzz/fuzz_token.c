@@ -1,9 +1,9 @@
 /* Tokens. The input is tried as it is; then its first line and the rest are signed as a header and
  * claims, since no fuzzer would find a signature and so reach the code behind it. */
-#include "base/topic.h"
+#include "base/crypto/jwt.h"
+#include "base/model/topic.h"
 #include "tests/fuzz/example_config.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/jwt.h"
 
 static void check_claims(const struct claims *claims, struct text token)
 {

@@ -2,8 +2,8 @@
  * different ways of splitting one input can be compared. For the unit test and the fuzzer. */
 #pragma once
 
-#include "base/buffer.h"
-#include "worker/http1_parse.h"
+#include "base/util/buffer.h"
+#include "worker/http/h1_parse_head.h"
 
 #define TRANSCRIPT_HEAD_BYTES 256
 #define TRANSCRIPT_BODY_BYTES 64

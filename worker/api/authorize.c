@@ -1,9 +1,9 @@
 /* A stream's selectors are checked once, whole. Whatever they later match, in replay or live, is
  * then within the grant, so delivery needs no checks of its own. */
-#include "worker/auth.h"
+#include "worker/api/authorize.h"
 
-#include "base/random.h"
-#include "worker/jwks.h"
+#include "base/crypto/jwks.h"
+#include "base/util/random.h"
 
 #include <openssl/crypto.h>
 #include <stdlib.h>

@@ -4,10 +4,10 @@
  * signature once. Expiry and revocation are checked on every use. */
 #pragma once
 
-#include "base/publication.h"
-#include "worker/denylist.h"
-#include "worker/interest.h"
-#include "worker/jwt.h"
+#include "base/crypto/jwt.h"
+#include "base/model/publication.h"
+#include "worker/api/denylist.h"
+#include "worker/history/subscribe_options.h"
 
 #define AUTH_REMEMBERED_TOKENS 64
 

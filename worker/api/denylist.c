@@ -1,8 +1,8 @@
 /* A subject may have several entries, when a newer revocation lapses before an older one. */
-#include "worker/denylist.h"
+#include "worker/api/denylist.h"
 
-#include "base/list.h"
-#include "base/random.h"
+#include "base/util/list.h"
+#include "base/util/random.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A worker's copy of the revocations in force. The master bounds how many there are. */
 #pragma once
 
-#include "base/hash.h"
+#include "base/util/hash_table.h"
 
 struct denylist {
     struct hash_key key;

@@ -1,8 +1,8 @@
-#include "worker/forward.h"
+#include "worker/api/publish_to_master.h"
 
-#include "base/clock.h"
-#include "base/hash.h"
-#include "base/list.h"
+#include "base/util/clock.h"
+#include "base/util/hash_table.h"
+#include "base/util/list.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

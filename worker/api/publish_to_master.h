@@ -2,9 +2,9 @@
  * once: by the master, by a refusal or by its deadline. */
 #pragma once
 
-#include "shm/message.h"
+#include "shm/ipc/messages.h"
+#include "worker/api/router.h"
 #include "worker/context.h"
-#include "worker/route.h"
 
 struct forward;
 

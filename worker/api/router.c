@@ -1,11 +1,11 @@
 /* A request is judged in a fixed order: path, method, origin, parameters, token, grants. */
-#include "worker/route.h"
+#include "worker/api/router.h"
 
-#include "base/clock.h"
-#include "worker/auth.h"
-#include "worker/cors.h"
-#include "worker/proxy.h"
-#include "worker/query.h"
+#include "base/util/clock.h"
+#include "worker/api/authorize.h"
+#include "worker/api/events/parameters.h"
+#include "worker/http/cors.h"
+#include "worker/http/forwarded_for.h"
 
 #include <assert.h>
 #include <stdlib.h>

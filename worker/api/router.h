@@ -2,12 +2,12 @@
  * client address. It does no I/O. */
 #pragma once
 
-#include "base/config.h"
-#include "base/publication.h"
-#include "worker/interest.h"
-#include "worker/jwt.h"
-#include "worker/request.h"
-#include "worker/response.h"
+#include "base/config/config.h"
+#include "base/crypto/jwt.h"
+#include "base/model/publication.h"
+#include "worker/history/subscribe_options.h"
+#include "worker/http/request.h"
+#include "worker/http/response.h"
 
 /* Where a request came from. */
 struct route_source {

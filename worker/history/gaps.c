@@ -2,7 +2,7 @@
  *
  * A loss is told only when the index has caught up with it: it has read that far, and lists no
  * evicted entry. So whatever is missing from the index later is a new loss. */
-#include "worker/feed_internal.h"
+#include "worker/history/internal.h"
 
 /* More than the longest broker.gap. */
 #define GAP_BYTES (96 + EVENT_ID_BYTES)

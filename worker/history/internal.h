@@ -1,4 +1,4 @@
-/* What the files behind worker/feed.h share.
+/* What the files behind worker/history/log_tail.h share.
  *
  *   feed.c               follows the log, and wakes subscriptions
  *   feed_subscription.c  opens and closes them; where they start; heartbeats
@@ -8,10 +8,10 @@
  *   feed_gap.c           finds and tells what was lost */
 #pragma once
 
-#include "worker/feed.h"
-#include "worker/feed_index.h"
-#include "worker/feed_merge.h"
-#include "worker/feed_split.h"
+#include "worker/history/log_tail.h"
+#include "worker/history/partial_events.h"
+#include "worker/history/position_merge.h"
+#include "worker/history/topic_index.h"
 
 enum subscription_state {
     SUBSCRIPTION_AWAKE,  /* its owner owes it a fill */

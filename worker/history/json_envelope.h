@@ -3,7 +3,7 @@
  * It works piece by piece from the log's own bytes, so a large event is never held whole. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 /* Appends up to `room` bytes of the rewritten `wire`, which sse_append_event made, with an id.
  * *progress starts at 0 and means nothing to the caller. True once the last byte is appended.

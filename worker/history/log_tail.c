@@ -1,7 +1,7 @@
 /* Follows the log into the index, and wakes the subscriptions that it concerns.
  *
  * A key's next entry empties its waiting list, so a burst costs one visit to each subscriber. */
-#include "worker/feed_internal.h"
+#include "worker/history/internal.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -3,9 +3,9 @@
  * Live delivery and replay are one path: subscription_fill. */
 #pragma once
 
-#include "base/buffer.h"
-#include "shm/log_reader.h"
-#include "worker/interest.h"
+#include "base/util/buffer.h"
+#include "shm/log/reader.h"
+#include "worker/history/subscribe_options.h"
 
 struct feed;
 

@@ -1,7 +1,7 @@
 /* Keeps partly sent events past their eviction. */
-#include "worker/feed_split.h"
+#include "worker/history/partial_events.h"
 
-#include "base/list.h"
+#include "base/util/list.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * evicted meanwhile is copied, once for all of its readers. Until then nothing is copied. */
 #pragma once
 
-#include "base/hash.h"
-#include "shm/log_reader.h"
+#include "base/util/hash_table.h"
+#include "shm/log/reader.h"
 
 /* For all copies together. Readers of an event that does not fit are cut off, and resume. */
 #define SPLIT_BUDGET_BYTES (64u << 20)

@@ -1,5 +1,5 @@
 /* Merges sets of log positions through a binary heap. */
-#include "worker/feed_merge.h"
+#include "worker/history/position_merge.h"
 
 #include <assert.h>
 

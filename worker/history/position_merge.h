@@ -1,8 +1,8 @@
 /* Walks several sets of log positions as one, in order, and each position once. */
 #pragma once
 
-#include "base/topic.h"
-#include "worker/feed_sequences.h"
+#include "base/model/topic.h"
+#include "worker/history/position_set.h"
 
 struct merge {
     size_t count;                              /* walks that are not over; 0 starts afresh */

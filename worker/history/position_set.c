@@ -1,5 +1,5 @@
 /* An ordered set of log positions, as a sorted array in which removed members leave repeats. */
-#include "worker/feed_sequences.h"
+#include "worker/history/position_set.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * With few topics, their last entries are picked from the index at once, however long their
  * history. With more, a list for each subscriber would take too much memory and time; then the
  * ordinary replay runs, in slices, and passes over whatever was superseded. */
-#include "worker/feed_internal.h"
+#include "worker/history/internal.h"
 
 #include <stdlib.h>
 

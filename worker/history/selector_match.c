@@ -1,5 +1,5 @@
 /* What a subscription's selectors pick: among topics, and in the index. */
-#include "worker/feed_internal.h"
+#include "worker/history/internal.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* What a subscriber asks for. It borrows all of its texts. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 enum replay {
     REPLAY_NONE,

@@ -1,6 +1,6 @@
 /* A subscription's life apart from its fills: where it starts, its heartbeats, and its end. */
-#include "base/sse.h"
-#include "worker/feed_internal.h"
+#include "base/model/sse_encode.h"
+#include "worker/history/internal.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The index's keys: one hash table, and a tree through it from the star down to the topics. */
-#include "worker/feed_index.h"
+#include "worker/history/topic_index.h"
 
-#include "base/random.h"
+#include "base/util/random.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -5,11 +5,11 @@
  * with the history. A deeper wildcard has a key only to wait on; its ancestor lists for it. */
 #pragma once
 
-#include "base/hash.h"
-#include "base/list.h"
-#include "base/topic.h"
-#include "shm/log_reader.h"
-#include "worker/feed_sequences.h"
+#include "base/model/topic.h"
+#include "base/util/hash_table.h"
+#include "base/util/list.h"
+#include "shm/log/reader.h"
+#include "worker/history/position_set.h"
 
 struct index_key {
     struct hash_node node;

@@ -1,5 +1,5 @@
 /* Origins are compared whole: no suffixes, no patterns. */
-#include "worker/cors.h"
+#include "worker/http/cors.h"
 
 /* Bounds what a response repeats of its request. */
 #define MAX_REPEATED_BYTES 2048

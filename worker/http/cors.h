@@ -2,9 +2,9 @@
  * and publish; under "*" any other may read without them. */
 #pragma once
 
-#include "base/config.h"
-#include "worker/request.h"
-#include "worker/response.h"
+#include "base/config/config.h"
+#include "worker/http/request.h"
+#include "worker/http/response.h"
 
 /* Borrows from the config. `credentials` is set exactly when the origin is listed by name. */
 struct cors_grant cors_grant_for(const struct config *config, struct text origin);

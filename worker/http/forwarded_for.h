@@ -1,8 +1,8 @@
 /* Finds the client's address behind the proxies that trusted_proxies lists. */
 #pragma once
 
-#include "base/config.h"
-#include "worker/request.h"
+#include "base/config/config.h"
+#include "worker/http/request.h"
 
 /* `peer` is NULL for a Unix socket. False if the peer is not trusted, or names no address. */
 bool proxy_find_client(const struct config *config, const struct ip *peer,

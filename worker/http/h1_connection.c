@@ -1,10 +1,10 @@
-#include "worker/http1.h"
+#include "worker/http/h1_connection.h"
 
-#include "worker/forward.h"
-#include "worker/http1_parse.h"
-#include "worker/http1_stream.h"
-#include "worker/http2.h"
-#include "worker/serve.h"
+#include "worker/api/events/subscribe.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/http/h1_parse_head.h"
+#include "worker/http/h1_stream.h"
+#include "worker/http/h2_session.h"
 
 #include <stdlib.h>
 

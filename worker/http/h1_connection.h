@@ -2,6 +2,6 @@
  * connection starts here, and moves to HTTP/2 if it opens with that protocol's preface. */
 #pragma once
 
-#include "worker/conn.h"
+#include "worker/net/connection.h"
 
 extern const struct protocol http1_protocol;

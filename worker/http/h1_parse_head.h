@@ -2,7 +2,7 @@
  * does not depend on how the input is split. */
 #pragma once
 
-#include "worker/request.h"
+#include "worker/http/request.h"
 
 enum http1_progress {
     HTTP1_MORE, /* call again with more input */

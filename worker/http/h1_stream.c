@@ -1,6 +1,6 @@
-#include "worker/http1_stream.h"
+#include "worker/http/h1_stream.h"
 
-#include "worker/serve.h"
+#include "worker/api/events/subscribe.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
  * It is the connection's last use, so an idle stream keeps nothing of its request. */
 #pragma once
 
-#include "worker/conn.h"
-#include "worker/route.h"
+#include "worker/api/router.h"
+#include "worker/net/connection.h"
 
 /* The response's head must already be in the connection's output, and `session` freed. */
 void http1_stream_begin(struct conn *conn, const struct route *route, bool is_http10);

@@ -1,10 +1,10 @@
-#include "worker/http2_exchange.h"
+#include "worker/http/h2_request.h"
 
-#include "base/clock.h"
-#include "base/wire.h"
-#include "worker/fault.h"
-#include "worker/forward.h"
-#include "worker/serve.h"
+#include "base/util/binary_codec.h"
+#include "base/util/clock.h"
+#include "worker/api/events/subscribe.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/fault_injection.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
  * nghttp2 and schedules the connection, so all of it is safe inside nghttp2's callbacks. */
 #pragma once
 
-#include "worker/conn.h"
+#include "worker/net/connection.h"
 
 #include <nghttp2/nghttp2.h>
 

@@ -1,7 +1,7 @@
-#include "worker/http2.h"
+#include "worker/http/h2_session.h"
 
-#include "base/clock.h"
-#include "worker/http2_exchange.h"
+#include "base/util/clock.h"
+#include "worker/http/h2_request.h"
 
 #include <stdlib.h>
 

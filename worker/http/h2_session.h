@@ -1,7 +1,7 @@
 /* HTTP/2 through nghttp2: the connection, its liveness and its limits. */
 #pragma once
 
-#include "worker/conn.h"
+#include "worker/net/connection.h"
 
 bool http2_start(struct worker *worker);
 void http2_stop(struct worker *worker);

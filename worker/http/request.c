@@ -1,5 +1,5 @@
 /* The headers that routing reads, and the small grammars inside them. */
-#include "worker/request.h"
+#include "worker/http/request.h"
 
 #define KEPT(name, field, repeats)                                           \
     {                                                                        \

@@ -1,8 +1,8 @@
 /* A request's head, the same for HTTP/1 and HTTP/2. It borrows all of its texts. */
 #pragma once
 
-#include "base/problem.h"
-#include "base/text.h"
+#include "base/util/error.h"
+#include "base/util/text.h"
 
 #define REQUEST_MAX_REPEATS 8
 

@@ -1,7 +1,7 @@
 /* Every response that a worker gives, but for the bytes of a stream. */
-#include "worker/response.h"
+#include "worker/http/response.h"
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #include <assert.h>
 

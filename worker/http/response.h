@@ -2,8 +2,8 @@
  * the framing headers and the date. */
 #pragma once
 
-#include "base/problem.h"
-#include "base/text.h"
+#include "base/util/error.h"
+#include "base/util/text.h"
 
 /* What a response tells a browser about its origin. */
 struct cors_grant {

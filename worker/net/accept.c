@@ -1,8 +1,8 @@
-#include "worker/accept.h"
+#include "worker/net/accept.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "worker/conn.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "worker/net/connection.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -2,7 +2,7 @@
  * some descriptors in reserve. */
 #pragma once
 
-#include "shm/message.h"
+#include "shm/ipc/messages.h"
 #include "worker/context.h"
 
 /* Takes over the listeners. */

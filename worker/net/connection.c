@@ -1,12 +1,12 @@
-#include "worker/conn.h"
+#include "worker/net/connection.h"
 
-#include "base/clock.h"
-#include "worker/fault.h"
-#include "worker/http1.h"
-#include "worker/http2.h"
-#include "worker/peer.h"
-#include "worker/poller.h"
-#include "worker/socket_io.h"
+#include "base/util/clock.h"
+#include "worker/fault_injection.h"
+#include "worker/http/h1_connection.h"
+#include "worker/http/h2_session.h"
+#include "worker/net/dead_peer.h"
+#include "worker/net/epoll.h"
+#include "worker/net/socket_io.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
  * the memory go at the end of the loop's turn, in conns_reap. */
 #pragma once
 
-#include "base/list.h"
-#include "base/timers.h"
+#include "base/os/timer_heap.h"
+#include "base/util/list.h"
 #include "worker/context.h"
 
 struct conn;

@@ -1,6 +1,6 @@
-#include "worker/peer.h"
+#include "worker/net/dead_peer.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <linux/sockios.h>
 #include <linux/tcp.h>

@@ -5,7 +5,7 @@
  * closed, and it cannot say that a stream is stuck before it is ended. */
 #pragma once
 
-#include "worker/conn.h"
+#include "worker/net/connection.h"
 
 /* After each write. True if that has set `look_ms`. */
 bool peer_note_write(struct conn *conn, bool was_blocked, size_t bytes);

@@ -1,4 +1,4 @@
-#include "worker/poller.h"
+#include "worker/net/epoll.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

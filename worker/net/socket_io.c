@@ -1,6 +1,6 @@
-#include "worker/socket_io.h"
+#include "worker/net/socket_io.h"
 
-#include "shm/message.h"
+#include "shm/ipc/messages.h"
 
 #include <errno.h>
 #include <openssl/err.h>

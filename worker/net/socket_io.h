@@ -1,8 +1,8 @@
 /* Reading and writing a non-blocking socket, through TLS if `tls` is not NULL. */
 #pragma once
 
-#include "base/text.h"
-#include "shm/slab.h"
+#include "base/util/text.h"
+#include "shm/streams/table_reader.h"
 
 #include <openssl/ssl.h>
 

@@ -1,4 +1,4 @@
-#include "worker/quota.h"
+#include "worker/stream/limits.h"
 
 #define TALLIES 2
 #define TALLY_BIT(kind) (1U << (kind))

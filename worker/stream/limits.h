@@ -2,7 +2,7 @@
  * other's counts without a lock, so streams that open at one moment may overshoot. */
 #pragma once
 
-#include "worker/stream.h"
+#include "worker/stream/stream.h"
 
 /* Counts the stream against each limit; or returns false, counting nothing, if one is reached. */
 bool quota_admit(struct worker *worker, struct stream *stream);

@@ -1,8 +1,8 @@
-#include "worker/deliver.h"
+#include "worker/stream/send.h"
 
-#include "base/clock.h"
-#include "base/sse.h"
-#include "worker/feed.h"
+#include "base/model/sse_encode.h"
+#include "base/util/clock.h"
+#include "worker/history/log_tail.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * load and an idle server adds no delay. */
 #pragma once
 
-#include "worker/stream.h"
+#include "worker/stream/stream.h"
 
 /* Sends what the streams' scratch buffer holds, together with the first fill. */
 void deliver_opening(struct worker *worker, struct stream *stream);

@@ -1,10 +1,10 @@
-#include "worker/stream.h"
+#include "worker/stream/stream.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 #include "shm/region.h"
-#include "worker/fault.h"
-#include "worker/feed.h"
-#include "worker/quota.h"
+#include "worker/fault_injection.h"
+#include "worker/history/log_tail.h"
+#include "worker/stream/limits.h"
 
 #include <stdlib.h>
 

@@ -4,11 +4,11 @@
  * it calls for happen at the end of the loop's turn, in deliver_turn and streams_reap. */
 #pragma once
 
-#include "base/list.h"
-#include "base/timers.h"
-#include "shm/message.h"
+#include "base/os/timer_heap.h"
+#include "base/util/list.h"
+#include "shm/ipc/messages.h"
 #include "worker/context.h"
-#include "worker/transport.h"
+#include "worker/stream/transport.h"
 
 /* The private half of a slot. Its state lives in the slab alone. Times are monotonic. */
 struct stream {

@@ -4,7 +4,7 @@
  * Reports do no I/O, call nothing back and free nothing: they are safe anywhere. */
 #pragma once
 
-#include "shm/slab.h"
+#include "shm/streams/table_reader.h"
 
 struct worker;
 

@@ -1,8 +1,8 @@
-#include "worker/witness.h"
+#include "worker/stream/transport_check.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "worker/stream.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "worker/stream/stream.h"
 
 #include <event2/event.h>
 #include <stdlib.h>

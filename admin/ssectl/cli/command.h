@@ -2,7 +2,7 @@
  * help, the admin requests, the manuals and the completion all derive from the table. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 enum status {
     STATUS_DONE = 0,

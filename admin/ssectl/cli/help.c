@@ -1,7 +1,7 @@
 /* --help, from the table. */
-#include "admin/ssectl/command.h"
+#include "admin/ssectl/cli/command.h"
 
-#include "admin/ssectl/canvas.h"
+#include "admin/ssectl/output/canvas.h"
 
 #define HELP_WIDTH 80
 #define OPTION_COLUMN 28

@@ -1,9 +1,9 @@
 /* Matches a command line against the table. Flags may stand before or after operands. */
-#include "admin/ssectl/command.h"
+#include "admin/ssectl/cli/command.h"
 
-#include "admin/ssectl/display.h"
-#include "base/spelling.h"
-#include "base/units.h"
+#include "admin/ssectl/output/format.h"
+#include "base/util/did_you_mean.h"
+#include "base/util/units.h"
 
 #include <ctype.h>
 #include <stdarg.h>

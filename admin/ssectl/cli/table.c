@@ -1,7 +1,7 @@
 /* The table of commands and their parameters, from which the help and the manuals are derived. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "shm/state.h"
+#include "base/model/stream_state.h"
 
 #define OPTION(flag, value, text, ...) \
     (&(const struct parameter){.name = (flag), .placeholder = (value), .help = (text), __VA_ARGS__})

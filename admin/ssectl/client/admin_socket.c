@@ -1,9 +1,9 @@
-#include "admin/ssectl/connection.h"
+#include "admin/ssectl/client/admin_socket.h"
 
-#include "admin/ssectl/display.h"
-#include "base/address.h"
-#include "base/clock.h"
-#include "base/paths.h"
+#include "admin/ssectl/output/format.h"
+#include "base/config/default_paths.h"
+#include "base/os/address.h"
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

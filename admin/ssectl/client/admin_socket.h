@@ -4,9 +4,9 @@
  * closing. */
 #pragma once
 
-#include "admin/ssectl/command.h"
-#include "admin/ssectl/lines.h"
-#include "base/problem.h"
+#include "admin/ssectl/cli/command.h"
+#include "admin/ssectl/client/line_reader.h"
+#include "base/util/error.h"
 
 #include <limits.h>
 #include <poll.h>

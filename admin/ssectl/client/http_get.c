@@ -1,6 +1,6 @@
-#include "admin/ssectl/http.h"
+#include "admin/ssectl/client/http_get.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <ctype.h>
 #include <errno.h>

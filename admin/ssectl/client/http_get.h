@@ -2,9 +2,9 @@
  * SIGPIPE must be ignored while it is in use. */
 #pragma once
 
-#include "admin/ssectl/lines.h"
-#include "admin/ssectl/location.h"
-#include "base/problem.h"
+#include "admin/ssectl/client/line_reader.h"
+#include "admin/ssectl/commands/tail_url.h"
+#include "base/util/error.h"
 
 #include <openssl/types.h>
 

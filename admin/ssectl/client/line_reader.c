@@ -1,4 +1,4 @@
-#include "admin/ssectl/lines.h"
+#include "admin/ssectl/client/line_reader.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Cuts bytes that arrive in pieces into lines, in time proportional to their length. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #include <sys/types.h>
 

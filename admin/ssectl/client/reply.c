@@ -1,4 +1,4 @@
-#include "admin/ssectl/reply.h"
+#include "admin/ssectl/client/reply.h"
 
 json_t *reply_parse(struct text line)
 {

@@ -2,7 +2,7 @@
  * is missing reads as nothing, so that a broker of another version does no harm. */
 #pragma once
 
-#include "admin/ssectl/canvas.h"
+#include "admin/ssectl/output/canvas.h"
 
 #include <jansson.h>
 

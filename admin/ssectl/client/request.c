@@ -1,4 +1,4 @@
-#include "admin/ssectl/call.h"
+#include "admin/ssectl/client/request.h"
 
 void call_begin(struct buffer *out, const char *command)
 {

@@ -1,8 +1,8 @@
 /* From a command line to an admin request, and from the reply to an exit status. */
 #pragma once
 
-#include "admin/ssectl/connection.h"
-#include "admin/ssectl/reply.h"
+#include "admin/ssectl/client/admin_socket.h"
+#include "admin/ssectl/client/reply.h"
 
 /* A request is queued in three steps: begin, any number of fields, end. */
 void call_begin(struct buffer *out, const char *command);

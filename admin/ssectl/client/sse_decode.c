@@ -1,6 +1,6 @@
-#include "admin/ssectl/events.h"
+#include "admin/ssectl/client/sse_decode.h"
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Decodes a text/event-stream, however its bytes are split. It does no I/O. */
 #pragma once
 
-#include "admin/ssectl/lines.h"
+#include "admin/ssectl/client/line_reader.h"
 
 #define EVENTS_ID_BYTES 256
 

@@ -1,7 +1,7 @@
 /* The commands that change something, and answer in a line. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "admin/ssectl/call.h"
+#include "admin/ssectl/client/request.h"
 
 static enum status print_closed(struct canvas *canvas, const json_t *reply)
 {

@@ -1,7 +1,7 @@
 /* What each of ssectl's commands does. Each reports its own failures on standard error. */
 #pragma once
 
-#include "admin/ssectl/command.h"
+#include "admin/ssectl/cli/command.h"
 
 enum status run_publish(const struct invocation *invocation);
 enum status run_finish(const struct invocation *invocation);

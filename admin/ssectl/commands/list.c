@@ -1,9 +1,9 @@
 /* The commands that list streams or topics, page by page. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "admin/ssectl/call.h"
-#include "admin/ssectl/explain.h"
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/client/request.h"
+#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/table.h"
 
 #include <stdio.h>
 

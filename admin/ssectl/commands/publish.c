@@ -1,9 +1,9 @@
 /* ssectl publish and ssectl finish, for one event. */
-#include "admin/ssectl/publish.h"
+#include "admin/ssectl/commands/publish.h"
 
-#include "admin/ssectl/run.h"
-#include "base/config.h"
-#include "base/file.h"
+#include "admin/ssectl/commands/commands.h"
+#include "base/config/config.h"
+#include "base/os/file.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -2,11 +2,11 @@
  *
  * A line leaves as soon as it is whole, without waiting for earlier replies. Every line is
  * accounted for: it is acknowledged, or a message covers its number. */
-#include "admin/ssectl/publish.h"
+#include "admin/ssectl/commands/publish.h"
 
-#include "base/clock.h"
-#include "base/config.h"
-#include "base/file.h"
+#include "base/config/config.h"
+#include "base/os/file.h"
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>

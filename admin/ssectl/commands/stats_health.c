@@ -1,10 +1,10 @@
 /* ssectl stats and ssectl health. */
-#include "admin/ssectl/summary.h"
+#include "admin/ssectl/commands/stats_health.h"
 
-#include "admin/ssectl/call.h"
-#include "admin/ssectl/explain.h"
-#include "admin/ssectl/run.h"
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/client/request.h"
+#include "admin/ssectl/commands/commands.h"
+#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/table.h"
 
 void summary_put_count(struct canvas *canvas, enum style style, uint64_t count, const char *name)
 {

@@ -1,7 +1,7 @@
 /* The parts of the stats reply that both ssectl stats and ssectl top draw. */
 #pragma once
 
-#include "admin/ssectl/reply.h"
+#include "admin/ssectl/client/reply.h"
 
 /* Puts a count and its name, in `style` unless the count is zero, and then a gap. */
 void summary_put_count(struct canvas *canvas, enum style style, uint64_t count, const char *name);

@@ -1,10 +1,10 @@
 /* ssectl tail: a subscriber that prints events and resumes by itself. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "admin/ssectl/call.h"
-#include "admin/ssectl/events.h"
-#include "admin/ssectl/http.h"
-#include "base/file.h"
+#include "admin/ssectl/client/http_get.h"
+#include "admin/ssectl/client/request.h"
+#include "admin/ssectl/client/sse_decode.h"
+#include "base/os/file.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>

@@ -1,6 +1,6 @@
-#include "admin/ssectl/location.h"
+#include "admin/ssectl/commands/tail_url.h"
 
-#include "admin/ssectl/call.h"
+#include "admin/ssectl/client/request.h"
 
 #include <ctype.h>
 #include <stdio.h>

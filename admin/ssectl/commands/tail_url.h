@@ -1,9 +1,9 @@
 /* Where ssectl tail connects, and what it asks for there. */
 #pragma once
 
-#include "admin/ssectl/command.h"
-#include "base/address.h"
-#include "base/buffer.h"
+#include "admin/ssectl/cli/command.h"
+#include "base/os/address.h"
+#include "base/util/buffer.h"
 
 /* Starts as all zeros. The owner frees `target`. */
 struct location {

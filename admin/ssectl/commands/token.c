@@ -1,12 +1,12 @@
 /* ssectl token: the header and the claims of a JWT. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "admin/ssectl/call.h"
-#include "admin/ssectl/signer.h"
-#include "base/base64url.h"
-#include "base/clock.h"
-#include "base/config.h"
-#include "base/topic.h"
+#include "admin/ssectl/client/request.h"
+#include "admin/ssectl/commands/token_sign.h"
+#include "base/config/config.h"
+#include "base/model/topic.h"
+#include "base/util/base64url.h"
+#include "base/util/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

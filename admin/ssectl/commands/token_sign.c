@@ -1,8 +1,8 @@
-#include "admin/ssectl/signer.h"
+#include "admin/ssectl/commands/token_sign.h"
 
-#include "admin/ssectl/display.h"
-#include "base/base64url.h"
-#include "base/file.h"
+#include "admin/ssectl/output/format.h"
+#include "base/os/file.h"
+#include "base/util/base64url.h"
 
 #include <openssl/ec.h>
 #include <openssl/evp.h>

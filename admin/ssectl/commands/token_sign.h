@@ -1,7 +1,7 @@
 /* A key that signs tokens. A call that fails has said why on standard error. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 #include <openssl/types.h>
 

@@ -1,9 +1,9 @@
 /* ssectl top: the loop. It never waits for the broker, so keys work while the broker does not. */
-#include "admin/ssectl/top.h"
+#include "admin/ssectl/commands/top.h"
 
-#include "admin/ssectl/run.h"
-#include "admin/ssectl/terminal.h"
-#include "base/clock.h"
+#include "admin/ssectl/commands/commands.h"
+#include "admin/ssectl/output/terminal.h"
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <stdio.h>

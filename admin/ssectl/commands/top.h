@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "admin/ssectl/call.h"
+#include "admin/ssectl/client/request.h"
 
 #define TOP_RATE_SAMPLES 60
 #define TOP_ID_BYTES 128

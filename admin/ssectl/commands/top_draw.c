@@ -1,9 +1,9 @@
 /* The layout of ssectl top. Trouble gets room first; workers and topics share what is left. */
-#include "admin/ssectl/top.h"
+#include "admin/ssectl/commands/top.h"
 
-#include "admin/ssectl/explain.h"
-#include "admin/ssectl/summary.h"
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/commands/stats_health.h"
+#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/table.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* What `ssectl top` knows: the replies of one round, and the rates between rounds. */
-#include "admin/ssectl/top.h"
+#include "admin/ssectl/commands/top.h"
 
-#include "base/clock.h"
+#include "base/util/clock.h"
 
 #include <stdio.h>
 

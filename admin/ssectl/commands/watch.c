@@ -1,8 +1,8 @@
 /* ssectl watch: the broker's changes as they happen. */
-#include "admin/ssectl/run.h"
+#include "admin/ssectl/commands/commands.h"
 
-#include "admin/ssectl/call.h"
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/client/request.h"
+#include "admin/ssectl/output/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "admin/ssectl/canvas.h"
+#include "admin/ssectl/output/canvas.h"
 
 #include <stdarg.h>
 #include <stdio.h>

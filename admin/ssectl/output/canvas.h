@@ -2,7 +2,7 @@
  * only control sequences in its output are its own. */
 #pragma once
 
-#include "admin/ssectl/display.h"
+#include "admin/ssectl/output/format.h"
 
 enum style {
     STYLE_PLAIN,

@@ -1,6 +1,6 @@
-#include "admin/ssectl/explain.h"
+#include "admin/ssectl/output/explain_cause.h"
 
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/output/table.h"
 
 static const char *const advice[CAUSE_COUNT] = {
     [CAUSE_NOT_READING] =

@@ -1,8 +1,8 @@
 /* A stream's trouble, in words. */
 #pragma once
 
-#include "admin/ssectl/reply.h"
-#include "shm/state.h"
+#include "admin/ssectl/client/reply.h"
+#include "base/model/stream_state.h"
 
 /* CAUSE_NONE if the stream has no cause, or one that this version does not know. */
 enum stream_cause explain_cause_of(const json_t *stream);

@@ -1,4 +1,4 @@
-#include "admin/ssectl/display.h"
+#include "admin/ssectl/output/format.h"
 
 #include <inttypes.h>
 #include <locale.h>

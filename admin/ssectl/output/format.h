@@ -2,7 +2,7 @@
  * display_append before it reaches a terminal. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/util/buffer.h"
 
 /* Call once, first: it sets the locale by which widths are measured. */
 void display_start(void);

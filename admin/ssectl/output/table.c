@@ -1,6 +1,6 @@
-#include "admin/ssectl/table.h"
+#include "admin/ssectl/output/table.h"
 
-#include "admin/ssectl/reply.h"
+#include "admin/ssectl/client/reply.h"
 
 #define GAP 2
 /* An elastic column is cut to the first before other columns go, and to the second after. */

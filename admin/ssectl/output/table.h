@@ -1,7 +1,7 @@
 /* A list of JSON objects as aligned columns. */
 #pragma once
 
-#include "admin/ssectl/canvas.h"
+#include "admin/ssectl/output/canvas.h"
 
 #include <jansson.h>
 

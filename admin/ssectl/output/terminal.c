@@ -1,4 +1,4 @@
-#include "admin/ssectl/terminal.h"
+#include "admin/ssectl/output/terminal.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
 /* A full-screen program's hold on the terminal: keys, size, and putting things back. */
 #pragma once
 
-#include "admin/ssectl/canvas.h"
+#include "admin/ssectl/output/canvas.h"
 
 #include <signal.h>
 #include <termios.h>

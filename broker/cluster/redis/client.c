@@ -1,9 +1,9 @@
-#include "broker/redis_link.h"
+#include "broker/cluster/redis/client.h"
 
-#include "base/clock.h"
-#include "base/loop.h"
-#include "broker/redis_connection.h"
-#include "broker/redis_sentinel.h"
+#include "base/os/loop.h"
+#include "base/util/clock.h"
+#include "broker/cluster/redis/connection.h"
+#include "broker/cluster/redis/sentinel.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

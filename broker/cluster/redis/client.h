@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 #include <hiredis/hiredis.h>
 

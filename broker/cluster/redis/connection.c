@@ -1,8 +1,8 @@
-#include "broker/redis_connection.h"
+#include "broker/cluster/redis/connection.h"
 
-#include "base/list.h"
-#include "base/loop.h"
-#include "broker/resolver.h"
+#include "base/os/loop.h"
+#include "base/util/list.h"
+#include "broker/cluster/redis/dns_thread.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

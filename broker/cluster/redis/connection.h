@@ -2,8 +2,8 @@
  * libevent's, because hiredis 0.14 has no TLS, no time-outs, and blocks to resolve a name. */
 #pragma once
 
-#include "broker/redis_link.h"
-#include "broker/redis_target.h"
+#include "broker/cluster/redis/client.h"
+#include "broker/cluster/redis/url_and_tls.h"
 
 struct redis_connection;
 

@@ -1,4 +1,4 @@
-#include "broker/resolver.h"
+#include "broker/cluster/redis/dns_thread.h"
 
 #include <errno.h>
 #include <netdb.h>

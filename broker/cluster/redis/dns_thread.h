@@ -1,7 +1,7 @@
 /* Looks a host name up on a thread of its own, since getaddrinfo blocks. */
 #pragma once
 
-#include "base/address.h"
+#include "base/os/address.h"
 
 struct resolver_answer {
     int error; /* for gai_strerror; 0 for success */

@@ -1,7 +1,7 @@
-#include "broker/redis_sentinel.h"
+#include "broker/cluster/redis/sentinel.h"
 
-#include "base/loop.h"
-#include "broker/redis_connection.h"
+#include "base/os/loop.h"
+#include "broker/cluster/redis/connection.h"
 
 #include <event2/event.h>
 #include <stdio.h>

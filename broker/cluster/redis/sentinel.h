@@ -2,7 +2,7 @@
  * until another names a different master. */
 #pragma once
 
-#include "broker/redis_target.h"
+#include "broker/cluster/redis/url_and_tls.h"
 
 struct event_base;
 struct redis_sentinel;

@@ -1,6 +1,6 @@
-#include "broker/redis_target.h"
+#include "broker/cluster/redis/url_and_tls.h"
 
-#include "worker/pem.h"
+#include "base/crypto/pem.h"
 
 #include <event2/http.h>
 #include <openssl/err.h>

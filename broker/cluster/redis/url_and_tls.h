@@ -1,8 +1,8 @@
 /* Which Redis to reach and how, read from the configuration. It owns all that it holds. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/config.h"
+#include "base/config/config.h"
+#include "base/util/buffer.h"
 
 #include <openssl/ssl.h>
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import REPO, block_streams, find_program, wait_until
 
-RULES = REPO / "admin/alerts.yml"
+RULES = REPO / "share/alerts.yml"
 pytestmark = pytest.mark.config({"liveness.stuck_after": "300ms", "limits.streams": 3},
                                 admin_http=True)
 

@@ -10,7 +10,7 @@ import pytest
 
 from support import REPO, find_program
 
-SCHEMA = json.loads((REPO / "man/broker.schema.json").read_text())
+SCHEMA = json.loads((REPO / "share/broker.schema.json").read_text())
 
 
 def run(*command, **options):
@@ -86,7 +86,7 @@ def test_a_man_page_renders_without_warnings(page):
 
 def complete(function, *words):
     script = f'. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); {function}; echo "${{COMPREPLY[@]}}"'
-    return run("bash", "-c", script, REPO / "man/ssectl.bash", *words, cwd=REPO).stdout.split()
+    return run("bash", "-c", script, REPO / "share/ssectl.bash", *words, cwd=REPO).stdout.split()
 
 
 @pytest.mark.plain_only

@@ -1,5 +1,5 @@
 /* The JSON scanner, and the admin line on top of it. */
-#include "admin/call.h"
+#include "admin/protocol/request.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* The kernel as a witness, on real connections of each kind. */
-#include "admin/roll.h"
-#include "base/clock.h"
+#include "admin/audit/socket_cache.h"
+#include "base/util/clock.h"
 
 #include <netinet/in.h>
 #include <poll.h>

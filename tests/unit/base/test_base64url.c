@@ -1,5 +1,5 @@
 /* Base64url: known values, a round trip, and one spelling for each value. */
-#include "base/base64url.h"
+#include "base/util/base64url.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

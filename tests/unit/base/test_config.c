@@ -1,7 +1,7 @@
 /* The configuration's parser: values, defaults and messages. test_config_files.c has the disk. */
 #include "tests/unit/support/unit.h"
 
-#include "base/config.h"
+#include "base/config/config.h"
 
 #include <stdio.h>
 

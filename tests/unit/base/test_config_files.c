@@ -1,9 +1,9 @@
 /* What the configuration takes from the disk and the machine: named files, paths and cores. */
 #include "tests/unit/support/unit.h"
 
-#include "base/config.h"
-#include "base/cores.h"
-#include "base/paths.h"
+#include "base/config/config.h"
+#include "base/config/default_paths.h"
+#include "base/os/cpu_count.h"
 
 #include <ftw.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* The small parts that run on an event loop: timers and the channel. */
-#include "base/channel.h"
-#include "base/list.h"
-#include "base/timers.h"
+#include "base/os/timer_heap.h"
+#include "base/util/list.h"
+#include "shm/ipc/channel.h"
 #include "tests/unit/support/unit.h"
 
 #include <event2/event.h>

@@ -1,5 +1,5 @@
 /* A model check of the stream state machine. */
-#include "shm/state.h"
+#include "base/model/stream_state.h"
 #include "tests/unit/support/unit.h"
 
 #define LONGEST_SEQUENCE 7

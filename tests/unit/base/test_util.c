@@ -1,9 +1,9 @@
 /* The small parts that work on text and numbers. */
-#include "base/address.h"
-#include "base/hash.h"
-#include "base/publication.h"
-#include "base/sse.h"
-#include "base/units.h"
+#include "base/model/publication.h"
+#include "base/model/sse_encode.h"
+#include "base/os/address.h"
+#include "base/util/hash_table.h"
+#include "base/util/units.h"
 #include "tests/unit/support/unit.h"
 
 #include <endian.h>

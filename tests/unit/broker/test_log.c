@@ -1,6 +1,6 @@
 /* The log at work: reading, retention, classes, tombstones and ids. */
 #include "tests/unit/support/test_log.h"
-#include "base/clock.h"
+#include "base/util/clock.h"
 #include "tests/unit/support/unit.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 /* Recovery: all that is intact stays, all that is lost is a hole, and nothing else is. */
-#include "base/clock.h"
-#include "shm/log_files.h"
+#include "base/util/clock.h"
+#include "shm/log/files.h"
 #include "tests/unit/support/test_log.h"
 #include "tests/unit/support/unit.h"
 

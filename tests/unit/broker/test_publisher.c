@@ -1,8 +1,8 @@
 /* The publisher within one batch, and on a disk that fails. */
-#include "base/clock.h"
-#include "broker/catalog.h"
-#include "broker/dedup.h"
-#include "broker/publisher.h"
+#include "base/util/clock.h"
+#include "broker/publish/idempotency_keys.h"
+#include "broker/publish/publisher.h"
+#include "broker/publish/topic_table.h"
 #include "tests/unit/support/test_log.h"
 #include "tests/unit/support/unit.h"
 

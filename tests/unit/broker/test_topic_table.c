@@ -1,5 +1,5 @@
 /* A topic's rate, against a clock that the test sets. */
-#include "broker/catalog.h"
+#include "broker/publish/topic_table.h"
 #include "tests/unit/support/unit.h"
 
 #define SECOND_US 1000000ULL

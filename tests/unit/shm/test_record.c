@@ -1,6 +1,6 @@
 /* Records, their CRC, and event ids. */
-#include "shm/crc32c.h"
-#include "shm/record.h"
+#include "base/util/crc32c.h"
+#include "shm/log/record.h"
 #include "tests/unit/support/unit.h"
 
 static void append_sample(struct buffer *out, uint64_t sequence)

@@ -1,8 +1,8 @@
 /* The stream table and the board, written on one side and read on the other. */
-#include "shm/board.h"
 #include "shm/region.h"
-#include "shm/slab_layout.h"
-#include "shm/slab_writer.h"
+#include "shm/streams/table_layout.h"
+#include "shm/streams/table_writer.h"
+#include "shm/worker_load.h"
 #include "tests/unit/support/unit.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* The feed's test rig. It evicts by letting one class's max_age drop to nothing for a moment. */
-#include "tests/unit/support/feed_rig.h"
+#include "tests/unit/support/history_fixture.h"
 
 #include "tests/unit/support/unit.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tests/unit/support/test_log.h"
-#include "worker/feed.h"
+#include "worker/history/log_tail.h"
 
 #define RIG_CLASSES 3
 #define RIG_OWNERS 16

@@ -1,8 +1,8 @@
 /* A real event log in a temporary folder. */
 #include "tests/unit/support/test_log.h"
 
-#include "base/clock.h"
-#include "shm/log_files.h"
+#include "base/util/clock.h"
+#include "shm/log/files.h"
 
 #include <ftw.h>
 #include <setjmp.h>

@@ -1,8 +1,8 @@
 /* A real event log in a temporary folder, for unit tests. Every call asserts that it worked. */
 #pragma once
 
-#include "shm/log_reader.h"
-#include "shm/log_writer.h"
+#include "broker/log/writer.h"
+#include "shm/log/reader.h"
 
 struct test_log {
     char path[64];

@@ -1,7 +1,7 @@
 /* What every unit test needs: cmocka, checks on texts, and seeded random numbers. */
 #pragma once
 
-#include "base/text.h"
+#include "base/util/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

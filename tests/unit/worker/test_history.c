@@ -1,7 +1,7 @@
 /* The feed's corners that a test through sockets cannot steer into. */
-#include "tests/unit/support/feed_rig.h"
+#include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
-#include "worker/feed_split.h"
+#include "worker/history/partial_events.h"
 
 #include <stdlib.h>
 

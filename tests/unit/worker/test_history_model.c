@@ -1,7 +1,7 @@
 /* Any mix of publishing, eviction, holes, lagging, dropping and resuming, judged by a plain list of
  * what was published: each event comes once and in order, or a gap that is true stands for it. */
-#include "base/topic.h"
-#include "tests/unit/support/feed_rig.h"
+#include "base/model/topic.h"
+#include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The feed's parts that need no log: sets of positions, their merge, the index and the envelope. */
-#include "base/sse.h"
+#include "base/model/sse_encode.h"
 #include "tests/unit/support/unit.h"
-#include "worker/feed_envelope.h"
-#include "worker/feed_index.h"
-#include "worker/feed_merge.h"
+#include "worker/history/json_envelope.h"
+#include "worker/history/position_merge.h"
+#include "worker/history/topic_index.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* A broker with no TLS and no keys never starts OpenSSL, whose tables would cost each process
  * memory. This has a program to itself, since any earlier use of OpenSSL would spoil it. */
-#include "worker/route.h"
-#include "worker/tls_context.h"
+#include "base/crypto/tls_server.h"
+#include "worker/api/router.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

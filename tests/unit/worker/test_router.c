@@ -1,7 +1,7 @@
 /* Routing at a chosen time: queries, the edges of claims, revocations and forwarded addresses. */
 #include "tests/fuzz/example_config.h"
-#include "worker/denylist.h"
-#include "worker/route.h"
+#include "worker/api/denylist.h"
+#include "worker/api/router.h"
 
 #include <jansson.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* The sandbox really refuses. Each action runs in a child, on files and sockets that the test made:
  * once free, to show that it can succeed, and once confined. */
-#include "base/address.h"
+#include "base/os/address.h"
 #include "worker/sandbox.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* One pass collects the topics and the single parameters; then each gets its meaning. */
-#include "worker/query.h"
+#include "worker/api/events/parameters.h"
 
-#include "base/units.h"
-#include "worker/request.h"
+#include "base/util/units.h"
+#include "worker/http/request.h"
 
 enum purpose {
     SUBSCRIBING = 1,

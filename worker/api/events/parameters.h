@@ -2,8 +2,8 @@
  * ignored, however they are spelled. Failures are bad_request, and never repeat a token. */
 #pragma once
 
-#include "base/publication.h"
-#include "worker/interest.h"
+#include "base/model/publication.h"
+#include "worker/history/subscribe_options.h"
 
 /* What results borrow from, besides the query itself, until the next call. */
 struct query_space {

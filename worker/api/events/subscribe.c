@@ -1,13 +1,13 @@
-#include "worker/serve.h"
+#include "worker/api/events/subscribe.h"
 
-#include "base/clock.h"
-#include "base/sse.h"
-#include "worker/accept.h"
-#include "worker/deliver.h"
-#include "worker/feed.h"
-#include "worker/forward.h"
-#include "worker/quota.h"
-#include "worker/socket_io.h"
+#include "base/model/sse_encode.h"
+#include "base/util/clock.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/history/log_tail.h"
+#include "worker/net/accept.h"
+#include "worker/net/socket_io.h"
+#include "worker/stream/limits.h"
+#include "worker/stream/send.h"
 
 #include <time.h>
 

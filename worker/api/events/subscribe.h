@@ -1,9 +1,9 @@
 /* What a request comes to, whichever HTTP version carried it. */
 #pragma once
 
-#include "worker/conn.h"
-#include "worker/route.h"
-#include "worker/transport.h"
+#include "worker/api/router.h"
+#include "worker/net/connection.h"
+#include "worker/stream/transport.h"
 
 /* Routes the request, and answers health checks and subscriptions with nothing left to send. The
  * kind is then RESPOND, PUBLISH or SUBSCRIBE; for the last, `response` is the stream's head. */
