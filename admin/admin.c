@@ -21,7 +21,7 @@ static void probe_lag(struct admin *admin)
 {
     admin->lag.due_us = clock_monotonic_us() + (uint64_t)LAG_PROBE_MS * 1000;
     if (!loop_set_timer(admin->lag.timer, LAG_PROBE_MS))
-        log_error("admin: cannot set a timer: out of memory");
+        logging_error("admin: cannot set a timer: out of memory");
 }
 
 static void on_lag_probe(evutil_socket_t fd, short what, void *context)
@@ -53,8 +53,8 @@ static bool make_parts(struct admin *admin, const struct admin_sockets *sockets)
 }
 
 struct admin *admin_new(struct event_base *base, const struct config *config,
-                        const struct admin_host *host, const struct admin_sockets *sockets,
-                        struct problem *problem)
+                        const struct master_api *host, const struct admin_sockets *sockets,
+                        struct error *error)
 {
     struct admin *admin = malloc(sizeof *admin);
     if (admin) {
@@ -64,7 +64,7 @@ struct admin *admin_new(struct event_base *base, const struct config *config,
             return admin;
     }
     admin_free(admin);
-    problem_set(problem, PROBLEM_UNAVAILABLE, "cannot set up the admin socket: out of memory");
+    error_set(error, ERROR_UNAVAILABLE, "cannot set up the admin socket: out of memory");
     return NULL;
 }
 
@@ -120,31 +120,32 @@ void admin_drain(struct admin *admin, bool stop_accepting)
         accept_clients(admin, false);
 }
 
-void admin_worker_started(struct admin *admin, size_t seat, pid_t pid, uint64_t serial,
-                          const struct slab *slab)
+void admin_worker_started(struct admin *admin, size_t worker_slot, pid_t pid, uint64_t serial,
+                          const struct stream_table *stream_table)
 {
-    assert(seat < admin->books.seat_count);
-    books_take_seat(&admin->books.seats[seat], pid, serial, slab);
+    assert(worker_slot < admin->books.worker_slot_count);
+    books_take_worker_slot(&admin->books.worker_slots[worker_slot], pid, serial, stream_table);
 }
 
-void admin_worker_ended(struct admin *admin, size_t seat, struct slab *slab)
+void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_table *stream_table)
 {
-    assert(seat < admin->books.seat_count && admin->books.seats[seat].slab == slab);
-    struct seat *place = &admin->books.seats[seat];
+    assert(worker_slot < admin->books.worker_slot_count &&
+           admin->books.worker_slots[worker_slot].stream_table == stream_table);
+    struct worker_slot *place = &admin->books.worker_slots[worker_slot];
     uint64_t died_ms = clock_monotonic_ms();
     graveyard_bury(admin->graveyard, place, died_ms);
-    uint64_t orphans = books_vacate_seat(&admin->books, place);
-    watch_worker_ended(admin->watch, place, slab, orphans, died_ms);
+    uint64_t orphans = books_vacate_worker_slot(&admin->books, place);
+    watch_worker_ended(admin->watch, place, stream_table, orphans, died_ms);
 }
 
 void admin_summary(struct admin *admin, char *out, size_t size)
 {
-    struct slab_counters total;
+    struct stream_counters total;
     books_total(&admin->books, &total);
     uint64_t live = counters_live(&total);
     size_t workers = 0;
-    for (size_t i = 0; i < admin->books.seat_count; i++)
-        workers += admin->books.seats[i].slab != NULL;
+    for (size_t i = 0; i < admin->books.worker_slot_count; i++)
+        workers += admin->books.worker_slots[i].stream_table != NULL;
     (void)snprintf(out, size, "%" PRIu64 " stream%s, %" PRIu64 " stuck, %zu worker%s", live,
                    live == 1 ? "" : "s", min_u64(audit_record(admin->audit)->stuck, live), workers,
                    workers == 1 ? "" : "s");

@@ -17,8 +17,8 @@ struct admin_sockets {
 
 /* Borrows the config until the next admin_configure. It accepts nobody until admin_start. */
 struct admin *admin_new(struct event_base *base, const struct config *config,
-                        const struct admin_host *host, const struct admin_sockets *sockets,
-                        struct problem *problem);
+                        const struct master_api *host, const struct admin_sockets *sockets,
+                        struct error *error);
 void admin_start(struct admin *admin);
 void admin_configure(struct admin *admin, const struct config *config);
 /* Writes what replies it can without waiting. Every completion must have been called. */
@@ -32,11 +32,11 @@ void admin_resume(struct admin *admin);
 void admin_drain(struct admin *admin, bool stop_accepting);
 
 /* A worker has been started in `seat`. Borrows the slab until admin_worker_ended. */
-void admin_worker_started(struct admin *admin, size_t seat, pid_t pid, uint64_t serial,
-                          const struct slab *slab);
+void admin_worker_started(struct admin *admin, size_t worker_slot, pid_t pid, uint64_t serial,
+                          const struct stream_table *stream_table);
 /* It has been reaped: its live streams end as worker_died, and its counters are folded in. Takes
  * over the slab, and destroys it once watchers have been told of those streams. */
-void admin_worker_ended(struct admin *admin, size_t seat, struct slab *slab);
+void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_table *stream_table);
 
 /* One line for the service manager, such as "1200 streams, 3 stuck, 2 workers". */
 void admin_summary(struct admin *admin, char *out, size_t size);

@@ -7,7 +7,7 @@
 struct admin {
     struct event_base *base;
     const struct config *config;
-    struct admin_host host;
+    struct master_api host;
     uint64_t started_ms;
     bool is_draining;
 

@@ -7,7 +7,7 @@
 /* How an operation that takes time reports back: exactly once, perhaps before its call returns.
  * `problem` is NULL on success. `owner` outlives the operation; `tag` is the owner's to use. */
 struct outcome {
-    const struct problem *problem;
+    const struct error *error;
     struct text id; /* of a publish or finish */
     uint64_t count; /* of streams closed */
 };
@@ -21,7 +21,7 @@ struct completion {
 struct history_status {
     uint64_t published; /* events appended to this node's log since the start */
     uint64_t events, bytes, oldest_age_ms;
-    const char *problem;  /* why publishing does not work now, or NULL */
+    const char *error;    /* why publishing does not work now, or NULL */
     bool is_sync_overdue; /* the periodic one; publishing goes on without it */
     struct {
         bool enabled, connected;
@@ -40,7 +40,7 @@ struct topic_status {
 
 typedef void topic_visitor(void *context, const struct topic_status *status);
 
-struct admin_host {
+struct master_api {
     void *context;
 
     /* Checks the publication, too. */
@@ -50,7 +50,7 @@ struct admin_host {
     bool (*is_congested)(void *context);
 
     /* `serial` names the worker if the choice is by handle. */
-    void (*close)(void *context, uint64_t serial, const struct stream_choice *choice,
+    void (*close)(void *context, uint64_t serial, const struct stream_filter *filter,
                   struct completion completion);
     void (*revoke)(void *context, struct text subject, uint64_t for_ms,
                    struct completion completion);

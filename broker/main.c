@@ -39,7 +39,7 @@ static bool is_flag(const char *argument, const char *short_name, const char *lo
     return strcmp(argument, short_name) == 0 || strcmp(argument, long_name) == 0;
 }
 
-static bool parse_options(char **arguments, struct options *options, struct problem *problem)
+static bool parse_options(char **arguments, struct options *options, struct error *error)
 {
     for (; *arguments; arguments++) {
         if (is_flag(*arguments, "-c", "--config"))
@@ -53,12 +53,11 @@ static bool parse_options(char **arguments, struct options *options, struct prob
         else if (is_flag(*arguments, "-h", "--help"))
             options->help = true;
         else
-            return problem_set(problem, PROBLEM_BAD_REQUEST, "unknown argument \"%s\"%s",
-                               *arguments,
-                               **arguments == '-' ? "" : "; name a file with --config FILE");
+            return error_set(error, ERROR_BAD_REQUEST, "unknown argument \"%s\"%s", *arguments,
+                             **arguments == '-' ? "" : "; name a file with --config FILE");
     }
     if (options->config_path && !*options->config_path)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "--config needs a file");
+        return error_set(error, ERROR_BAD_REQUEST, "--config needs a file");
     return true;
 }
 
@@ -75,10 +74,10 @@ static int print(const char *text)
 
 static int check(const char *path)
 {
-    struct problem problem;
-    struct config *config = settings_load(path, &problem);
+    struct error error;
+    struct config *config = settings_load(path, &error);
     if (!config) {
-        (void)fprintf(stderr, "sse-broker: %s\n", problem.message);
+        (void)fprintf(stderr, "sse-broker: %s\n", error.message);
         return EXIT_FAILURE;
     }
     config_free(config);
@@ -103,9 +102,9 @@ int main(int argc, char **argv)
         return run_worker();
 
     struct options options = {0};
-    struct problem problem;
-    if (argc > 0 && !parse_options(argv + 1, &options, &problem)) {
-        (void)fprintf(stderr, "sse-broker: %s\n" USAGE, problem.message);
+    struct error error;
+    if (argc > 0 && !parse_options(argv + 1, &options, &error)) {
+        (void)fprintf(stderr, "sse-broker: %s\n" USAGE, error.message);
         return EXIT_USAGE;
     }
     if (options.help)

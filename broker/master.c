@@ -34,7 +34,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
-    board_stamp_master(master->kit.board, now_ms);
+    master_heartbeat_post(master->kit.worker_load, now_ms);
     supervisor_inspect(master->supervisor, master->tick_interval_ms,
                        master->config->liveness.worker_timeout_ms);
     notify_feed_watchdog(&master->notifier, now_ms);
@@ -71,17 +71,17 @@ static void log_from_libevent(int severity, const char *message)
 }
 
 /* All that may need root, and then giving it up. */
-static bool take_place(struct master *master, struct problem *problem)
+static bool take_place(struct master *master, struct error *error)
 {
     const struct config *config = master->config;
     struct account account;
-    if (!account_find(config->user, &account, problem) ||
-        !listeners_open(&master->listeners, config, &account, problem))
+    if (!account_find(config->user, &account, error) ||
+        !listeners_open(&master->listeners, config, &account, error))
         return false;
     if (account.switches && !account_make_folder(&account, text_from(config->history.dir), 0700))
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot create %s: %m",
-                           config->history.dir);
-    return account_enter(&account, config->user, problem);
+        return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot create %s: %m",
+                         config->history.dir);
+    return account_enter(&account, config->user, error);
 }
 
 /* False, with errno set, on failure. */
@@ -102,10 +102,10 @@ static bool create_loop(struct master *master)
 static bool create_supervision(struct master *master)
 {
     struct child_kit *kit = &master->kit;
-    kit->seats = master->config->workers;
+    kit->worker_slots = master->config->workers;
     kit->listeners = &master->listeners;
-    kit->board = board_create(kit->seats);
-    if (!kit->board || !random_fill(kit->ticket_keys, sizeof kit->ticket_keys))
+    kit->worker_load = worker_load_create(kit->worker_slots);
+    if (!kit->worker_load || !random_fill(kit->ticket_keys, sizeof kit->ticket_keys))
         return false;
 
     struct supervisor_hooks supervisor_hooks = wiring_for_supervisor(master);
@@ -118,10 +118,10 @@ static bool create_supervision(struct master *master)
     return master->orders && master->reload;
 }
 
-static bool open_history(struct master *master, struct problem *problem)
+static bool open_history(struct master *master, struct error *error)
 {
     struct publisher_hooks hooks = wiring_for_publisher(master);
-    master->publisher = publisher_open(master->base, master->config, &hooks, problem);
+    master->publisher = publisher_open(master->base, master->config, &hooks, error);
     if (!master->publisher)
         return false;
     master->kit.log_fd = publisher_log_descriptor(master->publisher);
@@ -129,36 +129,36 @@ static bool open_history(struct master *master, struct problem *problem)
     return true;
 }
 
-static bool open_admin(struct master *master, struct problem *problem)
+static bool open_admin(struct master *master, struct error *error)
 {
     const struct endpoint *endpoints = master->listeners.endpoints;
     struct admin_sockets sockets = {endpoints[LISTENER_ADMIN].fd, endpoints[LISTENER_PUBLISH].fd,
                                     endpoints[LISTENER_STATUS].fd};
-    struct admin_host host = wiring_for_admin(master);
-    master->admin = admin_new(master->base, master->config, &host, &sockets, problem);
+    struct master_api host = wiring_for_admin(master);
+    master->admin = admin_new(master->base, master->config, &host, &sockets, error);
     return master->admin != NULL;
 }
 
-static bool start(struct master *master, const char *config_path, struct problem *problem)
+static bool start(struct master *master, const char *config_path, struct error *error)
 {
     if (!process_prepare())
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot prepare the process: %m");
+        return error_set(error, ERROR_UNAVAILABLE, "cannot prepare the process: %m");
     logging_start("master");
-    master->config = settings_load(config_path, problem);
+    master->config = settings_load(config_path, error);
     if (!master->config)
         return false;
     logging_configure(master->config->log.level, master->config->log.json);
     notify_init(&master->notifier);
 
-    if (!take_place(master, problem))
+    if (!take_place(master, error))
         return false;
     if (!create_loop(master) || !create_supervision(master))
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start: %m");
-    if (!open_history(master, problem) || !open_admin(master, problem))
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
+    if (!open_history(master, error) || !open_admin(master, error))
         return false;
-    board_stamp_master(master->kit.board, clock_monotonic_ms());
+    master_heartbeat_post(master->kit.worker_load, clock_monotonic_ms());
     event_active(master->tick, EV_TIMEOUT, 0);
-    return supervisor_start(master->supervisor, problem);
+    return supervisor_start(master->supervisor, error);
 }
 
 /* Those that owe completions go before those that are owed them. */
@@ -173,7 +173,7 @@ static void release(struct master *master)
     if (master->admin)
         admin_free(master->admin);
     supervisor_free(master->supervisor);
-    board_destroy(master->kit.board);
+    worker_load_destroy(master->kit.worker_load);
     listeners_close(&master->listeners);
 
     struct event *events[] = {master->signals, master->tick, master->drain_step};
@@ -191,16 +191,16 @@ static void release(struct master *master)
 int master_run(const char *config_path)
 {
     struct master master = {.signal_fd = -1};
-    struct problem problem;
-    if (!start(&master, config_path, &problem)) {
-        log_error("%s", problem.message);
+    struct error error;
+    if (!start(&master, config_path, &error)) {
+        logging_error("%s", error.message);
         master.exit_status = EXIT_FAILURE;
     } else if (event_base_dispatch(master.base) != 0) {
-        log_error("the event loop failed: %m");
+        logging_error("the event loop failed: %m");
         master.exit_status = EXIT_FAILURE;
     }
     release(&master);
     if (master.exit_status == EXIT_SUCCESS)
-        log_info("stopped");
+        logging_info("stopped");
     return master.exit_status;
 }

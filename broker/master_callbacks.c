@@ -10,17 +10,17 @@
 
 static const struct completion nobody_waits;
 
-static void fail(struct completion completion, const struct problem *problem)
+static void fail(struct completion completion, const struct error *error)
 {
-    completion.done(completion.owner, completion.tag, &(struct outcome){.problem = problem});
+    completion.done(completion.owner, completion.tag, &(struct outcome){.error = error});
 }
 
 /* Fails the completion, and returns true, if the master has passed `last_phase`. */
 static bool refuse_after(const struct master *master, enum master_phase last_phase,
                          struct completion completion)
 {
-    static const struct problem stopping = {PROBLEM_UNAVAILABLE,
-                                            "the broker is stopping; try again shortly"};
+    static const struct error stopping = {ERROR_UNAVAILABLE,
+                                          "the broker is stopping; try again shortly"};
     if (master->phase <= last_phase)
         return false;
     fail(completion, &stopping);
@@ -29,7 +29,7 @@ static bool refuse_after(const struct master *master, enum master_phase last_pha
 
 /* From the supervisor. */
 
-static void send_revocation(void *channel, const struct message_revoke *revocation)
+static void send_revocation(void *channel, const struct revocation *revocation)
 {
     message_send_revoke(channel, revocation);
 }
@@ -39,7 +39,8 @@ static void on_worker_started(void *context, struct child *child)
     struct master *master = context;
     publisher_each_revocation(master->publisher, send_revocation, child->channel);
     message_send_config(child->channel, &(struct message_config){0, master->config->bundle});
-    admin_worker_started(master->admin, child->seat, child->pid, child->serial, child->slab);
+    admin_worker_started(master->admin, child->worker_slot, child->pid, child->serial,
+                         child->stream_table);
 }
 
 static bool on_worker_message(void *context, struct child *child, uint8_t type, struct text body)
@@ -56,17 +57,17 @@ static void on_all_ready(void *context)
     master->phase = PHASE_SERVING;
     admin_start(master->admin);
     listeners_announce(&master->listeners, master->config);
-    log_info("sse-broker " SSE_BROKER_VERSION " is ready, with %zu worker%s", master->kit.seats,
-             master->kit.seats == 1 ? "" : "s");
+    logging_info("sse-broker " SSE_BROKER_VERSION " is ready, with %zu worker%s",
+                 master->kit.worker_slots, master->kit.worker_slots == 1 ? "" : "s");
     notify_ready();
 }
 
 static void on_worker_ended(void *context, struct child *child, bool failed)
 {
     struct master *master = context;
-    admin_worker_ended(master->admin, child->seat, child->slab);
-    child->slab = NULL;
-    orders_excuse(master->orders, child->seat);
+    admin_worker_ended(master->admin, child->worker_slot, child->stream_table);
+    child->stream_table = NULL;
+    orders_excuse(master->orders, child->worker_slot);
     if (failed && master->phase == PHASE_STARTING)
         drain_abandon(master, "a worker could not start");
 }
@@ -82,8 +83,8 @@ struct supervisor_hooks wiring_for_supervisor(struct master *master)
 static void on_log_changed(void *context)
 {
     const struct master *master = context;
-    for (size_t seat = 0; seat < master->kit.seats; seat++) {
-        const struct child *child = supervisor_child(master->supervisor, seat);
+    for (size_t worker_slot = 0; worker_slot < master->kit.worker_slots; worker_slot++) {
+        const struct child *child = supervisor_child(master->supervisor, worker_slot);
         if (child)
             child_wake(child);
     }
@@ -98,23 +99,23 @@ static void on_relieved(void *context)
     admin_resume(master->admin);
 }
 
-static void on_revoked(void *context, const struct message_revoke *revocation,
+static void on_revoked(void *context, const struct revocation *revocation,
                        struct completion completion)
 {
     struct master *master = context;
-    for (size_t seat = 0; seat < master->kit.seats; seat++) {
-        const struct child *child = supervisor_child(master->supervisor, seat);
+    for (size_t worker_slot = 0; worker_slot < master->kit.worker_slots; worker_slot++) {
+        const struct child *child = supervisor_child(master->supervisor, worker_slot);
         if (child && child->channel)
             message_send_revoke(child->channel, revocation);
     }
-    orders_end_streams(master->orders, 0, &(struct stream_choice){.subject = revocation->subject},
+    orders_end_streams(master->orders, 0, &(struct stream_filter){.subject = revocation->subject},
                        REASON_REVOKED, completion);
 }
 
-static void on_closed_elsewhere(void *context, const struct stream_choice *choice)
+static void on_closed_elsewhere(void *context, const struct stream_filter *filter)
 {
     struct master *master = context;
-    orders_end_streams(master->orders, 0, choice, REASON_CLOSED_BY_ADMIN, nobody_waits);
+    orders_end_streams(master->orders, 0, filter, REASON_CLOSED_BY_ADMIN, nobody_waits);
 }
 
 struct publisher_hooks wiring_for_publisher(struct master *master)
@@ -148,13 +149,13 @@ static void apply_config(void *context, struct config *next, struct completion c
     orders_configure(master->orders, next->bundle, completion);
 }
 
-static void on_reload_ended(void *context, const struct problem *problem)
+static void on_reload_ended(void *context, const struct error *error)
 {
     const struct master *master = context;
-    if (problem)
-        log_warning("reload refused (%s): %s", problem_code_name(problem->code), problem->message);
+    if (error)
+        logging_warning("reload refused (%s): %s", error_code_name(error->code), error->message);
     else
-        log_info("reloaded the configuration");
+        logging_info("reloaded the configuration");
     if (master->phase == PHASE_SERVING)
         notify_ready();
 }
@@ -186,7 +187,7 @@ struct wide_close {
     struct completion completion;
     int parts_left;
     uint64_t count;
-    struct problem problem;
+    struct error error;
 };
 
 static void on_close_part_done(void *owner, uint64_t tag, const struct outcome *part)
@@ -194,25 +195,25 @@ static void on_close_part_done(void *owner, uint64_t tag, const struct outcome *
     (void)tag;
     struct wide_close *close = owner;
     close->count += part->count;
-    if (part->problem)
-        close->problem = *part->problem;
+    if (part->error)
+        close->error = *part->error;
     if (--close->parts_left > 0)
         return;
-    struct outcome outcome = {.problem = close->problem.code ? &close->problem : NULL,
+    struct outcome outcome = {.error = close->error.code ? &close->error : NULL,
                               .count = close->count};
     close->completion.done(close->completion.owner, close->completion.tag, &outcome);
     free(close);
 }
 
-static void host_close(void *context, uint64_t serial, const struct stream_choice *choice,
+static void host_close(void *context, uint64_t serial, const struct stream_filter *filter,
                        struct completion completion)
 {
-    static const struct problem no_memory = {PROBLEM_UNAVAILABLE, "out of memory"};
+    static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
     struct master *master = context;
     if (refuse_after(master, PHASE_LINGERING, completion))
         return;
-    if (choice->by_handle) {
-        orders_end_streams(master->orders, serial, choice, REASON_CLOSED_BY_ADMIN, completion);
+    if (filter->by_handle) {
+        orders_end_streams(master->orders, serial, filter, REASON_CLOSED_BY_ADMIN, completion);
         return;
     }
     struct wide_close *close = malloc(sizeof *close);
@@ -222,8 +223,8 @@ static void host_close(void *context, uint64_t serial, const struct stream_choic
     }
     *close = (struct wide_close){.completion = completion, .parts_left = 2};
     struct completion part = {on_close_part_done, close, 0};
-    orders_end_streams(master->orders, 0, choice, REASON_CLOSED_BY_ADMIN, part);
-    publisher_relay_close(master->publisher, choice, part);
+    orders_end_streams(master->orders, 0, filter, REASON_CLOSED_BY_ADMIN, part);
+    publisher_relay_close(master->publisher, filter, part);
 }
 
 static void host_revoke(void *context, struct text subject, uint64_t for_ms,
@@ -245,7 +246,7 @@ static void host_repair(void *context, uint64_t serial, struct stream_handle han
 {
     struct master *master = context;
     orders_end_streams(master->orders, serial,
-                       &(struct stream_choice){.by_handle = true, .handle = handle}, REASON_LEAKED,
+                       &(struct stream_filter){.by_handle = true, .handle = handle}, REASON_LEAKED,
                        nobody_waits);
 }
 
@@ -253,7 +254,7 @@ static void host_history_status(void *context, struct history_status *out)
 {
     struct master *master = context;
     if (master->phase == PHASE_STOPPED)
-        *out = (struct history_status){.problem = "the broker is stopping"};
+        *out = (struct history_status){.error = "the broker is stopping"};
     else
         publisher_status(master->publisher, out);
 }
@@ -266,9 +267,9 @@ static void host_list_topics(void *context, struct text prefix, struct text afte
         publisher_list_topics(master->publisher, prefix, after, limit, visit, visit_context);
 }
 
-struct admin_host wiring_for_admin(struct master *master)
+struct master_api wiring_for_admin(struct master *master)
 {
-    return (struct admin_host){
+    return (struct master_api){
         .context = master,
         .publish = host_publish,
         .is_congested = host_is_congested,

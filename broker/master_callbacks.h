@@ -9,4 +9,4 @@
 struct supervisor_hooks wiring_for_supervisor(struct master *master);
 struct publisher_hooks wiring_for_publisher(struct master *master);
 struct reload_hooks wiring_for_reload(struct master *master);
-struct admin_host wiring_for_admin(struct master *master);
+struct master_api wiring_for_admin(struct master *master);

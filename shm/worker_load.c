@@ -21,9 +21,9 @@
 
 /* Whole pages, of any size that Linux uses, so that a seat can be given back to the kernel. */
 #define PAGE_BYTES 65536
-#define SEAT_BYTES ((sizeof(struct seat) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
+#define WORKER_SLOT_BYTES ((sizeof(struct worker_slot) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
 
-struct seat {
+struct worker_slot {
     _Atomic uint64_t connections;
     _Atomic uint64_t streams;
     _Atomic uint64_t accepting_ms;
@@ -32,148 +32,150 @@ struct seat {
 };
 
 /* The first page; the seats follow. */
-struct board_layout {
+struct worker_load_layout {
     _Atomic uint64_t master_ms;
     struct hash_key key;
 };
 
-struct board {
-    struct board_layout *layout;
-    size_t seat_count;
-    struct seat *own; /* NULL for the master */
-    int fd;           /* -1 for a worker */
+struct worker_load {
+    struct worker_load_layout *layout;
+    size_t worker_slot_count;
+    struct worker_slot *own; /* NULL for the master */
+    int fd;                  /* -1 for a worker */
 };
 
-static size_t layout_size(size_t seats)
+static size_t layout_size(size_t worker_slots)
 {
-    return PAGE_BYTES + seats * SEAT_BYTES;
+    return PAGE_BYTES + worker_slots * WORKER_SLOT_BYTES;
 }
 
-static struct seat *seat_at(const struct board *board, size_t index)
+static struct worker_slot *worker_slot_at(const struct worker_load *worker_load, size_t index)
 {
-    return (struct seat *)((char *)board->layout + layout_size(index));
+    return (struct worker_slot *)((char *)worker_load->layout + layout_size(index));
 }
 
-static struct board *map_board(int fd, size_t seats)
+static struct worker_load *map_worker_load(int fd, size_t worker_slots)
 {
-    struct board *board = malloc(sizeof *board);
-    if (!board)
+    struct worker_load *worker_load = malloc(sizeof *worker_load);
+    if (!worker_load)
         return NULL;
-    *board = (struct board){region_map(fd, layout_size(seats), true), seats, NULL, -1};
-    if (!board->layout) {
-        free(board);
+    *worker_load = (struct worker_load){region_map(fd, layout_size(worker_slots), true),
+                                        worker_slots, NULL, -1};
+    if (!worker_load->layout) {
+        free(worker_load);
         return NULL;
     }
-    return board;
+    return worker_load;
 }
 
-struct board *board_create(size_t seats)
+struct worker_load *worker_load_create(size_t worker_slots)
 {
-    int fd = region_create("sse-broker-board", layout_size(seats));
+    int fd = region_create("sse-broker-board", layout_size(worker_slots));
     if (fd < 0)
         return NULL;
-    struct board *board = map_board(fd, seats);
-    if (!board || !random_fill(&board->layout->key, sizeof board->layout->key)) {
-        board_destroy(board);
+    struct worker_load *worker_load = map_worker_load(fd, worker_slots);
+    if (!worker_load || !random_fill(&worker_load->layout->key, sizeof worker_load->layout->key)) {
+        worker_load_destroy(worker_load);
         close(fd);
         return NULL;
     }
-    board->fd = fd;
-    return board;
+    worker_load->fd = fd;
+    return worker_load;
 }
 
-int board_descriptor(const struct board *board)
+int worker_load_descriptor(const struct worker_load *worker_load)
 {
-    return board->fd;
+    return worker_load->fd;
 }
 
-struct board *board_attach(int fd, size_t seats, size_t own_seat)
+struct worker_load *worker_load_attach(int fd, size_t worker_slots, size_t own_worker_slot)
 {
-    struct board *board = map_board(fd, seats);
-    if (board)
-        board->own = seat_at(board, own_seat);
-    return board;
+    struct worker_load *worker_load = map_worker_load(fd, worker_slots);
+    if (worker_load)
+        worker_load->own = worker_slot_at(worker_load, own_worker_slot);
+    return worker_load;
 }
 
-void board_destroy(struct board *board)
+void worker_load_destroy(struct worker_load *worker_load)
 {
-    if (!board)
+    if (!worker_load)
         return;
-    region_unmap(board->layout, layout_size(board->seat_count));
-    if (board->fd >= 0)
-        close(board->fd);
-    free(board);
+    region_unmap(worker_load->layout, layout_size(worker_load->worker_slot_count));
+    if (worker_load->fd >= 0)
+        close(worker_load->fd);
+    free(worker_load);
 }
 
-void board_stamp_master(struct board *board, uint64_t now_ms)
+void master_heartbeat_post(struct worker_load *worker_load, uint64_t now_ms)
 {
-    board->layout->master_ms = now_ms;
+    worker_load->layout->master_ms = now_ms;
 }
 
-uint64_t board_master_stamp(const struct board *board)
+uint64_t master_heartbeat_read(const struct worker_load *worker_load)
 {
-    return board->layout->master_ms;
+    return worker_load->layout->master_ms;
 }
 
-void board_clear_seat(struct board *board, size_t seat)
+void worker_load_clear_slot(struct worker_load *worker_load, size_t worker_slot)
 {
-    struct seat *cleared = seat_at(board, seat);
-    if (madvise(cleared, SEAT_BYTES, MADV_REMOVE) != 0)
+    struct worker_slot *cleared = worker_slot_at(worker_load, worker_slot);
+    if (madvise(cleared, WORKER_SLOT_BYTES, MADV_REMOVE) != 0)
         memset(cleared, 0, sizeof *cleared);
 }
 
-void board_post_connections(struct board *board, uint64_t connections)
+void worker_load_post_connections(struct worker_load *worker_load, uint64_t connections)
 {
-    atomic_store_explicit(&board->own->connections, connections, memory_order_relaxed);
+    atomic_store_explicit(&worker_load->own->connections, connections, memory_order_relaxed);
 }
 
-void board_add_streams(struct board *board, int64_t change)
+void worker_load_add_streams(struct worker_load *worker_load, int64_t change)
 {
-    board->own->streams += (uint64_t)change;
+    worker_load->own->streams += (uint64_t)change;
 }
 
-void board_post_accepting(struct board *board, uint64_t now_ms)
+void worker_load_post_accepting(struct worker_load *worker_load, uint64_t now_ms)
 {
-    atomic_store_explicit(&board->own->accepting_ms, now_ms, memory_order_relaxed);
+    atomic_store_explicit(&worker_load->own->accepting_ms, now_ms, memory_order_relaxed);
 }
 
-uint64_t board_total_streams(const struct board *board)
+uint64_t worker_load_total_streams(const struct worker_load *worker_load)
 {
     uint64_t total = 0;
-    for (size_t i = 0; i < board->seat_count; i++)
-        total += seat_at(board, i)->streams;
+    for (size_t i = 0; i < worker_load->worker_slot_count; i++)
+        total += worker_slot_at(worker_load, i)->streams;
     return total;
 }
 
-uint64_t board_least_connections(const struct board *board, uint64_t since_ms)
+uint64_t worker_load_least_connections(const struct worker_load *worker_load, uint64_t since_ms)
 {
     uint64_t least = UINT64_MAX;
-    for (size_t i = 0; i < board->seat_count; i++) {
-        const struct seat *seat = seat_at(board, i);
-        if (seat != board->own && seat->accepting_ms >= max_u64(since_ms, 1))
-            least = min_u64(least, seat->connections);
+    for (size_t i = 0; i < worker_load->worker_slot_count; i++) {
+        const struct worker_slot *worker_slot = worker_slot_at(worker_load, i);
+        if (worker_slot != worker_load->own && worker_slot->accepting_ms >= max_u64(since_ms, 1))
+            least = min_u64(least, worker_slot->connections);
     }
     return least;
 }
 
-uint64_t board_tally_key(const struct board *board, enum tally_kind kind, struct text value)
+uint64_t stream_quota_key(const struct worker_load *worker_load, enum stream_quota_kind kind,
+                          struct text value)
 {
-    struct hash_key key = board->layout->key;
+    struct hash_key key = worker_load->layout->key;
     key.words[0] += kind;
     return max_u64(hash_text(&key, value) >> COUNT_BITS, 1);
 }
 
-static _Atomic uint64_t *bucket_of(struct seat *seat, size_t level, uint64_t key)
+static _Atomic uint64_t *bucket_of(struct worker_slot *worker_slot, size_t level, uint64_t key)
 {
     size_t buckets = (size_t)FIRST_LEVEL_BUCKETS << level;
-    return seat->tally[buckets - FIRST_LEVEL_BUCKETS + (key & (buckets - 1))];
+    return worker_slot->tally[buckets - FIRST_LEVEL_BUCKETS + (key & (buckets - 1))];
 }
 
 /* The entry that holds `wanted`, among the buckets of `key`. An empty entry holds 0. */
-static _Atomic uint64_t *find(struct seat *seat, uint64_t key, uint64_t wanted)
+static _Atomic uint64_t *find(struct worker_slot *worker_slot, uint64_t key, uint64_t wanted)
 {
-    for (size_t level = 0; level < min_u64(seat->levels, LEVELS); level++) {
-        _Atomic uint64_t *bucket = bucket_of(seat, level, key);
+    for (size_t level = 0; level < min_u64(worker_slot->levels, LEVELS); level++) {
+        _Atomic uint64_t *bucket = bucket_of(worker_slot, level, key);
         for (size_t i = 0; i < BUCKET_ENTRIES; i++)
             if (bucket[i] >> COUNT_BITS == wanted)
                 return &bucket[i];
@@ -181,29 +183,29 @@ static _Atomic uint64_t *find(struct seat *seat, uint64_t key, uint64_t wanted)
     return NULL;
 }
 
-void board_tally_add(struct board *board, uint64_t key)
+void stream_quota_add(struct worker_load *worker_load, uint64_t key)
 {
-    _Atomic uint64_t *entry = find(board->own, key, key);
+    _Atomic uint64_t *entry = find(worker_load->own, key, key);
     if (!entry)
-        entry = find(board->own, key, 0);
-    if (!entry && board->own->levels < LEVELS)
-        entry = bucket_of(board->own, board->own->levels++, key);
+        entry = find(worker_load->own, key, 0);
+    if (!entry && worker_load->own->levels < LEVELS)
+        entry = bucket_of(worker_load->own, worker_load->own->levels++, key);
     if (entry)
         *entry = key << COUNT_BITS | ((*entry & COUNT_MASK) + 1);
 }
 
-void board_tally_remove(struct board *board, uint64_t key)
+void stream_quota_remove(struct worker_load *worker_load, uint64_t key)
 {
-    _Atomic uint64_t *entry = find(board->own, key, key);
+    _Atomic uint64_t *entry = find(worker_load->own, key, key);
     if (entry)
         *entry = (*entry & COUNT_MASK) > 1 ? *entry - 1 : 0;
 }
 
-uint64_t board_tally_total(const struct board *board, uint64_t key)
+uint64_t stream_quota_total(const struct worker_load *worker_load, uint64_t key)
 {
     uint64_t total = 0;
-    for (size_t i = 0; i < board->seat_count; i++) {
-        const _Atomic uint64_t *entry = find(seat_at(board, i), key, key);
+    for (size_t i = 0; i < worker_load->worker_slot_count; i++) {
+        const _Atomic uint64_t *entry = find(worker_slot_at(worker_load, i), key, key);
         total += entry ? *entry & COUNT_MASK : 0;
     }
     return total;

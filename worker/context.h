@@ -11,26 +11,26 @@ struct worker {
     struct event_base *base;
     struct config *config;   /* replaced by a reload: keep no pointer into it */
     struct channel *channel; /* NULL once the master has gone */
-    struct board *board;
+    struct worker_load *worker_load;
     uint64_t serial;
     bool draining;
 
-    struct slab_writer *slab;
-    struct slab_counters *counters;
-    struct feed *feed;
+    struct stream_table_writer *stream_table;
+    struct stream_counters *counters;
+    struct log_tail *log_tail;
     struct router *router;
-    struct tls_contexts tls;
+    struct tls_server_contexts tls;
 
     struct acceptor *acceptor;
-    struct conns *conns;
+    struct connections *connections;
     struct streams *streams;
     struct forwards *forwards;
-    struct witness *witness;
+    struct transport_check *transport_check;
     struct http2_shared *http2;
 };
 
 /* How often the worker looks at whatever may be stuck: several times within the shortest limit. */
-static inline uint64_t worker_glance_ms(const struct worker *worker)
+static inline uint64_t worker_check_interval_ms(const struct worker *worker)
 {
     const struct config *config = worker->config;
     uint64_t shortest =

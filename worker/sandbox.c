@@ -92,7 +92,7 @@ static const int fcntl_commands[] = {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC,
 
 struct filter {
     scmp_filter_ctx context;
-    int error; /* the first one, negated as libseccomp gives it */
+    int error_number; /* the first one, negated as libseccomp gives it */
 };
 
 static struct scmp_arg_cmp has_bits(unsigned argument, uint64_t mask, uint64_t value)
@@ -104,8 +104,8 @@ static void allow(struct filter *filter, const char *name, unsigned count,
                   const struct scmp_arg_cmp *conditions)
 {
     int number = seccomp_syscall_resolve_name(name);
-    if (filter->error == 0 && number != __NR_SCMP_ERROR)
-        filter->error =
+    if (filter->error_number == 0 && number != __NR_SCMP_ERROR)
+        filter->error_number =
             seccomp_rule_add_array(filter->context, SCMP_ACT_ALLOW, number, count, conditions);
 }
 
@@ -141,19 +141,20 @@ static void add_rules(struct filter *filter)
     allow(filter, "tgkill", 1, &itself);
 }
 
-static bool restrict_calls(struct problem *problem)
+static bool restrict_calls(struct error *error)
 {
     /* Not a kill: a newer C library tries newer calls, and on ENOSYS falls back to the old ones. */
     struct filter filter = {.context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS))};
     if (!filter.context)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start a seccomp filter");
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start a seccomp filter");
     /* A binary search of the rules, where the library has it. */
     (void)seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     add_rules(&filter);
-    int error = filter.error ? filter.error : seccomp_load(filter.context);
+    int error_number = filter.error_number ? filter.error_number : seccomp_load(filter.context);
     seccomp_release(filter.context);
-    return error == 0 || problem_set(problem, PROBLEM_UNAVAILABLE,
-                                     "cannot load the seccomp filter: %s", strerror(-error));
+    return error_number == 0 ||
+           error_set(error, ERROR_UNAVAILABLE, "cannot load the seccomp filter: %s",
+                     strerror(-error_number));
 }
 
 static bool allow_reading(int ruleset, int fd, uint64_t rights)
@@ -176,7 +177,7 @@ static void allow_sanitizer_paths(int ruleset)
     }
 }
 
-static bool restrict_files(int history_fd, struct problem *problem)
+static bool restrict_files(int history_fd, struct error *error)
 {
     /* Every right of Landlock's first version. Later ones govern calls that seccomp refuses. */
     const struct landlock_ruleset_attr handled = {
@@ -184,7 +185,7 @@ static bool restrict_files(int history_fd, struct problem *problem)
     };
     int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0 && (errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM)) {
-        log_debug("Landlock is not available, so reading is limited by file permissions alone");
+        logging_debug("Landlock is not available, so reading is limited by file permissions alone");
         return true;
     }
     if (ruleset >= 0 && SANITIZED)
@@ -192,7 +193,7 @@ static bool restrict_files(int history_fd, struct problem *problem)
     bool restricted = ruleset >= 0 && allow_reading(ruleset, history_fd, READING_RIGHTS) &&
                       syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
     if (!restricted)
-        problem_set(problem, PROBLEM_UNAVAILABLE, "cannot apply Landlock: %s", strerror(errno));
+        error_set(error, ERROR_UNAVAILABLE, "cannot apply Landlock: %s", strerror(errno));
     if (ruleset >= 0)
         close(ruleset);
     return restricted;
@@ -218,15 +219,15 @@ static bool is_under_valgrind(void)
     return preloaded && strstr(preloaded, "/vgpreload_core-");
 }
 
-bool sandbox_enter(int history_fd, struct problem *problem)
+bool sandbox_enter(int history_fd, struct error *error)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || (geteuid() == 0 && !drop_capabilities()))
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot give up privileges: %s",
-                           strerror(errno));
+        return error_set(error, ERROR_UNAVAILABLE, "cannot give up privileges: %s",
+                         strerror(errno));
     /* Valgrind shares the process, and has to map code and write its results. */
     if (is_under_valgrind()) {
-        log_warning("running under Valgrind, and therefore without the sandbox");
+        logging_warning("running under Valgrind, and therefore without the sandbox");
         return true;
     }
-    return restrict_files(history_fd, problem) && restrict_calls(problem);
+    return restrict_files(history_fd, error) && restrict_calls(error);
 }

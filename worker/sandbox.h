@@ -5,4 +5,4 @@
 
 /* Call once every library is initialised. `history_fd` is the folder from which log segments may
  * still be opened, read-only. */
-bool sandbox_enter(int history_fd, struct problem *problem);
+bool sandbox_enter(int history_fd, struct error *error);

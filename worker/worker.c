@@ -21,7 +21,7 @@
 #define LOG_ENTRIES_PER_TURN 4096
 #define LONGEST_TICK_MS 250
 /* After this long the master may have given up waiting for an order, and published more. */
-#define STALE_MS (MESSAGE_PATIENCE_MS / 2)
+#define STALE_MS (MESSAGE_TIMEOUT_MS / 2)
 
 enum phase {
     AWAITING_START,
@@ -37,15 +37,15 @@ struct process {
     bool failed;
     struct message_start start;
     struct log_reader *log;
-    enum feed_progress feed_progress;
+    enum log_tail_progress log_tail_progress;
     struct event *wake, *tick, *drain_deadline;
-    struct slab_pulse pulse;
+    struct loop_heartbeat loop_heartbeat;
     uint64_t tick_due_us;
 };
 
 static void fail(struct process *process, const char *doing, const char *cause)
 {
-    log_error("cannot %s: %s", doing, cause);
+    logging_error("cannot %s: %s", doing, cause);
     process->failed = true;
     process->phase = STOPPED;
 }
@@ -56,17 +56,18 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     struct process *process = context;
     struct worker *worker = &process->worker;
     uint64_t now_us = clock_monotonic_us();
-    process->pulse.tick_ms = now_us / 1000;
-    process->pulse.ticks++;
-    process->pulse.lag_us = process->tick_due_us ? clock_since(now_us, process->tick_due_us) : 0;
-    slab_post_pulse(worker->slab, &process->pulse);
+    process->loop_heartbeat.tick_ms = now_us / 1000;
+    process->loop_heartbeat.ticks++;
+    process->loop_heartbeat.lag_us =
+        process->tick_due_us ? clock_since(now_us, process->tick_due_us) : 0;
+    stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
 
-    feed_tick(worker->feed, process->pulse.tick_ms);
+    log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
     forwards_expire(worker);
     if (worker->acceptor)
         acceptor_tick(worker);
 
-    uint64_t pause_ms = min_u64(worker_glance_ms(worker), LONGEST_TICK_MS);
+    uint64_t pause_ms = min_u64(worker_check_interval_ms(worker), LONGEST_TICK_MS);
     pause_ms = max_u64(min_u64(pause_ms, worker->config->liveness.worker_timeout_ms / 4), 1);
     process->tick_due_us = now_us + pause_ms * 1000;
     if (!loop_set_timer(process->tick, pause_ms))
@@ -86,14 +87,14 @@ static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
 }
 
 /* An end does not overtake the events that were acknowledged before it was ordered. */
-static uint64_t end_streams(struct worker *worker, const struct stream_choice *choice,
+static uint64_t end_streams(struct worker *worker, const struct stream_filter *filter,
                             enum end_reason reason, uint64_t ordered_ms)
 {
     if (reason != REASON_LEAKED) {
-        feed_poll(worker->feed, LOG_ENTRIES_PER_TURN);
-        deliver_last_words(worker, choice, ordered_ms + STALE_MS);
+        log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
+        streams_final_flush(worker, filter, ordered_ms + STALE_MS);
     }
-    return streams_end(worker, choice, reason);
+    return streams_end(worker, filter, reason);
 }
 
 static void drain(struct process *process)
@@ -107,25 +108,26 @@ static void drain(struct process *process)
     if (!loop_set_timer(process->drain_deadline, worker->config->liveness.drain_timeout_ms))
         process->phase = STOPPED;
     acceptor_close(worker, true);
-    end_streams(worker, &(struct stream_choice){0}, REASON_SHUTDOWN, clock_monotonic_ms());
-    conns_drain(worker);
+    end_streams(worker, &(struct stream_filter){0}, REASON_SHUTDOWN, clock_monotonic_ms());
+    connections_drain(worker);
 }
 
-static bool take_descriptors(struct process *process, struct problem *problem)
+static bool take_descriptors(struct process *process, struct error *error)
 {
     struct worker *worker = &process->worker;
     const struct message_start *start = &process->start;
     unsigned seed;
     worker->serial = start->serial;
-    if (!(worker->slab = slab_writer_open(start->slab_fd)) ||
-        !(worker->board = board_attach(start->board_fd, start->seats, start->seat)) ||
+    if (!(worker->stream_table = stream_table_writer_open(start->stream_table_fd)) ||
+        !(worker->worker_load =
+              worker_load_attach(start->worker_load_fd, start->worker_slots, start->worker_slot)) ||
         !random_fill(&seed, sizeof seed))
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "%s", strerror(errno));
+        return error_set(error, ERROR_UNAVAILABLE, "%s", strerror(errno));
     srandom(seed);
-    worker->counters = slab_writer_counters(worker->slab);
-    process->log = log_reader_open(start->log_fd, start->history_fd, problem);
-    close(start->slab_fd);
-    close(start->board_fd);
+    worker->counters = stream_table_writer_counters(worker->stream_table);
+    process->log = log_reader_open(start->log_fd, start->history_fd, error);
+    close(start->stream_table_fd);
+    close(start->worker_load_fd);
     close(start->log_fd);
     return process->log != NULL;
 }
@@ -138,47 +140,47 @@ static bool make_parts(struct process *process)
                               on_wake, NULL);
     process->tick = evtimer_new(worker->base, on_tick, process);
     process->drain_deadline = evtimer_new(worker->base, on_drain_deadline, process);
-    worker->feed = feed_new(process->log, stream_wake, worker);
+    worker->log_tail = log_tail_new(process->log, stream_wake, worker);
     worker->router = router_new();
-    return process->wake && process->tick && process->drain_deadline && worker->feed &&
+    return process->wake && process->tick && process->drain_deadline && worker->log_tail &&
            worker->router && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
-           conns_start(worker) && forwards_start(worker) && http2_start(worker);
+           connections_start(worker) && forwards_start(worker) && http2_start(worker);
 }
 
 static bool handle_start(struct process *process, struct text body)
 {
-    struct problem problem;
+    struct error error;
     if (process->phase != AWAITING_START || !message_decode_start(body, &process->start))
         return false;
     process->phase = AWAITING_CONFIG;
-    if (!take_descriptors(process, &problem))
-        fail(process, "start", problem.message);
+    if (!take_descriptors(process, &error))
+        fail(process, "start", error.message);
     else if (!make_parts(process))
         fail(process, "start", "out of memory");
     return true;
 }
 
 /* All or nothing. */
-static bool configure(struct process *process, struct text bundle, struct problem *problem)
+static bool configure(struct process *process, struct text bundle, struct error *error)
 {
     struct worker *worker = &process->worker;
-    struct tls_contexts tls = {0};
-    struct config *config = config_from_bundle(bundle, problem);
-    if (!config || !tls_contexts_load(&tls, config, process->start.ticket_keys, problem) ||
-        !router_configure(worker->router, config, problem)) {
-        tls_contexts_free(&tls);
+    struct tls_server_contexts tls = {0};
+    struct config *config = config_from_bundle(bundle, error);
+    if (!config || !tls_server_contexts_load(&tls, config, process->start.ticket_keys, error) ||
+        !router_configure(worker->router, config, error)) {
+        tls_server_contexts_free(&tls);
         config_free(config);
         return false;
     }
-    tls_contexts_free(&worker->tls);
+    tls_server_contexts_free(&worker->tls);
     config_free(worker->config);
     worker->tls = tls;
     worker->config = config;
     logging_configure(config->log.level, config->log.json);
     event_active(process->tick, EV_TIMEOUT, 0);
     streams_reconfigure(worker);
-    if (worker->witness)
-        witness_reconfigure(worker);
+    if (worker->transport_check)
+        transport_check_reconfigure(worker);
     return true;
 }
 
@@ -191,16 +193,16 @@ static void answer(struct worker *worker, uint64_t request, uint64_t count)
 static bool handle_config(struct process *process, struct text body)
 {
     struct message_config message;
-    struct problem problem;
+    struct error error;
     if (!message_decode_config(body, &message))
         return false;
-    bool applied = configure(process, message.bundle, &problem);
+    bool applied = configure(process, message.bundle, &error);
     if (process->phase == AWAITING_CONFIG) {
         process->phase = READING_LOG;
-        if (!applied || !sandbox_enter(process->start.history_fd, &problem))
-            fail(process, "start", problem.message);
+        if (!applied || !sandbox_enter(process->start.history_fd, &error))
+            fail(process, "start", error.message);
     } else if (!applied) {
-        log_error("keeping the old configuration: %s", problem.message);
+        logging_error("keeping the old configuration: %s", error.message);
     }
     answer(&process->worker, message.request, applied);
     return true;
@@ -208,7 +210,7 @@ static bool handle_config(struct process *process, struct text body)
 
 static bool handle_revoke(struct process *process, struct text body)
 {
-    struct message_revoke message;
+    struct revocation message;
     if (!message_decode_revoke(body, &message))
         return false;
     /* Going on would admit revoked tokens. The worker that replaces this one is told again. */
@@ -224,7 +226,7 @@ static bool handle_end(struct worker *worker, struct text body)
     if (!message_decode_end(body, &message))
         return false;
     answer(worker, message.request,
-           end_streams(worker, &message.choice, message.reason, message.sent_ms));
+           end_streams(worker, &message.filter, message.reason, message.sent_ms));
     return true;
 }
 
@@ -265,7 +267,7 @@ static void on_master_gone(void *context, const char *cause)
 {
     struct process *process = context;
     struct worker *worker = &process->worker;
-    log_warning("stopping, having lost the master: %s", cause);
+    logging_warning("stopping, having lost the master: %s", cause);
     channel_free(worker->channel);
     worker->channel = NULL;
     drain(process);
@@ -279,19 +281,19 @@ static void on_master_gone(void *context, const char *cause)
 static void follow_log(struct process *process)
 {
     struct worker *worker = &process->worker;
-    enum feed_progress progress = feed_poll(worker->feed, LOG_ENTRIES_PER_TURN);
-    if (progress == FEED_FAILED && process->feed_progress != FEED_FAILED)
-        log_error("cannot read the event log, and will keep trying: %s", strerror(errno));
-    process->feed_progress = progress;
-    if (progress != FEED_CAUGHT_UP)
+    enum log_tail_progress progress = log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
+    if (progress == LOG_TAIL_FAILED && process->log_tail_progress != LOG_TAIL_FAILED)
+        logging_error("cannot read the event log, and will keep trying: %s", strerror(errno));
+    process->log_tail_progress = progress;
+    if (progress != LOG_TAIL_CAUGHT_UP)
         return;
-    if (process->pulse.followed_ms != process->pulse.tick_ms) {
-        process->pulse.followed_ms = process->pulse.tick_ms;
-        slab_post_pulse(worker->slab, &process->pulse);
+    if (process->loop_heartbeat.followed_ms != process->loop_heartbeat.tick_ms) {
+        process->loop_heartbeat.followed_ms = process->loop_heartbeat.tick_ms;
+        stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
     }
     if (process->phase == READING_LOG) {
         process->phase = SERVING;
-        if (witness_start(worker) && acceptor_start(worker, &process->start))
+        if (transport_check_start(worker) && acceptor_start(worker, &process->start))
             message_send_empty(worker->channel, MESSAGE_READY);
         else
             fail(process, "start", "out of memory");
@@ -309,7 +311,7 @@ static void end_turn(struct process *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
     /* First the answers to publishers, whose next events can then share this round's writes. */
-    conns_proceed(worker);
+    connections_proceed(worker);
     follow_log(process);
     /* A worker that has stood still hears of revocations before it sends what came after them. */
     if (clock_monotonic_ms() - began_ms >= STALE_MS) {
@@ -317,10 +319,10 @@ static void end_turn(struct process *process, uint64_t began_ms)
         /* That may have used up a wake. */
         event_active(process->wake, EV_READ, 0);
     }
-    deliver_turn(worker);
-    conns_proceed(worker);
+    streams_send(worker);
+    connections_proceed(worker);
     streams_reap(worker);
-    conns_reap(worker);
+    connections_reap(worker);
     if (worker->draining && worker->streams->live == 0) {
         acceptor_close(worker, false);
         if (worker->counters->connections == 0)
@@ -337,8 +339,8 @@ static void run(struct process *process)
         if (process->phase != READING_LOG && process->phase != SERVING)
             continue;
         end_turn(process, began_ms);
-        busy = process->feed_progress == FEED_MORE || deliver_has_work(worker) ||
-               conns_have_work(worker);
+        busy = process->log_tail_progress == LOG_TAIL_MORE || streams_have_work(worker) ||
+               connections_have_work(worker);
     }
 }
 
@@ -346,23 +348,23 @@ static void tear_down(struct process *process)
 {
     struct worker *worker = &process->worker;
     if (worker->acceptor) {
-        conns_close_all(worker, REASON_SHUTDOWN);
+        connections_close_all(worker, REASON_SHUTDOWN);
         /* What has outlived its connection has leaked. */
-        streams_end(worker, &(struct stream_choice){0}, REASON_LEAKED);
+        streams_end(worker, &(struct stream_filter){0}, REASON_LEAKED);
         streams_reap(worker);
-        conns_reap(worker);
+        connections_reap(worker);
     }
     acceptor_stop(worker);
-    witness_stop(worker);
+    transport_check_stop(worker);
     http2_stop(worker);
     forwards_stop(worker);
-    conns_stop(worker);
+    connections_stop(worker);
     streams_stop(worker);
-    tls_contexts_free(&worker->tls);
+    tls_server_contexts_free(&worker->tls);
     if (worker->router)
         router_free(worker->router);
-    if (worker->feed)
-        feed_free(worker->feed);
+    if (worker->log_tail)
+        log_tail_free(worker->log_tail);
     if (process->log)
         log_reader_close(process->log);
     struct event *events[] = {process->wake, process->tick, process->drain_deadline};
@@ -371,8 +373,8 @@ static void tear_down(struct process *process)
             event_free(events[i]);
     channel_free(worker->channel);
     config_free(worker->config);
-    board_destroy(worker->board);
-    slab_writer_close(worker->slab);
+    worker_load_destroy(worker->worker_load);
+    stream_table_writer_close(worker->stream_table);
     if (worker->base)
         event_base_free(worker->base);
 }

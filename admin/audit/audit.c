@@ -40,7 +40,7 @@ struct audit {
 static void set_timer(struct event *timer, uint64_t ms)
 {
     if (!loop_set_timer(timer, ms))
-        log_error("audit: cannot set a timer: out of memory");
+        logging_error("audit: cannot set a timer: out of memory");
 }
 
 static uint64_t rest_ms(const struct audit *audit)
@@ -77,10 +77,10 @@ static void describe_history(struct buffer *out, const struct stream_snapshot *s
                              uint64_t now_ms)
 {
     buffer_append_text(out, TEXT("trail:"));
-    for (size_t i = 0; i < stream->trail_length; i++)
+    for (size_t i = 0; i < stream->state_history_length; i++)
         buffer_printf(out, "%s %s %" PRIu64 " ms ago", i ? "," : "",
-                      state_name(stream->trail[i].state),
-                      clock_since(now_ms, stream->trail[i].at_ms));
+                      state_name(stream->state_history[i].state),
+                      clock_since(now_ms, stream->state_history[i].at_ms));
     buffer_printf(out, "; protocol: %s", protocol_name(stream->identity.protocol));
     if (stream->identity.subject.bytes) {
         buffer_append_text(out, TEXT("; subject: "));
@@ -99,9 +99,9 @@ static void log_leak(const struct view *view, uint64_t now_ms)
     stream_id_format(view->serial, view->stream.handle, id);
     struct buffer history = {0};
     describe_history(&history, &view->stream, now_ms);
-    log_warning("stream %s of worker %ld leaked (%s: %s); repairing it; %.*s", id, (long)view->pid,
-                cause_name(view->verdict.cause), cause_description(view->verdict.cause),
-                TEXT_FORMAT(buffer_text(&history)));
+    logging_warning("stream %s of worker %ld leaked (%s: %s); repairing it; %.*s", id,
+                    (long)view->pid, cause_name(view->verdict.cause),
+                    cause_description(view->verdict.cause), TEXT_FORMAT(buffer_text(&history)));
     buffer_free(&history);
 }
 
@@ -109,8 +109,8 @@ static void announce_leak(struct audit *audit, const struct sweep_stop *stop,
                           const struct stream_snapshot *sighted, enum stream_cause cause)
 {
     struct buffer text = {0};
-    struct view view = {.pid = stop->seat->pid, .serial = stop->seat->serial};
-    if (!view_by_handle(&view, stop->seat->slab, NULL, sighted->handle, &text))
+    struct view view = {.pid = stop->worker_slot->pid, .serial = stop->worker_slot->serial};
+    if (!view_by_handle(&view, stop->worker_slot->stream_table, NULL, sighted->handle, &text))
         view.stream = *sighted;
     view.verdict = (struct verdict){cause, 0};
     audit->record.leaks[cause]++;
@@ -121,8 +121,8 @@ static void announce_leak(struct audit *audit, const struct sweep_stop *stop,
 
 static void repair(struct audit *audit, const struct sweep_stop *stop, struct stream_handle handle)
 {
-    const struct admin_host *host = &audit->admin->host;
-    host->repair(host->context, stop->seat->serial, handle);
+    const struct master_api *host = &audit->admin->host;
+    host->repair(host->context, stop->worker_slot->serial, handle);
 }
 
 static void ask_for_review(struct audit *audit)
@@ -138,8 +138,8 @@ static void sight(struct audit *audit, const struct sweep_stop *stop,
 {
     verdict_sight_stall(finding, &socket, stop->worker.now_ms);
     bool is_new_leak = verdict_sight_leak(finding, stream, &socket, &stop->worker);
-    if (!findings_put(&stop->seat->findings, stop->index, finding)) {
-        log_error("audit: cannot keep a finding: out of memory");
+    if (!findings_put(&stop->worker_slot->findings, stop->index, finding)) {
+        logging_error("audit: cannot keep a finding: out of memory");
     } else if (is_new_leak) {
         announce_leak(audit, stop, stream, finding->leak);
         repair(audit, stop, stream->handle);
@@ -151,7 +151,7 @@ static void sight(struct audit *audit, const struct sweep_stop *stop,
 static bool snapshot_live(const struct sweep_stop *stop, struct stream_snapshot *out,
                           struct buffer *text)
 {
-    return slab_snapshot(stop->seat->slab, stop->index, out, text) &&
+    return stream_table_snapshot(stop->worker_slot->stream_table, stop->index, out, text) &&
            out->status.state != STATE_FREE;
 }
 
@@ -161,7 +161,7 @@ static bool visit_in_pass(void *context, const struct sweep_stop *stop)
     struct stream_snapshot stream;
     if (!snapshot_live(stop, &stream, NULL))
         return true;
-    struct finding finding = findings_copy(&stop->seat->findings, stream.handle);
+    struct finding finding = findings_copy(&stop->worker_slot->findings, stream.handle);
     if (finding.is_confirmed) {
         /* A stalled worker still has the first request in its queue. */
         if (!worker_is_stalled(&stop->worker))
@@ -177,7 +177,7 @@ static bool visit_in_pass(void *context, const struct sweep_stop *stop)
 
 static void begin_pass(struct audit *audit)
 {
-    struct slab_counters total;
+    struct stream_counters total;
     books_total(&audit->admin->books, &total);
     roll_begin(&audit->pass.roll, total.connections);
     audit->pass.is_running = true;
@@ -233,7 +233,7 @@ static bool visit_in_review(void *context, const struct sweep_stop *stop)
     struct stream_snapshot stream;
     if (!snapshot_live(stop, &stream, NULL))
         return true;
-    struct finding finding = findings_copy(&stop->seat->findings, stream.handle);
+    struct finding finding = findings_copy(&stop->worker_slot->findings, stream.handle);
     if (finding.leak == CAUSE_NONE || finding.is_confirmed)
         return true;
     if (stop->worker.now_ms < finding.leak_due_ms)
@@ -268,16 +268,16 @@ bool audit_view(struct audit *audit, const struct sweep_stop *stop, struct view 
 {
     if (!snapshot_live(stop, &out->stream, text))
         return false;
-    out->pid = stop->seat->pid;
-    out->serial = stop->seat->serial;
-    struct finding finding = findings_copy(&stop->seat->findings, out->stream.handle);
+    out->pid = stop->worker_slot->pid;
+    out->serial = stop->worker_slot->serial;
+    struct finding finding = findings_copy(&stop->worker_slot->findings, out->stream.handle);
     /* Where the kernel alone accuses a stream, it is asked again: its word may be a pass old. */
     if (finding.stall != CAUSE_NONE &&
         verdict_give(NULL, &out->stream, &stop->worker).cause == CAUSE_NONE) {
         struct socket_report socket =
             sockdiag_look_up(audit->kernel, &out->stream.identity.socket, false);
         verdict_sight_stall(&finding, &socket, stop->worker.now_ms);
-        findings_put(&stop->seat->findings, stop->index, &finding);
+        findings_put(&stop->worker_slot->findings, stop->index, &finding);
     }
     out->verdict = verdict_give(&finding, &out->stream, &stop->worker);
     return true;
@@ -309,8 +309,9 @@ struct audit *audit_new(struct admin *admin)
     audit->record.finished_ms = clock_monotonic_ms();
     audit->record.has_kernel = kernel_knows_listeners(audit);
     if (!audit->record.has_kernel)
-        log_warning("audit: the kernel cannot be asked about sockets, so socket_gone leaks will go "
-                    "unseen; allow AF_NETLINK, and load tcp_diag and unix_diag");
+        logging_warning(
+            "audit: the kernel cannot be asked about sockets, so socket_gone leaks will go "
+            "unseen; allow AF_NETLINK, and load tcp_diag and unix_diag");
     return audit;
 }
 

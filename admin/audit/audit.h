@@ -30,6 +30,6 @@ void audit_configure(struct audit *audit);
 const struct audit_record *audit_record(const struct audit *audit);
 
 /* The live stream at `stop`, with its verdict as of now. False if it has ended. `text` is as for
- * slab_snapshot. */
+ * stream_table_snapshot. */
 bool audit_view(struct audit *audit, const struct sweep_stop *stop, struct view *out,
                 struct buffer *text);

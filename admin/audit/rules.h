@@ -22,7 +22,7 @@ struct socket_report {
 struct worker_condition {
     uint64_t now_ms;
     uint64_t stuck_after_ms;
-    uint64_t tick_ms, ticks; /* see struct slab_pulse */
+    uint64_t tick_ms, ticks; /* see struct loop_heartbeat */
     uint64_t streams;
 };
 

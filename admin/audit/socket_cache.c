@@ -11,7 +11,7 @@
 void roll_begin(struct roll *roll, uint64_t connections)
 {
     size_t capacity = LEAST_CAPACITY;
-    while (capacity < 2 * min_u64(connections, SLAB_MAX_SLOTS))
+    while (capacity < 2 * min_u64(connections, STREAM_TABLE_MAX_SLOTS))
         capacity *= 2;
     *roll = (struct roll){.cookies = calloc(capacity, sizeof *roll->cookies)};
     roll->capacity = roll->cookies ? capacity : 0;

@@ -24,35 +24,36 @@ struct ended {
 };
 
 /* Slots are reused oldest first, so nothing lies beyond a stream whose slot has been. */
-static struct source source_at(const struct seat *seat, uint64_t position)
+static struct source source_at(const struct worker_slot *worker_slot, uint64_t position)
 {
     struct source source = {0};
     struct view view;
-    source.has_stream = slab_ring_read(seat->slab, RING_ENDED, position, &source.handle) &&
-                        view_by_handle(&view, seat->slab, NULL, source.handle, NULL);
+    source.has_stream =
+        stream_table_ring_read(worker_slot->stream_table, RING_ENDED, position, &source.handle) &&
+        view_by_handle(&view, worker_slot->stream_table, NULL, source.handle, NULL);
     if (source.has_stream)
-        source.key = (struct end_key){view_changed_ms(&view), seat->serial, position};
+        source.key = (struct end_key){view_changed_ms(&view), worker_slot->serial, position};
     return source;
 }
 
-static struct source source_before(const struct seat *seat, uint64_t position)
+static struct source source_before(const struct worker_slot *worker_slot, uint64_t position)
 {
-    return position > 0 ? source_at(seat, position - 1) : (struct source){0};
+    return position > 0 ? source_at(worker_slot, position - 1) : (struct source){0};
 }
 
-static struct source seek(const struct seat *seat, struct end_key cursor)
+static struct source seek(const struct worker_slot *worker_slot, struct end_key cursor)
 {
-    uint64_t high = slab_ring_head(seat->slab, RING_ENDED);
-    uint64_t low = high - min_u64(high, SLAB_RING_ENTRIES);
+    uint64_t high = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
+    uint64_t low = high - min_u64(high, STREAM_TABLE_RING_ENTRIES);
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        struct source source = source_at(seat, middle);
+        struct source source = source_at(worker_slot, middle);
         if (!source.has_stream || end_key_is_older(source.key, cursor))
             low = middle + 1;
         else
             high = middle;
     }
-    return source_before(seat, low);
+    return source_before(worker_slot, low);
 }
 
 /* False if the page is full. */
@@ -73,7 +74,7 @@ static bool offer_newest(struct ended *ended, uint64_t now_ms)
 {
     const struct books *books = &ended->job.admin->books;
     struct source *newest = NULL;
-    for (struct source *source = ended->sources; source < ended->sources + books->seat_count;
+    for (struct source *source = ended->sources; source < ended->sources + books->worker_slot_count;
          source++)
         if (source->has_stream && (!newest || end_key_is_older(newest->key, source->key)))
             newest = source;
@@ -86,15 +87,15 @@ static bool offer_newest(struct ended *ended, uint64_t now_ms)
     if (!newest)
         return false;
 
-    const struct seat *seat = &books->seats[newest - ended->sources];
-    struct view view = {.pid = seat->pid, .serial = seat->serial};
-    bool is_there =
-        view_by_handle(&view, seat->slab, &seat->findings, newest->handle, &ended->page.text);
+    const struct worker_slot *worker_slot = &books->worker_slots[newest - ended->sources];
+    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
+    bool is_there = view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings,
+                                   newest->handle, &ended->page.text);
     /* The cursor only ever moves back, whatever times a slab holds. */
     bool is_in_order = end_key_is_older(newest->key, ended->cursor);
     if (is_in_order)
         ended->cursor = newest->key;
-    *newest = is_in_order ? source_before(seat, newest->key.position) : (struct source){0};
+    *newest = is_in_order ? source_before(worker_slot, newest->key.position) : (struct source){0};
     return !is_there || !is_in_order || offer(ended, &view, now_ms);
 }
 
@@ -102,9 +103,10 @@ static bool step(struct job *job, struct slice slice)
 {
     struct ended *ended = container_of(job, struct ended, job);
     const struct books *books = &job->admin->books;
-    for (size_t i = 0; i < books->seat_count; i++)
-        ended->sources[i] =
-            books->seats[i].slab ? seek(&books->seats[i], ended->cursor) : (struct source){0};
+    for (size_t i = 0; i < books->worker_slot_count; i++)
+        ended->sources[i] = books->worker_slots[i].stream_table
+                                ? seek(&books->worker_slots[i], ended->cursor)
+                                : (struct source){0};
     uint64_t now_ms = clock_monotonic_ms();
     while (offer_newest(ended, now_ms))
         if (slice_is_over(slice))
@@ -118,7 +120,7 @@ static void release(struct job *job)
     page_free(&container_of(job, struct ended, job)->page);
 }
 
-static bool read_cursor(struct text after, struct end_key *out, struct problem *problem)
+static bool read_cursor(struct text after, struct end_key *out, struct error *error)
 {
     *out = (struct end_key){UINT64_MAX, UINT64_MAX, UINT64_MAX};
     struct text time, serial;
@@ -126,19 +128,19 @@ static bool read_cursor(struct text after, struct end_key *out, struct problem *
            (text_split(&after, '-', &time) && text_split(&after, '-', &serial) &&
             text_to_u64(time, &out->ended_ms) && text_to_u64(serial, &out->serial) &&
             text_to_u64(after, &out->position)) ||
-           page_refuse_cursor(problem);
+           page_refuse_cursor(error);
 }
 
 struct job *ended_list(struct admin *admin, struct call *call)
 {
-    struct ended *ended = job_new(admin, sizeof *ended, call->problem);
+    struct ended *ended = job_new(admin, sizeof *ended, call->error);
     if (!ended)
         return NULL;
     ended->job.step = step;
     ended->job.release = release;
     struct text after;
     if (page_begin(&ended->page, &ended->job.answer, call, &after) &&
-        read_cursor(after, &ended->cursor, call->problem))
+        read_cursor(after, &ended->cursor, call->error))
         return &ended->job;
     job_free(&ended->job);
     return NULL;

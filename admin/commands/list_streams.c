@@ -53,13 +53,13 @@ static void release(struct job *job)
     page_free(&container_of(job, struct listing, job)->page);
 }
 
-static bool place_sweep(struct listing *listing, struct text after, struct problem *problem)
+static bool place_sweep(struct listing *listing, struct text after, struct error *error)
 {
     struct sweep *sweep = &listing->sweep;
     if (after.length > 0) {
         struct stream_handle last;
-        if (!stream_id_parse(after, &sweep->serial, &last) || last.index >= SLAB_MAX_SLOTS)
-            return page_refuse_cursor(problem);
+        if (!stream_id_parse(after, &sweep->serial, &last) || last.index >= STREAM_TABLE_MAX_SLOTS)
+            return page_refuse_cursor(error);
         sweep->index = last.index + 1;
     }
     const struct filter *filter = &listing->page.filter;
@@ -72,7 +72,7 @@ static bool place_sweep(struct listing *listing, struct text after, struct probl
 static struct job *begin(struct admin *admin, struct call *call, enum sweep_scope scope,
                          bool (*is_wanted)(struct verdict))
 {
-    struct listing *listing = job_new(admin, sizeof *listing, call->problem);
+    struct listing *listing = job_new(admin, sizeof *listing, call->error);
     if (!listing)
         return NULL;
     listing->job.step = step;
@@ -81,7 +81,7 @@ static struct job *begin(struct admin *admin, struct call *call, enum sweep_scop
     listing->is_wanted = is_wanted;
     struct text after;
     if (page_begin(&listing->page, &listing->job.answer, call, &after) &&
-        place_sweep(listing, after, call->problem))
+        place_sweep(listing, after, call->error))
         return &listing->job;
     job_free(&listing->job);
     return NULL;

@@ -54,7 +54,7 @@ static void visit_stored(void *context, const struct topic_status *status)
 static bool walk_stored(struct topic_listing *listing, size_t most, struct slice slice,
                         void (*use)(struct topic_listing *, const struct topic_status *))
 {
-    const struct admin_host *host = &listing->job.admin->host;
+    const struct master_api *host = &listing->job.admin->host;
     listing->use_stored = use;
     do {
         /* A copy, since the visitor overwrites last_stored. */
@@ -77,7 +77,8 @@ static bool visit_stream(void *context, const struct sweep_stop *stop)
 {
     struct topic_listing *listing = context;
     struct stream_snapshot stream;
-    if (slab_snapshot(stop->seat->slab, stop->index, &stream, &listing->text) &&
+    if (stream_table_snapshot(stop->worker_slot->stream_table, stop->index, &stream,
+                              &listing->text) &&
         stream.status.reason == REASON_NONE)
         listing->use_selectors(listing, stream.selectors);
     return true;
@@ -168,7 +169,7 @@ static bool rank_by_subscribers(struct topic_listing *listing, struct slice slic
 
 static bool add_ranked(struct topic_listing *listing, struct slice slice)
 {
-    const struct admin_host *host = &listing->job.admin->host;
+    const struct master_api *host = &listing->job.admin->host;
     struct ranking *ranking = &listing->ranking;
     for (; ranking->count > 0; ranking_drop_lowest(ranking)) {
         if (slice_is_over(slice))
@@ -293,18 +294,18 @@ static void release(struct job *job)
     buffer_free(&listing->last_stored);
 }
 
-static bool plan_sorted(struct topic_listing *listing, struct text sort, struct problem *problem)
+static bool plan_sorted(struct topic_listing *listing, struct text sort, struct error *error)
 {
     const struct order *order = NULL;
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         if (text_equals(sort, text_from(orders[i].name)))
             order = &orders[i];
     if (!order)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "\"sort\" must be \"subscribers\", \"events\" or \"rate\"");
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "\"sort\" must be \"subscribers\", \"events\" or \"rate\"");
     if (listing->after.length > 0)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "a sorted listing has one page; leave out \"after\" or \"sort\"");
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "a sorted listing has one page; leave out \"after\" or \"sort\"");
     listing->limit = min_u64(listing->limit, MAX_SORTED_ROWS);
     listing->stage = order->stages;
     listing->compare = order->compare;
@@ -323,7 +324,7 @@ static bool plan(struct topic_listing *listing, struct call *call)
     buffer_append_text(&listing->prefix, prefix);
     buffer_append_text(&listing->after, after);
     if (sort.bytes)
-        return plan_sorted(listing, sort, call->problem);
+        return plan_sorted(listing, sort, call->error);
     /* One row more shows whether there is a next page. */
     topic_rows_init(&listing->rows, listing->limit + 1);
     listing->stage = by_name;
@@ -332,7 +333,7 @@ static bool plan(struct topic_listing *listing, struct call *call)
 
 struct job *topic_listing_begin(struct admin *admin, struct call *call)
 {
-    struct topic_listing *listing = job_new(admin, sizeof *listing, call->problem);
+    struct topic_listing *listing = job_new(admin, sizeof *listing, call->error);
     if (!listing)
         return NULL;
     listing->job.step = step;

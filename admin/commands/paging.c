@@ -18,10 +18,10 @@ void page_free(struct page *page)
     buffer_free(&page->text);
 }
 
-bool page_refuse_cursor(struct problem *problem)
+bool page_refuse_cursor(struct error *error)
 {
-    return problem_set(problem, PROBLEM_BAD_REQUEST,
-                       "\"after\" must be the \"next\" of an earlier page of this listing");
+    return error_set(error, ERROR_BAD_REQUEST,
+                     "\"after\" must be the \"next\" of an earlier page of this listing");
 }
 
 bool page_add(struct page *page, const struct view *view, uint64_t now_ms)

@@ -21,7 +21,7 @@ bool page_begin(struct page *page, struct buffer *out, struct call *call, struct
 void page_free(struct page *page);
 
 /* For an `after` that is no cursor. Returns false. */
-bool page_refuse_cursor(struct problem *problem);
+bool page_refuse_cursor(struct error *error);
 
 /* Lists a stream that has passed the filter. False, with `has_more` set, if the page was full. */
 bool page_add(struct page *page, const struct view *view, uint64_t now_ms);

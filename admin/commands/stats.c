@@ -49,7 +49,7 @@ static void put_causes(struct buffer *out, const char *name, const uint64_t *cou
     end_object(out);
 }
 
-static void put_breakdowns(struct buffer *out, const struct slab_counters *total)
+static void put_breakdowns(struct buffer *out, const struct stream_counters *total)
 {
     begin_object(out, "by_state");
     for (enum stream_state state = STATE_FREE + 1; state < STATE_COUNT; state++)
@@ -90,7 +90,7 @@ static void put_streams(struct buffer *out, const struct census *census)
 
 static void put_traffic(struct buffer *out, const struct census *census)
 {
-    const struct slab_counters *total = &census->total;
+    const struct stream_counters *total = &census->total;
     begin_object(out, "events");
     put_number(out, "published", census->history.published);
     put_number(out, "delivered", total->delivered);
@@ -118,30 +118,31 @@ static void put_history(struct buffer *out, const struct history_status *history
     end_object(out);
 }
 
-static void put_worker(struct buffer *out, const struct seat *seat, uint64_t stuck_after_ms)
+static void put_worker(struct buffer *out, const struct worker_slot *worker_slot,
+                       uint64_t stuck_after_ms)
 {
-    struct worker_condition worker = seat_condition(seat, stuck_after_ms);
-    struct slab_counters counters;
-    struct slab_pulse pulse;
-    slab_read_counters(seat->slab, &counters);
-    slab_read_pulse(seat->slab, &pulse);
-    put_number(out, "pid", (uint64_t)seat->pid);
+    struct worker_condition worker = worker_slot_condition(worker_slot, stuck_after_ms);
+    struct stream_counters counters;
+    struct loop_heartbeat loop_heartbeat;
+    stream_table_read_counters(worker_slot->stream_table, &counters);
+    stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
+    put_number(out, "pid", (uint64_t)worker_slot->pid);
     put_number(out, "streams", worker.streams);
     put_number(out, "loop_age_ms", clock_since(worker.now_ms, worker.tick_ms));
-    put_number(out, "restarts", seat_restarts(seat));
+    put_number(out, "restarts", worker_slot_restarts(worker_slot));
     put_number(out, "connections", counters.connections);
-    put_number(out, "loop_lag_us", pulse.lag_us);
+    put_number(out, "loop_lag_us", loop_heartbeat.lag_us);
     put_flag(out, "stalled", worker_is_stalled(&worker));
 }
 
 static void put_processes(struct buffer *out, const struct admin *admin)
 {
     put_json(out, "workers", "[");
-    for (size_t i = 0, listed = 0; i < admin->books.seat_count; i++) {
-        if (!admin->books.seats[i].slab)
+    for (size_t i = 0, listed = 0; i < admin->books.worker_slot_count; i++) {
+        if (!admin->books.worker_slots[i].stream_table)
             continue;
         buffer_append_text(out, listed++ ? TEXT(",{") : TEXT("{"));
-        put_worker(out, &admin->books.seats[i], admin->config->liveness.stuck_after_ms);
+        put_worker(out, &admin->books.worker_slots[i], admin->config->liveness.stuck_after_ms);
         end_object(out);
     }
     buffer_append_text(out, TEXT("]"));

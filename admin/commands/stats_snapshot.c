@@ -38,9 +38,9 @@ static bool step(struct job *job, struct slice slice)
     return true;
 }
 
-struct job *census_take(struct admin *admin, census_writer *write, struct problem *problem)
+struct job *census_take(struct admin *admin, census_writer *write, struct error *error)
 {
-    struct census_job *taking = job_new(admin, sizeof *taking, problem);
+    struct census_job *taking = job_new(admin, sizeof *taking, error);
     if (!taking)
         return NULL;
     taking->job.step = step;

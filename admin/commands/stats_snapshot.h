@@ -7,7 +7,7 @@
 struct census {
     const struct admin *admin;
     uint64_t now_ms;
-    struct slab_counters total;
+    struct stream_counters total;
     uint64_t by_cause[CAUSE_COUNT]; /* live streams */
     uint64_t stuck, leaked;
     struct history_status history;
@@ -16,4 +16,4 @@ struct census {
 typedef void census_writer(const struct census *census, struct buffer *out);
 
 /* A job whose answer is what `write` makes of the census. NULL, with a problem, on failure. */
-struct job *census_take(struct admin *admin, census_writer *write, struct problem *problem);
+struct job *census_take(struct admin *admin, census_writer *write, struct error *error);

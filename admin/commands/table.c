@@ -25,19 +25,19 @@ static bool act_publish(struct admin *admin, struct call *call, struct reply *re
 }
 
 static bool close_chosen(struct admin *admin, const struct filter *filter, struct reply *reply,
-                         struct problem *problem)
+                         struct error *error)
 {
     if (!filter->by_id && !filter->topic.bytes && !filter->subject.bytes)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "close needs at least one of \"id\", \"topic\" and \"subject\"");
-    const struct seat *seat = books_seat_from(&admin->books, filter->serial);
-    if (filter->by_id &&
-        (!seat || seat->serial != filter->serial || filter->handle.index >= SLAB_MAX_SLOTS)) {
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "close needs at least one of \"id\", \"topic\" and \"subject\"");
+    const struct worker_slot *worker_slot = books_worker_slot_from(&admin->books, filter->serial);
+    if (filter->by_id && (!worker_slot || worker_slot->serial != filter->serial ||
+                          filter->handle.index >= STREAM_TABLE_MAX_SLOTS)) {
         reply_succeed(reply, TEXT(",\"closed\":0"));
         return true;
     }
-    struct stream_choice choice = {filter->by_id, filter->handle, filter->topic, filter->subject};
-    admin->host.close(admin->host.context, filter->serial, &choice,
+    struct stream_filter to_close = {filter->by_id, filter->handle, filter->topic, filter->subject};
+    admin->host.close(admin->host.context, filter->serial, &to_close,
                       reply_completion(reply, REPLY_CLOSED));
     return true;
 }
@@ -45,8 +45,7 @@ static bool close_chosen(struct admin *admin, const struct filter *filter, struc
 static bool act_close(struct admin *admin, struct call *call, struct reply *reply)
 {
     struct filter filter;
-    bool is_taken =
-        filter_read(&filter, call) && close_chosen(admin, &filter, reply, call->problem);
+    bool is_taken = filter_read(&filter, call) && close_chosen(admin, &filter, reply, call->error);
     filter_free(&filter);
     return is_taken;
 }
@@ -58,8 +57,8 @@ static bool act_revoke(struct admin *admin, struct call *call, struct reply *rep
     if (!call_text(call, FIELD_SUBJECT, &subject) || !call_duration(call, FIELD_FOR, &for_ms))
         return false;
     if (subject.length == 0 || subject.length > SUBJECT_MAX_BYTES)
-        return problem_set(call->problem, PROBLEM_BAD_REQUEST,
-                           "\"subject\" must be 1 to %d bytes long", SUBJECT_MAX_BYTES);
+        return error_set(call->error, ERROR_BAD_REQUEST, "\"subject\" must be 1 to %d bytes long",
+                         SUBJECT_MAX_BYTES);
     admin->host.revoke(admin->host.context, subject, for_ms, reply_completion(reply, REPLY_CLOSED));
     return true;
 }
@@ -73,12 +72,12 @@ static bool act_reload(struct admin *admin, struct call *call, struct reply *rep
 
 static struct job *ask_stats(struct admin *admin, struct call *call)
 {
-    return census_take(admin, stats_write, call->problem);
+    return census_take(admin, stats_write, call->error);
 }
 
 static struct job *ask_health(struct admin *admin, struct call *call)
 {
-    return census_take(admin, health_write, call->problem);
+    return census_take(admin, health_write, call->error);
 }
 
 #define LISTING_FIELDS (FILTER_FIELDS | PAGE_FIELDS)
@@ -102,14 +101,14 @@ static const struct command commands[] = {
     {"reload", .act = act_reload},
 };
 
-static void refuse_name(struct text name, struct problem *problem)
+static void refuse_name(struct text name, struct error *error)
 {
     struct buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&known, "%s%s", i ? ", " : "", commands[i].name);
     name.length = min_u64(name.length, SHOWN_NAME_BYTES);
-    problem_set(problem, PROBLEM_UNKNOWN_COMMAND, "there is no command \"%.*s\"; there are %.*s",
-                TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
+    error_set(error, ERROR_UNKNOWN_COMMAND, "there is no command \"%.*s\"; there are %.*s",
+              TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
     buffer_free(&known);
 }
 
@@ -119,8 +118,8 @@ const struct command *command_find(struct call *call, bool is_publish_socket)
     if (!call_text(call, FIELD_CMD, &name))
         return NULL;
     if (!name.bytes) {
-        problem_set(call->problem, PROBLEM_BAD_REQUEST,
-                    "\"cmd\" is missing; a request looks like {\"cmd\":\"stats\"}");
+        error_set(call->error, ERROR_BAD_REQUEST,
+                  "\"cmd\" is missing; a request looks like {\"cmd\":\"stats\"}");
         return NULL;
     }
     for (const struct command *command = commands; command < commands + COUNT_OF(commands);
@@ -128,13 +127,13 @@ const struct command *command_find(struct call *call, bool is_publish_socket)
         if (!text_equals(name, text_from(command->name)))
             continue;
         if (is_publish_socket && !command->is_publishing) {
-            problem_set(call->problem, PROBLEM_FORBIDDEN,
-                        "this socket takes publish and finish alone; send %s to the admin socket",
-                        command->name);
+            error_set(call->error, ERROR_FORBIDDEN,
+                      "this socket takes publish and finish alone; send %s to the admin socket",
+                      command->name);
             return NULL;
         }
         return call_check_fields(call, name, command->fields, command->required) ? command : NULL;
     }
-    refuse_name(name, call->problem);
+    refuse_name(name, call->error);
     return NULL;
 }

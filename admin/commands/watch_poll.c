@@ -10,7 +10,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* An ended stream can be read until SLAB_KEPT_ENDED more have ended. */
+/* An ended stream can be read until STREAM_TABLE_KEPT_ENDED more have ended. */
 #define POLL_MS 10
 #define VERDICTS_INTERVAL_MS 200
 /* So long may a dead worker's streams wait for a watcher to have room. */
@@ -21,13 +21,13 @@
 /* How far one worker's rings have been read. */
 struct bookmark {
     uint64_t serial;
-    uint64_t positions[2]; /* by enum slab_ring */
+    uint64_t positions[2]; /* by enum stream_table_ring */
 };
 
 struct dead_worker {
     struct list node;
-    struct seat seat; /* without findings */
-    struct slab *slab;
+    struct worker_slot worker_slot; /* without findings */
+    struct stream_table *stream_table;
     struct bookmark bookmark;
     uint64_t died_ms;
     uint32_t index;  /* the next slot */
@@ -48,13 +48,14 @@ struct watch {
     struct buffer text;
 };
 
-static void tell_entry(struct watch *watch, const struct seat *seat, enum slab_ring ring,
-                       uint64_t position)
+static void tell_entry(struct watch *watch, const struct worker_slot *worker_slot,
+                       enum stream_table_ring ring, uint64_t position)
 {
-    struct view view = {.pid = seat->pid, .serial = seat->serial};
+    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
     struct stream_handle handle;
-    if (!slab_ring_read(seat->slab, ring, position, &handle) ||
-        !view_by_handle(&view, seat->slab, &seat->findings, handle, &watch->text))
+    if (!stream_table_ring_read(worker_slot->stream_table, ring, position, &handle) ||
+        !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings, handle,
+                        &watch->text))
         watchers_miss(&watch->watchers, 1);
     else if (ring == RING_OPENED)
         watchers_tell(&watch->watchers, "opened", &view, view.stream.opened_ms);
@@ -63,15 +64,16 @@ static void tell_entry(struct watch *watch, const struct seat *seat, enum slab_r
 }
 
 /* True if it got to `head`. */
-static bool read_ring(struct watch *watch, const struct seat *seat, enum slab_ring ring,
-                      uint64_t head, uint64_t *position, struct slice slice)
+static bool read_ring(struct watch *watch, const struct worker_slot *worker_slot,
+                      enum stream_table_ring ring, uint64_t head, uint64_t *position,
+                      struct slice slice)
 {
-    if (*position < head && head - *position > SLAB_RING_ENTRIES) {
-        watchers_miss(&watch->watchers, head - SLAB_RING_ENTRIES - *position);
-        *position = head - SLAB_RING_ENTRIES;
+    if (*position < head && head - *position > STREAM_TABLE_RING_ENTRIES) {
+        watchers_miss(&watch->watchers, head - STREAM_TABLE_RING_ENTRIES - *position);
+        *position = head - STREAM_TABLE_RING_ENTRIES;
     }
     while (*position < head) {
-        tell_entry(watch, seat, ring, (*position)++);
+        tell_entry(watch, worker_slot, ring, (*position)++);
         if (slice_is_over(slice))
             break;
     }
@@ -79,29 +81,33 @@ static bool read_ring(struct watch *watch, const struct seat *seat, enum slab_ri
 }
 
 /* The heads are read in this order so that no stream's end is told before its opening. */
-static bool read_rings(struct watch *watch, const struct seat *seat, struct bookmark *bookmark,
-                       struct slice slice)
+static bool read_rings(struct watch *watch, const struct worker_slot *worker_slot,
+                       struct bookmark *bookmark, struct slice slice)
 {
-    uint64_t ended = slab_ring_head(seat->slab, RING_ENDED);
-    uint64_t opened = slab_ring_head(seat->slab, RING_OPENED);
-    return read_ring(watch, seat, RING_OPENED, opened, &bookmark->positions[RING_OPENED], slice) &&
-           read_ring(watch, seat, RING_ENDED, ended, &bookmark->positions[RING_ENDED], slice);
+    uint64_t ended = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
+    uint64_t opened = stream_table_ring_count(worker_slot->stream_table, RING_OPENED);
+    return read_ring(watch, worker_slot, RING_OPENED, opened, &bookmark->positions[RING_OPENED],
+                     slice) &&
+           read_ring(watch, worker_slot, RING_ENDED, ended, &bookmark->positions[RING_ENDED],
+                     slice);
 }
 
-static struct bookmark *bookmark_of(struct watch *watch, const struct seat *seat)
+static struct bookmark *bookmark_of(struct watch *watch, const struct worker_slot *worker_slot)
 {
-    struct bookmark *bookmark = &watch->bookmarks[seat - watch->admin->books.seats];
-    if (bookmark->serial != seat->serial)
-        *bookmark = (struct bookmark){.serial = seat->serial};
+    struct bookmark *bookmark = &watch->bookmarks[worker_slot - watch->admin->books.worker_slots];
+    if (bookmark->serial != worker_slot->serial)
+        *bookmark = (struct bookmark){.serial = worker_slot->serial};
     return bookmark;
 }
 
 static bool read_living(struct watch *watch, struct slice slice)
 {
     const struct books *books = &watch->admin->books;
-    for (size_t i = 0; i < books->seat_count; i++) {
-        const struct seat *seat = &books->seats[watch->turn++ % books->seat_count];
-        if (seat->slab && !read_rings(watch, seat, bookmark_of(watch, seat), slice))
+    for (size_t i = 0; i < books->worker_slot_count; i++) {
+        const struct worker_slot *worker_slot =
+            &books->worker_slots[watch->turn++ % books->worker_slot_count];
+        if (worker_slot->stream_table &&
+            !read_rings(watch, worker_slot, bookmark_of(watch, worker_slot), slice))
             return false;
     }
     return true;
@@ -109,12 +115,13 @@ static bool read_living(struct watch *watch, struct slice slice)
 
 static bool tell_orphans(struct watch *watch, struct dead_worker *dead, struct slice slice)
 {
-    struct view view = {.pid = dead->seat.pid, .serial = dead->seat.serial};
-    for (uint32_t end = slab_high_water(dead->slab); dead->index < end; dead->index++) {
+    struct view view = {.pid = dead->worker_slot.pid, .serial = dead->worker_slot.serial};
+    for (uint32_t end = stream_table_high_water(dead->stream_table); dead->index < end;
+         dead->index++) {
         if (slice_is_over(slice))
             return false;
-        if (!slab_is_live(dead->slab, dead->index) ||
-            !slab_snapshot(dead->slab, dead->index, &view.stream, &watch->text))
+        if (!stream_table_is_live(dead->stream_table, dead->index) ||
+            !stream_table_snapshot(dead->stream_table, dead->index, &view.stream, &watch->text))
             continue;
         view_end_as_orphan(&view, dead->died_ms);
         watchers_tell(&watch->watchers, "ended", &view, dead->died_ms);
@@ -127,7 +134,7 @@ static void forget_first_dead(struct watch *watch)
 {
     struct dead_worker *dead = container_of(list_take(&watch->dead), struct dead_worker, node);
     watchers_miss(&watch->watchers, dead->untold);
-    slab_destroy(dead->slab);
+    stream_table_destroy(dead->stream_table);
     free(dead);
     watch->dead_count--;
 }
@@ -140,7 +147,7 @@ static bool read_dead(struct watch *watch, struct slice slice)
         if (watchers_are_all_behind(&watch->watchers) &&
             clock_monotonic_ms() < dead->died_ms + PATIENCE_MS)
             return true;
-        if (!read_rings(watch, &dead->seat, &dead->bookmark, slice) ||
+        if (!read_rings(watch, &dead->worker_slot, &dead->bookmark, slice) ||
             !tell_orphans(watch, dead, slice))
             return false;
         forget_first_dead(watch);
@@ -155,14 +162,14 @@ static bool visit_troubled(void *context, const struct sweep_stop *stop)
     if (!audit_view(watch->admin->audit, stop, &view, &watch->text) ||
         cause_is_leak(view.verdict.cause))
         return true;
-    struct finding finding = findings_copy(&stop->seat->findings, view.stream.handle);
+    struct finding finding = findings_copy(&stop->worker_slot->findings, view.stream.handle);
     bool is_stuck = verdict_is_stuck(view.verdict);
     /* A stream that has begun to end has not recovered. */
     if (is_stuck == finding.is_called_stuck ||
         (!is_stuck && view.stream.status.reason != REASON_NONE))
         return true;
     finding.is_called_stuck = is_stuck;
-    if (findings_put(&stop->seat->findings, stop->index, &finding) && watch->has_baseline)
+    if (findings_put(&stop->worker_slot->findings, stop->index, &finding) && watch->has_baseline)
         watchers_tell(&watch->watchers, is_stuck ? "stuck" : "recovered", &view,
                       stop->worker.now_ms);
     return true;
@@ -183,7 +190,7 @@ static bool read_verdicts(struct watch *watch, struct slice slice)
 static void set_timer(struct watch *watch, uint64_t ms)
 {
     if (!loop_set_timer(watch->timer, ms))
-        log_error("watch: cannot set a timer: out of memory");
+        logging_error("watch: cannot set a timer: out of memory");
 }
 
 static void forget_all(struct watch *watch)
@@ -213,9 +220,12 @@ static void begin_polling(struct watch *watch)
 {
     const struct books *books = &watch->admin->books;
     forget_all(watch);
-    for (const struct seat *seat = books->seats; seat < books->seats + books->seat_count; seat++)
-        for (enum slab_ring ring = RING_OPENED; seat->slab && ring <= RING_ENDED; ring++)
-            bookmark_of(watch, seat)->positions[ring] = slab_ring_head(seat->slab, ring);
+    for (const struct worker_slot *worker_slot = books->worker_slots;
+         worker_slot < books->worker_slots + books->worker_slot_count; worker_slot++)
+        for (enum stream_table_ring ring = RING_OPENED;
+             worker_slot->stream_table && ring <= RING_ENDED; ring++)
+            bookmark_of(watch, worker_slot)->positions[ring] =
+                stream_table_ring_count(worker_slot->stream_table, ring);
     watch->sweep = (struct sweep){.scope = SWEEP_TROUBLED};
     watch->sweep_due_ms = 0;
     watch->has_baseline = false;
@@ -228,7 +238,7 @@ struct watcher *watcher_new(struct watch *watch, struct call *call, struct outle
 {
     struct watcher *watcher = malloc(sizeof *watcher);
     if (!watcher) {
-        problem_set(call->problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
+        error_set(call->error, ERROR_UNAVAILABLE, "the broker is out of memory");
         return NULL;
     }
     *watcher = (struct watcher){.outlet = outlet, .wake = wake};
@@ -260,20 +270,20 @@ void watch_leak(struct watch *watch, const struct view *view)
     watchers_tell(&watch->watchers, "leaked", view, clock_monotonic_ms());
 }
 
-void watch_worker_ended(struct watch *watch, const struct seat *seat, struct slab *slab,
-                        uint64_t streams, uint64_t died_ms)
+void watch_worker_ended(struct watch *watch, const struct worker_slot *worker_slot,
+                        struct stream_table *stream_table, uint64_t streams, uint64_t died_ms)
 {
     if (streams > 0 || !watch->admin->is_draining)
-        watchers_tell_death(&watch->watchers, seat->pid, streams);
+        watchers_tell_death(&watch->watchers, worker_slot->pid, streams);
     struct dead_worker *dead = list_is_empty(&watch->watchers) ? NULL : calloc(1, sizeof *dead);
     if (!dead) {
         watchers_miss(&watch->watchers, streams);
-        slab_destroy(slab);
+        stream_table_destroy(stream_table);
         return;
     }
-    books_take_seat(&dead->seat, seat->pid, seat->serial, slab);
-    dead->slab = slab;
-    dead->bookmark = *bookmark_of(watch, seat);
+    books_take_worker_slot(&dead->worker_slot, worker_slot->pid, worker_slot->serial, stream_table);
+    dead->stream_table = stream_table;
+    dead->bookmark = *bookmark_of(watch, worker_slot);
     dead->died_ms = died_ms;
     dead->untold = streams;
     list_append(&watch->dead, &dead->node);

@@ -21,8 +21,8 @@ void watcher_free(struct watcher *watcher);
 void watch_leak(struct watch *watch, const struct view *view);
 
 /* The seat has just been vacated, with `streams` live. Takes over the slab. */
-void watch_worker_ended(struct watch *watch, const struct seat *seat, struct slab *slab,
-                        uint64_t streams, uint64_t died_ms);
+void watch_worker_ended(struct watch *watch, const struct worker_slot *worker_slot,
+                        struct stream_table *stream_table, uint64_t streams, uint64_t died_ms);
 
 /* Tells what there is time to tell, before the broker stops. */
 void watch_finish(struct watch *watch);

@@ -102,12 +102,11 @@ void reply_succeed(struct reply *reply, struct text members)
     end_line(reply, out);
 }
 
-void reply_fail(struct reply *reply, const struct problem *problem)
+void reply_fail(struct reply *reply, const struct error *error)
 {
     struct buffer *out = begin_line(reply, false);
-    buffer_printf(out,
-                  ",\"error\":{\"code\":\"%s\",\"message\":", problem_code_name(problem->code));
-    buffer_append_json(out, text_from(problem->message));
+    buffer_printf(out, ",\"error\":{\"code\":\"%s\",\"message\":", error_code_name(error->code));
+    buffer_append_json(out, text_from(error->message));
     buffer_append_text(out, TEXT("}"));
     end_line(reply, out);
 }
@@ -115,8 +114,8 @@ void reply_fail(struct reply *reply, const struct problem *problem)
 static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcome)
 {
     struct reply *reply = owner;
-    if (outcome->problem) {
-        reply_fail(reply, outcome->problem);
+    if (outcome->error) {
+        reply_fail(reply, outcome->error);
         return;
     }
     struct buffer *out = begin_line(reply, true);

@@ -34,5 +34,5 @@ struct reply *reply_begin(struct replies *replies, struct text ref);
 
 /* Exactly one of these three finishes a reply. `members` each follow a comma. */
 void reply_succeed(struct reply *reply, struct text members);
-void reply_fail(struct reply *reply, const struct problem *problem);
+void reply_fail(struct reply *reply, const struct error *error);
 struct completion reply_completion(struct reply *reply, enum reply_shape shape);

@@ -14,8 +14,8 @@ static const struct text field_names[FIELD_COUNT] = {
 
 static bool refuse(const struct call *call, enum call_field field, const char *complaint)
 {
-    return problem_set(call->problem, PROBLEM_BAD_REQUEST, "\"%s\" %s", field_names[field].bytes,
-                       complaint);
+    return error_set(call->error, ERROR_BAD_REQUEST, "\"%s\" %s", field_names[field].bytes,
+                     complaint);
 }
 
 /* False if the field is there already. */
@@ -54,13 +54,12 @@ static bool scan_members(struct scanner *scanner, struct call *call, bool *is_un
     return scan_expect(scanner, '}', "expected a comma or a closing brace");
 }
 
-bool call_parse(struct call *call, struct text line, struct buffer *scratch,
-                struct problem *problem)
+bool call_parse(struct call *call, struct text line, struct buffer *scratch, struct error *error)
 {
     buffer_clear(scratch);
-    *call = (struct call){.room = buffer_reserve(scratch, line.length + 1), .problem = problem};
+    *call = (struct call){.room = buffer_reserve(scratch, line.length + 1), .error = error};
     if (!call->room)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
+        return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
 
     /* Some tools begin a file with a byte-order mark. */
     struct text mark = TEXT("\xef\xbb\xbf");
@@ -74,8 +73,8 @@ bool call_parse(struct call *call, struct text line, struct buffer *scratch,
     }
     if (call->fields[FIELD_REF].kind == SCAN_ABSENT)
         call->fields[FIELD_REF].raw = call_ref_in_tail(line);
-    return problem_set(problem, PROBLEM_BAD_REQUEST, "bad JSON at byte %zu: %s",
-                       (size_t)(scanner.at - line.bytes) + 1, scanner.fault);
+    return error_set(error, ERROR_BAD_REQUEST, "bad JSON at byte %zu: %s",
+                     (size_t)(scanner.at - line.bytes) + 1, scanner.fault);
 }
 
 /* Scans members for as long as they are valid. A value counts only once its end has been seen. */
@@ -133,8 +132,8 @@ static bool refuse_field(const struct call *call, struct text command, struct te
     for (enum call_field field = 0; field < FIELD_COUNT; field++)
         if (allowed & 1u << field)
             buffer_printf(&known, "%s%s", known.length ? ", " : "", field_names[field].bytes);
-    problem_set(call->problem, PROBLEM_BAD_REQUEST, "%.*s has no field \"%.*s\"; it takes %.*s",
-                TEXT_FORMAT(command), TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
+    error_set(call->error, ERROR_BAD_REQUEST, "%.*s has no field \"%.*s\"; it takes %.*s",
+              TEXT_FORMAT(command), TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
     buffer_free(&known);
     return false;
 }

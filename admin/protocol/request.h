@@ -39,12 +39,11 @@ struct call {
     struct scan_value fields[FIELD_COUNT];
     struct text unknown; /* the first name that is no field, or absent */
     char *room;          /* for decoded strings */
-    struct problem *problem;
+    struct error *error;
 };
 
 /* Even on failure, `ref` is filled in if it can be found. Later failures go to `problem` too. */
-bool call_parse(struct call *call, struct text line, struct buffer *scratch,
-                struct problem *problem);
+bool call_parse(struct call *call, struct text line, struct buffer *scratch, struct error *error);
 
 /* For a line that cannot be parsed: its `ref` as written, if that stands among the valid members
  * that `piece` begins or ends with. Otherwise absent. */

@@ -73,7 +73,7 @@ static void on_job_finished(void *owner, struct job *job)
     struct client *client = owner;
     if (job->answer.failed)
         reply_fail(client->job_reply,
-                   &(struct problem){PROBLEM_UNAVAILABLE, "the broker is out of memory"});
+                   &(struct error){ERROR_UNAVAILABLE, "the broker is out of memory"});
     else
         reply_succeed(client->job_reply, buffer_text(&job->answer));
     job_free(job);
@@ -113,17 +113,17 @@ static void refuse_cut_line(struct client *client, struct text line)
     if (!ref.bytes)
         ref = call_ref_in_tail(text_skip(line, line.length - INLET_END_BYTES));
     const struct config *config = client->clients->admin->config;
-    struct problem problem;
+    struct error error;
     if (client->is_crowded_out)
-        problem_set(&problem, PROBLEM_UNAVAILABLE,
-                    "too many long requests are arriving at once; try again");
+        error_set(&error, ERROR_UNAVAILABLE,
+                  "too many long requests are arriving at once; try again");
     else
-        problem_set(&problem, PROBLEM_TOO_LARGE,
-                    "the request is longer than %zu bytes; limits.event_bytes allows %zu of data",
-                    max_line_bytes(config), (size_t)config->limits.event_bytes);
+        error_set(&error, ERROR_TOO_LARGE,
+                  "the request is longer than %zu bytes; limits.event_bytes allows %zu of data",
+                  max_line_bytes(config), (size_t)config->limits.event_bytes);
     struct reply *reply = reply_begin(&client->replies, ref);
     if (reply)
-        reply_fail(reply, &problem);
+        reply_fail(reply, &error);
 }
 
 /* False if the line must wait; it is then parsed again later. */
@@ -134,10 +134,10 @@ static bool serve(struct client *client, struct text line)
         return true;
 
     struct clients *clients = client->clients;
-    const struct admin_host *host = &clients->admin->host;
-    struct problem problem;
+    const struct master_api *host = &clients->admin->host;
+    struct error error;
     struct call call;
-    const struct command *command = call_parse(&call, line, &clients->scratch, &problem)
+    const struct command *command = call_parse(&call, line, &clients->scratch, &error)
                                         ? command_find(&call, clients->is_publish_socket)
                                         : NULL;
     if (command) {
@@ -149,7 +149,7 @@ static bool serve(struct client *client, struct text line)
     }
     struct reply *reply = reply_begin(&client->replies, call.fields[FIELD_REF].raw);
     if (reply && (!command || !run(client, command, &call, reply)))
-        reply_fail(reply, &problem);
+        reply_fail(reply, &error);
     return true;
 }
 

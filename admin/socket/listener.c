@@ -31,7 +31,7 @@ static void turn_away(int fd)
 static void pause_accepting(struct server *server)
 {
     if (!server->is_failing)
-        log_warning("admin socket: cannot accept a client: %s", strerror(errno));
+        logging_warning("admin socket: cannot accept a client: %s", strerror(errno));
     server->is_failing = true;
     if (loop_set_timer(server->pause, PAUSE_MS))
         event_del(server->acceptable);
@@ -97,7 +97,7 @@ void server_accept(struct server *server, bool is_accepting)
     if (!is_accepting)
         event_del(server->acceptable);
     else if (event_add(server->acceptable, NULL) != 0)
-        log_error("admin socket: cannot wait for clients: %s", strerror(errno));
+        logging_error("admin socket: cannot wait for clients: %s", strerror(errno));
 }
 
 void server_resume(struct server *server)

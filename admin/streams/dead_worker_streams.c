@@ -68,29 +68,33 @@ static void dig(struct burial *burial, const struct view *view, uint64_t positio
     burial->text_bytes += grave->text_length;
 }
 
-static void bury_live(struct burial *burial, const struct seat *seat, uint64_t died_ms)
+static void bury_live(struct burial *burial, const struct worker_slot *worker_slot,
+                      uint64_t died_ms)
 {
-    struct view view = {.pid = seat->pid, .serial = seat->serial};
-    uint64_t position = slab_ring_head(seat->slab, RING_ENDED);
-    uint32_t end = slab_high_water(seat->slab);
+    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
+    uint64_t position = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
+    uint32_t end = stream_table_high_water(worker_slot->stream_table);
     for (uint32_t index = 0; index < end && has_room(burial); index++) {
-        if (!slab_is_live(seat->slab, index) ||
-            !slab_snapshot(seat->slab, index, &view.stream, NULL) ||
-            !view_by_handle(&view, seat->slab, &seat->findings, view.stream.handle, &burial->text))
+        if (!stream_table_is_live(worker_slot->stream_table, index) ||
+            !stream_table_snapshot(worker_slot->stream_table, index, &view.stream, NULL) ||
+            !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings,
+                            view.stream.handle, &burial->text))
             continue;
         view_end_as_orphan(&view, died_ms);
         dig(burial, &view, position++);
     }
 }
 
-static void bury_ended(struct burial *burial, const struct seat *seat)
+static void bury_ended(struct burial *burial, const struct worker_slot *worker_slot)
 {
-    struct view view = {.pid = seat->pid, .serial = seat->serial};
-    uint64_t position = slab_ring_head(seat->slab, RING_ENDED);
+    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
+    uint64_t position = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
     struct stream_handle handle;
     for (size_t i = 0; i < KEPT_GRAVES && has_room(burial); i++) {
-        if (position == 0 || !slab_ring_read(seat->slab, RING_ENDED, --position, &handle) ||
-            !view_by_handle(&view, seat->slab, &seat->findings, handle, &burial->text))
+        if (position == 0 ||
+            !stream_table_ring_read(worker_slot->stream_table, RING_ENDED, --position, &handle) ||
+            !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings, handle,
+                            &burial->text))
             return;
         if (view.stream.status.state == STATE_FREE)
             dig(burial, &view, position);
@@ -104,11 +108,12 @@ static int compare_newest_first(const void *first, const void *second)
     return end_key_is_older(a, b) - end_key_is_older(b, a);
 }
 
-void graveyard_bury(struct graveyard *graveyard, const struct seat *seat, uint64_t died_ms)
+void graveyard_bury(struct graveyard *graveyard, const struct worker_slot *worker_slot,
+                    uint64_t died_ms)
 {
     struct burial burial = {.graveyard = graveyard};
-    bury_live(&burial, seat, died_ms);
-    bury_ended(&burial, seat);
+    bury_live(&burial, worker_slot, died_ms);
+    bury_ended(&burial, worker_slot);
     buffer_free(&burial.text);
 
     qsort(graveyard->graves, graveyard->count, sizeof(struct grave *), compare_newest_first);

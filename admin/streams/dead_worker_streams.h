@@ -26,7 +26,8 @@ struct graveyard *graveyard_new(void);
 void graveyard_free(struct graveyard *graveyard);
 
 /* Takes in a dead worker's last ended streams and some thousands of its live ones. */
-void graveyard_bury(struct graveyard *graveyard, const struct seat *seat, uint64_t died_ms);
+void graveyard_bury(struct graveyard *graveyard, const struct worker_slot *worker_slot,
+                    uint64_t died_ms);
 
 /* The newest grave that is older than `key`, or NULL. It lasts until the next burial. */
 const struct grave *graveyard_before(const struct graveyard *graveyard, struct end_key key);

@@ -11,7 +11,7 @@ struct findings_page {
 
 static struct findings_page *page_of(const struct findings *findings, uint32_t index)
 {
-    assert(index < SLAB_MAX_SLOTS);
+    assert(index < STREAM_TABLE_MAX_SLOTS);
     return findings->pages[index / FINDINGS_PER_PAGE];
 }
 

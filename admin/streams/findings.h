@@ -10,7 +10,7 @@
 #define FINDINGS_PER_PAGE 1024
 
 struct findings {
-    struct findings_page *pages[SLAB_MAX_SLOTS / FINDINGS_PER_PAGE];
+    struct findings_page *pages[STREAM_TABLE_MAX_SLOTS / FINDINGS_PER_PAGE];
     uint32_t page_limit; /* no page from here on exists */
 };
 

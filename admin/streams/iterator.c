@@ -11,36 +11,37 @@ struct candidates {
     uint32_t flagged, waiting;
 };
 
-static uint32_t next_candidate(enum sweep_scope scope, const struct seat *seat, uint32_t from,
-                               struct candidates *ahead)
+static uint32_t next_candidate(enum sweep_scope scope, const struct worker_slot *worker_slot,
+                               uint32_t from, struct candidates *ahead)
 {
     if (scope == SWEEP_ALL)
         return from;
     if (ahead->flagged <= from)
-        ahead->flagged = findings_next_flagged(&seat->findings, from);
+        ahead->flagged = findings_next_flagged(&worker_slot->findings, from);
     if (scope == SWEEP_FLAGGED)
         return ahead->flagged;
     if (ahead->waiting <= from)
-        ahead->waiting = slab_next_waiting(seat->slab, from);
+        ahead->waiting = stream_table_next_with_cause(worker_slot->stream_table, from);
     return (uint32_t)min_u64(ahead->flagged, ahead->waiting);
 }
 
-static enum sweep_result sweep_seat(struct sweep *sweep, struct sweep_stop *stop,
-                                    struct slice slice,
-                                    bool (*visit)(void *, const struct sweep_stop *), void *context)
+static enum sweep_result sweep_worker_slot(struct sweep *sweep, struct sweep_stop *stop,
+                                           struct slice slice,
+                                           bool (*visit)(void *, const struct sweep_stop *),
+                                           void *context)
 {
-    struct seat *seat = stop->seat;
+    struct worker_slot *worker_slot = stop->worker_slot;
     bool is_all_troubled = sweep->scope == SWEEP_TROUBLED && worker_is_stalled(&stop->worker);
     enum sweep_scope scope = is_all_troubled ? SWEEP_ALL : sweep->scope;
-    uint32_t end = slab_high_water(seat->slab);
+    uint32_t end = stream_table_high_water(worker_slot->stream_table);
     struct candidates ahead = {0};
     for (uint32_t passed = 0;;) {
-        stop->index = next_candidate(scope, seat, sweep->index, &ahead);
+        stop->index = next_candidate(scope, worker_slot, sweep->index, &ahead);
         if (stop->index >= end)
             return SWEEP_DONE;
         sweep->index = stop->index + 1;
-        if (!slab_is_live(seat->slab, stop->index)) {
-            findings_unflag(&seat->findings, stop->index);
+        if (!stream_table_is_live(worker_slot->stream_table, stop->index)) {
+            findings_unflag(&worker_slot->findings, stop->index);
             if (++passed % FREE_SLOTS_PER_CLOCK_READING != 0)
                 continue;
         } else if (!visit(context, stop)) {
@@ -55,15 +56,17 @@ enum sweep_result sweep_run(struct sweep *sweep, struct admin *admin, struct sli
                             bool (*visit)(void *context, const struct sweep_stop *stop),
                             void *context)
 {
-    for (struct seat *seat; (seat = books_seat_from(&admin->books, sweep->serial));) {
-        if (seat->serial != sweep->serial)
-            *sweep = (struct sweep){sweep->scope, seat->serial, 0};
-        struct sweep_stop stop = {seat,
-                                  seat_condition(seat, admin->config->liveness.stuck_after_ms), 0};
-        enum sweep_result result = sweep_seat(sweep, &stop, slice, visit, context);
+    for (struct worker_slot *worker_slot;
+         (worker_slot = books_worker_slot_from(&admin->books, sweep->serial));) {
+        if (worker_slot->serial != sweep->serial)
+            *sweep = (struct sweep){sweep->scope, worker_slot->serial, 0};
+        struct sweep_stop stop = {
+            worker_slot, worker_slot_condition(worker_slot, admin->config->liveness.stuck_after_ms),
+            0};
+        enum sweep_result result = sweep_worker_slot(sweep, &stop, slice, visit, context);
         if (result != SWEEP_DONE)
             return result;
-        *sweep = (struct sweep){sweep->scope, seat->serial + 1, 0};
+        *sweep = (struct sweep){sweep->scope, worker_slot->serial + 1, 0};
     }
     return SWEEP_DONE;
 }

@@ -19,7 +19,7 @@ struct sweep {
 };
 
 struct sweep_stop {
-    struct seat *seat;
+    struct worker_slot *worker_slot;
     struct worker_condition worker; /* at most a slice old */
     uint32_t index;
 };

@@ -17,7 +17,7 @@ struct jobs {
 static void schedule(struct jobs *jobs)
 {
     if (!list_is_empty(&jobs->queue) && !loop_set_timer(jobs->timer, 0))
-        log_error("admin: cannot schedule an answer: out of memory");
+        logging_error("admin: cannot schedule an answer: out of memory");
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *context)
@@ -37,11 +37,11 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     schedule(jobs);
 }
 
-void *job_new(struct admin *admin, size_t size, struct problem *problem)
+void *job_new(struct admin *admin, size_t size, struct error *error)
 {
     struct job *job = calloc(1, size);
     if (!job) {
-        problem_set(problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
+        error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
         return NULL;
     }
     job->admin = admin;

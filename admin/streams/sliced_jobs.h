@@ -42,7 +42,7 @@ struct job {
 };
 
 /* A zeroed job of `size` bytes; or NULL, with a problem. */
-void *job_new(struct admin *admin, size_t size, struct problem *problem);
+void *job_new(struct admin *admin, size_t size, struct error *error);
 /* Cancels it if it is still running. */
 void job_free(struct job *job);
 

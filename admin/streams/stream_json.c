@@ -6,10 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-bool view_by_handle(struct view *view, const struct slab *slab, const struct findings *findings,
-                    struct stream_handle handle, struct buffer *text)
+bool view_by_handle(struct view *view, const struct stream_table *stream_table,
+                    const struct findings *findings, struct stream_handle handle,
+                    struct buffer *text)
 {
-    if (!slab_snapshot(slab, handle.index, &view->stream, text) ||
+    if (!stream_table_snapshot(stream_table, handle.index, &view->stream, text) ||
         view->stream.handle.generation != handle.generation)
         return false;
     const struct finding *finding = findings ? findings_get(findings, handle) : NULL;
@@ -21,18 +22,18 @@ void view_end_as_orphan(struct view *view, uint64_t died_ms)
 {
     struct stream_snapshot *stream = &view->stream;
     stream->status = (struct stream_status){STATE_FREE, REASON_WORKER_DIED};
-    if (stream->trail_length == SLAB_TRAIL_STEPS) {
-        memmove(&stream->trail[1], &stream->trail[2],
-                (SLAB_TRAIL_STEPS - 2) * sizeof stream->trail[0]);
-        stream->trail_length--;
+    if (stream->state_history_length == STATE_HISTORY_STEPS) {
+        memmove(&stream->state_history[1], &stream->state_history[2],
+                (STATE_HISTORY_STEPS - 2) * sizeof stream->state_history[0]);
+        stream->state_history_length--;
     }
-    stream->trail[stream->trail_length].state = STATE_COMPLETE;
-    stream->trail[stream->trail_length++].at_ms = died_ms;
+    stream->state_history[stream->state_history_length].state = STATE_COMPLETE;
+    stream->state_history[stream->state_history_length++].at_ms = died_ms;
 }
 
 uint64_t view_changed_ms(const struct view *view)
 {
-    return view->stream.trail[view->stream.trail_length - 1].at_ms;
+    return view->stream.state_history[view->stream.state_history_length - 1].at_ms;
 }
 
 static enum stream_state shown_state(const struct view *view)
@@ -75,13 +76,14 @@ static void append_topics(struct buffer *out, struct text selectors)
     buffer_append_text(out, TEXT("]"));
 }
 
-static void append_trail(struct buffer *out, const struct stream_snapshot *stream, uint64_t now_ms)
+static void append_state_history(struct buffer *out, const struct stream_snapshot *stream,
+                                 uint64_t now_ms)
 {
     buffer_append_text(out, TEXT(",\"trail\":["));
-    for (size_t i = 0; i < stream->trail_length; i++)
+    for (size_t i = 0; i < stream->state_history_length; i++)
         buffer_printf(out, "%s{\"state\":\"%s\",\"ago_ms\":%" PRIu64 "}", i ? "," : "",
-                      state_name(stream->trail[i].state),
-                      clock_since(now_ms, stream->trail[i].at_ms));
+                      state_name(stream->state_history[i].state),
+                      clock_since(now_ms, stream->state_history[i].at_ms));
     buffer_append_text(out, TEXT("]"));
 }
 
@@ -108,7 +110,7 @@ void view_append_members(struct buffer *out, const struct view *view, uint64_t n
     if (has_ended)
         buffer_printf(out, ",\"ended_ago_ms\":%" PRIu64,
                       clock_since(now_ms, view_changed_ms(view)));
-    append_trail(out, stream, now_ms);
+    append_state_history(out, stream, now_ms);
 }
 
 static const char *name_of_state(unsigned state)
@@ -123,7 +125,7 @@ static const char *name_of_reason(unsigned reason)
 
 /* Gives 0 for an absent text; the values from 1 up to `count` have names. */
 static bool read_choice(const char *field, struct text text, const char *(*name_of)(unsigned),
-                        unsigned count, unsigned *out, struct problem *problem)
+                        unsigned count, unsigned *out, struct error *error)
 {
     *out = 0;
     for (unsigned value = 1; value < count; value++)
@@ -134,8 +136,8 @@ static bool read_choice(const char *field, struct text text, const char *(*name_
     struct buffer names = {0};
     for (unsigned value = 1; value < count; value++)
         buffer_printf(&names, "%s%s", value > 1 ? ", " : "", name_of(value));
-    problem_set(problem, PROBLEM_BAD_REQUEST, "\"%s\" must be one of %.*s", field,
-                TEXT_FORMAT(buffer_text(&names)));
+    error_set(error, ERROR_BAD_REQUEST, "\"%s\" must be one of %.*s", field,
+              TEXT_FORMAT(buffer_text(&names)));
     buffer_free(&names);
     return false;
 }
@@ -146,16 +148,16 @@ static struct text copy_text(char *to, struct text text)
 }
 
 static bool keep_texts(struct filter *filter, struct text topic, struct text subject,
-                       struct problem *problem)
+                       struct error *error)
 {
-    const char *fault = topic.bytes ? selector_fault(topic) : NULL;
+    const char *fault = topic.bytes ? selector_error(topic) : NULL;
     if (fault)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "\"topic\" %s", fault);
+        return error_set(error, ERROR_BAD_REQUEST, "\"topic\" %s", fault);
     if (subject.length > SUBJECT_MAX_BYTES)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "\"subject\" is longer than any can be");
+        return error_set(error, ERROR_BAD_REQUEST, "\"subject\" is longer than any can be");
     filter->storage = malloc(topic.length + subject.length + 1);
     if (!filter->storage)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "the broker is out of memory");
+        return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
     filter->topic = copy_text(filter->storage, topic);
     filter->subject = copy_text(filter->storage + topic.length, subject);
     return true;
@@ -169,15 +171,15 @@ bool filter_read(struct filter *filter, struct call *call)
     if (!call_text(call, FIELD_ID, &id) || !call_text(call, FIELD_STATE, &state) ||
         !call_text(call, FIELD_REASON, &reason) || !call_text(call, FIELD_TOPIC, &topic) ||
         !call_text(call, FIELD_SUBJECT, &subject) ||
-        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, call->problem) ||
-        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, call->problem))
+        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, call->error) ||
+        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, call->error))
         return false;
     filter->state = state_value;
     filter->reason = reason_value;
     filter->by_id = id.bytes != NULL;
     if (filter->by_id && !stream_id_parse(id, &filter->serial, &filter->handle))
         filter->handle.index = UINT32_MAX;
-    return keep_texts(filter, topic, subject, call->problem);
+    return keep_texts(filter, topic, subject, call->error);
 }
 
 void filter_free(struct filter *filter)

@@ -14,8 +14,9 @@ struct view {
 
 /* The stream that `handle` names, live or ended, without a verdict unless it leaked. False if its
  * slot has been reused. `findings` and `text` may be NULL. */
-bool view_by_handle(struct view *view, const struct slab *slab, const struct findings *findings,
-                    struct stream_handle handle, struct buffer *text);
+bool view_by_handle(struct view *view, const struct stream_table *stream_table,
+                    const struct findings *findings, struct stream_handle handle,
+                    struct buffer *text);
 
 /* Turns a stream that was live when its worker died into an ended one. */
 void view_end_as_orphan(struct view *view, uint64_t died_ms);

@@ -6,78 +6,82 @@
 #include <assert.h>
 #include <stdlib.h>
 
-bool books_init(struct books *books, size_t seat_count)
+bool books_init(struct books *books, size_t worker_slot_count)
 {
-    *books = (struct books){.seats = calloc(seat_count, sizeof *books->seats)};
-    books->seat_count = books->seats ? seat_count : 0;
-    return books->seats != NULL;
+    *books = (struct books){.worker_slots = calloc(worker_slot_count, sizeof *books->worker_slots)};
+    books->worker_slot_count = books->worker_slots ? worker_slot_count : 0;
+    return books->worker_slots != NULL;
 }
 
 void books_free(struct books *books)
 {
-    for (size_t i = 0; i < books->seat_count; i++)
-        findings_free(&books->seats[i].findings);
-    free(books->seats);
+    for (size_t i = 0; i < books->worker_slot_count; i++)
+        findings_free(&books->worker_slots[i].findings);
+    free(books->worker_slots);
 }
 
-void books_take_seat(struct seat *seat, pid_t pid, uint64_t serial, const struct slab *slab)
+void books_take_worker_slot(struct worker_slot *worker_slot, pid_t pid, uint64_t serial,
+                            const struct stream_table *stream_table)
 {
-    assert(!seat->slab);
-    seat->slab = slab;
-    seat->pid = pid;
-    seat->serial = serial;
-    seat->started_ms = clock_monotonic_ms();
-    seat->starts++;
+    assert(!worker_slot->stream_table);
+    worker_slot->stream_table = stream_table;
+    worker_slot->pid = pid;
+    worker_slot->serial = serial;
+    worker_slot->started_ms = clock_monotonic_ms();
+    worker_slot->starts++;
 }
 
 /* Adds the first `size` bytes' worth. */
-static void add_counters(struct slab_counters *sum, const struct slab_counters *part, size_t size)
+static void add_counters(struct stream_counters *sum, const struct stream_counters *part,
+                         size_t size)
 {
     for (size_t i = 0; i < size / sizeof(uint64_t); i++)
         ((uint64_t *)sum)[i] += ((const uint64_t *)part)[i];
 }
 
-static void read_balanced(const struct seat *seat, struct slab_counters *out)
+static void read_balanced(const struct worker_slot *worker_slot, struct stream_counters *out)
 {
-    slab_read_counters(seat->slab, out);
+    stream_table_read_counters(worker_slot->stream_table, out);
     out->by_reason[REASON_NONE] = 0;
     out->opened = max_u64(out->opened, counters_completed(out));
 }
 
-uint64_t books_vacate_seat(struct books *books, struct seat *seat)
+uint64_t books_vacate_worker_slot(struct books *books, struct worker_slot *worker_slot)
 {
-    struct slab_counters counters;
-    read_balanced(seat, &counters);
+    struct stream_counters counters;
+    read_balanced(worker_slot, &counters);
     uint64_t orphans = counters_live(&counters);
     counters.by_reason[REASON_WORKER_DIED] += orphans;
-    add_counters(&books->departed, &counters, offsetof(struct slab_counters, by_state));
-    findings_free(&seat->findings);
-    seat->slab = NULL;
+    add_counters(&books->departed, &counters, offsetof(struct stream_counters, by_state));
+    findings_free(&worker_slot->findings);
+    worker_slot->stream_table = NULL;
     return orphans;
 }
 
-struct seat *books_seat_from(const struct books *books, uint64_t serial)
+struct worker_slot *books_worker_slot_from(const struct books *books, uint64_t serial)
 {
-    struct seat *lowest = NULL;
-    for (struct seat *seat = books->seats; seat < books->seats + books->seat_count; seat++)
-        if (seat->slab && seat->serial >= serial && (!lowest || seat->serial < lowest->serial))
-            lowest = seat;
+    struct worker_slot *lowest = NULL;
+    for (struct worker_slot *worker_slot = books->worker_slots;
+         worker_slot < books->worker_slots + books->worker_slot_count; worker_slot++)
+        if (worker_slot->stream_table && worker_slot->serial >= serial &&
+            (!lowest || worker_slot->serial < lowest->serial))
+            lowest = worker_slot;
     return lowest;
 }
 
-void books_total(const struct books *books, struct slab_counters *out)
+void books_total(const struct books *books, struct stream_counters *out)
 {
     *out = books->departed;
-    for (size_t i = 0; i < books->seat_count; i++) {
-        if (!books->seats[i].slab)
+    for (size_t i = 0; i < books->worker_slot_count; i++) {
+        if (!books->worker_slots[i].stream_table)
             continue;
-        struct slab_counters counters;
-        read_balanced(&books->seats[i], &counters);
+        struct stream_counters counters;
+        read_balanced(&books->worker_slots[i], &counters);
         add_counters(out, &counters, sizeof counters);
     }
 }
 
-uint64_t counters_completed(const struct slab_counters *counters)
+uint64_t counters_completed(const struct stream_counters *counters)
 {
     uint64_t sum = 0;
     for (enum end_reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
@@ -85,30 +89,31 @@ uint64_t counters_completed(const struct slab_counters *counters)
     return sum;
 }
 
-uint64_t counters_live(const struct slab_counters *counters)
+uint64_t counters_live(const struct stream_counters *counters)
 {
     uint64_t completed = counters_completed(counters);
     return counters->opened > completed ? counters->opened - completed : 0;
 }
 
-struct worker_condition seat_condition(const struct seat *seat, uint64_t stuck_after_ms)
+struct worker_condition worker_slot_condition(const struct worker_slot *worker_slot,
+                                              uint64_t stuck_after_ms)
 {
     /* The clock comes first: were we held up after reading the pulse, it would look old. */
     uint64_t now_ms = clock_monotonic_ms();
-    struct slab_pulse pulse;
-    struct slab_counters counters;
-    slab_read_pulse(seat->slab, &pulse);
-    slab_read_counters(seat->slab, &counters);
+    struct loop_heartbeat loop_heartbeat;
+    struct stream_counters counters;
+    stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
+    stream_table_read_counters(worker_slot->stream_table, &counters);
     return (struct worker_condition){
         .now_ms = now_ms,
         .stuck_after_ms = stuck_after_ms,
-        .tick_ms = max_u64(pulse.tick_ms, seat->started_ms),
-        .ticks = pulse.ticks,
+        .tick_ms = max_u64(loop_heartbeat.tick_ms, worker_slot->started_ms),
+        .ticks = loop_heartbeat.ticks,
         .streams = counters_live(&counters),
     };
 }
 
-uint64_t seat_restarts(const struct seat *seat)
+uint64_t worker_slot_restarts(const struct worker_slot *worker_slot)
 {
-    return seat->starts > 0 ? seat->starts - 1 : 0;
+    return worker_slot->starts > 0 ? worker_slot->starts - 1 : 0;
 }

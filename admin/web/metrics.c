@@ -11,14 +11,14 @@
 #define MICROSECONDS 1000000
 
 struct figures {
-    struct slab_counters total;
+    struct stream_counters total;
     struct history_status history;
     struct audit_record audit;
     uint64_t by_cause[CAUSE_COUNT], gaps[2];
     uint64_t is_healthy, can_publish, has_kernel, has_redis_link;
     uint64_t uptime_ms, live, history_max_bytes, audit_age_ms, master_lag_us;
     uint64_t workers, stalled_workers, restarts;
-    size_t seats;
+    size_t worker_slots;
     uint64_t worker_streams[CONFIG_MAX_WORKERS];
     uint64_t worker_lag_us[CONFIG_MAX_WORKERS], worker_age_ms[CONFIG_MAX_WORKERS];
 };
@@ -113,7 +113,7 @@ static const struct metric metrics[] = {
     {"delivery_latency_seconds", "Time from publishing to a write, once for each write.",
      AT(total.latency), .bounds_us = latency_bounds},
     {"spill_bytes", "Bytes that workers hold for clients that could not take them.",
-     AT(total.spill_bytes)},
+     AT(total.unsent_bytes)},
 
     {"history_events", "Events retained.", AT(history.events)},
     {"history_bytes", "Size of the event log.", AT(history.bytes)},
@@ -150,20 +150,20 @@ static const struct metric metrics[] = {
 
 static void gather_workers(struct figures *figures, const struct admin *admin)
 {
-    figures->seats = admin->books.seat_count;
-    for (size_t i = 0; i < figures->seats; i++) {
-        const struct seat *seat = &admin->books.seats[i];
-        figures->restarts += seat_restarts(seat);
-        if (!seat->slab)
+    figures->worker_slots = admin->books.worker_slot_count;
+    for (size_t i = 0; i < figures->worker_slots; i++) {
+        const struct worker_slot *worker_slot = &admin->books.worker_slots[i];
+        figures->restarts += worker_slot_restarts(worker_slot);
+        if (!worker_slot->stream_table)
             continue;
         struct worker_condition worker =
-            seat_condition(seat, admin->config->liveness.stuck_after_ms);
-        struct slab_pulse pulse;
-        slab_read_pulse(seat->slab, &pulse);
+            worker_slot_condition(worker_slot, admin->config->liveness.stuck_after_ms);
+        struct loop_heartbeat loop_heartbeat;
+        stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
         figures->workers++;
         figures->stalled_workers += worker_is_stalled(&worker);
         figures->worker_streams[i] = worker.streams;
-        figures->worker_lag_us[i] = pulse.lag_us;
+        figures->worker_lag_us[i] = loop_heartbeat.lag_us;
         figures->worker_age_ms[i] = clock_since(worker.now_ms, worker.tick_ms);
     }
 }
@@ -178,7 +178,7 @@ static void gather(struct figures *figures, const struct census *census)
         .audit = *audit,
         .gaps = {census->total.gaps_evicted, census->total.gaps_unknown_cursor},
         .is_healthy = health_is_good(census),
-        .can_publish = !census->history.problem,
+        .can_publish = !census->history.error,
         .has_kernel = audit->has_kernel,
         .has_redis_link = census->history.redis.connected,
         .uptime_ms = clock_since(census->now_ms, admin->started_ms),
@@ -200,7 +200,7 @@ static void end_sample(struct buffer *out, uint64_t value, uint64_t per_second)
 }
 
 static void write_histogram(struct buffer *out, const struct metric *metric,
-                            const struct slab_histogram *histogram)
+                            const struct histogram *histogram)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++) {
@@ -219,10 +219,10 @@ static void write_histogram(struct buffer *out, const struct metric *metric,
 }
 
 static void write_samples(struct buffer *out, const struct metric *metric, const uint64_t *values,
-                          size_t seats)
+                          size_t worker_slots)
 {
     const struct label *label = metric->label;
-    size_t count = label ? label->count : metric->is_by_worker ? seats : 1;
+    size_t count = label ? label->count : metric->is_by_worker ? worker_slots : 1;
     for (size_t i = 0; i < count; i++) {
         if (label && !label->value(i))
             continue;
@@ -257,7 +257,7 @@ void metrics_write(const struct census *census, struct buffer *out)
         } else {
             write_heading(out, metric->name, metric->help,
                           strstr(metric->name, "_total") ? "counter" : "gauge");
-            write_samples(out, metric, values, figures.seats);
+            write_samples(out, metric, values, figures.worker_slots);
         }
     }
 }

@@ -114,12 +114,12 @@ static void on_job_finished(void *owner, struct job *job)
 
 static struct job *job_for(struct admin *admin, const struct resource *resource)
 {
-    struct problem problem;
+    struct error error;
     if (!resource->call)
-        return census_take(admin, metrics_write, &problem);
+        return census_take(admin, metrics_write, &error);
     struct buffer scratch = {0};
     struct call call;
-    const struct command *command = call_parse(&call, text_from(resource->call), &scratch, &problem)
+    const struct command *command = call_parse(&call, text_from(resource->call), &scratch, &error)
                                         ? command_find(&call, false)
                                         : NULL;
     struct job *job = command ? command->ask(admin, &call) : NULL;
@@ -291,9 +291,9 @@ struct http *http_new(struct admin *admin, int fd)
     char address[ADDRESS_TEXT_BYTES];
     address_format(&admin->config->admin.http, address);
     if (!http->is_loopback)
-        log_warning("admin.http is bound to %s, beyond loopback: it asks for no password, and "
-                    "shows subjects, topics and clients' addresses to whoever can reach it",
-                    address);
+        logging_warning("admin.http is bound to %s, beyond loopback: it asks for no password, and "
+                        "shows subjects, topics and clients' addresses to whoever can reach it",
+                        address);
     return http;
 }
 

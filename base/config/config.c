@@ -38,13 +38,13 @@ static bool make_bundle(struct config_parser *parser, const json_t *root)
         return config_fail(parser, "out of memory");
     const struct config_source *source = &parser->store->source;
     struct buffer bundle = {0};
-    wire_put_text(&bundle, source->path);
-    wire_put_text(&bundle, source->folder);
-    wire_put_text(&bundle, text_from(json));
-    wire_put_text(&bundle, source->default_socket);
-    wire_put_text(&bundle, source->default_history);
-    wire_put_u64(&bundle, source->cores);
-    wire_put_text(&bundle, buffer_text(&parser->files));
+    binary_put_text(&bundle, source->path);
+    binary_put_text(&bundle, source->folder);
+    binary_put_text(&bundle, text_from(json));
+    binary_put_text(&bundle, source->default_socket);
+    binary_put_text(&bundle, source->default_history);
+    binary_put_u64(&bundle, source->cores);
+    binary_put_text(&bundle, buffer_text(&parser->files));
 
     parser->store->config.bundle = buffer_text(&bundle);
     bool ok = !bundle.failed && bundle.length <= CONFIG_MAX_BUNDLE_BYTES
@@ -70,16 +70,16 @@ static bool parse(struct config_parser *parser)
 
 /* Named files come from `files`, or from the disk if that is absent. */
 static struct config *build(const struct config_source *source, const char *name, struct text files,
-                            struct problem *problem)
+                            struct error *error)
 {
     struct config_store *store = calloc(1, sizeof *store);
     if (!store) {
-        problem_set(problem, PROBLEM_BAD_CONFIG, "%s: out of memory", name);
+        error_set(error, ERROR_BAD_CONFIG, "%s: out of memory", name);
         return NULL;
     }
     store->source = *source;
     struct config_parser parser = {
-        .store = store, .problem = problem, .name = name, .may_read = !files.bytes};
+        .store = store, .error = error, .name = name, .may_read = !files.bytes};
     buffer_append_text(&parser.files, files);
     bool ok = parse(&parser);
     buffer_free(&parser.files);
@@ -90,82 +90,82 @@ static struct config *build(const struct config_source *source, const char *name
 }
 
 static struct config *read_and_build(struct config_source source, const char *name,
-                                     struct problem *problem)
+                                     struct error *error)
 {
     source.json = TEXT("{}");
     if (!source.path.bytes)
-        return build(&source, "the default configuration", TEXT_ABSENT, problem);
+        return build(&source, "the default configuration", TEXT_ABSENT, error);
 
     struct buffer json = {0};
     struct config *config = NULL;
     const char *cause = file_read(source.path.bytes, MAX_JSON_BYTES, &json);
     source.json = buffer_text(&json);
     if (cause)
-        problem_set(problem, PROBLEM_BAD_CONFIG, "%s: cannot read the file: %s", name, cause);
+        error_set(error, ERROR_BAD_CONFIG, "%s: cannot read the file: %s", name, cause);
     else
-        config = build(&source, name, TEXT_ABSENT, problem);
+        config = build(&source, name, TEXT_ABSENT, error);
     buffer_free(&json);
     return config;
 }
 
-struct config *config_load(const char *path, struct problem *problem)
+struct config *config_load(const char *path, struct error *error)
 {
     char socket[PATH_MAX], history[PATH_MAX], absolute[PATH_MAX], folder[PATH_MAX] = "/";
-    paths_admin_socket(socket);
-    paths_history_dir(history);
+    default_admin_socket(socket);
+    default_history_dir(history);
     struct config_source source = {.folder = TEXT("/"),
                                    .default_socket = text_from(socket),
                                    .default_history = text_from(history),
-                                   .cores = cores_usable()};
+                                   .cores = cpu_count_usable()};
     if (path) {
         errno = ENAMETOOLONG;
         if ((path[0] != '/' && !getcwd(folder, sizeof folder)) ||
-            !paths_resolve(folder, path, absolute)) {
-            problem_set(problem, PROBLEM_BAD_CONFIG, "%s: %s", path, strerror(errno));
+            !path_resolve(folder, path, absolute)) {
+            error_set(error, ERROR_BAD_CONFIG, "%s: %s", path, strerror(errno));
             return NULL;
         }
         source.path = text_from(absolute);
         source.folder = (struct text){absolute, (size_t)(strrchr(absolute, '/') - absolute)};
     }
-    return read_and_build(source, path, problem);
+    return read_and_build(source, path, error);
 }
 
-struct config *config_reload(const struct config *current, struct problem *problem)
+struct config *config_reload(const struct config *current, struct error *error)
 {
     const struct config_store *store = container_of(current, const struct config_store, config);
-    struct config *next = read_and_build(store->source, current->path, problem);
-    if (!next || config_can_reload(current, next, problem))
+    struct config *next = read_and_build(store->source, current->path, error);
+    if (!next || config_can_reload(current, next, error))
         return next;
     config_free(next);
     return NULL;
 }
 
-struct config *config_from_bundle(struct text bundle, struct problem *problem)
+struct config *config_from_bundle(struct text bundle, struct error *error)
 {
-    struct wire_reader reader = {.rest = bundle};
+    struct binary_reader reader = {.rest = bundle};
     struct config_source source;
-    source.path = wire_get_text(&reader);
-    source.folder = wire_get_text(&reader);
-    source.json = wire_get_text(&reader);
-    source.default_socket = wire_get_text(&reader);
-    source.default_history = wire_get_text(&reader);
-    source.cores = wire_get_u64(&reader);
-    struct text files = wire_get_text(&reader);
-    if (wire_is_done(&reader) && source.folder.bytes && source.default_socket.bytes &&
+    source.path = binary_get_text(&reader);
+    source.folder = binary_get_text(&reader);
+    source.json = binary_get_text(&reader);
+    source.default_socket = binary_get_text(&reader);
+    source.default_history = binary_get_text(&reader);
+    source.cores = binary_get_u64(&reader);
+    struct text files = binary_get_text(&reader);
+    if (binary_is_done(&reader) && source.folder.bytes && source.default_socket.bytes &&
         source.default_history.bytes && files.bytes)
-        return build(&source, "configuration", files, problem);
-    problem_set(problem, PROBLEM_BAD_CONFIG, "the configuration bundle is malformed");
+        return build(&source, "configuration", files, error);
+    error_set(error, ERROR_BAD_CONFIG, "the configuration bundle is malformed");
     return NULL;
 }
 
-struct config *config_from_json(struct text json, struct problem *problem)
+struct config *config_from_json(struct text json, struct error *error)
 {
     struct config_source source = {.folder = TEXT("/"),
                                    .json = json,
                                    .default_socket = TEXT("/nonexistent/admin.sock"),
                                    .default_history = TEXT("/nonexistent/history"),
                                    .cores = 1};
-    return build(&source, "configuration", TEXT(""), problem);
+    return build(&source, "configuration", TEXT(""), error);
 }
 
 void config_free(struct config *config)

@@ -122,19 +122,19 @@ struct config {
 
 /* Reads `path`, or takes the defaults if it is NULL. Blocks on the disk. On failure returns NULL
  * with a bad_config problem that names the file and the key or line. */
-struct config *config_load(const char *path, struct problem *problem);
+struct config *config_load(const char *path, struct error *error);
 
 /* Reads the file of `current` again. Defaults that depend on the machine or the user stay as they
  * were, since the broker may have changed its user meanwhile. Fails as config_load does, or as
  * config_can_reload does. */
-struct config *config_reload(const struct config *current, struct problem *problem);
+struct config *config_reload(const struct config *current, struct error *error);
 
 /* The config that config_load made this bundle from, with `redis` at its defaults. Its only system
  * calls are for memory and random numbers. */
-struct config *config_from_bundle(struct text bundle, struct problem *problem);
+struct config *config_from_bundle(struct text bundle, struct error *error);
 
 /* For tests: a config from JSON that names no file to read. Relative paths start at the root. */
-struct config *config_from_json(struct text json, struct problem *problem);
+struct config *config_from_json(struct text json, struct error *error);
 
 /* Harmless for NULL. */
 void config_free(struct config *config);
@@ -142,4 +142,4 @@ void config_free(struct config *config);
 /* False, with a restart_required problem that names the key, if `next` cannot replace `current`
  * in a running broker. */
 bool config_can_reload(const struct config *current, const struct config *next,
-                       struct problem *problem);
+                       struct error *error);

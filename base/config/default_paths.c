@@ -24,7 +24,7 @@ static void temporary_socket(char out[PATH_MAX])
     (void)snprintf(out, PATH_MAX, TEMPORARY_FOLDER "/admin.sock", geteuid());
 }
 
-size_t paths_admin_sockets(char out[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX])
+size_t default_admin_sockets(char out[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX])
 {
     size_t count = 0;
     if (under_variable("RUNTIME_DIRECTORY", "admin.sock", out[count]))
@@ -38,14 +38,14 @@ size_t paths_admin_sockets(char out[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX])
     return count;
 }
 
-void paths_admin_socket(char out[PATH_MAX])
+void default_admin_socket(char out[PATH_MAX])
 {
-    char sockets[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX];
-    paths_admin_sockets(sockets);
+    char sockets[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX];
+    default_admin_sockets(sockets);
     memcpy(out, sockets[0], strlen(sockets[0]) + 1);
 }
 
-bool paths_admin_socket_is_trusted(const char *socket)
+bool default_admin_socket_is_trusted(const char *socket)
 {
     char path[PATH_MAX];
     temporary_socket(path);
@@ -56,7 +56,7 @@ bool paths_admin_socket_is_trusted(const char *socket)
     return lstat(path, &status) != 0 || (S_ISDIR(status.st_mode) && status.st_uid == geteuid());
 }
 
-void paths_history_dir(char out[PATH_MAX])
+void default_history_dir(char out[PATH_MAX])
 {
     if (under_variable("STATE_DIRECTORY", "history", out))
         return;
@@ -82,7 +82,7 @@ static bool append_parts(const char *path, char out[PATH_MAX], size_t *length)
     return true;
 }
 
-bool paths_resolve(const char *folder, const char *path, char out[PATH_MAX])
+bool path_resolve(const char *folder, const char *path, char out[PATH_MAX])
 {
     size_t length = 0;
     if ((path[0] != '/' && !append_parts(folder, out, &length)) ||

@@ -38,31 +38,32 @@ static const char *advise(struct text text, size_t end)
                : NULL;
 }
 
-static bool fail_syntax(struct config_parser *parser, struct text text, json_error_t *error)
+static bool fail_syntax(struct config_parser *parser, struct text text, json_error_t *json_error)
 {
     /* jansson quotes the text that it stopped at, which may be a secret. */
-    enum json_error_code code = json_error_code(error);
-    char *near = strstr(error->text, " near ");
+    enum json_error_code code = json_error_code(json_error);
+    char *near = strstr(json_error->text, " near ");
     if (code == json_error_duplicate_key)
-        return config_fail(parser, "line %d: duplicate key%s; keep one of the two", error->line,
+        return config_fail(parser, "line %d: duplicate key%s; keep one of the two",
+                           json_error->line,
                            near && text_is_printable(text_from(near)) ? near + 5 : "");
     if (near)
         *near = '\0';
 
-    const char *advice = advise(text, min_u64((uint64_t)error->position, text.length));
+    const char *advice = advise(text, min_u64((uint64_t)json_error->position, text.length));
     if (code == json_error_invalid_utf8)
         advice = "this is not UTF-8; save the file as UTF-8";
     else if (code == json_error_premature_end_of_input)
         advice = "the file ends early; a bracket or a quote is not closed";
     else if (code == json_error_null_character || code == json_error_null_byte_in_key)
         advice = "a string may not hold \\u0000";
-    else if (!advice && strcmp(error->text, "invalid token") == 0)
+    else if (!advice && strcmp(json_error->text, "invalid token") == 0)
         advice = "this is not a number, true, false or null; text needs double quotes";
-    else if (!advice &&
-             (strcmp(error->text, "'}' expected") == 0 || strcmp(error->text, "']' expected") == 0))
+    else if (!advice && (strcmp(json_error->text, "'}' expected") == 0 ||
+                         strcmp(json_error->text, "']' expected") == 0))
         advice = "a comma or a closing bracket is missing before this";
-    return config_fail(parser, "line %d, column %d: bad JSON: %s", error->line, error->column,
-                       advice ? advice : error->text);
+    return config_fail(parser, "line %d, column %d: bad JSON: %s", json_error->line,
+                       json_error->column, advice ? advice : json_error->text);
 }
 
 static bool is_blank(struct text text)
@@ -91,16 +92,16 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text)
         json_object_seed(seed | 1);
 
     /* As reals, integers of any length get as far as the check that names their key. */
-    json_error_t error;
+    json_error_t json_error;
     json_t *root =
         json_loadb(text.bytes, text.length,
-                   JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &error);
+                   JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &json_error);
     if (json_is_object(root))
         return root;
     if (root)
         config_fail(parser, "line 1: the file must hold one JSON object, as in {\"workers\": 2}");
     else
-        fail_syntax(parser, text, &error);
+        fail_syntax(parser, text, &json_error);
     json_decref(root);
     return NULL;
 }

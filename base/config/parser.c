@@ -22,10 +22,10 @@ struct config_block {
 __attribute__((format(printf, 3, 0))) static void
 fail(struct config_parser *parser, struct text subject, const char *format, va_list arguments)
 {
-    char message[sizeof parser->problem->message];
+    char message[sizeof parser->error->message];
     (void)vsnprintf(message, sizeof message, format, arguments);
-    problem_set(parser->problem, PROBLEM_BAD_CONFIG, "%s: %s%s%.*s%s", parser->name, parser->key,
-                parser->key[0] ? ": " : "", TEXT_FORMAT(subject), message);
+    error_set(parser->error, ERROR_BAD_CONFIG, "%s: %s%s%.*s%s", parser->name, parser->key,
+              parser->key[0] ? ": " : "", TEXT_FORMAT(subject), message);
 }
 
 bool config_fail(struct config_parser *parser, const char *format, ...)
@@ -107,7 +107,7 @@ void config_store_free(struct config_store *store)
 char *config_resolve(struct config_parser *parser, const char *path)
 {
     char resolved[PATH_MAX];
-    if (paths_resolve(parser->store->source.folder.bytes, path, resolved))
+    if (path_resolve(parser->store->source.folder.bytes, path, resolved))
         return config_copy(parser, text_from(resolved));
     config_fail_value(parser, path, "is too long for a path");
     return NULL;
@@ -115,10 +115,10 @@ char *config_resolve(struct config_parser *parser, const char *path)
 
 static struct text find_file(const struct config_parser *parser, const char *path)
 {
-    struct wire_reader reader = {.rest = buffer_text(&parser->files)};
+    struct binary_reader reader = {.rest = buffer_text(&parser->files)};
     while (reader.rest.length > 0 && !reader.failed) {
-        struct text name = wire_get_text(&reader);
-        struct text content = wire_get_text(&reader);
+        struct text name = binary_get_text(&reader);
+        struct text content = binary_get_text(&reader);
         if (text_equals(name, text_from(path)))
             return content;
     }
@@ -131,8 +131,8 @@ static bool add_file(struct config_parser *parser, const char *path)
         return config_fail_value(parser, path, "cannot be read here");
     struct buffer content = {0};
     const char *cause = file_read(path, MAX_FILE_BYTES, &content);
-    wire_put_text(&parser->files, text_from(path));
-    wire_put_text(&parser->files, buffer_text(&content));
+    binary_put_text(&parser->files, text_from(path));
+    binary_put_text(&parser->files, buffer_text(&content));
     buffer_free(&content);
     if (cause)
         return config_fail(parser, "cannot read %s: %s", path, cause);

@@ -28,7 +28,7 @@ struct config_store {
 
 struct config_parser {
     struct config_store *store;
-    struct problem *problem;
+    struct error *error;
     const char *name;    /* of the file, for messages */
     char key[256];       /* the full path of the key being read, as in "listen[0].address" */
     bool may_read;       /* from the disk; otherwise files come from `files` alone */

@@ -44,12 +44,12 @@ static bool same_value(const struct setting *setting, const void *a, const void 
     }
 }
 
-static bool refuse(struct problem *problem, const char *section, const char *name)
+static bool refuse(struct error *error, const char *section, const char *name)
 {
-    return problem_set(problem, PROBLEM_RESTART_REQUIRED,
-                       "%s%s%s: changing this needs a restart; restart the broker, or undo the "
-                       "change and reload",
-                       section, section[0] ? "." : "", name);
+    return error_set(error, ERROR_RESTART_REQUIRED,
+                     "%s%s%s: changing this needs a restart; restart the broker, or undo the "
+                     "change and reload",
+                     section, section[0] ? "." : "", name);
 }
 
 static bool same_listeners(const struct config *a, const struct config *b)
@@ -60,22 +60,21 @@ static bool same_listeners(const struct config *a, const struct config *b)
     return a->listener_count == b->listener_count;
 }
 
-bool config_can_reload(const struct config *current, const struct config *next,
-                       struct problem *problem)
+bool config_can_reload(const struct config *current, const struct config *next, struct error *error)
 {
     if (!same_listeners(current, next))
-        return problem_set(problem, PROBLEM_RESTART_REQUIRED,
-                           "listen[].address: changing the addresses, or only their order, needs a "
-                           "restart; restart the broker, or undo the change and reload");
+        return error_set(error, ERROR_RESTART_REQUIRED,
+                         "listen[].address: changing the addresses, or only their order, needs a "
+                         "restart; restart the broker, or undo the change and reload");
     for (const struct setting *key = config_keys; key->name; key++) {
         if (key->type != SETTING_OBJECT) {
             if (key->needs_restart && !same_value(key, current, next))
-                return refuse(problem, "", key->name);
+                return refuse(error, "", key->name);
             continue;
         }
         for (const struct setting *member = key->members; member->name; member++)
             if ((key->needs_restart || member->needs_restart) && !same_value(member, current, next))
-                return refuse(problem, key->name, member->name);
+                return refuse(error, key->name, member->name);
     }
     return true;
 }

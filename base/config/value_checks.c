@@ -12,7 +12,7 @@
 
 const char *config_check_selector(char *value)
 {
-    return selector_fault(text_from(value));
+    return selector_error(text_from(value));
 }
 
 const char *config_check_cookie(char *value)

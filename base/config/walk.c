@@ -36,9 +36,9 @@ static bool find_anywhere(const struct setting *members, const char *name, struc
 static bool fail_unknown(struct config_parser *parser, const struct setting *members,
                          const char *name)
 {
-    struct spelling spelling = {.word = name};
+    struct did_you_mean did_you_mean = {.word = name};
     for (const struct setting *member = members; member->name; member++)
-        spelling_offer(&spelling, member->name);
+        did_you_mean_offer(&did_you_mean, member->name);
     struct text rest = text_from(name), first;
     bool dotted = text_split(&rest, '.', &first) && rest.length > 0 && text_is_printable(rest) &&
                   find_member(members, first);
@@ -47,8 +47,8 @@ static bool fail_unknown(struct config_parser *parser, const struct setting *mem
     if (dotted) {
         buffer_printf(&advice, "nest it, as in {\"%.*s\": {\"%.*s\": ...}}", TEXT_FORMAT(first),
                       TEXT_FORMAT(rest));
-    } else if (spelling.best) {
-        buffer_printf(&advice, "did you mean \"%s\"?", spelling.best);
+    } else if (did_you_mean.best) {
+        buffer_printf(&advice, "did you mean \"%s\"?", did_you_mean.best);
     } else if (find_anywhere(config_keys, name, &path)) {
         buffer_printf(&advice, "did you mean %.*s?", TEXT_FORMAT(buffer_text(&path)));
     } else {

@@ -145,7 +145,7 @@ static bool is_for_verifying(const json_t *key)
 }
 
 /* NULL if the key was added or skipped; otherwise what is wrong with it. */
-static const char *add_key(struct keyring *ring, const json_t *key)
+static const char *add_key(struct token_keys *ring, const json_t *key)
 {
     if (!member(key, "kty"))
         return "is not an object with a kty";
@@ -153,7 +153,7 @@ static const char *add_key(struct keyring *ring, const json_t *key)
     if (!kind || !is_for_verifying(key))
         return NULL;
     const char *named = member(key, "alg");
-    const struct algorithm *algorithm = keyring_algorithm(named ? named : kind->algorithm);
+    const struct algorithm *algorithm = token_algorithm_find(named ? named : kind->algorithm);
     if (!algorithm)
         return NULL;
 
@@ -161,50 +161,51 @@ static const char *add_key(struct keyring *ring, const json_t *key)
     if (kind->build) {
         EVP_PKEY *built = kind->build(key);
         if (built)
-            fault = keyring_add_public(ring, algorithm, member(key, "kid"), built);
+            fault = token_keys_add_public(ring, algorithm, member(key, "kid"), built);
         EVP_PKEY_free(built);
     } else {
         struct buffer secret = {0};
         if (decode_member(key, "k", &secret))
-            fault = keyring_add_secret(ring, algorithm, member(key, "kid"), buffer_text(&secret));
+            fault =
+                token_keys_add_secret(ring, algorithm, member(key, "kid"), buffer_text(&secret));
         buffer_free(&secret);
     }
     ERR_clear_error();
     return fault;
 }
 
-static bool add_set(struct keyring *ring, const json_t *set, const char *path,
-                    struct problem *problem)
+static bool add_set(struct token_keys *ring, const json_t *set, const char *path,
+                    struct error *error)
 {
     const json_t *keys = json_object_get(set, "keys");
     if (!json_is_array(keys))
-        return problem_set(problem, PROBLEM_BAD_CONFIG,
-                           "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
+        return error_set(error, ERROR_BAD_CONFIG,
+                         "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
     size_t before = ring->count;
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const char *fault = add_key(ring, json_array_get(keys, i));
         if (fault)
-            return problem_set(problem, PROBLEM_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s",
-                               path, i, fault);
+            return error_set(error, ERROR_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s", path, i,
+                             fault);
     }
     return ring->count > before ||
-           problem_set(problem, PROBLEM_BAD_CONFIG,
-                       "auth.jwks_file: %s has no signing key for HS256, HS384, HS512, RS256, "
-                       "ES256 or EdDSA",
-                       path);
+           error_set(error, ERROR_BAD_CONFIG,
+                     "auth.jwks_file: %s has no signing key for HS256, HS384, HS512, RS256, "
+                     "ES256 or EdDSA",
+                     path);
 }
 
-bool jwks_load(struct keyring *ring, const struct config_file *file, struct problem *problem)
+bool jwks_load(struct token_keys *ring, const struct config_file *file, struct error *error)
 {
-    json_error_t error;
+    json_error_t json_error;
     json_t *set = json_loadb(file->content.bytes, file->content.length,
-                             JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+                             JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
     /* Not jansson's message: it quotes the input, which may be a secret. */
     if (!set)
-        return problem_set(problem, PROBLEM_BAD_CONFIG,
-                           "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
-                           error.line, error.column);
-    bool loaded = add_set(ring, set, file->path, problem);
+        return error_set(error, ERROR_BAD_CONFIG,
+                         "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
+                         json_error.line, json_error.column);
+    bool loaded = add_set(ring, set, file->path, error);
     json_decref(set);
     return loaded;
 }

@@ -8,4 +8,4 @@
 #include "base/crypto/token_keys.h"
 
 /* On failure the ring may have gained some of the keys. */
-bool jwks_load(struct keyring *ring, const struct config_file *file, struct problem *problem);
+bool jwks_load(struct token_keys *ring, const struct config_file *file, struct error *error);

@@ -19,19 +19,19 @@ struct parts {
     struct text header, payload, signature;
 };
 
-static bool refuse(struct problem *problem, const char *fault)
+static bool refuse(struct error *error, const char *fault)
 {
-    return problem_set(problem, PROBLEM_UNAUTHORIZED, "the token %s", fault);
+    return error_set(error, ERROR_UNAUTHORIZED, "the token %s", fault);
 }
 
-static bool split(struct text token, struct parts *parts, struct problem *problem)
+static bool split(struct text token, struct parts *parts, struct error *error)
 {
     if (token.length > JWT_MAX_BYTES)
-        return refuse(problem, "is longer than 64 KiB");
+        return refuse(error, "is longer than 64 KiB");
     if (!text_split(&token, '.', &parts->header) || !text_split(&token, '.', &parts->payload) ||
         !text_split(&token, '.', &parts->signature) || token.bytes)
-        return refuse(problem, "is not a signed JWT, which has three parts");
-    return parts->header.length <= MAX_HEADER_BYTES || refuse(problem, "has too long a header");
+        return refuse(error, "is not a signed JWT, which has three parts");
+    return parts->header.length <= MAX_HEADER_BYTES || refuse(error, "has too long a header");
 }
 
 /* NULL unless the part is a JSON object. */
@@ -62,31 +62,31 @@ static const json_t *optional(const json_t *object, const char *name)
     return json_is_null(value) ? NULL : value;
 }
 
-static bool check_signature(const struct keyring *keys, const json_t *header,
-                            const struct parts *parts, struct problem *problem)
+static bool check_signature(const struct token_keys *keys, const json_t *header,
+                            const struct parts *parts, struct error *error)
 {
     if (!header)
-        return refuse(problem, "has a header that is not a JSON object in base64url");
+        return refuse(error, "has a header that is not a JSON object in base64url");
     const struct algorithm *algorithm =
-        keyring_algorithm(json_string_value(json_object_get(header, "alg")));
+        token_algorithm_find(json_string_value(json_object_get(header, "alg")));
     if (!algorithm)
-        return refuse(problem, "must be signed with HS256, HS384, HS512, RS256, ES256 or EdDSA");
+        return refuse(error, "must be signed with HS256, HS384, HS512, RS256, ES256 or EdDSA");
     if (json_object_get(header, "crit"))
-        return refuse(problem, "asks in crit for an extension that is not supported");
+        return refuse(error, "asks in crit for an extension that is not supported");
     const json_t *kid = optional(header, "kid");
     if (kid && !json_is_string(kid))
-        return refuse(problem, "has a kid that is not a string");
+        return refuse(error, "has a kid that is not a string");
 
     struct text message = {parts->header.bytes, parts->header.length + 1 + parts->payload.length};
     struct buffer signature = {0};
     enum signature_verdict verdict = SIGNATURE_BAD;
     if (base64url_decode(&signature, parts->signature))
-        verdict = keyring_verify(keys, algorithm, json_string_value(kid), message,
-                                 buffer_text(&signature));
+        verdict = token_keys_verify(keys, algorithm, json_string_value(kid), message,
+                                    buffer_text(&signature));
     buffer_free(&signature);
     if (verdict == SIGNATURE_NO_KEY)
-        return refuse(problem, "has an alg or a kid that no configured key has");
-    return verdict == SIGNATURE_GOOD || refuse(problem, "has a wrong signature");
+        return refuse(error, "has an alg or a kid that no configured key has");
+    return verdict == SIGNATURE_GOOD || refuse(error, "has a wrong signature");
 }
 
 static bool is_string(const json_t *value, const char *wanted)
@@ -103,34 +103,34 @@ static bool names_audience(const json_t *claim, const char *audience)
 }
 
 static bool check_parties(const struct jwt_policy *policy, const json_t *payload,
-                          struct problem *problem)
+                          struct error *error)
 {
     if (!payload)
-        return refuse(problem, "has claims that are not a JSON object in base64url");
+        return refuse(error, "has claims that are not a JSON object in base64url");
     if (policy->issuer && !is_string(json_object_get(payload, "iss"), policy->issuer))
-        return refuse(problem, "has an iss that is not auth.issuer");
+        return refuse(error, "has an iss that is not auth.issuer");
     if (policy->audience && !names_audience(json_object_get(payload, "aud"), policy->audience))
-        return refuse(problem, "has no aud that is auth.audience");
+        return refuse(error, "has no aud that is auth.audience");
     const json_t *subject = optional(payload, "sub");
     if (subject && !json_is_string(subject))
-        return refuse(problem, "has a sub that is not a string");
+        return refuse(error, "has a sub that is not a string");
     return json_string_length(subject) <= SUBJECT_MAX_BYTES ||
-           refuse(problem, "has a sub longer than 1,024 bytes");
+           refuse(error, "has a sub longer than 1,024 bytes");
 }
 
-static bool check_times(const json_t *payload, struct problem *problem)
+static bool check_times(const json_t *payload, struct error *error)
 {
     static const char *const names[] = {"exp", "nbf", "iat"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json_t *time = optional(payload, names[i]);
         if (time && !json_is_number(time))
-            return problem_set(problem, PROBLEM_UNAUTHORIZED,
-                               "the token's %s is not a number of seconds", names[i]);
+            return error_set(error, ERROR_UNAUTHORIZED, "the token's %s is not a number of seconds",
+                             names[i]);
     }
-    return optional(payload, "exp") || refuse(problem, "has no exp, which is required");
+    return optional(payload, "exp") || refuse(error, "has no exp, which is required");
 }
 
-static bool check_grants(const json_t *payload, struct problem *problem)
+static bool check_grants(const json_t *payload, struct error *error)
 {
     const json_t *grants = optional(payload, "sse");
     bool sound = !grants || json_is_object(grants);
@@ -140,8 +140,8 @@ static bool check_grants(const json_t *payload, struct problem *problem)
         for (size_t i = 0; i < json_array_size(list); i++)
             sound &= json_is_string(json_array_get(list, i));
     }
-    return sound || refuse(problem, "has an sse claim that is not "
-                                    "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
+    return sound || refuse(error, "has an sse claim that is not "
+                                  "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
 }
 
 /* 0 for a claim that is absent. */
@@ -186,7 +186,7 @@ static struct claims *copy_claims(const json_t *payload, struct text token)
         const struct text *first = next;
         for (size_t i = 0; i < json_array_size(lists[kind]); i++) {
             struct text selector = string_text(json_array_get(lists[kind], i));
-            if (!selector_fault(selector))
+            if (!selector_error(selector))
                 *next++ = copy_text(&space, selector);
         }
         claims->grants[kind] = (struct config_texts){first, (size_t)(next - first)};
@@ -194,25 +194,24 @@ static struct claims *copy_claims(const json_t *payload, struct text token)
     return claims;
 }
 
-struct claims *jwt_verify(const struct jwt_policy *policy, struct text token,
-                          struct problem *problem)
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error)
 {
     struct parts parts = {0};
-    if (!split(token, &parts, problem))
+    if (!split(token, &parts, error))
         return NULL;
     json_t *header = decode_object(parts.header);
-    bool genuine = check_signature(policy->keys, header, &parts, problem);
+    bool genuine = check_signature(policy->keys, header, &parts, error);
     json_decref(header);
     if (!genuine)
         return NULL;
 
     json_t *payload = decode_object(parts.payload);
     struct claims *claims = NULL;
-    if (check_parties(policy, payload, problem) && check_times(payload, problem) &&
-        check_grants(payload, problem)) {
+    if (check_parties(policy, payload, error) && check_times(payload, error) &&
+        check_grants(payload, error)) {
         claims = copy_claims(payload, token);
         if (!claims)
-            problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+            error_set(error, ERROR_UNAVAILABLE, "out of memory");
     }
     json_decref(payload);
     return claims;

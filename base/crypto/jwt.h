@@ -24,10 +24,9 @@ struct claims {
 };
 
 struct jwt_policy {
-    const struct keyring *keys;
+    const struct token_keys *keys;
     const char *issuer, *audience; /* or NULL */
 };
 
 /* NULL on failure: unauthorized, or unavailable without memory. */
-struct claims *jwt_verify(const struct jwt_policy *policy, struct text token,
-                          struct problem *problem);
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error);

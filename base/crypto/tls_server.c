@@ -17,13 +17,12 @@ struct origin {
     const char *path;
 };
 
-static bool refuse(const struct origin *origin, const char *fault, struct problem *problem)
+static bool refuse(const struct origin *origin, const char *fault, struct error *error)
 {
     const char *detail = ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
-    return problem_set(problem, PROBLEM_BAD_CONFIG, "listen[%zu].tls.%s: %s %s%s%s",
-                       origin->listener, origin->key, origin->path, fault, detail ? ": " : "",
-                       detail ? detail : "");
+    return error_set(error, ERROR_BAD_CONFIG, "listen[%zu].tls.%s: %s %s%s%s", origin->listener,
+                     origin->key, origin->path, fault, detail ? ": " : "", detail ? detail : "");
 }
 
 static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
@@ -61,36 +60,36 @@ static bool set_policy(SSL_CTX *context, const uint8_t ticket_keys[TLS_TICKET_KE
 }
 
 static bool load_listener(SSL_CTX **context, const struct config_listener *listener, size_t index,
-                          const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem)
+                          const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct error *error)
 {
     const struct origin cert = {index, "cert", listener->cert.path};
     const struct origin key = {index, "key", listener->key.path};
     *context = SSL_CTX_new(TLS_server_method());
     if (!*context || !set_policy(*context, ticket_keys))
-        return refuse(&cert, "cannot be served, as OpenSSL failed to start", problem);
+        return refuse(&cert, "cannot be served, as OpenSSL failed to start", error);
     const char *fault = pem_use_chain(*context, listener->cert.content);
     if (fault)
-        return refuse(&cert, fault, problem);
+        return refuse(&cert, fault, error);
     fault = pem_use_key(*context, listener->key.content);
-    return !fault || refuse(&key, fault, problem);
+    return !fault || refuse(&key, fault, error);
 }
 
-bool tls_contexts_load(struct tls_contexts *out, const struct config *config,
-                       const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem)
+bool tls_server_contexts_load(struct tls_server_contexts *out, const struct config *config,
+                              const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct error *error)
 {
-    *out = (struct tls_contexts){0};
+    *out = (struct tls_server_contexts){0};
     for (size_t i = 0; i < config->listener_count; i++) {
         const struct config_listener *listener = &config->listeners[i];
         if (listener->cert.path &&
-            !load_listener(&out->by_listener[i], listener, i, ticket_keys, problem)) {
-            tls_contexts_free(out);
+            !load_listener(&out->by_listener[i], listener, i, ticket_keys, error)) {
+            tls_server_contexts_free(out);
             return false;
         }
     }
     return true;
 }
 
-void tls_contexts_free(struct tls_contexts *contexts)
+void tls_server_contexts_free(struct tls_server_contexts *contexts)
 {
     for (size_t i = 0; i < CONFIG_MAX_LISTENERS; i++) {
         if (contexts->by_listener[i])

@@ -7,14 +7,14 @@
 
 #define TLS_TICKET_KEY_BYTES 80
 
-struct tls_contexts {
+struct tls_server_contexts {
     SSL_CTX *by_listener[CONFIG_MAX_LISTENERS]; /* NULL for a plain listener */
 };
 
 /* Opens no file. Workers that share `ticket_keys` resume each other's sessions. On failure, with a
  * bad_config problem that names the key and the file, *out holds nothing. */
-bool tls_contexts_load(struct tls_contexts *out, const struct config *config,
-                       const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct problem *problem);
+bool tls_server_contexts_load(struct tls_server_contexts *out, const struct config *config,
+                              const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct error *error);
 
 /* Connections keep the context that they began with alive. */
-void tls_contexts_free(struct tls_contexts *contexts);
+void tls_server_contexts_free(struct tls_server_contexts *contexts);

@@ -11,7 +11,7 @@
 #define RSA_MIN_BITS 2048
 #define P256_NUMBER_BYTES 32
 
-struct keyring_key {
+struct token_key {
     const struct algorithm *algorithm;
     char *kid;            /* or NULL */
     EVP_MAC_CTX *mac;     /* keyed with the secret; or */
@@ -24,7 +24,7 @@ static const struct algorithm algorithms[] = {
     {"ES256", FAMILY_ECDSA, "SHA256", 32}, {"EdDSA", FAMILY_EDDSA, NULL, 0},
 };
 
-const struct algorithm *keyring_algorithm(const char *name)
+const struct algorithm *token_algorithm_find(const char *name)
 {
     for (size_t i = 0; name && i < COUNT_OF(algorithms); i++)
         if (strcmp(name, algorithms[i].name) == 0)
@@ -32,7 +32,7 @@ const struct algorithm *keyring_algorithm(const char *name)
     return NULL;
 }
 
-static void free_key(struct keyring_key *key)
+static void free_key(struct token_key *key)
 {
     free(key->kid);
     EVP_MAC_CTX_free(key->mac);
@@ -40,13 +40,13 @@ static void free_key(struct keyring_key *key)
 }
 
 /* Takes over what `key` holds, even on failure. */
-static const char *add_key(struct keyring *ring, struct keyring_key key, const char *kid)
+static const char *add_key(struct token_keys *ring, struct token_key key, const char *kid)
 {
-    if (ring->count == KEYRING_MAX_KEYS) {
+    if (ring->count == TOKEN_KEYS_MAX) {
         free_key(&key);
         return "is one too many: there may be 256 keys in all";
     }
-    struct keyring_key *keys = reallocarray(ring->keys, ring->count + 1, sizeof *keys);
+    struct token_key *keys = reallocarray(ring->keys, ring->count + 1, sizeof *keys);
     if (keys)
         ring->keys = keys;
     key.kid = kid ? strdup(kid) : NULL;
@@ -71,8 +71,8 @@ static const char *secret_fault(const struct algorithm *algorithm, struct text s
     return NULL;
 }
 
-const char *keyring_add_secret(struct keyring *ring, const struct algorithm *algorithm,
-                               const char *kid, struct text secret)
+const char *token_keys_add_secret(struct token_keys *ring, const struct algorithm *algorithm,
+                                  const char *kid, struct text secret)
 {
     const char *fault = secret_fault(algorithm, secret);
     if (fault)
@@ -88,7 +88,7 @@ const char *keyring_add_secret(struct keyring *ring, const struct algorithm *alg
         EVP_MAC_CTX_free(mac);
         return "cannot be loaded: OpenSSL offers no such HMAC";
     }
-    return add_key(ring, (struct keyring_key){.algorithm = algorithm, .mac = mac}, kid);
+    return add_key(ring, (struct token_key){.algorithm = algorithm, .mac = mac}, kid);
 }
 
 static const char *rsa_fault(const EVP_PKEY *key)
@@ -127,58 +127,57 @@ static const char *public_fault(const struct algorithm *algorithm, const EVP_PKE
     }
 }
 
-const char *keyring_add_public(struct keyring *ring, const struct algorithm *algorithm,
-                               const char *kid, EVP_PKEY *key)
+const char *token_keys_add_public(struct token_keys *ring, const struct algorithm *algorithm,
+                                  const char *kid, EVP_PKEY *key)
 {
     const char *fault = public_fault(algorithm, key);
     if (fault)
         return fault;
     if (!EVP_PKEY_up_ref(key))
         return "cannot be loaded: out of memory";
-    return add_key(ring, (struct keyring_key){.algorithm = algorithm, .public_key = key}, kid);
+    return add_key(ring, (struct token_key){.algorithm = algorithm, .public_key = key}, kid);
 }
 
-static bool add_configured(struct keyring *ring, const struct config_key *key, size_t index,
-                           struct problem *problem)
+static bool add_configured(struct token_keys *ring, const struct config_key *key, size_t index,
+                           struct error *error)
 {
-    const struct algorithm *algorithm = keyring_algorithm(key->alg);
+    const struct algorithm *algorithm = token_algorithm_find(key->alg);
     if (!algorithm)
-        return problem_set(problem, PROBLEM_BAD_CONFIG,
-                           "auth.keys[%zu].alg: write HS256, HS384, HS512, RS256, ES256 or EdDSA",
-                           index);
+        return error_set(error, ERROR_BAD_CONFIG,
+                         "auth.keys[%zu].alg: write HS256, HS384, HS512, RS256, ES256 or EdDSA",
+                         index);
     if (!key->public_key.path) {
-        const char *fault = keyring_add_secret(ring, algorithm, key->kid, key->secret);
-        return !fault || problem_set(problem, PROBLEM_BAD_CONFIG, "auth.keys[%zu]: the secret %s",
-                                     index, fault);
+        const char *fault = token_keys_add_secret(ring, algorithm, key->kid, key->secret);
+        return !fault ||
+               error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu]: the secret %s", index, fault);
     }
     EVP_PKEY *public_key;
     const char *fault = pem_read_public_key(key->public_key.content, &public_key);
     if (!fault)
-        fault = keyring_add_public(ring, algorithm, key->kid, public_key);
+        fault = token_keys_add_public(ring, algorithm, key->kid, public_key);
     EVP_PKEY_free(public_key);
-    return !fault ||
-           problem_set(problem, PROBLEM_BAD_CONFIG, "auth.keys[%zu].public_key_file: %s %s", index,
-                       key->public_key.path, fault);
+    return !fault || error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu].public_key_file: %s %s",
+                               index, key->public_key.path, fault);
 }
 
-bool keyring_add_configured(struct keyring *ring, const struct config *config,
-                            struct problem *problem)
+bool token_keys_add_configured(struct token_keys *ring, const struct config *config,
+                               struct error *error)
 {
     for (size_t i = 0; i < config->auth.key_count; i++)
-        if (!add_configured(ring, &config->auth.keys[i], i, problem))
+        if (!add_configured(ring, &config->auth.keys[i], i, error))
             return false;
     return true;
 }
 
-void keyring_free(struct keyring *ring)
+void token_keys_free(struct token_keys *ring)
 {
     for (size_t i = 0; i < ring->count; i++)
         free_key(&ring->keys[i]);
     free(ring->keys);
-    *ring = (struct keyring){0};
+    *ring = (struct token_keys){0};
 }
 
-static bool verify_mac(const struct keyring_key *key, struct text message, struct text signature)
+static bool verify_mac(const struct token_key *key, struct text message, struct text signature)
 {
     uint8_t expected[EVP_MAX_MD_SIZE];
     size_t length = 0;
@@ -191,7 +190,7 @@ static bool verify_mac(const struct keyring_key *key, struct text message, struc
            CRYPTO_memcmp(expected, signature.bytes, length) == 0;
 }
 
-static bool verify_public(const struct keyring_key *key, struct text message, struct text signature)
+static bool verify_public(const struct token_key *key, struct text message, struct text signature)
 {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool good = context &&
@@ -204,7 +203,7 @@ static bool verify_public(const struct keyring_key *key, struct text message, st
 }
 
 /* A token has r and s side by side, and OpenSSL wants them in DER. */
-static bool verify_ecdsa(const struct keyring_key *key, struct text message, struct text signature)
+static bool verify_ecdsa(const struct token_key *key, struct text message, struct text signature)
 {
     if (signature.length != (size_t)2 * P256_NUMBER_BYTES)
         return false;
@@ -227,7 +226,7 @@ static bool verify_ecdsa(const struct keyring_key *key, struct text message, str
     return good;
 }
 
-static bool verify(const struct keyring_key *key, struct text message, struct text signature)
+static bool verify(const struct token_key *key, struct text message, struct text signature)
 {
     switch (key->algorithm->family) {
     case FAMILY_HMAC:
@@ -239,12 +238,13 @@ static bool verify(const struct keyring_key *key, struct text message, struct te
     }
 }
 
-enum signature_verdict keyring_verify(const struct keyring *ring, const struct algorithm *algorithm,
-                                      const char *kid, struct text message, struct text signature)
+enum signature_verdict token_keys_verify(const struct token_keys *ring,
+                                         const struct algorithm *algorithm, const char *kid,
+                                         struct text message, struct text signature)
 {
     enum signature_verdict verdict = SIGNATURE_NO_KEY;
     for (size_t i = 0; i < ring->count; i++) {
-        const struct keyring_key *key = &ring->keys[i];
+        const struct token_key *key = &ring->keys[i];
         if (key->algorithm != algorithm || (kid && key->kid && strcmp(kid, key->kid) != 0))
             continue;
         if (verify(key, message, signature))

@@ -6,7 +6,7 @@
 
 #include <openssl/types.h>
 
-#define KEYRING_MAX_KEYS 256
+#define TOKEN_KEYS_MAX 256
 
 enum key_family {
     FAMILY_HMAC,
@@ -23,25 +23,25 @@ struct algorithm {
 };
 
 /* NULL for one that is not supported, such as "none". */
-const struct algorithm *keyring_algorithm(const char *name);
+const struct algorithm *token_algorithm_find(const char *name);
 
 /* All zeros is an empty ring. */
-struct keyring {
-    struct keyring_key *keys;
+struct token_keys {
+    struct token_key *keys;
     size_t count;
 };
 
 /* These return NULL, or why the key is unfit, as in "is not an RSA key". `kid` may be NULL. The
  * ring keeps its own copy of each argument. */
-const char *keyring_add_secret(struct keyring *ring, const struct algorithm *algorithm,
-                               const char *kid, struct text secret);
-const char *keyring_add_public(struct keyring *ring, const struct algorithm *algorithm,
-                               const char *kid, EVP_PKEY *key);
+const char *token_keys_add_secret(struct token_keys *ring, const struct algorithm *algorithm,
+                                  const char *kid, struct text secret);
+const char *token_keys_add_public(struct token_keys *ring, const struct algorithm *algorithm,
+                                  const char *kid, EVP_PKEY *key);
 
 /* Adds auth.keys. Fails with bad_config. */
-bool keyring_add_configured(struct keyring *ring, const struct config *config,
-                            struct problem *problem);
-void keyring_free(struct keyring *ring);
+bool token_keys_add_configured(struct token_keys *ring, const struct config *config,
+                               struct error *error);
+void token_keys_free(struct token_keys *ring);
 
 enum signature_verdict {
     SIGNATURE_GOOD,
@@ -50,5 +50,6 @@ enum signature_verdict {
 };
 
 /* Tries each key of this algorithm, unless both it and the token have a `kid` and they differ. */
-enum signature_verdict keyring_verify(const struct keyring *ring, const struct algorithm *algorithm,
-                                      const char *kid, struct text message, struct text signature);
+enum signature_verdict token_keys_verify(const struct token_keys *ring,
+                                         const struct algorithm *algorithm, const char *kid,
+                                         struct text message, struct text signature);

@@ -8,83 +8,83 @@ enum {
 };
 
 static bool check_topics(const struct publication *publication, size_t max_topics,
-                         struct problem *problem)
+                         struct error *error)
 {
     if (publication->topic_count == 0)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "topic: name at least one topic");
+        return error_set(error, ERROR_BAD_REQUEST, "topic: name at least one topic");
     if (publication->topic_count > max_topics)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "topic: %zu topics are more than the %zu of limits.selectors",
-                           publication->topic_count, max_topics);
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "topic: %zu topics are more than the %zu of limits.selectors",
+                         publication->topic_count, max_topics);
     for (size_t i = 0; i < publication->topic_count; i++) {
-        const char *fault = topic_fault(publication->topics[i]);
+        const char *fault = topic_error(publication->topics[i]);
         if (fault)
-            return problem_set(problem, PROBLEM_BAD_REQUEST, "topic %s", fault);
+            return error_set(error, ERROR_BAD_REQUEST, "topic %s", fault);
     }
     return true;
 }
 
-static bool check_name(const char *field, struct text name, struct problem *problem)
+static bool check_name(const char *field, struct text name, struct error *error)
 {
     if (name.length > PUBLICATION_NAME_MAX_BYTES)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "%s is longer than %d bytes", field,
-                           PUBLICATION_NAME_MAX_BYTES);
+        return error_set(error, ERROR_BAD_REQUEST, "%s is longer than %d bytes", field,
+                         PUBLICATION_NAME_MAX_BYTES);
     if (!text_is_printable(name))
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "%s must be UTF-8 without control characters", field);
+        return error_set(error, ERROR_BAD_REQUEST, "%s must be UTF-8 without control characters",
+                         field);
     return true;
 }
 
 bool publication_check(const struct publication *publication, size_t max_topics,
-                       size_t max_data_bytes, struct problem *problem)
+                       size_t max_data_bytes, struct error *error)
 {
-    if (!check_topics(publication, max_topics, problem) ||
-        !check_name("event", publication->event, problem) ||
-        !check_name("key", publication->key, problem))
+    if (!check_topics(publication, max_topics, error) ||
+        !check_name("event", publication->event, error) ||
+        !check_name("key", publication->key, error))
         return false;
     if (text_starts_with(publication->event, TEXT("broker.")))
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "event: names that start with \"broker.\" are the broker's own");
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "event: names that start with \"broker.\" are the broker's own");
     if (publication->key.bytes && publication->key.length == 0)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "key is empty; leave it out instead");
+        return error_set(error, ERROR_BAD_REQUEST, "key is empty; leave it out instead");
     if (publication->data.length > max_data_bytes)
-        return problem_set(problem, PROBLEM_TOO_LARGE,
-                           "data: %zu bytes are more than the %zu of limits.event_bytes",
-                           publication->data.length, max_data_bytes);
+        return error_set(error, ERROR_TOO_LARGE,
+                         "data: %zu bytes are more than the %zu of limits.event_bytes",
+                         publication->data.length, max_data_bytes);
     if (!text_is_utf8(publication->data))
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "data is not UTF-8; encode binary data, for example as base64");
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "data is not UTF-8; encode binary data, for example as base64");
     return true;
 }
 
 void publication_encode(const struct publication *publication, struct buffer *out)
 {
-    wire_put_u8(out, (publication->data.bytes ? FLAG_HAS_DATA : 0) |
-                         (publication->final ? FLAG_FINAL : 0));
-    wire_put_u64(out, publication->finish_after_ms);
-    wire_put_text(out, publication->event);
-    wire_put_text(out, publication->key);
-    wire_put_u32(out, (uint32_t)publication->topic_count);
+    binary_put_u8(out, (publication->data.bytes ? FLAG_HAS_DATA : 0) |
+                           (publication->final ? FLAG_FINAL : 0));
+    binary_put_u64(out, publication->finish_after_ms);
+    binary_put_text(out, publication->event);
+    binary_put_text(out, publication->key);
+    binary_put_u32(out, (uint32_t)publication->topic_count);
     for (size_t i = 0; i < publication->topic_count; i++)
-        wire_put_text(out, publication->topics[i]);
+        binary_put_text(out, publication->topics[i]);
     buffer_append_text(out, publication->data);
 }
 
 bool publication_decode(struct text encoded, struct publication *out,
                         struct text topics[SELECTORS_MAX])
 {
-    struct wire_reader reader = {.rest = encoded};
-    uint8_t flags = wire_get_u8(&reader);
+    struct binary_reader reader = {.rest = encoded};
+    uint8_t flags = binary_get_u8(&reader);
     *out = (struct publication){.topics = topics, .final = flags & FLAG_FINAL};
-    out->finish_after_ms = wire_get_u64(&reader);
-    out->event = wire_get_text(&reader);
-    out->key = wire_get_text(&reader);
-    out->topic_count = wire_get_u32(&reader);
+    out->finish_after_ms = binary_get_u64(&reader);
+    out->event = binary_get_text(&reader);
+    out->key = binary_get_text(&reader);
+    out->topic_count = binary_get_u32(&reader);
     if (out->topic_count > SELECTORS_MAX || (flags & ~(FLAG_HAS_DATA | FLAG_FINAL)))
         return false;
     for (size_t i = 0; i < out->topic_count; i++)
-        topics[i] = wire_get_text(&reader);
+        topics[i] = binary_get_text(&reader);
     if (flags & FLAG_HAS_DATA)
-        out->data = wire_get_bytes(&reader, reader.rest.length);
-    return wire_is_done(&reader);
+        out->data = binary_get_bytes(&reader, reader.rest.length);
+    return binary_is_done(&reader);
 }

@@ -19,7 +19,7 @@ struct publication {
 
 /* Checks the topics, the name, the key and the data. Fails with bad_request or too_large. */
 bool publication_check(const struct publication *publication, size_t max_topics,
-                       size_t max_data_bytes, struct problem *problem);
+                       size_t max_data_bytes, struct error *error);
 
 /* The data comes last and has no length, so more of it may be appended to the encoding. */
 void publication_encode(const struct publication *publication, struct buffer *out);

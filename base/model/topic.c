@@ -7,7 +7,7 @@ bool selector_is_wildcard(struct text selector)
            (length == 1 || selector.bytes[length - 2] == '/');
 }
 
-const char *selector_fault(struct text selector)
+const char *selector_error(struct text selector)
 {
     if (selector.length == 0)
         return "is empty";
@@ -18,11 +18,11 @@ const char *selector_fault(struct text selector)
     return text_is_utf8(selector) ? "holds a control character" : "is not UTF-8";
 }
 
-const char *topic_fault(struct text topic)
+const char *topic_error(struct text topic)
 {
     if (selector_is_wildcard(topic))
         return "is a wildcard, which only subscribers can use";
-    return selector_fault(topic);
+    return selector_error(topic);
 }
 
 bool selector_covers(struct text selector, struct text other)

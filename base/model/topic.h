@@ -10,8 +10,8 @@
 #define SELECTORS_MAX 1000
 
 /* NULL if it is valid; otherwise what is wrong, as in "is empty". */
-const char *topic_fault(struct text topic);
-const char *selector_fault(struct text selector);
+const char *topic_error(struct text topic);
+const char *selector_error(struct text selector);
 
 bool selector_is_wildcard(struct text selector);
 

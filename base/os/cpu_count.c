@@ -37,7 +37,7 @@ static uint64_t folder_quota(const char *folder)
     return quota && period ? (quota - 1) / period + 1 : UINT64_MAX;
 }
 
-uint64_t cores_quota(const char *root, const char *group)
+uint64_t cpu_count_quota(const char *root, const char *group)
 {
     char folder[PATH_MAX];
     if (snprintf(folder, sizeof folder, "%s%s", root, group) >= (int)sizeof folder)
@@ -59,14 +59,14 @@ static uint64_t line_quota(struct text line)
     char group[PATH_MAX];
     (void)snprintf(group, sizeof group, "%.*s", TEXT_FORMAT(line));
     if (controllers.length == 0)
-        return cores_quota("/sys/fs/cgroup", group);
+        return cpu_count_quota("/sys/fs/cgroup", group);
     while (text_split(&controllers, ',', &controller))
         if (text_equals(controller, TEXT("cpu")))
-            return cores_quota("/sys/fs/cgroup/cpu", group);
+            return cpu_count_quota("/sys/fs/cgroup/cpu", group);
     return UINT64_MAX;
 }
 
-uint64_t cores_usable(void)
+uint64_t cpu_count_usable(void)
 {
     cpu_set_t set;
     long count = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)

@@ -31,9 +31,9 @@ const char *file_read(const char *path, size_t max_bytes, struct buffer *out)
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return strerror(errno);
-    int error = fcntl(fd, F_SETFL, 0) == 0 ? read_all(fd, max_bytes, out) : errno;
+    int error_number = fcntl(fd, F_SETFL, 0) == 0 ? read_all(fd, max_bytes, out) : errno;
     close(fd);
-    return error ? strerror(error) : NULL;
+    return error_number ? strerror(error_number) : NULL;
 }
 
 struct text file_without_mark(struct text content)

@@ -24,7 +24,7 @@ void logging_configure(enum log_level level, bool json);
 void logging_write(enum log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-#define log_debug(...) logging_write(LEVEL_DEBUG, __VA_ARGS__)
-#define log_info(...) logging_write(LEVEL_INFO, __VA_ARGS__)
-#define log_warning(...) logging_write(LEVEL_WARNING, __VA_ARGS__)
-#define log_error(...) logging_write(LEVEL_ERROR, __VA_ARGS__)
+#define logging_debug(...) logging_write(LEVEL_DEBUG, __VA_ARGS__)
+#define logging_info(...) logging_write(LEVEL_INFO, __VA_ARGS__)
+#define logging_warning(...) logging_write(LEVEL_WARNING, __VA_ARGS__)
+#define logging_error(...) logging_write(LEVEL_ERROR, __VA_ARGS__)

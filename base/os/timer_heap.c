@@ -16,7 +16,7 @@ struct entry {
     struct timer *timer;
 };
 
-struct timers {
+struct timer_heap {
     struct entry *heap; /* a binary min-heap, from index 1 */
     size_t count, capacity;
     struct event *event;
@@ -25,14 +25,14 @@ struct timers {
     void *context;
 };
 
-static void put(struct timers *timers, size_t place, struct entry entry)
+static void put(struct timer_heap *timers, size_t place, struct entry entry)
 {
     timers->heap[place] = entry;
     entry.timer->place = (uint32_t)place;
 }
 
 /* Fills the vacancy at `place` with `entry`, wherever that belongs. */
-static void settle(struct timers *timers, size_t place, struct entry entry)
+static void settle(struct timer_heap *timers, size_t place, struct entry entry)
 {
     const struct entry *heap = timers->heap;
     for (; place > 1 && heap[place / 2].due_ms > entry.due_ms; place /= 2)
@@ -47,7 +47,7 @@ static void settle(struct timers *timers, size_t place, struct entry entry)
     put(timers, place, entry);
 }
 
-static void schedule(struct timers *timers)
+static void schedule(struct timer_heap *timers)
 {
     if (timers->count == 0 || timers->heap[1].due_ms >= timers->event_due_ms)
         return;
@@ -60,28 +60,28 @@ static void schedule(struct timers *timers)
 static void on_due(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct timers *timers = context;
+    struct timer_heap *timers = context;
     uint64_t now_ms = clock_monotonic_ms();
     timers->event_due_ms = 0;
     for (int i = 0; i < FIRED_PER_TURN && timers->count > 0 && timers->heap[1].due_ms <= now_ms;
          i++) {
         struct timer *timer = timers->heap[1].timer;
-        timers_cancel(timers, timer);
+        timer_heap_cancel(timers, timer);
         timers->fired(timer, timers->context);
     }
     timers->event_due_ms = UINT64_MAX;
     schedule(timers);
 }
 
-struct timers *timers_new(struct event_base *base, timer_fired *fired, void *context)
+struct timer_heap *timer_heap_new(struct event_base *base, timer_fired *fired, void *context)
 {
-    struct timers *timers = malloc(sizeof *timers);
+    struct timer_heap *timers = malloc(sizeof *timers);
     if (!timers)
         return NULL;
-    *timers = (struct timers){.event = evtimer_new(base, on_due, timers),
-                              .event_due_ms = UINT64_MAX,
-                              .fired = fired,
-                              .context = context};
+    *timers = (struct timer_heap){.event = evtimer_new(base, on_due, timers),
+                                  .event_due_ms = UINT64_MAX,
+                                  .fired = fired,
+                                  .context = context};
     if (!timers->event) {
         free(timers);
         return NULL;
@@ -89,7 +89,7 @@ struct timers *timers_new(struct event_base *base, timer_fired *fired, void *con
     return timers;
 }
 
-void timers_free(struct timers *timers)
+void timer_heap_free(struct timer_heap *timers)
 {
     if (!timers)
         return;
@@ -98,7 +98,7 @@ void timers_free(struct timers *timers)
     free(timers);
 }
 
-bool timers_reserve(struct timers *timers, size_t count)
+bool timer_heap_reserve(struct timer_heap *timers, size_t count)
 {
     if (count <= timers->capacity)
         return true;
@@ -111,7 +111,7 @@ bool timers_reserve(struct timers *timers, size_t count)
     return true;
 }
 
-void timers_set(struct timers *timers, struct timer *timer, uint64_t due_ms)
+void timer_heap_set(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
 {
     assert(timer->place != 0 || timers->count < timers->capacity);
     size_t place = timer->place != 0 ? timer->place : ++timers->count;
@@ -119,13 +119,13 @@ void timers_set(struct timers *timers, struct timer *timer, uint64_t due_ms)
     schedule(timers);
 }
 
-void timers_set_by(struct timers *timers, struct timer *timer, uint64_t due_ms)
+void timer_heap_set_by(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
 {
     if (timer->place == 0 || due_ms < timers->heap[timer->place].due_ms)
-        timers_set(timers, timer, due_ms);
+        timer_heap_set(timers, timer, due_ms);
 }
 
-void timers_cancel(struct timers *timers, struct timer *timer)
+void timer_heap_cancel(struct timer_heap *timers, struct timer *timer)
 {
     size_t place = timer->place;
     if (place == 0)

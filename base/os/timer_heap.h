@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 struct event_base;
-struct timers;
+struct timer_heap;
 
 /* Embedded in its owner. All zeros is a timer that is not set. */
 struct timer {
@@ -17,15 +17,15 @@ struct timer {
 /* Runs from the loop, with the timer no longer set. */
 typedef void timer_fired(struct timer *timer, void *context);
 
-struct timers *timers_new(struct event_base *base, timer_fired *fired, void *context);
-void timers_free(struct timers *timers);
+struct timer_heap *timer_heap_new(struct event_base *base, timer_fired *fired, void *context);
+void timer_heap_free(struct timer_heap *timers);
 
 /* Makes room for `count` timers in all, so that setting one cannot fail. False without memory. */
-bool timers_reserve(struct timers *timers, size_t count);
+bool timer_heap_reserve(struct timer_heap *timers, size_t count);
 
 /* Sets or moves a timer to a monotonic time. */
-void timers_set(struct timers *timers, struct timer *timer, uint64_t due_ms);
-/* As timers_set, but never postpones: for owners that check the time again when it fires. */
-void timers_set_by(struct timers *timers, struct timer *timer, uint64_t due_ms);
+void timer_heap_set(struct timer_heap *timers, struct timer *timer, uint64_t due_ms);
+/* As timer_heap_set, but never postpones: for owners that check the time again when it fires. */
+void timer_heap_set_by(struct timer_heap *timers, struct timer *timer, uint64_t due_ms);
 /* Harmless if it is not set. */
-void timers_cancel(struct timers *timers, struct timer *timer);
+void timer_heap_cancel(struct timer_heap *timers, struct timer *timer);

@@ -30,17 +30,17 @@ static unsigned distance(struct text a, struct text b)
     return edits[a.length][b.length];
 }
 
-void spelling_offer(struct spelling *spelling, const char *name)
+void did_you_mean_offer(struct did_you_mean *did_you_mean, const char *name)
 {
-    struct text word = text_from(spelling->word), candidate = text_from(name);
+    struct text word = text_from(did_you_mean->word), candidate = text_from(name);
     if (word.length > MAX_LENGTH || candidate.length > MAX_LENGTH)
         return;
     unsigned edits = distance(word, candidate);
     bool close = edits <= max_u64(word.length, candidate.length) / 3 ||
                  (min_u64(word.length, candidate.length) >= 3 &&
                   (text_starts_with(word, candidate) || text_starts_with(candidate, word)));
-    if (close && (!spelling->best || edits < spelling->distance)) {
-        spelling->best = name;
-        spelling->distance = edits;
+    if (close && (!did_you_mean->best || edits < did_you_mean->distance)) {
+        did_you_mean->best = name;
+        did_you_mean->distance = edits;
     }
 }

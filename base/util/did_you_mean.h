@@ -2,10 +2,10 @@
 #pragma once
 
 /* Set `word`, offer each name, then read `best`: NULL if none came close. */
-struct spelling {
+struct did_you_mean {
     const char *word;
     const char *best;
     unsigned distance;
 };
 
-void spelling_offer(struct spelling *spelling, const char *name);
+void did_you_mean_offer(struct did_you_mean *did_you_mean, const char *name);

@@ -8,27 +8,27 @@ static const struct {
     int status;
 } codes[] = {
 #define X(symbol, name, status) {name, status},
-    PROBLEM_CODES(X)
+    ERROR_CODES(X)
 #undef X
 };
 
-const char *problem_code_name(enum problem_code code)
+const char *error_code_name(enum error_code code)
 {
     return codes[code].name;
 }
 
-int problem_code_status(enum problem_code code)
+int error_code_status(enum error_code code)
 {
     return codes[code].status;
 }
 
-bool problem_set(struct problem *problem, enum problem_code code, const char *format, ...)
+bool error_set(struct error *error, enum error_code code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    problem->code = code;
-    if (vsnprintf(problem->message, sizeof problem->message, format, arguments) < 0)
-        problem->message[0] = '\0';
+    error->code = code;
+    if (vsnprintf(error->message, sizeof error->message, format, arguments) < 0)
+        error->message[0] = '\0';
     va_end(arguments);
     return false;
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* symbol, name, HTTP status */
-#define PROBLEM_CODES(X)                       \
+#define ERROR_CODES(X)                         \
     X(NONE, "none", 200)                       \
     X(BAD_REQUEST, "bad_request", 400)         \
     X(UNKNOWN_COMMAND, "unknown_command", 400) \
@@ -23,21 +23,21 @@
     X(BAD_CONFIG, "bad_config", 400)           \
     X(RESTART_REQUIRED, "restart_required", 409)
 
-enum problem_code {
-#define X(symbol, name, status) PROBLEM_##symbol,
-    PROBLEM_CODES(X)
+enum error_code {
+#define X(symbol, name, status) ERROR_##symbol,
+    ERROR_CODES(X)
 #undef X
-    PROBLEM_CODE_COUNT
+    ERROR_CODE_COUNT
 };
 
-struct problem {
-    enum problem_code code;
+struct error {
+    enum error_code code;
     char message[508];
 };
 
-const char *problem_code_name(enum problem_code code);
-int problem_code_status(enum problem_code code);
+const char *error_code_name(enum error_code code);
+int error_code_status(enum error_code code);
 
-/* Always returns false, so that a check can end in `return problem_set(...)`. */
-bool problem_set(struct problem *problem, enum problem_code code, const char *format, ...)
+/* Always returns false, so that a check can end in `return error_set(...)`. */
+bool error_set(struct error *error, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -23,8 +23,8 @@
 struct operation {
     struct completion completion;
     struct buffer revocation;
-    struct event_id id;      /* epoch 0: none */
-    struct problem *refusal; /* owned; or NULL */
+    struct event_id id;    /* epoch 0: none */
+    struct error *refusal; /* owned; or NULL */
 };
 
 struct batch {
@@ -33,7 +33,7 @@ struct batch {
     int replies_due;
     struct event_id through; /* the stream's last id after it ran; epoch 0 if it did not */
     uint64_t sent_ms, replied_ms;
-    struct problem failure; /* of all its operations; or PROBLEM_NONE */
+    struct error failure; /* of all its operations; or ERROR_NONE */
 };
 
 static size_t count_of(const struct buffer *operations)
@@ -47,10 +47,10 @@ static struct operation *operation_at(const struct buffer *operations, size_t in
 }
 
 static void answer(struct cluster *cluster, const struct operation *operation,
-                   const struct problem *failure)
+                   const struct error *failure)
 {
     struct completion completion = operation->completion;
-    struct message_revoke revocation;
+    struct revocation revocation;
     uint64_t node;
     if (operation->id.epoch != 0 && operation->revocation.length > 0 &&
         cluster_decode_revocation(buffer_text(&operation->revocation), &node, &revocation)) {
@@ -67,7 +67,7 @@ static void answer(struct cluster *cluster, const struct operation *operation,
 
 /* Frees the operations. */
 static void answer_all(struct cluster *cluster, struct buffer operations,
-                       const struct problem *failure)
+                       const struct error *failure)
 {
     for (size_t i = 0; i < count_of(&operations); i++) {
         struct operation *operation = operation_at(&operations, i);
@@ -82,7 +82,7 @@ static bool is_settled(const struct cluster *cluster, const struct batch *batch)
 {
     if (batch->replies_due > 0)
         return false;
-    return count_of(&batch->operations) == 0 || !cluster->is_up || store_problem(cluster->store) ||
+    return count_of(&batch->operations) == 0 || !cluster->is_up || store_error(cluster->store) ||
            !event_id_is_before(cluster_position(cluster), batch->through) ||
            clock_since(clock_monotonic_ms(), batch->replied_ms) >= COURTESY_MS;
 }
@@ -95,7 +95,7 @@ void sender_release(struct cluster *cluster)
         struct batch *batch = container_of(list_take(&sender->batches), struct batch, link);
         sender->owed -= count_of(&batch->operations);
         answer_all(cluster, batch->operations,
-                   batch->failure.code == PROBLEM_NONE ? NULL : &batch->failure);
+                   batch->failure.code == ERROR_NONE ? NULL : &batch->failure);
         free(batch);
     }
     cluster->hooks.settled(cluster->hooks.context);
@@ -109,7 +109,7 @@ static void take_result(struct batch *batch, struct operation *operation, struct
     operation->id.epoch = 0;
     operation->refusal = malloc(sizeof *operation->refusal);
     if (!operation->refusal)
-        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN, "out of memory");
+        error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "out of memory");
     else if (text_starts_with(result, finished))
         draft_refuse_topic(text_skip(result, finished.length), operation->refusal);
     else
@@ -117,38 +117,38 @@ static void take_result(struct batch *batch, struct operation *operation, struct
 }
 
 /* Redis makes these checks before it runs any of the script. */
-static bool means_not_run(const char *error)
+static bool means_not_run(const char *redis_error)
 {
     static const char *const codes[] = {"OOM",     "MISCONF", "NOREPLICAS", "READONLY",
                                         "LOADING", "BUSY",    "NOPERM",     "ERR Error compiling"};
     for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (text_starts_with(text_from(error), text_from(codes[i])))
+        if (text_starts_with(text_from(redis_error), text_from(codes[i])))
             return true;
     return false;
 }
 
-static void take_error(struct cluster *cluster, struct batch *batch, const char *error)
+static void take_error(struct cluster *cluster, struct batch *batch, const char *redis_error)
 {
     struct sender *sender = &cluster->sender;
-    if (text_starts_with(text_from(error), TEXT("NOSCRIPT"))) { /* the batch was empty */
+    if (text_starts_with(text_from(redis_error), TEXT("NOSCRIPT"))) { /* the batch was empty */
         sender_load_script(cluster);
         return;
     }
-    problem_set(&sender->refusal, PROBLEM_UNAVAILABLE, "Redis refuses to publish: %s", error);
+    error_set(&sender->refusal, ERROR_UNAVAILABLE, "Redis refuses to publish: %s", redis_error);
     batch->failure = sender->refusal;
-    if (!means_not_run(error))
-        batch->failure.code = PROBLEM_OUTCOME_UNKNOWN;
+    if (!means_not_run(redis_error))
+        batch->failure.code = ERROR_OUTCOME_UNKNOWN;
 }
 
 static void take_results(struct cluster *cluster, struct batch *batch, const redisReply *reply)
 {
     size_t count = count_of(&batch->operations);
     uint64_t online = (uint64_t)reply->element[1]->integer;
-    cluster->sender.refusal.code = PROBLEM_NONE;
+    cluster->sender.refusal.code = ERROR_NONE;
     if (online < cluster->replicas) {
-        problem_set(&cluster->sender.refusal, PROBLEM_UNAVAILABLE,
-                    "Redis has %" PRIu64 " replicas online, and redis.replicas asks for %" PRIu64,
-                    online, cluster->replicas);
+        error_set(&cluster->sender.refusal, ERROR_UNAVAILABLE,
+                  "Redis has %" PRIu64 " replicas online, and redis.replicas asks for %" PRIu64,
+                  online, cluster->replicas);
         batch->failure = cluster->sender.refusal;
     } else if (reply->elements != LEADING_RESULTS + count) {
         take_error(cluster, batch, "its answer has the wrong length");
@@ -170,9 +170,9 @@ static struct batch *awaited_batch(const struct cluster *cluster)
 
 static void count_reply(struct cluster *cluster, struct batch *batch, const redisReply *reply)
 {
-    if (!reply && batch->failure.code == PROBLEM_NONE)
-        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
-                    "the link to Redis broke before it answered; try again with the same key");
+    if (!reply && batch->failure.code == ERROR_NONE)
+        error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
+                  "the link to Redis broke before it answered; try again with the same key");
     if (--batch->replies_due > 0)
         return;
     batch->replied_ms = clock_monotonic_ms();
@@ -204,15 +204,15 @@ static void on_wait_replied(void *context, uint64_t tag, const redisReply *reply
     (void)tag;
     struct cluster *cluster = context;
     struct batch *batch = awaited_batch(cluster);
-    if (reply && batch->failure.code == PROBLEM_NONE) {
+    if (reply && batch->failure.code == ERROR_NONE) {
         if (reply->type == REDIS_REPLY_ERROR)
-            problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
-                        "Redis has it, but refuses to wait for its replicas: %s", reply->str);
+            error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
+                      "Redis has it, but refuses to wait for its replicas: %s", reply->str);
         else if (reply->integer < (long long)cluster->replicas)
-            problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN,
-                        "Redis has it, but only %lld of the %" PRIu64
-                        " replicas of redis.replicas confirmed it within redis.timeout",
-                        reply->integer, cluster->replicas);
+            error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
+                      "Redis has it, but only %lld of the %" PRIu64
+                      " replicas of redis.replicas confirmed it within redis.timeout",
+                      reply->integer, cluster->replicas);
     }
     count_reply(cluster, batch, reply);
 }
@@ -222,8 +222,8 @@ static void on_script_loaded(void *context, uint64_t tag, const redisReply *repl
     (void)tag;
     struct cluster *cluster = context;
     if (reply && reply->type == REDIS_REPLY_ERROR)
-        problem_set(&cluster->sender.refusal, PROBLEM_UNAVAILABLE,
-                    "Redis refuses the script, which needs Redis 7 or Valkey: %s", reply->str);
+        error_set(&cluster->sender.refusal, ERROR_UNAVAILABLE,
+                  "Redis refuses the script, which needs Redis 7 or Valkey: %s", reply->str);
 }
 
 void sender_load_script(struct cluster *cluster)
@@ -260,9 +260,9 @@ static bool send_script(struct cluster *cluster)
     };
     struct buffer words = {0};
     buffer_append(&words, leading, sizeof leading);
-    struct wire_reader reader = {.rest = buffer_text(&cluster->sender.words)};
+    struct binary_reader reader = {.rest = buffer_text(&cluster->sender.words)};
     while (!cluster->sender.words.failed && reader.rest.length > 0) {
-        struct text word = wire_get_text(&reader);
+        struct text word = binary_get_text(&reader);
         buffer_append(&words, &word, sizeof word);
     }
     struct redis_command command = {
@@ -292,7 +292,7 @@ static void send_wait(struct cluster *cluster, struct batch *batch)
     if (redis_link_send(cluster->link, LANE_COMMANDS, &command))
         batch->replies_due++;
     else
-        problem_set(&batch->failure, PROBLEM_OUTCOME_UNKNOWN, "cannot wait for Redis's replicas");
+        error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "cannot wait for Redis's replicas");
 }
 
 static bool must_hold(const struct cluster *cluster)
@@ -322,11 +322,11 @@ void sender_flush(struct cluster *cluster, bool even_if_empty)
         if (cluster->replicas > 0 && operations.length > 0)
             send_wait(cluster, batch);
     } else {
-        const char *cause = cluster->link ? redis_link_problem(cluster->link) : "shutting down";
-        struct problem problem;
-        problem_set(&problem, PROBLEM_UNAVAILABLE, "%s", cause ? cause : "out of memory");
+        const char *cause = cluster->link ? redis_link_error(cluster->link) : "shutting down";
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE, "%s", cause ? cause : "out of memory");
         free(batch);
-        answer_all(cluster, operations, &problem);
+        answer_all(cluster, operations, &error);
     }
     cluster->hooks.settled(cluster->hooks.context);
 }
@@ -357,7 +357,7 @@ void sender_free(struct cluster *cluster)
 
 void sender_add_word(struct cluster *cluster, struct text word)
 {
-    wire_put_text(&cluster->sender.words, word);
+    binary_put_text(&cluster->sender.words, word);
 }
 
 void sender_add_number(struct cluster *cluster, uint64_t number)
@@ -377,7 +377,7 @@ void sender_end_operation(struct cluster *cluster, struct text revocation,
     if (!operation.revocation.failed)
         buffer_append(&sender->operations, &operation, sizeof operation);
     if (operation.revocation.failed || sender->operations.failed) {
-        static const struct problem no_memory = {PROBLEM_UNAVAILABLE, "out of memory"};
+        static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
         sender->words.failed = true; /* they no longer match the operations */
         buffer_free(&operation.revocation);
         completion_fail(completion, &no_memory);

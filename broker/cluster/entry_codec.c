@@ -23,19 +23,19 @@ struct text cluster_id_format(struct event_id id, char out[STREAM_ID_TEXT_BYTES]
 void cluster_encode_event(struct buffer *out, const struct draft *draft)
 {
     const struct publication *publication = draft->publication;
-    wire_put_text(out, draft->topics);
-    wire_put_text(out, publication->event);
-    wire_put_text(out, publication->key);
-    wire_put_u64(out, draft->digest);
-    wire_put_u64(out, publication->final ? 0 : publication->finish_after_ms);
-    wire_put_text(out, publication->data);
+    binary_put_text(out, draft->topics);
+    binary_put_text(out, publication->event);
+    binary_put_text(out, publication->key);
+    binary_put_u64(out, draft->digest);
+    binary_put_u64(out, publication->final ? 0 : publication->finish_after_ms);
+    binary_put_text(out, publication->data);
 }
 
 static bool are_topics(struct text joined)
 {
     size_t count = 0;
     for (struct text topic; text_split(&joined, '\n', &topic); count++)
-        if (topic_fault(topic))
+        if (topic_error(topic))
             return false;
     return count > 0 && count <= SELECTORS_MAX;
 }
@@ -43,13 +43,13 @@ static bool are_topics(struct text joined)
 bool cluster_decode_event(struct text body, struct record *record, struct text *name,
                           struct text *data)
 {
-    struct wire_reader reader = {.rest = body};
-    record->topics = wire_get_text(&reader);
-    *name = wire_get_text(&reader);
-    record->key = wire_get_text(&reader);
-    record->digest = wire_get_u64(&reader);
-    record->duration_ms = wire_get_u64(&reader);
-    *data = wire_get_text(&reader);
+    struct binary_reader reader = {.rest = body};
+    record->topics = binary_get_text(&reader);
+    *name = binary_get_text(&reader);
+    record->key = binary_get_text(&reader);
+    record->digest = binary_get_u64(&reader);
+    record->duration_ms = binary_get_u64(&reader);
+    *data = binary_get_text(&reader);
     return !reader.failed && are_topics(record->topics) &&
            name->length <= PUBLICATION_NAME_MAX_BYTES && text_is_printable(*name) &&
            record->key.length <= PUBLICATION_NAME_MAX_BYTES &&
@@ -57,37 +57,37 @@ bool cluster_decode_event(struct text body, struct record *record, struct text *
 }
 
 void cluster_encode_revocation(struct buffer *out, uint64_t node,
-                               const struct message_revoke *revocation)
+                               const struct revocation *revocation)
 {
-    wire_put_u64(out, node);
-    wire_put_text(out, revocation->subject);
-    wire_put_u64(out, revocation->issued_by);
-    wire_put_u64(out, revocation->until_ms);
+    binary_put_u64(out, node);
+    binary_put_text(out, revocation->subject);
+    binary_put_u64(out, revocation->issued_by);
+    binary_put_u64(out, revocation->until_ms);
 }
 
-bool cluster_decode_revocation(struct text body, uint64_t *node, struct message_revoke *out)
+bool cluster_decode_revocation(struct text body, uint64_t *node, struct revocation *out)
 {
-    struct wire_reader reader = {.rest = body};
-    *node = wire_get_u64(&reader);
-    out->subject = wire_get_text(&reader);
-    out->issued_by = wire_get_u64(&reader);
-    out->until_ms = wire_get_u64(&reader);
+    struct binary_reader reader = {.rest = body};
+    *node = binary_get_u64(&reader);
+    out->subject = binary_get_text(&reader);
+    out->issued_by = binary_get_u64(&reader);
+    out->until_ms = binary_get_u64(&reader);
     return !reader.failed && out->subject.bytes;
 }
 
-void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_choice *choice)
+void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_filter *filter)
 {
-    wire_put_u64(out, node);
-    wire_put_text(out, choice->topic);
-    wire_put_text(out, choice->subject);
+    binary_put_u64(out, node);
+    binary_put_text(out, filter->topic);
+    binary_put_text(out, filter->subject);
 }
 
-bool cluster_decode_close(struct text body, uint64_t *node, struct stream_choice *out)
+bool cluster_decode_close(struct text body, uint64_t *node, struct stream_filter *out)
 {
-    struct wire_reader reader = {.rest = body};
-    *out = (struct stream_choice){0};
-    *node = wire_get_u64(&reader);
-    out->topic = wire_get_text(&reader);
-    out->subject = wire_get_text(&reader);
+    struct binary_reader reader = {.rest = body};
+    *out = (struct stream_filter){0};
+    *node = binary_get_u64(&reader);
+    out->topic = binary_get_text(&reader);
+    out->subject = binary_get_text(&reader);
     return !reader.failed && (out->topic.bytes || out->subject.bytes);
 }

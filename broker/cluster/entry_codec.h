@@ -18,8 +18,8 @@ bool cluster_decode_event(struct text body, struct record *record, struct text *
 
 /* `node` tells a node its own entries, on which it has acted already. */
 void cluster_encode_revocation(struct buffer *out, uint64_t node,
-                               const struct message_revoke *revocation);
-bool cluster_decode_revocation(struct text body, uint64_t *node, struct message_revoke *out);
+                               const struct revocation *revocation);
+bool cluster_decode_revocation(struct text body, uint64_t *node, struct revocation *out);
 
-void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_choice *choice);
-bool cluster_decode_close(struct text body, uint64_t *node, struct stream_choice *out);
+void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_filter *filter);
+bool cluster_decode_close(struct text body, uint64_t *node, struct stream_filter *out);

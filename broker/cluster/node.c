@@ -65,7 +65,7 @@ static void on_down(void *context)
     struct cluster *cluster = context;
     cluster->is_up = cluster->is_greeted = false;
     cluster->follower.count = 0; /* a backlog may hold larger entries than the last read did */
-    cluster->sender.refusal.code = cluster->follower.refusal.code = PROBLEM_NONE;
+    cluster->sender.refusal.code = cluster->follower.refusal.code = ERROR_NONE;
     sender_release(cluster);
     sender_flush(cluster, false);
 }
@@ -92,9 +92,9 @@ static bool set_up(struct cluster *cluster, struct event_base *base, const struc
 
 struct cluster *cluster_new(struct event_base *base, const struct config *config,
                             struct log_writer *writer, struct store *store,
-                            const struct cluster_hooks *hooks, struct problem *problem)
+                            const struct cluster_hooks *hooks, struct error *error)
 {
-    problem_set(problem, PROBLEM_UNAVAILABLE, "redis: out of memory");
+    error_set(error, ERROR_UNAVAILABLE, "redis: out of memory");
     struct cluster *cluster = malloc(sizeof *cluster);
     if (!cluster)
         return NULL;
@@ -109,8 +109,8 @@ struct cluster *cluster_new(struct event_base *base, const struct config *config
         .complete_ms = clock_monotonic_ms(),
     };
     if (set_up(cluster, base, config))
-        cluster->link = redis_link_new(
-            base, config, &(struct redis_link_hooks){cluster, on_up, on_down}, problem);
+        cluster->link = redis_link_new(base, config,
+                                       &(struct redis_link_hooks){cluster, on_up, on_down}, error);
     if (cluster->link)
         return cluster;
     cluster_free(cluster);
@@ -164,8 +164,8 @@ void cluster_publish(struct cluster *cluster, const struct draft *draft,
                      struct completion completion)
 {
     const struct publication *publication = draft->publication;
-    if (store_problem(cluster->store)) { /* this node's subscribers would not get it */
-        completion_fail(completion, store_problem(cluster->store));
+    if (store_error(cluster->store)) { /* this node's subscribers would not get it */
+        completion_fail(completion, store_error(cluster->store));
         return;
     }
     sender_add_word(cluster, publication->data.bytes ? TEXT("publish") : TEXT("finish"));
@@ -183,7 +183,7 @@ void cluster_publish(struct cluster *cluster, const struct draft *draft,
     sender_end_operation(cluster, TEXT_ABSENT, completion);
 }
 
-void cluster_revoke(struct cluster *cluster, const struct message_revoke *revocation,
+void cluster_revoke(struct cluster *cluster, const struct revocation *revocation,
                     struct completion completion)
 {
     sender_add_word(cluster, TEXT("revoke"));
@@ -193,11 +193,11 @@ void cluster_revoke(struct cluster *cluster, const struct message_revoke *revoca
     sender_end_operation(cluster, body, completion);
 }
 
-void cluster_close_streams(struct cluster *cluster, const struct stream_choice *choice,
+void cluster_close_streams(struct cluster *cluster, const struct stream_filter *filter,
                            struct completion completion)
 {
     sender_add_word(cluster, TEXT("close"));
-    cluster_encode_close(&cluster->scratch, cluster->node, choice);
+    cluster_encode_close(&cluster->scratch, cluster->node, filter);
     add_body(cluster);
     sender_end_operation(cluster, TEXT_ABSENT, completion);
 }
@@ -212,13 +212,13 @@ void cluster_abandon(struct cluster *cluster, struct text topic)
     sender_end_operation(cluster, TEXT_ABSENT, (struct completion){0});
 }
 
-static const char *current_problem(const struct cluster *cluster)
+static const char *current_error(const struct cluster *cluster)
 {
-    if (redis_link_problem(cluster->link))
-        return redis_link_problem(cluster->link);
-    if (cluster->sender.refusal.code != PROBLEM_NONE)
+    if (redis_link_error(cluster->link))
+        return redis_link_error(cluster->link);
+    if (cluster->sender.refusal.code != ERROR_NONE)
         return cluster->sender.refusal.message;
-    if (cluster->follower.refusal.code != PROBLEM_NONE)
+    if (cluster->follower.refusal.code != ERROR_NONE)
         return cluster->follower.refusal.message;
     if (cluster->joined_at.epoch == 0 || !has_reached(cluster, cluster->joined_at))
         return "this node is still catching up with Redis";
@@ -238,6 +238,6 @@ void cluster_status(const struct cluster *cluster, struct history_status *out)
             position.epoch == head.epoch ? head.number - position.number : head.number + 1;
     if (lags || !cluster->is_greeted)
         out->redis.lag_ms = clock_since(clock_monotonic_ms(), cluster->complete_ms);
-    if (!out->problem)
-        out->problem = current_problem(cluster);
+    if (!out->error)
+        out->error = current_error(cluster);
 }

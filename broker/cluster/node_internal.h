@@ -9,12 +9,12 @@
 
 struct sender {
     struct event *flush;
-    struct buffer words;      /* of the operations that are gathering, each as wire_put_text */
+    struct buffer words;      /* of the operations that are gathering, each as binary_put_text */
     struct buffer operations; /* struct operation, for the same */
     struct list batches;      /* sent, and not yet answered to their callers; oldest first */
     size_t in_flight;         /* of those, the ones that wait for Redis */
     size_t owed;              /* operations in `batches` */
-    struct problem refusal;   /* why Redis did not run the last batch; or PROBLEM_NONE */
+    struct error refusal;     /* why Redis did not run the last batch; or ERROR_NONE */
 };
 
 struct follower {
@@ -22,7 +22,7 @@ struct follower {
     bool is_caught_up;  /* the last read left nothing. It stays so while the link is down */
     uint64_t count;     /* entries to ask for; 0 starts small */
     uint64_t resume_ms; /* after a failure; monotonic */
-    struct problem refusal;
+    struct error refusal;
 };
 
 struct cluster {

@@ -25,7 +25,7 @@ struct copying {
     struct cluster *cluster;
     struct event_id last; /* epoch 0: the log has nothing from a cluster */
     uint64_t position;    /* of the last record appended */
-    bool has_hole;
+    bool has_lost_range;
 };
 
 static bool parse_entry(const redisReply *reply, struct entry *out)
@@ -48,8 +48,8 @@ static void append_bare(struct copying *copying, enum record_kind kind, struct e
 {
     struct record record = {.kind = kind, .id = id, .time_us = time_us};
     store_append(copying->cluster->store, &record, TEXT_ABSENT, TEXT_ABSENT);
-    copying->position = record.sequence;
-    copying->has_hole = copying->has_hole || kind == RECORD_HOLE;
+    copying->position = record.position;
+    copying->has_lost_range = copying->has_lost_range || kind == RECORD_LOST_RANGE;
 }
 
 /* A new epoch means a restart or a failover of Redis. Nothing was lost if the new server went on
@@ -65,16 +65,16 @@ static bool epoch_follows_on(const struct copying *copying, const struct entry *
 static void obey(struct cluster *cluster, const struct entry *entry)
 {
     uint64_t node;
-    struct message_revoke revocation;
-    struct stream_choice choice;
+    struct revocation revocation;
+    struct stream_filter filter;
     if (text_equals(entry->kind, TEXT("revoke")) &&
         cluster_decode_revocation(entry->body, &node, &revocation) && node != cluster->node)
         cluster->hooks.revoked(cluster->hooks.context, &revocation, (struct completion){0});
     /* A close from before this node started was not meant for its streams. */
     if (text_equals(entry->kind, TEXT("close")) &&
-        cluster_decode_close(entry->body, &node, &choice) && node != cluster->node &&
+        cluster_decode_close(entry->body, &node, &filter) && node != cluster->node &&
         cluster->joined_at.epoch != 0 && event_id_is_before(cluster->joined_at, entry->id))
-        cluster->hooks.close(cluster->hooks.context, &choice);
+        cluster->hooks.close(cluster->hooks.context, &filter);
 }
 
 /* Appends an event or an end; otherwise says what kind of record should stand for the entry. */
@@ -87,20 +87,20 @@ static enum record_kind append_entry(struct copying *copying, const struct entry
         struct text name;
         struct text data;
         if (!cluster_decode_event(entry->body, &record, &name, &data))
-            return RECORD_HOLE;
+            return RECORD_LOST_RANGE;
         store_append(store, &record, name, data);
     } else if (abandoned || text_equals(entry->kind, TEXT("finished"))) {
-        if (topic_fault(entry->body))
-            return RECORD_HOLE;
+        if (topic_error(entry->body))
+            return RECORD_LOST_RANGE;
         record.topics = entry->body;
         draft_append_end(store, &record, abandoned);
     } else if (text_equals(entry->kind, TEXT("epoch"))) {
-        return epoch_follows_on(copying, entry) ? RECORD_MARK : RECORD_HOLE;
+        return epoch_follows_on(copying, entry) ? RECORD_MARK : RECORD_LOST_RANGE;
     } else {
         obey(copying->cluster, entry);
-        return text_equals(entry->kind, TEXT("loss")) ? RECORD_HOLE : RECORD_MARK;
+        return text_equals(entry->kind, TEXT("loss")) ? RECORD_LOST_RANGE : RECORD_MARK;
     }
-    copying->position = record.sequence;
+    copying->position = record.position;
     return RECORD_EVENT;
 }
 
@@ -108,7 +108,7 @@ static void copy_entry(struct copying *copying, const struct entry *entry)
 {
     struct event_id before = {entry->id.epoch, entry->id.number - 1};
     if (entry->id.number > 0 && !event_id_equals(before, copying->last))
-        append_bare(copying, RECORD_HOLE, before, entry->time_us);
+        append_bare(copying, RECORD_LOST_RANGE, before, entry->time_us);
     enum record_kind kind = append_entry(copying, entry);
     if (kind != RECORD_EVENT)
         append_bare(copying, kind, entry->id, entry->time_us);
@@ -120,7 +120,7 @@ static void on_stored(void *owner, uint64_t tag, const struct outcome *outcome)
     (void)tag;
     struct cluster *cluster = owner;
     cluster->follower.is_storing = false;
-    if (outcome->problem) {
+    if (outcome->error) {
         cluster->follower.is_caught_up = false;
         cluster->follower.resume_ms = clock_monotonic_ms() + RETRY_MS;
     }
@@ -145,9 +145,9 @@ static void copy_entries(struct cluster *cluster, const redisReply *entries)
     /* Redis limits a read by entries alone, so the size of these sets the next count. */
     follower->count = min_u64(2 + entries->elements * BYTES_A_READ / bytes, MOST_COUNT);
 
-    if (copying.has_hole) {
-        log_warning("redis: entries may have been trimmed or lost before this node read them; "
-                    "subscribers that cross them get a gap");
+    if (copying.has_lost_range) {
+        logging_warning("redis: entries may have been trimmed or lost before this node read them; "
+                        "subscribers that cross them get a gap");
         follower_load_revocations(cluster);
     }
     follower->is_storing = true;
@@ -163,7 +163,7 @@ static void on_read(void *context, uint64_t tag, const redisReply *reply)
     follower->is_reading = false;
     if (!reply)
         return;
-    follower->refusal.code = PROBLEM_NONE;
+    follower->refusal.code = ERROR_NONE;
     if (reply->type == REDIS_REPLY_NIL) {
         follower->is_caught_up = true;
         follower_read(cluster);
@@ -171,8 +171,8 @@ static void on_read(void *context, uint64_t tag, const redisReply *reply)
                reply_is_array(reply->element[0]->element[1], 1)) {
         copy_entries(cluster, reply->element[0]->element[1]);
     } else {
-        problem_set(&follower->refusal, PROBLEM_UNAVAILABLE, "Redis refuses to read the stream: %s",
-                    reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
+        error_set(&follower->refusal, ERROR_UNAVAILABLE, "Redis refuses to read the stream: %s",
+                  reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
         follower->resume_ms = clock_monotonic_ms() + RETRY_MS;
     }
 }
@@ -218,10 +218,10 @@ static void on_revocations(void *context, uint64_t tag, const redisReply *reply)
     (void)tag;
     struct cluster *cluster = context;
     if (reply && reply->type == REDIS_REPLY_ERROR)
-        log_warning("redis: cannot read the revocations: %s", reply->str);
+        logging_warning("redis: cannot read the revocations: %s", reply->str);
     for (size_t i = 0; reply && reply_is_array(reply, i + 1); i++) {
         uint64_t node;
-        struct message_revoke revocation;
+        struct revocation revocation;
         if (cluster_decode_revocation(reply_text(reply->element[i]), &node, &revocation))
             cluster->hooks.revoked(cluster->hooks.context, &revocation, (struct completion){0});
     }

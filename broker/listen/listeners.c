@@ -35,20 +35,20 @@ static void add(struct listeners *listeners, const char *key, struct address add
 }
 
 static bool add_path(struct listeners *listeners, const char *key, const char *path,
-                     struct problem *problem)
+                     struct error *error)
 {
     struct address address = {0};
     if (path && !address_from_path(path, &address))
-        return problem_set(problem, PROBLEM_BAD_CONFIG,
-                           "%s: %s is too long for a socket; choose a shorter path", key, path);
+        return error_set(error, ERROR_BAD_CONFIG,
+                         "%s: %s is too long for a socket; choose a shorter path", key, path);
     add(listeners, key, address, 0660);
     return true;
 }
 
-static bool plan(struct listeners *listeners, const struct config *config, struct problem *problem)
+static bool plan(struct listeners *listeners, const struct config *config, struct error *error)
 {
-    if (!add_path(listeners, "admin.socket", config->admin.socket, problem) ||
-        !add_path(listeners, "admin.publish_socket", config->admin.publish_socket, problem))
+    if (!add_path(listeners, "admin.socket", config->admin.socket, error) ||
+        !add_path(listeners, "admin.publish_socket", config->admin.publish_socket, error))
         return false;
     add(listeners, "admin.http", config->admin.http, 0660);
     /* A socket file is as open as a loopback port, unless it lets its clients publish. */
@@ -76,18 +76,18 @@ static void adopt_or_close(struct listeners *listeners, int fd)
     struct address address = {.length = sizeof address.storage};
     if (getsockname(fd, (struct sockaddr *)&address.storage, &address.length) == 0)
         address_format(&address, text);
-    log_warning("inherited descriptor %d (%s) matches no configured address, so nobody answers "
-                "there; make the socket unit and the configuration agree",
-                fd, text);
+    logging_warning("inherited descriptor %d (%s) matches no configured address, so nobody answers "
+                    "there; make the socket unit and the configuration agree",
+                    fd, text);
     close(fd);
 }
 
 static bool bind_patiently(struct endpoint *endpoint, const struct account *owner,
-                           uint64_t patience_ms, struct problem *problem)
+                           uint64_t patience_ms, struct error *error)
 {
     uint64_t deadline_ms = clock_monotonic_ms() + patience_ms;
     for (uint64_t pause_ms = 2;; pause_ms = min_u64(pause_ms * 2, LONGEST_PAUSE_MS)) {
-        enum endpoint_result result = endpoint_bind(endpoint, owner, problem);
+        enum endpoint_result result = endpoint_bind(endpoint, owner, error);
         if (result != ENDPOINT_IN_USE || clock_monotonic_ms() >= deadline_ms)
             return result == ENDPOINT_OPEN;
         usleep((useconds_t)(pause_ms * 1000));
@@ -95,38 +95,38 @@ static bool bind_patiently(struct endpoint *endpoint, const struct account *owne
 }
 
 static bool bind_the_rest(struct listeners *listeners, const struct account *owner,
-                          struct problem *problem)
+                          struct error *error)
 {
     for (size_t i = 0; i < listeners->count; i++) {
         bool crashed = listeners->endpoints[LISTENER_ADMIN].replaced_stale_file;
         if (is_wanted(&listeners->endpoints[i]) &&
             !bind_patiently(&listeners->endpoints[i], owner,
-                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, problem))
+                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, error))
             return false;
     }
     return true;
 }
 
 bool listeners_open(struct listeners *listeners, const struct config *config,
-                    const struct account *owner, struct problem *problem)
+                    const struct account *owner, struct error *error)
 {
-    if (!plan(listeners, config, problem))
+    if (!plan(listeners, config, error))
         return false;
 
     int inherited = sd_listen_fds(true);
     if (inherited < 0)
-        return problem_set(problem, PROBLEM_UNAVAILABLE,
-                           "cannot take the sockets that LISTEN_FDS announces: %s",
-                           strerror(-inherited));
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "cannot take the sockets that LISTEN_FDS announces: %s",
+                         strerror(-inherited));
     for (int i = 0; i < inherited; i++)
         adopt_or_close(listeners, SD_LISTEN_FDS_START + i);
 
-    bool bound = bind_the_rest(listeners, owner, problem);
+    bool bound = bind_the_rest(listeners, owner, error);
     /* Only now that the folder exists can nobody else make it first. */
-    if (!paths_admin_socket_is_trusted(config->admin.socket))
-        return problem_set(problem, PROBLEM_UNAVAILABLE,
-                           "admin.socket: the folder of %s belongs to another user; choose a path",
-                           config->admin.socket);
+    if (!default_admin_socket_is_trusted(config->admin.socket))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "admin.socket: the folder of %s belongs to another user; choose a path",
+                         config->admin.socket);
     return bound;
 }
 
@@ -136,11 +136,11 @@ static void announce_public(const struct endpoint *endpoint, const struct config
     const char *origin = endpoint->inherited ? " (inherited)" : "";
     const char *publishing = listener->open_publish ? ", publishing without a token" : "";
     if (endpoint->address.storage.ss_family == AF_UNIX)
-        log_info("listening on %s%s%s%s", address, origin, listener->cert.path ? " with TLS" : "",
-                 publishing);
+        logging_info("listening on %s%s%s%s", address, origin,
+                     listener->cert.path ? " with TLS" : "", publishing);
     else
-        log_info("listening on %s://%s%s%s", listener->cert.path ? "https" : "http", address,
-                 origin, publishing);
+        logging_info("listening on %s://%s%s%s", listener->cert.path ? "https" : "http", address,
+                     origin, publishing);
 }
 
 void listeners_announce(const struct listeners *listeners, const struct config *config)
@@ -155,10 +155,10 @@ void listeners_announce(const struct listeners *listeners, const struct config *
         if (i >= LISTENER_FIRST_PUBLIC)
             announce_public(endpoint, &config->listeners[i - LISTENER_FIRST_PUBLIC], address);
         else if (i == LISTENER_STATUS)
-            log_info("status page on http://%s/%s", address, origin);
+            logging_info("status page on http://%s/%s", address, origin);
         else
-            log_info("%s socket on %s%s", i == LISTENER_ADMIN ? "admin" : "publish", address,
-                     origin);
+            logging_info("%s socket on %s%s", i == LISTENER_ADMIN ? "admin" : "publish", address,
+                         origin);
     }
 }
 

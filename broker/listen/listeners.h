@@ -21,7 +21,7 @@ struct listeners {
  * address that is in use, since its holder may be a broker that was just killed. Call
  * listeners_close after a failure, too. */
 bool listeners_open(struct listeners *listeners, const struct config *config,
-                    const struct account *owner, struct problem *problem);
+                    const struct account *owner, struct error *error);
 
 /* Logs a line for each. */
 void listeners_announce(const struct listeners *listeners, const struct config *config);

@@ -42,24 +42,23 @@ static bool tune_tcp(int fd)
 }
 
 static enum endpoint_result refuse(const struct endpoint *endpoint, enum endpoint_result result,
-                                   const char *cause, struct problem *problem)
+                                   const char *cause, struct error *error)
 {
     char address[ADDRESS_TEXT_BYTES];
     address_format(&endpoint->address, address);
-    problem_set(problem, PROBLEM_UNAVAILABLE, "%s: cannot listen on %s: %s", endpoint->key, address,
-                cause);
+    error_set(error, ERROR_UNAVAILABLE, "%s: cannot listen on %s: %s", endpoint->key, address,
+              cause);
     return result;
 }
 
-static enum endpoint_result refuse_for_errno(const struct endpoint *endpoint,
-                                             struct problem *problem)
+static enum endpoint_result refuse_for_errno(const struct endpoint *endpoint, struct error *error)
 {
     if (errno == EADDRINUSE)
         return refuse(endpoint, ENDPOINT_IN_USE,
-                      "the address is already in use; is another broker running?", problem);
+                      "the address is already in use; is another broker running?", error);
     if (errno == EADDRNOTAVAIL)
-        return refuse(endpoint, ENDPOINT_FAILED, "this machine has no such address", problem);
-    return refuse(endpoint, ENDPOINT_FAILED, strerror(errno), problem);
+        return refuse(endpoint, ENDPOINT_FAILED, "this machine has no such address", error);
+    return refuse(endpoint, ENDPOINT_FAILED, strerror(errno), error);
 }
 
 static bool bind_address(const struct endpoint *endpoint)
@@ -68,7 +67,7 @@ static bool bind_address(const struct endpoint *endpoint)
     return bind(endpoint->fd, (const struct sockaddr *)&address->storage, address->length) == 0;
 }
 
-static enum endpoint_result listen_on_port(struct endpoint *endpoint, struct problem *problem)
+static enum endpoint_result listen_on_port(struct endpoint *endpoint, struct error *error)
 {
     int fd = endpoint->fd;
     bool is_v6 = endpoint->address.storage.ss_family == AF_INET6;
@@ -76,7 +75,7 @@ static enum endpoint_result listen_on_port(struct endpoint *endpoint, struct pro
         (!is_v6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, endpoint->v6_only)) &&
         bind_address(endpoint) && listen(fd, BACKLOG) == 0)
         return ENDPOINT_OPEN;
-    return refuse_for_errno(endpoint, problem);
+    return refuse_for_errno(endpoint, error);
 }
 
 /* Only a refusal shows that nobody listens. Otherwise false, with errno set. */
@@ -94,7 +93,7 @@ static bool is_abandoned(const struct address *address)
 }
 
 static enum endpoint_result listen_on_file(struct endpoint *endpoint, const struct account *owner,
-                                           struct problem *problem)
+                                           struct error *error)
 {
     const char *path = path_of(&endpoint->address);
     struct stat status;
@@ -102,9 +101,9 @@ static enum endpoint_result listen_on_file(struct endpoint *endpoint, const stru
         if (!S_ISSOCK(status.st_mode))
             return refuse(endpoint, ENDPOINT_FAILED,
                           "that path exists and is not a socket; move it, or choose another",
-                          problem);
+                          error);
         if (!is_abandoned(&endpoint->address) || (unlink(path) != 0 && errno != ENOENT))
-            return refuse_for_errno(endpoint, problem);
+            return refuse_for_errno(endpoint, error);
         endpoint->replaced_stale_file = true;
     }
 
@@ -112,14 +111,14 @@ static enum endpoint_result listen_on_file(struct endpoint *endpoint, const stru
     bool bound = bind_address(endpoint);
     umask(usual_mask);
     if (!bound || lstat(path, &status) != 0)
-        return refuse_for_errno(endpoint, problem);
+        return refuse_for_errno(endpoint, error);
     endpoint->file.is_ours = true;
     endpoint->file.device = status.st_dev;
     endpoint->file.inode = status.st_ino;
 
     if ((owner->switches && lchown(path, owner->uid, owner->gid) != 0) ||
         listen(endpoint->fd, BACKLOG) != 0)
-        return refuse_for_errno(endpoint, problem);
+        return refuse_for_errno(endpoint, error);
     return ENDPOINT_OPEN;
 }
 
@@ -137,29 +136,29 @@ static int lock_folder(struct text folder)
 }
 
 static enum endpoint_result listen_in_folder(struct endpoint *endpoint, const struct account *owner,
-                                             struct problem *problem)
+                                             struct error *error)
 {
     const char *path = path_of(&endpoint->address), *slash = strrchr(path, '/');
     struct text folder = {path, slash ? (size_t)(slash + 1 - path) : 0};
     if (!account_make_folder(owner, folder, 0755))
-        return refuse_for_errno(endpoint, problem);
+        return refuse_for_errno(endpoint, error);
     int lock = lock_folder(folder);
-    enum endpoint_result result = listen_on_file(endpoint, owner, problem);
+    enum endpoint_result result = listen_on_file(endpoint, owner, error);
     if (lock >= 0)
         close(lock);
     return result;
 }
 
 enum endpoint_result endpoint_bind(struct endpoint *endpoint, const struct account *owner,
-                                   struct problem *problem)
+                                   struct error *error)
 {
     endpoint->fd =
         socket(endpoint->address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (endpoint->fd < 0)
-        return refuse_for_errno(endpoint, problem);
+        return refuse_for_errno(endpoint, error);
     enum endpoint_result result = is_unix(&endpoint->address)
-                                      ? listen_in_folder(endpoint, owner, problem)
-                                      : listen_on_port(endpoint, problem);
+                                      ? listen_in_folder(endpoint, owner, error)
+                                      : listen_on_port(endpoint, error);
     if (result != ENDPOINT_OPEN)
         endpoint_close(endpoint);
     return result;

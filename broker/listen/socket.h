@@ -29,7 +29,7 @@ enum endpoint_result {
 /* Replaces a socket file that nobody listens on, and never any other file. Changes the umask for a
  * moment, so call it before any thread starts. */
 enum endpoint_result endpoint_bind(struct endpoint *endpoint, const struct account *owner,
-                                   struct problem *problem);
+                                   struct error *error);
 
 /* Takes over `fd` if it is a listening stream socket with the endpoint's address. */
 bool endpoint_adopt(struct endpoint *endpoint, int fd);

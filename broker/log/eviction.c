@@ -19,18 +19,18 @@
 #define BYTES_A_RECORD 1024
 #define RETRY_US 100000
 
-uint64_t chain_segment_bytes(const struct chain *chain)
+uint64_t segment_list_segment_bytes(const struct segment_list *segment_list)
 {
-    uint64_t bytes = chain->state.max_bytes / SEGMENTS_A_BUDGET;
+    uint64_t bytes = segment_list->state.max_bytes / SEGMENTS_A_BUDGET;
     if (bytes <= USUAL_SEGMENT_BYTES)
         return bytes;
-    bytes = chain->state.max_bytes / (LOG_SEGMENTS / 2);
+    bytes = segment_list->state.max_bytes / (LOG_SEGMENTS / 2);
     if (bytes < USUAL_SEGMENT_BYTES)
         return USUAL_SEGMENT_BYTES;
     return min_u64(bytes, LARGEST_SEGMENT_BYTES);
 }
 
-uint8_t log_chain_for(const struct log_writer *writer, struct text topics)
+uint8_t log_segment_list_for(const struct log_writer *writer, struct text topics)
 {
     const struct config *config = writer->config;
     struct text topic;
@@ -40,14 +40,14 @@ uint8_t log_chain_for(const struct log_writer *writer, struct text topics)
         const struct config_texts *selectors = &config->history.classes[i].topics;
         for (size_t j = 0; j < selectors->count; j++)
             if (selector_covers(selectors->items[j], topic))
-                return writer->class_chains[i];
+                return writer->class_segment_lists[i];
     }
     return 0;
 }
 
 uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic)
 {
-    return writer->chains[log_chain_for(writer, topic)].state.max_age_ms;
+    return writer->segment_lists[log_segment_list_for(writer, topic)].state.max_age_ms;
 }
 
 /* A class is known by its first selector, so it keeps its chain when the list is reordered. */
@@ -57,25 +57,25 @@ static uint64_t class_name(const struct config_class *class)
     return hash_text(&key, class->topics.count > 0 ? class->topics.items[0] : TEXT("")) | 1;
 }
 
-static uint8_t chain_named(const struct log_writer *writer, uint32_t taken, uint64_t name)
+static uint8_t segment_list_named(const struct log_writer *writer, uint32_t taken, uint64_t name)
 {
-    for (uint8_t i = 1; i < LOG_CHAINS; i++)
-        if (!(taken >> i & 1) && writer->chains[i].state.class == name)
+    for (uint8_t i = 1; i < LOG_SEGMENT_LISTS; i++)
+        if (!(taken >> i & 1) && writer->segment_lists[i].state.class == name)
             return i;
     return 0;
 }
 
 /* An empty chain, or else the one that was written to longest ago. */
-static uint8_t spare_chain(const struct log_writer *writer, uint32_t taken)
+static uint8_t spare_segment_list(const struct log_writer *writer, uint32_t taken)
 {
     uint8_t best = 0;
-    for (uint8_t i = 1; i < LOG_CHAINS; i++) {
-        const struct chain *chain = &writer->chains[i];
+    for (uint8_t i = 1; i < LOG_SEGMENT_LISTS; i++) {
+        const struct segment_list *segment_list = &writer->segment_lists[i];
         if (taken >> i & 1)
             continue;
-        if (chain->file_bytes == 0 && chain->appended == chain->state.last)
+        if (segment_list->file_bytes == 0 && segment_list->appended == segment_list->state.last)
             return i;
-        if (best == 0 || chain->appended < writer->chains[best].appended)
+        if (best == 0 || segment_list->appended < writer->segment_lists[best].appended)
             best = i;
     }
     return best;
@@ -91,15 +91,15 @@ static void raise_to(uint64_t *value, uint64_t least)
  * with the head, it gets the most generous one. */
 static void budget_orphans(struct log_writer *writer, uint32_t taken)
 {
-    struct chain_state most = {0};
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
+    struct segment_list_state most = {0};
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         if (taken >> i & 1) {
-            raise_to(&most.max_bytes, writer->chains[i].state.max_bytes);
-            raise_to(&most.max_age_ms, writer->chains[i].state.max_age_ms);
+            raise_to(&most.max_bytes, writer->segment_lists[i].state.max_bytes);
+            raise_to(&most.max_age_ms, writer->segment_lists[i].state.max_age_ms);
         }
     }
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        struct chain_state *state = &writer->chains[i].state;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        struct segment_list_state *state = &writer->segment_lists[i].state;
         if (state->max_bytes == 0) {
             state->max_bytes = most.max_bytes;
             state->max_age_ms = most.max_age_ms;
@@ -112,20 +112,21 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
     writer->config = config;
     if (writer->always_synced && !config->history.sync_always)
         writer->always_synced = writer->claimed = false;
-    writer->chains[0].state.max_bytes = config->history.max_bytes;
-    writer->chains[0].state.max_age_ms = config->history.max_age_ms;
+    writer->segment_lists[0].state.max_bytes = config->history.max_bytes;
+    writer->segment_lists[0].state.max_age_ms = config->history.max_age_ms;
 
     const struct config_class *classes = config->history.classes;
     uint32_t taken = 1;
     for (size_t i = 0; i < config->history.class_count; i++) {
-        writer->class_chains[i] = chain_named(writer, taken, class_name(&classes[i]));
-        taken |= UINT32_C(1) << writer->class_chains[i];
+        writer->class_segment_lists[i] = segment_list_named(writer, taken, class_name(&classes[i]));
+        taken |= UINT32_C(1) << writer->class_segment_lists[i];
     }
     for (size_t i = 0; i < config->history.class_count; i++) {
-        if (writer->class_chains[i] == 0)
-            writer->class_chains[i] = spare_chain(writer, taken);
-        taken |= UINT32_C(1) << writer->class_chains[i];
-        struct chain_state *state = &writer->chains[writer->class_chains[i]].state;
+        if (writer->class_segment_lists[i] == 0)
+            writer->class_segment_lists[i] = spare_segment_list(writer, taken);
+        taken |= UINT32_C(1) << writer->class_segment_lists[i];
+        struct segment_list_state *state =
+            &writer->segment_lists[writer->class_segment_lists[i]].state;
         state->class = class_name(&classes[i]);
         state->max_bytes = classes[i].max_bytes;
         state->max_age_ms = classes[i].max_age_ms;
@@ -135,145 +136,154 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
 }
 
 /* Moves the floor over records that cannot be read. */
-static void pass_missing(struct log_writer *writer, struct chain *chain, uint64_t through)
+static void pass_missing(struct log_writer *writer, struct segment_list *segment_list,
+                         uint64_t through)
 {
-    if (through <= chain->shared->floor)
+    if (through <= segment_list->shared->evicted_through)
         return;
-    if (!log_shared_in_hole(writer->shared, through))
-        log_shared_doubt(writer->shared, through);
-    chain->shared->floor = through;
+    if (!log_shared_in_lost_range(writer->shared, through))
+        log_shared_mark_uncertain(writer->shared, through);
+    segment_list->shared->evicted_through = through;
 }
 
-static void discard_first_segment(struct log_writer *writer, struct chain *chain)
+static void discard_first_segment(struct log_writer *writer, struct segment_list *segment_list)
 {
-    uint64_t index = chain->shared->first_segment;
-    struct log_name name = chain_file(writer, chain, index);
+    uint64_t index = segment_list->shared->first_segment;
+    struct log_name name = segment_list_file(writer, segment_list, index);
     buffer_append(&writer->garbage, &name, sizeof name);
-    log_scan_close(&chain->scan);
-    chain->file_bytes -= chain_segment(chain, index)->length;
-    if (index + 1 == chain->shared->end_segment) {
-        pass_missing(writer, chain, chain->state.last);
-        chain->events = 0;
+    log_scan_close(&segment_list->scan);
+    segment_list->file_bytes -= segment_list_segment(segment_list, index)->length;
+    if (index + 1 == segment_list->shared->end_segment) {
+        pass_missing(writer, segment_list, segment_list->state.last);
+        segment_list->events = 0;
     }
-    if (index + 1 == chain->end_segment)
-        chain_close_file(chain);
-    chain->shared->first_segment = index + 1;
+    if (index + 1 == segment_list->end_segment)
+        segment_list_close_file(segment_list);
+    segment_list->shared->first_segment = index + 1;
     writer->checkpoint_version++;
 }
 
-static int scan_first_segment(struct log_writer *writer, struct chain *chain)
+static int scan_first_segment(struct log_writer *writer, struct segment_list *segment_list)
 {
-    uint64_t index = chain->shared->first_segment;
-    int error = 0;
-    if (chain->scan.fd < 0)
-        error = log_scan_open(&chain->scan, writer->folder, chain_file(writer, chain, index).text);
-    while (!error) {
-        error = log_scan_find(&chain->scan, chain_segment(chain, index)->length, &chain->oldest);
-        if (!error && chain->oldest.sequence > chain->shared->floor)
+    uint64_t index = segment_list->shared->first_segment;
+    int error_number = 0;
+    if (segment_list->scan.fd < 0)
+        error_number = log_scan_open(&segment_list->scan, writer->folder,
+                                     segment_list_file(writer, segment_list, index).text);
+    while (!error_number) {
+        error_number =
+            log_scan_find(&segment_list->scan, segment_list_segment(segment_list, index)->length,
+                          &segment_list->oldest);
+        if (!error_number && segment_list->oldest.position > segment_list->shared->evicted_through)
             break;
-        if (!error)
-            chain->scan.offset += chain->oldest.length;
+        if (!error_number)
+            segment_list->scan.offset += segment_list->oldest.length;
     }
-    return error;
+    return error_number;
 }
 
 /* Reads the oldest retained record, and discards the files before it. False if there is none, or
  * none to be had just now. */
-static bool read_oldest(struct log_writer *writer, struct chain *chain)
+static bool read_oldest(struct log_writer *writer, struct segment_list *segment_list)
 {
-    chain->has_oldest = false;
-    while (chain->shared->first_segment < chain->shared->end_segment) {
-        int error = scan_first_segment(writer, chain);
-        if (!error) {
-            chain->has_oldest = chain->oldest_is_whole = true;
+    segment_list->has_oldest = false;
+    while (segment_list->shared->first_segment < segment_list->shared->end_segment) {
+        int error_number = scan_first_segment(writer, segment_list);
+        if (!error_number) {
+            segment_list->has_oldest = segment_list->oldest_is_whole = true;
             return true;
         }
-        const struct log_segment *segment = chain_segment(chain, chain->shared->first_segment);
-        if (error == EMFILE || error == ENFILE || error == ENOMEM ||
+        const struct log_segment *segment =
+            segment_list_segment(segment_list, segment_list->shared->first_segment);
+        if (error_number == EMFILE || error_number == ENFILE || error_number == ENOMEM ||
             segment->written != segment->length)
             return false;
-        if (error != ENODATA)
-            log_error("history: cannot read %s, so its events are dropped: %s",
-                      chain_file(writer, chain, chain->shared->first_segment).text,
-                      strerror(error));
-        discard_first_segment(writer, chain);
+        if (error_number != ENODATA)
+            logging_error(
+                "history: cannot read %s, so its events are dropped: %s",
+                segment_list_file(writer, segment_list, segment_list->shared->first_segment).text,
+                strerror(error_number));
+        discard_first_segment(writer, segment_list);
     }
     return false;
 }
 
-static bool evict_oldest(struct log_writer *writer, struct chain *chain)
+static bool evict_oldest(struct log_writer *writer, struct segment_list *segment_list)
 {
-    if (!chain->oldest_is_whole && !read_oldest(writer, chain))
+    if (!segment_list->oldest_is_whole && !read_oldest(writer, segment_list))
         return false;
-    const struct record *record = &chain->oldest;
+    const struct record *record = &segment_list->oldest;
     struct log_shared *shared = writer->shared;
-    pass_missing(writer, chain, record->previous);
+    pass_missing(writer, segment_list, record->previous);
     if (record_is_entry(record)) {
-        tombstones_add(&shared->tombstones, record->topics, record->sequence);
-        if (shared->evicted_through < record->sequence)
-            atomic_store_explicit(&shared->evicted_through, record->sequence, memory_order_release);
+        eviction_marks_add(&shared->eviction_marks, record->topics, record->position);
+        if (shared->evicted_through < record->position)
+            atomic_store_explicit(&shared->evicted_through, record->position, memory_order_release);
     }
-    atomic_store_explicit(&chain->shared->floor, record->sequence, memory_order_release);
-    if (record->kind == RECORD_EVENT && chain->events > 0)
-        chain->events--;
+    atomic_store_explicit(&segment_list->shared->evicted_through, record->position,
+                          memory_order_release);
+    if (record->kind == RECORD_EVENT && segment_list->events > 0)
+        segment_list->events--;
     if (writer->observer.evicted)
         writer->observer.evicted(writer->observer.context, record);
-    chain->scan.offset += record->length;
-    return read_oldest(writer, chain);
+    segment_list->scan.offset += record->length;
+    return read_oldest(writer, segment_list);
 }
 
-void log_evict_through(struct log_writer *writer, struct chain *chain, uint64_t sequence)
+void log_evict_through(struct log_writer *writer, struct segment_list *segment_list,
+                       uint64_t position)
 {
-    bool more = read_oldest(writer, chain);
-    while (more && chain->oldest.sequence <= sequence)
-        more = evict_oldest(writer, chain);
-    pass_missing(writer, chain, sequence);
+    bool more = read_oldest(writer, segment_list);
+    while (more && segment_list->oldest.position <= position)
+        more = evict_oldest(writer, segment_list);
+    pass_missing(writer, segment_list, position);
 }
 
-static uint64_t retained_bytes(const struct chain *chain)
+static uint64_t retained_bytes(const struct segment_list *segment_list)
 {
-    return chain->file_bytes - (chain->scan.fd >= 0 ? chain->scan.offset : 0);
+    return segment_list->file_bytes - (segment_list->scan.fd >= 0 ? segment_list->scan.offset : 0);
 }
 
 /* When the oldest record has to go: 0 if there is no room for it. */
-static uint64_t eviction_time_us(const struct chain *chain)
+static uint64_t eviction_time_us(const struct segment_list *segment_list)
 {
     /* The first file may be nearly all evicted, and still counts against the budget. */
-    uint64_t room = chain->state.max_bytes - chain_segment_bytes(chain);
-    if (chain->oldest.sequence == chain->newest_event)
-        room += chain->newest_event_bytes;
-    if (retained_bytes(chain) > room ||
-        chain->end_segment - chain->shared->first_segment > MOST_SEGMENTS)
+    uint64_t room = segment_list->state.max_bytes - segment_list_segment_bytes(segment_list);
+    if (segment_list->oldest.position == segment_list->newest_event)
+        room += segment_list->newest_event_bytes;
+    if (retained_bytes(segment_list) > room ||
+        segment_list->end_segment - segment_list->shared->first_segment > MOST_SEGMENTS)
         return 0;
-    return chain->oldest.time_us + chain->state.max_age_ms * 1000;
+    return segment_list->oldest.time_us + segment_list->state.max_age_ms * 1000;
 }
 
 /* Returns when the chain next needs trimming. */
-static uint64_t trim_chain(struct log_writer *writer, struct chain *chain, uint64_t now_us,
-                           size_t budget, bool *changed)
+static uint64_t trim_segment_list(struct log_writer *writer, struct segment_list *segment_list,
+                                  uint64_t now_us, size_t budget, bool *changed)
 {
-    uint64_t floor = chain->shared->floor;
-    bool more = chain->has_oldest || read_oldest(writer, chain);
-    for (size_t spent = 0; more && spent < budget && eviction_time_us(chain) <= now_us;) {
-        spent += 1 + chain->oldest.length / BYTES_A_RECORD;
-        more = evict_oldest(writer, chain);
+    uint64_t evicted_through = segment_list->shared->evicted_through;
+    bool more = segment_list->has_oldest || read_oldest(writer, segment_list);
+    for (size_t spent = 0; more && spent < budget && eviction_time_us(segment_list) <= now_us;) {
+        spent += 1 + segment_list->oldest.length / BYTES_A_RECORD;
+        more = evict_oldest(writer, segment_list);
     }
-    if (log_scan_shrink(&chain->scan))
-        chain->oldest_is_whole = false;
-    *changed = *changed || chain->shared->floor != floor;
+    if (log_scan_shrink(&segment_list->scan))
+        segment_list->oldest_is_whole = false;
+    *changed = *changed || segment_list->shared->evicted_through != evicted_through;
     if (more)
-        return eviction_time_us(chain);
-    return chain->file_bytes > 0 ? now_us + RETRY_US : UINT64_MAX;
+        return eviction_time_us(segment_list);
+    return segment_list->file_bytes > 0 ? now_us + RETRY_US : UINT64_MAX;
 }
 
 bool log_writer_trim(struct log_writer *writer, uint64_t now_us, size_t budget)
 {
     bool changed = false;
     writer->trim_due_us = UINT64_MAX;
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        if (writer->chains[i].file_bytes == 0)
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        if (writer->segment_lists[i].file_bytes == 0)
             continue;
-        uint64_t due_us = trim_chain(writer, &writer->chains[i], now_us, budget, &changed);
+        uint64_t due_us =
+            trim_segment_list(writer, &writer->segment_lists[i], now_us, budget, &changed);
         if (due_us < writer->trim_due_us)
             writer->trim_due_us = due_us;
     }
@@ -291,9 +301,9 @@ void log_writer_take_garbage(struct log_writer *writer, struct buffer *names)
         return;
     /* The floors go first: otherwise a crash would make these files look lost. If that fails the
      * space is needed all the more, and the price is an uncertain gap. */
-    uint64_t lasts[LOG_CHAINS];
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        lasts[i] = writer->chains[i].state.last;
+    uint64_t lasts[LOG_SEGMENT_LISTS];
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        lasts[i] = writer->segment_lists[i].state.last;
     (void)log_head_write(writer, writer->shared->committed, lasts);
     buffer_append_text(names, buffer_text(&writer->garbage));
     buffer_clear(&writer->garbage);
@@ -302,12 +312,13 @@ void log_writer_take_garbage(struct log_writer *writer, struct buffer *names)
 struct log_usage log_writer_usage(const struct log_writer *writer)
 {
     struct log_usage usage = {.events_ever = writer->events_ever};
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        const struct chain *chain = &writer->chains[i];
-        usage.events += chain->events;
-        usage.bytes += retained_bytes(chain);
-        if (chain->has_oldest && (usage.oldest_us == 0 || chain->oldest.time_us < usage.oldest_us))
-            usage.oldest_us = chain->oldest.time_us;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        const struct segment_list *segment_list = &writer->segment_lists[i];
+        usage.events += segment_list->events;
+        usage.bytes += retained_bytes(segment_list);
+        if (segment_list->has_oldest &&
+            (usage.oldest_us == 0 || segment_list->oldest.time_us < usage.oldest_us))
+            usage.oldest_us = segment_list->oldest.time_us;
     }
     return usage;
 }

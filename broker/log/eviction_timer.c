@@ -41,7 +41,7 @@ static void on_checkpoint_saved(struct disk_job *job)
 {
     struct retention *retention = container_of(job, struct retention, checkpoint);
     retention->saving = false;
-    if (job->error)
+    if (job->error_number)
         retention->saved_version = 0;
     buffer_free(&job->bytes);
     collect_garbage(retention);
@@ -71,8 +71,9 @@ static int remove_files(struct disk_job *job)
 
 static void on_files_removed(struct disk_job *job)
 {
-    if (job->error)
-        log_warning("history: cannot remove an evicted segment: %s", strerror(job->error));
+    if (job->error_number)
+        logging_warning("history: cannot remove an evicted segment: %s",
+                        strerror(job->error_number));
     buffer_free(&job->bytes);
     free(job);
 }

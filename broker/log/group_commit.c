@@ -25,7 +25,7 @@
 struct waiter {
     struct completion completion;
     uint64_t position;
-    struct problem *refusal; /* owned; or NULL */
+    struct error *refusal; /* owned; or NULL */
 };
 
 struct store {
@@ -48,9 +48,9 @@ struct store {
     bool has_unsynced, is_syncing, is_probing;
     unsigned ticks;
 
-    struct problem problem; /* PROBLEM_NONE while writing works */
-    int sync_error;         /* a write that succeeds would prove nothing, so none is tried */
-    size_t wanted_bytes;    /* the size of the write that failed */
+    struct error error;  /* ERROR_NONE while writing works */
+    int sync_error;      /* a write that succeeds would prove nothing, so none is tried */
+    size_t wanted_bytes; /* the size of the write that failed */
 };
 
 void completion_succeed(struct completion completion, struct event_id id)
@@ -63,24 +63,24 @@ void completion_succeed(struct completion completion, struct event_id id)
         completion.done(completion.owner, completion.tag, &outcome);
 }
 
-static void note_failure(struct store *store, int error)
+static void note_failure(struct store *store, int error_number)
 {
-    bool is_news = store->problem.code == PROBLEM_NONE;
-    problem_set(&store->problem, error == ENOMEM ? PROBLEM_UNAVAILABLE : PROBLEM_STORAGE_FULL,
-                "cannot write to history.dir: %s", strerror(error));
+    bool is_news = store->error.code == ERROR_NONE;
+    error_set(&store->error, error_number == ENOMEM ? ERROR_UNAVAILABLE : ERROR_STORAGE_FULL,
+              "cannot write to history.dir: %s", strerror(error_number));
     if (is_news)
-        log_error("%s; publishing is refused until that passes", store->problem.message);
+        logging_error("%s; publishing is refused until that passes", store->error.message);
 }
 
 static void note_success(struct store *store)
 {
-    if (store->problem.code != PROBLEM_NONE)
-        log_info("history.dir can be written to again");
-    store->problem.code = PROBLEM_NONE;
+    if (store->error.code != ERROR_NONE)
+        logging_info("history.dir can be written to again");
+    store->error.code = ERROR_NONE;
     store->sync_error = 0;
 }
 
-static void answer(struct store *store, const struct waiter *waiter, const struct problem *failure)
+static void answer(struct store *store, const struct waiter *waiter, const struct error *failure)
 {
     if (failure || waiter->refusal)
         completion_fail(waiter->completion, failure ? failure : waiter->refusal);
@@ -89,7 +89,7 @@ static void answer(struct store *store, const struct waiter *waiter, const struc
 }
 
 /* A completion may submit again, so the list is taken out of the store first. */
-static void answer_all(struct store *store, struct buffer *list, const struct problem *failure)
+static void answer_all(struct store *store, struct buffer *list, const struct error *failure)
 {
     struct buffer taken = *list;
     *list = (struct buffer){0};
@@ -105,29 +105,29 @@ static void answer_all(struct store *store, struct buffer *list, const struct pr
         *list = taken;
 }
 
-static void fail_batches(struct store *store, int error)
+static void fail_batches(struct store *store, int error_number)
 {
     log_writer_roll_back(store->writer);
     store->appended = log_writer_shared(store->writer)->committed;
     store->append_error = 0;
     store->wanted_bytes = store->written_bytes;
     store->written_bytes = 0;
-    note_failure(store, error);
+    note_failure(store, error_number);
 
-    struct problem problem = store->problem;
+    struct error error = store->error;
     struct buffer waiting = store->waiting;
     store->waiting = (struct buffer){0};
-    answer_all(store, &store->writing, &problem);
-    answer_all(store, &waiting, &problem);
+    answer_all(store, &store->writing, &error);
+    answer_all(store, &waiting, &error);
     buffer_free(&waiting);
 }
 
-static void finish_batch(struct store *store, int error)
+static void finish_batch(struct store *store, int error_number)
 {
-    if (!error)
-        error = log_writer_commit(store->writer);
-    if (error) {
-        fail_batches(store, error);
+    if (!error_number)
+        error_number = log_writer_commit(store->writer);
+    if (error_number) {
+        fail_batches(store, error_number);
     } else {
         note_success(store);
         retention_trim(store->retention, store->written_bytes);
@@ -148,16 +148,16 @@ static void flush(struct store *store)
     store->waiting = spare;
     store->written_bytes = log_writer_batch_bytes(store->writer);
 
-    int error = store->append_error ? store->append_error : store->sync_error;
-    if (!error && store->written_bytes == 0) { /* they waited for the batch before */
+    int error_number = store->append_error ? store->append_error : store->sync_error;
+    if (!error_number && store->written_bytes == 0) { /* they waited for the batch before */
         answer_all(store, &store->writing, NULL);
         store->hooks.settled(store->hooks.context);
         return;
     }
-    if (!error)
-        error = log_writer_write(store->writer);
-    if (error || !store->sync_always) {
-        finish_batch(store, error);
+    if (!error_number)
+        error_number = log_writer_write(store->writer);
+    if (error_number || !store->sync_always) {
+        finish_batch(store, error_number);
         return;
     }
     store->written_ms = clock_monotonic_ms();
@@ -180,9 +180,9 @@ static int sync_files(struct disk_job *job)
 static void on_batch_synced(struct disk_job *job)
 {
     struct store *store = container_of(job, struct store, batch_sync);
-    if (job->error)
-        store->sync_error = job->error;
-    finish_batch(store, job->error);
+    if (job->error_number)
+        store->sync_error = job->error_number;
+    finish_batch(store, job->error_number);
     event_active(store->flush, EV_TIMEOUT, 0);
 }
 
@@ -190,17 +190,17 @@ static void on_trailing_synced(struct disk_job *job)
 {
     struct store *store = container_of(job, struct store, trailing_sync);
     store->is_syncing = false;
-    if (job->error) {
-        store->sync_error = job->error;
-        note_failure(store, job->error);
+    if (job->error_number) {
+        store->sync_error = job->error_number;
+        note_failure(store, job->error_number);
     }
 }
 
 static int write_probe(struct disk_job *job)
 {
-    int error = log_file_replace(job->folder, PROBE_FILE, buffer_text(&job->bytes), true);
+    int error_number = log_file_replace(job->folder, PROBE_FILE, buffer_text(&job->bytes), true);
     unlinkat(job->folder, PROBE_FILE, 0);
-    return error;
+    return error_number;
 }
 
 static void prepare_probe(struct store *store)
@@ -218,7 +218,7 @@ static void on_probed(struct disk_job *job)
     struct store *store = container_of(job, struct store, probe);
     store->is_probing = false;
     buffer_free(&job->bytes);
-    if (!job->error)
+    if (!job->error_number)
         note_success(store);
 }
 
@@ -237,7 +237,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         log_writer_take_unsynced(store->writer, true, &store->trailing_sync.bytes);
         disk_submit(store->syncer, &store->trailing_sync);
     }
-    if (store->problem.code != PROBLEM_NONE && !store->is_probing) {
+    if (store->error.code != ERROR_NONE && !store->is_probing) {
         store->is_probing = true;
         prepare_probe(store);
         disk_submit(store->janitor, &store->probe);
@@ -248,10 +248,10 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 static void probe_now(struct store *store)
 {
     prepare_probe(store);
-    int error = write_probe(&store->probe);
+    int error_number = write_probe(&store->probe);
     buffer_free(&store->probe.bytes);
-    if (error)
-        note_failure(store, error);
+    if (error_number)
+        note_failure(store, error_number);
 }
 
 struct store *store_new(struct event_base *base, struct log_writer *writer, struct disk *janitor,
@@ -278,9 +278,9 @@ struct store *store_new(struct event_base *base, struct log_writer *writer, stru
     };
     if (!store->syncer || !store->retention || !store->flush || !store->tick ||
         !loop_set_timer(store->tick, TICK_MS)) {
-        int error = errno;
+        int error_number = errno;
         store_free(store);
-        errno = error;
+        errno = error_number;
         return NULL;
     }
     probe_now(store);
@@ -329,15 +329,15 @@ static void schedule_flush(struct store *store)
 void store_append(struct store *store, struct record *record, struct text name, struct text data)
 {
     schedule_flush(store);
-    record->sequence = ++store->appended;
+    record->position = ++store->appended;
     if (!store->append_error)
         store->append_error = log_writer_append(store->writer, record, name, data);
 }
 
-void store_answer(struct store *store, uint64_t position, const struct problem *refusal,
+void store_answer(struct store *store, uint64_t position, const struct error *refusal,
                   struct completion completion)
 {
-    struct waiter waiter = {completion, position, (struct problem *)refusal};
+    struct waiter waiter = {completion, position, (struct error *)refusal};
     if (position <= log_writer_shared(store->writer)->committed) {
         answer(store, &waiter, NULL);
         return;
@@ -348,11 +348,11 @@ void store_answer(struct store *store, uint64_t position, const struct problem *
     if (!refusal || waiter.refusal)
         buffer_append(&store->waiting, &waiter, sizeof waiter);
     if (store->waiting.failed || (refusal && !waiter.refusal)) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_OUTCOME_UNKNOWN, "out of memory");
+        struct error error;
+        error_set(&error, ERROR_OUTCOME_UNKNOWN, "out of memory");
         store->waiting.failed = false;
         free(waiter.refusal);
-        completion_fail(completion, &problem);
+        completion_fail(completion, &error);
     }
 } /* NOLINT(clang-analyzer-unix.Malloc): `waiting` owns the refusal now */
 
@@ -368,9 +368,9 @@ bool store_is_idle(const struct store *store)
            store->waiting.length == 0;
 }
 
-const struct problem *store_problem(const struct store *store)
+const struct error *store_error(const struct store *store)
 {
-    return store->problem.code == PROBLEM_NONE ? NULL : &store->problem;
+    return store->error.code == ERROR_NONE ? NULL : &store->error;
 }
 
 uint64_t store_waited_ms(const struct store *store)

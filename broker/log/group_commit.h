@@ -29,22 +29,22 @@ void store_free(struct store *store);
 void store_append(struct store *store, struct record *record, struct text name, struct text data);
 /* Answers with the id of `position`, or with `refusal` unless that is NULL, once the position is
  * committed: at once if it is already. If the batch fails, answers with that instead. */
-void store_answer(struct store *store, uint64_t position, const struct problem *refusal,
+void store_answer(struct store *store, uint64_t position, const struct error *refusal,
                   struct completion completion);
 
 bool store_is_congested(const struct store *store);
 bool store_is_idle(const struct store *store);
 /* Why writing does not work, or NULL. It clears by itself. */
-const struct problem *store_problem(const struct store *store);
+const struct error *store_error(const struct store *store);
 /* For how long a batch has been waiting for the disk; 0 if none is. */
 uint64_t store_waited_ms(const struct store *store);
 /* For how long the periodic sync, which no publish waits for, has been running; 0 if it is not. */
 uint64_t store_syncing_ms(const struct store *store);
 
-static inline void completion_fail(struct completion completion, const struct problem *problem)
+static inline void completion_fail(struct completion completion, const struct error *error)
 {
     if (completion.done)
-        completion.done(completion.owner, completion.tag, &(struct outcome){.problem = problem});
+        completion.done(completion.owner, completion.tag, &(struct outcome){.error = error});
 }
 
 /* An id whose epoch is 0 is left out. */

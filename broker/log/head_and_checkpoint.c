@@ -16,52 +16,53 @@ enum {
 
 static void put_epoch(struct buffer *out, struct log_epoch epoch)
 {
-    wire_put_u64(out, epoch.position);
-    wire_put_u64(out, epoch.id.epoch);
-    wire_put_u64(out, epoch.id.number);
+    binary_put_u64(out, epoch.position);
+    binary_put_u64(out, epoch.id.epoch);
+    binary_put_u64(out, epoch.id.number);
 }
 
-static struct log_epoch get_epoch(struct wire_reader *reader)
+static struct log_epoch get_epoch(struct binary_reader *reader)
 {
     struct log_epoch epoch;
-    epoch.position = wire_get_u64(reader);
-    epoch.id.epoch = wire_get_u64(reader);
-    epoch.id.number = wire_get_u64(reader);
+    epoch.position = binary_get_u64(reader);
+    epoch.id.epoch = binary_get_u64(reader);
+    epoch.id.number = binary_get_u64(reader);
     return epoch;
 }
 
 /* Chains are taken from the lowest up, and most logs have one; the head is written often. */
-static uint8_t chains_in_use(const struct log_writer *writer)
+static uint8_t segment_lists_in_use(const struct log_writer *writer)
 {
-    uint8_t count = LOG_CHAINS;
-    while (count > 1 && writer->chains[count - 1].appended == 0)
+    uint8_t count = LOG_SEGMENT_LISTS;
+    while (count > 1 && writer->segment_lists[count - 1].appended == 0)
         count--;
     return count;
 }
 
 static void encode_head(struct log_writer *writer, uint64_t committed,
-                        const uint64_t lasts[LOG_CHAINS], bool closed)
+                        const uint64_t lasts[LOG_SEGMENT_LISTS], bool closed)
 {
     const struct log_shared *shared = writer->shared;
     struct buffer *out = &writer->head;
     uint64_t epochs = shared->epoch_count;
-    uint8_t count = chains_in_use(writer);
+    uint8_t count = segment_lists_in_use(writer);
 
     buffer_clear(out);
     buffer_append_text(out, log_file_header());
-    wire_put_u8(out, count);
-    wire_put_u8(out, (closed ? HEAD_CLOSED : 0) | (writer->always_synced ? HEAD_ALWAYS_SYNCED : 0));
+    binary_put_u8(out, count);
+    binary_put_u8(out,
+                  (closed ? HEAD_CLOSED : 0) | (writer->always_synced ? HEAD_ALWAYS_SYNCED : 0));
     buffer_append(out, writer->boot_id, BOOT_ID_BYTES);
-    wire_put_u64(out, shared->origin);
-    wire_put_u64(out, committed);
+    binary_put_u64(out, shared->origin);
+    binary_put_u64(out, committed);
     put_epoch(out, epochs > 0 ? shared->epochs[(epochs - 1) % LOG_EPOCHS] : (struct log_epoch){0});
     for (size_t i = 0; i < count; i++) {
-        const struct chain *chain = &writer->chains[i];
-        wire_put_u64(out, chain->shared->floor);
-        wire_put_u64(out, lasts[i]);
-        wire_put_u64(out, chain->state.class);
-        wire_put_u64(out, chain->state.max_bytes);
-        wire_put_u64(out, chain->state.max_age_ms);
+        const struct segment_list *segment_list = &writer->segment_lists[i];
+        binary_put_u64(out, segment_list->shared->evicted_through);
+        binary_put_u64(out, lasts[i]);
+        binary_put_u64(out, segment_list->state.class);
+        binary_put_u64(out, segment_list->state.max_bytes);
+        binary_put_u64(out, segment_list->state.max_age_ms);
     }
     log_file_seal(out);
 }
@@ -80,7 +81,8 @@ static int store_head(struct log_writer *writer)
     return log_file_write_at(writer->head_fd, buffer_text(&writer->head), 0);
 }
 
-int log_head_write(struct log_writer *writer, uint64_t committed, const uint64_t lasts[LOG_CHAINS])
+int log_head_write(struct log_writer *writer, uint64_t committed,
+                   const uint64_t lasts[LOG_SEGMENT_LISTS])
 {
     encode_head(writer, committed, lasts, false);
     return store_head(writer);
@@ -88,37 +90,37 @@ int log_head_write(struct log_writer *writer, uint64_t committed, const uint64_t
 
 int log_head_sync(struct log_writer *writer, bool closed)
 {
-    uint64_t lasts[LOG_CHAINS];
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        lasts[i] = writer->chains[i].state.last;
+    uint64_t lasts[LOG_SEGMENT_LISTS];
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        lasts[i] = writer->segment_lists[i].state.last;
     encode_head(writer, writer->shared->committed, lasts, closed);
-    int error = store_head(writer);
-    if (!error && (fdatasync(writer->head_fd) < 0 || fsync(writer->folder) < 0))
-        error = errno;
-    writer->claimed = !error && !closed;
-    return error;
+    int error_number = store_head(writer);
+    if (!error_number && (fdatasync(writer->head_fd) < 0 || fsync(writer->folder) < 0))
+        error_number = errno;
+    writer->claimed = !error_number && !closed;
+    return error_number;
 }
 
 static bool decode_head(struct text content, struct log_head *out)
 {
-    struct wire_reader reader = {.rest = content};
-    wire_get_bytes(&reader, LOG_FILE_HEADER_BYTES);
-    uint8_t count = wire_get_u8(&reader);
-    uint8_t flags = wire_get_u8(&reader);
-    struct text boot_id = wire_get_bytes(&reader, BOOT_ID_BYTES);
+    struct binary_reader reader = {.rest = content};
+    binary_get_bytes(&reader, LOG_FILE_HEADER_BYTES);
+    uint8_t count = binary_get_u8(&reader);
+    uint8_t flags = binary_get_u8(&reader);
+    struct text boot_id = binary_get_bytes(&reader, BOOT_ID_BYTES);
     out->closed = flags & HEAD_CLOSED;
     out->always_synced = flags & HEAD_ALWAYS_SYNCED;
-    out->origin = wire_get_u64(&reader);
-    out->committed = wire_get_u64(&reader);
+    out->origin = binary_get_u64(&reader);
+    out->committed = binary_get_u64(&reader);
     out->epoch = get_epoch(&reader);
-    for (size_t i = 0; i < count && i < LOG_CHAINS; i++) {
-        out->floors[i] = wire_get_u64(&reader);
-        out->chains[i].last = wire_get_u64(&reader);
-        out->chains[i].class = wire_get_u64(&reader);
-        out->chains[i].max_bytes = wire_get_u64(&reader);
-        out->chains[i].max_age_ms = wire_get_u64(&reader);
+    for (size_t i = 0; i < count && i < LOG_SEGMENT_LISTS; i++) {
+        out->evicted_through[i] = binary_get_u64(&reader);
+        out->segment_lists[i].last = binary_get_u64(&reader);
+        out->segment_lists[i].class = binary_get_u64(&reader);
+        out->segment_lists[i].max_bytes = binary_get_u64(&reader);
+        out->segment_lists[i].max_age_ms = binary_get_u64(&reader);
     }
-    wire_get_u32(&reader);
+    binary_get_u32(&reader);
     /* What follows the CRC is left from a longer head. */
     struct text body;
     content.length -= reader.rest.length;
@@ -142,70 +144,74 @@ bool log_head_read(int folder, struct log_head *out)
 
 uint64_t log_writer_checkpoint_version(const struct log_writer *writer)
 {
-    return writer->checkpoint_version + writer->shared->epoch_count + writer->shared->hole_count;
+    return writer->checkpoint_version + writer->shared->epoch_count +
+           writer->shared->lost_range_count;
 }
 
 void log_writer_checkpoint(const struct log_writer *writer, struct buffer *content)
 {
     const struct log_shared *shared = writer->shared;
     buffer_append_text(content, log_file_header());
-    wire_put_u64(content, shared->origin);
-    wire_put_u64(content, shared->committed);
-    wire_put_u64(content, shared->evicted_through);
-    wire_put_u64(content, shared->uncertain_through);
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        wire_put_u64(content, shared->chains_used >> i & 1 ? shared->chains[i].floor : 0);
+    binary_put_u64(content, shared->origin);
+    binary_put_u64(content, shared->committed);
+    binary_put_u64(content, shared->evicted_through);
+    binary_put_u64(content, shared->uncertain_through);
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        binary_put_u64(content, shared->segment_lists_used >> i & 1
+                                    ? shared->segment_lists[i].evicted_through
+                                    : 0);
 
     uint64_t start = log_ring_start(shared->epoch_count, LOG_EPOCHS);
-    wire_put_u64(content, shared->epoch_count - start);
+    binary_put_u64(content, shared->epoch_count - start);
     for (uint64_t i = start; i < shared->epoch_count; i++)
         put_epoch(content, shared->epochs[i % LOG_EPOCHS]);
 
-    start = log_ring_start(shared->hole_count, LOG_HOLES);
-    wire_put_u64(content, shared->hole_count - start);
-    for (uint64_t i = start; i < shared->hole_count; i++) {
-        wire_put_u64(content, shared->holes[i % LOG_HOLES].first);
-        wire_put_u64(content, shared->holes[i % LOG_HOLES].last);
+    start = log_ring_start(shared->lost_range_count, LOG_LOST_RANGES);
+    binary_put_u64(content, shared->lost_range_count - start);
+    for (uint64_t i = start; i < shared->lost_range_count; i++) {
+        binary_put_u64(content, shared->lost_ranges[i % LOG_LOST_RANGES].first);
+        binary_put_u64(content, shared->lost_ranges[i % LOG_LOST_RANGES].last);
     }
-    tombstones_encode(&shared->tombstones, content);
+    eviction_marks_encode(&shared->eviction_marks, content);
     log_file_seal(content);
 }
 
-static void decode_checkpoint(struct log_shared *shared, struct text body, struct buffer *holes)
+static void decode_checkpoint(struct log_shared *shared, struct text body,
+                              struct buffer *lost_ranges)
 {
-    struct wire_reader reader = {.rest = body};
-    shared->origin = wire_get_u64(&reader);
-    shared->committed = wire_get_u64(&reader);
-    shared->evicted_through = wire_get_u64(&reader);
-    shared->uncertain_through = wire_get_u64(&reader);
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        uint64_t floor = wire_get_u64(&reader);
-        if (floor > 0) {
-            shared->chains[i].floor = floor;
-            shared->chains_used |= UINT32_C(1) << i;
+    struct binary_reader reader = {.rest = body};
+    shared->origin = binary_get_u64(&reader);
+    shared->committed = binary_get_u64(&reader);
+    shared->evicted_through = binary_get_u64(&reader);
+    shared->uncertain_through = binary_get_u64(&reader);
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        uint64_t evicted_through = binary_get_u64(&reader);
+        if (evicted_through > 0) {
+            shared->segment_lists[i].evicted_through = evicted_through;
+            shared->segment_lists_used |= UINT32_C(1) << i;
         }
     }
-    for (uint64_t count = wire_get_u64(&reader); count > 0 && !reader.failed; count--) {
+    for (uint64_t count = binary_get_u64(&reader); count > 0 && !reader.failed; count--) {
         struct log_epoch epoch = get_epoch(&reader);
-        log_shared_name(shared, epoch.position, epoch.id);
+        log_shared_assign_id(shared, epoch.position, epoch.id);
     }
-    for (uint64_t count = wire_get_u64(&reader); count > 0 && !reader.failed; count--) {
-        struct log_hole hole;
-        hole.first = wire_get_u64(&reader);
-        hole.last = wire_get_u64(&reader);
-        buffer_append(holes, &hole, sizeof hole);
+    for (uint64_t count = binary_get_u64(&reader); count > 0 && !reader.failed; count--) {
+        struct log_lost_range lost_range;
+        lost_range.first = binary_get_u64(&reader);
+        lost_range.last = binary_get_u64(&reader);
+        buffer_append(lost_ranges, &lost_range, sizeof lost_range);
     }
-    tombstones_decode(&shared->tombstones, &reader);
+    eviction_marks_decode(&shared->eviction_marks, &reader);
 }
 
-bool log_checkpoint_read(struct log_writer *writer, struct buffer *holes)
+bool log_checkpoint_read(struct log_writer *writer, struct buffer *lost_ranges)
 {
     struct buffer content = {0};
     struct text body;
     bool good = log_file_read(writer->folder, LOG_CHECKPOINT_FILE, &content) == 0 &&
                 log_file_unseal(buffer_text(&content), &body);
     if (good)
-        decode_checkpoint(writer->shared, body, holes);
+        decode_checkpoint(writer->shared, body, lost_ranges);
     buffer_free(&content);
     return good;
 }

@@ -32,7 +32,7 @@ static void *work(void *context)
         }
         pthread_mutex_unlock(&disk->mutex);
         struct disk_job *job = container_of(link, struct disk_job, link);
-        job->error = job->bytes.failed ? ENOMEM : job->run(job);
+        job->error_number = job->bytes.failed ? ENOMEM : job->run(job);
         pthread_mutex_lock(&disk->mutex);
         list_append(&disk->finished, link);
         pthread_cond_broadcast(&disk->changed);
@@ -87,17 +87,17 @@ struct disk *disk_new(struct event_base *base)
     };
     list_init(&disk->queued);
     list_init(&disk->finished);
-    int error = errno;
+    int error_number = errno;
     if (disk->wake_fd >= 0) {
         disk->wake = event_new(base, disk->wake_fd, EV_READ | EV_PERSIST, on_wake, disk);
-        error = disk->wake && event_add(disk->wake, NULL) == 0
-                    ? pthread_create(&disk->thread, NULL, work, disk)
-                    : ENOMEM;
-        if (!error)
+        error_number = disk->wake && event_add(disk->wake, NULL) == 0
+                           ? pthread_create(&disk->thread, NULL, work, disk)
+                           : ENOMEM;
+        if (!error_number)
             return disk;
     }
     release(disk);
-    errno = error;
+    errno = error_number;
     return NULL;
 }
 

@@ -13,7 +13,7 @@ struct disk_job {
     void (*done)(struct disk_job *job); /* later, on the loop; it may free the job */
     int folder;
     struct buffer bytes;
-    int error;
+    int error_number;
     struct list link;
 };
 

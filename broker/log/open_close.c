@@ -13,10 +13,10 @@
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-static bool fail(const struct log_writer *writer, const char *action, struct problem *problem)
+static bool fail(const struct log_writer *writer, const char *action, struct error *error)
 {
-    return problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot %s %s: %s", action,
-                       writer->config->history.dir, strerror(errno));
+    return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot %s %s: %s", action,
+                     writer->config->history.dir, strerror(errno));
 }
 
 static bool make_folders(const char *path)
@@ -33,75 +33,75 @@ static bool make_folders(const char *path)
     return mkdir(path, 0750) == 0 || errno == EEXIST;
 }
 
-static bool lock_folder(struct log_writer *writer, struct problem *problem)
+static bool lock_folder(struct log_writer *writer, struct error *error)
 {
     const char *path = writer->config->history.dir;
     if (!make_folders(path))
-        return fail(writer, "create", problem);
+        return fail(writer, "create", error);
     writer->folder = open(path, FOLDER_FLAGS);
     /* A lock belongs to an open file, so the one that workers inherit must be another. */
     if (writer->folder >= 0)
         writer->lock = openat(writer->folder, ".", FOLDER_FLAGS);
     if (writer->lock < 0)
-        return fail(writer, "open", problem);
+        return fail(writer, "open", error);
     if (flock(writer->lock, LOCK_EX | LOCK_NB) < 0)
         return errno != EWOULDBLOCK
-                   ? fail(writer, "lock", problem)
-                   : problem_set(problem, PROBLEM_UNAVAILABLE,
-                                 "history.dir: %s is in use by another broker; stop that one, or "
-                                 "choose another folder",
-                                 path);
+                   ? fail(writer, "lock", error)
+                   : error_set(error, ERROR_UNAVAILABLE,
+                               "history.dir: %s is in use by another broker; stop that one, or "
+                               "choose another folder",
+                               path);
     if (faccessat(writer->folder, ".", W_OK, AT_EACCESS) < 0)
-        return fail(writer, "write to", problem);
+        return fail(writer, "write to", error);
     return true;
 }
 
 static int is_segment(const struct dirent *entry)
 {
-    unsigned chain;
+    unsigned segment_list;
     uint64_t first;
-    return log_segment_parse_name(entry->d_name, &chain, &first) && chain < LOG_CHAINS;
+    return log_segment_parse_name(entry->d_name, &segment_list, &first) &&
+           segment_list < LOG_SEGMENT_LISTS;
 }
 
-static bool add_segment(struct log_writer *writer, const char *name, struct problem *problem)
+static bool add_segment(struct log_writer *writer, const char *name, struct error *error)
 {
     unsigned index;
     uint64_t first;
     struct stat status;
     log_segment_parse_name(name, &index, &first);
-    if (!log_file_check_version(writer->folder, writer->config->history.dir, name, problem))
+    if (!log_file_check_version(writer->folder, writer->config->history.dir, name, error))
         return false;
     if (fstatat(writer->folder, name, &status, 0) < 0)
-        return fail(writer, "examine a segment in", problem);
+        return fail(writer, "examine a segment in", error);
 
-    struct chain *chain = &writer->chains[index];
-    if (chain->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
-        return problem_set(problem, PROBLEM_UNAVAILABLE,
-                           "history.dir: %s/%s is one segment too many, or too large for one",
-                           writer->config->history.dir, name);
-    struct log_segment *segment = chain_segment(chain, chain->end_segment++);
+    struct segment_list *segment_list = &writer->segment_lists[index];
+    if (segment_list->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "history.dir: %s/%s is one segment too many, or too large for one",
+                         writer->config->history.dir, name);
+    struct log_segment *segment = segment_list_segment(segment_list, segment_list->end_segment++);
     segment->first = first;
     segment->length = segment->written = (uint64_t)status.st_size;
-    chain->shared->end_segment = chain->end_segment;
-    writer->shared->chains_used |= UINT32_C(1) << index;
+    segment_list->shared->end_segment = segment_list->end_segment;
+    writer->shared->segment_lists_used |= UINT32_C(1) << index;
     return true;
 }
 
-static bool list_files(struct log_writer *writer, struct problem *problem)
+static bool list_files(struct log_writer *writer, struct error *error)
 {
-    static const char *const others[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_NOTES_FILE};
+    static const char *const others[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_STATE_FILE};
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (!log_file_check_version(writer->folder, writer->config->history.dir, others[i],
-                                    problem))
+        if (!log_file_check_version(writer->folder, writer->config->history.dir, others[i], error))
             return false;
 
     struct dirent **entries;
     int count = scandirat(writer->folder, ".", &entries, is_segment, alphasort);
     if (count < 0)
-        return fail(writer, "list", problem);
+        return fail(writer, "list", error);
     bool good = true;
     for (int i = 0; i < count; i++) {
-        good = good && add_segment(writer, entries[i]->d_name, problem);
+        good = good && add_segment(writer, entries[i]->d_name, error);
         free(entries[i]);
     }
     free(entries);
@@ -118,32 +118,32 @@ static bool read_boot_id(char out[BOOT_ID_BYTES])
     return known || random_fill(out, BOOT_ID_BYTES);
 }
 
-static bool make_shared(struct log_writer *writer, struct problem *problem)
+static bool make_shared(struct log_writer *writer, struct error *error)
 {
     struct log_shared *shared = writer->shared = log_shared_create(&writer->shared_fd);
     if (!shared || !event_id_draw_epoch(&writer->epoch) || !read_boot_id(writer->boot_id) ||
-        !random_fill(&shared->tombstones.key, sizeof shared->tombstones.key))
-        return fail(writer, "set up shared memory for", problem);
+        !random_fill(&shared->eviction_marks.key, sizeof shared->eviction_marks.key))
+        return fail(writer, "set up shared memory for", error);
     shared->origin = writer->epoch;
     shared->clustered = writer->config->redis.url != NULL;
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        writer->chains[i].shared = &shared->chains[i];
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        writer->segment_lists[i].shared = &shared->segment_lists[i];
     return true;
 }
 
-struct log_writer *log_writer_open(const struct config *config, struct problem *problem)
+struct log_writer *log_writer_open(const struct config *config, struct error *error)
 {
     struct log_writer *writer = calloc(1, sizeof *writer);
     if (!writer) {
-        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        error_set(error, ERROR_UNAVAILABLE, "out of memory");
         return NULL;
     }
     writer->config = config;
     writer->always_synced = config->history.sync_always;
     writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        writer->chains[i].fd = writer->chains[i].scan.fd = -1;
-    if (lock_folder(writer, problem) && make_shared(writer, problem) && list_files(writer, problem))
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        writer->segment_lists[i].fd = writer->segment_lists[i].scan.fd = -1;
+    if (lock_folder(writer, error) && make_shared(writer, error) && list_files(writer, error))
         return writer;
     log_writer_close(writer);
     return NULL;
@@ -163,20 +163,20 @@ int log_writer_finish(struct log_writer *writer)
 
     buffer_clear(&bytes);
     log_writer_take_unsynced(writer, false, &bytes);
-    int error = bytes.failed ? ENOMEM : log_mend(writer);
-    if (!error)
-        error = log_files_sync(writer->folder, buffer_text(&bytes));
+    int error_number = bytes.failed ? ENOMEM : log_mend(writer);
+    if (!error_number)
+        error_number = log_files_sync(writer->folder, buffer_text(&bytes));
     buffer_free(&bytes);
-    return error ? error : log_head_sync(writer, true);
+    return error_number ? error_number : log_head_sync(writer, true);
 }
 
 void log_writer_close(struct log_writer *writer)
 {
     if (!writer)
         return;
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        chain_close_file(&writer->chains[i]);
-        log_scan_close(&writer->chains[i].scan);
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        segment_list_close_file(&writer->segment_lists[i]);
+        log_scan_close(&writer->segment_lists[i].scan);
     }
     const int fds[] = {writer->shared_fd, writer->folder, writer->lock, writer->head_fd};
     for (size_t i = 0; i < COUNT_OF(fds); i++)

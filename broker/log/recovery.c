@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 struct cursor {
-    struct chain *chain;
+    struct segment_list *segment_list;
     uint64_t segment;
     struct log_scan scan;
     bool has_next;
@@ -27,25 +27,26 @@ struct recovery {
     struct log_writer *writer;
     struct log_head head;
     bool head_is_exact; /* every commit reached it: the machine stayed up, or the log was closed */
-    uint64_t highest_floor;
+    uint64_t highest_evicted_through;
     uint64_t end; /* of the log */
     bool quiet;
-    int error;
-    struct buffer holes; /* struct log_hole, in any order */
-    struct cursor cursors[LOG_CHAINS];
+    int error_number;
+    struct buffer lost_ranges; /* struct log_lost_range, in any order */
+    struct cursor cursors[LOG_SEGMENT_LISTS];
 };
 
-static void leave_segment(struct recovery *recovery, struct cursor *cursor, int error)
+static void leave_segment(struct recovery *recovery, struct cursor *cursor, int error_number)
 {
-    struct log_name name = chain_file(recovery->writer, cursor->chain, cursor->segment);
-    if (error != ENODATA && error != EIO)
-        recovery->error = error;
-    else if (error == EIO && !recovery->quiet)
-        log_warning("history: dropped %s from byte %" PRIu64 " on: %s", name.text,
-                    cursor->scan.offset, strerror(error));
+    struct log_name name =
+        segment_list_file(recovery->writer, cursor->segment_list, cursor->segment);
+    if (error_number != ENODATA && error_number != EIO)
+        recovery->error_number = error_number;
+    else if (error_number == EIO && !recovery->quiet)
+        logging_warning("history: dropped %s from byte %" PRIu64 " on: %s", name.text,
+                        cursor->scan.offset, strerror(error_number));
     else if (cursor->scan.damaged_bytes > 0 && !recovery->quiet)
-        log_warning("history: dropped %" PRIu64 " torn or corrupt bytes of %s",
-                    cursor->scan.damaged_bytes, name.text);
+        logging_warning("history: dropped %" PRIu64 " torn or corrupt bytes of %s",
+                        cursor->scan.damaged_bytes, name.text);
     log_scan_close(&cursor->scan);
     cursor->segment++;
 }
@@ -53,19 +54,22 @@ static void leave_segment(struct recovery *recovery, struct cursor *cursor, int 
 static void look_ahead(struct recovery *recovery, struct cursor *cursor)
 {
     struct log_writer *writer = recovery->writer;
-    struct chain *chain = cursor->chain;
-    while (!cursor->has_next && cursor->segment < chain->end_segment && !recovery->error) {
-        int error = 0;
+    struct segment_list *segment_list = cursor->segment_list;
+    while (!cursor->has_next && cursor->segment < segment_list->end_segment &&
+           !recovery->error_number) {
+        int error_number = 0;
         if (cursor->scan.fd < 0)
-            error = log_scan_open(&cursor->scan, writer->folder,
-                                  chain_file(writer, chain, cursor->segment).text);
-        if (!error)
-            error = log_scan_find(&cursor->scan, chain_segment(chain, cursor->segment)->length,
-                                  &cursor->next);
-        if (error)
-            leave_segment(recovery, cursor, error);
-        else if (cursor->next.sequence > cursor->passed &&
-                 cursor->next.chain == chain - writer->chains)
+            error_number =
+                log_scan_open(&cursor->scan, writer->folder,
+                              segment_list_file(writer, segment_list, cursor->segment).text);
+        if (!error_number)
+            error_number = log_scan_find(
+                &cursor->scan, segment_list_segment(segment_list, cursor->segment)->length,
+                &cursor->next);
+        if (error_number)
+            leave_segment(recovery, cursor, error_number);
+        else if (cursor->next.position > cursor->passed &&
+                 cursor->next.segment_list == segment_list - writer->segment_lists)
             cursor->has_next = true;
         else
             cursor->scan.offset += cursor->next.length;
@@ -75,15 +79,15 @@ static void look_ahead(struct recovery *recovery, struct cursor *cursor)
 /* Starts each chain at the segment that would hold the first sequence after `after`. */
 static void rewind_cursors(struct recovery *recovery, uint64_t after)
 {
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         struct cursor *cursor = &recovery->cursors[i];
-        struct chain *chain = &recovery->writer->chains[i];
+        struct segment_list *segment_list = &recovery->writer->segment_lists[i];
         log_scan_close(&cursor->scan);
-        bool used = recovery->writer->shared->chains_used >> i & 1;
-        *cursor = (struct cursor){.chain = chain, .scan.fd = -1};
-        cursor->passed = max_u64(after, used ? chain->shared->floor : 0);
-        while (cursor->segment + 1 < chain->end_segment &&
-               chain_segment(chain, cursor->segment + 1)->first <= after)
+        bool used = recovery->writer->shared->segment_lists_used >> i & 1;
+        *cursor = (struct cursor){.segment_list = segment_list, .scan.fd = -1};
+        cursor->passed = max_u64(after, used ? segment_list->shared->evicted_through : 0);
+        while (cursor->segment + 1 < segment_list->end_segment &&
+               segment_list_segment(segment_list, cursor->segment + 1)->first <= after)
             cursor->segment++;
         look_ahead(recovery, cursor);
     }
@@ -92,10 +96,10 @@ static void rewind_cursors(struct recovery *recovery, uint64_t after)
 static struct cursor *earliest(struct recovery *recovery)
 {
     struct cursor *best = NULL;
-    uint32_t used = recovery->error ? 0 : recovery->writer->shared->chains_used;
+    uint32_t used = recovery->error_number ? 0 : recovery->writer->shared->segment_lists_used;
     for (; used; used &= used - 1) {
         struct cursor *cursor = &recovery->cursors[__builtin_ctz(used)];
-        if (cursor->has_next && (!best || cursor->next.sequence < best->next.sequence))
+        if (cursor->has_next && (!best || cursor->next.position < best->next.position))
             best = cursor;
     }
     return best;
@@ -103,7 +107,7 @@ static struct cursor *earliest(struct recovery *recovery)
 
 static void pass(struct recovery *recovery, struct cursor *cursor)
 {
-    cursor->passed = cursor->next.sequence;
+    cursor->passed = cursor->next.position;
     cursor->scan.offset += cursor->next.length;
     cursor->has_next = false;
     look_ahead(recovery, cursor);
@@ -117,20 +121,20 @@ static void find_end(struct recovery *recovery)
     recovery->quiet = true;
     rewind_cursors(recovery, position);
     for (struct cursor *cursor; (cursor = earliest(recovery)); pass(recovery, cursor)) {
-        if (recovery->head_is_exact && cursor->next.sequence != position + 1)
+        if (recovery->head_is_exact && cursor->next.position != position + 1)
             break;
-        position = cursor->next.sequence;
+        position = cursor->next.position;
         if (!cursor->next.continues)
             recovery->end = position;
     }
     recovery->quiet = false;
 }
 
-static void add_hole(struct recovery *recovery, uint64_t first, uint64_t last)
+static void add_lost_range(struct recovery *recovery, uint64_t first, uint64_t last)
 {
-    struct log_hole hole = {first, last};
+    struct log_lost_range lost_range = {first, last};
     if (first <= last)
-        buffer_append(&recovery->holes, &hole, sizeof hole);
+        buffer_append(&recovery->lost_ranges, &lost_range, sizeof lost_range);
 }
 
 /* No file holds the sequences from `first` to `last`. */
@@ -138,12 +142,13 @@ static void judge_missing(struct recovery *recovery, uint64_t first, uint64_t la
 {
     if (first > last)
         return;
-    add_hole(recovery, max_u64(first, recovery->highest_floor + 1), last);
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
+    add_lost_range(recovery, max_u64(first, recovery->highest_evicted_through + 1), last);
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         const struct cursor *cursor = &recovery->cursors[i];
-        uint64_t had = cursor->has_next ? cursor->next.previous : recovery->head.chains[i].last;
-        uint64_t accounted = max_u64(cursor->passed, recovery->head.floors[i]);
-        add_hole(recovery, max_u64(first, accounted + 1), min_u64(had, last));
+        uint64_t had =
+            cursor->has_next ? cursor->next.previous : recovery->head.segment_lists[i].last;
+        uint64_t accounted = max_u64(cursor->passed, recovery->head.evicted_through[i]);
+        add_lost_range(recovery, max_u64(first, accounted + 1), min_u64(had, last));
     }
 }
 
@@ -152,7 +157,7 @@ static void name_last_epoch(struct recovery *recovery, uint64_t through)
 {
     const struct log_epoch *epoch = &recovery->head.epoch;
     if (epoch->position > 0 && epoch->position <= through)
-        log_shared_name(recovery->writer->shared, epoch->position, epoch->id);
+        log_shared_assign_id(recovery->writer->shared, epoch->position, epoch->id);
 }
 
 static void replay(struct recovery *recovery)
@@ -162,19 +167,19 @@ static void replay(struct recovery *recovery)
     rewind_cursors(recovery, 0);
     for (struct cursor *cursor; (cursor = earliest(recovery)); pass(recovery, cursor)) {
         const struct record *record = &cursor->next;
-        if (record->sequence > recovery->end)
+        if (record->position > recovery->end)
             break;
-        if (record->sequence <= position)
+        if (record->position <= position)
             continue;
-        judge_missing(recovery, position + 1, record->sequence - 1);
-        position = record->sequence;
-        if (record->kind == RECORD_HOLE)
-            add_hole(recovery, position, position);
+        judge_missing(recovery, position + 1, record->position - 1);
+        position = record->position;
+        if (record->kind == RECORD_LOST_RANGE)
+            add_lost_range(recovery, position, position);
         if (writer->observer.added && !writer->observer.added(writer->observer.context, record))
-            recovery->error = ENOMEM;
+            recovery->error_number = ENOMEM;
         name_last_epoch(recovery, position);
         log_account(writer, record);
-        cursor->chain->state.last = max_u64(cursor->chain->state.last, position);
+        cursor->segment_list->state.last = max_u64(cursor->segment_list->state.last, position);
         cursor->kept_segments = cursor->segment + 1;
         cursor->kept_bytes = cursor->scan.offset + record->length;
     }
@@ -185,48 +190,49 @@ static void replay(struct recovery *recovery)
 /* Leaves all that follows each chain's last record as a rolled-back write, for log_mend. */
 static void cut_tails(struct recovery *recovery)
 {
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         const struct cursor *cursor = &recovery->cursors[i];
-        struct chain *chain = cursor->chain;
-        chain->appended = chain->state.last;
-        if (chain->end_segment == 0)
+        struct segment_list *segment_list = cursor->segment_list;
+        segment_list->appended = segment_list->state.last;
+        if (segment_list->end_segment == 0)
             continue;
         if (cursor->has_next)
-            log_warning("history: dropped an unfinished write, from position %" PRIu64 " on",
-                        cursor->next.sequence);
-        chain->shared->end_segment = cursor->kept_segments;
+            logging_warning("history: dropped an unfinished write, from position %" PRIu64 " on",
+                            cursor->next.position);
+        segment_list->shared->end_segment = cursor->kept_segments;
         if (cursor->kept_segments > 0)
-            chain_segment(chain, cursor->kept_segments - 1)->length = cursor->kept_bytes;
+            segment_list_segment(segment_list, cursor->kept_segments - 1)->length =
+                cursor->kept_bytes;
         for (uint64_t j = 0; j < cursor->kept_segments; j++) {
-            struct log_segment *segment = chain_segment(chain, j);
+            struct log_segment *segment = segment_list_segment(segment_list, j);
             segment->capacity = max_u64(segment->length, LOG_FILE_HEADER_BYTES);
-            chain->file_bytes += segment->length;
+            segment_list->file_bytes += segment->length;
         }
-        chain->torn = chain->dirty = true;
+        segment_list->torn = segment_list->dirty = true;
     }
 }
 
-static int compare_holes(const void *left, const void *right)
+static int compare_lost_ranges(const void *left, const void *right)
 {
-    const struct log_hole *a = left;
-    const struct log_hole *b = right;
+    const struct log_lost_range *a = left;
+    const struct log_lost_range *b = right;
     return (a->first > b->first) - (a->first < b->first);
 }
 
 /* Returns how many positions they cover. */
-static uint64_t publish_holes(struct recovery *recovery)
+static uint64_t publish_lost_ranges(struct recovery *recovery)
 {
-    struct log_hole *holes = (void *)recovery->holes.bytes;
-    size_t count = recovery->holes.length / sizeof *holes;
+    struct log_lost_range *lost_ranges = (void *)recovery->lost_ranges.bytes;
+    size_t count = recovery->lost_ranges.length / sizeof *lost_ranges;
     uint64_t positions = 0;
     if (count > 0)
-        qsort(holes, count, sizeof *holes, compare_holes);
+        qsort(lost_ranges, count, sizeof *lost_ranges, compare_lost_ranges);
     for (size_t i = 0; i < count;) {
-        struct log_hole hole = holes[i++];
-        for (; i < count && holes[i].first <= hole.last + 1; i++)
-            hole.last = max_u64(hole.last, holes[i].last);
-        log_shared_add_hole(recovery->writer->shared, hole);
-        positions += hole.last - hole.first + 1;
+        struct log_lost_range lost_range = lost_ranges[i++];
+        for (; i < count && lost_ranges[i].first <= lost_range.last + 1; i++)
+            lost_range.last = max_u64(lost_range.last, lost_ranges[i].last);
+        log_shared_add_lost_range(recovery->writer->shared, lost_range);
+        positions += lost_range.last - lost_range.first + 1;
     }
     return positions;
 }
@@ -236,24 +242,26 @@ static bool read_state(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
     struct log_head *head = &recovery->head;
-    bool has_checkpoint = log_checkpoint_read(writer, &recovery->holes);
+    bool has_checkpoint = log_checkpoint_read(writer, &recovery->lost_ranges);
     bool has_head = log_head_read(writer->folder, head);
     if (has_head)
         writer->shared->origin = head->origin;
     recovery->head_is_exact =
         has_head && (head->closed || memcmp(head->boot_id, writer->boot_id, BOOT_ID_BYTES) == 0);
     recovery->end = max_u64(head->committed, writer->shared->committed);
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        struct chain *chain = &writer->chains[i];
-        if (head->chains[i].last > 0)
-            writer->shared->chains_used |= UINT32_C(1) << i;
-        if (writer->shared->chains_used >> i & 1)
-            head->floors[i] = max_u64(head->floors[i], chain->shared->floor);
-        chain->state = head->chains[i];
-        chain->state.last = max_u64(chain->state.last, head->floors[i]);
-        recovery->highest_floor = max_u64(recovery->highest_floor, head->floors[i]);
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        struct segment_list *segment_list = &writer->segment_lists[i];
+        if (head->segment_lists[i].last > 0)
+            writer->shared->segment_lists_used |= UINT32_C(1) << i;
+        if (writer->shared->segment_lists_used >> i & 1)
+            head->evicted_through[i] =
+                max_u64(head->evicted_through[i], segment_list->shared->evicted_through);
+        segment_list->state = head->segment_lists[i];
+        segment_list->state.last = max_u64(segment_list->state.last, head->evicted_through[i]);
+        recovery->highest_evicted_through =
+            max_u64(recovery->highest_evicted_through, head->evicted_through[i]);
     }
-    return has_head || has_checkpoint || writer->shared->chains_used != 0;
+    return has_head || has_checkpoint || writer->shared->segment_lists_used != 0;
 }
 
 /* Acknowledged events may have followed the last one found. One position stands for them all, with
@@ -261,11 +269,11 @@ static bool read_state(struct recovery *recovery)
 static void doubt_the_tail(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
-    log_warning("history: the log was not closed, and its last events may not have reached the "
-                "disk; subscribers that resume get a gap");
+    logging_warning("history: the log was not closed, and its last events may not have reached the "
+                    "disk; subscribers that resume get a gap");
     uint64_t position = ++recovery->end;
-    add_hole(recovery, position, position);
-    log_shared_name(writer->shared, position, (struct event_id){writer->epoch, position});
+    add_lost_range(recovery, position, position);
+    log_shared_assign_id(writer->shared, position, (struct event_id){writer->epoch, position});
 }
 
 /* Brings the log to where it would be had it been running, and the disk in line with it. A full
@@ -276,15 +284,16 @@ static void settle(struct recovery *recovery)
     writer->shared->committed = writer->appended = recovery->end;
     log_writer_configure(writer, writer->config);
     (void)log_mend(writer);
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
-        struct chain *chain = &writer->chains[i];
-        if (!(writer->shared->chains_used >> i & 1))
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        struct segment_list *segment_list = &writer->segment_lists[i];
+        if (!(writer->shared->segment_lists_used >> i & 1))
             continue;
-        if (chain->shared->end_segment > 0) {
-            struct log_segment *last = chain_segment(chain, chain->shared->end_segment - 1);
-            last->capacity = max_u64(last->capacity, chain_segment_bytes(chain));
+        if (segment_list->shared->end_segment > 0) {
+            struct log_segment *last =
+                segment_list_segment(segment_list, segment_list->shared->end_segment - 1);
+            last->capacity = max_u64(last->capacity, segment_list_segment_bytes(segment_list));
         }
-        log_evict_through(writer, chain, recovery->head.floors[i]);
+        log_evict_through(writer, segment_list, recovery->head.evicted_through[i]);
     }
     log_writer_trim(writer, clock_wall_us(), SIZE_MAX);
     (void)log_head_sync(writer, false);
@@ -293,41 +302,42 @@ static void settle(struct recovery *recovery)
 static bool recover(struct recovery *recovery)
 {
     bool used = read_state(recovery);
-    size_t known_holes = recovery->holes.length;
+    size_t known_lost_ranges = recovery->lost_ranges.length;
     find_end(recovery);
     replay(recovery);
-    bool found_holes = recovery->holes.length > known_holes;
+    bool found_lost_ranges = recovery->lost_ranges.length > known_lost_ranges;
     /* A node of a cluster reads its tail from Redis again. */
     if (used && !recovery->head_is_exact && !recovery->head.always_synced &&
         !recovery->writer->shared->clustered)
         doubt_the_tail(recovery);
-    if (recovery->holes.failed)
-        recovery->error = ENOMEM;
-    if (recovery->error)
+    if (recovery->lost_ranges.failed)
+        recovery->error_number = ENOMEM;
+    if (recovery->error_number)
         return false;
 
-    uint64_t lost = publish_holes(recovery);
-    if (found_holes)
-        log_warning("history: up to %" PRIu64 " records are missing or were dropped; subscribers "
-                    "that cross them get a gap",
-                    lost);
+    uint64_t lost = publish_lost_ranges(recovery);
+    if (found_lost_ranges)
+        logging_warning("history: up to %" PRIu64
+                        " records are missing or were dropped; subscribers "
+                        "that cross them get a gap",
+                        lost);
     cut_tails(recovery);
     settle(recovery);
     return true;
 }
 
 bool log_writer_recover(struct log_writer *writer, const struct log_observer *observer,
-                        struct problem *problem)
+                        struct error *error)
 {
     struct recovery recovery = {.writer = writer};
-    for (size_t i = 0; i < LOG_CHAINS; i++)
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         recovery.cursors[i].scan.fd = -1;
     if (observer)
         writer->observer = *observer;
     bool good = recover(&recovery);
-    for (size_t i = 0; i < LOG_CHAINS; i++)
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         log_scan_close(&recovery.cursors[i].scan);
-    buffer_free(&recovery.holes);
-    return good || problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot read %s: %s",
-                               writer->config->history.dir, strerror(recovery.error));
+    buffer_free(&recovery.lost_ranges);
+    return good || error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot read %s: %s",
+                             writer->config->history.dir, strerror(recovery.error_number));
 }

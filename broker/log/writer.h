@@ -24,10 +24,10 @@ struct log_observer {
 
 /* Creates and locks history.dir and checks its format, changing nothing in it. Borrows the config
  * until the next log_writer_configure. */
-struct log_writer *log_writer_open(const struct config *config, struct problem *problem);
+struct log_writer *log_writer_open(const struct config *config, struct error *error);
 /* Comes once, before any other use but that of the descriptors. Blocks. */
 bool log_writer_recover(struct log_writer *writer, const struct log_observer *observer,
-                        struct problem *problem);
+                        struct error *error);
 void log_writer_configure(struct log_writer *writer, const struct config *config);
 /* Syncs what is committed, and marks the log as closed in good order. Blocks. */
 int log_writer_finish(struct log_writer *writer);

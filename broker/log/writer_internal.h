@@ -8,15 +8,15 @@
 #define BOOT_ID_BYTES 36
 
 /* What outlives the process, for each chain. */
-struct chain_state {
+struct segment_list_state {
     uint64_t last;  /* the last sequence committed to it, even if that is gone */
     uint64_t class; /* the hash of its class's first selector; 0 for the default class */
     uint64_t max_bytes, max_age_ms;
 };
 
-struct chain {
-    struct log_chain *shared;
-    struct chain_state state;
+struct segment_list {
+    struct log_segment_list *shared;
+    struct segment_list_state state;
 
     uint64_t appended;    /* as state.last, with what is not yet committed */
     uint64_t end_segment; /* likewise */
@@ -45,7 +45,7 @@ struct log_writer {
     uint64_t appended;            /* the last sequence given out */
     struct buffer batch, written; /* records, in order */
     struct buffer head, garbage;  /* scratch; names */
-    uint8_t class_chains[CONFIG_MAX_CLASSES];
+    uint8_t class_segment_lists[CONFIG_MAX_CLASSES];
 
     char boot_id[BOOT_ID_BYTES];
     bool claimed;        /* the head on the disk says that this run is writing */
@@ -55,30 +55,34 @@ struct log_writer {
     uint64_t trim_due_us;
     uint64_t events_ever;
 
-    struct chain chains[LOG_CHAINS];
+    struct segment_list segment_lists[LOG_SEGMENT_LISTS];
 };
 
-static inline struct log_segment *chain_segment(const struct chain *chain, uint64_t index)
+static inline struct log_segment *segment_list_segment(const struct segment_list *segment_list,
+                                                       uint64_t index)
 {
-    return &chain->shared->segments[index % LOG_SEGMENTS];
+    return &segment_list->shared->segments[index % LOG_SEGMENTS];
 }
 
-static inline struct log_name chain_file(const struct log_writer *writer, const struct chain *chain,
-                                         uint64_t index)
+static inline struct log_name segment_list_file(const struct log_writer *writer,
+                                                const struct segment_list *segment_list,
+                                                uint64_t index)
 {
-    return log_segment_name((unsigned)(chain - writer->chains), chain_segment(chain, index)->first);
+    return log_segment_name((unsigned)(segment_list - writer->segment_lists),
+                            segment_list_segment(segment_list, index)->first);
 }
 
 /* log_writer.c: counts a committed record, names its position, and tells the observer. */
 void log_account(struct log_writer *writer, const struct record *record);
-void chain_close_file(struct chain *chain);
+void segment_list_close_file(struct segment_list *segment_list);
 /* Takes rolled-back bytes out of the files. */
 int log_mend(struct log_writer *writer);
 
 /* log_retention.c */
-uint8_t log_chain_for(const struct log_writer *writer, struct text topics);
-uint64_t chain_segment_bytes(const struct chain *chain);
-void log_evict_through(struct log_writer *writer, struct chain *chain, uint64_t sequence);
+uint8_t log_segment_list_for(const struct log_writer *writer, struct text topics);
+uint64_t segment_list_segment_bytes(const struct segment_list *segment_list);
+void log_evict_through(struct log_writer *writer, struct segment_list *segment_list,
+                       uint64_t position);
 
 /* log_state.c */
 struct log_head {
@@ -86,15 +90,16 @@ struct log_head {
     bool closed, always_synced;
     uint64_t origin, committed;
     struct log_epoch epoch; /* the last one */
-    uint64_t floors[LOG_CHAINS];
-    struct chain_state chains[LOG_CHAINS];
+    uint64_t evicted_through[LOG_SEGMENT_LISTS];
+    struct segment_list_state segment_lists[LOG_SEGMENT_LISTS];
 };
 
 /* False if the file is absent or damaged. */
 bool log_head_read(int folder, struct log_head *out);
 /* Records that all up to `committed` is in the files, with each chain's last of `lasts`. */
-int log_head_write(struct log_writer *writer, uint64_t committed, const uint64_t lasts[LOG_CHAINS]);
+int log_head_write(struct log_writer *writer, uint64_t committed,
+                   const uint64_t lasts[LOG_SEGMENT_LISTS]);
 /* Writes the head as things stand, and syncs it. Blocks. */
 int log_head_sync(struct log_writer *writer, bool closed);
 /* Fills the shared tables, and appends the holes to `holes`. False if absent or damaged. */
-bool log_checkpoint_read(struct log_writer *writer, struct buffer *holes);
+bool log_checkpoint_read(struct log_writer *writer, struct buffer *lost_ranges);

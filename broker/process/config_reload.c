@@ -23,7 +23,7 @@ struct reading {
     const struct config *current;
     int done_fd;
     struct config *config;
-    struct problem problem;
+    struct error error;
 };
 
 struct reload {
@@ -41,21 +41,21 @@ struct reload {
     struct reading reading;
 };
 
-static void answer_all(struct reload *reload, struct list *waiters, const struct problem *problem)
+static void answer_all(struct reload *reload, struct list *waiters, const struct error *error)
 {
     for (struct list *link; (link = list_take(waiters));) {
         struct waiter *waiter = container_of(link, struct waiter, link);
         struct completion completion = waiter->completion;
         free(waiter);
         reload->waiter_count--;
-        completion.done(completion.owner, completion.tag, &(struct outcome){.problem = problem});
+        completion.done(completion.owner, completion.tag, &(struct outcome){.error = error});
     }
 }
 
-static void finish(struct reload *reload, const struct problem *problem)
+static void finish(struct reload *reload, const struct error *error)
 {
-    reload->hooks.ended(reload->hooks.context, problem);
-    answer_all(reload, &reload->served, problem);
+    reload->hooks.ended(reload->hooks.context, error);
+    answer_all(reload, &reload->served, error);
     reload->phase = RELOAD_IDLE;
     if (reload->is_requested)
         event_active(reload->start, 0, 0);
@@ -64,13 +64,13 @@ static void finish(struct reload *reload, const struct problem *problem)
 static void on_applied(void *owner, uint64_t tag, const struct outcome *outcome)
 {
     (void)tag;
-    finish(owner, outcome->problem);
+    finish(owner, outcome->error);
 }
 
 static void *read_files(void *context)
 {
     struct reading *reading = context;
-    reading->config = settings_reload(reading->current, &reading->problem);
+    reading->config = settings_reload(reading->current, &reading->error);
     /* The counter is at zero, so this cannot fail. */
     (void)eventfd_write(reading->done_fd, 1);
     return NULL;
@@ -89,7 +89,7 @@ static void on_read(evutil_socket_t fd, short what, void *context)
         reload->hooks.apply(reload->hooks.context, reload->reading.config,
                             (struct completion){on_applied, reload, 0});
     else
-        finish(reload, &reload->reading.problem);
+        finish(reload, &reload->reading.error);
 }
 
 static void on_start(evutil_socket_t fd, short what, void *context)
@@ -102,23 +102,22 @@ static void on_start(evutil_socket_t fd, short what, void *context)
         list_append(&reload->served, link);
     reload->reading.current = reload->hooks.began(reload->hooks.context);
 
-    int error = pthread_create(&reload->thread, NULL, read_files, &reload->reading);
-    if (error != 0) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_UNAVAILABLE, "cannot start a thread: %s", strerror(error));
-        finish(reload, &problem);
+    int error_number = pthread_create(&reload->thread, NULL, read_files, &reload->reading);
+    if (error_number != 0) {
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE, "cannot start a thread: %s", strerror(error_number));
+        finish(reload, &error);
     }
 }
 
 void reload_request(struct reload *reload, struct completion completion)
 {
-    static const struct problem crowded = {PROBLEM_UNAVAILABLE,
-                                           "too many reloads are waiting; try again shortly"};
+    static const struct error crowded = {ERROR_UNAVAILABLE,
+                                         "too many reloads are waiting; try again shortly"};
     if (completion.done) {
         struct waiter *waiter = reload->waiter_count < MAX_WAITERS ? malloc(sizeof *waiter) : NULL;
         if (!waiter) {
-            completion.done(completion.owner, completion.tag,
-                            &(struct outcome){.problem = &crowded});
+            completion.done(completion.owner, completion.tag, &(struct outcome){.error = &crowded});
             return;
         }
         waiter->completion = completion;
@@ -165,7 +164,7 @@ static bool join_reader(struct reload *reload)
 
 bool reload_free(struct reload *reload)
 {
-    static const struct problem stopping = {PROBLEM_UNAVAILABLE, "the broker is stopping"};
+    static const struct error stopping = {ERROR_UNAVAILABLE, "the broker is stopping"};
     if (!reload)
         return true;
     answer_all(reload, &reload->served, &stopping);

@@ -16,7 +16,7 @@ struct reload_hooks {
     /* Takes over a configuration that has passed settings_reload; completes once it is in use. */
     void (*apply)(void *context, struct config *config, struct completion completion);
     /* `problem` is NULL on success. */
-    void (*ended)(void *context, const struct problem *problem);
+    void (*ended)(void *context, const struct error *error);
 };
 
 /* NULL, with errno set, on failure. */

@@ -5,44 +5,44 @@
 #include "broker/publish/publisher.h"
 #include "worker/api/router.h"
 
-static bool check_certificates(const struct config *config, struct problem *problem)
+static bool check_certificates(const struct config *config, struct error *error)
 {
     static const uint8_t unused_ticket_keys[TLS_TICKET_KEY_BYTES];
-    struct tls_contexts contexts;
-    if (!tls_contexts_load(&contexts, config, unused_ticket_keys, problem))
+    struct tls_server_contexts contexts;
+    if (!tls_server_contexts_load(&contexts, config, unused_ticket_keys, error))
         return false;
-    tls_contexts_free(&contexts);
+    tls_server_contexts_free(&contexts);
     return true;
 }
 
-static bool check_keys(const struct config *config, struct problem *problem)
+static bool check_keys(const struct config *config, struct error *error)
 {
     struct router *router = router_new();
     if (!router)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
-    bool usable = router_configure(router, config, problem);
+        return error_set(error, ERROR_UNAVAILABLE, "out of memory");
+    bool usable = router_configure(router, config, error);
     router_free(router);
     return usable;
 }
 
-static struct config *keep_if_usable(struct config *config, struct problem *problem)
+static struct config *keep_if_usable(struct config *config, struct error *error)
 {
     struct account account;
     if (!config)
         return NULL;
-    if (check_certificates(config, problem) && check_keys(config, problem) &&
-        publisher_check_config(config, problem) && account_find(config->user, &account, problem))
+    if (check_certificates(config, error) && check_keys(config, error) &&
+        publisher_check_config(config, error) && account_find(config->user, &account, error))
         return config;
     config_free(config);
     return NULL;
 }
 
-struct config *settings_load(const char *path, struct problem *problem)
+struct config *settings_load(const char *path, struct error *error)
 {
-    return keep_if_usable(config_load(path, problem), problem);
+    return keep_if_usable(config_load(path, error), error);
 }
 
-struct config *settings_reload(const struct config *current, struct problem *problem)
+struct config *settings_reload(const struct config *current, struct error *error)
 {
-    return keep_if_usable(config_reload(current, problem), problem);
+    return keep_if_usable(config_reload(current, error), error);
 }

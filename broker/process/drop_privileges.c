@@ -19,11 +19,11 @@ static bool look_up(const char *name, struct account *out)
     return true;
 }
 
-bool account_find(const char *name, struct account *out, struct problem *problem)
+bool account_find(const char *name, struct account *out, struct error *error)
 {
     if (name && !look_up(name, out))
-        return problem_set(problem, PROBLEM_BAD_CONFIG,
-                           "user: there is no user \"%s\"; create it, or name another", name);
+        return error_set(error, ERROR_BAD_CONFIG,
+                         "user: there is no user \"%s\"; create it, or name another", name);
     if (!name || geteuid() != 0)
         *out = (struct account){geteuid(), getegid(), false};
     return true;
@@ -53,18 +53,18 @@ bool account_make_folder(const struct account *account, struct text path, mode_t
     return true;
 }
 
-bool account_enter(const struct account *account, const char *name, struct problem *problem)
+bool account_enter(const struct account *account, const char *name, struct error *error)
 {
     if (!account->switches) {
         struct account named;
         if (name && look_up(name, &named) && named.uid != account->uid)
-            log_warning("user: only root can become \"%s\"; running as uid %u instead", name,
-                        (unsigned)account->uid);
+            logging_warning("user: only root can become \"%s\"; running as uid %u instead", name,
+                            (unsigned)account->uid);
         return true;
     }
     if (initgroups(name, account->gid) != 0 ||
         setresgid(account->gid, account->gid, account->gid) != 0 ||
         setresuid(account->uid, account->uid, account->uid) != 0)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "user: cannot become \"%s\": %m", name);
+        return error_set(error, ERROR_UNAVAILABLE, "user: cannot become \"%s\": %m", name);
     return true;
 }

@@ -19,8 +19,9 @@
 
 static void kill_stragglers(struct master *master)
 {
-    for (size_t seat = 0; seat < supervisor_seats(master->supervisor); seat++) {
-        const struct child *child = supervisor_child(master->supervisor, seat);
+    for (size_t worker_slot = 0; worker_slot < supervisor_worker_slots(master->supervisor);
+         worker_slot++) {
+        const struct child *child = supervisor_child(master->supervisor, worker_slot);
         if (child)
             supervisor_kill(master->supervisor, child, "has outlasted liveness.drain_timeout");
     }
@@ -75,7 +76,7 @@ void drain_begin(struct master *master)
     uint64_t allowed_ms = master->config->liveness.drain_timeout_ms + EXIT_GRACE_MS;
     master->phase = PHASE_DRAINING;
     master->drain_deadline_ms = clock_monotonic_ms() + allowed_ms;
-    log_info("draining");
+    logging_info("draining");
     notify_stopping(allowed_ms + CLOSE_ALLOWANCE_MS);
     admin_drain(master->admin, false);
     supervisor_drain(master->supervisor);
@@ -85,7 +86,7 @@ void drain_begin(struct master *master)
 
 void drain_abandon(struct master *master, const char *cause)
 {
-    log_error("%s; stopping", cause);
+    logging_error("%s; stopping", cause);
     master->phase = PHASE_STOPPED;
     master->exit_status = EXIT_FAILURE;
     event_base_loopbreak(master->base);

@@ -15,7 +15,7 @@
 static void check(int result)
 {
     if (result < 0)
-        log_warning("cannot notify the service manager: %s", strerror(-result));
+        logging_warning("cannot notify the service manager: %s", strerror(-result));
 }
 
 void notify_init(struct notifier *notifier)

@@ -22,20 +22,20 @@ struct wait {
 static void on_timer(struct timer *timer, void *context)
 {
     struct waits *waits = context;
-    timers_set(waits->timers, timer, clock_monotonic_ms() + RETRY_MS);
+    timer_heap_set(waits->timers, timer, clock_monotonic_ms() + RETRY_MS);
     waits->expired(waits->context, container_of(timer, struct wait, timer)->topic);
 }
 
 bool waits_init(struct waits *waits, struct event_base *base)
 {
     list_init(&waits->all);
-    waits->timers = timers_new(base, on_timer, waits);
+    waits->timers = timer_heap_new(base, on_timer, waits);
     return waits->timers != NULL;
 }
 
 static void forget(struct waits *waits, struct wait *wait)
 {
-    timers_cancel(waits->timers, &wait->timer);
+    timer_heap_cancel(waits->timers, &wait->timer);
     list_remove(&wait->link);
     waits->count--;
     wait->topic->wait = NULL;
@@ -48,14 +48,14 @@ void waits_free(struct waits *waits)
         return;
     list_for_each (link, &waits->all)
         forget(waits, container_of(link, struct wait, link));
-    timers_free(waits->timers);
+    timer_heap_free(waits->timers);
 }
 
 static bool attach(struct waits *waits, struct topic *topic)
 {
     if (topic->wait)
         return true;
-    if (!timers_reserve(waits->timers, waits->count + 1))
+    if (!timer_heap_reserve(waits->timers, waits->count + 1))
         return false;
     topic->wait = calloc(1, sizeof *topic->wait);
     if (!topic->wait)
@@ -72,18 +72,18 @@ static void apply(struct waits *waits, struct wait *wait, const struct record *r
         waits->running -= wait->duration_ms > 0;
         waits->running += record->duration_ms > 0;
         wait->duration_ms = record->duration_ms;
-        wait->set_at = record->sequence;
+        wait->set_at = record->position;
     }
     wait->since_us = record->time_us;
-    wait->as_of = record->sequence;
+    wait->as_of = record->position;
     if (wait->duration_ms == 0) {
-        timers_cancel(waits->timers, &wait->timer);
+        timer_heap_cancel(waits->timers, &wait->timer);
         return;
     }
     uint64_t silent_ms = clock_since(clock_wall_us(), wait->since_us) / 1000;
     uint64_t left_ms = clock_since(wait->duration_ms, silent_ms) + waits->grace_ms;
     /* The clock is cut to the millisecond; one more keeps the timer from being early. */
-    timers_set(waits->timers, &wait->timer, clock_monotonic_ms() + left_ms + 1);
+    timer_heap_set(waits->timers, &wait->timer, clock_monotonic_ms() + left_ms + 1);
 }
 
 bool waits_restore(struct waits *waits, const struct record *note)
@@ -118,8 +118,8 @@ static void note(struct waits *waits, struct wait *wait)
 {
     wait->is_noted = true;
     notes_add(waits->notes, &(struct record){
-                                .kind = RECORD_WAIT,
-                                .sequence = wait->as_of,
+                                .kind = RECORD_FINISH_TIMER,
+                                .position = wait->as_of,
                                 .time_us = wait->since_us,
                                 .topics = topic_name(wait->topic),
                                 .duration_ms = wait->duration_ms,
@@ -150,7 +150,7 @@ void waits_commit(struct waits *waits, const struct record *record)
     struct text name;
     for (struct text rest = record->topics; waits->count > 0 && text_split(&rest, '\n', &name);) {
         const struct topic *topic = catalog_find(waits->catalog, name);
-        if (topic && topic->wait && record->sequence > topic->wait->as_of)
+        if (topic && topic->wait && record->position > topic->wait->as_of)
             apply(waits, topic->wait, record);
     }
 }
@@ -161,7 +161,7 @@ void waits_release(struct waits *waits, struct topic *topic, const struct record
     if (!wait)
         return;
     /* A wait that is over needs a note only while something on the disk could revive it. */
-    bool rests_on_it = record->sequence == wait->set_at || record->sequence == wait->as_of;
+    bool rests_on_it = record->position == wait->set_at || record->position == wait->as_of;
     if (rests_on_it && (wait->duration_ms > 0 || wait->is_noted || topic->events > 0))
         note(waits, wait);
     if (is_needless(wait))

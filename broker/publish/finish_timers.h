@@ -16,7 +16,7 @@ struct waits {
     void *context;
     uint64_t grace_ms; /* added to each wait */
 
-    struct timers *timers;
+    struct timer_heap *timers;
     struct list all;
     size_t count;   /* with those that are over, which last as long as their topics */
     size_t running; /* WAITS_MAX bounds these */

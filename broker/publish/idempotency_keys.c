@@ -77,7 +77,7 @@ bool dedup_add(struct dedup *dedup, const struct record *record)
     entry = malloc(sizeof *entry + record->key.length);
     if (!entry)
         return false;
-    entry->match = (struct dedup_match){record->sequence, record->digest};
+    entry->match = (struct dedup_match){record->position, record->digest};
     entry->time_us = record->time_us;
     entry->length = (uint32_t)record->key.length;
     memcpy(entry->key, record->key.bytes, record->key.length);
@@ -94,7 +94,7 @@ void dedup_remove(struct dedup *dedup, const struct record *record)
     if (!record->key.bytes)
         return;
     struct entry *entry = find(dedup, record->key, hash_text(&dedup->key, record->key));
-    if (entry && entry->match.position == record->sequence)
+    if (entry && entry->match.position == record->position)
         forget(dedup, entry);
 }
 

@@ -48,7 +48,7 @@ static void on_committed(void *context, const struct record *record)
         waits_commit(&ledger->waits, record);
 }
 
-static void note_revocation(void *context, const struct message_revoke *revocation)
+static void note_revocation(void *context, const struct revocation *revocation)
 {
     struct ledger *ledger = context;
     struct record note = revocation_to_note(revocation);
@@ -65,10 +65,10 @@ static void restate(void *context)
 static bool restore(void *context, const struct record *note)
 {
     struct ledger *ledger = context;
-    if (note->kind == RECORD_WAIT)
+    if (note->kind == RECORD_FINISH_TIMER)
         return waits_restore(&ledger->waits, note);
     if (note->kind == RECORD_REVOCATION) {
-        struct message_revoke revocation = revocation_from_note(note);
+        struct revocation revocation = revocation_from_note(note);
         return revocations_add(&ledger->revocations, &revocation) != REVOCATION_NO_ROOM;
     }
     return true;
@@ -103,12 +103,12 @@ static int start(struct ledger *ledger, struct event_base *base, int folder, str
 }
 
 bool ledger_open(struct ledger *ledger, struct event_base *base, struct log_writer *writer,
-                 struct disk *janitor, struct problem *problem)
+                 struct disk *janitor, struct error *error)
 {
-    int error = start(ledger, base, log_writer_folder(writer), janitor);
-    if (error)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "history.dir: cannot load the notes: %s",
-                           strerror(error));
+    int error_number = start(ledger, base, log_writer_folder(writer), janitor);
+    if (error_number)
+        return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot load the notes: %s",
+                         strerror(error_number));
     struct log_observer observer = {
         .context = ledger,
         .added = on_added,
@@ -116,7 +116,7 @@ bool ledger_open(struct ledger *ledger, struct event_base *base, struct log_writ
         .committed = on_committed,
         .evicted = on_removed,
     };
-    if (!log_writer_recover(writer, &observer, problem))
+    if (!log_writer_recover(writer, &observer, error))
         return false;
     waits_restored(&ledger->waits, log_writer_shared(writer)->committed);
     dedup_expire(&ledger->dedup, clock_wall_us(), SIZE_MAX);
@@ -134,7 +134,7 @@ void ledger_close(struct ledger *ledger)
     notes_free(&ledger->notes);
 }
 
-enum revocation_result ledger_revoke(struct ledger *ledger, const struct message_revoke *revocation)
+enum revocation_result ledger_revoke(struct ledger *ledger, const struct revocation *revocation)
 {
     enum revocation_result result = revocations_add(&ledger->revocations, revocation);
     if (result == REVOCATION_NEW)

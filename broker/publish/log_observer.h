@@ -20,10 +20,9 @@ struct ledger {
 /* Reads the notes, and recovers the log. *ledger is all zeros but for the `expired`, `context` and
  * `grace_ms` of its waits. It needs ledger_close even on failure. */
 bool ledger_open(struct ledger *ledger, struct event_base *base, struct log_writer *writer,
-                 struct disk *janitor, struct problem *problem);
+                 struct disk *janitor, struct error *error);
 /* Drain the janitor first. */
 void ledger_close(struct ledger *ledger);
 
 /* As revocations_add; a new one is added to the notes, but they are not saved. */
-enum revocation_result ledger_revoke(struct ledger *ledger,
-                                     const struct message_revoke *revocation);
+enum revocation_result ledger_revoke(struct ledger *ledger, const struct revocation *revocation);

@@ -47,20 +47,20 @@ bool draft_make(const struct publication *publication, const struct hash_key *ke
     return true;
 }
 
-void draft_refuse_key(struct problem *problem)
+void draft_refuse_key(struct error *error)
 {
-    problem_set(problem, PROBLEM_KEY_CONFLICT,
-                "key: it was used in the last ten minutes for an event with other content");
+    error_set(error, ERROR_KEY_CONFLICT,
+              "key: it was used in the last ten minutes for an event with other content");
 }
 
-void draft_refuse_topic(struct text topic, struct problem *problem)
+void draft_refuse_topic(struct text topic, struct error *error)
 {
     /* The message must have room for its end, and no cut may split a character. */
     size_t length = min_u64(topic.length, 300);
     while (length < topic.length && (topic.bytes[length] & 0xc0) == 0x80)
         length--;
-    problem_set(problem, PROBLEM_TOPIC_FINISHED, "topic \"%.*s%s\" is finished", (int)length,
-                topic.bytes, length < topic.length ? "..." : "");
+    error_set(error, ERROR_TOPIC_FINISHED, "topic \"%.*s%s\" is finished", (int)length, topic.bytes,
+              length < topic.length ? "..." : "");
 }
 
 void draft_append_end(struct store *store, struct record *record, bool abandoned)

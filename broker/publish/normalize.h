@@ -15,8 +15,8 @@ bool draft_make(const struct publication *publication, const struct hash_key *ke
                 struct buffer *scratch, struct draft *out);
 
 /* The refusals that depend on what was published before. */
-void draft_refuse_key(struct problem *problem);
-void draft_refuse_topic(struct text topic, struct problem *problem);
+void draft_refuse_key(struct error *error);
+void draft_refuse_topic(struct text topic, struct error *error);
 
 /* Appends the broker.end of the topic in record->topics. */
 void draft_append_end(struct store *store, struct record *record, bool abandoned);

@@ -31,7 +31,7 @@ struct publisher {
 struct saving {
     struct publisher *publisher;
     struct completion completion;
-    struct message_revoke revocation;
+    struct revocation revocation;
     char subject[];
 };
 
@@ -75,26 +75,26 @@ static void on_wait_expired(void *context, struct topic *topic)
     note_congestion(publisher);
 }
 
-static void on_revocation_saved(void *context, int error)
+static void on_revocation_saved(void *context, int error_number)
 {
     struct saving *saving = context;
     struct publisher *publisher = saving->publisher;
     publisher->revocations_saving--;
     /* A full disk is no reason to let the subject stay. */
     publisher->hooks.revoked(publisher->hooks.context, &saving->revocation,
-                             error ? (struct completion){0} : saving->completion);
-    if (error) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_STORAGE_FULL,
-                    "the revocation is in force, but would not survive a restart: cannot write to "
-                    "history.dir: %s",
-                    strerror(error));
-        completion_fail(saving->completion, &problem);
+                             error_number ? (struct completion){0} : saving->completion);
+    if (error_number) {
+        struct error error;
+        error_set(&error, ERROR_STORAGE_FULL,
+                  "the revocation is in force, but would not survive a restart: cannot write to "
+                  "history.dir: %s",
+                  strerror(error_number));
+        completion_fail(saving->completion, &error);
     }
     free(saving);
 }
 
-static void enforce(void *context, const struct message_revoke *revocation,
+static void enforce(void *context, const struct revocation *revocation,
                     struct completion completion)
 {
     struct publisher *publisher = context;
@@ -102,11 +102,11 @@ static void enforce(void *context, const struct message_revoke *revocation,
     enum revocation_result result =
         saving ? ledger_revoke(&publisher->ledger, revocation) : REVOCATION_NO_ROOM;
     if (result == REVOCATION_NO_ROOM) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_UNAVAILABLE,
-                    "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
-        log_warning("%s", problem.message);
-        completion_fail(completion, &problem);
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE,
+                  "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
+        logging_warning("%s", error.message);
+        completion_fail(completion, &error);
     }
     if (result == REVOCATION_NO_ROOM || (result == REVOCATION_KNOWN && !completion.done)) {
         free(saving);
@@ -119,10 +119,10 @@ static void enforce(void *context, const struct message_revoke *revocation,
     notes_save(&publisher->ledger.notes, on_revocation_saved, saving);
 }
 
-static void on_closed_elsewhere(void *context, const struct stream_choice *choice)
+static void on_closed_elsewhere(void *context, const struct stream_filter *filter)
 {
     struct publisher *publisher = context;
-    publisher->hooks.close(publisher->hooks.context, choice);
+    publisher->hooks.close(publisher->hooks.context, filter);
 }
 
 static void release(struct publisher *publisher)
@@ -135,9 +135,9 @@ static void release(struct publisher *publisher)
     free(publisher);
 }
 
-static bool start(struct publisher *publisher, struct event_base *base, struct problem *problem)
+static bool start(struct publisher *publisher, struct event_base *base, struct error *error)
 {
-    publisher->writer = log_writer_open(publisher->config, problem);
+    publisher->writer = log_writer_open(publisher->config, error);
     if (!publisher->writer)
         return false;
     publisher->janitor = disk_new(base);
@@ -145,43 +145,43 @@ static bool start(struct publisher *publisher, struct event_base *base, struct p
         publisher->ledger.waits.expired = on_wait_expired;
         publisher->ledger.waits.context = publisher;
         publisher->ledger.waits.grace_ms = publisher->config->redis.url ? CLUSTER_GRACE_MS : 0;
-        if (!ledger_open(&publisher->ledger, base, publisher->writer, publisher->janitor, problem))
+        if (!ledger_open(&publisher->ledger, base, publisher->writer, publisher->janitor, error))
             return false;
         struct store_hooks hooks = {publisher, on_changed, on_settled, on_releasing};
         publisher->store = store_new(base, publisher->writer, publisher->janitor, &hooks);
     }
     if (!publisher->store)
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start the history's threads: %s",
-                           strerror(errno));
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start the history's threads: %s",
+                         strerror(errno));
     store_configure(publisher->store, publisher->config);
     publisher->events_at_start = log_writer_usage(publisher->writer).events_ever;
     if (!publisher->config->redis.url)
         return true;
     struct cluster_hooks hooks = {publisher, enforce, on_closed_elsewhere, on_settled};
     publisher->cluster =
-        cluster_new(base, publisher->config, publisher->writer, publisher->store, &hooks, problem);
+        cluster_new(base, publisher->config, publisher->writer, publisher->store, &hooks, error);
     return publisher->cluster != NULL;
 }
 
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
-                                 const struct publisher_hooks *hooks, struct problem *problem)
+                                 const struct publisher_hooks *hooks, struct error *error)
 {
     struct publisher *publisher = calloc(1, sizeof *publisher);
     if (!publisher) {
-        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        error_set(error, ERROR_UNAVAILABLE, "out of memory");
         return NULL;
     }
     publisher->config = config;
     publisher->hooks = *hooks;
-    if (start(publisher, base, problem))
+    if (start(publisher, base, error))
         return publisher;
     release(publisher);
     return NULL;
 }
 
-bool publisher_check_config(const struct config *config, struct problem *problem)
+bool publisher_check_config(const struct config *config, struct error *error)
 {
-    return !config->redis.url || redis_link_check(config, problem);
+    return !config->redis.url || redis_link_check(config, error);
 }
 
 void publisher_configure(struct publisher *publisher, const struct config *config)
@@ -200,9 +200,9 @@ void publisher_close(struct publisher *publisher)
         notes_save(&publisher->ledger.notes, NULL, NULL);
         disk_drain(publisher->janitor);
     } while (!publisher_is_idle(publisher));
-    int error = log_writer_finish(publisher->writer);
-    if (error)
-        log_error("cannot sync history.dir: %s", strerror(error));
+    int error_number = log_writer_finish(publisher->writer);
+    if (error_number)
+        logging_error("cannot sync history.dir: %s", strerror(error_number));
     release(publisher);
 }
 
@@ -229,7 +229,7 @@ static bool answer_from_history(struct publisher *publisher, const struct draft 
                                 struct completion completion)
 {
     const struct publication *publication = draft->publication;
-    struct problem refusal;
+    struct error refusal;
     struct dedup_match match;
     if (publication->key.bytes && publication->data.bytes &&
         dedup_find(&publisher->ledger.dedup, publication->key, clock_wall_us(), &match)) {
@@ -276,7 +276,7 @@ static uint64_t append_records(struct publisher *publisher, const struct draft *
     if (publication->data.bytes) {
         store_append(publisher->store, &event, publication->event, publication->data);
         if (!publication->final)
-            return event.sequence;
+            return event.position;
     }
 
     uint64_t last = 0;
@@ -288,9 +288,9 @@ static uint64_t append_records(struct publisher *publisher, const struct draft *
         bool continues = publication->data.bytes && rest.bytes;
         struct record end = {.continues = continues, .time_us = now_us, .topics = name};
         draft_append_end(publisher->store, &end, false);
-        last = end.sequence;
+        last = end.position;
     }
-    return publication->data.bytes ? event.sequence : last;
+    return publication->data.bytes ? event.position : last;
 }
 
 static void order(struct publisher *publisher, const struct draft *draft,
@@ -303,17 +303,17 @@ static void order(struct publisher *publisher, const struct draft *draft,
 }
 
 static bool admit(struct publisher *publisher, const struct publication *publication,
-                  struct draft *draft, struct problem *problem)
+                  struct draft *draft, struct error *error)
 {
     const struct config *config = publisher->config;
     if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
-                           problem))
+                           error))
         return false;
     if (publication->finish_after_ms > 0 && !waits_have_room(&publisher->ledger.waits, publication))
-        return problem_set(problem, PROBLEM_UNAVAILABLE,
-                           "finish_after: %d topics are waiting already; finish some", WAITS_MAX);
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "finish_after: %d topics are waiting already; finish some", WAITS_MAX);
     if (!draft_make(publication, &publisher->ledger.catalog.key, &publisher->scratch, draft)) {
-        problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        error_set(error, ERROR_UNAVAILABLE, "out of memory");
         return false;
     }
     return true;
@@ -322,10 +322,10 @@ static bool admit(struct publisher *publisher, const struct publication *publica
 void publisher_submit(struct publisher *publisher, const struct publication *publication,
                       struct completion completion)
 {
-    struct problem problem;
+    struct error error;
     struct draft draft = {.publication = publication};
-    if (!admit(publisher, publication, &draft, &problem))
-        completion_fail(completion, &problem);
+    if (!admit(publisher, publication, &draft, &error))
+        completion_fail(completion, &error);
     else if (!answer_from_history(publisher, &draft, completion))
         order(publisher, &draft, completion);
     note_congestion(publisher);
@@ -347,7 +347,7 @@ void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t
                       struct completion completion)
 {
     uint64_t now_ms = clock_wall_ms();
-    struct message_revoke revocation = {subject, now_ms / 1000, now_ms + for_ms};
+    struct revocation revocation = {subject, now_ms / 1000, now_ms + for_ms};
     if (publisher->cluster)
         cluster_revoke(publisher->cluster, &revocation, completion);
     else
@@ -355,17 +355,17 @@ void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t
 }
 
 void publisher_each_revocation(struct publisher *publisher,
-                               void (*visit)(void *context, const struct message_revoke *),
+                               void (*visit)(void *context, const struct revocation *),
                                void *context)
 {
     revocations_each(&publisher->ledger.revocations, visit, context);
 }
 
-void publisher_relay_close(struct publisher *publisher, const struct stream_choice *choice,
+void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,
                            struct completion completion)
 {
     if (publisher->cluster)
-        cluster_close_streams(publisher->cluster, choice, completion);
+        cluster_close_streams(publisher->cluster, filter, completion);
     else
         completion_succeed(completion, (struct event_id){0});
 }
@@ -373,17 +373,17 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_choi
 void publisher_status(struct publisher *publisher, struct history_status *out)
 {
     struct log_usage usage = log_writer_usage(publisher->writer);
-    const struct problem *problem = store_problem(publisher->store);
+    const struct error *error = store_error(publisher->store);
     *out = (struct history_status){
         .published = usage.events_ever - publisher->events_at_start,
         .events = usage.events,
         .bytes = usage.bytes,
         .oldest_age_ms = usage.oldest_us ? clock_since(clock_wall_us(), usage.oldest_us) / 1000 : 0,
-        .problem = problem ? problem->message : NULL,
+        .error = error ? error->message : NULL,
     };
     uint64_t stuck_after_ms = publisher->config->liveness.stuck_after_ms;
-    if (!problem && store_waited_ms(publisher->store) >= stuck_after_ms)
-        out->problem = "history.dir has not finished a sync within liveness.stuck_after";
+    if (!error && store_waited_ms(publisher->store) >= stuck_after_ms)
+        out->error = "history.dir has not finished a sync within liveness.stuck_after";
     out->is_sync_overdue = store_syncing_ms(publisher->store) >= stuck_after_ms;
     if (publisher->cluster)
         cluster_status(publisher->cluster, out);

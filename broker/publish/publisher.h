@@ -16,19 +16,19 @@ struct publisher_hooks {
     void (*relieved)(void *context);
     /* A revocation is stored, from this node or another: tell the workers, end the subject's
      * streams, then call `completion`, unless its `done` is NULL. */
-    void (*revoked)(void *context, const struct message_revoke *revocation,
+    void (*revoked)(void *context, const struct revocation *revocation,
                     struct completion completion);
     /* Another node was told to close these streams. */
-    void (*close)(void *context, const struct stream_choice *choice);
+    void (*close)(void *context, const struct stream_filter *filter);
 };
 
 /* Creates, locks and recovers the history folder, blocking meanwhile. Fails, having changed
  * nothing, if another broker holds it or its format is unknown. Starts a thread, so block the
  * signals and drop privileges first. Borrows the config until the next publisher_configure. */
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
-                                 const struct publisher_hooks *hooks, struct problem *problem);
+                                 const struct publisher_hooks *hooks, struct error *error);
 /* The parts of a config that config_load cannot judge. Opens no connection. */
-bool publisher_check_config(const struct config *config, struct problem *problem);
+bool publisher_check_config(const struct config *config, struct error *error);
 void publisher_configure(struct publisher *publisher, const struct config *config);
 /* Commits, syncs, and calls every completion that is still owed. */
 void publisher_close(struct publisher *publisher);
@@ -50,14 +50,14 @@ bool publisher_is_idle(const struct publisher *publisher);
 void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
                       struct completion completion);
 void publisher_each_revocation(struct publisher *publisher,
-                               void (*visit)(void *context, const struct message_revoke *),
+                               void (*visit)(void *context, const struct revocation *),
                                void *context);
 
 /* Passes a close by topic or subject to the other nodes. A single node succeeds at once. */
-void publisher_relay_close(struct publisher *publisher, const struct stream_choice *choice,
+void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,
                            struct completion completion);
 
 void publisher_status(struct publisher *publisher, struct history_status *out);
-/* As `list_topics` in struct admin_host. */
+/* As `list_topics` in struct master_api. */
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
                            size_t limit, topic_visitor *visit, void *context);

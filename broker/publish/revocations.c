@@ -8,7 +8,7 @@
 
 struct entry {
     struct hash_node node;
-    struct message_revoke revocation;
+    struct revocation revocation;
     char subject[];
 };
 
@@ -28,8 +28,7 @@ void revocations_free(struct revocations *revocations)
     hash_table_free(&revocations->table, free_entry);
 }
 
-static enum revocation_result extend(struct message_revoke *known,
-                                     const struct message_revoke *revocation)
+static enum revocation_result extend(struct revocation *known, const struct revocation *revocation)
 {
     if (revocation->issued_by <= known->issued_by && revocation->until_ms <= known->until_ms)
         return REVOCATION_KNOWN;
@@ -39,7 +38,7 @@ static enum revocation_result extend(struct message_revoke *known,
 }
 
 enum revocation_result revocations_add(struct revocations *revocations,
-                                       const struct message_revoke *revocation)
+                                       const struct revocation *revocation)
 {
     if (revocation->until_ms <= clock_wall_ms())
         return REVOCATION_KNOWN;
@@ -83,7 +82,7 @@ void revocations_each(struct revocations *revocations, revocation_visitor *visit
     hash_table_filter(&revocations->table, keep, &(struct sweep){clock_wall_ms(), visit, context});
 }
 
-struct record revocation_to_note(const struct message_revoke *revocation)
+struct record revocation_to_note(const struct revocation *revocation)
 {
     return (struct record){
         .kind = RECORD_REVOCATION,
@@ -93,9 +92,9 @@ struct record revocation_to_note(const struct message_revoke *revocation)
     };
 }
 
-struct message_revoke revocation_from_note(const struct record *note)
+struct revocation revocation_from_note(const struct record *note)
 {
-    return (struct message_revoke){
+    return (struct revocation){
         .subject = note->topics,
         .issued_by = note->time_us / 1000000,
         .until_ms = note->time_us / 1000 + note->duration_ms,

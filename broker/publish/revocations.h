@@ -13,7 +13,7 @@ struct revocations {
     struct hash_table table;
 };
 
-typedef void revocation_visitor(void *context, const struct message_revoke *revocation);
+typedef void revocation_visitor(void *context, const struct revocation *revocation);
 
 enum revocation_result {
     REVOCATION_NEW,
@@ -25,10 +25,10 @@ void revocations_free(struct revocations *revocations);
 
 /* A second revocation of a subject extends the first, and never shortens it. */
 enum revocation_result revocations_add(struct revocations *revocations,
-                                       const struct message_revoke *revocation);
+                                       const struct revocation *revocation);
 /* Forgets those that have run out, and visits the rest. `visit` may be NULL. */
 void revocations_each(struct revocations *revocations, revocation_visitor *visit, void *context);
 
 /* Both borrow the subject. */
-struct record revocation_to_note(const struct message_revoke *revocation);
-struct message_revoke revocation_from_note(const struct record *note);
+struct record revocation_to_note(const struct revocation *revocation);
+struct revocation revocation_from_note(const struct record *note);

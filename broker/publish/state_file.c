@@ -24,18 +24,18 @@ int notes_load(int folder, bool (*visit)(void *context, const struct record *not
 {
     struct log_scan scan;
     struct record note;
-    int error = log_scan_open(&scan, folder, LOG_NOTES_FILE);
-    while (!error && (error = log_scan_find(&scan, UINT64_MAX, &note)) == 0) {
+    int error_number = log_scan_open(&scan, folder, LOG_STATE_FILE);
+    while (!error_number && (error_number = log_scan_find(&scan, UINT64_MAX, &note)) == 0) {
         scan.offset += note.length;
         if (!visit(context, &note))
-            error = ENOMEM;
+            error_number = ENOMEM;
     }
     if (scan.damaged_bytes > 0)
-        log_warning("history: dropped %" PRIu64 " torn or corrupt bytes of " LOG_NOTES_FILE
-                    "; a revocation or a finish_after may be lost",
-                    scan.damaged_bytes);
+        logging_warning("history: dropped %" PRIu64 " torn or corrupt bytes of " LOG_STATE_FILE
+                        "; a revocation or a finish_after may be lost",
+                        scan.damaged_bytes);
     log_scan_close(&scan);
-    return error == ENODATA || error == ENOENT ? 0 : error;
+    return error_number == ENODATA || error_number == ENOENT ? 0 : error_number;
 }
 
 void notes_add(struct notes *notes, const struct record *note)
@@ -45,30 +45,32 @@ void notes_add(struct notes *notes, const struct record *note)
 
 static int replace_file(struct disk_job *job)
 {
-    int error = log_file_replace(job->folder, LOG_NOTES_FILE, buffer_text(&job->bytes), true);
-    return !error && fsync(job->folder) < 0 ? errno : error;
+    int error_number =
+        log_file_replace(job->folder, LOG_STATE_FILE, buffer_text(&job->bytes), true);
+    return !error_number && fsync(job->folder) < 0 ? errno : error_number;
 }
 
 static int append_to_file(struct disk_job *job)
 {
-    int fd = openat(job->folder, LOG_NOTES_FILE, O_WRONLY | O_CLOEXEC);
+    int fd = openat(job->folder, LOG_STATE_FILE, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return errno;
     off_t end = lseek(fd, 0, SEEK_END);
-    int error = end < 0 ? errno : log_file_write_at(fd, buffer_text(&job->bytes), (uint64_t)end);
-    if (!error && fdatasync(fd) < 0)
-        error = errno;
+    int error_number =
+        end < 0 ? errno : log_file_write_at(fd, buffer_text(&job->bytes), (uint64_t)end);
+    if (!error_number && fdatasync(fd) < 0)
+        error_number = errno;
     close(fd);
-    return error;
+    return error_number;
 }
 
 static void on_saved(struct disk_job *job)
 {
     struct saving *saving = container_of(job, struct saving, job);
-    if (job->error)
+    if (job->error_number)
         saving->notes->failed = true;
     if (saving->saved)
-        saving->saved(saving->context, job->error);
+        saving->saved(saving->context, job->error_number);
     buffer_free(&job->bytes);
     free(saving);
 }

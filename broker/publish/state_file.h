@@ -18,7 +18,7 @@ struct notes {
 };
 
 /* Told once, on the loop, with 0 or an errno value. */
-typedef void notes_saved(void *context, int error);
+typedef void notes_saved(void *context, int error_number);
 
 /* Visits the intact notes, oldest first, until `visit` is out of memory. Blocks. Returns 0 or an
  * errno value. */

@@ -129,9 +129,9 @@ void topic_subtract(struct topic *topic, const struct record *record)
 {
     if (record->kind == RECORD_EVENT && topic->events > 0)
         topic->events--;
-    if (topic->end == record->sequence)
+    if (topic->end == record->position)
         topic->end = 0;
-    if (topic->last == record->sequence)
+    if (topic->last == record->position)
         topic->last = 0;
 }
 
@@ -186,9 +186,9 @@ bool catalog_add(struct catalog *catalog, const struct record *record)
             topic->events++;
             count_recent(topic, record->time_us);
         } else {
-            topic->end = record->sequence;
+            topic->end = record->position;
         }
-        topic->last = record->sequence;
+        topic->last = record->position;
     }
     return true;
 }

@@ -49,6 +49,6 @@ void topic_subtract(struct topic *topic, const struct record *record);
 /* Events a second, over about the five seconds before `now_us`. */
 double topic_rate(const struct topic *topic, uint64_t now_us);
 
-/* As `list_topics` in struct admin_host. */
+/* As `list_topics` in struct master_api. */
 void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,
                   size_t limit, topic_visitor *visit, void *context);

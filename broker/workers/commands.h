@@ -18,7 +18,7 @@ void orders_free(struct orders *orders);
 
 /* `serial` names the worker if the choice is by handle. The outcome counts the streams; a silent
  * worker's are counted from its slab. */
-void orders_end_streams(struct orders *orders, uint64_t serial, const struct stream_choice *choice,
+void orders_end_streams(struct orders *orders, uint64_t serial, const struct stream_filter *filter,
                         enum end_reason reason, struct completion completion);
 /* A worker that cannot apply the bundle is replaced. */
 void orders_configure(struct orders *orders, struct text bundle, struct completion completion);
@@ -26,4 +26,4 @@ void orders_configure(struct orders *orders, struct text bundle, struct completi
 /* Takes a DONE message; false if it is malformed. */
 bool orders_take_answer(struct orders *orders, const struct child *child, struct text body);
 /* The worker in this seat has died. */
-void orders_excuse(struct orders *orders, size_t seat);
+void orders_excuse(struct orders *orders, size_t worker_slot);

@@ -5,10 +5,10 @@
 static void answer(void *owner, uint64_t request, const struct outcome *outcome)
 {
     struct child *child = owner;
-    struct message_published message = {request, PROBLEM_NONE, outcome->id};
-    if (outcome->problem) {
-        message.code = outcome->problem->code;
-        message.text = text_from(outcome->problem->message);
+    struct message_published message = {request, ERROR_NONE, outcome->id};
+    if (outcome->error) {
+        message.code = outcome->error->code;
+        message.text = text_from(outcome->error->message);
     }
     if (child->channel)
         message_send_published(child->channel, &message);
@@ -17,8 +17,8 @@ static void answer(void *owner, uint64_t request, const struct outcome *outcome)
 
 bool intake_take(struct publisher *publisher, struct child *child, struct text body)
 {
-    static const struct problem too_late = {
-        PROBLEM_UNAVAILABLE, "the broker did not get to this event in time; it was not published"};
+    static const struct error too_late = {
+        ERROR_UNAVAILABLE, "the broker did not get to this event in time; it was not published"};
     struct message_publish message;
     struct publication publication;
     struct text topics[SELECTORS_MAX];
@@ -29,7 +29,7 @@ bool intake_take(struct publisher *publisher, struct child *child, struct text b
     /* The hold keeps a late answer from reaching the next worker in this seat. */
     child->holds++;
     if (clock_monotonic_ms() > message.deadline_ms) {
-        answer(child, message.request, &(struct outcome){.problem = &too_late});
+        answer(child, message.request, &(struct outcome){.error = &too_late});
         return true;
     }
     publisher_submit(publisher, &publication, (struct completion){answer, child, message.request});
@@ -40,8 +40,8 @@ bool intake_take(struct publisher *publisher, struct child *child, struct text b
 
 void intake_resume(const struct supervisor *supervisor)
 {
-    for (size_t seat = 0; seat < supervisor_seats(supervisor); seat++) {
-        const struct child *child = supervisor_child(supervisor, seat);
+    for (size_t worker_slot = 0; worker_slot < supervisor_worker_slots(supervisor); worker_slot++) {
+        const struct child *child = supervisor_child(supervisor, worker_slot);
         if (child && child->channel)
             channel_pause(child->channel, false);
     }

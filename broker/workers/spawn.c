@@ -29,10 +29,11 @@ static int hand_over(struct handover *handover, int fd)
 static void describe_start(const struct child *child, const struct child_kit *kit,
                            struct handover *handover, struct message_start *start)
 {
-    *start = (struct message_start){
-        .serial = child->serial, .seat = (uint32_t)child->seat, .seats = (uint32_t)kit->seats};
-    start->slab_fd = hand_over(handover, slab_descriptor(child->slab));
-    start->board_fd = hand_over(handover, board_descriptor(kit->board));
+    *start = (struct message_start){.serial = child->serial,
+                                    .worker_slot = (uint32_t)child->worker_slot,
+                                    .worker_slots = (uint32_t)kit->worker_slots};
+    start->stream_table_fd = hand_over(handover, stream_table_descriptor(child->stream_table));
+    start->worker_load_fd = hand_over(handover, worker_load_descriptor(kit->worker_load));
     start->wake_fd = hand_over(handover, child->wake_fd);
     start->log_fd = hand_over(handover, kit->log_fd);
     start->history_fd = hand_over(handover, kit->history_fd);
@@ -98,8 +99,8 @@ static bool launch(struct child *child, struct event_base *base, const struct ch
                    const struct channel_handlers *handlers)
 {
     int ends[2];
-    child->slab = slab_create();
-    if (!child->slab)
+    child->stream_table = stream_table_create();
+    if (!child->stream_table)
         return false;
     child->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (child->wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -118,13 +119,14 @@ static bool launch(struct child *child, struct event_base *base, const struct ch
     return child->pid > 0;
 }
 
-struct child *child_spawn(struct event_base *base, const struct child_kit *kit, size_t seat,
+struct child *child_spawn(struct event_base *base, const struct child_kit *kit, size_t worker_slot,
                           uint64_t serial, const struct channel_handlers *handlers)
 {
     struct child *child = malloc(sizeof *child);
     if (!child)
         return NULL;
-    *child = (struct child){.seat = seat, .serial = serial, .wake_fd = -1, .holds = 1};
+    *child =
+        (struct child){.worker_slot = worker_slot, .serial = serial, .wake_fd = -1, .holds = 1};
     if (launch(child, base, kit, handlers))
         return child;
     int cause = errno;
@@ -155,6 +157,6 @@ void child_release(struct child *child)
     if (--child->holds > 0)
         return;
     child_hang_up(child);
-    slab_destroy(child->slab);
+    stream_table_destroy(child->stream_table);
     free(child);
 }

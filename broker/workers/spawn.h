@@ -10,8 +10,8 @@ struct supervisor;
 
 /* What every worker is given. All of it stays the caller's. */
 struct child_kit {
-    struct board *board;
-    size_t seats;
+    struct worker_load *worker_load;
+    size_t worker_slots;
     const struct listeners *listeners;
     int log_fd, history_fd;
     uint8_t ticket_keys[sizeof((struct message_start){0}.ticket_keys)];
@@ -19,11 +19,11 @@ struct child_kit {
 
 struct child {
     struct supervisor *supervisor;
-    size_t seat;
+    size_t worker_slot;
     uint64_t serial;
     pid_t pid;
-    struct slab *slab;       /* NULL once somebody has taken it over */
-    struct channel *channel; /* NULL once it has broken */
+    struct stream_table *stream_table; /* NULL once somebody has taken it over */
+    struct channel *channel;           /* NULL once it has broken */
     int wake_fd;
     bool is_ready;
     size_t holds; /* the seat's, and one for each answer that the worker is owed */
@@ -31,7 +31,7 @@ struct child {
 
 /* Starts a worker, and sends it START. The child is the context of `handlers`, and is held once.
  * NULL, with errno set, on failure. */
-struct child *child_spawn(struct event_base *base, const struct child_kit *kit, size_t seat,
+struct child *child_spawn(struct event_base *base, const struct child_kit *kit, size_t worker_slot,
                           uint64_t serial, const struct channel_handlers *handlers);
 
 void child_wake(const struct child *child);

@@ -19,7 +19,7 @@
 /* A worker without a channel is on its way out. Let it report its own exit status. */
 #define EXIT_GRACE_MS 1000
 
-struct seat {
+struct worker_slot {
     struct supervisor *supervisor;
     struct child *child; /* NULL while empty */
     struct event *respawn;
@@ -39,23 +39,23 @@ struct supervisor {
     struct supervisor_hooks hooks;
     uint64_t next_serial;
     bool was_all_ready, draining;
-    struct seat seats[];
+    struct worker_slot worker_slots[];
 };
 
-size_t supervisor_seats(const struct supervisor *supervisor)
+size_t supervisor_worker_slots(const struct supervisor *supervisor)
 {
-    return supervisor->kit->seats;
+    return supervisor->kit->worker_slots;
 }
 
-struct child *supervisor_child(const struct supervisor *supervisor, size_t seat)
+struct child *supervisor_child(const struct supervisor *supervisor, size_t worker_slot)
 {
-    return supervisor->seats[seat].child;
+    return supervisor->worker_slots[worker_slot].child;
 }
 
 bool supervisor_is_empty(const struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < supervisor_seats(supervisor); i++)
-        if (supervisor->seats[i].child)
+    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
+        if (supervisor->worker_slots[i].child)
             return false;
     return true;
 }
@@ -63,11 +63,11 @@ bool supervisor_is_empty(const struct supervisor *supervisor)
 static void note_ready(struct supervisor *supervisor, struct child *child)
 {
     child->is_ready = true;
-    log_debug("worker %d is ready", child->pid);
+    logging_debug("worker %d is ready", child->pid);
     if (supervisor->was_all_ready || supervisor->draining)
         return;
-    for (size_t i = 0; i < supervisor_seats(supervisor); i++)
-        if (!supervisor->seats[i].child || !supervisor->seats[i].child->is_ready)
+    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
+        if (!supervisor->worker_slots[i].child || !supervisor->worker_slots[i].child->is_ready)
             return;
     supervisor->was_all_ready = true;
     supervisor->hooks.all_ready(supervisor->hooks.context);
@@ -88,49 +88,49 @@ static bool on_message(void *context, uint8_t type, struct text body)
 static void on_broken(void *context, const char *cause)
 {
     struct child *child = context;
-    struct seat *seat = &child->supervisor->seats[child->seat];
-    seat->fault = cause;
-    seat->still_ms = 0;
+    struct worker_slot *worker_slot = &child->supervisor->worker_slots[child->worker_slot];
+    worker_slot->fault = cause;
+    worker_slot->still_ms = 0;
     child_hang_up(child);
 }
 
-static bool fill(struct seat *seat)
+static bool fill(struct worker_slot *worker_slot)
 {
     static const struct channel_handlers handlers = {on_message, on_broken};
-    struct supervisor *supervisor = seat->supervisor;
-    struct child *child =
-        child_spawn(supervisor->base, supervisor->kit, (size_t)(seat - supervisor->seats),
-                    supervisor->next_serial++, &handlers);
+    struct supervisor *supervisor = worker_slot->supervisor;
+    struct child *child = child_spawn(supervisor->base, supervisor->kit,
+                                      (size_t)(worker_slot - supervisor->worker_slots),
+                                      supervisor->next_serial++, &handlers);
     if (!child)
         return false;
     child->supervisor = supervisor;
-    *seat = (struct seat){.supervisor = supervisor,
-                          .child = child,
-                          .respawn = seat->respawn,
-                          .strikes = seat->strikes,
-                          .started_ms = clock_monotonic_ms()};
+    *worker_slot = (struct worker_slot){.supervisor = supervisor,
+                                        .child = child,
+                                        .respawn = worker_slot->respawn,
+                                        .strikes = worker_slot->strikes,
+                                        .started_ms = clock_monotonic_ms()};
     supervisor->hooks.started(supervisor->hooks.context, child);
     return true;
 }
 
-static void fill_later(struct seat *seat, uint64_t delay_ms)
+static void fill_later(struct worker_slot *worker_slot, uint64_t delay_ms)
 {
-    if (!loop_set_timer(seat->respawn, delay_ms))
-        log_error("cannot schedule a worker's start: out of memory");
+    if (!loop_set_timer(worker_slot->respawn, delay_ms))
+        logging_error("cannot schedule a worker's start: out of memory");
 }
 
 static void on_respawn(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct seat *seat = context;
-    if (seat->supervisor->draining)
+    struct worker_slot *worker_slot = context;
+    if (worker_slot->supervisor->draining)
         return;
-    if (fill(seat)) {
-        log_info("started worker %d as a replacement", seat->child->pid);
+    if (fill(worker_slot)) {
+        logging_info("started worker %d as a replacement", worker_slot->child->pid);
         return;
     }
-    log_error("cannot start a worker: %m; trying again in %d ms", LONGEST_DELAY_MS);
-    fill_later(seat, LONGEST_DELAY_MS);
+    logging_error("cannot start a worker: %m; trying again in %d ms", LONGEST_DELAY_MS);
+    fill_later(worker_slot, LONGEST_DELAY_MS);
 }
 
 static uint64_t respawn_delay_ms(unsigned strikes)
@@ -141,42 +141,43 @@ static uint64_t respawn_delay_ms(unsigned strikes)
     return min_u64((uint64_t)FIRST_DELAY_MS << doublings, LONGEST_DELAY_MS);
 }
 
-static void report_exit(const struct seat *seat, int status)
+static void report_exit(const struct worker_slot *worker_slot, int status)
 {
-    pid_t pid = seat->child->pid;
+    pid_t pid = worker_slot->child->pid;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
-        logging_write(seat->killed ? LEVEL_DEBUG : LEVEL_WARNING, "worker %d was killed by SIGKILL",
-                      pid);
+        logging_write(worker_slot->killed ? LEVEL_DEBUG : LEVEL_WARNING,
+                      "worker %d was killed by SIGKILL", pid);
     else if (WIFSIGNALED(status))
-        log_error("worker %d died of signal %d (%s)", pid, WTERMSIG(status),
-                  strsignal(WTERMSIG(status)));
+        logging_error("worker %d died of signal %d (%s)", pid, WTERMSIG(status),
+                      strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status) != 0)
-        log_error("worker %d exited with status %d", pid, WEXITSTATUS(status));
-    else if (!seat->supervisor->draining)
-        log_warning("worker %d exited", pid);
+        logging_error("worker %d exited with status %d", pid, WEXITSTATUS(status));
+    else if (!worker_slot->supervisor->draining)
+        logging_warning("worker %d exited", pid);
 }
 
-static void vacate(struct seat *seat, int status)
+static void vacate(struct worker_slot *worker_slot, int status)
 {
-    struct supervisor *supervisor = seat->supervisor;
-    struct child *child = seat->child;
-    report_exit(seat, status);
-    bool died_young = !child->is_ready || clock_monotonic_ms() - seat->started_ms < SHORT_LIFE_MS;
-    seat->strikes = died_young ? seat->strikes + 1 : 0;
-    seat->child = NULL;
+    struct supervisor *supervisor = worker_slot->supervisor;
+    struct child *child = worker_slot->child;
+    report_exit(worker_slot, status);
+    bool died_young =
+        !child->is_ready || clock_monotonic_ms() - worker_slot->started_ms < SHORT_LIFE_MS;
+    worker_slot->strikes = died_young ? worker_slot->strikes + 1 : 0;
+    worker_slot->child = NULL;
 
     child_hang_up(child);
-    board_clear_seat(supervisor->kit->board, child->seat);
+    worker_load_clear_slot(supervisor->kit->worker_load, child->worker_slot);
     bool failed = WIFSIGNALED(status) ? WTERMSIG(status) != SIGKILL : WEXITSTATUS(status) != 0;
     supervisor->hooks.ended(supervisor->hooks.context, child, failed);
     child_release(child);
     if (supervisor->draining)
         return;
 
-    uint64_t delay_ms = respawn_delay_ms(seat->strikes);
+    uint64_t delay_ms = respawn_delay_ms(worker_slot->strikes);
     if (delay_ms > 0)
-        log_warning("workers keep dying; the next one starts in %" PRIu64 " ms", delay_ms);
-    fill_later(seat, delay_ms);
+        logging_warning("workers keep dying; the next one starts in %" PRIu64 " ms", delay_ms);
+    fill_later(worker_slot, delay_ms);
 }
 
 void supervisor_reap(struct supervisor *supervisor)
@@ -184,20 +185,20 @@ void supervisor_reap(struct supervisor *supervisor)
     int status;
     /* As a container's first process, the master also inherits children that are not workers. */
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (size_t i = 0; i < supervisor_seats(supervisor); i++)
-            if (supervisor->seats[i].child && supervisor->seats[i].child->pid == pid)
-                vacate(&supervisor->seats[i], status);
+        for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
+            if (supervisor->worker_slots[i].child && supervisor->worker_slots[i].child->pid == pid)
+                vacate(&supervisor->worker_slots[i], status);
 }
 
 void supervisor_kill(struct supervisor *supervisor, const struct child *child, const char *cause)
 {
-    struct seat *seat = &supervisor->seats[child->seat];
-    if (seat->killed)
+    struct worker_slot *worker_slot = &supervisor->worker_slots[child->worker_slot];
+    if (worker_slot->killed)
         return;
-    seat->killed = true;
-    log_warning("worker %d %s; killing it", child->pid, cause);
+    worker_slot->killed = true;
+    logging_warning("worker %d %s; killing it", child->pid, cause);
     if (kill(child->pid, SIGKILL) != 0)
-        log_error("cannot kill worker %d: %m", child->pid);
+        logging_error("cannot kill worker %d: %m", child->pid);
 }
 
 /* A number that changes while the worker gets on. Reading a long history comes before the loop's
@@ -209,54 +210,56 @@ static uint64_t read_progress(const struct child *child)
     if (!child->is_ready && clock_getcpuclockid(child->pid, &clock) == 0 &&
         clock_gettime(clock, &used) == 0)
         return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-    struct slab_pulse pulse;
-    slab_read_pulse(child->slab, &pulse);
-    return pulse.ticks;
+    struct loop_heartbeat loop_heartbeat;
+    stream_table_read_loop_heartbeat(child->stream_table, &loop_heartbeat);
+    return loop_heartbeat.ticks;
 }
 
-static void inspect(struct seat *seat, uint64_t interval_ms, uint64_t timeout_ms)
+static void inspect(struct worker_slot *worker_slot, uint64_t interval_ms, uint64_t timeout_ms)
 {
-    struct supervisor *supervisor = seat->supervisor;
-    seat->still_ms += interval_ms;
-    if (seat->fault) {
-        if (seat->still_ms > EXIT_GRACE_MS) {
-            log_warning("the channel to worker %d broke: %s", seat->child->pid, seat->fault);
-            supervisor_kill(supervisor, seat->child, "is out of reach");
+    struct supervisor *supervisor = worker_slot->supervisor;
+    worker_slot->still_ms += interval_ms;
+    if (worker_slot->fault) {
+        if (worker_slot->still_ms > EXIT_GRACE_MS) {
+            logging_warning("the channel to worker %d broke: %s", worker_slot->child->pid,
+                            worker_slot->fault);
+            supervisor_kill(supervisor, worker_slot->child, "is out of reach");
         }
         return;
     }
-    uint64_t progress = read_progress(seat->child);
-    if (progress != seat->progress) {
-        seat->progress = progress;
-        seat->still_ms = 0;
-    } else if (seat->still_ms >= timeout_ms) {
-        supervisor_kill(supervisor, seat->child, "has stood still for liveness.worker_timeout");
+    uint64_t progress = read_progress(worker_slot->child);
+    if (progress != worker_slot->progress) {
+        worker_slot->progress = progress;
+        worker_slot->still_ms = 0;
+    } else if (worker_slot->still_ms >= timeout_ms) {
+        supervisor_kill(supervisor, worker_slot->child,
+                        "has stood still for liveness.worker_timeout");
     }
 }
 
 void supervisor_inspect(struct supervisor *supervisor, uint64_t interval_ms, uint64_t timeout_ms)
 {
     /* A drain has a deadline of its own, and a worker that is exiting has no pulse. */
-    for (size_t i = 0; !supervisor->draining && i < supervisor_seats(supervisor); i++)
-        if (supervisor->seats[i].child && !supervisor->seats[i].killed)
-            inspect(&supervisor->seats[i], interval_ms, timeout_ms);
+    for (size_t i = 0; !supervisor->draining && i < supervisor_worker_slots(supervisor); i++)
+        if (supervisor->worker_slots[i].child && !supervisor->worker_slots[i].killed)
+            inspect(&supervisor->worker_slots[i], interval_ms, timeout_ms);
 }
 
 void supervisor_drain(struct supervisor *supervisor)
 {
     supervisor->draining = true;
-    for (size_t i = 0; i < supervisor_seats(supervisor); i++) {
-        const struct child *child = supervisor->seats[i].child;
+    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++) {
+        const struct child *child = supervisor->worker_slots[i].child;
         if (child && child->channel)
             message_send_empty(child->channel, MESSAGE_DRAIN);
     }
 }
 
-bool supervisor_start(struct supervisor *supervisor, struct problem *problem)
+bool supervisor_start(struct supervisor *supervisor, struct error *error)
 {
-    for (size_t i = 0; i < supervisor_seats(supervisor); i++)
-        if (!fill(&supervisor->seats[i]))
-            return problem_set(problem, PROBLEM_UNAVAILABLE, "cannot start a worker: %m");
+    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
+        if (!fill(&supervisor->worker_slots[i]))
+            return error_set(error, ERROR_UNAVAILABLE, "cannot start a worker: %m");
     return true;
 }
 
@@ -268,16 +271,16 @@ struct supervisor *supervisor_new(struct event_base *base, const struct child_ki
     if (!random_fill(&first_serial, sizeof first_serial))
         return NULL;
     struct supervisor *supervisor =
-        calloc(1, sizeof *supervisor + kit->seats * sizeof *supervisor->seats);
+        calloc(1, sizeof *supervisor + kit->worker_slots * sizeof *supervisor->worker_slots);
     if (!supervisor)
         return NULL;
     *supervisor = (struct supervisor){
         .base = base, .kit = kit, .hooks = *hooks, .next_serial = (uint64_t)first_serial + 1};
-    for (size_t i = 0; i < kit->seats; i++) {
-        struct seat *seat = &supervisor->seats[i];
-        seat->supervisor = supervisor;
-        seat->respawn = evtimer_new(base, on_respawn, seat);
-        if (!seat->respawn) {
+    for (size_t i = 0; i < kit->worker_slots; i++) {
+        struct worker_slot *worker_slot = &supervisor->worker_slots[i];
+        worker_slot->supervisor = supervisor;
+        worker_slot->respawn = evtimer_new(base, on_respawn, worker_slot);
+        if (!worker_slot->respawn) {
             supervisor_free(supervisor);
             return NULL;
         }
@@ -289,14 +292,14 @@ void supervisor_free(struct supervisor *supervisor)
 {
     if (!supervisor)
         return;
-    for (size_t i = 0; i < supervisor_seats(supervisor); i++) {
-        struct seat *seat = &supervisor->seats[i];
-        if (seat->child && kill(seat->child->pid, SIGKILL) == 0)
-            (void)waitpid(seat->child->pid, NULL, 0);
-        if (seat->child)
-            child_release(seat->child);
-        if (seat->respawn)
-            event_free(seat->respawn);
+    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++) {
+        struct worker_slot *worker_slot = &supervisor->worker_slots[i];
+        if (worker_slot->child && kill(worker_slot->child->pid, SIGKILL) == 0)
+            (void)waitpid(worker_slot->child->pid, NULL, 0);
+        if (worker_slot->child)
+            child_release(worker_slot->child);
+        if (worker_slot->respawn)
+            event_free(worker_slot->respawn);
     }
     free(supervisor);
 }

@@ -24,11 +24,11 @@ struct supervisor *supervisor_new(struct event_base *base, const struct child_ki
 /* Kills and reaps any worker that is left. Harmless for NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
-bool supervisor_start(struct supervisor *supervisor, struct problem *problem);
+bool supervisor_start(struct supervisor *supervisor, struct error *error);
 
-size_t supervisor_seats(const struct supervisor *supervisor);
+size_t supervisor_worker_slots(const struct supervisor *supervisor);
 /* NULL while the seat is empty. */
-struct child *supervisor_child(const struct supervisor *supervisor, size_t seat);
+struct child *supervisor_child(const struct supervisor *supervisor, size_t worker_slot);
 bool supervisor_is_empty(const struct supervisor *supervisor);
 
 /* Call on SIGCHLD. */

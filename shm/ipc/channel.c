@@ -79,10 +79,10 @@ static void dispatch(struct channel *channel)
 {
     struct text rest = buffer_text(&channel->in);
     while (!channel->fault && rest.length >= HEADER_BYTES) {
-        struct wire_reader reader = {.rest = rest};
-        uint32_t length = wire_get_u32(&reader);
-        uint8_t type = wire_get_u8(&reader);
-        struct text body = wire_get_bytes(&reader, length);
+        struct binary_reader reader = {.rest = rest};
+        uint32_t length = binary_get_u32(&reader);
+        uint8_t type = binary_get_u8(&reader);
+        struct text body = binary_get_bytes(&reader, length);
         if (length > CHANNEL_MAX_MESSAGE_BYTES)
             set_fault(channel, "a message was too long");
         if (reader.failed || channel->fault)
@@ -152,8 +152,8 @@ void channel_free(struct channel *channel)
 struct buffer *channel_begin(struct channel *channel, uint8_t type)
 {
     channel->frame_start = channel->out.length;
-    wire_put_u32(&channel->out, 0);
-    wire_put_u8(&channel->out, type);
+    binary_put_u32(&channel->out, 0);
+    binary_put_u8(&channel->out, type);
     return &channel->out;
 }
 

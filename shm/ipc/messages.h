@@ -30,8 +30,8 @@ enum message_type {
 /* The descriptors are inherited across the exec, under these numbers. */
 struct message_start {
     uint64_t serial; /* see stream_id_format */
-    uint32_t seat, seats;
-    int slab_fd, board_fd;
+    uint32_t worker_slot, worker_slots;
+    int stream_table_fd, worker_load_fd;
     int wake_fd;            /* an eventfd, written after each commit or eviction */
     int log_fd, history_fd; /* for log_reader_open */
     uint32_t listener_count;
@@ -48,14 +48,14 @@ struct message_config {
     struct text bundle;
 };
 
-struct message_revoke {
+struct revocation {
     struct text subject;
     uint64_t issued_by; /* Unix seconds */
     uint64_t until_ms;  /* wall time */
 };
 
 /* The streams that meet every condition given. */
-struct stream_choice {
+struct stream_filter {
     bool by_handle;
     struct stream_handle handle;
     struct text topic, subject; /* or absent */
@@ -63,13 +63,13 @@ struct stream_choice {
 
 struct message_end {
     uint64_t request;
-    struct stream_choice choice;
+    struct stream_filter filter;
     enum end_reason reason; /* REASON_LEAKED repairs: it aborts and releases in any state */
     uint64_t sent_ms;       /* monotonic */
 };
 
 /* How long the master waits for DONE before it goes on without it. */
-#define MESSAGE_PATIENCE_MS 1000
+#define MESSAGE_TIMEOUT_MS 1000
 
 struct message_done {
     uint64_t request;
@@ -85,14 +85,14 @@ struct message_publish {
 
 struct message_published {
     uint64_t request;
-    enum problem_code code;
+    enum error_code code;
     struct text text; /* the id, or the problem's message */
 };
 
 void message_send_empty(struct channel *channel, enum message_type type);
 void message_send_start(struct channel *channel, const struct message_start *message);
 void message_send_config(struct channel *channel, const struct message_config *message);
-void message_send_revoke(struct channel *channel, const struct message_revoke *message);
+void message_send_revoke(struct channel *channel, const struct revocation *message);
 void message_send_end(struct channel *channel, const struct message_end *message);
 void message_send_done(struct channel *channel, const struct message_done *message);
 void message_send_publish(struct channel *channel, const struct message_publish *message);
@@ -100,7 +100,7 @@ void message_send_published(struct channel *channel, const struct message_publis
 
 bool message_decode_start(struct text body, struct message_start *out);
 bool message_decode_config(struct text body, struct message_config *out);
-bool message_decode_revoke(struct text body, struct message_revoke *out);
+bool message_decode_revoke(struct text body, struct revocation *out);
 bool message_decode_end(struct text body, struct message_end *out);
 bool message_decode_done(struct text body, struct message_done *out);
 bool message_decode_publish(struct text body, struct message_publish *out);

@@ -6,28 +6,28 @@
 #include <endian.h>
 #include <stdatomic.h>
 
-#define SET_WORDS (1 + 2 * TOMBSTONE_WAYS)
+#define SET_WORDS (1 + 2 * EVICTION_MARK_WAYS)
 
-static uint64_t hash_topic(const struct tombstones *table, struct text topic)
+static uint64_t hash_topic(const struct eviction_marks *table, struct text topic)
 {
     uint64_t hash = hash_text(&table->key, topic);
     return hash ? hash : 1;
 }
 
 /* `prefix` ends with its slash, as a topic may too, so it is hashed under another key. */
-static uint64_t hash_prefix(const struct tombstones *table, struct text prefix)
+static uint64_t hash_prefix(const struct eviction_marks *table, struct text prefix)
 {
     struct hash_key key = {{table->key.words[0], ~table->key.words[1]}};
     uint64_t hash = hash_text(&key, prefix);
     return hash ? hash : 1;
 }
 
-static bool is_used(const struct tombstones *table, size_t index)
+static bool is_used(const struct eviction_marks *table, size_t index)
 {
     return table->used[index / 64] >> index % 64 & 1;
 }
 
-static struct tombstone_set *use_set(struct tombstones *table, size_t index)
+static struct eviction_mark_set *use_set(struct eviction_marks *table, size_t index)
 {
     if (!is_used(table, index))
         table->used[index / 64] |= UINT64_C(1) << index % 64;
@@ -39,11 +39,11 @@ static void release(_Atomic uint64_t *word, uint64_t value)
     atomic_store_explicit(word, value, memory_order_release);
 }
 
-static void add_key(struct tombstones *table, uint64_t hash, uint64_t position)
+static void add_key(struct eviction_marks *table, uint64_t hash, uint64_t position)
 {
-    struct tombstone_set *set = use_set(table, hash % TOMBSTONE_SETS);
+    struct eviction_mark_set *set = use_set(table, hash % EVICTION_MARK_SETS);
     size_t oldest = 0;
-    for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+    for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
         if (set->hashes[way] == hash) {
             if (set->positions[way] < position)
                 release(&set->positions[way], position);
@@ -54,17 +54,17 @@ static void add_key(struct tombstones *table, uint64_t hash, uint64_t position)
     }
     /* Classes evict out of step, so this key may be the oldest of all. */
     if (position < set->positions[oldest]) {
-        if (set->floor < position)
-            release(&set->floor, position);
+        if (set->evicted_through < position)
+            release(&set->evicted_through, position);
         return;
     }
-    release(&set->floor, set->positions[oldest]);
+    release(&set->evicted_through, set->positions[oldest]);
     release(&set->hashes[oldest], 0);
     release(&set->positions[oldest], position);
     release(&set->hashes[oldest], hash);
 }
 
-void tombstones_add(struct tombstones *table, struct text topics, uint64_t position)
+void eviction_marks_add(struct eviction_marks *table, struct text topics, uint64_t position)
 {
     struct text topic;
     while (text_split(&topics, '\n', &topic)) {
@@ -79,22 +79,22 @@ void tombstones_add(struct tombstones *table, struct text topics, uint64_t posit
     }
 }
 
-static struct log_loss find_key(const struct tombstones *table, uint64_t hash)
+static struct log_loss find_key(const struct eviction_marks *table, uint64_t hash)
 {
-    if (!is_used(table, hash % TOMBSTONE_SETS))
+    if (!is_used(table, hash % EVICTION_MARK_SETS))
         return (struct log_loss){0};
-    const struct tombstone_set *set = &table->sets[hash % TOMBSTONE_SETS];
-    for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+    const struct eviction_mark_set *set = &table->sets[hash % EVICTION_MARK_SETS];
+    for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
         if (set->hashes[way] != hash)
             continue;
         uint64_t position = set->positions[way];
         if (set->hashes[way] == hash)
             return (struct log_loss){.certain = true, .through = position};
     }
-    return (struct log_loss){.certain = false, .through = set->floor};
+    return (struct log_loss){.certain = false, .through = set->evicted_through};
 }
 
-struct log_loss tombstones_find(const struct tombstones *table, struct text selector)
+struct log_loss eviction_marks_find(const struct eviction_marks *table, struct text selector)
 {
     if (!selector_is_wildcard(selector))
         return find_key(table, hash_topic(table, selector));
@@ -107,18 +107,18 @@ struct log_loss tombstones_find(const struct tombstones *table, struct text sele
     return loss;
 }
 
-void tombstones_encode(const struct tombstones *table, struct buffer *out)
+void eviction_marks_encode(const struct eviction_marks *table, struct buffer *out)
 {
-    wire_put_u64(out, table->key.words[0]);
-    wire_put_u64(out, table->key.words[1]);
+    binary_put_u64(out, table->key.words[0]);
+    binary_put_u64(out, table->key.words[1]);
     for (size_t i = 0; i < COUNT_OF(table->used); i++)
-        wire_put_u64(out, table->used[i]);
-    for (size_t index = 0; index < TOMBSTONE_SETS; index++) {
+        binary_put_u64(out, table->used[i]);
+    for (size_t index = 0; index < EVICTION_MARK_SETS; index++) {
         if (!is_used(table, index))
             continue;
-        const struct tombstone_set *set = &table->sets[index];
-        uint64_t words[SET_WORDS] = {htole64(set->floor)};
-        for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
+        const struct eviction_mark_set *set = &table->sets[index];
+        uint64_t words[SET_WORDS] = {htole64(set->evicted_through)};
+        for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
             words[1 + 2 * way] = htole64(set->hashes[way]);
             words[2 + 2 * way] = htole64(set->positions[way]);
         }
@@ -126,20 +126,20 @@ void tombstones_encode(const struct tombstones *table, struct buffer *out)
     }
 }
 
-void tombstones_decode(struct tombstones *table, struct wire_reader *reader)
+void eviction_marks_decode(struct eviction_marks *table, struct binary_reader *reader)
 {
-    table->key.words[0] = wire_get_u64(reader);
-    table->key.words[1] = wire_get_u64(reader);
+    table->key.words[0] = binary_get_u64(reader);
+    table->key.words[1] = binary_get_u64(reader);
     for (size_t i = 0; i < COUNT_OF(table->used); i++)
-        table->used[i] = wire_get_u64(reader);
-    for (size_t index = 0; index < TOMBSTONE_SETS; index++) {
+        table->used[i] = binary_get_u64(reader);
+    for (size_t index = 0; index < EVICTION_MARK_SETS; index++) {
         if (!is_used(table, index))
             continue;
-        struct tombstone_set *set = &table->sets[index];
-        release(&set->floor, wire_get_u64(reader));
-        for (size_t way = 0; way < TOMBSTONE_WAYS; way++) {
-            release(&set->hashes[way], wire_get_u64(reader));
-            release(&set->positions[way], wire_get_u64(reader));
+        struct eviction_mark_set *set = &table->sets[index];
+        release(&set->evicted_through, binary_get_u64(reader));
+        for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
+            release(&set->hashes[way], binary_get_u64(reader));
+            release(&set->positions[way], binary_get_u64(reader));
         }
     }
 }

@@ -9,29 +9,29 @@
 #include "base/util/hash_table.h"
 #include "shm/log/reader.h"
 
-#define TOMBSTONE_SETS 32768
-#define TOMBSTONE_WAYS 7
+#define EVICTION_MARK_SETS 32768
+#define EVICTION_MARK_WAYS 7
 
-struct tombstone_set {
-    _Alignas(128) _Atomic uint64_t floor;    /* no key in the set is older */
-    _Atomic uint64_t hashes[TOMBSTONE_WAYS]; /* 0: free */
-    _Atomic uint64_t positions[TOMBSTONE_WAYS];
+struct eviction_mark_set {
+    _Alignas(128) _Atomic uint64_t evicted_through; /* no key in the set is older */
+    _Atomic uint64_t hashes[EVICTION_MARK_WAYS];    /* 0: free */
+    _Atomic uint64_t positions[EVICTION_MARK_WAYS];
 };
 
 /* All zeros, with a random key, is an empty table. */
-struct tombstones {
+struct eviction_marks {
     struct hash_key key;
     /* A bit for each set, so that the pages of unused sets are never touched. */
-    _Atomic uint64_t used[TOMBSTONE_SETS / 64];
-    struct tombstone_set sets[TOMBSTONE_SETS];
+    _Atomic uint64_t used[EVICTION_MARK_SETS / 64];
+    struct eviction_mark_set sets[EVICTION_MARK_SETS];
 };
 
 /* Notes the eviction of an entry on these topics, which are joined by LF. */
-void tombstones_add(struct tombstones *table, struct text topics, uint64_t position);
+void eviction_marks_add(struct eviction_marks *table, struct text topics, uint64_t position);
 
 /* What is known of a topic or a prefix wildcard; `through` is 0 if it lost nothing. */
-struct log_loss tombstones_find(const struct tombstones *table, struct text selector);
+struct log_loss eviction_marks_find(const struct eviction_marks *table, struct text selector);
 
-void tombstones_encode(const struct tombstones *table, struct buffer *out);
+void eviction_marks_encode(const struct eviction_marks *table, struct buffer *out);
 /* Fills an empty table. */
-void tombstones_decode(struct tombstones *table, struct wire_reader *reader);
+void eviction_marks_decode(struct eviction_marks *table, struct binary_reader *reader);

@@ -19,21 +19,22 @@ static const char header[LOG_FILE_HEADER_BYTES] = {
     's', 's', 'e', '-', 'l', 'o', 'g', '\n', LOG_FORMAT_VERSION,
 };
 
-struct log_name log_segment_name(unsigned chain, uint64_t first)
+struct log_name log_segment_name(unsigned segment_list, uint64_t first)
 {
     struct log_name name = {{0}};
-    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", chain % 100, first);
+    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", segment_list % 100,
+                   first);
     return name;
 }
 
-bool log_segment_parse_name(const char *name, unsigned *chain, uint64_t *first)
+bool log_segment_parse_name(const char *name, unsigned *segment_list, uint64_t *first)
 {
     uint64_t number;
     if (strlen(name) != 27 || !text_to_u64((struct text){name, 2}, &number) ||
         !text_to_u64((struct text){name + 3, 20}, first))
         return false;
-    *chain = (unsigned)number;
-    return strcmp(name, log_segment_name(*chain, *first).text) == 0;
+    *segment_list = (unsigned)number;
+    return strcmp(name, log_segment_name(*segment_list, *first).text) == 0;
 }
 
 struct text log_file_header(void)
@@ -41,30 +42,30 @@ struct text log_file_header(void)
     return (struct text){header, sizeof header};
 }
 
-bool log_file_check_version(int folder, const char *path, const char *name, struct problem *problem)
+bool log_file_check_version(int folder, const char *path, const char *name, struct error *error)
 {
     int fd = openat(folder, name, READ_FLAGS);
     if (fd < 0)
-        return errno == ENOENT || problem_set(problem, PROBLEM_UNAVAILABLE, "cannot open %s/%s: %s",
-                                              path, name, strerror(errno));
+        return errno == ENOENT || error_set(error, ERROR_UNAVAILABLE, "cannot open %s/%s: %s", path,
+                                            name, strerror(errno));
     char found[LOG_FILE_HEADER_BYTES];
     ssize_t length = read(fd, found, sizeof found);
     close(fd);
     if (length < MAGIC_BYTES + 4 || memcmp(found, header, MAGIC_BYTES) != 0)
         return true;
-    struct wire_reader reader = {.rest = {found + MAGIC_BYTES, 4}};
-    uint32_t version = wire_get_u32(&reader);
+    struct binary_reader reader = {.rest = {found + MAGIC_BYTES, 4}};
+    uint32_t version = binary_get_u32(&reader);
     if (version == LOG_FORMAT_VERSION || version == 0)
         return true;
-    return problem_set(problem, PROBLEM_UNAVAILABLE,
-                       "%s/%s has format version %" PRIu32 ", and this release knows only version "
-                       "%d; run the release that wrote it, or choose another history.dir",
-                       path, name, version, LOG_FORMAT_VERSION);
+    return error_set(error, ERROR_UNAVAILABLE,
+                     "%s/%s has format version %" PRIu32 ", and this release knows only version "
+                     "%d; run the release that wrote it, or choose another history.dir",
+                     path, name, version, LOG_FORMAT_VERSION);
 }
 
 void log_file_seal(struct buffer *content)
 {
-    wire_put_u32(content, crc32c(content->bytes, content->length));
+    binary_put_u32(content, crc32c(content->bytes, content->length));
 }
 
 bool log_file_unseal(struct text content, struct text *body)
@@ -72,9 +73,9 @@ bool log_file_unseal(struct text content, struct text *body)
     if (content.length < sizeof header + 4)
         return false;
     size_t covered = content.length - 4;
-    struct wire_reader reader = {.rest = {content.bytes + covered, 4}};
+    struct binary_reader reader = {.rest = {content.bytes + covered, 4}};
     *body = (struct text){content.bytes + sizeof header, covered - sizeof header};
-    return wire_get_u32(&reader) == crc32c(content.bytes, covered);
+    return binary_get_u32(&reader) == crc32c(content.bytes, covered);
 }
 
 int log_file_read(int folder, const char *name, struct buffer *out)
@@ -82,18 +83,18 @@ int log_file_read(int folder, const char *name, struct buffer *out)
     int fd = openat(folder, name, READ_FLAGS);
     if (fd < 0)
         return errno;
-    int error = 0;
+    int error_number = 0;
     for (;;) {
         char *room = buffer_reserve(out, WINDOW_BYTES);
         ssize_t length = room ? read(fd, room, WINDOW_BYTES) : -1;
         if (length < 0)
-            error = room ? errno : ENOMEM;
+            error_number = room ? errno : ENOMEM;
         if (length <= 0)
             break;
         out->length += (size_t)length;
     }
     close(fd);
-    return error;
+    return error_number;
 }
 
 int log_file_write_at(int fd, struct text bytes, uint64_t offset)
@@ -115,35 +116,36 @@ int log_file_replace(int folder, const char *name, struct text content, bool syn
     int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
     if (fd < 0)
         return errno;
-    int error = log_file_write_at(fd, content, 0);
-    if (!error && ((sync && fdatasync(fd) < 0) || renameat(folder, draft.text, folder, name) < 0))
-        error = errno;
+    int error_number = log_file_write_at(fd, content, 0);
+    if (!error_number &&
+        ((sync && fdatasync(fd) < 0) || renameat(folder, draft.text, folder, name) < 0))
+        error_number = errno;
     close(fd);
-    if (error)
+    if (error_number)
         unlinkat(folder, draft.text, 0);
-    return error;
+    return error_number;
 }
 
 int log_files_sync(int folder, struct text names)
 {
-    int error = 0;
+    int error_number = 0;
     for (size_t at = 0; at < names.length; at += sizeof(struct log_name)) {
         int fd = openat(folder, names.bytes + at, READ_FLAGS);
         if (fd < 0 ? errno != ENOENT : fdatasync(fd) < 0)
-            error = errno;
+            error_number = errno;
         if (fd >= 0)
             close(fd);
     }
-    return error;
+    return error_number;
 }
 
 int log_files_remove(int folder, struct text names)
 {
-    int error = 0;
+    int error_number = 0;
     for (size_t at = 0; at < names.length; at += sizeof(struct log_name))
         if (unlinkat(folder, names.bytes + at, 0) < 0 && errno != ENOENT)
-            error = errno;
-    return error;
+            error_number = errno;
+    return error_number;
 }
 
 int log_scan_open(struct log_scan *scan, int folder, const char *name)
@@ -198,9 +200,9 @@ int log_scan_find(struct log_scan *scan, uint64_t limit, struct record *out)
         scan->damaged_bytes += skipped;
         if (result == RECORD_FOUND)
             return 0;
-        int error = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
-        if (error)
-            return error;
+        int error_number = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
+        if (error_number)
+            return error_number;
     }
     return ENODATA;
 }

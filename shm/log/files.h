@@ -12,20 +12,19 @@
 
 #define LOG_HEAD_FILE "head"
 #define LOG_CHECKPOINT_FILE "checkpoint"
-#define LOG_NOTES_FILE "notes"
+#define LOG_STATE_FILE "notes"
 
 struct log_name {
     char text[32];
 };
 
-struct log_name log_segment_name(unsigned chain, uint64_t first);
-bool log_segment_parse_name(const char *name, unsigned *chain, uint64_t *first);
+struct log_name log_segment_name(unsigned segment_list, uint64_t first);
+bool log_segment_parse_name(const char *name, unsigned *segment_list, uint64_t *first);
 
 struct text log_file_header(void);
 /* False if the file is of a format version that this release does not know, or cannot be opened.
  * A file that is absent or damaged passes. `path` names the folder in the message. */
-bool log_file_check_version(int folder, const char *path, const char *name,
-                            struct problem *problem);
+bool log_file_check_version(int folder, const char *path, const char *name, struct error *error);
 
 /* A sealed file is the header, a body, and the CRC of both. */
 void log_file_seal(struct buffer *content);

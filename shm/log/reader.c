@@ -31,7 +31,7 @@ struct mapping {
 };
 
 struct follower {
-    const struct log_chain *chain;
+    const struct log_segment_list *segment_list;
     struct mapping *mappings; /* oldest first; the last is being read */
     size_t mapping_count;
     uint64_t next_segment; /* to be mapped */
@@ -47,22 +47,22 @@ struct log_reader {
     int folder;
     uint64_t position;
     uint64_t uncertain_through; /* for damage that the writer does not know of */
-    struct follower followers[LOG_CHAINS];
+    struct follower followers[LOG_SEGMENT_LISTS];
 };
 
-struct log_reader *log_reader_open(int log_fd, int history_fd, struct problem *problem)
+struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error)
 {
     struct log_reader *reader = calloc(1, sizeof *reader);
     if (reader)
         reader->shared = log_shared_attach(log_fd);
     if (!reader || !reader->shared) {
-        problem_set(problem, PROBLEM_UNAVAILABLE, "cannot map the event log: %s", strerror(errno));
+        error_set(error, ERROR_UNAVAILABLE, "cannot map the event log: %s", strerror(errno));
         free(reader);
         return NULL;
     }
     reader->folder = history_fd;
-    for (size_t i = 0; i < LOG_CHAINS; i++)
-        reader->followers[i].chain = &reader->shared->chains[i];
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        reader->followers[i].segment_list = &reader->shared->segment_lists[i];
     return reader;
 }
 
@@ -77,7 +77,7 @@ void log_reader_close(struct log_reader *reader)
 {
     if (!reader)
         return;
-    for (size_t i = 0; i < LOG_CHAINS; i++) {
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         struct follower *follower = &reader->followers[i];
         for (size_t j = 0; j < follower->mapping_count; j++)
             release_mapping(&follower->mappings[j]);
@@ -112,11 +112,11 @@ static bool map_file(int folder, const char *name, uint64_t length, struct mappi
     void *bytes = MAP_FAILED;
     if (fstat(fd, &status) == 0)
         bytes = mmap(NULL, mapping->capacity, PROT_READ, MAP_SHARED, fd, 0);
-    int error = errno;
+    int error_number = errno;
     close(fd);
-    errno = error;
+    errno = error_number;
     if (bytes == MAP_FAILED)
-        return error != ENOMEM;
+        return error_number != ENOMEM;
     mapping->bytes = bytes;
     mapping->readable =
         (uint64_t)status.st_size < length ? (size_t)status.st_size : mapping->capacity;
@@ -141,14 +141,14 @@ static void put_to_rest(struct mapping *mapping)
 static bool map_next_segment(struct log_reader *reader, struct follower *follower)
 {
     const struct log_segment *segment =
-        &follower->chain->segments[follower->next_segment % LOG_SEGMENTS];
+        &follower->segment_list->segments[follower->next_segment % LOG_SEGMENTS];
     struct mapping mapping = {
         .segment = follower->next_segment,
         .first = segment->first,
         .capacity = segment->capacity,
     };
     uint64_t length = segment->length;
-    if (mapping.segment < follower->chain->first_segment)
+    if (mapping.segment < follower->segment_list->first_segment)
         return true; /* evicted meanwhile, so what was just read may be another's */
 
     struct mapping *grown =
@@ -173,8 +173,8 @@ static bool map_next_segment(struct log_reader *reader, struct follower *followe
 static void search_mapping(struct follower *follower)
 {
     const struct mapping *mapping = &follower->mappings[follower->mapping_count - 1];
-    uint64_t length = follower->chain->segments[mapping->segment % LOG_SEGMENTS].length;
-    if (mapping->segment < follower->chain->first_segment)
+    uint64_t length = follower->segment_list->segments[mapping->segment % LOG_SEGMENTS].length;
+    if (mapping->segment < follower->segment_list->first_segment)
         return;
     if (length > mapping->readable)
         length = mapping->readable;
@@ -183,9 +183,9 @@ static void search_mapping(struct follower *follower)
         size_t skipped;
         bool found = record_find(rest, 0, &skipped, &follower->next) == RECORD_FOUND;
         follower->offset += skipped;
-        uint64_t sequence = follower->next.sequence;
-        follower->has_next = found && sequence > follower->chain->floor &&
-                             sequence > follower->last && sequence - mapping->first <= UINT32_MAX;
+        uint64_t position = follower->next.position;
+        follower->has_next = found && position > follower->segment_list->evicted_through &&
+                             position > follower->last && position - mapping->first <= UINT32_MAX;
         if (found && !follower->has_next)
             follower->offset += follower->next.length;
     }
@@ -194,16 +194,16 @@ static void search_mapping(struct follower *follower)
 /* Sets has_next if the chain has another record. False if out of descriptors or memory. */
 static bool look_ahead(struct log_reader *reader, struct follower *follower)
 {
-    if (follower->has_next && follower->next.sequence <= follower->chain->floor)
+    if (follower->has_next && follower->next.position <= follower->segment_list->evicted_through)
         follower->has_next = false;
     while (!follower->has_next) {
         /* Read first: once a segment has a successor, its length is final. */
-        uint64_t end = follower->chain->end_segment;
+        uint64_t end = follower->segment_list->end_segment;
         if (follower->reading)
             search_mapping(follower);
         if (follower->has_next)
             break;
-        uint64_t first = follower->chain->first_segment;
+        uint64_t first = follower->segment_list->first_segment;
         if (follower->next_segment < first)
             follower->next_segment = first;
         if (follower->next_segment >= end)
@@ -227,7 +227,7 @@ static bool index_next(struct follower *follower)
         mapping->place_capacity = capacity;
     }
     mapping->places[mapping->place_count++] = (struct place){
-        .step = (uint32_t)(follower->next.sequence - mapping->first),
+        .step = (uint32_t)(follower->next.position - mapping->first),
         .offset = (uint32_t)follower->offset,
     };
     return true;
@@ -236,7 +236,7 @@ static bool index_next(struct follower *follower)
 static void to_entry(const struct record *record, struct log_entry *out)
 {
     *out = (struct log_entry){
-        .sequence = record->sequence,
+        .position = record->position,
         .time_us = record->time_us,
         .is_end = record->kind == RECORD_END,
         .topics = record->topics,
@@ -246,33 +246,33 @@ static void to_entry(const struct record *record, struct log_entry *out)
 
 /* A record that is not there, though neither evicted nor in a hole, was damaged under a running
  * broker. */
-static void account_for(struct log_reader *reader, uint64_t missing, uint64_t floor)
+static void account_for(struct log_reader *reader, uint64_t missing, uint64_t evicted_through)
 {
-    if (missing > floor && missing > reader->uncertain_through &&
-        !log_shared_in_hole(reader->shared, missing))
+    if (missing > evicted_through && missing > reader->uncertain_through &&
+        !log_shared_in_lost_range(reader->shared, missing))
         reader->uncertain_through = missing;
 }
 
 static enum log_step skip_to(struct log_reader *reader, uint64_t position)
 {
-    uint64_t highest_floor = 0;
-    for (uint32_t used = reader->shared->chains_used; used; used &= used - 1) {
+    uint64_t highest_evicted_through = 0;
+    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
         const struct follower *follower = &reader->followers[__builtin_ctz(used)];
-        uint64_t floor = follower->chain->floor;
-        if (floor > highest_floor)
-            highest_floor = floor;
+        uint64_t evicted_through = follower->segment_list->evicted_through;
+        if (evicted_through > highest_evicted_through)
+            highest_evicted_through = evicted_through;
         if (follower->has_next && follower->next.previous > follower->last &&
             follower->next.previous <= position)
-            account_for(reader, follower->next.previous, floor);
+            account_for(reader, follower->next.previous, evicted_through);
     }
-    account_for(reader, position, highest_floor);
+    account_for(reader, position, highest_evicted_through);
     reader->position = position;
     return LOG_SKIPPED;
 }
 
 static void pass(struct follower *follower)
 {
-    follower->last = follower->next.sequence;
+    follower->last = follower->next.position;
     follower->offset += follower->next.length;
     follower->has_next = false;
 }
@@ -282,27 +282,27 @@ enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
     uint64_t committed = reader->shared->committed;
     while (reader->position < committed) {
         struct follower *earliest = NULL;
-        for (uint32_t used = reader->shared->chains_used; used; used &= used - 1) {
+        for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
             struct follower *follower = &reader->followers[__builtin_ctz(used)];
             if (!look_ahead(reader, follower))
                 return LOG_RETRY;
             if (follower->has_next &&
-                (!earliest || follower->next.sequence < earliest->next.sequence))
+                (!earliest || follower->next.position < earliest->next.position))
                 earliest = follower;
         }
-        if (!earliest || earliest->next.sequence > committed)
+        if (!earliest || earliest->next.position > committed)
             return skip_to(reader, committed);
         const struct record *record = &earliest->next;
-        if (record->sequence > reader->position + 1)
-            return skip_to(reader, record->sequence - 1);
+        if (record->position > reader->position + 1)
+            return skip_to(reader, record->position - 1);
 
-        bool is_new = record->sequence > reader->position;
+        bool is_new = record->position > reader->position;
         if (is_new && record_is_entry(record) && !index_next(earliest))
             return LOG_RETRY;
         pass(earliest);
         if (!is_new)
             continue;
-        reader->position = record->sequence;
+        reader->position = record->position;
         if (!record_is_entry(record))
             return LOG_SKIPPED;
         to_entry(record, out);
@@ -311,15 +311,15 @@ enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
     return LOG_END;
 }
 
-static const struct mapping *find_mapping(const struct follower *follower, uint64_t sequence)
+static const struct mapping *find_mapping(const struct follower *follower, uint64_t position)
 {
     size_t high = follower->mapping_count;
-    if (high > 0 && follower->mappings[high - 1].first <= sequence)
+    if (high > 0 && follower->mappings[high - 1].first <= position)
         return &follower->mappings[high - 1];
     size_t low = 0;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (follower->mappings[middle].first <= sequence)
+        if (follower->mappings[middle].first <= position)
             low = middle + 1;
         else
             high = middle;
@@ -355,14 +355,14 @@ static void read_place(const struct mapping *mapping, const struct place *place,
     to_entry(&record, out);
 }
 
-bool log_reader_get(struct log_reader *reader, uint64_t sequence, struct log_entry *out)
+bool log_reader_get(struct log_reader *reader, uint64_t position, struct log_entry *out)
 {
-    for (uint32_t used = reader->shared->chains_used; used; used &= used - 1) {
+    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
         const struct follower *follower = &reader->followers[__builtin_ctz(used)];
-        if (sequence > follower->last || sequence <= follower->chain->floor)
+        if (position > follower->last || position <= follower->segment_list->evicted_through)
             continue;
-        const struct mapping *mapping = find_mapping(follower, sequence);
-        const struct place *place = mapping ? find_place(mapping, sequence - mapping->first) : NULL;
+        const struct mapping *mapping = find_mapping(follower, position);
+        const struct place *place = mapping ? find_place(mapping, position - mapping->first) : NULL;
         if (place) {
             read_place(mapping, place, out);
             return true;
@@ -377,13 +377,13 @@ static bool take_from(struct follower *follower, struct log_entry *out)
         struct mapping *oldest = &follower->mappings[0];
         if (oldest->taken < oldest->place_count) {
             const struct place *place = &oldest->places[oldest->taken];
-            if (oldest->first + place->step > follower->chain->floor)
+            if (oldest->first + place->step > follower->segment_list->evicted_through)
                 return false;
             oldest->taken++;
             read_place(oldest, place, out);
             return true;
         }
-        if (oldest->segment >= follower->chain->first_segment)
+        if (oldest->segment >= follower->segment_list->first_segment)
             return false;
         release_mapping(oldest);
         memmove(oldest, oldest + 1, --follower->mapping_count * sizeof *oldest);
@@ -395,7 +395,7 @@ static bool take_from(struct follower *follower, struct log_entry *out)
 
 bool log_reader_take_evicted(struct log_reader *reader, struct log_entry *out)
 {
-    for (uint32_t used = reader->shared->chains_used; used; used &= used - 1) {
+    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
         if (take_from(&reader->followers[__builtin_ctz(used)], out))
             return true;
     }
@@ -416,22 +416,22 @@ bool log_reader_loss(const struct log_reader *reader, struct text selector, uint
     if (text_equals(selector, TEXT("*")))
         *out = (struct log_loss){.certain = true, .through = evicted};
     else
-        *out = tombstones_find(&shared->tombstones, selector);
+        *out = eviction_marks_find(&shared->eviction_marks, selector);
     out->certain = out->certain && out->through > after;
     if (out->through < uncertain)
         out->through = uncertain;
     return out->through > after;
 }
 
-bool log_reader_next_hole(const struct log_reader *reader, uint64_t after, uint64_t *first,
-                          uint64_t *last)
+bool log_reader_next_lost_range(const struct log_reader *reader, uint64_t after, uint64_t *first,
+                                uint64_t *last)
 {
-    struct log_hole hole;
-    if (!log_shared_next_hole(reader->shared, after, &hole) ||
-        hole.last > reader->shared->committed)
+    struct log_lost_range lost_range;
+    if (!log_shared_next_lost_range(reader->shared, after, &lost_range) ||
+        lost_range.last > reader->shared->committed)
         return false;
-    *first = hole.first;
-    *last = hole.last;
+    *first = lost_range.first;
+    *last = lost_range.last;
     return true;
 }
 

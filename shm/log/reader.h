@@ -11,7 +11,7 @@
 
 /* An event or a topic's end. It borrows from the log until the next log_reader_take_evicted. */
 struct log_entry {
-    uint64_t sequence;
+    uint64_t position;
     uint64_t time_us;   /* wall time of publishing */
     bool is_end;        /* then it has one topic, and `wire` is the broker.end event */
     struct text topics; /* joined by LF, in the publisher's order, no two alike */
@@ -21,7 +21,7 @@ struct log_entry {
 struct log_reader;
 
 /* Does not keep `log_fd`. Opens segments later with openat(history_fd, name, O_RDONLY | ...). */
-struct log_reader *log_reader_open(int log_fd, int history_fd, struct problem *problem);
+struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error);
 void log_reader_close(struct log_reader *reader);
 
 /* The last committed position. Everything acknowledged is at or before it. */
@@ -40,7 +40,7 @@ uint64_t log_reader_position(const struct log_reader *reader);
 
 /* An entry that log_reader_next has given. False if it has been evicted since, in which case
  * log_reader_loss already knows. Quick: it runs for each delivery. */
-bool log_reader_get(struct log_reader *reader, uint64_t sequence, struct log_entry *out);
+bool log_reader_get(struct log_reader *reader, uint64_t position, struct log_entry *out);
 
 /* Gives, once each, the entries that log_reader_next gave and that have been evicted since: in
  * order within a retention class. Lets go of the segments behind them. False when there are none.
@@ -59,8 +59,8 @@ bool log_reader_loss(const struct log_reader *reader, struct text selector, uint
 
 /* The first hole that ends after `after`: positions whose entries, on unknown topics, were lost to
  * damage or never reached this node. Costs one comparison when there is none. */
-bool log_reader_next_hole(const struct log_reader *reader, uint64_t after, uint64_t *first,
-                          uint64_t *last);
+bool log_reader_next_lost_range(const struct log_reader *reader, uint64_t after, uint64_t *first,
+                                uint64_t *last);
 
 enum log_cursor {
     CURSOR_KNOWN,   /* *position is set; it may be past log_reader_position, but is committed */

@@ -13,8 +13,8 @@ enum offset {
     AT_LENGTH = 8,
     AT_KIND = 12,
     AT_FLAGS = 13,
-    AT_CHAIN = 14,
-    AT_SEQUENCE = 16,
+    AT_SEGMENT_LIST = 14,
+    AT_POSITION = 16,
     AT_PREVIOUS = 24,
     AT_TIME = 32,
     AT_EPOCH = 40,
@@ -80,8 +80,8 @@ size_t record_begin(struct buffer *out, const struct record *record)
     memcpy(header, magic, sizeof magic);
     header[AT_KIND] = (char)record->kind;
     header[AT_FLAGS] = record->continues ? FLAG_CONTINUES : 0;
-    header[AT_CHAIN] = (char)record->chain;
-    store64(header + AT_SEQUENCE, record->sequence);
+    header[AT_SEGMENT_LIST] = (char)record->segment_list;
+    store64(header + AT_POSITION, record->position);
     store64(header + AT_PREVIOUS, record->previous);
     store64(header + AT_TIME, record->time_us);
     store64(header + AT_EPOCH, record->id.epoch);
@@ -140,9 +140,9 @@ void record_view(const char *bytes, struct record *out)
 
     out->length = load32(bytes + AT_LENGTH);
     out->kind = (uint8_t)bytes[AT_KIND];
-    out->chain = (uint8_t)bytes[AT_CHAIN];
+    out->segment_list = (uint8_t)bytes[AT_SEGMENT_LIST];
     out->continues = bytes[AT_FLAGS] & FLAG_CONTINUES;
-    out->sequence = load64(bytes + AT_SEQUENCE);
+    out->position = load64(bytes + AT_POSITION);
     out->previous = load64(bytes + AT_PREVIOUS);
     out->time_us = load64(bytes + AT_TIME);
     out->id = (struct event_id){load64(bytes + AT_EPOCH), load64(bytes + AT_NUMBER)};

@@ -12,20 +12,20 @@
 enum record_kind {
     RECORD_EVENT = 1,
     RECORD_END = 2,
-    RECORD_MARK = 3, /* uses up an id, and means nothing to subscribers */
-    RECORD_HOLE = 4, /* stands for events that never reached this node */
+    RECORD_MARK = 3,       /* uses up an id, and means nothing to subscribers */
+    RECORD_LOST_RANGE = 4, /* stands for events that never reached this node */
     /* In the notes file. */
     RECORD_REVOCATION = 5,
-    RECORD_WAIT = 6,
+    RECORD_FINISH_TIMER = 6,
 };
 
 /* Its texts are borrowed. */
 struct record {
     uint32_t length; /* of the whole encoding */
     uint8_t kind;
-    uint8_t chain;
+    uint8_t segment_list;
     bool continues; /* it stands or falls with the next record */
-    uint64_t sequence;
+    uint64_t position;
     uint64_t previous; /* the sequence before it in its chain, or 0 */
     uint64_t time_us;
     struct event_id id;

@@ -21,12 +21,12 @@ struct log_shared *log_shared_create(int *fd)
     if (memory != MAP_FAILED && fcntl(*fd, F_ADD_SEALS, seals) == 0)
         return memory;
 
-    int error = errno;
+    int error_number = errno;
     if (memory != MAP_FAILED)
         log_shared_detach(memory);
     close(*fd);
     *fd = -1;
-    errno = error;
+    errno = error_number;
     return NULL;
 }
 
@@ -52,7 +52,7 @@ static struct event_id id_within(const struct log_epoch *epoch, uint64_t positio
     return (struct event_id){epoch->id.epoch, epoch->id.number + (position - epoch->position)};
 }
 
-void log_shared_name(struct log_shared *shared, uint64_t position, struct event_id id)
+void log_shared_assign_id(struct log_shared *shared, uint64_t position, struct event_id id)
 {
     uint64_t count = shared->epoch_count;
     if (count > 0) {
@@ -93,7 +93,7 @@ static enum log_cursor resolve_missed(const struct log_shared *shared, struct ev
         return CURSOR_KNOWN;
     }
     *position = below;
-    if (below > 0 && shared->holes_through > below &&
+    if (below > 0 && shared->lost_ranges_through > below &&
         id.epoch < log_shared_last_cluster_id(shared).epoch) /* Redis lost it */
         return CURSOR_KNOWN;
     return CURSOR_UNKNOWN;
@@ -157,41 +157,43 @@ enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event
     return CURSOR_KNOWN;
 }
 
-void log_shared_add_hole(struct log_shared *shared, struct log_hole hole)
+void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range lost_range)
 {
-    uint64_t count = shared->hole_count;
-    uint64_t start = log_ring_start(count, LOG_HOLES);
-    if (log_ring_start(count + 1, LOG_HOLES) > start)
-        log_shared_doubt(shared, shared->holes[start % LOG_HOLES].last);
-    shared->holes[count % LOG_HOLES] = hole;
-    shared->hole_count = count + 1;
-    shared->holes_through = hole.last;
+    uint64_t count = shared->lost_range_count;
+    uint64_t start = log_ring_start(count, LOG_LOST_RANGES);
+    if (log_ring_start(count + 1, LOG_LOST_RANGES) > start)
+        log_shared_mark_uncertain(shared, shared->lost_ranges[start % LOG_LOST_RANGES].last);
+    shared->lost_ranges[count % LOG_LOST_RANGES] = lost_range;
+    shared->lost_range_count = count + 1;
+    shared->lost_ranges_through = lost_range.last;
 }
 
-bool log_shared_next_hole(const struct log_shared *shared, uint64_t after, struct log_hole *out)
+bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
+                                struct log_lost_range *out)
 {
-    if (after >= shared->holes_through)
+    if (after >= shared->lost_ranges_through)
         return false;
-    uint64_t high = shared->hole_count - 1;
-    uint64_t low = log_ring_start(high + 1, LOG_HOLES);
+    uint64_t high = shared->lost_range_count - 1;
+    uint64_t low = log_ring_start(high + 1, LOG_LOST_RANGES);
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        if (shared->holes[middle % LOG_HOLES].last <= after)
+        if (shared->lost_ranges[middle % LOG_LOST_RANGES].last <= after)
             low = middle + 1;
         else
             high = middle;
     }
-    *out = shared->holes[low % LOG_HOLES];
+    *out = shared->lost_ranges[low % LOG_LOST_RANGES];
     return true;
 }
 
-bool log_shared_in_hole(const struct log_shared *shared, uint64_t position)
+bool log_shared_in_lost_range(const struct log_shared *shared, uint64_t position)
 {
-    struct log_hole hole;
-    return log_shared_next_hole(shared, position - 1, &hole) && hole.first <= position;
+    struct log_lost_range lost_range;
+    return log_shared_next_lost_range(shared, position - 1, &lost_range) &&
+           lost_range.first <= position;
 }
 
-void log_shared_doubt(struct log_shared *shared, uint64_t through)
+void log_shared_mark_uncertain(struct log_shared *shared, uint64_t through)
 {
     if (shared->uncertain_through < through)
         shared->uncertain_through = through;

@@ -9,10 +9,10 @@
 #include "shm/log/eviction_marks.h"
 
 /* The default class, the configured ones, and classes that are gone but still have events. */
-#define LOG_CHAINS 32
+#define LOG_SEGMENT_LISTS 32
 #define LOG_SEGMENTS 2048
 #define LOG_EPOCHS 65536
-#define LOG_HOLES 4096
+#define LOG_LOST_RANGES 4096
 
 struct log_segment {
     _Atomic uint64_t first;    /* the sequence that names its file */
@@ -21,8 +21,8 @@ struct log_segment {
     uint64_t written;          /* the writer's own: with those not yet committed */
 };
 
-struct log_chain {
-    _Atomic uint64_t floor; /* its records up to this sequence are evicted */
+struct log_segment_list {
+    _Atomic uint64_t evicted_through; /* its records up to this sequence are evicted */
     _Atomic uint64_t first_segment, end_segment;
     struct log_segment segments[LOG_SEGMENTS];
 };
@@ -33,25 +33,25 @@ struct log_epoch {
     struct event_id id;
 };
 
-struct log_hole {
+struct log_lost_range {
     uint64_t first, last;
 };
 
 struct log_shared {
     _Atomic uint64_t committed;
-    _Atomic uint64_t evicted_through;   /* the last entry evicted, on any topic */
-    _Atomic uint64_t uncertain_through; /* up to here, entries on unknown topics may be gone */
-    _Atomic uint64_t holes_through;     /* the end of the last hole */
-    _Atomic uint32_t chains_used;       /* a bit for each chain that has had a segment */
-    _Atomic uint64_t epoch_count, hole_count;
+    _Atomic uint64_t evicted_through;     /* the last entry evicted, on any topic */
+    _Atomic uint64_t uncertain_through;   /* up to here, entries on unknown topics may be gone */
+    _Atomic uint64_t lost_ranges_through; /* the end of the last hole */
+    _Atomic uint32_t segment_lists_used;  /* a bit for each chain that has had a segment */
+    _Atomic uint64_t epoch_count, lost_range_count;
     _Atomic uint64_t complete_ms; /* the log has all that its cluster had then; monotonic */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
 
-    struct log_chain chains[LOG_CHAINS];
+    struct log_segment_list segment_lists[LOG_SEGMENT_LISTS];
     struct log_epoch epochs[LOG_EPOCHS];
-    struct log_hole holes[LOG_HOLES];
-    struct tombstones tombstones;
+    struct log_lost_range lost_ranges[LOG_LOST_RANGES];
+    struct eviction_marks eviction_marks;
 };
 
 /* Both give NULL, with errno set, on failure. The new descriptor is close-on-exec. */
@@ -60,7 +60,7 @@ const struct log_shared *log_shared_attach(int fd);
 void log_shared_detach(const struct log_shared *shared);
 
 /* Gives a position its id. Positions come in order. */
-void log_shared_name(struct log_shared *shared, uint64_t position, struct event_id id);
+void log_shared_assign_id(struct log_shared *shared, uint64_t position, struct event_id id);
 struct event_id log_shared_id(const struct log_shared *shared, uint64_t position);
 enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event_id id,
                                    uint64_t *position);
@@ -68,11 +68,12 @@ enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event
 struct event_id log_shared_last_cluster_id(const struct log_shared *shared);
 
 /* Holes come in order, and do not overlap. */
-void log_shared_add_hole(struct log_shared *shared, struct log_hole hole);
-bool log_shared_next_hole(const struct log_shared *shared, uint64_t after, struct log_hole *out);
-bool log_shared_in_hole(const struct log_shared *shared, uint64_t position);
+void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range lost_range);
+bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
+                                struct log_lost_range *out);
+bool log_shared_in_lost_range(const struct log_shared *shared, uint64_t position);
 
-void log_shared_doubt(struct log_shared *shared, uint64_t through);
+void log_shared_mark_uncertain(struct log_shared *shared, uint64_t through);
 
 /* The oldest index of a ring that is safe to read. The margin keeps readers away from the element
  * that is being replaced. */

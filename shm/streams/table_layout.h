@@ -15,7 +15,7 @@
  * To reuse a slot the writer stores the next generation with FREE and no reason, writes the
  * identity, and then stores OPENING. A reader that sees one generation before and after its copy
  * therefore has that generation's identity, and needs no lock that a dead writer could hold. */
-struct slab_slot {
+struct stream_slot {
     _Atomic uint64_t word;
     uint64_t events, bytes;
     uint64_t deadline_ms;
@@ -30,7 +30,7 @@ struct slab_slot {
     struct socket_identity socket;
 
     /* What followed OPENING, oldest first. */
-    uint64_t steps[SLAB_TRAIL_STEPS - 1];
+    uint64_t steps[STATE_HISTORY_STEPS - 1];
 };
 
 enum {
@@ -39,21 +39,21 @@ enum {
     SLOT_HAS_SUBJECT = 4,
 };
 
-struct slab_layout {
-    struct slab_pulse pulse;
-    struct slab_counters counters;
+struct stream_table_layout {
+    struct loop_heartbeat loop_heartbeat;
+    struct stream_counters counters;
     _Atomic uint32_t high_water;
     struct {
         _Atomic uint64_t head;
-        _Atomic uint64_t handles[SLAB_RING_ENTRIES]; /* | generation 32 | index 32 | */
+        _Atomic uint64_t handles[STREAM_TABLE_RING_ENTRIES]; /* | generation 32 | index 32 | */
     } rings[2];
-    uint64_t waiting[SLAB_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
-    struct slab_slot slots[SLAB_MAX_SLOTS];
-    char text[SLAB_TEXT_BYTES];
+    uint64_t waiting[STREAM_TABLE_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
+    struct stream_slot slots[STREAM_TABLE_MAX_SLOTS];
+    char text[STREAM_TABLE_TEXT_BYTES];
 };
 
-struct slab {
-    struct slab_layout *layout;
+struct stream_table {
+    struct stream_table_layout *layout;
     int fd; /* -1 on the worker's side */
 };
 

@@ -7,34 +7,34 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct slab *slab_create(void)
+struct stream_table *stream_table_create(void)
 {
-    struct slab *slab = calloc(1, sizeof *slab);
-    if (!slab)
+    struct stream_table *stream_table = calloc(1, sizeof *stream_table);
+    if (!stream_table)
         return NULL;
-    slab->fd = region_create("sse-broker-streams", sizeof *slab->layout);
-    if (slab->fd >= 0)
-        slab->layout = region_map(slab->fd, sizeof *slab->layout, false);
-    if (!slab->layout) {
-        slab_destroy(slab);
+    stream_table->fd = region_create("sse-broker-streams", sizeof *stream_table->layout);
+    if (stream_table->fd >= 0)
+        stream_table->layout = region_map(stream_table->fd, sizeof *stream_table->layout, false);
+    if (!stream_table->layout) {
+        stream_table_destroy(stream_table);
         return NULL;
     }
-    return slab;
+    return stream_table;
 }
 
-int slab_descriptor(const struct slab *slab)
+int stream_table_descriptor(const struct stream_table *stream_table)
 {
-    return slab->fd;
+    return stream_table->fd;
 }
 
-void slab_destroy(struct slab *slab)
+void stream_table_destroy(struct stream_table *stream_table)
 {
-    if (!slab)
+    if (!stream_table)
         return;
-    region_unmap(slab->layout, sizeof *slab->layout);
-    if (slab->fd >= 0)
-        close(slab->fd);
-    free(slab);
+    region_unmap(stream_table->layout, sizeof *stream_table->layout);
+    if (stream_table->fd >= 0)
+        close(stream_table->fd);
+    free(stream_table);
 }
 
 static void read_words(void *to, const void *from, size_t size)
@@ -43,33 +43,35 @@ static void read_words(void *to, const void *from, size_t size)
         ((uint64_t *)to)[i] = __atomic_load_n((const uint64_t *)from + i, __ATOMIC_ACQUIRE);
 }
 
-void slab_read_pulse(const struct slab *slab, struct slab_pulse *out)
+void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
+                                      struct loop_heartbeat *out)
 {
-    read_words(out, &slab->layout->pulse, sizeof *out);
+    read_words(out, &stream_table->layout->loop_heartbeat, sizeof *out);
 }
 
-void slab_read_counters(const struct slab *slab, struct slab_counters *out)
+void stream_table_read_counters(const struct stream_table *stream_table,
+                                struct stream_counters *out)
 {
     /* In order: `opened` is read after `by_reason`, so it is never the smaller. */
-    read_words(out, &slab->layout->counters, sizeof *out);
+    read_words(out, &stream_table->layout->counters, sizeof *out);
 }
 
-uint32_t slab_high_water(const struct slab *slab)
+uint32_t stream_table_high_water(const struct stream_table *stream_table)
 {
-    return (uint32_t)min_u64(slab->layout->high_water, SLAB_MAX_SLOTS);
+    return (uint32_t)min_u64(stream_table->layout->high_water, STREAM_TABLE_MAX_SLOTS);
 }
 
-bool slab_is_live(const struct slab *slab, uint32_t index)
+bool stream_table_is_live(const struct stream_table *stream_table, uint32_t index)
 {
-    return index < SLAB_MAX_SLOTS &&
-           word_status(slab->layout->slots[index].word).state != STATE_FREE;
+    return index < STREAM_TABLE_MAX_SLOTS &&
+           word_status(stream_table->layout->slots[index].word).state != STATE_FREE;
 }
 
-uint32_t slab_next_waiting(const struct slab *slab, uint32_t from)
+uint32_t stream_table_next_with_cause(const struct stream_table *stream_table, uint32_t from)
 {
-    uint32_t end = slab_high_water(slab);
+    uint32_t end = stream_table_high_water(stream_table);
     for (uint32_t index = from; index < end; index = (index / 64 + 1) * 64) {
-        uint64_t bits = SHARED_LOAD(slab->layout->waiting[index / 64]) >> index % 64;
+        uint64_t bits = SHARED_LOAD(stream_table->layout->waiting[index / 64]) >> index % 64;
         if (bits)
             return index + (uint32_t)__builtin_ctzll(bits);
     }
@@ -82,17 +84,17 @@ static bool makes_sense(struct stream_status status)
            (status.state != STATE_FREE || status.reason != REASON_NONE);
 }
 
-static bool copy_text(const struct slab *slab, const struct slab_slot *slot, uint8_t flags,
-                      struct stream_snapshot *out, struct buffer *text)
+static bool copy_text(const struct stream_table *stream_table, const struct stream_slot *slot,
+                      uint8_t flags, struct stream_snapshot *out, struct buffer *text)
 {
     uint64_t offset = SHARED_LOAD(slot->text_offset), length = SHARED_LOAD(slot->text_length);
     size_t client_length = flags & SLOT_FORWARDED ? sizeof(struct ip) : 0;
     size_t subject_length = SHARED_LOAD(slot->subject_length);
-    if (length > SLOT_MAX_TEXT_BYTES || offset + length > SLAB_TEXT_BYTES ||
+    if (length > SLOT_MAX_TEXT_BYTES || offset + length > STREAM_TABLE_TEXT_BYTES ||
         client_length + subject_length > length)
         return false;
     buffer_clear(text);
-    buffer_append(text, slab->layout->text + offset, length);
+    buffer_append(text, stream_table->layout->text + offset, length);
     if (text->failed)
         return false;
 
@@ -107,11 +109,11 @@ static bool copy_text(const struct slab *slab, const struct slab_slot *slot, uin
 
 static void add_step(struct stream_snapshot *out, enum stream_state state, uint64_t at_ms)
 {
-    out->trail[out->trail_length].state = state;
-    out->trail[out->trail_length++].at_ms = at_ms;
+    out->state_history[out->state_history_length].state = state;
+    out->state_history[out->state_history_length++].at_ms = at_ms;
 }
 
-static void copy_trail(const struct slab_slot *slot, struct stream_snapshot *out)
+static void copy_state_history(const struct stream_slot *slot, struct stream_snapshot *out)
 {
     add_step(out, STATE_OPENING, out->opened_ms);
     for (size_t i = 0; i < COUNT_OF(slot->steps); i++) {
@@ -121,12 +123,12 @@ static void copy_trail(const struct slab_slot *slot, struct stream_snapshot *out
     }
 }
 
-bool slab_snapshot(const struct slab *slab, uint32_t index, struct stream_snapshot *out,
-                   struct buffer *text)
+bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t index,
+                           struct stream_snapshot *out, struct buffer *text)
 {
-    if (index >= slab_high_water(slab))
+    if (index >= stream_table_high_water(stream_table))
         return false;
-    const struct slab_slot *slot = &slab->layout->slots[index];
+    const struct stream_slot *slot = &stream_table->layout->slots[index];
     uint64_t word = slot->word;
     if (!makes_sense(word_status(word)))
         return false;
@@ -148,27 +150,29 @@ bool slab_snapshot(const struct slab *slab, uint32_t index, struct stream_snapsh
         .cause = wait & 0xff,
         .cause_since_ms = wait >> 8,
     };
-    copy_trail(slot, out);
+    copy_state_history(slot, out);
     if (out->identity.protocol >= PROTOCOL_COUNT || out->cause >= CAUSE_COUNT ||
-        (text && !copy_text(slab, slot, flags, out, text)))
+        (text && !copy_text(stream_table, slot, flags, out, text)))
         return false;
     atomic_thread_fence(memory_order_acquire);
     return word_generation(slot->word) == out->handle.generation;
 }
 
-uint64_t slab_ring_head(const struct slab *slab, enum slab_ring ring)
+uint64_t stream_table_ring_count(const struct stream_table *stream_table,
+                                 enum stream_table_ring ring)
 {
-    return slab->layout->rings[ring].head;
+    return stream_table->layout->rings[ring].head;
 }
 
-bool slab_ring_read(const struct slab *slab, enum slab_ring ring, uint64_t position,
-                    struct stream_handle *out)
+bool stream_table_ring_read(const struct stream_table *stream_table, enum stream_table_ring ring,
+                            uint64_t position, struct stream_handle *out)
 {
-    if (position >= slab_ring_head(slab, ring))
+    if (position >= stream_table_ring_count(stream_table, ring))
         return false;
-    uint64_t entry = slab->layout->rings[ring].handles[position % SLAB_RING_ENTRIES];
+    uint64_t entry =
+        stream_table->layout->rings[ring].handles[position % STREAM_TABLE_RING_ENTRIES];
     *out = (struct stream_handle){(uint32_t)entry, (uint32_t)(entry >> 32)};
-    return slab_ring_head(slab, ring) - position < SLAB_RING_ENTRIES;
+    return stream_table_ring_count(stream_table, ring) - position < STREAM_TABLE_RING_ENTRIES;
 }
 
 bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,

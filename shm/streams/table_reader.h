@@ -4,7 +4,7 @@
  *   | header: pulse, counters, two rings | slots | text: subjects and selectors |
  *
  * A slot that is FREE again still describes the stream that ended in it, until it is reused. Slots
- * are reused oldest first, and never one of the last SLAB_KEPT_ENDED. */
+ * are reused oldest first, and never one of the last STREAM_TABLE_KEPT_ENDED. */
 #pragma once
 
 #include "base/model/stream_state.h"
@@ -13,11 +13,11 @@
 
 #include <stdatomic.h>
 
-#define SLAB_MAX_SLOTS (1u << 21)
-#define SLAB_TEXT_BYTES (1u << 30)
-#define SLAB_KEPT_ENDED 1024
-#define SLAB_RING_ENTRIES 65536
-#define SLAB_TRAIL_STEPS 5
+#define STREAM_TABLE_MAX_SLOTS (1u << 21)
+#define STREAM_TABLE_TEXT_BYTES (1u << 30)
+#define STREAM_TABLE_KEPT_ENDED 1024
+#define STREAM_TABLE_RING_ENTRIES 65536
+#define STATE_HISTORY_STEPS 5
 
 /* Upper bounds of the histograms' buckets; one more bucket takes the rest. */
 #define LATENCY_BOUNDS_US                                                                      \
@@ -37,31 +37,31 @@ struct stream_handle {
     uint32_t generation;
 };
 
-struct slab_histogram {
+struct histogram {
     uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative */
     uint64_t sum_us;
 };
 
 /* Nothing but uint64_t, so that it can be read and summed word by word. `live` is `opened` less
  * the sum of `by_reason`, which keeps the books balanced wherever a worker is killed. */
-struct slab_counters {
+struct stream_counters {
     uint64_t by_reason[REASON_COUNT]; /* counted on release */
     uint64_t opened;
     uint64_t delivered, bytes, heartbeats;
     uint64_t gaps_evicted, gaps_unknown_cursor;
     uint64_t sheds;
     uint64_t stale_handles;
-    struct slab_histogram latency;  /* from publishing to the write, once for each write */
-    struct slab_histogram lifetime; /* of completed streams */
+    struct histogram latency;  /* from publishing to the write, once for each write */
+    struct histogram lifetime; /* of completed streams */
     /* Gauges: they die with the worker. */
     uint64_t by_state[STATE_COUNT];
     uint64_t by_protocol[PROTOCOL_COUNT];
     uint64_t connections;
-    uint64_t spill_bytes;
+    uint64_t unsent_bytes;
 };
 
 /* Times are monotonic. The worker stamps this several times within each `stuck_after`. */
-struct slab_pulse {
+struct loop_heartbeat {
     uint64_t tick_ms;     /* when the loop last ran its timer; 0 before the first time */
     uint64_t ticks;       /* how often it has */
     uint64_t followed_ms; /* when it had last read the log to its end */
@@ -91,7 +91,7 @@ struct stream_identity {
     struct text subject; /* or absent */
 };
 
-/* Times are monotonic. Borrows from the buffer that slab_snapshot was given. */
+/* Times are monotonic. Borrows from the buffer that stream_table_snapshot was given. */
 struct stream_snapshot {
     struct stream_handle handle;
     struct stream_status status; /* FREE, with a reason, for a stream that has ended */
@@ -107,49 +107,52 @@ struct stream_snapshot {
     uint64_t cause_since_ms;
 
     /* The last transitions, oldest first; at least one. An ended stream's last is COMPLETE. */
-    size_t trail_length;
+    size_t state_history_length;
     struct {
         enum stream_state state;
         uint64_t at_ms;
-    } trail[SLAB_TRAIL_STEPS];
+    } state_history[STATE_HISTORY_STEPS];
 };
 
-enum slab_ring {
+enum stream_table_ring {
     RING_OPENED,
     RING_ENDED,
 };
 
-struct slab;
+struct stream_table;
 
 /* The master's side. NULL, with errno set, on failure. The descriptor is close-on-exec. */
-struct slab *slab_create(void);
-int slab_descriptor(const struct slab *slab);
-void slab_destroy(struct slab *slab);
+struct stream_table *stream_table_create(void);
+int stream_table_descriptor(const struct stream_table *stream_table);
+void stream_table_destroy(struct stream_table *stream_table);
 
-void slab_read_pulse(const struct slab *slab, struct slab_pulse *out);
-void slab_read_counters(const struct slab *slab, struct slab_counters *out);
+void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
+                                      struct loop_heartbeat *out);
+void stream_table_read_counters(const struct stream_table *stream_table,
+                                struct stream_counters *out);
 
 /* Slots from here on have never been used. */
-uint32_t slab_high_water(const struct slab *slab);
+uint32_t stream_table_high_water(const struct stream_table *stream_table);
 
 /* One load: for passing over free slots quickly. */
-bool slab_is_live(const struct slab *slab, uint32_t index);
+bool stream_table_is_live(const struct stream_table *stream_table, uint32_t index);
 
 /* The first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one bit a
  * slot, and may name one whose cause has just passed. */
-uint32_t slab_next_waiting(const struct slab *slab, uint32_t from);
+uint32_t stream_table_next_with_cause(const struct stream_table *stream_table, uint32_t from);
 
 /* Copies a live or ended slot. False if it was never used, was reused meanwhile, or makes no
  * sense. The subject, the client and the selectors go into `text`, which is cleared first; pass
  * NULL to skip them. They may hold any bytes. */
-bool slab_snapshot(const struct slab *slab, uint32_t index, struct stream_snapshot *out,
-                   struct buffer *text);
+bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t index,
+                           struct stream_snapshot *out, struct buffer *text);
 
 /* How many streams have ever entered the ring. */
-uint64_t slab_ring_head(const struct slab *slab, enum slab_ring ring);
+uint64_t stream_table_ring_count(const struct stream_table *stream_table,
+                                 enum stream_table_ring ring);
 /* False if `position` is not yet written, or overwritten. Compare the handle with a snapshot's. */
-bool slab_ring_read(const struct slab *slab, enum slab_ring ring, uint64_t position,
-                    struct stream_handle *out);
+bool stream_table_ring_read(const struct stream_table *stream_table, enum stream_table_ring ring,
+                            uint64_t position, struct stream_handle *out);
 
 /* An absent text matches everything; `topic` must equal one of the selectors. */
 bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,

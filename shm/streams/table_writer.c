@@ -11,12 +11,12 @@
 #define LEAST_BLOCK_BITS 4
 #define BLOCK_SIZES 18
 #define NONE UINT32_MAX
-#define NEXT_FREE_BYTES (SLAB_MAX_SLOTS * sizeof(uint32_t))
+#define NEXT_FREE_BYTES (STREAM_TABLE_MAX_SLOTS * sizeof(uint32_t))
 
 static_assert(1U << (LEAST_BLOCK_BITS + BLOCK_SIZES - 1) == SLOT_MAX_TEXT_BYTES, "a size for all");
 
-struct slab_writer {
-    struct slab slab;
+struct stream_table_writer {
+    struct stream_table stream_table;
     /* Ended slots queue up, oldest first. */
     uint32_t *next_free;
     uint32_t first_free, last_free, free_count;
@@ -25,15 +25,16 @@ struct slab_writer {
     uint32_t text_used;
 };
 
-struct slab_writer *slab_writer_open(int fd)
+struct stream_table_writer *stream_table_writer_open(int fd)
 {
-    struct slab_writer *writer = calloc(1, sizeof *writer);
+    struct stream_table_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
-    writer->slab = (struct slab){region_map(fd, sizeof(struct slab_layout), true), -1};
+    writer->stream_table =
+        (struct stream_table){region_map(fd, sizeof(struct stream_table_layout), true), -1};
     writer->next_free = region_map(-1, NEXT_FREE_BYTES, true);
-    if (!writer->slab.layout || !writer->next_free) {
-        slab_writer_close(writer);
+    if (!writer->stream_table.layout || !writer->next_free) {
+        stream_table_writer_close(writer);
         return NULL;
     }
     for (size_t i = 0; i < BLOCK_SIZES; i++)
@@ -41,52 +42,53 @@ struct slab_writer *slab_writer_open(int fd)
     return writer;
 }
 
-void slab_writer_close(struct slab_writer *writer)
+void stream_table_writer_close(struct stream_table_writer *writer)
 {
     if (!writer)
         return;
-    region_unmap(writer->slab.layout, sizeof(struct slab_layout));
+    region_unmap(writer->stream_table.layout, sizeof(struct stream_table_layout));
     region_unmap(writer->next_free, NEXT_FREE_BYTES);
     free(writer);
 }
 
-const struct slab *slab_writer_slab(const struct slab_writer *writer)
+const struct stream_table *stream_table_writer_table(const struct stream_table_writer *writer)
 {
-    return &writer->slab;
+    return &writer->stream_table;
 }
 
-struct slab_counters *slab_writer_counters(struct slab_writer *writer)
+struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer)
 {
-    return &writer->slab.layout->counters;
+    return &writer->stream_table.layout->counters;
 }
 
-static struct slab_slot *slot_at(const struct slab_writer *writer, uint32_t index)
+static struct stream_slot *slot_at(const struct stream_table_writer *writer, uint32_t index)
 {
-    return &writer->slab.layout->slots[index];
+    return &writer->stream_table.layout->slots[index];
 }
 
-void slab_post_pulse(struct slab_writer *writer, const struct slab_pulse *pulse)
+void stream_table_post_loop_heartbeat(struct stream_table_writer *writer,
+                                      const struct loop_heartbeat *loop_heartbeat)
 {
-    struct slab_pulse *shared = &writer->slab.layout->pulse;
-    SHARED_STORE(shared->followed_ms, pulse->followed_ms);
-    SHARED_STORE(shared->lag_us, pulse->lag_us);
-    SHARED_STORE(shared->ticks, pulse->ticks);
-    SHARED_STORE(shared->tick_ms, pulse->tick_ms);
+    struct loop_heartbeat *shared = &writer->stream_table.layout->loop_heartbeat;
+    SHARED_STORE(shared->followed_ms, loop_heartbeat->followed_ms);
+    SHARED_STORE(shared->lag_us, loop_heartbeat->lag_us);
+    SHARED_STORE(shared->ticks, loop_heartbeat->ticks);
+    SHARED_STORE(shared->tick_ms, loop_heartbeat->tick_ms);
 }
 
-static void observe(struct slab_histogram *histogram, const uint64_t *bounds, uint64_t us)
+static void observe(struct histogram *histogram, const uint64_t *bounds, uint64_t us)
 {
     size_t bucket = 0;
     while (bucket < HISTOGRAM_BOUNDS && us > bounds[bucket])
         bucket++;
-    slab_count(&histogram->buckets[bucket], 1);
-    slab_count(&histogram->sum_us, (int64_t)us);
+    counter_add(&histogram->buckets[bucket], 1);
+    counter_add(&histogram->sum_us, (int64_t)us);
 }
 
-void slab_observe_latency(struct slab_writer *writer, uint64_t us)
+void stream_table_observe_latency(struct stream_table_writer *writer, uint64_t us)
 {
     static const uint64_t bounds[HISTOGRAM_BOUNDS] = LATENCY_BOUNDS_US;
-    observe(&slab_writer_counters(writer)->latency, bounds, us);
+    observe(&stream_table_writer_counters(writer)->latency, bounds, us);
 }
 
 static unsigned block_size_of(size_t length)
@@ -97,37 +99,38 @@ static unsigned block_size_of(size_t length)
     return size;
 }
 
-static uint32_t take_block(struct slab_writer *writer, size_t length)
+static uint32_t take_block(struct stream_table_writer *writer, size_t length)
 {
     if (length > SLOT_MAX_TEXT_BYTES)
         return NONE;
     unsigned size = block_size_of(length);
     uint32_t offset = writer->free_blocks[size], bytes = 1U << (LEAST_BLOCK_BITS + size);
     if (offset != NONE) {
-        memcpy(&writer->free_blocks[size], writer->slab.layout->text + offset, sizeof offset);
-    } else if (bytes <= SLAB_TEXT_BYTES - writer->text_used) {
+        memcpy(&writer->free_blocks[size], writer->stream_table.layout->text + offset,
+               sizeof offset);
+    } else if (bytes <= STREAM_TABLE_TEXT_BYTES - writer->text_used) {
         offset = writer->text_used;
         writer->text_used += bytes;
     }
     return offset;
 }
 
-static void give_block(struct slab_writer *writer, uint32_t offset, size_t length)
+static void give_block(struct stream_table_writer *writer, uint32_t offset, size_t length)
 {
     uint32_t *first = &writer->free_blocks[block_size_of(length)];
-    memcpy(writer->slab.layout->text + offset, first, sizeof *first);
+    memcpy(writer->stream_table.layout->text + offset, first, sizeof *first);
     *first = offset;
 }
 
 /* Gives a slot under its next generation, which readers pass over until it opens. */
-static uint32_t take_slot(struct slab_writer *writer)
+static uint32_t take_slot(struct stream_table_writer *writer)
 {
-    struct slab_layout *layout = writer->slab.layout;
-    bool reuse = writer->free_count > SLAB_KEPT_ENDED;
+    struct stream_table_layout *layout = writer->stream_table.layout;
+    bool reuse = writer->free_count > STREAM_TABLE_KEPT_ENDED;
     uint32_t index = reuse ? writer->first_free : layout->high_water;
-    if (index == SLAB_MAX_SLOTS)
+    if (index == STREAM_TABLE_MAX_SLOTS)
         return NONE;
-    struct slab_slot *slot = slot_at(writer, index);
+    struct stream_slot *slot = slot_at(writer, index);
     uint64_t word = word_make(word_generation(slot->word) + 1, (struct stream_status){0});
     atomic_store_explicit(&slot->word, word, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
@@ -141,7 +144,7 @@ static uint32_t take_slot(struct slab_writer *writer)
     return index;
 }
 
-static void give_slot(struct slab_writer *writer, uint32_t index)
+static void give_slot(struct stream_table_writer *writer, uint32_t index)
 {
     if (writer->free_count++ == 0)
         writer->first_free = index;
@@ -150,11 +153,12 @@ static void give_slot(struct slab_writer *writer, uint32_t index)
     writer->last_free = index;
 }
 
-static void push_ring(struct slab_writer *writer, enum slab_ring ring, struct stream_handle handle)
+static void push_ring(struct stream_table_writer *writer, enum stream_table_ring ring,
+                      struct stream_handle handle)
 {
-    struct slab_layout *layout = writer->slab.layout;
+    struct stream_table_layout *layout = writer->stream_table.layout;
     uint64_t head = layout->rings[ring].head;
-    atomic_store_explicit(&layout->rings[ring].handles[head % SLAB_RING_ENTRIES],
+    atomic_store_explicit(&layout->rings[ring].handles[head % STREAM_TABLE_RING_ENTRIES],
                           (uint64_t)handle.generation << 32 | handle.index, memory_order_release);
     atomic_store_explicit(&layout->rings[ring].head, head + 1, memory_order_release);
 }
@@ -173,7 +177,7 @@ static void write_text(char *to, const struct stream_identity *identity,
     }
 }
 
-static void write_identity(struct slab_slot *slot, const struct stream_identity *identity,
+static void write_identity(struct stream_slot *slot, const struct stream_identity *identity,
                            uint64_t now_ms)
 {
     slot->events = slot->bytes = slot->deadline_ms = slot->wait = slot->behind = 0;
@@ -186,9 +190,9 @@ static void write_identity(struct slab_slot *slot, const struct stream_identity 
     slot->socket = identity->socket;
 }
 
-bool slab_open(struct slab_writer *writer, const struct stream_identity *identity,
-               const struct text *selectors, size_t selector_count, uint64_t now_ms,
-               struct stream_handle *out)
+bool stream_table_open(struct stream_table_writer *writer, const struct stream_identity *identity,
+                       const struct text *selectors, size_t selector_count, uint64_t now_ms,
+                       struct stream_handle *out)
 {
     assert(selector_count > 0 && identity->subject.length <= UINT16_MAX);
     size_t length = (identity->forwarded ? sizeof identity->client : 0) + identity->subject.length;
@@ -203,52 +207,52 @@ bool slab_open(struct slab_writer *writer, const struct stream_identity *identit
         return false;
     }
 
-    struct slab_slot *slot = slot_at(writer, index);
-    write_text(writer->slab.layout->text + offset, identity, selectors, selector_count);
+    struct stream_slot *slot = slot_at(writer, index);
+    write_text(writer->stream_table.layout->text + offset, identity, selectors, selector_count);
     slot->text_offset = offset;
     slot->text_length = (uint32_t)length;
     write_identity(slot, identity, now_ms);
-    *out = slab_handle(writer, index);
+    *out = stream_table_handle(writer, index);
     struct stream_status opening = {STATE_OPENING, REASON_NONE};
     atomic_store_explicit(&slot->word, word_make(out->generation, opening), memory_order_release);
 
-    struct slab_counters *counters = slab_writer_counters(writer);
-    slab_count(&counters->opened, 1);
-    slab_count(&counters->by_state[STATE_OPENING], 1);
-    slab_count(&counters->by_protocol[identity->protocol], 1);
+    struct stream_counters *counters = stream_table_writer_counters(writer);
+    counter_add(&counters->opened, 1);
+    counter_add(&counters->by_state[STATE_OPENING], 1);
+    counter_add(&counters->by_protocol[identity->protocol], 1);
     push_ring(writer, RING_OPENED, *out);
     return true;
 }
 
-void slab_prefetch(const struct slab_writer *writer, uint32_t index)
+void stream_table_prefetch(const struct stream_table_writer *writer, uint32_t index)
 {
     __builtin_prefetch(&slot_at(writer, index)->word, 1);
     __builtin_prefetch(&slot_at(writer, index)->behind, 1);
 }
 
-struct stream_status slab_status(const struct slab_writer *writer, uint32_t index)
+struct stream_status stream_table_status(const struct stream_table_writer *writer, uint32_t index)
 {
     return word_status(slot_at(writer, index)->word);
 }
 
-struct stream_handle slab_handle(const struct slab_writer *writer, uint32_t index)
+struct stream_handle stream_table_handle(const struct stream_table_writer *writer, uint32_t index)
 {
     return (struct stream_handle){index, word_generation(slot_at(writer, index)->word)};
 }
 
-uint64_t slab_opened_ms(const struct slab_writer *writer, uint32_t index)
+uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32_t index)
 {
     return slot_at(writer, index)->opened_ms;
 }
 
-bool slab_holds(const struct slab_writer *writer, struct stream_handle handle)
+bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle)
 {
-    return handle.index < slab_high_water(&writer->slab) &&
-           slab_handle(writer, handle.index).generation == handle.generation &&
-           slab_status(writer, handle.index).state != STATE_FREE;
+    return handle.index < stream_table_high_water(&writer->stream_table) &&
+           stream_table_handle(writer, handle.index).generation == handle.generation &&
+           stream_table_status(writer, handle.index).state != STATE_FREE;
 }
 
-static void add_step(struct slab_slot *slot, enum stream_state state, uint64_t now_ms)
+static void add_step(struct stream_slot *slot, enum stream_state state, uint64_t now_ms)
 {
     size_t last = COUNT_OF(slot->steps) - 1;
     for (size_t i = 0; i < last; i++)
@@ -256,66 +260,70 @@ static void add_step(struct slab_slot *slot, enum stream_state state, uint64_t n
     SHARED_STORE(slot->steps[last], now_ms << 8 | state);
 }
 
-static void mark_waiting(struct slab_writer *writer, uint32_t index, bool waiting)
+static void mark_waiting(struct stream_table_writer *writer, uint32_t index, bool waiting)
 {
-    uint64_t *bits = &writer->slab.layout->waiting[index / 64], bit = UINT64_C(1) << index % 64;
+    uint64_t *bits = &writer->stream_table.layout->waiting[index / 64], bit = UINT64_C(1)
+                                                                              << index % 64;
     SHARED_STORE(*bits, waiting ? *bits | bit : *bits & ~bit);
 }
 
-static void release(struct slab_writer *writer, uint32_t index, enum end_reason reason,
+static void release(struct stream_table_writer *writer, uint32_t index, enum end_reason reason,
                     uint64_t now_ms)
 {
     static const uint64_t bounds[HISTOGRAM_BOUNDS] = LIFETIME_BOUNDS_US;
-    const struct slab_slot *slot = slot_at(writer, index);
-    struct slab_counters *counters = slab_writer_counters(writer);
-    push_ring(writer, RING_ENDED, slab_handle(writer, index));
-    slab_count(&counters->by_protocol[slot->protocol], -1);
-    slab_count(&counters->by_reason[reason], 1);
+    const struct stream_slot *slot = slot_at(writer, index);
+    struct stream_counters *counters = stream_table_writer_counters(writer);
+    push_ring(writer, RING_ENDED, stream_table_handle(writer, index));
+    counter_add(&counters->by_protocol[slot->protocol], -1);
+    counter_add(&counters->by_reason[reason], 1);
     observe(&counters->lifetime, bounds, clock_since(now_ms, slot->opened_ms) * 1000);
     mark_waiting(writer, index, false);
     give_slot(writer, index);
 }
 
-void slab_move(struct slab_writer *writer, uint32_t index, struct stream_status next,
-               uint64_t now_ms)
+void stream_table_move(struct stream_table_writer *writer, uint32_t index,
+                       struct stream_status next, uint64_t now_ms)
 {
-    struct slab_slot *slot = slot_at(writer, index);
-    struct slab_counters *counters = slab_writer_counters(writer);
-    enum stream_state before = slab_status(writer, index).state;
+    struct stream_slot *slot = slot_at(writer, index);
+    struct stream_counters *counters = stream_table_writer_counters(writer);
+    enum stream_state before = stream_table_status(writer, index).state;
     assert(before != STATE_FREE);
     if (next.state != STATE_FREE) {
         add_step(slot, next.state, now_ms);
-        slab_count(&counters->by_state[next.state], 1);
+        counter_add(&counters->by_state[next.state], 1);
     }
-    slab_count(&counters->by_state[before], -1);
-    atomic_store_explicit(&slot->word, word_make(slab_handle(writer, index).generation, next),
+    counter_add(&counters->by_state[before], -1);
+    atomic_store_explicit(&slot->word,
+                          word_make(stream_table_handle(writer, index).generation, next),
                           memory_order_release);
     if (next.state == STATE_FREE)
         release(writer, index, next.reason, now_ms);
 }
 
-void slab_post_sent(struct slab_writer *writer, uint32_t index, uint64_t events, uint64_t bytes)
+void stream_table_post_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
+                            uint64_t bytes)
 {
-    struct slab_slot *slot = slot_at(writer, index);
-    struct slab_counters *counters = slab_writer_counters(writer);
-    slab_count(&slot->events, (int64_t)events);
-    slab_count(&slot->bytes, (int64_t)bytes);
-    slab_count(&counters->delivered, (int64_t)events);
-    slab_count(&counters->bytes, (int64_t)bytes);
+    struct stream_slot *slot = slot_at(writer, index);
+    struct stream_counters *counters = stream_table_writer_counters(writer);
+    counter_add(&slot->events, (int64_t)events);
+    counter_add(&slot->bytes, (int64_t)bytes);
+    counter_add(&counters->delivered, (int64_t)events);
+    counter_add(&counters->bytes, (int64_t)bytes);
 }
 
-void slab_post_behind(struct slab_writer *writer, uint32_t index, uint64_t behind)
+void stream_table_post_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind)
 {
     SHARED_STORE(slot_at(writer, index)->behind, (uint32_t)min_u64(behind, UINT32_MAX));
 }
 
-void slab_post_deadline(struct slab_writer *writer, uint32_t index, uint64_t deadline_ms)
+void stream_table_post_deadline(struct stream_table_writer *writer, uint32_t index,
+                                uint64_t deadline_ms)
 {
     SHARED_STORE(slot_at(writer, index)->deadline_ms, deadline_ms);
 }
 
-void slab_post_cause(struct slab_writer *writer, uint32_t index, enum stream_cause cause,
-                     uint64_t since_ms)
+void stream_table_post_cause(struct stream_table_writer *writer, uint32_t index,
+                             enum stream_cause cause, uint64_t since_ms)
 {
     SHARED_STORE(slot_at(writer, index)->wait, since_ms << 8 | cause);
     mark_waiting(writer, index, cause != CAUSE_NONE);

@@ -14,18 +14,18 @@ static bool is_one_value(struct text text)
 }
 
 /* Valid JSON that jansson cannot hold. */
-static bool is_beyond_jansson(const json_error_t *error)
+static bool is_beyond_jansson(const json_error_t *json_error)
 {
-    return json_error_code(error) == json_error_numeric_overflow ||
-           json_error_code(error) == json_error_null_byte_in_key ||
-           strstr(error->text, "invalid Unicode");
+    return json_error_code(json_error) == json_error_numeric_overflow ||
+           json_error_code(json_error) == json_error_null_byte_in_key ||
+           strstr(json_error->text, "invalid Unicode");
 }
 
 static void compare_with_jansson(struct text input)
 {
-    json_error_t error;
+    json_error_t json_error;
     json_t *theirs =
-        json_loadb(input.bytes, input.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+        json_loadb(input.bytes, input.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &json_error);
     struct scanner scanner = scan_start(input);
     struct scan_value ours;
     if (!scan_value(&scanner, &ours) || !scan_is_at_end(&scanner)) {
@@ -33,7 +33,7 @@ static void compare_with_jansson(struct text input)
         require(!theirs || memchr(input.bytes, '\0', input.length) ||
                 (scanner.fault && strstr(scanner.fault, "nested")));
     } else if (!theirs) {
-        require(is_beyond_jansson(&error));
+        require(is_beyond_jansson(&json_error));
     } else if (ours.kind == SCAN_STRING) {
         char *storage = malloc(ours.raw.length), *room = storage;
         struct text decoded;
@@ -72,11 +72,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     compare_with_jansson(line);
 
     struct buffer scratch = {0};
-    struct problem problem = {0};
+    struct error error = {0};
     struct call call;
     const struct command *command =
-        call_parse(&call, line, &scratch, &problem) ? command_find(&call, false) : NULL;
-    require(command || problem.code != PROBLEM_NONE);
+        call_parse(&call, line, &scratch, &error) ? command_find(&call, false) : NULL;
+    require(command || error.code != ERROR_NONE);
     if (command)
         read_fields(&call, command);
     require(call.room <= scratch.bytes + line.length);

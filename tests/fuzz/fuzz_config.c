@@ -5,17 +5,17 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct problem problem;
-    config_free(config_from_bundle(fuzz_text(data, size), &problem));
+    struct error error;
+    config_free(config_from_bundle(fuzz_text(data, size), &error));
 
-    struct config *config = config_from_json(fuzz_text(data, size), &problem);
+    struct config *config = config_from_json(fuzz_text(data, size), &error);
     if (!config) {
-        require(problem.code == PROBLEM_BAD_CONFIG && problem.message[0]);
+        require(error.code == ERROR_BAD_CONFIG && error.message[0]);
         return 0;
     }
-    struct config *copy = config_from_bundle(config->bundle, &problem);
+    struct config *copy = config_from_bundle(config->bundle, &error);
     require(copy && text_equals(copy->bundle, config->bundle));
-    require(config_can_reload(config, copy, &problem) || strstr(problem.message, "redis."));
+    require(config_can_reload(config, copy, &error) || strstr(error.message, "redis."));
     config_free(copy);
     config_free(config);
     return 0;

@@ -16,8 +16,8 @@ static void try_publication(struct text encoded)
     struct publication publication;
     if (!publication_decode(encoded, &publication, topics))
         return;
-    struct problem problem;
-    if (publication_check(&publication, 100, 1024, &problem))
+    struct error error;
+    if (publication_check(&publication, 100, 1024, &error))
         require(publication.topic_count > 0 && text_is_utf8(publication.data));
     struct buffer again = {0};
     publication_encode(&publication, &again);
@@ -40,22 +40,23 @@ static void try_as_worker(struct text body)
 {
     struct message_start start;
     if (message_decode_start(body, &start))
-        require(start.listener_count <= CONFIG_MAX_LISTENERS && start.seat < start.seats);
+        require(start.listener_count <= CONFIG_MAX_LISTENERS &&
+                start.worker_slot < start.worker_slots);
     struct message_config config;
     if (message_decode_config(body, &config))
         require_within(config.bundle, body);
-    struct message_revoke revoke;
+    struct revocation revoke;
     if (message_decode_revoke(body, &revoke))
         require_within(revoke.subject, body);
     struct message_end end;
     if (message_decode_end(body, &end)) {
         require(reason_name(end.reason));
-        require_within(end.choice.topic, body);
-        require_within(end.choice.subject, body);
+        require_within(end.filter.topic, body);
+        require_within(end.filter.subject, body);
     }
     struct message_published published;
     if (message_decode_published(body, &published)) {
-        require(published.code < PROBLEM_CODE_COUNT);
+        require(published.code < ERROR_CODE_COUNT);
         require_within(published.text, body);
     }
 }

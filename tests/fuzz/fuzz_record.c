@@ -32,16 +32,16 @@ static void decode_entry(struct text body)
     struct record record;
     struct text name;
     struct text data;
-    struct message_revoke revocation;
-    struct stream_choice choice;
+    struct revocation revocation;
+    struct stream_filter filter;
     struct event_id id;
     uint64_t node;
     if (cluster_decode_event(body, &record, &name, &data))
         require_within(data, body.bytes, body.length);
     if (cluster_decode_revocation(body, &node, &revocation))
         require_within(revocation.subject, body.bytes, body.length);
-    if (cluster_decode_close(body, &node, &choice))
-        require_within(choice.topic, body.bytes, body.length);
+    if (cluster_decode_close(body, &node, &filter))
+        require_within(filter.topic, body.bytes, body.length);
     if (event_id_parse(body, &id))
         require(body.length < EVENT_ID_BYTES);
 }

@@ -6,12 +6,12 @@
 
 static bool read_request(struct text input, struct request *request)
 {
-    struct problem problem;
+    struct error error;
     if (!text_split(&input, ' ', &request->method) || !text_split(&input, '\n', &request->target))
         return false;
     struct text line, name;
     while (text_split(&input, '\n', &line))
-        if (!text_split(&line, ':', &name) || !request_add_header(request, name, line, &problem))
+        if (!text_split(&line, ':', &name) || !request_add_header(request, name, line, &error))
             return false;
     return true;
 }
@@ -33,9 +33,10 @@ static void check_route(const struct route *route, const struct route_source *so
         check_response(&route->response);
     if (route->kind == ROUTE_PUBLISH)
         require(example_config()->listeners[source->listener].open_publish);
-    for (size_t i = 0; route->kind == ROUTE_SUBSCRIBE && i < route->interest.selector_count; i++) {
-        require(!selector_fault(route->interest.selectors[i]));
-        require(text_starts_with(route->interest.selectors[i], TEXT("public/")));
+    for (size_t i = 0;
+         route->kind == ROUTE_SUBSCRIBE && i < route->subscribe_options.selector_count; i++) {
+        require(!selector_error(route->subscribe_options.selectors[i]));
+        require(text_starts_with(route->subscribe_options.selectors[i], TEXT("public/")));
     }
 }
 
@@ -43,9 +44,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct router *router;
     if (!router) {
-        struct problem problem;
+        struct error error;
         router = router_new();
-        require(router && router_configure(router, example_config(), &problem));
+        require(router && router_configure(router, example_config(), &error));
     }
     struct request request = {0};
     if (!read_request(fuzz_text(data, size), &request))

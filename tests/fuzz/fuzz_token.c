@@ -11,27 +11,27 @@ static void check_claims(const struct claims *claims, struct text token)
     require(claims->subject.length <= SUBJECT_MAX_BYTES && text_is_utf8(claims->subject));
     for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++)
         for (size_t i = 0; i < claims->grants[kind].count; i++)
-            require(!selector_fault(claims->grants[kind].items[i]));
+            require(!selector_error(claims->grants[kind].items[i]));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct keyring keys;
-    struct problem problem;
-    require(keys.count > 0 || keyring_add_configured(&keys, example_config(), &problem));
+    static struct token_keys keys;
+    struct error error;
+    require(keys.count > 0 || token_keys_add_configured(&keys, example_config(), &error));
     const struct jwt_policy policy = {&keys, "issuer", "audience"};
     struct text rest = fuzz_text(data, size);
-    require(!jwt_verify(&policy, rest, &problem));
+    require(!jwt_verify(&policy, rest, &error));
 
     struct text header = TEXT_ABSENT;
     struct buffer token = {0};
     text_split(&rest, '\n', &header);
     example_sign(header, rest, &token);
-    struct claims *claims = jwt_verify(&policy, buffer_text(&token), &problem);
+    struct claims *claims = jwt_verify(&policy, buffer_text(&token), &error);
     if (claims)
         check_claims(claims, buffer_text(&token));
     else
-        require(problem.code == PROBLEM_UNAUTHORIZED);
+        require(error.code == ERROR_UNAUTHORIZED);
     free(claims);
     buffer_free(&token);
     return 0;

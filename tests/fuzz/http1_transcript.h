@@ -27,12 +27,12 @@ static inline bool transcript_receive(struct arrival *input)
 }
 
 static inline enum http1_progress transcript_head(struct arrival *input, struct http1_head *head,
-                                                  struct problem *problem, struct buffer *out)
+                                                  struct error *error, struct buffer *out)
 {
     uint32_t scanned = 0;
     enum http1_progress progress;
     do
-        progress = http1_parse_head(input->unread, TRANSCRIPT_HEAD_BYTES, &scanned, head, problem);
+        progress = http1_parse_head(input->unread, TRANSCRIPT_HEAD_BYTES, &scanned, head, error);
     while (progress == HTTP1_MORE && transcript_receive(input));
     if (progress != HTTP1_DONE)
         return progress;
@@ -48,7 +48,7 @@ static inline enum http1_progress transcript_head(struct arrival *input, struct 
 
 static inline enum http1_progress transcript_body(struct arrival *input,
                                                   const struct http1_head *head,
-                                                  struct problem *problem, struct buffer *out)
+                                                  struct error *error, struct buffer *out)
 {
     struct http1_body body;
     http1_body_start(&body, head);
@@ -56,7 +56,7 @@ static inline enum http1_progress transcript_body(struct arrival *input,
     enum http1_progress progress;
     do {
         struct text piece;
-        progress = http1_parse_body(&body, &input->unread, TRANSCRIPT_BODY_BYTES, &piece, problem);
+        progress = http1_parse_body(&body, &input->unread, TRANSCRIPT_BODY_BYTES, &piece, error);
         buffer_append_text(out, piece);
     } while (progress == HTTP1_MORE && (input->unread.length > 0 || transcript_receive(input)));
     if (progress == HTTP1_DONE)
@@ -69,17 +69,17 @@ static inline void http1_transcript(struct text bytes, size_t largest_read, uint
                                     struct buffer *out)
 {
     struct arrival input = {{bytes.bytes, 0}, bytes.length, seed, largest_read};
-    struct problem problem;
+    struct error error;
     enum http1_progress progress = HTTP1_DONE;
     buffer_clear(out);
     while (progress == HTTP1_DONE && input.unread.length + input.to_come > 0) {
         struct http1_head head;
-        progress = transcript_head(&input, &head, &problem, out);
+        progress = transcript_head(&input, &head, &error, out);
         if (progress == HTTP1_DONE)
-            progress = transcript_body(&input, &head, &problem, out);
+            progress = transcript_body(&input, &head, &error, out);
     }
     if (progress == HTTP1_MORE)
         buffer_append_text(out, TEXT("..."));
     if (progress == HTTP1_REFUSED)
-        buffer_printf(out, "!%d %s", problem_code_status(problem.code), problem.message);
+        buffer_printf(out, "!%d %s", error_code_status(error.code), error.message);
 }

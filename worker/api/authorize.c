@@ -19,7 +19,7 @@ bool auth_init(struct auth *auth)
 
 static void forget_keys(struct auth *auth)
 {
-    keyring_free(&auth->keys);
+    token_keys_free(&auth->keys);
     for (size_t i = 0; i < AUTH_REMEMBERED_TOKENS; i++) {
         free(auth->remembered[i]);
         auth->remembered[i] = NULL;
@@ -32,12 +32,12 @@ void auth_free(struct auth *auth)
     denylist_free(&auth->revoked);
 }
 
-bool auth_configure(struct auth *auth, const struct config *config, struct problem *problem)
+bool auth_configure(struct auth *auth, const struct config *config, struct error *error)
 {
-    struct keyring keys = {0};
-    if (!keyring_add_configured(&keys, config, problem) ||
-        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, problem))) {
-        keyring_free(&keys);
+    struct token_keys keys = {0};
+    if (!token_keys_add_configured(&keys, config, error) ||
+        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, error))) {
+        token_keys_free(&keys);
         return false;
     }
     forget_keys(auth);
@@ -47,7 +47,7 @@ bool auth_configure(struct auth *auth, const struct config *config, struct probl
 }
 
 static const struct claims *recall_or_verify(struct auth *auth, struct text token,
-                                             struct problem *problem)
+                                             struct error *error)
 {
     struct claims **place =
         &auth->remembered[hash_text(&auth->token_key, token) % AUTH_REMEMBERED_TOKENS];
@@ -58,7 +58,7 @@ static const struct claims *recall_or_verify(struct auth *auth, struct text toke
 
     const struct jwt_policy policy = {&auth->keys, auth->config->auth.issuer,
                                       auth->config->auth.audience};
-    struct claims *claims = jwt_verify(&policy, token, problem);
+    struct claims *claims = jwt_verify(&policy, token, error);
     if (claims) {
         free(*place);
         *place = claims;
@@ -79,18 +79,18 @@ static const char *lapse(const struct auth *auth, const struct claims *claims, u
 }
 
 static const struct claims *authenticate(struct auth *auth, struct text token, uint64_t wall_ms,
-                                         struct problem *problem)
+                                         struct error *error)
 {
     if (auth->keys.count == 0) {
-        problem_set(problem, PROBLEM_UNAUTHORIZED,
-                    "the token cannot be checked, as the broker has no auth.keys");
+        error_set(error, ERROR_UNAUTHORIZED,
+                  "the token cannot be checked, as the broker has no auth.keys");
         return NULL;
     }
-    const struct claims *claims = recall_or_verify(auth, token, problem);
+    const struct claims *claims = recall_or_verify(auth, token, error);
     const char *fault = claims ? lapse(auth, claims, wall_ms) : NULL;
     if (!fault)
         return claims;
-    problem_set(problem, PROBLEM_UNAUTHORIZED, "the token %s", fault);
+    error_set(error, ERROR_UNAUTHORIZED, "the token %s", fault);
     return NULL;
 }
 
@@ -102,33 +102,33 @@ static bool is_within(const struct config_texts *grants, struct text selector)
     return false;
 }
 
-static bool refuse_selector(struct problem *problem, enum problem_code code, const char *cause,
+static bool refuse_selector(struct error *error, enum error_code code, const char *cause,
                             struct text selector)
 {
     bool cut = selector.length > MAX_QUOTED_BYTES;
     if (cut)
         selector.length = MAX_QUOTED_BYTES;
-    return problem_set(problem, code, "%s \"%.*s%s\"", cause, TEXT_FORMAT(selector),
-                       cut ? "..." : "");
+    return error_set(error, code, "%s \"%.*s%s\"", cause, TEXT_FORMAT(selector), cut ? "..." : "");
 }
 
-bool auth_check_subscriber(struct auth *auth, struct text token, const struct interest *interest,
-                           uint64_t wall_ms, const struct claims **claims, struct problem *problem)
+bool auth_check_subscriber(struct auth *auth, struct text token,
+                           const struct subscribe_options *subscribe_options, uint64_t wall_ms,
+                           const struct claims **claims, struct error *error)
 {
-    *claims = token.length > 0 ? authenticate(auth, token, wall_ms, problem) : NULL;
-    for (size_t i = 0; i < interest->selector_count; i++) {
-        struct text selector = interest->selectors[i];
+    *claims = token.length > 0 ? authenticate(auth, token, wall_ms, error) : NULL;
+    for (size_t i = 0; i < subscribe_options->selector_count; i++) {
+        struct text selector = subscribe_options->selectors[i];
         if (is_within(&auth->config->auth.public_selectors, selector))
             continue;
         if (token.length == 0)
-            return refuse_selector(problem, PROBLEM_UNAUTHORIZED,
-                                   "a token is needed to subscribe to", selector);
+            return refuse_selector(error, ERROR_UNAUTHORIZED, "a token is needed to subscribe to",
+                                   selector);
         /* Only now does a bad token matter: a stale cookie must not shut anyone out of what is
          * public. */
         if (!*claims)
             return false;
         if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))
-            return refuse_selector(problem, PROBLEM_FORBIDDEN,
+            return refuse_selector(error, ERROR_FORBIDDEN,
                                    "the token does not grant subscribing to", selector);
     }
     return true;
@@ -136,19 +136,18 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct in
 
 bool auth_check_publisher(struct auth *auth, struct text token,
                           const struct publication *publication, uint64_t wall_ms,
-                          struct problem *problem)
+                          struct error *error)
 {
     if (token.length == 0)
-        return problem_set(problem, PROBLEM_UNAUTHORIZED,
-                           "publishing over HTTP needs a token with a publish grant, or a listener "
-                           "with open_publish");
-    const struct claims *claims = authenticate(auth, token, wall_ms, problem);
+        return error_set(error, ERROR_UNAUTHORIZED,
+                         "publishing over HTTP needs a token with a publish grant, or a listener "
+                         "with open_publish");
+    const struct claims *claims = authenticate(auth, token, wall_ms, error);
     if (!claims)
         return false;
     for (size_t i = 0; i < publication->topic_count; i++)
         if (!is_within(&claims->grants[GRANT_PUBLISH], publication->topics[i]))
-            return refuse_selector(problem, PROBLEM_FORBIDDEN,
-                                   "the token does not grant publishing to",
+            return refuse_selector(error, ERROR_FORBIDDEN, "the token does not grant publishing to",
                                    publication->topics[i]);
     return true;
 }

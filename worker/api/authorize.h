@@ -13,7 +13,7 @@
 
 struct auth {
     const struct config *config;
-    struct keyring keys;
+    struct token_keys keys;
     struct denylist revoked;
     struct hash_key token_key;
     struct claims *remembered[AUTH_REMEMBERED_TOKENS]; /* by the token's hash; or NULL */
@@ -24,14 +24,15 @@ bool auth_init(struct auth *auth);
 void auth_free(struct auth *auth);
 
 /* Borrows the config. On failure, with bad_config, nothing has changed. */
-bool auth_configure(struct auth *auth, const struct config *config, struct problem *problem);
+bool auth_configure(struct auth *auth, const struct config *config, struct error *error);
 
 /* An empty token is none. These fail with unauthorized or forbidden, or without memory as
  * unavailable. */
 
 /* *claims is valid until the next call, and NULL for an anonymous subscriber. */
-bool auth_check_subscriber(struct auth *auth, struct text token, const struct interest *interest,
-                           uint64_t wall_ms, const struct claims **claims, struct problem *problem);
+bool auth_check_subscriber(struct auth *auth, struct text token,
+                           const struct subscribe_options *subscribe_options, uint64_t wall_ms,
+                           const struct claims **claims, struct error *error);
 bool auth_check_publisher(struct auth *auth, struct text token,
                           const struct publication *publication, uint64_t wall_ms,
-                          struct problem *problem);
+                          struct error *error);

@@ -94,32 +94,32 @@ static void answer(struct forward *forward, const struct response *response)
     forward_cancel(forward);
 }
 
-void forward_refuse(struct forward *forward, const struct problem *problem)
+void forward_refuse(struct forward *forward, const struct error *error)
 {
     struct response response;
-    response_problem(&response, problem, &forward->cors);
+    response_error(&response, error, &forward->cors);
     answer(forward, &response);
 }
 
-static void refuse(struct forward *forward, enum problem_code code, struct text message)
+static void refuse(struct forward *forward, enum error_code code, struct text message)
 {
-    struct problem problem;
-    problem_set(&problem, code, "%.*s", TEXT_FORMAT(message));
-    forward_refuse(forward, &problem);
+    struct error error;
+    error_set(&error, code, "%.*s", TEXT_FORMAT(message));
+    forward_refuse(forward, &error);
 }
 
-bool forward_append(struct forward *forward, struct text piece, struct problem *problem)
+bool forward_append(struct forward *forward, struct text piece, struct error *error)
 {
     struct forwards *forwards = forward->worker->forwards;
     uint64_t limit = forward->worker->config->limits.event_bytes;
     if (forward->body_bytes + piece.length > limit)
-        return problem_set(problem, PROBLEM_TOO_LARGE,
-                           "the body is larger than the %" PRIu64 " bytes of limits.event_bytes",
-                           limit);
+        return error_set(error, ERROR_TOO_LARGE,
+                         "the body is larger than the %" PRIu64 " bytes of limits.event_bytes",
+                         limit);
     if (forward->body_bytes + piece.length > SMALL_BODY_BYTES &&
         forwards->body_bytes + piece.length > MAX_BODY_BYTES)
-        return problem_set(problem, PROBLEM_UNAVAILABLE,
-                           "too many large bodies are arriving at once; try again");
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "too many large bodies are arriving at once; try again");
     buffer_append_text(&forward->encoded, piece);
     forward->body_bytes += piece.length;
     forwards->body_bytes += piece.length;
@@ -130,7 +130,7 @@ uint64_t forwards_master_silence_ms(const struct worker *worker)
 {
     if (!worker->channel)
         return UINT64_MAX;
-    return clock_since(clock_monotonic_ms(), board_master_stamp(worker->board));
+    return clock_since(clock_monotonic_ms(), master_heartbeat_read(worker->worker_load));
 }
 
 static uint64_t patience_with_silence_ms(const struct worker *worker)
@@ -154,14 +154,14 @@ void forward_submit(struct forward *forward)
     struct worker *worker = forward->worker;
     struct forwards *forwards = worker->forwards;
     if (master_is_silent(worker)) {
-        refuse(forward, PROBLEM_UNAVAILABLE,
+        refuse(forward, ERROR_UNAVAILABLE,
                TEXT("the master process does not answer; nothing was published"));
         return;
     }
     if (forward->encoded.failed || forwards->by_number.count >= MAX_WAITING ||
         channel_queued_bytes(worker->channel) > MAX_QUEUED_BYTES ||
         !hash_table_insert(&forwards->by_number, &forward->node, ++forwards->last_number)) {
-        refuse(forward, PROBLEM_UNAVAILABLE,
+        refuse(forward, ERROR_UNAVAILABLE,
                TEXT("too many publishes are waiting; nothing was published, try again"));
         return;
     }
@@ -182,7 +182,7 @@ void forwards_handle_reply(struct worker *worker, const struct message_published
     if (!node)
         return;
     struct forward *forward = container_of(node, struct forward, node);
-    if (reply->code != PROBLEM_NONE) {
+    if (reply->code != ERROR_NONE) {
         refuse(forward, reply->code, reply->text);
         return;
     }
@@ -201,7 +201,7 @@ void forwards_expire(struct worker *worker)
             return;
         list_take(waiting);
         hash_table_remove(&worker->forwards->by_number, &oldest->node);
-        refuse(oldest, PROBLEM_OUTCOME_UNKNOWN,
+        refuse(oldest, ERROR_OUTCOME_UNKNOWN,
                TEXT("the master process did not answer in time, so the event may or may not be "
                     "published; an Idempotency-Key makes it safe to send again"));
     }

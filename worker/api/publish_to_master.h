@@ -20,13 +20,13 @@ struct forward *forward_begin(struct worker *worker, const struct route *route,
                               forward_answered *answered, void *owner);
 
 /* False if the body is too large, or the worker holds too many bodies: refuse it then. */
-bool forward_append(struct forward *forward, struct text piece, struct problem *problem);
+bool forward_append(struct forward *forward, struct text piece, struct error *error);
 
 /* The body is whole. The answer may come before this returns. */
 void forward_submit(struct forward *forward);
 
 /* Answers at once. */
-void forward_refuse(struct forward *forward, const struct problem *problem);
+void forward_refuse(struct forward *forward, const struct error *error);
 
 /* Frees it unanswered. If it was submitted it may still be published. Harmless for NULL. */
 void forward_cancel(struct forward *forward);

@@ -48,9 +48,9 @@ void router_free(struct router *router)
     free(router);
 }
 
-bool router_configure(struct router *router, const struct config *config, struct problem *problem)
+bool router_configure(struct router *router, const struct config *config, struct error *error)
 {
-    if (!auth_configure(&router->auth, config, problem))
+    if (!auth_configure(&router->auth, config, error))
         return false;
     router->config = config;
     return true;
@@ -73,22 +73,23 @@ static struct text find_token(const struct inquiry *inquiry, struct text from_qu
     return request_cookie(inquiry->request, text_from(inquiry->router->config->auth.cookie));
 }
 
-static bool decide_subscribe(struct inquiry *inquiry, struct route *out, struct problem *problem)
+static bool decide_subscribe(struct inquiry *inquiry, struct route *out, struct error *error)
 {
     struct router *router = inquiry->router;
     const struct request *request = inquiry->request;
     struct text token;
-    if (!query_read_interest(&router->query, inquiry->query, router->config->limits.selectors,
-                             &out->interest, &token, problem))
+    if (!query_read_subscribe_options(&router->query, inquiry->query,
+                                      router->config->limits.selectors, &out->subscribe_options,
+                                      &token, error))
         return false;
     /* A reconnecting browser repeats its first URL, so the header is the newer of the two. */
     if (request->last_event_id.length > 0)
-        out->interest.cursor = request->last_event_id;
+        out->subscribe_options.cursor = request->last_event_id;
 
     inquiry->token = find_token(inquiry, token);
     const struct claims *claims;
-    if (!auth_check_subscriber(&router->auth, inquiry->token, &out->interest, inquiry->wall_ms,
-                               &claims, problem))
+    if (!auth_check_subscriber(&router->auth, inquiry->token, &out->subscribe_options,
+                               inquiry->wall_ms, &claims, error))
         return false;
     if (claims) {
         out->subject = claims->subject;
@@ -100,37 +101,37 @@ static bool decide_subscribe(struct inquiry *inquiry, struct route *out, struct 
     return true;
 }
 
-static bool decide_publish(struct inquiry *inquiry, struct route *out, struct problem *problem)
+static bool decide_publish(struct inquiry *inquiry, struct route *out, struct error *error)
 {
     struct router *router = inquiry->router;
     const struct config *config = router->config;
     /* Any page can make a browser POST here, with its cookies and from inside its network. */
     if (inquiry->request->origin.bytes && !out->cors.credentials)
-        return problem_set(problem, PROBLEM_FORBIDDEN,
-                           "a page may publish only if cors.origins lists its origin by name");
+        return error_set(error, ERROR_FORBIDDEN,
+                         "a page may publish only if cors.origins lists its origin by name");
     struct text token;
-    if (!query_read_publication(&router->query, inquiry->query, &out->publication, &token, problem))
+    if (!query_read_publication(&router->query, inquiry->query, &out->publication, &token, error))
         return false;
     out->publication.key = inquiry->request->idempotency_key;
     if (!publication_check(&out->publication, config->limits.selectors, config->limits.event_bytes,
-                           problem))
+                           error))
         return false;
 
     assert(inquiry->source->listener < config->listener_count);
     if (!config->listeners[inquiry->source->listener].open_publish) {
         inquiry->token = find_token(inquiry, token);
         if (!auth_check_publisher(&router->auth, inquiry->token, &out->publication,
-                                  inquiry->wall_ms, problem))
+                                  inquiry->wall_ms, error))
             return false;
     }
     out->kind = ROUTE_PUBLISH;
     return true;
 }
 
-static void refuse(const struct inquiry *inquiry, const struct problem *problem, struct route *out)
+static void refuse(const struct inquiry *inquiry, const struct error *error, struct route *out)
 {
-    response_problem(&out->response, problem, &out->cors);
-    if (problem->code == PROBLEM_UNAUTHORIZED)
+    response_error(&out->response, error, &out->cors);
+    if (error->code == ERROR_UNAUTHORIZED)
         response_add_header(&out->response, TEXT("WWW-Authenticate"),
                             inquiry->token.length > 0
                                 ? TEXT("Bearer realm=\"sse-broker\", error=\"invalid_token\"")
@@ -144,9 +145,9 @@ static void answer_other_method(const struct request *request, struct text metho
         cors_answer_options(request, &out->cors, methods, &out->response);
         return;
     }
-    struct problem problem;
-    problem_set(&problem, PROBLEM_BAD_METHOD, "this path takes %s", methods.bytes);
-    response_problem(&out->response, &problem, &out->cors);
+    struct error error;
+    error_set(&error, ERROR_BAD_METHOD, "this path takes %s", methods.bytes);
+    response_error(&out->response, &error, &out->cors);
     response_add_header(&out->response, TEXT("Allow"), methods);
 }
 
@@ -168,12 +169,12 @@ static void decide_path(struct inquiry *inquiry, struct text path, struct route 
 {
     const struct request *request = inquiry->request;
     bool reads = out->head_only || text_equals(request->method, TEXT("GET"));
-    struct problem problem;
+    struct error error;
     if (text_equals(path, TEXT("/events"))) {
         if (!reads && !text_equals(request->method, TEXT("POST")))
             answer_other_method(request, EVENTS_METHODS, out);
-        else if (!(reads ? decide_subscribe : decide_publish)(inquiry, out, &problem))
-            refuse(inquiry, &problem, out);
+        else if (!(reads ? decide_subscribe : decide_publish)(inquiry, out, &error))
+            refuse(inquiry, &error, out);
     } else if (text_equals(path, TEXT("/healthz"))) {
         if (reads)
             out->kind = ROUTE_HEALTH;
@@ -181,11 +182,11 @@ static void decide_path(struct inquiry *inquiry, struct text path, struct route 
             answer_other_method(request, HEALTH_METHODS, out);
     } else {
         if (path.bytes)
-            problem_set(&problem, PROBLEM_NOT_FOUND,
-                        "no such path; there are /events?topic=NAME and /healthz");
+            error_set(&error, ERROR_NOT_FOUND,
+                      "no such path; there are /events?topic=NAME and /healthz");
         else
-            problem_set(&problem, PROBLEM_BAD_REQUEST, "the target is neither a path nor a URL");
-        refuse(inquiry, &problem, out);
+            error_set(&error, ERROR_BAD_REQUEST, "the target is neither a path nor a URL");
+        refuse(inquiry, &error, out);
     }
 }
 

@@ -30,7 +30,7 @@ struct route {
     bool head_only; /* a HEAD request: send no body, and open no stream */
 
     /* ROUTE_SUBSCRIBE */
-    struct interest interest;
+    struct subscribe_options subscribe_options;
     struct text subject; /* absent without a token, or without its `sub` */
     uint64_t expires_ms; /* wall time; 0 without a token */
     bool forwarded;      /* a trusted proxy named the client: */
@@ -49,7 +49,7 @@ void router_free(struct router *router);
 
 /* Loads the config's keys, and borrows the config until the next successful call. On failure, with
  * a bad_config problem, nothing has changed. Revocations stay. */
-bool router_configure(struct router *router, const struct config *config, struct problem *problem);
+bool router_configure(struct router *router, const struct config *config, struct error *error);
 
 /* Until `until_ms`, wall time, refuses the subject's tokens that were issued in or before the Unix
  * second `issued_by`, or that do not say when. False without memory. */

@@ -40,8 +40,8 @@ struct detour {
     struct split *split; /* the event in progress, or NULL */
     size_t split_progress;
 
-    uint64_t horizon;       /* replay=latest: the position of the snapshot; otherwise 0 */
-    struct sequences picks; /* with `picked`: all that is to be sent up to the horizon */
+    uint64_t horizon;          /* replay=latest: the position of the snapshot; otherwise 0 */
+    struct position_set picks; /* with `picked`: all that is to be sent up to the horizon */
     bool picked;
 
     /* Another class may retain entries from before a loss that has been told. The log cannot say
@@ -89,9 +89,9 @@ struct memo {
 
 #define LATELY_FORGOTTEN 4096
 
-struct feed {
+struct log_tail {
     struct log_reader *reader;
-    feed_wake *wake;
+    log_tail_wake *wake;
     void *context;
 
     uint64_t position;  /* all up to here is indexed, or known to be lost */
@@ -111,7 +111,7 @@ struct feed {
 
 /* One call of subscription_fill. */
 struct pass {
-    struct feed *feed;
+    struct log_tail *log_tail;
     struct subscription *subscription;
     struct buffer *out;
     size_t start, stop; /* lengths of `out`: at the call, and at most */
@@ -140,20 +140,20 @@ static inline bool subscription_has_picks(const struct subscription *subscriptio
 /* feed.c */
 
 /* Takes up to `budget` evicted entries out of the index, and says how many. Voids any merge. */
-size_t feed_forget(struct feed *feed, size_t budget);
+size_t log_tail_forget(struct log_tail *log_tail, size_t budget);
 /* For a subscription that has been sent everything up to feed.position. */
-void feed_put_to_sleep(struct feed *feed, struct subscription *subscription);
+void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription);
 /* Wakes it when the index reaches `position`. False without memory. */
-bool feed_park(struct feed *feed, struct subscription *subscription, uint64_t position);
+bool log_tail_park(struct log_tail *log_tail, struct subscription *subscription, uint64_t position);
 
 /* feed_subscription.c */
 
 /* Makes one if there is none. NULL without memory. */
 struct detour *subscription_detour(struct subscription *subscription);
-void subscription_end_detour(struct feed *feed, struct subscription *subscription);
+void subscription_end_detour(struct log_tail *log_tail, struct subscription *subscription);
 /* Appends a control event whose id is the cursor, unless control events are off. */
-void subscription_tell(struct feed *feed, struct subscription *subscription, struct text name,
-                       struct text data, struct buffer *out);
+void subscription_tell(struct log_tail *log_tail, struct subscription *subscription,
+                       struct text name, struct text data, struct buffer *out);
 
 /* feed_selection.c */
 
@@ -165,21 +165,21 @@ struct text selection_first_topic(const struct subscription *subscription, struc
 bool selection_is_finished(const struct subscription *subscription);
 /* Starts feed.merge on what its keys list after `after`. Returns the key that lists all of that,
  * if just one has any. */
-const struct index_key *selection_merge(struct feed *feed, const struct subscription *subscription,
-                                        uint64_t after);
+const struct index_key *selection_merge(struct log_tail *log_tail,
+                                        const struct subscription *subscription, uint64_t after);
 /* As selection_merge, from the cursor; but on the picks alone while there are such. */
-const struct index_key *selection_merge_pending(struct feed *feed,
+const struct index_key *selection_merge_pending(struct log_tail *log_tail,
                                                 const struct subscription *subscription);
 
 /* feed_latest.c */
 
 /* Sets the cursor before the latest event of each topic, or only before the ends of finished
  * ones. False without memory. */
-bool latest_start(struct feed *feed, struct subscription *subscription, bool ends_only);
+bool latest_start(struct log_tail *log_tail, struct subscription *subscription, bool ends_only);
 /* For an entry up to the horizon of a subscription without picks. */
-bool latest_keeps(const struct feed *feed, const struct subscription *subscription,
+bool latest_keeps(const struct log_tail *log_tail, const struct subscription *subscription,
                   const struct log_entry *entry);
-void latest_drop_evicted_picks(struct feed *feed, struct subscription *subscription);
+void latest_drop_evicted_picks(struct log_tail *log_tail, struct subscription *subscription);
 
 /* feed_gap.c */
 

@@ -7,43 +7,44 @@
 #include "shm/log/reader.h"
 #include "worker/history/subscribe_options.h"
 
-struct feed;
+struct log_tail;
 
 /* Made by subscription_open. There is one for each stream, so it is kept small. */
 struct subscription;
 
 /* The subscription of `owner` has something to send. It comes once, and not again until a fill has
  * reported no `more`. It must not call into the feed. */
-typedef void feed_wake(void *context, uint32_t owner);
+typedef void log_tail_wake(void *context, uint32_t owner);
 
 /* Borrows the reader. NULL without memory. */
-struct feed *feed_new(struct log_reader *reader, feed_wake *wake, void *context);
+struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, void *context);
 /* Close every subscription first. */
-void feed_free(struct feed *feed);
+void log_tail_free(struct log_tail *log_tail);
 
-enum feed_progress {
-    FEED_CAUGHT_UP,
-    FEED_MORE,   /* the budget ran out: call again soon */
-    FEED_FAILED, /* out of descriptors or memory; nothing is lost, call again later */
+enum log_tail_progress {
+    LOG_TAIL_CAUGHT_UP,
+    LOG_TAIL_MORE,   /* the budget ran out: call again soon */
+    LOG_TAIL_FAILED, /* out of descriptors or memory; nothing is lost, call again later */
 };
 
 /* Indexes up to `budget` new entries, forgets as many evicted ones, and wakes subscriptions. */
-enum feed_progress feed_poll(struct feed *feed, size_t budget);
+enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget);
 
 /* Call a few times a second: it gives up on cursors that stay ahead of a complete log. */
-void feed_tick(struct feed *feed, uint64_t now_ms);
+void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
 
 /* True if the answer is 204: all selectors are finished topics, with nothing left to send. Poll
  * first. */
-bool feed_is_over(struct feed *feed, const struct interest *interest);
+bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *subscribe_options);
 
 /* Appends broker.open to `out`, unless control events are off. A subscription with no cursor and
  * no replay starts at the committed position, even if the index lags. It starts awake: call
  * subscription_fill. NULL without memory. */
-struct subscription *subscription_open(struct feed *feed, const struct interest *interest,
+struct subscription *subscription_open(struct log_tail *log_tail,
+                                       const struct subscribe_options *subscribe_options,
                                        uint32_t owner, struct text stream_id, uint64_t now_ms,
                                        struct buffer *out);
-void subscription_close(struct feed *feed, struct subscription *subscription);
+void subscription_close(struct log_tail *log_tail, struct subscription *subscription);
 
 struct fill {
     uint32_t events; /* publishers' events whose last byte is in this fill */
@@ -58,7 +59,7 @@ struct fill {
 /* Appends what follows the cursor, at most `limit` bytes (1,024 or more). It stops between events,
  * except that an event larger than `limit` is split over several fills. A split event survives its
  * eviction through one copy shared by all of its readers, within a budget for the worker. */
-void subscription_fill(struct feed *feed, struct subscription *subscription, size_t limit,
+void subscription_fill(struct log_tail *log_tail, struct subscription *subscription, size_t limit,
                        struct buffer *out, struct fill *result);
 
 /* True in the middle of a split event: nothing else may be written to the stream. The fill that
@@ -67,8 +68,8 @@ bool subscription_is_split(const struct subscription *subscription);
 
 /* Appends a heartbeat: a comment line, or broker.ping if that was asked for or moves the client's
  * cursor forward. Not while split. */
-void subscription_heartbeat(struct feed *feed, struct subscription *subscription,
+void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subscription,
                             struct buffer *out);
 
 /* About how many events wait. */
-uint64_t subscription_behind(struct feed *feed, const struct subscription *subscription);
+uint64_t subscription_behind(struct log_tail *log_tail, const struct subscription *subscription);

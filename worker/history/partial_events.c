@@ -6,18 +6,18 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static struct split *find(const struct splits *splits, uint64_t sequence)
+static struct split *find(const struct splits *splits, uint64_t position)
 {
-    struct hash_node *node = hash_table_first(&splits->by_sequence, sequence);
+    struct hash_node *node = hash_table_first(&splits->by_position, position);
     return node ? container_of(node, struct split, node) : NULL;
 }
 
-struct split *splits_join(struct splits *splits, uint64_t sequence)
+struct split *splits_join(struct splits *splits, uint64_t position)
 {
-    struct split *split = find(splits, sequence);
+    struct split *split = find(splits, position);
     if (!split) {
         split = calloc(1, sizeof *split);
-        if (!split || !hash_table_insert(&splits->by_sequence, &split->node, sequence)) {
+        if (!split || !hash_table_insert(&splits->by_position, &split->node, position)) {
             free(split);
             return NULL;
         }
@@ -30,7 +30,7 @@ void splits_leave(struct splits *splits, struct split *split)
 {
     if (--split->readers > 0)
         return;
-    hash_table_remove(&splits->by_sequence, &split->node);
+    hash_table_remove(&splits->by_position, &split->node);
     splits->copied_bytes -= split->entry.topics.length + split->entry.wire.length;
     free(split->copy);
     free(split);
@@ -38,7 +38,7 @@ void splits_leave(struct splits *splits, struct split *split)
 
 void splits_rescue(struct splits *splits, const struct log_entry *entry)
 {
-    struct split *split = find(splits, entry->sequence);
+    struct split *split = find(splits, entry->position);
     size_t size = entry->topics.length + entry->wire.length;
     if (!split || size > SPLIT_BUDGET_BYTES - splits->copied_bytes)
         return;
@@ -56,6 +56,6 @@ void splits_rescue(struct splits *splits, const struct log_entry *entry)
 
 void splits_free(struct splits *splits)
 {
-    assert(splits->by_sequence.count == 0);
-    hash_table_free(&splits->by_sequence, NULL);
+    assert(splits->by_position.count == 0);
+    hash_table_free(&splits->by_position, NULL);
 }

@@ -10,7 +10,7 @@
 
 /* All zeros is empty. */
 struct splits {
-    struct hash_table by_sequence;
+    struct hash_table by_position;
     size_t copied_bytes;
 };
 
@@ -22,7 +22,7 @@ struct split {
 };
 
 /* NULL without memory. */
-struct split *splits_join(struct splits *splits, uint64_t sequence);
+struct split *splits_join(struct splits *splits, uint64_t position);
 void splits_leave(struct splits *splits, struct split *split);
 
 /* Call for each evicted entry. */

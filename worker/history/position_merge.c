@@ -3,12 +3,12 @@
 
 #include <assert.h>
 
-bool merge_add(struct merge *merge, const struct sequences *set, uint64_t after)
+bool merge_add(struct merge *merge, const struct position_set *set, uint64_t after)
 {
     if (set->last <= after)
         return false;
     assert(merge->count < COUNT_OF(merge->walks));
-    struct sequence_walk walk = sequences_after(set, after);
+    struct position_walk walk = position_set_after(set, after);
     size_t place = merge->count++;
     for (; place > 0 && *merge->walks[(place - 1) / 2].at > *walk.at; place = (place - 1) / 2)
         merge->walks[place] = merge->walks[(place - 1) / 2];
@@ -16,7 +16,7 @@ bool merge_add(struct merge *merge, const struct sequences *set, uint64_t after)
     return true;
 }
 
-static void replace_top(struct merge *merge, struct sequence_walk walk)
+static void replace_top(struct merge *merge, struct position_walk walk)
 {
     size_t place = 0;
     for (size_t child = 1; child < merge->count; child = 2 * place + 1) {
@@ -34,8 +34,8 @@ void merge_advance(struct merge *merge)
 {
     uint64_t passed = merge_peek(merge);
     while (merge->count > 0 && merge_peek(merge) == passed) {
-        struct sequence_walk walk = merge->walks[0];
-        sequence_walk_advance(&walk);
+        struct position_walk walk = merge->walks[0];
+        position_walk_advance(&walk);
         if (walk.at == walk.end)
             walk = merge->walks[--merge->count];
         replace_top(merge, walk);

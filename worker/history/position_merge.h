@@ -6,11 +6,11 @@
 
 struct merge {
     size_t count;                              /* walks that are not over; 0 starts afresh */
-    struct sequence_walk walks[SELECTORS_MAX]; /* a heap, by current member */
+    struct position_walk walks[SELECTORS_MAX]; /* a heap, by current member */
 };
 
 /* Adds the members greater than `after`. False if there are none. */
-bool merge_add(struct merge *merge, const struct sequences *set, uint64_t after);
+bool merge_add(struct merge *merge, const struct position_set *set, uint64_t after);
 
 /* The current position; 0 at the end. */
 static inline uint64_t merge_peek(const struct merge *merge)

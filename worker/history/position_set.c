@@ -7,7 +7,7 @@
 #define FIRST_CAPACITY 3
 
 /* It exists while the set has two members or more. */
-struct sequence_block {
+struct position_block {
     uint32_t start;   /* of the places in use; the one there is no repeat */
     uint32_t repeats; /* among those */
     uint64_t places[];
@@ -37,14 +37,14 @@ static const uint64_t *search_from_end(const uint64_t *low, const uint64_t *high
     return bisect(low, high, after);
 }
 
-static uint32_t member_count(const struct sequences *set)
+static uint32_t member_count(const struct position_set *set)
 {
     return set->end - set->block->start - set->block->repeats;
 }
 
-static void pack(struct sequences *set)
+static void pack(struct position_set *set)
 {
-    struct sequence_block *block = set->block;
+    struct position_block *block = set->block;
     if (block->start == 0 && block->repeats == 0)
         return;
     uint32_t kept = 0;
@@ -58,13 +58,13 @@ static void pack(struct sequences *set)
 }
 
 /* Packs the set, and leaves room for half as many again. False, but packed, without memory. */
-static bool refit(struct sequences *set)
+static bool refit(struct position_set *set)
 {
     pack(set);
     size_t capacity = (size_t)set->end + set->end / 2 + 2;
     if (capacity > UINT32_MAX / sizeof(uint64_t))
         return false;
-    struct sequence_block *block = realloc(set->block, sizeof *block + capacity * sizeof(uint64_t));
+    struct position_block *block = realloc(set->block, sizeof *block + capacity * sizeof(uint64_t));
     if (!block)
         return false;
     set->capacity = (uint32_t)capacity;
@@ -72,60 +72,60 @@ static bool refit(struct sequences *set)
     return true;
 }
 
-static bool make_room(struct sequences *set)
+static bool make_room(struct position_set *set)
 {
     if (set->block)
         return set->end < set->capacity || refit(set);
     set->block = malloc(sizeof *set->block + FIRST_CAPACITY * sizeof(uint64_t));
     if (!set->block)
         return false;
-    *set->block = (struct sequence_block){0};
+    *set->block = (struct position_block){0};
     set->block->places[0] = set->last;
     set->end = 1;
     set->capacity = FIRST_CAPACITY;
     return true;
 }
 
-bool sequences_append(struct sequences *set, uint64_t sequence)
+bool position_set_append(struct position_set *set, uint64_t position)
 {
-    assert(sequence >= set->last);
-    if (set->last != 0 && set->last != sequence) {
+    assert(position >= set->last);
+    if (set->last != 0 && set->last != position) {
         if (!make_room(set))
             return false;
-        set->block->places[set->end++] = sequence;
+        set->block->places[set->end++] = position;
     }
-    set->last = sequence;
+    set->last = position;
     return true;
 }
 
 /* False if it is no member. */
-static bool vacate(struct sequences *set, uint64_t sequence)
+static bool vacate(struct position_set *set, uint64_t position)
 {
-    struct sequence_block *block = set->block;
+    struct position_block *block = set->block;
     uint64_t *places = block->places;
-    if (places[block->start] == sequence) {
-        while (places[++block->start] == sequence)
+    if (places[block->start] == position) {
+        while (places[++block->start] == position)
             block->repeats--;
         return true;
     }
-    size_t place = bisect(places + block->start, places + set->end, sequence - 1) - places;
-    if (place == set->end || places[place] != sequence)
+    size_t place = bisect(places + block->start, places + set->end, position - 1) - places;
+    if (place == set->end || places[place] != position)
         return false;
-    for (; place < set->end && places[place] == sequence; place++)
+    for (; place < set->end && places[place] == position; place++)
         places[place] = places[place - 1];
     block->repeats++;
     return true;
 }
 
-void sequences_remove(struct sequences *set, uint64_t sequence)
+void position_set_remove(struct position_set *set, uint64_t position)
 {
-    struct sequence_block *block = set->block;
+    struct position_block *block = set->block;
     if (!block) {
-        if (set->last == sequence)
+        if (set->last == position)
             set->last = 0;
         return;
     }
-    if (!vacate(set, sequence))
+    if (!vacate(set, position))
         return;
     set->last = block->places[set->end - 1];
     if (member_count(set) == 1) {
@@ -136,33 +136,33 @@ void sequences_remove(struct sequences *set, uint64_t sequence)
     }
 }
 
-void sequences_free(struct sequences *set)
+void position_set_free(struct position_set *set)
 {
     free(set->block);
-    *set = (struct sequences){0};
+    *set = (struct position_set){0};
 }
 
-struct sequence_walk sequences_after(const struct sequences *set, uint64_t after)
+struct position_walk position_set_after(const struct position_set *set, uint64_t after)
 {
     if (set->last <= after)
-        return (struct sequence_walk){NULL, NULL};
+        return (struct position_walk){NULL, NULL};
     if (!set->block)
-        return (struct sequence_walk){&set->last, &set->last + 1};
+        return (struct position_walk){&set->last, &set->last + 1};
     const uint64_t *start = set->block->places + set->block->start;
     const uint64_t *end = set->block->places + set->end;
-    return (struct sequence_walk){search_from_end(start, end, after), end};
+    return (struct position_walk){search_from_end(start, end, after), end};
 }
 
-void sequence_walk_advance(struct sequence_walk *walk)
+void position_walk_advance(struct position_walk *walk)
 {
     uint64_t passed = *walk->at++;
     if (walk->at != walk->end && *walk->at == passed)
         walk->at = bisect(walk->at, walk->end, passed);
 }
 
-uint64_t sequences_last_but_one(const struct sequences *set)
+uint64_t position_set_last_but_one(const struct position_set *set)
 {
-    const struct sequence_block *block = set->block;
+    const struct position_block *block = set->block;
     if (!block)
         return 0;
     const uint64_t *places = block->places;

@@ -9,36 +9,36 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct sequence_block;
+struct position_block;
 
 /* All zeros is an empty set. A set of one allocates nothing. */
-struct sequences {
+struct position_set {
     uint64_t last; /* the greatest member; 0 for none */
-    struct sequence_block *block;
+    struct position_block *block;
     /* Of the block, but kept here: adding then reads nothing from it, which spares a cache miss. */
     uint32_t end, capacity;
 };
 
 /* A walk in ascending order. It is void once the set changes. */
-struct sequence_walk {
+struct position_walk {
     const uint64_t *at, *end; /* *at is the current member; equal when the walk is over */
 };
 
 /* `sequence` is `last`, which changes nothing, or greater. False without memory. */
-bool sequences_append(struct sequences *set, uint64_t sequence);
+bool position_set_append(struct position_set *set, uint64_t position);
 /* Harmless for one that is no member. */
-void sequences_remove(struct sequences *set, uint64_t sequence);
-void sequences_free(struct sequences *set);
+void position_set_remove(struct position_set *set, uint64_t position);
+void position_set_free(struct position_set *set);
 
 /* Starts at the first member greater than `after`. */
-struct sequence_walk sequences_after(const struct sequences *set, uint64_t after);
-void sequence_walk_advance(struct sequence_walk *walk);
+struct position_walk position_set_after(const struct position_set *set, uint64_t after);
+void position_walk_advance(struct position_walk *walk);
 
 /* 0 when the walk is over. */
-static inline uint64_t sequence_walk_peek(struct sequence_walk walk)
+static inline uint64_t position_walk_peek(struct position_walk walk)
 {
     return walk.at == walk.end ? 0 : *walk.at;
 }
 
 /* The greatest member less than `last`, or 0. */
-uint64_t sequences_last_but_one(const struct sequences *set);
+uint64_t position_set_last_but_one(const struct position_set *set);

@@ -13,8 +13,8 @@ static bool is_wanted(const struct pass *pass, const struct log_entry *entry)
     const struct detour *detour = subscription->detour;
     if (entry->is_end && !subscription->control)
         return false;
-    if (detour && !detour->picked && entry->sequence <= detour->horizon)
-        return latest_keeps(pass->feed, subscription, entry);
+    if (detour && !detour->picked && entry->position <= detour->horizon)
+        return latest_keeps(pass->log_tail, subscription, entry);
     return !subscription->deep || selection_first_topic(subscription, entry->topics).bytes;
 }
 
@@ -37,7 +37,7 @@ static bool append_entry(struct pass *pass, const struct log_entry *entry, size_
 
 static void note_sent(struct run *run, const struct log_entry *entry)
 {
-    run->told = entry->sequence;
+    run->told = entry->position;
     run->has_end |= entry->is_end;
     if (!entry->is_end && run->events++ == 0)
         run->first_time_us = entry->time_us;
@@ -67,7 +67,7 @@ static enum step begin_split(struct pass *pass, uint64_t position, size_t progre
     struct detour *detour = subscription_detour(pass->subscription);
     if (!detour)
         return STEP_FAILED;
-    detour->split = splits_join(&pass->feed->splits, position);
+    detour->split = splits_join(&pass->log_tail->splits, position);
     detour->split_progress = progress;
     return detour->split ? STEP_FULL : STEP_FAILED;
 }
@@ -82,7 +82,7 @@ static enum step send_entry(struct pass *pass, struct run *run, const struct log
     size_t progress = 0;
     if (append_entry(pass, entry, &progress)) {
         note_sent(run, entry);
-        note_passed(pass, run, entry->sequence);
+        note_passed(pass, run, entry->position);
         return STEP_DONE;
     }
     if (!alone) {
@@ -90,8 +90,8 @@ static enum step send_entry(struct pass *pass, struct run *run, const struct log
         return STEP_FULL;
     }
     /* The cursor passes it now: from here on, its eviction is no loss. */
-    note_passed(pass, run, entry->sequence);
-    return begin_split(pass, entry->sequence, progress);
+    note_passed(pass, run, entry->position);
+    return begin_split(pass, entry->position, progress);
 }
 
 /* An entry that the index lists is gone from the log. Forgetting it lets gap_check see that. */
@@ -106,13 +106,13 @@ static enum step continue_split(struct pass *pass)
     struct detour *detour = pass->subscription->detour;
     struct split *split = detour->split;
     struct log_entry entry = split->entry;
-    if (!split->copy && !log_reader_get(pass->feed->reader, split->node.hash, &entry))
+    if (!split->copy && !log_reader_get(pass->log_tail->reader, split->node.hash, &entry))
         return meet_eviction(pass);
     if (append_entry(pass, &entry, &detour->split_progress)) {
         struct run run = {0};
         note_sent(&run, &entry);
         apply_run(pass, &run);
-        splits_leave(&pass->feed->splits, split);
+        splits_leave(&pass->log_tail->splits, split);
         detour->split = NULL;
     }
     return STEP_FULL;
@@ -121,10 +121,10 @@ static enum step continue_split(struct pass *pass)
 /* Writes what feed.merge gives, up to `until`. STEP_AGAIN means that the next entry is gone. */
 static enum step write_run(struct pass *pass, uint64_t until, struct run *run)
 {
-    struct merge *merge = &pass->feed->merge;
+    struct merge *merge = &pass->log_tail->merge;
     for (; merge->count > 0 && merge_peek(merge) <= until; merge_advance(merge)) {
         struct log_entry entry;
-        if (!log_reader_get(pass->feed->reader, merge_peek(merge), &entry))
+        if (!log_reader_get(pass->log_tail->reader, merge_peek(merge), &entry))
             return STEP_AGAIN;
         if (is_wanted(pass, &entry)) {
             enum step step = send_entry(pass, run, &entry);
@@ -132,7 +132,7 @@ static enum step write_run(struct pass *pass, uint64_t until, struct run *run)
                 return step;
         } else if (pass->effort > 0) {
             pass->effort--;
-            note_passed(pass, run, entry.sequence);
+            note_passed(pass, run, entry.position);
         } else {
             return STEP_FULL;
         }
@@ -159,12 +159,12 @@ static enum step write_shared_run(struct pass *pass, const struct index_key *key
                                   struct run *run)
 {
     const struct subscription *subscription = pass->subscription;
-    struct memo *memo = &pass->feed->memo;
+    struct memo *memo = &pass->log_tail->memo;
     struct memo_question question = {
         .key = key,
-        .after = merge_peek(&pass->feed->merge) - 1,
+        .after = merge_peek(&pass->log_tail->merge) - 1,
         .until = until,
-        .forgotten = pass->feed->forgotten,
+        .forgotten = pass->log_tail->forgotten,
         .control = subscription->control,
         .envelope = subscription->envelope,
     };
@@ -189,7 +189,7 @@ static enum step write_shared_run(struct pass *pass, const struct index_key *key
 static enum step send_until(struct pass *pass, uint64_t until)
 {
     struct subscription *subscription = pass->subscription;
-    const struct index_key *key = selection_merge_pending(pass->feed, subscription);
+    const struct index_key *key = selection_merge_pending(pass->log_tail, subscription);
     struct run run = {0};
     enum step step = is_shareable(subscription, key) ? write_shared_run(pass, key, until, &run)
                                                      : write_run(pass, until, &run);
@@ -204,16 +204,17 @@ static enum step send_stretch(struct pass *pass)
 {
     struct subscription *subscription = pass->subscription;
     bool picked = subscription_has_picks(subscription);
-    uint64_t until = picked ? subscription->detour->horizon : pass->feed->position;
+    uint64_t until = picked ? subscription->detour->horizon : pass->log_tail->position;
     uint64_t first = 0;
     uint64_t last = 0;
-    bool hole = subscription->cursor < until &&
-                log_reader_next_hole(pass->feed->reader, subscription->cursor, &first, &last) &&
-                first <= until;
-    enum step step = send_until(pass, hole ? first - 1 : until);
+    bool lost_range =
+        subscription->cursor < until &&
+        log_reader_next_lost_range(pass->log_tail->reader, subscription->cursor, &first, &last) &&
+        first <= until;
+    enum step step = send_until(pass, lost_range ? first - 1 : until);
     if (step != STEP_DONE)
         return step;
-    if (hole)
+    if (lost_range)
         return gap_tell_loss(pass, false);
     if (!picked)
         return STEP_DONE;
@@ -229,8 +230,8 @@ static enum step return_for_ends(struct pass *pass)
     if (!subscription->owed_end || !selection_is_finished(subscription))
         return STEP_DONE;
     subscription->owed_end = false;
-    subscription_end_detour(pass->feed, subscription);
-    return latest_start(pass->feed, subscription, true) ? STEP_AGAIN : STEP_FAILED;
+    subscription_end_detour(pass->log_tail, subscription);
+    return latest_start(pass->log_tail, subscription, true) ? STEP_AGAIN : STEP_FAILED;
 }
 
 static enum step take_step(struct pass *pass)
@@ -243,14 +244,14 @@ static enum step take_step(struct pass *pass)
     return step == STEP_DONE ? return_for_ends(pass) : step;
 }
 
-void subscription_fill(struct feed *feed, struct subscription *subscription, size_t limit,
+void subscription_fill(struct log_tail *log_tail, struct subscription *subscription, size_t limit,
                        struct buffer *out, struct fill *result)
 {
     assert(limit >= 1024);
     *result = (struct fill){0};
     if (subscription->state == SUBSCRIPTION_AWAKE) {
         struct pass pass = {
-            .feed = feed,
+            .log_tail = log_tail,
             .subscription = subscription,
             .out = out,
             .start = out->length,
@@ -266,9 +267,9 @@ void subscription_fill(struct feed *feed, struct subscription *subscription, siz
             return;
         result->more = step == STEP_FULL;
         if (step == STEP_DONE)
-            feed_put_to_sleep(feed, subscription);
+            log_tail_put_to_sleep(log_tail, subscription);
     }
-    result->behind = subscription_behind(feed, subscription);
+    result->behind = subscription_behind(log_tail, subscription);
     result->finished =
         subscription->state == SUBSCRIPTION_ASLEEP && selection_is_finished(subscription);
 }

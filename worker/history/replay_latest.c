@@ -30,7 +30,7 @@ static bool gather(struct harvest *harvest, const struct index_key *key, struct 
     if (!key->wildcard && selector_covers(selector, index_key_selector(key))) {
         keep(harvest, key->entries.last);
         if (key->finished && !harvest->ends_only)
-            keep(harvest, sequences_last_but_one(&key->entries));
+            keep(harvest, position_set_last_but_one(&key->entries));
     }
     list_for_each (node, &key->children) {
         if (!gather(harvest, container_of(node, struct index_key, sibling), selector))
@@ -39,12 +39,12 @@ static bool gather(struct harvest *harvest, const struct index_key *key, struct 
     return true;
 }
 
-static bool gather_all(struct harvest *harvest, const struct feed *feed,
+static bool gather_all(struct harvest *harvest, const struct log_tail *log_tail,
                        const struct subscription *subscription)
 {
     for (size_t i = 0; i < subscription->hold_count; i++) {
         const struct index_key *key = subscription->holds[i].key;
-        const struct index_key *lister = index_lister(&feed->index, key);
+        const struct index_key *lister = index_lister(&log_tail->index, key);
         if (lister && !gather(harvest, lister, index_key_selector(key)))
             return false;
     }
@@ -58,67 +58,68 @@ static int compare_positions(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static bool store_picks(struct harvest *harvest, struct sequences *picks)
+static bool store_picks(struct harvest *harvest, struct position_set *picks)
 {
     uint64_t *positions = (uint64_t *)(void *)harvest->positions.bytes;
     size_t count = harvest->positions.length / sizeof *positions;
     if (count > 1)
         qsort(positions, count, sizeof *positions, compare_positions);
     for (size_t i = 0; i < count; i++) {
-        if (!sequences_append(picks, positions[i]))
+        if (!position_set_append(picks, positions[i]))
             return false;
     }
     return !harvest->positions.failed;
 }
 
-void latest_drop_evicted_picks(struct feed *feed, struct subscription *subscription)
+void latest_drop_evicted_picks(struct log_tail *log_tail, struct subscription *subscription)
 {
-    struct sequences *picks = &subscription->detour->picks;
+    struct position_set *picks = &subscription->detour->picks;
     struct log_entry entry;
     for (uint64_t position = subscription->cursor;
-         (position = sequence_walk_peek(sequences_after(picks, position))) != 0;) {
-        if (!log_reader_get(feed->reader, position, &entry))
-            sequences_remove(picks, position);
+         (position = position_walk_peek(position_set_after(picks, position))) != 0;) {
+        if (!log_reader_get(log_tail->reader, position, &entry))
+            position_set_remove(picks, position);
     }
 }
 
-bool latest_start(struct feed *feed, struct subscription *subscription, bool ends_only)
+bool latest_start(struct log_tail *log_tail, struct subscription *subscription, bool ends_only)
 {
     struct detour *detour = subscription_detour(subscription);
     if (!detour)
         return false;
     struct harvest harvest = {.ends_only = ends_only};
-    detour->picked = (feed->caught_up || ends_only) && gather_all(&harvest, feed, subscription);
+    detour->picked =
+        (log_tail->caught_up || ends_only) && gather_all(&harvest, log_tail, subscription);
     bool stored = !detour->picked || store_picks(&harvest, &detour->picks);
     buffer_free(&harvest.positions);
     if (!stored)
         return false;
 
-    detour->horizon = detour->picked ? feed->position : log_reader_committed(feed->reader);
+    detour->horizon = detour->picked ? log_tail->position : log_reader_committed(log_tail->reader);
     detour->excused = detour->horizon;
     detour->survivors = NOT_COUNTED;
     subscription->cursor = 0;
     if (detour->picked)
-        latest_drop_evicted_picks(feed, subscription);
-    selection_merge_pending(feed, subscription);
-    uint64_t first = merge_peek(&feed->merge);
-    subscription->cursor = first != 0 ? first - 1 : feed->position;
+        latest_drop_evicted_picks(log_tail, subscription);
+    selection_merge_pending(log_tail, subscription);
+    uint64_t first = merge_peek(&log_tail->merge);
+    subscription->cursor = first != 0 ? first - 1 : log_tail->position;
     return true;
 }
 
 static bool is_superseded(const struct index_key *key, uint64_t position, uint64_t horizon)
 {
-    uint64_t next = sequence_walk_peek(sequences_after(&key->entries, position));
+    uint64_t next = position_walk_peek(position_set_after(&key->entries, position));
     return next != 0 && next <= horizon && !(key->finished && next == key->entries.last);
 }
 
-bool latest_keeps(const struct feed *feed, const struct subscription *subscription,
+bool latest_keeps(const struct log_tail *log_tail, const struct subscription *subscription,
                   const struct log_entry *entry)
 {
     struct text topic;
     for (struct text rest = entry->topics; text_split(&rest, '\n', &topic);) {
-        const struct index_key *key = index_find(&feed->index, topic);
-        if (key && !is_superseded(key, entry->sequence, subscription->detour->horizon) &&
+        const struct index_key *key = index_find(&log_tail->index, topic);
+        if (key && !is_superseded(key, entry->position, subscription->detour->horizon) &&
             selection_covers(subscription, topic))
             return true;
     }

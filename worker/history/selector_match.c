@@ -74,25 +74,25 @@ bool selection_is_finished(const struct subscription *subscription)
     return true;
 }
 
-const struct index_key *selection_merge(struct feed *feed, const struct subscription *subscription,
-                                        uint64_t after)
+const struct index_key *selection_merge(struct log_tail *log_tail,
+                                        const struct subscription *subscription, uint64_t after)
 {
     const struct index_key *added = NULL;
-    feed->merge.count = 0;
+    log_tail->merge.count = 0;
     for (size_t i = 0; i < subscription->hold_count; i++) {
-        const struct index_key *key = index_lister(&feed->index, subscription->holds[i].key);
-        if (key && key != added && merge_add(&feed->merge, &key->entries, after))
+        const struct index_key *key = index_lister(&log_tail->index, subscription->holds[i].key);
+        if (key && key != added && merge_add(&log_tail->merge, &key->entries, after))
             added = key;
     }
-    return feed->merge.count == 1 ? added : NULL;
+    return log_tail->merge.count == 1 ? added : NULL;
 }
 
-const struct index_key *selection_merge_pending(struct feed *feed,
+const struct index_key *selection_merge_pending(struct log_tail *log_tail,
                                                 const struct subscription *subscription)
 {
     if (!subscription_has_picks(subscription))
-        return selection_merge(feed, subscription, subscription->cursor);
-    feed->merge.count = 0;
-    merge_add(&feed->merge, &subscription->detour->picks, subscription->cursor);
+        return selection_merge(log_tail, subscription, subscription->cursor);
+    log_tail->merge.count = 0;
+    merge_add(&log_tail->merge, &subscription->detour->picks, subscription->cursor);
     return NULL;
 }

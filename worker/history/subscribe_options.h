@@ -9,7 +9,7 @@ enum replay {
     REPLAY_LATEST,
 };
 
-struct interest {
+struct subscribe_options {
     const struct text *selectors; /* valid, at least one, and no two alike */
     size_t selector_count;
     struct text cursor; /* unchecked; length 0 for none */

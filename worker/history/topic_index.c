@@ -98,7 +98,7 @@ static struct index_key *find_or_make(struct index *index, struct name name)
 static void free_key(struct hash_node *node)
 {
     struct index_key *key = container_of(node, struct index_key, node);
-    sequences_free(&key->entries);
+    position_set_free(&key->entries);
     free(key);
 }
 
@@ -158,7 +158,7 @@ static bool add_topic(struct index *index, const struct log_entry *entry, struct
     struct index_key *parent = index->star;
     for (size_t level = 0; level < lineage.count; level++) {
         struct index_key *key = find_or_make(index, lineage.names[level]);
-        if (!key || !sequences_append(&key->entries, entry->sequence))
+        if (!key || !position_set_append(&key->entries, entry->position))
             return false;
         if (list_is_empty(&key->sibling))
             list_append(&parent->children, &key->sibling);
@@ -174,7 +174,7 @@ static bool add_topic(struct index *index, const struct log_entry *entry, struct
 bool index_add(struct index *index, const struct log_entry *entry, index_notify *notify,
                void *context)
 {
-    if (!sequences_append(&index->star->entries, entry->sequence))
+    if (!position_set_append(&index->star->entries, entry->position))
         return false;
     notify_if_awaited(index->star, notify, context);
     struct text topic;
@@ -185,7 +185,7 @@ bool index_add(struct index *index, const struct log_entry *entry, index_notify 
     return true;
 }
 
-static void remove_topic(struct index *index, uint64_t sequence, struct text topic)
+static void remove_topic(struct index *index, uint64_t position, struct text topic)
 {
     struct lineage lineage;
     trace_lineage(topic, &lineage);
@@ -193,9 +193,9 @@ static void remove_topic(struct index *index, uint64_t sequence, struct text top
         struct index_key *key = find(index, lineage.names[level]);
         if (!key)
             continue;
-        if (key->entries.last == sequence)
+        if (key->entries.last == position)
             key->finished = false;
-        sequences_remove(&key->entries, sequence);
+        position_set_remove(&key->entries, position);
         drop_if_unused(index, key);
     }
 }
@@ -204,8 +204,8 @@ void index_remove(struct index *index, const struct log_entry *entry)
 {
     struct text topic;
     for (struct text rest = entry->topics; text_split(&rest, '\n', &topic);)
-        remove_topic(index, entry->sequence, topic);
-    sequences_remove(&index->star->entries, entry->sequence);
+        remove_topic(index, entry->position, topic);
+    position_set_remove(&index->star->entries, entry->position);
 }
 
 struct index_key *index_find(const struct index *index, struct text selector)

@@ -13,7 +13,7 @@
 
 struct index_key {
     struct hash_node node;
-    struct sequences entries;
+    struct position_set entries;
     struct list waiting;  /* for the index's owner: who wants to hear of the next entry */
     struct list children; /* the keys one level down that list entries */
     struct list sibling;

@@ -34,9 +34,9 @@ void cors_answer_options(const struct request *request, const struct cors_grant 
                          struct text methods, struct response *out)
 {
     if (request->origin.bytes && request->preflight_method.bytes && !grant->origin.bytes) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_FORBIDDEN, "this origin is not listed in cors.origins");
-        response_problem(out, &problem, grant);
+        struct error error;
+        error_set(&error, ERROR_FORBIDDEN, "this origin is not listed in cors.origins");
+        response_error(out, &error, grant);
         return;
     }
     response_empty(out, grant);

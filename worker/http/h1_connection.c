@@ -29,7 +29,7 @@ struct framing {
 /* A response that is owed. Replies leave in the order of their requests. */
 struct reply {
     struct list link;
-    struct conn *conn;
+    struct connection *connection;
     struct forward *forward; /* NULL once `bytes` holds the response */
     struct framing framing;
     struct buffer bytes;
@@ -86,15 +86,15 @@ static void render(const struct response *response, struct framing framing, stru
         buffer_append(out, response->body, response->body_length);
 }
 
-static struct reply *owe_reply(struct conn *conn, struct framing framing)
+static struct reply *owe_reply(struct connection *connection, struct framing framing)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     struct reply *reply = malloc(sizeof *reply);
     if (!reply) {
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
         return NULL;
     }
-    *reply = (struct reply){.conn = conn, .framing = framing};
+    *reply = (struct reply){.connection = connection, .framing = framing};
     list_append(&session->replies, &reply->link);
     session->owed++;
     return reply;
@@ -113,168 +113,171 @@ static void free_reply(struct session *session, struct reply *reply)
 static void pay_reply(void *owner, const struct response *response)
 {
     struct reply *reply = owner;
-    struct conn *conn = reply->conn;
-    struct session *session = conn->session;
+    struct connection *connection = reply->connection;
+    struct session *session = connection->session;
     bool is_next = session->replies.next == &reply->link;
-    render(response, reply->framing, is_next ? conn_output(conn) : &reply->bytes);
+    render(response, reply->framing, is_next ? connection_output(connection) : &reply->bytes);
     reply->forward = NULL;
     if (reply->bytes.failed)
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
     list_for_each (node, &session->replies) {
         struct reply *first = container_of(node, struct reply, link);
         if (first->forward)
             break;
-        buffer_append_text(conn_output(conn), buffer_text(&first->bytes));
+        buffer_append_text(connection_output(connection), buffer_text(&first->bytes));
         free_reply(session, first);
     }
-    conn_schedule(conn);
+    connection_schedule(connection);
 }
 
-static void respond(struct conn *conn, const struct response *response, struct framing framing)
+static void respond(struct connection *connection, const struct response *response,
+                    struct framing framing)
 {
-    struct reply *reply = owe_reply(conn, framing);
+    struct reply *reply = owe_reply(connection, framing);
     if (reply)
         pay_reply(reply, response);
 }
 
 /* For faults after which the next request cannot be found. */
-static void refuse_and_close(struct conn *conn, const struct problem *problem)
+static void refuse_and_close(struct connection *connection, const struct error *error)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     struct reply *uploading = session->uploading;
     if (uploading) {
         uploading->framing.keep_alive = false;
-        forward_refuse(uploading->forward, problem);
+        forward_refuse(uploading->forward, error);
     } else if (session->phase == AT_HEAD) {
         struct response response;
-        response_problem(&response, problem, NULL);
-        respond(conn, &response, (struct framing){0});
+        response_error(&response, error, NULL);
+        respond(connection, &response, (struct framing){0});
     }
     session->uploading = NULL;
     session->phase = AT_END;
-    conn_schedule(conn);
+    connection_schedule(connection);
 }
 
-static void release(struct conn *conn)
+static void release(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (!session)
         return;
     list_for_each (node, &session->replies)
         free_reply(session, container_of(node, struct reply, link));
     buffer_free(&session->input);
     free(session);
-    conn->session = NULL;
+    connection->session = NULL;
 }
 
-static void become_stream(struct conn *conn, const struct route *route, bool is_http10)
+static void become_stream(struct connection *connection, const struct route *route, bool is_http10)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     render(&route->response, (struct framing){.is_http10 = is_http10, .streams = true},
-           conn_output(conn));
-    if (conn->closed)
+           connection_output(connection));
+    if (connection->closed)
         return;
     /* The route borrows from the input. */
     struct buffer input = session->input;
     session->input = (struct buffer){0};
-    release(conn);
-    http1_stream_begin(conn, route, is_http10);
+    release(connection);
+    http1_stream_begin(connection, route, is_http10);
     buffer_free(&input);
 }
 
-static void begin_publish(struct conn *conn, const struct route *route, struct framing framing)
+static void begin_publish(struct connection *connection, const struct route *route,
+                          struct framing framing)
 {
-    struct session *session = conn->session;
-    struct reply *reply = owe_reply(conn, framing);
-    if (reply && !(reply->forward = forward_begin(conn->worker, route, pay_reply, reply)))
-        conn_close(conn, REASON_OVERLOADED);
+    struct session *session = connection->session;
+    struct reply *reply = owe_reply(connection, framing);
+    if (reply && !(reply->forward = forward_begin(connection->worker, route, pay_reply, reply)))
+        connection_close(connection, REASON_OVERLOADED);
     session->uploading = reply;
 }
 
 /* False if the request has to wait, or the connection has moved on. */
-static bool begin_request(struct conn *conn, const struct http1_head *head)
+static bool begin_request(struct connection *connection, const struct http1_head *head)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     struct route route;
-    serve_decide(conn, &head->request, &route);
+    serve_decide(connection, &head->request, &route);
     session->is_held =
         session->owed > 0 && (route.kind == ROUTE_SUBSCRIBE || head->expects_continue);
     if (session->is_held)
         return false;
     if (route.kind == ROUTE_SUBSCRIBE) {
-        become_stream(conn, &route, head->is_http10);
+        become_stream(connection, &route, head->is_http10);
         return false;
     }
 
     /* Whether a refused client still sends the body that it offered cannot be known. */
     bool body_in_doubt = head->expects_continue && route.kind != ROUTE_PUBLISH;
     struct framing framing = {.is_http10 = head->is_http10,
-                              .keep_alive =
-                                  head->keep_alive && !body_in_doubt && !conn->worker->draining,
+                              .keep_alive = head->keep_alive && !body_in_doubt &&
+                                            !connection->worker->draining,
                               .head_only = route.head_only};
     session->closes_after = !framing.keep_alive;
     session->phase = body_in_doubt ? AT_END : IN_BODY;
     session->is_first = false;
     session->scanned = 0;
     http1_body_start(&session->body, head);
-    conn_expect_input(conn, false);
+    connection_expect_input(connection, false);
     if (route.kind == ROUTE_PUBLISH)
-        begin_publish(conn, &route, framing);
+        begin_publish(connection, &route, framing);
     else
-        respond(conn, &route.response, framing);
+        respond(connection, &route.response, framing);
 
     if (head->expects_continue && !body_in_doubt &&
-        head->content_length <= conn->worker->config->limits.event_bytes) {
-        buffer_append_text(conn_output(conn), TEXT("HTTP/1.1 100 Continue\r\n\r\n"));
-        conn_schedule(conn);
+        head->content_length <= connection->worker->config->limits.event_bytes) {
+        buffer_append_text(connection_output(connection), TEXT("HTTP/1.1 100 Continue\r\n\r\n"));
+        connection_schedule(connection);
     }
     return true;
 }
 
-static bool must_hold(const struct conn *conn)
+static bool must_hold(const struct connection *connection)
 {
-    const struct session *session = conn->session;
-    return session->owed >= MAX_OWED_REPLIES || conn_unsent_bytes(conn) > MAX_UNSENT_BYTES ||
-           (session->owed > 0 && forwards_are_congested(conn->worker));
+    const struct session *session = connection->session;
+    return session->owed >= MAX_OWED_REPLIES ||
+           connection_unsent_bytes(connection) > MAX_UNSENT_BYTES ||
+           (session->owed > 0 && forwards_are_congested(connection->worker));
 }
 
 /* The steps return false when nothing more can be done with the input now. */
-static bool step_head(struct conn *conn, struct text *input)
+static bool step_head(struct connection *connection, struct text *input)
 {
-    struct session *session = conn->session;
-    session->is_held = must_hold(conn);
+    struct session *session = connection->session;
+    session->is_held = must_hold(connection);
     if (input->length == 0 || session->is_held)
         return false;
     if (session->is_idle && !session->is_first)
-        conn_expect_input(conn, false);
+        connection_expect_input(connection, false);
     session->is_idle = false;
 
     struct http1_head head;
-    struct problem problem;
+    struct error error;
     enum http1_progress progress = http1_parse_head(
-        *input, conn->worker->config->limits.header_bytes, &session->scanned, &head, &problem);
+        *input, connection->worker->config->limits.header_bytes, &session->scanned, &head, &error);
     if (progress == HTTP1_REFUSED)
-        refuse_and_close(conn, &problem);
+        refuse_and_close(connection, &error);
     if (progress != HTTP1_DONE)
         return false;
     session->scanned = 0;
-    if (!begin_request(conn, &head))
+    if (!begin_request(connection, &head))
         return false;
     *input = text_skip(*input, head.length);
     return true;
 }
 
-static bool step_body(struct conn *conn, struct text *input)
+static bool step_body(struct connection *connection, struct text *input)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     struct reply *uploading = session->uploading;
     struct text piece = {0};
-    struct problem problem;
+    struct error error;
     enum http1_progress progress = http1_parse_body(
-        &session->body, input, conn->worker->config->limits.event_bytes, &piece, &problem);
+        &session->body, input, connection->worker->config->limits.event_bytes, &piece, &error);
     if (progress == HTTP1_REFUSED ||
-        (uploading && !forward_append(uploading->forward, piece, &problem))) {
-        refuse_and_close(conn, &problem);
+        (uploading && !forward_append(uploading->forward, piece, &error))) {
+        refuse_and_close(connection, &error);
         return false;
     }
     if (progress == HTTP1_MORE)
@@ -288,44 +291,46 @@ static bool step_body(struct conn *conn, struct text *input)
     return true;
 }
 
-static bool is_http1(const struct conn *conn)
+static bool is_http1(const struct connection *connection)
 {
-    return conn->protocol == &http1_protocol && !conn->closed;
+    return connection->protocol == &http1_protocol && !connection->closed;
 }
 
 /* Decides what the connection waits for, after each change. */
-static void settle(struct conn *conn)
+static void settle(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (session->input_ended && !session->is_held && session->phase != AT_END) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_BAD_REQUEST, "the connection was closed in mid-request");
+        struct error error;
+        error_set(&error, ERROR_BAD_REQUEST, "the connection was closed in mid-request");
         if (session->is_idle)
             session->phase = AT_END;
         else
-            refuse_and_close(conn, &problem);
+            refuse_and_close(connection, &error);
     }
     if (session->phase == AT_END && session->owed == 0) {
-        conn_finish(conn);
+        connection_finish(connection);
         return;
     }
-    conn_pause(conn, session->is_held || session->input_ended || session->phase == AT_END);
+    connection_pause(connection,
+                     session->is_held || session->input_ended || session->phase == AT_END);
     bool clients_turn = session->phase != AT_END && !session->is_idle && !session->is_held;
-    if (clients_turn && conn->deadline_ms == UINT64_MAX)
-        conn_expect_input(conn, false);
+    if (clients_turn && connection->deadline_ms == UINT64_MAX)
+        connection_expect_input(connection, false);
     else if (!clients_turn && session->owed > 0)
-        conn_set_deadline(conn, UINT64_MAX);
+        connection_set_deadline(connection, UINT64_MAX);
     else if (!clients_turn)
-        conn_expect_input(conn, true);
+        connection_expect_input(connection, true);
 }
 
 /* `input` is either the session's buffer, or fresh bytes while that is empty. */
-static void consume(struct conn *conn, struct text input, bool buffered)
+static void consume(struct connection *connection, struct text input, bool buffered)
 {
-    struct session *session = conn->session;
-    for (bool more = true; more && is_http1(conn) && session->phase != AT_END;)
-        more = session->phase == AT_HEAD ? step_head(conn, &input) : step_body(conn, &input);
-    if (!is_http1(conn))
+    struct session *session = connection->session;
+    for (bool more = true; more && is_http1(connection) && session->phase != AT_END;)
+        more = session->phase == AT_HEAD ? step_head(connection, &input)
+                                         : step_body(connection, &input);
+    if (!is_http1(connection))
         return;
 
     if (input.length == 0 || session->phase == AT_END)
@@ -335,30 +340,30 @@ static void consume(struct conn *conn, struct text input, bool buffered)
     else
         buffer_append_text(&session->input, input);
     if (session->input.failed)
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
     else
-        settle(conn);
+        settle(connection);
 }
 
-static void become_http2(struct conn *conn, struct text input)
+static void become_http2(struct connection *connection, struct text input)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     struct buffer buffered = session->input;
     session->input = (struct buffer){0};
-    release(conn);
-    http2_begin(conn);
-    if (!conn->closed)
-        conn->protocol->received(conn, input);
+    release(connection);
+    http2_begin(connection);
+    if (!connection->closed)
+        connection->protocol->received(connection, input);
     buffer_free(&buffered);
 }
 
-static struct session *session_of(struct conn *conn)
+static struct session *session_of(struct connection *connection)
 {
-    if (conn->session)
-        return conn->session;
-    struct session *session = conn->session = malloc(sizeof *session);
+    if (connection->session)
+        return connection->session;
+    struct session *session = connection->session = malloc(sizeof *session);
     if (!session) {
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
         return NULL;
     }
     *session = (struct session){.is_first = true, .is_idle = true};
@@ -366,11 +371,11 @@ static struct session *session_of(struct conn *conn)
     return session;
 }
 
-static void on_received(struct conn *conn, struct text bytes)
+static void on_received(struct connection *connection, struct text bytes)
 {
     /* Enough of the preface to tell, and no more than its first line. */
     const struct text preface = TEXT("PRI * HTTP/2.0");
-    struct session *session = session_of(conn);
+    struct session *session = session_of(connection);
     if (!session)
         return;
     bool buffered = session->input.length > 0;
@@ -378,56 +383,56 @@ static void on_received(struct conn *conn, struct text bytes)
         buffer_append_text(&session->input, bytes);
         bytes = buffer_text(&session->input);
     }
-    if (session->is_first && !conn->tls && text_starts_with(bytes, preface))
-        become_http2(conn, bytes);
+    if (session->is_first && !connection->tls && text_starts_with(bytes, preface))
+        become_http2(connection, bytes);
     else
-        consume(conn, bytes, buffered);
+        consume(connection, bytes, buffered);
 }
 
-static void on_half_closed(struct conn *conn)
+static void on_half_closed(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (!session) {
-        conn_close(conn, REASON_CLIENT_CLOSED);
+        connection_close(connection, REASON_CLIENT_CLOSED);
         return;
     }
     session->input_ended = true;
-    settle(conn);
+    settle(connection);
 }
 
-static void on_proceed(struct conn *conn)
+static void on_proceed(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (!session)
         return;
-    conn_write(conn);
-    if (conn->closed)
+    connection_write(connection);
+    if (connection->closed)
         return;
     if (session->is_held)
-        consume(conn, buffer_text(&session->input), true);
+        consume(connection, buffer_text(&session->input), true);
     else
-        settle(conn);
+        settle(connection);
 }
 
-static void on_timed_out(struct conn *conn)
+static void on_timed_out(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (!session || session->is_idle || session->is_held) {
-        conn_close(conn, REASON_NONE);
+        connection_close(connection, REASON_NONE);
         return;
     }
-    struct problem problem;
-    problem_set(&problem, PROBLEM_TIMEOUT,
-                "the request's %s did not arrive within limits.request_timeout",
-                session->phase == AT_HEAD ? "head" : "body");
-    refuse_and_close(conn, &problem);
+    struct error error;
+    error_set(&error, ERROR_TIMEOUT,
+              "the request's %s did not arrive within limits.request_timeout",
+              session->phase == AT_HEAD ? "head" : "body");
+    refuse_and_close(connection, &error);
 }
 
-static void on_drain(struct conn *conn)
+static void on_drain(struct connection *connection)
 {
-    struct session *session = conn->session;
+    struct session *session = connection->session;
     if (!session || session->owed == 0)
-        conn_expect_input(conn, true);
+        connection_expect_input(connection, true);
 }
 
 const struct protocol http1_protocol = {

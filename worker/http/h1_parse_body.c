@@ -118,32 +118,31 @@ static struct text take(struct text *input, size_t length)
 }
 
 /* Stops at data, at the end of the body, or at the end of the input. */
-static bool take_framing(struct http1_body *body, struct text *input, struct problem *problem)
+static bool take_framing(struct http1_body *body, struct text *input, struct error *error)
 {
     while (input->length > 0 && body->phase != PHASE_CHUNK_DATA && body->phase != PHASE_DONE) {
         bool in_trailers = body->phase >= PHASE_TRAILER_START;
         if (++body->overhead > (in_trailers ? MAX_TRAILER_BYTES : MAX_SIZE_LINE_BYTES))
-            return problem_set(problem, PROBLEM_BAD_REQUEST, "%s too long",
-                               in_trailers ? "the trailers are" : "a chunk's size line is");
+            return error_set(error, ERROR_BAD_REQUEST, "%s too long",
+                             in_trailers ? "the trailers are" : "a chunk's size line is");
         body->phase = next_phase(body, *take(input, 1).bytes);
         if (body->phase == PHASE_MALFORMED)
-            return problem_set(problem, PROBLEM_BAD_REQUEST, "the body's %s are malformed",
-                               in_trailers ? "trailers" : "chunks");
+            return error_set(error, ERROR_BAD_REQUEST, "the body's %s are malformed",
+                             in_trailers ? "trailers" : "chunks");
     }
     return true;
 }
 
 enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
-                                     uint64_t max_bytes, struct text *piece,
-                                     struct problem *problem)
+                                     uint64_t max_bytes, struct text *piece, struct error *error)
 {
     *piece = TEXT("");
     bool plain = body->phase == PHASE_PLAIN_DATA;
-    if (!plain && !take_framing(body, input, problem))
+    if (!plain && !take_framing(body, input, error))
         return HTTP1_REFUSED;
     if (body->total > max_bytes) {
-        problem_set(problem, PROBLEM_TOO_LARGE,
-                    "the body is over %" PRIu64 " bytes (limits.event_bytes)", max_bytes);
+        error_set(error, ERROR_TOO_LARGE, "the body is over %" PRIu64 " bytes (limits.event_bytes)",
+                  max_bytes);
         return HTTP1_REFUSED;
     }
     if (plain || body->phase == PHASE_CHUNK_DATA) {

@@ -12,55 +12,55 @@ struct framing {
     bool asks_close, asks_keep_alive;
 };
 
-static bool refuse(struct problem *problem, const char *cause)
+static bool refuse(struct error *error, const char *cause)
 {
-    return problem_set(problem, PROBLEM_BAD_REQUEST, "%s", cause);
+    return error_set(error, ERROR_BAD_REQUEST, "%s", cause);
 }
 
-static bool parse_request_line(struct text line, struct http1_head *head, struct problem *problem)
+static bool parse_request_line(struct text line, struct http1_head *head, struct error *error)
 {
     struct request *request = &head->request;
     if (!text_split(&line, ' ', &request->method) || !text_split(&line, ' ', &request->target) ||
         !request_is_token(request->method) || request->target.length == 0 ||
         memchr(request->target.bytes, '\t', request->target.length))
-        return refuse(problem, "the request line is not METHOD TARGET HTTP/1.1");
+        return refuse(error, "the request line is not METHOD TARGET HTTP/1.1");
     head->is_http10 = text_equals(line, TEXT("HTTP/1.0"));
     if (!head->is_http10 && !text_equals(line, TEXT("HTTP/1.1")))
-        return refuse(problem, "the request line must end in HTTP/1.0 or HTTP/1.1, and a space in "
-                               "the target must be encoded");
+        return refuse(error, "the request line must end in HTTP/1.0 or HTTP/1.1, and a space in "
+                             "the target must be encoded");
     return true;
 }
 
-static bool take_host(struct text value, struct framing *framing, struct problem *problem)
+static bool take_host(struct text value, struct framing *framing, struct error *error)
 {
     if (framing->has_host)
-        return refuse(problem, "the Host header comes twice");
+        return refuse(error, "the Host header comes twice");
     framing->has_host = true;
     for (size_t i = 0; i < value.length; i++) {
         char byte = value.bytes[i];
         if (byte == ' ' || byte == '\t' || byte == '/' || byte == '@' || byte == '\\')
-            return refuse(problem, "the Host header is not a host and a port");
+            return refuse(error, "the Host header is not a host and a port");
     }
     return true;
 }
 
 static bool take_length(struct text value, struct http1_head *head, struct framing *framing,
-                        struct problem *problem)
+                        struct error *error)
 {
     if (framing->has_length)
-        return refuse(problem, "the Content-Length header comes twice");
+        return refuse(error, "the Content-Length header comes twice");
     framing->has_length = true;
     if (!text_to_u64(value, &head->content_length))
-        return refuse(problem, "Content-Length is not a number of bytes");
+        return refuse(error, "Content-Length is not a number of bytes");
     return true;
 }
 
-static bool take_encoding(struct text value, struct http1_head *head, struct problem *problem)
+static bool take_encoding(struct text value, struct http1_head *head, struct error *error)
 {
     if (head->is_http10)
-        return refuse(problem, "HTTP/1.0 has no Transfer-Encoding; send Content-Length");
+        return refuse(error, "HTTP/1.0 has no Transfer-Encoding; send Content-Length");
     if (head->chunked || !text_equals_folded(value, TEXT("chunked")))
-        return refuse(problem, "the only Transfer-Encoding is chunked, once");
+        return refuse(error, "the only Transfer-Encoding is chunked, once");
     head->chunked = true;
     return true;
 }
@@ -82,27 +82,27 @@ static inline bool is_named(struct text name, struct text wanted)
 }
 
 static bool parse_header(struct text line, struct http1_head *head, struct framing *framing,
-                         struct problem *problem)
+                         struct error *error)
 {
     if (line.bytes[0] == ' ' || line.bytes[0] == '\t')
-        return refuse(problem, "a header is folded over several lines");
+        return refuse(error, "a header is folded over several lines");
     struct text name;
     if (!text_split(&line, ':', &name) || !line.bytes || !request_is_token(name))
-        return refuse(problem, "a header is not NAME: VALUE");
+        return refuse(error, "a header is not NAME: VALUE");
     struct text value = text_trim(line);
 
     if (is_named(name, TEXT("Host")))
-        return take_host(value, framing, problem);
+        return take_host(value, framing, error);
     if (is_named(name, TEXT("Content-Length")))
-        return take_length(value, head, framing, problem);
+        return take_length(value, head, framing, error);
     if (is_named(name, TEXT("Transfer-Encoding")))
-        return take_encoding(value, head, problem);
+        return take_encoding(value, head, error);
     if (is_named(name, TEXT("Connection")))
         take_connection(value, framing);
     else if (is_named(name, TEXT("Expect")))
         head->expects_continue |=
             !head->is_http10 && text_equals_folded(value, TEXT("100-continue"));
-    return request_add_header(&head->request, name, value, problem);
+    return request_add_header(&head->request, name, value, error);
 }
 
 /* The scan has shown that each CR has its LF, and that the last line is empty. */
@@ -114,19 +114,19 @@ static struct text take_line(struct text *rest)
     return line;
 }
 
-static bool parse_whole_head(struct text rest, struct http1_head *head, struct problem *problem)
+static bool parse_whole_head(struct text rest, struct http1_head *head, struct error *error)
 {
-    if (!parse_request_line(take_line(&rest), head, problem))
+    if (!parse_request_line(take_line(&rest), head, error))
         return false;
     struct framing framing = {0};
     for (struct text line = take_line(&rest); line.length > 0; line = take_line(&rest))
-        if (!parse_header(line, head, &framing, problem))
+        if (!parse_header(line, head, &framing, error))
             return false;
 
     if (!framing.has_host && !head->is_http10)
-        return refuse(problem, "HTTP/1.1 needs a Host header");
+        return refuse(error, "HTTP/1.1 needs a Host header");
     if (framing.has_length && head->chunked)
-        return refuse(problem, "send Content-Length or Transfer-Encoding, not both");
+        return refuse(error, "send Content-Length or Transfer-Encoding, not both");
     head->keep_alive = !framing.asks_close && (!head->is_http10 || framing.asks_keep_alive);
     return true;
 }
@@ -161,7 +161,7 @@ static const char *describe_control_byte(struct text input, size_t at)
 
 /* Moves *at over sound lines: past the blank one, or to the first byte not yet judged. */
 static enum http1_progress scan(struct text input, size_t start, size_t *at,
-                                struct http1_head *scratch, struct problem *problem)
+                                struct http1_head *scratch, struct error *error)
 {
     bool in_first_line = !memchr(input.bytes + start, '\n', *at - start);
     for (;; *at += 2) {
@@ -169,12 +169,12 @@ static enum http1_progress scan(struct text input, size_t start, size_t *at,
         if (*at == input.length || (input.bytes[*at] == '\r' && *at + 1 == input.length))
             return HTTP1_MORE;
         if (input.bytes[*at] != '\r' || input.bytes[*at + 1] != '\n') {
-            refuse(problem, describe_control_byte(input, *at));
+            refuse(error, describe_control_byte(input, *at));
             return HTTP1_REFUSED;
         }
         if (in_first_line) {
             struct text line = {input.bytes + start, *at - start};
-            if (!parse_request_line(line, scratch, problem))
+            if (!parse_request_line(line, scratch, error))
                 return HTTP1_REFUSED;
             in_first_line = false;
         } else if (input.bytes[*at - 1] == '\n') {
@@ -185,7 +185,7 @@ static enum http1_progress scan(struct text input, size_t start, size_t *at,
 }
 
 enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
-                                     struct http1_head *out, struct problem *problem)
+                                     struct http1_head *out, struct error *error)
 {
     *out = (struct http1_head){0};
     if (input.length == 0)
@@ -198,15 +198,15 @@ enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32
     if (at < start)
         at = start;
 
-    enum http1_progress progress = scan(input, start, &at, out, problem);
+    enum http1_progress progress = scan(input, start, &at, out, error);
     if (progress == HTTP1_DONE) {
         out->length = at;
         struct text head = {input.bytes + start, at - start};
-        return parse_whole_head(head, out, problem) ? HTTP1_DONE : HTTP1_REFUSED;
+        return parse_whole_head(head, out, error) ? HTTP1_DONE : HTTP1_REFUSED;
     }
     if (progress == HTTP1_MORE && input.length == max_bytes) {
-        problem_set(problem, PROBLEM_HEAD_TOO_LARGE,
-                    "the request's head is over %zu bytes (limits.header_bytes)", max_bytes);
+        error_set(error, ERROR_HEAD_TOO_LARGE,
+                  "the request's head is over %zu bytes (limits.header_bytes)", max_bytes);
         return HTTP1_REFUSED;
     }
     *scanned = (uint32_t)at;

@@ -23,7 +23,7 @@ struct http1_head {
 /* `input` is everything received of this request so far, and perhaps more. *scanned, 0 at first,
  * keeps repeated calls linear. */
 enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
-                                     struct http1_head *out, struct problem *problem);
+                                     struct http1_head *out, struct error *error);
 
 /* Where a body stands. The fields are the parser's own. */
 struct http1_body {
@@ -40,5 +40,4 @@ void http1_body_start(struct http1_body *body, const struct http1_head *head);
  * at the first call, even with no input. A body over `max_bytes` is refused as too_large as soon as
  * its size is announced. */
 enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
-                                     uint64_t max_bytes, struct text *piece,
-                                     struct problem *problem);
+                                     uint64_t max_bytes, struct text *piece, struct error *error);

@@ -7,34 +7,35 @@
 #define SMALL_WRITE_BYTES 1024
 
 /* A subscriber has nothing more to say. Reading goes on, to notice its FIN or reset at once. */
-static void ignore_input(struct conn *conn, struct text bytes)
+static void ignore_input(struct connection *connection, struct text bytes)
 {
-    (void)conn, (void)bytes;
+    (void)connection, (void)bytes;
 }
 
-static void write_and_report(struct conn *conn)
+static void write_and_report(struct connection *connection)
 {
-    bool stalled = !conn_write(conn);
-    if (conn->closed || stalled == conn->stalled)
+    bool stalled = !connection_write(connection);
+    if (connection->closed || stalled == connection->stalled)
         return;
-    conn->stalled = stalled;
-    (stalled ? transport_stalled : transport_flushed)(conn->worker, conn->stream);
+    connection->stalled = stalled;
+    (stalled ? transport_stalled : transport_flushed)(connection->worker, connection->stream);
 }
 
-static void on_room_to_finish(struct conn *conn)
+static void on_room_to_finish(struct connection *connection)
 {
-    if (conn_write(conn))
-        conn_close(conn, REASON_NONE);
+    if (connection_write(connection))
+        connection_close(connection, REASON_NONE);
 }
 
-static void on_waiting(struct conn *conn)
+static void on_waiting(struct connection *connection)
 {
-    transport_waits(conn->worker, conn->stream, conn->wait, conn->progress_ms);
+    transport_waits(connection->worker, connection->stream, connection->wait,
+                    connection->progress_ms);
 }
 
-static void on_lost(struct conn *conn, enum end_reason reason)
+static void on_lost(struct connection *connection, enum end_reason reason)
 {
-    transport_lets_go(conn->worker, conn->stream, reason);
+    transport_closed(connection->worker, connection->stream, reason);
 }
 
 static const struct protocol streaming = {
@@ -45,17 +46,17 @@ static const struct protocol aborted = {.received = ignore_input};
 
 /* Small writes wait for the end of the turn, where they run back to back. Taking turns with the
  * fills, the kernel and the worker would keep pushing each other out of the processor's caches. */
-static void write_soon(struct conn *conn)
+static void write_soon(struct connection *connection)
 {
-    if (conn_unsent_bytes(conn) <= SMALL_WRITE_BYTES)
-        conn_schedule(conn);
+    if (connection_unsent_bytes(connection) <= SMALL_WRITE_BYTES)
+        connection_schedule(connection);
     else
-        write_and_report(conn);
+        write_and_report(connection);
 }
 
 static void send_plain(void *transport, struct text bytes)
 {
-    buffer_append_text(conn_output(transport), bytes);
+    buffer_append_text(connection_output(transport), bytes);
     write_soon(transport);
 }
 
@@ -68,7 +69,7 @@ static void send_chunk(void *transport, struct text bytes)
     for (size_t rest = bytes.length; rest > 0; rest >>= 4)
         size[--first] = hex_digit(rest);
 
-    struct buffer *out = conn_output(transport);
+    struct buffer *out = connection_output(transport);
     buffer_reserve(out, sizeof size + bytes.length + 2);
     if (bytes.length > 0) {
         buffer_append(out, size + first, sizeof size - first);
@@ -80,22 +81,22 @@ static void send_chunk(void *transport, struct text bytes)
 
 static void finish_plain(void *transport)
 {
-    struct conn *conn = transport;
-    conn->protocol = &finishing;
-    on_room_to_finish(conn);
+    struct connection *connection = transport;
+    connection->protocol = &finishing;
+    on_room_to_finish(connection);
 }
 
 static void finish_chunks(void *transport)
 {
-    buffer_append_text(conn_output(transport), TEXT("0\r\n\r\n"));
+    buffer_append_text(connection_output(transport), TEXT("0\r\n\r\n"));
     finish_plain(transport);
 }
 
 static void abort_stream(void *transport)
 {
-    struct conn *conn = transport;
-    conn->protocol = &aborted;
-    conn_close(conn, REASON_IO_ERROR);
+    struct connection *connection = transport;
+    connection->protocol = &aborted;
+    connection_close(connection, REASON_IO_ERROR);
 }
 
 static const struct transport_ops plain = {
@@ -103,13 +104,13 @@ static const struct transport_ops plain = {
 static const struct transport_ops chunked = {
     .send = send_chunk, .finish = finish_chunks, .abort = abort_stream};
 
-void http1_stream_begin(struct conn *conn, const struct route *route, bool is_http10)
+void http1_stream_begin(struct connection *connection, const struct route *route, bool is_http10)
 {
-    conn->protocol = &streaming;
-    conn_set_deadline(conn, UINT64_MAX);
-    serve_subscribe(conn, route, is_http10 ? PROTOCOL_HTTP10 : PROTOCOL_HTTP11, true,
-                    is_http10 ? &plain : &chunked, conn, &conn->stream);
-    free(conn->socket);
-    conn->socket = NULL;
-    conn_pause(conn, false);
+    connection->protocol = &streaming;
+    connection_set_deadline(connection, UINT64_MAX);
+    serve_subscribe(connection, route, is_http10 ? PROTOCOL_HTTP10 : PROTOCOL_HTTP11, true,
+                    is_http10 ? &plain : &chunked, connection, &connection->stream);
+    free(connection->socket);
+    connection->socket = NULL;
+    connection_pause(connection, false);
 }

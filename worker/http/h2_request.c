@@ -33,7 +33,7 @@ struct exchange {
 
 static struct worker *worker_of(const struct exchange *exchange)
 {
-    return exchange->session->conn->worker;
+    return exchange->session->connection->worker;
 }
 
 static struct exchange *find(struct http2_session *session, int32_t id)
@@ -43,14 +43,15 @@ static struct exchange *find(struct http2_session *session, int32_t id)
 
 static void start_deadline(struct exchange *exchange)
 {
-    struct conn *conn = exchange->session->conn;
-    exchange->deadline_ms = clock_monotonic_ms() + conn->worker->config->limits.request_timeout_ms;
-    conn_set_deadline(conn, min_u64(conn->deadline_ms, exchange->deadline_ms));
+    struct connection *connection = exchange->session->connection;
+    exchange->deadline_ms =
+        clock_monotonic_ms() + connection->worker->config->limits.request_timeout_ms;
+    connection_set_deadline(connection, min_u64(connection->deadline_ms, exchange->deadline_ms));
 }
 
 static void drop_pending(struct exchange *exchange)
 {
-    slab_count(&worker_of(exchange)->counters->spill_bytes, -(int64_t)exchange->pending.length);
+    counter_add(&worker_of(exchange)->counters->unsent_bytes, -(int64_t)exchange->pending.length);
     buffer_free(&exchange->pending);
     exchange->taken = 0;
     list_remove(&exchange->sending);
@@ -65,7 +66,7 @@ static void forget_stream(struct exchange *exchange)
 static void let_go(struct exchange *exchange, enum end_reason reason)
 {
     if (exchange->has_stream)
-        transport_lets_go(worker_of(exchange), exchange->stream, reason);
+        transport_closed(worker_of(exchange), exchange->stream, reason);
     forget_stream(exchange);
 }
 
@@ -85,7 +86,7 @@ static void check(struct exchange *exchange, int status)
 {
     if (status != 0)
         exchange->session->verdict = REASON_OVERLOADED;
-    conn_schedule(exchange->session->conn);
+    connection_schedule(exchange->session->connection);
 }
 
 static void reset(struct exchange *exchange, uint32_t code)
@@ -100,9 +101,9 @@ static void reset(struct exchange *exchange, uint32_t code)
 static void report_wait(struct exchange *exchange)
 {
     const struct http2_session *session = exchange->session;
-    const struct conn *conn = session->conn;
-    enum stream_cause cause = conn->wait;
-    uint64_t since_ms = conn->progress_ms;
+    const struct connection *connection = session->connection;
+    enum stream_cause cause = connection->wait;
+    uint64_t since_ms = connection->progress_ms;
     bool is_held = exchange->stalled && cause != CAUSE_UNACKNOWLEDGED;
     if (is_held &&
         nghttp2_session_get_stream_remote_window_size(session->library, exchange->id) <= 0) {
@@ -117,7 +118,7 @@ static void report_wait(struct exchange *exchange)
         since_ms = session->pinged_ms;
     }
     if (exchange->has_stream)
-        transport_waits(conn->worker, exchange->stream, cause, since_ms);
+        transport_waits(connection->worker, exchange->stream, cause, since_ms);
 }
 
 static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, size_t room,
@@ -158,7 +159,7 @@ static void send_bytes(void *transport, struct text bytes)
     check(exchange, exchange->pending.failed);
     if (exchange->pending.failed)
         return;
-    slab_count(&worker_of(exchange)->counters->spill_bytes, (int64_t)bytes.length);
+    counter_add(&worker_of(exchange)->counters->unsent_bytes, (int64_t)bytes.length);
     if (list_is_empty(&exchange->sending))
         list_append(&session->sending, &exchange->sending);
     /* It also refuses when the data was not deferred, which is no fault. */
@@ -183,7 +184,7 @@ static void abort_stream(void *transport)
 {
     struct exchange *exchange = transport;
     forget_stream(exchange);
-    conn_schedule(exchange->session->conn);
+    connection_schedule(exchange->session->connection);
     if (is_gone(exchange))
         free_exchange(exchange);
     else
@@ -246,8 +247,8 @@ static void begin_stream(struct exchange *exchange, const struct route *route)
     submit_head(exchange, &route->response, true);
     exchange->deadline_ms = UINT64_MAX;
     exchange->has_stream = true;
-    serve_subscribe(session->conn, route, PROTOCOL_H2, session->streams++ == 0, &transport_ops,
-                    exchange, &exchange->stream);
+    serve_subscribe(session->connection, route, PROTOCOL_H2, session->streams++ == 0,
+                    &transport_ops, exchange, &exchange->stream);
 }
 
 static void begin_publish(struct exchange *exchange, const struct route *route,
@@ -263,28 +264,28 @@ static void begin_publish(struct exchange *exchange, const struct route *route,
 }
 
 static bool read_head(const struct http2_session *session, struct request *request,
-                      bool *expects_continue, struct problem *problem)
+                      bool *expects_continue, struct error *error)
 {
-    uint64_t limit = session->conn->worker->config->limits.header_bytes;
+    uint64_t limit = session->connection->worker->config->limits.header_bytes;
     if (session->head_bytes > limit || session->head.failed || session->cookies.failed)
-        return problem_set(problem, PROBLEM_HEAD_TOO_LARGE,
-                           "the request's head is larger than the %" PRIu64
-                           " bytes of limits.header_bytes",
-                           limit);
-    for (struct wire_reader head = {.rest = buffer_text(&session->head)}; head.rest.length > 0;) {
-        struct text name = wire_get_text(&head);
-        struct text value = wire_get_text(&head);
+        return error_set(error, ERROR_HEAD_TOO_LARGE,
+                         "the request's head is larger than the %" PRIu64
+                         " bytes of limits.header_bytes",
+                         limit);
+    for (struct binary_reader head = {.rest = buffer_text(&session->head)}; head.rest.length > 0;) {
+        struct text name = binary_get_text(&head);
+        struct text value = binary_get_text(&head);
         if (text_equals(name, TEXT(":method")))
             request->method = value;
         else if (text_equals(name, TEXT(":path")))
             request->target = value;
         else if (text_equals(name, TEXT("expect")))
             *expects_continue = text_equals_folded(value, TEXT("100-continue"));
-        else if (!request_add_header(request, name, value, problem))
+        else if (!request_add_header(request, name, value, error))
             return false;
     }
     return session->cookies.length == 0 ||
-           request_add_header(request, TEXT("cookie"), buffer_text(&session->cookies), problem);
+           request_add_header(request, TEXT("cookie"), buffer_text(&session->cookies), error);
 }
 
 static void on_head(struct exchange *exchange)
@@ -292,15 +293,15 @@ static void on_head(struct exchange *exchange)
     struct http2_session *session = exchange->session;
     struct request request = {.target = TEXT("")};
     bool expects_continue = false;
-    struct problem problem;
+    struct error error;
     struct route route;
     exchange->has_head = true;
-    if (read_head(session, &request, &expects_continue, &problem)) {
-        serve_decide(session->conn, &request, &route);
+    if (read_head(session, &request, &expects_continue, &error)) {
+        serve_decide(session->connection, &request, &route);
     } else {
         route = (struct route){.kind = ROUTE_RESPOND,
                                .head_only = text_equals(request.method, TEXT("HEAD"))};
-        response_problem(&route.response, &problem, NULL);
+        response_error(&route.response, &error, NULL);
     }
     if (route.kind == ROUTE_SUBSCRIBE)
         begin_stream(exchange, &route);
@@ -372,7 +373,7 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
     struct http2_session *session = context;
     struct text name = {(const char *)name_bytes, name_length};
     struct text value = {(const char *)value_bytes, value_length};
-    uint64_t limit = session->conn->worker->config->limits.header_bytes;
+    uint64_t limit = session->connection->worker->config->limits.header_bytes;
     session->head_bytes += name.length + value.length + HEADER_OVERHEAD_BYTES;
     if (session->head_bytes > limit + HEAD_SLACK_BYTES)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -384,8 +385,8 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
             buffer_append_text(&session->cookies, TEXT("; "));
         buffer_append_text(&session->cookies, value);
     } else {
-        wire_put_text(&session->head, name);
-        wire_put_text(&session->head, value);
+        binary_put_text(&session->head, name);
+        binary_put_text(&session->head, value);
     }
     return 0;
 }
@@ -395,10 +396,10 @@ static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const ui
 {
     (void)library, (void)flags;
     struct exchange *exchange = find(session, id);
-    struct problem problem;
+    struct error error;
     if (exchange && exchange->forward &&
-        !forward_append(exchange->forward, (struct text){(const char *)bytes, length}, &problem))
-        forward_refuse(exchange->forward, &problem);
+        !forward_append(exchange->forward, (struct text){(const char *)bytes, length}, &error))
+        forward_refuse(exchange->forward, &error);
     return 0;
 }
 
@@ -443,14 +444,14 @@ void exchanges_report_waits(struct http2_session *session)
 
 static void expire(struct exchange *exchange)
 {
-    struct problem problem;
-    problem_set(&problem, PROBLEM_TIMEOUT,
-                "the request's body did not arrive within limits.request_timeout");
+    struct error error;
+    error_set(&error, ERROR_TIMEOUT,
+              "the request's body did not arrive within limits.request_timeout");
     if (!exchange->has_head)
         /* Nothing else may come on the connection until this header block ends. */
         exchange->session->verdict = REASON_PROTOCOL_ERROR;
     else if (exchange->forward)
-        forward_refuse(exchange->forward, &problem);
+        forward_refuse(exchange->forward, &error);
     else
         reset(exchange, exchange->pending.length > 0 ? NGHTTP2_CANCEL : NGHTTP2_NO_ERROR);
 }

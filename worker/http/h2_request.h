@@ -10,14 +10,14 @@
 #include <nghttp2/nghttp2.h>
 
 struct http2_session {
-    struct conn *conn;
+    struct connection *connection;
     nghttp2_session *library;
     struct list exchanges; /* all of them */
     struct list sending;   /* those with bytes that nghttp2 has yet to take */
     size_t streams;        /* exchanges that carry one of our streams */
     uint64_t progress_ms;  /* when a stalled exchange last moved */
 
-    /* The one header block that can be arriving: names and values, as by wire_put_text. */
+    /* The one header block that can be arriving: names and values, as by binary_put_text. */
     struct buffer head, cookies;
     size_t head_bytes;
 

@@ -22,7 +22,7 @@ struct http2_shared {
 
 static const struct config *config_of(const struct http2_session *session)
 {
-    return session->conn->worker->config;
+    return session->connection->worker->config;
 }
 
 static int64_t most_credit(const struct http2_session *session)
@@ -80,19 +80,19 @@ static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, v
 
 static void send_frames(struct http2_session *session)
 {
-    struct conn *conn = session->conn;
-    while (!conn->blocked && !conn->closed) {
+    struct connection *connection = session->connection;
+    while (!connection->blocked && !connection->closed) {
         const uint8_t *bytes;
         ssize_t length = nghttp2_session_mem_send(session->library, &bytes);
         if (length < 0)
             session->verdict = REASON_PROTOCOL_ERROR;
         if (length <= 0)
             break;
-        buffer_append(conn_output(conn), bytes, (size_t)length);
-        if (conn_unsent_bytes(conn) >= WRITE_BYTES)
-            conn_write(conn);
+        buffer_append(connection_output(connection), bytes, (size_t)length);
+        if (connection_unsent_bytes(connection) >= WRITE_BYTES)
+            connection_write(connection);
     }
-    conn_write(conn);
+    connection_write(connection);
 }
 
 /* Only once no exchange is left: some clients take GOAWAY as final, and would miss a farewell. */
@@ -101,29 +101,30 @@ static void go_away(struct http2_session *session)
     /* The connection is closed whether or not this can be sent. */
     (void)nghttp2_session_terminate_session(session->library, NGHTTP2_NO_ERROR);
     send_frames(session);
-    conn_finish(session->conn);
+    connection_finish(session->connection);
 }
 
 static uint64_t idle_deadline_ms(const struct http2_session *session)
 {
     if (!list_is_empty(&session->exchanges))
         return UINT64_MAX;
-    return session->idle_ms + conn_patience_ms(session->conn, true);
+    return session->idle_ms + connection_timeout_ms(session->connection, true);
 }
 
 /* A newcomer to a stopping broker gets a moment to make its request, and so hears a farewell. */
 static bool is_over(const struct http2_session *session)
 {
     bool has_asked = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
-    return list_is_empty(&session->exchanges) && ((session->conn->worker->draining && has_asked) ||
-                                                  !nghttp2_session_want_read(session->library));
+    return list_is_empty(&session->exchanges) &&
+           ((session->connection->worker->draining && has_asked) ||
+            !nghttp2_session_want_read(session->library));
 }
 
 /* A client that holds our bytes back is alive, and meets a PING only after all that went before it,
  * which its own kernel may hide for long. stall_timeout judges it first. */
 static void note_holding_back(struct http2_session *session)
 {
-    if (session->conn->wait == CAUSE_NOT_READING || !list_is_empty(&session->sending))
+    if (session->connection->wait == CAUSE_NOT_READING || !list_is_empty(&session->sending))
         session->excused_ms = clock_monotonic_ms() + config_of(session)->liveness.stall_timeout_ms;
 }
 
@@ -137,40 +138,41 @@ static uint64_t ping_deadline_ms(const struct http2_session *session)
     return session->heard_ms + config_of(session)->liveness.heartbeat_ms;
 }
 
-static void on_proceed(struct conn *conn)
+static void on_proceed(struct connection *connection)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     send_frames(session);
-    if (conn->closed)
+    if (connection->closed)
         return;
     if (session->verdict) {
         exchanges_let_go(session, session->verdict);
-        conn_finish(conn);
+        connection_finish(connection);
     } else if (is_over(session)) {
         go_away(session);
     } else {
         note_holding_back(session);
         exchanges_report_stalls(session);
-        conn_set_deadline(conn, min_u64(conn->deadline_ms, min_u64(idle_deadline_ms(session),
-                                                                   ping_deadline_ms(session))));
+        connection_set_deadline(
+            connection, min_u64(connection->deadline_ms,
+                                min_u64(idle_deadline_ms(session), ping_deadline_ms(session))));
     }
 }
 
-static void on_received(struct conn *conn, struct text bytes)
+static void on_received(struct connection *connection, struct text bytes)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     session->heard_ms = clock_monotonic_ms();
     if (session->pinged_ms) {
         session->pinged_ms = 0;
         exchanges_report_waits(session);
     }
-    conn_schedule(conn);
+    connection_schedule(connection);
     if (session->verdict)
         return;
     ssize_t status =
         nghttp2_session_mem_recv(session->library, (const uint8_t *)bytes.bytes, bytes.length);
     size_t most_queued = MAX_QUEUED_FRAMES + 2 * config_of(session)->limits.streams_per_connection;
-    if (status >= 0 && (!conn->blocked ||
+    if (status >= 0 && (!connection->blocked ||
                         nghttp2_session_get_outbound_queue_size(session->library) <= most_queued))
         return;
     session->verdict = REASON_PROTOCOL_ERROR;
@@ -188,9 +190,9 @@ static void ping(struct http2_session *session, uint64_t now_ms)
     exchanges_report_waits(session);
 }
 
-static void on_timed_out(struct conn *conn)
+static void on_timed_out(struct connection *connection)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     uint64_t now_ms = clock_monotonic_ms();
     if (now_ms >= idle_deadline_ms(session)) {
         go_away(session);
@@ -198,34 +200,34 @@ static void on_timed_out(struct conn *conn)
     }
     if (now_ms >= ping_deadline_ms(session)) {
         if (session->pinged_ms)
-            conn_close(conn, REASON_PEER_TIMEOUT);
+            connection_close(connection, REASON_PEER_TIMEOUT);
         else
             ping(session, now_ms);
     }
-    conn_set_deadline(conn, exchanges_expire(session, now_ms));
-    conn_schedule(conn);
+    connection_set_deadline(connection, exchanges_expire(session, now_ms));
+    connection_schedule(connection);
 }
 
-static void on_waiting(struct conn *conn)
+static void on_waiting(struct connection *connection)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     note_holding_back(session);
     /* A PING that waits behind a closed TCP window has not reached the client. */
-    if (session->pinged_ms && conn->wait == CAUSE_NOT_READING)
+    if (session->pinged_ms && connection->wait == CAUSE_NOT_READING)
         session->pinged_ms = clock_monotonic_ms();
     exchanges_report_waits(session);
 }
 
-static void on_lost(struct conn *conn, enum end_reason reason)
+static void on_lost(struct connection *connection, enum end_reason reason)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     /* A client that says GOAWAY and leaves often resets the connection as well. */
     exchanges_let_go(session, session->verdict ? session->verdict : reason);
 }
 
-static void release(struct conn *conn)
+static void release(struct connection *connection)
 {
-    struct http2_session *session = conn->session;
+    struct http2_session *session = connection->session;
     nghttp2_session_del(session->library);
     exchanges_free(session);
     free(session);
@@ -234,26 +236,26 @@ static void release(struct conn *conn)
 static const struct protocol http2_protocol = {
     .received = on_received,
     .timed_out = on_timed_out,
-    .drain = conn_schedule,
+    .drain = connection_schedule,
     .proceed = on_proceed,
     .waiting = on_waiting,
     .lost = on_lost,
     .release = release,
 };
 
-void http2_begin(struct conn *conn)
+void http2_begin(struct connection *connection)
 {
-    const struct http2_shared *shared = conn->worker->http2;
+    const struct http2_shared *shared = connection->worker->http2;
     uint64_t now_ms = clock_monotonic_ms();
     struct http2_session *session = malloc(sizeof *session);
     nghttp2_session *library;
     if (!session ||
         nghttp2_session_server_new2(&library, shared->callbacks, session, shared->options) != 0) {
         free(session);
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    *session = (struct http2_session){.conn = conn,
+    *session = (struct http2_session){.connection = connection,
                                       .library = library,
                                       .idle_ms = now_ms,
                                       .heard_ms = now_ms,
@@ -261,8 +263,8 @@ void http2_begin(struct conn *conn)
     session->credit = most_credit(session);
     list_init(&session->exchanges);
     list_init(&session->sending);
-    conn->session = session;
-    conn->protocol = &http2_protocol;
+    connection->session = session;
+    connection->protocol = &http2_protocol;
 
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
@@ -270,8 +272,8 @@ void http2_begin(struct conn *conn)
         {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
     };
     if (nghttp2_submit_settings(library, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) != 0)
-        conn_close(conn, REASON_OVERLOADED);
-    conn_schedule(conn);
+        connection_close(connection, REASON_OVERLOADED);
+    connection_schedule(connection);
 }
 
 bool http2_start(struct worker *worker)

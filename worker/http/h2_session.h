@@ -7,4 +7,4 @@ bool http2_start(struct worker *worker);
 void http2_stop(struct worker *worker);
 
 /* Switches a connection that has no session to HTTP/2. */
-void http2_begin(struct conn *conn);
+void http2_begin(struct connection *connection);

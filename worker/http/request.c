@@ -22,33 +22,32 @@ static const struct kept_header {
 };
 
 static bool keep(struct request *request, const struct kept_header *header, struct text value,
-                 struct problem *problem)
+                 struct error *error)
 {
     void *field = (char *)request + header->offset;
     if (header->repeats) {
         struct repeated_header *repeated = field;
         if (repeated->count == REQUEST_MAX_REPEATS)
-            return problem_set(problem, PROBLEM_HEAD_TOO_LARGE,
-                               "the %s header comes more than %d times; join its values",
-                               header->name.bytes, REQUEST_MAX_REPEATS);
+            return error_set(error, ERROR_HEAD_TOO_LARGE,
+                             "the %s header comes more than %d times; join its values",
+                             header->name.bytes, REQUEST_MAX_REPEATS);
         repeated->values[repeated->count++] = value;
         return true;
     }
     struct text *single = field;
     if (single->bytes)
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "the %s header comes twice",
-                           header->name.bytes);
+        return error_set(error, ERROR_BAD_REQUEST, "the %s header comes twice", header->name.bytes);
     *single = value.bytes ? value : TEXT("");
     return true;
 }
 
 bool request_add_header(struct request *request, struct text name, struct text value,
-                        struct problem *problem)
+                        struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(kept_headers); i++) {
         const struct kept_header *header = &kept_headers[i];
         if (name.length == header->name.length && text_equals_folded(name, header->name))
-            return keep(request, header, value, problem);
+            return keep(request, header, value, error);
     }
     return true;
 }

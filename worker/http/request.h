@@ -23,7 +23,7 @@ struct request {
 /* Keeps the header if routing needs it, whatever the case of its name. Fails if one that must be
  * single repeats, or another repeats too often. HTTP/2 joins its cookie crumbs before this. */
 bool request_add_header(struct request *request, struct text name, struct text value,
-                        struct problem *problem);
+                        struct error *error);
 
 /* True for a token of HTTP's grammar, as methods and header names are. */
 bool request_is_token(struct text text);

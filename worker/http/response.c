@@ -82,10 +82,9 @@ static void add_message(struct response *out, struct text message, size_t room)
     buffer_free(&quoted);
 }
 
-void response_problem(struct response *out, const struct problem *problem,
-                      const struct cors_grant *cors)
+void response_error(struct response *out, const struct error *error, const struct cors_grant *cors)
 {
-    start_json(out, problem_code_status(problem->code), cors);
+    start_json(out, error_code_status(error->code), cors);
     response_add_header(out, TEXT("Cache-Control"), TEXT("no-store"));
     response_add_header(out, TEXT("X-Content-Type-Options"), TEXT("nosniff"));
     if (out->status == 503)
@@ -93,9 +92,9 @@ void response_problem(struct response *out, const struct problem *problem,
 
     const struct text ending = TEXT("}}\n");
     add_to_body(out, TEXT("{\"error\":{\"code\":\""));
-    add_to_body(out, text_from(problem_code_name(problem->code)));
+    add_to_body(out, text_from(error_code_name(error->code)));
     add_to_body(out, TEXT("\",\"message\":"));
-    add_message(out, text_from(problem->message),
+    add_message(out, text_from(error->message),
                 sizeof out->body - out->body_length - ending.length);
     add_to_body(out, ending);
 }

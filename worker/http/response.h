@@ -37,8 +37,7 @@ void response_published(struct response *out, struct text id, const struct cors_
 /* 200 {"ok":true} */
 void response_healthy(struct response *out, const struct cors_grant *cors);
 /* The problem's status, and {"error":{"code":...,"message":...}}. */
-void response_problem(struct response *out, const struct problem *problem,
-                      const struct cors_grant *cors);
+void response_error(struct response *out, const struct error *error, const struct cors_grant *cors);
 /* 204, to OPTIONS. */
 void response_empty(struct response *out, const struct cors_grant *cors);
 

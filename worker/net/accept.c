@@ -37,7 +37,7 @@ struct acceptor {
 static void post_accepting(struct worker *worker)
 {
     bool accepting = !worker->acceptor->paused && !worker->draining;
-    board_post_accepting(worker->board, accepting ? clock_monotonic_ms() : 0);
+    worker_load_post_accepting(worker->worker_load, accepting ? clock_monotonic_ms() : 0);
 }
 
 static void pause_for(struct worker *worker, uint64_t ms)
@@ -69,7 +69,7 @@ static void pause_while_full(struct worker *worker, const char *cause)
     uint64_t now_ms = clock_monotonic_ms();
     if (worker->acceptor->warned_ms == 0 ||
         now_ms - worker->acceptor->warned_ms >= WARNING_INTERVAL_MS) {
-        log_warning("not accepting connections for now: %s", cause);
+        logging_warning("not accepting connections for now: %s", cause);
         worker->acceptor->warned_ms = now_ms;
     }
     pause_for(worker, FULL_PAUSE_MS);
@@ -80,7 +80,8 @@ static void pause_while_full(struct worker *worker, const char *cause)
 static bool should_give_way(const struct worker *worker)
 {
     uint64_t own = worker->counters->connections;
-    uint64_t least = board_least_connections(worker->board, worker->acceptor->gave_way_ms + 1);
+    uint64_t least =
+        worker_load_least_connections(worker->worker_load, worker->acceptor->gave_way_ms + 1);
     return least < own && own - least > 1 + own / 128;
 }
 
@@ -102,7 +103,7 @@ static bool accept_one(struct listener *listener, int listener_fd)
     int fd = accept4(listener_fd, (struct sockaddr *)&peer.storage, &peer.length,
                      SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0)
-        conn_open(worker, fd, (size_t)(listener - acceptor->listeners), &peer);
+        connection_open(worker, fd, (size_t)(listener - acceptor->listeners), &peer);
     else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
         pause_while_full(worker, strerror(errno));
     return fd >= 0;

@@ -24,12 +24,12 @@
 struct output {
     struct buffer bytes;
     struct output *next_spare;
-    size_t spilled; /* as counted in spill_bytes */
+    size_t spilled; /* as counted in unsent_bytes */
 };
 
-struct conns {
+struct connections {
     struct list all, scheduled, closed;
-    struct timers *timers;
+    struct timer_heap *timers;
     struct poller *poller;
     unsigned handshake_steps; /* in this turn */
     struct output *spares;    /* written whole, and kept for their memory */
@@ -38,417 +38,432 @@ struct conns {
     char input[READ_BYTES];
 };
 
-static void set_timer(struct conn *conn)
+static void set_timer(struct connection *connection)
 {
-    uint64_t due_ms = min_u64(conn->deadline_ms, conn->look_ms);
-    if (due_ms != UINT64_MAX && !conn->closed)
-        timers_set_by(conn->worker->conns->timers, &conn->timer, due_ms);
+    uint64_t due_ms = min_u64(connection->deadline_ms, connection->look_ms);
+    if (due_ms != UINT64_MAX && !connection->closed)
+        timer_heap_set_by(connection->worker->connections->timers, &connection->timer, due_ms);
 }
 
-void conn_set_deadline(struct conn *conn, uint64_t deadline_ms)
+void connection_set_deadline(struct connection *connection, uint64_t deadline_ms)
 {
-    if (conn->finishing)
+    if (connection->finishing)
         return;
-    conn->deadline_ms = deadline_ms;
-    set_timer(conn);
+    connection->deadline_ms = deadline_ms;
+    set_timer(connection);
 }
 
-uint64_t conn_patience_ms(const struct conn *conn, bool idle)
+uint64_t connection_timeout_ms(const struct connection *connection, bool idle)
 {
-    uint64_t wait_ms = conn->worker->config->limits.request_timeout_ms;
-    return idle && conn->worker->draining ? min_u64(wait_ms, DRAIN_GRACE_MS) : wait_ms;
+    uint64_t wait_ms = connection->worker->config->limits.request_timeout_ms;
+    return idle && connection->worker->draining ? min_u64(wait_ms, DRAIN_GRACE_MS) : wait_ms;
 }
 
-void conn_expect_input(struct conn *conn, bool idle)
+void connection_expect_input(struct connection *connection, bool idle)
 {
-    conn_set_deadline(conn, clock_monotonic_ms() + conn_patience_ms(conn, idle));
+    connection_set_deadline(connection,
+                            clock_monotonic_ms() + connection_timeout_ms(connection, idle));
 }
 
-void conn_close(struct conn *conn, enum end_reason reason)
+void connection_close(struct connection *connection, enum end_reason reason)
 {
-    if (conn->closed)
+    if (connection->closed)
         return;
-    conn->closed = true;
-    conn->reset = conn->blocked || (reason != REASON_NONE && reason != REASON_CLIENT_CLOSED);
-    if (reason == REASON_NONE && !conn->reset)
-        io_tls_close_notify(conn->tls);
-    timers_cancel(conn->worker->conns->timers, &conn->timer);
-    list_remove(&conn->queued);
-    list_append(&conn->worker->conns->closed, &conn->queued);
-    if (conn->protocol->lost)
-        conn->protocol->lost(conn, reason);
+    connection->closed = true;
+    connection->reset =
+        connection->blocked || (reason != REASON_NONE && reason != REASON_CLIENT_CLOSED);
+    if (reason == REASON_NONE && !connection->reset)
+        io_tls_close_notify(connection->tls);
+    timer_heap_cancel(connection->worker->connections->timers, &connection->timer);
+    list_remove(&connection->queued);
+    list_append(&connection->worker->connections->closed, &connection->queued);
+    if (connection->protocol->lost)
+        connection->protocol->lost(connection, reason);
 }
 
-static void watch(struct conn *conn, enum poller_interest interest, bool wanted)
+static void watch(struct connection *connection, enum poller_interest subscribe_options,
+                  bool wanted)
 {
-    unsigned interests = wanted ? conn->interests | interest : conn->interests & ~interest;
-    if (!poller_watch(conn->worker->conns->poller, conn->fd, conn, &conn->interests, interests))
-        conn_close(conn, REASON_OVERLOADED);
+    unsigned interests = wanted ? connection->interests | subscribe_options
+                                : connection->interests & ~subscribe_options;
+    if (!poller_watch(connection->worker->connections->poller, connection->fd, connection,
+                      &connection->interests, interests))
+        connection_close(connection, REASON_OVERLOADED);
 }
 
-void conn_pause(struct conn *conn, bool paused)
+void connection_pause(struct connection *connection, bool paused)
 {
-    watch(conn, POLLER_READ, !paused);
+    watch(connection, POLLER_READ, !paused);
 }
 
-void conn_schedule(struct conn *conn)
+void connection_schedule(struct connection *connection)
 {
-    if (list_is_empty(&conn->queued))
-        list_append(&conn->worker->conns->scheduled, &conn->queued);
+    if (list_is_empty(&connection->queued))
+        list_append(&connection->worker->connections->scheduled, &connection->queued);
 }
 
-static struct output *take_output(struct conns *conns)
+static struct output *take_output(struct connections *connections)
 {
-    struct output *output = conns->spares;
+    struct output *output = connections->spares;
     if (!output)
         return calloc(1, sizeof *output);
-    conns->spares = output->next_spare;
-    conns->spare_bytes -= sizeof *output + output->bytes.capacity;
+    connections->spares = output->next_spare;
+    connections->spare_bytes -= sizeof *output + output->bytes.capacity;
     return output;
 }
 
-static void give_output(struct conns *conns, struct output *output)
+static void give_output(struct connections *connections, struct output *output)
 {
     size_t bytes = sizeof *output + output->bytes.capacity;
-    if (conns->spare_bytes + bytes > SPARE_BYTES) {
+    if (connections->spare_bytes + bytes > SPARE_BYTES) {
         buffer_free(&output->bytes);
         free(output);
         return;
     }
     buffer_clear(&output->bytes);
-    output->next_spare = conns->spares;
-    conns->spares = output;
-    conns->spare_bytes += bytes;
+    output->next_spare = connections->spares;
+    connections->spares = output;
+    connections->spare_bytes += bytes;
 }
 
-struct buffer *conn_output(struct conn *conn)
+struct buffer *connection_output(struct connection *connection)
 {
-    struct conns *conns = conn->worker->conns;
-    if (!conn->output && !conn->closed)
-        conn->output = take_output(conns);
-    if (!conn->output)
-        conn_close(conn, REASON_OVERLOADED);
-    return conn->closed ? &conns->discard : &conn->output->bytes;
+    struct connections *connections = connection->worker->connections;
+    if (!connection->output && !connection->closed)
+        connection->output = take_output(connections);
+    if (!connection->output)
+        connection_close(connection, REASON_OVERLOADED);
+    return connection->closed ? &connections->discard : &connection->output->bytes;
 }
 
-size_t conn_unsent_bytes(const struct conn *conn)
+size_t connection_unsent_bytes(const struct connection *connection)
 {
-    return conn->output ? conn->output->bytes.length : 0;
+    return connection->output ? connection->output->bytes.length : 0;
 }
 
-static void count_spill(struct conn *conn, size_t bytes)
+static void count_unsent(struct connection *connection, size_t bytes)
 {
-    slab_count(&conn->worker->counters->spill_bytes, (int64_t)(bytes - conn->output->spilled));
-    conn->output->spilled = bytes;
+    counter_add(&connection->worker->counters->unsent_bytes,
+                (int64_t)(bytes - connection->output->spilled));
+    connection->output->spilled = bytes;
 }
 
-static void drop_output(struct conn *conn)
+static void drop_output(struct connection *connection)
 {
-    if (!conn->output)
+    if (!connection->output)
         return;
-    count_spill(conn, 0);
-    give_output(conn->worker->conns, conn->output);
-    conn->output = NULL;
+    count_unsent(connection, 0);
+    give_output(connection->worker->connections, connection->output);
+    connection->output = NULL;
 }
 
 /* The rest may be held for long, so it moves to memory of just its size. */
-static void keep_rest(struct conn *conn, size_t written)
+static void keep_rest(struct connection *connection, size_t written)
 {
     struct buffer rest = {0};
-    buffer_append_text(&rest, text_skip(buffer_text(&conn->output->bytes), written));
-    buffer_free(&conn->output->bytes);
-    conn->output->bytes = rest;
-    count_spill(conn, rest.length);
+    buffer_append_text(&rest, text_skip(buffer_text(&connection->output->bytes), written));
+    buffer_free(&connection->output->bytes);
+    connection->output->bytes = rest;
+    count_unsent(connection, rest.length);
     if (rest.failed)
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
 }
 
-static void linger(struct conn *conn)
+static void linger(struct connection *connection)
 {
-    io_tls_close_notify(conn->tls);
-    if (shutdown(conn->fd, SHUT_WR) != 0) {
-        conn_close(conn, REASON_CLIENT_CLOSED);
+    io_tls_close_notify(connection->tls);
+    if (shutdown(connection->fd, SHUT_WR) != 0) {
+        connection_close(connection, REASON_CLIENT_CLOSED);
         return;
     }
-    uint64_t wait_ms = conn->worker->draining ? DRAIN_GRACE_MS : LINGER_MS;
-    conn->deadline_ms = min_u64(conn->deadline_ms, clock_monotonic_ms() + wait_ms);
-    set_timer(conn);
-    conn_pause(conn, false);
+    uint64_t wait_ms = connection->worker->draining ? DRAIN_GRACE_MS : LINGER_MS;
+    connection->deadline_ms = min_u64(connection->deadline_ms, clock_monotonic_ms() + wait_ms);
+    set_timer(connection);
+    connection_pause(connection, false);
 }
 
-static void tell_waiting(struct conn *conn)
+static void tell_waiting(struct connection *connection)
 {
-    if (!conn->closed && conn->protocol->waiting)
-        conn->protocol->waiting(conn);
+    if (!connection->closed && connection->protocol->waiting)
+        connection->protocol->waiting(connection);
 }
 
-static void write_output(struct conn *conn)
+static void write_output(struct connection *connection)
 {
-    if (conn->output->bytes.failed) {
-        conn_close(conn, REASON_OVERLOADED);
+    if (connection->output->bytes.failed) {
+        connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    struct io_result result = io_write(conn->fd, conn->tls, buffer_text(&conn->output->bytes));
+    struct io_result result =
+        io_write(connection->fd, connection->tls, buffer_text(&connection->output->bytes));
     if (result.ended) {
-        conn_close(conn, result.ended);
+        connection_close(connection, result.ended);
         return;
     }
-    bool was_blocked = conn->blocked;
-    conn->blocked = result.wants_room;
-    if (conn->blocked)
-        keep_rest(conn, result.bytes);
+    bool was_blocked = connection->blocked;
+    connection->blocked = result.wants_room;
+    if (connection->blocked)
+        keep_rest(connection, result.bytes);
     else
-        drop_output(conn);
-    watch(conn, POLLER_WRITE, conn->blocked);
-    if (peer_note_write(conn, was_blocked, result.bytes))
-        set_timer(conn);
-    if (was_blocked || conn->blocked)
-        tell_waiting(conn);
+        drop_output(connection);
+    watch(connection, POLLER_WRITE, connection->blocked);
+    if (peer_note_write(connection, was_blocked, result.bytes))
+        set_timer(connection);
+    if (was_blocked || connection->blocked)
+        tell_waiting(connection);
 }
 
-bool conn_write(struct conn *conn)
+bool connection_write(struct connection *connection)
 {
-    if (conn->output && !conn->blocked && !conn->closed)
-        write_output(conn);
-    return !conn->output && !conn->closed;
+    if (connection->output && !connection->blocked && !connection->closed)
+        write_output(connection);
+    return !connection->output && !connection->closed;
 }
 
-void conn_finish(struct conn *conn)
+void connection_finish(struct connection *connection)
 {
-    if (conn->finishing || conn->closed)
+    if (connection->finishing || connection->closed)
         return;
-    conn_set_deadline(conn, clock_monotonic_ms() + conn->worker->config->liveness.drain_timeout_ms);
-    conn->finishing = true;
-    if (conn_write(conn))
-        linger(conn);
+    connection_set_deadline(connection, clock_monotonic_ms() +
+                                            connection->worker->config->liveness.drain_timeout_ms);
+    connection->finishing = true;
+    if (connection_write(connection))
+        linger(connection);
 }
 
-static void shake_hands(struct conn *conn)
+static void shake_hands(struct connection *connection)
 {
-    struct io_result result = io_tls_handshake(conn->tls);
-    watch(conn, POLLER_WRITE, result.wants_room);
-    if (result.ended || conn->closed) {
+    struct io_result result = io_tls_handshake(connection->tls);
+    watch(connection, POLLER_WRITE, result.wants_room);
+    if (result.ended || connection->closed) {
         /* Without a reset, so that the client gets the alert. */
-        conn_close(conn, REASON_CLIENT_CLOSED);
-    } else if (SSL_is_init_finished(conn->tls)) {
-        conn->handshaking = false;
-        conn_expect_input(conn, true);
-        if (io_tls_chose_http2(conn->tls))
-            http2_begin(conn);
+        connection_close(connection, REASON_CLIENT_CLOSED);
+    } else if (SSL_is_init_finished(connection->tls)) {
+        connection->handshaking = false;
+        connection_expect_input(connection, true);
+        if (io_tls_chose_http2(connection->tls))
+            http2_begin(connection);
     }
 }
 
-static void on_writable(struct conn *conn)
+static void on_writable(struct connection *connection)
 {
-    write_output(conn);
-    if (conn->blocked || conn->closed)
+    write_output(connection);
+    if (connection->blocked || connection->closed)
         return;
-    if (conn->finishing)
-        linger(conn);
+    if (connection->finishing)
+        linger(connection);
     else
-        conn_schedule(conn);
+        connection_schedule(connection);
 }
 
-static void on_end_of_input(struct conn *conn, enum end_reason reason)
+static void on_end_of_input(struct connection *connection, enum end_reason reason)
 {
     bool orderly = reason == REASON_CLIENT_CLOSED;
-    if (FAULT(ignore_eof) || (orderly && conn->finishing && conn->blocked)) {
-        conn_pause(conn, true);
-    } else if (orderly && !conn->finishing && conn->protocol->half_closed) {
-        conn_pause(conn, true);
-        conn->protocol->half_closed(conn);
+    if (FAULT(ignore_eof) || (orderly && connection->finishing && connection->blocked)) {
+        connection_pause(connection, true);
+    } else if (orderly && !connection->finishing && connection->protocol->half_closed) {
+        connection_pause(connection, true);
+        connection->protocol->half_closed(connection);
     } else {
-        conn_close(conn, reason);
+        connection_close(connection, reason);
     }
 }
 
-static void on_readable(struct conn *conn)
+static void on_readable(struct connection *connection)
 {
-    struct conns *conns = conn->worker->conns;
-    struct io_result result = io_read(conn->fd, conn->tls, conns->input, sizeof conns->input);
-    if (result.bytes > 0 && !conn->finishing)
-        conn->protocol->received(conn, (struct text){conns->input, result.bytes});
-    if (result.ended && !conn->closed)
-        on_end_of_input(conn, result.ended);
+    struct connections *connections = connection->worker->connections;
+    struct io_result result =
+        io_read(connection->fd, connection->tls, connections->input, sizeof connections->input);
+    if (result.bytes > 0 && !connection->finishing)
+        connection->protocol->received(connection, (struct text){connections->input, result.bytes});
+    if (result.ended && !connection->closed)
+        on_end_of_input(connection, result.ended);
 }
 
-static bool is_ready_for(const struct conn *conn, unsigned ready, enum poller_interest interest)
+static bool is_ready_for(const struct connection *connection, unsigned ready,
+                         enum poller_interest subscribe_options)
 {
-    return !conn->closed && (ready & conn->interests & interest);
+    return !connection->closed && (ready & connection->interests & subscribe_options);
 }
 
 static void on_ready(void *owner, unsigned ready)
 {
-    struct conn *conn = owner;
-    if (conn->handshaking) {
-        if (!conn->closed && conn->worker->conns->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
-            shake_hands(conn);
+    struct connection *connection = owner;
+    if (connection->handshaking) {
+        if (!connection->closed &&
+            connection->worker->connections->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
+            shake_hands(connection);
         return;
     }
-    if (is_ready_for(conn, ready, POLLER_READ))
-        on_readable(conn);
-    if (is_ready_for(conn, ready, POLLER_WRITE))
-        on_writable(conn);
+    if (is_ready_for(connection, ready, POLLER_READ))
+        on_readable(connection);
+    if (is_ready_for(connection, ready, POLLER_WRITE))
+        on_writable(connection);
 }
 
 static void on_timer(struct timer *timer, void *context)
 {
     (void)context;
-    struct conn *conn = container_of(timer, struct conn, timer);
+    struct connection *connection = container_of(timer, struct connection, timer);
     uint64_t now_ms = clock_monotonic_ms();
-    if (now_ms >= conn->look_ms) {
-        bool was_waiting = conn->wait != CAUSE_NONE;
-        enum end_reason reason = peer_look(conn, now_ms);
+    if (now_ms >= connection->look_ms) {
+        bool was_waiting = connection->wait != CAUSE_NONE;
+        enum end_reason reason = peer_look(connection, now_ms);
         if (reason)
-            conn_close(conn, reason);
-        else if (was_waiting || conn->wait != CAUSE_NONE)
-            tell_waiting(conn);
+            connection_close(connection, reason);
+        else if (was_waiting || connection->wait != CAUSE_NONE)
+            tell_waiting(connection);
     }
-    if (now_ms >= conn->deadline_ms && !conn->closed) {
-        conn->deadline_ms = UINT64_MAX;
-        if (conn->finishing || conn->handshaking)
-            conn_close(conn, REASON_CLIENT_CLOSED);
+    if (now_ms >= connection->deadline_ms && !connection->closed) {
+        connection->deadline_ms = UINT64_MAX;
+        if (connection->finishing || connection->handshaking)
+            connection_close(connection, REASON_CLIENT_CLOSED);
         else
-            conn->protocol->timed_out(conn);
+            connection->protocol->timed_out(connection);
     }
-    set_timer(conn);
+    set_timer(connection);
 }
 
 static void count_connections(struct worker *worker, int change)
 {
-    slab_count(&worker->counters->connections, change);
-    board_post_connections(worker->board, worker->counters->connections);
+    counter_add(&worker->counters->connections, change);
+    worker_load_post_connections(worker->worker_load, worker->counters->connections);
 }
 
-static bool set_up(struct conn *conn, const struct address *peer)
+static bool set_up(struct connection *connection, const struct address *peer)
 {
-    struct worker *worker = conn->worker;
-    conn->socket = calloc(1, sizeof *conn->socket);
-    if (!conn->socket)
+    struct worker *worker = connection->worker;
+    connection->socket = calloc(1, sizeof *connection->socket);
+    if (!connection->socket)
         return false;
-    conn->is_unix = !address_to_ip(peer, &conn->socket->peer_ip, &conn->socket->peer_port);
-    conn->socket->family = conn->is_unix ? AF_UNIX : (uint8_t)peer->storage.ss_family;
+    connection->is_unix =
+        !address_to_ip(peer, &connection->socket->peer_ip, &connection->socket->peer_port);
+    connection->socket->family = connection->is_unix ? AF_UNIX : (uint8_t)peer->storage.ss_family;
     int size = UNIX_SEND_BUFFER_BYTES;
-    if (conn->is_unix && setsockopt(conn->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
+    if (connection->is_unix &&
+        setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
         return false;
-    SSL_CTX *context = worker->tls.by_listener[conn->listener];
-    if (context && !(conn->tls = io_tls_new(conn->fd, context)))
+    SSL_CTX *context = worker->tls.by_listener[connection->listener];
+    if (context && !(connection->tls = io_tls_new(connection->fd, context)))
         return false;
-    conn->handshaking = context != NULL;
-    return timers_reserve(worker->conns->timers, worker->counters->connections) &&
-           poller_watch(worker->conns->poller, conn->fd, conn, &conn->interests, POLLER_READ);
+    connection->handshaking = context != NULL;
+    return timer_heap_reserve(worker->connections->timers, worker->counters->connections) &&
+           poller_watch(worker->connections->poller, connection->fd, connection,
+                        &connection->interests, POLLER_READ);
 }
 
-void conn_open(struct worker *worker, int fd, size_t listener, const struct address *peer)
+void connection_open(struct worker *worker, int fd, size_t listener, const struct address *peer)
 {
-    struct conn *conn = calloc(1, sizeof *conn);
-    if (!conn) {
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
         close(fd);
         return;
     }
-    conn->fd = fd;
-    conn->worker = worker;
-    conn->protocol = &http1_protocol;
-    conn->listener = (uint8_t)listener;
-    conn->deadline_ms = conn->look_ms = UINT64_MAX;
-    list_init(&conn->queued);
-    list_append(&worker->conns->all, &conn->all);
+    connection->fd = fd;
+    connection->worker = worker;
+    connection->protocol = &http1_protocol;
+    connection->listener = (uint8_t)listener;
+    connection->deadline_ms = connection->look_ms = UINT64_MAX;
+    list_init(&connection->queued);
+    list_append(&worker->connections->all, &connection->all);
     count_connections(worker, 1);
-    if (set_up(conn, peer))
-        conn_expect_input(conn, true);
+    if (set_up(connection, peer))
+        connection_expect_input(connection, true);
     else
-        conn_close(conn, REASON_OVERLOADED);
+        connection_close(connection, REASON_OVERLOADED);
 }
 
-static void destroy(struct conn *conn)
+static void destroy(struct connection *connection)
 {
-    if (conn->protocol->release)
-        conn->protocol->release(conn);
-    drop_output(conn);
+    if (connection->protocol->release)
+        connection->protocol->release(connection);
+    drop_output(connection);
     /* If this fails the close is merely an orderly one. */
-    if (conn->reset)
-        (void)setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+    if (connection->reset)
+        (void)setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                          sizeof(struct linger));
-    if (conn->tls)
-        SSL_free(conn->tls);
+    if (connection->tls)
+        SSL_free(connection->tls);
     /* It is refused only for a socket that is not watched. */
-    (void)poller_watch(conn->worker->conns->poller, conn->fd, conn, &conn->interests, 0);
-    close(conn->fd);
-    list_remove(&conn->all);
-    count_connections(conn->worker, -1);
-    free(conn->socket);
-    free(conn);
+    (void)poller_watch(connection->worker->connections->poller, connection->fd, connection,
+                       &connection->interests, 0);
+    close(connection->fd);
+    list_remove(&connection->all);
+    count_connections(connection->worker, -1);
+    free(connection->socket);
+    free(connection);
 }
 
-void conns_reap(struct worker *worker)
+void connections_reap(struct worker *worker)
 {
-    for (struct list *node; (node = list_take(&worker->conns->closed));)
-        destroy(container_of(node, struct conn, queued));
-    worker->conns->handshake_steps = 0;
+    for (struct list *node; (node = list_take(&worker->connections->closed));)
+        destroy(container_of(node, struct connection, queued));
+    worker->connections->handshake_steps = 0;
 }
 
-void conns_proceed(struct worker *worker)
+void connections_proceed(struct worker *worker)
 {
     /* One that schedules itself again waits for the next turn. */
-    struct list *scheduled = &worker->conns->scheduled, end_of_turn;
+    struct list *scheduled = &worker->connections->scheduled, end_of_turn;
     list_append(scheduled, &end_of_turn);
     for (struct list *node; (node = list_take(scheduled)) != &end_of_turn;) {
-        struct conn *conn = container_of(node, struct conn, queued);
-        if (!conn->finishing && conn->protocol->proceed)
-            conn->protocol->proceed(conn);
-        conn_write(conn);
+        struct connection *connection = container_of(node, struct connection, queued);
+        if (!connection->finishing && connection->protocol->proceed)
+            connection->protocol->proceed(connection);
+        connection_write(connection);
     }
 }
 
-bool conns_have_work(const struct worker *worker)
+bool connections_have_work(const struct worker *worker)
 {
-    return !list_is_empty(&worker->conns->scheduled);
+    return !list_is_empty(&worker->connections->scheduled);
 }
 
-void conns_drain(struct worker *worker)
+void connections_drain(struct worker *worker)
 {
     uint64_t grace_ms = clock_monotonic_ms() + DRAIN_GRACE_MS;
-    list_for_each (node, &worker->conns->all) {
-        struct conn *conn = container_of(node, struct conn, all);
-        if (conn->finishing || conn->handshaking) {
-            conn->deadline_ms = min_u64(conn->deadline_ms, grace_ms);
-            set_timer(conn);
-        } else if (!conn->closed && conn->protocol->drain) {
-            conn->protocol->drain(conn);
+    list_for_each (node, &worker->connections->all) {
+        struct connection *connection = container_of(node, struct connection, all);
+        if (connection->finishing || connection->handshaking) {
+            connection->deadline_ms = min_u64(connection->deadline_ms, grace_ms);
+            set_timer(connection);
+        } else if (!connection->closed && connection->protocol->drain) {
+            connection->protocol->drain(connection);
         }
     }
 }
 
-void conns_close_all(struct worker *worker, enum end_reason reason)
+void connections_close_all(struct worker *worker, enum end_reason reason)
 {
-    list_for_each (node, &worker->conns->all)
-        conn_close(container_of(node, struct conn, all), reason);
+    list_for_each (node, &worker->connections->all)
+        connection_close(container_of(node, struct connection, all), reason);
 }
 
-bool conns_start(struct worker *worker)
+bool connections_start(struct worker *worker)
 {
-    struct conns *conns = worker->conns = calloc(1, sizeof *conns);
-    if (!conns)
+    struct connections *connections = worker->connections = calloc(1, sizeof *connections);
+    if (!connections)
         return false;
-    list_init(&conns->all);
-    list_init(&conns->scheduled);
-    list_init(&conns->closed);
-    conns->discard.failed = true;
-    conns->timers = timers_new(worker->base, on_timer, worker);
-    conns->poller = poller_new(worker->base, on_ready);
-    return conns->timers && conns->poller;
+    list_init(&connections->all);
+    list_init(&connections->scheduled);
+    list_init(&connections->closed);
+    connections->discard.failed = true;
+    connections->timers = timer_heap_new(worker->base, on_timer, worker);
+    connections->poller = poller_new(worker->base, on_ready);
+    return connections->timers && connections->poller;
 }
 
-void conns_stop(struct worker *worker)
+void connections_stop(struct worker *worker)
 {
-    if (!worker->conns)
+    if (!worker->connections)
         return;
-    timers_free(worker->conns->timers);
-    poller_free(worker->conns->poller);
-    while (worker->conns->spares) {
-        struct output *spare = take_output(worker->conns);
+    timer_heap_free(worker->connections->timers);
+    poller_free(worker->connections->poller);
+    while (worker->connections->spares) {
+        struct output *spare = take_output(worker->connections);
         buffer_free(&spare->bytes);
         free(spare);
     }
-    free(worker->conns);
+    free(worker->connections);
 }

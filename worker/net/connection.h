@@ -2,35 +2,35 @@
  * mean is up to its protocol.
  *
  * Closing is safe from anywhere: it marks the connection and tells the protocol. The socket and
- * the memory go at the end of the loop's turn, in conns_reap. */
+ * the memory go at the end of the loop's turn, in connections_reap. */
 #pragma once
 
 #include "base/os/timer_heap.h"
 #include "base/util/list.h"
 #include "worker/context.h"
 
-struct conn;
+struct connection;
 
 struct protocol {
-    void (*received)(struct conn *conn, struct text bytes);
+    void (*received)(struct connection *connection, struct text bytes);
     /* The client will send no more. Optional: without it, that closes the connection. */
-    void (*half_closed)(struct conn *conn);
-    /* The time given to conn_set_deadline has come. */
-    void (*timed_out)(struct conn *conn);
+    void (*half_closed)(struct connection *connection);
+    /* The time given to connection_set_deadline has come. */
+    void (*timed_out)(struct connection *connection);
     /* The broker is stopping. Optional. */
-    void (*drain)(struct conn *conn);
-    /* Optional: its turn after conn_schedule, or after the output was written at last. */
-    void (*proceed)(struct conn *conn);
+    void (*drain)(struct connection *connection);
+    /* Optional: its turn after connection_schedule, or after the output was written at last. */
+    void (*proceed)(struct connection *connection);
     /* Optional: `wait` or `progress_ms` has changed. */
-    void (*waiting)(struct conn *conn);
+    void (*waiting)(struct connection *connection);
     /* Optional: the connection is closing, so let go of every stream. Free nothing yet. */
-    void (*lost)(struct conn *conn, enum end_reason reason);
+    void (*lost)(struct connection *connection, enum end_reason reason);
     /* Optional: frees `session`. */
-    void (*release)(struct conn *conn);
+    void (*release)(struct connection *connection);
 };
 
 /* There is one for each idle HTTP/1 stream, so what is needed only at times hangs off a pointer. */
-struct conn {
+struct connection {
     struct list all;
     struct list queued; /* scheduled, or closed */
     struct worker *worker;
@@ -63,46 +63,46 @@ struct conn {
     bool reset : 1; /* closes with a reset */
 };
 
-bool conns_start(struct worker *worker);
-void conns_stop(struct worker *worker);
+bool connections_start(struct worker *worker);
+void connections_stop(struct worker *worker);
 
 /* Takes over an accepted socket, even on failure. */
-void conn_open(struct worker *worker, int fd, size_t listener, const struct address *peer);
+void connection_open(struct worker *worker, int fd, size_t listener, const struct address *peer);
 
-/* Where to append output; then call conn_write or conn_schedule. If memory runs out, or the
- * connection is closed, what is appended is discarded and the connection closes. */
-struct buffer *conn_output(struct conn *conn);
-size_t conn_unsent_bytes(const struct conn *conn);
+/* Where to append output; then call connection_write or connection_schedule. If memory runs out, or
+ * the connection is closed, what is appended is discarded and the connection closes. */
+struct buffer *connection_output(struct connection *connection);
+size_t connection_unsent_bytes(const struct connection *connection);
 
 /* Writes now, unless the socket is known to be full. True if nothing is left unsent. */
-bool conn_write(struct conn *conn);
+bool connection_write(struct connection *connection);
 
 /* At the end of this turn: calls `proceed`, then writes. */
-void conn_schedule(struct conn *conn);
+void connection_schedule(struct connection *connection);
 
-void conn_pause(struct conn *conn, bool paused);
+void connection_pause(struct connection *connection, bool paused);
 
 /* Monotonic; UINT64_MAX for none. */
-void conn_set_deadline(struct conn *conn, uint64_t deadline_ms);
+void connection_set_deadline(struct connection *connection, uint64_t deadline_ms);
 /* limits.request_timeout, or less while the broker is stopping and the client is idle. */
-uint64_t conn_patience_ms(const struct conn *conn, bool idle);
+uint64_t connection_timeout_ms(const struct connection *connection, bool idle);
 /* Sets the deadline that far from now. */
-void conn_expect_input(struct conn *conn, bool idle);
+void connection_expect_input(struct connection *connection, bool idle);
 
 /* Closes in good order once the output is written. The protocol hears nothing more but `lost` and
  * `release`. It waits a little for the client to close first, since closing with input unread
  * would reset the connection and lose the end of the output. */
-void conn_finish(struct conn *conn);
+void connection_finish(struct connection *connection);
 
 /* Closes without writing more. REASON_NONE is an orderly end that needs no wait, and
  * REASON_CLIENT_CLOSED the client's; any other resets, which frees the kernel's buffers at once.
  * A repeat is harmless. */
-void conn_close(struct conn *conn, enum end_reason reason);
+void connection_close(struct connection *connection, enum end_reason reason);
 
 /* Runs the scheduled connections. */
-void conns_proceed(struct worker *worker);
-bool conns_have_work(const struct worker *worker);
-void conns_reap(struct worker *worker);
+void connections_proceed(struct worker *worker);
+bool connections_have_work(const struct worker *worker);
+void connections_reap(struct worker *worker);
 
-void conns_drain(struct worker *worker);
-void conns_close_all(struct worker *worker, enum end_reason reason);
+void connections_drain(struct worker *worker);
+void connections_close_all(struct worker *worker, enum end_reason reason);

@@ -32,54 +32,55 @@ static struct flight ask_tcp(int fd)
 }
 
 /* A local peer cannot vanish, and what it has not read counts only once the socket is full. */
-static struct flight ask_unix(const struct conn *conn)
+static struct flight ask_unix(const struct connection *connection)
 {
     int unread = 0;
-    bool known = conn->blocked && ioctl(conn->fd, SIOCOUTQ, &unread) == 0;
+    bool known = connection->blocked && ioctl(connection->fd, SIOCOUTQ, &unread) == 0;
     return (struct flight){.empty = !known, .mark = (uint32_t)unread};
 }
 
-bool peer_note_write(struct conn *conn, bool was_blocked, size_t bytes)
+bool peer_note_write(struct connection *connection, bool was_blocked, size_t bytes)
 {
-    bool is_first = conn->look_ms == UINT64_MAX;
-    if (!is_first && !was_blocked && !conn->blocked)
+    bool is_first = connection->look_ms == UINT64_MAX;
+    if (!is_first && !was_blocked && !connection->blocked)
         return false;
     uint64_t now_ms = clock_monotonic_ms();
     if (is_first) {
-        conn->look_ms = now_ms + worker_glance_ms(conn->worker);
-        conn->progress_ms = now_ms;
+        connection->look_ms = now_ms + worker_check_interval_ms(connection->worker);
+        connection->progress_ms = now_ms;
     }
     if (was_blocked && bytes > 0) {
-        conn->progress_ms = now_ms;
-        conn->wait = CAUSE_NONE;
+        connection->progress_ms = now_ms;
+        connection->wait = CAUSE_NONE;
     }
-    if (conn->blocked && conn->wait == CAUSE_NONE) {
-        conn->progress_ms = now_ms;
-        conn->wait = CAUSE_NOT_READING;
+    if (connection->blocked && connection->wait == CAUSE_NONE) {
+        connection->progress_ms = now_ms;
+        connection->wait = CAUSE_NOT_READING;
     }
     return is_first;
 }
 
-enum end_reason peer_look(struct conn *conn, uint64_t now_ms)
+enum end_reason peer_look(struct connection *connection, uint64_t now_ms)
 {
-    const struct config *config = conn->worker->config;
-    struct flight flight = conn->is_unix ? ask_unix(conn) : ask_tcp(conn->fd);
-    bool moved = flight.mark != conn->acknowledged;
-    conn->acknowledged = flight.mark;
+    const struct config *config = connection->worker->config;
+    struct flight flight = connection->is_unix ? ask_unix(connection) : ask_tcp(connection->fd);
+    bool moved = flight.mark != connection->acknowledged;
+    connection->acknowledged = flight.mark;
     if (moved)
-        conn->progress_ms = now_ms;
-    if (flight.empty && !conn->blocked) {
-        conn->look_ms = UINT64_MAX;
-        conn->wait = CAUSE_NONE;
+        connection->progress_ms = now_ms;
+    if (flight.empty && !connection->blocked) {
+        connection->look_ms = UINT64_MAX;
+        connection->wait = CAUSE_NONE;
         return REASON_NONE;
     }
 
-    conn->look_ms = now_ms + worker_glance_ms(conn->worker);
+    connection->look_ms = now_ms + worker_check_interval_ms(connection->worker);
     if (flight.unanswered && !moved)
-        conn->wait = CAUSE_UNACKNOWLEDGED;
+        connection->wait = CAUSE_UNACKNOWLEDGED;
     else
-        conn->wait = conn->blocked || !flight.unanswered ? CAUSE_NOT_READING : CAUSE_NONE;
-    uint64_t still_ms = clock_since(now_ms, conn->progress_ms);
+        connection->wait =
+            connection->blocked || !flight.unanswered ? CAUSE_NOT_READING : CAUSE_NONE;
+    uint64_t still_ms = clock_since(now_ms, connection->progress_ms);
     if (flight.unanswered)
         return min_u64(still_ms, flight.silent_ms) >= config->liveness.peer_timeout_ms
                    ? REASON_PEER_TIMEOUT

@@ -8,7 +8,7 @@
 #include "worker/net/connection.h"
 
 /* After each write. True if that has set `look_ms`. */
-bool peer_note_write(struct conn *conn, bool was_blocked, size_t bytes);
+bool peer_note_write(struct connection *connection, bool was_blocked, size_t bytes);
 
 /* At `look_ms`: updates it, `wait` and `progress_ms`. Returns the reason to close, if any. */
-enum end_reason peer_look(struct conn *conn, uint64_t now_ms);
+enum end_reason peer_look(struct connection *connection, uint64_t now_ms);

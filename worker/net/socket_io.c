@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-static enum end_reason reason_of_errno(int error)
+static enum end_reason reason_of_errno(int error_number)
 {
-    switch (error) {
+    switch (error_number) {
     case EAGAIN:
     case EINTR:
         return REASON_NONE;
@@ -38,7 +38,7 @@ static void forget_errors(void)
 
 static void note_tls_failure(const SSL *tls, int returned, struct io_result *result)
 {
-    int error = errno;
+    int error_number = errno;
     switch (SSL_get_error(tls, returned)) {
     case SSL_ERROR_WANT_READ:
         break;
@@ -49,7 +49,7 @@ static void note_tls_failure(const SSL *tls, int returned, struct io_result *res
         result->ended = REASON_CLIENT_CLOSED;
         break;
     case SSL_ERROR_SYSCALL:
-        result->ended = reason_of_errno(error);
+        result->ended = reason_of_errno(error_number);
         break;
     default:
         result->ended = REASON_PROTOCOL_ERROR;

@@ -11,7 +11,7 @@
  * worker's budget, fills become small: everyone is still served, and memory stays bounded. */
 #define FILL_BYTES ((size_t)32 << 10)
 #define FRUGAL_FILL_BYTES ((size_t)1 << 10)
-#define SPILL_BUDGET_BYTES ((size_t)64 << 20)
+#define UNSENT_BUDGET_BYTES ((size_t)64 << 20)
 
 /* For one turn. Streams that are catching up get less, so that live ones stay prompt. */
 #define WOKEN_STREAMS 512
@@ -21,20 +21,21 @@
 
 static void fill_from_cursor(struct worker *worker, struct stream *stream, struct fill *fill)
 {
-    bool frugal = worker->counters->spill_bytes > SPILL_BUDGET_BYTES;
-    subscription_fill(worker->feed, stream->subscription, frugal ? FRUGAL_FILL_BYTES : FILL_BYTES,
-                      &worker->streams->scratch, fill);
-    slab_post_behind(worker->slab, stream_index(worker, stream), fill->behind);
+    bool frugal = worker->counters->unsent_bytes > UNSENT_BUDGET_BYTES;
+    subscription_fill(worker->log_tail, stream->subscription,
+                      frugal ? FRUGAL_FILL_BYTES : FILL_BYTES, &worker->streams->scratch, fill);
+    stream_table_post_behind(worker->stream_table, stream_index(worker, stream), fill->behind);
 }
 
 static void count(struct worker *worker, struct stream *stream, const struct fill *fill)
 {
-    slab_post_sent(worker->slab, stream_index(worker, stream), fill->events,
-                   worker->streams->scratch.length);
-    slab_count(&worker->counters->gaps_evicted, fill->gaps_evicted);
-    slab_count(&worker->counters->gaps_unknown_cursor, fill->gaps_unknown_cursor);
+    stream_table_post_sent(worker->stream_table, stream_index(worker, stream), fill->events,
+                           worker->streams->scratch.length);
+    counter_add(&worker->counters->gaps_evicted, fill->gaps_evicted);
+    counter_add(&worker->counters->gaps_unknown_cursor, fill->gaps_unknown_cursor);
     if (fill->live_time_us)
-        slab_observe_latency(worker->slab, clock_since(clock_wall_us(), fill->live_time_us));
+        stream_table_observe_latency(worker->stream_table,
+                                     clock_since(clock_wall_us(), fill->live_time_us));
 }
 
 /* False if the stream has failed. */
@@ -67,8 +68,8 @@ static void send_news(struct worker *worker, struct stream *stream, uint64_t now
     fill_from_cursor(worker, stream, &fill);
     if (stream->heartbeat_due && scratch->length == 0 && !fill.finished &&
         !subscription_is_split(stream->subscription)) {
-        subscription_heartbeat(worker->feed, stream->subscription, scratch);
-        slab_count(&worker->counters->heartbeats, 1);
+        subscription_heartbeat(worker->log_tail, stream->subscription, scratch);
+        counter_add(&worker->counters->heartbeats, 1);
     }
     /* Before the send, so that a client that leaves on seeing the end does not name the reason. */
     if (fill.finished && !fill.failed)
@@ -105,7 +106,7 @@ static void send_farewell(struct worker *worker, struct stream *stream, uint64_t
         stream->ops->finish(stream->transport);
 }
 
-void deliver_opening(struct worker *worker, struct stream *stream)
+void stream_send_opening(struct worker *worker, struct stream *stream)
 {
     send_news(worker, stream, clock_monotonic_ms());
 }
@@ -131,7 +132,7 @@ static void prefetch(const struct worker *worker, const struct stream *stream)
     __builtin_prefetch(stream->transport);
     __builtin_prefetch((const char *)stream->transport + 64);
     __builtin_prefetch(stream->subscription);
-    slab_prefetch(worker->slab, stream_index(worker, stream));
+    stream_table_prefetch(worker->stream_table, stream_index(worker, stream));
 }
 
 /* A stream that comes back waits for the next turn: only then has its transport said whether it
@@ -153,27 +154,27 @@ static void serve_queue(struct worker *worker, struct list *queue, size_t stream
     list_remove(&end_of_turn);
 }
 
-void deliver_turn(struct worker *worker)
+void streams_send(struct worker *worker)
 {
     serve_queue(worker, &worker->streams->catching_up, CATCHING_UP_STREAMS, CATCHING_UP_BYTES);
     serve_queue(worker, &worker->streams->woken, WOKEN_STREAMS, WOKEN_BYTES);
 }
 
-void deliver_last_words(struct worker *worker, const struct stream_choice *choice,
-                        uint64_t until_ms)
+void streams_final_flush(struct worker *worker, const struct stream_filter *filter,
+                         uint64_t until_ms)
 {
     struct list *queues[] = {&worker->streams->catching_up, &worker->streams->woken};
     for (size_t i = 0; i < COUNT_OF(queues); i++) {
         list_for_each (node, queues[i]) {
             struct stream *stream = container_of(node, struct stream, queued);
             uint64_t now_ms = clock_monotonic_ms();
-            if (stream_is_chosen(worker, stream, choice) && now_ms < until_ms)
+            if (stream_is_chosen(worker, stream, filter) && now_ms < until_ms)
                 serve(worker, stream, now_ms);
         }
     }
 }
 
-bool deliver_has_work(const struct worker *worker)
+bool streams_have_work(const struct worker *worker)
 {
     return !list_is_empty(&worker->streams->woken) || !list_is_empty(&worker->streams->catching_up);
 }

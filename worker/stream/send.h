@@ -6,17 +6,17 @@
 #include "worker/stream/stream.h"
 
 /* Sends what the streams' scratch buffer holds, together with the first fill. */
-void deliver_opening(struct worker *worker, struct stream *stream);
+void stream_send_opening(struct worker *worker, struct stream *stream);
 
 /* Appends a jittered retry line and, with `control`, broker.bye. */
 void deliver_append_farewell(const struct worker *worker, enum end_reason reason, bool control,
                              struct buffer *out);
 
 /* Serves a bounded number of the streams that wait. */
-void deliver_turn(struct worker *worker);
+void streams_send(struct worker *worker);
 
 /* Gives each chosen stream that waits one fill out of turn, but none after `until_ms`. */
-void deliver_last_words(struct worker *worker, const struct stream_choice *choice,
-                        uint64_t until_ms);
+void streams_final_flush(struct worker *worker, const struct stream_filter *filter,
+                         uint64_t until_ms);
 
-bool deliver_has_work(const struct worker *worker);
+bool streams_have_work(const struct worker *worker);

@@ -16,12 +16,13 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
 #endif
 
-#define ALL_BYTES (SLAB_MAX_SLOTS * sizeof(struct stream))
+#define ALL_BYTES (STREAM_TABLE_MAX_SLOTS * sizeof(struct stream))
 
 struct stream *stream_at(struct worker *worker, uint32_t index)
 {
-    return slab_is_live(slab_writer_slab(worker->slab), index) ? &worker->streams->all[index]
-                                                               : NULL;
+    return stream_table_is_live(stream_table_writer_table(worker->stream_table), index)
+               ? &worker->streams->all[index]
+               : NULL;
 }
 
 static void enqueue(struct list *queue, struct stream *stream)
@@ -36,7 +37,7 @@ static uint64_t too_old_ms(const struct worker *worker, const struct stream *str
     uint64_t age_ms = worker->config->max_stream_age_ms;
     if (age_ms == 0)
         return UINT64_MAX;
-    return slab_opened_ms(worker->slab, stream_index(worker, stream)) + age_ms +
+    return stream_table_opened_ms(worker->stream_table, stream_index(worker, stream)) + age_ms +
            age_ms * stream->age_jitter / (UINT64_C(10) * UINT8_MAX);
 }
 
@@ -61,7 +62,7 @@ static uint64_t post_deadline(struct worker *worker, struct stream *stream)
     uint64_t due_ms = timeout_ms(worker, stream);
     if (stream_status(worker, stream).reason == REASON_NONE)
         due_ms = min_u64(due_ms, min_u64(stream->expires_ms, too_old_ms(worker, stream)));
-    slab_post_deadline(worker->slab, stream_index(worker, stream), due_ms);
+    stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), due_ms);
     return due_ms;
 }
 
@@ -73,16 +74,16 @@ static void set_deadline(struct worker *worker, struct stream *stream, uint64_t 
     uint64_t due_ms = post_deadline(worker, stream);
     /* No wake comes while it is blocked, so look now and then at how far behind it is. */
     if (status.state == STATE_BLOCKED)
-        due_ms = min_u64(due_ms, now_ms + worker_glance_ms(worker));
+        due_ms = min_u64(due_ms, now_ms + worker_check_interval_ms(worker));
     if (FAULT(lose_timer))
         return;
-    timers_set_by(worker->streams->timers, &stream->timer, due_ms);
+    timer_heap_set_by(worker->streams->timers, &stream->timer, due_ms);
 }
 
 static void post_behind(struct worker *worker, struct stream *stream)
 {
-    slab_post_behind(worker->slab, stream_index(worker, stream),
-                     subscription_behind(worker->feed, stream->subscription));
+    stream_table_post_behind(worker->stream_table, stream_index(worker, stream),
+                             subscription_behind(worker->log_tail, stream->subscription));
 }
 
 bool stream_raise(struct worker *worker, struct stream *stream, enum stream_event event,
@@ -93,7 +94,7 @@ bool stream_raise(struct worker *worker, struct stream *stream, enum stream_even
     if (after.state == before.state)
         return false;
     uint64_t now_ms = clock_monotonic_ms();
-    slab_move(worker->slab, stream_index(worker, stream), after, now_ms);
+    stream_table_move(worker->stream_table, stream_index(worker, stream), after, now_ms);
     stream->since_ms = now_ms;
 
     switch (after.state) {
@@ -106,8 +107,8 @@ bool stream_raise(struct worker *worker, struct stream *stream, enum stream_even
         break;
     case STATE_ERROR:
     case STATE_COMPLETE:
-        timers_cancel(worker->streams->timers, &stream->timer);
-        slab_post_deadline(worker->slab, stream_index(worker, stream), 0);
+        timer_heap_cancel(worker->streams->timers, &stream->timer);
+        stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), 0);
         if (event != ON_REAP && !FAULT(skip_reaper))
             enqueue(&worker->streams->ended, stream);
         break;
@@ -158,9 +159,9 @@ static void on_deadline(struct timer *timer, void *context)
 
 static struct stream *stream_of(struct worker *worker, struct stream_handle handle)
 {
-    if (slab_holds(worker->slab, handle))
+    if (stream_table_is_current(worker->stream_table, handle))
         return &worker->streams->all[handle.index];
-    slab_count(&worker->counters->stale_handles, 1);
+    counter_add(&worker->counters->stale_handles, 1);
     return NULL;
 }
 
@@ -190,12 +191,12 @@ void transport_waits(struct worker *worker, struct stream_handle handle, enum st
     struct stream *stream = stream_of(worker, handle);
     if (!stream || stream->suspected)
         return;
-    slab_post_cause(worker->slab, handle.index, cause, since_ms);
+    stream_table_post_cause(worker->stream_table, handle.index, cause, since_ms);
     if (stream_status(worker, stream).state == STATE_BLOCKED)
         stream->since_ms = max_u64(stream->since_ms, since_ms);
 }
 
-void transport_lets_go(struct worker *worker, struct stream_handle handle, enum end_reason reason)
+void transport_closed(struct worker *worker, struct stream_handle handle, enum end_reason reason)
 {
     struct stream *stream = stream_of(worker, handle);
     if (!stream)
@@ -213,8 +214,9 @@ struct stream *stream_open(struct worker *worker, const struct stream_identity *
 {
     struct streams *streams = worker->streams;
     uint64_t now_ms = clock_monotonic_ms();
-    if (!timers_reserve(streams->timers, streams->live + 1) ||
-        !slab_open(worker->slab, identity, selectors, selector_count, now_ms, handle))
+    if (!timer_heap_reserve(streams->timers, streams->live + 1) ||
+        !stream_table_open(worker->stream_table, identity, selectors, selector_count, now_ms,
+                           handle))
         return NULL;
     struct stream *stream = &streams->all[handle->index];
     ASAN_UNPOISON_MEMORY_REGION(stream, sizeof *stream);
@@ -234,7 +236,7 @@ static void reap(struct worker *worker, struct stream *stream)
         stream_raise(worker, stream, ON_REAP, REASON_NONE);
 
     if (stream->subscription)
-        subscription_close(worker->feed, stream->subscription);
+        subscription_close(worker->log_tail, stream->subscription);
     quota_release(worker, stream);
     list_remove(&stream->queued);
     stream_raise(worker, stream, ON_REAP, REASON_NONE);
@@ -259,31 +261,33 @@ static bool end_one(struct worker *worker, struct stream *stream, enum end_reaso
 }
 
 bool stream_is_chosen(struct worker *worker, const struct stream *stream,
-                      const struct stream_choice *choice)
+                      const struct stream_filter *filter)
 {
     uint32_t index = stream_index(worker, stream);
     struct stream_snapshot snapshot;
-    if (choice->by_handle &&
-        (index != choice->handle.index || !slab_holds(worker->slab, choice->handle)))
+    if (filter->by_handle && (index != filter->handle.index ||
+                              !stream_table_is_current(worker->stream_table, filter->handle)))
         return false;
-    if (!choice->topic.bytes && !choice->subject.bytes)
+    if (!filter->topic.bytes && !filter->subject.bytes)
         return true;
-    return slab_snapshot(slab_writer_slab(worker->slab), index, &snapshot,
-                         &worker->streams->scratch) &&
-           snapshot_matches(&snapshot, choice->topic, choice->subject);
+    return stream_table_snapshot(stream_table_writer_table(worker->stream_table), index, &snapshot,
+                                 &worker->streams->scratch) &&
+           snapshot_matches(&snapshot, filter->topic, filter->subject);
 }
 
-uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
+uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
                      enum end_reason reason)
 {
-    if (choice->by_handle && !slab_holds(worker->slab, choice->handle))
+    if (filter->by_handle && !stream_table_is_current(worker->stream_table, filter->handle))
         return 0;
-    uint32_t first = choice->by_handle ? choice->handle.index : 0;
-    uint32_t end = choice->by_handle ? first + 1 : slab_high_water(slab_writer_slab(worker->slab));
+    uint32_t first = filter->by_handle ? filter->handle.index : 0;
+    uint32_t end = filter->by_handle
+                       ? first + 1
+                       : stream_table_high_water(stream_table_writer_table(worker->stream_table));
     uint64_t count = 0;
     for (uint32_t index = first; index < end; index++) {
         struct stream *stream = stream_at(worker, index);
-        if (stream && stream_is_chosen(worker, stream, choice))
+        if (stream && stream_is_chosen(worker, stream, filter))
             count += end_one(worker, stream, reason);
     }
     return count;
@@ -292,7 +296,7 @@ uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
 void streams_reconfigure(struct worker *worker)
 {
     uint64_t now_ms = clock_monotonic_ms();
-    uint32_t end = slab_high_water(slab_writer_slab(worker->slab));
+    uint32_t end = stream_table_high_water(stream_table_writer_table(worker->stream_table));
     for (uint32_t index = 0; index < end; index++) {
         struct stream *stream = stream_at(worker, index);
         if (stream) {
@@ -311,7 +315,7 @@ bool streams_start(struct worker *worker)
     list_init(&streams->catching_up);
     list_init(&streams->ended);
     streams->all = region_map(-1, ALL_BYTES, true);
-    streams->timers = timers_new(worker->base, on_deadline, worker);
+    streams->timers = timer_heap_new(worker->base, on_deadline, worker);
     return streams->all && streams->timers;
 }
 
@@ -321,10 +325,11 @@ void streams_stop(struct worker *worker)
     if (!streams)
         return;
     if (streams->all)
-        ASAN_UNPOISON_MEMORY_REGION(streams->all, slab_high_water(slab_writer_slab(worker->slab)) *
-                                                      sizeof(struct stream));
+        ASAN_UNPOISON_MEMORY_REGION(
+            streams->all, stream_table_high_water(stream_table_writer_table(worker->stream_table)) *
+                              sizeof(struct stream));
     region_unmap(streams->all, ALL_BYTES);
-    timers_free(streams->timers);
+    timer_heap_free(streams->timers);
     buffer_free(&streams->scratch);
     free(streams);
 }

@@ -1,7 +1,7 @@
 /* A worker's streams: their transitions, their deadlines and their release.
  *
  * A transition stores the state, counts, sets a deadline and enqueues. The I/O and the freeing that
- * it calls for happen at the end of the loop's turn, in deliver_turn and streams_reap. */
+ * it calls for happen at the end of the loop's turn, in streams_send and streams_reap. */
 #pragma once
 
 #include "base/os/timer_heap.h"
@@ -32,7 +32,7 @@ struct stream {
 struct streams {
     struct stream *all; /* by slot; sparse */
     size_t live;
-    struct timers *timers;
+    struct timer_heap *timers;
     struct list woken;       /* with news to send */
     struct list catching_up; /* with more to send than one write took */
     struct list ended;       /* for the reaper */
@@ -59,7 +59,7 @@ static inline uint32_t stream_index(const struct worker *worker, const struct st
 static inline struct stream_status stream_status(const struct worker *worker,
                                                  const struct stream *stream)
 {
-    return slab_status(worker->slab, stream_index(worker, stream));
+    return stream_table_status(worker->stream_table, stream_index(worker, stream));
 }
 
 /* Applies the state table. True if the state changed. */
@@ -69,15 +69,15 @@ bool stream_raise(struct worker *worker, struct stream *stream, enum stream_even
 /* Bytes went to the transport: the wait for a heartbeat starts again. */
 void stream_note_write(struct worker *worker, struct stream *stream, uint64_t now_ms);
 
-/* A feed_wake. */
+/* A log_tail_wake. */
 void stream_wake(void *worker, uint32_t index);
 
 /* Uses the streams' scratch buffer. */
 bool stream_is_chosen(struct worker *worker, const struct stream *stream,
-                      const struct stream_choice *choice);
+                      const struct stream_filter *filter);
 
 /* Returns how many began to end. See struct message_end. */
-uint64_t streams_end(struct worker *worker, const struct stream_choice *choice,
+uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
                      enum end_reason reason);
 
 /* After a reload: applies the new deadlines and limits to the streams that are open. */

@@ -29,4 +29,4 @@ void transport_waits(struct worker *worker, struct stream_handle handle, enum st
 
 /* The transport's last report: the stream will not call it again. REASON_CLIENT_CLOSED and
  * REASON_NONE are orderly (ON_CLOSED); any other reason is a failure (ON_FAIL). */
-void transport_lets_go(struct worker *worker, struct stream_handle handle, enum end_reason reason);
+void transport_closed(struct worker *worker, struct stream_handle handle, enum end_reason reason);

@@ -9,7 +9,7 @@
 
 #define SLOTS_PER_TURN 2048
 
-struct witness {
+struct transport_check {
     struct event *timer;
     uint32_t next_slot;
 };
@@ -19,52 +19,55 @@ static void question(struct worker *worker, struct stream *stream)
     bool gone =
         stream->transport && stream->ops->is_gone && stream->ops->is_gone(stream->transport);
     if (gone && stream->suspected)
-        slab_post_cause(worker->slab, stream_index(worker, stream), CAUSE_H2_STREAM_GONE,
-                        clock_monotonic_ms());
+        stream_table_post_cause(worker->stream_table, stream_index(worker, stream),
+                                CAUSE_H2_STREAM_GONE, clock_monotonic_ms());
     stream->suspected = gone;
 }
 
-static void sweep_in(struct witness *witness, uint64_t delay_ms)
+static void sweep_in(struct transport_check *transport_check, uint64_t delay_ms)
 {
-    if (!loop_set_timer(witness->timer, delay_ms))
-        log_error("the sweep of HTTP/2 streams has stopped: out of memory");
+    if (!loop_set_timer(transport_check->timer, delay_ms))
+        logging_error("the sweep of HTTP/2 streams has stopped: out of memory");
 }
 
 static void sweep_slice(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct worker *worker = context;
-    struct witness *witness = worker->witness;
+    struct transport_check *transport_check = worker->transport_check;
     bool any = worker->counters->by_protocol[PROTOCOL_H2] > 0;
-    uint32_t end = any ? slab_high_water(slab_writer_slab(worker->slab)) : 0;
-    for (int i = 0; i < SLOTS_PER_TURN && witness->next_slot < end; i++) {
-        struct stream *stream = stream_at(worker, witness->next_slot++);
+    uint32_t end =
+        any ? stream_table_high_water(stream_table_writer_table(worker->stream_table)) : 0;
+    for (int i = 0; i < SLOTS_PER_TURN && transport_check->next_slot < end; i++) {
+        struct stream *stream = stream_at(worker, transport_check->next_slot++);
         if (stream)
             question(worker, stream);
     }
-    bool done = witness->next_slot >= end;
+    bool done = transport_check->next_slot >= end;
     if (done)
-        witness->next_slot = 0;
-    sweep_in(witness, done ? worker->config->liveness.audit_interval_ms : 1);
+        transport_check->next_slot = 0;
+    sweep_in(transport_check, done ? worker->config->liveness.audit_interval_ms : 1);
 }
 
-void witness_reconfigure(struct worker *worker)
+void transport_check_reconfigure(struct worker *worker)
 {
-    sweep_in(worker->witness, 0);
+    sweep_in(worker->transport_check, 0);
 }
 
-bool witness_start(struct worker *worker)
+bool transport_check_start(struct worker *worker)
 {
-    struct witness *witness = worker->witness = calloc(1, sizeof *witness);
-    if (!witness || !(witness->timer = evtimer_new(worker->base, sweep_slice, worker)))
+    struct transport_check *transport_check = worker->transport_check =
+        calloc(1, sizeof *transport_check);
+    if (!transport_check ||
+        !(transport_check->timer = evtimer_new(worker->base, sweep_slice, worker)))
         return false;
-    sweep_in(witness, 0);
+    sweep_in(transport_check, 0);
     return true;
 }
 
-void witness_stop(struct worker *worker)
+void transport_check_stop(struct worker *worker)
 {
-    if (worker->witness && worker->witness->timer)
-        event_free(worker->witness->timer);
-    free(worker->witness);
+    if (worker->transport_check && worker->transport_check->timer)
+        event_free(worker->transport_check->timer);
+    free(worker->transport_check);
 }

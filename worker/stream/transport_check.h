@@ -4,8 +4,8 @@
 
 #include "worker/context.h"
 
-bool witness_start(struct worker *worker);
-void witness_stop(struct worker *worker);
+bool transport_check_start(struct worker *worker);
+void transport_check_stop(struct worker *worker);
 
 /* After a reload: does not wait out the old audit_interval. */
-void witness_reconfigure(struct worker *worker);
+void transport_check_reconfigure(struct worker *worker);

@@ -92,12 +92,12 @@ static enum status add(struct invocation *invocation, const struct parameter *pa
 }
 
 static const struct parameter *find_in(const struct parameter *const *parameters,
-                                       struct spelling *spelling)
+                                       struct did_you_mean *did_you_mean)
 {
     for (; *parameters; parameters++) {
-        if (strcmp((*parameters)->name, spelling->word) == 0)
+        if (strcmp((*parameters)->name, did_you_mean->word) == 0)
             return *parameters;
-        spelling_offer(spelling, (*parameters)->name);
+        did_you_mean_offer(did_you_mean, (*parameters)->name);
     }
     return NULL;
 }
@@ -115,13 +115,13 @@ static enum status take_flag(struct invocation *invocation, char ***words)
     for (char *at = name; (at = strchr(at, '_'));)
         *at = '-';
 
-    struct spelling spelling = {.word = name};
-    const struct parameter *parameter = find_in(global_parameters, &spelling);
+    struct did_you_mean did_you_mean = {.word = name};
+    const struct parameter *parameter = find_in(global_parameters, &did_you_mean);
     if (!parameter && invocation->command)
-        parameter = find_in(invocation->command->parameters, &spelling);
-    if (!parameter && spelling.best)
+        parameter = find_in(invocation->command->parameters, &did_you_mean);
+    if (!parameter && did_you_mean.best)
         return invocation_refuse(invocation, "unknown option %.*s; did you mean --%s?",
-                                 (int)(equals - word), word, spelling.best);
+                                 (int)(equals - word), word, did_you_mean.best);
     if (!parameter)
         return invocation_refuse(invocation, "unknown option %.*s", (int)(equals - word), word);
 
@@ -136,19 +136,20 @@ static enum status take_flag(struct invocation *invocation, char ***words)
 
 static enum status take_command(struct invocation *invocation, const char *word)
 {
-    struct spelling spelling = {.word = word};
+    struct did_you_mean did_you_mean = {.word = word};
     if (strcmp(word, "help") == 0)
-        return add(invocation, find_in(global_parameters, &spelling), "", false);
+        return add(invocation, find_in(global_parameters, &did_you_mean), "", false);
     for (const struct command *command = commands; command->name; command++) {
         if (strcmp(command->name, word) == 0) {
             invocation->command = command;
             return STATUS_DONE;
         }
-        spelling_offer(&spelling, command->name);
+        did_you_mean_offer(&did_you_mean, command->name);
     }
-    return spelling.best ? invocation_refuse(invocation, "unknown command \"%s\"; did you mean %s?",
-                                             word, spelling.best)
-                         : invocation_refuse(invocation, "unknown command \"%s\"", word);
+    return did_you_mean.best
+               ? invocation_refuse(invocation, "unknown command \"%s\"; did you mean %s?", word,
+                                   did_you_mean.best)
+               : invocation_refuse(invocation, "unknown command \"%s\"", word);
 }
 
 static enum status take_operand(struct invocation *invocation, const char *word, size_t index)

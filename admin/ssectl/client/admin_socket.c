@@ -27,44 +27,43 @@ static int connect_to(struct connection *connection, const char *path)
     if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(fd, (const struct sockaddr *)&address.storage, address.length) != 0 ||
         fcntl(fd, F_SETFL, O_NONBLOCK) != 0) {
-        int error = errno;
+        int error_number = errno;
         close(fd);
-        return error;
+        return error_number;
     }
     connection->fd = fd;
     return 0;
 }
 
-static bool fail_to_connect(struct connection *connection, int error)
+static bool fail_to_connect(struct connection *connection, int error_number)
 {
-    if (error == EAGAIN)
+    if (error_number == EAGAIN)
         return connection_time_out(connection);
-    const char *advice = error == EACCES ? "join the socket's group, or use sudo"
-                         : error == ECONNREFUSED
+    const char *advice = error_number == EACCES ? "join the socket's group, or use sudo"
+                         : error_number == ECONNREFUSED
                              ? "no broker is listening there"
                              : "start the broker, or give its admin.socket with --socket";
-    return problem_set(&connection->problem, PROBLEM_UNAVAILABLE,
-                       "cannot reach the broker at %s: %s; %s", connection->path, strerror(error),
-                       advice);
+    return error_set(&connection->error, ERROR_UNAVAILABLE, "cannot reach the broker at %s: %s; %s",
+                     connection->path, strerror(error_number), advice);
 }
 
 static bool open_default(struct connection *connection)
 {
-    char paths[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX];
-    size_t count = paths_admin_sockets(paths), telling = 0;
+    char paths[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX];
+    size_t count = default_admin_sockets(paths), telling = 0;
     int telling_error = ENOENT;
     for (size_t i = 0; i < count; i++) {
-        if (!paths_admin_socket_is_trusted(paths[i]))
+        if (!default_admin_socket_is_trusted(paths[i]))
             continue;
-        int error = connect_to(connection, paths[i]);
-        if (error == 0)
+        int error_number = connect_to(connection, paths[i]);
+        if (error_number == 0)
             return true;
         /* A broker that is there but busy or closed to us must not be mistaken for the next one. */
-        if (error != ENOENT && error != ECONNREFUSED)
-            return fail_to_connect(connection, error);
-        if (telling_error == ENOENT && error != ENOENT) {
+        if (error_number != ENOENT && error_number != ECONNREFUSED)
+            return fail_to_connect(connection, error_number);
+        if (telling_error == ENOENT && error_number != ENOENT) {
             telling = i;
-            telling_error = error;
+            telling_error = error_number;
         }
     }
     memcpy(connection->path, paths[telling], strlen(paths[telling]) + 1);
@@ -78,8 +77,8 @@ bool connection_open(struct connection *connection, const struct invocation *inv
     const char *variable = getenv("SSE_BROKER_SOCKET");
     if (!path && !(variable && variable[0]))
         return open_default(connection);
-    int error = connect_to(connection, path ? path : variable);
-    return error == 0 || fail_to_connect(connection, error);
+    int error_number = connect_to(connection, path ? path : variable);
+    return error_number == 0 || fail_to_connect(connection, error_number);
 }
 
 void connection_close(struct connection *connection)
@@ -99,8 +98,8 @@ struct pollfd connection_pollfd(const struct connection *connection)
 
 static bool lose(struct connection *connection, const char *cause)
 {
-    return problem_set(&connection->problem, PROBLEM_UNAVAILABLE, "lost the broker at %s: %s",
-                       connection->path, cause);
+    return error_set(&connection->error, ERROR_UNAVAILABLE, "lost the broker at %s: %s",
+                     connection->path, cause);
 }
 
 bool connection_transfer(struct connection *connection)
@@ -134,9 +133,9 @@ bool connection_transfer(struct connection *connection)
 
 bool connection_time_out(struct connection *connection)
 {
-    return problem_set(&connection->problem, PROBLEM_TIMEOUT,
-                       "the broker at %s did not answer within %s; it may be stopped or hung",
-                       connection->path, label_duration(connection->timeout_ms).text);
+    return error_set(&connection->error, ERROR_TIMEOUT,
+                     "the broker at %s did not answer within %s; it may be stopped or hung",
+                     connection->path, label_duration(connection->timeout_ms).text);
 }
 
 bool connection_receive(struct connection *connection, struct text *line)
@@ -153,7 +152,7 @@ bool connection_receive(struct connection *connection, struct text *line)
 
 enum status connection_complain(const struct connection *connection)
 {
-    complain("%s", connection->problem.message);
+    complain("%s", connection->error.message);
     return STATUS_UNREACHABLE;
 }
 

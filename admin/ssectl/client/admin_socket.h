@@ -18,7 +18,7 @@ struct connection {
     struct buffer output; /* append requests here, a line each */
     size_t sent;          /* of the output */
     struct lines input;   /* take replies from here */
-    struct problem problem;
+    struct error error;
 };
 
 /* Tries --socket, or $SSE_BROKER_SOCKET, or each default place. Close it even if this fails. */

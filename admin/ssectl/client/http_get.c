@@ -17,25 +17,25 @@
 
 static bool fail(struct http *http, const char *cause)
 {
-    return problem_set(&http->problem, PROBLEM_UNAVAILABLE, "%s", cause);
+    return error_set(&http->error, ERROR_UNAVAILABLE, "%s", cause);
 }
 
 /* Explains a failed call on the socket, or on the TLS over it. */
 static bool fail_io(struct http *http)
 {
-    int error = errno;
+    int error_number = errno;
     long verdict = http->tls ? SSL_get_verify_result(http->tls) : X509_V_OK;
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     if (verdict != X509_V_OK)
-        return problem_set(&http->problem, PROBLEM_UNAVAILABLE,
-                           "its certificate is refused: %s; see --ca-file",
-                           X509_verify_cert_error_string(verdict));
+        return error_set(&http->error, ERROR_UNAVAILABLE,
+                         "its certificate is refused: %s; see --ca-file",
+                         X509_verify_cert_error_string(verdict));
     if (reason)
-        return problem_set(&http->problem, PROBLEM_UNAVAILABLE, "TLS failed: %s", reason);
-    if (error == EAGAIN || error == EINPROGRESS)
+        return error_set(&http->error, ERROR_UNAVAILABLE, "TLS failed: %s", reason);
+    if (error_number == EAGAIN || error_number == EINPROGRESS)
         return fail(http, "it has been silent for too long");
-    return fail(http, error ? strerror(error) : "it closed the connection");
+    return fail(http, error_number ? strerror(error_number) : "it closed the connection");
 }
 
 SSL_CTX *http_tls_new(const char *ca_file)
@@ -77,9 +77,9 @@ static bool open_socket(struct http *http, const struct location *location, uint
         return connect_to(http, (const struct sockaddr *)&local->storage, local->length,
                           timeout_ms);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
-    int error = getaddrinfo(location->host, location->port, &hints, &found);
-    if (error)
-        return fail(http, gai_strerror(error));
+    int error_number = getaddrinfo(location->host, location->port, &hints, &found);
+    if (error_number)
+        return fail(http, gai_strerror(error_number));
     bool connected = false;
     for (const struct addrinfo *each = found; each && !connected; each = each->ai_next)
         connected = connect_to(http, each->ai_addr, each->ai_addrlen, timeout_ms);
@@ -191,7 +191,7 @@ bool http_get(struct http *http, const struct location *location,
         (location->tls && !start_tls(http, options->tls, location->host)) ||
         !send_request(http, location, options->headers) || !receive_head(http))
         return false;
-    http->problem.code = PROBLEM_NONE;
+    http->error.code = ERROR_NONE;
     return set_timeout(http->fd, options->silence_ms) || fail_io(http);
 }
 

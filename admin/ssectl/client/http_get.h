@@ -18,7 +18,7 @@ struct http_options {
 struct http {
     unsigned status;
     bool is_event_stream;
-    struct problem problem; /* why the last call failed */
+    struct error error; /* why the last call failed */
 
     int fd;
     SSL *tls;
@@ -35,7 +35,7 @@ bool http_get(struct http *http, const struct location *location,
               const struct http_options *options);
 
 /* The next piece of the body, valid until the next call. False at the end: a clean one if the
- * problem's code is PROBLEM_NONE. */
+ * problem's code is ERROR_NONE. */
 bool http_read(struct http *http, struct text *piece);
 
 void http_close(struct http *http);

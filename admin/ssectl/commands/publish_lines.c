@@ -172,8 +172,7 @@ static bool pump(struct pipeline *pipeline)
         struct pollfd fds[] = {connection_pollfd(connection),
                                {.fd = wants_input ? STDIN_FILENO : -1, .events = POLLIN}};
         if (poll_for(fds, COUNT_OF(fds), waiting ? left_ms : UINT64_MAX) < 0)
-            return problem_set(&connection->problem, PROBLEM_UNAVAILABLE, "poll: %s",
-                               strerror(errno));
+            return error_set(&connection->error, ERROR_UNAVAILABLE, "poll: %s", strerror(errno));
         if (fds[0].revents && !connection_transfer(connection)) {
             if (waiting)
                 return false;

@@ -135,10 +135,10 @@ static enum status print_health(struct canvas *canvas, const json_t *reply)
 {
     bool healthy = reply_is(reply, "healthy");
     canvas_line(canvas, healthy ? STYLE_GOOD : STYLE_BAD, "%s", healthy ? "healthy" : "unhealthy");
-    const json_t *problems = json_object_get(reply, "problems");
-    for (size_t i = 0; i < json_array_size(problems); i++)
+    const json_t *errors = json_object_get(reply, "problems");
+    for (size_t i = 0; i < json_array_size(errors); i++)
         canvas_line(canvas, STYLE_PLAIN, "  %.*s",
-                    TEXT_FORMAT(text_from(json_string_value(json_array_get(problems, i)))));
+                    TEXT_FORMAT(text_from(json_string_value(json_array_get(errors, i)))));
     return healthy ? STATUS_DONE : STATUS_REFUSED;
 }
 

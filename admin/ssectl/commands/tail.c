@@ -138,8 +138,8 @@ static void read_events(struct tail *tail, struct http *http)
                 complain("cannot write to standard output: %s", strerror(errno));
         }
     }
-    if (!tail->done && !tail->ended_topic && http->problem.code != PROBLEM_NONE)
-        take_outage(tail, http->problem.message);
+    if (!tail->done && !tail->ended_topic && http->error.code != ERROR_NONE)
+        take_outage(tail, http->error.message);
     events_reset(&tail->events);
 }
 
@@ -202,7 +202,7 @@ static void subscribe_once(struct tail *tail)
         if (http_get(&http, &tail->location, &tail->options))
             take_answer(tail, &http);
         else
-            take_outage(tail, http.problem.message);
+            take_outage(tail, http.error.message);
         http_close(&http);
     } else {
         stop(tail, STATUS_REFUSED);

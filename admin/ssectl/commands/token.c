@@ -134,7 +134,7 @@ static enum status check_usage(const struct invocation *invocation)
     for (size_t i = 0; i < COUNT_OF(grants); i++) {
         const char *selector, *fault;
         for (size_t at = 0; (selector = invocation_next(invocation, grants[i], &at));) {
-            fault = selector_fault(text_from(selector));
+            fault = selector_error(text_from(selector));
             if (fault)
                 return invocation_refuse(invocation, "--%s: the selector %s", grants[i], fault);
         }
@@ -148,10 +148,10 @@ enum status run_token(const struct invocation *invocation)
     if (status != STATUS_DONE)
         return status;
     const char *path = invocation_value(invocation, "config");
-    struct problem problem;
-    struct config *config = path ? config_load(path, &problem) : NULL;
+    struct error error;
+    struct config *config = path ? config_load(path, &error) : NULL;
     if (path && !config) {
-        complain("%s", problem.message);
+        complain("%s", error.message);
         return STATUS_REFUSED;
     }
     bool ok = print_token(invocation, config);

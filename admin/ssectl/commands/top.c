@@ -29,7 +29,7 @@ struct top {
 static void drop_connection(struct top *top)
 {
     (void)snprintf(top->model.outage, sizeof top->model.outage, "%s",
-                   top->connection.problem.message);
+                   top->connection.error.message);
     connection_close(&top->connection);
     top->awaited = 0;
 }

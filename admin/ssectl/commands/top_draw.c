@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#define MAX_PROBLEMS 3
+#define MAX_ERRORS 3
 #define WORKERS_WIDTH 40
 #define MIN_TOPICS_WIDTH 37
 #define MIN_LOWER_ROWS 4
@@ -66,13 +66,12 @@ static void put_heading(struct canvas *canvas, const struct top_model *model)
                 label_duration(reply_number(stats, "uptime_ms")).text,
                 label_time(model->heard_wall_ms).text);
 
-    const json_t *problems = json_object_get(health, "problems");
+    const json_t *errors = json_object_get(health, "problems");
     if (model->outage[0])
         canvas_wrap(canvas, STYLE_BAD, 0, "%s", model->outage);
-    for (size_t i = 0; !model->outage[0] && i < min_u64(json_array_size(problems), MAX_PROBLEMS);
-         i++)
+    for (size_t i = 0; !model->outage[0] && i < min_u64(json_array_size(errors), MAX_ERRORS); i++)
         canvas_line(canvas, STYLE_BAD, "! %.*s",
-                    TEXT_FORMAT(text_from(json_string_value(json_array_get(problems, i)))));
+                    TEXT_FORMAT(text_from(json_string_value(json_array_get(errors, i)))));
 }
 
 static bool terminal_has_blocks(void)
@@ -147,7 +146,7 @@ static void put_selection(struct canvas *canvas, const json_t *stream)
                 label_count(reply_number(stream, "behind")).text,
                 label_number(reply_number(stream, "worker")).text);
     explain_cause(canvas, explain_cause_of(stream));
-    explain_trail(canvas, stream);
+    explain_state_history(canvas, stream);
 }
 
 /* Shows `rows` streams, among them the selected one, unless `selected` is SIZE_MAX. */

@@ -49,12 +49,12 @@ void explain_cause(struct canvas *canvas, enum stream_cause cause)
     canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s", advice[cause]);
 }
 
-void explain_trail(struct canvas *canvas, const json_t *stream)
+void explain_state_history(struct canvas *canvas, const json_t *stream)
 {
-    const json_t *trail = json_object_get(stream, "trail");
+    const json_t *state_history = json_object_get(stream, "trail");
     struct buffer words = {0};
-    for (size_t i = 0; i < json_array_size(trail); i++) {
-        const json_t *step = json_array_get(trail, i);
+    for (size_t i = 0; i < json_array_size(state_history); i++) {
+        const json_t *step = json_array_get(state_history, i);
         buffer_printf(&words, "%s%s %s ago", i > 0 ? ", " : "", reply_string(step, "state"),
                       label_duration(reply_number(step, "ago_ms")).text);
     }
@@ -99,7 +99,7 @@ void explain_stream(struct canvas *canvas, const json_t *stream)
         canvas_newline(canvas);
     }
     buffer_free(&value);
-    explain_trail(canvas, stream);
+    explain_state_history(canvas, stream);
     explain_reason(canvas, reply_string(stream, "reason"));
     explain_cause(canvas, explain_cause_of(stream));
 }

@@ -10,7 +10,7 @@ enum stream_cause explain_cause_of(const json_t *stream);
 /* Two paragraphs: what the cause means, and what to do. */
 void explain_cause(struct canvas *canvas, enum stream_cause cause);
 /* A paragraph: the stream's last changes of state. */
-void explain_trail(struct canvas *canvas, const json_t *stream);
+void explain_state_history(struct canvas *canvas, const json_t *stream);
 /* A line for each thing that is known about the stream, then the paragraphs above. */
 void explain_stream(struct canvas *canvas, const json_t *stream);
 

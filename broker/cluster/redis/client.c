@@ -34,18 +34,18 @@ struct redis_link {
     unsigned attempt;
     uint64_t pause_ms;
     uint64_t up_since_ms; /* 0 unless these connections were up */
-    char problem[640];
+    char error[640];
 };
 
 void redis_link_drop(struct redis_link *link, const char *cause)
 {
     if (link->state != LINK_CONNECTING && link->state != LINK_UP)
         return;
-    char problem[sizeof link->problem];
-    (void)snprintf(problem, sizeof problem, "Redis is unavailable: %s", cause);
-    if (link->state == LINK_UP || strcmp(problem, link->problem) != 0)
-        log_warning("%s", problem);
-    memcpy(link->problem, problem, sizeof problem);
+    char error[sizeof link->error];
+    (void)snprintf(error, sizeof error, "Redis is unavailable: %s", cause);
+    if (link->state == LINK_UP || strcmp(error, link->error) != 0)
+        logging_warning("%s", error);
+    memcpy(link->error, error, sizeof error);
     link->state = LINK_FALLING;
     event_active(link->timer, EV_TIMEOUT, 0);
 }
@@ -74,7 +74,7 @@ static void on_role(void *context, uint64_t lane, const redisReply *reply)
     } else if (++link->lanes_ready == LANE_COUNT) {
         link->state = LINK_UP;
         link->up_since_ms = clock_monotonic_ms();
-        log_info("connected to Redis");
+        logging_info("connected to Redis");
         link->hooks.up(link->hooks.context);
     }
 }
@@ -107,7 +107,7 @@ static void connect_lanes(struct redis_link *link)
     link->state = LINK_CONNECTING;
     link->lanes_ready = 0;
     if (!server)
-        redis_link_drop(link, redis_sentinel_problem(link->sentinel));
+        redis_link_drop(link, redis_sentinel_error(link->sentinel));
     else if (!open_lane(link, LANE_COMMANDS, server) || !open_lane(link, LANE_READING, server))
         redis_link_drop(link, "out of memory or descriptors");
 }
@@ -161,10 +161,10 @@ static void on_master_moved(void *context)
         redis_link_drop(link, "the sentinels name another master");
 }
 
-bool redis_link_check(const struct config *config, struct problem *problem)
+bool redis_link_check(const struct config *config, struct error *error)
 {
     struct redis_target target;
-    bool valid = redis_target_load(&target, config, problem);
+    bool valid = redis_target_load(&target, config, error);
     redis_target_free(&target);
     return valid;
 }
@@ -180,17 +180,17 @@ static bool start(struct redis_link *link)
 }
 
 struct redis_link *redis_link_new(struct event_base *base, const struct config *config,
-                                  const struct redis_link_hooks *hooks, struct problem *problem)
+                                  const struct redis_link_hooks *hooks, struct error *error)
 {
     struct redis_link *link = malloc(sizeof *link);
-    problem_set(problem, PROBLEM_UNAVAILABLE, "redis: out of memory");
+    error_set(error, ERROR_UNAVAILABLE, "redis: out of memory");
     if (!link)
         return NULL;
     *link = (struct redis_link){.base = base,
                                 .hooks = *hooks,
                                 .pause_ms = FIRST_PAUSE_MS,
-                                .problem = "Redis is unavailable: still connecting"};
-    if (redis_target_load(&link->target, config, problem) && start(link))
+                                .error = "Redis is unavailable: still connecting"};
+    if (redis_target_load(&link->target, config, error) && start(link))
         return link;
     redis_link_free(link);
     return NULL;
@@ -208,9 +208,9 @@ void redis_link_free(struct redis_link *link)
     free(link);
 }
 
-const char *redis_link_problem(const struct redis_link *link)
+const char *redis_link_error(const struct redis_link *link)
 {
-    return link->state == LINK_UP ? NULL : link->problem;
+    return link->state == LINK_UP ? NULL : link->error;
 }
 
 bool redis_link_send(struct redis_link *link, enum redis_lane lane,

@@ -40,16 +40,16 @@ struct redis_command {
 };
 
 /* Checks the URL, the sentinels and the certificates. Opens no connection. */
-bool redis_link_check(const struct config *config, struct problem *problem);
+bool redis_link_check(const struct config *config, struct error *error);
 
 /* Keeps nothing of the config. Starts connecting once the loop runs. */
 struct redis_link *redis_link_new(struct event_base *base, const struct config *config,
-                                  const struct redis_link_hooks *hooks, struct problem *problem);
+                                  const struct redis_link_hooks *hooks, struct error *error);
 /* Gives every waiting reply as NULL, and calls no hook. Not from inside a hook or a reply. */
 void redis_link_free(struct redis_link *link);
 
 /* Why the link is not up, for people; NULL while it is. */
-const char *redis_link_problem(const struct redis_link *link);
+const char *redis_link_error(const struct redis_link *link);
 
 /* Copies the words. False if the link is not up or memory ran out: nothing was sent, and no reply
  * will come. A lane's replies keep their order, and the caller bounds how many it awaits. A late

@@ -139,7 +139,7 @@ static void on_readable(struct bufferevent *socket, void *context)
 static void on_event(struct bufferevent *socket, short what, void *context)
 {
     struct redis_connection *connection = context;
-    int error = errno;
+    int error_number = errno;
     if (what & BEV_EVENT_CONNECTED) {
         /* It fails on a Unix socket, which does not need it. */
         (void)setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1},
@@ -156,8 +156,8 @@ static void on_event(struct bufferevent *socket, short what, void *context)
         redis_connection_fail(connection, "TLS failed: %s", tls_fault);
     else
         redis_connection_fail(connection, "%s",
-                              (what & BEV_EVENT_EOF) || error == 0 ? "closed the connection"
-                                                                   : strerror(error));
+                              (what & BEV_EVENT_EOF) || error_number == 0 ? "closed the connection"
+                                                                          : strerror(error_number));
 }
 
 static void stop_resolving(struct redis_connection *connection)
@@ -193,14 +193,14 @@ static void on_resolved(evutil_socket_t fd, short what, void *context)
     struct redis_connection *connection = context;
     struct resolver_answer answer = {0};
     if (connection->endpoint.port == 0)
-        answer.error =
+        answer.error_number =
             address_from_path(connection->endpoint.host, &answer.address) ? 0 : EAI_NONAME;
     else if (recv(fd, &answer, sizeof answer, 0) != sizeof answer)
-        answer.error = EAI_FAIL;
+        answer.error_number = EAI_FAIL;
     stop_resolving(connection);
-    if (answer.error)
+    if (answer.error_number)
         redis_connection_fail(connection, "cannot resolve the name: %s",
-                              gai_strerror(answer.error));
+                              gai_strerror(answer.error_number));
     else
         connect_to(connection, &answer.address);
 }

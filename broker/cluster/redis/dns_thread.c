@@ -29,8 +29,8 @@ static void *look_up(void *context)
     struct question *question = context;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *list;
     struct resolver_answer answer = {
-        .error = getaddrinfo(question->host, question->port, &hints, &list)};
-    if (answer.error == 0) {
+        .error_number = getaddrinfo(question->host, question->port, &hints, &list)};
+    if (answer.error_number == 0) {
         const struct addrinfo *chosen = pick(list, question->attempt);
         answer.address.length = chosen->ai_addrlen;
         memcpy(&answer.address.storage, chosen->ai_addr, chosen->ai_addrlen);
@@ -57,14 +57,14 @@ int resolver_start(const char *host, uint16_t port, unsigned attempt)
     (void)snprintf(question->port, sizeof question->port, "%u", port);
     memcpy(question->host, host, host_size);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, look_up, question);
-    if (error == 0) {
+    int error_number = pthread_create(&thread, NULL, look_up, question);
+    if (error_number == 0) {
         (void)pthread_detach(thread);
         return ends[0];
     }
     close(ends[0]);
     close(ends[1]);
     free(question);
-    errno = error;
+    errno = error_number;
     return -1;
 }

@@ -4,7 +4,7 @@
 #include "base/os/address.h"
 
 struct resolver_answer {
-    int error; /* for gai_strerror; 0 for success */
+    int error_number; /* for gai_strerror; 0 for success */
     struct address address;
 };
 

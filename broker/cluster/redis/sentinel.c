@@ -19,14 +19,14 @@ struct redis_sentinel {
     unsigned attempt;
     bool awaits_answer, has_failed, is_doubted;
     struct redis_endpoint master; /* port 0 until one is known */
-    char problem[600];
+    char error[600];
 };
 
 static void on_failed(void *context, const char *cause)
 {
     struct redis_sentinel *sentinel = context;
     sentinel->has_failed = true;
-    (void)snprintf(sentinel->problem, sizeof sentinel->problem, "sentinel %s", cause);
+    (void)snprintf(sentinel->error, sizeof sentinel->error, "sentinel %s", cause);
 }
 
 static void on_answer(void *context, uint64_t tag, const redisReply *reply)
@@ -96,7 +96,7 @@ struct redis_sentinel *redis_sentinel_new(struct event_base *base,
                                 .moved = moved,
                                 .context = context,
                                 .timer = event_new(base, -1, EV_PERSIST, on_timer, sentinel),
-                                .problem = "no sentinel has answered yet"};
+                                .error = "no sentinel has answered yet"};
     if (!sentinel->timer || !loop_set_timer(sentinel->timer, ASK_EVERY_MS)) {
         redis_sentinel_free(sentinel);
         return NULL;
@@ -120,9 +120,9 @@ const struct redis_endpoint *redis_sentinel_master(const struct redis_sentinel *
     return sentinel->master.port ? &sentinel->master : NULL;
 }
 
-const char *redis_sentinel_problem(const struct redis_sentinel *sentinel)
+const char *redis_sentinel_error(const struct redis_sentinel *sentinel)
 {
-    return sentinel->problem;
+    return sentinel->error;
 }
 
 void redis_sentinel_doubt(struct redis_sentinel *sentinel)

@@ -118,37 +118,36 @@ static const char *trust(SSL_CTX *tls, struct text pem)
 }
 
 static bool refuse_file(const char *key, const struct config_file *file, const char *fault,
-                        struct problem *problem)
+                        struct error *error)
 {
     ERR_clear_error();
-    return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.%s: %s %s", key, file->path, fault);
+    return error_set(error, ERROR_BAD_CONFIG, "redis.%s: %s %s", key, file->path, fault);
 }
 
-static bool load_tls(struct redis_target *out, const struct config *config, struct problem *problem)
+static bool load_tls(struct redis_target *out, const struct config *config, struct error *error)
 {
     out->tls = SSL_CTX_new(TLS_client_method());
     if (!out->tls || !SSL_CTX_set_min_proto_version(out->tls, TLS1_2_VERSION) ||
         (!config->redis.ca.path && !SSL_CTX_set_default_verify_paths(out->tls)))
-        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url: OpenSSL failed to start");
+        return error_set(error, ERROR_BAD_CONFIG, "redis.url: OpenSSL failed to start");
     SSL_CTX_set_verify(out->tls, SSL_VERIFY_PEER, NULL);
     const char *fault;
     if (config->redis.ca.path && (fault = trust(out->tls, config->redis.ca.content)))
-        return refuse_file("ca_file", &config->redis.ca, fault, problem);
+        return refuse_file("ca_file", &config->redis.ca, fault, error);
     if (config->redis.cert.path && (fault = pem_use_chain(out->tls, config->redis.cert.content)))
-        return refuse_file("cert_file", &config->redis.cert, fault, problem);
+        return refuse_file("cert_file", &config->redis.cert, fault, error);
     if (config->redis.key.path && (fault = pem_use_key(out->tls, config->redis.key.content)))
-        return refuse_file("key_file", &config->redis.key, fault, problem);
+        return refuse_file("key_file", &config->redis.key, fault, error);
     return true;
 }
 
 static bool load_sentinels(struct redis_target *out, const struct config *config,
-                           struct problem *problem)
+                           struct error *error)
 {
     out->sentinel_count = min_u64(config->redis.sentinels.count, REDIS_MAX_SENTINELS);
     for (size_t i = 0; i < out->sentinel_count; i++)
         if (!parse_endpoint(config->redis.sentinels.items[i], TEXT("26379"), &out->sentinels[i]))
-            return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.sentinels[%zu]: write host:port",
-                               i);
+            return error_set(error, ERROR_BAD_CONFIG, "redis.sentinels[%zu]: write host:port", i);
     buffer_append_text(&out->sentinel_login.password, config->redis.sentinel_password);
     return true;
 }
@@ -161,25 +160,24 @@ static void override(struct buffer *value, struct text given)
     }
 }
 
-bool redis_target_load(struct redis_target *out, const struct config *config,
-                       struct problem *problem)
+bool redis_target_load(struct redis_target *out, const struct config *config, struct error *error)
 {
     *out = (struct redis_target){.timeout_ms = config->redis.timeout_ms};
     struct text url = text_from(config->redis.url);
     const char *fault = parse_url(url, out);
     if (fault)
-        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis.url %s", fault);
+        return error_set(error, ERROR_BAD_CONFIG, "redis.url %s", fault);
     override(&out->login.user, text_from(config->redis.user));
     override(&out->login.password, config->redis.password);
-    if (!load_sentinels(out, config, problem))
+    if (!load_sentinels(out, config, error))
         return false;
     if (out->login.user.failed || out->login.password.failed || out->sentinel_login.password.failed)
-        return problem_set(problem, PROBLEM_BAD_CONFIG, "redis: out of memory");
+        return error_set(error, ERROR_BAD_CONFIG, "redis: out of memory");
     if (text_starts_with(url, TEXT("rediss:")))
-        return load_tls(out, config, problem);
+        return load_tls(out, config, error);
     if (config->redis.ca.path || config->redis.cert.path)
-        return problem_set(
-            problem, PROBLEM_BAD_CONFIG,
+        return error_set(
+            error, ERROR_BAD_CONFIG,
             "redis.url: certificates are given, but the URL does not start with rediss://");
     return true;
 }

@@ -29,8 +29,7 @@ struct redis_target {
 };
 
 /* Fails with a bad_config problem that never quotes the URL. Free the target either way. */
-bool redis_target_load(struct redis_target *out, const struct config *config,
-                       struct problem *problem);
+bool redis_target_load(struct redis_target *out, const struct config *config, struct error *error);
 void redis_target_free(struct redis_target *target);
 
 bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct text port);

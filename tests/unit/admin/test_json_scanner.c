@@ -137,11 +137,11 @@ static void a_field_given_twice_is_refused_however_it_is_spelt(void **state)
 {
     (void)state;
     struct buffer scratch = {0};
-    struct problem problem;
+    struct error error;
     struct call call;
     assert_false(
-        call_parse(&call, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"), &scratch, &problem));
-    assert_string_equal(problem.message, "\"key\" is given twice");
+        call_parse(&call, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"), &scratch, &error));
+    assert_string_equal(error.message, "\"key\" is given twice");
     assert_text(call.fields[FIELD_REF].raw, TEXT("3"));
     buffer_free(&scratch);
 }

@@ -8,33 +8,33 @@
 #define SECRET "hunter2-hunter2-hunter2-hunter2-"
 
 /* To keep the cases readable, they write ' for ". */
-static struct config *parse(const char *source, struct problem *problem)
+static struct config *parse(const char *source, struct error *error)
 {
     char json[2048];
     size_t length = (size_t)snprintf(json, sizeof json, "%s", source);
     for (char *at = json; (at = strchr(at, '\''));)
         *at = '"';
-    return config_from_json((struct text){json, length}, problem);
+    return config_from_json((struct text){json, length}, error);
 }
 
 static struct config *accept_json(const char *source)
 {
-    struct problem problem;
-    struct config *config = parse(source, &problem);
+    struct error error;
+    struct config *config = parse(source, &error);
     if (!config)
-        fail_msg("%s: %s", source, problem.message);
+        fail_msg("%s: %s", source, error.message);
     return config;
 }
 
 static void assert_refused(const char *source, const char *words)
 {
-    struct problem problem;
-    if (parse(source, &problem))
+    struct error error;
+    if (parse(source, &error))
         fail_msg("%s was accepted", source);
-    assert_int_equal(problem.code, PROBLEM_BAD_CONFIG);
-    if (!strstr(problem.message, words) || strstr(problem.message, "hunter2") ||
-        !text_is_printable(text_from(problem.message)))
-        fail_msg("%s gave: %s", source, problem.message);
+    assert_int_equal(error.code, ERROR_BAD_CONFIG);
+    if (!strstr(error.message, words) || strstr(error.message, "hunter2") ||
+        !text_is_printable(text_from(error.message)))
+        fail_msg("%s gave: %s", source, error.message);
 }
 
 static void an_empty_object_gives_the_documented_defaults(void **state)
@@ -216,9 +216,9 @@ static void bad_json_is_refused_with_its_line(void **state)
     assert_refused("[]", "must hold one JSON object");
     assert_refused(" \n", "the file is empty");
 
-    struct problem problem;
-    assert_null(config_from_json(TEXT("\xff\xfe{\0}\0"), &problem));
-    assert_non_null(strstr(problem.message, "UTF-16"));
+    struct error error;
+    assert_null(config_from_json(TEXT("\xff\xfe{\0}\0"), &error));
+    assert_non_null(strstr(error.message, "UTF-16"));
     config_free(accept_json("\xef\xbb\xbf{\r\n}\r\n"));
 }
 
@@ -258,11 +258,11 @@ static void a_reload_may_change_all_but_what_needs_a_restart(void **state)
     struct config *current = accept_json("{}");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct config *next = accept_json(cases[i][0]);
-        struct problem problem;
-        assert_int_equal(config_can_reload(current, next, &problem), !cases[i][1]);
+        struct error error;
+        assert_int_equal(config_can_reload(current, next, &error), !cases[i][1]);
         if (cases[i][1]) {
-            assert_int_equal(problem.code, PROBLEM_RESTART_REQUIRED);
-            assert_true(text_starts_with(text_from(problem.message), text_from(cases[i][1])));
+            assert_int_equal(error.code, ERROR_RESTART_REQUIRED);
+            assert_true(text_starts_with(text_from(error.message), text_from(cases[i][1])));
         }
         config_free(next);
     }

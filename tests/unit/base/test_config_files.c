@@ -48,20 +48,20 @@ static void save(const char *path, struct text content)
 
 static struct config *load(struct text json)
 {
-    struct problem problem;
+    struct error error;
     save("etc/broker.json", json);
-    struct config *config = config_load("./etc/broker.json", &problem);
+    struct config *config = config_load("./etc/broker.json", &error);
     if (!config)
-        fail_msg("%s", problem.message);
+        fail_msg("%s", error.message);
     return config;
 }
 
 static void assert_load_fails(const char *path, const char *words)
 {
-    struct problem problem;
-    assert_null(config_load(path, &problem));
-    if (!strstr(problem.message, words))
-        fail_msg("%s", problem.message);
+    struct error error;
+    assert_null(config_load(path, &error));
+    if (!strstr(error.message, words))
+        fail_msg("%s", error.message);
 }
 
 static void relative_paths_start_at_the_files_folder(void **state)
@@ -114,7 +114,7 @@ static void a_file_that_cannot_be_used_is_named_with_the_cause(void **state)
 static void a_bundle_holds_nothing_about_redis(void **state)
 {
     (void)state;
-    struct problem problem;
+    struct error error;
     save("etc/secret", TEXT(SECRET));
     save("etc/key", TEXT("hush"));
     struct config *config =
@@ -123,7 +123,7 @@ static void a_bundle_holds_nothing_about_redis(void **state)
                   "\"cert_file\":\"secret\",\"key_file\":\"key\"}}"));
     assert_text_equal(config->redis.key.content, TEXT("hush"));
     assert_null(memmem(config->bundle.bytes, config->bundle.length, "hush", 4));
-    struct config *copy = config_from_bundle(config->bundle, &problem);
+    struct config *copy = config_from_bundle(config->bundle, &error);
     assert_non_null(copy);
     assert_text_equal(copy->auth.keys[0].secret, TEXT(SECRET));
     config_free(copy);
@@ -133,17 +133,17 @@ static void a_bundle_holds_nothing_about_redis(void **state)
 static void a_bundle_carries_the_files_and_no_part_of_one_passes(void **state)
 {
     (void)state;
-    struct problem problem;
+    struct error error;
     save("etc/secret", TEXT(SECRET));
     struct config *config = load(TEXT(KEY_FILE));
     assert_int_equal(unlink("etc/secret") || unlink("etc/broker.json"), 0);
-    struct config *copy = config_from_bundle(config->bundle, &problem);
+    struct config *copy = config_from_bundle(config->bundle, &error);
     assert_non_null(copy);
     assert_text_equal(copy->auth.keys[0].secret, TEXT(SECRET));
     assert_text_equal(copy->bundle, config->bundle);
-    assert_true(config_can_reload(config, copy, &problem));
+    assert_true(config_can_reload(config, copy, &error));
     for (size_t length = 0; length < config->bundle.length; length++)
-        assert_null(config_from_bundle((struct text){config->bundle.bytes, length}, &problem));
+        assert_null(config_from_bundle((struct text){config->bundle.bytes, length}, &error));
     config_free(copy);
     config_free(config);
 }
@@ -151,13 +151,13 @@ static void a_bundle_carries_the_files_and_no_part_of_one_passes(void **state)
 static void a_reload_keeps_the_defaults_of_the_first_load(void **state)
 {
     (void)state;
-    struct problem problem;
+    struct error error;
     assert_int_equal(setenv("RUNTIME_DIRECTORY", "/one:/two", 1), 0);
     assert_int_equal(setenv("STATE_DIRECTORY", "/state", 1), 0);
     struct config *config = load(TEXT("{}"));
     assert_int_equal(unsetenv("RUNTIME_DIRECTORY") || unsetenv("STATE_DIRECTORY"), 0);
     save("etc/broker.json", TEXT("{\"retry\":\"1s\"}"));
-    struct config *next = config_reload(config, &problem);
+    struct config *next = config_reload(config, &error);
     assert_non_null(next);
     assert_int_equal(next->retry_ms, 1000);
     assert_string_equal(next->admin.socket, "/one/admin.sock");
@@ -170,15 +170,15 @@ static void an_ordinary_user_gets_paths_of_their_own(void **state)
 {
     (void)state;
     uid_t original = geteuid();
-    char paths[PATHS_MAX_ADMIN_SOCKETS][PATH_MAX], history[PATH_MAX];
+    char paths[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX], history[PATH_MAX];
     assert_int_equal(unsetenv("RUNTIME_DIRECTORY") || unsetenv("STATE_DIRECTORY") ||
                          setenv("XDG_RUNTIME_DIR", "/user", 1) ||
                          setenv("XDG_STATE_HOME", "relative", 1) || setenv("HOME", "/home/u", 1),
                      0);
     if (original == 0 && seteuid(65534) != 0)
         skip();
-    size_t count = paths_admin_sockets(paths);
-    paths_history_dir(history);
+    size_t count = default_admin_sockets(paths);
+    default_history_dir(history);
     assert_int_equal(seteuid(original), 0);
     assert_int_equal(count, 3);
     assert_string_equal(paths[0], "/user/sse-broker/admin.sock");
@@ -191,14 +191,14 @@ static void the_tightest_quota_above_a_control_group_counts(void **state)
 {
     assert_int_equal(mkdir("etc/inner", 0700), 0);
     save("etc/inner/cpu.max", TEXT("max 100000\n"));
-    assert_int_equal(cores_quota(*state, "/etc/inner"), UINT64_MAX);
+    assert_int_equal(cpu_count_quota(*state, "/etc/inner"), UINT64_MAX);
     save("etc/cpu.max", TEXT("250000 100000\n"));
-    assert_int_equal(cores_quota(*state, "/etc/inner"), 3);
+    assert_int_equal(cpu_count_quota(*state, "/etc/inner"), 3);
     save("cpu.cfs_period_us", TEXT("100000\n"));
     save("cpu.cfs_quota_us", TEXT("-1\n"));
-    assert_int_equal(cores_quota(*state, "/etc/inner"), 3);
+    assert_int_equal(cpu_count_quota(*state, "/etc/inner"), 3);
     save("cpu.cfs_quota_us", TEXT("50000\n"));
-    assert_int_equal(cores_quota(*state, "/etc/inner"), 1);
+    assert_int_equal(cpu_count_quota(*state, "/etc/inner"), 1);
 }
 
 static void auto_workers_follow_the_affinity_mask(void **state)

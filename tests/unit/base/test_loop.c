@@ -27,19 +27,19 @@ static void timers_fire_once_in_order_however_they_were_moved(void **unused)
     static struct alarm alarms[1000];
     uint64_t seed = 1, last_ms = 1;
     struct event_base *base = event_base_new();
-    struct timers *timers = timers_new(base, on_alarm, &last_ms);
-    assert_true(timers && timers_reserve(timers, COUNT_OF(alarms)));
+    struct timer_heap *timers = timer_heap_new(base, on_alarm, &last_ms);
+    assert_true(timers && timer_heap_reserve(timers, COUNT_OF(alarms)));
     for (int i = 0; i < 20000; i++) {
         struct alarm *alarm = &alarms[random_below(&seed, COUNT_OF(alarms))];
         /* All in the past, so that nothing waits. */
         uint64_t due_ms = 1 + random_below(&seed, 500);
         if (i % 3 == 0) {
-            timers_cancel(timers, &alarm->timer);
+            timer_heap_cancel(timers, &alarm->timer);
             alarm->due_ms = 0;
         } else if (i % 3 == 1) {
-            timers_set(timers, &alarm->timer, alarm->due_ms = due_ms);
+            timer_heap_set(timers, &alarm->timer, alarm->due_ms = due_ms);
         } else {
-            timers_set_by(timers, &alarm->timer, due_ms);
+            timer_heap_set_by(timers, &alarm->timer, due_ms);
             alarm->due_ms = alarm->due_ms ? min_u64(alarm->due_ms, due_ms) : due_ms;
         }
     }
@@ -47,7 +47,7 @@ static void timers_fire_once_in_order_however_they_were_moved(void **unused)
     assert_true(last_ms > 1);
     for (size_t i = 0; i < COUNT_OF(alarms); i++)
         assert_int_equal(alarms[i].due_ms, 0);
-    timers_free(timers);
+    timer_heap_free(timers);
     event_base_free(base);
 }
 

@@ -101,9 +101,9 @@ static void a_selector_covers_only_what_lies_wholly_within_it(void **unused)
     assert_false(selector_covers(TEXT("user/1/*"), TEXT("user/1")));
     assert_false(selector_covers(TEXT("user/1/*"), TEXT("user/*")));
     assert_false(selector_covers(TEXT("user*"), TEXT("users")));
-    assert_null(topic_fault(TEXT("a*")));
-    assert_non_null(topic_fault(TEXT("a/*")));
-    assert_non_null(topic_fault(TEXT("a\xc2\x85")));
+    assert_null(topic_error(TEXT("a*")));
+    assert_non_null(topic_error(TEXT("a/*")));
+    assert_non_null(topic_error(TEXT("a\xc2\x85")));
 }
 
 static void quantities_need_a_number_and_a_unit(void **unused)

@@ -166,7 +166,7 @@ static void losses_are_exact_for_topics_and_prefixes_also_after_a_restart(void *
     }
 }
 
-static void tombstones_that_a_crash_lost_make_gaps_uncertain(void **state)
+static void eviction_marks_that_a_crash_lost_make_gaps_uncertain(void **state)
 {
     struct test_log *log = *state;
     test_log_event(log, "a", "x");
@@ -179,13 +179,13 @@ static void tombstones_that_a_crash_lost_make_gaps_uncertain(void **state)
     assert_string_equal(loss(log, "a", 1), "none");
 }
 
-static void a_full_tombstone_table_never_hides_a_loss_or_is_wrongly_certain(void **state)
+static void a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain(void **state)
 {
     (void)state;
     enum {
         TOPICS = 400000
     };
-    struct tombstones *table =
+    struct eviction_marks *table =
         mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(table, MAP_FAILED);
     size_t certain = 0;
@@ -195,15 +195,15 @@ static void a_full_tombstone_table_never_hides_a_loss_or_is_wrongly_certain(void
             struct text topic = {name, (size_t)snprintf(name, sizeof name, "%d", (int)i)};
             uint64_t position = 1 + i * 7919 % TOPICS; /* out of order, as classes evict */
             if (pass == 0) {
-                tombstones_add(table, topic, position);
+                eviction_marks_add(table, topic, position);
                 continue;
             }
-            struct log_loss found = tombstones_find(table, topic);
+            struct log_loss found = eviction_marks_find(table, topic);
             assert_true(found.certain ? found.through == position : found.through >= position);
             certain += found.certain;
         }
     }
-    assert_in_range(certain, 200000, TOMBSTONE_SETS * TOMBSTONE_WAYS);
+    assert_in_range(certain, 200000, EVICTION_MARK_SETS * EVICTION_MARK_WAYS);
     munmap(table, sizeof *table);
 }
 
@@ -254,11 +254,11 @@ static bool follow_to(struct log_reader *reader, uint64_t last)
               lost.certain))
             return false;
         if (step == LOG_ENTRY) {
-            uint64_t sequence = before + 1;
-            if (entry.sequence != sequence || strtoull(entry.wire.bytes + 6, NULL, 10) != sequence)
+            uint64_t position = before + 1;
+            if (entry.position != position || strtoull(entry.wire.bytes + 6, NULL, 10) != position)
                 return false;
-            if (log_reader_get(reader, sequence, &entry)
-                    ? entry.sequence != sequence
+            if (log_reader_get(reader, position, &entry)
+                    ? entry.position != position
                     : !log_reader_loss(reader, entry.topics, before, &lost))
                 return false;
             given++;
@@ -312,8 +312,8 @@ int main(void)
         log_test(age_evicts_record_by_record_and_also_at_start),
         log_test(a_class_keeps_its_events_when_classes_are_reordered_or_removed),
         log_test(losses_are_exact_for_topics_and_prefixes_also_after_a_restart),
-        log_test(tombstones_that_a_crash_lost_make_gaps_uncertain),
-        cmocka_unit_test(a_full_tombstone_table_never_hides_a_loss_or_is_wrongly_certain),
+        log_test(eviction_marks_that_a_crash_lost_make_gaps_uncertain),
+        cmocka_unit_test(a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain),
         log_test(cursors_survive_many_restarts_and_the_eviction_of_their_events),
         log_test(a_reader_in_another_process_gets_each_entry_or_its_loss),
         log_test(readers_cannot_write_the_shared_memory),

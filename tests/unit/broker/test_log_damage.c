@@ -73,7 +73,7 @@ static void expect_after_restart(struct test_log *log, const char *story)
     assert_string_equal(test_log_story(log) + strlen(story), "z");
 }
 
-static void a_segment_cut_at_any_length_loses_its_tail_to_holes(void **state)
+static void a_segment_cut_at_any_length_loses_its_tail_to_lost_ranges(void **state)
 {
     struct test_log *log = *state;
     static const char *const stories[] = {"?X??Y?", "aX??Y?", "aXb?Y?", "aXbcY?", "aXbcYd"};
@@ -109,7 +109,7 @@ static void a_flipped_byte_anywhere_costs_one_record_at_most(void **state)
     }
 }
 
-static void a_deleted_segment_is_a_hole_even_among_evicted_records(void **state)
+static void a_deleted_segment_is_a_lost_range_even_among_evicted_records(void **state)
 {
     struct test_log *log = *state;
     struct buffer segment = write_sample(log);
@@ -123,7 +123,7 @@ static void a_deleted_segment_is_a_hole_even_among_evicted_records(void **state)
     assert_true(story[0] == '?' && story[2] == '?' && story[3] == '?' && story[5] == '?');
 }
 
-static void holes_outlive_the_eviction_of_what_was_around_them(void **state)
+static void lost_ranges_outlive_the_eviction_of_what_was_around_them(void **state)
 {
     struct test_log *log = *state;
     struct buffer segment = write_sample(log);
@@ -226,10 +226,10 @@ static void damage_under_a_running_writer_is_an_uncertain_loss(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        log_test(a_segment_cut_at_any_length_loses_its_tail_to_holes),
+        log_test(a_segment_cut_at_any_length_loses_its_tail_to_lost_ranges),
         log_test(a_flipped_byte_anywhere_costs_one_record_at_most),
-        log_test(a_deleted_segment_is_a_hole_even_among_evicted_records),
-        log_test(holes_outlive_the_eviction_of_what_was_around_them),
+        log_test(a_deleted_segment_is_a_lost_range_even_among_evicted_records),
+        log_test(lost_ranges_outlive_the_eviction_of_what_was_around_them),
         log_test(a_whole_batch_that_was_not_committed_stays),
         log_test(a_torn_batch_is_no_gap_and_takes_an_event_with_its_end),
         log_test(a_power_cut_is_a_gap_and_lost_ids_are_not_reused),

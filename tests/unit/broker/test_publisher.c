@@ -47,9 +47,9 @@ static int set_up(void **state)
     logging_configure(LEVEL_ERROR, false);
     test_log_prepare(&rig->log);
     rig->base = event_base_new();
-    struct problem problem;
+    struct error error;
     struct publisher_hooks hooks = {.changed = ignore, .relieved = ignore};
-    rig->publisher = publisher_open(rig->base, &rig->log.config, &hooks, &problem);
+    rig->publisher = publisher_open(rig->base, &rig->log.config, &hooks, &error);
     assert_non_null(rig->publisher);
     return 0;
 }
@@ -69,7 +69,7 @@ static void on_answer(void *owner, uint64_t tag, const struct outcome *outcome)
 {
     struct rig *rig = owner;
     struct text answer =
-        outcome->problem ? text_from(problem_code_name(outcome->problem->code)) : outcome->id;
+        outcome->error ? text_from(error_code_name(outcome->error->code)) : outcome->id;
     (void)snprintf(rig->answers[tag], EVENT_ID_BYTES, "%.*s", TEXT_FORMAT(answer));
     rig->answered++;
 }
@@ -92,7 +92,7 @@ static void wait_for_health(struct rig *rig, bool healthy)
 {
     uint64_t give_up_ms = clock_monotonic_ms() + 20000;
     struct history_status status;
-    for (publisher_status(rig->publisher, &status); !status.problem != healthy;
+    for (publisher_status(rig->publisher, &status); !status.error != healthy;
          publisher_status(rig->publisher, &status)) {
         assert_true(clock_monotonic_ms() < give_up_ms);
         event_base_loop(rig->base, EVLOOP_ONCE);
@@ -204,7 +204,7 @@ static void a_key_lasts_ten_minutes(void **state)
     struct dedup_match match;
     uint64_t end_us = 5 + UINT64_C(600000000);
     dedup_init(&dedup, &(struct hash_key){{1, 2}});
-    assert_true(dedup_add(&dedup, &(struct record){.sequence = 9, .time_us = 5, .key = TEXT("k")}));
+    assert_true(dedup_add(&dedup, &(struct record){.position = 9, .time_us = 5, .key = TEXT("k")}));
     dedup_expire(&dedup, end_us - 1, 10);
     assert_true(dedup_find(&dedup, TEXT("k"), end_us - 1, &match) && match.position == 9);
     assert_false(dedup_find(&dedup, TEXT("k"), end_us, &match));

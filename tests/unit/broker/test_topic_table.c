@@ -8,7 +8,7 @@
 static const struct topic *add_event(struct catalog *catalog, uint64_t time_us)
 {
     struct record record = {
-        .kind = RECORD_EVENT, .sequence = 1, .time_us = time_us, .topics = TEXT("a")};
+        .kind = RECORD_EVENT, .position = 1, .time_us = time_us, .topics = TEXT("a")};
     assert_true(catalog_add(catalog, &record));
     return catalog_find(catalog, TEXT("a"));
 }

@@ -3,13 +3,13 @@
 #include "shm/log/record.h"
 #include "tests/unit/support/unit.h"
 
-static void append_sample(struct buffer *out, uint64_t sequence)
+static void append_sample(struct buffer *out, uint64_t position)
 {
     struct record record = {
         .kind = RECORD_EVENT,
-        .chain = 3,
+        .segment_list = 3,
         .continues = true,
-        .sequence = sequence,
+        .position = position,
         .previous = 5,
         .time_us = 77,
         .id = {0xabc, 9},
@@ -44,7 +44,8 @@ static void a_record_keeps_every_field(void **state)
     size_t skipped;
     assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
     assert_true(skipped == 0 && found.length == bytes.length && found.kind == RECORD_EVENT);
-    assert_true(found.chain == 3 && found.continues && found.sequence == 7 && found.previous == 5);
+    assert_true(found.segment_list == 3 && found.continues && found.position == 7 &&
+                found.previous == 5);
     assert_true(found.time_us == 77 && event_id_equals(found.id, (struct event_id){0xabc, 9}));
     assert_true(found.digest == 11 && found.duration_ms == 13);
     assert_true(text_equals(found.topics, TEXT("a\nb")) && text_equals(found.key, TEXT("key")));
@@ -80,7 +81,7 @@ static void any_flipped_bit_costs_that_record_alone(void **state)
         struct record found;
         size_t skipped;
         assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
-        assert_true(skipped == length && found.sequence == 8);
+        assert_true(skipped == length && found.position == 8);
         raw[bit / 8] ^= 1U << bit % 8;
     }
     buffer_free(&bytes);

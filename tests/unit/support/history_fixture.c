@@ -28,13 +28,13 @@ void rig_open(struct rig *rig, bool clustered)
     rig->log.config.redis.url = clustered ? "redis://unused" : NULL;
     test_log_start(&rig->log);
     rig->reader = test_log_reader(&rig->log);
-    rig->feed = feed_new(rig->reader, count_wake, rig);
-    assert_non_null(rig->feed);
+    rig->log_tail = log_tail_new(rig->reader, count_wake, rig);
+    assert_non_null(rig->log_tail);
 }
 
 void rig_close(struct rig *rig)
 {
-    feed_free(rig->feed);
+    log_tail_free(rig->log_tail);
     log_reader_close(rig->reader);
     test_log_remove(&rig->log);
 }
@@ -65,10 +65,10 @@ void rig_finish(struct rig *rig, struct text topic)
     commit(rig, RECORD_END, topic, TEXT("end"));
 }
 
-void rig_make_hole(struct rig *rig, uint64_t count)
+void rig_make_lost_range(struct rig *rig, uint64_t count)
 {
     for (; count > 0; count--)
-        commit(rig, RECORD_HOLE, TEXT(""), TEXT_ABSENT);
+        commit(rig, RECORD_LOST_RANGE, TEXT(""), TEXT_ABSENT);
 }
 
 void rig_evict(struct rig *rig, unsigned class, uint64_t through)
@@ -84,9 +84,9 @@ void rig_evict(struct rig *rig, unsigned class, uint64_t through)
 
 void rig_catch_up(struct rig *rig)
 {
-    enum feed_progress progress;
+    enum log_tail_progress progress;
     do
-        progress = feed_poll(rig->feed, 100);
-    while (progress == FEED_MORE);
-    assert_int_equal(progress, FEED_CAUGHT_UP);
+        progress = log_tail_poll(rig->log_tail, 100);
+    while (progress == LOG_TAIL_MORE);
+    assert_int_equal(progress, LOG_TAIL_CAUGHT_UP);
 }

@@ -12,7 +12,7 @@ struct rig {
     struct test_log log;
     struct config_class classes[RIG_CLASSES - 1];
     struct log_reader *reader;
-    struct feed *feed;
+    struct log_tail *log_tail;
     uint64_t last;              /* the last position; an entry's time is its position too */
     unsigned wakes[RIG_OWNERS]; /* by owner */
 };
@@ -29,7 +29,7 @@ uint64_t rig_publish(struct rig *rig, struct text topics, struct text data);
 /* Commits the end of a topic. */
 void rig_finish(struct rig *rig, struct text topic);
 /* Passes over positions whose entries never arrive. */
-void rig_make_hole(struct rig *rig, uint64_t count);
+void rig_make_lost_range(struct rig *rig, uint64_t count);
 /* Evicts the entries of one class up to a position. */
 void rig_evict(struct rig *rig, unsigned class, uint64_t through);
 

@@ -36,10 +36,10 @@ void test_log_open(struct test_log *log)
 
 void test_log_start(struct test_log *log)
 {
-    struct problem problem;
-    log->writer = log_writer_open(&log->config, &problem);
-    if (!log->writer || !log_writer_recover(log->writer, NULL, &problem))
-        fail_msg("%s", problem.message);
+    struct error error;
+    log->writer = log_writer_open(&log->config, &error);
+    if (!log->writer || !log_writer_recover(log->writer, NULL, &error))
+        fail_msg("%s", error.message);
 }
 
 void test_log_stop(struct test_log *log, bool orderly)
@@ -64,9 +64,9 @@ void test_log_remove(struct test_log *log)
 
 struct log_reader *test_log_reader(struct test_log *log)
 {
-    struct problem problem;
-    struct log_reader *reader = log_reader_open(log_writer_descriptor(log->writer),
-                                                log_writer_folder(log->writer), &problem);
+    struct error error;
+    struct log_reader *reader =
+        log_reader_open(log_writer_descriptor(log->writer), log_writer_folder(log->writer), &error);
     assert_non_null(reader);
     return reader;
 }
@@ -80,7 +80,7 @@ uint64_t test_log_append(struct test_log *log, struct record record, struct text
     assert_int_equal(log_writer_write(log->writer), 0);
     assert_int_equal(log_writer_commit(log->writer), 0);
     test_log_trim(log, record.time_us);
-    return record.sequence;
+    return record.position;
 }
 
 uint64_t test_log_event(struct test_log *log, const char *topics, const char *data)
@@ -101,9 +101,10 @@ uint64_t test_log_end(struct test_log *log, const char *topic)
     return position;
 }
 
-uint64_t test_log_hole(struct test_log *log)
+uint64_t test_log_lost_range(struct test_log *log)
 {
-    return test_log_append(log, (struct record){.kind = RECORD_HOLE}, TEXT_ABSENT, TEXT_ABSENT);
+    return test_log_append(log, (struct record){.kind = RECORD_LOST_RANGE}, TEXT_ABSENT,
+                           TEXT_ABSENT);
 }
 
 void test_log_trim(struct test_log *log, uint64_t now_us)
@@ -153,15 +154,15 @@ const char *test_log_story(struct test_log *log)
     memset(story, '.', length);
     story[length] = '\0';
 
-    struct log_hole hole = {0};
-    while (log_reader_next_hole(reader, hole.last, &hole.first, &hole.last))
-        memset(story + hole.first - 1, '?', hole.last - hole.first + 1);
+    struct log_lost_range lost_range = {0};
+    while (log_reader_next_lost_range(reader, lost_range.last, &lost_range.first, &lost_range.last))
+        memset(story + lost_range.first - 1, '?', lost_range.last - lost_range.first + 1);
     struct log_entry entry;
     for (enum log_step step; (step = log_reader_next(reader, &entry)) != LOG_END;) {
         if (step == LOG_SKIPPED)
             continue;
-        assert_int_equal(story[entry.sequence - 1], '.');
-        story[entry.sequence - 1] = *(entry.is_end ? "$" : entry.wire.bytes + strlen("data: "));
+        assert_int_equal(story[entry.position - 1], '.');
+        story[entry.position - 1] = *(entry.is_end ? "$" : entry.wire.bytes + strlen("data: "));
     }
     log_reader_close(reader);
     return story;

@@ -26,7 +26,7 @@ struct log_reader *test_log_reader(struct test_log *log);
 /* Each commits one record, trims the log, and returns the position. Topics are joined by LF. */
 uint64_t test_log_event(struct test_log *log, const char *topics, const char *data);
 uint64_t test_log_end(struct test_log *log, const char *topic);
-uint64_t test_log_hole(struct test_log *log);
+uint64_t test_log_lost_range(struct test_log *log);
 uint64_t test_log_append(struct test_log *log, struct record record, struct text name,
                          struct text data);
 

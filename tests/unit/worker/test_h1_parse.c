@@ -118,11 +118,11 @@ static void a_head_may_fill_its_limit_exactly(void **state)
     (void)state;
     const struct text input = TEXT(GET "\r\n");
     struct http1_head head;
-    struct problem problem;
+    struct error error;
     uint32_t scanned = 0;
-    assert_int_equal(http1_parse_head(input, input.length, &scanned, &head, &problem), HTTP1_DONE);
+    assert_int_equal(http1_parse_head(input, input.length, &scanned, &head, &error), HTTP1_DONE);
     scanned = 0;
-    assert_int_equal(http1_parse_head(input, input.length - 1, &scanned, &head, &problem),
+    assert_int_equal(http1_parse_head(input, input.length - 1, &scanned, &head, &error),
                      HTTP1_REFUSED);
 }
 

@@ -38,7 +38,7 @@ static int tear_down(void **state)
 {
     struct scene *scene = *state;
     while (scene->count > 0)
-        subscription_close(scene->rig.feed, scene->subscriptions[--scene->count]);
+        subscription_close(scene->rig.log_tail, scene->subscriptions[--scene->count]);
     rig_close(&scene->rig);
     buffer_free(&scene->out);
     buffer_free(&scene->values);
@@ -46,21 +46,22 @@ static int tear_down(void **state)
     return 0;
 }
 
-static uint32_t subscribe(struct scene *scene, const char *selector, struct interest interest)
+static uint32_t subscribe(struct scene *scene, const char *selector,
+                          struct subscribe_options subscribe_options)
 {
     struct text selectors[] = {text_from(selector)};
-    interest.selectors = selectors;
-    interest.selector_count = 1;
-    interest.control = true;
-    scene->subscriptions[scene->count] =
-        subscription_open(scene->rig.feed, &interest, scene->count, TEXT("s"), 0, &scene->out);
+    subscribe_options.selectors = selectors;
+    subscribe_options.selector_count = 1;
+    subscribe_options.control = true;
+    scene->subscriptions[scene->count] = subscription_open(scene->rig.log_tail, &subscribe_options,
+                                                           scene->count, TEXT("s"), 0, &scene->out);
     assert_non_null(scene->subscriptions[scene->count]);
     return scene->count++;
 }
 
 static void fill_once(struct scene *scene, uint32_t owner)
 {
-    subscription_fill(scene->rig.feed, scene->subscriptions[owner], LIMIT, &scene->out,
+    subscription_fill(scene->rig.log_tail, scene->subscriptions[owner], LIMIT, &scene->out,
                       &scene->fill);
 }
 
@@ -98,7 +99,7 @@ static void a_burst_wakes_its_subscribers_once_and_nobody_else(void **state)
     struct scene *scene = *state;
     const char *selectors[] = {"x/y", "x/*", "*", "x/z", "1/2/3/4/5/6/7/8/9/*"};
     for (size_t i = 0; i < COUNT_OF(selectors); i++)
-        drain(scene, subscribe(scene, selectors[i], (struct interest){0}));
+        drain(scene, subscribe(scene, selectors[i], (struct subscribe_options){0}));
     for (int i = 0; i < 3; i++) {
         publish(scene, "x/y\n1/2/3/4/5/6/7/8/near/miss", "e");
         rig_catch_up(&scene->rig);
@@ -108,7 +109,7 @@ static void a_burst_wakes_its_subscribers_once_and_nobody_else(void **state)
     rig_catch_up(&scene->rig);
     for (uint32_t owner = 0; owner < scene->count; owner++) {
         assert_int_equal(scene->rig.wakes[owner], owner < 3);
-        assert_int_equal(subscription_behind(scene->rig.feed, scene->subscriptions[owner]),
+        assert_int_equal(subscription_behind(scene->rig.log_tail, scene->subscriptions[owner]),
                          owner < 3 ? 3 : 0);
         assert_text_equal(drain(scene, owner), owner < 3 ? TEXT("e e e ") : TEXT(""));
         assert_int_equal(scene->fill.live_time_us, owner < 3);
@@ -118,7 +119,7 @@ static void a_burst_wakes_its_subscribers_once_and_nobody_else(void **state)
 static void a_sleeper_gets_no_gap_when_the_log_forgets_which_topics_it_evicted(void **state)
 {
     struct scene *scene = *state;
-    uint32_t sleeper = subscribe(scene, "quiet", (struct interest){0});
+    uint32_t sleeper = subscribe(scene, "quiet", (struct subscribe_options){0});
     drain(scene, sleeper);
     struct log_loss loss;
     for (unsigned topic = 0; !log_reader_loss(scene->rig.reader, TEXT("quiet"), 0, &loss);) {
@@ -133,22 +134,22 @@ static void a_sleeper_gets_no_gap_when_the_log_forgets_which_topics_it_evicted(v
     rig_catch_up(&scene->rig);
     assert_text_equal(drain(scene, sleeper), TEXT("news "));
     assert_text_equal(
-        drain(scene, subscribe(scene, "quiet", (struct interest){.replay = REPLAY_ALL})),
+        drain(scene, subscribe(scene, "quiet", (struct subscribe_options){.replay = REPLAY_ALL})),
         TEXT("{\"reason\":\"evicted\",\"certain\":false} news "));
 }
 
 static void a_ping_has_no_id_while_an_event_waits(void **state)
 {
     struct scene *scene = *state;
-    uint32_t plain = subscribe(scene, "x", (struct interest){0});
-    uint32_t pinged = subscribe(scene, "x", (struct interest){.ping_events = true});
+    uint32_t plain = subscribe(scene, "x", (struct subscribe_options){0});
+    uint32_t pinged = subscribe(scene, "x", (struct subscribe_options){.ping_events = true});
     drain(scene, plain);
     drain(scene, pinged);
     publish(scene, "other", "");
     publish(scene, "x", "");
     rig_catch_up(&scene->rig);
-    subscription_heartbeat(scene->rig.feed, scene->subscriptions[plain], &scene->out);
-    subscription_heartbeat(scene->rig.feed, scene->subscriptions[pinged], &scene->out);
+    subscription_heartbeat(scene->rig.log_tail, scene->subscriptions[plain], &scene->out);
+    subscription_heartbeat(scene->rig.log_tail, scene->subscriptions[pinged], &scene->out);
     assert_text_equal(buffer_text(&scene->out), TEXT(":\nevent: broker.ping\ndata: {}\n\n"));
 }
 
@@ -158,8 +159,8 @@ static void latest_waits_for_an_index_that_lags(void **state)
     publish(scene, "m/a", "stale");
     publish(scene, "m/b", "b");
     publish(scene, "m/a", "a");
-    assert_int_equal(feed_poll(scene->rig.feed, 1), FEED_MORE);
-    uint32_t owner = subscribe(scene, "m/*", (struct interest){.replay = REPLAY_LATEST});
+    assert_int_equal(log_tail_poll(scene->rig.log_tail, 1), LOG_TAIL_MORE);
+    uint32_t owner = subscribe(scene, "m/*", (struct subscribe_options){.replay = REPLAY_LATEST});
     assert_text_equal(drain(scene, owner), TEXT(""));
     publish(scene, "m/b", "live");
     rig_catch_up(&scene->rig);
@@ -171,7 +172,7 @@ static uint32_t subscribe_at(struct scene *scene, uint64_t number)
 {
     char id[EVENT_ID_BYTES];
     size_t length = event_id_format((struct event_id){FIRST_CLUSTER_EPOCH, number}, id);
-    return subscribe(scene, "x", (struct interest){.cursor = {id, length}});
+    return subscribe(scene, "x", (struct subscribe_options){.cursor = {id, length}});
 }
 
 static void a_cursor_ahead_of_the_node_waits_until_the_log_is_complete(void **state)
@@ -185,13 +186,13 @@ static void a_cursor_ahead_of_the_node_waits_until_the_log_is_complete(void **st
     publish(scene, "x", "2");
     publish(scene, "x", "3");
     rig_catch_up(&scene->rig);
-    feed_tick(scene->rig.feed, 100);
+    log_tail_tick(scene->rig.log_tail, 100);
     assert_true(scene->rig.wakes[near] == 1 && scene->rig.wakes[far] == 0);
     assert_text_equal(drain(scene, near), TEXT("3 "));
-    feed_tick(scene->rig.feed, 5000);
+    log_tail_tick(scene->rig.log_tail, 5000);
     assert_int_equal(scene->rig.wakes[far], 0);
     log_writer_note_complete(scene->rig.log.writer, 5000);
-    feed_tick(scene->rig.feed, 5000);
+    log_tail_tick(scene->rig.log_tail, 5000);
     assert_int_equal(scene->rig.wakes[far], 1);
     assert_text_equal(drain(scene, far),
                       TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false} 2 3 "));
@@ -202,16 +203,16 @@ static void a_topic_that_finishes_as_a_stream_opens_still_sends_its_end(void **s
     struct scene *scene = *state;
     publish(scene, "x", "old");
     rig_catch_up(&scene->rig);
-    uint32_t early = subscribe(scene, "x", (struct interest){0});
+    uint32_t early = subscribe(scene, "x", (struct subscribe_options){0});
     rig_finish(&scene->rig, TEXT("x"));
-    uint32_t live = subscribe(scene, "x", (struct interest){0});
-    uint32_t lost = subscribe(scene, "x", (struct interest){.cursor = TEXT("junk")});
+    uint32_t live = subscribe(scene, "x", (struct subscribe_options){0});
+    uint32_t lost = subscribe(scene, "x", (struct subscribe_options){.cursor = TEXT("junk")});
     uint32_t ahead = subscribe_at(scene, 1000);
     for (uint32_t owner = 0; owner < scene->count; owner++)
         drain(scene, owner);
     rig_catch_up(&scene->rig);
     log_writer_note_complete(scene->rig.log.writer, 5000);
-    feed_tick(scene->rig.feed, 5000);
+    log_tail_tick(scene->rig.log_tail, 5000);
 
     const uint32_t owners[] = {early, live, lost, ahead};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
@@ -230,7 +231,7 @@ static void evicted_split_events_share_one_copy_within_the_budget(void **state)
     struct scene *scene = *state;
     const char *topics[] = {"x", "x", "x", "y", "z"};
     for (size_t i = 0; i < COUNT_OF(topics); i++)
-        subscribe(scene, topics[i], (struct interest){0});
+        subscribe(scene, topics[i], (struct subscribe_options){0});
     for (size_t i = 2; i < COUNT_OF(topics); i++)
         publish_sized(scene, topics[i], SPLIT_BUDGET_BYTES / 3);
     rig_catch_up(&scene->rig);

@@ -25,7 +25,7 @@ struct fact {
 
 struct client {
     struct text selectors[3];
-    struct interest interest;
+    struct subscribe_options subscribe_options;
     struct subscription *subscription;
     struct buffer unparsed;
     char id[EVENT_ID_BYTES];
@@ -39,7 +39,7 @@ struct client {
 struct world {
     struct rig rig;
     uint64_t seed, clock, last;
-    bool holes;
+    bool lost_ranges;
     struct fact facts[POSITIONS];
     struct client clients[CLIENTS];
     unsigned events, gaps, splits;
@@ -53,7 +53,7 @@ static uint32_t roll(struct world *world, size_t bound)
 static const char *first_match(const struct client *client, const struct fact *fact)
 {
     for (size_t topic = 0; topic < 2 && fact->topics[topic]; topic++) {
-        for (size_t i = 0; i < client->interest.selector_count; i++) {
+        for (size_t i = 0; i < client->subscribe_options.selector_count; i++) {
             if (selector_covers(client->selectors[i], text_from(fact->topics[topic])))
                 return fact->topics[topic];
         }
@@ -112,12 +112,12 @@ static void check_skipped(const struct world *world, const struct client *client
 {
     for (uint64_t skipped = client->position + 1; skipped < position; skipped++) {
         const struct fact *fact = &world->facts[skipped];
-        if (!fact->topics[0] && client->interest.control)
+        if (!fact->topics[0] && client->subscribe_options.control)
             assert_true(client->gap_at && client->gap_position == client->position);
         if (!is_due(world, client, skipped))
             continue;
         assert_true(fact->evicted_at);
-        assert_true(!client->interest.control || client->gap_at > fact->evicted_at);
+        assert_true(!client->subscribe_options.control || client->gap_at > fact->evicted_at);
     }
 }
 
@@ -129,7 +129,7 @@ static void check_gap(struct world *world, struct client *client, bool certain)
         bool is_news = fact->evicted_at > client->gap_at;
         lost |= is_news && is_due(world, client, position);
         unsure |= !fact->topics[0];
-        for (size_t i = 0; i < client->interest.selector_count; i++)
+        for (size_t i = 0; i < client->subscribe_options.selector_count; i++)
             unsure |= is_news && text_equals(client->selectors[i], TEXT(DEEP "9/*"));
     }
     assert_true(lost || (unsure && !certain));
@@ -145,10 +145,10 @@ static void check_event(struct world *world, const struct client *client, uint64
     const struct fact *fact = &world->facts[position];
     struct buffer expected = {0};
     buffer_printf(&expected, "data: ");
-    if (client->interest.envelope)
+    if (client->subscribe_options.envelope)
         buffer_printf(&expected, "{\"topic\":\"%s\",\"data\":\"", first_match(client, fact));
     append_data(&expected, position, fact->size);
-    buffer_printf(&expected, "%s", client->interest.envelope ? "\"}" : "");
+    buffer_printf(&expected, "%s", client->subscribe_options.envelope ? "\"}" : "");
     assert_text_equal(lines, buffer_text(&expected));
     buffer_free(&expected);
     world->events++;
@@ -179,7 +179,7 @@ static void take_block(struct world *world, struct client *client, struct text b
     }
     client->position = position;
     memcpy(client->id, id.bytes, id.length);
-    client->interest.cursor = (struct text){client->id, id.length};
+    client->subscribe_options.cursor = (struct text){client->id, id.length};
 }
 
 static void parse(struct world *world, struct client *client)
@@ -214,7 +214,7 @@ static void mark_superseded(const struct world *world, struct client *client)
 
 static void choose_interest(struct world *world, struct client *client)
 {
-    client->interest = (struct interest){
+    client->subscribe_options = (struct subscribe_options){
         .selectors = client->selectors,
         .replay = roll(world, 3),
         .control = roll(world, 6) > 0,
@@ -224,13 +224,13 @@ static void choose_interest(struct world *world, struct client *client)
     for (size_t tries = 1 + roll(world, 2) * roll(world, 3); tries > 0; tries--) {
         struct text selector = text_from(SELECTORS[roll(world, COUNT_OF(SELECTORS))]);
         bool is_new = true;
-        for (size_t i = 0; i < client->interest.selector_count; i++)
+        for (size_t i = 0; i < client->subscribe_options.selector_count; i++)
             is_new &= !text_equals(client->selectors[i], selector);
         if (is_new)
-            client->selectors[client->interest.selector_count++] = selector;
+            client->selectors[client->subscribe_options.selector_count++] = selector;
     }
-    client->position = client->interest.replay == REPLAY_NONE ? world->last : 0;
-    if (client->interest.replay == REPLAY_LATEST) {
+    client->position = client->subscribe_options.replay == REPLAY_NONE ? world->last : 0;
+    if (client->subscribe_options.replay == REPLAY_LATEST) {
         rig_catch_up(&world->rig);
         mark_superseded(world, client);
     }
@@ -239,16 +239,16 @@ static void choose_interest(struct world *world, struct client *client)
 static void reconnect(struct world *world, uint32_t owner)
 {
     struct client *client = &world->clients[owner];
-    subscription_close(world->rig.feed, client->subscription);
+    subscription_close(world->rig.log_tail, client->subscription);
     buffer_clear(&client->unparsed);
     memset(client->excess, 0, sizeof client->excess);
-    if (client->interest.cursor.length == 0 || roll(world, 3) == 0)
+    if (client->subscribe_options.cursor.length == 0 || roll(world, 3) == 0)
         choose_interest(world, client);
     client->gap_at = 0;
     client->more = true;
     world->rig.wakes[owner] = 0;
-    client->subscription = subscription_open(world->rig.feed, &client->interest, owner, TEXT("s"),
-                                             0, &client->unparsed);
+    client->subscription = subscription_open(world->rig.log_tail, &client->subscribe_options, owner,
+                                             TEXT("s"), 0, &client->unparsed);
     assert_non_null(client->subscription);
     parse(world, client);
 }
@@ -264,7 +264,7 @@ static bool serve(struct world *world, uint32_t owner)
     size_t before = client->unparsed.length;
     size_t limit = roll(world, 4) ? 1024 : 1024 + roll(world, 8000);
     struct fill fill;
-    subscription_fill(world->rig.feed, client->subscription, limit, &client->unparsed, &fill);
+    subscription_fill(world->rig.log_tail, client->subscription, limit, &client->unparsed, &fill);
     assert_false(fill.failed || fill.finished);
     assert_in_range(client->unparsed.length - before, 0, limit);
     client->more = fill.more;
@@ -279,28 +279,29 @@ static void beat(struct world *world, struct client *client)
 {
     if (subscription_is_split(client->subscription))
         return;
-    subscription_heartbeat(world->rig.feed, client->subscription, &client->unparsed);
+    subscription_heartbeat(world->rig.log_tail, client->subscription, &client->unparsed);
     parse(world, client);
 }
 
 static void take_step(struct world *world)
 {
     uint32_t owner = roll(world, CLIENTS);
-    uint32_t choice = roll(world, 100);
+    uint32_t filter = roll(world, 100);
     world->clock++;
-    if (choice < 32) {
+    if (filter < 32) {
         publish(world);
-    } else if (choice < 38) {
+    } else if (filter < 38) {
         evict(world);
-    } else if (choice < 50) {
-        assert_int_not_equal(feed_poll(world->rig.feed, 1 + roll(world, 10)), FEED_FAILED);
-    } else if (choice < 54) {
+    } else if (filter < 50) {
+        assert_int_not_equal(log_tail_poll(world->rig.log_tail, 1 + roll(world, 10)),
+                             LOG_TAIL_FAILED);
+    } else if (filter < 54) {
         reconnect(world, owner);
-    } else if (choice < 60) {
+    } else if (filter < 60) {
         beat(world, &world->clients[owner]);
-    } else if (choice == 60 && world->holes) {
+    } else if (filter == 60 && world->lost_ranges) {
         uint64_t count = 1 + roll(world, 3);
-        rig_make_hole(&world->rig, count);
+        rig_make_lost_range(&world->rig, count);
         world->last += count;
         publish(world);
     } else {
@@ -324,7 +325,7 @@ static void run_round(struct world *world)
             world->clock++;
         while (serve(world, owner));
         check_skipped(world, client, world->last + 1);
-        subscription_close(world->rig.feed, client->subscription);
+        subscription_close(world->rig.log_tail, client->subscription);
         buffer_free(&client->unparsed);
     }
     rig_close(&world->rig);
@@ -338,7 +339,7 @@ static void each_event_comes_once_and_in_order_or_a_true_gap_stands_for_it(void 
     for (uint64_t round = 1; round <= ROUNDS; round++) {
         memset(&world, 0, sizeof world);
         world.seed = round;
-        world.holes = round % 3 == 0;
+        world.lost_ranges = round % 3 == 0;
         run_round(&world);
         events += world.events;
         gaps += world.gaps;

@@ -10,7 +10,7 @@
 #define POSITIONS 400
 #define SETS 5
 
-static void check_merge(const struct sequences sets[SETS], bool members[SETS][POSITIONS],
+static void check_merge(const struct position_set sets[SETS], bool members[SETS][POSITIONS],
                         uint64_t after)
 {
     static struct merge merge;
@@ -41,34 +41,35 @@ static void sets_merge_in_order_whatever_was_removed(void **state)
     (void)state;
     for (uint64_t round = 1; round <= 20; round++) {
         uint64_t seed = round;
-        struct sequences sets[SETS] = {0};
+        struct position_set sets[SETS] = {0};
         bool members[SETS][POSITIONS] = {0};
         for (uint64_t next = 1, step = 0; step < 3000; step++) {
             uint32_t set = random_below(&seed, SETS);
             if (next < POSITIONS && random_below(&seed, 3) > 0) {
-                assert_true(sequences_append(&sets[set], next));
+                assert_true(position_set_append(&sets[set], next));
                 members[set][next] = true;
                 next += random_below(&seed, 2);
             } else if (next > 1) {
                 uint64_t position = 1 + random_below(&seed, (uint32_t)next - 1);
-                sequences_remove(&sets[set], position);
+                position_set_remove(&sets[set], position);
                 members[set][position] = false;
             }
             uint64_t last = member_below(members[set], POSITIONS);
             assert_int_equal(sets[set].last, last);
-            assert_int_equal(sequences_last_but_one(&sets[set]), member_below(members[set], last));
+            assert_int_equal(position_set_last_but_one(&sets[set]),
+                             member_below(members[set], last));
             check_merge(sets, members, random_below(&seed, POSITIONS));
         }
         for (size_t set = 0; set < SETS; set++)
-            sequences_free(&sets[set]);
+            position_set_free(&sets[set]);
     }
 }
 
-static struct log_entry entry_on_three_topics(uint64_t sequence, char topics[100])
+static struct log_entry entry_on_three_topics(uint64_t position, char topics[100])
 {
-    unsigned number = (unsigned)sequence;
+    unsigned number = (unsigned)position;
     snprintf(topics, 100, "a/%u/x\na/%u/y\n1/2/3/4/5/6/7/8/9/%u", number % 7, number % 7, number);
-    return (struct log_entry){.sequence = sequence, .topics = text_from(topics)};
+    return (struct log_entry){.position = position, .topics = text_from(topics)};
 }
 
 static void the_index_goes_away_with_its_entries_and_holders(void **state)
@@ -79,15 +80,15 @@ static void the_index_goes_away_with_its_entries_and_holders(void **state)
     assert_true(index_init(&index));
     struct index_key *held = index_hold(&index, TEXT("a/3/*"));
     struct index_key *deep = index_hold(&index, TEXT("1/2/3/4/5/6/7/8/9/*"));
-    for (uint64_t sequence = 1; sequence <= 1000; sequence++) {
-        struct log_entry entry = entry_on_three_topics(sequence, topics);
+    for (uint64_t position = 1; position <= 1000; position++) {
+        struct log_entry entry = entry_on_three_topics(position, topics);
         assert_true(index_add(&index, &entry, NULL, NULL));
     }
     assert_int_equal(held->entries.last, 997);
     assert_text_equal(index_key_selector(index_lister(&index, deep)), TEXT("1/2/3/4/5/6/7/8/*"));
     for (uint64_t first = 1; first <= 3; first++) { /* three classes, each in its own order */
-        for (uint64_t sequence = first; sequence <= 1000; sequence += 3) {
-            struct log_entry entry = entry_on_three_topics(sequence, topics);
+        for (uint64_t position = first; position <= 1000; position += 3) {
+            struct log_entry entry = entry_on_three_topics(position, topics);
             index_remove(&index, &entry);
         }
     }

@@ -12,12 +12,12 @@ static void without_tls_and_keys_openssl_allocates_nothing(void **state)
 {
     (void)state;
     static const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES];
-    struct problem problem;
-    struct tls_contexts contexts;
-    struct config *config = config_from_json(TEXT("{}"), &problem);
+    struct error error;
+    struct tls_server_contexts contexts;
+    struct config *config = config_from_json(TEXT("{}"), &error);
     struct router *router = router_new();
-    assert_true(config && router && router_configure(router, config, &problem));
-    assert_true(tls_contexts_load(&contexts, config, ticket_keys, &problem));
+    assert_true(config && router && router_configure(router, config, &error));
+    assert_true(tls_server_contexts_load(&contexts, config, ticket_keys, &error));
 
     const struct request request = {
         .method = TEXT("GET"),
@@ -26,7 +26,7 @@ static void without_tls_and_keys_openssl_allocates_nothing(void **state)
     struct route route;
     router_decide(router, &request, &(struct route_source){0}, 0, &route);
     assert_int_equal(route.kind, ROUTE_SUBSCRIBE);
-    tls_contexts_free(&contexts);
+    tls_server_contexts_free(&contexts);
     router_free(router);
     config_free(config);
 

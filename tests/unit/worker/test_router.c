@@ -23,13 +23,12 @@ struct fixture {
 static int set_up(void **state)
 {
     struct fixture *fixture = *state = calloc(1, sizeof *fixture);
-    struct problem problem;
+    struct error error;
     if (!fixture)
         return -1;
     fixture->now_ms = 1000000;
     fixture->router = router_new();
-    return fixture->router && router_configure(fixture->router, example_config(), &problem) ? 0
-                                                                                            : -1;
+    return fixture->router && router_configure(fixture->router, example_config(), &error) ? 0 : -1;
 }
 
 static int tear_down(void **state)
@@ -112,10 +111,10 @@ static void selectors_are_decoded_and_count_once(void **state)
                             "/events?topic=public/a+b&topic=public%2Fa%20b&topic=public/%2B=?"
                             "&topic=public/a+b&topic=public/a+b"),
                      200);
-    const struct interest *interest = &fixture->route.interest;
-    assert_int_equal(interest->selector_count, 2);
-    assert_true(text_equals(interest->selectors[0], TEXT("public/a b")));
-    assert_true(text_equals(interest->selectors[1], TEXT("public/+=?")));
+    const struct subscribe_options *subscribe_options = &fixture->route.subscribe_options;
+    assert_int_equal(subscribe_options->selector_count, 2);
+    assert_true(text_equals(subscribe_options->selectors[0], TEXT("public/a b")));
+    assert_true(text_equals(subscribe_options->selectors[1], TEXT("public/+=?")));
 }
 
 static void the_cursor_header_wins_unless_it_is_empty(void **state)
@@ -123,10 +122,10 @@ static void the_cursor_header_wins_unless_it_is_empty(void **state)
     struct fixture *fixture = *state;
     fixture->request.last_event_id = TEXT("header");
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.interest.cursor, TEXT("header")));
+    assert_true(text_equals(fixture->route.subscribe_options.cursor, TEXT("header")));
     fixture->request.last_event_id = TEXT("");
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.interest.cursor, TEXT("query")));
+    assert_true(text_equals(fixture->route.subscribe_options.cursor, TEXT("query")));
 }
 
 static void a_remembered_token_is_good_from_nbf_until_just_before_exp(void **state)
@@ -247,10 +246,10 @@ static void an_error_is_json_whatever_its_message_holds(void **state)
 {
     (void)state;
     for (int byte = 1; byte < 256; byte++) {
-        struct problem problem = {.code = PROBLEM_BAD_REQUEST};
-        memset(problem.message, byte, sizeof problem.message - 1);
+        struct error error = {.code = ERROR_BAD_REQUEST};
+        memset(error.message, byte, sizeof error.message - 1);
         struct response response;
-        response_problem(&response, &problem, NULL);
+        response_error(&response, &error, NULL);
         json_t *body = json_loadb(response.body, response.body_length, 0, NULL);
         assert_true(json_string_length(json_object_get(json_object_get(body, "error"), "message")));
         json_decref(body);

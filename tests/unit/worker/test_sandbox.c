@@ -74,9 +74,9 @@ static int run(const struct scene *scene, action *act, bool confined)
     assert_true(child >= 0);
     if (child == 0) {
         const struct rlimit no_core = {0, 0};
-        struct problem problem;
+        struct error error;
         setrlimit(RLIMIT_CORE, &no_core);
-        if (confined && !sandbox_enter(scene->history, &problem))
+        if (confined && !sandbox_enter(scene->history, &error))
             exit(NOT_CONFINED);
         exit(act(scene) ? SUCCEEDED : REFUSED);
     }

@@ -91,22 +91,22 @@ static enum parameter find_parameter(struct text name, enum purpose purpose)
 }
 
 static bool keep(struct query_space *space, struct collected *found, enum parameter parameter,
-                 struct text value, struct problem *problem)
+                 struct text value, struct error *error)
 {
     const char *name = parameters[parameter].name.bytes;
     if (!decode(&space->decoded, &value) && !parameters[parameter].opaque)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "%s has a bad percent escape; write a percent sign as %%25", name);
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "%s has a bad percent escape; write a percent sign as %%25", name);
     if (parameter == PARAMETER_TOPIC) {
         if (found->topic_count == SELECTORS_MAX)
-            return problem_set(problem, PROBLEM_BAD_REQUEST,
-                               "topic is given too many times (limits.selectors)");
+            return error_set(error, ERROR_BAD_REQUEST,
+                             "topic is given too many times (limits.selectors)");
         space->topics[found->topic_count++] = value;
         return true;
     }
     struct text *earlier = &found->values[parameter];
     if (earlier->bytes && !text_equals(*earlier, value))
-        return problem_set(problem, PROBLEM_BAD_REQUEST, "%s is given twice, differently", name);
+        return error_set(error, ERROR_BAD_REQUEST, "%s is given twice, differently", name);
     *earlier = value;
     return true;
 }
@@ -125,12 +125,12 @@ static size_t drop_repeats(struct text *topics, size_t count)
 }
 
 static bool collect(struct query_space *space, struct text query, enum purpose purpose,
-                    struct collected *found, struct problem *problem)
+                    struct collected *found, struct error *error)
 {
     *found = (struct collected){0};
     buffer_clear(&space->decoded);
     if (has_escapes(query) && !buffer_reserve(&space->decoded, query.length))
-        return problem_set(problem, PROBLEM_UNAVAILABLE, "out of memory");
+        return error_set(error, ERROR_UNAVAILABLE, "out of memory");
 
     struct text pair;
     while (text_split(&query, '&', &pair)) {
@@ -139,65 +139,65 @@ static bool collect(struct query_space *space, struct text query, enum purpose p
             continue;
         enum parameter parameter = find_parameter(name, purpose);
         if (parameter != PARAMETER_COUNT &&
-            !keep(space, found, parameter, pair.bytes ? pair : TEXT(""), problem))
+            !keep(space, found, parameter, pair.bytes ? pair : TEXT(""), error))
             return false;
     }
     found->topic_count = drop_repeats(space->topics, found->topic_count);
     if (found->topic_count == 0)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "no topic is given; write /events?topic=NAME");
+        return error_set(error, ERROR_BAD_REQUEST, "no topic is given; write /events?topic=NAME");
     return true;
 }
 
 /* `words` is the allowed values with a bar between them. *choice is the place of the one given,
  * from 1, or 0 if none was. */
 static bool choose(const struct collected *found, enum parameter parameter, struct text words,
-                   int *choice, struct problem *problem)
+                   int *filter, struct error *error)
 {
-    *choice = 0;
+    *filter = 0;
     struct text value = found->values[parameter];
     if (!value.bytes)
         return true;
     struct text rest = words;
     struct text word;
-    for (*choice = 1; text_split(&rest, '|', &word); ++*choice)
+    for (*filter = 1; text_split(&rest, '|', &word); ++*filter)
         if (text_equals(value, word))
             return true;
     const char *name = parameters[parameter].name.bytes;
-    return problem_set(problem, PROBLEM_BAD_REQUEST,
-                       "%s has an unknown value; write %s=%s, or leave it out", name, name,
-                       words.bytes);
+    return error_set(error, ERROR_BAD_REQUEST,
+                     "%s has an unknown value; write %s=%s, or leave it out", name, name,
+                     words.bytes);
 }
 
 static bool check_selectors(const struct text *selectors, size_t count, size_t max_selectors,
-                            struct problem *problem)
+                            struct error *error)
 {
     if (count > max_selectors)
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "%zu selectors are more than the limit of %zu (limits.selectors)", count,
-                           max_selectors);
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "%zu selectors are more than the limit of %zu (limits.selectors)", count,
+                         max_selectors);
     for (size_t i = 0; i < count; i++) {
-        const char *fault = selector_fault(selectors[i]);
+        const char *fault = selector_error(selectors[i]);
         if (fault)
-            return problem_set(problem, PROBLEM_BAD_REQUEST, "topic number %zu %s", i + 1, fault);
+            return error_set(error, ERROR_BAD_REQUEST, "topic number %zu %s", i + 1, fault);
     }
     return true;
 }
 
-bool query_read_interest(struct query_space *space, struct text query, size_t max_selectors,
-                         struct interest *out, struct text *token, struct problem *problem)
+bool query_read_subscribe_options(struct query_space *space, struct text query,
+                                  size_t max_selectors, struct subscribe_options *out,
+                                  struct text *token, struct error *error)
 {
     static const enum replay replays[] = {REPLAY_NONE, REPLAY_ALL, REPLAY_LATEST};
     struct collected found;
     int replay, control, heartbeat, envelope;
-    if (!collect(space, query, SUBSCRIBING, &found, problem) ||
-        !check_selectors(space->topics, found.topic_count, max_selectors, problem) ||
-        !choose(&found, PARAMETER_REPLAY, TEXT("all|latest"), &replay, problem) ||
-        !choose(&found, PARAMETER_CONTROL, TEXT("off|on"), &control, problem) ||
-        !choose(&found, PARAMETER_HEARTBEAT, TEXT("event"), &heartbeat, problem) ||
-        !choose(&found, PARAMETER_ENVELOPE, TEXT("json"), &envelope, problem))
+    if (!collect(space, query, SUBSCRIBING, &found, error) ||
+        !check_selectors(space->topics, found.topic_count, max_selectors, error) ||
+        !choose(&found, PARAMETER_REPLAY, TEXT("all|latest"), &replay, error) ||
+        !choose(&found, PARAMETER_CONTROL, TEXT("off|on"), &control, error) ||
+        !choose(&found, PARAMETER_HEARTBEAT, TEXT("event"), &heartbeat, error) ||
+        !choose(&found, PARAMETER_ENVELOPE, TEXT("json"), &envelope, error))
         return false;
-    *out = (struct interest){
+    *out = (struct subscribe_options){
         .selectors = space->topics,
         .selector_count = found.topic_count,
         .cursor = found.values[PARAMETER_LAST_EVENT_ID],
@@ -211,12 +211,12 @@ bool query_read_interest(struct query_space *space, struct text query, size_t ma
 }
 
 bool query_read_publication(struct query_space *space, struct text query, struct publication *out,
-                            struct text *token, struct problem *problem)
+                            struct text *token, struct error *error)
 {
     struct collected found;
     int final;
-    if (!collect(space, query, PUBLISHING, &found, problem) ||
-        !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, problem))
+    if (!collect(space, query, PUBLISHING, &found, error) ||
+        !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, error))
         return false;
     *out = (struct publication){
         .topics = space->topics,
@@ -228,8 +228,8 @@ bool query_read_publication(struct query_space *space, struct text query, struct
     struct text wait = found.values[PARAMETER_FINISH_AFTER];
     if (wait.bytes &&
         (!units_parse_duration(wait, &out->finish_after_ms) || out->finish_after_ms == 0))
-        return problem_set(problem, PROBLEM_BAD_REQUEST,
-                           "finish_after must be 1ms to 365000d, with its unit, such as 30s");
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "finish_after must be 1ms to 365000d, with its unit, such as 30s");
     *token = found.values[PARAMETER_TOKEN];
     return true;
 }

@@ -12,9 +12,10 @@ struct query_space {
 };
 
 /* `token` receives that parameter, or an absent text. Repeated selectors count once. */
-bool query_read_interest(struct query_space *space, struct text query, size_t max_selectors,
-                         struct interest *out, struct text *token, struct problem *problem);
+bool query_read_subscribe_options(struct query_space *space, struct text query,
+                                  size_t max_selectors, struct subscribe_options *out,
+                                  struct text *token, struct error *error);
 
 /* The result has empty data and no key, and is left for publication_check to judge. */
 bool query_read_publication(struct query_space *space, struct text query, struct publication *out,
-                            struct text *token, struct problem *problem);
+                            struct text *token, struct error *error);

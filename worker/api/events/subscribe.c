@@ -21,13 +21,13 @@ static void answer_health(struct worker *worker, struct route *route)
         trouble = "the broker is stopping";
     else if (forwards_master_silence_ms(worker) >= worker->config->liveness.stuck_after_ms)
         trouble = "the master process has been silent for longer than liveness.stuck_after";
-    else if (feed_poll(worker->feed, POLL_ENTRIES) == FEED_FAILED)
+    else if (log_tail_poll(worker->log_tail, POLL_ENTRIES) == LOG_TAIL_FAILED)
         trouble = "this worker cannot read the event log";
 
     if (trouble) {
-        struct problem problem;
-        problem_set(&problem, PROBLEM_UNAVAILABLE, "%s", trouble);
-        response_problem(&route->response, &problem, &route->cors);
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE, "%s", trouble);
+        response_error(&route->response, &error, &route->cors);
     } else {
         response_healthy(&route->response, &route->cors);
     }
@@ -36,24 +36,25 @@ static void answer_health(struct worker *worker, struct route *route)
 
 static void answer_subscription(struct worker *worker, struct route *route)
 {
-    bool over = feed_poll(worker->feed, POLL_ENTRIES) == FEED_CAUGHT_UP &&
-                feed_is_over(worker->feed, &route->interest);
+    bool over = log_tail_poll(worker->log_tail, POLL_ENTRIES) == LOG_TAIL_CAUGHT_UP &&
+                log_tail_is_over(worker->log_tail, &route->subscribe_options);
     response_event_stream(&route->response, over ? 204 : 200, &route->cors);
     if (over || route->head_only)
         route->kind = ROUTE_RESPOND;
 }
 
-void serve_decide(struct conn *conn, const struct request *request, struct route *route)
+void serve_decide(struct connection *connection, const struct request *request, struct route *route)
 {
-    const struct socket_identity *socket = conn->socket;
-    struct route_source source = {.listener = conn->listener, .is_unix = socket->family == AF_UNIX};
+    const struct socket_identity *socket = connection->socket;
+    struct route_source source = {.listener = connection->listener,
+                                  .is_unix = socket->family == AF_UNIX};
     if (!source.is_unix)
         source.ip = socket->peer_ip;
-    router_decide(conn->worker->router, request, &source, clock_wall_ms(), route);
+    router_decide(connection->worker->router, request, &source, clock_wall_ms(), route);
     if (route->kind == ROUTE_HEALTH)
-        answer_health(conn->worker, route);
+        answer_health(connection->worker, route);
     else if (route->kind == ROUTE_SUBSCRIBE)
-        answer_subscription(conn->worker, route);
+        answer_subscription(connection->worker, route);
 }
 
 /* Leaves the opening bytes in the streams' scratch buffer. */
@@ -71,8 +72,8 @@ static bool subscribe(struct worker *worker, struct stream *stream, struct strea
     /* Clients keep the last retry that they were told, so each opening undoes a farewell's jitter.
      */
     sse_append_retry(opening, worker->config->retry_ms);
-    stream->subscription = subscription_open(worker->feed, &route->interest, handle.index,
-                                             text_from(id), now_ms, opening);
+    stream->subscription = subscription_open(worker->log_tail, &route->subscribe_options,
+                                             handle.index, text_from(id), now_ms, opening);
     return stream->subscription != NULL;
 }
 
@@ -81,45 +82,45 @@ static void shed_without_slot(struct worker *worker, const struct route *route,
 {
     struct buffer *farewell = &worker->streams->scratch;
     buffer_clear(farewell);
-    deliver_append_farewell(worker, REASON_OVERLOADED, route->interest.control, farewell);
-    slab_count(&worker->counters->sheds, 1);
+    deliver_append_farewell(worker, REASON_OVERLOADED, route->subscribe_options.control, farewell);
+    counter_add(&worker->counters->sheds, 1);
     ops->send(transport, buffer_text(farewell));
     ops->finish(transport);
 }
 
-void serve_subscribe(struct conn *conn, const struct route *route, enum stream_protocol protocol,
-                     bool holds_descriptor, const struct transport_ops *ops, void *transport,
-                     struct stream_handle *handle)
+void serve_subscribe(struct connection *connection, const struct route *route,
+                     enum stream_protocol protocol, bool holds_descriptor,
+                     const struct transport_ops *ops, void *transport, struct stream_handle *handle)
 {
-    struct worker *worker = conn->worker;
-    io_identify(conn->fd, conn->socket);
-    struct stream_identity identity = {.socket = *conn->socket,
+    struct worker *worker = connection->worker;
+    io_identify(connection->fd, connection->socket);
+    struct stream_identity identity = {.socket = *connection->socket,
                                        .protocol = protocol,
-                                       .tls = conn->tls != NULL,
+                                       .tls = connection->tls != NULL,
                                        .forwarded = route->forwarded,
                                        .client = route->client,
                                        .subject = route->subject};
-    struct stream *stream = stream_open(worker, &identity, route->interest.selectors,
-                                        route->interest.selector_count, handle);
+    struct stream *stream = stream_open(worker, &identity, route->subscribe_options.selectors,
+                                        route->subscribe_options.selector_count, handle);
     if (!stream) {
-        *handle = (struct stream_handle){.index = SLAB_MAX_SLOTS};
+        *handle = (struct stream_handle){.index = STREAM_TABLE_MAX_SLOTS};
         shed_without_slot(worker, route, ops, transport);
         return;
     }
     stream->ops = ops;
     stream->transport = transport;
-    stream->control = route->interest.control;
+    stream->control = route->subscribe_options.control;
 
     /* Shedding is a 200 and a farewell, because an error status stops an EventSource for good. */
     if (worker->draining || (holds_descriptor && acceptor_is_nearly_full(worker)) ||
         !quota_admit(worker, stream) || !subscribe(worker, stream, *handle, route)) {
-        slab_count(&worker->counters->sheds, 1);
+        counter_add(&worker->counters->sheds, 1);
         stream_raise(worker, stream, ON_END,
                      worker->draining ? REASON_SHUTDOWN : REASON_OVERLOADED);
         return;
     }
     stream_raise(worker, stream, ON_READY, REASON_NONE);
-    deliver_opening(worker, stream);
+    stream_send_opening(worker, stream);
 }
 
 struct text serve_date(void)
