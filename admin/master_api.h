@@ -2,43 +2,9 @@
 #pragma once
 
 #include "base/model/publication.h"
+#include "base/model/status.h"
+#include "base/os/completion.h"
 #include "shm/ipc/messages.h"
-
-/* How an operation that takes time reports back: exactly once, perhaps before its call returns.
- * `problem` is NULL on success. `owner` outlives the operation; `tag` is the owner's to use. */
-struct outcome {
-    const struct error *error;
-    struct text id; /* of a publish or finish */
-    uint64_t count; /* of streams closed */
-};
-
-struct completion {
-    void (*done)(void *owner, uint64_t tag, const struct outcome *outcome);
-    void *owner;
-    uint64_t tag;
-};
-
-struct history_status {
-    uint64_t published; /* events appended to this node's log since the start */
-    uint64_t events, bytes, oldest_age_ms;
-    const char *error;    /* why publishing does not work now, or NULL */
-    bool is_sync_overdue; /* the periodic one; publishing goes on without it */
-    struct {
-        bool enabled, connected;
-        uint64_t lag_events; /* in Redis, but not yet in this node's log */
-        uint64_t lag_ms;     /* since this node last knew that it had everything */
-        uint64_t reconnects;
-    } redis;
-};
-
-struct topic_status {
-    struct text topic;
-    uint64_t events; /* retained */
-    double rate;     /* events a second, of late */
-    bool finished;
-};
-
-typedef void topic_visitor(void *context, const struct topic_status *status);
 
 struct master_api {
     void *context;

@@ -1,6 +1,7 @@
 /* The hooks through which the master's parts reach each other. None of them knows the others. */
 #pragma once
 
+#include "admin/master_api.h"
 #include "broker/master.h"
 #include "broker/process/config_reload.h"
 #include "broker/publish/publisher.h"

@@ -6,6 +6,7 @@
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
 #include "base/os/loop.h"
+#include "shm/streams/stream_id.h"
 
 #include <event2/event.h>
 #include <inttypes.h>

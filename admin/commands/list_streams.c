@@ -5,6 +5,7 @@
 #include "admin/audit/audit.h"
 #include "admin/commands/paging.h"
 #include "admin/context.h"
+#include "shm/streams/stream_id.h"
 
 struct listing {
     struct job job;

@@ -1,8 +1,9 @@
 /* The figures behind `stats`, `health` and the metrics, with every verdict as of now. */
 #pragma once
 
-#include "admin/master_api.h"
 #include "admin/streams/sliced_jobs.h"
+#include "base/model/status.h"
+#include "shm/streams/table_reader.h"
 
 struct census {
     const struct admin *admin;

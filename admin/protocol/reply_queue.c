@@ -105,9 +105,8 @@ void reply_succeed(struct reply *reply, struct text members)
 void reply_fail(struct reply *reply, const struct error *error)
 {
     struct buffer *out = begin_line(reply, false);
-    buffer_printf(out, ",\"error\":{\"code\":\"%s\",\"message\":", error_code_name(error->code));
-    buffer_append_json(out, text_from(error->message));
-    buffer_append_text(out, TEXT("}"));
+    buffer_append_text(out, TEXT(",\"error\":"));
+    error_append_json(out, error);
     end_line(reply, out);
 }
 

@@ -2,8 +2,8 @@
  * of their requests. */
 #pragma once
 
-#include "admin/master_api.h"
 #include "admin/protocol/output_buffer.h"
+#include "base/os/completion.h"
 #include "base/util/list.h"
 
 struct event;

@@ -2,6 +2,7 @@
 #include "admin/streams/stream_json.h"
 
 #include "base/util/clock.h"
+#include "shm/streams/stream_id.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

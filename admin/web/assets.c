@@ -1,16 +1,7 @@
-/* The assembler reads the files, so the build needs no generator. mk/embedded.mk lists them. */
 #include "admin/web/assets.h"
 
 #include "base/model/stream_state.h"
-
-#define EMBED(symbol, path)          \
-    __asm__(".pushsection .rodata\n" \
-            ".globl " #symbol "\n"   \
-            ".hidden " #symbol "\n"  \
-            "" #symbol ":\n"         \
-            ".incbin \"" path "\"\n" \
-            ".byte 0\n"              \
-            ".popsection\n")
+#include "base/util/embed.h"
 
 EMBED(asset_html, "admin/web/status/index.html");
 EMBED(asset_css, "admin/web/status/status.css");

@@ -32,3 +32,10 @@ bool error_set(struct error *error, enum error_code code, const char *format, ..
     va_end(arguments);
     return false;
 }
+
+void error_append_json(struct buffer *out, const struct error *error)
+{
+    buffer_printf(out, "{\"code\":\"%s\",\"message\":", error_code_name(error->code));
+    buffer_append_json(out, text_from(error->message));
+    buffer_append_text(out, TEXT("}"));
+}

@@ -1,7 +1,7 @@
 /* Why something was refused: a code for programs and a message for people. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/util/buffer.h"
 
 /* symbol, name, HTTP status */
 #define ERROR_CODES(X)                         \
@@ -41,3 +41,6 @@ int error_code_status(enum error_code code);
 /* Always returns false, so that a check can end in `return error_set(...)`. */
 bool error_set(struct error *error, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Appends {"code":...,"message":...}, the form in which every interface reports an error. */
+void error_append_json(struct buffer *out, const struct error *error);

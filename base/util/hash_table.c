@@ -48,9 +48,11 @@ uint64_t hash_text(const struct hash_key *key, struct text text)
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
+/* A hash whose bucket is not in use yet stays in the bucket that it will be split from. */
 static struct hash_node **bucket_of(const struct hash_table *table, uint64_t hash)
 {
-    return &table->buckets[hash & (table->bucket_count - 1)];
+    size_t index = hash & table->mask;
+    return &table->buckets[index < table->bucket_count ? index : index & (table->mask >> 1)];
 }
 
 static void link_node(struct hash_table *table, struct hash_node *node)
@@ -60,26 +62,50 @@ static void link_node(struct hash_table *table, struct hash_node *node)
     *bucket = node;
 }
 
-/* Without memory the table stays as it is, and still works. */
-static void resize(struct hash_table *table, size_t bucket_count)
+/* Empties one bucket, and puts each of its nodes where it now belongs. */
+static void rehash_bucket(struct hash_table *table, size_t index)
 {
-    struct hash_table next = {calloc(bucket_count, sizeof(void *)), bucket_count, table->count};
-    if (!next.buckets)
-        return;
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct hash_node *node; (node = table->buckets[i]);) {
-            table->buckets[i] = node->next;
-            link_node(&next, node);
-        }
+    struct hash_node *node = table->buckets[index];
+    table->buckets[index] = NULL;
+    while (node) {
+        struct hash_node *next = node->next;
+        link_node(table, node);
+        node = next;
     }
-    free(table->buckets);
-    *table = next;
 }
 
-static void shrink_if_sparse(struct hash_table *table)
+static bool set_capacity(struct hash_table *table, size_t capacity)
 {
-    if (table->bucket_count >= (size_t)LEAST_BUCKETS * 4 && table->count < table->bucket_count / 8)
-        resize(table, table->bucket_count / 4);
+    struct hash_node **buckets = reallocarray(table->buckets, capacity, sizeof(void *));
+    if (!buckets)
+        return false;
+    table->buckets = buckets;
+    table->capacity = capacity;
+    return true;
+}
+
+/* Without memory the table stays as it is, and still works. */
+static void add_bucket(struct hash_table *table)
+{
+    size_t added = table->bucket_count;
+    if (added == table->capacity && !set_capacity(table, max_u64(added * 2, LEAST_BUCKETS)))
+        return;
+    if (added > table->mask)
+        table->mask = table->mask * 2 + 1;
+    table->buckets[table->bucket_count++] = NULL;
+    rehash_bucket(table, added & (table->mask >> 1));
+}
+
+/* Takes a sparse table's last buckets out of use, `most` of them at most. */
+static void shrink_if_sparse(struct hash_table *table, size_t most)
+{
+    for (; most > 0 && table->bucket_count > max_u64(table->count * 4, LEAST_BUCKETS); most--) {
+        rehash_bucket(table, --table->bucket_count);
+        if (table->bucket_count == (table->mask >> 1) + 1)
+            table->mask >>= 1;
+    }
+    if (table->bucket_count < table->capacity / 4)
+        (void)set_capacity(table, table->capacity / 2);
 }
 
 static struct hash_node *seek(struct hash_node *node, uint64_t hash)
@@ -101,8 +127,9 @@ struct hash_node *hash_table_next(const struct hash_node *node)
 
 bool hash_table_insert(struct hash_table *table, struct hash_node *node, uint64_t hash)
 {
-    if (table->count >= table->bucket_count)
-        resize(table, max_u64(table->bucket_count * 2, LEAST_BUCKETS));
+    /* Three buckets for two nodes keep the lists short in the buckets that are not split yet. */
+    for (int i = 0; i < 2 && table->bucket_count <= table->count + table->count / 2; i++)
+        add_bucket(table);
     if (!table->buckets)
         return false;
     node->hash = hash;
@@ -118,7 +145,7 @@ void hash_table_remove(struct hash_table *table, struct hash_node *node)
         link = &(*link)->next;
     *link = node->next;
     table->count--;
-    shrink_if_sparse(table);
+    shrink_if_sparse(table, 8);
 }
 
 void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *, void *context),
@@ -135,7 +162,7 @@ void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *
             }
         }
     }
-    shrink_if_sparse(table);
+    shrink_if_sparse(table, table->bucket_count);
 }
 
 void hash_table_free(struct hash_table *table, void (*release)(struct hash_node *))

@@ -52,6 +52,35 @@ static inline bool text_starts_with(struct text text, struct text prefix)
            text_equals((struct text){text.bytes, prefix.length}, prefix);
 }
 
+/* Orders by bytes, as memcmp does. A text sorts before any longer one that starts with it. */
+static inline int text_compare(struct text a, struct text b)
+{
+    size_t common = min_u64(a.length, b.length);
+    int order = common > 0 ? memcmp(a.bytes, b.bytes, common) : 0;
+    return order != 0 ? order : (a.length > b.length) - (a.length < b.length);
+}
+
+/* Copies the bytes to `to`, which must have room, and returns the copy. Absent stays absent. */
+static inline struct text text_copy(char *to, struct text text)
+{
+    if (!text.bytes)
+        return text;
+    memcpy(to, text.bytes, text.length);
+    return (struct text){to, text.length};
+}
+
+#define DECIMAL_BYTES 20
+
+/* The number's decimal digits, which are written at the end of `out`. */
+static inline struct text text_decimal(uint64_t number, char out[DECIMAL_BYTES])
+{
+    char *start = out + DECIMAL_BYTES;
+    do
+        *--start = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    return (struct text){start, (size_t)(out + DECIMAL_BYTES - start)};
+}
+
 /* Compares ASCII letters without regard to case. */
 bool text_equals_folded(struct text a, struct text b);
 

@@ -252,11 +252,11 @@ static bool send_script(struct cluster *cluster)
         by_name ? name : cluster_script(),
         TEXT("1"),
         text_from(cluster->stream),
-        decimal_text(cluster->max_events, digits[0]),
-        decimal_text(cluster->replicas, digits[1]),
-        decimal_text(seen.epoch, digits[2]),
-        decimal_text(seen.number, digits[3]),
-        decimal_text(cluster->node % 1000, digits[4]),
+        text_decimal(cluster->max_events, digits[0]),
+        text_decimal(cluster->replicas, digits[1]),
+        text_decimal(seen.epoch, digits[2]),
+        text_decimal(seen.number, digits[3]),
+        text_decimal(cluster->node % 1000, digits[4]),
     };
     struct buffer words = {0};
     buffer_append(&words, leading, sizeof leading);
@@ -280,8 +280,8 @@ static bool send_script(struct cluster *cluster)
 static void send_wait(struct cluster *cluster, struct batch *batch)
 {
     char digits[2][DECIMAL_BYTES];
-    struct text words[] = {TEXT("WAIT"), decimal_text(cluster->replicas, digits[0]),
-                           decimal_text(cluster->timeout_ms, digits[1])};
+    struct text words[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
+                           text_decimal(cluster->timeout_ms, digits[1])};
     struct redis_command command = {
         .words = words,
         .word_count = COUNT_OF(words),
@@ -363,7 +363,7 @@ void sender_add_word(struct cluster *cluster, struct text word)
 void sender_add_number(struct cluster *cluster, uint64_t number)
 {
     char digits[DECIMAL_BYTES];
-    sender_add_word(cluster, decimal_text(number, digits));
+    sender_add_word(cluster, text_decimal(number, digits));
 }
 
 void sender_end_operation(struct cluster *cluster, struct text revocation,

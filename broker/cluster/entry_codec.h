@@ -3,6 +3,8 @@
  * Decoders check all that they take, borrow from the body, and are false if it is malformed. */
 #pragma once
 
+#include "base/model/revocations.h"
+#include "base/model/stream_filter.h"
 #include "broker/publish/normalize.h"
 
 /* Redis writes `<epoch>-<number>` with both in decimal. */

@@ -2,6 +2,9 @@
  * the Redis stream, in which whatever it could not get is a hole. */
 #pragma once
 
+#include "base/model/revocations.h"
+#include "base/model/status.h"
+#include "base/model/stream_filter.h"
 #include "broker/publish/normalize.h"
 
 struct cluster;

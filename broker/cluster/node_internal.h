@@ -69,17 +69,6 @@ static inline bool reply_is_array(const redisReply *reply, size_t least)
     return reply->type == REDIS_REPLY_ARRAY && reply->elements >= least;
 }
 
-#define DECIMAL_BYTES 20
-
-static inline struct text decimal_text(uint64_t number, char out[DECIMAL_BYTES])
-{
-    char *start = out + DECIMAL_BYTES;
-    do
-        *--start = (char)('0' + number % 10);
-    while ((number /= 10) > 0);
-    return (struct text){start, (size_t)(out + DECIMAL_BYTES - start)};
-}
-
 /* cluster.c: the script has answered, with the stream's last id unless it failed. */
 void cluster_heard(struct cluster *cluster, const struct event_id *head, uint64_t asked_ms);
 /* The log has grown. */

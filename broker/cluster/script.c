@@ -1,13 +1,11 @@
 /* Builds cluster.lua in. */
 #include "broker/cluster/script.h"
 
+#include "base/util/embed.h"
+
 #include <openssl/evp.h>
 
-__asm__(".pushsection .rodata\n"
-        "cluster_lua: .incbin \"broker/cluster/sequencer.lua\"\n"
-        ".byte 0\n"
-        ".popsection");
-
+EMBED(cluster_lua, "broker/cluster/sequencer.lua");
 extern const char cluster_lua[] __attribute__((visibility("hidden")));
 
 struct text cluster_script(void)

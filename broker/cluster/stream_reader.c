@@ -196,9 +196,9 @@ void follower_read(struct cluster *cluster)
     struct text words[] = {
         TEXT("XREAD"),
         TEXT("COUNT"),
-        decimal_text(follower->count, digits[0]),
+        text_decimal(follower->count, digits[0]),
         TEXT("BLOCK"),
-        decimal_text(BLOCK_MS, digits[1]),
+        text_decimal(BLOCK_MS, digits[1]),
         TEXT("STREAMS"),
         text_from(cluster->stream),
         cluster_id_format(after, id),

@@ -2,7 +2,7 @@
  * disk. What is appended in one turn of the loop is committed together, or fails together. */
 #pragma once
 
-#include "admin/master_api.h"
+#include "base/os/completion.h"
 #include "broker/log/io_thread.h"
 #include "broker/log/writer.h"
 
@@ -40,12 +40,6 @@ const struct error *store_error(const struct store *store);
 uint64_t store_waited_ms(const struct store *store);
 /* For how long the periodic sync, which no publish waits for, has been running; 0 if it is not. */
 uint64_t store_syncing_ms(const struct store *store);
-
-static inline void completion_fail(struct completion completion, const struct error *error)
-{
-    if (completion.done)
-        completion.done(completion.owner, completion.tag, &(struct outcome){.error = error});
-}
 
 /* An id whose epoch is 0 is left out. */
 void completion_succeed(struct completion completion, struct event_id id);

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "admin/master_api.h"
 #include "base/config/config.h"
+#include "base/os/completion.h"
 
 struct event_base;
 struct reload;

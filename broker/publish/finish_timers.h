@@ -2,6 +2,7 @@
  * is evicted, a note takes its place. */
 #pragma once
 
+#include "base/model/publication.h"
 #include "base/util/list.h"
 #include "broker/publish/state_file.h"
 #include "broker/publish/topic_table.h"

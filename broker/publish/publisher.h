@@ -2,8 +2,12 @@
  * the event log, and remembers keys, finished topics, waits and revocations. */
 #pragma once
 
-#include "admin/master_api.h"
 #include "base/config/config.h"
+#include "base/model/publication.h"
+#include "base/model/revocations.h"
+#include "base/model/status.h"
+#include "base/model/stream_filter.h"
+#include "base/os/completion.h"
 
 struct event_base;
 struct publisher;

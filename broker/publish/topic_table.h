@@ -2,7 +2,7 @@
  * it is finished. It follows the log's records, so the size of the history bounds it. */
 #pragma once
 
-#include "admin/master_api.h"
+#include "base/model/status.h"
 #include "broker/publish/shards.h"
 #include "shm/log/record.h"
 

@@ -4,7 +4,7 @@
  * stopped still finds the order in its channel, ahead of any later one, when it runs again. */
 #pragma once
 
-#include "admin/master_api.h"
+#include "base/os/completion.h"
 #include "broker/workers/supervisor.h"
 
 struct orders;

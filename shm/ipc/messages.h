@@ -7,6 +7,8 @@
 
 #include "base/config/config.h"
 #include "base/model/publication.h"
+#include "base/model/revocations.h"
+#include "base/model/stream_filter.h"
 #include "shm/ipc/channel.h"
 #include "shm/streams/table_reader.h"
 
@@ -46,19 +48,6 @@ struct message_start {
 struct message_config {
     uint64_t request;
     struct text bundle;
-};
-
-struct revocation {
-    struct text subject;
-    uint64_t issued_by; /* Unix seconds */
-    uint64_t until_ms;  /* wall time */
-};
-
-/* The streams that meet every condition given. */
-struct stream_filter {
-    bool by_handle;
-    struct stream_handle handle;
-    struct text topic, subject; /* or absent */
 };
 
 struct message_end {

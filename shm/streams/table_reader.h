@@ -7,6 +7,7 @@
  * are reused oldest first, and never one of the last STREAM_TABLE_KEPT_ENDED. */
 #pragma once
 
+#include "base/model/stream_handle.h"
 #include "base/model/stream_state.h"
 #include "base/os/address.h"
 #include "base/util/buffer.h"
@@ -30,12 +31,6 @@
             3600000000, 7200000000, 14400000000, 43200000000, 86400000000               \
     }
 #define HISTOGRAM_BOUNDS 13
-
-/* A slot and its generation: it names one stream, for ever. */
-struct stream_handle {
-    uint32_t index;
-    uint32_t generation;
-};
 
 struct histogram {
     uint64_t buckets[HISTOGRAM_BOUNDS + 1]; /* not cumulative */
@@ -157,9 +152,3 @@ bool stream_table_ring_read(const struct stream_table *stream_table, enum stream
 /* An absent text matches everything; `topic` must equal one of the selectors. */
 bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,
                       struct text subject);
-
-#define STREAM_ID_BYTES 40
-
-/* `serial` is the worker's: the master never gives one twice. */
-void stream_id_format(uint64_t serial, struct stream_handle handle, char out[STREAM_ID_BYTES]);
-bool stream_id_parse(struct text id, uint64_t *serial, struct stream_handle *handle);

@@ -1,5 +1,6 @@
 /* The stream table and the board, written on one side and read on the other. */
 #include "shm/region.h"
+#include "shm/streams/stream_id.h"
 #include "shm/streams/table_layout.h"
 #include "shm/streams/table_writer.h"
 #include "shm/worker_load.h"

@@ -2,6 +2,7 @@
 
 #include "base/model/sse_encode.h"
 #include "base/util/clock.h"
+#include "shm/streams/stream_id.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/history/log_tail.h"
 #include "worker/net/accept.h"
