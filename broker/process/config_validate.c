@@ -1,9 +1,9 @@
 #include "broker/process/config_validate.h"
 
+#include "base/crypto/jwks.h"
 #include "base/crypto/tls_server.h"
 #include "broker/process/drop_privileges.h"
 #include "broker/publish/publisher.h"
-#include "worker/api/router.h"
 
 static bool check_certificates(const struct config *config, struct error *error)
 {
@@ -17,11 +17,10 @@ static bool check_certificates(const struct config *config, struct error *error)
 
 static bool check_keys(const struct config *config, struct error *error)
 {
-    struct router *router = router_new();
-    if (!router)
-        return error_set(error, ERROR_UNAVAILABLE, "out of memory");
-    bool usable = router_configure(router, config, error);
-    router_free(router);
+    struct token_keys keys = {0};
+    bool usable = token_keys_add_configured(&keys, config, error) &&
+                  (!config->auth.jwks.path || jwks_load(&keys, &config->auth.jwks, error));
+    token_keys_free(&keys);
     return usable;
 }
 
