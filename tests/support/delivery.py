@@ -37,3 +37,26 @@ def flood(broker, topic="flood", mebibytes=6):
 
 def wait_empty(broker):
     wait_until(lambda: broker.stats()["history"]["events"] == 0, "the history to expire")
+
+
+def assert_delivers(broker, endpoint=None):
+    subscriber = (endpoint or broker).subscribe("news")
+    broker.publish("news", "hello")
+    assert subscriber.data(1) == ["hello"]
+
+
+def is_admitted(subscriber):
+    """False if it was shed, which must look as a stock EventSource needs in order to return."""
+    assert (subscriber.status, subscriber.headers["content-type"]) == (200, "text/event-stream")
+    event = subscriber.next_event()
+    if event.type == "broker.open":
+        return True
+    assert (event.type, event.json()) == ("broker.bye", {"reason": "overloaded"})
+    assert event.retry and event.id is None
+    assert subscriber.next_event() is None and subscriber.ending == "clean"
+    return False
+
+
+def assert_serves(broker, subscriber):
+    broker.publish("news", "hello")
+    assert subscriber.data(1) == ["hello"]

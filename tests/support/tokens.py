@@ -44,3 +44,14 @@ def mint(subscribe=(), publish=(), *, alg="HS256", key=None, header=None, **clai
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
+
+
+def private_pem(key, encryption=serialization.NoEncryption()):
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                             encryption).decode()
+
+
+def status(broker, token, *topics, **options):
+    subscriber = broker.subscribe(*topics or ["a"], token=token, **options)
+    subscriber.close()
+    return subscriber.status

@@ -177,15 +177,3 @@ def test_a_flood_of_publishes_is_slowed_down_and_loses_nothing(start_broker):
     assert len({admin.receive()["id"] for admin in admins for _ in range(300)}) == 900
     for sender in senders:
         sender.join()
-
-
-def test_the_publish_socket_takes_two_commands_and_cannot_crowd_out_the_operator(start_broker, folder):
-    path = folder / "publish.sock"
-    broker = start_broker({"admin.publish_socket": str(path)})
-    publishers = [broker.connect_admin(path) for _ in range(1024)]
-    assert publishers[-1].publish("t", "x") and publishers[0].call("finish", topic="t")["id"]
-    for cmd in "stats streams stuck leaked ended close revoke topics health watch reload".split():
-        assert publishers[0].request(cmd)["error"]["code"] == "forbidden"
-
-    assert broker.connect_admin(path).receive()["error"]["code"] == "unavailable"
-    assert broker.connect_admin().call("stats")["events"]["published"] >= 1

@@ -2,12 +2,15 @@
 
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from support import (DEADLINE, Http1Connection, Subscriber, abort, default_authority, end_reasons,
                      wait_until)
+from support.tokens import private_pem
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3],
                                    ids=lambda version: version.name)
@@ -131,3 +134,21 @@ def test_a_corrupt_record_ends_the_stream_as_protocol_error(broker):
     beneath_tls = super(ssl.SSLSocket, subscriber.connection.socket)
     beneath_tls.sendall(b"\x17\x03\x03\x00\x20" + bytes(32))
     assert end_reasons(broker.wait_live(0)) == {"protocol_error": 1}
+
+
+def assert_refused(broker, *parts):
+    result = broker.run("--check")
+    assert result.returncode == 1 and all(part in result.stderr for part in parts), result.stderr
+
+
+@pytest.mark.parametrize("field, damage, cause", [
+    ("key", lambda pem: private_pem(serialization.load_pem_private_key(pem.encode(), None),
+                                    serialization.BestAvailableEncryption(b"pass")), "encrypted"),
+    ("cert", lambda pem: pem[:-100], "damaged certificate"),
+    ("cert", lambda pem: "not PEM", "no PEM certificate"),
+], ids=["encrypted", "cut", "junk"])
+def test_check_names_a_tls_file_that_cannot_be_used(make_broker, field, damage, cause):
+    broker = make_broker(listeners=["tls"])
+    path = Path(broker.config["listen"][0]["tls"][field])
+    path.write_text(damage(path.read_text()))
+    assert_refused(broker, f"listen[0].tls.{field}", str(path), cause)

@@ -1,76 +1,18 @@
-"""The command line, the listeners, and what a start may and may not touch."""
+"""Starting up: listeners, socket files, resource limits, and giving up root."""
 
-import contextlib
-import json
 import os
 import pwd
 import re
-import shutil
-import signal
 import socket
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import Endpoint, LineReader, default_authority, wait_until
+from support import Endpoint, wait_until
+from support.delivery import assert_delivers
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
-
-
-def run(build, *arguments):
-    return subprocess.run([build / "sse-broker", *arguments], capture_output=True, text=True)
-
-
-def assert_delivers(broker, endpoint=None):
-    subscriber = (endpoint or broker).subscribe("news")
-    broker.publish("news", "hello")
-    assert subscriber.data(1) == ["hello"]
-
-
-def test_help_and_version_go_to_standard_output(build):
-    assert re.fullmatch(r"sse-broker \d+\.\d+\.\d+\n", run(build, "--version").stdout)
-    result = run(build, "--help")
-    assert (result.returncode, result.stderr) == (0, "")
-    assert "--config FILE" in result.stdout
-
-
-@pytest.mark.parametrize("argument", ["--nonsense", "--config", "--config=", "broker.json"])
-def test_bad_usage_exits_2_and_names_the_argument(build, argument):
-    result = run(build, argument)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert argument.rstrip("=") in result.stderr.splitlines()[0]
-
-
-def test_check_passes_a_good_file_and_creates_nothing(make_broker):
-    broker = make_broker()
-    before = set(broker.folder.iterdir())
-    result = broker.run("--check")
-    assert (result.returncode, result.stdout) == (0, f"{broker.config_file}: ok\n")
-    assert set(broker.folder.iterdir()) == before
-
-
-@pytest.mark.parametrize("settings, named", [
-    ({"liveness.heartbeat": 15}, "liveness.heartbeat"),
-    ({"auth.keys": [{"alg": "RS256", "public_key_file": "broker.json"}]}, "auth.keys"),
-    ({"redis.url": "http://127.0.0.1"}, "redis.url"),
-    ({"user": "no-such-user"}, "no-such-user"),
-])
-def test_a_bad_configuration_exits_1_from_check_and_from_a_start(make_broker, settings, named):
-    broker = make_broker(settings)
-    for result in broker.run("--check"), broker.run():
-        assert result.returncode == 1
-        assert named in result.stderr
-    assert not broker.admin_socket.exists() and not broker.history_dir.exists()
-
-
-def test_check_refuses_a_key_that_does_not_match_its_certificate(make_broker):
-    broker = make_broker()
-    shutil.copy(default_authority().issue(broker.folder, "other")["key"],
-                broker.config["listen"][1]["tls"]["key"])
-    result = broker.run("--check")
-    assert result.returncode == 1 and "localhost.key" in result.stderr
 
 
 def test_every_kind_of_listener_serves_and_is_logged_once(start_broker):
@@ -175,40 +117,3 @@ def test_user_gives_up_root_once_a_low_port_is_bound(make_broker, folder, namesp
         assert set(status["Gid"].split() + status["Groups"].split()) == {str(nobody.pw_gid)}
     for path in broker.admin_socket, broker.history_dir:
         assert path.stat().st_uid == nobody.pw_uid
-
-
-def test_json_logs_have_one_object_a_line_from_every_process(start_broker):
-    broker = start_broker({"log.format": "json", "log.level": "debug"})
-    broker.config_file.write_text('{"line\\nbreak \\" \\u001b": 1}')
-    assert not broker.admin.request("reload")["ok"]
-    broker.stop()
-    lines = [json.loads(line) for line in broker.log.splitlines()]
-    assert all(line.keys() == {"time", "level", "process", "pid", "message"} for line in lines)
-    assert any(line["level"] == "warning" and "reload" in line["message"] for line in lines)
-
-
-def fill(descriptor):
-    os.set_blocking(descriptor, False)
-    with contextlib.suppress(BlockingIOError):
-        while True:
-            os.write(descriptor, b"\n" * 512)
-    os.set_blocking(descriptor, True)
-
-
-@pytest.mark.parametrize("kind", ["pipe", "socket"])
-def test_a_log_that_nobody_reads_stalls_nothing_and_counts_its_losses(make_broker, kind):
-    ends = os.pipe() if kind == "pipe" else [end.detach() for end in socket.socketpair()]
-    with open(ends[0], "rb", buffering=0) as reader, open(ends[1], "wb") as writer:
-        fill(ends[1])
-        broker = make_broker({"log.level": "debug"}).start(stderr=writer)
-        broker.reload()
-        assert_delivers(broker)
-
-        reader.read(1 << 24)
-        broker.process.send_signal(signal.SIGHUP)
-        lines = LineReader(reader)
-        while not re.search(r"master.*dropped \d+ log lines", lines.line()):
-            pass
-    # Now nobody holds the other end, and each line raises SIGPIPE.
-    broker.reload()
-    assert_delivers(broker)

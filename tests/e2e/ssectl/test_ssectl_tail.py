@@ -1,22 +1,12 @@
-"""ssectl tail, token and revoke: ssectl on the subscriber's side."""
+"""ssectl tail: finding the listener, resuming, and reporting gaps and errors."""
 
 import json
 import socket
 import subprocess
 
-import jwt
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from support import DEADLINE, LineReader, publish_numbered, reserve_port, spawn
-
-SECRET = "0123456789abcdef" * 4
-PRIVATE_KEYS = {
-    "RS256": lambda: rsa.generate_private_key(65537, 2048),
-    "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
-    "EdDSA": ed25519.Ed25519PrivateKey.generate,
-}
 
 
 @pytest.mark.parametrize("listener", ["plain", "ipv6", "unix", "tls"])
@@ -87,47 +77,3 @@ def test_tail_gives_up_on_a_dead_port_a_wrong_path_or_an_unknown_authority(broke
                                (broker.url(protocol="https"), 3, "certificate is refused")):
         result = broker.ssectl("tail", url, "a")
         assert result.returncode == status and words in result.stderr
-
-
-@pytest.mark.parametrize("alg", ["HS256", "HS384", "HS512", *PRIVATE_KEYS])
-def test_an_independent_library_verifies_a_minted_token(make_broker, folder, alg):
-    path = folder / "key"
-    if alg in PRIVATE_KEYS:
-        key = PRIVATE_KEYS[alg]()
-        path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
-                                           serialization.NoEncryption()))
-        arguments, verifier = ["--private-key", path], key.public_key()
-    else:
-        path.write_text(SECRET + "\r\n")
-        arguments, verifier = ["--secret-file", path, "--alg", alg], SECRET
-    token = make_broker().ssectl("token", 'a"b', *arguments, "--subscribe", "a/*", "--subscribe", "b",
-                                 "--publish", "c", "--for", "5m", "--kid", "k").stdout.strip()
-    claims = jwt.decode(token, verifier, algorithms=[alg])
-    assert claims["sub"] == 'a"b' and claims["exp"] - claims["iat"] == 300
-    assert claims["sse"] == {"subscribe": ["a/*", "b"], "publish": ["c"]}
-    assert jwt.get_unverified_header(token)["kid"] == "k"
-
-
-def test_token_refuses_a_key_that_the_broker_would_not_take(make_broker, folder):
-    broker = make_broker()
-    (folder / "short").write_text("hunter2\n")
-    for arguments, words in ((["--secret-file", folder / "short"], "at least 32 bytes"),
-                             (["--secret-file", broker.ca_file], "use --private-key"),
-                             (["--private-key", broker.ca_file], "no private key"),
-                             (["--config", broker.config_file], "has no secret")):
-        result = broker.ssectl("token", *arguments)
-        assert (result.returncode, result.stdout) == (1, "") and words in result.stderr
-
-
-@pytest.mark.config({"retry": "20ms", "auth": {"issuer": "us", "audience": "sse", "keys": [
-    {"alg": "HS384", "kid": "k", "secret": SECRET}]}})
-def test_a_token_from_the_configuration_works_until_it_is_revoked(broker):
-    assert "answered 401" in broker.ssectl("tail", "a").stderr
-    token_file = broker.folder / "token"
-    minted = broker.ssectl("token", "user-1", "--config", broker.config_file, "--subscribe", "a")
-    token_file.write_text(minted.stdout)
-    with spawn(broker.ssectl_command("tail", "a", "--token-file", token_file)) as tail:
-        broker.wait_live(1)
-        assert "user-1" in broker.ssectl("streams").stdout
-        assert broker.ssectl("revoke", "user-1", "--for", "1m").stdout == "revoked; closed 1 stream\n"
-        assert tail.wait(DEADLINE) == 1

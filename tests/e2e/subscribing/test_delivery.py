@@ -1,4 +1,4 @@
-"""What a live stream carries: selectors, order, encoding, heartbeats and the stream's options."""
+"""What a live stream carries: selectors, order, encoding and the stream's options."""
 
 import random
 import re
@@ -100,28 +100,6 @@ def test_the_envelope_names_the_first_matching_topic_and_spares_control_events(b
         event, end = subscriber.take(2)
         assert (event.type, event.json()) == ("quote", {"topic": topic, "data": '{"price": 19.99}'})
         assert end.json() == {"topic": "c", "reason": "finished"}
-
-
-@both_versions
-@pytest.mark.config(QUICK_HEARTBEAT)
-def test_a_heartbeat_is_a_ping_only_when_that_moves_the_cursor(broker, protocol):
-    subscriber = broker.subscribe("quiet", protocol=protocol)
-    wait_until(lambda: subscriber.read() and subscriber.parser.comments >= 1)
-    elsewhere = broker.publish("busy", "x")
-    ping = subscriber.until("broker.ping")
-    assert (ping.data, ping.id) == ("{}", elsewhere)
-    comments = subscriber.parser.comments
-    wait_until(lambda: subscriber.read() and subscriber.parser.comments >= comments + 2)
-    assert [event.type for event in subscriber.events] == ["broker.open", "broker.ping"]
-
-
-@both_versions
-@pytest.mark.config(QUICK_HEARTBEAT)
-def test_heartbeat_event_makes_every_heartbeat_a_ping(broker, protocol):
-    subscriber = broker.subscribe("a", protocol=protocol, heartbeat="event")
-    pings = [subscriber.until("broker.ping") for _ in range(2)]
-    assert [(ping.data, ping.id) for ping in pings] == [("{}", subscriber.events[0].id)] * 2
-    assert subscriber.parser.comments == 0
 
 
 @both_versions

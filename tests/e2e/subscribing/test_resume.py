@@ -1,11 +1,9 @@
-"""Cursors: resuming, and the gaps that stand for what cannot be resumed."""
-
-import statistics
+"""Resuming from a cursor, and the broker.gap event that reports what was missed."""
 
 import pytest
 
-from support import numbered, publish_numbered, publishing, wait_until
-from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far, wait_empty
+from support import numbered, publishing
+from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far
 
 
 def resume(broker, cursor, *topics, **options):
@@ -143,38 +141,6 @@ def test_damage_in_the_history_is_a_gap_in_its_place(broker, protocol):
     events = resume(broker, cursor, "a", protocol=protocol).take(3)
     assert brief(events) == ["before", "gap evicted?", "after"]
     assert resume(broker, events[1].id, "a", protocol=protocol).data(1) == ["after"]
-
-
-@pytest.mark.config({"history.max_age": "1s"})
-def test_idle_expiry_ends_replay_and_gives_the_space_back(broker):
-    def disk_bytes():
-        return sum(path.stat().st_size for path in broker.history_dir.rglob("*") if path.is_file())
-
-    empty = disk_bytes()
-    publish_numbered(broker, "a", 32, 64 << 10)
-    wait_empty(broker)
-    wait_until(lambda: disk_bytes() < empty + (64 << 10))
-    subscribers = [broker.subscribe("a", protocol=protocol, replay=replay)
-                   for protocol in ("http/1.1", "h2c") for replay in ("all", "latest")]
-    broker.publish("a", "new", final=True)
-    assert [brief(subscriber.rest())[:-1] for subscriber in subscribers] == [
-        ["gap evicted", "new"], ["new"]] * 2
-
-
-@pytest.mark.plain_only
-def test_memory_levels_off_over_many_short_topics(start_broker, soak):
-    count, max_age = (100_000, "3s") if soak else (4000, "100ms")
-    broker = start_broker({"history.max_age": max_age, "workers": 1})
-    quiet = broker.subscribe("quiet")
-    readings = []
-    for turn in range(10):
-        broker.admin.publish_all((f"job/{turn}/{number}/done", "x") for number in range(count))
-        wait_empty(broker)
-        readings.append(broker.memory())
-    # A leak grows in every turn, by about 300 bytes a topic for the index alone.
-    growth = [after - before for before, after in zip(readings, readings[1:])]
-    assert statistics.median(growth) < 30 * count, readings
-    assert so_far(broker, quiet, "quiet") == []
 
 
 @both_versions

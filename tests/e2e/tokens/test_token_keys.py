@@ -4,13 +4,12 @@ import base64
 import json
 from pathlib import Path
 
-import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from jwt.algorithms import OKPAlgorithm, RSAAlgorithm
 
 from support import default_authority
-from support.tokens import ALGORITHMS, key_setting, mint, public_pem, signing_key
+from support.tokens import ALGORITHMS, key_setting, mint, private_pem, public_pem, signing_key
 
 PKCS1 = serialization.PublicFormat.PKCS1
 
@@ -100,11 +99,6 @@ def test_key_files_work_as_people_save_them(start_broker, folder):
     assert admits(broker, alg="ES256", key=certified)
 
 
-def private_pem(key, encryption=serialization.NoEncryption()):
-    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
-                             encryption).decode()
-
-
 def assert_refused(broker, *parts):
     result = broker.run("--check")
     assert result.returncode == 1 and all(part in result.stderr for part in parts), result.stderr
@@ -139,16 +133,3 @@ def test_check_refuses_a_key_set_that_is_damaged_weak_or_useless(make_broker):
             (json.dumps({"keys": [rsa_jwk(signing_key("RS256", "main"), e="AQ")]}), "exponent")]:
         (broker.folder / "jwks.json").write_text(content)
         assert_refused(broker, "auth.jwks_file", cause)
-
-
-@pytest.mark.parametrize("field, damage, cause", [
-    ("key", lambda pem: private_pem(serialization.load_pem_private_key(pem.encode(), None),
-                                    serialization.BestAvailableEncryption(b"pass")), "encrypted"),
-    ("cert", lambda pem: pem[:-100], "damaged certificate"),
-    ("cert", lambda pem: "not PEM", "no PEM certificate"),
-], ids=["encrypted", "cut", "junk"])
-def test_check_names_a_tls_file_that_cannot_be_used(make_broker, field, damage, cause):
-    broker = make_broker(listeners=["tls"])
-    path = Path(broker.config["listen"][0]["tls"][field])
-    path.write_text(damage(path.read_text()))
-    assert_refused(broker, f"listen[0].tls.{field}", str(path), cause)

@@ -8,16 +8,10 @@ import time
 import jwt
 import pytest
 
-from support import events_path, wait_until
-from support.tokens import ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key
+from support import events_path
+from support.tokens import ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key, status
 
 KEYED = {"auth.keys": [key_setting()]}
-
-
-def status(broker, token, *topics, **options):
-    subscriber = broker.subscribe(*topics or ["a"], token=token, **options)
-    subscriber.close()
-    return subscriber.status
 
 
 def encode(data):
@@ -158,52 +152,3 @@ def test_a_stream_ends_when_its_token_expires(broker):
         assert (subscriber.rest(), subscriber.ending) == ([], "clean")
         assert broker.end_reason(subscriber.stream_id) == "token_expired"
     assert status(broker, token) == 401
-
-
-@pytest.mark.config(KEYED)
-def test_revoke_ends_streams_and_refuses_older_tokens_across_restarts(broker):
-    old = mint(["a"], ["a"], sub="u", iat=int(time.time()))
-    revoked = [broker.subscribe("a", token=old, protocol=each) for each in ("http/1.1", "h2")]
-    spared = broker.subscribe("a", token=mint(["a"], sub="u2"))
-    assert broker.admin.call("revoke", subject="u")["closed"] == 2
-    newer = mint(["a"], sub="u", iat=int(time.time()) + 1)
-    for subscriber in revoked:
-        assert [event.json() for event in subscriber.rest()] == [{"reason": "revoked"}]
-    broker.publish("a", "still here")
-    assert spared.data(1) == ["still here"]
-
-    for change in (lambda: None, broker.reload, broker.restart,
-                   lambda: (broker.kill(), broker.start())):
-        change()
-        assert [status(broker, old) for _ in range(4)] == [401] * 4
-        assert status(broker, mint(["a"], sub="u")) == 401
-        assert broker.request("POST", events_path("a"), bearer(old), "x").status == 401
-        assert status(broker, newer) == 200
-
-
-@pytest.mark.config({**KEYED, "workers": 1})
-def test_a_worker_that_was_stopped_sends_nothing_published_after_a_revocation(broker):
-    subscriber = broker.subscribe("a", token=mint(["a"], sub="u"))
-    with broker.paused(broker.worker_pids()[0]):
-        broker.admin.call("revoke", subject="u")
-        broker.publish("a", "secret")
-    assert [event.type for event in subscriber.rest()] == ["broker.bye"]
-
-
-@pytest.mark.config(KEYED)
-def test_a_revocation_lapses_after_its_time(broker):
-    token = mint(["a"], sub="u")
-    start = time.monotonic()
-    broker.admin.call("revoke", subject="u", **{"for": "1s"})
-    wait_until(lambda: status(broker, token) == 200)
-    assert time.monotonic() - start > 0.99
-
-
-@pytest.mark.config(KEYED)
-def test_close_by_subject_lets_the_same_token_back_in(broker):
-    token = mint(["a"], sub="u")
-    subscriber = broker.subscribe("a", token=token)
-    broker.subscribe("a", token=mint(["a"], sub="u2"))
-    assert broker.admin.call("close", subject="u")["closed"] == 1
-    assert subscriber.until("broker.bye").json() == {"reason": "closed_by_admin"}
-    assert status(broker, token) == 200

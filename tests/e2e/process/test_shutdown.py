@@ -1,9 +1,8 @@
-"""Orderly ends: of the broker, and of streams that reach max_stream_age."""
+"""Graceful shutdown: every stream gets broker.bye, and no acknowledged event is lost."""
 
 import os
 import signal
 import threading
-import time
 
 import pytest
 
@@ -101,18 +100,3 @@ def test_a_drain_answers_exactly_the_publishes_that_it_keeps(broker):
     broker.start().publish("news", "end")
     *kept, end = broker.subscribe("news", replay="all").data(len(acknowledged) + 1)
     assert (sorted(kept), end) == (sorted(acknowledged), "end")
-
-
-@pytest.mark.config({"max_stream_age": "1s"})
-def test_old_streams_end_with_max_age_and_resume_with_nothing_lost(broker):
-    opened_at = time.monotonic()
-    subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS]
-    for subscriber in subscribers:
-        assert subscriber.until("broker.bye").json() == {"reason": "max_age"}
-        assert time.monotonic() - opened_at > 0.5
-        assert (subscriber.rest(), subscriber.ending) == ([], "clean")
-    assert broker.end_reason(subscribers[0].stream_id) == "max_age"
-
-    broker.publish("news", "meanwhile")
-    resumed = broker.subscribe("news", last_event_id=subscribers[0].last_event_id)
-    assert resumed.data(1) == ["meanwhile"]

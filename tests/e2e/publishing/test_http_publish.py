@@ -1,6 +1,4 @@
-"""Publishing over HTTP and on the publish socket."""
-
-import stat
+"""POST /events: bodies, errors, idempotency keys and finishing a topic."""
 
 import pytest
 
@@ -149,16 +147,3 @@ def test_open_publish_is_for_its_own_listener_and_for_publishing_alone(make_brok
     assert isinstance(post(broker, "x", token="junk"), str)
     assert post(broker, "x", protocol="https") == (401, "unauthorized")
     assert broker.subscribe("a").status == 401
-
-
-def test_the_publish_socket_takes_publish_and_finish_alone(start_broker):
-    broker = start_broker({"admin.publish_socket": "publish.sock"})
-    path = broker.folder / "publish.sock"
-    assert stat.S_IMODE(path.stat().st_mode) == 0o660
-    subscriber, publisher = broker.subscribe("a"), broker.connect_admin(path)
-    for cmd in ("stats", "streams", "stuck", "leaked", "ended", "close", "revoke", "topics",
-                "health", "watch", "reload"):
-        assert publisher.request(cmd, subject="u")["error"]["code"] == "forbidden", cmd
-    publisher.publish("a", "x")
-    publisher.call("finish", topic="a")
-    assert [event.type for event in subscriber.rest()] == ["message", "broker.end"]

@@ -1,11 +1,10 @@
-"""What applications rely on, with the clients that they use: Chromium and the OpenAI SDK."""
-
-import json
-import subprocess
+"""Chromium's EventSource and fetch: cookies, reconnection, resuming and HTTP/2."""
 
 import pytest
 
-from support import DEADLINE, REPO, events_path, holds_for, node_command, spawn, wait_until
+from support import end_reasons, events_path, holds_for, wait_until
+from support.curl import curl, printed_messages
+from support.sample_text import TEXT_LINES, TOKENS, publish_text_file
 from support.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
@@ -21,7 +20,12 @@ FETCH = """
     return fetch(arguments[0], arguments[1]).then(async response =>
         [response.status, response.ok ? null : (await response.json()).error.code], () => "blocked");
 """
-TOKENS = [piece for number in range(125) for piece in (f" w{number}", "\n", "", "é🙂\n\n")]
+ANY_ORIGIN = {"cors.origins": ["*"]}
+PAGE_SUBSCRIBER = """
+    window.received = [];
+    window.source = new EventSource(arguments[0]);
+    source.onmessage = event => received.push(event.data);
+"""
 
 
 @pytest.fixture
@@ -81,23 +85,36 @@ def test_chromium_resumes_an_answer_exactly_and_then_stops_for_good(start_for_pa
     holds_for(0.4, lambda: broker.stats()["streams"]["opened"] == opened)
 
 
-@pytest.mark.config({"liveness.heartbeat": "100ms"})
-def test_the_openai_decoder_sees_nothing_but_chunks_when_control_is_off(broker):
-    script = """
-        import { Stream } from "openai/streaming";
-        const chunks = [];
-        const response = await fetch(process.argv[1]);
-        for await (const chunk of Stream.fromSSEResponse(response, new AbortController()))
-            chunks.push(chunk);
-        console.log(JSON.stringify(chunks));
-    """
-    chunks = [{"choices": [{"index": 0, "delta": {"content": token}}]} for token in TOKENS[:40]]
-    broker.admin.publish_all(("answer", chunk) for chunk in chunks[:20])
-    url = broker.url(events_path("answer", replay="all", control="off", heartbeat="event"))
-    with spawn(node_command(script, url), cwd=REPO / "tests/node", stderr=subprocess.STDOUT) as node:
-        wait_until(lambda: broker.stats()["heartbeats"] >= 2)
-        broker.admin.publish_all(("answer", chunk) for chunk in chunks[20:])
-        broker.publish("answer", "[DONE]", final=True)
-        output, _ = node.communicate(timeout=DEADLINE)
-    assert node.returncode == 0, output
-    assert json.loads(output) == chunks
+@pytest.mark.config(ANY_ORIGIN)
+def test_chromium_and_curl_receive_a_text_file_and_are_both_listed(broker, browser):
+    browser.show()
+    browser.run(PAGE_SUBSCRIBER, broker.url(events_path("news")))
+    with curl(broker, "http/1.1", events_path("news")) as process:
+        broker.wait_live(2)
+        publish_text_file(broker)
+        assert printed_messages(process, len(TEXT_LINES)) == TEXT_LINES
+        assert browser.wait(f"received.length >= {len(TEXT_LINES)} && received") == TEXT_LINES
+        table = broker.ssectl("streams").stdout
+        assert [stream["peer"] in table for stream in broker.streams()] == [True, True]
+    browser.run("source.close()")
+    broker.wait_live(0)
+
+
+@pytest.mark.config(ANY_ORIGIN)
+def test_chromium_holds_twenty_event_sources_on_one_http2_connection(broker, browser):
+    topics = [f"topic/{number}" for number in range(20)]
+    browser.show()
+    browser.run("""
+        window.received = [];
+        window.sources = arguments[0].map(url => new EventSource(url));
+        sources.forEach((source, index) => source.onmessage = event => received[index] = event.data);
+    """, [broker.url(events_path(topic), "h2") for topic in topics])
+    broker.wait_live(20)
+    assert len({(stream["protocol"], stream["peer"]) for stream in broker.streams()}) == 1
+    broker.admin.publish_all((topic, topic) for topic in topics)
+    assert browser.wait("received.filter(Boolean).length == 20 && received") == topics
+
+    browser.run("sources.slice(1).forEach(source => source.close())")
+    assert end_reasons(broker.wait_live(1)) == {"h2_reset": 19}
+    broker.publish(topics[0], "still here")
+    browser.wait("received[0] == 'still here'")

@@ -1,12 +1,11 @@
-"""Heartbeats, and how each way that a peer can leave is noticed."""
+"""The broker notices each way in which a client can leave: FIN, RST, or silence."""
 
 import socket
 import time
 
 import pytest
 
-from support import (block_streams, cpu_seconds, end_reasons, holds_for, publish_numbered,
-                     publishing, wait_until)
+from support import block_streams, cpu_seconds, end_reasons, holds_for, publish_numbered, wait_until
 
 NO_HEARTBEATS = {"liveness.heartbeat": "1h"}
 HEARTBEAT, PEER_TIMEOUT = 0.2, 1.0
@@ -16,30 +15,6 @@ WATCHFUL = {"liveness": {"heartbeat": "200ms", "peer_timeout": "1s", "stuck_afte
 
 def local_port(subscriber):
     return subscriber.connection.socket.getsockname()[1]
-
-
-@pytest.mark.config({"liveness.heartbeat": "100ms"})
-def test_a_silent_stream_gets_bare_comment_lines_at_the_heartbeat_interval(broker, protocol):
-    began = time.monotonic()
-    subscriber = broker.subscribe("news", protocol=protocol)
-    wait_until(lambda: subscriber.read() and subscriber.parser.comments >= 2)
-    assert subscriber.parser.comments <= (time.monotonic() - began) / 0.1 + 1
-    assert subscriber.raw.endswith(b"\n\n" + b":\n" * subscriber.parser.comments)
-    broker.publish("news", "hello")
-    assert subscriber.data(1) == ["hello"]
-    wait_until(lambda: broker.stats()["heartbeats"] >= 2)
-
-
-@pytest.mark.config({"liveness.heartbeat": "700ms"})
-def test_a_busy_stream_gets_no_heartbeats(broker):
-    with publishing(broker, "news"):
-        busy, silent = broker.subscribe("news"), broker.subscribe("other", heartbeat="event")
-        silent.until("broker.ping")
-        busy.until("message")
-    broker.admin.call("close", topic="news")
-    busy.rest()
-    assert busy.parser.comments == 0
-    assert "broker.ping" not in [event.type for event in busy.events]
 
 
 @pytest.mark.config(NO_HEARTBEATS)

@@ -1,0 +1,136 @@
+"""What the history keeps through a kill, and when it is synced to disk."""
+
+import contextlib
+import os
+import re
+import time
+
+import pytest
+
+from support import find_program, holds_for, numbered, wait_until
+from support.cluster import refusal, wait_healthy, wait_problem
+from support.delivery import SMALL_HISTORY, brief, flood, so_far
+from support.history import segments, topics
+from support.tokens import key_setting, mint
+
+
+@pytest.mark.parametrize("sync", ["periodic", "always"])
+def test_events_keys_and_ends_survive_a_kill(start_broker, sync):
+    broker = start_broker({"history.sync": sync})
+    ids = broker.admin.publish_all(("a", data) for data in numbered(500))
+    last = broker.publish(["b", "c"], "last", key="k", final=True)
+    end = broker.admin.call("finish", topic="b")["id"]
+    broker.kill()
+    broker.start()
+
+    assert so_far(broker, broker.subscribe("a", last_event_id=ids[0]), "a") == numbered(499, start=1)
+    assert broker.publish(["b", "c"], "last", key="k", final=True) == last
+    assert refusal(broker, ["b", "c"], "other", key="k", final=True) == "key_conflict"
+    assert refusal(broker, ["a", "c"], "late") == "topic_finished"
+    assert broker.admin.call("finish", topic="b")["id"] == end
+    assert topics(broker) == {"a": (501, False), "b": (1, True), "c": (1, True)}
+    assert broker.stats()["events"]["published"] == 1
+
+
+def test_a_wait_survives_a_kill_and_counts_from_the_last_event(broker):
+    broker.publish("a", "first", finish_after="1500ms")
+    holds_for(0.3, lambda: topics(broker) == {"a": (1, False)})
+    restarted = time.monotonic()
+    cursor = broker.publish("a", "second")
+    broker.kill()
+    assert brief(broker.start().subscribe("a", last_event_id=cursor).rest()) == ["end a abandoned"]
+    assert time.monotonic() - restarted >= 1.5
+
+
+@pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "auth.public": ["a"]})
+def test_waits_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(broker):
+    token = mint(["private"], sub="ann")
+    broker.admin.call("revoke", subject="ann")
+    first = broker.publish("a", "first", finish_after="1s")
+    keyed = broker.publish("b", "x", key="k")
+    oldest = min(segments(broker))
+    flood(broker)
+    assert broker.publish("b", "x", key="k") != keyed
+    wait_until(lambda: not oldest.exists())
+    broker.kill()
+
+    broker.start()
+    assert broker.subscribe("private", token=token).status == 401
+    assert brief(broker.subscribe("a", last_event_id=first).rest())[-1] == "end a abandoned"
+
+    # Nor does the wait come back once its end is gone too.
+    flood(broker)
+    broker.restart().publish("a", "open again")
+    assert topics(broker, prefix="a") == {"a": (1, False)}
+    holds_for(1.2, lambda: topics(broker, prefix="a") == {"a": (1, False)})
+
+
+@pytest.mark.config(SMALL_HISTORY)
+def test_gaps_stay_exact_across_a_kill_in_a_flood(broker):
+    cursor = broker.publish("quiet", "seen")
+    flood(broker, mebibytes=12)
+    broker.kill()
+    broker.start()
+    assert so_far(broker, broker.subscribe("quiet", last_event_id=cursor), "quiet") == []
+    assert brief(broker.subscribe("flood", last_event_id=cursor).take(1)) == ["gap evicted"]
+
+
+def test_a_segment_emptied_under_a_running_broker_is_a_gap(make_broker):
+    broker = make_broker({"workers": 1})
+    broker.expect_worker_deaths = True
+    broker.env["ASAN_OPTIONS"] += ":handle_sigbus=0"
+    cursor = broker.start().publish("a", "seen")
+    broker.publish("a", "lost")
+    assert broker.subscribe("a", last_event_id=cursor).data(1) == ["lost"]
+    os.truncate(segments(broker)[0], 0)
+    with contextlib.suppress(OSError, EOFError):
+        broker.subscribe("a", last_event_id=cursor).rest()
+    assert so_far(broker, broker.subscribe("a", last_event_id=cursor), "a") == ["gap evicted?"]
+
+
+@pytest.mark.plain_only
+@pytest.mark.parametrize("sync", ["always", "periodic"])
+def test_always_syncs_before_it_acknowledges_and_periodic_soon_after(start_broker, folder, sync):
+    trace = folder / "trace"
+    broker = start_broker({"history.sync": sync}, prefix=[
+        find_program("strace"), "-DDD", "-f", "-y", "-s", "200", "-o", trace,
+        "--seccomp-bpf", "-e", "trace=pwritev,fdatasync,write,writev,sendto,sendmsg",
+        "-e", "inject=fdatasync:delay_enter=100ms"])
+    ids = [broker.publish("a", f"event {n}") for n in range(3)]
+
+    def steps():
+        """W for a segment's write, S for the end of its sync, and A for an acknowledgement."""
+        syncing, story = set(), ""
+        for line in trace.read_text().splitlines():
+            thread = line.split()[0]
+            if re.search(r"fdatasync\(\d+<[^>]*\.log>", line):
+                syncing.add(thread)
+            if thread in syncing and " = 0" in line:
+                syncing.remove(thread)
+                story += "S"
+            elif "pwritev(" in line:
+                story += "W"
+            elif '\\"ok\\"' in line and any(each in line for each in ids):
+                story += "A"
+        return story
+
+    if sync == "always":
+        wait_until(lambda: steps().count("A") == 3)
+        assert re.fullmatch("(WS+AS*){3}", steps())
+    else:
+        wait_until(lambda: re.fullmatch("(WS*AS*){2}W(SA|AS)S*", steps()))
+
+
+@pytest.mark.parametrize("sync", ["always", "periodic"])
+def test_health_names_a_sync_that_hangs(make_broker, sync):
+    broker = make_broker({"history.sync": sync, "liveness.stuck_after": "200ms"})
+    broker.prefix = [
+        find_program("strace"), "-DDD", "-f", "-o", os.devnull, "--seccomp-bpf",
+        "-P", broker.history_dir / f"00-{1:020}.log",
+        "-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=1500ms:when=1"]
+    publisher = broker.start().connect_admin()
+    publisher.send({"cmd": "publish", "topic": "a", "data": "slow"})
+    wait_problem(broker, "history.dir has not finished a sync")
+    assert publisher.receive()["ok"]
+    wait_healthy(broker)
+    broker.kill()  # A stop would sync from another thread, and be delayed again.

@@ -1,0 +1,42 @@
+"""A worker that runs out of file descriptors refuses new streams and keeps serving the others."""
+
+import pytest
+
+from support import cpu_seconds, holds_for, wait_until
+from support.delivery import is_admitted
+
+
+@pytest.mark.config(prefix=["prlimit", "--nofile=256"])
+def test_streams_beyond_the_descriptor_limit_are_shed_and_later_admitted(broker):
+    admitted, shed = [], 0
+    for _ in range(600):
+        subscriber = broker.subscribe("news")
+        if is_admitted(subscriber):
+            admitted.append(subscriber)
+        else:
+            shed += 1
+            subscriber.close()
+    assert len(admitted) > 200 and shed > 0
+    assert broker.request("GET", "/healthz").status == 200
+    broker.publish("news", "hello")
+    for subscriber in admitted:
+        assert subscriber.data(1) == ["hello"]
+        subscriber.close()
+    broker.wait_live(0)
+    assert is_admitted(broker.subscribe("news"))
+
+
+@pytest.mark.config({"workers": 1, "history.max_bytes": "4MiB"}, prefix=["prlimit", "--nofile=256"])
+def test_a_worker_flooded_with_idle_connections_keeps_delivering_and_does_not_spin(broker):
+    subscriber = broker.subscribe("news")
+    idle = [broker.connect() for _ in range(400)]
+    [worker] = broker.worker_pids()
+    before = cpu_seconds(worker)
+    holds_for(0.5, lambda: cpu_seconds(worker) - before < 0.2)
+    # This much takes new history files, which the worker needs descriptors to open.
+    for letter in "abcdefgh":
+        broker.publish("news", letter * 500_000)
+        assert subscriber.data(1) == [letter * 500_000]
+    for connection in idle:
+        connection.close()
+    wait_until(lambda: is_admitted(broker.subscribe("news")))

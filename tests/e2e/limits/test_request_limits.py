@@ -1,0 +1,105 @@
+"""Limits on one request: its selectors, its size, and the time that it may take to arrive."""
+
+import contextlib
+import time
+
+import pytest
+
+from support import Http1Connection, Subscriber, events_path, wait_until
+from support.delivery import assert_serves, is_admitted
+
+EVERY_TRANSPORT = pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
+
+
+@pytest.mark.config({"limits.selectors": 3}, open_publish=True)
+def test_the_selector_limit_holds_for_streams_and_for_events(broker):
+    assert is_admitted(broker.subscribe(*"abc"))
+    assert broker.subscribe(*"abcd").status == 400
+    assert broker.request("POST", events_path(*"abc"), body="x").status == 200
+    assert broker.request("POST", events_path(*"abcd"), body="x").status in (400, 413)
+    assert not broker.admin.request("publish", topic=list("abcd"), data="x")["ok"]
+
+
+@EVERY_TRANSPORT
+@pytest.mark.config({"limits.event_bytes": "4KiB"}, open_publish=True)
+def test_an_event_one_byte_over_the_limit_is_refused(broker, protocol):
+    subscriber = broker.subscribe("news")
+    for size, status in [(4097, 413), (4 << 20, 413), (4096, 200)]:
+        response = broker.request("POST", events_path("news"), body="x" * size, protocol=protocol)
+        assert response.status == status
+    assert broker.admin.request("publish", topic="news",
+                                data="x" * 4097)["error"]["code"] == "too_large"
+    assert subscriber.data(1) == ["x" * 4096]
+
+
+@EVERY_TRANSPORT
+@pytest.mark.config({"limits.header_bytes": "2KiB"})
+def test_a_head_over_the_limit_gets_431(broker, protocol):
+    def status(path="/healthz", **headers):
+        return broker.request("GET", path, headers, protocol=protocol).status
+
+    assert status(padding="x" * 1700) == 200
+    assert status(padding="x" * 2100) == 431
+    assert status(**{f"padding{number}": "x" * 90 for number in range(30)}) == 431
+    assert status("/healthz?" + "x" * 3000) == 431
+
+
+@pytest.mark.config({"limits.request_timeout": "400ms"}, open_publish=True)
+@pytest.mark.parametrize("opening", [
+    "GET /healthz HTTP/1.1\r\nHost: a\r\nPadding: ",
+    "POST /events?topic=news HTTP/1.1\r\nHost: a\r\nContent-Length: 9999\r\n\r\n",
+], ids=["head", "body"])
+def test_a_request_that_trickles_in_gets_408_at_the_timeout(broker, opening):
+    bystander = broker.subscribe("news")
+    began = time.monotonic()
+    connection = broker.connect()
+    connection.send(opening)
+
+    def trickle_until_answered():
+        connection.send("x")
+        with contextlib.suppress(TimeoutError):
+            return connection.response(timeout=0.05)
+
+    assert wait_until(trickle_until_answered, timeout=3).read_all().status == 408
+    assert time.monotonic() - began > 0.35
+    assert connection.wait_closed() == b""
+    assert_serves(broker, bystander)
+
+
+@pytest.mark.config({"limits.request_timeout": "300ms"}, open_publish=True)
+def test_an_unfinished_http2_body_gets_408_and_spares_its_siblings(broker):
+    connection = broker.connect("h2c")
+    sibling = Subscriber(connection, "news")
+    response = connection.start("POST", events_path("news"), end_stream=False)
+    response.send_body("half", end_stream=False)
+    assert response.wait_head().status == 408
+    assert_serves(broker, sibling)
+
+
+@pytest.mark.config({"limits.request_timeout": "500ms", "liveness.drain_timeout": "200ms"})
+def test_idle_connections_and_stalled_handshakes_are_closed_and_delay_nobody(broker, variant):
+    bystander = broker.subscribe("news", protocol="https")
+    descriptors, memory = broker.descriptors(), broker.memory()
+    stalled = [broker.connect(), broker.connect("https")]
+    assert all(connection.request("GET", "/healthz").status == 200 for connection in stalled)
+    for listener, opening in [("plain", b""), ("plain", b"GET /hea"), ("tls", b""),
+                              ("tls", b"\x16\x03\x01\x02\x00\x01")] * 100:
+        stalled.append(Http1Connection(broker.endpoints[listener].socket()))
+        stalled[-1].send(opening)
+    assert_serves(broker, bystander)
+    assert variant == "asan" or broker.memory() - memory < len(stalled) * (64 << 10)
+    for connection in stalled:
+        connection.wait_closed(timeout=5)
+    wait_until(lambda: broker.descriptors() == descriptors)
+    assert_serves(broker, bystander)
+
+
+@pytest.mark.config({"limits.request_timeout": "500ms", "liveness.stall_timeout": "500ms",
+                     "liveness.drain_timeout": "200ms"})
+def test_a_client_that_pipelines_requests_and_reads_no_answer_is_dropped(broker, variant):
+    descriptors, memory = broker.descriptors(), broker.memory()
+    connection = broker.connect(receive_buffer=4096)
+    with pytest.raises(ConnectionError):
+        connection.send(b"GET /nowhere HTTP/1.1\r\nHost: a\r\n\r\n" * 1_000_000)
+    wait_until(lambda: broker.descriptors() == descriptors)
+    assert variant == "asan" or broker.memory() - memory < 4 << 20
