@@ -17,7 +17,7 @@ struct admin_sockets {
 
 /* Borrows the config until the next admin_configure. It accepts nobody until admin_start. */
 struct admin *admin_new(struct event_base *base, const struct config *config,
-                        const struct master_api *host, const struct admin_sockets *sockets,
+                        const struct master_api *master, const struct admin_sockets *sockets,
                         struct error *error);
 void admin_start(struct admin *admin);
 void admin_configure(struct admin *admin, const struct config *config);

@@ -7,18 +7,18 @@
 struct admin {
     struct event_base *base;
     const struct config *config;
-    struct master_api host;
+    struct master_api master;
     uint64_t started_ms;
     bool is_draining;
 
-    struct books books;
+    struct worker_totals totals;
     struct jobs *jobs;
     struct audit *audit;
-    struct graveyard *graveyard;
+    struct dead_worker_streams *dead_worker_streams;
     struct watch *watch;
-    struct server *admin_server;
-    struct server *publish_server; /* or NULL */
-    struct http *http;             /* or NULL */
+    struct admin_listener *admin_listener;
+    struct admin_listener *publish_listener; /* or NULL */
+    struct web_server *web_server;           /* or NULL */
 
     /* How late the master's loop runs a timer. */
     struct {

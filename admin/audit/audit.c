@@ -13,29 +13,29 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define REVIEW_INTERVAL_MS 200
+#define RECHECK_INTERVAL_MS 200
 /* A rest of this part of audit_interval follows each slice: 20 ms at the default. That keeps a pass
  * to a twentieth of a core, however many streams there are. */
-#define RESTS_PER_INTERVAL 250
-#define LONGEST_REST_MS 20
+#define PAUSE_DIVISOR 250
+#define MAX_PAUSE_MS 20
 #define LOGGED_TEXT_BYTES 200
 
 struct audit {
     struct admin *admin;
-    struct sockdiag *kernel;
-    struct audit_record record;
+    struct sock_diag *diag;
+    struct audit_stats stats;
     struct {
         struct event *timer;
         bool is_running;
-        struct sweep sweep;
-        struct roll roll;
+        struct stream_iterator iterator;
+        struct socket_cache socket_cache;
         uint64_t started_ms, cpu_us, stuck;
     } pass;
     struct {
         struct event *timer;
-        struct sweep sweep;
+        struct stream_iterator iterator;
         bool is_needed; /* a suspect awaits its second sighting */
-    } review;
+    } recheck;
 };
 
 static void set_timer(struct event *timer, uint64_t ms)
@@ -44,10 +44,9 @@ static void set_timer(struct event *timer, uint64_t ms)
         logging_error("audit: cannot set a timer: out of memory");
 }
 
-static uint64_t rest_ms(const struct audit *audit)
+static uint64_t pause_ms(const struct audit *audit)
 {
-    return min_u64(audit->admin->config->liveness.audit_interval_ms / RESTS_PER_INTERVAL,
-                   LONGEST_REST_MS);
+    return min_u64(audit->admin->config->liveness.audit_interval_ms / PAUSE_DIVISOR, MAX_PAUSE_MS);
 }
 
 static uint64_t thread_cpu_us(void)
@@ -58,24 +57,24 @@ static uint64_t thread_cpu_us(void)
 }
 
 /* Returns the slice's CPU time. */
-static uint64_t account(struct audit *audit, struct slice slice, uint64_t began_cpu_us)
+static uint64_t record_slice_time(struct audit *audit, struct slice slice, uint64_t began_cpu_us)
 {
-    struct audit_record *record = &audit->record;
+    struct audit_stats *stats = &audit->stats;
     uint64_t cpu_us = thread_cpu_us() - began_cpu_us;
-    record->cpu_us += cpu_us;
-    record->longest_slice_cpu_us = max_u64(record->longest_slice_cpu_us, cpu_us);
-    record->longest_slice_us =
-        max_u64(record->longest_slice_us, clock_monotonic_us() - (slice.end_us - SLICE_US));
+    stats->cpu_us += cpu_us;
+    stats->longest_slice_cpu_us = max_u64(stats->longest_slice_cpu_us, cpu_us);
+    stats->longest_slice_us =
+        max_u64(stats->longest_slice_us, clock_monotonic_us() - (slice.end_us - SLICE_US));
     return cpu_us;
 }
 
-static struct text shortened(struct text text)
+static struct text truncate_for_log(struct text text)
 {
     return (struct text){text.bytes, min_u64(text.length, LOGGED_TEXT_BYTES)};
 }
 
-static void describe_history(struct buffer *out, const struct stream_snapshot *stream,
-                             uint64_t now_ms)
+static void describe_stream(struct buffer *out, const struct stream_snapshot *stream,
+                            uint64_t now_ms)
 {
     buffer_append_text(out, TEXT("trail:"));
     for (size_t i = 0; i < stream->state_history_length; i++)
@@ -85,104 +84,108 @@ static void describe_history(struct buffer *out, const struct stream_snapshot *s
     buffer_printf(out, "; protocol: %s", protocol_name(stream->identity.protocol));
     if (stream->identity.subject.bytes) {
         buffer_append_text(out, TEXT("; subject: "));
-        buffer_append_json(out, shortened(stream->identity.subject));
+        buffer_append_json(out, truncate_for_log(stream->identity.subject));
     }
     buffer_append_text(out, TEXT("; topics:"));
-    for (struct text rest = shortened(stream->selectors), topic; text_split(&rest, '\n', &topic);) {
+    for (struct text rest = truncate_for_log(stream->selectors), topic;
+         text_split(&rest, '\n', &topic);) {
         buffer_append_text(out, TEXT(" "));
         buffer_append_json(out, topic);
     }
 }
 
-static void log_leak(const struct view *view, uint64_t now_ms)
+static void log_leak(const struct stream_info *info, uint64_t now_ms)
 {
     char id[STREAM_ID_BYTES];
-    stream_id_format(view->serial, view->stream.handle, id);
-    struct buffer history = {0};
-    describe_history(&history, &view->stream, now_ms);
+    stream_id_format(info->serial, info->stream.handle, id);
+    struct buffer description = {0};
+    describe_stream(&description, &info->stream, now_ms);
     logging_warning("stream %s of worker %ld leaked (%s: %s); repairing it; %.*s", id,
-                    (long)view->pid, cause_name(view->verdict.cause),
-                    cause_description(view->verdict.cause), TEXT_FORMAT(buffer_text(&history)));
-    buffer_free(&history);
+                    (long)info->pid, cause_name(info->verdict.cause),
+                    cause_description(info->verdict.cause), TEXT_FORMAT(buffer_text(&description)));
+    buffer_free(&description);
 }
 
-static void announce_leak(struct audit *audit, const struct sweep_stop *stop,
-                          const struct stream_snapshot *sighted, enum stream_cause cause)
+static void report_leak(struct audit *audit, const struct iterator_item *item,
+                        const struct stream_snapshot *observed, enum stream_cause cause)
 {
     struct buffer text = {0};
-    struct view view = {.pid = stop->worker_slot->pid, .serial = stop->worker_slot->serial};
-    if (!view_by_handle(&view, stop->worker_slot->stream_table, NULL, sighted->handle, &text))
-        view.stream = *sighted;
-    view.verdict = (struct verdict){cause, 0};
-    audit->record.leaks[cause]++;
-    log_leak(&view, stop->worker.now_ms);
-    watch_leak(audit->admin->watch, &view);
+    struct stream_info info = {.pid = item->worker->pid, .serial = item->worker->serial};
+    if (!stream_info_read(&info, item->worker->stream_table, NULL, observed->handle, &text))
+        info.stream = *observed;
+    info.verdict = (struct verdict){cause, 0};
+    audit->stats.leaks[cause]++;
+    log_leak(&info, item->condition.now_ms);
+    watch_report_leak(audit->admin->watch, &info);
     buffer_free(&text);
 }
 
-static void repair(struct audit *audit, const struct sweep_stop *stop, struct stream_handle handle)
+static void repair(struct audit *audit, const struct iterator_item *item,
+                   struct stream_handle handle)
 {
-    const struct master_api *host = &audit->admin->host;
-    host->repair(host->context, stop->worker_slot->serial, handle);
+    const struct master_api *master = &audit->admin->master;
+    master->repair(master->context, item->worker->serial, handle);
 }
 
-static void ask_for_review(struct audit *audit)
+static void schedule_recheck(struct audit *audit)
 {
-    audit->review.is_needed = true;
-    if (!evtimer_pending(audit->review.timer, NULL))
-        set_timer(audit->review.timer, REVIEW_INTERVAL_MS);
+    audit->recheck.is_needed = true;
+    if (!evtimer_pending(audit->recheck.timer, NULL))
+        set_timer(audit->recheck.timer, RECHECK_INTERVAL_MS);
 }
 
-static void sight(struct audit *audit, const struct sweep_stop *stop,
-                  const struct stream_snapshot *stream, struct socket_report socket,
-                  struct finding *finding)
+static void observe(struct audit *audit, const struct iterator_item *item,
+                    const struct stream_snapshot *stream, struct socket_report socket,
+                    struct finding *finding)
 {
-    verdict_sight_stall(finding, &socket, stop->worker.now_ms);
-    bool is_new_leak = verdict_sight_leak(finding, stream, &socket, &stop->worker);
-    if (!findings_put(&stop->worker_slot->findings, stop->index, finding)) {
+    rules_observe_stall(finding, &socket, item->condition.now_ms);
+    bool is_new_leak = rules_observe_leak(finding, stream, &socket, &item->condition);
+    if (!findings_put(&item->worker->findings, item->index, finding)) {
         logging_error("audit: cannot keep a finding: out of memory");
     } else if (is_new_leak) {
-        announce_leak(audit, stop, stream, finding->leak);
-        repair(audit, stop, stream->handle);
+        report_leak(audit, item, stream, finding->leak);
+        repair(audit, item, stream->handle);
     } else if (finding->leak != CAUSE_NONE && !finding->is_confirmed) {
-        ask_for_review(audit);
+        schedule_recheck(audit);
     }
 }
 
-static bool snapshot_live(const struct sweep_stop *stop, struct stream_snapshot *out,
+static bool snapshot_live(const struct iterator_item *item, struct stream_snapshot *out,
                           struct buffer *text)
 {
-    return stream_table_snapshot(stop->worker_slot->stream_table, stop->index, out, text) &&
+    return stream_table_snapshot(item->worker->stream_table, item->index, out, text) &&
            out->status.state != STATE_FREE;
 }
 
-static bool visit_in_pass(void *context, const struct sweep_stop *stop)
+static bool visit_in_pass(void *context, const struct iterator_item *item)
 {
     struct audit *audit = context;
     struct stream_snapshot stream;
-    if (!snapshot_live(stop, &stream, NULL))
+    if (!snapshot_live(item, &stream, NULL))
         return true;
-    struct finding finding = findings_copy(&stop->worker_slot->findings, stream.handle);
+    struct finding finding = findings_copy(&item->worker->findings, stream.handle);
     if (finding.is_confirmed) {
         /* A stalled worker still has the first request in its queue. */
-        if (!worker_is_stalled(&stop->worker))
-            repair(audit, stop, stream.handle);
+        if (!worker_is_stalled(&item->condition))
+            repair(audit, item, stream.handle);
     } else if (finding.leak == CAUSE_NONE) {
         /* Suspects are the review's business. */
-        sight(audit, stop, &stream,
-              roll_ask(&audit->pass.roll, audit->kernel, &stream.identity.socket), &finding);
+        observe(
+            audit, item, &stream,
+            socket_cache_look_up(&audit->pass.socket_cache, audit->diag, &stream.identity.socket),
+            &finding);
     }
-    audit->pass.stuck += verdict_is_stuck(verdict_give(&finding, &stream, &stop->worker));
-    return !audit->pass.roll.is_dumping;
+    audit->pass.stuck += verdict_is_stuck(rules_verdict(&finding, &stream, &item->condition));
+    return !audit->pass.socket_cache.is_dumping;
 }
 
 static void begin_pass(struct audit *audit)
 {
     struct stream_counters total;
-    books_total(&audit->admin->books, &total);
-    roll_begin(&audit->pass.roll, total.connections);
+    worker_totals_sum(&audit->admin->totals, &total);
+    socket_cache_init(&audit->pass.socket_cache, total.connections);
     audit->pass.is_running = true;
-    audit->pass.sweep = (struct sweep){.scope = SWEEP_ALL};
+    audit->pass.iterator = (struct stream_iterator){.scope = SCOPE_ALL};
     audit->pass.started_ms = clock_monotonic_ms();
     audit->pass.cpu_us = audit->pass.stuck = 0;
 }
@@ -191,10 +194,10 @@ static void begin_pass(struct audit *audit)
 static bool continue_pass(struct audit *audit, struct slice slice)
 {
     do {
-        if (audit->pass.roll.is_dumping)
-            roll_read_dump(&audit->pass.roll, audit->kernel);
-        else if (sweep_run(&audit->pass.sweep, audit->admin, slice, visit_in_pass, audit) ==
-                 SWEEP_DONE)
+        if (audit->pass.socket_cache.is_dumping)
+            socket_cache_read_dump(&audit->pass.socket_cache, audit->diag);
+        else if (iterator_run(&audit->pass.iterator, audit->admin, slice, visit_in_pass, audit) ==
+                 ITERATOR_DONE)
             return true;
     } while (!slice_is_over(slice));
     return false;
@@ -202,14 +205,14 @@ static bool continue_pass(struct audit *audit, struct slice slice)
 
 static void end_pass(struct audit *audit)
 {
-    struct audit_record *record = &audit->record;
-    roll_end(&audit->pass.roll);
+    struct audit_stats *stats = &audit->stats;
+    socket_cache_free(&audit->pass.socket_cache);
     audit->pass.is_running = false;
-    record->passes++;
-    record->finished_ms = clock_monotonic_ms();
-    record->pass_ms = record->finished_ms - audit->pass.started_ms;
-    record->pass_cpu_us = audit->pass.cpu_us;
-    record->stuck = audit->pass.stuck;
+    stats->passes++;
+    stats->finished_ms = clock_monotonic_ms();
+    stats->pass_ms = stats->finished_ms - audit->pass.started_ms;
+    stats->pass_cpu_us = audit->pass.cpu_us;
+    stats->stuck = audit->pass.stuck;
 }
 
 static void on_pass_timer(evutil_socket_t fd, short what, void *context)
@@ -221,74 +224,74 @@ static void on_pass_timer(evutil_socket_t fd, short what, void *context)
     if (!audit->pass.is_running)
         begin_pass(audit);
     bool is_complete = continue_pass(audit, slice);
-    audit->pass.cpu_us += account(audit, slice, began_cpu_us);
+    audit->pass.cpu_us += record_slice_time(audit, slice, began_cpu_us);
     if (is_complete)
         end_pass(audit);
     set_timer(audit->pass.timer,
-              is_complete ? audit->admin->config->liveness.audit_interval_ms : rest_ms(audit));
+              is_complete ? audit->admin->config->liveness.audit_interval_ms : pause_ms(audit));
 }
 
-static bool visit_in_review(void *context, const struct sweep_stop *stop)
+static bool visit_in_recheck(void *context, const struct iterator_item *item)
 {
     struct audit *audit = context;
     struct stream_snapshot stream;
-    if (!snapshot_live(stop, &stream, NULL))
+    if (!snapshot_live(item, &stream, NULL))
         return true;
-    struct finding finding = findings_copy(&stop->worker_slot->findings, stream.handle);
+    struct finding finding = findings_copy(&item->worker->findings, stream.handle);
     if (finding.leak == CAUSE_NONE || finding.is_confirmed)
         return true;
-    if (stop->worker.now_ms < finding.leak_due_ms)
-        audit->review.is_needed = true;
+    if (item->condition.now_ms < finding.leak_due_ms)
+        audit->recheck.is_needed = true;
     else
-        sight(audit, stop, &stream, sockdiag_look_up(audit->kernel, &stream.identity.socket, true),
-              &finding);
+        observe(audit, item, &stream, sock_diag_look_up(audit->diag, &stream.identity.socket, true),
+                &finding);
     return true;
 }
 
-static void on_review_timer(evutil_socket_t fd, short what, void *context)
+static void on_recheck_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct audit *audit = context;
     struct slice slice = slice_begin();
     uint64_t began_cpu_us = thread_cpu_us();
-    enum sweep_result result =
-        sweep_run(&audit->review.sweep, audit->admin, slice, visit_in_review, audit);
-    account(audit, slice, began_cpu_us);
-    if (result != SWEEP_DONE) {
-        set_timer(audit->review.timer, rest_ms(audit));
+    enum iterator_result result =
+        iterator_run(&audit->recheck.iterator, audit->admin, slice, visit_in_recheck, audit);
+    record_slice_time(audit, slice, began_cpu_us);
+    if (result != ITERATOR_DONE) {
+        set_timer(audit->recheck.timer, pause_ms(audit));
         return;
     }
-    audit->review.sweep = (struct sweep){.scope = SWEEP_FLAGGED};
-    if (audit->review.is_needed)
-        set_timer(audit->review.timer, REVIEW_INTERVAL_MS);
-    audit->review.is_needed = false;
+    audit->recheck.iterator = (struct stream_iterator){.scope = SCOPE_FLAGGED};
+    if (audit->recheck.is_needed)
+        set_timer(audit->recheck.timer, RECHECK_INTERVAL_MS);
+    audit->recheck.is_needed = false;
 }
 
-bool audit_view(struct audit *audit, const struct sweep_stop *stop, struct view *out,
-                struct buffer *text)
+bool audit_inspect_stream(struct audit *audit, const struct iterator_item *item,
+                          struct stream_info *out, struct buffer *text)
 {
-    if (!snapshot_live(stop, &out->stream, text))
+    if (!snapshot_live(item, &out->stream, text))
         return false;
-    out->pid = stop->worker_slot->pid;
-    out->serial = stop->worker_slot->serial;
-    struct finding finding = findings_copy(&stop->worker_slot->findings, out->stream.handle);
+    out->pid = item->worker->pid;
+    out->serial = item->worker->serial;
+    struct finding finding = findings_copy(&item->worker->findings, out->stream.handle);
     /* Where the kernel alone accuses a stream, it is asked again: its word may be a pass old. */
     if (finding.stall != CAUSE_NONE &&
-        verdict_give(NULL, &out->stream, &stop->worker).cause == CAUSE_NONE) {
+        rules_verdict(NULL, &out->stream, &item->condition).cause == CAUSE_NONE) {
         struct socket_report socket =
-            sockdiag_look_up(audit->kernel, &out->stream.identity.socket, false);
-        verdict_sight_stall(&finding, &socket, stop->worker.now_ms);
-        findings_put(&stop->worker_slot->findings, stop->index, &finding);
+            sock_diag_look_up(audit->diag, &out->stream.identity.socket, false);
+        rules_observe_stall(&finding, &socket, item->condition.now_ms);
+        findings_put(&item->worker->findings, item->index, &finding);
     }
-    out->verdict = verdict_give(&finding, &out->stream, &stop->worker);
+    out->verdict = rules_verdict(&finding, &out->stream, &item->condition);
     return true;
 }
 
-static bool kernel_knows_listeners(const struct audit *audit)
+static bool kernel_supports_listeners(const struct audit *audit)
 {
     const struct config *config = audit->admin->config;
     for (size_t i = 0; i < config->listener_count; i++)
-        if (!sockdiag_knows(audit->kernel, config->listeners[i].address.storage.ss_family))
+        if (!sock_diag_supports(audit->diag, config->listeners[i].address.storage.ss_family))
             return false;
     return true;
 }
@@ -299,17 +302,17 @@ struct audit *audit_new(struct admin *admin)
     if (!audit)
         return NULL;
     audit->admin = admin;
-    audit->review.sweep.scope = SWEEP_FLAGGED;
-    audit->kernel = sockdiag_new();
+    audit->recheck.iterator.scope = SCOPE_FLAGGED;
+    audit->diag = sock_diag_new();
     audit->pass.timer = evtimer_new(admin->base, on_pass_timer, audit);
-    audit->review.timer = evtimer_new(admin->base, on_review_timer, audit);
-    if (!audit->kernel || !audit->pass.timer || !audit->review.timer) {
+    audit->recheck.timer = evtimer_new(admin->base, on_recheck_timer, audit);
+    if (!audit->diag || !audit->pass.timer || !audit->recheck.timer) {
         audit_free(audit);
         return NULL;
     }
-    audit->record.finished_ms = clock_monotonic_ms();
-    audit->record.has_kernel = kernel_knows_listeners(audit);
-    if (!audit->record.has_kernel)
+    audit->stats.finished_ms = clock_monotonic_ms();
+    audit->stats.has_kernel = kernel_supports_listeners(audit);
+    if (!audit->stats.has_kernel)
         logging_warning(
             "audit: the kernel cannot be asked about sockets, so socket_gone leaks will go "
             "unseen; allow AF_NETLINK, and load tcp_diag and unix_diag");
@@ -322,10 +325,10 @@ void audit_free(struct audit *audit)
         return;
     if (audit->pass.timer)
         event_free(audit->pass.timer);
-    if (audit->review.timer)
-        event_free(audit->review.timer);
-    roll_end(&audit->pass.roll);
-    sockdiag_free(audit->kernel);
+    if (audit->recheck.timer)
+        event_free(audit->recheck.timer);
+    socket_cache_free(&audit->pass.socket_cache);
+    sock_diag_free(audit->diag);
     free(audit);
 }
 
@@ -336,12 +339,12 @@ void audit_start(struct audit *audit)
 
 void audit_configure(struct audit *audit)
 {
-    uint64_t due_ms = audit->record.finished_ms + audit->admin->config->liveness.audit_interval_ms;
-    if (!audit->pass.is_running && audit->record.passes > 0)
+    uint64_t due_ms = audit->stats.finished_ms + audit->admin->config->liveness.audit_interval_ms;
+    if (!audit->pass.is_running && audit->stats.passes > 0)
         set_timer(audit->pass.timer, clock_since(due_ms, clock_monotonic_ms()));
 }
 
-const struct audit_record *audit_record(const struct audit *audit)
+const struct audit_stats *audit_stats(const struct audit *audit)
 {
-    return &audit->record;
+    return &audit->stats;
 }

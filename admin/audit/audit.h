@@ -7,7 +7,7 @@
 
 struct audit;
 
-struct audit_record {
+struct audit_stats {
     bool has_kernel; /* for every kind of listener in use */
     uint64_t leaks[CAUSE_COUNT];
     uint64_t passes;
@@ -27,9 +27,9 @@ void audit_start(struct audit *audit);
 /* The interval may have changed. */
 void audit_configure(struct audit *audit);
 
-const struct audit_record *audit_record(const struct audit *audit);
+const struct audit_stats *audit_stats(const struct audit *audit);
 
 /* The live stream at `stop`, with its verdict as of now. False if it has ended. `text` is as for
  * stream_table_snapshot. */
-bool audit_view(struct audit *audit, const struct sweep_stop *stop, struct view *out,
-                struct buffer *text);
+bool audit_inspect_stream(struct audit *audit, const struct iterator_item *item,
+                          struct stream_info *out, struct buffer *text);

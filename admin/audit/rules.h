@@ -11,7 +11,7 @@ struct socket_report {
     enum {
         SOCKET_UNKNOWN, /* it could not be asked */
         SOCKET_GONE,    /* absent, closed by us, or closed by the peer */
-        SOCKET_FINE,
+        SOCKET_HEALTHY,
         SOCKET_WINDOW_CLOSED,
         SOCKET_UNANSWERED, /* retransmissions or probes get no answer */
     } condition;
@@ -32,7 +32,7 @@ struct finding {
     uint8_t leak;                          /* the cause suspected, or CAUSE_NONE */
     bool is_confirmed;                     /* then `leak` never changes again */
     uint8_t stall;                         /* the cause that the kernel suggests, or CAUSE_NONE */
-    bool is_called_stuck;                  /* watchers have been told so */
+    bool is_reported_stuck;                /* watchers have been told so */
     uint64_t leak_due_ms;                  /* the earliest second sighting */
     uint64_t leak_ticks, leak_deadline_ms; /* at the first sighting */
     uint64_t stall_since_ms, stall_acknowledged_bytes;
@@ -46,19 +46,19 @@ struct verdict {
 bool worker_is_stalled(const struct worker_condition *worker);
 
 /* The least time between the two sightings. */
-uint64_t verdict_grace_ms(const struct worker_condition *worker);
+uint64_t rules_grace_ms(const struct worker_condition *worker);
 
 /* Records one sighting of a live stream. True if it confirms a leak, which happens once. */
-bool verdict_sight_leak(struct finding *finding, const struct stream_snapshot *stream,
+bool rules_observe_leak(struct finding *finding, const struct stream_snapshot *stream,
                         const struct socket_report *socket, const struct worker_condition *worker);
 
 /* Records whether the kernel's queue has moved. */
-void verdict_sight_stall(struct finding *finding, const struct socket_report *socket,
+void rules_observe_stall(struct finding *finding, const struct socket_report *socket,
                          uint64_t now_ms);
 
 /* `finding` may be NULL. An ended stream is ok unless it had leaked. */
-struct verdict verdict_give(const struct finding *finding, const struct stream_snapshot *stream,
-                            const struct worker_condition *worker);
+struct verdict rules_verdict(const struct finding *finding, const struct stream_snapshot *stream,
+                             const struct worker_condition *worker);
 
 /* "ok", "stuck" or "leaked". */
 const char *verdict_name(struct verdict verdict);

@@ -28,9 +28,9 @@ enum {
 /* The kernel fills as much as we offer in one go, so this bounds the length of a call. */
 #define REPLY_BYTES 16384
 
-struct sockdiag {
+struct sock_diag {
     int lookup_fd, dump_fd;
-    bool knows_tcp, knows_unix;
+    bool supports_tcp, supports_unix;
     uint32_t sequence;
     uint32_t device; /* where a thorough lookup last found a socket; 0 for none */
     union {
@@ -101,15 +101,15 @@ static void copy_attribute(const struct nlmsghdr *message, size_t body_size, uns
             memcpy(out, RTA_DATA(attribute), min_u64(size, RTA_PAYLOAD(attribute)));
 }
 
-static struct socket_report judge_unix(const struct nlmsghdr *message)
+static struct socket_report parse_unix_report(const struct nlmsghdr *message)
 {
     uint8_t shutdown = 0;
     copy_attribute(message, sizeof(struct unix_diag_msg), UNIX_DIAG_SHUTDOWN, &shutdown, 1);
     return (struct socket_report){.condition = shutdown & KERNEL_RECEIVE_SHUTDOWN ? SOCKET_GONE
-                                                                                  : SOCKET_FINE};
+                                                                                  : SOCKET_HEALTHY};
 }
 
-static struct socket_report judge_tcp(const struct nlmsghdr *message)
+static struct socket_report parse_tcp_report(const struct nlmsghdr *message)
 {
     const struct inet_diag_msg *body = NLMSG_DATA(message);
     /* No inode: no process has it open. */
@@ -117,7 +117,7 @@ static struct socket_report judge_tcp(const struct nlmsghdr *message)
         body->idiag_state == KERNEL_CLOSE_WAIT || body->idiag_state == KERNEL_LAST_ACK)
         return (struct socket_report){.condition = SOCKET_GONE};
     if (body->idiag_retrans == 0 && body->idiag_timer != KERNEL_TIMER_PROBE)
-        return (struct socket_report){.condition = SOCKET_FINE};
+        return (struct socket_report){.condition = SOCKET_HEALTHY};
 
     struct tcp_info info = {0};
     copy_attribute(message, sizeof *body, INET_DIAG_INFO, &info, sizeof info);
@@ -131,7 +131,7 @@ static struct socket_report judge_tcp(const struct nlmsghdr *message)
 }
 
 /* SOCKET_UNKNOWN unless the message describes a socket. */
-static struct socket_report judge(const struct nlmsghdr *message, uint64_t *cookie)
+static struct socket_report parse_report(const struct nlmsghdr *message, uint64_t *cookie)
 {
     const struct unix_diag_msg *local = NLMSG_DATA(message);
     const struct inet_diag_msg *tcp = NLMSG_DATA(message);
@@ -139,18 +139,18 @@ static struct socket_report judge(const struct nlmsghdr *message, uint64_t *cook
         message->nlmsg_len >= NLMSG_SPACE(sizeof *local)) {
         if (local->udiag_family == AF_UNIX) {
             *cookie = (uint64_t)local->udiag_cookie[1] << 32 | local->udiag_cookie[0];
-            return judge_unix(message);
+            return parse_unix_report(message);
         }
         if (message->nlmsg_len >= NLMSG_SPACE(sizeof *tcp)) {
             *cookie = (uint64_t)tcp->id.idiag_cookie[1] << 32 | tcp->id.idiag_cookie[0];
-            return judge_tcp(message);
+            return parse_tcp_report(message);
         }
     }
     return (struct socket_report){.condition = SOCKET_UNKNOWN};
 }
 
 /* ESTALE: the address belongs to another socket now. */
-static bool says_absent(const struct nlmsghdr *message)
+static bool is_not_found_error(const struct nlmsghdr *message)
 {
     const struct nlmsgerr *failure = NLMSG_DATA(message);
     return message->nlmsg_type == NLMSG_ERROR &&
@@ -159,7 +159,7 @@ static bool says_absent(const struct nlmsghdr *message)
 }
 
 /* False if the kernel knows no such socket. */
-static bool find(struct sockdiag *diag, const struct socket_identity *socket, uint32_t device,
+static bool find(struct sock_diag *diag, const struct socket_identity *socket, uint32_t device,
                  struct socket_report *report)
 {
     *report = (struct socket_report){.condition = SOCKET_UNKNOWN};
@@ -175,11 +175,11 @@ static bool find(struct sockdiag *diag, const struct socket_identity *socket, ui
     } while (reply->nlmsg_seq != diag->sequence);
 
     uint64_t cookie;
-    *report = judge(reply, &cookie);
-    return !says_absent(reply);
+    *report = parse_report(reply, &cookie);
+    return !is_not_found_error(reply);
 }
 
-static bool find_on_any_device(struct sockdiag *diag, const struct socket_identity *socket,
+static bool find_on_any_device(struct sock_diag *diag, const struct socket_identity *socket,
                                struct socket_report *report)
 {
     struct if_nameindex *devices = if_nameindex();
@@ -195,11 +195,11 @@ static bool find_on_any_device(struct sockdiag *diag, const struct socket_identi
     return found != 0;
 }
 
-struct socket_report sockdiag_look_up(struct sockdiag *diag, const struct socket_identity *socket,
-                                      bool is_thorough)
+struct socket_report sock_diag_look_up(struct sock_diag *diag, const struct socket_identity *socket,
+                                       bool is_thorough)
 {
     struct socket_report report = {.condition = SOCKET_UNKNOWN};
-    if (socket->cookie == 0 || !sockdiag_knows(diag, socket->family))
+    if (socket->cookie == 0 || !sock_diag_supports(diag, socket->family))
         return report;
     /* Naming a device also finds the sockets that are bound to none. */
     if (find(diag, socket, diag->device, &report) ||
@@ -208,17 +208,17 @@ struct socket_report sockdiag_look_up(struct sockdiag *diag, const struct socket
     return (struct socket_report){.condition = SOCKET_GONE};
 }
 
-bool sockdiag_begin_dump(struct sockdiag *diag, int family, uint16_t port)
+bool sock_diag_begin_dump(struct sock_diag *diag, int family, uint16_t port)
 {
     struct query query = query_for(family, NLM_F_REQUEST | NLM_F_DUMP);
     if (family != AF_UNIX)
         query.tcp.id.idiag_sport = htons(port);
-    return sockdiag_knows(diag, family) &&
+    return sock_diag_supports(diag, family) &&
            send(diag->dump_fd, &query, query.header.nlmsg_len, 0) >= 0;
 }
 
-bool sockdiag_read_dump(struct sockdiag *diag, void (*fine)(void *context, uint64_t cookie),
-                        void *context)
+bool sock_diag_read_dump(struct sock_diag *diag, void (*on_healthy)(void *context, uint64_t cookie),
+                         void *context)
 {
     ssize_t left = recv(diag->dump_fd, diag->reply.bytes, REPLY_BYTES, 0);
     if (left <= 0)
@@ -228,24 +228,24 @@ bool sockdiag_read_dump(struct sockdiag *diag, void (*fine)(void *context, uint6
         if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
             return false;
         uint64_t cookie = 0;
-        if (judge(message, &cookie).condition == SOCKET_FINE)
-            fine(context, cookie);
+        if (parse_report(message, &cookie).condition == SOCKET_HEALTHY)
+            on_healthy(context, cookie);
     }
     return true;
 }
 
 /* Takes over `fd`. The kernel must find it while it is open, and not once it is closed. */
-static bool passes_test(struct sockdiag *diag, int fd, struct socket_identity *identity)
+static bool self_test(struct sock_diag *diag, int fd, struct socket_identity *identity)
 {
     struct socket_report report;
     socklen_t size = sizeof identity->cookie;
     bool is_found = getsockopt(fd, SOL_SOCKET, SO_COOKIE, &identity->cookie, &size) == 0 &&
-                    find(diag, identity, 0, &report) && report.condition == SOCKET_FINE;
+                    find(diag, identity, 0, &report) && report.condition == SOCKET_HEALTHY;
     close(fd);
     return is_found && !find(diag, identity, 0, &report);
 }
 
-static bool test_tcp(struct sockdiag *diag)
+static bool self_test_tcp(struct sock_diag *diag)
 {
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -260,10 +260,10 @@ static bool test_tcp(struct sockdiag *diag)
         close(fd);
         return false;
     }
-    return passes_test(diag, fd, &identity);
+    return self_test(diag, fd, &identity);
 }
 
-static bool test_unix(struct sockdiag *diag)
+static bool self_test_unix(struct sock_diag *diag)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -274,7 +274,7 @@ static bool test_unix(struct sockdiag *diag)
         return false;
     }
     struct socket_identity identity = {.family = AF_UNIX, .inode = (uint32_t)status.st_ino};
-    return passes_test(diag, fd, &identity);
+    return self_test(diag, fd, &identity);
 }
 
 static int open_netlink(void)
@@ -282,21 +282,21 @@ static int open_netlink(void)
     return socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 }
 
-struct sockdiag *sockdiag_new(void)
+struct sock_diag *sock_diag_new(void)
 {
-    struct sockdiag *diag = calloc(1, sizeof *diag);
+    struct sock_diag *diag = calloc(1, sizeof *diag);
     if (!diag)
         return NULL;
     diag->lookup_fd = open_netlink();
     diag->dump_fd = open_netlink();
     if (diag->lookup_fd >= 0 && diag->dump_fd >= 0) {
-        diag->knows_tcp = test_tcp(diag);
-        diag->knows_unix = test_unix(diag);
+        diag->supports_tcp = self_test_tcp(diag);
+        diag->supports_unix = self_test_unix(diag);
     }
     return diag;
 }
 
-void sockdiag_free(struct sockdiag *diag)
+void sock_diag_free(struct sock_diag *diag)
 {
     if (!diag)
         return;
@@ -307,9 +307,9 @@ void sockdiag_free(struct sockdiag *diag)
     free(diag);
 }
 
-bool sockdiag_knows(const struct sockdiag *diag, int family)
+bool sock_diag_supports(const struct sock_diag *diag, int family)
 {
     if (family == AF_UNIX)
-        return diag->knows_unix;
-    return (family == AF_INET || family == AF_INET6) && diag->knows_tcp;
+        return diag->supports_unix;
+    return (family == AF_INET || family == AF_INET6) && diag->supports_tcp;
 }

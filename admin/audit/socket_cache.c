@@ -6,79 +6,79 @@
 /* A TCP dump walks the kernel's whole table, however few sockets are ours. A Unix lookup does. */
 #define TCP_LOOKUPS_BEFORE_DUMP 1024
 #define UNIX_LOOKUPS_BEFORE_DUMP 16
-#define LEAST_CAPACITY 256
+#define MIN_CAPACITY 256
 
-void roll_begin(struct roll *roll, uint64_t connections)
+void socket_cache_init(struct socket_cache *cache, uint64_t connections)
 {
-    size_t capacity = LEAST_CAPACITY;
+    size_t capacity = MIN_CAPACITY;
     while (capacity < 2 * min_u64(connections, STREAM_TABLE_MAX_SLOTS))
         capacity *= 2;
-    *roll = (struct roll){.cookies = calloc(capacity, sizeof *roll->cookies)};
-    roll->capacity = roll->cookies ? capacity : 0;
+    *cache = (struct socket_cache){.cookies = calloc(capacity, sizeof *cache->cookies)};
+    cache->capacity = cache->cookies ? capacity : 0;
 }
 
-void roll_end(struct roll *roll)
+void socket_cache_free(struct socket_cache *cache)
 {
-    free(roll->cookies);
-    *roll = (struct roll){0};
+    free(cache->cookies);
+    *cache = (struct socket_cache){0};
 }
 
 /* The cookie's place, or the empty one where it would go. The kernel counts cookies up, so the
  * multiplier only has to spread them. */
-static uint64_t *place_of(const struct roll *roll, uint64_t cookie)
+static uint64_t *find_bucket(const struct socket_cache *cache, uint64_t cookie)
 {
-    size_t mask = roll->capacity - 1;
+    size_t mask = cache->capacity - 1;
     size_t index = (size_t)(cookie * 0x9e3779b97f4a7c15 >> 32) & mask;
-    while (roll->cookies[index] != 0 && roll->cookies[index] != cookie)
+    while (cache->cookies[index] != 0 && cache->cookies[index] != cookie)
         index = (index + 1) & mask;
-    return &roll->cookies[index];
+    return &cache->cookies[index];
 }
 
-static void note_fine(void *context, uint64_t cookie)
+static void remember_healthy(void *context, uint64_t cookie)
 {
-    struct roll *roll = context;
-    if (roll->count >= roll->capacity / 4 * 3)
+    struct socket_cache *cache = context;
+    if (cache->count >= cache->capacity / 4 * 3)
         return;
-    uint64_t *place = place_of(roll, cookie);
-    roll->count += *place == 0;
-    *place = cookie;
+    uint64_t *bucket = find_bucket(cache, cookie);
+    cache->count += *bucket == 0;
+    *bucket = cookie;
 }
 
 /* True once for each listener: when its lookups reach the price of a dump. */
-static bool count_lookup(struct roll *roll, uint8_t family, uint16_t port)
+static bool count_lookup(struct socket_cache *cache, uint8_t family, uint16_t port)
 {
     size_t i = 0;
-    while (i < roll->listener_count &&
-           (roll->listeners[i].family != family || roll->listeners[i].port != port))
+    while (i < cache->listener_count &&
+           (cache->listeners[i].family != family || cache->listeners[i].port != port))
         i++;
-    if (i == COUNT_OF(roll->listeners))
+    if (i == COUNT_OF(cache->listeners))
         return false;
-    if (i == roll->listener_count) {
-        roll->listeners[i].family = family;
-        roll->listeners[i].port = port;
-        roll->listener_count++;
+    if (i == cache->listener_count) {
+        cache->listeners[i].family = family;
+        cache->listeners[i].port = port;
+        cache->listener_count++;
     }
-    return ++roll->listeners[i].lookups ==
+    return ++cache->listeners[i].lookups ==
            (family == AF_UNIX ? UNIX_LOOKUPS_BEFORE_DUMP : TCP_LOOKUPS_BEFORE_DUMP);
 }
 
-struct socket_report roll_ask(struct roll *roll, struct sockdiag *diag,
-                              const struct socket_identity *socket)
+struct socket_report socket_cache_look_up(struct socket_cache *cache, struct sock_diag *diag,
+                                          const struct socket_identity *socket)
 {
-    if (roll->capacity > 0 && *place_of(roll, socket->cookie) != 0)
-        return (struct socket_report){.condition = SOCKET_FINE};
-    struct socket_report report = sockdiag_look_up(diag, socket, false);
+    if (cache->capacity > 0 && *find_bucket(cache, socket->cookie) != 0)
+        return (struct socket_report){.condition = SOCKET_HEALTHY};
+    struct socket_report report = sock_diag_look_up(diag, socket, false);
     if (report.condition == SOCKET_UNKNOWN)
         return report;
-    if (report.condition == SOCKET_FINE)
-        note_fine(roll, socket->cookie);
+    if (report.condition == SOCKET_HEALTHY)
+        remember_healthy(cache, socket->cookie);
     uint16_t port = socket->family == AF_UNIX ? 0 : socket->local_port;
-    if (count_lookup(roll, socket->family, port) && !roll->is_dumping)
-        roll->is_dumping = sockdiag_begin_dump(diag, socket->family, port);
+    if (count_lookup(cache, socket->family, port) && !cache->is_dumping)
+        cache->is_dumping = sock_diag_begin_dump(diag, socket->family, port);
     return report;
 }
 
-void roll_read_dump(struct roll *roll, struct sockdiag *diag)
+void socket_cache_read_dump(struct socket_cache *cache, struct sock_diag *diag)
 {
-    roll->is_dumping = sockdiag_read_dump(diag, note_fine, roll);
+    cache->is_dumping = sock_diag_read_dump(diag, remember_healthy, cache);
 }

@@ -9,7 +9,7 @@
 #include "base/config/config.h"
 
 /* All zeros between passes. */
-struct roll {
+struct socket_cache {
     uint64_t *cookies; /* open addressing; 0 is an empty place */
     size_t capacity, count;
     struct {
@@ -18,13 +18,13 @@ struct roll {
         uint32_t lookups;
     } listeners[CONFIG_MAX_LISTENERS];
     size_t listener_count;
-    bool is_dumping; /* call roll_read_dump until it is not */
+    bool is_dumping; /* call socket_cache_read_dump until it is not */
 };
 
 /* Without memory, every socket is looked up. */
-void roll_begin(struct roll *roll, uint64_t connections);
-void roll_end(struct roll *roll);
+void socket_cache_init(struct socket_cache *cache, uint64_t connections);
+void socket_cache_free(struct socket_cache *cache);
 
-struct socket_report roll_ask(struct roll *roll, struct sockdiag *diag,
-                              const struct socket_identity *socket);
-void roll_read_dump(struct roll *roll, struct sockdiag *diag);
+struct socket_report socket_cache_look_up(struct socket_cache *cache, struct sock_diag *diag,
+                                          const struct socket_identity *socket);
+void socket_cache_read_dump(struct socket_cache *cache, struct sock_diag *diag);

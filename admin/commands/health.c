@@ -7,80 +7,83 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-struct errors {
+struct problems {
     size_t count;
     struct buffer *list; /* or NULL, to count them only */
 };
 
-__attribute__((format(printf, 2, 3))) static void add(struct errors *errors, const char *format,
-                                                      ...)
+__attribute__((format(printf, 2, 3))) static void add_problem(struct problems *problems,
+                                                              const char *format, ...)
 {
-    errors->count++;
-    if (!errors->list)
+    problems->count++;
+    if (!problems->list)
         return;
     char sentence[640];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(sentence, sizeof sentence, format, arguments);
     va_end(arguments);
-    if (errors->count > 1)
-        buffer_append_text(errors->list, TEXT(","));
-    buffer_append_json(errors->list, text_from(sentence));
+    if (problems->count > 1)
+        buffer_append_text(problems->list, TEXT(","));
+    buffer_append_json(problems->list, text_from(sentence));
 }
 
-static void check_worker(struct errors *errors, const struct worker_slot *worker_slot,
+static void check_worker(struct problems *problems, const struct worker_entry *worker,
                          uint64_t limit_ms)
 {
-    if (!worker_slot->stream_table) {
-        add(errors, "worker %ld has ended, and has not been replaced yet", (long)worker_slot->pid);
+    if (!worker->stream_table) {
+        add_problem(problems, "worker %ld has ended, and has not been replaced yet",
+                    (long)worker->pid);
         return;
     }
-    struct worker_condition worker = worker_slot_condition(worker_slot, limit_ms);
-    struct loop_heartbeat loop_heartbeat;
-    stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
-    uint64_t behind_ms = clock_since(worker.now_ms, loop_heartbeat.followed_ms);
-    if (loop_heartbeat.followed_ms == 0)
-        add(errors, "worker %ld is starting, and has not read the log yet", (long)worker_slot->pid);
-    else if (worker_is_stalled(&worker))
-        add(errors, "worker %ld is stalled: its loop has stood still for %" PRIu64 " ms",
-            (long)worker_slot->pid, clock_since(worker.now_ms, worker.tick_ms));
+    struct worker_condition condition = worker_entry_condition(worker, limit_ms);
+    struct loop_heartbeat loop;
+    stream_table_read_loop_heartbeat(worker->stream_table, &loop);
+    uint64_t behind_ms = clock_since(condition.now_ms, loop.followed_ms);
+    if (loop.followed_ms == 0)
+        add_problem(problems, "worker %ld is starting, and has not read the log yet",
+                    (long)worker->pid);
+    else if (worker_is_stalled(&condition))
+        add_problem(problems, "worker %ld is stalled: its loop has stood still for %" PRIu64 " ms",
+                    (long)worker->pid, clock_since(condition.now_ms, condition.tick_ms));
     else if (behind_ms > limit_ms)
-        add(errors, "worker %ld has not reached the end of the log for %" PRIu64 " ms",
-            (long)worker_slot->pid, behind_ms);
+        add_problem(problems, "worker %ld has not reached the end of the log for %" PRIu64 " ms",
+                    (long)worker->pid, behind_ms);
 }
 
-static void check(struct errors *errors, const struct census *census)
+static void find_problems(struct problems *problems, const struct stats_snapshot *snapshot)
 {
-    const struct admin *admin = census->admin;
+    const struct admin *admin = snapshot->admin;
     if (admin->is_draining)
-        add(errors, "the broker is draining, and will stop");
+        add_problem(problems, "the broker is draining, and will stop");
     else
-        for (size_t i = 0; i < admin->books.worker_slot_count; i++)
-            check_worker(errors, &admin->books.worker_slots[i],
+        for (size_t i = 0; i < admin->totals.worker_count; i++)
+            check_worker(problems, &admin->totals.workers[i],
                          admin->config->liveness.stuck_after_ms);
-    if (census->leaked > 0)
-        add(errors, "%" PRIu64 " %s leaked; see ssectl leaked", census->leaked,
-            census->leaked == 1 ? "stream is" : "streams are");
-    if (census->history.error)
-        add(errors, "publishing fails: %s", census->history.error);
-    if (census->history.is_sync_overdue)
-        add(errors, "history.dir has not finished a sync within liveness.stuck_after; a power "
+    if (snapshot->leaked > 0)
+        add_problem(problems, "%" PRIu64 " %s leaked; see ssectl leaked", snapshot->leaked,
+                    snapshot->leaked == 1 ? "stream is" : "streams are");
+    if (snapshot->history.error)
+        add_problem(problems, "publishing fails: %s", snapshot->history.error);
+    if (snapshot->history.is_sync_overdue)
+        add_problem(problems,
+                    "history.dir has not finished a sync within liveness.stuck_after; a power "
                     "cut would lose acknowledged events");
 }
 
-bool health_is_good(const struct census *census)
+bool health_is_good(const struct stats_snapshot *snapshot)
 {
-    struct errors errors = {0};
-    check(&errors, census);
-    return errors.count == 0;
+    struct problems problems = {0};
+    find_problems(&problems, snapshot);
+    return problems.count == 0;
 }
 
-void health_write(const struct census *census, struct buffer *out)
+void health_write(const struct stats_snapshot *snapshot, struct buffer *out)
 {
     struct buffer list = {0};
-    struct errors errors = {.list = &list};
-    check(&errors, census);
-    buffer_printf(out, ",\"healthy\":%s,\"problems\":[%.*s]", errors.count ? "false" : "true",
+    struct problems problems = {.list = &list};
+    find_problems(&problems, snapshot);
+    buffer_printf(out, ",\"healthy\":%s,\"problems\":[%.*s]", problems.count ? "false" : "true",
                   TEXT_FORMAT(buffer_text(&list)));
     out->failed |= list.failed;
     buffer_free(&list);

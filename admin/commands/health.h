@@ -3,7 +3,7 @@
 
 #include "admin/commands/stats_snapshot.h"
 
-bool health_is_good(const struct census *census);
+bool health_is_good(const struct stats_snapshot *snapshot);
 
 /* The reply to `health`. */
-census_writer health_write;
+stats_snapshot_writer health_write;

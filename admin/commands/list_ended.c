@@ -16,7 +16,7 @@ struct source {
     struct stream_handle handle;
 };
 
-struct ended {
+struct ended_listing {
     struct job job;
     struct page page;
     struct end_key cursor; /* what is older comes next */
@@ -24,100 +24,102 @@ struct ended {
 };
 
 /* Slots are reused oldest first, so nothing lies beyond a stream whose slot has been. */
-static struct source source_at(const struct worker_slot *worker_slot, uint64_t position)
+static struct source source_at(const struct worker_entry *worker, uint64_t position)
 {
     struct source source = {0};
-    struct view view;
+    struct stream_info info;
     source.has_stream =
-        stream_table_ring_read(worker_slot->stream_table, RING_ENDED, position, &source.handle) &&
-        view_by_handle(&view, worker_slot->stream_table, NULL, source.handle, NULL);
+        stream_table_ring_read(worker->stream_table, RING_ENDED, position, &source.handle) &&
+        stream_info_read(&info, worker->stream_table, NULL, source.handle, NULL);
     if (source.has_stream)
-        source.key = (struct end_key){view_changed_ms(&view), worker_slot->serial, position};
+        source.key = (struct end_key){stream_info_changed_ms(&info), worker->serial, position};
     return source;
 }
 
-static struct source source_before(const struct worker_slot *worker_slot, uint64_t position)
+static struct source source_before(const struct worker_entry *worker, uint64_t position)
 {
-    return position > 0 ? source_at(worker_slot, position - 1) : (struct source){0};
+    return position > 0 ? source_at(worker, position - 1) : (struct source){0};
 }
 
-static struct source seek(const struct worker_slot *worker_slot, struct end_key cursor)
+static struct source seek(const struct worker_entry *worker, struct end_key cursor)
 {
-    uint64_t high = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
+    uint64_t high = stream_table_ring_count(worker->stream_table, RING_ENDED);
     uint64_t low = high - min_u64(high, STREAM_TABLE_RING_ENTRIES);
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        struct source source = source_at(worker_slot, middle);
+        struct source source = source_at(worker, middle);
         if (!source.has_stream || end_key_is_older(source.key, cursor))
             low = middle + 1;
         else
             high = middle;
     }
-    return source_before(worker_slot, low);
+    return source_before(worker, low);
 }
 
 /* False if the page is full. */
-static bool offer(struct ended *ended, const struct view *view, uint64_t now_ms)
+static bool add_if_matching(struct ended_listing *listing, const struct stream_info *info,
+                            uint64_t now_ms)
 {
-    struct page *page = &ended->page;
-    if (!filter_matches(&page->filter, view))
+    struct page *page = &listing->page;
+    if (!filter_matches(&page->filter, info))
         return true;
-    if (!page_add(page, view, now_ms))
+    if (!page_add(page, info, now_ms))
         return false;
     (void)snprintf(page->next, sizeof page->next, "%" PRIu64 "-%" PRIu64 "-%" PRIu64,
-                   ended->cursor.ended_ms, ended->cursor.serial, ended->cursor.position);
+                   listing->cursor.ended_ms, listing->cursor.serial, listing->cursor.position);
     return true;
 }
 
 /* False if there is none, or the page is full. */
-static bool offer_newest(struct ended *ended, uint64_t now_ms)
+static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
 {
-    const struct books *books = &ended->job.admin->books;
+    const struct worker_totals *totals = &listing->job.admin->totals;
     struct source *newest = NULL;
-    for (struct source *source = ended->sources; source < ended->sources + books->worker_slot_count;
+    for (struct source *source = listing->sources; source < listing->sources + totals->worker_count;
          source++)
         if (source->has_stream && (!newest || end_key_is_older(newest->key, source->key)))
             newest = source;
 
-    const struct grave *grave = graveyard_before(ended->job.admin->graveyard, ended->cursor);
-    if (grave && (!newest || end_key_is_older(newest->key, grave->key))) {
-        ended->cursor = grave->key;
-        return offer(ended, &grave->view, now_ms);
+    const struct saved_stream *saved =
+        dead_worker_streams_before(listing->job.admin->dead_worker_streams, listing->cursor);
+    if (saved && (!newest || end_key_is_older(newest->key, saved->key))) {
+        listing->cursor = saved->key;
+        return add_if_matching(listing, &saved->info, now_ms);
     }
     if (!newest)
         return false;
 
-    const struct worker_slot *worker_slot = &books->worker_slots[newest - ended->sources];
-    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
-    bool is_there = view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings,
-                                   newest->handle, &ended->page.text);
+    const struct worker_entry *worker = &totals->workers[newest - listing->sources];
+    struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
+    bool is_readable = stream_info_read(&info, worker->stream_table, &worker->findings,
+                                        newest->handle, &listing->page.text);
     /* The cursor only ever moves back, whatever times a slab holds. */
-    bool is_in_order = end_key_is_older(newest->key, ended->cursor);
+    bool is_in_order = end_key_is_older(newest->key, listing->cursor);
     if (is_in_order)
-        ended->cursor = newest->key;
-    *newest = is_in_order ? source_before(worker_slot, newest->key.position) : (struct source){0};
-    return !is_there || !is_in_order || offer(ended, &view, now_ms);
+        listing->cursor = newest->key;
+    *newest = is_in_order ? source_before(worker, newest->key.position) : (struct source){0};
+    return !is_readable || !is_in_order || add_if_matching(listing, &info, now_ms);
 }
 
 static bool step(struct job *job, struct slice slice)
 {
-    struct ended *ended = container_of(job, struct ended, job);
-    const struct books *books = &job->admin->books;
-    for (size_t i = 0; i < books->worker_slot_count; i++)
-        ended->sources[i] = books->worker_slots[i].stream_table
-                                ? seek(&books->worker_slots[i], ended->cursor)
-                                : (struct source){0};
+    struct ended_listing *listing = container_of(job, struct ended_listing, job);
+    const struct worker_totals *totals = &job->admin->totals;
+    for (size_t i = 0; i < totals->worker_count; i++)
+        listing->sources[i] = totals->workers[i].stream_table
+                                  ? seek(&totals->workers[i], listing->cursor)
+                                  : (struct source){0};
     uint64_t now_ms = clock_monotonic_ms();
-    while (offer_newest(ended, now_ms))
+    while (add_newest(listing, now_ms))
         if (slice_is_over(slice))
             return false;
-    page_end(&ended->page);
+    page_end(&listing->page);
     return true;
 }
 
 static void release(struct job *job)
 {
-    page_free(&container_of(job, struct ended, job)->page);
+    page_free(&container_of(job, struct ended_listing, job)->page);
 }
 
 static bool read_cursor(struct text after, struct end_key *out, struct error *error)
@@ -131,17 +133,17 @@ static bool read_cursor(struct text after, struct end_key *out, struct error *er
            page_refuse_cursor(error);
 }
 
-struct job *ended_list(struct admin *admin, struct call *call)
+struct job *list_ended(struct admin *admin, struct admin_request *request)
 {
-    struct ended *ended = job_new(admin, sizeof *ended, call->error);
-    if (!ended)
+    struct ended_listing *listing = job_new(admin, sizeof *listing, request->error);
+    if (!listing)
         return NULL;
-    ended->job.step = step;
-    ended->job.release = release;
+    listing->job.step = step;
+    listing->job.release = release;
     struct text after;
-    if (page_begin(&ended->page, &ended->job.answer, call, &after) &&
-        read_cursor(after, &ended->cursor, call->error))
-        return &ended->job;
-    job_free(&ended->job);
+    if (page_begin(&listing->page, &listing->job.answer, request, &after) &&
+        read_cursor(after, &listing->cursor, request->error))
+        return &listing->job;
+    job_free(&listing->job);
     return NULL;
 }

@@ -7,10 +7,10 @@
 #include "admin/context.h"
 #include "shm/streams/stream_id.h"
 
-struct listing {
+struct stream_listing {
     struct job job;
     struct page page;
-    struct sweep sweep;
+    struct stream_iterator iterator;
     bool (*is_wanted)(struct verdict verdict);
 };
 
@@ -25,16 +25,16 @@ static bool is_leaked(struct verdict verdict)
     return cause_is_leak(verdict.cause);
 }
 
-static bool visit(void *context, const struct sweep_stop *stop)
+static bool visit(void *context, const struct iterator_item *item)
 {
-    struct listing *listing = context;
+    struct stream_listing *listing = context;
     struct page *page = &listing->page;
-    struct view view;
-    if (audit_view(listing->job.admin->audit, stop, &view, &page->text) &&
-        listing->is_wanted(view.verdict) && filter_matches(&page->filter, &view)) {
-        if (!page_add(page, &view, stop->worker.now_ms))
+    struct stream_info info;
+    if (audit_inspect_stream(listing->job.admin->audit, item, &info, &page->text) &&
+        listing->is_wanted(info.verdict) && filter_matches(&page->filter, &info)) {
+        if (!page_add(page, &info, item->condition.now_ms))
             return false;
-        stream_id_format(view.serial, view.stream.handle, page->next);
+        stream_id_format(info.serial, info.stream.handle, page->next);
     }
     /* A sweep for one id begins at its slot. */
     return !page->filter.by_id;
@@ -42,8 +42,8 @@ static bool visit(void *context, const struct sweep_stop *stop)
 
 static bool step(struct job *job, struct slice slice)
 {
-    struct listing *listing = container_of(job, struct listing, job);
-    if (sweep_run(&listing->sweep, job->admin, slice, visit, listing) == SWEEP_PAUSED)
+    struct stream_listing *listing = container_of(job, struct stream_listing, job);
+    if (iterator_run(&listing->iterator, job->admin, slice, visit, listing) == ITERATOR_PAUSED)
         return false;
     page_end(&listing->page);
     return true;
@@ -51,54 +51,57 @@ static bool step(struct job *job, struct slice slice)
 
 static void release(struct job *job)
 {
-    page_free(&container_of(job, struct listing, job)->page);
+    page_free(&container_of(job, struct stream_listing, job)->page);
 }
 
-static bool place_sweep(struct listing *listing, struct text after, struct error *error)
+static bool position_iterator(struct stream_listing *listing, struct text after,
+                              struct error *error)
 {
-    struct sweep *sweep = &listing->sweep;
+    struct stream_iterator *iterator = &listing->iterator;
     if (after.length > 0) {
         struct stream_handle last;
-        if (!stream_id_parse(after, &sweep->serial, &last) || last.index >= STREAM_TABLE_MAX_SLOTS)
+        if (!stream_id_parse(after, &iterator->serial, &last) ||
+            last.index >= STREAM_TABLE_MAX_SLOTS)
             return page_refuse_cursor(error);
-        sweep->index = last.index + 1;
+        iterator->index = last.index + 1;
     }
     const struct filter *filter = &listing->page.filter;
-    if (filter->by_id && (filter->serial > sweep->serial ||
-                          (filter->serial == sweep->serial && filter->handle.index > sweep->index)))
-        *sweep = (struct sweep){sweep->scope, filter->serial, filter->handle.index};
+    if (filter->by_id &&
+        (filter->serial > iterator->serial ||
+         (filter->serial == iterator->serial && filter->handle.index > iterator->index)))
+        *iterator = (struct stream_iterator){iterator->scope, filter->serial, filter->handle.index};
     return true;
 }
 
-static struct job *begin(struct admin *admin, struct call *call, enum sweep_scope scope,
-                         bool (*is_wanted)(struct verdict))
+static struct job *create_listing(struct admin *admin, struct admin_request *request,
+                                  enum iterator_scope scope, bool (*is_wanted)(struct verdict))
 {
-    struct listing *listing = job_new(admin, sizeof *listing, call->error);
+    struct stream_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)
         return NULL;
     listing->job.step = step;
     listing->job.release = release;
-    listing->sweep.scope = scope;
+    listing->iterator.scope = scope;
     listing->is_wanted = is_wanted;
     struct text after;
-    if (page_begin(&listing->page, &listing->job.answer, call, &after) &&
-        place_sweep(listing, after, call->error))
+    if (page_begin(&listing->page, &listing->job.answer, request, &after) &&
+        position_iterator(listing, after, request->error))
         return &listing->job;
     job_free(&listing->job);
     return NULL;
 }
 
-struct job *listing_streams(struct admin *admin, struct call *call)
+struct job *list_streams(struct admin *admin, struct admin_request *request)
 {
-    return begin(admin, call, SWEEP_ALL, is_anything);
+    return create_listing(admin, request, SCOPE_ALL, is_anything);
 }
 
-struct job *listing_stuck(struct admin *admin, struct call *call)
+struct job *list_stuck(struct admin *admin, struct admin_request *request)
 {
-    return begin(admin, call, SWEEP_TROUBLED, verdict_is_stuck);
+    return create_listing(admin, request, SCOPE_STUCK_OR_LEAKED, verdict_is_stuck);
 }
 
-struct job *listing_leaked(struct admin *admin, struct call *call)
+struct job *list_leaked(struct admin *admin, struct admin_request *request)
 {
-    return begin(admin, call, SWEEP_FLAGGED, is_leaked);
+    return create_listing(admin, request, SCOPE_FLAGGED, is_leaked);
 }

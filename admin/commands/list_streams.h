@@ -4,6 +4,6 @@
 #include "admin/protocol/request.h"
 #include "admin/streams/sliced_jobs.h"
 
-struct job *listing_streams(struct admin *admin, struct call *call);
-struct job *listing_stuck(struct admin *admin, struct call *call);
-struct job *listing_leaked(struct admin *admin, struct call *call);
+struct job *list_streams(struct admin *admin, struct admin_request *request);
+struct job *list_stuck(struct admin *admin, struct admin_request *request);
+struct job *list_leaked(struct admin *admin, struct admin_request *request);

@@ -17,7 +17,7 @@
 #define RANKED_TOPICS 16384
 #define STORED_TOPICS_PER_CALL 1024
 /* A ranking's scores are whole numbers: so many for one event a second. */
-#define RATE_POINTS 1000
+#define RATE_SCALE 1000
 
 struct topic_listing;
 
@@ -31,9 +31,9 @@ struct topic_listing {
     size_t limit;
     struct buffer prefix, after;
     struct topic_rows rows;
-    struct ranking ranking;
+    struct top_k top_k;
 
-    struct sweep sweep;
+    struct stream_iterator iterator;
     struct buffer text;
     void (*use_selectors)(struct topic_listing *listing, struct text selectors);
 
@@ -51,21 +51,21 @@ static void visit_stored(void *context, const struct topic_status *status)
     buffer_append_text(&listing->last_stored, status->topic);
 }
 
-static bool walk_stored(struct topic_listing *listing, size_t most, struct slice slice,
+static bool walk_stored(struct topic_listing *listing, size_t max, struct slice slice,
                         void (*use)(struct topic_listing *, const struct topic_status *))
 {
-    const struct master_api *host = &listing->job.admin->host;
+    const struct master_api *master = &listing->job.admin->master;
     listing->use_stored = use;
     do {
         /* A copy, since the visitor overwrites last_stored. */
         buffer_clear(&listing->text);
         buffer_append_text(&listing->text, buffer_text(listing->stored_count ? &listing->last_stored
                                                                              : &listing->after));
-        size_t wanted = min_u64(most - listing->stored_count, STORED_TOPICS_PER_CALL);
+        size_t wanted = min_u64(max - listing->stored_count, STORED_TOPICS_PER_CALL);
         size_t expected = listing->stored_count + wanted;
-        host->list_topics(host->context, buffer_text(&listing->prefix), buffer_text(&listing->text),
-                          wanted, visit_stored, listing);
-        if (listing->stored_count < expected || listing->stored_count == most) {
+        master->list_topics(master->context, buffer_text(&listing->prefix),
+                            buffer_text(&listing->text), wanted, visit_stored, listing);
+        if (listing->stored_count < expected || listing->stored_count == max) {
             listing->stored_count = 0;
             return true;
         }
@@ -73,12 +73,11 @@ static bool walk_stored(struct topic_listing *listing, size_t most, struct slice
     return false;
 }
 
-static bool visit_stream(void *context, const struct sweep_stop *stop)
+static bool visit_stream(void *context, const struct iterator_item *item)
 {
     struct topic_listing *listing = context;
     struct stream_snapshot stream;
-    if (stream_table_snapshot(stop->worker_slot->stream_table, stop->index, &stream,
-                              &listing->text) &&
+    if (stream_table_snapshot(item->worker->stream_table, item->index, &stream, &listing->text) &&
         stream.status.reason == REASON_NONE)
         listing->use_selectors(listing, stream.selectors);
     return true;
@@ -88,16 +87,17 @@ static bool walk_streams(struct topic_listing *listing, struct slice slice,
                          void (*use)(struct topic_listing *, struct text))
 {
     listing->use_selectors = use;
-    if (sweep_run(&listing->sweep, listing->job.admin, slice, visit_stream, listing) != SWEEP_DONE)
+    if (iterator_run(&listing->iterator, listing->job.admin, slice, visit_stream, listing) !=
+        ITERATOR_DONE)
         return false;
-    listing->sweep = (struct sweep){.scope = SWEEP_ALL};
+    listing->iterator = (struct stream_iterator){.scope = SCOPE_ALL};
     return true;
 }
 
-static bool is_asked_for(const struct topic_listing *listing, struct text selector)
+static bool matches_request(const struct topic_listing *listing, struct text selector)
 {
     return text_starts_with(selector, buffer_text(&listing->prefix)) &&
-           topic_compare(selector, buffer_text(&listing->after)) > 0 &&
+           text_compare(selector, buffer_text(&listing->after)) > 0 &&
            selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector);
 }
 
@@ -126,7 +126,7 @@ static bool add_first_stored(struct topic_listing *listing, struct slice slice)
 static void add_selector_rows(struct topic_listing *listing, struct text selectors)
 {
     for (struct text selector; text_split(&selectors, '\n', &selector);)
-        if (is_asked_for(listing, selector))
+        if (matches_request(listing, selector))
             topic_rows_add(&listing->rows, selector);
 }
 
@@ -137,7 +137,7 @@ static bool add_first_subscribed(struct topic_listing *listing, struct slice sli
 
 static void offer_events(struct topic_listing *listing, const struct topic_status *status)
 {
-    ranking_offer(&listing->ranking, status->topic, status->events);
+    top_k_offer(&listing->top_k, status->topic, status->events);
 }
 
 static bool rank_by_events(struct topic_listing *listing, struct slice slice)
@@ -147,7 +147,7 @@ static bool rank_by_events(struct topic_listing *listing, struct slice slice)
 
 static void offer_rate(struct topic_listing *listing, const struct topic_status *status)
 {
-    ranking_offer(&listing->ranking, status->topic, (uint64_t)(status->rate * RATE_POINTS));
+    top_k_offer(&listing->top_k, status->topic, (uint64_t)(status->rate * RATE_SCALE));
 }
 
 static bool rank_by_rate(struct topic_listing *listing, struct slice slice)
@@ -158,8 +158,8 @@ static bool rank_by_rate(struct topic_listing *listing, struct slice slice)
 static void rank_selectors(struct topic_listing *listing, struct text selectors)
 {
     for (struct text selector; text_split(&selectors, '\n', &selector);)
-        if (is_asked_for(listing, selector))
-            ranking_add_point(&listing->ranking, selector);
+        if (matches_request(listing, selector))
+            top_k_increment(&listing->top_k, selector);
 }
 
 static bool rank_by_subscribers(struct topic_listing *listing, struct slice slice)
@@ -169,16 +169,16 @@ static bool rank_by_subscribers(struct topic_listing *listing, struct slice slic
 
 static bool add_ranked(struct topic_listing *listing, struct slice slice)
 {
-    const struct master_api *host = &listing->job.admin->host;
-    struct ranking *ranking = &listing->ranking;
-    for (; ranking->count > 0; ranking_drop_lowest(ranking)) {
+    const struct master_api *master = &listing->job.admin->master;
+    struct top_k *top_k = &listing->top_k;
+    for (; top_k->count > 0; top_k_remove_lowest(top_k)) {
         if (slice_is_over(slice))
             return false;
-        struct topic_row *row = ranking->count <= listing->limit
-                                    ? topic_rows_add(&listing->rows, ranking_lowest(ranking))
+        struct topic_row *row = top_k->count <= listing->limit
+                                    ? topic_rows_add(&listing->rows, top_k_lowest(top_k))
                                     : NULL;
         if (row)
-            host->list_topics(host->context, row->topic, TEXT(""), 1, fill_row, row);
+            master->list_topics(master->context, row->topic, TEXT(""), 1, fill_row, row);
     }
     return true;
 }
@@ -230,7 +230,7 @@ static int compare_events(const void *first, const void *second)
     const struct topic_row *b = *(struct topic_row *const *)second;
     int sign = larger_first(a->events, b->events);
     sign = sign ? sign : larger_first(a->subscribers, b->subscribers);
-    return sign ? sign : topic_compare(a->topic, b->topic);
+    return sign ? sign : text_compare(a->topic, b->topic);
 }
 
 static int compare_subscribers(const void *first, const void *second)
@@ -261,7 +261,7 @@ static const struct order {
     const char *name;
     stage *const *stages;
     int (*compare)(const void *, const void *);
-    size_t ranked; /* names; 0 for as many as there are rows */
+    size_t top_k_capacity; /* names; 0 for as many as there are rows */
 } orders[] = {
     {"subscribers", by_subscribers, compare_subscribers, RANKED_TOPICS},
     {"events", by_events, compare_events, 0},
@@ -272,7 +272,7 @@ static bool step(struct job *job, struct slice slice)
 {
     struct topic_listing *listing = container_of(job, struct topic_listing, job);
     for (;;) {
-        job->answer.failed |= listing->rows.failed || listing->ranking.failed ||
+        job->answer.failed |= listing->rows.failed || listing->top_k.failed ||
                               listing->prefix.failed || listing->after.failed ||
                               listing->text.failed || listing->last_stored.failed;
         if (job->answer.failed || !*listing->stage)
@@ -287,14 +287,14 @@ static void release(struct job *job)
 {
     struct topic_listing *listing = container_of(job, struct topic_listing, job);
     topic_rows_free(&listing->rows);
-    ranking_free(&listing->ranking);
+    top_k_free(&listing->top_k);
     buffer_free(&listing->prefix);
     buffer_free(&listing->after);
     buffer_free(&listing->text);
     buffer_free(&listing->last_stored);
 }
 
-static bool plan_sorted(struct topic_listing *listing, struct text sort, struct error *error)
+static bool choose_sort_order(struct topic_listing *listing, struct text sort, struct error *error)
 {
     const struct order *order = NULL;
     for (size_t i = 0; i < COUNT_OF(orders); i++)
@@ -309,36 +309,38 @@ static bool plan_sorted(struct topic_listing *listing, struct text sort, struct 
     listing->limit = min_u64(listing->limit, MAX_SORTED_ROWS);
     listing->stage = order->stages;
     listing->compare = order->compare;
-    ranking_init(&listing->ranking, order->ranked ? order->ranked : listing->limit);
+    top_k_init(&listing->top_k, order->top_k_capacity ? order->top_k_capacity : listing->limit);
     topic_rows_init(&listing->rows, 2 * listing->limit + 1);
     return true;
 }
 
-static bool plan(struct topic_listing *listing, struct call *call)
+static bool read_request(struct topic_listing *listing, struct admin_request *request)
 {
     struct text prefix = TEXT(""), after = TEXT(""), sort = TEXT_ABSENT;
     listing->limit = PAGE_DEFAULT_LIMIT;
-    if (!call_text(call, FIELD_PREFIX, &prefix) || !call_text(call, FIELD_AFTER, &after) ||
-        !call_text(call, FIELD_SORT, &sort) || !call_limit(call, MAX_ROWS, &listing->limit))
+    if (!admin_request_text(request, FIELD_PREFIX, &prefix) ||
+        !admin_request_text(request, FIELD_AFTER, &after) ||
+        !admin_request_text(request, FIELD_SORT, &sort) ||
+        !admin_request_limit(request, MAX_ROWS, &listing->limit))
         return false;
     buffer_append_text(&listing->prefix, prefix);
     buffer_append_text(&listing->after, after);
     if (sort.bytes)
-        return plan_sorted(listing, sort, call->error);
+        return choose_sort_order(listing, sort, request->error);
     /* One row more shows whether there is a next page. */
     topic_rows_init(&listing->rows, listing->limit + 1);
     listing->stage = by_name;
     return true;
 }
 
-struct job *topic_listing_begin(struct admin *admin, struct call *call)
+struct job *list_topics(struct admin *admin, struct admin_request *request)
 {
-    struct topic_listing *listing = job_new(admin, sizeof *listing, call->error);
+    struct topic_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)
         return NULL;
     listing->job.step = step;
     listing->job.release = release;
-    if (plan(listing, call))
+    if (read_request(listing, request))
         return &listing->job;
     job_free(&listing->job);
     return NULL;

@@ -5,4 +5,4 @@
 #include "admin/streams/sliced_jobs.h"
 
 /* NULL, with the call's problem, on failure. */
-struct job *topic_listing_begin(struct admin *admin, struct call *call);
+struct job *list_topics(struct admin *admin, struct admin_request *request);

@@ -3,13 +3,15 @@
 
 #define PAGE_MAX_BYTES (8u << 20)
 
-bool page_begin(struct page *page, struct buffer *out, struct call *call, struct text *after)
+bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,
+                struct text *after)
 {
     *page = (struct page){.out = out, .limit = PAGE_DEFAULT_LIMIT};
     *after = TEXT_ABSENT;
     buffer_append_text(out, TEXT(",\"streams\":["));
-    return filter_read(&page->filter, call) && call_limit(call, SIZE_MAX, &page->limit) &&
-           call_text(call, FIELD_AFTER, after);
+    return filter_read(&page->filter, request) &&
+           admin_request_limit(request, SIZE_MAX, &page->limit) &&
+           admin_request_text(request, FIELD_AFTER, after);
 }
 
 void page_free(struct page *page)
@@ -24,14 +26,14 @@ bool page_refuse_cursor(struct error *error)
                      "\"after\" must be the \"next\" of an earlier page of this listing");
 }
 
-bool page_add(struct page *page, const struct view *view, uint64_t now_ms)
+bool page_add(struct page *page, const struct stream_info *info, uint64_t now_ms)
 {
     if (page->count == page->limit || page->out->length >= PAGE_MAX_BYTES) {
         page->has_more = true;
         return false;
     }
     buffer_append_text(page->out, page->count++ ? TEXT(",{") : TEXT("{"));
-    view_append_members(page->out, view, now_ms);
+    stream_json_append_members(page->out, info, now_ms);
     buffer_append_text(page->out, TEXT("}"));
     return true;
 }

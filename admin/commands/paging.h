@@ -17,12 +17,13 @@ struct page {
 };
 
 /* Reads the filters, `limit` and `after`. Free the page even after a failure. */
-bool page_begin(struct page *page, struct buffer *out, struct call *call, struct text *after);
+bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,
+                struct text *after);
 void page_free(struct page *page);
 
 /* For an `after` that is no cursor. Returns false. */
 bool page_refuse_cursor(struct error *error);
 
 /* Lists a stream that has passed the filter. False, with `has_more` set, if the page was full. */
-bool page_add(struct page *page, const struct view *view, uint64_t now_ms);
+bool page_add(struct page *page, const struct stream_info *info, uint64_t now_ms);
 void page_end(struct page *page);

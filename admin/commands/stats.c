@@ -66,33 +66,33 @@ static void put_breakdowns(struct buffer *out, const struct stream_counters *tot
     end_object(out);
 }
 
-static void put_streams(struct buffer *out, const struct census *census)
+static void put_streams(struct buffer *out, const struct stats_snapshot *snapshot)
 {
-    const uint64_t *leaks = audit_record(census->admin->audit)->leaks;
+    const uint64_t *leaks = audit_stats(snapshot->admin->audit)->leaks;
     uint64_t leaked_total = 0;
     for (enum stream_cause cause = 0; cause < CAUSE_COUNT; cause++)
         leaked_total += leaks[cause];
 
     begin_object(out, "streams");
-    put_number(out, "live", counters_live(&census->total));
-    put_number(out, "opened", census->total.opened);
-    put_number(out, "completed", counters_completed(&census->total));
-    put_number(out, "stuck", census->stuck);
-    put_number(out, "leaked", census->leaked);
+    put_number(out, "live", counters_live(&snapshot->total));
+    put_number(out, "opened", snapshot->total.opened);
+    put_number(out, "completed", counters_completed(&snapshot->total));
+    put_number(out, "stuck", snapshot->stuck);
+    put_number(out, "leaked", snapshot->leaked);
     put_number(out, "leaked_total", leaked_total);
-    put_number(out, "shed", census->total.sheds);
-    put_breakdowns(out, &census->total);
-    put_causes(out, "stuck_by_cause", census->by_cause, false);
-    put_causes(out, "leaked_by_cause", census->by_cause, true);
+    put_number(out, "shed", snapshot->total.sheds);
+    put_breakdowns(out, &snapshot->total);
+    put_causes(out, "stuck_by_cause", snapshot->by_cause, false);
+    put_causes(out, "leaked_by_cause", snapshot->by_cause, true);
     put_causes(out, "leaked_total_by_cause", leaks, true);
     end_object(out);
 }
 
-static void put_traffic(struct buffer *out, const struct census *census)
+static void put_traffic(struct buffer *out, const struct stats_snapshot *snapshot)
 {
-    const struct stream_counters *total = &census->total;
+    const struct stream_counters *total = &snapshot->total;
     begin_object(out, "events");
-    put_number(out, "published", census->history.published);
+    put_number(out, "published", snapshot->history.published);
     put_number(out, "delivered", total->delivered);
     put_number(out, "bytes", total->bytes);
     put_number(out, "gaps", total->gaps_evicted + total->gaps_unknown_cursor);
@@ -118,31 +118,31 @@ static void put_history(struct buffer *out, const struct history_status *history
     end_object(out);
 }
 
-static void put_worker(struct buffer *out, const struct worker_slot *worker_slot,
+static void put_worker(struct buffer *out, const struct worker_entry *worker,
                        uint64_t stuck_after_ms)
 {
-    struct worker_condition worker = worker_slot_condition(worker_slot, stuck_after_ms);
+    struct worker_condition condition = worker_entry_condition(worker, stuck_after_ms);
     struct stream_counters counters;
-    struct loop_heartbeat loop_heartbeat;
-    stream_table_read_counters(worker_slot->stream_table, &counters);
-    stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
-    put_number(out, "pid", (uint64_t)worker_slot->pid);
-    put_number(out, "streams", worker.streams);
-    put_number(out, "loop_age_ms", clock_since(worker.now_ms, worker.tick_ms));
-    put_number(out, "restarts", worker_slot_restarts(worker_slot));
+    struct loop_heartbeat loop;
+    stream_table_read_counters(worker->stream_table, &counters);
+    stream_table_read_loop_heartbeat(worker->stream_table, &loop);
+    put_number(out, "pid", (uint64_t)worker->pid);
+    put_number(out, "streams", condition.streams);
+    put_number(out, "loop_age_ms", clock_since(condition.now_ms, condition.tick_ms));
+    put_number(out, "restarts", worker_entry_restarts(worker));
     put_number(out, "connections", counters.connections);
-    put_number(out, "loop_lag_us", loop_heartbeat.lag_us);
-    put_flag(out, "stalled", worker_is_stalled(&worker));
+    put_number(out, "loop_lag_us", loop.lag_us);
+    put_flag(out, "stalled", worker_is_stalled(&condition));
 }
 
 static void put_processes(struct buffer *out, const struct admin *admin)
 {
     put_json(out, "workers", "[");
-    for (size_t i = 0, listed = 0; i < admin->books.worker_slot_count; i++) {
-        if (!admin->books.worker_slots[i].stream_table)
+    for (size_t i = 0, listed = 0; i < admin->totals.worker_count; i++) {
+        if (!admin->totals.workers[i].stream_table)
             continue;
         buffer_append_text(out, listed++ ? TEXT(",{") : TEXT("{"));
-        put_worker(out, &admin->books.worker_slots[i], admin->config->liveness.stuck_after_ms);
+        put_worker(out, &admin->totals.workers[i], admin->config->liveness.stuck_after_ms);
         end_object(out);
     }
     buffer_append_text(out, TEXT("]"));
@@ -168,7 +168,7 @@ static void put_listeners(struct buffer *out, const struct config *config)
     buffer_append_text(out, TEXT("]"));
 }
 
-static void put_audit(struct buffer *out, const struct audit_record *audit, uint64_t now_ms)
+static void put_audit(struct buffer *out, const struct audit_stats *audit, uint64_t now_ms)
 {
     begin_object(out, "audit");
     put_json(out, "kernel", audit->has_kernel ? "\"ok\"" : "\"unavailable\"");
@@ -182,16 +182,16 @@ static void put_audit(struct buffer *out, const struct audit_record *audit, uint
     end_object(out);
 }
 
-void stats_write(const struct census *census, struct buffer *out)
+void stats_write(const struct stats_snapshot *snapshot, struct buffer *out)
 {
-    const struct admin *admin = census->admin;
-    put_streams(out, census);
-    put_traffic(out, census);
-    put_history(out, &census->history);
+    const struct admin *admin = snapshot->admin;
+    put_streams(out, snapshot);
+    put_traffic(out, snapshot);
+    put_history(out, &snapshot->history);
     put_processes(out, admin);
     put_listeners(out, admin->config);
-    put_audit(out, audit_record(admin->audit), census->now_ms);
+    put_audit(out, audit_stats(admin->audit), snapshot->now_ms);
     put_json(out, "version", "\"" SSE_BROKER_VERSION "\"");
-    put_number(out, "uptime_ms", clock_since(census->now_ms, admin->started_ms));
+    put_number(out, "uptime_ms", clock_since(snapshot->now_ms, admin->started_ms));
     put_flag(out, "draining", admin->is_draining);
 }

@@ -3,4 +3,4 @@
 
 #include "admin/commands/stats_snapshot.h"
 
-census_writer stats_write;
+stats_snapshot_writer stats_write;

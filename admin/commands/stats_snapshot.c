@@ -4,47 +4,49 @@
 #include "admin/audit/audit.h"
 #include "admin/context.h"
 
-struct census_job {
+struct snapshot_job {
     struct job job;
-    struct sweep sweep;
-    struct census census;
-    census_writer *write;
+    struct stream_iterator iterator;
+    struct stats_snapshot snapshot;
+    stats_snapshot_writer *write;
 };
 
-static bool count(void *context, const struct sweep_stop *stop)
+static bool count_stream(void *context, const struct iterator_item *item)
 {
-    struct census_job *taking = context;
-    struct view view;
-    if (audit_view(taking->job.admin->audit, stop, &view, NULL)) {
-        taking->census.by_cause[view.verdict.cause]++;
-        taking->census.stuck += verdict_is_stuck(view.verdict);
-        taking->census.leaked += cause_is_leak(view.verdict.cause);
+    struct snapshot_job *snapshot_job = context;
+    struct stream_info info;
+    if (audit_inspect_stream(snapshot_job->job.admin->audit, item, &info, NULL)) {
+        snapshot_job->snapshot.by_cause[info.verdict.cause]++;
+        snapshot_job->snapshot.stuck += verdict_is_stuck(info.verdict);
+        snapshot_job->snapshot.leaked += cause_is_leak(info.verdict.cause);
     }
     return true;
 }
 
 static bool step(struct job *job, struct slice slice)
 {
-    struct census_job *taking = container_of(job, struct census_job, job);
+    struct snapshot_job *snapshot_job = container_of(job, struct snapshot_job, job);
     struct admin *admin = job->admin;
-    if (sweep_run(&taking->sweep, admin, slice, count, taking) != SWEEP_DONE)
+    if (iterator_run(&snapshot_job->iterator, admin, slice, count_stream, snapshot_job) !=
+        ITERATOR_DONE)
         return false;
-    struct census *census = &taking->census;
-    census->admin = admin;
-    census->now_ms = clock_monotonic_ms();
-    books_total(&admin->books, &census->total);
-    admin->host.history_status(admin->host.context, &census->history);
-    taking->write(census, &job->answer);
+    struct stats_snapshot *snapshot = &snapshot_job->snapshot;
+    snapshot->admin = admin;
+    snapshot->now_ms = clock_monotonic_ms();
+    worker_totals_sum(&admin->totals, &snapshot->total);
+    admin->master.history_status(admin->master.context, &snapshot->history);
+    snapshot_job->write(snapshot, &job->answer);
     return true;
 }
 
-struct job *census_take(struct admin *admin, census_writer *write, struct error *error)
+struct job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
+                                   struct error *error)
 {
-    struct census_job *taking = job_new(admin, sizeof *taking, error);
-    if (!taking)
+    struct snapshot_job *snapshot_job = job_new(admin, sizeof *snapshot_job, error);
+    if (!snapshot_job)
         return NULL;
-    taking->job.step = step;
-    taking->sweep.scope = SWEEP_TROUBLED;
-    taking->write = write;
-    return &taking->job;
+    snapshot_job->job.step = step;
+    snapshot_job->iterator.scope = SCOPE_STUCK_OR_LEAKED;
+    snapshot_job->write = write;
+    return &snapshot_job->job;
 }

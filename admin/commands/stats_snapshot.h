@@ -5,7 +5,7 @@
 #include "base/model/status.h"
 #include "shm/streams/table_reader.h"
 
-struct census {
+struct stats_snapshot {
     const struct admin *admin;
     uint64_t now_ms;
     struct stream_counters total;
@@ -14,7 +14,8 @@ struct census {
     struct history_status history;
 };
 
-typedef void census_writer(const struct census *census, struct buffer *out);
+typedef void stats_snapshot_writer(const struct stats_snapshot *snapshot, struct buffer *out);
 
 /* A job whose answer is what `write` makes of the census. NULL, with a problem, on failure. */
-struct job *census_take(struct admin *admin, census_writer *write, struct error *error);
+struct job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
+                                   struct error *error);

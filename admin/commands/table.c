@@ -13,71 +13,74 @@
 #define SHOWN_NAME_BYTES 64
 
 /* Without `data`, the host finishes the topics. */
-static bool act_publish(struct admin *admin, struct call *call, struct reply *reply)
+static bool execute_publish(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     struct text topics[SELECTORS_MAX];
     struct publication publication;
-    if (!call_publication(call, &publication, topics))
+    if (!admin_request_publication(request, &publication, topics))
         return false;
     publication.final |= !publication.data.bytes;
-    admin->host.publish(admin->host.context, &publication, reply_completion(reply, REPLY_ID));
+    admin->master.publish(admin->master.context, &publication, reply_completion(reply, REPLY_ID));
     return true;
 }
 
-static bool close_chosen(struct admin *admin, const struct filter *filter, struct reply *reply,
-                         struct error *error)
+static bool close_matching(struct admin *admin, const struct filter *filter, struct reply *reply,
+                           struct error *error)
 {
     if (!filter->by_id && !filter->topic.bytes && !filter->subject.bytes)
         return error_set(error, ERROR_BAD_REQUEST,
                          "close needs at least one of \"id\", \"topic\" and \"subject\"");
-    const struct worker_slot *worker_slot = books_worker_slot_from(&admin->books, filter->serial);
-    if (filter->by_id && (!worker_slot || worker_slot->serial != filter->serial ||
+    const struct worker_entry *worker = worker_totals_next_worker(&admin->totals, filter->serial);
+    if (filter->by_id && (!worker || worker->serial != filter->serial ||
                           filter->handle.index >= STREAM_TABLE_MAX_SLOTS)) {
         reply_succeed(reply, TEXT(",\"closed\":0"));
         return true;
     }
     struct stream_filter to_close = {filter->by_id, filter->handle, filter->topic, filter->subject};
-    admin->host.close(admin->host.context, filter->serial, &to_close,
-                      reply_completion(reply, REPLY_CLOSED));
+    admin->master.close(admin->master.context, filter->serial, &to_close,
+                        reply_completion(reply, REPLY_CLOSED));
     return true;
 }
 
-static bool act_close(struct admin *admin, struct call *call, struct reply *reply)
+static bool execute_close(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     struct filter filter;
-    bool is_taken = filter_read(&filter, call) && close_chosen(admin, &filter, reply, call->error);
+    bool is_accepted =
+        filter_read(&filter, request) && close_matching(admin, &filter, reply, request->error);
     filter_free(&filter);
-    return is_taken;
+    return is_accepted;
 }
 
-static bool act_revoke(struct admin *admin, struct call *call, struct reply *reply)
+static bool execute_revoke(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     struct text subject = TEXT_ABSENT;
     uint64_t for_ms = DEFAULT_REVOCATION_MS;
-    if (!call_text(call, FIELD_SUBJECT, &subject) || !call_duration(call, FIELD_FOR, &for_ms))
+    if (!admin_request_text(request, FIELD_SUBJECT, &subject) ||
+        !admin_request_duration(request, FIELD_FOR, &for_ms))
         return false;
     if (subject.length == 0 || subject.length > SUBJECT_MAX_BYTES)
-        return error_set(call->error, ERROR_BAD_REQUEST, "\"subject\" must be 1 to %d bytes long",
-                         SUBJECT_MAX_BYTES);
-    admin->host.revoke(admin->host.context, subject, for_ms, reply_completion(reply, REPLY_CLOSED));
+        return error_set(request->error, ERROR_BAD_REQUEST,
+                         "\"subject\" must be 1 to %d bytes long", SUBJECT_MAX_BYTES);
+    admin->master.revoke(admin->master.context, subject, for_ms,
+                         reply_completion(reply, REPLY_CLOSED));
     return true;
 }
 
-static bool act_reload(struct admin *admin, struct call *call, struct reply *reply)
+static bool execute_reload(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
-    (void)call;
-    admin->host.reload(admin->host.context, reply_completion(reply, REPLY_PLAIN));
+    (void)request;
+    admin->master.reload(admin->master.context, reply_completion(reply, REPLY_PLAIN));
     return true;
 }
 
-static struct job *ask_stats(struct admin *admin, struct call *call)
+static struct job *create_stats_job(struct admin *admin, struct admin_request *request)
 {
-    return census_take(admin, stats_write, call->error);
+    return stats_snapshot_job_new(admin, stats_write, request->error);
 }
 
-static struct job *ask_health(struct admin *admin, struct call *call)
+static struct job *create_health_job(struct admin *admin, struct admin_request *request)
 {
-    return census_take(admin, health_write, call->error);
+    return stats_snapshot_job_new(admin, health_write, request->error);
 }
 
 #define LISTING_FIELDS (FILTER_FIELDS | PAGE_FIELDS)
@@ -86,22 +89,23 @@ static const struct command commands[] = {
     {"publish",
      FIELD_BIT(TOPIC) | FIELD_BIT(DATA) | FIELD_BIT(EVENT) | FIELD_BIT(KEY) | FIELD_BIT(FINAL) |
          FIELD_BIT(FINISH_AFTER),
-     FIELD_BIT(TOPIC) | FIELD_BIT(DATA), .is_publishing = true, .act = act_publish},
-    {"finish", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .is_publishing = true, .act = act_publish},
-    {"stats", .ask = ask_stats},
-    {"health", .ask = ask_health},
-    {"streams", LISTING_FIELDS, .ask = listing_streams},
-    {"stuck", LISTING_FIELDS, .ask = listing_stuck},
-    {"leaked", LISTING_FIELDS, .ask = listing_leaked},
-    {"ended", LISTING_FIELDS | FIELD_BIT(REASON), .ask = ended_list},
-    {"topics", PAGE_FIELDS | FIELD_BIT(PREFIX) | FIELD_BIT(SORT), .ask = topic_listing_begin},
+     FIELD_BIT(TOPIC) | FIELD_BIT(DATA), .is_publishing = true, .execute = execute_publish},
+    {"finish", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .is_publishing = true,
+     .execute = execute_publish},
+    {"stats", .create_job = create_stats_job},
+    {"health", .create_job = create_health_job},
+    {"streams", LISTING_FIELDS, .create_job = list_streams},
+    {"stuck", LISTING_FIELDS, .create_job = list_stuck},
+    {"leaked", LISTING_FIELDS, .create_job = list_leaked},
+    {"ended", LISTING_FIELDS | FIELD_BIT(REASON), .create_job = list_ended},
+    {"topics", PAGE_FIELDS | FIELD_BIT(PREFIX) | FIELD_BIT(SORT), .create_job = list_topics},
     {"watch", FILTER_FIELDS, .is_watch = true},
-    {"close", FIELD_BIT(ID) | FIELD_BIT(TOPIC) | FIELD_BIT(SUBJECT), .act = act_close},
-    {"revoke", FIELD_BIT(SUBJECT) | FIELD_BIT(FOR), FIELD_BIT(SUBJECT), .act = act_revoke},
-    {"reload", .act = act_reload},
+    {"close", FIELD_BIT(ID) | FIELD_BIT(TOPIC) | FIELD_BIT(SUBJECT), .execute = execute_close},
+    {"revoke", FIELD_BIT(SUBJECT) | FIELD_BIT(FOR), FIELD_BIT(SUBJECT), .execute = execute_revoke},
+    {"reload", .execute = execute_reload},
 };
 
-static void refuse_name(struct text name, struct error *error)
+static void refuse_unknown_command(struct text name, struct error *error)
 {
     struct buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -112,13 +116,13 @@ static void refuse_name(struct text name, struct error *error)
     buffer_free(&known);
 }
 
-const struct command *command_find(struct call *call, bool is_publish_socket)
+const struct command *command_find(struct admin_request *request, bool is_publish_socket)
 {
     struct text name = TEXT_ABSENT;
-    if (!call_text(call, FIELD_CMD, &name))
+    if (!admin_request_text(request, FIELD_CMD, &name))
         return NULL;
     if (!name.bytes) {
-        error_set(call->error, ERROR_BAD_REQUEST,
+        error_set(request->error, ERROR_BAD_REQUEST,
                   "\"cmd\" is missing; a request looks like {\"cmd\":\"stats\"}");
         return NULL;
     }
@@ -127,13 +131,15 @@ const struct command *command_find(struct call *call, bool is_publish_socket)
         if (!text_equals(name, text_from(command->name)))
             continue;
         if (is_publish_socket && !command->is_publishing) {
-            error_set(call->error, ERROR_FORBIDDEN,
+            error_set(request->error, ERROR_FORBIDDEN,
                       "this socket takes publish and finish alone; send %s to the admin socket",
                       command->name);
             return NULL;
         }
-        return call_check_fields(call, name, command->fields, command->required) ? command : NULL;
+        return admin_request_check_fields(request, name, command->fields, command->required)
+                   ? command
+                   : NULL;
     }
-    refuse_name(name, call->error);
+    refuse_unknown_command(name, request->error);
     return NULL;
 }

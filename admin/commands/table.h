@@ -13,10 +13,10 @@ struct command {
     bool is_publishing;
 
     /* One of these three is set. A failure, false or NULL, is in the call's problem. */
-    bool (*act)(struct admin *admin, struct call *call, struct reply *reply);
-    struct job *(*ask)(struct admin *admin, struct call *call);
+    bool (*execute)(struct admin *admin, struct admin_request *request, struct reply *reply);
+    struct job *(*create_job)(struct admin *admin, struct admin_request *request);
     bool is_watch;
 };
 
 /* The call's command, its fields checked; or NULL, with the call's problem. */
-const struct command *command_find(struct call *call, bool is_publish_socket);
+const struct command *command_find(struct admin_request *request, bool is_publish_socket);

@@ -6,104 +6,108 @@
 
 #include <stdlib.h>
 
-struct rank {
+struct top_k_entry {
     struct hash_node node;
     uint64_t score;
-    size_t place, length;
+    size_t index, length;
     char name[];
 };
 
-void ranking_init(struct ranking *ranking, size_t capacity)
+void top_k_init(struct top_k *top_k, size_t capacity)
 {
-    *ranking = (struct ranking){.capacity = capacity};
-    ranking->heap = calloc(capacity, sizeof(struct rank *));
-    ranking->failed = !ranking->heap || !random_fill(&ranking->key, sizeof ranking->key);
+    *top_k = (struct top_k){.capacity = capacity};
+    top_k->heap = calloc(capacity, sizeof(struct top_k_entry *));
+    top_k->failed = !top_k->heap || !random_fill(&top_k->key, sizeof top_k->key);
 }
 
-void ranking_free(struct ranking *ranking)
+void top_k_free(struct top_k *top_k)
 {
-    hash_table_free(&ranking->names, NULL);
-    for (size_t i = 0; i < ranking->count; i++)
-        free(ranking->heap[i]);
-    free(ranking->heap);
-    *ranking = (struct ranking){0};
+    hash_table_free(&top_k->names, NULL);
+    for (size_t i = 0; i < top_k->count; i++)
+        free(top_k->heap[i]);
+    free(top_k->heap);
+    *top_k = (struct top_k){0};
 }
 
-static void put(struct ranking *ranking, struct rank *rank, size_t place)
+static void store_at(struct top_k *top_k, struct top_k_entry *entry, size_t index)
 {
-    ranking->heap[place] = rank;
-    rank->place = place;
+    top_k->heap[index] = entry;
+    entry->index = index;
 }
 
 /* Finds the place of a rank that was meant for `place`. */
-static void settle(struct ranking *ranking, struct rank *rank, size_t place)
+static void sift(struct top_k *top_k, struct top_k_entry *entry, size_t index)
 {
-    struct rank **heap = ranking->heap;
-    for (; place > 0 && heap[(place - 1) / 2]->score > rank->score; place = (place - 1) / 2)
-        put(ranking, heap[(place - 1) / 2], place);
-    for (size_t child; (child = 2 * place + 1) < ranking->count; place = child) {
-        child += child + 1 < ranking->count && heap[child + 1]->score < heap[child]->score;
-        if (heap[child]->score >= rank->score)
+    struct top_k_entry **heap = top_k->heap;
+    for (; index > 0 && heap[(index - 1) / 2]->score > entry->score; index = (index - 1) / 2)
+        store_at(top_k, heap[(index - 1) / 2], index);
+    for (size_t child; (child = 2 * index + 1) < top_k->count; index = child) {
+        child += child + 1 < top_k->count && heap[child + 1]->score < heap[child]->score;
+        if (heap[child]->score >= entry->score)
             break;
-        put(ranking, heap[child], place);
+        store_at(top_k, heap[child], index);
     }
-    put(ranking, rank, place);
+    store_at(top_k, entry, index);
 }
 
-struct text ranking_lowest(const struct ranking *ranking)
+static struct text name_of(const struct hash_node *node)
 {
-    return (struct text){ranking->heap[0]->name, ranking->heap[0]->length};
+    const struct top_k_entry *entry = container_of(node, const struct top_k_entry, node);
+    return (struct text){entry->name, entry->length};
 }
 
-void ranking_drop_lowest(struct ranking *ranking)
+struct text top_k_lowest(const struct top_k *top_k)
 {
-    struct rank *lowest = ranking->heap[0];
-    if (--ranking->count > 0)
-        settle(ranking, ranking->heap[ranking->count], 0);
-    hash_table_remove(&ranking->names, &lowest->node);
+    return name_of(&top_k->heap[0]->node);
+}
+
+void top_k_remove_lowest(struct top_k *top_k)
+{
+    struct top_k_entry *lowest = top_k->heap[0];
+    if (--top_k->count > 0)
+        sift(top_k, top_k->heap[top_k->count], 0);
+    hash_table_remove(&top_k->names, &lowest->node);
     free(lowest);
 }
 
-static void insert(struct ranking *ranking, struct text name, uint64_t hash, uint64_t score)
+static void insert(struct top_k *top_k, struct text name, uint64_t hash, uint64_t score)
 {
-    if (ranking->count == ranking->capacity)
-        ranking_drop_lowest(ranking);
-    struct rank *rank = malloc(sizeof *rank + name.length);
-    if (!rank || !hash_table_insert(&ranking->names, &rank->node, hash)) {
-        free(rank);
-        ranking->failed = true;
+    if (top_k->count == top_k->capacity)
+        top_k_remove_lowest(top_k);
+    struct top_k_entry *entry = malloc(sizeof *entry + name.length);
+    if (!entry || !hash_table_insert(&top_k->names, &entry->node, hash)) {
+        free(entry);
+        top_k->failed = true;
         return;
     }
-    rank->score = score;
-    rank->length = name.length;
-    memcpy(rank->name, name.bytes, name.length);
-    settle(ranking, rank, ranking->count++);
+    entry->score = score;
+    entry->length = name.length;
+    memcpy(entry->name, name.bytes, name.length);
+    sift(top_k, entry, top_k->count++);
 }
 
-static uint64_t score_to_beat(const struct ranking *ranking)
+static uint64_t score_to_beat(const struct top_k *top_k)
 {
-    return ranking->count == ranking->capacity ? ranking->heap[0]->score : 0;
+    return top_k->count == top_k->capacity ? top_k->heap[0]->score : 0;
 }
 
-void ranking_offer(struct ranking *ranking, struct text name, uint64_t score)
+void top_k_offer(struct top_k *top_k, struct text name, uint64_t score)
 {
-    if (!ranking->failed && score > score_to_beat(ranking))
-        insert(ranking, name, hash_text(&ranking->key, name), score);
+    if (!top_k->failed && score > score_to_beat(top_k))
+        insert(top_k, name, hash_text(&top_k->key, name), score);
 }
 
-void ranking_add_point(struct ranking *ranking, struct text name)
+void top_k_increment(struct top_k *top_k, struct text name)
 {
-    if (ranking->failed)
+    if (top_k->failed)
         return;
-    uint64_t hash = hash_text(&ranking->key, name);
-    for (struct hash_node *node = hash_table_first(&ranking->names, hash); node;
-         node = hash_table_next(node)) {
-        struct rank *rank = container_of(node, struct rank, node);
-        if (text_equals(name, (struct text){rank->name, rank->length})) {
-            rank->score++;
-            settle(ranking, rank, rank->place);
-            return;
-        }
+    uint64_t hash = hash_text(&top_k->key, name);
+    struct hash_node *node = hash_table_find(&top_k->names, hash, name, name_of);
+    if (!node) {
+        insert(top_k, name, hash, score_to_beat(top_k) + 1);
+        return;
     }
-    insert(ranking, name, hash, score_to_beat(ranking) + 1);
+    struct top_k_entry *entry = container_of(node, struct top_k_entry, node);
+    entry->score++;
+    sift(top_k, entry, entry->index);
 }

@@ -8,22 +8,22 @@
 #include "base/util/hash_table.h"
 
 /* All zeros but for the capacity is an empty ranking. */
-struct ranking {
+struct top_k {
     size_t capacity, count;
-    struct rank **heap; /* the lowest score first */
+    struct top_k_entry **heap; /* the lowest score first */
     struct hash_table names;
     struct hash_key key;
     bool failed; /* memory ran out */
 };
 
-void ranking_init(struct ranking *ranking, size_t capacity);
-void ranking_free(struct ranking *ranking);
+void top_k_init(struct top_k *top_k, size_t capacity);
+void top_k_free(struct top_k *top_k);
 
 /* For a name that comes once, with its whole score. */
-void ranking_offer(struct ranking *ranking, struct text name, uint64_t score);
+void top_k_offer(struct top_k *top_k, struct text name, uint64_t score);
 /* For a name that comes once for each point. */
-void ranking_add_point(struct ranking *ranking, struct text name);
+void top_k_increment(struct top_k *top_k, struct text name);
 
 /* The ranking must not be empty. */
-struct text ranking_lowest(const struct ranking *ranking);
-void ranking_drop_lowest(struct ranking *ranking);
+struct text top_k_lowest(const struct top_k *top_k);
+void top_k_remove_lowest(struct top_k *top_k);

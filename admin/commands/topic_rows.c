@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-struct run {
+struct row_range {
     size_t first, end;
 };
 
@@ -24,13 +24,6 @@ void topic_rows_free(struct topic_rows *rows)
     free(rows->rows);
 }
 
-int topic_compare(struct text a, struct text b)
-{
-    size_t shared = min_u64(a.length, b.length);
-    int sign = shared ? memcmp(a.bytes, b.bytes, shared) : 0;
-    return sign ? sign : (a.length > b.length) - (a.length < b.length);
-}
-
 /* The first row that sorts at or after `name`; or, with `past_prefix`, after all that start so. */
 static size_t search(const struct topic_rows *rows, struct text name, bool past_prefix)
 {
@@ -38,7 +31,7 @@ static size_t search(const struct topic_rows *rows, struct text name, bool past_
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         struct text topic = rows->rows[middle]->topic;
-        if (topic_compare(topic, name) < 0 || (past_prefix && text_starts_with(topic, name)))
+        if (text_compare(topic, name) < 0 || (past_prefix && text_starts_with(topic, name)))
             low = middle + 1;
         else
             high = middle;
@@ -46,61 +39,61 @@ static size_t search(const struct topic_rows *rows, struct text name, bool past_
     return low;
 }
 
-static bool is_at(const struct topic_rows *rows, size_t place, struct text topic)
+static bool is_at(const struct topic_rows *rows, size_t index, struct text topic)
 {
-    return place < rows->count && text_equals(rows->rows[place]->topic, topic);
+    return index < rows->count && text_equals(rows->rows[index]->topic, topic);
 }
 
 struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic)
 {
-    size_t place = search(rows, topic, false);
-    if (is_at(rows, place, topic))
-        return rows->rows[place];
-    if (place == rows->capacity)
+    size_t index = search(rows, topic, false);
+    if (is_at(rows, index, topic))
+        return rows->rows[index];
+    if (index == rows->capacity)
         return NULL;
     struct topic_row *row = calloc(1, sizeof *row + topic.length);
     if (!row) {
         rows->failed = true;
         return NULL;
     }
-    row->topic = (struct text){memcpy(row->storage, topic.bytes, topic.length), topic.length};
+    row->topic = text_copy(row->storage, topic);
     if (rows->count == rows->capacity)
         free(rows->rows[--rows->count]);
-    memmove(&rows->rows[place + 1], &rows->rows[place],
-            (rows->count++ - place) * sizeof(struct topic_row *));
-    rows->rows[place] = row;
+    memmove(&rows->rows[index + 1], &rows->rows[index],
+            (rows->count++ - index) * sizeof(struct topic_row *));
+    rows->rows[index] = row;
     return row;
 }
 
-static struct run run_of(const struct topic_rows *rows, struct text selector)
+static struct row_range range_of(const struct topic_rows *rows, struct text selector)
 {
     if (selector_is_wildcard(selector)) {
         selector.length--;
-        return (struct run){search(rows, selector, false), search(rows, selector, true)};
+        return (struct row_range){search(rows, selector, false), search(rows, selector, true)};
     }
-    size_t place = search(rows, selector, false);
-    return (struct run){place, place + is_at(rows, place, selector)};
+    size_t index = search(rows, selector, false);
+    return (struct row_range){index, index + is_at(rows, index, selector)};
 }
 
-static int compare_runs(const void *first, const void *second)
+static int compare_ranges(const void *first, const void *second)
 {
-    const struct run *a = first, *b = second;
+    const struct row_range *a = first, *b = second;
     return (a->first > b->first) - (a->first < b->first);
 }
 
 void topic_rows_count(struct topic_rows *rows, struct text selectors)
 {
-    struct run runs[SELECTORS_MAX];
+    struct row_range ranges[SELECTORS_MAX];
     size_t count = 0;
     for (struct text selector; count < SELECTORS_MAX && text_split(&selectors, '\n', &selector);)
-        runs[count++] = run_of(rows, selector);
-    qsort(runs, count, sizeof runs[0], compare_runs);
+        ranges[count++] = range_of(rows, selector);
+    qsort(ranges, count, sizeof ranges[0], compare_ranges);
 
     for (size_t i = 0, counted_end = 0; i < count; i++) {
-        size_t first = max_u64(runs[i].first, counted_end);
-        if (first >= runs[i].end)
+        size_t first = max_u64(ranges[i].first, counted_end);
+        if (first >= ranges[i].end)
             continue;
-        counted_end = runs[i].end;
+        counted_end = ranges[i].end;
         rows->rows[first]->subscribers++;
         if (counted_end < rows->count)
             rows->rows[counted_end]->subscribers--;

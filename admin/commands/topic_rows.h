@@ -22,8 +22,6 @@ struct topic_rows {
 void topic_rows_init(struct topic_rows *rows, size_t capacity);
 void topic_rows_free(struct topic_rows *rows);
 
-int topic_compare(struct text a, struct text b);
-
 /* The topic's row, which is new if need be; or NULL if it sorts too late. */
 struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic);
 

@@ -9,18 +9,18 @@
 static struct buffer *begin_line(struct watcher *watcher, const char *change, uint64_t ago_ms)
 {
     event_active(watcher->wake, 0, 0);
-    buffer_printf(&watcher->outlet->lines, "{\"event\":\"%s\",\"time_ms\":%" PRIu64 ",", change,
+    buffer_printf(&watcher->output->lines, "{\"event\":\"%s\",\"time_ms\":%" PRIu64 ",", change,
                   clock_since(clock_wall_ms(), ago_ms));
-    return &watcher->outlet->lines;
+    return &watcher->output->lines;
 }
 
 static bool is_behind(const struct watcher *watcher)
 {
-    return outlet_backlog(watcher->outlet) >= OUTLET_FULL_BYTES / 2;
+    return output_buffer_backlog(watcher->output) >= OUTPUT_BUFFER_FULL_BYTES / 2;
 }
 
 /* Waits for ample room, so that a slow reader gets runs of lines, not a count after each. */
-static void settle(struct watcher *watcher)
+static void report_missed(struct watcher *watcher)
 {
     if (watcher->missed == 0 || is_behind(watcher))
         return;
@@ -29,45 +29,45 @@ static void settle(struct watcher *watcher)
 }
 
 /* Counts the line as missed if there is no room for it. */
-static bool take_room(struct watcher *watcher)
+static bool admit_line(struct watcher *watcher)
 {
-    settle(watcher);
-    if (watcher->missed == 0 && !outlet_is_full(watcher->outlet))
+    report_missed(watcher);
+    if (watcher->missed == 0 && !output_buffer_is_full(watcher->output))
         return true;
     watcher->missed++;
     return false;
 }
 
-void watchers_tell(struct list *watchers, const char *change, const struct view *view,
-                   uint64_t at_ms)
+void watchers_report_change(struct list *watchers, const char *change,
+                            const struct stream_info *info, uint64_t at_ms)
 {
     list_for_each (node, watchers) {
         struct watcher *watcher = container_of(node, struct watcher, node);
-        if (!filter_matches(&watcher->filter, view) || !take_room(watcher))
+        if (!filter_matches(&watcher->filter, info) || !admit_line(watcher))
             continue;
         uint64_t now_ms = clock_monotonic_ms();
         struct buffer *out = begin_line(watcher, change, clock_since(now_ms, at_ms));
-        view_append_members(out, view, now_ms);
+        stream_json_append_members(out, info, now_ms);
         buffer_append_text(out, TEXT("}\n"));
     }
 }
 
-void watchers_tell_death(struct list *watchers, pid_t pid, uint64_t streams)
+void watchers_report_worker_died(struct list *watchers, pid_t pid, uint64_t streams)
 {
     list_for_each (node, watchers) {
         struct watcher *watcher = container_of(node, struct watcher, node);
-        if (take_room(watcher))
+        if (admit_line(watcher))
             buffer_printf(begin_line(watcher, "worker_died", 0),
                           "\"worker\":%ld,\"streams\":%" PRIu64 "}\n", (long)pid, streams);
     }
 }
 
-void watchers_miss(struct list *watchers, uint64_t count)
+void watchers_add_missed(struct list *watchers, uint64_t count)
 {
     list_for_each (node, watchers) {
         struct watcher *watcher = container_of(node, struct watcher, node);
         watcher->missed += count;
-        settle(watcher);
+        report_missed(watcher);
     }
 }
 

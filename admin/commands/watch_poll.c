@@ -12,177 +12,178 @@
 
 /* An ended stream can be read until STREAM_TABLE_KEPT_ENDED more have ended. */
 #define POLL_MS 10
-#define VERDICTS_INTERVAL_MS 200
+#define STUCK_CHECK_INTERVAL_MS 200
 /* So long may a dead worker's streams wait for a watcher to have room. */
-#define PATIENCE_MS 10000
+#define DEAD_WORKER_TIMEOUT_MS 10000
 #define MAX_DEAD_WORKERS CONFIG_MAX_WORKERS
 #define FINISH_US 100000
 
 /* How far one worker's rings have been read. */
-struct bookmark {
+struct ring_positions {
     uint64_t serial;
-    uint64_t positions[2]; /* by enum stream_table_ring */
+    uint64_t next[2]; /* by enum stream_table_ring */
 };
 
 struct dead_worker {
     struct list node;
-    struct worker_slot worker_slot; /* without findings */
+    struct worker_entry worker; /* without findings */
     struct stream_table *stream_table;
-    struct bookmark bookmark;
+    struct ring_positions read_positions;
     uint64_t died_ms;
-    uint32_t index;  /* the next slot */
-    uint64_t untold; /* of its live streams */
+    uint32_t index;      /* the next slot */
+    uint64_t unreported; /* of its live streams */
 };
 
 struct watch {
     struct admin *admin;
     struct list watchers;
     struct event *timer; /* pending while anyone watches */
-    struct bookmark bookmarks[CONFIG_MAX_WORKERS];
-    size_t turn; /* the seat to read first */
+    struct ring_positions read_positions[CONFIG_MAX_WORKERS];
+    size_t next_worker; /* the seat to read first */
     struct list dead;
     size_t dead_count;
-    struct sweep sweep;
-    uint64_t sweep_due_ms;
+    struct stream_iterator iterator;
+    uint64_t stuck_check_due_ms;
     bool has_baseline; /* the first sweep tells nothing: what it finds is no change */
     struct buffer text;
 };
 
-static void tell_entry(struct watch *watch, const struct worker_slot *worker_slot,
-                       enum stream_table_ring ring, uint64_t position)
+static void report_ring_entry(struct watch *watch, const struct worker_entry *worker,
+                              enum stream_table_ring ring, uint64_t position)
 {
-    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
+    struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
     struct stream_handle handle;
-    if (!stream_table_ring_read(worker_slot->stream_table, ring, position, &handle) ||
-        !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings, handle,
-                        &watch->text))
-        watchers_miss(&watch->watchers, 1);
+    if (!stream_table_ring_read(worker->stream_table, ring, position, &handle) ||
+        !stream_info_read(&info, worker->stream_table, &worker->findings, handle, &watch->text))
+        watchers_add_missed(&watch->watchers, 1);
     else if (ring == RING_OPENED)
-        watchers_tell(&watch->watchers, "opened", &view, view.stream.opened_ms);
+        watchers_report_change(&watch->watchers, "opened", &info, info.stream.opened_ms);
     else
-        watchers_tell(&watch->watchers, "ended", &view, view_changed_ms(&view));
+        watchers_report_change(&watch->watchers, "ended", &info, stream_info_changed_ms(&info));
 }
 
 /* True if it got to `head`. */
-static bool read_ring(struct watch *watch, const struct worker_slot *worker_slot,
-                      enum stream_table_ring ring, uint64_t head, uint64_t *position,
+static bool read_ring(struct watch *watch, const struct worker_entry *worker,
+                      enum stream_table_ring ring, uint64_t end, uint64_t *position,
                       struct slice slice)
 {
-    if (*position < head && head - *position > STREAM_TABLE_RING_ENTRIES) {
-        watchers_miss(&watch->watchers, head - STREAM_TABLE_RING_ENTRIES - *position);
-        *position = head - STREAM_TABLE_RING_ENTRIES;
+    if (*position < end && end - *position > STREAM_TABLE_RING_ENTRIES) {
+        watchers_add_missed(&watch->watchers, end - STREAM_TABLE_RING_ENTRIES - *position);
+        *position = end - STREAM_TABLE_RING_ENTRIES;
     }
-    while (*position < head) {
-        tell_entry(watch, worker_slot, ring, (*position)++);
+    while (*position < end) {
+        report_ring_entry(watch, worker, ring, (*position)++);
         if (slice_is_over(slice))
             break;
     }
-    return *position >= head;
+    return *position >= end;
 }
 
 /* The heads are read in this order so that no stream's end is told before its opening. */
-static bool read_rings(struct watch *watch, const struct worker_slot *worker_slot,
-                       struct bookmark *bookmark, struct slice slice)
+static bool read_rings(struct watch *watch, const struct worker_entry *worker,
+                       struct ring_positions *read_positions, struct slice slice)
 {
-    uint64_t ended = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
-    uint64_t opened = stream_table_ring_count(worker_slot->stream_table, RING_OPENED);
-    return read_ring(watch, worker_slot, RING_OPENED, opened, &bookmark->positions[RING_OPENED],
+    uint64_t ended = stream_table_ring_count(worker->stream_table, RING_ENDED);
+    uint64_t opened = stream_table_ring_count(worker->stream_table, RING_OPENED);
+    return read_ring(watch, worker, RING_OPENED, opened, &read_positions->next[RING_OPENED],
                      slice) &&
-           read_ring(watch, worker_slot, RING_ENDED, ended, &bookmark->positions[RING_ENDED],
-                     slice);
+           read_ring(watch, worker, RING_ENDED, ended, &read_positions->next[RING_ENDED], slice);
 }
 
-static struct bookmark *bookmark_of(struct watch *watch, const struct worker_slot *worker_slot)
+static struct ring_positions *read_positions_of(struct watch *watch,
+                                                const struct worker_entry *worker)
 {
-    struct bookmark *bookmark = &watch->bookmarks[worker_slot - watch->admin->books.worker_slots];
-    if (bookmark->serial != worker_slot->serial)
-        *bookmark = (struct bookmark){.serial = worker_slot->serial};
-    return bookmark;
+    struct ring_positions *read_positions =
+        &watch->read_positions[worker - watch->admin->totals.workers];
+    if (read_positions->serial != worker->serial)
+        *read_positions = (struct ring_positions){.serial = worker->serial};
+    return read_positions;
 }
 
-static bool read_living(struct watch *watch, struct slice slice)
+static bool read_running_workers(struct watch *watch, struct slice slice)
 {
-    const struct books *books = &watch->admin->books;
-    for (size_t i = 0; i < books->worker_slot_count; i++) {
-        const struct worker_slot *worker_slot =
-            &books->worker_slots[watch->turn++ % books->worker_slot_count];
-        if (worker_slot->stream_table &&
-            !read_rings(watch, worker_slot, bookmark_of(watch, worker_slot), slice))
+    const struct worker_totals *totals = &watch->admin->totals;
+    for (size_t i = 0; i < totals->worker_count; i++) {
+        const struct worker_entry *worker =
+            &totals->workers[watch->next_worker++ % totals->worker_count];
+        if (worker->stream_table &&
+            !read_rings(watch, worker, read_positions_of(watch, worker), slice))
             return false;
     }
     return true;
 }
 
-static bool tell_orphans(struct watch *watch, struct dead_worker *dead, struct slice slice)
+static bool report_live_streams(struct watch *watch, struct dead_worker *dead, struct slice slice)
 {
-    struct view view = {.pid = dead->worker_slot.pid, .serial = dead->worker_slot.serial};
+    struct stream_info info = {.pid = dead->worker.pid, .serial = dead->worker.serial};
     for (uint32_t end = stream_table_high_water(dead->stream_table); dead->index < end;
          dead->index++) {
         if (slice_is_over(slice))
             return false;
         if (!stream_table_is_live(dead->stream_table, dead->index) ||
-            !stream_table_snapshot(dead->stream_table, dead->index, &view.stream, &watch->text))
+            !stream_table_snapshot(dead->stream_table, dead->index, &info.stream, &watch->text))
             continue;
-        view_end_as_orphan(&view, dead->died_ms);
-        watchers_tell(&watch->watchers, "ended", &view, dead->died_ms);
-        dead->untold -= dead->untold > 0;
+        stream_info_mark_worker_died(&info, dead->died_ms);
+        watchers_report_change(&watch->watchers, "ended", &info, dead->died_ms);
+        dead->unreported -= dead->unreported > 0;
     }
     return true;
 }
 
-static void forget_first_dead(struct watch *watch)
+static void release_oldest_dead_worker(struct watch *watch)
 {
     struct dead_worker *dead = container_of(list_take(&watch->dead), struct dead_worker, node);
-    watchers_miss(&watch->watchers, dead->untold);
+    watchers_add_missed(&watch->watchers, dead->unreported);
     stream_table_destroy(dead->stream_table);
     free(dead);
     watch->dead_count--;
 }
 
 /* True if there is nothing more to do for now. */
-static bool read_dead(struct watch *watch, struct slice slice)
+static bool read_dead_workers(struct watch *watch, struct slice slice)
 {
     while (!list_is_empty(&watch->dead)) {
         struct dead_worker *dead = container_of(watch->dead.next, struct dead_worker, node);
         if (watchers_are_all_behind(&watch->watchers) &&
-            clock_monotonic_ms() < dead->died_ms + PATIENCE_MS)
+            clock_monotonic_ms() < dead->died_ms + DEAD_WORKER_TIMEOUT_MS)
             return true;
-        if (!read_rings(watch, &dead->worker_slot, &dead->bookmark, slice) ||
-            !tell_orphans(watch, dead, slice))
+        if (!read_rings(watch, &dead->worker, &dead->read_positions, slice) ||
+            !report_live_streams(watch, dead, slice))
             return false;
-        forget_first_dead(watch);
+        release_oldest_dead_worker(watch);
     }
     return true;
 }
 
-static bool visit_troubled(void *context, const struct sweep_stop *stop)
+static bool check_stuck_change(void *context, const struct iterator_item *item)
 {
     struct watch *watch = context;
-    struct view view;
-    if (!audit_view(watch->admin->audit, stop, &view, &watch->text) ||
-        cause_is_leak(view.verdict.cause))
+    struct stream_info info;
+    if (!audit_inspect_stream(watch->admin->audit, item, &info, &watch->text) ||
+        cause_is_leak(info.verdict.cause))
         return true;
-    struct finding finding = findings_copy(&stop->worker_slot->findings, view.stream.handle);
-    bool is_stuck = verdict_is_stuck(view.verdict);
+    struct finding finding = findings_copy(&item->worker->findings, info.stream.handle);
+    bool is_stuck = verdict_is_stuck(info.verdict);
     /* A stream that has begun to end has not recovered. */
-    if (is_stuck == finding.is_called_stuck ||
-        (!is_stuck && view.stream.status.reason != REASON_NONE))
+    if (is_stuck == finding.is_reported_stuck ||
+        (!is_stuck && info.stream.status.reason != REASON_NONE))
         return true;
-    finding.is_called_stuck = is_stuck;
-    if (findings_put(&stop->worker_slot->findings, stop->index, &finding) && watch->has_baseline)
-        watchers_tell(&watch->watchers, is_stuck ? "stuck" : "recovered", &view,
-                      stop->worker.now_ms);
+    finding.is_reported_stuck = is_stuck;
+    if (findings_put(&item->worker->findings, item->index, &finding) && watch->has_baseline)
+        watchers_report_change(&watch->watchers, is_stuck ? "stuck" : "recovered", &info,
+                               item->condition.now_ms);
     return true;
 }
 
-static bool read_verdicts(struct watch *watch, struct slice slice)
+static bool check_stuck_streams(struct watch *watch, struct slice slice)
 {
-    if (clock_monotonic_ms() < watch->sweep_due_ms)
+    if (clock_monotonic_ms() < watch->stuck_check_due_ms)
         return true;
-    if (sweep_run(&watch->sweep, watch->admin, slice, visit_troubled, watch) != SWEEP_DONE)
+    if (iterator_run(&watch->iterator, watch->admin, slice, check_stuck_change, watch) !=
+        ITERATOR_DONE)
         return false;
-    watch->sweep = (struct sweep){.scope = SWEEP_TROUBLED};
-    watch->sweep_due_ms = clock_monotonic_ms() + VERDICTS_INTERVAL_MS;
+    watch->iterator = (struct stream_iterator){.scope = SCOPE_STUCK_OR_LEAKED};
+    watch->stuck_check_due_ms = clock_monotonic_ms() + STUCK_CHECK_INTERVAL_MS;
     watch->has_baseline = true;
     return true;
 }
@@ -193,10 +194,10 @@ static void set_timer(struct watch *watch, uint64_t ms)
         logging_error("watch: cannot set a timer: out of memory");
 }
 
-static void forget_all(struct watch *watch)
+static void release_state(struct watch *watch)
 {
     while (!list_is_empty(&watch->dead))
-        forget_first_dead(watch);
+        release_oldest_dead_worker(watch);
     buffer_free(&watch->text);
 }
 
@@ -205,45 +206,45 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct watch *watch = context;
     if (list_is_empty(&watch->watchers)) {
-        forget_all(watch);
+        release_state(watch);
         return;
     }
-    watchers_miss(&watch->watchers, 0);
-    bool is_rested = read_living(watch, slice_begin());
-    is_rested &= read_dead(watch, slice_begin());
+    watchers_add_missed(&watch->watchers, 0);
+    bool is_caught_up = read_running_workers(watch, slice_begin());
+    is_caught_up &= read_dead_workers(watch, slice_begin());
     /* Verdicts keep: a long sweep goes on at the pace of the polls. */
-    read_verdicts(watch, slice_begin());
-    set_timer(watch, is_rested ? POLL_MS : 0);
+    check_stuck_streams(watch, slice_begin());
+    set_timer(watch, is_caught_up ? POLL_MS : 0);
 }
 
 static void begin_polling(struct watch *watch)
 {
-    const struct books *books = &watch->admin->books;
-    forget_all(watch);
-    for (const struct worker_slot *worker_slot = books->worker_slots;
-         worker_slot < books->worker_slots + books->worker_slot_count; worker_slot++)
-        for (enum stream_table_ring ring = RING_OPENED;
-             worker_slot->stream_table && ring <= RING_ENDED; ring++)
-            bookmark_of(watch, worker_slot)->positions[ring] =
-                stream_table_ring_count(worker_slot->stream_table, ring);
-    watch->sweep = (struct sweep){.scope = SWEEP_TROUBLED};
-    watch->sweep_due_ms = 0;
+    const struct worker_totals *totals = &watch->admin->totals;
+    release_state(watch);
+    for (const struct worker_entry *worker = totals->workers;
+         worker < totals->workers + totals->worker_count; worker++)
+        for (enum stream_table_ring ring = RING_OPENED; worker->stream_table && ring <= RING_ENDED;
+             ring++)
+            read_positions_of(watch, worker)->next[ring] =
+                stream_table_ring_count(worker->stream_table, ring);
+    watch->iterator = (struct stream_iterator){.scope = SCOPE_STUCK_OR_LEAKED};
+    watch->stuck_check_due_ms = 0;
     watch->has_baseline = false;
-    read_verdicts(watch, slice_begin());
+    check_stuck_streams(watch, slice_begin());
     set_timer(watch, POLL_MS);
 }
 
-struct watcher *watcher_new(struct watch *watch, struct call *call, struct outlet *outlet,
-                            struct event *wake)
+struct watcher *watcher_new(struct watch *watch, struct admin_request *request,
+                            struct output_buffer *output, struct event *wake)
 {
     struct watcher *watcher = malloc(sizeof *watcher);
     if (!watcher) {
-        error_set(call->error, ERROR_UNAVAILABLE, "the broker is out of memory");
+        error_set(request->error, ERROR_UNAVAILABLE, "the broker is out of memory");
         return NULL;
     }
-    *watcher = (struct watcher){.outlet = outlet, .wake = wake};
+    *watcher = (struct watcher){.output = output, .wake = wake};
     list_init(&watcher->node);
-    if (!filter_read(&watcher->filter, call)) {
+    if (!filter_read(&watcher->filter, request)) {
         watcher_free(watcher);
         return NULL;
     }
@@ -251,7 +252,7 @@ struct watcher *watcher_new(struct watch *watch, struct call *call, struct outle
     if (list_is_empty(&watch->watchers))
         begin_polling(watch);
     else
-        read_living(watch, slice_begin());
+        read_running_workers(watch, slice_begin());
     list_append(&watch->watchers, &watcher->node);
     return watcher;
 }
@@ -265,30 +266,30 @@ void watcher_free(struct watcher *watcher)
     free(watcher);
 }
 
-void watch_leak(struct watch *watch, const struct view *view)
+void watch_report_leak(struct watch *watch, const struct stream_info *info)
 {
-    watchers_tell(&watch->watchers, "leaked", view, clock_monotonic_ms());
+    watchers_report_change(&watch->watchers, "leaked", info, clock_monotonic_ms());
 }
 
-void watch_worker_ended(struct watch *watch, const struct worker_slot *worker_slot,
+void watch_worker_ended(struct watch *watch, const struct worker_entry *worker,
                         struct stream_table *stream_table, uint64_t streams, uint64_t died_ms)
 {
     if (streams > 0 || !watch->admin->is_draining)
-        watchers_tell_death(&watch->watchers, worker_slot->pid, streams);
+        watchers_report_worker_died(&watch->watchers, worker->pid, streams);
     struct dead_worker *dead = list_is_empty(&watch->watchers) ? NULL : calloc(1, sizeof *dead);
     if (!dead) {
-        watchers_miss(&watch->watchers, streams);
+        watchers_add_missed(&watch->watchers, streams);
         stream_table_destroy(stream_table);
         return;
     }
-    books_take_worker_slot(&dead->worker_slot, worker_slot->pid, worker_slot->serial, stream_table);
+    worker_entry_start(&dead->worker, worker->pid, worker->serial, stream_table);
     dead->stream_table = stream_table;
-    dead->bookmark = *bookmark_of(watch, worker_slot);
+    dead->read_positions = *read_positions_of(watch, worker);
     dead->died_ms = died_ms;
-    dead->untold = streams;
+    dead->unreported = streams;
     list_append(&watch->dead, &dead->node);
     if (++watch->dead_count > MAX_DEAD_WORKERS)
-        forget_first_dead(watch);
+        release_oldest_dead_worker(watch);
 }
 
 void watch_finish(struct watch *watch)
@@ -296,9 +297,9 @@ void watch_finish(struct watch *watch)
     if (list_is_empty(&watch->watchers))
         return;
     struct slice slice = {clock_monotonic_us() + FINISH_US};
-    read_living(watch, slice);
-    read_dead(watch, slice);
-    forget_all(watch);
+    read_running_workers(watch, slice);
+    read_dead_workers(watch, slice);
+    release_state(watch);
 }
 
 struct watch *watch_new(struct admin *admin)
@@ -321,7 +322,7 @@ void watch_free(struct watch *watch)
 {
     if (!watch)
         return;
-    forget_all(watch);
+    release_state(watch);
     event_free(watch->timer);
     free(watch);
 }

@@ -6,29 +6,29 @@
 static const char escape_letters[] = "\"\\/bfnrt";
 static const char escape_values[] = "\"\\/\b\f\n\r\t";
 
-struct scanner scan_start(struct text input)
+struct json_scanner json_scan_start(struct text input)
 {
-    return (struct scanner){input.bytes, input.bytes + input.length, NULL};
+    return (struct json_scanner){input.bytes, input.bytes + input.length, NULL};
 }
 
-static bool fail(struct scanner *scanner, const char *fault)
+static bool fail(struct json_scanner *scanner, const char *error)
 {
-    scanner->fault = fault;
+    scanner->error = error;
     return false;
 }
 
-static struct text remainder_of(const struct scanner *scanner)
+static struct text remainder_of(const struct json_scanner *scanner)
 {
     return (struct text){scanner->at, (size_t)(scanner->end - scanner->at)};
 }
 
 /* NUL at the end, which is valid nowhere. */
-static char peek(const struct scanner *scanner)
+static char peek(const struct json_scanner *scanner)
 {
     return (char)(scanner->at < scanner->end ? *scanner->at : '\0');
 }
 
-static char peek_past_space(struct scanner *scanner)
+static char peek_past_space(struct json_scanner *scanner)
 {
     char next;
     while ((next = peek(scanner)) == ' ' || next == '\t' || next == '\r' || next == '\n')
@@ -36,7 +36,7 @@ static char peek_past_space(struct scanner *scanner)
     return next;
 }
 
-static bool take(struct scanner *scanner, char character)
+static bool take(struct json_scanner *scanner, char character)
 {
     if (peek(scanner) != character)
         return false;
@@ -44,24 +44,24 @@ static bool take(struct scanner *scanner, char character)
     return true;
 }
 
-bool scan_is_at_end(struct scanner *scanner)
+bool json_scan_is_at_end(struct json_scanner *scanner)
 {
     peek_past_space(scanner);
     return scanner->at == scanner->end;
 }
 
-bool scan_take(struct scanner *scanner, char character)
+bool json_scan_take(struct json_scanner *scanner, char character)
 {
     peek_past_space(scanner);
     return take(scanner, character);
 }
 
-bool scan_expect(struct scanner *scanner, char character, const char *fault)
+bool json_scan_expect(struct json_scanner *scanner, char character, const char *error)
 {
-    return scan_take(scanner, character) || fail(scanner, fault);
+    return json_scan_take(scanner, character) || fail(scanner, error);
 }
 
-static bool skip_escape(struct scanner *scanner)
+static bool skip_escape(struct json_scanner *scanner)
 {
     if (take(scanner, 'u')) {
         for (int i = 0; i < 4; i++, scanner->at++)
@@ -81,7 +81,7 @@ static bool is_plain(unsigned char byte)
 }
 
 /* From just after the opening quote. */
-static bool skip_string(struct scanner *scanner)
+static bool skip_string(struct json_scanner *scanner)
 {
     for (;;) {
         const char *at = scanner->at;
@@ -107,7 +107,7 @@ static bool skip_string(struct scanner *scanner)
     }
 }
 
-static bool skip_digits(struct scanner *scanner)
+static bool skip_digits(struct json_scanner *scanner)
 {
     const char *first = scanner->at;
     while (peek(scanner) >= '0' && peek(scanner) <= '9')
@@ -115,7 +115,7 @@ static bool skip_digits(struct scanner *scanner)
     return scanner->at > first || fail(scanner, "a number lacks a digit");
 }
 
-static bool skip_number(struct scanner *scanner)
+static bool skip_number(struct json_scanner *scanner)
 {
     take(scanner, '-');
     if (!take(scanner, '0') && !skip_digits(scanner))
@@ -129,7 +129,7 @@ static bool skip_number(struct scanner *scanner)
     return skip_digits(scanner);
 }
 
-static bool skip_word(struct scanner *scanner, struct text word)
+static bool skip_word(struct json_scanner *scanner, struct text word)
 {
     if (!text_starts_with(remainder_of(scanner), word))
         return fail(scanner, "expected a value");
@@ -137,88 +137,88 @@ static bool skip_word(struct scanner *scanner, struct text word)
     return true;
 }
 
-static enum scan_kind kind_of(char first)
+static enum json_kind kind_of(char first)
 {
     switch (first) {
     case '{':
-        return SCAN_OBJECT;
+        return JSON_KIND_OBJECT;
     case '[':
-        return SCAN_ARRAY;
+        return JSON_KIND_ARRAY;
     case '"':
-        return SCAN_STRING;
+        return JSON_KIND_STRING;
     case 't':
     case 'f':
-        return SCAN_BOOLEAN;
+        return JSON_KIND_BOOLEAN;
     case 'n':
-        return SCAN_NULL;
+        return JSON_KIND_NULL;
     default:
-        return first == '-' || (first >= '0' && first <= '9') ? SCAN_NUMBER : SCAN_ABSENT;
+        return first == '-' || (first >= '0' && first <= '9') ? JSON_KIND_NUMBER : JSON_KIND_ABSENT;
     }
 }
 
-static bool skip_scalar(struct scanner *scanner, char first)
+static bool skip_scalar(struct json_scanner *scanner, char first)
 {
     switch (kind_of(first)) {
-    case SCAN_STRING:
+    case JSON_KIND_STRING:
         scanner->at++;
         return skip_string(scanner);
-    case SCAN_NUMBER:
+    case JSON_KIND_NUMBER:
         return skip_number(scanner);
-    case SCAN_BOOLEAN:
+    case JSON_KIND_BOOLEAN:
         return skip_word(scanner, first == 't' ? TEXT("true") : TEXT("false"));
     default:
         return skip_word(scanner, TEXT("null"));
     }
 }
 
-bool scan_name(struct scanner *scanner, struct scan_value *out)
+bool json_scan_name(struct json_scanner *scanner, struct json_value *out)
 {
-    if (!scan_expect(scanner, '"', "expected a name in double quotes"))
+    if (!json_scan_expect(scanner, '"', "expected a name in double quotes"))
         return false;
     const char *first = scanner->at - 1;
     if (!skip_string(scanner))
         return false;
-    *out = (struct scan_value){SCAN_STRING, {first, (size_t)(scanner->at - first)}};
-    return scan_expect(scanner, ':', "expected a colon");
+    *out = (struct json_value){JSON_KIND_STRING, {first, (size_t)(scanner->at - first)}};
+    return json_scan_expect(scanner, ':', "expected a colon");
 }
 
-static bool skip_value(struct scanner *scanner)
+static bool skip_value(struct json_scanner *scanner)
 {
-    char closers[SCAN_MAX_DEPTH];
+    char closers[JSON_SCAN_MAX_DEPTH];
     size_t depth = 0;
     for (;;) {
-        struct scan_value name;
-        if (depth > 0 && closers[depth - 1] == '}' && !scan_name(scanner, &name))
+        struct json_value name;
+        if (depth > 0 && closers[depth - 1] == '}' && !json_scan_name(scanner, &name))
             return false;
         char first = peek_past_space(scanner);
         if (first == '{' || first == '[') {
-            if (depth == SCAN_MAX_DEPTH)
+            if (depth == JSON_SCAN_MAX_DEPTH)
                 return fail(scanner, "it is nested too deeply");
             scanner->at++;
             closers[depth] = first == '{' ? '}' : ']';
-            if (!scan_take(scanner, closers[depth])) {
+            if (!json_scan_take(scanner, closers[depth])) {
                 depth++;
                 continue;
             }
         } else if (!skip_scalar(scanner, first)) {
             return false;
         }
-        while (depth > 0 && scan_take(scanner, closers[depth - 1]))
+        while (depth > 0 && json_scan_take(scanner, closers[depth - 1]))
             depth--;
         if (depth == 0)
             return true;
-        if (!scan_expect(scanner, ',', "expected a comma or a closing bracket"))
+        if (!json_scan_expect(scanner, ',', "expected a comma or a closing bracket"))
             return false;
     }
 }
 
-bool scan_value(struct scanner *scanner, struct scan_value *out)
+bool json_scan_value(struct json_scanner *scanner, struct json_value *out)
 {
-    enum scan_kind kind = kind_of(peek_past_space(scanner));
+    enum json_kind kind = kind_of(peek_past_space(scanner));
     const char *first = scanner->at;
     if (!skip_value(scanner))
         return false;
-    *out = (struct scan_value){kind, {first, (size_t)(scanner->at - first)}};
+    *out = (struct json_value){kind, {first, (size_t)(scanner->at - first)}};
     return true;
 }
 
@@ -255,13 +255,13 @@ static char *put_utf8(char *out, uint32_t character)
     return out;
 }
 
-bool scan_decode_string(struct text raw, char **room, struct text *out)
+bool json_scan_decode_string(struct text raw, char **decode_space, struct text *out)
 {
     *out = (struct text){raw.bytes + 1, raw.length - 2};
     if (!memchr(out->bytes, '\\', out->length))
         return true;
 
-    char *to = *room;
+    char *to = *decode_space;
     for (const char *at = out->bytes, *end = at + out->length; at < end;) {
         if (*at != '\\') {
             *to++ = *at++;
@@ -277,7 +277,7 @@ bool scan_decode_string(struct text raw, char **room, struct text *out)
         else
             return false;
     }
-    *out = (struct text){*room, (size_t)(to - *room)};
-    *room = to;
+    *out = (struct text){*decode_space, (size_t)(to - *decode_space)};
+    *decode_space = to;
     return true;
 }

@@ -5,41 +5,41 @@
 
 #include "base/util/text.h"
 
-#define SCAN_MAX_DEPTH 1024
+#define JSON_SCAN_MAX_DEPTH 1024
 
-enum scan_kind {
-    SCAN_ABSENT,
-    SCAN_NULL,
-    SCAN_BOOLEAN,
-    SCAN_NUMBER,
-    SCAN_STRING,
-    SCAN_ARRAY,
-    SCAN_OBJECT,
+enum json_kind {
+    JSON_KIND_ABSENT,
+    JSON_KIND_NULL,
+    JSON_KIND_BOOLEAN,
+    JSON_KIND_NUMBER,
+    JSON_KIND_STRING,
+    JSON_KIND_ARRAY,
+    JSON_KIND_OBJECT,
 };
 
-struct scan_value {
-    enum scan_kind kind;
+struct json_value {
+    enum json_kind kind;
     struct text raw; /* as written, with its quotes or brackets */
 };
 
-struct scanner {
+struct json_scanner {
     const char *at, *end;
-    const char *fault; /* after a failure: what is wrong at `at` */
+    const char *error; /* after a failure: what is wrong at `at` */
 };
 
-struct scanner scan_start(struct text input);
+struct json_scanner json_scan_start(struct text input);
 
 /* Each of these first passes over white space. */
-bool scan_is_at_end(struct scanner *scanner);
+bool json_scan_is_at_end(struct json_scanner *scanner);
 /* Takes `character` if it comes next. */
-bool scan_take(struct scanner *scanner, char character);
-/* As scan_take, but anything else is a failure, described by `fault`. */
-bool scan_expect(struct scanner *scanner, char character, const char *fault);
-bool scan_value(struct scanner *scanner, struct scan_value *out);
+bool json_scan_take(struct json_scanner *scanner, char character);
+/* As json_scan_take, but anything else is a failure, described by `fault`. */
+bool json_scan_expect(struct json_scanner *scanner, char character, const char *error);
+bool json_scan_value(struct json_scanner *scanner, struct json_value *out);
 /* A member's name and its colon. */
-bool scan_name(struct scanner *scanner, struct scan_value *out);
+bool json_scan_name(struct json_scanner *scanner, struct json_value *out);
 
 /* Decodes a scanned string. The result borrows from the input if there are no escapes; otherwise
  * it is written at *room, which needs raw.length bytes and is moved past it. False for half of a
  * surrogate pair. */
-bool scan_decode_string(struct text raw, char **room, struct text *out);
+bool json_scan_decode_string(struct text raw, char **decode_space, struct text *out);

@@ -6,27 +6,27 @@
 
 #define KEPT_IDLE_BYTES (128u << 10)
 
-void outlet_flush(struct outlet *outlet, int fd)
+void output_buffer_flush(struct output_buffer *output, int fd)
 {
-    if (outlet->lines.failed) {
-        outlet->is_broken = true;
+    if (output->lines.failed) {
+        output->is_broken = true;
         shutdown(fd, SHUT_RDWR);
     }
-    if (!outlet->is_broken && outlet_backlog(outlet) > 0) {
-        ssize_t sent =
-            send(fd, outlet->lines.bytes + outlet->sent, outlet_backlog(outlet), MSG_NOSIGNAL);
+    if (!output->is_broken && output_buffer_backlog(output) > 0) {
+        ssize_t sent = send(fd, output->lines.bytes + output->sent, output_buffer_backlog(output),
+                            MSG_NOSIGNAL);
         if (sent >= 0)
-            outlet->sent += (size_t)sent;
+            output->sent += (size_t)sent;
         else if (errno != EAGAIN && errno != EINTR)
-            outlet->is_broken = true;
+            output->is_broken = true;
     }
-    if (outlet->is_broken || outlet_backlog(outlet) == 0) {
-        if (outlet->lines.capacity > KEPT_IDLE_BYTES)
-            buffer_free(&outlet->lines);
-        buffer_clear(&outlet->lines);
-        outlet->sent = 0;
-    } else if (outlet->sent > outlet_backlog(outlet)) {
-        buffer_consume(&outlet->lines, outlet->sent);
-        outlet->sent = 0;
+    if (output->is_broken || output_buffer_backlog(output) == 0) {
+        if (output->lines.capacity > KEPT_IDLE_BYTES)
+            buffer_free(&output->lines);
+        buffer_clear(&output->lines);
+        output->sent = 0;
+    } else if (output->sent > output_buffer_backlog(output)) {
+        buffer_consume(&output->lines, output->sent);
+        output->sent = 0;
     }
 }

@@ -4,22 +4,22 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#define MAX_OWED 4096
-#define MAX_OWED_BYTES (1u << 20)
+#define MAX_PENDING 4096
+#define MAX_PENDING_REF_BYTES (1u << 20)
 
 struct reply {
     struct list node;
-    struct replies *replies; /* NULL once the client has left */
+    struct reply_queue *queue; /* NULL once the client has left */
     bool is_ready;
     struct buffer line; /* while it waits for earlier replies */
     size_t ref_length;
     char ref[];
 };
 
-void replies_init(struct replies *replies, struct outlet *outlet, struct event *wake)
+void reply_queue_init(struct reply_queue *queue, struct output_buffer *output, struct event *wake)
 {
-    *replies = (struct replies){.outlet = outlet, .wake = wake};
-    list_init(&replies->queue);
+    *queue = (struct reply_queue){.output = output, .wake = wake};
+    list_init(&queue->pending);
 }
 
 static void reply_free(struct reply *reply)
@@ -28,41 +28,41 @@ static void reply_free(struct reply *reply)
     free(reply);
 }
 
-void replies_abandon(struct replies *replies)
+void reply_queue_abandon(struct reply_queue *queue)
 {
-    for (struct list *node; (node = list_take(&replies->queue));) {
+    for (struct list *node; (node = list_take(&queue->pending));) {
         struct reply *reply = container_of(node, struct reply, node);
-        reply->replies = NULL;
+        reply->queue = NULL;
         if (reply->is_ready)
             reply_free(reply);
     }
 }
 
-bool replies_are_full(const struct replies *replies)
+bool reply_queue_is_full(const struct reply_queue *queue)
 {
-    return replies->count >= MAX_OWED || replies->bytes >= MAX_OWED_BYTES;
+    return queue->count >= MAX_PENDING || queue->bytes >= MAX_PENDING_REF_BYTES;
 }
 
-struct reply *reply_begin(struct replies *replies, struct text ref)
+struct reply *reply_begin(struct reply_queue *queue, struct text ref)
 {
     struct reply *reply = malloc(sizeof *reply + ref.length);
     if (!reply) {
-        replies->outlet->lines.failed = true;
+        queue->output->lines.failed = true;
         return NULL;
     }
-    *reply = (struct reply){.replies = replies, .ref_length = ref.length};
+    *reply = (struct reply){.queue = queue, .ref_length = ref.length};
     if (ref.length > 0)
         memcpy(reply->ref, ref.bytes, ref.length);
-    list_append(&replies->queue, &reply->node);
-    replies->count++;
-    replies->bytes += ref.length;
+    list_append(&queue->pending, &reply->node);
+    queue->count++;
+    queue->bytes += ref.length;
     return reply;
 }
 
 static struct buffer *begin_line(struct reply *reply, bool ok)
 {
-    bool is_first = reply->replies && reply->replies->queue.next == &reply->node;
-    struct buffer *out = is_first ? &reply->replies->outlet->lines : &reply->line;
+    bool is_first = reply->queue && reply->queue->pending.next == &reply->node;
+    struct buffer *out = is_first ? &reply->queue->output->lines : &reply->line;
     buffer_append_text(out, ok ? TEXT("{\"ok\":true") : TEXT("{\"ok\":false"));
     if (reply->ref_length > 0) {
         buffer_append_text(out, TEXT(",\"ref\":"));
@@ -71,26 +71,26 @@ static struct buffer *begin_line(struct reply *reply, bool ok)
     return out;
 }
 
-static void release_ready(struct replies *replies)
+static void move_ready_to_output(struct reply_queue *queue)
 {
-    while (!list_is_empty(&replies->queue) &&
-           container_of(replies->queue.next, struct reply, node)->is_ready) {
-        struct reply *reply = container_of(list_take(&replies->queue), struct reply, node);
-        buffer_append_text(&replies->outlet->lines, buffer_text(&reply->line));
-        replies->outlet->lines.failed |= reply->line.failed;
-        replies->count--;
-        replies->bytes -= reply->ref_length;
+    while (!list_is_empty(&queue->pending) &&
+           container_of(queue->pending.next, struct reply, node)->is_ready) {
+        struct reply *reply = container_of(list_take(&queue->pending), struct reply, node);
+        buffer_append_text(&queue->output->lines, buffer_text(&reply->line));
+        queue->output->lines.failed |= reply->line.failed;
+        queue->count--;
+        queue->bytes -= reply->ref_length;
         reply_free(reply);
     }
-    event_active(replies->wake, 0, 0);
+    event_active(queue->wake, 0, 0);
 }
 
 static void end_line(struct reply *reply, struct buffer *out)
 {
     buffer_append_text(out, TEXT("}\n"));
     reply->is_ready = true;
-    if (reply->replies)
-        release_ready(reply->replies);
+    if (reply->queue)
+        move_ready_to_output(reply->queue);
     else
         reply_free(reply);
 }

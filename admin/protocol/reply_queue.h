@@ -15,22 +15,22 @@ enum reply_shape {
     REPLY_CLOSED,
 };
 
-struct replies {
-    struct outlet *outlet;
+struct reply_queue {
+    struct output_buffer *output;
     struct event *wake; /* made active when a reply has gone to the outlet */
-    struct list queue;
+    struct list pending;
     size_t count, bytes;
 };
 
 struct reply;
 
-void replies_init(struct replies *replies, struct outlet *outlet, struct event *wake);
+void reply_queue_init(struct reply_queue *queue, struct output_buffer *output, struct event *wake);
 /* Those that have yet to be finished stay valid, and then go nowhere. */
-void replies_abandon(struct replies *replies);
-bool replies_are_full(const struct replies *replies);
+void reply_queue_abandon(struct reply_queue *queue);
+bool reply_queue_is_full(const struct reply_queue *queue);
 
 /* Takes the next place. `ref` is JSON, or absent. NULL without memory, which fails the outlet. */
-struct reply *reply_begin(struct replies *replies, struct text ref);
+struct reply *reply_begin(struct reply_queue *queue, struct text ref);
 
 /* Exactly one of these three finishes a reply. `members` each follow a comma. */
 void reply_succeed(struct reply *reply, struct text members);

@@ -8,84 +8,89 @@
 
 static const struct text field_names[FIELD_COUNT] = {
 #define X(symbol, name) {name, sizeof(name) - 1},
-    CALL_FIELDS(X)
+    REQUEST_FIELDS(X)
 #undef X
 };
 
-static bool refuse(const struct call *call, enum call_field field, const char *complaint)
+static bool refuse_field(const struct admin_request *request, enum request_field field,
+                         const char *message)
 {
-    return error_set(call->error, ERROR_BAD_REQUEST, "\"%s\" %s", field_names[field].bytes,
-                     complaint);
+    return error_set(request->error, ERROR_BAD_REQUEST, "\"%s\" %s", field_names[field].bytes,
+                     message);
 }
 
 /* False if the field is there already. */
-static bool keep_member(struct call *call, struct text raw_name, struct scan_value value)
+static bool store_member(struct admin_request *request, struct text raw_name,
+                         struct json_value value)
 {
     struct text name;
-    if (!scan_decode_string(raw_name, &call->room, &name))
+    if (!json_scan_decode_string(raw_name, &request->decode_space, &name))
         name = raw_name;
-    for (enum call_field field = 0; field < FIELD_COUNT; field++) {
+    for (enum request_field field = 0; field < FIELD_COUNT; field++) {
         if (!text_equals(name, field_names[field]))
             continue;
-        if (call->fields[field].kind != SCAN_ABSENT)
-            return refuse(call, field, "is given twice");
-        call->fields[field] = value;
+        if (request->fields[field].kind != JSON_KIND_ABSENT)
+            return refuse_field(request, field, "is given twice");
+        request->fields[field] = value;
         return true;
     }
-    if (!call->unknown.bytes)
-        call->unknown = (struct text){name.bytes, min_u64(name.length, SHOWN_NAME_BYTES)};
+    if (!request->unknown_field.bytes)
+        request->unknown_field = (struct text){name.bytes, min_u64(name.length, SHOWN_NAME_BYTES)};
     return true;
 }
 
 /* Goes on past a repeated field, since `ref` may follow it. */
-static bool scan_members(struct scanner *scanner, struct call *call, bool *is_unique)
+static bool parse_members(struct json_scanner *scanner, struct admin_request *request,
+                          bool *is_unique)
 {
-    if (!scan_expect(scanner, '{', "a request is an object, such as {\"cmd\":\"stats\"}"))
+    if (!json_scan_expect(scanner, '{', "a request is an object, such as {\"cmd\":\"stats\"}"))
         return false;
-    if (scan_take(scanner, '}'))
+    if (json_scan_take(scanner, '}'))
         return true;
     do {
-        struct scan_value name, value;
-        if (!scan_name(scanner, &name) || !scan_value(scanner, &value))
+        struct json_value name, value;
+        if (!json_scan_name(scanner, &name) || !json_scan_value(scanner, &value))
             return false;
-        if (!keep_member(call, name.raw, value))
+        if (!store_member(request, name.raw, value))
             *is_unique = false;
-    } while (scan_take(scanner, ','));
-    return scan_expect(scanner, '}', "expected a comma or a closing brace");
+    } while (json_scan_take(scanner, ','));
+    return json_scan_expect(scanner, '}', "expected a comma or a closing brace");
 }
 
-bool call_parse(struct call *call, struct text line, struct buffer *scratch, struct error *error)
+bool admin_request_parse(struct admin_request *request, struct text line, struct buffer *scratch,
+                         struct error *error)
 {
     buffer_clear(scratch);
-    *call = (struct call){.room = buffer_reserve(scratch, line.length + 1), .error = error};
-    if (!call->room)
+    *request = (struct admin_request){.decode_space = buffer_reserve(scratch, line.length + 1),
+                                      .error = error};
+    if (!request->decode_space)
         return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
 
     /* Some tools begin a file with a byte-order mark. */
     struct text mark = TEXT("\xef\xbb\xbf");
-    struct scanner scanner =
-        scan_start(text_starts_with(line, mark) ? text_skip(line, mark.length) : line);
+    struct json_scanner scanner =
+        json_scan_start(text_starts_with(line, mark) ? text_skip(line, mark.length) : line);
     bool is_unique = true;
-    if (scan_members(&scanner, call, &is_unique)) {
-        if (scan_is_at_end(&scanner))
+    if (parse_members(&scanner, request, &is_unique)) {
+        if (json_scan_is_at_end(&scanner))
             return is_unique;
-        scanner.fault = "more follows the object; send one request a line";
+        scanner.error = "more follows the object; send one request a line";
     }
-    if (call->fields[FIELD_REF].kind == SCAN_ABSENT)
-        call->fields[FIELD_REF].raw = call_ref_in_tail(line);
+    if (request->fields[FIELD_REF].kind == JSON_KIND_ABSENT)
+        request->fields[FIELD_REF].raw = admin_request_ref_at_end(line);
     return error_set(error, ERROR_BAD_REQUEST, "bad JSON at byte %zu: %s",
-                     (size_t)(scanner.at - line.bytes) + 1, scanner.fault);
+                     (size_t)(scanner.at - line.bytes) + 1, scanner.error);
 }
 
 /* Scans members for as long as they are valid. A value counts only once its end has been seen. */
-static struct text find_ref(struct scanner *scanner, bool *is_closed)
+static struct text find_ref(struct json_scanner *scanner, bool *is_closed)
 {
     struct text ref = TEXT_ABSENT;
-    struct scan_value name, value;
+    struct json_value name, value;
     *is_closed = false;
-    while (!*is_closed && scan_name(scanner, &name) && scan_value(scanner, &value)) {
-        *is_closed = scan_take(scanner, '}');
-        if (!*is_closed && !scan_take(scanner, ','))
+    while (!*is_closed && json_scan_name(scanner, &name) && json_scan_value(scanner, &value)) {
+        *is_closed = json_scan_take(scanner, '}');
+        if (!*is_closed && !json_scan_take(scanner, ','))
             break;
         if (text_equals(name.raw, TEXT("\"ref\"")))
             ref = value.raw;
@@ -93,15 +98,15 @@ static struct text find_ref(struct scanner *scanner, bool *is_closed)
     return ref;
 }
 
-struct text call_ref_in_head(struct text piece)
+struct text admin_request_ref_at_start(struct text piece)
 {
     piece.length = min_u64(piece.length, REF_SEARCH_BYTES);
-    struct scanner scanner = scan_start(piece);
+    struct json_scanner scanner = json_scan_start(piece);
     bool is_closed;
-    return scan_take(&scanner, '{') ? find_ref(&scanner, &is_closed) : TEXT_ABSENT;
+    return json_scan_take(&scanner, '{') ? find_ref(&scanner, &is_closed) : TEXT_ABSENT;
 }
 
-struct text call_ref_in_tail(struct text piece)
+struct text admin_request_ref_at_end(struct text piece)
 {
     piece = text_skip(piece, piece.length - min_u64(piece.length, REF_SEARCH_BYTES));
     struct text name = TEXT("\"ref\"");
@@ -109,121 +114,128 @@ struct text call_ref_in_tail(struct text piece)
         if (!text_starts_with(piece, name))
             continue;
         /* A member of a nested object would leave a second brace over. */
-        struct scanner scanner = scan_start(piece);
+        struct json_scanner scanner = json_scan_start(piece);
         bool is_closed;
         struct text ref = find_ref(&scanner, &is_closed);
-        if (is_closed && scan_is_at_end(&scanner))
+        if (is_closed && json_scan_is_at_end(&scanner))
             return ref;
     }
     return TEXT_ABSENT;
 }
 
 /* null is a value like any other for `data` alone. */
-static bool is_given(const struct call *call, enum call_field field)
+static bool is_given(const struct admin_request *request, enum request_field field)
 {
-    enum scan_kind kind = call->fields[field].kind;
-    return kind != SCAN_ABSENT && (kind != SCAN_NULL || field == FIELD_DATA);
+    enum json_kind kind = request->fields[field].kind;
+    return kind != JSON_KIND_ABSENT && (kind != JSON_KIND_NULL || field == FIELD_DATA);
 }
 
-static bool refuse_field(const struct call *call, struct text command, struct text name,
-                         uint32_t allowed)
+static bool refuse_unknown_field(const struct admin_request *request, struct text command,
+                                 struct text name, uint32_t allowed)
 {
     struct buffer known = {0};
-    for (enum call_field field = 0; field < FIELD_COUNT; field++)
+    for (enum request_field field = 0; field < FIELD_COUNT; field++)
         if (allowed & 1u << field)
             buffer_printf(&known, "%s%s", known.length ? ", " : "", field_names[field].bytes);
-    error_set(call->error, ERROR_BAD_REQUEST, "%.*s has no field \"%.*s\"; it takes %.*s",
+    error_set(request->error, ERROR_BAD_REQUEST, "%.*s has no field \"%.*s\"; it takes %.*s",
               TEXT_FORMAT(command), TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
     buffer_free(&known);
     return false;
 }
 
-bool call_check_fields(const struct call *call, struct text command, uint32_t allowed,
-                       uint32_t required)
+bool admin_request_check_fields(const struct admin_request *request, struct text command,
+                                uint32_t allowed, uint32_t required)
 {
     allowed |= FIELD_BIT(REF);
-    if (call->unknown.bytes)
-        return refuse_field(call, command, call->unknown, allowed);
-    for (enum call_field field = FIELD_CMD + 1; field < FIELD_COUNT; field++) {
-        if (is_given(call, field) && !(allowed & 1u << field))
-            return refuse_field(call, command, field_names[field], allowed);
-        if (!is_given(call, field) && (required & 1u << field))
-            return refuse(call, field, "is missing");
+    if (request->unknown_field.bytes)
+        return refuse_unknown_field(request, command, request->unknown_field, allowed);
+    for (enum request_field field = FIELD_CMD + 1; field < FIELD_COUNT; field++) {
+        if (is_given(request, field) && !(allowed & 1u << field))
+            return refuse_unknown_field(request, command, field_names[field], allowed);
+        if (!is_given(request, field) && (required & 1u << field))
+            return refuse_field(request, field, "is missing");
     }
     return true;
 }
 
-static bool decode(struct call *call, enum call_field field, struct text raw, struct text *out)
+static bool decode(struct admin_request *request, enum request_field field, struct text raw,
+                   struct text *out)
 {
-    return scan_decode_string(raw, &call->room, out) ||
-           refuse(call, field, "has half of a surrogate pair, which is not UTF-8");
+    return json_scan_decode_string(raw, &request->decode_space, out) ||
+           refuse_field(request, field, "has half of a surrogate pair, which is not UTF-8");
 }
 
-bool call_text(struct call *call, enum call_field field, struct text *out)
+bool admin_request_text(struct admin_request *request, enum request_field field, struct text *out)
 {
-    if (!is_given(call, field))
+    if (!is_given(request, field))
         return true;
-    if (call->fields[field].kind != SCAN_STRING)
-        return refuse(call, field, "must be a string");
-    return decode(call, field, call->fields[field].raw, out);
+    if (request->fields[field].kind != JSON_KIND_STRING)
+        return refuse_field(request, field, "must be a string");
+    return decode(request, field, request->fields[field].raw, out);
 }
 
-bool call_duration(struct call *call, enum call_field field, uint64_t *ms)
+bool admin_request_duration(struct admin_request *request, enum request_field field, uint64_t *ms)
 {
     struct text text = TEXT_ABSENT;
-    if (!is_given(call, field))
+    if (!is_given(request, field))
         return true;
-    return (call_text(call, field, &text) && units_parse_duration(text, ms) && *ms > 0) ||
-           refuse(call, field, "must be 1ms to 365000d, with its unit, such as \"30s\"");
+    return (admin_request_text(request, field, &text) && units_parse_duration(text, ms) &&
+            *ms > 0) ||
+           refuse_field(request, field, "must be 1ms to 365000d, with its unit, such as \"30s\"");
 }
 
-bool call_limit(struct call *call, size_t most, size_t *out)
+bool admin_request_limit(struct admin_request *request, size_t max, size_t *out)
 {
     uint64_t limit;
-    if (!is_given(call, FIELD_LIMIT))
+    if (!is_given(request, FIELD_LIMIT))
         return true;
-    if (!text_to_u64(call->fields[FIELD_LIMIT].raw, &limit) || limit == 0)
-        return refuse(call, FIELD_LIMIT, "must be a whole number, 1 or more");
-    *out = min_u64(limit, most);
+    if (!text_to_u64(request->fields[FIELD_LIMIT].raw, &limit) || limit == 0)
+        return refuse_field(request, FIELD_LIMIT, "must be a whole number, 1 or more");
+    *out = min_u64(limit, max);
     return true;
 }
 
-static bool read_flag(const struct call *call, enum call_field field, bool *out)
+static bool read_flag(const struct admin_request *request, enum request_field field, bool *out)
 {
-    if (!is_given(call, field))
+    if (!is_given(request, field))
         return true;
-    *out = text_equals(call->fields[field].raw, TEXT("true"));
-    return call->fields[field].kind == SCAN_BOOLEAN || refuse(call, field, "must be true or false");
+    *out = text_equals(request->fields[field].raw, TEXT("true"));
+    return request->fields[field].kind == JSON_KIND_BOOLEAN ||
+           refuse_field(request, field, "must be true or false");
 }
 
-static bool read_topics(struct call *call, struct text topics[SELECTORS_MAX], size_t *count)
+static bool read_topics(struct admin_request *request, struct text topics[SELECTORS_MAX],
+                        size_t *count)
 {
-    struct scan_value value = call->fields[FIELD_TOPIC];
-    if (value.kind == SCAN_STRING)
-        return decode(call, FIELD_TOPIC, value.raw, &topics[(*count)++]);
-    const char *complaint = "must be a string, or an array of one or more strings";
-    if (value.kind != SCAN_ARRAY)
-        return refuse(call, FIELD_TOPIC, complaint);
+    struct json_value value = request->fields[FIELD_TOPIC];
+    if (value.kind == JSON_KIND_STRING)
+        return decode(request, FIELD_TOPIC, value.raw, &topics[(*count)++]);
+    const char *message = "must be a string, or an array of one or more strings";
+    if (value.kind != JSON_KIND_ARRAY)
+        return refuse_field(request, FIELD_TOPIC, message);
 
-    struct scanner scanner = scan_start(text_skip(value.raw, 1));
+    struct json_scanner scanner = json_scan_start(text_skip(value.raw, 1));
     do {
-        if (!scan_value(&scanner, &value) || value.kind != SCAN_STRING)
-            return refuse(call, FIELD_TOPIC, complaint);
+        if (!json_scan_value(&scanner, &value) || value.kind != JSON_KIND_STRING)
+            return refuse_field(request, FIELD_TOPIC, message);
         if (*count == SELECTORS_MAX)
-            return refuse(call, FIELD_TOPIC, "lists more topics than limits.selectors allows");
-        if (!decode(call, FIELD_TOPIC, value.raw, &topics[(*count)++]))
+            return refuse_field(request, FIELD_TOPIC,
+                                "lists more topics than limits.selectors allows");
+        if (!decode(request, FIELD_TOPIC, value.raw, &topics[(*count)++]))
             return false;
-    } while (scan_take(&scanner, ','));
+    } while (json_scan_take(&scanner, ','));
     return true;
 }
 
-bool call_publication(struct call *call, struct publication *out, struct text topics[SELECTORS_MAX])
+bool admin_request_publication(struct admin_request *request, struct publication *out,
+                               struct text topics[SELECTORS_MAX])
 {
-    struct scan_value data = call->fields[FIELD_DATA];
+    struct json_value data = request->fields[FIELD_DATA];
     *out = (struct publication){.topics = topics, .data = data.raw};
-    return read_topics(call, topics, &out->topic_count) &&
-           (data.kind != SCAN_STRING || decode(call, FIELD_DATA, data.raw, &out->data)) &&
-           call_text(call, FIELD_EVENT, &out->event) && call_text(call, FIELD_KEY, &out->key) &&
-           read_flag(call, FIELD_FINAL, &out->final) &&
-           call_duration(call, FIELD_FINISH_AFTER, &out->finish_after_ms);
+    return read_topics(request, topics, &out->topic_count) &&
+           (data.kind != JSON_KIND_STRING || decode(request, FIELD_DATA, data.raw, &out->data)) &&
+           admin_request_text(request, FIELD_EVENT, &out->event) &&
+           admin_request_text(request, FIELD_KEY, &out->key) &&
+           read_flag(request, FIELD_FINAL, &out->final) &&
+           admin_request_duration(request, FIELD_FINISH_AFTER, &out->finish_after_ms);
 }

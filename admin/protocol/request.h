@@ -5,7 +5,7 @@
 #include "admin/protocol/json_scanner.h"
 #include "base/model/publication.h"
 
-#define CALL_FIELDS(X)              \
+#define REQUEST_FIELDS(X)           \
     X(CMD, "cmd")                   \
     X(TOPIC, "topic")               \
     X(DATA, "data")                 \
@@ -25,9 +25,9 @@
     X(FOR, "for")
 
 /* clang-format off */
-enum call_field {
+enum request_field {
 #define X(symbol, name) FIELD_##symbol,
-    CALL_FIELDS(X)
+    REQUEST_FIELDS(X)
 #undef X
     FIELD_COUNT
 };
@@ -35,31 +35,32 @@ enum call_field {
 
 #define FIELD_BIT(symbol) (1u << FIELD_##symbol)
 
-struct call {
-    struct scan_value fields[FIELD_COUNT];
-    struct text unknown; /* the first name that is no field, or absent */
-    char *room;          /* for decoded strings */
+struct admin_request {
+    struct json_value fields[FIELD_COUNT];
+    struct text unknown_field; /* the first name that is no field, or absent */
+    char *decode_space;        /* for decoded strings */
     struct error *error;
 };
 
 /* Even on failure, `ref` is filled in if it can be found. Later failures go to `problem` too. */
-bool call_parse(struct call *call, struct text line, struct buffer *scratch, struct error *error);
+bool admin_request_parse(struct admin_request *request, struct text line, struct buffer *scratch,
+                         struct error *error);
 
 /* For a line that cannot be parsed: its `ref` as written, if that stands among the valid members
  * that `piece` begins or ends with. Otherwise absent. */
-struct text call_ref_in_head(struct text piece);
-struct text call_ref_in_tail(struct text piece);
+struct text admin_request_ref_at_start(struct text piece);
+struct text admin_request_ref_at_end(struct text piece);
 
 /* Refuses any field but `cmd`, `ref` and those in `allowed`, and the lack of one in `required`. */
-bool call_check_fields(const struct call *call, struct text command, uint32_t allowed,
-                       uint32_t required);
+bool admin_request_check_fields(const struct admin_request *request, struct text command,
+                                uint32_t allowed, uint32_t required);
 
 /* Read each field once at most. One that is absent or null leaves *out as it was. */
-bool call_text(struct call *call, enum call_field field, struct text *out);
-bool call_duration(struct call *call, enum call_field field, uint64_t *ms);
+bool admin_request_text(struct admin_request *request, enum request_field field, struct text *out);
+bool admin_request_duration(struct admin_request *request, enum request_field field, uint64_t *ms);
 /* 1 or more; a larger number than `most` is cut down to it. */
-bool call_limit(struct call *call, size_t most, size_t *out);
+bool admin_request_limit(struct admin_request *request, size_t max, size_t *out);
 
 /* The fields of `publish` or `finish`. `topics` receives the topics. */
-bool call_publication(struct call *call, struct publication *out,
-                      struct text topics[SELECTORS_MAX]);
+bool admin_request_publication(struct admin_request *request, struct publication *out,
+                               struct text topics[SELECTORS_MAX]);

@@ -21,44 +21,44 @@
 #define KEPT_SCRATCH_BYTES (256u << 10)
 #define HANG_UP_CHECK_MS 500
 
-struct client {
+struct admin_connection {
     struct list node;
-    struct clients *clients;
+    struct admin_connections *connections;
     int fd;
     struct event *readable, *writable, *wake;
-    struct inlet inlet;
-    struct outlet outlet;
-    struct replies replies;
-    size_t counted_bytes; /* its part of input_bytes */
-    bool is_crowded_out;  /* its line is being cut for want of memory, not for its length */
+    struct line_reader input;
+    struct output_buffer output;
+    struct reply_queue replies;
+    size_t counted_input_bytes; /* its part of input_bytes */
+    bool is_over_input_budget;  /* its line is being cut for want of memory, not for its length */
 
-    bool is_alone;     /* the reply that is owed is to a command that nothing may overlap */
-    bool is_held_back; /* the next line waits for earlier replies */
-    bool is_congested; /* the next line waits for the host */
+    bool is_exclusive; /* the reply that is owed is to a command that nothing may overlap */
+    bool is_waiting_for_replies; /* the next line waits for earlier replies */
+    bool is_congested;           /* the next line waits for the host */
     struct job *job;
     struct reply *job_reply;
     struct watcher *watcher;
 };
 
-static void client_free(struct client *client)
+static void admin_connection_free(struct admin_connection *connection)
 {
-    replies_abandon(&client->replies);
-    if (client->job) {
-        job_free(client->job);
-        reply_succeed(client->job_reply, TEXT(""));
+    reply_queue_abandon(&connection->replies);
+    if (connection->job) {
+        job_free(connection->job);
+        reply_succeed(connection->job_reply, TEXT(""));
     }
-    watcher_free(client->watcher);
-    struct event *events[] = {client->readable, client->writable, client->wake};
+    watcher_free(connection->watcher);
+    struct event *events[] = {connection->readable, connection->writable, connection->wake};
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);
-    close(client->fd);
-    buffer_free(&client->inlet.bytes);
-    buffer_free(&client->outlet.lines);
-    list_remove(&client->node);
-    client->clients->count--;
-    client->clients->input_bytes -= client->counted_bytes;
-    free(client);
+    close(connection->fd);
+    buffer_free(&connection->input.bytes);
+    buffer_free(&connection->output.lines);
+    list_remove(&connection->node);
+    connection->connections->count--;
+    connection->connections->input_bytes -= connection->counted_input_bytes;
+    free(connection);
 }
 
 static size_t max_line_bytes(const struct config *config)
@@ -70,209 +70,218 @@ static size_t max_line_bytes(const struct config *config)
 
 static void on_job_finished(void *owner, struct job *job)
 {
-    struct client *client = owner;
+    struct admin_connection *connection = owner;
     if (job->answer.failed)
-        reply_fail(client->job_reply,
+        reply_fail(connection->job_reply,
                    &(struct error){ERROR_UNAVAILABLE, "the broker is out of memory"});
     else
-        reply_succeed(client->job_reply, buffer_text(&job->answer));
+        reply_succeed(connection->job_reply, buffer_text(&job->answer));
     job_free(job);
-    client->job = NULL;
+    connection->job = NULL;
 }
 
-static bool begin_watching(struct client *client, struct call *call, struct reply *reply)
+static bool begin_watching(struct admin_connection *connection, struct admin_request *request,
+                           struct reply *reply)
 {
-    struct watcher *watcher =
-        watcher_new(client->clients->admin->watch, call, &client->outlet, client->wake);
+    struct watcher *watcher = watcher_new(connection->connections->admin->watch, request,
+                                          &connection->output, connection->wake);
     if (!watcher)
         return false;
-    watcher_free(client->watcher);
-    client->watcher = watcher;
+    watcher_free(connection->watcher);
+    connection->watcher = watcher;
     reply_succeed(reply, TEXT(""));
     return true;
 }
 
-static bool run(struct client *client, const struct command *command, struct call *call,
-                struct reply *reply)
+static bool run_command(struct admin_connection *connection, const struct command *command,
+                        struct admin_request *request, struct reply *reply)
 {
-    struct admin *admin = client->clients->admin;
+    struct admin *admin = connection->connections->admin;
     if (command->is_watch)
-        return begin_watching(client, call, reply);
-    if (command->act)
-        return command->act(admin, call, reply);
-    client->job = command->ask(admin, call);
-    client->job_reply = reply;
-    if (client->job)
-        job_start(client->job, on_job_finished, client);
-    return client->job != NULL;
+        return begin_watching(connection, request, reply);
+    if (command->execute)
+        return command->execute(admin, request, reply);
+    connection->job = command->create_job(admin, request);
+    connection->job_reply = reply;
+    if (connection->job)
+        job_start(connection->job, on_job_finished, connection);
+    return connection->job != NULL;
 }
 
-static void refuse_cut_line(struct client *client, struct text line)
+static void refuse_truncated_line(struct admin_connection *connection, struct text line)
 {
-    struct text ref = call_ref_in_head((struct text){line.bytes, INLET_END_BYTES});
+    struct text ref = admin_request_ref_at_start((struct text){line.bytes, LINE_READER_KEPT_BYTES});
     if (!ref.bytes)
-        ref = call_ref_in_tail(text_skip(line, line.length - INLET_END_BYTES));
-    const struct config *config = client->clients->admin->config;
+        ref = admin_request_ref_at_end(text_skip(line, line.length - LINE_READER_KEPT_BYTES));
+    const struct config *config = connection->connections->admin->config;
     struct error error;
-    if (client->is_crowded_out)
+    if (connection->is_over_input_budget)
         error_set(&error, ERROR_UNAVAILABLE,
                   "too many long requests are arriving at once; try again");
     else
         error_set(&error, ERROR_TOO_LARGE,
                   "the request is longer than %zu bytes; limits.event_bytes allows %zu of data",
                   max_line_bytes(config), (size_t)config->limits.event_bytes);
-    struct reply *reply = reply_begin(&client->replies, ref);
+    struct reply *reply = reply_begin(&connection->replies, ref);
     if (reply)
         reply_fail(reply, &error);
 }
 
 /* False if the line must wait; it is then parsed again later. */
-static bool serve(struct client *client, struct text line)
+static bool handle_line(struct admin_connection *connection, struct text line)
 {
-    struct scanner blank = scan_start(line);
-    if (scan_is_at_end(&blank))
+    struct json_scanner blank = json_scan_start(line);
+    if (json_scan_is_at_end(&blank))
         return true;
 
-    struct clients *clients = client->clients;
-    const struct master_api *host = &clients->admin->host;
+    struct admin_connections *connections = connection->connections;
+    const struct master_api *master = &connections->admin->master;
     struct error error;
-    struct call call;
-    const struct command *command = call_parse(&call, line, &clients->scratch, &error)
-                                        ? command_find(&call, clients->is_publish_socket)
-                                        : NULL;
+    struct admin_request request;
+    const struct command *command =
+        admin_request_parse(&request, line, &connections->scratch, &error)
+            ? command_find(&request, connections->is_publish_socket)
+            : NULL;
     if (command) {
-        client->is_held_back = !command->is_publishing && client->replies.count > 0;
-        client->is_congested = command->is_publishing && host->is_congested(host->context);
-        if (client->is_held_back || client->is_congested)
+        connection->is_waiting_for_replies =
+            !command->is_publishing && connection->replies.count > 0;
+        connection->is_congested = command->is_publishing && master->is_congested(master->context);
+        if (connection->is_waiting_for_replies || connection->is_congested)
             return false;
-        client->is_alone = !command->is_publishing;
+        connection->is_exclusive = !command->is_publishing;
     }
-    struct reply *reply = reply_begin(&client->replies, call.fields[FIELD_REF].raw);
-    if (reply && (!command || !run(client, command, &call, reply)))
+    struct reply *reply = reply_begin(&connection->replies, request.fields[FIELD_REF].raw);
+    if (reply && (!command || !run_command(connection, command, &request, reply)))
         reply_fail(reply, &error);
     return true;
 }
 
-static bool may_serve(struct client *client)
+static bool can_handle_line(struct admin_connection *connection)
 {
-    if (client->replies.count == 0)
-        client->is_alone = client->is_held_back = false;
-    return !client->is_alone && !client->is_held_back && !client->is_congested &&
-           !replies_are_full(&client->replies) && !outlet_is_full(&client->outlet);
+    if (connection->replies.count == 0)
+        connection->is_exclusive = connection->is_waiting_for_replies = false;
+    return !connection->is_exclusive && !connection->is_waiting_for_replies &&
+           !connection->is_congested && !reply_queue_is_full(&connection->replies) &&
+           !output_buffer_is_full(&connection->output);
 }
 
 /* True if it stopped for want of a line. */
-static bool serve_lines(struct client *client)
+static bool handle_lines(struct admin_connection *connection)
 {
-    for (struct line line; inlet_peek(&client->inlet, &line); inlet_take(&client->inlet, line)) {
-        if (!may_serve(client))
+    for (struct line line; line_reader_peek(&connection->input, &line);
+         line_reader_consume(&connection->input, line)) {
+        if (!can_handle_line(connection))
             return false;
-        if (line.is_cut)
-            refuse_cut_line(client, line.text);
-        else if (!serve(client, line.text))
+        if (line.is_truncated)
+            refuse_truncated_line(connection, line.text);
+        else if (!handle_line(connection, line.text))
             return false;
     }
     return true;
 }
 
 /* After a half-close the socket is readable for ever, so a full close has to be looked for. */
-static bool is_still_watching(struct client *client)
+static bool is_still_watching(struct admin_connection *connection)
 {
-    struct pollfd probe = {.fd = client->fd};
-    return client->watcher && !client->outlet.is_broken && poll(&probe, 1, 0) <= 0 &&
-           loop_set_timer(client->wake, HANG_UP_CHECK_MS);
+    struct pollfd probe = {.fd = connection->fd};
+    return connection->watcher && !connection->output.is_broken && poll(&probe, 1, 0) <= 0 &&
+           loop_set_timer(connection->wake, HANG_UP_CHECK_MS);
 }
 
-static bool want(struct event *event, bool is_wanted)
+static bool set_event_enabled(struct event *event, bool is_enabled)
 {
-    return (is_wanted ? event_add(event, NULL) : event_del(event)) == 0;
+    return (is_enabled ? event_add(event, NULL) : event_del(event)) == 0;
 }
 
-static void work(struct client *client)
+static void process(struct admin_connection *connection)
 {
-    struct clients *clients = client->clients;
-    bool is_hungry = serve_lines(client);
-    if (clients->scratch.capacity > KEPT_SCRATCH_BYTES)
-        buffer_free(&clients->scratch);
-    clients->input_bytes += client->inlet.bytes.capacity - client->counted_bytes;
-    client->counted_bytes = client->inlet.bytes.capacity;
+    struct admin_connections *connections = connection->connections;
+    bool needs_input = handle_lines(connection);
+    if (connections->scratch.capacity > KEPT_SCRATCH_BYTES)
+        buffer_free(&connections->scratch);
+    connections->input_bytes += connection->input.bytes.capacity - connection->counted_input_bytes;
+    connection->counted_input_bytes = connection->input.bytes.capacity;
 
-    outlet_flush(&client->outlet, client->fd);
-    bool has_output = outlet_backlog(&client->outlet) > 0;
-    bool is_answered =
-        is_hungry && client->inlet.has_ended && client->replies.count == 0 && !has_output;
+    output_buffer_flush(&connection->output, connection->fd);
+    bool has_output = output_buffer_backlog(&connection->output) > 0;
+    bool is_finished =
+        needs_input && connection->input.has_ended && connection->replies.count == 0 && !has_output;
     /* If the flush has made room for more lines, a writable socket brings us back next turn. */
-    bool can_go_on = !is_hungry && may_serve(client);
-    if ((is_answered && !is_still_watching(client)) ||
-        !want(client->readable, is_hungry && !client->inlet.has_ended) ||
-        !want(client->writable, has_output || can_go_on))
-        client_free(client);
+    bool can_continue = !needs_input && can_handle_line(connection);
+    if ((is_finished && !is_still_watching(connection)) ||
+        !set_event_enabled(connection->readable, needs_input && !connection->input.has_ended) ||
+        !set_event_enabled(connection->writable, has_output || can_continue))
+        admin_connection_free(connection);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    work(context);
+    process(context);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    struct client *client = context;
-    if (!client->inlet.is_cut)
-        client->is_crowded_out = client->clients->input_bytes > MAX_INPUT_BYTES;
-    inlet_read(&client->inlet, fd,
-               client->is_crowded_out ? INLET_READ_BYTES
-                                      : max_line_bytes(client->clients->admin->config));
-    work(client);
+    struct admin_connection *connection = context;
+    if (!connection->input.is_truncated)
+        connection->is_over_input_budget = connection->connections->input_bytes > MAX_INPUT_BYTES;
+    line_reader_read(&connection->input, fd,
+                     connection->is_over_input_budget
+                         ? LINE_READER_READ_BYTES
+                         : max_line_bytes(connection->connections->admin->config));
+    process(connection);
 }
 
-void clients_add(struct clients *clients, int fd)
+void admin_connections_add(struct admin_connections *connections, int fd)
 {
-    struct client *client = calloc(1, sizeof *client);
-    if (!client) {
+    struct admin_connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
         close(fd);
         return;
     }
-    struct event_base *base = clients->admin->base;
-    client->clients = clients;
-    client->fd = fd;
-    client->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, client);
-    client->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, on_wake, client);
-    client->wake = evtimer_new(base, on_wake, client);
-    replies_init(&client->replies, &client->outlet, client->wake);
-    list_append(&clients->all, &client->node);
-    clients->count++;
-    if (!client->readable || !client->writable || !client->wake || !want(client->readable, true))
-        client_free(client);
+    struct event_base *base = connections->admin->base;
+    connection->connections = connections;
+    connection->fd = fd;
+    connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
+    connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, on_wake, connection);
+    connection->wake = evtimer_new(base, on_wake, connection);
+    reply_queue_init(&connection->replies, &connection->output, connection->wake);
+    list_append(&connections->all, &connection->node);
+    connections->count++;
+    if (!connection->readable || !connection->writable || !connection->wake ||
+        !set_event_enabled(connection->readable, true))
+        admin_connection_free(connection);
 }
 
-void clients_resume(struct clients *clients)
+void admin_connections_resume(struct admin_connections *connections)
 {
-    list_for_each (node, &clients->all) {
-        struct client *client = container_of(node, struct client, node);
-        if (client->is_congested)
-            event_active(client->wake, 0, 0);
-        client->is_congested = false;
+    list_for_each (node, &connections->all) {
+        struct admin_connection *connection = container_of(node, struct admin_connection, node);
+        if (connection->is_congested)
+            event_active(connection->wake, 0, 0);
+        connection->is_congested = false;
     }
     /* Whoever wakes first may use up the room, so they take turns at being first. */
-    struct list *first = list_take(&clients->all);
+    struct list *first = list_take(&connections->all);
     if (first)
-        list_append(&clients->all, first);
+        list_append(&connections->all, first);
 }
 
-void clients_init(struct clients *clients, struct admin *admin, bool is_publish_socket)
+void admin_connections_init(struct admin_connections *connections, struct admin *admin,
+                            bool is_publish_socket)
 {
-    *clients = (struct clients){.admin = admin, .is_publish_socket = is_publish_socket};
-    list_init(&clients->all);
+    *connections =
+        (struct admin_connections){.admin = admin, .is_publish_socket = is_publish_socket};
+    list_init(&connections->all);
 }
 
-void clients_close(struct clients *clients)
+void admin_connections_close(struct admin_connections *connections)
 {
-    for (struct list *node; (node = list_take(&clients->all));) {
-        struct client *client = container_of(node, struct client, node);
-        outlet_flush(&client->outlet, client->fd);
-        client_free(client);
+    for (struct list *node; (node = list_take(&connections->all));) {
+        struct admin_connection *connection = container_of(node, struct admin_connection, node);
+        output_buffer_flush(&connection->output, connection->fd);
+        admin_connection_free(connection);
     }
-    buffer_free(&clients->scratch);
+    buffer_free(&connections->scratch);
 }

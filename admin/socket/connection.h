@@ -8,7 +8,7 @@
 struct admin;
 
 /* The clients of one listening socket. */
-struct clients {
+struct admin_connections {
     struct admin *admin;
     bool is_publish_socket;
     struct list all;
@@ -17,12 +17,13 @@ struct clients {
     struct buffer scratch; /* for the call being parsed */
 };
 
-void clients_init(struct clients *clients, struct admin *admin, bool is_publish_socket);
+void admin_connections_init(struct admin_connections *connections, struct admin *admin,
+                            bool is_publish_socket);
 /* Writes what replies it can without waiting, and closes them all. */
-void clients_close(struct clients *clients);
+void admin_connections_close(struct admin_connections *connections);
 
 /* Takes over `fd`, which is non-blocking, even on failure. */
-void clients_add(struct clients *clients, int fd);
+void admin_connections_add(struct admin_connections *connections, int fd);
 
 /* Those that waited for the host to take publishes again go on. */
-void clients_resume(struct clients *clients);
+void admin_connections_resume(struct admin_connections *connections);

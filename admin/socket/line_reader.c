@@ -4,53 +4,53 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-static void drop_taken(struct inlet *inlet)
+static void discard_consumed(struct line_reader *reader)
 {
-    if (inlet->start > 0)
-        buffer_consume(&inlet->bytes, inlet->start);
-    inlet->start = 0;
-    if (inlet->bytes.length == 0 && inlet->bytes.capacity > (size_t)2 * INLET_READ_BYTES)
-        buffer_free(&inlet->bytes);
+    if (reader->start > 0)
+        buffer_consume(&reader->bytes, reader->start);
+    reader->start = 0;
+    if (reader->bytes.length == 0 && reader->bytes.capacity > (size_t)2 * LINE_READER_READ_BYTES)
+        buffer_free(&reader->bytes);
 }
 
-static void cut_middle(struct inlet *inlet)
+static void discard_middle(struct line_reader *reader)
 {
-    struct buffer *bytes = &inlet->bytes;
-    if (bytes->length <= 2 * INLET_END_BYTES)
+    struct buffer *bytes = &reader->bytes;
+    if (bytes->length <= 2 * LINE_READER_KEPT_BYTES)
         return;
-    memmove(bytes->bytes + INLET_END_BYTES, bytes->bytes + bytes->length - INLET_END_BYTES,
-            INLET_END_BYTES);
-    inlet->searched = bytes->length = 2 * INLET_END_BYTES;
-    inlet->is_cut = true;
+    memmove(bytes->bytes + LINE_READER_KEPT_BYTES,
+            bytes->bytes + bytes->length - LINE_READER_KEPT_BYTES, LINE_READER_KEPT_BYTES);
+    reader->searched = bytes->length = 2 * LINE_READER_KEPT_BYTES;
+    reader->is_truncated = true;
 }
 
-void inlet_read(struct inlet *inlet, int fd, size_t max_line_bytes)
+void line_reader_read(struct line_reader *reader, int fd, size_t max_line_bytes)
 {
-    drop_taken(inlet);
-    if (inlet->is_cut || inlet->bytes.length > max_line_bytes)
-        cut_middle(inlet);
-    char *room = buffer_reserve(&inlet->bytes, INLET_READ_BYTES);
-    ssize_t length = room ? recv(fd, room, INLET_READ_BYTES, 0) : 0;
+    discard_consumed(reader);
+    if (reader->is_truncated || reader->bytes.length > max_line_bytes)
+        discard_middle(reader);
+    char *room = buffer_reserve(&reader->bytes, LINE_READER_READ_BYTES);
+    ssize_t length = room ? recv(fd, room, LINE_READER_READ_BYTES, 0) : 0;
     if (length > 0)
-        inlet->bytes.length += (size_t)length;
+        reader->bytes.length += (size_t)length;
     else if (length == 0 || (errno != EAGAIN && errno != EINTR))
-        inlet->has_ended = true;
+        reader->has_ended = true;
 }
 
-bool inlet_peek(struct inlet *inlet, struct line *out)
+bool line_reader_peek(struct line_reader *reader, struct line *out)
 {
-    struct text rest = text_skip(buffer_text(&inlet->bytes), inlet->start);
-    const char *end = memchr(rest.bytes + inlet->searched, '\n', rest.length - inlet->searched);
-    inlet->searched = end ? (size_t)(end - rest.bytes) : rest.length;
-    *out = (struct line){{rest.bytes, inlet->searched}, inlet->is_cut};
-    return end || (inlet->has_ended && rest.length > 0);
+    struct text rest = text_skip(buffer_text(&reader->bytes), reader->start);
+    const char *end = memchr(rest.bytes + reader->searched, '\n', rest.length - reader->searched);
+    reader->searched = end ? (size_t)(end - rest.bytes) : rest.length;
+    *out = (struct line){{rest.bytes, reader->searched}, reader->is_truncated};
+    return end || (reader->has_ended && rest.length > 0);
 }
 
-void inlet_take(struct inlet *inlet, struct line line)
+void line_reader_consume(struct line_reader *reader, struct line line)
 {
-    inlet->start = min_u64(inlet->start + line.text.length + 1, inlet->bytes.length);
-    inlet->searched = 0;
-    inlet->is_cut = false;
-    if (inlet->start == inlet->bytes.length)
-        drop_taken(inlet);
+    reader->start = min_u64(reader->start + line.text.length + 1, reader->bytes.length);
+    reader->searched = 0;
+    reader->is_truncated = false;
+    if (reader->start == reader->bytes.length)
+        discard_consumed(reader);
 }

@@ -10,17 +10,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MAX_CLIENTS 1024
+#define MAX_CONNECTIONS 1024
 #define ACCEPTS_PER_TURN 32
 #define PAUSE_MS 100
 
-struct server {
-    struct event *acceptable, *pause;
-    struct clients clients;
+struct admin_listener {
+    struct event *accept_event, *pause_timer;
+    struct admin_connections connections;
     bool is_failing;
 };
 
-static void turn_away(int fd)
+static void refuse_connection(int fd)
 {
     struct text line = TEXT("{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":"
                             "\"this socket has too many clients; close some, or share one\"}}\n");
@@ -28,80 +28,81 @@ static void turn_away(int fd)
     close(fd);
 }
 
-static void pause_accepting(struct server *server)
+static void pause_accepting(struct admin_listener *listener)
 {
-    if (!server->is_failing)
+    if (!listener->is_failing)
         logging_warning("admin socket: cannot accept a client: %s", strerror(errno));
-    server->is_failing = true;
-    if (loop_set_timer(server->pause, PAUSE_MS))
-        event_del(server->acceptable);
+    listener->is_failing = true;
+    if (loop_set_timer(listener->pause_timer, PAUSE_MS))
+        event_del(listener->accept_event);
 }
 
-static void on_acceptable(evutil_socket_t listener, short what, void *context)
+static void on_readable(evutil_socket_t listen_fd, short what, void *context)
 {
     (void)what;
-    struct server *server = context;
+    struct admin_listener *listener = context;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-                pause_accepting(server);
+                pause_accepting(listener);
             return;
         }
-        server->is_failing = false;
-        if (server->clients.count < MAX_CLIENTS)
-            clients_add(&server->clients, fd);
+        listener->is_failing = false;
+        if (listener->connections.count < MAX_CONNECTIONS)
+            admin_connections_add(&listener->connections, fd);
         else
-            turn_away(fd);
+            refuse_connection(fd);
     }
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    server_accept(context, true);
+    admin_listener_set_accepting(context, true);
 }
 
-struct server *server_new(struct admin *admin, int fd, bool is_publish_socket)
+struct admin_listener *admin_listener_new(struct admin *admin, int fd, bool is_publish_socket)
 {
-    struct server *server = calloc(1, sizeof *server);
-    if (!server)
+    struct admin_listener *listener = calloc(1, sizeof *listener);
+    if (!listener)
         return NULL;
-    clients_init(&server->clients, admin, is_publish_socket);
-    server->acceptable = event_new(admin->base, fd, EV_READ | EV_PERSIST, on_acceptable, server);
-    server->pause = evtimer_new(admin->base, on_pause_over, server);
-    if (!server->acceptable || !server->pause) {
-        server_free(server);
+    admin_connections_init(&listener->connections, admin, is_publish_socket);
+    listener->accept_event =
+        event_new(admin->base, fd, EV_READ | EV_PERSIST, on_readable, listener);
+    listener->pause_timer = evtimer_new(admin->base, on_pause_over, listener);
+    if (!listener->accept_event || !listener->pause_timer) {
+        admin_listener_free(listener);
         return NULL;
     }
-    return server;
+    return listener;
 }
 
-void server_free(struct server *server)
+void admin_listener_free(struct admin_listener *listener)
 {
-    if (!server)
+    if (!listener)
         return;
-    clients_close(&server->clients);
-    if (server->acceptable)
-        event_free(server->acceptable);
-    if (server->pause)
-        event_free(server->pause);
-    free(server);
+    admin_connections_close(&listener->connections);
+    if (listener->accept_event)
+        event_free(listener->accept_event);
+    if (listener->pause_timer)
+        event_free(listener->pause_timer);
+    free(listener);
 }
 
-void server_accept(struct server *server, bool is_accepting)
+void admin_listener_set_accepting(struct admin_listener *listener, bool is_accepting)
 {
-    if (!server)
+    if (!listener)
         return;
-    event_del(server->pause);
+    event_del(listener->pause_timer);
     if (!is_accepting)
-        event_del(server->acceptable);
-    else if (event_add(server->acceptable, NULL) != 0)
+        event_del(listener->accept_event);
+    else if (event_add(listener->accept_event, NULL) != 0)
         logging_error("admin socket: cannot wait for clients: %s", strerror(errno));
 }
 
-void server_resume(struct server *server)
+void admin_listener_resume(struct admin_listener *listener)
 {
-    if (server)
-        clients_resume(&server->clients);
+    if (listener)
+        admin_connections_resume(&listener->connections);
 }

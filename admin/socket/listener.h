@@ -5,12 +5,12 @@
 #include <stdbool.h>
 
 struct admin;
-struct server;
+struct admin_listener;
 
 /* Borrows `fd`. NULL without memory. */
-struct server *server_new(struct admin *admin, int fd, bool is_publish_socket);
+struct admin_listener *admin_listener_new(struct admin *admin, int fd, bool is_publish_socket);
 
 /* These three take NULL for a socket that is not configured. */
-void server_free(struct server *server);
-void server_accept(struct server *server, bool is_accepting);
-void server_resume(struct server *server);
+void admin_listener_free(struct admin_listener *listener);
+void admin_listener_set_accepting(struct admin_listener *listener, bool is_accepting);
+void admin_listener_resume(struct admin_listener *listener);

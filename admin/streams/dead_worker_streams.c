@@ -3,17 +3,17 @@
 
 #include <stdlib.h>
 
-#define KEPT_GRAVES 4096
-#define KEPT_TEXT_BYTES (32u << 20)
+#define MAX_STREAMS 4096
+#define MAX_TEXT_BYTES (32u << 20)
 
-struct graveyard {
+struct dead_worker_streams {
     /* A burial adds at most as much again before the oldest are dropped. */
-    struct grave *graves[2 * KEPT_GRAVES];
+    struct saved_stream *streams[2 * MAX_STREAMS];
     size_t count;
 };
 
-struct burial {
-    struct graveyard *graveyard;
+struct save_progress {
+    struct dead_worker_streams *saved;
     struct buffer text;
     size_t count, text_bytes;
 };
@@ -25,113 +25,112 @@ bool end_key_is_older(struct end_key a, struct end_key b)
     return a.serial != b.serial ? a.serial < b.serial : a.position < b.position;
 }
 
-struct graveyard *graveyard_new(void)
+struct dead_worker_streams *dead_worker_streams_new(void)
 {
-    return calloc(1, sizeof(struct graveyard));
+    return calloc(1, sizeof(struct dead_worker_streams));
 }
 
-static void keep_newest(struct graveyard *graveyard, size_t count)
+static void keep_newest(struct dead_worker_streams *saved, size_t count)
 {
-    while (graveyard->count > count)
-        free(graveyard->graves[--graveyard->count]);
+    while (saved->count > count)
+        free(saved->streams[--saved->count]);
 }
 
-void graveyard_free(struct graveyard *graveyard)
+void dead_worker_streams_free(struct dead_worker_streams *saved)
 {
-    if (graveyard)
-        keep_newest(graveyard, 0);
-    free(graveyard);
+    if (saved)
+        keep_newest(saved, 0);
+    free(saved);
 }
 
-static bool has_room(const struct burial *burial)
+static bool has_room(const struct save_progress *progress)
 {
-    return burial->count < KEPT_GRAVES && burial->text_bytes < KEPT_TEXT_BYTES;
+    return progress->count < MAX_STREAMS && progress->text_bytes < MAX_TEXT_BYTES;
 }
 
 /* Without memory the stream is only missing from the list. */
-static void dig(struct burial *burial, const struct view *view, uint64_t position)
+static void save_stream(struct save_progress *progress, const struct stream_info *info,
+                        uint64_t position)
 {
-    struct text subject = view->stream.identity.subject, selectors = view->stream.selectors;
-    struct grave *grave = malloc(sizeof *grave + subject.length + selectors.length);
-    if (!grave)
+    struct text subject = info->stream.identity.subject, selectors = info->stream.selectors;
+    struct saved_stream *copy = malloc(sizeof *copy + subject.length + selectors.length);
+    if (!copy)
         return;
-    grave->key = (struct end_key){view_changed_ms(view), view->serial, position};
-    grave->view = *view;
-    grave->text_length = subject.length + selectors.length;
-    if (subject.bytes)
-        grave->view.stream.identity.subject.bytes =
-            memcpy(grave->text, subject.bytes, subject.length);
-    grave->view.stream.selectors.bytes =
-        memcpy(grave->text + subject.length, selectors.bytes, selectors.length);
-    burial->graveyard->graves[burial->graveyard->count++] = grave;
-    burial->count++;
-    burial->text_bytes += grave->text_length;
+    copy->key = (struct end_key){stream_info_changed_ms(info), info->serial, position};
+    copy->info = *info;
+    copy->text_length = subject.length + selectors.length;
+    copy->info.stream.identity.subject = text_copy(copy->text, subject);
+    copy->info.stream.selectors = text_copy(copy->text + subject.length, selectors);
+    progress->saved->streams[progress->saved->count++] = copy;
+    progress->count++;
+    progress->text_bytes += copy->text_length;
 }
 
-static void bury_live(struct burial *burial, const struct worker_slot *worker_slot,
-                      uint64_t died_ms)
+static void save_live_streams(struct save_progress *progress, const struct worker_entry *worker,
+                              uint64_t died_ms)
 {
-    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
-    uint64_t position = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
-    uint32_t end = stream_table_high_water(worker_slot->stream_table);
-    for (uint32_t index = 0; index < end && has_room(burial); index++) {
-        if (!stream_table_is_live(worker_slot->stream_table, index) ||
-            !stream_table_snapshot(worker_slot->stream_table, index, &view.stream, NULL) ||
-            !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings,
-                            view.stream.handle, &burial->text))
+    struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
+    uint64_t position = stream_table_ring_count(worker->stream_table, RING_ENDED);
+    uint32_t end = stream_table_high_water(worker->stream_table);
+    for (uint32_t index = 0; index < end && has_room(progress); index++) {
+        if (!stream_table_is_live(worker->stream_table, index) ||
+            !stream_table_snapshot(worker->stream_table, index, &info.stream, NULL) ||
+            !stream_info_read(&info, worker->stream_table, &worker->findings, info.stream.handle,
+                              &progress->text))
             continue;
-        view_end_as_orphan(&view, died_ms);
-        dig(burial, &view, position++);
+        stream_info_mark_worker_died(&info, died_ms);
+        save_stream(progress, &info, position++);
     }
 }
 
-static void bury_ended(struct burial *burial, const struct worker_slot *worker_slot)
+static void save_ended_streams(struct save_progress *progress, const struct worker_entry *worker)
 {
-    struct view view = {.pid = worker_slot->pid, .serial = worker_slot->serial};
-    uint64_t position = stream_table_ring_count(worker_slot->stream_table, RING_ENDED);
+    struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
+    uint64_t position = stream_table_ring_count(worker->stream_table, RING_ENDED);
     struct stream_handle handle;
-    for (size_t i = 0; i < KEPT_GRAVES && has_room(burial); i++) {
+    for (size_t i = 0; i < MAX_STREAMS && has_room(progress); i++) {
         if (position == 0 ||
-            !stream_table_ring_read(worker_slot->stream_table, RING_ENDED, --position, &handle) ||
-            !view_by_handle(&view, worker_slot->stream_table, &worker_slot->findings, handle,
-                            &burial->text))
+            !stream_table_ring_read(worker->stream_table, RING_ENDED, --position, &handle) ||
+            !stream_info_read(&info, worker->stream_table, &worker->findings, handle,
+                              &progress->text))
             return;
-        if (view.stream.status.state == STATE_FREE)
-            dig(burial, &view, position);
+        if (info.stream.status.state == STATE_FREE)
+            save_stream(progress, &info, position);
     }
 }
 
 static int compare_newest_first(const void *first, const void *second)
 {
-    struct end_key a = (*(struct grave *const *)first)->key;
-    struct end_key b = (*(struct grave *const *)second)->key;
+    struct end_key a = (*(struct saved_stream *const *)first)->key;
+    struct end_key b = (*(struct saved_stream *const *)second)->key;
     return end_key_is_older(a, b) - end_key_is_older(b, a);
 }
 
-void graveyard_bury(struct graveyard *graveyard, const struct worker_slot *worker_slot,
-                    uint64_t died_ms)
+void dead_worker_streams_save(struct dead_worker_streams *saved, const struct worker_entry *worker,
+                              uint64_t died_ms)
 {
-    struct burial burial = {.graveyard = graveyard};
-    bury_live(&burial, worker_slot, died_ms);
-    bury_ended(&burial, worker_slot);
-    buffer_free(&burial.text);
+    struct save_progress progress = {.saved = saved};
+    save_live_streams(&progress, worker, died_ms);
+    save_ended_streams(&progress, worker);
+    buffer_free(&progress.text);
 
-    qsort(graveyard->graves, graveyard->count, sizeof(struct grave *), compare_newest_first);
+    qsort(saved->streams, saved->count, sizeof(struct saved_stream *), compare_newest_first);
     size_t kept = 0, text_bytes = 0;
-    while (kept < graveyard->count && kept < KEPT_GRAVES && text_bytes < KEPT_TEXT_BYTES)
-        text_bytes += graveyard->graves[kept++]->text_length;
-    keep_newest(graveyard, kept);
+    while (kept < saved->count && kept < MAX_STREAMS && text_bytes < MAX_TEXT_BYTES)
+        text_bytes += saved->streams[kept++]->text_length;
+    keep_newest(saved, kept);
 }
 
-const struct grave *graveyard_before(const struct graveyard *graveyard, struct end_key key)
+const struct saved_stream *dead_worker_streams_before(const struct dead_worker_streams *saved,
+                                                      struct end_key key)
 {
-    size_t low = 0, high = graveyard->count;
+    size_t low = 0, high = saved->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (end_key_is_older(graveyard->graves[middle]->key, key))
+        if (end_key_is_older(saved->streams[middle]->key, key))
             high = middle;
         else
             low = middle + 1;
     }
-    return low < graveyard->count ? graveyard->graves[low] : NULL;
+    return low < saved->count ? saved->streams[low] : NULL;
 }

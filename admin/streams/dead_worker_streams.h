@@ -12,22 +12,23 @@ struct end_key {
 
 bool end_key_is_older(struct end_key a, struct end_key b);
 
-struct grave {
+struct saved_stream {
     struct end_key key;
-    struct view view;
+    struct stream_info info;
     size_t text_length;
     char text[];
 };
 
-struct graveyard;
+struct dead_worker_streams;
 
 /* NULL without memory. */
-struct graveyard *graveyard_new(void);
-void graveyard_free(struct graveyard *graveyard);
+struct dead_worker_streams *dead_worker_streams_new(void);
+void dead_worker_streams_free(struct dead_worker_streams *saved);
 
 /* Takes in a dead worker's last ended streams and some thousands of its live ones. */
-void graveyard_bury(struct graveyard *graveyard, const struct worker_slot *worker_slot,
-                    uint64_t died_ms);
+void dead_worker_streams_save(struct dead_worker_streams *saved, const struct worker_entry *worker,
+                              uint64_t died_ms);
 
 /* The newest grave that is older than `key`, or NULL. It lasts until the next burial. */
-const struct grave *graveyard_before(const struct graveyard *graveyard, struct end_key key);
+const struct saved_stream *dead_worker_streams_before(const struct dead_worker_streams *saved,
+                                                      struct end_key key);

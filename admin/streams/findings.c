@@ -36,7 +36,7 @@ struct finding findings_copy(const struct findings *findings, struct stream_hand
 bool findings_put(struct findings *findings, uint32_t index, const struct finding *finding)
 {
     bool is_clean =
-        finding->leak == CAUSE_NONE && finding->stall == CAUSE_NONE && !finding->is_called_stuck;
+        finding->leak == CAUSE_NONE && finding->stall == CAUSE_NONE && !finding->is_reported_stuck;
     struct findings_page *page = page_of(findings, index);
     if (!page && is_clean)
         return true;

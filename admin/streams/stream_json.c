@@ -7,21 +7,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-bool view_by_handle(struct view *view, const struct stream_table *stream_table,
-                    const struct findings *findings, struct stream_handle handle,
-                    struct buffer *text)
+bool stream_info_read(struct stream_info *info, const struct stream_table *stream_table,
+                      const struct findings *findings, struct stream_handle handle,
+                      struct buffer *text)
 {
-    if (!stream_table_snapshot(stream_table, handle.index, &view->stream, text) ||
-        view->stream.handle.generation != handle.generation)
+    if (!stream_table_snapshot(stream_table, handle.index, &info->stream, text) ||
+        info->stream.handle.generation != handle.generation)
         return false;
     const struct finding *finding = findings ? findings_get(findings, handle) : NULL;
-    view->verdict = (struct verdict){finding && finding->is_confirmed ? finding->leak : 0, 0};
+    info->verdict = (struct verdict){finding && finding->is_confirmed ? finding->leak : 0, 0};
     return true;
 }
 
-void view_end_as_orphan(struct view *view, uint64_t died_ms)
+void stream_info_mark_worker_died(struct stream_info *info, uint64_t died_ms)
 {
-    struct stream_snapshot *stream = &view->stream;
+    struct stream_snapshot *stream = &info->stream;
     stream->status = (struct stream_status){STATE_FREE, REASON_WORKER_DIED};
     if (stream->state_history_length == STATE_HISTORY_STEPS) {
         memmove(&stream->state_history[1], &stream->state_history[2],
@@ -32,14 +32,14 @@ void view_end_as_orphan(struct view *view, uint64_t died_ms)
     stream->state_history[stream->state_history_length++].at_ms = died_ms;
 }
 
-uint64_t view_changed_ms(const struct view *view)
+uint64_t stream_info_changed_ms(const struct stream_info *info)
 {
-    return view->stream.state_history[view->stream.state_history_length - 1].at_ms;
+    return info->stream.state_history[info->stream.state_history_length - 1].at_ms;
 }
 
-static enum stream_state shown_state(const struct view *view)
+static enum stream_state stream_info_state(const struct stream_info *info)
 {
-    enum stream_state state = view->stream.status.state;
+    enum stream_state state = info->stream.status.state;
     return state == STATE_FREE ? STATE_COMPLETE : state;
 }
 
@@ -88,29 +88,29 @@ static void append_state_history(struct buffer *out, const struct stream_snapsho
     buffer_append_text(out, TEXT("]"));
 }
 
-void view_append_members(struct buffer *out, const struct view *view, uint64_t now_ms)
+void stream_json_append_members(struct buffer *out, const struct stream_info *info, uint64_t now_ms)
 {
-    const struct stream_snapshot *stream = &view->stream;
+    const struct stream_snapshot *stream = &info->stream;
     bool has_ended = stream->status.state == STATE_FREE;
     char id[STREAM_ID_BYTES];
-    stream_id_format(view->serial, stream->handle, id);
-    buffer_printf(out, "\"id\":\"%s\",\"worker\":%ld,\"state\":\"%s\"", id, (long)view->pid,
-                  state_name(shown_state(view)));
+    stream_id_format(info->serial, stream->handle, id);
+    buffer_printf(out, "\"id\":\"%s\",\"worker\":%ld,\"state\":\"%s\"", id, (long)info->pid,
+                  state_name(stream_info_state(info)));
     append_client(out, &stream->identity);
     append_topics(out, stream->selectors);
     buffer_printf(out,
                   ",\"age_ms\":%" PRIu64 ",\"events\":%" PRIu64 ",\"bytes\":%" PRIu64
                   ",\"behind\":%" PRIu64 ",\"verdict\":\"%s\"",
-                  clock_since(has_ended ? view_changed_ms(view) : now_ms, stream->opened_ms),
-                  stream->events, stream->bytes, stream->behind, verdict_name(view->verdict));
-    append_optional(out, "cause", text_from(cause_name(view->verdict.cause)));
-    if (verdict_is_stuck(view->verdict))
-        buffer_printf(out, ",\"stuck_ms\":%" PRIu64, clock_since(now_ms, view->verdict.since_ms));
+                  clock_since(has_ended ? stream_info_changed_ms(info) : now_ms, stream->opened_ms),
+                  stream->events, stream->bytes, stream->behind, verdict_name(info->verdict));
+    append_optional(out, "cause", text_from(cause_name(info->verdict.cause)));
+    if (verdict_is_stuck(info->verdict))
+        buffer_printf(out, ",\"stuck_ms\":%" PRIu64, clock_since(now_ms, info->verdict.since_ms));
     if (stream->status.reason != REASON_NONE)
         append_optional(out, "reason", text_from(reason_name(stream->status.reason)));
     if (has_ended)
         buffer_printf(out, ",\"ended_ago_ms\":%" PRIu64,
-                      clock_since(now_ms, view_changed_ms(view)));
+                      clock_since(now_ms, stream_info_changed_ms(info)));
     append_state_history(out, stream, now_ms);
 }
 
@@ -143,44 +143,41 @@ static bool read_choice(const char *field, struct text text, const char *(*name_
     return false;
 }
 
-static struct text copy_text(char *to, struct text text)
-{
-    return text.bytes ? (struct text){memcpy(to, text.bytes, text.length), text.length} : text;
-}
-
 static bool keep_texts(struct filter *filter, struct text topic, struct text subject,
                        struct error *error)
 {
-    const char *fault = topic.bytes ? selector_error(topic) : NULL;
-    if (fault)
-        return error_set(error, ERROR_BAD_REQUEST, "\"topic\" %s", fault);
+    const char *topic_error = topic.bytes ? selector_error(topic) : NULL;
+    if (topic_error)
+        return error_set(error, ERROR_BAD_REQUEST, "\"topic\" %s", topic_error);
     if (subject.length > SUBJECT_MAX_BYTES)
         return error_set(error, ERROR_BAD_REQUEST, "\"subject\" is longer than any can be");
     filter->storage = malloc(topic.length + subject.length + 1);
     if (!filter->storage)
         return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
-    filter->topic = copy_text(filter->storage, topic);
-    filter->subject = copy_text(filter->storage + topic.length, subject);
+    filter->topic = text_copy(filter->storage, topic);
+    filter->subject = text_copy(filter->storage + topic.length, subject);
     return true;
 }
 
-bool filter_read(struct filter *filter, struct call *call)
+bool filter_read(struct filter *filter, struct admin_request *request)
 {
     *filter = (struct filter){0};
     struct text id = {0}, state = {0}, reason = {0}, topic = {0}, subject = {0};
     unsigned state_value, reason_value;
-    if (!call_text(call, FIELD_ID, &id) || !call_text(call, FIELD_STATE, &state) ||
-        !call_text(call, FIELD_REASON, &reason) || !call_text(call, FIELD_TOPIC, &topic) ||
-        !call_text(call, FIELD_SUBJECT, &subject) ||
-        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, call->error) ||
-        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, call->error))
+    if (!admin_request_text(request, FIELD_ID, &id) ||
+        !admin_request_text(request, FIELD_STATE, &state) ||
+        !admin_request_text(request, FIELD_REASON, &reason) ||
+        !admin_request_text(request, FIELD_TOPIC, &topic) ||
+        !admin_request_text(request, FIELD_SUBJECT, &subject) ||
+        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, request->error) ||
+        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, request->error))
         return false;
     filter->state = state_value;
     filter->reason = reason_value;
     filter->by_id = id.bytes != NULL;
     if (filter->by_id && !stream_id_parse(id, &filter->serial, &filter->handle))
         filter->handle.index = UINT32_MAX;
-    return keep_texts(filter, topic, subject, call->error);
+    return keep_texts(filter, topic, subject, request->error);
 }
 
 void filter_free(struct filter *filter)
@@ -189,14 +186,14 @@ void filter_free(struct filter *filter)
     *filter = (struct filter){0};
 }
 
-bool filter_matches(const struct filter *filter, const struct view *view)
+bool filter_matches(const struct filter *filter, const struct stream_info *info)
 {
-    const struct stream_snapshot *stream = &view->stream;
+    const struct stream_snapshot *stream = &info->stream;
     if (filter->by_id &&
-        (filter->serial != view->serial || filter->handle.index != stream->handle.index ||
+        (filter->serial != info->serial || filter->handle.index != stream->handle.index ||
          filter->handle.generation != stream->handle.generation))
         return false;
-    return (filter->state == STATE_FREE || filter->state == shown_state(view)) &&
+    return (filter->state == STATE_FREE || filter->state == stream_info_state(info)) &&
            (filter->reason == REASON_NONE || filter->reason == stream->status.reason) &&
            snapshot_matches(stream, filter->topic, filter->subject);
 }

@@ -5,7 +5,7 @@
 #include "admin/streams/worker_totals.h"
 
 /* Borrows as its snapshot does. */
-struct view {
+struct stream_info {
     struct stream_snapshot stream;
     pid_t pid;
     uint64_t serial;
@@ -14,17 +14,18 @@ struct view {
 
 /* The stream that `handle` names, live or ended, without a verdict unless it leaked. False if its
  * slot has been reused. `findings` and `text` may be NULL. */
-bool view_by_handle(struct view *view, const struct stream_table *stream_table,
-                    const struct findings *findings, struct stream_handle handle,
-                    struct buffer *text);
+bool stream_info_read(struct stream_info *info, const struct stream_table *stream_table,
+                      const struct findings *findings, struct stream_handle handle,
+                      struct buffer *text);
 
 /* Turns a stream that was live when its worker died into an ended one. */
-void view_end_as_orphan(struct view *view, uint64_t died_ms);
+void stream_info_mark_worker_died(struct stream_info *info, uint64_t died_ms);
 /* The time of its last transition. */
-uint64_t view_changed_ms(const struct view *view);
+uint64_t stream_info_changed_ms(const struct stream_info *info);
 
 /* The members of its JSON object, without the braces. */
-void view_append_members(struct buffer *out, const struct view *view, uint64_t now_ms);
+void stream_json_append_members(struct buffer *out, const struct stream_info *info,
+                                uint64_t now_ms);
 
 /* A slot holds no longer one. */
 #define SUBJECT_MAX_BYTES UINT16_MAX
@@ -43,6 +44,6 @@ struct filter {
 };
 
 /* The filter copies what it needs; free it even after a failure. */
-bool filter_read(struct filter *filter, struct call *call);
+bool filter_read(struct filter *filter, struct admin_request *request);
 void filter_free(struct filter *filter);
-bool filter_matches(const struct filter *filter, const struct view *view);
+bool filter_matches(const struct filter *filter, const struct stream_info *info);

@@ -6,29 +6,29 @@
 #include <assert.h>
 #include <stdlib.h>
 
-bool books_init(struct books *books, size_t worker_slot_count)
+bool worker_totals_init(struct worker_totals *totals, size_t worker_count)
 {
-    *books = (struct books){.worker_slots = calloc(worker_slot_count, sizeof *books->worker_slots)};
-    books->worker_slot_count = books->worker_slots ? worker_slot_count : 0;
-    return books->worker_slots != NULL;
+    *totals = (struct worker_totals){.workers = calloc(worker_count, sizeof *totals->workers)};
+    totals->worker_count = totals->workers ? worker_count : 0;
+    return totals->workers != NULL;
 }
 
-void books_free(struct books *books)
+void worker_totals_free(struct worker_totals *totals)
 {
-    for (size_t i = 0; i < books->worker_slot_count; i++)
-        findings_free(&books->worker_slots[i].findings);
-    free(books->worker_slots);
+    for (size_t i = 0; i < totals->worker_count; i++)
+        findings_free(&totals->workers[i].findings);
+    free(totals->workers);
 }
 
-void books_take_worker_slot(struct worker_slot *worker_slot, pid_t pid, uint64_t serial,
-                            const struct stream_table *stream_table)
+void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
+                        const struct stream_table *stream_table)
 {
-    assert(!worker_slot->stream_table);
-    worker_slot->stream_table = stream_table;
-    worker_slot->pid = pid;
-    worker_slot->serial = serial;
-    worker_slot->started_ms = clock_monotonic_ms();
-    worker_slot->starts++;
+    assert(!worker->stream_table);
+    worker->stream_table = stream_table;
+    worker->pid = pid;
+    worker->serial = serial;
+    worker->started_ms = clock_monotonic_ms();
+    worker->starts++;
 }
 
 /* Adds the first `size` bytes' worth. */
@@ -39,44 +39,44 @@ static void add_counters(struct stream_counters *sum, const struct stream_counte
         ((uint64_t *)sum)[i] += ((const uint64_t *)part)[i];
 }
 
-static void read_balanced(const struct worker_slot *worker_slot, struct stream_counters *out)
+static void read_consistent_counters(const struct worker_entry *worker, struct stream_counters *out)
 {
-    stream_table_read_counters(worker_slot->stream_table, out);
+    stream_table_read_counters(worker->stream_table, out);
     out->by_reason[REASON_NONE] = 0;
     out->opened = max_u64(out->opened, counters_completed(out));
 }
 
-uint64_t books_vacate_worker_slot(struct books *books, struct worker_slot *worker_slot)
+uint64_t worker_totals_add_dead_worker(struct worker_totals *totals, struct worker_entry *worker)
 {
     struct stream_counters counters;
-    read_balanced(worker_slot, &counters);
-    uint64_t orphans = counters_live(&counters);
-    counters.by_reason[REASON_WORKER_DIED] += orphans;
-    add_counters(&books->departed, &counters, offsetof(struct stream_counters, by_state));
-    findings_free(&worker_slot->findings);
-    worker_slot->stream_table = NULL;
-    return orphans;
+    read_consistent_counters(worker, &counters);
+    uint64_t live_streams = counters_live(&counters);
+    counters.by_reason[REASON_WORKER_DIED] += live_streams;
+    add_counters(&totals->dead_workers, &counters, offsetof(struct stream_counters, by_state));
+    findings_free(&worker->findings);
+    worker->stream_table = NULL;
+    return live_streams;
 }
 
-struct worker_slot *books_worker_slot_from(const struct books *books, uint64_t serial)
+struct worker_entry *worker_totals_next_worker(const struct worker_totals *totals, uint64_t serial)
 {
-    struct worker_slot *lowest = NULL;
-    for (struct worker_slot *worker_slot = books->worker_slots;
-         worker_slot < books->worker_slots + books->worker_slot_count; worker_slot++)
-        if (worker_slot->stream_table && worker_slot->serial >= serial &&
-            (!lowest || worker_slot->serial < lowest->serial))
-            lowest = worker_slot;
+    struct worker_entry *lowest = NULL;
+    for (struct worker_entry *worker = totals->workers;
+         worker < totals->workers + totals->worker_count; worker++)
+        if (worker->stream_table && worker->serial >= serial &&
+            (!lowest || worker->serial < lowest->serial))
+            lowest = worker;
     return lowest;
 }
 
-void books_total(const struct books *books, struct stream_counters *out)
+void worker_totals_sum(const struct worker_totals *totals, struct stream_counters *out)
 {
-    *out = books->departed;
-    for (size_t i = 0; i < books->worker_slot_count; i++) {
-        if (!books->worker_slots[i].stream_table)
+    *out = totals->dead_workers;
+    for (size_t i = 0; i < totals->worker_count; i++) {
+        if (!totals->workers[i].stream_table)
             continue;
         struct stream_counters counters;
-        read_balanced(&books->worker_slots[i], &counters);
+        read_consistent_counters(&totals->workers[i], &counters);
         add_counters(out, &counters, sizeof counters);
     }
 }
@@ -95,25 +95,25 @@ uint64_t counters_live(const struct stream_counters *counters)
     return counters->opened > completed ? counters->opened - completed : 0;
 }
 
-struct worker_condition worker_slot_condition(const struct worker_slot *worker_slot,
-                                              uint64_t stuck_after_ms)
+struct worker_condition worker_entry_condition(const struct worker_entry *worker,
+                                               uint64_t stuck_after_ms)
 {
     /* The clock comes first: were we held up after reading the pulse, it would look old. */
     uint64_t now_ms = clock_monotonic_ms();
-    struct loop_heartbeat loop_heartbeat;
+    struct loop_heartbeat loop;
     struct stream_counters counters;
-    stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
-    stream_table_read_counters(worker_slot->stream_table, &counters);
+    stream_table_read_loop_heartbeat(worker->stream_table, &loop);
+    stream_table_read_counters(worker->stream_table, &counters);
     return (struct worker_condition){
         .now_ms = now_ms,
         .stuck_after_ms = stuck_after_ms,
-        .tick_ms = max_u64(loop_heartbeat.tick_ms, worker_slot->started_ms),
-        .ticks = loop_heartbeat.ticks,
+        .tick_ms = max_u64(loop.tick_ms, worker->started_ms),
+        .ticks = loop.ticks,
         .streams = counters_live(&counters),
     };
 }
 
-uint64_t worker_slot_restarts(const struct worker_slot *worker_slot)
+uint64_t worker_entry_restarts(const struct worker_entry *worker)
 {
-    return worker_slot->starts > 0 ? worker_slot->starts - 1 : 0;
+    return worker->starts > 0 ? worker->starts - 1 : 0;
 }

@@ -10,15 +10,15 @@
 #define MILLISECONDS 1000
 #define MICROSECONDS 1000000
 
-struct figures {
+struct metric_values {
     struct stream_counters total;
     struct history_status history;
-    struct audit_record audit;
+    struct audit_stats audit;
     uint64_t by_cause[CAUSE_COUNT], gaps[2];
     uint64_t is_healthy, can_publish, has_kernel, has_redis_link;
     uint64_t uptime_ms, live, history_max_bytes, audit_age_ms, master_lag_us;
     uint64_t workers, stalled_workers, restarts;
-    size_t worker_slots;
+    size_t worker_count;
     uint64_t worker_streams[CONFIG_MAX_WORKERS];
     uint64_t worker_lag_us[CONFIG_MAX_WORKERS], worker_age_ms[CONFIG_MAX_WORKERS];
 };
@@ -27,37 +27,37 @@ struct figures {
 struct label {
     const char *name;
     size_t count;
-    const char *(*value)(size_t place);
+    const char *(*value)(size_t index);
 };
 
-static const char *state_label(size_t place)
+static const char *state_label(size_t index)
 {
-    return place == STATE_FREE ? NULL : state_name(place);
+    return index == STATE_FREE ? NULL : state_name(index);
 }
 
-static const char *protocol_label(size_t place)
+static const char *protocol_label(size_t index)
 {
-    return protocol_name(place);
+    return protocol_name(index);
 }
 
-static const char *reason_label(size_t place)
+static const char *reason_label(size_t index)
 {
-    return reason_name(place);
+    return reason_name(index);
 }
 
-static const char *stuck_label(size_t place)
+static const char *stuck_label(size_t index)
 {
-    return cause_is_leak(place) ? NULL : cause_name(place);
+    return cause_is_leak(index) ? NULL : cause_name(index);
 }
 
-static const char *leak_label(size_t place)
+static const char *leak_label(size_t index)
 {
-    return cause_is_leak(place) ? cause_name(place) : NULL;
+    return cause_is_leak(index) ? cause_name(index) : NULL;
 }
 
-static const char *gap_label(size_t place)
+static const char *gap_label(size_t index)
 {
-    return place == 0 ? "evicted" : "unknown_cursor";
+    return index == 0 ? "evicted" : "unknown_cursor";
 }
 
 static const struct label states = {"state", STATE_COUNT, state_label};
@@ -73,7 +73,7 @@ static const uint64_t lifetime_bounds[HISTOGRAM_BOUNDS] = LIFETIME_BOUNDS_US;
 struct metric {
     const char *name; /* a counter's ends in _total */
     const char *help;
-    size_t offset;       /* in struct figures */
+    size_t offset;       /* in struct metric_values */
     uint64_t per_second; /* for a time: its units in a second */
     const struct label *label;
     bool is_by_worker;
@@ -81,7 +81,7 @@ struct metric {
     bool needs_redis;
 };
 
-#define AT(member) .offset = offsetof(struct figures, member)
+#define AT(member) .offset = offsetof(struct metric_values, member)
 
 static const struct metric metrics[] = {
     {"healthy", "1 if the health command finds no problem.", AT(is_healthy)},
@@ -148,47 +148,47 @@ static const struct metric metrics[] = {
      AT(history.redis.reconnects), .needs_redis = true},
 };
 
-static void gather_workers(struct figures *figures, const struct admin *admin)
+static void gather_workers(struct metric_values *all, const struct admin *admin)
 {
-    figures->worker_slots = admin->books.worker_slot_count;
-    for (size_t i = 0; i < figures->worker_slots; i++) {
-        const struct worker_slot *worker_slot = &admin->books.worker_slots[i];
-        figures->restarts += worker_slot_restarts(worker_slot);
-        if (!worker_slot->stream_table)
+    all->worker_count = admin->totals.worker_count;
+    for (size_t i = 0; i < all->worker_count; i++) {
+        const struct worker_entry *worker = &admin->totals.workers[i];
+        all->restarts += worker_entry_restarts(worker);
+        if (!worker->stream_table)
             continue;
-        struct worker_condition worker =
-            worker_slot_condition(worker_slot, admin->config->liveness.stuck_after_ms);
-        struct loop_heartbeat loop_heartbeat;
-        stream_table_read_loop_heartbeat(worker_slot->stream_table, &loop_heartbeat);
-        figures->workers++;
-        figures->stalled_workers += worker_is_stalled(&worker);
-        figures->worker_streams[i] = worker.streams;
-        figures->worker_lag_us[i] = loop_heartbeat.lag_us;
-        figures->worker_age_ms[i] = clock_since(worker.now_ms, worker.tick_ms);
+        struct worker_condition condition =
+            worker_entry_condition(worker, admin->config->liveness.stuck_after_ms);
+        struct loop_heartbeat loop;
+        stream_table_read_loop_heartbeat(worker->stream_table, &loop);
+        all->workers++;
+        all->stalled_workers += worker_is_stalled(&condition);
+        all->worker_streams[i] = condition.streams;
+        all->worker_lag_us[i] = loop.lag_us;
+        all->worker_age_ms[i] = clock_since(condition.now_ms, condition.tick_ms);
     }
 }
 
-static void gather(struct figures *figures, const struct census *census)
+static void gather(struct metric_values *all, const struct stats_snapshot *snapshot)
 {
-    const struct admin *admin = census->admin;
-    const struct audit_record *audit = audit_record(admin->audit);
-    *figures = (struct figures){
-        .total = census->total,
-        .history = census->history,
+    const struct admin *admin = snapshot->admin;
+    const struct audit_stats *audit = audit_stats(admin->audit);
+    *all = (struct metric_values){
+        .total = snapshot->total,
+        .history = snapshot->history,
         .audit = *audit,
-        .gaps = {census->total.gaps_evicted, census->total.gaps_unknown_cursor},
-        .is_healthy = health_is_good(census),
-        .can_publish = !census->history.error,
+        .gaps = {snapshot->total.gaps_evicted, snapshot->total.gaps_unknown_cursor},
+        .is_healthy = health_is_good(snapshot),
+        .can_publish = !snapshot->history.error,
         .has_kernel = audit->has_kernel,
-        .has_redis_link = census->history.redis.connected,
-        .uptime_ms = clock_since(census->now_ms, admin->started_ms),
-        .live = counters_live(&census->total),
+        .has_redis_link = snapshot->history.redis.connected,
+        .uptime_ms = clock_since(snapshot->now_ms, admin->started_ms),
+        .live = counters_live(&snapshot->total),
         .history_max_bytes = admin->config->history.max_bytes,
-        .audit_age_ms = clock_since(census->now_ms, audit->finished_ms),
+        .audit_age_ms = clock_since(snapshot->now_ms, audit->finished_ms),
         .master_lag_us = admin->lag.latest_us,
     };
-    memcpy(figures->by_cause, census->by_cause, sizeof figures->by_cause);
-    gather_workers(figures, admin);
+    memcpy(all->by_cause, snapshot->by_cause, sizeof all->by_cause);
+    gather_workers(all, admin);
 }
 
 static void end_sample(struct buffer *out, uint64_t value, uint64_t per_second)
@@ -219,10 +219,10 @@ static void write_histogram(struct buffer *out, const struct metric *metric,
 }
 
 static void write_samples(struct buffer *out, const struct metric *metric, const uint64_t *values,
-                          size_t worker_slots)
+                          size_t worker_count)
 {
     const struct label *label = metric->label;
-    size_t count = label ? label->count : metric->is_by_worker ? worker_slots : 1;
+    size_t count = label ? label->count : metric->is_by_worker ? worker_count : 1;
     for (size_t i = 0; i < count; i++) {
         if (label && !label->value(i))
             continue;
@@ -241,15 +241,15 @@ static void write_heading(struct buffer *out, const char *name, const char *help
                   type);
 }
 
-void metrics_write(const struct census *census, struct buffer *out)
+void metrics_write(const struct stats_snapshot *snapshot, struct buffer *out)
 {
-    struct figures figures;
-    gather(&figures, census);
+    struct metric_values all;
+    gather(&all, snapshot);
     write_heading(out, "build_info", "The running version.", "gauge");
     buffer_append_text(out, TEXT("sse_broker_build_info{version=\"" SSE_BROKER_VERSION "\"} 1\n"));
     for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
-        const void *values = (const char *)&figures + metric->offset;
-        if (metric->needs_redis && !census->history.redis.enabled)
+        const void *values = (const char *)&all + metric->offset;
+        if (metric->needs_redis && !snapshot->history.redis.enabled)
             continue;
         if (metric->bounds_us) {
             write_heading(out, metric->name, metric->help, "histogram");
@@ -257,7 +257,7 @@ void metrics_write(const struct census *census, struct buffer *out)
         } else {
             write_heading(out, metric->name, metric->help,
                           strstr(metric->name, "_total") ? "counter" : "gauge");
-            write_samples(out, metric, values, figures.worker_slots);
+            write_samples(out, metric, values, all.worker_count);
         }
     }
 }

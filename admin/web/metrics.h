@@ -3,4 +3,4 @@
 
 #include "admin/commands/stats_snapshot.h"
 
-census_writer metrics_write;
+stats_snapshot_writer metrics_write;

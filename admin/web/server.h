@@ -5,11 +5,11 @@
 #include <stdbool.h>
 
 struct admin;
-struct http;
+struct web_server;
 
 /* Borrows `fd`, and accepts nobody yet. NULL without memory. */
-struct http *http_new(struct admin *admin, int fd);
+struct web_server *web_server_new(struct admin *admin, int fd);
 
 /* These two take NULL if admin.http is not configured. */
-void http_free(struct http *http);
-void http_accept(struct http *http, bool is_accepting);
+void web_server_free(struct web_server *server);
+void web_server_set_accepting(struct web_server *server, bool is_accepting);

@@ -8,9 +8,9 @@
 
 static bool is_one_value(struct text text)
 {
-    struct scanner scanner = scan_start(text);
-    struct scan_value value;
-    return scan_value(&scanner, &value) && scan_is_at_end(&scanner);
+    struct json_scanner scanner = json_scan_start(text);
+    struct json_value value;
+    return json_scan_value(&scanner, &value) && json_scan_is_at_end(&scanner);
 }
 
 /* Valid JSON that jansson cannot hold. */
@@ -26,18 +26,18 @@ static void compare_with_jansson(struct text input)
     json_error_t json_error;
     json_t *theirs =
         json_loadb(input.bytes, input.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &json_error);
-    struct scanner scanner = scan_start(input);
-    struct scan_value ours;
-    if (!scan_value(&scanner, &ours) || !scan_is_at_end(&scanner)) {
+    struct json_scanner scanner = json_scan_start(input);
+    struct json_value ours;
+    if (!json_scan_value(&scanner, &ours) || !json_scan_is_at_end(&scanner)) {
         /* jansson takes a NUL after a number or a word for the end of it. */
         require(!theirs || memchr(input.bytes, '\0', input.length) ||
-                (scanner.fault && strstr(scanner.fault, "nested")));
+                (scanner.error && strstr(scanner.error, "nested")));
     } else if (!theirs) {
         require(is_beyond_jansson(&json_error));
-    } else if (ours.kind == SCAN_STRING) {
-        char *storage = malloc(ours.raw.length), *room = storage;
+    } else if (ours.kind == JSON_KIND_STRING) {
+        char *storage = malloc(ours.raw.length), *decode_space = storage;
         struct text decoded;
-        require(storage && scan_decode_string(ours.raw, &room, &decoded));
+        require(storage && json_scan_decode_string(ours.raw, &decode_space, &decoded));
         require(text_equals(decoded,
                             (struct text){json_string_value(theirs), json_string_length(theirs)}));
         free(storage);
@@ -45,24 +45,25 @@ static void compare_with_jansson(struct text input)
     json_decref(theirs);
 }
 
-static void read_fields(struct call *call, const struct command *command)
+static void read_fields(struct admin_request *request, const struct command *command)
 {
     if (command->is_publishing) {
         struct text topics[SELECTORS_MAX];
         struct publication publication;
-        if (!call_publication(call, &publication, topics) || !publication.data.bytes)
+        if (!admin_request_publication(request, &publication, topics) || !publication.data.bytes)
             return;
         require(text_is_utf8(publication.data));
-        require(call->fields[FIELD_DATA].kind == SCAN_STRING || is_one_value(publication.data));
+        require(request->fields[FIELD_DATA].kind == JSON_KIND_STRING ||
+                is_one_value(publication.data));
         return;
     }
     struct filter filter;
     size_t limit = 1;
     uint64_t ms;
-    filter_read(&filter, call);
+    filter_read(&filter, request);
     filter_free(&filter);
-    call_duration(call, FIELD_FOR, &ms);
-    call_limit(call, 10, &limit);
+    admin_request_duration(request, FIELD_FOR, &ms);
+    admin_request_limit(request, 10, &limit);
     require(limit >= 1 && limit <= 10);
 }
 
@@ -73,16 +74,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct buffer scratch = {0};
     struct error error = {0};
-    struct call call;
-    const struct command *command =
-        call_parse(&call, line, &scratch, &error) ? command_find(&call, false) : NULL;
+    struct admin_request request;
+    const struct command *command = admin_request_parse(&request, line, &scratch, &error)
+                                        ? command_find(&request, false)
+                                        : NULL;
     require(command || error.code != ERROR_NONE);
     if (command)
-        read_fields(&call, command);
-    require(call.room <= scratch.bytes + line.length);
+        read_fields(&request, command);
+    require(request.decode_space <= scratch.bytes + line.length);
 
-    struct text refs[] = {call.fields[FIELD_REF].raw, call_ref_in_head(line),
-                          call_ref_in_tail(line)};
+    struct text refs[] = {request.fields[FIELD_REF].raw, admin_request_ref_at_start(line),
+                          admin_request_ref_at_end(line)};
     for (size_t i = 0; i < COUNT_OF(refs); i++)
         require(!refs[i].bytes || is_one_value(refs[i]));
     buffer_free(&scratch);

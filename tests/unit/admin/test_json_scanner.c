@@ -12,10 +12,10 @@ static bool is_json(struct text text)
 {
     char *copy = malloc(max_u64(text.length, 1));
     assert_non_null(copy);
-    struct scanner scanner =
-        scan_start((struct text){memcpy(copy, text.bytes, text.length), text.length});
-    struct scan_value value;
-    bool is_valid = scan_value(&scanner, &value) && scan_is_at_end(&scanner);
+    struct json_scanner scanner =
+        json_scan_start((struct text){memcpy(copy, text.bytes, text.length), text.length});
+    struct json_value value;
+    bool is_valid = json_scan_value(&scanner, &value) && json_scan_is_at_end(&scanner);
     free(copy);
     return is_valid;
 }
@@ -103,7 +103,7 @@ static void no_beginning_of_an_object_is_json(void **state)
 static void nesting_is_accepted_up_to_the_bound(void **state)
 {
     (void)state;
-    char text[2 * (SCAN_MAX_DEPTH + 1)];
+    char text[2 * (JSON_SCAN_MAX_DEPTH + 1)];
     memset(text, '[', sizeof text / 2);
     memset(text + sizeof text / 2, ']', sizeof text / 2);
     assert_true(is_json((struct text){text + 1, sizeof text - 2}));
@@ -113,12 +113,13 @@ static void nesting_is_accepted_up_to_the_bound(void **state)
 static void escapes_become_utf8(void **state)
 {
     (void)state;
-    char storage[64], *room = storage;
+    char storage[64], *decode_space = storage;
     struct text out;
-    assert_true(scan_decode_string(
-        TEXT("\"a\\u0000\\n\\/\\u007f\\u0080\\u07FF\\u0800\\uffff\\ud83d\\ude00\""), &room, &out));
+    assert_true(json_scan_decode_string(
+        TEXT("\"a\\u0000\\n\\/\\u007f\\u0080\\u07FF\\u0800\\uffff\\ud83d\\ude00\""), &decode_space,
+        &out));
     assert_text(out, TEXT("a\0\n/\x7f\xc2\x80\xdf\xbf\xe0\xa0\x80\xef\xbf\xbf\xf0\x9f\x98\x80"));
-    assert_ptr_equal(room, storage + out.length);
+    assert_ptr_equal(decode_space, storage + out.length);
 }
 
 static void half_a_surrogate_pair_is_refused(void **state)
@@ -127,9 +128,9 @@ static void half_a_surrogate_pair_is_refused(void **state)
     static const char *const halves[] = {"\"\\ud83d\"", "\"\\ude00\"", "\"\\ud83dx\"",
                                          "\"\\ud83d\\n\"", "\"\\ud83d\\u0041\""};
     for (size_t i = 0; i < COUNT_OF(halves); i++) {
-        char storage[32], *room = storage;
+        char storage[32], *decode_space = storage;
         struct text out;
-        assert_false(scan_decode_string(text_from(halves[i]), &room, &out));
+        assert_false(json_scan_decode_string(text_from(halves[i]), &decode_space, &out));
     }
 }
 
@@ -138,27 +139,29 @@ static void a_field_given_twice_is_refused_however_it_is_spelt(void **state)
     (void)state;
     struct buffer scratch = {0};
     struct error error;
-    struct call call;
-    assert_false(
-        call_parse(&call, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"), &scratch, &error));
+    struct admin_request request;
+    assert_false(admin_request_parse(&request, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"),
+                                     &scratch, &error));
     assert_string_equal(error.message, "\"key\" is given twice");
-    assert_text(call.fields[FIELD_REF].raw, TEXT("3"));
+    assert_text(request.fields[FIELD_REF].raw, TEXT("3"));
     buffer_free(&scratch);
 }
 
 static void a_ref_is_found_at_either_end_of_a_broken_line(void **state)
 {
     (void)state;
-    assert_text(call_ref_in_head(TEXT("{\"cmd\":\"x\",\"ref\":[1],\"data\":\"abc")), TEXT("[1]"));
-    assert_text(call_ref_in_tail(TEXT("abc\", \"ref\": \"r\", \"key\":\"k\"}\r")), TEXT("\"r\""));
+    assert_text(admin_request_ref_at_start(TEXT("{\"cmd\":\"x\",\"ref\":[1],\"data\":\"abc")),
+                TEXT("[1]"));
+    assert_text(admin_request_ref_at_end(TEXT("abc\", \"ref\": \"r\", \"key\":\"k\"}\r")),
+                TEXT("\"r\""));
 }
 
 static void a_ref_that_is_nested_or_cut_short_is_not_found(void **state)
 {
     (void)state;
-    assert_null(call_ref_in_head(TEXT("{\"ref\":12")).bytes);
-    assert_null(call_ref_in_head(TEXT("{\"data\":{\"ref\":1},")).bytes);
-    assert_null(call_ref_in_tail(TEXT("abc\",\"ref\":1}}")).bytes);
+    assert_null(admin_request_ref_at_start(TEXT("{\"ref\":12")).bytes);
+    assert_null(admin_request_ref_at_start(TEXT("{\"data\":{\"ref\":1},")).bytes);
+    assert_null(admin_request_ref_at_end(TEXT("abc\",\"ref\":1}}")).bytes);
 }
 
 int main(void)

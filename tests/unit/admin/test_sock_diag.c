@@ -90,10 +90,10 @@ static bool connect_kind(const char *const hosts[2], const char *device, struct 
     return true;
 }
 
-static void await(struct sockdiag *diag, const struct connection *connection, unsigned condition)
+static void await(struct sock_diag *diag, const struct connection *connection, unsigned condition)
 {
     uint64_t deadline_ms = clock_monotonic_ms() + DEADLINE_MS;
-    while (sockdiag_look_up(diag, &connection->identity, true).condition != condition) {
+    while (sock_diag_look_up(diag, &connection->identity, true).condition != condition) {
         assert_true(clock_monotonic_ms() < deadline_ms);
         poll(NULL, 0, 2);
     }
@@ -105,8 +105,8 @@ static void a_socket_is_gone_once_either_end_has_closed(void **state)
         struct connection connection = {0};
         if (!connect_kind(kinds[i / 2], "", &connection))
             continue;
-        assert_int_equal(sockdiag_look_up(*state, &connection.identity, false).condition,
-                         SOCKET_FINE);
+        assert_int_equal(sock_diag_look_up(*state, &connection.identity, false).condition,
+                         SOCKET_HEALTHY);
         close(i % 2 ? connection.server : connection.client);
         await(*state, &connection, SOCKET_GONE);
         close(i % 2 ? connection.client : connection.server);
@@ -120,7 +120,7 @@ static void another_socket_at_the_same_address_is_not_mistaken_for_it(void **sta
         if (!connect_kind(kinds[i], "", &connection))
             continue;
         connection.identity.cookie++;
-        assert_int_equal(sockdiag_look_up(*state, &connection.identity, true).condition,
+        assert_int_equal(sock_diag_look_up(*state, &connection.identity, true).condition,
                          SOCKET_GONE);
         close(connection.client);
         close(connection.server);
@@ -131,8 +131,10 @@ static void a_socket_bound_to_a_device_is_found_by_a_thorough_lookup(void **stat
 {
     struct connection connection = {0};
     assert_true(connect_kind(kinds[0], "lo", &connection));
-    assert_int_equal(sockdiag_look_up(*state, &connection.identity, true).condition, SOCKET_FINE);
-    assert_int_equal(sockdiag_look_up(*state, &connection.identity, false).condition, SOCKET_FINE);
+    assert_int_equal(sock_diag_look_up(*state, &connection.identity, true).condition,
+                     SOCKET_HEALTHY);
+    assert_int_equal(sock_diag_look_up(*state, &connection.identity, false).condition,
+                     SOCKET_HEALTHY);
     close(connection.client);
     close(connection.server);
 }
@@ -167,44 +169,46 @@ struct search {
     bool is_found;
 };
 
-static void on_fine(void *context, uint64_t cookie)
+static void on_healthy(void *context, uint64_t cookie)
 {
     struct search *search = context;
     search->is_found |= cookie == search->cookie;
 }
 
-static bool dump_names(struct sockdiag *diag, const struct socket_identity *identity)
+static bool dump_lists(struct sock_diag *diag, const struct socket_identity *identity)
 {
     struct search search = {identity->cookie, false};
-    assert_true(sockdiag_begin_dump(diag, identity->family, identity->local_port));
-    while (sockdiag_read_dump(diag, on_fine, &search))
+    assert_true(sock_diag_begin_dump(diag, identity->family, identity->local_port));
+    while (sock_diag_read_dump(diag, on_healthy, &search))
         continue;
     return search.is_found;
 }
 
-static void a_dump_names_a_socket_only_while_it_is_fine(void **state)
+static void a_dump_lists_a_socket_only_while_it_is_healthy(void **state)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct connection connection = {0};
         if (!connect_kind(kinds[i], "", &connection))
             continue;
-        assert_true(dump_names(*state, &connection.identity));
+        assert_true(dump_lists(*state, &connection.identity));
         close(connection.client);
         await(*state, &connection, SOCKET_GONE);
-        assert_false(dump_names(*state, &connection.identity));
+        assert_false(dump_lists(*state, &connection.identity));
         close(connection.server);
     }
 }
 
 static int set_up(void **state)
 {
-    *state = sockdiag_new();
-    return *state && sockdiag_knows(*state, AF_INET) && sockdiag_knows(*state, AF_UNIX) ? 0 : -1;
+    *state = sock_diag_new();
+    return *state && sock_diag_supports(*state, AF_INET) && sock_diag_supports(*state, AF_UNIX)
+               ? 0
+               : -1;
 }
 
 static int tear_down(void **state)
 {
-    sockdiag_free(*state);
+    sock_diag_free(*state);
     return 0;
 }
 
@@ -216,7 +220,7 @@ int main(void)
         cmocka_unit_test(a_socket_bound_to_a_device_is_found_by_a_thorough_lookup),
         cmocka_unit_test(a_peer_that_does_not_read_shows_a_closed_window),
         cmocka_unit_test(a_peer_that_has_vanished_shows_as_unanswered),
-        cmocka_unit_test(a_dump_names_a_socket_only_while_it_is_fine),
+        cmocka_unit_test(a_dump_lists_a_socket_only_while_it_is_healthy),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
