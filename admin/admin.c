@@ -33,12 +33,18 @@ static void on_lag_probe(evutil_socket_t fd, short what, void *context)
     schedule_lag_probe(admin);
 }
 
+static void on_leak(struct admin *admin, const struct stream_info *info)
+{
+    watch_report_leak(admin->watch, info);
+}
+
 static bool create_parts(struct admin *admin, const struct admin_sockets *sockets)
 {
-    if (!worker_totals_init(&admin->totals, admin->config->workers))
+    admin->totals = worker_totals_new(admin->config->workers);
+    if (!admin->totals)
         return false;
     admin->jobs = jobs_new(admin->base);
-    admin->audit = audit_new(admin);
+    admin->audit = audit_new(admin, on_leak);
     admin->dead_worker_streams = dead_worker_streams_new();
     admin->watch = watch_new(admin);
     admin->lag.timer = evtimer_new(admin->base, on_lag_probe, admin);
@@ -102,7 +108,7 @@ void admin_free(struct admin *admin)
     dead_worker_streams_free(admin->dead_worker_streams);
     audit_free(admin->audit);
     jobs_free(admin->jobs);
-    worker_totals_free(&admin->totals);
+    worker_totals_free(admin->totals);
     if (admin->lag.timer)
         event_free(admin->lag.timer);
     free(admin);
@@ -124,29 +130,29 @@ void admin_drain(struct admin *admin, bool stop_accepting)
 void admin_worker_started(struct admin *admin, size_t worker_slot, pid_t pid, uint64_t serial,
                           const struct stream_table *stream_table)
 {
-    assert(worker_slot < admin->totals.worker_count);
-    worker_entry_start(&admin->totals.workers[worker_slot], pid, serial, stream_table);
+    assert(worker_slot < admin->totals->worker_count);
+    worker_entry_start(&admin->totals->workers[worker_slot], pid, serial, stream_table);
 }
 
 void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_table *stream_table)
 {
-    assert(worker_slot < admin->totals.worker_count &&
-           admin->totals.workers[worker_slot].stream_table == stream_table);
-    struct worker_entry *worker = &admin->totals.workers[worker_slot];
+    assert(worker_slot < admin->totals->worker_count &&
+           admin->totals->workers[worker_slot].stream_table == stream_table);
+    struct worker_entry *worker = &admin->totals->workers[worker_slot];
     uint64_t died_ms = clock_monotonic_ms();
     dead_worker_streams_save(admin->dead_worker_streams, worker, died_ms);
-    uint64_t live_streams = worker_totals_add_dead_worker(&admin->totals, worker);
+    uint64_t live_streams = worker_totals_add_dead_worker(admin->totals, worker);
     watch_worker_ended(admin->watch, worker, stream_table, live_streams, died_ms);
 }
 
 void admin_summary(struct admin *admin, char *out, size_t size)
 {
     struct stream_counters total;
-    worker_totals_sum(&admin->totals, &total);
+    worker_totals_sum(admin->totals, &total);
     uint64_t live = counters_live(&total);
     size_t workers = 0;
-    for (size_t i = 0; i < admin->totals.worker_count; i++)
-        workers += admin->totals.workers[i].stream_table != NULL;
+    for (size_t i = 0; i < admin->totals->worker_count; i++)
+        workers += admin->totals->workers[i].stream_table != NULL;
     (void)snprintf(out, size, "%" PRIu64 " stream%s, %" PRIu64 " stuck, %zu worker%s", live,
                    live == 1 ? "" : "s", min_u64(audit_stats(admin->audit)->stuck, live), workers,
                    workers == 1 ? "" : "s");

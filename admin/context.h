@@ -2,7 +2,6 @@
 #pragma once
 
 #include "admin/admin.h"
-#include "admin/streams/worker_totals.h"
 
 struct admin {
     struct event_base *base;
@@ -11,7 +10,7 @@ struct admin {
     uint64_t started_ms;
     bool is_draining;
 
-    struct worker_totals totals;
+    struct worker_totals *totals;
     struct jobs *jobs;
     struct audit *audit;
     struct dead_worker_streams *dead_worker_streams;

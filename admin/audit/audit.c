@@ -3,7 +3,6 @@
 #include "admin/audit/audit.h"
 
 #include "admin/audit/socket_cache.h"
-#include "admin/commands/watch_poll.h"
 #include "admin/context.h"
 #include "base/os/loop.h"
 #include "shm/streams/stream_id.h"
@@ -22,6 +21,7 @@
 
 struct audit {
     struct admin *admin;
+    audit_leak_handler *on_leak;
     struct sock_diag *diag;
     struct audit_stats stats;
     struct {
@@ -116,7 +116,7 @@ static void report_leak(struct audit *audit, const struct iterator_item *item,
     info.verdict = (struct verdict){cause, 0};
     audit->stats.leaks[cause]++;
     log_leak(&info, item->condition.now_ms);
-    watch_report_leak(audit->admin->watch, &info);
+    audit->on_leak(audit->admin, &info);
     buffer_free(&text);
 }
 
@@ -182,7 +182,7 @@ static bool visit_in_pass(void *context, const struct iterator_item *item)
 static void begin_pass(struct audit *audit)
 {
     struct stream_counters total;
-    worker_totals_sum(&audit->admin->totals, &total);
+    worker_totals_sum(audit->admin->totals, &total);
     socket_cache_init(&audit->pass.socket_cache, total.connections);
     audit->pass.is_running = true;
     audit->pass.iterator = (struct stream_iterator){.scope = SCOPE_ALL};
@@ -296,12 +296,13 @@ static bool kernel_supports_listeners(const struct audit *audit)
     return true;
 }
 
-struct audit *audit_new(struct admin *admin)
+struct audit *audit_new(struct admin *admin, audit_leak_handler *on_leak)
 {
     struct audit *audit = calloc(1, sizeof *audit);
     if (!audit)
         return NULL;
     audit->admin = admin;
+    audit->on_leak = on_leak;
     audit->recheck.iterator.scope = SCOPE_FLAGGED;
     audit->diag = sock_diag_new();
     audit->pass.timer = evtimer_new(admin->base, on_pass_timer, audit);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admin/streams/iterator.h"
-#include "admin/streams/stream_json.h"
+#include "admin/streams/stream_info.h"
 
 struct audit;
 
@@ -18,8 +18,11 @@ struct audit_stats {
     uint64_t stuck;
 };
 
+/* Called once for each leak, when it is confirmed. `info` is valid only during the call. */
+typedef void audit_leak_handler(struct admin *admin, const struct stream_info *info);
+
 /* NULL without memory. */
-struct audit *audit_new(struct admin *admin);
+struct audit *audit_new(struct admin *admin, audit_leak_handler *on_leak);
 void audit_free(struct audit *audit);
 
 /* Begins the first pass. */

@@ -11,16 +11,6 @@
 /* The first tick may belong to a turn that polled before the sighting. */
 #define GRACE_TICKS 2
 
-static uint64_t loop_age_ms(const struct worker_condition *worker)
-{
-    return clock_since(worker->now_ms, worker->tick_ms);
-}
-
-bool worker_is_stalled(const struct worker_condition *worker)
-{
-    return loop_age_ms(worker) >= worker->stuck_after_ms;
-}
-
 uint64_t rules_grace_ms(const struct worker_condition *worker)
 {
     return min_u64(MIN_GRACE_MS + worker->streams / CLOSES_PER_MS, MAX_GRACE_MS);
@@ -50,7 +40,7 @@ static bool is_grace_over(const struct finding *finding, const struct worker_con
         return false;
     if (worker->ticks - finding->leak_ticks >= GRACE_TICKS)
         return true;
-    return worker_is_stalled(worker) && loop_age_ms(worker) >= rules_grace_ms(worker);
+    return worker_is_stalled(worker) && worker_loop_age_ms(worker) >= rules_grace_ms(worker);
 }
 
 bool rules_observe_leak(struct finding *finding, const struct stream_snapshot *stream,
@@ -115,11 +105,4 @@ struct verdict rules_verdict(const struct finding *finding, const struct stream_
     struct verdict by_kernel = stuck_if_overdue(finding->stall, finding->stall_since_ms, worker);
     bool prefer_kernel = by_worker.cause == CAUSE_NONE || by_kernel.cause == CAUSE_UNACKNOWLEDGED;
     return prefer_kernel ? by_kernel : by_worker;
-}
-
-const char *verdict_name(struct verdict verdict)
-{
-    if (verdict.cause == CAUSE_NONE)
-        return "ok";
-    return cause_is_leak(verdict.cause) ? "leaked" : "stuck";
 }

@@ -2,6 +2,7 @@
 #include "admin/commands/health.h"
 
 #include "admin/context.h"
+#include "admin/streams/worker_totals.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -45,7 +46,7 @@ static void check_worker(struct problems *problems, const struct worker_entry *w
                     (long)worker->pid);
     else if (worker_is_stalled(&condition))
         add_problem(problems, "worker %ld is stalled: its loop has stood still for %" PRIu64 " ms",
-                    (long)worker->pid, clock_since(condition.now_ms, condition.tick_ms));
+                    (long)worker->pid, worker_loop_age_ms(&condition));
     else if (behind_ms > limit_ms)
         add_problem(problems, "worker %ld has not reached the end of the log for %" PRIu64 " ms",
                     (long)worker->pid, behind_ms);
@@ -57,8 +58,8 @@ static void find_problems(struct problems *problems, const struct stats_snapshot
     if (admin->is_draining)
         add_problem(problems, "the broker is draining, and will stop");
     else
-        for (size_t i = 0; i < admin->totals.worker_count; i++)
-            check_worker(problems, &admin->totals.workers[i],
+        for (size_t i = 0; i < admin->totals->worker_count; i++)
+            check_worker(problems, &admin->totals->workers[i],
                          admin->config->liveness.stuck_after_ms);
     if (snapshot->leaked > 0)
         add_problem(problems, "%" PRIu64 " %s leaked; see ssectl leaked", snapshot->leaked,

@@ -73,7 +73,7 @@ static bool add_if_matching(struct ended_listing *listing, const struct stream_i
 /* False if there is none, or the page is full. */
 static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
 {
-    const struct worker_totals *totals = &listing->job.admin->totals;
+    const struct worker_totals *totals = listing->job.admin->totals;
     struct source *newest = NULL;
     for (struct source *source = listing->sources; source < listing->sources + totals->worker_count;
          source++)
@@ -104,7 +104,7 @@ static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
 static bool step(struct job *job, struct slice slice)
 {
     struct ended_listing *listing = container_of(job, struct ended_listing, job);
-    const struct worker_totals *totals = &job->admin->totals;
+    const struct worker_totals *totals = job->admin->totals;
     for (size_t i = 0; i < totals->worker_count; i++)
         listing->sources[i] = totals->workers[i].stream_table
                                   ? seek(&totals->workers[i], listing->cursor)

@@ -1,6 +1,8 @@
 /* A page ends at its limit or at a bound on its size; `next` is null only if nothing follows. */
 #include "admin/commands/paging.h"
 
+#include "admin/streams/stream_json.h"
+
 #define PAGE_MAX_BYTES (8u << 20)
 
 bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,

@@ -1,7 +1,7 @@
 /* One page of a listing of streams: `streams`, and the `next` that leads on. */
 #pragma once
 
-#include "admin/streams/stream_json.h"
+#include "admin/streams/filter.h"
 
 #define PAGE_FIELDS (FIELD_BIT(LIMIT) | FIELD_BIT(AFTER))
 #define PAGE_DEFAULT_LIMIT 100

@@ -128,7 +128,7 @@ static void put_worker(struct buffer *out, const struct worker_entry *worker,
     stream_table_read_loop_heartbeat(worker->stream_table, &loop);
     put_number(out, "pid", (uint64_t)worker->pid);
     put_number(out, "streams", condition.streams);
-    put_number(out, "loop_age_ms", clock_since(condition.now_ms, condition.tick_ms));
+    put_number(out, "loop_age_ms", worker_loop_age_ms(&condition));
     put_number(out, "restarts", worker_entry_restarts(worker));
     put_number(out, "connections", counters.connections);
     put_number(out, "loop_lag_us", loop.lag_us);
@@ -138,11 +138,11 @@ static void put_worker(struct buffer *out, const struct worker_entry *worker,
 static void put_processes(struct buffer *out, const struct admin *admin)
 {
     put_json(out, "workers", "[");
-    for (size_t i = 0, listed = 0; i < admin->totals.worker_count; i++) {
-        if (!admin->totals.workers[i].stream_table)
+    for (size_t i = 0, listed = 0; i < admin->totals->worker_count; i++) {
+        if (!admin->totals->workers[i].stream_table)
             continue;
         buffer_append_text(out, listed++ ? TEXT(",{") : TEXT("{"));
-        put_worker(out, &admin->totals.workers[i], admin->config->liveness.stuck_after_ms);
+        put_worker(out, &admin->totals->workers[i], admin->config->liveness.stuck_after_ms);
         end_object(out);
     }
     buffer_append_text(out, TEXT("]"));

@@ -33,7 +33,7 @@ static bool step(struct job *job, struct slice slice)
     struct stats_snapshot *snapshot = &snapshot_job->snapshot;
     snapshot->admin = admin;
     snapshot->now_ms = clock_monotonic_ms();
-    worker_totals_sum(&admin->totals, &snapshot->total);
+    worker_totals_sum(admin->totals, &snapshot->total);
     admin->master.history_status(admin->master.context, &snapshot->history);
     snapshot_job->write(snapshot, &job->answer);
     return true;

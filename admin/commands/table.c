@@ -8,6 +8,7 @@
 #include "admin/commands/paging.h"
 #include "admin/commands/stats.h"
 #include "admin/context.h"
+#include "admin/streams/worker_totals.h"
 
 #define DEFAULT_REVOCATION_MS ((uint64_t)24 * 60 * 60 * 1000)
 #define SHOWN_NAME_BYTES 64
@@ -30,7 +31,7 @@ static bool close_matching(struct admin *admin, const struct filter *filter, str
     if (!filter->by_id && !filter->topic.bytes && !filter->subject.bytes)
         return error_set(error, ERROR_BAD_REQUEST,
                          "close needs at least one of \"id\", \"topic\" and \"subject\"");
-    const struct worker_entry *worker = worker_totals_next_worker(&admin->totals, filter->serial);
+    const struct worker_entry *worker = worker_totals_next_worker(admin->totals, filter->serial);
     if (filter->by_id && (!worker || worker->serial != filter->serial ||
                           filter->handle.index >= STREAM_TABLE_MAX_SLOTS)) {
         reply_succeed(reply, TEXT(",\"closed\":0"));

@@ -1,6 +1,7 @@
 /* Lines go straight into the outlets, between whole replies. */
 #include "admin/commands/watch_output.h"
 
+#include "admin/streams/stream_json.h"
 #include "base/util/clock.h"
 
 #include <event2/event.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admin/protocol/output_buffer.h"
-#include "admin/streams/stream_json.h"
+#include "admin/streams/filter.h"
 #include "base/util/list.h"
 
 struct event;

@@ -94,7 +94,7 @@ static struct ring_positions *read_positions_of(struct watch *watch,
                                                 const struct worker_entry *worker)
 {
     struct ring_positions *read_positions =
-        &watch->read_positions[worker - watch->admin->totals.workers];
+        &watch->read_positions[worker - watch->admin->totals->workers];
     if (read_positions->serial != worker->serial)
         *read_positions = (struct ring_positions){.serial = worker->serial};
     return read_positions;
@@ -102,7 +102,7 @@ static struct ring_positions *read_positions_of(struct watch *watch,
 
 static bool read_running_workers(struct watch *watch, struct slice slice)
 {
-    const struct worker_totals *totals = &watch->admin->totals;
+    const struct worker_totals *totals = watch->admin->totals;
     for (size_t i = 0; i < totals->worker_count; i++) {
         const struct worker_entry *worker =
             &totals->workers[watch->next_worker++ % totals->worker_count];
@@ -219,7 +219,7 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
 
 static void begin_polling(struct watch *watch)
 {
-    const struct worker_totals *totals = &watch->admin->totals;
+    const struct worker_totals *totals = watch->admin->totals;
     release_state(watch);
     for (const struct worker_entry *worker = totals->workers;
          worker < totals->workers + totals->worker_count; worker++)

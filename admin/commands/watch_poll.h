@@ -3,6 +3,7 @@
 #pragma once
 
 #include "admin/commands/watch_output.h"
+#include "admin/streams/worker_totals.h"
 
 struct admin;
 struct watch;

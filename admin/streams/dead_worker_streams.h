@@ -1,7 +1,8 @@
 /* Copies of the last streams of dead workers, whose slabs are gone, newest first. */
 #pragma once
 
-#include "admin/streams/stream_json.h"
+#include "admin/streams/stream_info.h"
+#include "admin/streams/worker_totals.h"
 
 /* Orders the ends of all streams, whichever worker served them. */
 struct end_key {

@@ -5,9 +5,21 @@
  * list of ended streams can say why one leaked. */
 #pragma once
 
-#include "admin/audit/rules.h"
+#include "shm/streams/table_reader.h"
 
 #define FINDINGS_PER_PAGE 1024
+
+/* What the audit remembers of one stream. All zeros but for the generation is a clean record. */
+struct finding {
+    uint32_t generation;
+    uint8_t leak;                          /* the cause suspected, or CAUSE_NONE */
+    bool is_confirmed;                     /* then `leak` never changes again */
+    uint8_t stall;                         /* the cause that the kernel suggests, or CAUSE_NONE */
+    bool is_reported_stuck;                /* watchers have been told so */
+    uint64_t leak_due_ms;                  /* the earliest second sighting */
+    uint64_t leak_ticks, leak_deadline_ms; /* at the first sighting */
+    uint64_t stall_since_ms, stall_acknowledged_bytes;
+};
 
 struct findings {
     struct findings_page *pages[STREAM_TABLE_MAX_SLOTS / FINDINGS_PER_PAGE];

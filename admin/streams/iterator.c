@@ -59,7 +59,7 @@ enum iterator_result iterator_run(struct stream_iterator *iterator, struct admin
                                   void *context)
 {
     for (struct worker_entry *worker;
-         (worker = worker_totals_next_worker(&admin->totals, iterator->serial));) {
+         (worker = worker_totals_next_worker(admin->totals, iterator->serial));) {
         if (worker->serial != iterator->serial)
             *iterator = (struct stream_iterator){iterator->scope, worker->serial, 0};
         struct iterator_item item = {

@@ -6,18 +6,22 @@
 #include <assert.h>
 #include <stdlib.h>
 
-bool worker_totals_init(struct worker_totals *totals, size_t worker_count)
+struct worker_totals *worker_totals_new(size_t worker_count)
 {
-    *totals = (struct worker_totals){.workers = calloc(worker_count, sizeof *totals->workers)};
-    totals->worker_count = totals->workers ? worker_count : 0;
-    return totals->workers != NULL;
+    struct worker_totals *totals =
+        calloc(1, sizeof *totals + worker_count * sizeof totals->workers[0]);
+    if (totals)
+        totals->worker_count = worker_count;
+    return totals;
 }
 
 void worker_totals_free(struct worker_totals *totals)
 {
+    if (!totals)
+        return;
     for (size_t i = 0; i < totals->worker_count; i++)
         findings_free(&totals->workers[i].findings);
-    free(totals->workers);
+    free(totals);
 }
 
 void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
@@ -58,7 +62,7 @@ uint64_t worker_totals_add_dead_worker(struct worker_totals *totals, struct work
     return live_streams;
 }
 
-struct worker_entry *worker_totals_next_worker(const struct worker_totals *totals, uint64_t serial)
+struct worker_entry *worker_totals_next_worker(struct worker_totals *totals, uint64_t serial)
 {
     struct worker_entry *lowest = NULL;
     for (struct worker_entry *worker = totals->workers;

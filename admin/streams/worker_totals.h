@@ -2,6 +2,7 @@
 #pragma once
 
 #include "admin/streams/findings.h"
+#include "admin/streams/worker_condition.h"
 
 #include <sys/types.h>
 
@@ -16,13 +17,13 @@ struct worker_entry {
 };
 
 struct worker_totals {
-    struct worker_entry *workers;
     size_t worker_count;
     struct stream_counters dead_workers; /* summed over dead workers; no gauges */
+    struct worker_entry workers[];       /* indexed by worker slot */
 };
 
-/* False without memory. */
-bool worker_totals_init(struct worker_totals *totals, size_t worker_count);
+/* NULL without memory. */
+struct worker_totals *worker_totals_new(size_t worker_count);
 void worker_totals_free(struct worker_totals *totals);
 
 void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
@@ -31,7 +32,7 @@ void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
 uint64_t worker_totals_add_dead_worker(struct worker_totals *totals, struct worker_entry *worker);
 
 /* The worker with the lowest serial that is `serial` or more; or NULL. */
-struct worker_entry *worker_totals_next_worker(const struct worker_totals *totals, uint64_t serial);
+struct worker_entry *worker_totals_next_worker(struct worker_totals *totals, uint64_t serial);
 
 /* Over all workers, dead and alive. */
 void worker_totals_sum(const struct worker_totals *totals, struct stream_counters *out);

@@ -150,9 +150,9 @@ static const struct metric metrics[] = {
 
 static void gather_workers(struct metric_values *all, const struct admin *admin)
 {
-    all->worker_count = admin->totals.worker_count;
+    all->worker_count = admin->totals->worker_count;
     for (size_t i = 0; i < all->worker_count; i++) {
-        const struct worker_entry *worker = &admin->totals.workers[i];
+        const struct worker_entry *worker = &admin->totals->workers[i];
         all->restarts += worker_entry_restarts(worker);
         if (!worker->stream_table)
             continue;
@@ -164,7 +164,7 @@ static void gather_workers(struct metric_values *all, const struct admin *admin)
         all->stalled_workers += worker_is_stalled(&condition);
         all->worker_streams[i] = condition.streams;
         all->worker_lag_us[i] = loop.lag_us;
-        all->worker_age_ms[i] = clock_since(condition.now_ms, condition.tick_ms);
+        all->worker_age_ms[i] = worker_loop_age_ms(&condition);
     }
 }
 

@@ -1,7 +1,7 @@
 /* A line on the admin socket. jansson is the second opinion on what is JSON, and on what a string
  * holds; whatever is carried as written, `ref` and `data`, must be JSON by itself. */
 #include "admin/commands/table.h"
-#include "admin/streams/stream_json.h"
+#include "admin/streams/filter.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <jansson.h>

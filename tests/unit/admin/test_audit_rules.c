@@ -1,5 +1,5 @@
 /* The audit's rules, on a clock of the test's own. */
-#include "admin/streams/findings.h"
+#include "admin/audit/rules.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,0 +1,90 @@
+/* Reads a stream filter from a request, and tests streams against it. */
+#include "admin/streams/filter.h"
+
+#include "shm/streams/stream_id.h"
+
+#include <stdlib.h>
+
+static const char *name_of_state(unsigned state)
+{
+    return state_name(state);
+}
+
+static const char *name_of_reason(unsigned reason)
+{
+    return reason_name(reason);
+}
+
+/* Gives 0 for an absent text; the values from 1 up to `count` have names. */
+static bool read_choice(const char *field, struct text text, const char *(*name_of)(unsigned),
+                        unsigned count, unsigned *out, struct error *error)
+{
+    *out = 0;
+    for (unsigned value = 1; value < count; value++)
+        if (text_equals(text, text_from(name_of(value))))
+            *out = value;
+    if (*out != 0 || !text.bytes)
+        return true;
+    struct buffer names = {0};
+    for (unsigned value = 1; value < count; value++)
+        buffer_printf(&names, "%s%s", value > 1 ? ", " : "", name_of(value));
+    error_set(error, ERROR_BAD_REQUEST, "\"%s\" must be one of %.*s", field,
+              TEXT_FORMAT(buffer_text(&names)));
+    buffer_free(&names);
+    return false;
+}
+
+static bool keep_texts(struct filter *filter, struct text topic, struct text subject,
+                       struct error *error)
+{
+    const char *topic_error = topic.bytes ? selector_error(topic) : NULL;
+    if (topic_error)
+        return error_set(error, ERROR_BAD_REQUEST, "\"topic\" %s", topic_error);
+    if (subject.length > SUBJECT_MAX_BYTES)
+        return error_set(error, ERROR_BAD_REQUEST, "\"subject\" is longer than any can be");
+    filter->storage = malloc(topic.length + subject.length + 1);
+    if (!filter->storage)
+        return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
+    filter->topic = text_copy(filter->storage, topic);
+    filter->subject = text_copy(filter->storage + topic.length, subject);
+    return true;
+}
+
+bool filter_read(struct filter *filter, struct admin_request *request)
+{
+    *filter = (struct filter){0};
+    struct text id = {0}, state = {0}, reason = {0}, topic = {0}, subject = {0};
+    unsigned state_value, reason_value;
+    if (!admin_request_text(request, FIELD_ID, &id) ||
+        !admin_request_text(request, FIELD_STATE, &state) ||
+        !admin_request_text(request, FIELD_REASON, &reason) ||
+        !admin_request_text(request, FIELD_TOPIC, &topic) ||
+        !admin_request_text(request, FIELD_SUBJECT, &subject) ||
+        !read_choice("state", state, name_of_state, STATE_COUNT, &state_value, request->error) ||
+        !read_choice("reason", reason, name_of_reason, REASON_COUNT, &reason_value, request->error))
+        return false;
+    filter->state = state_value;
+    filter->reason = reason_value;
+    filter->by_id = id.bytes != NULL;
+    if (filter->by_id && !stream_id_parse(id, &filter->serial, &filter->handle))
+        filter->handle.index = UINT32_MAX;
+    return keep_texts(filter, topic, subject, request->error);
+}
+
+void filter_free(struct filter *filter)
+{
+    free(filter->storage);
+    *filter = (struct filter){0};
+}
+
+bool filter_matches(const struct filter *filter, const struct stream_info *info)
+{
+    const struct stream_snapshot *stream = &info->stream;
+    if (filter->by_id &&
+        (filter->serial != info->serial || filter->handle.index != stream->handle.index ||
+         filter->handle.generation != stream->handle.generation))
+        return false;
+    return (filter->state == STATE_FREE || filter->state == stream_info_state(info)) &&
+           (filter->reason == REASON_NONE || filter->reason == stream->status.reason) &&
+           snapshot_matches(stream, filter->topic, filter->subject);
+}

@@ -1,0 +1,30 @@
+/* Everything that the admin commands know about one stream: a snapshot of its slot, the worker that
+ * serves it, and its verdict. */
+#pragma once
+
+#include "admin/streams/findings.h"
+#include "admin/streams/verdict.h"
+
+#include <sys/types.h>
+
+/* Borrows as its snapshot does. */
+struct stream_info {
+    struct stream_snapshot stream;
+    pid_t pid;
+    uint64_t serial;
+    struct verdict verdict;
+};
+
+/* The stream that `handle` names, live or ended, without a verdict unless it leaked. False if its
+ * slot has been reused. `findings` and `text` may be NULL. */
+bool stream_info_read(struct stream_info *info, const struct stream_table *stream_table,
+                      const struct findings *findings, struct stream_handle handle,
+                      struct buffer *text);
+
+/* Turns a stream that was live when its worker died into an ended one. */
+void stream_info_mark_worker_died(struct stream_info *info, uint64_t died_ms);
+/* The time of its last transition. */
+uint64_t stream_info_changed_ms(const struct stream_info *info);
+
+/* The state that operators see. An ended stream, whose slot is free, is shown as complete. */
+enum stream_state stream_info_state(const struct stream_info *info);
