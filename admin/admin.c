@@ -1,4 +1,5 @@
-/* Puts the parts together, and measures the master's loop. */
+/* Creates and connects the parts of the admin side, and passes the master's calls on to them. It
+ * also measures the lag of the master's event loop, by timing how late a periodic timer fires. */
 #include "admin/admin.h"
 
 #include "admin/audit/audit.h"

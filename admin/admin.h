@@ -1,5 +1,8 @@
-/* The operator's side of the master: the admin sockets, the status page, the books and the audit.
- * It reads workers' slabs, so it answers whatever state the workers are in. */
+/* The part of the master that serves operators: the admin and publish sockets, the status page and
+ * metrics, the totals over all workers, and the audit that finds leaked streams.
+ *
+ * It reads the workers' stream tables from shared memory, so it can answer even when a worker
+ * hangs. What it needs from the rest of the master is in master_api.h. */
 #pragma once
 
 #include "admin/master_api.h"
@@ -10,33 +13,38 @@
 struct event_base;
 struct admin;
 
-/* Listening and non-blocking; -1 for one that is not configured. They stay the caller's. */
+/* Non-blocking listening sockets, or -1 for one that is not configured. The caller keeps ownership
+ * of them. */
 struct admin_sockets {
     int admin_fd, publish_fd, http_fd;
 };
 
-/* Borrows the config until the next admin_configure. It accepts nobody until admin_start. */
+/* Borrows `config` until the next admin_configure. No connection is accepted before admin_start.
+ * Returns NULL and sets `error` on failure. */
 struct admin *admin_new(struct event_base *base, const struct config *config,
                         const struct master_api *master, const struct admin_sockets *sockets,
                         struct error *error);
 void admin_start(struct admin *admin);
 void admin_configure(struct admin *admin, const struct config *config);
-/* Writes what replies it can without waiting. Every completion must have been called. */
+/* Writes the replies that can be written without blocking, and frees everything. Every completion
+ * that was passed to the master must have been called by now. */
 void admin_free(struct admin *admin);
 
-/* The host is no longer congested. */
+/* Call this when master_api.is_congested has become false: waiting publishers then continue. */
 void admin_resume(struct admin *admin);
 
-/* The broker is stopping: health says so. With `stop_accepting`, new clients wait in the sockets'
- * queues for the next broker. */
+/* Marks the broker as stopping, which `health` reports. With `stop_accepting`, new clients are left
+ * in the sockets' listen queues for the next broker to accept. */
 void admin_drain(struct admin *admin, bool stop_accepting);
 
-/* A worker has been started in `seat`. Borrows the slab until admin_worker_ended. */
+/* Registers a worker that has just been started. Borrows its stream table until
+ * admin_worker_ended. */
 void admin_worker_started(struct admin *admin, size_t worker_slot, pid_t pid, uint64_t serial,
                           const struct stream_table *stream_table);
-/* It has been reaped: its live streams end as worker_died, and its counters are folded in. Takes
- * over the slab, and destroys it once watchers have been told of those streams. */
+/* Call this once a worker has been reaped. Its live streams end with the reason worker_died, and
+ * its counters are added to the totals. Takes ownership of the stream table, and destroys it once
+ * those streams have been reported to `watch` clients. */
 void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_table *stream_table);
 
-/* One line for the service manager, such as "1200 streams, 3 stuck, 2 workers". */
+/* Writes a status line for the service manager, such as "1200 streams, 3 stuck, 2 workers". */
 void admin_summary(struct admin *admin, char *out, size_t size);

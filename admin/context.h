@@ -1,4 +1,5 @@
-/* What the parts of the admin side share. For files in this folder alone. */
+/* The state that the parts of the admin side share. Only files under admin/ include this. It holds
+ * the parts by pointer, so that it need not include their headers. */
 #pragma once
 
 #include "admin/admin.h"
@@ -19,7 +20,7 @@ struct admin {
     struct admin_listener *publish_listener; /* or NULL */
     struct web_server *web_server;           /* or NULL */
 
-    /* How late the master's loop runs a timer. */
+    /* The lag of the master's event loop: how late it runs a periodic timer. */
     struct {
         struct event *timer;
         uint64_t due_us, latest_us, worst_us;

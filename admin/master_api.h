@@ -1,4 +1,5 @@
-/* What the admin side needs from the master. Texts are borrowed for the length of a call. */
+/* The functions through which the admin side calls the rest of the master. Every text argument is
+ * borrowed only for the duration of the call. */
 #pragma once
 
 #include "base/model/publication.h"
@@ -9,13 +10,15 @@
 struct master_api {
     void *context;
 
-    /* Checks the publication, too. */
+    /* Validates the publication and publishes it. */
     void (*publish)(void *context, const struct publication *publication,
                     struct completion completion);
-    /* While true, take no more publishes; admin_resume says when to go on. */
+    /* While this returns true, no more publishes may be passed in. The master calls admin_resume
+     * when they may continue. */
     bool (*is_congested)(void *context);
 
-    /* `serial` names the worker if the choice is by handle. */
+    /* Closes the streams that match `filter`. If the filter is by handle, `serial` identifies the
+     * worker. */
     void (*close)(void *context, uint64_t serial, const struct stream_filter *filter,
                   struct completion completion);
     void (*revoke)(void *context, struct text subject, uint64_t for_ms,
@@ -26,8 +29,8 @@ struct master_api {
     void (*repair)(void *context, uint64_t serial, struct stream_handle handle);
 
     void (*history_status)(void *context, struct history_status *out);
-    /* Visits, in byte order, up to `limit` of the topics with something retained that start with
-     * `prefix` and sort after `after`. */
+    /* Calls `visit`, in byte order, for up to `limit` topics that have something retained, start
+     * with `prefix` and sort after `after`. */
     void (*list_topics)(void *context, struct text prefix, struct text after, size_t limit,
                         topic_visitor *visit, void *visit_context);
 };

@@ -1,5 +1,5 @@
 # Prometheus alert rules for sse-broker. They expect a scrape job named sse-broker.
-# docs/monitoring.md says what to do about each.
+# docs/reference/alerts.md says what to do about each.
 groups:
   - name: sse-broker
     rules:

@@ -1,5 +1,11 @@
-/* Two rounds run on timers of their own: the pass over all streams, and the review of its suspects,
- * so that a leak's second sighting need not wait for the next pass. */
+/* Schedules the audit and acts on what it finds. Two loops run, each on its own timer:
+ *
+ * - The pass visits every live stream, waits liveness.audit_interval, and starts again. A stream
+ *   that looks leaked becomes a suspect.
+ * - The recheck visits only the suspects, so that confirming a leak need not wait for the next
+ *   pass.
+ *
+ * Both work in slices of SLICE_US with a pause after each, so that they do not delay publishing. */
 #include "admin/audit/audit.h"
 
 #include "admin/audit/socket_cache.h"
@@ -13,8 +19,8 @@
 #include <time.h>
 
 #define RECHECK_INTERVAL_MS 200
-/* A rest of this part of audit_interval follows each slice: 20 ms at the default. That keeps a pass
- * to a twentieth of a core, however many streams there are. */
+/* Each slice is followed by a pause of audit_interval / PAUSE_DIVISOR, which is 20 ms by default.
+ * That limits a pass to a twentieth of a core, however many streams there are. */
 #define PAUSE_DIVISOR 250
 #define MAX_PAUSE_MS 20
 #define LOGGED_TEXT_BYTES 200
@@ -34,7 +40,7 @@ struct audit {
     struct {
         struct event *timer;
         struct stream_iterator iterator;
-        bool is_needed; /* a suspect awaits its second sighting */
+        bool is_needed; /* a suspect has yet to be observed a second time */
     } recheck;
 };
 
@@ -56,7 +62,7 @@ static uint64_t thread_cpu_us(void)
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 }
 
-/* Returns the slice's CPU time. */
+/* Adds the time of a finished slice to the statistics, and returns its CPU time. */
 static uint64_t record_slice_time(struct audit *audit, struct slice slice, uint64_t began_cpu_us)
 {
     struct audit_stats *stats = &audit->stats;
@@ -134,6 +140,8 @@ static void schedule_recheck(struct audit *audit)
         set_timer(audit->recheck.timer, RECHECK_INTERVAL_MS);
 }
 
+/* Applies the rules to one observation of a stream and stores the finding. Reports and repairs a
+ * newly confirmed leak, or schedules the recheck of a suspect. */
 static void observe(struct audit *audit, const struct iterator_item *item,
                     const struct stream_snapshot *stream, struct socket_report socket,
                     struct finding *finding)
@@ -165,17 +173,20 @@ static bool visit_in_pass(void *context, const struct iterator_item *item)
         return true;
     struct finding finding = findings_copy(&item->worker->findings, stream.handle);
     if (finding.is_confirmed) {
-        /* A stalled worker still has the first request in its queue. */
+        /* The stream is still there, so repeat the repair request. A stalled worker is skipped,
+         * because the first request is still in its queue. */
         if (!worker_is_stalled(&item->condition))
             repair(audit, item, stream.handle);
     } else if (finding.leak == CAUSE_NONE) {
-        /* Suspects are the review's business. */
+        /* Only streams that are not yet suspects are observed here. The recheck handles the
+         * others. */
         observe(
             audit, item, &stream,
             socket_cache_look_up(&audit->pass.socket_cache, audit->diag, &stream.identity.socket),
             &finding);
     }
     audit->pass.stuck += verdict_is_stuck(rules_verdict(&finding, &stream, &item->condition));
+    /* If a socket dump has begun, stop iterating so that continue_pass reads it first. */
     return !audit->pass.socket_cache.is_dumping;
 }
 
@@ -190,7 +201,7 @@ static void begin_pass(struct audit *audit)
     audit->pass.cpu_us = audit->pass.stuck = 0;
 }
 
-/* True if the pass is complete. */
+/* Runs one slice of the pass. Returns true if the pass is complete. */
 static bool continue_pass(struct audit *audit, struct slice slice)
 {
     do {
@@ -275,7 +286,8 @@ bool audit_inspect_stream(struct audit *audit, const struct iterator_item *item,
     out->pid = item->worker->pid;
     out->serial = item->worker->serial;
     struct finding finding = findings_copy(&item->worker->findings, out->stream.handle);
-    /* Where the kernel alone accuses a stream, it is asked again: its word may be a pass old. */
+    /* If only the kernel's report suggests that the stream is stuck, ask the kernel again, because
+     * that report may be as old as the last pass. */
     if (finding.stall != CAUSE_NONE &&
         rules_verdict(NULL, &out->stream, &item->condition).cause == CAUSE_NONE) {
         struct socket_report socket =

@@ -1,14 +1,16 @@
-/* The audit's rules. */
+/* The rules that decide whether a stream is ok, stuck or leaked. See rules.h. */
 #include "admin/audit/rules.h"
 
 #include "base/util/clock.h"
 
 #define MIN_GRACE_MS 1000
 #define MAX_GRACE_MS 15000
-/* When every client leaves at once, the last one's end waits for all the others'. This is the
- * slowest pace of closing that raises no alarm. */
+/* When all clients disconnect at once, the last stream ends only after all the others. So the grace
+ * period grows with the number of streams. A worker that closes at least this many streams a
+ * millisecond causes no false leak report. */
 #define CLOSES_PER_MS 10
-/* The first tick may belong to a turn that polled before the sighting. */
+/* Two ticks are needed, because the first may belong to a loop turn that polled its sockets before
+ * the observation. */
 #define GRACE_TICKS 2
 
 uint64_t rules_grace_ms(const struct worker_condition *worker)
@@ -20,7 +22,8 @@ static enum stream_cause suspected_leak_cause(const struct stream_snapshot *stre
                                               const struct socket_report *socket,
                                               const struct worker_condition *worker)
 {
-    /* The clock accuses only a loop that runs. */
+    /* An unfinished end or a missed deadline suggests a leak only if the worker's loop is running.
+     * A stalled worker could not have handled either. */
     bool is_running = !worker_is_stalled(worker);
     enum stream_state state = stream->status.state;
     if (is_running && (state == STATE_ERROR || state == STATE_COMPLETE))
@@ -49,7 +52,8 @@ bool rules_observe_leak(struct finding *finding, const struct stream_snapshot *s
     if (finding->is_confirmed)
         return false;
     enum stream_cause cause = suspected_leak_cause(stream, socket, worker);
-    /* A new deadline shows that the old one was served, however late the new one is. */
+    /* A changed deadline shows that the worker handled the old one, even if the new one is overdue
+     * too. */
     bool was_handled =
         cause == CAUSE_NOT_COMPLETED && stream->deadline_ms != finding->leak_deadline_ms;
     if (cause != finding->leak || was_handled) {
@@ -101,7 +105,8 @@ struct verdict rules_verdict(const struct finding *finding, const struct stream_
     struct verdict by_worker = stuck_if_overdue(stream->cause, stream->cause_since_ms, worker);
     if (!finding)
         return by_worker;
-    /* To a worker, a full socket looks the same whether or not the peer is still there. */
+    /* A worker sees only that the socket is full. The kernel also knows whether the peer still
+     * answers, so its `unacknowledged` takes precedence. */
     struct verdict by_kernel = stuck_if_overdue(finding->stall, finding->stall_since_ms, worker);
     bool prefer_kernel = by_worker.cause == CAUSE_NONE || by_kernel.cause == CAUSE_UNACKNOWLEDGED;
     return prefer_kernel ? by_kernel : by_worker;

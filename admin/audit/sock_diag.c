@@ -1,4 +1,6 @@
-/* Requests and replies of inet_diag and unix_diag. */
+/* Builds inet_diag and unix_diag queries and parses the replies; see sock_diag(7). A socket is
+ * identified by its addresses or its inode, together with its cookie (SO_COOKIE), which tells it
+ * from a later socket at the same address. */
 #include "admin/audit/sock_diag.h"
 
 #include <errno.h>
@@ -15,7 +17,7 @@
 #include <linux/tcp.h>
 #include <linux/unix_diag.h>
 
-/* The kernel's numbers, which its exported headers lack. */
+/* Kernel constants that its exported headers do not define. */
 enum {
     KERNEL_ESTABLISHED = 1,
     KERNEL_CLOSE = 7,
@@ -25,14 +27,14 @@ enum {
     KERNEL_RECEIVE_SHUTDOWN = 1,
 };
 
-/* The kernel fills as much as we offer in one go, so this bounds the length of a call. */
+/* The kernel fills the whole buffer in one recv, so this size limits how long one call takes. */
 #define REPLY_BYTES 16384
 
 struct sock_diag {
     int lookup_fd, dump_fd;
     bool supports_tcp, supports_unix;
     uint32_t sequence;
-    uint32_t device; /* where a thorough lookup last found a socket; 0 for none */
+    uint32_t device; /* the device on which a thorough lookup last found a socket, or 0 */
     union {
         struct nlmsghdr header;
         char bytes[REPLY_BYTES];
@@ -90,7 +92,8 @@ static struct query lookup_query(const struct socket_identity *socket, uint32_t 
     return query;
 }
 
-/* Copies what there is of the attribute that follows a body of `body_size`. */
+/* Copies up to `size` bytes of the attribute `type`, if the message has it. The attributes follow a
+ * body of `body_size` bytes. */
 static void copy_attribute(const struct nlmsghdr *message, size_t body_size, unsigned type,
                            void *out, size_t size)
 {
@@ -112,7 +115,7 @@ static struct socket_report parse_unix_report(const struct nlmsghdr *message)
 static struct socket_report parse_tcp_report(const struct nlmsghdr *message)
 {
     const struct inet_diag_msg *body = NLMSG_DATA(message);
-    /* No inode: no process has it open. */
+    /* An inode of 0 means that no process has the socket open. */
     if (body->idiag_inode == 0 || body->idiag_state == KERNEL_CLOSE ||
         body->idiag_state == KERNEL_CLOSE_WAIT || body->idiag_state == KERNEL_LAST_ACK)
         return (struct socket_report){.condition = SOCKET_GONE};
@@ -121,8 +124,9 @@ static struct socket_report parse_tcp_report(const struct nlmsghdr *message)
 
     struct tcp_info info = {0};
     copy_attribute(message, sizeof *body, INET_DIAG_INFO, &info, sizeof info);
-    /* A live peer answers each probe, so one at most is outstanding. It also answers a
-     * retransmission that does not fit its window, without taking it. */
+    /* Distinguish a peer that has vanished from one that only does not read. A live peer answers
+     * each window probe, so at most one is outstanding. It also answers a retransmission that does
+     * not fit its window, although it does not accept the data. */
     bool is_ignored = info.tcpi_retransmits > 0 &&
                       info.tcpi_last_ack_recv > info.tcpi_last_data_sent + info.tcpi_rtt / 1000;
     if (is_ignored || info.tcpi_probes > 1)
@@ -130,7 +134,8 @@ static struct socket_report parse_tcp_report(const struct nlmsghdr *message)
     return (struct socket_report){SOCKET_WINDOW_CLOSED, info.tcpi_bytes_acked};
 }
 
-/* SOCKET_UNKNOWN unless the message describes a socket. */
+/* Sets *cookie and returns the socket's state, or SOCKET_UNKNOWN if the message describes no
+ * socket. */
 static struct socket_report parse_report(const struct nlmsghdr *message, uint64_t *cookie)
 {
     const struct unix_diag_msg *local = NLMSG_DATA(message);
@@ -149,7 +154,7 @@ static struct socket_report parse_report(const struct nlmsghdr *message, uint64_
     return (struct socket_report){.condition = SOCKET_UNKNOWN};
 }
 
-/* ESTALE: the address belongs to another socket now. */
+/* ESTALE means that the address now belongs to a socket with another cookie. */
 static bool is_not_found_error(const struct nlmsghdr *message)
 {
     const struct nlmsgerr *failure = NLMSG_DATA(message);
@@ -158,7 +163,8 @@ static bool is_not_found_error(const struct nlmsghdr *message)
            (failure->error == -ENOENT || failure->error == -ESTALE);
 }
 
-/* False if the kernel knows no such socket. */
+/* Looks up one socket. Returns false only if the kernel says that there is no such socket. If the
+ * query itself fails, it returns true with SOCKET_UNKNOWN. */
 static bool find(struct sock_diag *diag, const struct socket_identity *socket, uint32_t device,
                  struct socket_report *report)
 {
@@ -201,7 +207,7 @@ struct socket_report sock_diag_look_up(struct sock_diag *diag, const struct sock
     struct socket_report report = {.condition = SOCKET_UNKNOWN};
     if (socket->cookie == 0 || !sock_diag_supports(diag, socket->family))
         return report;
-    /* Naming a device also finds the sockets that are bound to none. */
+    /* A query that names a device also finds the sockets that are not bound to any. */
     if (find(diag, socket, diag->device, &report) ||
         (is_thorough && socket->family != AF_UNIX && find_on_any_device(diag, socket, &report)))
         return report;
@@ -234,7 +240,8 @@ bool sock_diag_read_dump(struct sock_diag *diag, void (*on_healthy)(void *contex
     return true;
 }
 
-/* Takes over `fd`. The kernel must find it while it is open, and not once it is closed. */
+/* Checks that the kernel finds the socket while it is open, and no longer once it is closed. Closes
+ * `fd`. */
 static bool self_test(struct sock_diag *diag, int fd, struct socket_identity *identity)
 {
     struct socket_report report;

@@ -1,26 +1,31 @@
-/* The kernel as a witness, through NETLINK_SOCK_DIAG. It answers within the call: nothing waits. */
+/* Asks the kernel about the state of sockets, through NETLINK_SOCK_DIAG. The kernel answers during
+ * the system call, so none of these functions waits. */
 #pragma once
 
 #include "admin/audit/rules.h"
 
 struct sock_diag;
 
-/* Tests each kind of socket on one of its own, since "no such socket" is also what a kernel that
- * lacks the module says. NULL without memory. */
+/* Opens the netlink sockets, and tests TCP and Unix lookups on sockets of its own. The test is
+ * needed because a kernel without the tcp_diag or unix_diag module also answers "no such socket".
+ * Returns NULL if memory runs out. */
 struct sock_diag *sock_diag_new(void);
 void sock_diag_free(struct sock_diag *diag);
 
-/* Whether sockets of this address family can be asked about. */
+/* Whether the kernel can be asked about sockets of this address family. */
 bool sock_diag_supports(const struct sock_diag *diag, int family);
 
-/* A socket that is bound to a network device is found only by naming the device. With
- * `is_thorough`, each one is tried before the socket is called gone. */
+/* Reports the state of one socket. The kernel finds a socket that is bound to a network device only
+ * if the query names that device. With `is_thorough`, every device is tried before the socket is
+ * reported as gone. */
 struct socket_report sock_diag_look_up(struct sock_diag *diag, const struct socket_identity *socket,
                                        bool is_thorough);
 
-/* A dump names the fine sockets of one family and local port (0 for AF_UNIX) far more cheaply than
- * lookups do, but may skip some. One runs at a time. False if it could not begin. */
+/* Starts a dump, which lists the healthy sockets of one family and local port (0 for AF_UNIX). A
+ * dump is far cheaper than a lookup for each socket, but may skip some. Only one runs at a time.
+ * Returns false if it could not be started. */
 bool sock_diag_begin_dump(struct sock_diag *diag, int family, uint16_t port);
-/* Reads a hundred or so sockets. False once the dump is over, or has failed. */
+/* Reads about a hundred sockets of the dump, and calls `on_healthy` for each healthy one. Returns
+ * false once the dump has ended or failed. */
 bool sock_diag_read_dump(struct sock_diag *diag, void (*on_healthy)(void *context, uint64_t cookie),
                          void *context);

@@ -1,9 +1,12 @@
-/* A set of socket cookies that never grows, since rehashing a large one would outlast a slice. */
+/* The cache is a hash set of socket cookies. It never grows, because rehashing a large set would
+ * take longer than a slice. When it is three quarters full, further sockets are not cached. */
 #include "admin/audit/socket_cache.h"
 
 #include <stdlib.h>
 
-/* A TCP dump walks the kernel's whole table, however few sockets are ours. A Unix lookup does. */
+/* A TCP dump walks the kernel's whole socket table, however few of the sockets are ours, so it pays
+ * off only after many lookups. For Unix sockets every single lookup walks the table, so a dump pays
+ * off early. */
 #define TCP_LOOKUPS_BEFORE_DUMP 1024
 #define UNIX_LOOKUPS_BEFORE_DUMP 16
 #define MIN_CAPACITY 256
@@ -23,8 +26,8 @@ void socket_cache_free(struct socket_cache *cache)
     *cache = (struct socket_cache){0};
 }
 
-/* The cookie's place, or the empty one where it would go. The kernel counts cookies up, so the
- * multiplier only has to spread them. */
+/* Returns the bucket that holds the cookie, or the empty bucket where it belongs. The kernel
+ * assigns cookies from a counter, so a multiplication is enough to spread them. */
 static uint64_t *find_bucket(const struct socket_cache *cache, uint64_t cookie)
 {
     size_t mask = cache->capacity - 1;
@@ -44,7 +47,8 @@ static void remember_healthy(void *context, uint64_t cookie)
     *bucket = cookie;
 }
 
-/* True once for each listener: when its lookups reach the price of a dump. */
+/* Counts a lookup against its listener. Returns true once for each listener, when its lookups have
+ * cost as much as a dump would. */
 static bool count_lookup(struct socket_cache *cache, uint8_t family, uint16_t port)
 {
     size_t i = 0;

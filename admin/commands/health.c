@@ -1,4 +1,4 @@
-/* Each problem is one sentence for a person. */
+/* The health checks. Each problem found is reported as one sentence for a person to read. */
 #include "admin/commands/health.h"
 
 #include "admin/context.h"
@@ -10,7 +10,7 @@
 
 struct problems {
     size_t count;
-    struct buffer *list; /* or NULL, to count them only */
+    struct buffer *list; /* receives JSON strings; NULL if the problems are only counted */
 };
 
 __attribute__((format(printf, 2, 3))) static void add_problem(struct problems *problems,

@@ -1,9 +1,10 @@
-/* Whether the broker does its job, and if not, why. Stuck streams are the clients' trouble. */
+/* The `health` command: whether the broker is working, and if not, why. Stuck streams do not make
+ * it unhealthy, because their cause lies with the clients. */
 #pragma once
 
 #include "admin/commands/stats_snapshot.h"
 
 bool health_is_good(const struct stats_snapshot *snapshot);
 
-/* The reply to `health`. */
+/* Writes the members of the reply to `health`. */
 stats_snapshot_writer health_write;

@@ -1,5 +1,9 @@
-/* Merges each worker's ring of ended streams with the graveyard, newest first. Only the cursor is
- * kept between slices, so a worker's death in the middle changes nothing. */
+/* Lists ended streams by merging each running worker's ring of ended streams with the saved streams
+ * of dead workers, newest first.
+ *
+ * The cursor is the end_key of the last stream visited. Each slice finds its place in every ring
+ * again from the cursor alone, so a worker may die in the middle of a listing without affecting
+ * it. */
 #include "admin/commands/list_ended.h"
 
 #include "admin/commands/paging.h"
@@ -19,11 +23,12 @@ struct source {
 struct ended_listing {
     struct job job;
     struct page page;
-    struct end_key cursor; /* what is older comes next */
+    struct end_key cursor; /* the listing continues with the streams older than this */
     struct source sources[CONFIG_MAX_WORKERS];
 };
 
-/* Slots are reused oldest first, so nothing lies beyond a stream whose slot has been. */
+/* Reads one entry of a worker's ring. It has no stream if the slot has been reused. Slots are
+ * reused oldest first, so all older entries are then gone too. */
 static struct source source_at(const struct worker_entry *worker, uint64_t position)
 {
     struct source source = {0};
@@ -41,6 +46,7 @@ static struct source source_before(const struct worker_entry *worker, uint64_t p
     return position > 0 ? source_at(worker, position - 1) : (struct source){0};
 }
 
+/* Finds, by binary search, the worker's newest ended stream that is older than `cursor`. */
 static struct source seek(const struct worker_entry *worker, struct end_key cursor)
 {
     uint64_t high = stream_table_ring_count(worker->stream_table, RING_ENDED);
@@ -56,7 +62,7 @@ static struct source seek(const struct worker_entry *worker, struct end_key curs
     return source_before(worker, low);
 }
 
-/* False if the page is full. */
+/* Adds the stream to the page if it matches the filter. Returns false if the page is full. */
 static bool add_if_matching(struct ended_listing *listing, const struct stream_info *info,
                             uint64_t now_ms)
 {
@@ -70,7 +76,8 @@ static bool add_if_matching(struct ended_listing *listing, const struct stream_i
     return true;
 }
 
-/* False if there is none, or the page is full. */
+/* Takes the newest remaining stream from any source. Returns false if none is left or the page is
+ * full. */
 static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
 {
     const struct worker_totals *totals = listing->job.admin->totals;
@@ -93,7 +100,8 @@ static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
     struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
     bool is_readable = stream_info_read(&info, worker->stream_table, &worker->findings,
                                         newest->handle, &listing->page.text);
-    /* The cursor only ever moves back, whatever times a slab holds. */
+    /* The times in a stream table are not trusted. The cursor must only move backwards, so a worker
+     * whose entry is out of order is skipped for the rest of this slice. */
     bool is_in_order = end_key_is_older(newest->key, listing->cursor);
     if (is_in_order)
         listing->cursor = newest->key;

@@ -1,8 +1,8 @@
-/* The `ended` command. */
+/* The `ended` command, which lists recently ended streams, newest first. */
 #pragma once
 
 #include "admin/protocol/request.h"
 #include "admin/streams/sliced_jobs.h"
 
-/* NULL, with the call's problem, on failure. */
+/* Returns the job that builds the reply. On failure, returns NULL and sets the request's error. */
 struct job *list_ended(struct admin *admin, struct admin_request *request);

@@ -1,5 +1,5 @@
-/* The order is that of worker and slot, and the cursor is the last stream's id: a stream that lives
- * through the whole listing is on exactly one page. */
+/* Lists live streams in the order of worker serial and slot. The cursor is the id of the last
+ * stream listed, so a stream that lives through the whole listing appears on exactly one page. */
 #include "admin/commands/list_streams.h"
 
 #include "admin/audit/audit.h"
@@ -36,7 +36,7 @@ static bool visit(void *context, const struct iterator_item *item)
             return false;
         stream_id_format(info.serial, info.stream.handle, page->next);
     }
-    /* A sweep for one id begins at its slot. */
+    /* A search by id starts at that stream's slot, so there is no need to look further. */
     return !page->filter.by_id;
 }
 
@@ -54,6 +54,8 @@ static void release(struct job *job)
     page_free(&container_of(job, struct stream_listing, job)->page);
 }
 
+/* Starts the iterator just after the cursor, or at the slot of the requested id if that comes
+ * later. */
 static bool position_iterator(struct stream_listing *listing, struct text after,
                               struct error *error)
 {

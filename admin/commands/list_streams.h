@@ -1,4 +1,5 @@
-/* The commands that list live streams. Each returns its job; or NULL, with the call's problem. */
+/* The commands that list live streams: `streams`, `stuck` and `leaked`. Each function returns the
+ * job that builds the reply. On failure, it returns NULL and sets the request's error. */
 #pragma once
 
 #include "admin/protocol/request.h"

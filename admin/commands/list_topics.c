@@ -1,5 +1,10 @@
-/* First choose the rows, then count their subscribers: memory then follows `limit`, not the number
- * of topics. Each order of the reply has its own list of stages. */
+/* Builds the reply to `topics` from two sources: the stored topics, which the master lists, and the
+ * selectors of the live streams.
+ *
+ * The job first chooses the rows and then counts their subscribers, so its memory depends on
+ * `limit` and not on the number of topics. It runs as a list of stages, each of which may take
+ * several slices. Each sort order has its own list: see by_name, by_events, by_rate and
+ * by_subscribers. */
 #include "admin/commands/list_topics.h"
 
 #include "admin/commands/paging.h"
@@ -16,18 +21,18 @@
 /* With more subscribed topics than this, the choice of the most subscribed is an estimate. */
 #define RANKED_TOPICS 16384
 #define STORED_TOPICS_PER_CALL 1024
-/* A ranking's scores are whole numbers: so many for one event a second. */
+/* The scores of a top_k are integers. A rate of one event a second has this score. */
 #define RATE_SCALE 1000
 
 struct topic_listing;
 
-/* True once the stage is over. */
+/* Runs one slice of a stage. Returns true once the stage is complete. */
 typedef bool stage(struct topic_listing *listing, struct slice slice);
 
 struct topic_listing {
     struct job job;
     stage *const *stage;
-    int (*compare)(const void *, const void *); /* NULL: by name, in pages */
+    int (*compare)(const void *, const void *); /* NULL for a paged listing by name */
     size_t limit;
     struct buffer prefix, after;
     struct topic_rows rows;
@@ -37,7 +42,7 @@ struct topic_listing {
     struct buffer text;
     void (*use_selectors)(struct topic_listing *listing, struct text selectors);
 
-    struct buffer last_stored; /* where the walk through the stored topics has got to */
+    struct buffer last_stored; /* the last stored topic visited; the walk continues after it */
     size_t stored_count;
     void (*use_stored)(struct topic_listing *listing, const struct topic_status *status);
 };
@@ -51,13 +56,15 @@ static void visit_stored(void *context, const struct topic_status *status)
     buffer_append_text(&listing->last_stored, status->topic);
 }
 
+/* Calls `use` for up to `max` stored topics in the requested range. Returns false if the slice
+ * ended first; the next call then continues the walk. */
 static bool walk_stored(struct topic_listing *listing, size_t max, struct slice slice,
                         void (*use)(struct topic_listing *, const struct topic_status *))
 {
     const struct master_api *master = &listing->job.admin->master;
     listing->use_stored = use;
     do {
-        /* A copy, since the visitor overwrites last_stored. */
+        /* Pass a copy of the starting point, because visit_stored overwrites last_stored. */
         buffer_clear(&listing->text);
         buffer_append_text(&listing->text, buffer_text(listing->stored_count ? &listing->last_stored
                                                                              : &listing->after));
@@ -83,6 +90,8 @@ static bool visit_stream(void *context, const struct iterator_item *item)
     return true;
 }
 
+/* Calls `use` with the selectors of each live stream that has not begun to end. Returns false if
+ * the slice ended first. */
 static bool walk_streams(struct topic_listing *listing, struct slice slice,
                          void (*use)(struct topic_listing *, struct text))
 {
@@ -167,6 +176,7 @@ static bool rank_by_subscribers(struct topic_listing *listing, struct slice slic
     return walk_streams(listing, slice, rank_selectors);
 }
 
+/* Empties the top_k, and makes a row for each of its `limit` highest topics. */
 static bool add_ranked(struct topic_listing *listing, struct slice slice)
 {
     const struct master_api *master = &listing->job.admin->master;
@@ -253,7 +263,8 @@ static stage *const by_name[] = {add_first_stored, add_first_subscribed, count_s
 static stage *const by_events[] = {rank_by_events, add_ranked, count_subscribers, write_answer,
                                    NULL};
 static stage *const by_rate[] = {rank_by_rate, add_ranked, count_subscribers, write_answer, NULL};
-/* Stored topics fill the rows that no stream names; wildcards may give them subscribers. */
+/* Stored topics are added as well. They fill the reply if streams name too few topics, and they may
+ * have subscribers through wildcards. */
 static stage *const by_subscribers[] = {rank_by_subscribers, add_ranked,   add_first_stored,
                                         count_subscribers,   write_answer, NULL};
 
@@ -261,7 +272,7 @@ static const struct order {
     const char *name;
     stage *const *stages;
     int (*compare)(const void *, const void *);
-    size_t top_k_capacity; /* names; 0 for as many as there are rows */
+    size_t top_k_capacity; /* how many topics to rank; 0 means the request's limit */
 } orders[] = {
     {"subscribers", by_subscribers, compare_subscribers, RANKED_TOPICS},
     {"events", by_events, compare_events, 0},
@@ -327,7 +338,7 @@ static bool read_request(struct topic_listing *listing, struct admin_request *re
     buffer_append_text(&listing->after, after);
     if (sort.bytes)
         return choose_sort_order(listing, sort, request->error);
-    /* One row more shows whether there is a next page. */
+    /* One extra row shows whether there is a next page. */
     topic_rows_init(&listing->rows, listing->limit + 1);
     listing->stage = by_name;
     return true;

@@ -1,4 +1,5 @@
-/* A page ends at its limit or at a bound on its size; `next` is null only if nothing follows. */
+/* Writes one page of a stream listing. A page ends after `limit` streams or PAGE_MAX_BYTES bytes.
+ * Its `next` is null only if no stream follows. */
 #include "admin/commands/paging.h"
 
 #include "admin/streams/stream_json.h"

@@ -1,4 +1,5 @@
-/* One page of a listing of streams: `streams`, and the `next` that leads on. */
+/* Writes one page of a stream listing: the `streams` array, and the `next` cursor with which the
+ * client asks for the following page. */
 #pragma once
 
 #include "admin/streams/filter.h"
@@ -13,17 +14,19 @@ struct page {
     size_t limit, count;
     char next[PAGE_CURSOR_BYTES]; /* the caller sets it to the cursor of each stream listed */
     bool has_more;
-    struct buffer text; /* for the caller's snapshots */
+    struct buffer text; /* scratch space for the caller's snapshots */
 };
 
-/* Reads the filters, `limit` and `after`. Free the page even after a failure. */
+/* Reads the filter, `limit` and `after` from the request, and starts the page in `out`. Call
+ * page_free even after a failure. */
 bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,
                 struct text *after);
 void page_free(struct page *page);
 
-/* For an `after` that is no cursor. Returns false. */
+/* Sets the error for an `after` that is not a valid cursor. Always returns false. */
 bool page_refuse_cursor(struct error *error);
 
-/* Lists a stream that has passed the filter. False, with `has_more` set, if the page was full. */
+/* Adds a stream that has passed the filter. If the page is already full, sets `has_more` and
+ * returns false. */
 bool page_add(struct page *page, const struct stream_info *info, uint64_t now_ms);
 void page_end(struct page *page);

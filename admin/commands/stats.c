@@ -1,4 +1,5 @@
-/* Every name written here is our own, so none needs escaping. */
+/* Writes the reply to `stats`. All member names are constants of this program, so none needs
+ * escaping. */
 #include "admin/commands/stats.h"
 
 #include "admin/audit/audit.h"
@@ -6,7 +7,7 @@
 
 #include <unistd.h>
 
-/* With a comma, unless it is the first member of an object. */
+/* Writes a member's name, after a comma unless it is the first member of an object. */
 static void put_name(struct buffer *out, const char *name)
 {
     bool is_first = out->length > 0 && out->bytes[out->length - 1] == '{';

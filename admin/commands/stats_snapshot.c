@@ -1,4 +1,5 @@
-/* Only troubled slots are visited, so a healthy broker's census costs the same at any size. */
+/* The job that takes a stats snapshot. It visits only the streams that may be stuck or leaked, so
+ * on a healthy broker its cost does not depend on the number of streams. */
 #include "admin/commands/stats_snapshot.h"
 
 #include "admin/audit/audit.h"

@@ -1,4 +1,5 @@
-/* The table, and the commands that only pass something on to the host. */
+/* The table of admin commands, and the handlers of those that are only passed on to the master:
+ * publish, finish, close, revoke and reload. */
 #include "admin/commands/table.h"
 
 #include "admin/commands/health.h"
@@ -13,7 +14,7 @@
 #define DEFAULT_REVOCATION_MS ((uint64_t)24 * 60 * 60 * 1000)
 #define SHOWN_NAME_BYTES 64
 
-/* Without `data`, the host finishes the topics. */
+/* Handles both `publish` and `finish`. A publication without `data` only finishes its topics. */
 static bool execute_publish(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     struct text topics[SELECTORS_MAX];

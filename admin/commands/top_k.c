@@ -1,4 +1,5 @@
-/* A heap by score, and a table by name. */
+/* Each entry is in both a min-heap, which finds the lowest score, and a hash table, which finds a
+ * name. */
 #include "admin/commands/top_k.h"
 
 #include "base/util/list.h"
@@ -35,7 +36,8 @@ static void store_at(struct top_k *top_k, struct top_k_entry *entry, size_t inde
     entry->index = index;
 }
 
-/* Finds the place of a rank that was meant for `place`. */
+/* Stores `entry` in the heap, starting at `index` and moving it up or down until the heap is in
+ * order. */
 static void sift(struct top_k *top_k, struct top_k_entry *entry, size_t index)
 {
     struct top_k_entry **heap = top_k->heap;

@@ -1,16 +1,18 @@
-/* The names with the highest scores, out of any number, in bounded memory.
+/* Keeps the `capacity` names with the highest scores, out of any number of names, in bounded
+ * memory.
  *
- * A newcomer to a full ranking displaces the lowest entry if it scores more. Scores that are added
- * up are exact until the ranking is full; from then on the newcomer inherits the score that it
- * displaces (the Space-Saving algorithm), so a name that has more than its share stays. */
+ * When it is full, top_k_offer replaces the lowest entry if the new name scores more. Scores
+ * counted with top_k_increment are exact until it is full. After that, a new name replaces the
+ * lowest entry and inherits its score (the Space-Saving algorithm), so any name with more than
+ * 1/capacity of all increments is certain to be kept. */
 #pragma once
 
 #include "base/util/hash_table.h"
 
-/* All zeros but for the capacity is an empty ranking. */
+/* With every field but `capacity` zero, it is empty. */
 struct top_k {
     size_t capacity, count;
-    struct top_k_entry **heap; /* the lowest score first */
+    struct top_k_entry **heap; /* a min-heap by score */
     struct hash_table names;
     struct hash_key key;
     bool failed; /* memory ran out */
@@ -19,11 +21,11 @@ struct top_k {
 void top_k_init(struct top_k *top_k, size_t capacity);
 void top_k_free(struct top_k *top_k);
 
-/* For a name that comes once, with its whole score. */
+/* Offers a name with its final score. Each name may be offered only once. */
 void top_k_offer(struct top_k *top_k, struct text name, uint64_t score);
-/* For a name that comes once for each point. */
+/* Adds 1 to a name's score. */
 void top_k_increment(struct top_k *top_k, struct text name);
 
-/* The ranking must not be empty. */
+/* These two require that there is at least one entry. */
 struct text top_k_lowest(const struct top_k *top_k);
 void top_k_remove_lowest(struct top_k *top_k);

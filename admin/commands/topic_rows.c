@@ -1,5 +1,7 @@
-/* A selector picks a run of neighbouring rows. While counting, each row holds the difference from
- * the row before, so that a wildcard costs two searches however many rows it picks. */
+/* The rows are a sorted array, so each selector matches a contiguous range of them. While
+ * subscribers are being counted, each row holds the difference between its count and that of the
+ * previous row. A wildcard then costs two binary searches, however many rows it matches.
+ * topic_rows_end_count turns the differences into counts. */
 #include "admin/commands/topic_rows.h"
 
 #include "base/model/topic.h"
@@ -24,7 +26,8 @@ void topic_rows_free(struct topic_rows *rows)
     free(rows->rows);
 }
 
-/* The first row that sorts at or after `name`; or, with `past_prefix`, after all that start so. */
+/* Returns the index of the first row that sorts at or after `name`. With `past_prefix`, it also
+ * skips all rows that start with `name`. */
 static size_t search(const struct topic_rows *rows, struct text name, bool past_prefix)
 {
     size_t low = 0, high = rows->count;
@@ -89,6 +92,7 @@ void topic_rows_count(struct topic_rows *rows, struct text selectors)
         ranges[count++] = range_of(rows, selector);
     qsort(ranges, count, sizeof ranges[0], compare_ranges);
 
+    /* Skip the overlap between ranges, so that the stream counts only once for each row. */
     for (size_t i = 0, counted_end = 0; i < count; i++) {
         size_t first = max_u64(ranges[i].first, counted_end);
         if (first >= ranges[i].end)

@@ -1,5 +1,5 @@
-/* The rows of a `topics` reply while it is being worked out: the first `capacity` names offered, in
- * byte order. A name that has dropped off the end never returns. */
+/* The rows of a `topics` reply while it is being built. Of all the topics added, it keeps the first
+ * `capacity` in byte order. A topic that has been pushed off the end can never be added again. */
 #pragma once
 
 #include "base/util/text.h"
@@ -22,11 +22,12 @@ struct topic_rows {
 void topic_rows_init(struct topic_rows *rows, size_t capacity);
 void topic_rows_free(struct topic_rows *rows);
 
-/* The topic's row, which is new if need be; or NULL if it sorts too late. */
+/* Returns the topic's row, creating it if necessary. Returns NULL if the topic sorts after all rows
+ * of a full table, or if memory runs out. */
 struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic);
 
-/* Counts one stream, once, on each row that it subscribes to. `selectors` are joined by LF. The
- * counts make sense only after topic_rows_end_count, and no row may be added from the first call.
- */
+/* Counts one stream as one subscriber of each row that its selectors match. `selectors` are
+ * separated by LF. No row may be added after the first call, and the counts are valid only after
+ * topic_rows_end_count. */
 void topic_rows_count(struct topic_rows *rows, struct text selectors);
 void topic_rows_end_count(struct topic_rows *rows);

@@ -1,4 +1,5 @@
-/* Lines go straight into the outlets, between whole replies. */
+/* Writes `watch` lines directly into each connection's output buffer. Replies are appended whole,
+ * so a line never lands inside one. */
 #include "admin/commands/watch_output.h"
 
 #include "admin/streams/stream_json.h"
@@ -20,7 +21,8 @@ static bool is_behind(const struct watcher *watcher)
     return output_buffer_backlog(watcher->output) >= OUTPUT_BUFFER_FULL_BYTES / 2;
 }
 
-/* Waits for ample room, so that a slow reader gets runs of lines, not a count after each. */
+/* Writes the pending `missed` line, but only once the buffer is less than half full. A slow reader
+ * then gets long runs of lines, instead of a `missed` line after every line. */
 static void report_missed(struct watcher *watcher)
 {
     if (watcher->missed == 0 || is_behind(watcher))
@@ -29,7 +31,7 @@ static void report_missed(struct watcher *watcher)
     watcher->missed = 0;
 }
 
-/* Counts the line as missed if there is no room for it. */
+/* Returns true if a line may be written now. Otherwise counts the line as missed. */
 static bool admit_line(struct watcher *watcher)
 {
     report_missed(watcher);

@@ -1,6 +1,9 @@
-/* Opened and ended streams come from each slab's two rings, stuck and recovered ones from a sweep
- * of the troubled slots, and a dead worker's from its slab, which is kept until they have been
- * told. */
+/* Polls for the changes that `watch` reports. They come from three sources:
+ *
+ * - Opened and ended streams come from the two rings in each worker's stream table.
+ * - Stuck and recovered streams come from a periodic check of the streams that may be stuck.
+ * - The streams that a dead worker left open come from its stream table, which is kept until they
+ *   have been reported. */
 #include "admin/commands/watch_poll.h"
 
 #include "admin/audit/audit.h"
@@ -10,10 +13,12 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* An ended stream can be read until STREAM_TABLE_KEPT_ENDED more have ended. */
+/* Polling must be frequent, because an ended stream can be read only until STREAM_TABLE_KEPT_ENDED
+ * more have ended. */
 #define POLL_MS 10
 #define STUCK_CHECK_INTERVAL_MS 200
-/* So long may a dead worker's streams wait for a watcher to have room. */
+/* How long a dead worker's streams wait for a watcher to have room. After that they are reported
+ * regardless, and those that do not fit count as missed. */
 #define DEAD_WORKER_TIMEOUT_MS 10000
 #define MAX_DEAD_WORKERS CONFIG_MAX_WORKERS
 #define FINISH_US 100000
@@ -21,17 +26,17 @@
 /* How far one worker's rings have been read. */
 struct ring_positions {
     uint64_t serial;
-    uint64_t next[2]; /* by enum stream_table_ring */
+    uint64_t next[2]; /* the next position to read, indexed by enum stream_table_ring */
 };
 
 struct dead_worker {
     struct list node;
-    struct worker_entry worker; /* without findings */
+    struct worker_entry worker; /* has no findings */
     struct stream_table *stream_table;
     struct ring_positions read_positions;
     uint64_t died_ms;
-    uint32_t index;      /* the next slot */
-    uint64_t unreported; /* of its live streams */
+    uint32_t index;      /* the next slot to read */
+    uint64_t unreported; /* live streams that have yet to be reported */
 };
 
 struct watch {
@@ -39,12 +44,13 @@ struct watch {
     struct list watchers;
     struct event *timer; /* pending while anyone watches */
     struct ring_positions read_positions[CONFIG_MAX_WORKERS];
-    size_t next_worker; /* the seat to read first */
+    size_t next_worker; /* the worker to read first; it rotates, for fairness */
     struct list dead;
     size_t dead_count;
     struct stream_iterator iterator;
     uint64_t stuck_check_due_ms;
-    bool has_baseline; /* the first sweep tells nothing: what it finds is no change */
+    /* The first stuck check is done; it reports nothing, because what it finds is not a change. */
+    bool has_baseline;
     struct buffer text;
 };
 
@@ -62,7 +68,7 @@ static void report_ring_entry(struct watch *watch, const struct worker_entry *wo
         watchers_report_change(&watch->watchers, "ended", &info, stream_info_changed_ms(&info));
 }
 
-/* True if it got to `head`. */
+/* Reports the ring's entries from *position up to `end`. Returns false if the slice ended first. */
 static bool read_ring(struct watch *watch, const struct worker_entry *worker,
                       enum stream_table_ring ring, uint64_t end, uint64_t *position,
                       struct slice slice)
@@ -79,7 +85,8 @@ static bool read_ring(struct watch *watch, const struct worker_entry *worker,
     return *position >= end;
 }
 
-/* The heads are read in this order so that no stream's end is told before its opening. */
+/* The ended count is read before the opened count, so that a stream's end is never reported before
+ * its opening. */
 static bool read_rings(struct watch *watch, const struct worker_entry *worker,
                        struct ring_positions *read_positions, struct slice slice)
 {
@@ -113,6 +120,8 @@ static bool read_running_workers(struct watch *watch, struct slice slice)
     return true;
 }
 
+/* Reports the streams that were live when the worker died as ended. Returns false if the slice
+ * ended first. */
 static bool report_live_streams(struct watch *watch, struct dead_worker *dead, struct slice slice)
 {
     struct stream_info info = {.pid = dead->worker.pid, .serial = dead->worker.serial};
@@ -139,7 +148,7 @@ static void release_oldest_dead_worker(struct watch *watch)
     watch->dead_count--;
 }
 
-/* True if there is nothing more to do for now. */
+/* Reports the streams of dead workers. Returns true if there is nothing more to do for now. */
 static bool read_dead_workers(struct watch *watch, struct slice slice)
 {
     while (!list_is_empty(&watch->dead)) {
@@ -212,7 +221,8 @@ static void on_poll(evutil_socket_t fd, short what, void *context)
     watchers_add_missed(&watch->watchers, 0);
     bool is_caught_up = read_running_workers(watch, slice_begin());
     is_caught_up &= read_dead_workers(watch, slice_begin());
-    /* Verdicts keep: a long sweep goes on at the pace of the polls. */
+    /* The check for stuck streams is not urgent: if it is incomplete, it continues at the next
+     * poll. */
     check_stuck_streams(watch, slice_begin());
     set_timer(watch, is_caught_up ? POLL_MS : 0);
 }
@@ -248,7 +258,7 @@ struct watcher *watcher_new(struct watch *watch, struct admin_request *request,
         watcher_free(watcher);
         return NULL;
     }
-    /* What happened before it came is not for this watcher. */
+    /* Catch up first, so that the new watcher does not receive changes from before it was added. */
     if (list_is_empty(&watch->watchers))
         begin_polling(watch);
     else

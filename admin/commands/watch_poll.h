@@ -1,5 +1,5 @@
-/* Finds the changes that `watch` reports, by polling the slabs. Workers do nothing for it, and
- * while nobody watches, neither does the master. */
+/* Finds the changes that the `watch` command reports, by polling the workers' stream tables.
+ * Watching costs the workers nothing, and the master polls only while someone is watching. */
 #pragma once
 
 #include "admin/commands/watch_output.h"
@@ -8,22 +8,23 @@
 struct admin;
 struct watch;
 
-/* NULL without memory. */
+/* Returns NULL if memory runs out. */
 struct watch *watch_new(struct admin *admin);
 void watch_free(struct watch *watch);
 
-/* Reads the filters. Lines go to `outlet` from the next turn on. NULL, with the call's problem, on
- * failure. */
+/* Adds a watcher with the request's filter. Its lines are written to `output` from the next turn of
+ * the event loop on. On failure, returns NULL and sets the request's error. */
 struct watcher *watcher_new(struct watch *watch, struct admin_request *request,
                             struct output_buffer *output, struct event *wake);
 void watcher_free(struct watcher *watcher);
 
-/* The audit has just confirmed this stream's leak. */
+/* Reports a leak that the audit has just confirmed. */
 void watch_report_leak(struct watch *watch, const struct stream_info *info);
 
-/* The seat has just been vacated, with `streams` live. Takes over the slab. */
+/* Reports a worker that has just ended with `streams` live streams. Takes ownership of its stream
+ * table. */
 void watch_worker_ended(struct watch *watch, const struct worker_entry *worker,
                         struct stream_table *stream_table, uint64_t streams, uint64_t died_ms);
 
-/* Tells what there is time to tell, before the broker stops. */
+/* Reports the remaining changes, within a short time limit, before the broker stops. */
 void watch_finish(struct watch *watch);

@@ -1,4 +1,4 @@
-/* RFC 8259, strictly, and UTF-8 alone. */
+/* Scans JSON strictly as RFC 8259 defines it, and accepts only UTF-8. */
 #include "admin/protocol/json_scanner.h"
 
 #include <ctype.h>
@@ -22,7 +22,7 @@ static struct text remainder_of(const struct json_scanner *scanner)
     return (struct text){scanner->at, (size_t)(scanner->end - scanner->at)};
 }
 
-/* NUL at the end, which is valid nowhere. */
+/* Returns the next byte, or NUL at the end of the input. NUL is not valid anywhere in JSON. */
 static char peek(const struct json_scanner *scanner)
 {
     return (char)(scanner->at < scanner->end ? *scanner->at : '\0');
@@ -80,7 +80,7 @@ static bool is_plain(unsigned char byte)
     return byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
 }
 
-/* From just after the opening quote. */
+/* Skips a string, starting just after its opening quote. */
 static bool skip_string(struct json_scanner *scanner)
 {
     for (;;) {
@@ -182,6 +182,8 @@ bool json_scan_name(struct json_scanner *scanner, struct json_value *out)
     return json_scan_expect(scanner, ':', "expected a colon");
 }
 
+/* Skips one value of any kind. Instead of recursing, it keeps a stack of the closing brackets that
+ * it expects. */
 static bool skip_value(struct json_scanner *scanner)
 {
     char closers[JSON_SCAN_MAX_DEPTH];
@@ -230,7 +232,8 @@ static uint32_t read_code_unit(const char **at)
     return unit;
 }
 
-/* From just after "\u". The closing quote stops the look ahead. */
+/* Decodes a \u escape or a surrogate pair, starting just after the "\u". Looking ahead is safe,
+ * because a scanned string ends with a quote. */
 static bool read_character(const char **at, uint32_t *character)
 {
     uint32_t high = read_code_unit(at);

@@ -1,6 +1,5 @@
-/* A validating JSON scanner that builds nothing: a value is its kind and its original bytes.
- * It neither allocates nor recurses, so its cost is one pass over the input, whatever that holds.
- */
+/* A validating JSON scanner that builds no tree: it returns each value as its kind and its original
+ * bytes. It neither allocates nor recurses, so any input costs a single pass. */
 #pragma once
 
 #include "base/util/text.h"
@@ -24,22 +23,22 @@ struct json_value {
 
 struct json_scanner {
     const char *at, *end;
-    const char *error; /* after a failure: what is wrong at `at` */
+    const char *error; /* after a failure, what is wrong at `at` */
 };
 
 struct json_scanner json_scan_start(struct text input);
 
-/* Each of these first passes over white space. */
+/* This function and the four after it first skip white space. */
 bool json_scan_is_at_end(struct json_scanner *scanner);
-/* Takes `character` if it comes next. */
+/* Consumes `character` and returns true if it comes next. */
 bool json_scan_take(struct json_scanner *scanner, char character);
-/* As json_scan_take, but anything else is a failure, described by `fault`. */
+/* Like json_scan_take, but anything else is a failure, which `error` describes. */
 bool json_scan_expect(struct json_scanner *scanner, char character, const char *error);
 bool json_scan_value(struct json_scanner *scanner, struct json_value *out);
-/* A member's name and its colon. */
+/* Consumes a member's name and the colon after it. */
 bool json_scan_name(struct json_scanner *scanner, struct json_value *out);
 
-/* Decodes a scanned string. The result borrows from the input if there are no escapes; otherwise
- * it is written at *room, which needs raw.length bytes and is moved past it. False for half of a
- * surrogate pair. */
+/* Decodes a string that has been scanned. Without escapes, the result borrows from the input.
+ * Otherwise it is written at *decode_space, which must have raw.length bytes free and is advanced
+ * past the result. Returns false if the string has an unpaired surrogate. */
 bool json_scan_decode_string(struct text raw, char **decode_space, struct text *out);

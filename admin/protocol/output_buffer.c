@@ -1,4 +1,5 @@
-/* One send for each flush: a short one means that the socket is full. */
+/* Flushes an admin client's output. Each flush calls send once, because a short write means that
+ * the socket is full. */
 #include "admin/protocol/output_buffer.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* What is on its way to one admin client. Append whole lines to `lines`, then flush. Writers keep
- * the bound, by output_buffer_is_full. */
+/* The bytes that wait to be sent to one admin client. Append whole lines to `lines`, then flush.
+ * The buffer does not enforce its limit: writers must check output_buffer_is_full. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -9,7 +9,8 @@
 struct output_buffer {
     struct buffer lines;
     size_t sent;
-    /* The client takes nothing any more. What it has asked for is still done. */
+    /* The client can no longer receive, so output is discarded. The requests that it has sent are
+     * still carried out. */
     bool is_broken;
 };
 
@@ -23,5 +24,6 @@ static inline bool output_buffer_is_full(const struct output_buffer *output)
     return output_buffer_backlog(output) >= OUTPUT_BUFFER_FULL_BYTES;
 }
 
-/* Writes what the socket takes. Out of memory, it shuts the socket rather than skip a line. */
+/* Writes as much as the socket accepts. If an append ran out of memory, it shuts the socket down,
+ * so that the client never silently misses a line. */
 void output_buffer_flush(struct output_buffer *output, int fd);

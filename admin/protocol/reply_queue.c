@@ -1,4 +1,6 @@
-/* A reply that is first in the queue, as nearly all are, is written straight to the outlet. */
+/* Keeps replies in request order. A reply that is first in the queue, as nearly all are, is written
+ * directly to the output buffer. Any other is held in a buffer of its own until those before it are
+ * ready. */
 #include "admin/protocol/reply_queue.h"
 
 #include <event2/event.h>
@@ -9,9 +11,9 @@
 
 struct reply {
     struct list node;
-    struct reply_queue *queue; /* NULL once the client has left */
+    struct reply_queue *queue; /* NULL once the connection has closed */
     bool is_ready;
-    struct buffer line; /* while it waits for earlier replies */
+    struct buffer line; /* holds the reply while it waits for earlier ones */
     size_t ref_length;
     char ref[];
 };

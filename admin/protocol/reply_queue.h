@@ -1,5 +1,5 @@
-/* The replies that one client is owed. They may become ready in any order, and leave in the order
- * of their requests. */
+/* The pending replies of one admin connection. They may become ready in any order, but are sent in
+ * the order of their requests. */
 #pragma once
 
 #include "admin/protocol/output_buffer.h"
@@ -8,7 +8,7 @@
 
 struct event;
 
-/* What a success says beside "ok". */
+/* What a successful reply contains besides "ok". */
 enum reply_shape {
     REPLY_PLAIN,
     REPLY_ID,
@@ -17,22 +17,26 @@ enum reply_shape {
 
 struct reply_queue {
     struct output_buffer *output;
-    struct event *wake; /* made active when a reply has gone to the outlet */
+    struct event *wake; /* activated when a reply has been written to `output` */
     struct list pending;
+    /* The number of pending replies, and the total length of their refs. */
     size_t count, bytes;
 };
 
 struct reply;
 
 void reply_queue_init(struct reply_queue *queue, struct output_buffer *output, struct event *wake);
-/* Those that have yet to be finished stay valid, and then go nowhere. */
+/* Call this when the connection closes. Unfinished replies stay valid and must still be finished;
+ * they are then discarded. */
 void reply_queue_abandon(struct reply_queue *queue);
 bool reply_queue_is_full(const struct reply_queue *queue);
 
-/* Takes the next place. `ref` is JSON, or absent. NULL without memory, which fails the outlet. */
+/* Adds a pending reply at the end of the queue. `ref` is the request's `ref` as JSON, or absent. If
+ * memory runs out, it returns NULL and marks the output as failed. */
 struct reply *reply_begin(struct reply_queue *queue, struct text ref);
 
-/* Exactly one of these three finishes a reply. `members` each follow a comma. */
+/* Finish each reply with exactly one of these three. In `members`, each member is preceded by a
+ * comma. reply_completion finishes the reply when the completion is called. */
 void reply_succeed(struct reply *reply, struct text members);
 void reply_fail(struct reply *reply, const struct error *error);
 struct completion reply_completion(struct reply *reply, enum reply_shape shape);

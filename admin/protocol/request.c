@@ -1,4 +1,4 @@
-/* From a line to its fields, and from a field to a typed value. */
+/* Parses a request line into fields, and converts fields to typed values. */
 #include "admin/protocol/request.h"
 
 #include "base/util/units.h"
@@ -19,7 +19,7 @@ static bool refuse_field(const struct admin_request *request, enum request_field
                      message);
 }
 
-/* False if the field is there already. */
+/* Stores a member as the field of that name. Returns false if the field was already given. */
 static bool store_member(struct admin_request *request, struct text raw_name,
                          struct json_value value)
 {
@@ -39,7 +39,8 @@ static bool store_member(struct admin_request *request, struct text raw_name,
     return true;
 }
 
-/* Goes on past a repeated field, since `ref` may follow it. */
+/* Parses the request's object. It continues after a duplicate field, because `ref` may come
+ * later. */
 static bool parse_members(struct json_scanner *scanner, struct admin_request *request,
                           bool *is_unique)
 {
@@ -82,7 +83,8 @@ bool admin_request_parse(struct admin_request *request, struct text line, struct
                      (size_t)(scanner.at - line.bytes) + 1, scanner.error);
 }
 
-/* Scans members for as long as they are valid. A value counts only once its end has been seen. */
+/* Scans members for as long as they are valid, and returns the value of `ref`. A value counts only
+ * if a comma or a brace follows it, since it may otherwise have been cut short. */
 static struct text find_ref(struct json_scanner *scanner, bool *is_closed)
 {
     struct text ref = TEXT_ABSENT;
@@ -113,7 +115,8 @@ struct text admin_request_ref_at_end(struct text piece)
     for (; piece.length > 0; piece = text_skip(piece, 1)) {
         if (!text_starts_with(piece, name))
             continue;
-        /* A member of a nested object would leave a second brace over. */
+        /* Accept it only if its object ends the line. After a `ref` in a nested object, a second
+         * closing brace would remain. */
         struct json_scanner scanner = json_scan_start(piece);
         bool is_closed;
         struct text ref = find_ref(&scanner, &is_closed);
@@ -123,7 +126,7 @@ struct text admin_request_ref_at_end(struct text piece)
     return TEXT_ABSENT;
 }
 
-/* null is a value like any other for `data` alone. */
+/* A null counts as an absent field, except for `data`, where it is an ordinary value. */
 static bool is_given(const struct admin_request *request, enum request_field field)
 {
     enum json_kind kind = request->fields[field].kind;

@@ -1,5 +1,6 @@
-/* One line from an admin socket, parsed: a call. It borrows from the line, which is left as it
- * was, and from a scratch buffer. Every failure is a bad_request that names the field. */
+/* A request is one line of JSON from an admin socket, parsed into its fields. It borrows from the
+ * line, which it does not modify, and from a scratch buffer. A function that rejects a field sets a
+ * bad_request error that names the field. */
 #pragma once
 
 #include "admin/protocol/json_scanner.h"
@@ -37,30 +38,34 @@ enum request_field {
 
 struct admin_request {
     struct json_value fields[FIELD_COUNT];
-    struct text unknown_field; /* the first name that is no field, or absent */
-    char *decode_space;        /* for decoded strings */
+    struct text unknown_field; /* the first name that is not a known field, or absent */
+    char *decode_space;        /* where the next decoded string goes */
     struct error *error;
 };
 
-/* Even on failure, `ref` is filled in if it can be found. Later failures go to `problem` too. */
+/* Parses a line. Even on failure, the `ref` field is filled in if it can be found. The functions
+ * below report their failures in the same `error`. */
 bool admin_request_parse(struct admin_request *request, struct text line, struct buffer *scratch,
                          struct error *error);
 
-/* For a line that cannot be parsed: its `ref` as written, if that stands among the valid members
- * that `piece` begins or ends with. Otherwise absent. */
+/* Find the `ref` of a line that cannot be parsed, so that the error reply can carry it. They return
+ * it as written if it is among the valid members at the start, or at the end, of `piece`. Otherwise
+ * they return an absent text. */
 struct text admin_request_ref_at_start(struct text piece);
 struct text admin_request_ref_at_end(struct text piece);
 
-/* Refuses any field but `cmd`, `ref` and those in `allowed`, and the lack of one in `required`. */
+/* Fails if the request has a field other than `cmd`, `ref` and those in `allowed`, or lacks one of
+ * those in `required`. */
 bool admin_request_check_fields(const struct admin_request *request, struct text command,
                                 uint32_t allowed, uint32_t required);
 
-/* Read each field once at most. One that is absent or null leaves *out as it was. */
+/* Read each field at most once, because the scratch buffer has room to decode it only once. A field
+ * that is absent or null leaves the output unchanged. */
 bool admin_request_text(struct admin_request *request, enum request_field field, struct text *out);
 bool admin_request_duration(struct admin_request *request, enum request_field field, uint64_t *ms);
-/* 1 or more; a larger number than `most` is cut down to it. */
+/* Reads `limit`, which must be 1 or more. A value above `max` is reduced to `max`. */
 bool admin_request_limit(struct admin_request *request, size_t max, size_t *out);
 
-/* The fields of `publish` or `finish`. `topics` receives the topics. */
+/* Reads the fields of `publish` or `finish`. `topics` is the storage for out->topics. */
 bool admin_request_publication(struct admin_request *request, struct publication *out,
                                struct text topics[SELECTORS_MAX]);

@@ -1,5 +1,8 @@
-/* Whatever happens to a client ends in `work`, which takes the lines that can be taken, writes, and
- * decides what to wait for. Completions only wake it, so none ever runs inside another. */
+/* Serves one admin connection: reads request lines, runs their commands and writes the replies.
+ *
+ * Every event on a connection leads to process(), which handles the lines that can be handled now,
+ * flushes the output, and decides which events to wait for next. A completion only activates the
+ * `wake` event, so process() never runs inside itself or inside a completion. */
 #include "admin/socket/connection.h"
 
 #include "admin/commands/table.h"
@@ -13,10 +16,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A byte of data may be written as \u0000. The rest is room for the other fields. */
+/* In JSON, one byte of data may take six, as in \u0000. LINE_SLACK_BYTES is room for the other
+ * fields. */
 #define ESCAPED_BYTES_PER_BYTE 6
 #define LINE_SLACK_BYTES (64u << 10)
-/* Past this, in all of a socket's clients together, only short lines are taken. */
+/* When the input buffers of all of a socket's connections exceed this, only short lines are
+ * accepted. */
 #define MAX_INPUT_BYTES (256u << 20)
 #define KEPT_SCRATCH_BYTES (256u << 10)
 #define HANG_UP_CHECK_MS 500
@@ -29,12 +34,13 @@ struct admin_connection {
     struct line_reader input;
     struct output_buffer output;
     struct reply_queue replies;
-    size_t counted_input_bytes; /* its part of input_bytes */
-    bool is_over_input_budget;  /* its line is being cut for want of memory, not for its length */
+    size_t counted_input_bytes; /* this connection's share of connections->input_bytes */
+    /* A long line is being discarded because of MAX_INPUT_BYTES, not because of its own length. */
+    bool is_over_input_budget;
 
-    bool is_exclusive; /* the reply that is owed is to a command that nothing may overlap */
+    bool is_exclusive;           /* a command is running that no other may overlap */
     bool is_waiting_for_replies; /* the next line waits for earlier replies */
-    bool is_congested;           /* the next line waits for the host */
+    bool is_congested;           /* the next line waits until the master accepts publishes again */
     struct job *job;
     struct reply *job_reply;
     struct watcher *watcher;
@@ -127,7 +133,8 @@ static void refuse_truncated_line(struct admin_connection *connection, struct te
         reply_fail(reply, &error);
 }
 
-/* False if the line must wait; it is then parsed again later. */
+/* Parses one line and starts its command. Returns false if the command must wait; the line is then
+ * parsed again later. */
 static bool handle_line(struct admin_connection *connection, struct text line)
 {
     struct json_scanner blank = json_scan_start(line);
@@ -165,7 +172,7 @@ static bool can_handle_line(struct admin_connection *connection)
            !output_buffer_is_full(&connection->output);
 }
 
-/* True if it stopped for want of a line. */
+/* Handles buffered lines. Returns true if none is left, and false if the next one must wait. */
 static bool handle_lines(struct admin_connection *connection)
 {
     for (struct line line; line_reader_peek(&connection->input, &line);
@@ -180,7 +187,8 @@ static bool handle_lines(struct admin_connection *connection)
     return true;
 }
 
-/* After a half-close the socket is readable for ever, so a full close has to be looked for. */
+/* A watcher may close its sending side and keep reading. The socket is then permanently readable,
+ * so a full close cannot be waited for and has to be polled for on a timer. */
 static bool is_still_watching(struct admin_connection *connection)
 {
     struct pollfd probe = {.fd = connection->fd};
@@ -206,7 +214,8 @@ static void process(struct admin_connection *connection)
     bool has_output = output_buffer_backlog(&connection->output) > 0;
     bool is_finished =
         needs_input && connection->input.has_ended && connection->replies.count == 0 && !has_output;
-    /* If the flush has made room for more lines, a writable socket brings us back next turn. */
+    /* The flush may have made room for more replies. Waiting for the socket to be writable then
+     * calls this function again on the next turn of the loop. */
     bool can_continue = !needs_input && can_handle_line(connection);
     if ((is_finished && !is_still_watching(connection)) ||
         !set_event_enabled(connection->readable, needs_input && !connection->input.has_ended) ||
@@ -262,7 +271,8 @@ void admin_connections_resume(struct admin_connections *connections)
             event_active(connection->wake, 0, 0);
         connection->is_congested = false;
     }
-    /* Whoever wakes first may use up the room, so they take turns at being first. */
+    /* The first connection to wake may congest the master again, so rotate the list for
+     * fairness. */
     struct list *first = list_take(&connections->all);
     if (first)
         list_append(&connections->all, first);

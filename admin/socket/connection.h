@@ -1,5 +1,6 @@
-/* One connection to an admin socket. It frees itself once the peer has finished and has been
- * answered. A client that sends faster than it reads, or than the log takes, is not read. */
+/* The connections of an admin socket. A connection frees itself once its client has stopped sending
+ * and has received every reply. It applies back-pressure: it stops reading when the client sends
+ * faster than it reads the replies, or faster than the log accepts events. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -7,23 +8,23 @@
 
 struct admin;
 
-/* The clients of one listening socket. */
+/* All the connections of one listening socket. */
 struct admin_connections {
     struct admin *admin;
     bool is_publish_socket;
     struct list all;
     size_t count;
-    size_t input_bytes;    /* held by all of them together */
-    struct buffer scratch; /* for the call being parsed */
+    size_t input_bytes;    /* the memory of all their input buffers together */
+    struct buffer scratch; /* for the request that is being parsed */
 };
 
 void admin_connections_init(struct admin_connections *connections, struct admin *admin,
                             bool is_publish_socket);
-/* Writes what replies it can without waiting, and closes them all. */
+/* Writes the replies that can be written without blocking, and closes every connection. */
 void admin_connections_close(struct admin_connections *connections);
 
-/* Takes over `fd`, which is non-blocking, even on failure. */
+/* Adds a connection. Takes ownership of the non-blocking `fd`, even on failure. */
 void admin_connections_add(struct admin_connections *connections, int fd);
 
-/* Those that waited for the host to take publishes again go on. */
+/* Wakes the connections that were waiting for the master to accept publishes again. */
 void admin_connections_resume(struct admin_connections *connections);

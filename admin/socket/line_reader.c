@@ -1,4 +1,5 @@
-/* Each byte is searched for a line end once, however many reads its line takes. */
+/* Splits admin input into lines. Each byte is searched for LF only once, however many reads its
+ * line takes to arrive. */
 #include "admin/socket/line_reader.h"
 
 #include <errno.h>

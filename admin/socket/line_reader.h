@@ -1,5 +1,6 @@
-/* The lines that one admin client sends. A line that is too long is thrown away as it arrives, but
- * for its two ends, where its `ref` is likely to be. All zeros is an empty inlet. */
+/* Splits the input of one admin connection into lines. A line that is too long is discarded as it
+ * arrives, except for its first and last LINE_READER_KEPT_BYTES, which probably hold its `ref`. All
+ * zeros is an empty reader. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -9,21 +10,24 @@
 
 struct line_reader {
     struct buffer bytes;
-    size_t start;      /* of the first line that has not been taken */
-    size_t searched;   /* so many bytes of it hold no line end */
-    bool is_truncated; /* its middle has been thrown away */
-    bool has_ended;    /* nothing more will come */
+    size_t start;      /* the offset of the first line not yet consumed */
+    size_t searched;   /* this many bytes of that line are known to hold no LF */
+    bool is_truncated; /* the middle of that line has been discarded */
+    bool has_ended;    /* no more input will arrive */
 };
 
 struct line {
     struct text
-        text; /* without the LF. If it is cut, only each end's LINE_READER_KEPT_BYTES are sound */
+        /* Without the LF; if it is truncated, only the LINE_READER_KEPT_BYTES at each end are
+         * meaningful. */
+        text;
     bool is_truncated;
 };
 
-/* Reads once. Call it only after line_reader_peek has returned false. */
+/* Reads from the socket once. Call it only after line_reader_peek has returned false. */
 void line_reader_read(struct line_reader *reader, int fd, size_t max_line_bytes);
 
-/* The next line, which lasts until the next read. The last one needs no LF. */
+/* Gives the next complete line without consuming it, or returns false. The line is valid until it
+ * is consumed or the next read. The last line of the input needs no LF. */
 bool line_reader_peek(struct line_reader *reader, struct line *out);
 void line_reader_consume(struct line_reader *reader, struct line line);

@@ -1,4 +1,5 @@
-/* Out of descriptors, it stops accepting for a moment rather than spin. */
+/* Accepts admin connections. When accept fails, as it does when file descriptors run out, the
+ * listener pauses briefly so that the loop does not spin. */
 #include "admin/socket/listener.h"
 
 #include "admin/context.h"

@@ -1,5 +1,5 @@
-/* Accepts the clients of one admin socket. Each socket has a bound of its own on their number, so
- * publishers cannot lock an operator out. */
+/* Accepts connections on the admin socket or the publish socket. Each socket has its own connection
+ * limit, so publishers cannot lock an operator out. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,10 +7,10 @@
 struct admin;
 struct admin_listener;
 
-/* Borrows `fd`. NULL without memory. */
+/* Borrows `fd`. Returns NULL if memory runs out. */
 struct admin_listener *admin_listener_new(struct admin *admin, int fd, bool is_publish_socket);
 
-/* These three take NULL for a socket that is not configured. */
+/* These three do nothing if `listener` is NULL, as it is for a socket that is not configured. */
 void admin_listener_free(struct admin_listener *listener);
 void admin_listener_set_accepting(struct admin_listener *listener, bool is_accepting);
 void admin_listener_resume(struct admin_listener *listener);

@@ -1,4 +1,5 @@
-/* A sorted array, bounded in count and in bytes. */
+/* The saved streams are an array sorted newest first, limited both in count and in bytes of
+ * text. */
 #include "admin/streams/dead_worker_streams.h"
 
 #include <stdlib.h>
@@ -7,11 +8,12 @@
 #define MAX_TEXT_BYTES (32u << 20)
 
 struct dead_worker_streams {
-    /* A burial adds at most as much again before the oldest are dropped. */
+    /* Saving one worker adds up to MAX_STREAMS more before the oldest are dropped. */
     struct saved_stream *streams[2 * MAX_STREAMS];
     size_t count;
 };
 
+/* How much has been saved of one worker's streams. */
 struct save_progress {
     struct dead_worker_streams *saved;
     struct buffer text;
@@ -48,7 +50,7 @@ static bool has_room(const struct save_progress *progress)
     return progress->count < MAX_STREAMS && progress->text_bytes < MAX_TEXT_BYTES;
 }
 
-/* Without memory the stream is only missing from the list. */
+/* Saves one stream. If memory runs out, the stream is simply left out. */
 static void save_stream(struct save_progress *progress, const struct stream_info *info,
                         uint64_t position)
 {

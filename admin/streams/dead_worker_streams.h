@@ -1,10 +1,11 @@
-/* Copies of the last streams of dead workers, whose slabs are gone, newest first. */
+/* Keeps copies of the last streams of dead workers, so that `ended` can list them after those
+ * workers' stream tables have been destroyed. */
 #pragma once
 
 #include "admin/streams/stream_info.h"
 #include "admin/streams/worker_totals.h"
 
-/* Orders the ends of all streams, whichever worker served them. */
+/* The sort key that orders the ended streams of all workers. */
 struct end_key {
     uint64_t ended_ms;
     uint64_t serial;
@@ -22,14 +23,16 @@ struct saved_stream {
 
 struct dead_worker_streams;
 
-/* NULL without memory. */
+/* Returns NULL if memory runs out. */
 struct dead_worker_streams *dead_worker_streams_new(void);
 void dead_worker_streams_free(struct dead_worker_streams *saved);
 
-/* Takes in a dead worker's last ended streams and some thousands of its live ones. */
+/* Saves a dead worker's streams: first those that were live, then those that ended last, up to a
+ * few thousand in all. */
 void dead_worker_streams_save(struct dead_worker_streams *saved, const struct worker_entry *worker,
                               uint64_t died_ms);
 
-/* The newest grave that is older than `key`, or NULL. It lasts until the next burial. */
+/* Returns the newest saved stream that is older than `key`, or NULL. It is valid until the next
+ * dead_worker_streams_save. */
 const struct saved_stream *dead_worker_streams_before(const struct dead_worker_streams *saved,
                                                       struct end_key key);

@@ -15,7 +15,8 @@ static const char *name_of_reason(unsigned reason)
     return reason_name(reason);
 }
 
-/* Gives 0 for an absent text; the values from 1 up to `count` have names. */
+/* Converts a name to an enum value, from 1 to `count` - 1. An absent text gives 0, and an unknown
+ * name is an error. */
 static bool read_choice(const char *field, struct text text, const char *(*name_of)(unsigned),
                         unsigned count, unsigned *out, struct error *error)
 {

@@ -1,4 +1,4 @@
-/* A sparse array, with a bitmap for each page. */
+/* The findings are a sparse array of pages. Each page has a bitmap of its flagged slots. */
 #include "admin/streams/findings.h"
 
 #include <assert.h>

@@ -1,12 +1,14 @@
-/* Narrow scopes follow two bitmaps, the worker's and the audit's, instead of reading every slot. */
+/* Iterates over live streams. SCOPE_ALL reads every slot. The narrower scopes follow bitmaps
+ * instead: the audit's flagged findings, and the worker's streams that have a cause. All streams of
+ * a stalled worker count as stuck, so SCOPE_STUCK_OR_LEAKED reads every slot of such a worker. */
 #include "admin/streams/iterator.h"
 
 #include "admin/context.h"
 
-/* Reading the clock costs as much as passing over many free slots. */
+/* Reading the clock costs as much as skipping many free slots, so it is not read for each. */
 #define FREE_SLOTS_PER_CLOCK_READING 1024
 
-/* The bitmaps' next bits, remembered so that each is scanned once. */
+/* The next set bit of each bitmap, remembered so that each bitmap is scanned only once. */
 struct candidates {
     uint32_t flagged, with_cause;
 };

@@ -1,5 +1,6 @@
-/* A walk over live slots, in the order of worker and slot, that can be put down and taken up again.
- * It holds no pointer, so workers may come and go meanwhile. */
+/* Iterates over the live streams of all workers, in the order of worker serial and slot. An
+ * iteration can be paused and resumed. The iterator holds no pointers, so workers may start and end
+ * in between. */
 #pragma once
 
 #include "admin/streams/sliced_jobs.h"
@@ -7,20 +8,21 @@
 
 enum iterator_scope {
     SCOPE_ALL,
-    SCOPE_STUCK_OR_LEAKED, /* at least every slot whose verdict may not be ok */
-    SCOPE_FLAGGED,         /* those with a flagged finding */
+    SCOPE_STUCK_OR_LEAKED, /* every stream that may be stuck or leaked, and possibly others */
+    SCOPE_FLAGGED,         /* the streams with a flagged finding */
 };
 
-/* Zero but for the scope, it is at the beginning. */
+/* To start at the beginning, set `scope` and leave the rest zero. */
 struct stream_iterator {
     enum iterator_scope scope;
-    uint64_t serial; /* where to go on */
+    uint64_t serial; /* the worker and the slot at which to continue */
     uint32_t index;
 };
 
+/* The stream that is being visited: its worker, and the index of its slot. */
 struct iterator_item {
     struct worker_entry *worker;
-    struct worker_condition condition; /* at most a slice old */
+    struct worker_condition condition; /* read at most one slice ago */
     uint32_t index;
 };
 
@@ -30,7 +32,8 @@ enum iterator_result {
     ITERATOR_STOPPED, /* `visit` returned false */
 };
 
-/* Always makes some progress, even if the slice is over already. */
+/* Calls `visit` for each stream in the scope, from where the iterator last stopped. It always makes
+ * some progress, even if the slice is already over. */
 enum iterator_result iterator_run(struct stream_iterator *iterator, struct admin *admin,
                                   struct slice slice,
                                   bool (*visit)(void *context, const struct iterator_item *item),

@@ -1,4 +1,4 @@
-/* A round-robin queue behind one timer. */
+/* Runs jobs from a round-robin queue, driven by one timer. */
 #include "admin/streams/sliced_jobs.h"
 
 #include "admin/context.h"
@@ -13,7 +13,8 @@ struct jobs {
     struct event *timer;
 };
 
-/* A timer rather than event_active, which would run again without polling the sockets. */
+/* This uses a zero timer, because event_active would run the next slice without polling the sockets
+ * first. */
 static void schedule(struct jobs *jobs)
 {
     if (!list_is_empty(&jobs->queue) && !loop_set_timer(jobs->timer, 0))

@@ -1,5 +1,6 @@
-/* Answers that may take long to work out. The jobs take turns, one short slice for each turn of the
- * master's loop, so a long listing delays neither publishing nor a short job. */
+/* A job builds an answer that may take long, such as a listing, in short slices of time. Jobs take
+ * turns, and together get one slice for each turn of the master's event loop. A long listing
+ * therefore delays neither publishing nor a short job. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -27,13 +28,15 @@ static inline bool slice_is_over(struct slice slice)
     return clock_monotonic_us() >= slice.end_us;
 }
 
-/* The first member of each kind of job. */
+/* Each kind of job is a struct whose first member is this one. */
 struct job {
     struct admin *admin;
-    /* True once `answer` is complete. Between calls, workers may come and go. */
+    /* Works until the slice is over. Returns true once `answer` is complete. Workers may start and
+     * end between calls. */
     bool (*step)(struct job *job, struct slice slice);
-    void (*release)(struct job *job); /* frees what the kind holds; or NULL */
-    /* For a command: the reply's members, each after a comma. `failed` if memory ran out. */
+    void (*release)(struct job *job); /* frees what this kind of job owns; may be NULL */
+    /* For a command, the members of the reply, each preceded by a comma. Its `failed` flag is set
+     * if memory ran out. */
     struct buffer answer;
 
     struct list node;
@@ -41,12 +44,13 @@ struct job {
     void *owner;
 };
 
-/* A zeroed job of `size` bytes; or NULL, with a problem. */
+/* Allocates a zeroed job of `size` bytes. On failure, returns NULL and sets `error`. */
 void *job_new(struct admin *admin, size_t size, struct error *error);
-/* Cancels it if it is still running. */
+/* Frees the job, and cancels it if it is still running. */
 void job_free(struct job *job);
 
-/* `finished` is called from the loop. The job stays the caller's. */
+/* Queues the job. `finished` is called later, from the event loop. The caller still owns the job
+ * and must free it. */
 void job_start(struct job *job, void (*finished)(void *owner, struct job *job), void *owner);
 
 struct jobs *jobs_new(struct event_base *base);

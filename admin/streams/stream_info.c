@@ -17,6 +17,7 @@ void stream_info_mark_worker_died(struct stream_info *info, uint64_t died_ms)
 {
     struct stream_snapshot *stream = &info->stream;
     stream->status = (struct stream_status){STATE_FREE, REASON_WORKER_DIED};
+    /* If the state history is full, drop its second entry, so that the first is kept. */
     if (stream->state_history_length == STATE_HISTORY_STEPS) {
         memmove(&stream->state_history[1], &stream->state_history[2],
                 (STATE_HISTORY_STEPS - 2) * sizeof stream->state_history[0]);

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-/* Borrows as its snapshot does. */
+/* The texts in `stream` borrow from the buffer that the snapshot was read into. */
 struct stream_info {
     struct stream_snapshot stream;
     pid_t pid;
@@ -15,15 +15,16 @@ struct stream_info {
     struct verdict verdict;
 };
 
-/* The stream that `handle` names, live or ended, without a verdict unless it leaked. False if its
- * slot has been reused. `findings` and `text` may be NULL. */
+/* Reads the live or ended stream that `handle` identifies. The verdict is ok unless the stream
+ * leaked. The caller sets `pid` and `serial`. Returns false if the slot has been reused. `findings`
+ * and `text` may be NULL. */
 bool stream_info_read(struct stream_info *info, const struct stream_table *stream_table,
                       const struct findings *findings, struct stream_handle handle,
                       struct buffer *text);
 
-/* Turns a stream that was live when its worker died into an ended one. */
+/* Marks a stream that was live when its worker died as ended, with the reason worker_died. */
 void stream_info_mark_worker_died(struct stream_info *info, uint64_t died_ms);
-/* The time of its last transition. */
+/* The monotonic time of the stream's last change of state. */
 uint64_t stream_info_changed_ms(const struct stream_info *info);
 
 /* The state that operators see. An ended stream, whose slot is free, is shown as complete. */

@@ -1,4 +1,5 @@
-/* A slab's texts may hold any bytes: they reach JSON through buffer_append_json alone. */
+/* Writes a stream as JSON. Subjects and selectors from a stream table may hold any bytes, so they
+ * must always be written with buffer_append_json. */
 #include "admin/streams/stream_json.h"
 
 #include "base/util/clock.h"

@@ -1,4 +1,6 @@
-/* Live streams are never counted, only derived, so the books balance wherever a worker dies. */
+/* Sums the workers' counters. The number of live streams is never counted directly: it is the
+ * streams opened minus the streams completed. The totals therefore add up no matter at which
+ * instruction a worker is killed. */
 #include "admin/streams/worker_totals.h"
 
 #include "base/util/clock.h"
@@ -35,7 +37,7 @@ void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
     worker->starts++;
 }
 
-/* Adds the first `size` bytes' worth. */
+/* Adds the counters in the first `size` bytes of `part` to `sum`. */
 static void add_counters(struct stream_counters *sum, const struct stream_counters *part,
                          size_t size)
 {
@@ -43,6 +45,8 @@ static void add_counters(struct stream_counters *sum, const struct stream_counte
         ((uint64_t *)sum)[i] += ((const uint64_t *)part)[i];
 }
 
+/* Reads a worker's counters, and corrects them so that no more streams have completed than were
+ * opened. */
 static void read_consistent_counters(const struct worker_entry *worker, struct stream_counters *out)
 {
     stream_table_read_counters(worker->stream_table, out);
@@ -102,7 +106,8 @@ uint64_t counters_live(const struct stream_counters *counters)
 struct worker_condition worker_entry_condition(const struct worker_entry *worker,
                                                uint64_t stuck_after_ms)
 {
-    /* The clock comes first: were we held up after reading the pulse, it would look old. */
+    /* Read the clock first. Otherwise, if this process were delayed after reading the loop
+     * heartbeat, the worker would look stalled. */
     uint64_t now_ms = clock_monotonic_ms();
     struct loop_heartbeat loop;
     struct stream_counters counters;

@@ -1,4 +1,5 @@
-/* The workers, and the counts that outlive them. */
+/* The admin side's table of workers, and the stream counters summed over all workers, including
+ * those that have ended. */
 #pragma once
 
 #include "admin/streams/findings.h"
@@ -6,40 +7,44 @@
 
 #include <sys/types.h>
 
-/* The place of one worker, and of each that replaces it. */
+/* One worker slot: describes the worker that runs in it, and later each worker that replaces it. */
 struct worker_entry {
-    const struct stream_table *stream_table; /* NULL while the seat is empty */
+    const struct stream_table *stream_table; /* NULL while no worker is running */
     pid_t pid;
+    /* Identifies the worker in stream ids. Unlike a pid, it is not reused. */
     uint64_t serial;
     uint64_t started_ms;
+    /* How many workers have been started in this worker slot. */
     uint64_t starts;
     struct findings findings;
 };
 
 struct worker_totals {
     size_t worker_count;
-    struct stream_counters dead_workers; /* summed over dead workers; no gauges */
+    struct stream_counters dead_workers; /* summed over dead workers, without the gauges */
     struct worker_entry workers[];       /* indexed by worker slot */
 };
 
-/* NULL without memory. */
+/* Returns NULL if memory runs out. */
 struct worker_totals *worker_totals_new(size_t worker_count);
 void worker_totals_free(struct worker_totals *totals);
 
+/* Records that a worker has been started. The entry must not have a running worker. */
 void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,
                         const struct stream_table *stream_table);
-/* Folds in a dead worker's counters, with its live streams as worker_died. Returns how many. */
+/* Adds a dead worker's counters to the totals, counting its live streams as ended with worker_died,
+ * and marks its entry as empty. Returns the number of those streams. */
 uint64_t worker_totals_add_dead_worker(struct worker_totals *totals, struct worker_entry *worker);
 
-/* The worker with the lowest serial that is `serial` or more; or NULL. */
+/* Returns the running worker with the lowest serial that is at least `serial`, or NULL. */
 struct worker_entry *worker_totals_next_worker(struct worker_totals *totals, uint64_t serial);
 
-/* Over all workers, dead and alive. */
+/* Sums the counters of all workers, dead and running. */
 void worker_totals_sum(const struct worker_totals *totals, struct stream_counters *out);
 uint64_t counters_completed(const struct stream_counters *counters);
 uint64_t counters_live(const struct stream_counters *counters);
 
-/* Of an occupied seat, now. */
+/* Reads the current condition of a worker, which must be running. */
 struct worker_condition worker_entry_condition(const struct worker_entry *worker,
                                                uint64_t stuck_after_ms);
 uint64_t worker_entry_restarts(const struct worker_entry *worker);

@@ -1,3 +1,5 @@
+/* Embeds the files of the status page, and builds its glossary from the tables of causes and end
+ * reasons. */
 #include "admin/web/assets.h"
 
 #include "base/model/stream_state.h"

@@ -3,5 +3,5 @@
 
 extern const char asset_html[], asset_css[], asset_js[], asset_icon[];
 
-/* JSON: what each cause and reason means. */
+/* A JSON object that maps each cause and end reason to its description. */
 extern const char asset_glossary[];

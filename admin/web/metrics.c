@@ -1,4 +1,6 @@
-/* All figures are gathered into one struct, and the table says where in it each metric lies. */
+/* The Prometheus metrics. All values are first gathered into one struct metric_values. Each row of
+ * the `metrics` table then gives a metric's name, its help text and the offset of its value in that
+ * struct. */
 #include "admin/web/metrics.h"
 
 #include "admin/audit/audit.h"
@@ -23,7 +25,8 @@ struct metric_values {
     uint64_t worker_lag_us[CONFIG_MAX_WORKERS], worker_age_ms[CONFIG_MAX_WORKERS];
 };
 
-/* Names the places of an array of figures; NULL for a place that is left out. */
+/* The label of a metric whose value is an array. `value` returns the label's value for an index, or
+ * NULL to leave that element out. */
 struct label {
     const char *name;
     size_t count;
@@ -71,13 +74,13 @@ static const uint64_t latency_bounds[HISTOGRAM_BOUNDS] = LATENCY_BOUNDS_US;
 static const uint64_t lifetime_bounds[HISTOGRAM_BOUNDS] = LIFETIME_BOUNDS_US;
 
 struct metric {
-    const char *name; /* a counter's ends in _total */
+    const char *name; /* without the sse_broker_ prefix; a counter's name ends in _total */
     const char *help;
     size_t offset;       /* in struct metric_values */
-    uint64_t per_second; /* for a time: its units in a second */
+    uint64_t per_second; /* for a duration, how many of its units make a second */
     const struct label *label;
     bool is_by_worker;
-    const uint64_t *bounds_us; /* of a histogram */
+    const uint64_t *bounds_us; /* for a histogram, the upper bounds of its buckets */
     bool needs_redis;
 };
 

@@ -1,4 +1,5 @@
-/* The census in Prometheus's text format. Every label has a small, fixed set of values. */
+/* Writes a stats snapshot in Prometheus's text format. Every label has a small, fixed set of
+ * values. */
 #pragma once
 
 #include "admin/commands/stats_snapshot.h"

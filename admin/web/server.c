@@ -1,5 +1,5 @@
-/* libevent's evhttp does the protocol. The page's data comes from the admin socket's own commands.
- */
+/* Serves admin.http with libevent's evhttp. The `resources` table lists the paths. The status
+ * page's data comes from running the same commands that the admin socket offers. */
 #include "admin/web/server.h"
 
 #include "admin/commands/table.h"
@@ -23,10 +23,11 @@
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define JSON "application/json"
 
+/* A resource has either fixed content or a command. The one with neither is the metrics. */
 static const struct resource {
     const char *path, *type;
-    const char *content; /* a fixed one; or */
-    const char *command; /* the reply to this; or, with neither, the metrics */
+    const char *content; /* the response body */
+    const char *command; /* an admin request, whose reply is the response body */
 } resources[] = {
     {"/metrics", .type = "text/plain; version=0.0.4; charset=utf-8"},
     {"/", "text/html; charset=utf-8", .content = asset_html},
@@ -53,16 +54,18 @@ static const char *const security_headers[][2] = {
 struct web_server {
     struct admin *admin;
     struct evhttp *evhttp;
-    struct evconnlistener *listener; /* the server's */
+    struct evconnlistener *listener; /* owned by `evhttp` */
     struct event *cleanup_timer;
     bool is_accepting, is_loopback;
     struct list pending_requests;
-    /* evhttp 2.1 has no limit on connections, so we keep a reference to each; oldest first. */
+    /* evhttp 2.1 cannot limit its connections, so we hold a reference to each and enforce the limit
+     * ourselves. The oldest comes first. */
     struct bufferevent *connections[MAX_CONNECTIONS];
     size_t connection_count;
 };
 
-/* A request whose job is running. evhttp keeps it until it is answered, even if the client goes. */
+/* A request whose job is running. evhttp keeps the request until it is answered, even if the client
+ * disconnects. */
 struct pending_request {
     struct list node;
     struct evhttp_request *request;
@@ -70,7 +73,7 @@ struct pending_request {
     struct job *job;
 };
 
-/* Sends what is in the request's output buffer, and then `text`. */
+/* Sends a response whose body is the content of the request's output buffer followed by `text`. */
 static void respond(struct evhttp_request *request, int status, const char *type, struct text text)
 {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
@@ -79,7 +82,7 @@ static void respond(struct evhttp_request *request, int status, const char *type
     failed |= evhttp_add_header(headers, "Content-Type", type);
     for (size_t i = 0; i < COUNT_OF(security_headers); i++)
         failed |= evhttp_add_header(headers, security_headers[i][0], security_headers[i][1]);
-    /* evhttp would send the body of an answer to HEAD. */
+    /* evhttp would send the body even in a response to HEAD, so remove it. */
     if (failed || evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
         evbuffer_drain(body, evbuffer_get_length(body));
     evhttp_send_reply(request, failed ? HTTP_SERVUNAVAIL : status, NULL, NULL);
@@ -143,8 +146,10 @@ static void start_job_for_request(struct web_server *server, struct evhttp_reque
     job_start(job, on_job_finished, pending);
 }
 
-/* A web page can point a name of its own at this address, and then read us as its own origin. It
- * cannot do that with an address, or with localhost. The port may be a tunnel's. */
+/* Guards against DNS rebinding. A hostile web page can point its own host name at this address and
+ * then read our responses as its own origin. That is impossible with an IP address or with
+ * localhost, so only those are accepted in Host. The port is ignored, because it may be that of a
+ * tunnel. */
 static bool is_own_host(const struct web_server *server, const char *header)
 {
     struct text rest = text_from(header), host = rest;
@@ -170,7 +175,8 @@ static void on_request(struct evhttp_request *request, void *context)
     const struct resource *resource =
         find_resource(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
     const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
-    /* Prometheus on another machine asks by name, and the metrics name no topic or subject. */
+    /* Prometheus on another machine uses a host name. That is safe to allow for the metrics,
+     * because they contain no topic or subject. */
     bool takes_any_host =
         !server->is_loopback && resource && !resource->content && !resource->command;
     if (host && !takes_any_host && !is_own_host(server, host)) {
@@ -189,7 +195,7 @@ static void on_request(struct evhttp_request *request, void *context)
     }
 }
 
-/* When evhttp has finished with a connection, its callbacks are gone. */
+/* evhttp clears a connection's callbacks when it has finished with it. */
 static bool is_closed(struct bufferevent *connection)
 {
     bufferevent_event_cb on_event = NULL;
@@ -197,7 +203,8 @@ static bool is_closed(struct bufferevent *connection)
     return !on_event;
 }
 
-/* Lets go of those that are closed, and hangs up on the oldest until only `most` are left. */
+/* Releases the closed connections, and shuts down the oldest open ones until at most `max_open`
+ * remain. */
 static void trim_connections(struct web_server *server, size_t max_open)
 {
     size_t open = 0, kept = 0;
@@ -231,7 +238,8 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
     return connection;
 }
 
-/* Out of descriptors, the listener would spin. The timer turns it on again. */
+/* When file descriptors run out, the listener would make the loop spin. Disable it; the cleanup
+ * timer enables it again. */
 static void on_accept_error(struct evconnlistener *listener, void *context)
 {
     (void)context;

@@ -1,5 +1,5 @@
-/* admin.http: /metrics, the status page, and the JSON that the page reads. Nothing here changes
- * anything, and nothing asks for a password. */
+/* The HTTP server at admin.http. It serves /metrics, the status page, and the JSON that the page
+ * reads. It is read-only and has no authentication. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,10 @@
 struct admin;
 struct web_server;
 
-/* Borrows `fd`, and accepts nobody yet. NULL without memory. */
+/* Borrows `fd`. No connection is accepted before web_server_set_accepting. Returns NULL if memory
+ * runs out. */
 struct web_server *web_server_new(struct admin *admin, int fd);
 
-/* These two take NULL if admin.http is not configured. */
+/* These two do nothing if `server` is NULL, as it is when admin.http is not configured. */
 void web_server_free(struct web_server *server);
 void web_server_set_accepting(struct web_server *server, bool is_accepting);

@@ -1,5 +1,6 @@
-/* A line on the admin socket. jansson is the second opinion on what is JSON, and on what a string
- * holds; whatever is carried as written, `ref` and `data`, must be JSON by itself. */
+/* Fuzzes the parsing of one request line from the admin socket. The scanner must agree with jansson
+ * on what is valid JSON and on how strings decode. The values that are passed on as written, `ref`
+ * and `data`, must each be valid JSON on their own. */
 #include "admin/commands/table.h"
 #include "admin/streams/filter.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,7 +14,7 @@ static bool is_one_value(struct text text)
     return json_scan_value(&scanner, &value) && json_scan_is_at_end(&scanner);
 }
 
-/* Valid JSON that jansson cannot hold. */
+/* True if jansson rejected valid JSON that it cannot represent. */
 static bool is_beyond_jansson(const json_error_t *json_error)
 {
     return json_error_code(json_error) == json_error_numeric_overflow ||
@@ -29,7 +30,7 @@ static void compare_with_jansson(struct text input)
     struct json_scanner scanner = json_scan_start(input);
     struct json_value ours;
     if (!json_scan_value(&scanner, &ours) || !json_scan_is_at_end(&scanner)) {
-        /* jansson takes a NUL after a number or a word for the end of it. */
+        /* jansson treats a NUL after a number or a literal as the end of that token. */
         require(!theirs || memchr(input.bytes, '\0', input.length) ||
                 (scanner.error && strstr(scanner.error, "nested")));
     } else if (!theirs) {

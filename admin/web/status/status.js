@@ -1,5 +1,6 @@
-// Polls the broker once a second and draws what it says. Topics and subjects are users' input, so
-// everything reaches the page as a text node, and no markup is ever parsed.
+// The status page: fetches the broker's JSON resources once a second and redraws the page from
+// them. Topics and subjects come from users, so all text is inserted as text nodes and never
+// parsed as markup.
 
 const POLL_MS = 1000;
 const REPAIRED_POLL_MS = 15_000;
@@ -8,15 +9,15 @@ const SHORTEST_WINDOW_MS = 30_000;
 const LONGEST_WINDOW_MS = 300_000;
 const SHOWN_TOPICS = 4;
 
-// Each chart's series: the name of a figure in a sample, and its colour.
+// The series of each chart: a property of the samples (see takeSample), and the colour of its line.
 const CHARTS = {
   "#streams-chart": { live: "blue", stuck: "amber" },
   "#events-chart": { delivered: "blue", published: "teal" },
   "#churn-chart": { opened: "blue", ended: "teal" },
 };
 
-// Ends that point at a fault in a client, the network or the broker.
-const TROUBLING_REASONS = new Set([
+// The end reasons that indicate a problem in a client, the network or the broker.
+const PROBLEM_REASONS = new Set([
   "peer_timeout", "stalled", "io_error", "protocol_error", "overloaded", "worker_died", "leaked",
 ]);
 
@@ -33,7 +34,7 @@ const html = (tag, attributes, ...children) =>
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Figures for people
+// Formatting numbers
 
 const exact = new Intl.NumberFormat("en").format;
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
@@ -52,7 +53,7 @@ function bytes(count) {
   return `${rounded(count / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-// The head of the page
+// Health and summary tiles
 
 function showHealth(word, problems) {
   find("#health").textContent = word;
@@ -62,8 +63,8 @@ function showHealth(word, problems) {
   document.title = `${word} · sse-broker`;
 }
 
-function showTile(id, figure, note, mood = "") {
-  find(id).className = `card ${mood}`;
+function showTile(id, figure, note, severity = "") {
+  find(id).className = `card ${severity}`;
   find(`${id} b`).textContent = figure;
   find(`${id} small`).textContent = note;
 }
@@ -85,6 +86,7 @@ function showSummary({ streams, events, history, connections, version, uptime_ms
 
 // Charts
 
+// One point of the charts. Rates need a previous sample, so the first sample has none.
 function takeSample({ streams, events, uptime_ms }, previous) {
   const totals = {
     published: events.published, delivered: events.delivered,
@@ -98,7 +100,8 @@ function takeSample({ streams, events, uptime_ms }, previous) {
   return sample;
 }
 
-// A round number that is no less than `most`, and whose half is whole.
+// The top of the y axis: a round number that is at least `most`. It is even, so that the middle
+// grid line has a whole number too.
 function axisTop(most) {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(most, 1)));
   return magnitude * [2, 4, 6, 8, 10].find((step) => step * magnitude >= most);
@@ -145,7 +148,7 @@ const cell = (...children) => html("td", {}, ...children);
 const numberCell = (...children) => html("td", { class: "number" }, ...children);
 const note = (text) => html("small", {}, text);
 
-// Leaves the rows alone while some of their text is selected, so that it can be copied.
+// Replaces a table's rows, unless some of their text is selected: the user may be copying it.
 function showRows(id, rows, caption) {
   const body = find(`${id} tbody`);
   const selection = getSelection();
@@ -156,10 +159,10 @@ function showRows(id, rows, caption) {
 }
 
 function streamCells(stream, glossary) {
-  const mood = stream.verdict === "leaked" ? "bad" : "warn";
+  const severity = stream.verdict === "leaked" ? "bad" : "warn";
   const moreTopics = stream.topics.length - SHOWN_TOPICS;
   return [
-    cell(html("b", { class: mood }, stream.cause ?? "unknown"), note(glossary[stream.cause] ?? "")),
+    cell(html("b", { class: severity }, stream.cause ?? "unknown"), note(glossary[stream.cause] ?? "")),
     cell(html("bdi", {}, stream.subject ?? "no subject"),
       html("small", { class: "unbroken" }, stream.peer),
       note(`${stream.protocol}${stream.tls ? " over TLS" : ""}`)),
@@ -199,7 +202,7 @@ function showLeaked({ streams, next }, repaired, glossary) {
 function showReasons({ by_reason, completed }, glossary) {
   const reasons = Object.entries(by_reason).sort((a, b) => b[1] - a[1]);
   const rows = reasons.map(([reason, count]) => {
-    const bar = html("div", { class: `bar ${TROUBLING_REASONS.has(reason) ? "amber" : "blue"}` });
+    const bar = html("div", { class: `bar ${PROBLEM_REASONS.has(reason) ? "amber" : "blue"}` });
     bar.style.width = `${(100 * count) / reasons[0][1]}%`;
     return [html("td", { title: glossary[reason] }, reason), cell(bar), numberCell(exact(count))];
   });
@@ -243,48 +246,49 @@ async function load(name) {
   return response.json();
 }
 
-// This one searches all the ended streams, so it is asked for seldom.
-async function loadRepaired(memory, count) {
+// Finding the repaired streams makes the broker search all ended streams. So the result is cached,
+// and fetched again only when their number changes or after REPAIRED_POLL_MS.
+async function loadRepaired(cache, count) {
   if (!count) return { streams: [] };
-  if (memory.repaired?.count !== count || Date.now() - memory.repaired.time > REPAIRED_POLL_MS) {
-    memory.repaired = { ...(await load("repaired")), count, time: Date.now() };
+  if (cache.repaired?.count !== count || Date.now() - cache.repaired.time > REPAIRED_POLL_MS) {
+    cache.repaired = { ...(await load("repaired")), count, time: Date.now() };
   }
-  return memory.repaired;
+  return cache.repaired;
 }
 
-async function refresh(memory) {
+async function refresh(cache) {
   const [stats, health, stuck, leaked] =
     await Promise.all(["stats", "health", "stuck", "leaked"].map(load));
-  const repaired = await loadRepaired(memory, stats.streams.by_reason.leaked);
-  memory.glossary ??= await load("glossary");
+  const repaired = await loadRepaired(cache, stats.streams.by_reason.leaked);
+  cache.glossary ??= await load("glossary");
 
-  // A restarted broker counts from zero again.
-  const hasRestarted = memory.pid !== stats.master.pid || stats.uptime_ms <= memory.uptime;
-  const samples = (hasRestarted ? [] : memory.samples)
+  // A restarted broker's counters start from zero, so the earlier samples are discarded.
+  const hasRestarted = cache.pid !== stats.master.pid || stats.uptime_ms <= cache.uptime;
+  const samples = (hasRestarted ? [] : cache.samples)
     .filter((sample) => stats.uptime_ms - sample.time <= LONGEST_WINDOW_MS);
   samples.push(takeSample(stats, samples.at(-1)));
-  Object.assign(memory, { samples, pid: stats.master.pid, uptime: stats.uptime_ms });
+  Object.assign(cache, { samples, pid: stats.master.pid, uptime: stats.uptime_ms });
 
   showHealth(health.healthy ? "Healthy" : "Unhealthy", health.problems);
   showSummary(stats, samples.at(-1));
   for (const [id, series] of Object.entries(CHARTS)) drawChart(id, series, samples);
-  showStuck(stuck, stats.streams.stuck, memory.glossary);
-  showLeaked(leaked, repaired, memory.glossary);
+  showStuck(stuck, stats.streams.stuck, cache.glossary);
+  showLeaked(leaked, repaired, cache.glossary);
   showStates(stats.streams.by_state);
-  showReasons(stats.streams, memory.glossary);
+  showReasons(stats.streams, cache.glossary);
   showProcesses(stats);
 }
 
-async function poll(memory) {
+async function poll(cache) {
   try {
-    await refresh(memory);
+    await refresh(cache);
     find("main").classList.remove("stale");
   } catch (error) {
     showHealth("Unreachable",
       [`The broker does not answer (${error.message}). What follows is from before that.`]);
     find("main").classList.add("stale");
   }
-  setTimeout(poll, POLL_MS, memory);
+  setTimeout(poll, POLL_MS, cache);
 }
 
 for (const [id, series] of Object.entries(CHARTS)) addLegend(id, series);

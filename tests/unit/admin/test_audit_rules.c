@@ -1,4 +1,4 @@
-/* The audit's rules, on a clock of the test's own. */
+/* Tests the audit's rules for leaked and stuck streams, with a simulated clock. */
 #include "admin/audit/rules.h"
 
 #include <setjmp.h>
@@ -25,7 +25,8 @@ static struct fixture healthy_fixture(void)
     };
 }
 
-/* Lets time pass in which the worker's loop ticks so often, and then looks. */
+/* Advances the clock by `ms` and the worker's loop by `ticks`, and then observes the stream.
+ * Returns true if that confirms a leak. */
 static bool observe_after(struct fixture *fixture, uint64_t ms, uint64_t ticks)
 {
     fixture->worker.now_ms += ms;

@@ -1,4 +1,4 @@
-/* The JSON scanner, and the admin line on top of it. */
+/* Tests the JSON scanner, and the parsing of admin requests that is built on it. */
 #include "admin/protocol/request.h"
 
 #include <setjmp.h>
@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-/* From memory of its exact size, so that ASan sees any read past the end. */
+/* Scans a copy of exactly the text's size, so that ASan detects any read past the end. */
 static bool is_json(struct text text)
 {
     char *copy = malloc(max_u64(text.length, 1));

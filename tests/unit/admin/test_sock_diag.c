@@ -1,4 +1,4 @@
-/* The kernel as a witness, on real connections of each kind. */
+/* Tests the kernel's reports about sockets, on real IPv4, IPv6 and Unix connections. */
 #include "admin/audit/socket_cache.h"
 #include "base/util/clock.h"
 
@@ -155,7 +155,8 @@ static void a_peer_that_has_vanished_shows_as_unanswered(void **state)
 {
     struct connection connection = {0};
     assert_true(connect_kind(kinds[0], "", &connection));
-    /* The client now drops all that it is sent. Unlike a socket filter, this needs no privilege. */
+    /* With this minimum TTL, the client drops every packet that it is sent. Unlike a socket filter,
+     * this needs no privilege. */
     int ttl = 255;
     assert_int_equal(setsockopt(connection.client, IPPROTO_IP, IP_MINTTL, &ttl, sizeof ttl), 0);
     assert_int_equal(send(connection.server, ":\n", 2, 0), 2);
