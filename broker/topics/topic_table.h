@@ -1,0 +1,66 @@
+/* The master's state of all topics: rows, idempotency keys, timers and the use of each budget.
+ *
+ * All of it is derived from the log's committed records and evictions, and stored in the topic
+ * index. Records that are appended but not committed are not shown: the publish rules keep those
+ * in an overlay of their own, using topic_row_apply.
+ *
+ * Functions that return an int give 0 or an errno value. EAGAIN means that the index is being
+ * rebuilt or cannot be read for now; the request should fail as `unavailable`. */
+#pragma once
+
+#include "shm/log/record.h"
+#include "shm/topics/topic_reader.h"
+
+#define IDEMPOTENCY_WINDOW_MS 600000
+#define FINISH_TIMERS_MAX 250000
+
+struct topic_table;
+
+/* The shared memory for topic_reader_open. */
+int topic_table_descriptor(const struct topic_table *table);
+/* The master's own reader, for listings. It may block. */
+struct topic_reader *topic_table_reader(struct topic_table *table);
+
+/* The committed row; all zeros for an unknown topic. */
+int topic_table_get(struct topic_table *table, struct text topic, struct topic_row *out);
+
+/* Changes a topic's row as committing this event, end, touch or deletion does. */
+void topic_row_apply(struct topic_row *row, const struct record *record);
+/* Events a second, over about the five seconds before `now_ms`. */
+double topic_row_rate(const struct topic_row *row, uint64_t now_ms);
+
+struct idempotency_match {
+    uint64_t position; /* of the event; 0 if the key is not known */
+    uint64_t digest;
+};
+
+/* A key is known for IDEMPOTENCY_WINDOW_MS, and no longer than its event is retained. */
+int topic_table_find_key(struct topic_table *table, struct text key, uint64_t now_us,
+                         struct idempotency_match *out);
+
+/* How many topics have a finish_after timer running. The rules bound it by FINISH_TIMERS_MAX. */
+uint64_t topic_table_finish_timers(const struct topic_table *table);
+
+/* The bytes of a segment list that eviction may not free: everything readable with keep: "all",
+ * and each topic's newest event and end with keep: "latest". The rules answer storage_full when a
+ * publish would take this past the class's max_bytes. */
+uint64_t topic_table_kept_bytes(const struct topic_table *table, unsigned segment_list);
+
+enum topic_timer {
+    TOPIC_TIMER_FINISH, /* finish_after has passed: finish the topic as abandoned */
+    TOPIC_TIMER_TTL,    /* ttl has passed: delete the topic */
+};
+
+struct topic_table_listener {
+    void *context;
+    /* Called again every half second, until a committed record stops or restarts the timer. */
+    void (*expired)(void *context, struct text topic, const struct topic_row *row,
+                    enum topic_timer timer);
+    /* The deletion record at `position` has been applied to `topics` topics that were in use, and
+     * their bytes no longer count. Called from the loop, after the commit, in order of position.
+     * The events were unreadable from the commit on. */
+    void (*deleted)(void *context, uint64_t position, uint64_t topics);
+    uint64_t grace_ms; /* added to each timer */
+};
+
+void topic_table_listen(struct topic_table *table, const struct topic_table_listener *listener);
