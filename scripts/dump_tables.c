@@ -13,7 +13,7 @@ static json_t *dump_choices(const char *const *choices)
     return list;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the table. */
+/* NOLINTNEXTLINE(misc-no-recursion): the depth is limited by the table. */
 static json_t *dump_keys(const struct setting *key)
 {
     static const char *const types[] = {

@@ -9,9 +9,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A tally is a hash table of | key 40 | count 24 | words, in levels that double in size. A key goes
- * to the first level where its bucket has room, and never moves: readers need no lock, and a few
- * streams touch few pages. There is room for four times the keys of a full slab. */
 #define COUNT_BITS 24
 #define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
 #define BUCKET_ENTRIES 8
@@ -19,7 +16,8 @@
 #define LEVELS 12
 #define TALLY_BUCKETS (FIRST_LEVEL_BUCKETS * ((1U << LEVELS) - 1))
 
-/* Whole pages, of any size that Linux uses, so that a seat can be given back to the kernel. */
+/* A slot is rounded up to whole pages, for any page size that Linux uses, so that its memory can be
+ * returned to the kernel. */
 #define PAGE_BYTES 65536
 #define WORKER_SLOT_BYTES ((sizeof(struct worker_slot) + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES)
 
@@ -27,11 +25,11 @@ struct worker_slot {
     _Atomic uint64_t connections;
     _Atomic uint64_t streams;
     _Atomic uint64_t accepting_ms;
-    _Atomic uint64_t levels; /* of the tally, in use */
+    _Atomic uint64_t levels; /* how many levels of `quota_counts` are in use */
     _Atomic uint64_t tally[TALLY_BUCKETS][BUCKET_ENTRIES];
 };
 
-/* The first page; the seats follow. */
+/* The start of the shared memory. It takes PAGE_BYTES, and the workers' slots follow it. */
 struct worker_load_layout {
     _Atomic uint64_t master_ms;
     struct hash_key key;
@@ -40,8 +38,8 @@ struct worker_load_layout {
 struct worker_load {
     struct worker_load_layout *layout;
     size_t worker_slot_count;
-    struct worker_slot *own; /* NULL for the master */
-    int fd;                  /* -1 for a worker */
+    struct worker_slot *own; /* this worker's slot; NULL in the master */
+    int fd;                  /* -1 in a worker */
 };
 
 static size_t layout_size(size_t worker_slots)
@@ -171,7 +169,8 @@ static _Atomic uint64_t *bucket_of(struct worker_slot *worker_slot, size_t level
     return worker_slot->tally[buckets - FIRST_LEVEL_BUCKETS + (key & (buckets - 1))];
 }
 
-/* The entry that holds `wanted`, among the buckets of `key`. An empty entry holds 0. */
+/* Searches the buckets of `key`, one in each level, for an entry whose key is `wanted`. Pass 0 as
+ * `wanted` to find an empty entry. */
 static _Atomic uint64_t *find(struct worker_slot *worker_slot, uint64_t key, uint64_t wanted)
 {
     for (size_t level = 0; level < min_u64(worker_slot->levels, LEVELS); level++) {

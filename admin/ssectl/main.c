@@ -1,4 +1,4 @@
-/* ssectl: the operator's and the shell's client for sse-broker. */
+/* ssectl, the command-line client for sse-broker: parses the arguments and runs one command. */
 #include "admin/ssectl/cli/command.h"
 #include "admin/ssectl/output/format.h"
 

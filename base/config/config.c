@@ -1,5 +1,10 @@
-/* The ways to get a config, all through one parser. A bundle is the parser's input, less what is
- * master_only: the fields of a config_source, then the path and content of each file that the JSON
+/* Loads a config from a file, a bundle or a JSON string, all through the same parser.
+ *
+ * Parsing has three steps: json_syntax.c parses the JSON, walk.c reads it against the table in
+ * keys.c, and cross_checks.c checks the keys against each other.
+ *
+ * A bundle is the parser's input, serialised for a worker and without the master_only keys. It
+ * holds the fields of a config_source, then the path and content of each file that the JSON
  * names. */
 #include "base/config/parser.h"
 
@@ -68,7 +73,7 @@ static bool parse(struct config_parser *parser)
     return ok;
 }
 
-/* Named files come from `files`, or from the disk if that is absent. */
+/* Files that the JSON names are taken from `files`, or read from disk if `files` is absent. */
 static struct config *build(const struct config_source *source, const char *name, struct text files,
                             struct error *error)
 {

@@ -1,9 +1,9 @@
 /* The configuration: one JSON file and the files that it names, read and checked together.
  *
- * A config is immutable and owns everything that it points to. Workers open no files: the master
- * sends them `bundle`, from which they parse the same config, but for `redis`, whose secrets they
- * have no use for. Certificates and keys are carried as bytes; whoever uses them checks their
- * content. */
+ * A config is immutable and owns everything that it points to. Workers open no files, so the master
+ * sends them `bundle`, from which they parse the same config. The bundle leaves out `redis`,
+ * because workers do not need its secrets. Certificates and keys are stored as raw bytes, and the
+ * code that uses them checks their content. */
 #pragma once
 
 #include "base/os/address.h"
@@ -18,13 +18,13 @@
 #define CONFIG_MAX_HEADER_BYTES (1u << 20)
 #define CONFIG_MAX_BUNDLE_BYTES (16u << 20)
 
-/* A file that the configuration names. `path` is NULL if it names none. */
+/* A file that the configuration names. `path` is NULL if the key is not set. */
 struct config_file {
     const char *path;
     struct text content;
 };
 
-/* Here and in the rest of a config, a NUL follows each text. */
+/* A list of strings. Every text in a config is followed by a NUL. */
 struct config_texts {
     const struct text *items;
     size_t count;
@@ -32,34 +32,34 @@ struct config_texts {
 
 struct config_listener {
     struct address address;
-    struct config_file cert, key; /* both or neither */
+    struct config_file cert, key; /* both are set, or neither */
     bool open_publish;
 };
 
 struct config_class {
     struct config_texts topics;     /* selectors */
-    uint64_t max_bytes, max_age_ms; /* inherited values are filled in */
+    uint64_t max_bytes, max_age_ms; /* if not given, copied from `history` */
 };
 
 struct config_key {
     const char *alg;
-    const char *kid;    /* or NULL */
+    const char *kid;    /* may be NULL */
     struct text secret; /* from `secret` or `secret_file`; absent for a public key */
     struct config_file public_key;
 };
 
 struct config {
-    const char *path; /* absolute; NULL when there is no file and all is default */
+    const char *path; /* absolute; NULL if there is no file and all keys have their defaults */
     struct text bundle;
 
     const struct config_listener *listeners;
     size_t listener_count;
-    uint64_t workers; /* "auto" is resolved */
+    uint64_t workers; /* "auto" has been replaced by a number */
 
     struct {
         const char *socket;
-        const char *publish_socket; /* or NULL */
-        struct address http;        /* AF_UNSPEC for none */
+        const char *publish_socket; /* may be NULL */
+        struct address http;        /* AF_UNSPEC if not set */
     } admin;
 
     struct {
@@ -68,7 +68,7 @@ struct config {
     } liveness;
 
     uint64_t retry_ms;
-    uint64_t max_stream_age_ms; /* 0: none */
+    uint64_t max_stream_age_ms; /* 0 means no limit */
 
     struct {
         const char *dir;
@@ -79,9 +79,9 @@ struct config {
     } history;
 
     struct {
-        uint64_t streams;                                  /* 0: what the descriptor limit allows */
-        uint64_t streams_per_subject, streams_per_address; /* 0: none */
-        uint64_t streams_per_connection;                   /* HTTP/2 */
+        uint64_t streams; /* 0 means as many as the descriptor limit allows */
+        uint64_t streams_per_subject, streams_per_address; /* 0 means no limit */
+        uint64_t streams_per_connection;                   /* applies to HTTP/2 */
         uint64_t selectors, event_bytes, header_bytes, request_timeout_ms;
     } limits;
 
@@ -89,30 +89,32 @@ struct config {
         const struct config_key *keys;
         size_t key_count;
         struct config_file jwks;
-        const char *issuer, *audience; /* or NULL */
+        const char *issuer, *audience; /* each may be NULL */
         const char *cookie;
-        struct config_texts public_selectors; /* the default is filled in */
+        struct config_texts public_selectors; /* holds the default if not given */
     } auth;
 
-    struct config_texts cors_origins; /* "*", or as browsers send them */
+    struct config_texts cors_origins; /* "*", or origins as browsers send them */
     const struct network *trusted_proxies;
     size_t trusted_proxy_count;
     bool trust_unix_proxies; /* trusted_proxies lists "unix" */
 
     struct {
-        const char *url; /* NULL: a single node. It may hold a password: never log it */
+        /* NULL for a single node. It may contain a password, so never log it. */
+        const char *url;
         const char *stream;
-        const char *user;     /* or NULL */
-        struct text password; /* from `password` or `password_file`; or absent */
+        const char *user;     /* may be NULL */
+        struct text password; /* from `password` or `password_file`; may be absent */
         struct config_file ca, cert, key;
-        struct config_texts sentinels; /* host:port; with these, the URL's host names the master */
+        /* Each is host:port. If there are any, the URL's host is the name of the Redis master. */
+        struct config_texts sentinels;
         struct text sentinel_password;
-        uint64_t max_events; /* the stream is trimmed to about this many */
-        uint64_t replicas;   /* to wait for before acknowledging */
+        uint64_t max_events; /* the Redis stream is trimmed to about this many entries */
+        uint64_t replicas;   /* replicas to wait for before acknowledging */
         uint64_t timeout_ms;
     } redis;
 
-    const char *user; /* or NULL */
+    const char *user; /* may be NULL */
 
     struct {
         enum log_level level;
@@ -120,26 +122,26 @@ struct config {
     } log;
 };
 
-/* Reads `path`, or takes the defaults if it is NULL. Blocks on the disk. On failure returns NULL
- * with a bad_config problem that names the file and the key or line. */
+/* Reads the file at `path`, or uses the defaults if `path` is NULL. Blocks on the disk. On failure
+ * it returns NULL and sets a bad_config error that names the file and the key or line. */
 struct config *config_load(const char *path, struct error *error);
 
-/* Reads the file of `current` again. Defaults that depend on the machine or the user stay as they
- * were, since the broker may have changed its user meanwhile. Fails as config_load does, or as
- * config_can_reload does. */
+/* Reads the file that `current` came from again. Defaults that depend on the machine or the user
+ * keep their first values, because the broker may have changed its user since. Fails like
+ * config_load or config_can_reload. */
 struct config *config_reload(const struct config *current, struct error *error);
 
-/* The config that config_load made this bundle from, with `redis` at its defaults. Its only system
- * calls are for memory and random numbers. */
+/* Rebuilds the config that the bundle was made from, with `redis` at its defaults. It makes system
+ * calls only for memory and random numbers, so it works inside a worker's sandbox. */
 struct config *config_from_bundle(struct text bundle, struct error *error);
 
-/* For tests: a config from JSON that names no file to read. Relative paths start at the root. */
+/* For tests: parses JSON without reading any file. Relative paths start at "/". */
 struct config *config_from_json(struct text json, struct error *error);
 
-/* Harmless for NULL. */
+/* Does nothing if `config` is NULL. */
 void config_free(struct config *config);
 
-/* False, with a restart_required problem that names the key, if `next` cannot replace `current`
- * in a running broker. */
+/* Returns false if `next` cannot replace `current` in a running broker, and sets a restart_required
+ * error that names the key. */
 bool config_can_reload(const struct config *current, const struct config *next,
                        struct error *error);

@@ -1,4 +1,4 @@
-/* What no single key can tell: defaults that are worked out, and keys that must agree. */
+/* The last step of parsing: fills in computed defaults, and checks keys that must agree. */
 #include "base/config/parser.h"
 
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static void fill_defaults(struct config_store *store)
         !config->auth.jwks.path)
         config->auth.public_selectors = (struct config_texts){&everything, 1};
 
-    /* The config is still being built, so its classes are ours to change. */
+    /* Casting away const is safe, because the config is still being built. */
     struct config_class *classes = (struct config_class *)config->history.classes;
     for (size_t i = 0; i < config->history.class_count; i++) {
         if (classes[i].max_bytes == 0)

@@ -1,3 +1,4 @@
+/* Chooses the default admin socket and history folder from the environment and the user id. */
 #include "base/config/default_paths.h"
 
 #include "base/util/text.h"
@@ -10,7 +11,8 @@
 #define SYSTEM_SOCKET "/run/sse-broker/admin.sock"
 #define TEMPORARY_FOLDER "/tmp/sse-broker-%u"
 
-/* systemd joins several folders with colons. XDG says to ignore a relative path. */
+/* Joins the folder in an environment variable with `rest`. If systemd lists several folders,
+ * separated by colons, the first is used. A relative path is ignored, as XDG requires. */
 static bool under_variable(const char *variable, const char *rest, char out[PATH_MAX])
 {
     const char *value = getenv(variable);

@@ -1,5 +1,5 @@
-/* Where things live when the configuration does not say, and how a relative path is anchored.
- * Nothing here creates a file or a folder. */
+/* The default paths of the admin socket and the history folder, and the resolution of relative
+ * paths. Nothing here creates a file or a folder. */
 #pragma once
 
 #include <limits.h>
@@ -8,19 +8,22 @@
 
 #define DEFAULT_ADMIN_SOCKETS_MAX 4
 
-/* In $RUNTIME_DIRECTORY; /run/sse-broker for root; $XDG_RUNTIME_DIR/sse-broker; or else
- * /tmp/sse-broker-UID, a folder whose owner the caller must check. */
+/* The socket is in the first of these that applies: $RUNTIME_DIRECTORY, /run/sse-broker for root,
+ * $XDG_RUNTIME_DIR/sse-broker, or /tmp/sse-broker-UID. The caller must check who owns the last one,
+ * with default_admin_socket_is_trusted. */
 void default_admin_socket(char out[PATH_MAX]);
 
-/* Each place where a broker with the default socket may be, likeliest first. Returns how many. */
+/* Lists every path where a broker's default socket may be, most likely first. Returns the count. */
 size_t default_admin_sockets(char out[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX]);
 
-/* False if `socket` is the default one under /tmp, and its folder belongs to another user. */
+/* Returns false if `socket` is the default one under /tmp and its folder belongs to another
+ * user. */
 bool default_admin_socket_is_trusted(const char *socket);
 
-/* In $STATE_DIRECTORY; /var/lib/sse-broker for root; or else the user's XDG state folder. */
+/* The folder is under $STATE_DIRECTORY, or else /var/lib/sse-broker for root, or else the user's
+ * XDG state folder. */
 void default_history_dir(char out[PATH_MAX]);
 
-/* Anchors `path` at the absolute `folder`, unless it is absolute itself, and drops "." and
- * repeated slashes. Links and ".." are left alone. False if the result is too long. */
+/* Makes `path` absolute, relative to the absolute `folder`, and removes "." and repeated slashes.
+ * Symbolic links and ".." are not resolved. Returns false if the result is too long. */
 bool path_resolve(const char *folder, const char *path, char out[PATH_MAX]);

@@ -1,4 +1,4 @@
-/* From the bytes of a configuration file to a JSON object, or to a message about the line. */
+/* Parses the configuration file as JSON. A syntax error is reported with its line and advice. */
 #include "base/config/parser.h"
 
 #include "base/os/file.h"
@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-/* What people type that is not JSON, by how it starts. */
+/* Common mistakes in hand-written JSON, recognised by their first bytes. */
 static const struct {
     const char *start, *advice;
 } slips[] = {
@@ -20,7 +20,7 @@ static const struct {
     {"\xef\xbb\xbf", "this is a stray byte-order mark; delete it"},
 };
 
-/* `end` is just past the token that the parser stopped at. */
+/* Returns advice for a syntax error, or NULL. `end` is the offset just after the bad token. */
 static const char *advise(struct text text, size_t end)
 {
     for (size_t i = 0; i < COUNT_OF(slips); i++) {
@@ -40,7 +40,7 @@ static const char *advise(struct text text, size_t end)
 
 static bool fail_syntax(struct config_parser *parser, struct text text, json_error_t *json_error)
 {
-    /* jansson quotes the text that it stopped at, which may be a secret. */
+    /* jansson's message quotes the text near the error, which may be a secret, so cut that off. */
     enum json_error_code code = json_error_code(json_error);
     char *near = strstr(json_error->text, " near ");
     if (code == json_error_duplicate_key)
@@ -86,12 +86,13 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text)
         return NULL;
     }
 
-    /* Left to itself, jansson opens /dev/urandom, which a worker may not do. */
+    /* Seed jansson here. Otherwise it opens /dev/urandom, which a worker's sandbox forbids. */
     size_t seed;
     if (random_fill(&seed, sizeof seed))
         json_object_seed(seed | 1);
 
-    /* As reals, integers of any length get as far as the check that names their key. */
+    /* Decode integers as reals, so that a huge one is not a syntax error and reaches the range
+     * check, whose message names the key. */
     json_error_t json_error;
     json_t *root =
         json_loadb(text.bytes, text.length,

@@ -1,3 +1,5 @@
+/* Every configuration key, with its type, default, limits and help text. To add a key, add a field
+ * to struct config and a row here, then run `make manuals`. */
 #include "base/config/keys.h"
 
 #include "base/config/value_checks.h"
@@ -16,7 +18,7 @@
     .count_offset = offsetof(struct config, count)
 #define RANGE(low, high) .minimum = (low), .maximum = (high)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
-/* The kernel takes timeouts as an int of milliseconds, which holds 24 days. */
+/* The kernel takes timeouts as an int of milliseconds, which overflows after 24 days. */
 #define TIMEOUT(key, field, value) \
     KEY(key, DURATION, field), .fallback = QUOTED(value), RANGE("1ms", "7d")
 #define BYTES_RANGE RANGE("4MiB", "64TiB")

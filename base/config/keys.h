@@ -1,12 +1,12 @@
-/* The table of configuration keys. The parser, the reload check, the JSON Schema and the manuals
- * all derive from it. */
+/* Describes the table of configuration keys in keys.c. The parser, the reload check, the JSON
+ * Schema and the manuals are all derived from that table. */
 #pragma once
 
 #include "base/config/config.h"
 
-/* symbol, name, and what the key's offset points at */
+/* The types of value. Each row has a symbol, a name, and the C type of the field at `offset`. */
 #define SETTING_TYPES(X)                                                     \
-    X(OBJECT, "object")           /* nothing: its members have offsets */    \
+    X(OBJECT, "object")           /* none: each member has its own */        \
     X(OBJECTS, "objects")         /* a pointer to the items */               \
     X(BOOLEAN, "boolean")         /* bool */                                 \
     X(COUNT, "count")             /* uint64_t */                             \
@@ -31,30 +31,30 @@ enum setting_type {
 #undef X
 };
 
-/* Returns NULL, or what is wrong with a string. It may rewrite the string, but not lengthen it. */
+/* Returns NULL, or what is wrong with the string. It may rewrite the string but not lengthen it. */
 typedef const char *setting_check(char *value);
 
-/* Defaults, bounds and examples are written as a user would write them. */
+/* One row of the table. Defaults, limits and examples are written as a user would write them. */
 struct setting {
     const char *name; /* NULL ends a table */
     enum setting_type type;
-    size_t offset; /* in the config, or in the item of the enclosing OBJECTS */
+    size_t offset; /* of the field in struct config, or in the item if the key is in a list */
     const char *help;
 
-    const char *fallback; /* JSON; NULL if the default is none, or is worked out */
-    const char *unset;    /* in words, what leaving it out means; NULL for none */
-    const char *example;  /* JSON, for messages, where the fallback will not do */
+    const char *fallback; /* NULL if there is no default, or if it is computed */
+    const char *unset;    /* describes what leaving the key out means; may be NULL */
+    const char *example;  /* JSON for error messages, if the default is not a good example */
 
-    const char *minimum, *maximum; /* of a number, or of the length of a list */
-    const char *const *choices;    /* ends with NULL */
+    const char *minimum, *maximum; /* limits on a number, or on the length of a list */
+    const char *const *choices;    /* the allowed values, ending with NULL */
     setting_check *check;
 
-    const struct setting *members; /* of an OBJECT, or of each of OBJECTS */
+    const struct setting *members; /* the keys of an OBJECT, or of each item of OBJECTS */
     size_t item_bytes, count_offset;
 
     bool required;
-    bool needs_restart; /* with all of its members */
-    bool master_only;   /* left out of the bundle, with the files that only it names */
+    bool needs_restart; /* a reload may not change this key or any of its members */
+    bool master_only;   /* left out of the bundle, as are the files that only this key names */
     bool sensitive;     /* no message may quote the value */
 };
 

@@ -1,4 +1,4 @@
-/* The parser's services: messages, memory, paths and files. */
+/* Helpers for the parser: error messages, memory that the config owns, paths and named files. */
 #include "base/config/parser.h"
 
 #include "base/config/default_paths.h"
@@ -41,7 +41,7 @@ bool config_fail_value(struct config_parser *parser, const char *value, const ch
 {
     struct buffer quoted = {0};
     struct text text = text_from(value);
-    /* A URL in the wrong place may still hold a password. */
+    /* Do not quote a value with an "@": it may be a URL with a password, under the wrong key. */
     if (value && !strchr(value, '@')) {
         buffer_append_json(&quoted, (struct text){value, min_u64(text.length, MAX_QUOTED_BYTES)});
         buffer_append_text(&quoted, text.length > MAX_QUOTED_BYTES ? TEXT("... ") : TEXT(" "));

@@ -1,4 +1,4 @@
-/* Whether one config may replace another while the broker runs. */
+/* Decides whether a new config can replace the current one without a restart. */
 #include "base/config/keys.h"
 
 #include <assert.h>
@@ -29,7 +29,7 @@ static bool same_value(const struct setting *setting, const void *a, const void 
     case SETTING_PATH:
         return same_string(FIELD(const char *, a), FIELD(const char *, b));
     case SETTING_FILE:
-        /* By name, so that a renewed certificate for Redis does not hold up other changes. */
+        /* Compare only the paths, so that a renewed Redis certificate does not block a reload. */
         return same_string(FIELD(struct config_file, a).path, FIELD(struct config_file, b).path);
     case SETTING_SECRET:
     case SETTING_SECRET_FILE:

@@ -1,3 +1,4 @@
+/* Checks the syntax of selectors, cookie names, socket paths, hosts, Redis URLs and origins. */
 #include "base/config/value_checks.h"
 
 #include "base/model/topic.h"

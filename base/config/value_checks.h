@@ -1,5 +1,5 @@
-/* Checks on single strings in the configuration. Each returns NULL, or what is wrong, worded to
- * follow the value: "is empty". */
+/* Checks on single strings in the configuration. Each returns NULL if the value is valid, or else a
+ * phrase to print after the value, such as "is empty". */
 #pragma once
 
 const char *config_check_selector(char *value);

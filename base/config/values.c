@@ -1,4 +1,4 @@
-/* One reader for each type of value in the configuration. */
+/* Reads and checks configuration values. Each type of key has one reader, listed in `types`. */
 #include "base/config/parser.h"
 
 #include "base/config/value_checks.h"
@@ -130,7 +130,8 @@ static bool read_quantity(struct config_parser *parser, const struct setting *se
     return true;
 }
 
-/* Such a space, or a no-break one, comes from pasting, and would make the value match nothing. */
+/* True if the text starts or ends with a space or a no-break space. That usually comes from
+ * pasting, and would stop the value from matching anything. */
 static bool has_outer_space(struct text text)
 {
     struct text no_break = TEXT("\xc2\xa0");
@@ -138,7 +139,8 @@ static bool has_outer_space(struct text text)
            text_equals(text_skip(text, text.length - min_u64(text.length, 2)), no_break);
 }
 
-/* The value as a string that is not empty and has no control characters, or NULL. */
+/* Returns the value if it is a non-empty string. Unless it is a secret, it must also have no
+ * control characters or outer spaces. Otherwise sets the error and returns NULL. */
 static const char *plain_string(struct config_parser *parser, const struct setting *setting,
                                 const json_t *value)
 {
@@ -156,7 +158,7 @@ static const char *plain_string(struct config_parser *parser, const struct setti
     return NULL;
 }
 
-/* Returns a copy that has passed the setting's own check, or NULL. */
+/* Copies the string and runs the key's `check` on the copy. Returns NULL if that fails. */
 static char *checked_copy(struct config_parser *parser, const struct setting *setting,
                           const char *string)
 {

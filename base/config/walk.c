@@ -1,5 +1,5 @@
-/* Walks the JSON beside the table of keys: nesting, unknown keys and defaults.
- * The recursion is as deep as the table, whatever the input. */
+/* Walks the JSON together with the table of keys. It descends into nested objects, rejects unknown
+ * keys and applies defaults. The depth of recursion is limited by the table, not by the input. */
 #include "base/config/parser.h"
 
 #include "base/util/did_you_mean.h"
@@ -16,7 +16,7 @@ static const struct setting *find_member(const struct setting *members, struct t
     return NULL;
 }
 
-/* Looks for a key of this name anywhere, and leaves its path in `path`. */
+/* Searches the whole table for a key with this name, and appends its full path to `path`. */
 static bool find_anywhere(const struct setting *members, const char *name, struct buffer *path)
 {
     size_t length = path->length;
@@ -125,7 +125,7 @@ bool config_read_object(struct config_parser *parser, const struct setting *memb
         size_t mark = config_enter(parser, setting->name);
         size_t files_before = parser->files.length;
         value = json_object_get(object, setting->name);
-        /* null is how to write "none", for the keys where that is the default. */
+        /* For a key without a default, null means the same as leaving the key out. */
         bool absent = !value || (json_is_null(value) && !setting->fallback);
         if (!(absent ? read_default(parser, setting, base)
                      : read_setting(parser, setting, value, base)))

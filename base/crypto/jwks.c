@@ -1,4 +1,5 @@
-/* One table row for each kind of key: how to recognise it, and how to build it. */
+/* Converts the keys of a JSON Web Key Set to OpenSSL keys. The table `kinds` has a row for each
+ * kind of key, which says how to recognise it and how to build it. */
 #include "base/crypto/jwks.h"
 
 #include "base/util/base64url.h"
@@ -21,7 +22,8 @@ static bool is(const char *value, const char *wanted)
     return value && strcmp(value, wanted) == 0;
 }
 
-/* Appends a member's bytes. Some providers pad them, or use the standard alphabet. */
+/* Decodes a base64url member into `out`. Padding and the standard base64 alphabet are accepted too,
+ * because some providers use them. */
 static bool decode_member(const json_t *key, const char *name, struct buffer *out)
 {
     struct buffer digits = {0};
@@ -74,7 +76,8 @@ static EVP_PKEY *build_rsa(const json_t *key)
     return built;
 }
 
-/* Read as a number, since some libraries drop a coordinate's leading zeros and some add one. */
+/* Decodes a coordinate as a number, because some libraries drop its leading zeros and some add
+ * one. */
 static bool decode_coordinate(const json_t *key, const char *name, uint8_t *out)
 {
     BIGNUM *number = decode_number(key, name);
@@ -85,7 +88,7 @@ static bool decode_coordinate(const json_t *key, const char *name, uint8_t *out)
 
 static EVP_PKEY *build_p256(const json_t *key)
 {
-    uint8_t point[1 + 2 * P256_COORDINATE_BYTES] = {0x04}; /* uncompressed */
+    uint8_t point[1 + 2 * P256_COORDINATE_BYTES] = {0x04}; /* 0x04 marks an uncompressed point */
     if (!decode_coordinate(key, "x", point + 1) ||
         !decode_coordinate(key, "y", point + 1 + P256_COORDINATE_BYTES))
         return NULL;
@@ -111,8 +114,8 @@ static EVP_PKEY *build_edwards(const json_t *key)
 
 static const struct key_kind {
     const char *type;
-    const char *curve;                  /* or NULL */
-    const char *algorithm;              /* for a key that names none */
+    const char *curve;                  /* NULL if the type has no curve */
+    const char *algorithm;              /* used if the key has no "alg" */
     EVP_PKEY *(*build)(const json_t *); /* NULL for a secret */
     const char *fault;
 } kinds[] = {
@@ -144,7 +147,7 @@ static bool is_for_verifying(const json_t *key)
     return json_array_size(operations) == 0;
 }
 
-/* NULL if the key was added or skipped; otherwise what is wrong with it. */
+/* Returns NULL if the key was added or skipped, or else what is wrong with it. */
 static const char *add_key(struct token_keys *ring, const json_t *key)
 {
     if (!member(key, "kty"))
@@ -200,7 +203,7 @@ bool jwks_load(struct token_keys *ring, const struct config_file *file, struct e
     json_error_t json_error;
     json_t *set = json_loadb(file->content.bytes, file->content.length,
                              JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
-    /* Not jansson's message: it quotes the input, which may be a secret. */
+    /* Do not use jansson's message: it quotes the input, which may be a secret. */
     if (!set)
         return error_set(error, ERROR_BAD_CONFIG,
                          "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,

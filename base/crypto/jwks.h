@@ -1,11 +1,11 @@
-/* Reads a JSON Web Key Set (RFC 7517) into a keyring.
+/* Loads a JSON Web Key Set (RFC 7517) into a set of token keys.
  *
- * Identity providers publish keys for encryption and for other algorithms in the same set: those
- * are skipped. A key that we would use but that is damaged or weak fails the whole file with
- * bad_config, and so does a set with nothing to use. */
+ * Identity providers also publish encryption keys and keys for other algorithms in the same file.
+ * Those are skipped. Loading fails with bad_config if a key that we would use is damaged or weak,
+ * or if the file has no usable key. */
 #pragma once
 
 #include "base/crypto/token_keys.h"
 
-/* On failure the ring may have gained some of the keys. */
+/* On failure, some of the keys may already have been added. */
 bool jwks_load(struct token_keys *ring, const struct config_file *file, struct error *error);

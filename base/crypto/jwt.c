@@ -1,5 +1,5 @@
-/* The claims are parsed only once the signature holds, so a stranger reaches no more of the JSON
- * parser than a short header does. */
+/* Verifies a JWT. The signature is checked before the claims are parsed, so the only untrusted
+ * input that reaches the JSON parser is the header, whose size is limited. */
 #include "base/crypto/jwt.h"
 
 #include "base/model/topic.h"
@@ -8,9 +8,11 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-/* Encoded. Room for a certificate chain, which some issuers attach. */
+/* The limit on the encoded header. It leaves room for a certificate chain, which some issuers
+ * add. */
 #define MAX_HEADER_BYTES 8192
-/* The end of the year 9999. Later times are taken as this, so that sums with them cannot wrap. */
+/* The end of the year 9999. Later times are clamped to it, so that adding to them cannot
+ * overflow. */
 #define LATEST_SECONDS 253402300799.0
 
 static const char *const grant_names[GRANT_KIND_COUNT] = {"subscribe", "publish"};
@@ -34,12 +36,13 @@ static bool split(struct text token, struct parts *parts, struct error *error)
     return parts->header.length <= MAX_HEADER_BYTES || refuse(error, "has too long a header");
 }
 
-/* NULL unless the part is a JSON object. */
+/* Decodes one base64url part of a token. Returns NULL unless it is a JSON object. */
 static json_t *decode_object(struct text part)
 {
     struct buffer json = {0};
     json_t *value = NULL;
-    /* As reals, integers past 64 bits in claims that are not ours do no harm. */
+    /* Decode integers as reals, so that one beyond 64 bits in an unrelated claim is not an
+     * error. */
     if (base64url_decode(&json, part))
         value = json_loadb(json.bytes, json.length,
                            JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
@@ -55,7 +58,8 @@ static struct text string_text(const json_t *string)
     return (struct text){json_string_value(string), json_string_length(string)};
 }
 
-/* Libraries write null for a claim that was left unset. */
+/* Returns NULL for a member that is missing or null. Some libraries write null for an unset
+ * claim. */
 static const json_t *optional(const json_t *object, const char *name)
 {
     const json_t *value = json_object_get(object, name);
@@ -144,7 +148,7 @@ static bool check_grants(const json_t *payload, struct error *error)
                                   "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
 }
 
-/* 0 for a claim that is absent. */
+/* Returns a time claim in milliseconds, or 0 if it is absent. */
 static uint64_t time_ms(const json_t *payload, const char *name)
 {
     double seconds = json_number_value(json_object_get(payload, name));
@@ -170,7 +174,8 @@ static struct claims *copy_claims(const json_t *payload, struct text token)
         lists[kind] = json_object_get(json_object_get(payload, "sse"), grant_names[kind]);
         count += json_array_size(lists[kind]);
     }
-    /* The strings were decoded from the token, so together they are shorter than it is. */
+    /* Allow the token's length twice: once for its copy, and once for the strings decoded from it,
+     * which together are shorter than the token. */
     struct claims *claims = malloc(sizeof *claims + count * sizeof(struct text) + 2 * token.length);
     if (!claims)
         return NULL;

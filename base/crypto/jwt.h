@@ -1,5 +1,6 @@
-/* Verifies a JSON Web Token and reads its claims. The result does not depend on the time: whoever
- * uses the claims checks them against the clock. No message repeats any part of a token. */
+/* Verifies a JSON Web Token and reads its claims. Verification does not look at the clock: the
+ * caller must check `expires_ms` and `not_before_ms`. No error message quotes any part of a
+ * token. */
 #pragma once
 
 #include "base/crypto/token_keys.h"
@@ -13,20 +14,20 @@ enum grant_kind {
     GRANT_KIND_COUNT,
 };
 
-/* One allocation, which holds all that it points to: release it with free. */
+/* The claims and everything that they point to are one allocation. Release it with free(). */
 struct claims {
     struct text token;
-    struct text subject;                          /* absent if there is none, or it is empty */
+    struct text subject;                          /* absent if the claim is missing or empty */
     uint64_t expires_ms, not_before_ms;           /* wall time */
-    uint64_t issued;                              /* Unix seconds; 0 if it does not say */
-    struct config_texts grants[GRANT_KIND_COUNT]; /* valid selectors */
+    uint64_t issued;                              /* Unix seconds; 0 if the token has no iat */
+    struct config_texts grants[GRANT_KIND_COUNT]; /* invalid selectors are left out */
     struct text selectors[];
 };
 
 struct jwt_policy {
     const struct token_keys *keys;
-    const char *issuer, *audience; /* or NULL */
+    const char *issuer, *audience; /* NULL accepts any */
 };
 
-/* NULL on failure: unauthorized, or unavailable without memory. */
+/* Returns NULL on failure. The error is unauthorized, or unavailable if memory ran out. */
 struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error);

@@ -1,5 +1,5 @@
-/* OpenSSL's own errors here say "unsupported" or "no start line", so the likely mistakes are told
- * apart by the markers in the text. */
+/* Reads PEM certificates and keys. OpenSSL's own errors say only "unsupported" or "no start line",
+ * so this code looks at the PEM markers in the text to name the likely mistake. */
 #include "base/crypto/pem.h"
 
 #include <openssl/err.h>

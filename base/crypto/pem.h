@@ -1,5 +1,6 @@
-/* Certificates and keys from PEM text in memory. Nothing here opens a file or asks for a
- * passphrase. Each reader returns NULL, or what is wrong, as in "holds no certificate". */
+/* Reads certificates and keys from PEM text in memory. Nothing here opens a file or asks for a
+ * passphrase. Each function that returns a string returns NULL on success, or else what is wrong,
+ * such as "holds a damaged certificate". */
 #pragma once
 
 #include "base/util/text.h"
@@ -9,11 +10,12 @@
 
 bool pem_has_marker(struct text pem, struct text marker);
 
-/* Every certificate, in order: at least one. */
+/* Reads every certificate, in order. Fails if there is none. */
 const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out);
-/* A public key, or the key of a certificate. */
+/* Reads a public key, or takes the public key from a certificate. */
 const char *pem_read_public_key(struct text pem, EVP_PKEY **out);
 
-/* Give a context its own certificate with its chain, and then the matching key. */
+/* These install a certificate with its chain, and the matching private key. Call them in this
+ * order. */
 const char *pem_use_chain(SSL_CTX *context, struct text pem);
 const char *pem_use_key(SSL_CTX *context, struct text pem);

@@ -1,16 +1,16 @@
-/* OpenSSL is first touched for the first listener that has TLS, so a broker without one never pays
- * the memory that its start-up takes. */
+/* Creates a TLS context for each listener that has a certificate. If none has, this file never
+ * calls OpenSSL, whose initialisation costs memory. */
 #include "base/crypto/tls_server.h"
 
 #include "base/crypto/pem.h"
 
 #include <openssl/err.h>
 
-/* TLS 1.2 with forward secrecy and AEAD alone, which is also what HTTP/2 demands. */
+/* For TLS 1.2, allow only ciphers with forward secrecy and AEAD, as HTTP/2 also requires. */
 #define TLS12_CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
 #define TICKET_SECONDS 7200
 
-/* A file of one listener, for messages. */
+/* Identifies a listener's certificate or key file in error messages. */
 struct origin {
     size_t listener;
     const char *key; /* "cert" or "key" */
@@ -44,14 +44,15 @@ static bool set_policy(SSL_CTX *context, const uint8_t ticket_keys[TLS_TICKET_KE
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
                                      SSL_OP_IGNORE_UNEXPECTED_EOF |
                                      SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-    /* An idle connection gives its buffers back, and a retried write may come from elsewhere. */
+    /* Free an idle connection's buffers, and allow a write to be retried from another address. */
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_ENABLE_PARTIAL_WRITE);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
-    /* A cache would be one worker's own; a ticket is good with any of them. */
+    /* Resume sessions by ticket only. A session cache would be private to one worker, whereas every
+     * worker accepts a ticket. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_timeout(context, TICKET_SECONDS);
-    /* The system's policy may ask for more than TLS 1.2, and is then left alone. */
+    /* Require at least TLS 1.2, but keep a higher minimum if the system's policy sets one. */
     if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION &&
         !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
         return false;

@@ -11,10 +11,11 @@ struct tls_server_contexts {
     SSL_CTX *by_listener[CONFIG_MAX_LISTENERS]; /* NULL for a plain listener */
 };
 
-/* Opens no file. Workers that share `ticket_keys` resume each other's sessions. On failure, with a
- * bad_config problem that names the key and the file, *out holds nothing. */
+/* Creates the contexts without opening any file. Workers that share `ticket_keys` can resume each
+ * other's sessions. On failure it leaves *out empty, and sets a bad_config error that names the key
+ * and the file. */
 bool tls_server_contexts_load(struct tls_server_contexts *out, const struct config *config,
                               const uint8_t ticket_keys[TLS_TICKET_KEY_BYTES], struct error *error);
 
-/* Connections keep the context that they began with alive. */
+/* Open connections are not affected, because each holds a reference to its own context. */
 void tls_server_contexts_free(struct tls_server_contexts *contexts);

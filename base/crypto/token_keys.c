@@ -1,4 +1,5 @@
-/* Keys are judged when they are loaded, so that a weak one stops a start or a reload. */
+/* Stores token keys and verifies signatures with them. A key's strength is checked when it is
+ * loaded, so a weak key makes the start or the reload fail. */
 #include "base/crypto/token_keys.h"
 
 #include "base/crypto/pem.h"
@@ -13,8 +14,8 @@
 
 struct token_key {
     const struct algorithm *algorithm;
-    char *kid;            /* or NULL */
-    EVP_MAC_CTX *mac;     /* keyed with the secret; or */
+    char *kid;            /* may be NULL */
+    EVP_MAC_CTX *mac;     /* for FAMILY_HMAC, initialised with the secret */
     EVP_PKEY *public_key; /* for the other families */
 };
 
@@ -39,7 +40,7 @@ static void free_key(struct token_key *key)
     EVP_PKEY_free(key->public_key);
 }
 
-/* Takes over what `key` holds, even on failure. */
+/* Takes ownership of the OpenSSL objects in `key`, even on failure. */
 static const char *add_key(struct token_keys *ring, struct token_key key, const char *kid)
 {
     if (ring->count == TOKEN_KEYS_MAX) {
@@ -65,7 +66,7 @@ static const char *secret_fault(const struct algorithm *algorithm, struct text s
     if (secret.length < algorithm->digest_bytes)
         return "is too short: HS256 needs at least 32 bytes, HS384 48 and HS512 64; "
                "`openssl rand -hex 32` makes one for any of them";
-    /* Whoever has seen the public key could then sign. */
+    /* If a public key were used as a secret, anyone who has seen it could sign tokens. */
     if (pem_has_marker(secret, TEXT("-----BEGIN ")))
         return "is a PEM file, not a shared secret; use public_key_file with RS256, ES256 or EdDSA";
     return NULL;
@@ -181,7 +182,8 @@ static bool verify_mac(const struct token_key *key, struct text message, struct 
 {
     uint8_t expected[EVP_MAX_MD_SIZE];
     size_t length = 0;
-    /* A copy, as early releases of OpenSSL 3.0 cannot restart a context under its old key. */
+    /* Work on a copy, because early releases of OpenSSL 3.0 cannot reset a context and keep its
+     * key. */
     EVP_MAC_CTX *mac = EVP_MAC_CTX_dup(key->mac);
     bool computed = mac && EVP_MAC_update(mac, (const uint8_t *)message.bytes, message.length) &&
                     EVP_MAC_final(mac, expected, &length, sizeof expected);
@@ -202,7 +204,7 @@ static bool verify_public(const struct token_key *key, struct text message, stru
     return good;
 }
 
-/* A token has r and s side by side, and OpenSSL wants them in DER. */
+/* A JWT signature is r followed by s, and OpenSSL expects them encoded in DER. */
 static bool verify_ecdsa(const struct token_key *key, struct text message, struct text signature)
 {
     if (signature.length != (size_t)2 * P256_NUMBER_BYTES)

@@ -1,5 +1,5 @@
-/* The keys that verify tokens. Each key has one algorithm: a token's header can only pick among
- * keys, never change how one is used. An empty ring never touches OpenSSL. */
+/* The set of keys that verify tokens. Each key is tied to one algorithm, so a token's header can
+ * choose among the keys but cannot change how a key is used. An empty set never calls OpenSSL. */
 #pragma once
 
 #include "base/config/config.h"
@@ -22,23 +22,23 @@ struct algorithm {
     size_t digest_bytes;
 };
 
-/* NULL for one that is not supported, such as "none". */
+/* Returns NULL for an algorithm that is not supported, such as "none". */
 const struct algorithm *token_algorithm_find(const char *name);
 
-/* All zeros is an empty ring. */
+/* A zeroed struct is an empty set. */
 struct token_keys {
     struct token_key *keys;
     size_t count;
 };
 
-/* These return NULL, or why the key is unfit, as in "is not an RSA key". `kid` may be NULL. The
- * ring keeps its own copy of each argument. */
+/* These add one key. They return NULL, or why the key cannot be used, such as "is not an RSA key".
+ * `kid` may be NULL. The set keeps its own copy of each argument. */
 const char *token_keys_add_secret(struct token_keys *ring, const struct algorithm *algorithm,
                                   const char *kid, struct text secret);
 const char *token_keys_add_public(struct token_keys *ring, const struct algorithm *algorithm,
                                   const char *kid, EVP_PKEY *key);
 
-/* Adds auth.keys. Fails with bad_config. */
+/* Adds the keys listed in auth.keys. Fails with bad_config. */
 bool token_keys_add_configured(struct token_keys *ring, const struct config *config,
                                struct error *error);
 void token_keys_free(struct token_keys *ring);
@@ -49,7 +49,8 @@ enum signature_verdict {
     SIGNATURE_NO_KEY,
 };
 
-/* Tries each key of this algorithm, unless both it and the token have a `kid` and they differ. */
+/* Tries each key that has this algorithm. A key is skipped if both it and the token have a `kid`,
+ * and the two differ. */
 enum signature_verdict token_keys_verify(const struct token_keys *ring,
                                          const struct algorithm *algorithm, const char *kid,
                                          struct text message, struct text signature);

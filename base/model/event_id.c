@@ -1,4 +1,4 @@
-/* Event ids as text. Formatting runs for each event, so it does without printf. */
+/* Formats and parses event ids. Formatting runs for every event, so it avoids printf. */
 #include "base/model/event_id.h"
 
 #include "base/util/random.h"
@@ -42,7 +42,7 @@ bool event_id_draw_epoch(uint64_t *epoch)
 {
     if (!random_fill(epoch, sizeof *epoch))
         return false;
-    /* The top bit is set so that all epochs are equally long. */
+    /* Set the highest bit of the range, so that all epochs have the same number of digits. */
     *epoch = *epoch % FIRST_CLUSTER_EPOCH | FIRST_CLUSTER_EPOCH / 2;
     return true;
 }

@@ -1,7 +1,8 @@
-/* Event ids: `<epoch>-<number>`, in hexadecimal and decimal.
+/* An event id is `<epoch>-<number>`, with the epoch in hexadecimal and the number in decimal.
  *
- * A single node draws a random epoch at each start. A cluster's epochs come from Redis; they are
- * larger than any of those, and each is larger than the one before. */
+ * A single node picks a random epoch below FIRST_CLUSTER_EPOCH at each start. A cluster's epochs
+ * come from Redis. They are larger than any single node's, and each is larger than the one
+ * before. */
 #pragma once
 
 #include "base/util/text.h"
@@ -10,17 +11,18 @@
 #define FIRST_CLUSTER_EPOCH (UINT64_C(1) << 48)
 
 struct event_id {
-    uint64_t epoch; /* 0: no id */
+    uint64_t epoch; /* 0 means that there is no id */
     uint64_t number;
 };
 
-/* Returns the length, without the NUL that follows. */
+/* Writes the id and a NUL. Returns the length without the NUL. */
 size_t event_id_format(struct event_id id, char out[EVENT_ID_BYTES]);
 
-/* Takes only what event_id_format gives. */
+/* Accepts only the exact form that event_id_format writes. */
 bool event_id_parse(struct text text, struct event_id *out);
 
-/* False, with errno set, if the kernel gave no random bytes. */
+/* Picks a single node's epoch. Returns false, with errno set, if the kernel gave no random
+ * bytes. */
 bool event_id_draw_epoch(uint64_t *epoch);
 
 static inline bool event_id_is_before(struct event_id a, struct event_id b)

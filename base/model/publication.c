@@ -1,3 +1,4 @@
+/* Validates a publish request, and encodes it for the message from a worker to the master. */
 #include "base/model/publication.h"
 
 #include "base/util/binary_codec.h"

@@ -1,29 +1,32 @@
-/* What a publisher asks for, however the request arrived. It borrows all of its texts. */
+/* A publication is one request to publish, whether it came over HTTP or over an admin socket. It
+ * points to its texts and does not own them. */
 #pragma once
 
 #include "base/model/topic.h"
 #include "base/util/buffer.h"
 #include "base/util/error.h"
 
-#define PUBLICATION_NAME_MAX_BYTES 256 /* of an event's name, and of an idempotency key */
+/* The limit on an event's name and on an idempotency key. */
+#define PUBLICATION_NAME_MAX_BYTES 256
 
 struct publication {
     const struct text *topics;
     size_t topic_count;
-    struct text data;         /* absent: no event; only finish the topics */
-    struct text event;        /* absent: an unnamed event */
-    struct text key;          /* absent: not idempotent */
+    struct text data;         /* if absent, there is no event and the topics are only finished */
+    struct text event;        /* the event's name; absent for an unnamed event */
+    struct text key;          /* the idempotency key; may be absent */
     bool final;               /* finish the topics after this event */
-    uint64_t finish_after_ms; /* 0: none given */
+    uint64_t finish_after_ms; /* 0 if not given */
 };
 
 /* Checks the topics, the name, the key and the data. Fails with bad_request or too_large. */
 bool publication_check(const struct publication *publication, size_t max_topics,
                        size_t max_data_bytes, struct error *error);
 
-/* The data comes last and has no length, so more of it may be appended to the encoding. */
+/* The data is encoded last and without a length, so the caller may append more data afterwards. */
 void publication_encode(const struct publication *publication, struct buffer *out);
 
-/* False if malformed. Checks the shape alone. `topics` receives the topics. */
+/* Returns false if the encoding is malformed; use publication_check for the values. The topics are
+ * stored in `topics`, and all texts point into `encoded`. */
 bool publication_decode(struct text encoded, struct publication *out,
                         struct text topics[SELECTORS_MAX]);

@@ -1,3 +1,4 @@
+/* Writes events and retry fields in the text/event-stream format. */
 #include "base/model/sse_encode.h"
 
 static void append_field(struct buffer *out, struct text label, struct text value)
@@ -7,7 +8,8 @@ static void append_field(struct buffer *out, struct text label, struct text valu
     buffer_append_text(out, TEXT("\n"));
 }
 
-/* `line` holds no LF, but a lone CR ends a line too. */
+/* Appends `line`, which contains no LF. It is split at each CR, because a CR also ends an SSE
+ * line. */
 static void append_data(struct buffer *out, struct text line)
 {
     for (struct text part; text_split(&line, '\r', &part);)

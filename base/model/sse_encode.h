@@ -1,14 +1,16 @@
-/* The text/event-stream encoding. Callers pass names and ids that hold no line break. */
+/* The text/event-stream encoding. Names and ids passed here must not contain a line break. */
 #pragma once
 
 #include "base/util/buffer.h"
 
-/* A bare comment line: with a blank line after it, some clients would fire an empty event. */
+/* The heartbeat is a comment line with no blank line after it, because a blank line would make some
+ * clients fire an empty event. */
 #define SSE_HEARTBEAT ":\n"
 
-/* The name, if not empty; a data line for each line of `data`; the id, if not empty; a blank line.
- * The id is last because some clients that are cut off after an id line skip that event. */
+/* Appends an event: the name unless it is empty, a data field for each line of `data`, the id
+ * unless it is empty, and a blank line. The id comes last because some clients, if cut off after an
+ * id line, skip that event when they resume. */
 void sse_append_event(struct buffer *out, struct text name, struct text data, struct text id);
 
-/* A line that joins whatever event follows it. */
+/* Appends a retry field without a blank line, so that it becomes part of the next event. */
 void sse_append_retry(struct buffer *out, uint64_t ms);

@@ -7,19 +7,19 @@ struct history_status {
     uint64_t published; /* events appended to this node's log since the start */
     uint64_t events, bytes, oldest_age_ms;
     const char *error;    /* why publishing does not work now, or NULL */
-    bool is_sync_overdue; /* the periodic one; publishing goes on without it */
+    bool is_sync_overdue; /* the periodic fsync is late; publishing still works */
     struct {
         bool enabled, connected;
-        uint64_t lag_events; /* in Redis, but not yet in this node's log */
-        uint64_t lag_ms;     /* since this node last knew that it had everything */
+        uint64_t lag_events; /* events in Redis that are not yet in this node's log */
+        uint64_t lag_ms;     /* time since this node last knew that it had every event */
         uint64_t reconnects;
     } redis;
 };
 
 struct topic_status {
     struct text topic;
-    uint64_t events; /* retained */
-    double rate;     /* events a second, of late */
+    uint64_t events; /* events still in the history */
+    double rate;     /* recent events per second */
     bool finished;
 };
 

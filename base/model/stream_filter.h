@@ -8,5 +8,5 @@
 struct stream_filter {
     bool by_handle;
     struct stream_handle handle;
-    struct text topic, subject; /* or absent */
+    struct text topic, subject; /* each may be absent */
 };

@@ -1,6 +1,7 @@
+/* The stream state machine's transition table, and the names of states, reasons and causes. */
 #include "base/model/stream_state.h"
 
-/* A cell holds 1 + the next state, so that one left out is a defined no-op. */
+/* A cell holds the next state plus 1, so that an omitted cell is 0 and means "no change". */
 #define TO(state) (STATE_##state + 1)
 
 static const uint8_t transitions[STATE_COUNT][STREAM_EVENT_COUNT] = {
@@ -9,7 +10,7 @@ static const uint8_t transitions[STATE_COUNT][STREAM_EVENT_COUNT] = {
                        [ON_CLOSED] = TO(ERROR),
                        [ON_FAIL] = TO(ERROR),
                        [ON_TIMEOUT] = TO(ERROR)},
-    /* ON_TIMEOUT leaves it as it is, and asks for a heartbeat. */
+    /* In this state ON_TIMEOUT changes nothing: it means that a heartbeat is due. */
     [STATE_STREAMING] = {[ON_STALL] = TO(BLOCKED),
                          [ON_END] = TO(DRAINING),
                          [ON_CLOSED] = TO(ERROR),

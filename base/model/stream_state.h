@@ -1,4 +1,8 @@
-/* The life of a stream, as one total table with no side effects. */
+/* The states of a stream, the reasons why it ends, and the causes of its being stuck or leaked.
+ *
+ * state_next is the state machine. It is defined for every state and event, and has no side
+ * effects. An orderly life runs OPENING, STREAMING, DRAINING, COMPLETE, FREE. A stream is BLOCKED
+ * while it has bytes that it cannot send. After a failure it passes through ERROR to COMPLETE. */
 #pragma once
 
 #include "base/util/text.h"
@@ -30,7 +34,7 @@
     X(WORKER_DIED, "worker_died", "the worker that served it died or was replaced")   \
     X(LEAKED, "leaked", "the audit found it leaked, and repaired it")
 
-/* symbol, name, whether it means leaked rather than stuck, description */
+/* The columns are the symbol, the name, true for a leak or false for stuck, and a description. */
 #define STREAM_CAUSES(X)                                                                        \
     X(NOT_READING, "not_reading", false, "the client is connected but takes no bytes")          \
     X(H2_WINDOW, "h2_window", false, "the client keeps its HTTP/2 flow-control window closed")  \
@@ -78,27 +82,28 @@ enum stream_protocol {
 /* clang-format on */
 
 enum stream_event {
-    ON_READY,   /* the response's head is on its way */
-    ON_STALL,   /* the transport holds bytes that it could not pass on */
-    ON_FLUSHED, /* it has passed them on */
-    ON_END,     /* our decision */
-    ON_CLOSED,  /* the transport's orderly finish */
+    ON_READY,   /* the response head has been queued */
+    ON_STALL,   /* the transport has bytes that it could not send */
+    ON_FLUSHED, /* the transport has sent those bytes */
+    ON_END,     /* the broker has decided to end the stream */
+    ON_CLOSED,  /* the transport has closed in an orderly way */
     ON_FAIL,    /* a reset or an I/O error */
-    ON_TIMEOUT, /* the state's deadline */
+    ON_TIMEOUT, /* the current state's deadline has passed */
     ON_REAP,
     STREAM_EVENT_COUNT
 };
 
 struct stream_status {
     enum stream_state state;
-    enum end_reason reason; /* REASON_NONE until it begins to end; then it never changes */
+    enum end_reason reason; /* REASON_NONE until the stream begins to end; then it never changes */
 };
 
-/* `reason` goes with ON_END and ON_FAIL; ON_CLOSED and ON_TIMEOUT imply their own. */
+/* Returns the status after `event`. `reason` is used only with ON_END and ON_FAIL. ON_CLOSED
+ * implies client_closed, and ON_TIMEOUT implies stalled. */
 struct stream_status state_next(struct stream_status status, enum stream_event event,
                                 enum end_reason reason);
 
-/* Each gives NULL for NONE or a value out of range. */
+/* Each returns NULL for REASON_NONE, CAUSE_NONE or a value out of range. */
 const char *state_name(enum stream_state state);
 const char *reason_name(enum end_reason reason);
 const char *reason_description(enum end_reason reason);

@@ -1,3 +1,4 @@
+/* Validates topics and selectors, and matches one against the other. */
 #include "base/model/topic.h"
 
 bool selector_is_wildcard(struct text selector)

@@ -1,19 +1,20 @@
-/* Topics, and the selectors that pick them: a topic, a prefix wildcard, or a lone star. */
+/* Topics and selectors. A selector is an exact topic, a prefix that ends in a slash and a star, or
+ * a star alone, which matches every topic. */
 #pragma once
 
 #include "base/util/text.h"
 
 #define TOPIC_MAX_BYTES 1024
-/* A selector is at most a topic's length and a star. */
+/* The longest selector is the longest topic followed by a star. */
 #define SELECTOR_MAX_BYTES (TOPIC_MAX_BYTES + 1)
 /* The highest value of limits.selectors. */
 #define SELECTORS_MAX 1000
 
-/* NULL if it is valid; otherwise what is wrong, as in "is empty". */
+/* These return NULL if the text is valid, or else what is wrong, such as "is empty". */
 const char *topic_error(struct text topic);
 const char *selector_error(struct text selector);
 
 bool selector_is_wildcard(struct text selector);
 
-/* True if `selector` picks every topic that `other`, a topic or a selector, picks. */
+/* True if `selector` matches every topic that `other` matches. `other` is a topic or a selector. */
 bool selector_covers(struct text selector, struct text other);

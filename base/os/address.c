@@ -1,3 +1,4 @@
+/* Parses, formats and compares IP addresses, networks and socket addresses. */
 #include "base/os/address.h"
 
 #include <arpa/inet.h>

@@ -12,7 +12,7 @@ struct ip {
 
 struct network {
     struct ip ip;
-    uint8_t prefix_bits; /* of the 128 */
+    uint8_t prefix_bits; /* counted in the 128-bit form, also for IPv4 */
 };
 
 struct address {
@@ -22,23 +22,23 @@ struct address {
 
 #define ADDRESS_TEXT_BYTES 120
 
-/* "192.0.2.1" or "2001:db8::1". */
+/* Parses an address such as "192.0.2.1" or "2001:db8::1". */
 bool ip_parse(struct text text, struct ip *out);
 bool ip_is_v4(const struct ip *ip);
 bool ip_is_loopback(const struct ip *ip);
-/* "192.0.2.1:80" or "[2001:db8::1]:80". */
+/* Writes an address and a port, such as "192.0.2.1:80" or "[2001:db8::1]:80". */
 void ip_format(const struct ip *ip, uint16_t port, char out[ADDRESS_TEXT_BYTES]);
 
-/* "10.0.0.0/8", "2001:db8::/32", or one address. */
+/* Parses a network such as "10.0.0.0/8" or "2001:db8::/32", or a single address. */
 bool network_parse(struct text text, struct network *out);
 bool network_contains(const struct network *network, const struct ip *ip);
 
-/* "host:port", "[::1]:port" or "unix:PATH". The host is an address or "localhost"; no name is
- * resolved. Returns NULL, or what is wrong. */
+/* Parses "host:port", "[::1]:port" or "unix:PATH". The host must be an IP address or "localhost";
+ * no name is looked up. Returns NULL, or what is wrong. */
 const char *address_parse(struct text text, struct address *out);
-/* False if the path is too long. */
+/* Makes a Unix socket address. Returns false if the path is empty or too long. */
 bool address_from_path(const char *path, struct address *out);
 void address_format(const struct address *address, char out[ADDRESS_TEXT_BYTES]);
 bool address_equals(const struct address *a, const struct address *b);
-/* False for a Unix address. */
+/* Extracts the IP address and the port. Returns false for a Unix socket address. */
 bool address_to_ip(const struct address *address, struct ip *ip, uint16_t *port);

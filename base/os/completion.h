@@ -7,8 +7,8 @@
 
 struct outcome {
     const struct error *error; /* NULL on success */
-    struct text id;            /* of a publish or finish */
-    uint64_t count;            /* of streams closed */
+    struct text id;            /* the event id, for a publish or a finish */
+    uint64_t count;            /* the number of streams closed */
 };
 
 struct completion {

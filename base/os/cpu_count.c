@@ -1,3 +1,4 @@
+/* Counts usable cores from the affinity mask and the control group's CPU quota. */
 #include "base/os/cpu_count.h"
 
 #include "base/os/file.h"
@@ -9,7 +10,7 @@
 
 #define MAX_FILE_BYTES 65536
 
-/* The number at `position` in a file of words; 0 if it is missing, "max" or -1. */
+/* Reads word number `position` of a file as a number. Returns 0 if it is missing, "max" or -1. */
 static uint64_t read_number(const char *folder, const char *name, size_t position)
 {
     char path[PATH_MAX];

@@ -3,9 +3,11 @@
 
 #include <stdint.h>
 
-/* The cores of its affinity mask, or its control group's CPU quota if that is less. At least 1. */
+/* Returns the number of cores in the affinity mask, or the control group's CPU quota if that is
+ * less. The result is at least 1. */
 uint64_t cpu_count_usable(void);
 
-/* The tightest quota, rounded up to whole cores, of `group` and the groups above it, in the control
- * group file system (version 1 or 2) mounted at `root`. UINT64_MAX if there is none. */
+/* Returns the lowest CPU quota of `group` and its ancestors, rounded up to whole cores, or
+ * UINT64_MAX if none has a quota. `root` is the mount point of the control group file system,
+ * version 1 or 2. */
 uint64_t cpu_count_quota(const char *root, const char *group);

@@ -1,3 +1,4 @@
+/* Reads small files whole, and recognises byte-order marks and UTF-16. */
 #include "base/os/file.h"
 
 #include <errno.h>
@@ -52,8 +53,8 @@ struct text file_secret(struct text content)
     return secret;
 }
 
-/* Such text is half zeros. Random bytes, as in a binary secret, are not, whatever they start with.
- */
+/* At least half the bytes of such text are zero. Counting zeros is safer than looking for a
+ * byte-order mark, because a random binary secret can start with one. */
 bool file_is_utf16(struct text content)
 {
     size_t length = min_u64(content.length, 64), zeros = 0;

@@ -1,17 +1,18 @@
-/* Small files, read whole, as people's editors save them. These calls block on the disk. */
+/* Reads small files whole, and removes what text editors add to them. file_read blocks on the
+ * disk. */
 #pragma once
 
 #include "base/util/buffer.h"
 
-/* Replaces the content of `out`. Returns NULL, or why not, as in "Permission denied". A pipe works;
- * one that nobody writes to is empty. */
+/* Replaces the content of `out` with the file's. Returns NULL, or the reason for failure, such as
+ * "Permission denied". The path may be a pipe; a pipe without a writer reads as empty. */
 const char *file_read(const char *path, size_t max_bytes, struct buffer *out);
 
-/* Drops a UTF-8 byte-order mark. */
+/* Returns the content without a leading UTF-8 byte-order mark. */
 struct text file_without_mark(struct text content);
 
-/* Drops that, and one final LF or CRLF. */
+/* Returns the content without a byte-order mark and without one final LF or CRLF. */
 struct text file_secret(struct text content);
 
-/* True for ASCII text saved as UTF-16 or UTF-32, with or without a mark. */
+/* True for ASCII text saved as UTF-16 or UTF-32, with or without a byte-order mark. */
 bool file_is_utf16(struct text content);

@@ -1,3 +1,4 @@
+/* Formats log lines as text or JSON, and writes them to standard error without blocking. */
 #include "base/os/logging.h"
 
 #include "base/util/buffer.h"
@@ -21,7 +22,7 @@
 #define LINE_BYTES 4000
 
 enum sink {
-    SINK_DIRECT, /* a file, or a descriptor of our own that does not block */
+    SINK_DIRECT, /* a file, or a descriptor that we reopened as non-blocking */
     SINK_SOCKET,
     SINK_POLLED, /* a pipe or terminal that could not be reopened */
 };
@@ -35,7 +36,7 @@ static const struct {
 #undef X
 };
 
-/* Standard error is the process's own, and so is this. */
+/* This state is global because a process has only one standard error. */
 static struct {
     const char *process;
     int pid;
@@ -60,7 +61,7 @@ void logging_start(const char *process)
 {
     logger.process = process;
     logger.pid = getpid();
-    /* Read the zone file now: gmtime_r would do so later, perhaps inside the sandbox. */
+    /* Load the time zone file now. gmtime_r would otherwise open it later, inside the sandbox. */
     tzset();
 
     struct stat status;
@@ -71,7 +72,8 @@ void logging_start(const char *process)
         logger.sink = SINK_SOCKET;
         return;
     }
-    /* O_NONBLOCK on the inherited descriptor would change it for the shell, too. */
+    /* Reopen standard error, because setting O_NONBLOCK on the inherited descriptor would also
+     * affect the shell that shares it. */
     int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (own >= 0)
         logger.fd = own;
@@ -114,7 +116,7 @@ static void format_line(struct buffer *line, enum log_level level, struct text m
     char time[32];
     format_time(time, sizeof time);
     buffer_clear(line);
-    /* The journal strips this prefix, and adds a time of its own. */
+    /* The systemd journal reads the priority from this prefix, and adds its own timestamp. */
     if (logger.to_journal)
         buffer_printf(line, "<%d>", levels[level].priority);
     if (logger.json) {

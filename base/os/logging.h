@@ -1,6 +1,6 @@
-/* Log lines on standard error. One call makes one line, whatever its arguments hold: control
- * characters are escaped. After logging_start no call blocks: lines that the reader has no room
- * for are dropped, and the next line that fits says how many. Safe from any thread. */
+/* Writes log lines to standard error. Each call writes exactly one line, because control characters
+ * are escaped. After logging_start no call blocks: if the reader is too slow, lines are dropped,
+ * and their number is logged once there is room. Any thread may log. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,7 @@ enum log_level {
 #undef X
 };
 
-/* `process` names this process in each line, and must outlive it. */
+/* `process` is the name shown in each line. The string is not copied, so it must stay valid. */
 void logging_start(const char *process);
 void logging_configure(enum log_level level, bool json);
 

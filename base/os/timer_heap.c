@@ -1,3 +1,4 @@
+/* A binary min-heap of deadlines, with one libevent timer set for the earliest. */
 #include "base/os/timer_heap.h"
 
 #include "base/os/loop.h"
@@ -8,7 +9,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* More that are due wait for the next turn, so that sockets are served in between. */
+/* At most this many timers fire in one turn of the event loop, so that sockets are still served. */
 #define FIRED_PER_TURN 256
 
 struct entry {
@@ -31,7 +32,8 @@ static void put(struct timer_heap *timers, size_t place, struct entry entry)
     entry.timer->place = (uint32_t)place;
 }
 
-/* Fills the vacancy at `place` with `entry`, wherever that belongs. */
+/* Puts `entry` in the empty position `place`, then sifts it up or down to restore the heap
+ * order. */
 static void settle(struct timer_heap *timers, size_t place, struct entry entry)
 {
     const struct entry *heap = timers->heap;
@@ -53,7 +55,7 @@ static void schedule(struct timer_heap *timers)
         return;
     uint64_t due_ms = timers->heap[1].due_ms;
     uint64_t delay_ms = clock_since(due_ms, clock_monotonic_ms());
-    /* If libevent has no memory for it, the next timer that is set tries again. */
+    /* If libevent runs out of memory here, setting the next timer tries again. */
     timers->event_due_ms = loop_set_timer(timers->event, delay_ms) ? due_ms : UINT64_MAX;
 }
 

@@ -1,4 +1,5 @@
-/* Both directions pass bits through a small queue: eight in and six out, or the reverse. */
+/* Encodes and decodes base64url. Bits pass through an accumulator, `queue`: encoding adds eight at
+ * a time and removes six, and decoding does the reverse. */
 #include "base/util/base64url.h"
 
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";

@@ -5,6 +5,7 @@
 
 void base64url_append(struct buffer *out, struct text bytes);
 
-/* Appends the decoded bytes. Strict, so that a value has one spelling: false for padding, another
- * alphabet or stray bits at the end, and without memory. `out` then keeps its old length. */
+/* Appends the decoded bytes. Decoding is strict, so that each value has only one encoding. Returns
+ * false for padding, characters outside the alphabet, non-zero trailing bits, or lack of memory.
+ * `out` then keeps its old length. */
 bool base64url_decode(struct buffer *out, struct text encoded);

@@ -1,3 +1,4 @@
+/* Writes and reads little-endian integers and length-prefixed texts. */
 #include "base/util/binary_codec.h"
 
 #include <endian.h>

@@ -1,6 +1,6 @@
-/* Little-endian fields, for messages between processes and for what is stored.
+/* Little-endian encoding of fields, for messages between processes and for stored data.
  *
- * Reading past the end sets `failed` and yields zeros, so a caller may read every field and then
+ * Reading past the end sets `failed` and returns zeros, so a caller may read every field and then
  * check once, with binary_is_done. */
 #pragma once
 
@@ -9,7 +9,7 @@
 void binary_put_u8(struct buffer *out, uint8_t value);
 void binary_put_u32(struct buffer *out, uint32_t value);
 void binary_put_u64(struct buffer *out, uint64_t value);
-/* A 32-bit length, all ones for an absent text, then the bytes. */
+/* Writes a 32-bit length and then the bytes. An absent text has the length UINT32_MAX. */
 void binary_put_text(struct buffer *out, struct text text);
 
 struct binary_reader {
@@ -20,11 +20,11 @@ struct binary_reader {
 uint8_t binary_get_u8(struct binary_reader *reader);
 uint32_t binary_get_u32(struct binary_reader *reader);
 uint64_t binary_get_u64(struct binary_reader *reader);
-/* These borrow from the input. */
+/* The returned texts point into the input. */
 struct text binary_get_text(struct binary_reader *reader);
 struct text binary_get_bytes(struct binary_reader *reader, size_t length);
 
-/* True if no field was short and no byte is left over. */
+/* True if every field was complete and no bytes are left over. */
 static inline bool binary_is_done(const struct binary_reader *reader)
 {
     return !reader->failed && reader->rest.length == 0;

@@ -1,3 +1,4 @@
+/* Grows a buffer, and appends numbers, formatted text and JSON strings to it. */
 #include "base/util/buffer.h"
 
 #include <stdarg.h>

@@ -1,6 +1,7 @@
-/* A growable run of bytes. All zeros is an empty buffer. Its owner sets the bound.
+/* A growable byte buffer. A zeroed struct is empty. It has no size limit, so its owner must enforce
+ * one.
  *
- * A failed allocation sets `failed` and turns later appends into no-ops, so a caller may append
+ * A failed allocation sets `failed`, and later appends do nothing. A caller may therefore append
  * many pieces and check once. */
 #pragma once
 
@@ -13,7 +14,7 @@ struct buffer {
     bool failed;
 };
 
-/* The slow half of buffer_reserve. */
+/* Reallocates the buffer. This is the slow path of buffer_reserve; call that instead. */
 char *buffer_grow(struct buffer *buffer, size_t more);
 
 /* Makes room for `more` bytes and returns where they go, or NULL. Does not change `length`. */
@@ -50,10 +51,10 @@ void buffer_append_json(struct buffer *buffer, struct text text);
 /* Drops the first `length` bytes by moving the rest. */
 void buffer_consume(struct buffer *buffer, size_t length);
 
-/* Empties the buffer and forgets a failure, but keeps the memory. */
+/* Empties the buffer and clears `failed`, but keeps the memory. */
 void buffer_clear(struct buffer *buffer);
 
-/* Leaves an empty buffer. */
+/* Frees the memory. The buffer is then empty and can be used again. */
 void buffer_free(struct buffer *buffer);
 
 static inline struct text buffer_text(const struct buffer *buffer)

@@ -1,3 +1,4 @@
+/* Reads the monotonic and the wall clock. */
 #include "base/util/clock.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 static uint64_t read_us(clockid_t clock)
 {
     struct timespec now;
-    /* Every Linux has both clocks. */
+    /* This cannot fail, because every Linux kernel has both clocks. */
     if (clock_gettime(clock, &now) != 0)
         abort();
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;

@@ -1,4 +1,4 @@
-/* Time. Monotonic readings compare across the processes of one machine. */
+/* Clocks. Monotonic times can be compared between the processes of one machine. */
 #pragma once
 
 #include <stdint.h>
@@ -7,13 +7,13 @@
 uint64_t clock_monotonic_ms(void);
 uint64_t clock_monotonic_us(void);
 
-/* Since the Unix epoch. */
+/* Wall time is counted from the Unix epoch. */
 uint64_t clock_wall_ms(void);
 uint64_t clock_wall_us(void);
 
 struct timeval clock_timeval(uint64_t ms);
 
-/* 0 if `then` is later, as a reading from another process may be. */
+/* Returns `now` minus `then`, or 0 if `then` is later, as a time read by another process can be. */
 static inline uint64_t clock_since(uint64_t now, uint64_t then)
 {
     return now > then ? now - then : 0;

@@ -1,4 +1,4 @@
-/* CRC-32C: the SSE 4.2 or ARMv8 instruction, or else a table. */
+/* Computes CRC-32C with the SSE 4.2 or ARMv8 instruction if available, or else with a table. */
 #include "base/util/crc32c.h"
 
 #include <pthread.h>

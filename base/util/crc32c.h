@@ -6,5 +6,5 @@
 
 uint32_t crc32c(const void *bytes, size_t length);
 
-/* The same result from a table alone. */
+/* Computes the same result without the processor's instruction. */
 uint32_t crc32c_portable(const void *bytes, size_t length);

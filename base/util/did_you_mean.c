@@ -1,3 +1,4 @@
+/* Suggests the name with the smallest edit distance from a misspelt word. */
 #include "base/util/did_you_mean.h"
 
 #include "base/util/text.h"
@@ -11,7 +12,7 @@ static bool same(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Edit distance without regard to case, where swapping two neighbours is one edit. */
+/* Returns the edit distance, ignoring case. Swapping two adjacent characters counts as one edit. */
 static unsigned distance(struct text a, struct text b)
 {
     unsigned edits[MAX_LENGTH + 1][MAX_LENGTH + 1];

@@ -1,7 +1,8 @@
 /* Picks, from a set of names, the one that a misspelt word was probably meant to be. */
 #pragma once
 
-/* Set `word`, offer each name, then read `best`: NULL if none came close. */
+/* Set `word`, call did_you_mean_offer with each valid name, then read `best`. It is NULL if no name
+ * was close. */
 struct did_you_mean {
     const char *word;
     const char *best;

@@ -1,3 +1,4 @@
+/* Formats errors, and maps each error code to its name and HTTP status. */
 #include "base/util/error.h"
 
 #include <stdarg.h>

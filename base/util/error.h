@@ -1,9 +1,9 @@
-/* Why something was refused: a code for programs and a message for people. */
+/* An error: a code for programs and a message for people. */
 #pragma once
 
 #include "base/util/buffer.h"
 
-/* symbol, name, HTTP status */
+/* The columns are the symbol, the name and the HTTP status. */
 #define ERROR_CODES(X)                         \
     X(NONE, "none", 200)                       \
     X(BAD_REQUEST, "bad_request", 400)         \

@@ -1,3 +1,9 @@
+/* SipHash-1-3, and a chained hash table that resizes by linear hashing.
+ *
+ * A node's bucket is chosen by the low bits of its hash. The table grows by adding one bucket at
+ * the end, and moving into it the nodes of the one older bucket whose index differs only in the top
+ * bit. It shrinks by merging the last bucket back. An insert adds at most two buckets and a removal
+ * merges at most eight, so neither has to rehash the whole table. */
 #include "base/util/hash_table.h"
 
 #include <endian.h>
@@ -48,7 +54,7 @@ uint64_t hash_text(const struct hash_key *key, struct text text)
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
-/* A hash whose bucket is not in use yet stays in the bucket that it will be split from. */
+/* If the bucket for a hash is not in use yet, its nodes are in the bucket it will be split from. */
 static struct hash_node **bucket_of(const struct hash_table *table, uint64_t hash)
 {
     size_t index = hash & table->mask;
@@ -84,7 +90,7 @@ static bool set_capacity(struct hash_table *table, size_t capacity)
     return true;
 }
 
-/* Without memory the table stays as it is, and still works. */
+/* Adds a bucket by splitting an older one. If memory runs out, the table stays as it is. */
 static void add_bucket(struct hash_table *table)
 {
     size_t added = table->bucket_count;
@@ -96,7 +102,7 @@ static void add_bucket(struct hash_table *table)
     rehash_bucket(table, added & (table->mask >> 1));
 }
 
-/* Takes a sparse table's last buckets out of use, `most` of them at most. */
+/* Merges up to `most` buckets, while the table has more than four buckets for each node. */
 static void shrink_if_sparse(struct hash_table *table, size_t most)
 {
     for (; most > 0 && table->bucket_count > max_u64(table->count * 4, LEAST_BUCKETS); most--) {
@@ -127,7 +133,7 @@ struct hash_node *hash_table_next(const struct hash_node *node)
 
 bool hash_table_insert(struct hash_table *table, struct hash_node *node, uint64_t hash)
 {
-    /* Three buckets for two nodes keep the lists short in the buckets that are not split yet. */
+    /* Keep three buckets for every two nodes, so that lists stay short even in unsplit buckets. */
     for (int i = 0; i < 2 && table->bucket_count <= table->count + table->count / 2; i++)
         add_bucket(table);
     if (!table->buckets)

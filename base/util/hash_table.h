@@ -1,4 +1,5 @@
-/* A keyed hash, so that outsiders cannot choose collisions, and an intrusive table over it. */
+/* A hash function with a secret key, so that clients cannot choose colliding inputs, and a hash
+ * table whose nodes are embedded in the caller's structs. */
 #pragma once
 
 #include "base/util/text.h"
@@ -15,21 +16,21 @@ struct hash_node {
     uint64_t hash;
 };
 
-/* All zeros is an empty table. It grows and shrinks a few buckets at a time (linear hashing), so no
- * single call rehashes it. The owner bounds `count` and owns the nodes. */
+/* A zeroed struct is an empty table. An insert or a removal resizes it by a few buckets at most, so
+ * neither stalls on a large table. The owner must limit `count`, and owns the nodes. */
 struct hash_table {
     struct hash_node **buckets;
-    size_t bucket_count; /* in use */
-    size_t capacity;     /* allocated */
+    size_t bucket_count; /* buckets in use */
+    size_t capacity;     /* buckets allocated */
     size_t mask;         /* one less than the smallest power of two that holds bucket_count */
     size_t count;
 };
 
-/* The nodes with this hash: the first, then each next one, then NULL. */
+/* These iterate over the nodes that have a given hash, and return NULL after the last. */
 struct hash_node *hash_table_first(const struct hash_table *table, uint64_t hash);
 struct hash_node *hash_table_next(const struct hash_node *node);
 
-/* The node with this hash for which `key_of` returns `key`; or NULL. */
+/* Returns the node with this hash for which `key_of` returns `key`, or NULL. */
 static inline struct hash_node *hash_table_find(const struct hash_table *table, uint64_t hash,
                                                 struct text key,
                                                 struct text (*key_of)(const struct hash_node *))
@@ -40,13 +41,14 @@ static inline struct hash_node *hash_table_find(const struct hash_table *table, 
     return node;
 }
 
-/* False if memory ran out; the node is then not in the table. */
+/* Returns false if memory ran out. The node is then not in the table. */
 bool hash_table_insert(struct hash_table *table, struct hash_node *node, uint64_t hash);
 void hash_table_remove(struct hash_table *table, struct hash_node *node);
 
-/* Calls `keep` for each node, and unlinks those for which it returns false; it may free them. */
+/* Calls `keep` for each node, and removes the node if that returns false. `keep` may free a node
+ * for which it returns false. */
 void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *, void *context),
                        void *context);
 
-/* Calls `release`, unless NULL, for each node, and leaves an empty table. */
+/* Calls `release` for each node, unless `release` is NULL, and leaves the table empty. */
 void hash_table_free(struct hash_table *table, void (*release)(struct hash_node *));

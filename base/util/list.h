@@ -1,4 +1,5 @@
-/* Intrusive circular lists. A head and a member are the same type; both need list_init. */
+/* Circular doubly linked lists whose links are embedded in the caller's structs. A list's head and
+ * its members have the same type, and both must be initialised with list_init. */
 #pragma once
 
 #include <stdbool.h>
@@ -23,7 +24,7 @@ static inline void list_init(struct list *list)
     list->next = list->previous = list;
 }
 
-/* For a member: true if it is on no list. */
+/* Called on a head, true if the list is empty. Called on a member, true if it is on no list. */
 static inline bool list_is_empty(const struct list *list)
 {
     return list->next == list;
@@ -37,7 +38,7 @@ static inline void list_append(struct list *head, struct list *node)
     head->previous = node;
 }
 
-/* Harmless for a member that is on no list. */
+/* Does nothing if the member is on no list. */
 static inline void list_remove(struct list *node)
 {
     node->previous->next = node->next;

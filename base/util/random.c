@@ -1,3 +1,4 @@
+/* Fills a buffer from getrandom(2). */
 #include "base/util/random.h"
 
 #include <errno.h>

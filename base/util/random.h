@@ -4,5 +4,5 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Fit for keys. False, with errno set, if the kernel refused. */
+/* The bytes are suitable for cryptographic keys. Returns false, with errno set, on failure. */
 bool random_fill(void *bytes, size_t length);

@@ -1,3 +1,4 @@
+/* Compares, splits and parses texts, and validates UTF-8. */
 #include "base/util/text.h"
 
 static char fold(char c)

@@ -1,4 +1,5 @@
-/* Borrowed runs of bytes, and checks on text that comes from outside. Nothing here allocates. */
+/* A text is a pointer and a length that refer to bytes owned by someone else. This file has the
+ * operations on texts, and checks for untrusted input. Nothing here allocates. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Not NUL-terminated. `bytes` is NULL for a value that is absent, which differs from empty. */
+/* A text is not NUL-terminated. It is "absent" if `bytes` is NULL, which differs from empty. */
 struct text {
     const char *bytes;
     size_t length;
@@ -29,13 +30,13 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* NULL gives an absent text. */
+/* Wraps a C string. NULL gives an absent text. */
 static inline struct text text_from(const char *string)
 {
     return (struct text){string, string ? strlen(string) : 0};
 }
 
-/* What follows the first `length` bytes, which must be there. */
+/* Returns the text without its first `length` bytes. It must be at least that long. */
 static inline struct text text_skip(struct text text, size_t length)
 {
     return length ? (struct text){text.bytes + length, text.length - length} : text;
@@ -71,7 +72,7 @@ static inline struct text text_copy(char *to, struct text text)
 
 #define DECIMAL_BYTES 20
 
-/* The number's decimal digits, which are written at the end of `out`. */
+/* Writes the number's decimal digits at the end of `out`, and returns them. */
 static inline struct text text_decimal(uint64_t number, char out[DECIMAL_BYTES])
 {
     char *start = out + DECIMAL_BYTES;
@@ -87,11 +88,11 @@ bool text_equals_folded(struct text a, struct text b);
 /* Drops spaces and tabs from both ends. */
 struct text text_trim(struct text text);
 
-/* Takes from *rest the part before the next `separator`, or all of it. False once *rest is used
- * up: "a," gives "a", then "", then false. */
+/* Moves the text before the next `separator`, or all that is left, from *rest to *part. Returns
+ * false once *rest is used up. For example, "a," gives "a", then "", then false. */
 bool text_split(struct text *rest, char separator, struct text *part);
 
-/* Digits alone, without overflow. */
+/* Parses a decimal number. Returns false if the text is empty, has a non-digit, or overflows. */
 bool text_to_u64(struct text text, uint64_t *out);
 
 /* The value of a hexadecimal digit in either case, or -1. */
@@ -109,17 +110,17 @@ static inline char hex_digit(uint64_t number)
     return "0123456789abcdef"[number & 0xf];
 }
 
-/* Strict: no overlong forms, no surrogates, nothing past U+10FFFF. */
+/* The check is strict: it rejects overlong forms, surrogates and values above U+10FFFF. */
 bool text_is_utf8(struct text text);
 
 /* Decodes the character at the start of `text`. Returns its length, or 0 if it is not UTF-8. */
 size_t text_decode_utf8(struct text text, uint32_t *character);
 
-/* C0, DEL and C1. */
+/* True for the C0 and C1 control characters and for DEL. */
 static inline bool character_is_control(uint32_t character)
 {
     return character < 0x20 || (character >= 0x7f && character <= 0x9f);
 }
 
-/* UTF-8 without control characters. */
+/* True if the text is valid UTF-8 and has no control characters. */
 bool text_is_printable(struct text text);

@@ -1,3 +1,4 @@
+/* Parses a decimal number followed by a unit of time or size. */
 #include "base/util/units.h"
 
 #define MAX_DECIMALS 6

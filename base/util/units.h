@@ -3,7 +3,7 @@
 
 #include "base/util/text.h"
 
-/* False if the number or the unit is missing or bad, or the value overflows. A duration is at
- * most 365000d, so that it can be added to any time, even in microseconds. */
+/* These return false if the number or the unit is missing or invalid, or if the value overflows. A
+ * duration is at most 365000d, so that it can be added to any time, even in microseconds. */
 bool units_parse_duration(struct text text, uint64_t *ms);
 bool units_parse_size(struct text text, uint64_t *bytes);

@@ -1,3 +1,5 @@
+/* Frames, queues and dispatches the messages of a channel. An error is recorded where it occurs and
+ * reported later from the event loop, so `broken` never runs inside a caller's send. */
 #include "shm/ipc/channel.h"
 
 #include "base/util/binary_codec.h"
@@ -12,7 +14,7 @@
 /* A frame is the body's 32-bit length, the type, and the body. */
 #define HEADER_BYTES 5
 #define READ_BYTES ((size_t)64 << 10)
-/* An empty buffer larger than this gives its memory back. */
+/* A buffer that has grown larger than this is freed when it becomes empty. */
 #define KEPT_BYTES ((size_t)256 << 10)
 
 struct channel {
@@ -21,10 +23,10 @@ struct channel {
     struct channel_handlers handlers;
     void *context;
     struct buffer in, out;
-    size_t sent;        /* of `out` */
-    size_t frame_start; /* in `out`, of the message being built */
+    size_t sent;        /* how many bytes of `out` have been sent */
+    size_t frame_start; /* the offset in `out` of the message being built */
     bool waits_for_room;
-    const char *fault; /* set once; the handler hears of it from the loop */
+    const char *fault; /* the first failure; `broken` is called with it from the event loop */
 };
 
 static void set_fault(struct channel *channel, const char *fault)
@@ -54,7 +56,7 @@ static void flush(struct channel *channel)
     }
     channel->sent += sent > 0 ? (size_t)sent : 0;
     channel->waits_for_room = channel->sent < channel->out.length;
-    /* Moving the rest after every short write would take quadratic time. */
+    /* Compact only when half is sent. Doing so after every short write takes quadratic time. */
     if (channel->sent >= channel->out.length / 2) {
         consume(&channel->out, channel->sent);
         channel->sent = 0;

@@ -1,6 +1,7 @@
 /* Framed messages over a stream socket between two of our processes, on an event loop.
  *
- * Sending never blocks: messages queue, and leave in one write later in the loop's turn. */
+ * Sending never blocks. Messages are queued, and written together later in the same turn of the
+ * loop. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -11,16 +12,16 @@
 struct event_base;
 struct channel;
 
-/* Neither may free the channel... */
 struct channel_handlers {
-    /* False if the message is malformed, which breaks the channel. */
+    /* Called for each message. It must not free the channel. It returns false if the message is
+     * malformed, which breaks the channel. */
     bool (*message)(void *context, uint8_t type, struct text body);
-    /* ...except this one, which comes once and last: on EOF, an error, a malformed message or a
-     * full queue. */
+    /* Called once, last, after EOF, an error, a malformed message or a full queue. It may free the
+     * channel. */
     void (*broken)(void *context, const char *cause);
 };
 
-/* Takes over `fd`, even on failure, and makes it non-blocking. NULL without memory. */
+/* Takes ownership of `fd`, even on failure, and makes it non-blocking. Returns NULL on failure. */
 struct channel *channel_new(struct event_base *base, int fd,
                             const struct channel_handlers *handlers, void *context);
 void channel_free(struct channel *channel);
@@ -31,5 +32,5 @@ void channel_end(struct channel *channel);
 
 size_t channel_queued_bytes(const struct channel *channel);
 
-/* Back-pressure: stops or resumes reading. Messages already read are still handed over. */
+/* Stops or resumes reading, for back-pressure. Messages already read are still dispatched. */
 void channel_pause(struct channel *channel, bool paused);

@@ -1,3 +1,4 @@
+/* Encodes and decodes each message between the master and a worker. */
 #include "shm/ipc/messages.h"
 
 #include "base/util/binary_codec.h"

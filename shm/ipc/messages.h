@@ -1,8 +1,11 @@
 /* The messages between the master and a worker. Both run the same executable.
  *
- * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD, and sends START,
- * a REVOKE for each revocation in force, and CONFIG. The worker answers READY once it has read the
- * log and is accepting. Decoders check for short and leftover bytes, and borrow from the body. */
+ * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START, a
+ * REVOKE for each revocation in force, and CONFIG. The worker answers READY once it has read the
+ * log and is accepting connections.
+ *
+ * A decoder returns false if the body is too short or has bytes left over. The texts that it
+ * returns point into the body. */
 #pragma once
 
 #include "base/config/config.h"
@@ -29,22 +32,24 @@ enum message_type {
     MESSAGE_PUBLISH,
 };
 
-/* The descriptors are inherited across the exec, under these numbers. */
+/* The worker inherits the descriptors across exec. This message tells it their numbers. */
 struct message_start {
-    uint64_t serial; /* see stream_id_format */
+    uint64_t serial; /* the worker's serial number; see stream_id.h */
     uint32_t worker_slot, worker_slots;
     int stream_table_fd, worker_load_fd;
     int wake_fd;            /* an eventfd, written after each commit or eviction */
     int log_fd, history_fd; /* for log_reader_open */
     uint32_t listener_count;
     struct {
-        int fd;         /* non-blocking; in the config's order */
-        bool inherited; /* it outlives the broker, so a draining worker leaves its queue alone */
+        int fd; /* non-blocking; in the config's order */
+        /* The socket was passed to the broker and outlives it, so a worker that is shutting down
+         * leaves the pending connections in its queue. */
+        bool inherited;
     } listeners[CONFIG_MAX_LISTENERS];
     uint8_t ticket_keys[80];
 };
 
-/* A `request` of 0 wants no answer. */
+/* In these messages the reply repeats `request`. A `request` of 0 asks for no reply. */
 struct message_config {
     uint64_t request;
     struct text bundle;
@@ -53,7 +58,7 @@ struct message_config {
 struct message_end {
     uint64_t request;
     struct stream_filter filter;
-    enum end_reason reason; /* REASON_LEAKED repairs: it aborts and releases in any state */
+    enum end_reason reason; /* REASON_LEAKED aborts and releases a stream, whatever its state */
     uint64_t sent_ms;       /* monotonic */
 };
 
@@ -68,14 +73,16 @@ struct message_done {
 struct message_publish {
     uint64_t request;
     uint64_t
-        deadline_ms; /* monotonic. Later than this the client has had its 503: do not publish */
+        /* Monotonic. After this time the client has been sent a 503, so the master must not
+         * publish. */
+        deadline_ms;
     struct text publication; /* see publication_encode */
 };
 
 struct message_published {
     uint64_t request;
     enum error_code code;
-    struct text text; /* the id, or the problem's message */
+    struct text text; /* the event id, or the error message */
 };
 
 void message_send_empty(struct channel *channel, enum message_type type);

@@ -1,3 +1,4 @@
+/* Formats and parses stream ids. */
 #include "shm/streams/stream_id.h"
 
 #include <stdlib.h>
@@ -26,7 +27,7 @@ bool stream_id_parse(struct text id, uint64_t *serial, struct stream_handle *han
     *serial = strtoull(text, &end, 16);
     handle->index = *end == '.' ? (uint32_t)strtoul(end + 1, &end, 16) : 0;
     handle->generation = *end == '.' ? (uint32_t)strtoul(end + 1, &end, 16) : 0;
-    /* Writing it again catches signs, spaces, overflow and missing parts at once. */
+    /* Formatting the result and comparing it rejects signs, spaces, overflow and missing parts. */
     stream_id_format(*serial, *handle, text);
     return text_equals(id, text_from(text));
 }

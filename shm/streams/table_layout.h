@@ -1,20 +1,26 @@
-/* The slab's bytes, for slab.c and slab_writer.c alone. There are no pointers in them. */
+/* The layout of a stream table in shared memory. Only table_reader.c, table_writer.c and their test
+ * include it. The shared memory holds no pointers, because each process maps it elsewhere. */
 #pragma once
 
 #include "shm/streams/table_reader.h"
 
-/* A field that changes while the master may be reading it. */
+/* Use these for a field that the worker may change while the master is reading it. */
 #define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define SHARED_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 
-/*   word:  | generation 32 | unused 16 | reason 8 | state 8 |
- *   step:  | monotonic milliseconds 56 | state 8 |       0 for none
- *   wait:  | monotonic milliseconds 56 | cause 8 |
- *   text:  | client's address 16, if forwarded | subject | selectors joined by LF |
+/* One stream's slot. Its packed fields are laid out as follows, with widths in bits:
  *
- * To reuse a slot the writer stores the next generation with FREE and no reason, writes the
- * identity, and then stores OPENING. A reader that sees one generation before and after its copy
- * therefore has that generation's identity, and needs no lock that a dead writer could hold. */
+ *   word:     | generation 32 | unused 16 | reason 8 | state 8 |
+ *   steps[]:  | monotonic milliseconds 56 | state 8 |   (0 if unused)
+ *   cause:    | monotonic milliseconds 56 | cause 8 |
+ *
+ * Its text is the client's 16-byte address if SLOT_FORWARDED is set, then the subject, then the
+ * selectors joined by LF.
+ *
+ * To reuse a slot, the writer stores the next generation with FREE and no reason, writes the
+ * identity, and then stores OPENING. A reader that sees the same generation before and after its
+ * copy therefore has that generation's identity. No lock is needed, so a worker that dies cannot
+ * block the master. */
 struct stream_slot {
     _Atomic uint64_t word;
     uint64_t events, bytes;
@@ -29,7 +35,7 @@ struct stream_slot {
     uint64_t opened_ms;
     struct socket_identity socket;
 
-    /* What followed OPENING, oldest first. */
+    /* The latest states after OPENING, oldest first. */
     uint64_t steps[STATE_HISTORY_STEPS - 1];
 };
 
@@ -54,10 +60,10 @@ struct stream_table_layout {
 
 struct stream_table {
     struct stream_table_layout *layout;
-    int fd; /* -1 on the worker's side */
+    int fd; /* -1 in a worker */
 };
 
-/* No slot's text is longer: it comes from one request's head. */
+/* The limit on a slot's text. It is enough because the text comes from one request's head. */
 #define SLOT_MAX_TEXT_BYTES (2u << 20)
 
 static inline uint64_t word_make(uint32_t generation, struct stream_status status)

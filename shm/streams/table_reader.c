@@ -1,4 +1,5 @@
-/* Reading a slab. */
+/* Creates a stream table and reads it. A faulty worker can write anything into the table, so every
+ * offset, length and enum value is checked before it is used. */
 #include "shm/streams/table_reader.h"
 
 #include "shm/region.h"
@@ -52,7 +53,8 @@ void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
 void stream_table_read_counters(const struct stream_table *stream_table,
                                 struct stream_counters *out)
 {
-    /* In order: `opened` is read after `by_reason`, so it is never the smaller. */
+    /* The words are read in order. `opened` comes after `by_reason`, so it is never less than their
+     * sum. */
     read_words(out, &stream_table->layout->counters, sizeof *out);
 }
 

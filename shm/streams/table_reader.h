@@ -1,10 +1,12 @@
-/* One worker's stream table: a sparse, size-sealed memfd. The worker is its only writer (see
- * slab_writer.h); the master reads snapshots, never waits, and trusts nothing in it.
+/* The stream table: shared memory in which one worker records the state of each of its streams. It
+ * is a sparse memfd whose size is sealed. The worker is the only writer (see table_writer.h). The
+ * master reads snapshots, never waits for the worker, and checks everything that it reads.
  *
- *   | header: pulse, counters, two rings | slots | text: subjects and selectors |
+ *   | loop heartbeat, counters, two rings | slots | text: subjects and selectors |
  *
- * A slot that is FREE again still describes the stream that ended in it, until it is reused. Slots
- * are reused oldest first, and never one of the last STREAM_TABLE_KEPT_ENDED. */
+ * The rings list the streams that opened and ended most recently. A slot that is FREE again still
+ * describes the stream that ended in it, until it is reused. Slots are reused oldest first, and the
+ * last STREAM_TABLE_KEPT_ENDED to be freed are not reused. */
 #pragma once
 
 #include "base/model/stream_handle.h"
@@ -37,33 +39,35 @@ struct histogram {
     uint64_t sum_us;
 };
 
-/* Nothing but uint64_t, so that it can be read and summed word by word. `live` is `opened` less
- * the sum of `by_reason`, which keeps the books balanced wherever a worker is killed. */
+/* Every field must be a uint64_t, because the struct is read and summed word by word. There is no
+ * counter of live streams: that number is `opened` minus the sum of `by_reason`, so the totals
+ * agree at whatever point a worker is killed. */
 struct stream_counters {
-    uint64_t by_reason[REASON_COUNT]; /* counted on release */
+    uint64_t by_reason[REASON_COUNT]; /* ended streams, counted when the slot is released */
     uint64_t opened;
     uint64_t delivered, bytes, heartbeats;
     uint64_t gaps_evicted, gaps_unknown_cursor;
     uint64_t sheds;
     uint64_t stale_handles;
-    struct histogram latency;  /* from publishing to the write, once for each write */
-    struct histogram lifetime; /* of completed streams */
-    /* Gauges: they die with the worker. */
+    struct histogram latency;  /* time from publish to socket write; one sample for each write */
+    struct histogram lifetime; /* how long completed streams lasted */
+    /* The rest are gauges. They are left out of the totals once the worker has died. */
     uint64_t by_state[STATE_COUNT];
     uint64_t by_protocol[PROTOCOL_COUNT];
     uint64_t connections;
     uint64_t unsent_bytes;
 };
 
-/* Times are monotonic. The worker stamps this several times within each `stuck_after`. */
+/* Shows that a worker's event loop is running. The worker updates it from a timer, several times
+ * within each `stuck_after`. Times are monotonic. */
 struct loop_heartbeat {
-    uint64_t tick_ms;     /* when the loop last ran its timer; 0 before the first time */
-    uint64_t ticks;       /* how often it has */
-    uint64_t followed_ms; /* when it had last read the log to its end */
+    uint64_t tick_ms;     /* when the timer last fired; 0 before the first time */
+    uint64_t ticks;       /* how many times it has fired */
+    uint64_t followed_ms; /* when the worker last reached the end of the log */
     uint64_t lag_us;      /* how late the last tick was */
 };
 
-/* What the kernel knows a connection by. */
+/* What is needed to look up a connection's socket in the kernel. */
 struct socket_identity {
     uint64_t cookie; /* SO_COOKIE; 0 if the kernel cannot be asked about this socket */
     union {
@@ -71,22 +75,23 @@ struct socket_identity {
             struct ip local_ip, peer_ip;
             uint16_t local_port, peer_port; /* host order */
         };
-        uint32_t inode; /* AF_UNIX */
+        uint32_t inode; /* for AF_UNIX */
     };
-    uint8_t family; /* of the socket: AF_INET6 for an IPv4 peer of an IPv6 listener */
+    uint8_t family; /* the socket's family: AF_INET6 for an IPv4 peer of an IPv6 listener */
 };
 
-/* Fixed when a stream opens. */
+/* The facts about a stream that are set when it opens and never change. */
 struct stream_identity {
     struct socket_identity socket;
     enum stream_protocol protocol;
     bool tls;
-    bool forwarded; /* a trusted proxy named the client: */
+    bool forwarded; /* a trusted proxy gave the client's address, which is in `client` */
     struct ip client;
-    struct text subject; /* or absent */
+    struct text subject; /* may be absent */
 };
 
-/* Times are monotonic. Borrows from the buffer that stream_table_snapshot was given. */
+/* A copy of one slot. Times are monotonic. The texts point into the buffer that was passed to
+ * stream_table_snapshot. */
 struct stream_snapshot {
     struct stream_handle handle;
     struct stream_status status; /* FREE, with a reason, for a stream that has ended */
@@ -94,14 +99,16 @@ struct stream_snapshot {
     struct text selectors; /* joined by LF */
     uint64_t opened_ms;
     uint64_t events, bytes, behind;
-    uint64_t deadline_ms; /* by when the worker means to look at it again; 0 once it is ending */
+    uint64_t deadline_ms; /* when the worker will next check the stream; 0 once it is ending */
 
-    /* What the worker waits for, and since when nothing has moved: not_reading, h2_window or
-     * unacknowledged. Or h2_stream_gone, when its sweep has twice found the stream closed. */
+    /* Why the stream makes no progress, and since when: not_reading, h2_window or unacknowledged.
+     * The cause is h2_stream_gone if the worker's periodic check has twice found the HTTP/2 stream
+     * closed. */
     enum stream_cause cause;
     uint64_t cause_since_ms;
 
-    /* The last transitions, oldest first; at least one. An ended stream's last is COMPLETE. */
+    /* The latest states, oldest first. There is at least one. An ended stream's last is
+     * COMPLETE. */
     size_t state_history_length;
     struct {
         enum stream_state state;
@@ -116,7 +123,8 @@ enum stream_table_ring {
 
 struct stream_table;
 
-/* The master's side. NULL, with errno set, on failure. The descriptor is close-on-exec. */
+/* The master creates the table. Returns NULL, with errno set, on failure. The descriptor is
+ * close-on-exec. */
 struct stream_table *stream_table_create(void);
 int stream_table_descriptor(const struct stream_table *stream_table);
 void stream_table_destroy(struct stream_table *stream_table);
@@ -126,29 +134,32 @@ void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
 void stream_table_read_counters(const struct stream_table *stream_table,
                                 struct stream_counters *out);
 
-/* Slots from here on have never been used. */
+/* Returns the number of slots that have ever been used. They are the ones with the lowest
+ * indexes. */
 uint32_t stream_table_high_water(const struct stream_table *stream_table);
 
-/* One load: for passing over free slots quickly. */
+/* Reads only the slot's state, so that a scan can skip free slots quickly. */
 bool stream_table_is_live(const struct stream_table *stream_table, uint32_t index);
 
-/* The first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one bit a
- * slot, and may name one whose cause has just passed. */
+/* Returns the first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one
+ * bit per slot, and may return a slot whose cause has just been cleared. */
 uint32_t stream_table_next_with_cause(const struct stream_table *stream_table, uint32_t from);
 
-/* Copies a live or ended slot. False if it was never used, was reused meanwhile, or makes no
- * sense. The subject, the client and the selectors go into `text`, which is cleared first; pass
- * NULL to skip them. They may hold any bytes. */
+/* Copies the slot of a live or ended stream. Returns false if the slot was never used, was reused
+ * during the copy, or holds invalid values. The subject, the client and the selectors are copied
+ * into `text`, which is cleared first; pass NULL to skip them. They may hold any bytes. */
 bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t index,
                            struct stream_snapshot *out, struct buffer *text);
 
-/* How many streams have ever entered the ring. */
+/* Returns how many entries have ever been added to the ring. */
 uint64_t stream_table_ring_count(const struct stream_table *stream_table,
                                  enum stream_table_ring ring);
-/* False if `position` is not yet written, or overwritten. Compare the handle with a snapshot's. */
+/* Returns false if the entry at `position` is not written yet or has been overwritten. The slot may
+ * have been reused since, so compare the handle with the snapshot's. */
 bool stream_table_ring_read(const struct stream_table *stream_table, enum stream_table_ring ring,
                             uint64_t position, struct stream_handle *out);
 
-/* An absent text matches everything; `topic` must equal one of the selectors. */
+/* True if the stream has this subject, and a selector equal to `topic`. An absent argument matches
+ * every stream. */
 bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,
                       struct text subject);

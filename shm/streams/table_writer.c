@@ -1,3 +1,6 @@
+/* Allocates the slots and text blocks of a worker's stream table, and updates them and the
+ * counters. table_layout.h explains the order of stores that lets the master read without a
+ * lock. */
 #include "shm/streams/table_writer.h"
 
 #include "base/util/clock.h"
@@ -17,7 +20,7 @@ static_assert(1U << (LEAST_BLOCK_BITS + BLOCK_SIZES - 1) == SLOT_MAX_TEXT_BYTES,
 
 struct stream_table_writer {
     struct stream_table stream_table;
-    /* Ended slots queue up, oldest first. */
+    /* A queue of free slots, oldest first, linked through `next_free`. */
     uint32_t *next_free;
     uint32_t first_free, last_free, free_count;
     /* A free block starts with the offset of the next one. */
@@ -122,7 +125,8 @@ static void give_block(struct stream_table_writer *writer, uint32_t offset, size
     *first = offset;
 }
 
-/* Gives a slot under its next generation, which readers pass over until it opens. */
+/* Allocates a slot and advances its generation. Readers skip it until it is OPENING. Returns NONE
+ * if the table is full. */
 static uint32_t take_slot(struct stream_table_writer *writer)
 {
     struct stream_table_layout *layout = writer->stream_table.layout;

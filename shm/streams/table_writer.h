@@ -1,19 +1,20 @@
-/* A worker's side of its slab. Every store leaves the slab fit to read, so the worker may be killed
- * anywhere. The free lists are private to the worker. */
+/* A worker's interface to its stream table. The table is readable after every single store, so the
+ * worker may be killed at any point. The free lists are private to the worker. */
 #pragma once
 
 #include "shm/streams/table_reader.h"
 
 struct stream_table_writer;
 
-/* Does not keep the descriptor. NULL, with errno set, on failure. */
+/* Maps the table. The caller still owns `fd`. Returns NULL, with errno set, on failure. */
 struct stream_table_writer *stream_table_writer_open(int fd);
 void stream_table_writer_close(struct stream_table_writer *writer);
 
-/* For reading back what was written. */
+/* Returns the table for use with the functions of table_reader.h. */
 const struct stream_table *stream_table_writer_table(const struct stream_table_writer *writer);
 
-/* Update these with counter_add. Streams' own counts move with the calls below, and only there. */
+/* Update the counters with counter_add. Do not change the counts of streams by state, protocol or
+ * reason, or of opened streams: the functions below maintain them. */
 struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer);
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it. */
@@ -26,21 +27,22 @@ void stream_table_post_loop_heartbeat(struct stream_table_writer *writer,
                                       const struct loop_heartbeat *loop_heartbeat);
 void stream_table_observe_latency(struct stream_table_writer *writer, uint64_t us);
 
-/* Takes a slot from FREE to OPENING. False if the slots or the room for text are used up. */
+/* Allocates a slot in the state OPENING. Returns false if there is no free slot or no room for
+ * text. */
 bool stream_table_open(struct stream_table_writer *writer, const struct stream_identity *identity,
                        const struct text *selectors, size_t selector_count, uint64_t now_ms,
                        struct stream_handle *out);
 
-/* A hint that the slot is about to be used. */
+/* Starts loading the slot into the CPU cache. */
 void stream_table_prefetch(const struct stream_table_writer *writer, uint32_t index);
 
 struct stream_status stream_table_status(const struct stream_table_writer *writer, uint32_t index);
 struct stream_handle stream_table_handle(const struct stream_table_writer *writer, uint32_t index);
 uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32_t index);
-/* True while the stream that the handle names is live. Any handle may be asked about. */
+/* True if the handle refers to a live stream. It is safe to pass a stale or invalid handle. */
 bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle);
 
-/* Stores a live slot's next status. FREE releases the slot and counts its reason. */
+/* Stores a live slot's next status. STATE_FREE releases the slot and counts the end reason. */
 void stream_table_move(struct stream_table_writer *writer, uint32_t index,
                        struct stream_status next, uint64_t now_ms);
 

@@ -1,5 +1,5 @@
-/* The configuration, as JSON and as a bundle. Whatever the master accepts, a worker must accept
- * from its bundle. Neither reads a file here. */
+/* Fuzzes the configuration parser, with the input as JSON and as a bundle. A worker must accept the
+ * bundle of every config that the master accepts. No file is read. */
 #include "base/config/config.h"
 #include "tests/fuzz/fuzz.h"
 

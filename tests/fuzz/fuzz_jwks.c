@@ -1,4 +1,4 @@
-/* Key sets. Whatever keys load are then shown a signature that cannot be right. */
+/* Fuzzes the JSON Web Key Set loader. Any keys that load must reject a signature of all zeros. */
 #include "base/crypto/jwks.h"
 #include "tests/fuzz/fuzz.h"
 

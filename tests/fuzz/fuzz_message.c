@@ -1,5 +1,6 @@
-/* Messages between processes. The master must survive whatever a worker sends, so each input goes
- * to every decoder, and what decodes as a publication must encode to the same bytes. */
+/* Fuzzes the messages between processes. The master must survive whatever a worker sends, so each
+ * input goes to every decoder. An input that decodes as a publication must encode to the same
+ * bytes. */
 #include "shm/ipc/messages.h"
 #include "tests/fuzz/fuzz.h"
 

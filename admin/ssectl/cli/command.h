@@ -1,12 +1,14 @@
-/* ssectl's table of commands, and a command line that has been matched against it. The parser, the
- * help, the admin requests, the manuals and the completion all derive from the table. */
+/* A parsed ssectl command line, and the types that describe commands and their parameters.
+ *
+ * cli/table.c lists the commands, and cli/parse_arguments.c matches argv against that list. The
+ * commands and the admin requests read the result through the functions here. */
 #pragma once
 
 #include "base/util/text.h"
 
 enum status {
     STATUS_DONE = 0,
-    STATUS_REFUSED = 1, /* or unhealthy */
+    STATUS_REFUSED = 1, /* the broker refused the request, or is unhealthy */
     STATUS_USAGE = 2,
     STATUS_UNREACHABLE = 3,
 };
@@ -14,17 +16,17 @@ enum status {
 enum parameter_type {
     PARAMETER_TEXT,
     PARAMETER_FLAG,
-    PARAMETER_NUMBER, /* from 1 */
+    PARAMETER_NUMBER, /* a whole number, at least 1 */
     PARAMETER_DURATION,
     PARAMETER_FILE,
 };
 
 struct parameter {
-    const char *name;        /* the flag, without its dashes */
-    const char *placeholder; /* for its value, in the help; NULL for a PARAMETER_FLAG */
+    const char *name;        /* the option's name, without its dashes */
+    const char *placeholder; /* stands for the value in the help; NULL for a PARAMETER_FLAG */
     const char *help;
-    const char *field;   /* of the admin request; NULL if only ssectl reads it */
-    const char *choices; /* each followed by a space; NULL if any value will do */
+    const char *field;   /* the admin request's field for the value; NULL if only ssectl reads it */
+    const char *choices; /* the allowed values, each followed by a space; NULL allows any */
     enum parameter_type type;
     bool repeats;
 };
@@ -35,21 +37,21 @@ struct invocation;
 
 struct command {
     const char *name;
-    const char *operands; /* for the usage line */
+    const char *operands; /* the operands as the usage line shows them */
     const char *summary;
     const char *description;
     const char *example;
     enum status (*run)(const struct invocation *invocation);
 
-    /* Ends with NULL. The first `operand_count` may be given without their flags, in order; with
-     * `many_operands`, the last of those takes all that remain. */
+    /* The list ends with NULL. The first `operand_count` parameters may also be given as operands,
+     * in order and without their option names. With `many_operands`, the last of those takes all
+     * remaining operands. */
     const struct parameter *parameters[COMMAND_MAX_PARAMETERS];
     size_t operand_count;
     bool many_operands;
     bool needs_first; /* the first parameter is required */
 };
 
-/* These end with a NULL name, and with NULL. */
 extern const struct command commands[];
 extern const struct parameter *const global_parameters[];
 
@@ -67,21 +69,21 @@ struct invocation {
     uint64_t timeout_ms;
 };
 
-/* False, after saying why, on bad usage. Either way the caller frees `out->arguments`. */
 bool invocation_parse(struct invocation *out, int argc, char **argv);
 
-/* The value of the parameter with this name, or NULL. */
+/* Returns the value given for the parameter with this name, or NULL if it was not given. */
 const char *invocation_value(const struct invocation *invocation, const char *name);
-/* Each value of a parameter that repeats, then NULL. Start `*position` at 0. */
+/* Returns the next value of a repeated parameter, or NULL after the last. Start `*position` at
+ * 0. */
 const char *invocation_next(const struct invocation *invocation, const char *name,
                             size_t *position);
-/* A number, or a duration in milliseconds. */
+/* Returns a parameter's value as a number, or a duration in milliseconds. Returns `otherwise` if
+ * the parameter was not given. */
 uint64_t invocation_number(const struct invocation *invocation, const char *name,
                            uint64_t otherwise);
 
-/* Says what is wrong with the command line, and where the help is. Returns STATUS_USAGE. */
+/* Prints what is wrong with the command line and how to get help. Returns STATUS_USAGE. */
 enum status invocation_refuse(const struct invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Prints the help for a command, or the overview if it is NULL. */
 void help_print(const struct command *command);

@@ -1,4 +1,4 @@
-/* --help, from the table. */
+/* Prints --help, which is generated from the table of commands. */
 #include "admin/ssectl/cli/command.h"
 
 #include "admin/ssectl/output/canvas.h"

@@ -1,4 +1,4 @@
-/* Matches a command line against the table. Flags may stand before or after operands. */
+/* Parses argv against the table of commands. Options may come before or after operands. */
 #include "admin/ssectl/cli/command.h"
 
 #include "admin/ssectl/output/format.h"
@@ -59,7 +59,7 @@ static bool is_choice(const char *choices, const char *value)
     return false;
 }
 
-/* NULL if the value will do; otherwise what is expected. */
+/* Returns NULL if the value is valid for the parameter, or else a description of a valid one. */
 static const char *expectation(const struct parameter *parameter, const char *value)
 {
     uint64_t number;
@@ -102,7 +102,7 @@ static const struct parameter *find_in(const struct parameter *const *parameters
     return NULL;
 }
 
-/* Takes the flag at **words, and moves *words on if the next word is its value. */
+/* Parses the option at **words. If the next word is its value, advances *words to that word. */
 static enum status take_flag(struct invocation *invocation, char ***words)
 {
     const char *word = strcmp(**words, "-h") == 0   ? "--help"
@@ -111,7 +111,7 @@ static enum status take_flag(struct invocation *invocation, char ***words)
     const char *start = word + (word[1] == '-' ? 2 : 1), *equals = strchrnul(word, '=');
     char name[64];
     (void)snprintf(name, sizeof name, "%.*s", (int)(equals - start), start);
-    /* The admin protocol spells its fields with underscores. */
+    /* Accept underscores too, because the admin protocol spells its fields with them. */
     for (char *at = name; (at = strchr(at, '_'));)
         *at = '-';
 
@@ -162,7 +162,7 @@ static enum status take_operand(struct invocation *invocation, const char *word,
                true);
 }
 
-/* "-", "-5" and "--- a line ---" are data. */
+/* An option is one or two dashes and a letter. "-", "-5" and "--- a line ---" are operands. */
 static bool is_flag(const char *word)
 {
     return word[0] == '-' && isalpha((unsigned char)word[word[1] == '-' ? 2 : 1]);

@@ -1,4 +1,6 @@
-/* The table of commands and their parameters, from which the help and the manuals are derived. */
+/* The table of ssectl's commands and their parameters. The argument parser, the help, the admin
+ * requests, the manuals and the shell completion are all derived from it. Run `make manuals` after
+ * changing it. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "base/model/stream_state.h"

@@ -1,3 +1,4 @@
+/* Finds and connects to the broker's admin socket, and moves bytes over it without blocking. */
 #include "admin/ssectl/client/admin_socket.h"
 
 #include "admin/ssectl/output/format.h"
@@ -13,7 +14,7 @@
 
 #define MAX_REPLY_BYTES (256u << 20)
 
-/* Returns 0 or an error number. Connecting blocks only while the broker's queue is full. */
+/* Returns 0 or an errno value. connect() blocks only while the broker's listen queue is full. */
 static int connect_to(struct connection *connection, const char *path)
 {
     (void)snprintf(connection->path, sizeof connection->path, "%s", path);
@@ -58,7 +59,8 @@ static bool open_default(struct connection *connection)
         int error_number = connect_to(connection, paths[i]);
         if (error_number == 0)
             return true;
-        /* A broker that is there but busy or closed to us must not be mistaken for the next one. */
+        /* A broker exists here but is busy or denies us access. Report that, because the next path
+         * could lead to a different broker. */
         if (error_number != ENOENT && error_number != ECONNREFUSED)
             return fail_to_connect(connection, error_number);
         if (telling_error == ENOENT && error_number != ENOENT) {
@@ -113,7 +115,8 @@ bool connection_transfer(struct connection *connection)
         if (sent > 0)
             connection->sent += (size_t)sent;
         else if (errno == EPIPE || errno == ECONNRESET)
-            connection->sent = output->length; /* its last replies are still there to be read */
+            /* Drop the unsent bytes, but go on to read the broker's last replies. */
+            connection->sent = output->length;
         else if (errno != EAGAIN && errno != EINTR)
             return lose(connection, strerror(errno));
         if (connection->sent > output->length / 2) {

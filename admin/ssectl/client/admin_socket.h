@@ -1,7 +1,6 @@
 /* A connection to the broker's admin socket. No call waits longer than the timeout.
  *
- * A call that returns false has put the cause in `problem`; the connection is then only good for
- * closing. */
+ * A call that returns false has stored the cause in `error`. The connection must then be closed. */
 #pragma once
 
 #include "admin/ssectl/cli/command.h"
@@ -15,27 +14,29 @@ struct connection {
     int fd; /* -1 when closed */
     char path[PATH_MAX];
     uint64_t timeout_ms;
-    struct buffer output; /* append requests here, a line each */
-    size_t sent;          /* of the output */
-    struct lines input;   /* take replies from here */
+    struct buffer output; /* the caller appends requests here, one per line */
+    size_t sent;          /* how many bytes of `output` have been sent */
+    struct lines input;   /* the caller takes reply lines from here */
     struct error error;
 };
 
-/* Tries --socket, or $SSE_BROKER_SOCKET, or each default place. Close it even if this fails. */
+/* Connects to --socket, or else to $SSE_BROKER_SOCKET, or else tries each default path. Call
+ * admin_socket_close even if this fails. */
 bool connection_open(struct connection *connection, const struct invocation *invocation);
 void connection_close(struct connection *connection);
 
-/* Sends what is queued, and waits for the next line. */
+/* Sends the queued requests and waits for the next reply line. */
 bool connection_receive(struct connection *connection, struct text *line);
 
-/* For a caller with its own loop: poll this, then transfer what can be moved without waiting. */
+/* For a caller with its own poll loop: poll the returned descriptor, then call
+ * admin_socket_transfer, which sends and receives what it can without waiting. */
 struct pollfd connection_pollfd(const struct connection *connection);
 bool connection_transfer(struct connection *connection);
-/* Records that the broker has been silent for the timeout. Always false. */
+/* Sets `error` to say that the broker did not answer in time. Always returns false. */
 bool connection_time_out(struct connection *connection);
 
-/* Prints the problem. Returns STATUS_UNREACHABLE. */
+/* Prints `error`. Returns STATUS_UNREACHABLE. */
 enum status connection_complain(const struct connection *connection);
 
-/* poll(2) that carries on after a signal, and takes any timeout. */
+/* Like poll(2), but retries after a signal and accepts a timeout of any size. */
 int poll_for(struct pollfd *fds, nfds_t count, uint64_t timeout_ms);

@@ -1,3 +1,4 @@
+/* A minimal HTTP/1.1 client: connects, sends one GET, and decodes a plain or chunked response. */
 #include "admin/ssectl/client/http_get.h"
 
 #include "base/util/clock.h"
@@ -20,7 +21,7 @@ static bool fail(struct http *http, const char *cause)
     return error_set(&http->error, ERROR_UNAVAILABLE, "%s", cause);
 }
 
-/* Explains a failed call on the socket, or on the TLS over it. */
+/* Sets the error after a socket or TLS call has failed. Always returns false. */
 static bool fail_io(struct http *http)
 {
     int error_number = errno;
@@ -92,7 +93,7 @@ static bool start_tls(struct http *http, SSL_CTX *context, const char *host)
     struct ip ip;
     http->tls = SSL_new(context);
     errno = 0;
-    /* A server's name may be indicated, but not its address. */
+    /* Send SNI only for a host name, because TLS does not allow an IP address in it. */
     return (http->tls && SSL_set_fd(http->tls, http->fd) && SSL_set1_host(http->tls, host) &&
             (ip_parse(text_from(host), &ip) || SSL_set_tlsext_host_name(http->tls, host)) &&
             SSL_connect(http->tls) == 1) ||
@@ -122,7 +123,8 @@ static bool receive(struct http *http)
 {
     char bytes[16384];
     ssize_t count;
-    /* With a timeout set, Ctrl-Z and fg interrupt a read. */
+    /* On a socket with a timeout, suspending and resuming the process (Ctrl-Z, fg) interrupts the
+     * read, so retry. */
     do {
         errno = 0;
         count = http->tls ? SSL_read(http->tls, bytes, sizeof bytes)
@@ -198,7 +200,7 @@ bool http_get(struct http *http, const struct location *location,
 static bool start_chunk(struct http *http)
 {
     struct text line;
-    /* The line break that ends a chunk reads as an empty line. */
+    /* The CRLF that ends the previous chunk appears as an empty line. Skip it. */
     if (!receive_line(http, &line) || (line.length == 0 && !receive_line(http, &line)))
         return false;
     char digits[16];

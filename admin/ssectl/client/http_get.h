@@ -9,10 +9,10 @@
 #include <openssl/types.h>
 
 struct http_options {
-    SSL_CTX *tls;        /* from http_tls_new; needed only for a location with TLS */
-    struct text headers; /* more header lines, each with its CRLF */
-    uint64_t timeout_ms; /* for connecting, and for each wait for the head */
-    uint64_t silence_ms; /* for each wait for the body */
+    SSL_CTX *tls;        /* from http_get_tls_new; needed only if the endpoint uses TLS */
+    struct text headers; /* extra header lines, each ending in CRLF */
+    uint64_t timeout_ms; /* limits connecting, and each read of the response head */
+    uint64_t silence_ms; /* limits each read of the response body */
 };
 
 struct http {
@@ -24,18 +24,19 @@ struct http {
     SSL *tls;
     struct lines input;
     bool chunked;
-    uint64_t remaining; /* of the chunk, or of the body */
+    uint64_t remaining; /* bytes left in the current chunk, or in the body */
 };
 
-/* Trusts the authorities in `ca_file`, or the system's if it is NULL. NULL on failure. */
+/* Creates a TLS context that trusts the certificate authorities in `ca_file`, or the system's if
+ * that is NULL. Returns NULL on failure. */
 SSL_CTX *http_tls_new(const char *ca_file);
 
-/* Sends the request and reads the head. Call http_close even if it fails. */
+/* Sends the request and reads the response head. Call http_get_close even if this fails. */
 bool http_get(struct http *http, const struct location *location,
               const struct http_options *options);
 
-/* The next piece of the body, valid until the next call. False at the end: a clean one if the
- * problem's code is ERROR_NONE. */
+/* Reads the next piece of the body, which stays valid until the next call. Returns false when the
+ * body ends; it ended cleanly if error.code is ERROR_NONE. */
 bool http_read(struct http *http, struct text *piece);
 
 void http_close(struct http *http);

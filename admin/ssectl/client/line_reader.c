@@ -1,3 +1,5 @@
+/* Splits buffered input into lines. It remembers how far it has searched for a line break, so that
+ * a long line is not scanned again after every read. */
 #include "admin/ssectl/client/line_reader.h"
 
 #include <errno.h>

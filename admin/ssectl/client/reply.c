@@ -1,3 +1,4 @@
+/* Looks up fields in the broker's JSON replies. */
 #include "admin/ssectl/client/reply.h"
 
 json_t *reply_parse(struct text line)

@@ -1,17 +1,18 @@
-/* Reading the broker's replies. A path is field names joined by dots, as in "streams.live". What
- * is missing reads as nothing, so that a broker of another version does no harm. */
+/* Reads fields from the broker's replies. A path is field names joined by dots, as in
+ * "streams.live". A missing field reads as NULL, 0, "" or false, so ssectl also works with a broker
+ * of another version. */
 #pragma once
 
 #include "admin/ssectl/output/canvas.h"
 
 #include <jansson.h>
 
-/* NULL if the line is not a JSON object. */
+/* Returns NULL if the line is not a JSON object. */
 json_t *reply_parse(struct text line);
 
 json_t *reply_get(const json_t *reply, const char *path);
 uint64_t reply_number(const json_t *reply, const char *path);
-const char *reply_string(const json_t *reply, const char *path); /* "" if it is missing */
-bool reply_is(const json_t *reply, const char *path);            /* true if it is true */
+const char *reply_string(const json_t *reply, const char *path);
+bool reply_is(const json_t *reply, const char *path);
 
 enum style reply_verdict_style(const json_t *stream);

@@ -1,3 +1,4 @@
+/* Writes admin requests as JSON lines, and turns their replies into output and an exit status. */
 #include "admin/ssectl/client/request.h"
 
 void call_begin(struct buffer *out, const char *command)

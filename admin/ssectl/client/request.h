@@ -1,26 +1,28 @@
-/* From a command line to an admin request, and from the reply to an exit status. */
+/* Builds an admin request from the command line, and turns the reply into an exit status. */
 #pragma once
 
 #include "admin/ssectl/client/admin_socket.h"
 #include "admin/ssectl/client/reply.h"
 
-/* A request is queued in three steps: begin, any number of fields, end. */
+/* To queue a request, call request_begin, add any number of fields, and call request_end. */
 void call_begin(struct buffer *out, const char *command);
 void call_add_text(struct buffer *out, const char *field, struct text value);
-/* Each argument that the table maps to a field, but for the field `except`, if not NULL. */
+/* Adds each given argument whose parameter has a `field`. Skips the field named `except`, which may
+ * be NULL. */
 void call_add_arguments(struct buffer *out, const struct invocation *invocation,
                         const char *except);
 void call_end(struct buffer *out);
 
-/* Waits for the next reply, and with `print_raw` prints it. On STATUS_DONE the caller releases
- * *reply; otherwise the failure has been reported. */
+/* Waits for the next reply, and prints it unchanged if `print_raw` is set. On STATUS_DONE the
+ * caller must release *reply. On any other status the failure has already been printed. */
 enum status call_await(struct connection *connection, bool print_raw, json_t **reply);
 
-/* Draws a successful reply. Its status is the command's, with --json too. */
+/* Formats a successful reply and returns the command's exit status. With --json it is still called
+ * for the status, but its text is discarded. */
 typedef enum status reply_printer(struct canvas *canvas, const json_t *reply);
 
-/* call_await, then the printer. */
+/* Waits for the next reply and prints it with `print`. */
 enum status call_finish(struct connection *connection, const struct invocation *invocation,
                         reply_printer *print);
-/* The whole of a command that makes one request. */
+/* Runs a command that makes a single request: connects, sends, prints the reply and disconnects. */
 enum status call_once(const struct invocation *invocation, reply_printer *print);

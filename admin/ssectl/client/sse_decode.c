@@ -1,10 +1,11 @@
+/* Collects the fields of a text/event-stream into events. */
 #include "admin/ssectl/client/sse_decode.h"
 
 #include "base/config/config.h"
 
 #include <stdio.h>
 
-/* An envelope can spell each byte of the data with six. */
+/* In a JSON envelope, one byte of data can take six bytes as an escape. */
 #define MAX_EVENT_BYTES ((size_t)CONFIG_MAX_EVENT_BYTES * 7)
 
 bool events_feed(struct events *events, struct text bytes)
@@ -56,7 +57,8 @@ bool events_next(struct events *events)
         }
         if (events->data.failed || events->name.failed)
             return false;
-        /* Only now, so that an event that was cut short is asked for again. */
+        /* Record the id only once the event is complete, so that a reconnect asks again for an
+         * event that was cut short. */
         if (events->pending_id[0])
             memcpy(events->last_id, events->pending_id, sizeof events->last_id);
         if (events->has_data) {

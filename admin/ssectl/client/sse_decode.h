@@ -5,22 +5,23 @@
 
 #define EVENTS_ID_BYTES 256
 
-/* Starts as all zeros. */
+/* Initialise it to zero. */
 struct events {
-    /* Of the event that events_next has just returned. The name is empty for a plain message. */
+    /* The event that sse_decoder_next last found. The name is empty for an unnamed event. */
     struct buffer name, data;
 
-    char last_id[EVENTS_ID_BYTES]; /* of the last whole event that had one; "" before that */
-    uint64_t retry_ms;             /* 0 until the server says */
+    char last_id[EVENTS_ID_BYTES]; /* the id of the last complete event that had one, or "" */
+    uint64_t retry_ms;             /* 0 until the server sends a retry field */
 
     struct lines input;
     char pending_id[EVENTS_ID_BYTES];
     bool has_data, delivered;
 };
 
-/* False if an event is far larger than any that the broker sends, or memory ran out. */
+/* Adds input. Returns false if an event is far larger than any that the broker sends, or if memory
+ * ran out. */
 bool events_feed(struct events *events, struct text bytes);
 bool events_next(struct events *events);
 
-/* Forgets a partial event and frees the memory, but keeps `last_id` and `retry_ms`. */
+/* Discards a partial event and frees the memory, but keeps `last_id` and `retry_ms`. */
 void events_reset(struct events *events);

@@ -1,4 +1,4 @@
-/* The commands that change something, and answer in a line. */
+/* ssectl close, revoke and reload. Each sends one request and prints one line. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"

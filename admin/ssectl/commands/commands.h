@@ -1,4 +1,4 @@
-/* What each of ssectl's commands does. Each reports its own failures on standard error. */
+/* The function that runs each ssectl command. Each prints its own errors on standard error. */
 #pragma once
 
 #include "admin/ssectl/cli/command.h"

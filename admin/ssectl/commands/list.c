@@ -1,4 +1,4 @@
-/* The commands that list streams or topics, page by page. */
+/* ssectl streams, stuck, leaked, ended and topics. Each fetches its list page by page. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -59,7 +59,7 @@ static const struct column topic_columns[] = {
 };
 
 struct listing {
-    const char *field; /* of the reply, with the rows */
+    const char *field; /* the reply field that holds the rows */
     const char *adjective;
     bool explains_causes;
     struct table table;

@@ -1,4 +1,4 @@
-/* ssectl publish and ssectl finish, for one event. */
+/* ssectl publish for a single event, and ssectl finish. publish_lines.c handles --lines. */
 #include "admin/ssectl/commands/publish.h"
 
 #include "admin/ssectl/commands/commands.h"
@@ -19,7 +19,7 @@ enum status run_finish(const struct invocation *invocation)
     return call_once(invocation, print_id);
 }
 
-/* Returns NULL, or why the input cannot be an event's data. */
+/* Reads all of standard input. Returns NULL, or the reason why it cannot be an event's data. */
 static const char *read_input(struct lines *input)
 {
     if (isatty(STDIN_FILENO))

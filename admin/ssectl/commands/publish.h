@@ -1,4 +1,4 @@
-/* What publishing one event and publishing lines share. */
+/* The entry point of `ssectl publish --lines`, which publish.c calls. */
 #pragma once
 
 #include "admin/ssectl/client/request.h"

@@ -1,7 +1,9 @@
-/* ssectl publish --lines: a pipeline from standard input to the broker.
+/* ssectl publish --lines: publishes each line of standard input as an event.
  *
- * A line leaves as soon as it is whole, without waiting for earlier replies. Every line is
- * accounted for: it is acknowledged, or a message covers its number. */
+ * Requests are pipelined: a line is sent as soon as it is complete, without waiting for earlier
+ * replies. The broker replies in order, so a ring of line numbers matches each reply to its line.
+ * No line is lost silently: either the broker acknowledges it, or an error message covers its
+ * number. */
 #include "admin/ssectl/commands/publish.h"
 
 #include "base/config/config.h"
@@ -19,17 +21,19 @@
 struct pipeline {
     struct connection *connection;
     const struct invocation *invocation;
-    struct buffer prefix; /* what every request starts with */
+    struct buffer prefix; /* the JSON that every request starts with */
 
     struct lines input;
     bool input_ended;
-    bool overlong;       /* the start of the current line has been dropped */
-    bool stopped;        /* by a failure that later lines would meet too */
-    uint64_t line_count; /* taken from the input */
+    bool overlong;       /* the current line is too long, and its start has been dropped */
+    bool stopped;        /* a failure occurred that would affect later lines too */
+    uint64_t line_count; /* lines taken from the input so far */
 
-    uint64_t in_flight[MAX_IN_FLIGHT]; /* a ring of line numbers */
+    uint64_t in_flight[MAX_IN_FLIGHT]; /* a ring of the line numbers that await a reply */
     uint64_t sent, answered, published, failed;
-    uint64_t repeat_first, repeat_last; /* refused since `stopped`, and not yet named; or 0 */
+    /* The range of lines that were refused after `stopped` was set and are not reported yet.
+     * `repeat_first` is 0 if there are none. */
+    uint64_t repeat_first, repeat_last;
 };
 
 static void skip_line(struct pipeline *pipeline, const char *fault)
@@ -70,7 +74,7 @@ static void send_line(struct pipeline *pipeline, struct text line)
     pipeline->in_flight[pipeline->sent++ % MAX_IN_FLIGHT] = pipeline->line_count;
 }
 
-/* Sends lines while there is room. True if it stopped for want of input. */
+/* Queues lines until the pipeline is full. Returns true if it needs more input. */
 static bool send_lines(struct pipeline *pipeline)
 {
     while (!pipeline->stopped && pipeline->sent - pipeline->answered < MAX_IN_FLIGHT &&
@@ -92,7 +96,8 @@ static bool send_lines(struct pipeline *pipeline)
     return false;
 }
 
-/* False if there is now something to send, and no broker to send it to. */
+/* Reads more input, and reconnects if necessary. Returns false if there is something to send and
+ * the broker cannot be reached. */
 static bool take_input(struct pipeline *pipeline)
 {
     ssize_t count = lines_read(&pipeline->input, STDIN_FILENO);
@@ -152,7 +157,7 @@ static void take_replies(struct pipeline *pipeline)
     (void)fflush(stdout);
 }
 
-/* False if the broker was lost. */
+/* Sends lines and reads replies until all are answered. Returns false if the broker was lost. */
 static bool pump(struct pipeline *pipeline)
 {
     struct connection *connection = pipeline->connection;
@@ -166,7 +171,8 @@ static bool pump(struct pipeline *pipeline)
         if (!was_waiting)
             last_heard_ms = clock_monotonic_ms();
 
-        /* Input that trickles in must not put off noticing a broker that has stopped. */
+        /* The timeout runs from the last reply, so that slowly arriving input cannot hide a broker
+         * that has stopped. */
         uint64_t left_ms =
             clock_since(last_heard_ms + connection->timeout_ms, clock_monotonic_ms());
         struct pollfd fds[] = {connection_pollfd(connection),
@@ -176,7 +182,8 @@ static bool pump(struct pipeline *pipeline)
         if (fds[0].revents && !connection_transfer(connection)) {
             if (waiting)
                 return false;
-            /* Nothing is in doubt, so a long-lived pipe can outlast a restart of the broker. */
+            /* No line awaits a reply, so it is safe to reconnect when more input arrives. This lets
+             * a long-lived pipe survive a restart of the broker. */
             connection_close(connection);
         }
         if (fds[1].revents && !take_input(pipeline))

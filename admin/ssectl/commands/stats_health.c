@@ -47,7 +47,7 @@ void summary_put_redis(struct canvas *canvas, const json_t *stats)
     explain_label(canvas, "Redis");
     canvas_put(canvas, connected ? STYLE_PLAIN : STYLE_BAD, "%s   ",
                connected ? "connected" : "not connected");
-    /* Without the link, nobody knows how many events are waiting. */
+    /* While Redis is disconnected, the number of waiting events is unknown. */
     if (connected)
         summary_put_count(canvas, STYLE_WARNING, reply_number(stats, "redis.lag_events"), "behind");
     else

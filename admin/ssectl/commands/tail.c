@@ -1,4 +1,4 @@
-/* ssectl tail: a subscriber that prints events and resumes by itself. */
+/* ssectl tail: subscribes over HTTP, prints events, and reconnects with Last-Event-ID. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/http_get.h"
@@ -26,7 +26,7 @@ struct tail {
     bool to_terminal;
     uint64_t wanted; /* how many more events to print */
 
-    bool ever_answered; /* until then, a failure is final */
+    bool ever_answered; /* a stream has opened before; until then a failure is not retried */
     bool outage_told;
     bool ended_topic; /* the last event was broker.end */
     bool done;
@@ -52,7 +52,7 @@ static void print_json(const struct events *events)
     buffer_free(&out);
 }
 
-/* Line breaks and tabs are the only controls that data may send to a terminal. */
+/* Prints an event to a terminal. Control characters other than line breaks and tabs are escaped. */
 static void print_for_people(const struct events *events)
 {
     struct canvas canvas = canvas_for_output();
@@ -130,7 +130,7 @@ static void read_events(struct tail *tail, struct http *http)
         while (!tail->done && events_next(&tail->events))
             take_event(tail);
         if (fflush(stdout) != 0) {
-            /* A reader that has had enough, such as head, is no failure. */
+            /* It is not an error if the reader, such as head(1), has closed the pipe. */
             stop(tail, errno == EPIPE ? STATUS_DONE : STATUS_REFUSED);
             if (errno == EPIPE)
                 clearerr(stdout);
@@ -185,7 +185,8 @@ static void take_answer(struct tail *tail, struct http *http)
     else if (http->status == 200 && http->is_event_stream)
         read_events(tail, http);
     else if (http->status >= 500 || http->status == 429)
-        take_outage(tail, cause); /* from a proxy, while the broker is away */
+        /* A proxy answers like this while the broker is down. */
+        take_outage(tail, cause);
     else
         take_refusal(tail, http);
 }
@@ -243,7 +244,7 @@ enum status run_tail(const struct invocation *invocation)
     tail.done = tail.status != STATUS_DONE;
     while (!tail.done) {
         subscribe_once(&tail);
-        /* After a topic's end the next answer is probably 204, which is not worth waiting for. */
+        /* After broker.end the next response is probably 204, so reconnect without the delay. */
         if (!tail.done && !tail.ended_topic)
             (void)poll_for(NULL, 0, tail.events.retry_ms ? tail.events.retry_ms : DEFAULT_RETRY_MS);
     }

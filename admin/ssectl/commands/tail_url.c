@@ -1,3 +1,5 @@
+/* Builds the URL that ssectl tail requests, from the command line or the local broker's
+ * listeners. */
 #include "admin/ssectl/commands/tail_url.h"
 
 #include "admin/ssectl/client/request.h"
@@ -80,7 +82,7 @@ static bool use_listener(struct location *location, const json_t *listener)
     return set_authority(location, loopback ? text_from(authority) : text);
 }
 
-/* A plain listener comes first: a certificate seldom names the address that it is served on. */
+/* Prefers a listener without TLS, because a certificate seldom names the listener's IP address. */
 static const json_t *choose_listener(const json_t *listeners)
 {
     for (size_t i = 0; i < json_array_size(listeners); i++)
@@ -118,7 +120,7 @@ static void add_parameter(struct buffer *target, const char *name, const char *v
     append_encoded(target, text_from(value), "-._~/*:");
 }
 
-/* --url, or else the first operand if it looks like one. */
+/* Returns the value of --url, or else the first operand if it looks like a URL, or else NULL. */
 static const char *find_url(const struct invocation *invocation)
 {
     const char *url = invocation_value(invocation, "url");

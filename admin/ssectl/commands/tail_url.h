@@ -1,20 +1,20 @@
-/* Where ssectl tail connects, and what it asks for there. */
+/* Decides where ssectl tail connects and which path and query it requests. */
 #pragma once
 
 #include "admin/ssectl/cli/command.h"
 #include "base/os/address.h"
 #include "base/util/buffer.h"
 
-/* Starts as all zeros. The owner frees `target`. */
+/* Where to send a request. Initialise it to zero. The owner frees `target`. */
 struct location {
     bool tls;
-    char authority[280]; /* host[:port], as the Host header has it */
-    char host[256];      /* without brackets */
+    char authority[280]; /* host[:port], as sent in the Host header */
+    char host[256];      /* without the brackets of an IPv6 address */
     char port[8];
-    struct address unix_socket; /* if not AF_UNSPEC, connect here */
+    struct address unix_socket; /* used instead of host and port, unless it is AF_UNSPEC */
     struct buffer target;       /* the path and the query */
 };
 
-/* From the command line, or if that has no URL, by asking the local broker where it listens.
- * Reports its own failures. */
+/* Fills in the endpoint from the command line. If that has no URL, asks the local broker where it
+ * listens. Prints its own errors. */
 enum status location_find(struct location *location, const struct invocation *invocation);

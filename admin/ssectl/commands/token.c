@@ -1,4 +1,4 @@
-/* ssectl token: the header and the claims of a JWT. */
+/* ssectl token: builds the header and the claims of a JWT. token_sign.c signs it. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -16,8 +16,8 @@
 struct mint {
     const struct invocation *invocation;
     struct signer signer;
-    const char *kid, *issuer, *audience; /* or NULL */
-    uint64_t issued, expires;            /* in seconds */
+    const char *kid, *issuer, *audience; /* each may be NULL */
+    uint64_t issued, expires;            /* Unix time in seconds */
 };
 
 static bool use_configured_secret(struct mint *mint, const struct config *config, const char *alg)

@@ -1,3 +1,4 @@
+/* Loads a secret or a private key, and signs a JWT with it. */
 #include "admin/ssectl/commands/token_sign.h"
 
 #include "admin/ssectl/output/format.h"
@@ -14,7 +15,7 @@
 #define MIN_RSA_BITS 2048
 #define P256_BYTES 32
 
-/* NULL for EdDSA, which hashes for itself. */
+/* Returns NULL for EdDSA, which takes no separate digest. */
 static const EVP_MD *digest_of(const char *alg)
 {
     if (strcmp(alg, "EdDSA") == 0)
@@ -103,7 +104,8 @@ bool signer_read_private_key(struct signer *signer, const char *alg, const char 
     return false;
 }
 
-/* OpenSSL gives ECDSA's two numbers in DER; a token has them side by side, at full length. */
+/* Converts an ECDSA signature from OpenSSL's DER to the JWT form: r and then s, each padded to 32
+ * bytes. */
 static bool flatten_ecdsa(unsigned char *signature, size_t *length)
 {
     const unsigned char *der = signature;

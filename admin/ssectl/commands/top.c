@@ -1,4 +1,5 @@
-/* ssectl top: the loop. It never waits for the broker, so keys work while the broker does not. */
+/* The main loop of ssectl top. On a terminal it never blocks on a reply, so the keys still work
+ * when the broker hangs. Without a terminal it prints plain reports. */
 #include "admin/ssectl/commands/top.h"
 
 #include "admin/ssectl/commands/commands.h"
@@ -21,7 +22,7 @@ struct top {
     struct connection connection;
     struct terminal terminal;
     uint64_t interval_ms;
-    size_t awaited; /* replies */
+    size_t awaited; /* replies that have not arrived yet */
     uint64_t asked_ms, notice_until_ms;
     bool quitting;
 };
@@ -96,7 +97,7 @@ static void take_key(struct top *top, int key)
     } else if (key == 'q' || key == 'Q') {
         top->quitting = true;
     } else if (key == 'c') {
-        /* The id is kept, since the list may change before the answer comes. */
+        /* Copy the id, because the list may change before the user confirms. */
         (void)snprintf(model->doomed, sizeof model->doomed, "%s",
                        reply_string(json_array_get(model->troubled, model->selected), "id"));
     } else if (key == 't') {
@@ -118,7 +119,8 @@ static void take_keys(struct top *top)
         take_key(top, terminal_take_key(&input));
 }
 
-/* Does what is due, and returns how long nothing more is. */
+/* Expires the notice and starts the next round if they are due. Returns the milliseconds until it
+ * should be called again. */
 static uint64_t keep_time(struct top *top)
 {
     struct top_model *model = &top->model;
@@ -171,7 +173,7 @@ static enum status run_on_terminal(struct top *top)
             take_keys(top);
         if (fds[2].revents && !terminal_take_signal(&top->terminal))
             break;
-        /* Half a round would show figures that disagree. */
+        /* Do not redraw in the middle of a round, when old and new figures would be mixed. */
         changed = !fds[0].revents || fds[1].revents || fds[2].revents || top->awaited == 0;
     }
     terminal_close(&top->terminal);
@@ -193,7 +195,7 @@ static bool fetch_round(struct top *top)
 
 static enum status run_plainly(struct top *top)
 {
-    /* A rate takes two samples, so a report for people starts with a silent round. */
+    /* A rate needs two samples, so the text report starts with a round that is not printed. */
     uint64_t silent = top->invocation->json ? 0 : 1;
     uint64_t rounds = silent + invocation_number(top->invocation, "count", 1);
     for (uint64_t round = 0; round < rounds && fflush(stdout) == 0; round++) {

@@ -1,5 +1,5 @@
-/* ssectl top. top_model.c keeps what the broker said, top_draw.c draws it, and top.c is the loop.
- */
+/* What the parts of ssectl top share. top.c is the main loop, top_model.c stores the broker's
+ * replies, and top_draw.c draws them. A round is one set of the requests in enum top_report. */
 #pragma once
 
 #include "admin/ssectl/client/request.h"
@@ -7,7 +7,8 @@
 #define TOP_RATE_SAMPLES 60
 #define TOP_ID_BYTES 128
 
-/* symbol, and the counter in the stats reply */
+/* The rates that are shown. The columns are the symbol and the counter's path in the stats
+ * reply. */
 #define TOP_RATES(X)                 \
     X(OPENED, "streams.opened")      \
     X(ENDED, "streams.completed")    \
@@ -32,7 +33,7 @@ enum top_report {
     REPORT_COUNT
 };
 
-/* All zeros is a model that has heard nothing yet. */
+/* A zeroed struct is a model that has received nothing yet. */
 struct top_model {
     json_t *reports[REPORT_COUNT];
     uint64_t rounds;
@@ -40,25 +41,26 @@ struct top_model {
     bool topics_by_rate;
 
     double rates[RATE_COUNT][TOP_RATE_SAMPLES]; /* per second, the newest last */
-    size_t rate_samples;                        /* how many, at the end of each row, are real */
+    size_t rate_samples; /* how many samples at the end of each row are filled in */
 
     json_t *troubled; /* the leaked streams, then the stuck ones */
-    size_t selected;  /* follows its stream from round to round */
+    size_t selected;  /* an index in that list; it stays on the same stream between rounds */
 
-    char doomed[TOP_ID_BYTES]; /* the stream that the user is asked about closing, or "" */
-    char notice[600];          /* for the last line */
+    char doomed[TOP_ID_BYTES]; /* the stream whose closing awaits confirmation, or "" */
+    char notice[600];          /* a message for the bottom line */
     char outage[600];          /* why the figures are stale, or "" */
 };
 
 void top_model_free(struct top_model *model);
 
-/* Queue requests. A round has REPORT_COUNT replies, a close has one. */
+/* These queue the requests for a round, which gets REPORT_COUNT replies, or the request to close
+ * `close_id`, which gets one. */
 void top_model_ask(const struct top_model *model, struct buffer *out);
 void top_model_ask_close(const struct top_model *model, struct buffer *out);
 
-/* Takes the reply to either. */
+/* Updates the model with one reply to either kind of request. */
 void top_model_take(struct top_model *model, struct text line);
 
-/* Fills exactly `height` lines of the canvas; with 0, as many as it takes, with nothing selected.
- */
+/* Fills exactly `height` lines of the canvas. If `height` is 0, it uses as many lines as it needs
+ * and shows no selection. */
 void top_draw(struct canvas *canvas, const struct top_model *model, size_t height);

@@ -1,4 +1,5 @@
-/* The layout of ssectl top. Trouble gets room first; workers and topics share what is left. */
+/* Lays out the screen of ssectl top. Stuck and leaked streams get space first, and the tables of
+ * workers and topics share the rest. */
 #include "admin/ssectl/commands/top.h"
 
 #include "admin/ssectl/commands/stats_health.h"
@@ -85,7 +86,7 @@ static bool terminal_has_blocks(void)
     return false;
 }
 
-/* Ends the line with the rate's recent past, scaled to its peak. */
+/* Ends the line with a bar chart of the rate's recent samples, scaled to their peak. */
 static void put_chart(struct canvas *canvas, const struct top_model *model, enum top_rate rate)
 {
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
@@ -149,7 +150,8 @@ static void put_selection(struct canvas *canvas, const json_t *stream)
     explain_state_history(canvas, stream);
 }
 
-/* Shows `rows` streams, among them the selected one, unless `selected` is SIZE_MAX. */
+/* Draws `rows` streams, scrolled so that the selected one is visible. `selected` is SIZE_MAX for no
+ * selection. */
 static void put_troubled(struct canvas *canvas, const struct top_model *model, size_t rows,
                          size_t selected)
 {

@@ -1,4 +1,4 @@
-/* What `ssectl top` knows: the replies of one round, and the rates between rounds. */
+/* The data behind ssectl top: the replies of the latest round, and the rates between rounds. */
 #include "admin/ssectl/commands/top.h"
 
 #include "base/util/clock.h"
@@ -49,7 +49,7 @@ static void add_rates(struct top_model *model, const json_t *before, const json_
         TOP_RATES(X)
 #undef X
     };
-    /* By the broker's own clock, so that a late reply does not bend a rate. */
+    /* Measure the interval by the broker's uptime, so that a late reply does not distort a rate. */
     uint64_t ms = clock_since(reply_number(now, "uptime_ms"), reply_number(before, "uptime_ms"));
     if (reply_number(before, "master.pid") != reply_number(now, "master.pid"))
         model->rate_samples = 0;

@@ -1,4 +1,4 @@
-/* ssectl watch: the broker's changes as they happen. */
+/* ssectl watch: prints changes to streams and workers as the broker reports them. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -45,7 +45,8 @@ static void print_change(struct text line)
     json_decref(change);
 }
 
-/* Silence may mean that nothing changes, or that the broker has stopped. Asking tells which. */
+/* Checks on a second connection that the broker still answers. A silent watch can mean either that
+ * nothing has changed or that the broker has stopped. */
 static enum status probe(const struct invocation *invocation)
 {
     struct connection connection;

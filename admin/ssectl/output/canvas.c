@@ -1,3 +1,4 @@
+/* Appends styled text to a canvas, tracking the column so that lines can be cut and wrapped. */
 #include "admin/ssectl/output/canvas.h"
 
 #include <stdarg.h>
@@ -91,7 +92,8 @@ void canvas_newline(struct canvas *canvas)
     canvas->row++;
 }
 
-/* The columns that a finished line takes: its own sequences all end in "m", and take none. */
+/* Returns the columns that a finished line occupies, not counting the canvas's own escape
+ * sequences, which all end in "m". */
 static size_t line_width(struct text line)
 {
     struct text part, sequence;

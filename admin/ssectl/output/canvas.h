@@ -1,5 +1,5 @@
-/* Lines of styled text, cut to a width. All that is put on a canvas is made harmless first, so the
- * only control sequences in its output are its own. */
+/* A canvas collects lines of styled text, cut to a width. All text is escaped as it is added, so
+ * the only control sequences in the output are the canvas's own. */
 #pragma once
 
 #include "admin/ssectl/output/format.h"
@@ -15,35 +15,36 @@ enum style {
     STYLE_SELECTED,
 };
 
-/* All zeros is an empty canvas with no colour and no edge. */
+/* A zeroed struct is an empty canvas with no colour and no width limit. */
 struct canvas {
     struct buffer bytes;
-    size_t width; /* 0: lines are never cut */
+    size_t width; /* 0 means that lines are never cut */
     size_t column, row;
     bool colour;
 };
 
-/* A canvas with no edge, in colour if standard output is a terminal and NO_COLOR is not set. */
+/* Returns a canvas with no width limit. It uses colour if standard output is a terminal and
+ * NO_COLOR is not set. */
 struct canvas canvas_for_output(void);
 
 void canvas_put(struct canvas *canvas, enum style style, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* As canvas_put, and ends the line. */
+/* Like canvas_put, and also ends the line. */
 void canvas_line(struct canvas *canvas, enum style style, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* Fills lines from column `indent` on with the words, and ends the last. */
+/* Word-wraps the text, starting each line at column `indent`, and ends the last line. */
 void canvas_wrap(struct canvas *canvas, enum style style, size_t indent, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
-/* Puts at most `columns` of the text; ".." ends one that is cut. */
+/* Adds at most `columns` of the text. Text that is cut ends in "..". */
 void canvas_put_text(struct canvas *canvas, enum style style, struct text text, size_t columns);
-/* Puts spaces up to `column`. */
+/* Adds spaces up to `column`. */
 void canvas_pad(struct canvas *canvas, enum style style, size_t column);
 void canvas_newline(struct canvas *canvas);
 
-/* Puts the lines of `left` and `right` side by side, and empties both. `left` needs a width, and
- * the two must fit in the canvas. */
+/* Adds the lines of `left` and `right` side by side, and empties both. `left` must have a width,
+ * and together they must fit in the canvas. */
 void canvas_join(struct canvas *canvas, struct canvas *left, struct canvas *right);
 
-/* Writes the lines to standard output, and leaves the canvas empty, with no memory to free. */
+/* Writes the lines to standard output, then empties the canvas and frees its memory. */
 void canvas_print(struct canvas *canvas);

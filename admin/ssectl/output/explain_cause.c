@@ -1,3 +1,4 @@
+/* The advice for each cause of a stuck or leaked stream, and the detailed view of one stream. */
 #include "admin/ssectl/output/explain_cause.h"
 
 #include "admin/ssectl/output/table.h"

@@ -1,3 +1,4 @@
+/* Escapes and measures text for a terminal, and formats numbers, sizes and times. */
 #include "admin/ssectl/output/format.h"
 
 #include <inttypes.h>
@@ -14,7 +15,8 @@ void display_start(void)
         (void)setlocale(LC_CTYPE, "");
 }
 
-/* Line and paragraph separators, and the embeddings, overrides and isolates of direction. */
+/* True for Unicode's line and paragraph separators, and for the characters that change the
+ * direction of text (embeddings, overrides and isolates). */
 static bool moves_text(uint32_t character)
 {
     return (character >= 0x2028 && character <= 0x202e) ||
@@ -144,7 +146,7 @@ void complain(const char *format, ...)
 
 void print_line(struct text line)
 {
-    /* main checks the stream's error flag. */
+    /* main checks ferror(stdout) before it exits. */
     (void)fwrite(line.bytes, 1, line.length, stdout);
     (void)putchar('\n');
 }

@@ -1,10 +1,10 @@
-/* Text and numbers as people should see them. Whatever came from outside passes through
- * display_append before it reaches a terminal. */
+/* Formats text and numbers for people to read. All text from outside must pass through
+ * format_escaped before it reaches a terminal. */
 #pragma once
 
 #include "base/util/buffer.h"
 
-/* Call once, first: it sets the locale by which widths are measured. */
+/* Sets the locale by which widths are measured. Call it once, before any other function here. */
 void display_start(void);
 
 /* Appends as much of `text` as fits in `columns`, and returns the columns used. Control characters,
@@ -22,15 +22,15 @@ struct label label_count(uint64_t count);   /* 12,345 */
 struct label label_rate(double per_second); /* 0.5, 120, 34.5k */
 struct label label_bytes(uint64_t bytes);   /* 1.5MiB */
 struct label label_duration(uint64_t ms);   /* 250ms, 4.2s, 3m05s, 2d04h */
-struct label label_time(uint64_t wall_ms);  /* 23:59:07, local */
+struct label label_time(uint64_t wall_ms);  /* 23:59:07, in local time */
 
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
 
-/* One harmless line on standard error, after the program's name. */
+/* Prints "ssectl: " and the message, escaped, as one line on standard error. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Writes the bytes and a newline to standard output, as they are. */
+/* Writes the bytes, unescaped, and a newline to standard output. */
 void print_line(struct text line);

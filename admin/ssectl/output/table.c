@@ -1,9 +1,11 @@
+/* Measures a table's columns, fits them to a width, and draws its rows. */
 #include "admin/ssectl/output/table.h"
 
 #include "admin/ssectl/client/reply.h"
 
 #define GAP 2
-/* An elastic column is cut to the first before other columns go, and to the second after. */
+/* To fit a table, shrinkable columns are cut to the first width before any column is dropped, and
+ * down to the second width once no more can be dropped. */
 #define FAIR_ELASTIC_WIDTH 28
 #define MIN_ELASTIC_WIDTH 12
 /* A longer cell overflows its column, so that one long topic does not widen every line. */
@@ -102,7 +104,7 @@ void table_fit(struct table *table, size_t width)
         continue;
 }
 
-/* The titles, if `row` is NULL. */
+/* Draws one row, or the titles if `row` is NULL. */
 static void put_cells(const struct table *table, struct canvas *canvas, const json_t *row,
                       enum style style)
 {

@@ -1,4 +1,4 @@
-/* A list of JSON objects as aligned columns. */
+/* Draws a list of JSON objects as aligned columns. */
 #pragma once
 
 #include "admin/ssectl/output/canvas.h"
@@ -20,25 +20,26 @@ struct column {
     const char *title; /* NULL ends the list */
     const char *field;
     enum cell_format format;
-    /* Where the canvas is too narrow, columns go, the highest number first; those with 0 stay. */
+    /* If the table is too wide, columns are dropped, highest number first. 0 is never dropped. */
     unsigned expendability;
-    bool elastic; /* it may be cut short to make room */
+    bool elastic; /* the column may be narrowed to make room */
 };
 
-/* Set `columns`, and the rest to zero. Widths only grow, so that the pages of a list line up. */
+/* Set `columns` and zero the rest. Measuring only widens columns, so that the pages of a list line
+ * up. */
 struct table {
     const struct column *columns;
-    size_t widths[TABLE_MAX_COLUMNS]; /* 0: left out */
+    size_t widths[TABLE_MAX_COLUMNS]; /* 0 for a dropped column */
 };
 
 void table_measure(struct table *table, const json_t *rows);
-/* Narrows the table to `width` columns, if it can. */
+/* Drops and narrows columns until the table fits in `width`, as far as that is possible. */
 void table_fit(struct table *table, size_t width);
 
-/* Each puts the rest of a line. */
+/* Each draws from the canvas's current column, and ends the line. */
 void table_put_titles(const struct table *table, struct canvas *canvas);
 void table_put_row(const struct table *table, struct canvas *canvas, const json_t *row,
                    enum style style);
 
-/* Appends one value as a table would show it, not yet made harmless. */
+/* Appends one value as a table cell shows it. The text is not escaped yet. */
 void table_format(struct buffer *out, enum cell_format format, const json_t *value);

@@ -1,3 +1,4 @@
+/* Switches the terminal in and out of full-screen mode, and decodes its keys and signals. */
 #include "admin/ssectl/output/terminal.h"
 
 #include <stdio.h>
@@ -5,8 +6,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-/* The alternate screen, no cursor, and no wrapping, in case the terminal finds a character wider
- * than we do. */
+/* ENTER switches to the alternate screen, hides the cursor, and turns off line wrapping in case the
+ * terminal draws a character wider than we measured it. LEAVE undoes all three. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[?7h\033[?25h\033[?1049l"
 
@@ -60,7 +61,7 @@ bool terminal_take_signal(struct terminal *terminal)
     if (info.ssi_signo != SIGTSTP)
         return false;
 
-    /* Raised while blocked, it stops us at the moment that it is let through. */
+    /* SIGTSTP is blocked, so the process stops when it is unblocked, and continues from there. */
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);

@@ -1,4 +1,5 @@
-/* A full-screen program's hold on the terminal: keys, size, and putting things back. */
+/* The terminal of a full-screen program: reads keys, reports the size, and restores the
+ * settings. */
 #pragma once
 
 #include "admin/ssectl/output/canvas.h"
@@ -7,7 +8,7 @@
 #include <termios.h>
 
 enum terminal_key {
-    KEY_NONE = 0x100, /* lower values are the characters themselves */
+    KEY_NONE = 0x100, /* lower values are ordinary characters */
     KEY_UP,
     KEY_DOWN,
     KEY_PAGE_UP,
@@ -17,20 +18,21 @@ enum terminal_key {
 };
 
 struct terminal {
-    int key_fd;    /* poll it; -1 if standard input is no terminal */
-    int signal_fd; /* poll it too */
+    int key_fd;    /* poll this for keys; -1 if standard input is not a terminal */
+    int signal_fd; /* poll this for signals */
     struct termios original;
     sigset_t original_mask;
 };
 
-/* Switches to the alternate screen. False, with errno set, if it cannot. */
+/* Switches to the alternate screen. Returns false, with errno set, on failure. */
 bool terminal_open(struct terminal *terminal);
 void terminal_close(struct terminal *terminal);
 
-/* Deals with a signal: a new size, Ctrl-Z or continuing. False if it asks the program to end. */
+/* Handles one pending signal, such as a resize or Ctrl-Z. Returns false if the signal asks the
+ * program to exit. */
 bool terminal_take_signal(struct terminal *terminal);
 
-/* Takes one key from the start of `input`, which is not empty. */
+/* Removes one key from the start of `input`, which must not be empty, and returns it. */
 int terminal_take_key(struct text *input);
 
 void terminal_size(size_t *width, size_t *height);

@@ -1,4 +1,4 @@
-/* Base64url: known values, a round trip, and one spelling for each value. */
+/* Tests base64url: known values, round trips, and that each value has only one encoding. */
 #include "base/util/base64url.h"
 
 #include <setjmp.h>

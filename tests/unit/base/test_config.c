@@ -1,4 +1,5 @@
-/* The configuration's parser: values, defaults and messages. test_config_files.c has the disk. */
+/* Tests the configuration parser: values, defaults and messages. Tests that need files are in
+ * test_config_files.c. */
 #include "tests/unit/support/unit.h"
 
 #include "base/config/config.h"
@@ -7,7 +8,7 @@
 
 #define SECRET "hunter2-hunter2-hunter2-hunter2-"
 
-/* To keep the cases readable, they write ' for ". */
+/* The test cases write ' in place of " to stay readable. This converts them back and parses. */
 static struct config *parse(const char *source, struct error *error)
 {
     char json[2048];

@@ -1,4 +1,5 @@
-/* What the configuration takes from the disk and the machine: named files, paths and cores. */
+/* Tests what the configuration takes from the disk and the machine: named files, paths and
+ * cores. */
 #include "tests/unit/support/unit.h"
 
 #include "base/config/config.h"

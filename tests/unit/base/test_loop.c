@@ -31,7 +31,7 @@ static void timers_fire_once_in_order_however_they_were_moved(void **unused)
     assert_true(timers && timer_heap_reserve(timers, COUNT_OF(alarms)));
     for (int i = 0; i < 20000; i++) {
         struct alarm *alarm = &alarms[random_below(&seed, COUNT_OF(alarms))];
-        /* All in the past, so that nothing waits. */
+        /* Every deadline is in the past, so the test never waits. */
         uint64_t due_ms = 1 + random_below(&seed, 500);
         if (i % 3 == 0) {
             timer_heap_cancel(timers, &alarm->timer);

@@ -18,7 +18,8 @@ static const struct input {
 static void every_pair_of_state_and_event_has_the_documented_result(void **unused)
 {
     (void)unused;
-    /* By initial; a dot is no change. READY STALL FLUSHED END CLOSED FAIL TIMEOUT REAP */
+    /* Each character is the first letter of the next state, or a dot for no change. The columns are
+     * the events READY, STALL, FLUSHED, END, CLOSED, FAIL, TIMEOUT and REAP. */
     static const char *const expected[STATE_COUNT] = {
         [STATE_FREE] = "........",      [STATE_OPENING] = "s..deee.",
         [STATE_STREAMING] = ".b.dee..", [STATE_BLOCKED] = "..sdeee.",

@@ -1,4 +1,4 @@
-/* The stream table and the board, written on one side and read on the other. */
+/* Tests the stream table, written through the worker's interface and read through the master's. */
 #include "shm/region.h"
 #include "shm/streams/stream_id.h"
 #include "shm/streams/table_layout.h"
@@ -33,7 +33,8 @@ static int tear_down(void **unused)
     return 0;
 }
 
-/* The subject and the one selector are the same, so that a mixed copy shows. */
+/* The subject, the selector and the cookie all hold `number`, so that a snapshot which mixes two
+ * streams can be detected. */
 static struct stream_handle open_numbered(uint32_t number)
 {
     char name[80];
