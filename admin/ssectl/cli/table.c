@@ -29,7 +29,7 @@
 const struct parameter *const global_parameters[] = {
     OPTION("socket", "PATH", "The broker's admin socket. The default is $SSE_BROKER_SOCKET, or "
            "else the socket of a broker that does not set admin.socket.", .type = PARAMETER_FILE),
-    FLAG("json", "Print the broker's reply as it wrote it."),
+    FLAG("json", "Print the broker's JSON reply unchanged."),
     OPTION("timeout", "DURATION", "How long to wait for an answer. The default is 10s.",
            .type = PARAMETER_DURATION),
     FLAG("help", "Show the help, for one command or for all."),
@@ -42,7 +42,7 @@ const struct command commands[] = {
      .summary = "Watch the broker live, and close stuck streams",
      .description = "Shows rates, states, workers, the busiest topics, and each stuck or leaked "
         "stream with its cause. The arrow keys select a stream, c closes it, t changes the order "
-        "of topics, and q quits. Into a pipe it prints one plain report.",
+        "of topics, and q quits. If the output is not a terminal, it prints one plain report.",
      .example = "ssectl top",
      .parameters = {
         OPTION("interval", "DURATION", "Time between updates. The default is 1s.",
@@ -57,32 +57,34 @@ const struct command commands[] = {
 
     {.name = "stats", .run = run_stats,
      .summary = "Show counts of streams, events, history and workers",
-     .description = "Counts run from the broker's start, and include workers that have died.",
+     .description = "Totals are counted since the broker started, and include workers that have "
+        "died.",
      .example = "ssectl --json stats"},
 
     {.name = "streams", .run = run_streams, .operands = "[ID]", .operand_count = 1,
      .summary = "List live streams, or show one in full",
-     .description = "BEHIND is about how many events wait for the stream. With an ID, shows all "
-        "that is known about that stream, and its last changes of state.",
+     .description = "BEHIND estimates how many events are waiting to be sent to the stream. With "
+        "an ID, it shows that stream's details and its latest changes of state.",
      .example = "ssectl streams --subject user-42",
      .parameters = {FILTERS, PAGING}},
 
     {.name = "stuck", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
      .summary = "List streams that make no progress, and say why",
-     .description = "A stream is stuck when its connection is there but nothing has moved for "
+     .description = "A stream is stuck when its connection is open but it has made no progress for "
         "liveness.stuck_after. Each cause is explained, with what to do about it.",
      .example = "ssectl stuck --topic news",
      .parameters = {FILTERS, PAGING}},
 
     {.name = "leaked", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
      .summary = "List streams that should have ended, and say why",
-     .description = "A stream is leaked when it holds a slot although its connection or its work "
-        "is over. The audit repairs it; `ssectl ended --reason leaked` lists the repaired ones.",
+     .description = "A stream is leaked when the broker still holds it although its connection "
+        "has closed or it should have ended. The audit releases such streams, and `ssectl ended "
+        "--reason leaked` lists them afterwards.",
      .example = "ssectl leaked",
      .parameters = {FILTERS, PAGING}},
 
     {.name = "ended", .run = run_ended, .operands = "[ID]", .operand_count = 1,
-     .summary = "List the streams that ended last, with the reason",
+     .summary = "List recently ended streams, with the reason",
      .description = "The newest comes first. The broker remembers at least the last 1,000.",
      .example = "ssectl ended --reason stalled --limit 20",
      .parameters = {FILTERS,
@@ -102,17 +104,17 @@ const struct command commands[] = {
         PAGING}},
 
     {.name = "watch", .run = run_watch, .operands = "[ID]", .operand_count = 1,
-     .summary = "Print a line for each stream that opens, sticks or ends",
-     .description = "Also reports recoveries, leaks and workers' deaths, until it is interrupted. "
-        "A terminal gets readable lines, and a pipe one JSON object a line. With --json, the "
-        "broker's acknowledgement comes first.",
+     .summary = "Print a line for each stream that opens, gets stuck or ends",
+     .description = "Also reports recoveries, leaks and workers that die, until it is "
+        "interrupted. It prints readable lines to a terminal, and one JSON object per line to a "
+        "pipe. With --json, the broker's acknowledgement comes first.",
      .example = "ssectl watch --topic room/7",
      .parameters = {FILTERS}},
 
     {.name = "close", .run = run_close, .operands = "[ID]", .operand_count = 1,
      .summary = "End streams, by id, topic or subject",
-     .description = "Ends the streams that match all that is given, and prints how many. Their "
-        "clients may reconnect and resume; to keep one out, use `ssectl revoke`.",
+     .description = "Ends the streams that match every given condition, and prints how many. Their "
+        "clients may reconnect and resume; to prevent that, use `ssectl revoke`.",
      .example = "ssectl close --subject user-42",
      .parameters = {
         FIELD("id", "ID", "The stream with this id."),
@@ -122,38 +124,40 @@ const struct command commands[] = {
     {.name = "revoke", .run = run_revoke, .operands = "SUBJECT", .operand_count = 1,
      .needs_first = true,
      .summary = "End a subject's streams and refuse its current tokens",
-     .description = "Tokens issued in a later second work. A revocation survives restarts.",
+     .description = "Tokens issued after the second of the revocation are accepted. A revocation "
+        "survives restarts.",
      .example = "ssectl revoke user-42 --for 7d",
      .parameters = {
         FIELD("subject", "SUBJECT", "The tokens' sub claim."),
-        OPTION("for", "DURATION", "How long to refuse them. The default is 24h.", .field = "for",
-               .type = PARAMETER_DURATION)}},
+        OPTION("for", "DURATION", "How long to refuse the tokens. The default is 24h.",
+               .field = "for", .type = PARAMETER_DURATION)}},
 
     {.name = "publish", .run = run_publish, .operands = "TOPIC [DATA]", .operand_count = 2,
      .needs_first = true,
      .summary = "Publish an event, or one for each line of input",
-     .description = "Prints the event's id. Without DATA, the data is all of standard input, byte "
-        "for byte. With --lines, each line of input is an event, sent as soon as it is read. A "
-        "line that is too long or not UTF-8 is named and skipped, and the exit status is 1; any "
-        "other refusal stops the input.",
+     .description = "Prints the event's id. Without DATA, the data is all of standard input, "
+        "byte for byte. With --lines, each line of input is an event, sent as soon as it is "
+        "read. A line that is too long or not UTF-8 is reported and skipped, and the exit status "
+        "is 1. If the broker refuses a line for any other reason, no more lines are sent.",
      .example = "tail -f app.log | ssectl publish logs --lines",
      .parameters = {
-        OPTION("topic", "TOPIC", "One more topic for the same event.", .field = "topic",
+        OPTION("topic", "TOPIC", "An additional topic for the same event.", .field = "topic",
                .repeats = true),
         WORD("data", "DATA", "The event's data."),
         FIELD("event", "NAME", "The event's name. Without one, browsers fire \"message\"."),
-        WORD("key", "KEY", "An idempotency key: repeating it makes no second event. "
-             "With --lines, line N has the key KEY:N."),
+        WORD("key", "KEY", "An idempotency key: publishing again with the same key adds no "
+               "second event. With --lines, line N has the key KEY:N."),
         FLAG("final", "Finish the topics after this event, or after the last line."),
-        OPTION("finish-after", "DURATION", "Finish the topics as abandoned after this much "
-               "silence.", .field = "finish_after", .type = PARAMETER_DURATION),
+        OPTION("finish-after", "DURATION", "Finish the topics as abandoned if nothing is "
+               "published to them for this long.", .field = "finish_after",
+               .type = PARAMETER_DURATION),
         FLAG("lines", "Publish each line of standard input, empty or not, as one event.")}},
 
     {.name = "finish", .run = run_finish, .operands = "TOPIC", .operand_count = 1,
      .needs_first = true,
      .summary = "Finish a topic, so that its subscribers stop for good",
-     .description = "Subscribers get broker.end, whose id is printed. The topic takes no more "
-        "events for as long as that end is retained.",
+     .description = "Sends broker.end to the topic's subscribers and prints that event's id. The "
+        "topic refuses new events for as long as broker.end stays in the history.",
      .example = "ssectl finish answer/17",
      .parameters = {FIELD("topic", "TOPIC", "The topic.")}},
 
@@ -172,21 +176,21 @@ const struct command commands[] = {
         WORD("last-event-id", "ID", "Start after this event."),
         WORD("token", "TOKEN", "A token to send. The default is $SSE_BROKER_TOKEN."),
         PATH("token-file", "A file with the token, read again for each connection."),
-        PATH("ca-file", "Trust these authorities in place of the system's."),
+        PATH("ca-file", "Trust the certificate authorities in this file instead of the system's."),
         FLAG("envelope", "Print each event's data with its topic, as JSON."),
         OPTION("count", "N", "Stop after N events.", .type = PARAMETER_NUMBER),
         OPTION("silence", "DURATION", "Reconnect after this long without a heartbeat. "
                "The default is 60s.", .type = PARAMETER_DURATION)}},
 
     {.name = "token", .run = run_token, .operands = "[SUBJECT]", .operand_count = 1,
-     .summary = "Mint a token for subscribing or publishing",
-     .description = "Signs with --secret-file, --private-key, or the first fitting secret in "
+     .summary = "Create a token for subscribing or publishing",
+     .description = "Signs with --secret-file, --private-key, or the first matching secret in "
         "--config. It needs no running broker.",
      .example = "ssectl token user-42 --config broker.json --subscribe 'user/42/*'",
      .parameters = {
         WORD("subject", "SUBJECT", "The sub claim."),
-        OPTION("subscribe", "SELECTOR", "Grant subscribing to this.", .repeats = true),
-        OPTION("publish", "SELECTOR", "Grant publishing to this.", .repeats = true),
+        OPTION("subscribe", "SELECTOR", "Allow subscribing to these topics.", .repeats = true),
+        OPTION("publish", "SELECTOR", "Allow publishing to these topics.", .repeats = true),
         OPTION("for", "DURATION", "How long the token lasts. The default is 1h.",
                .type = PARAMETER_DURATION),
         PATH("config", "Take the secret, its kid, the issuer and the audience from this "
