@@ -26,14 +26,14 @@ struct channel {
     size_t sent;        /* how many bytes of `out` have been sent */
     size_t frame_start; /* the offset in `out` of the message being built */
     bool waits_for_room;
-    const char *fault; /* the first failure; `broken` is called with it from the event loop */
+    const char *error; /* the first failure; `broken` is called with it from the event loop */
 };
 
-static void set_fault(struct channel *channel, const char *fault)
+static void set_error(struct channel *channel, const char *error)
 {
-    if (channel->fault)
+    if (channel->error)
         return;
-    channel->fault = fault;
+    channel->error = error;
     event_active(channel->writable, EV_WRITE, 0);
 }
 
@@ -47,11 +47,11 @@ static void consume(struct buffer *buffer, size_t length)
 static void flush(struct channel *channel)
 {
     struct text unsent = text_skip(buffer_text(&channel->out), channel->sent);
-    if (channel->fault || unsent.length == 0)
+    if (channel->error || unsent.length == 0)
         return;
     ssize_t sent = send(channel->fd, unsent.bytes, unsent.length, MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN && errno != EINTR) {
-        set_fault(channel, "the other process has gone");
+        set_error(channel, "the other process has gone");
         return;
     }
     channel->sent += sent > 0 ? (size_t)sent : 0;
@@ -62,7 +62,7 @@ static void flush(struct channel *channel)
         channel->sent = 0;
     }
     if (channel->waits_for_room && event_add(channel->writable, NULL) != 0)
-        set_fault(channel, "out of memory");
+        set_error(channel, "out of memory");
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
@@ -70,27 +70,27 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct channel *channel = context;
     flush(channel);
-    if (channel->fault) {
+    if (channel->error) {
         event_del(channel->readable);
         event_del(channel->writable);
-        channel->handlers.broken(channel->context, channel->fault);
+        channel->handlers.broken(channel->context, channel->error);
     }
 }
 
 static void dispatch(struct channel *channel)
 {
     struct text rest = buffer_text(&channel->in);
-    while (!channel->fault && rest.length >= HEADER_BYTES) {
+    while (!channel->error && rest.length >= HEADER_BYTES) {
         struct binary_reader reader = {.rest = rest};
         uint32_t length = binary_get_u32(&reader);
         uint8_t type = binary_get_u8(&reader);
         struct text body = binary_get_bytes(&reader, length);
         if (length > CHANNEL_MAX_MESSAGE_BYTES)
-            set_fault(channel, "a message was too long");
-        if (reader.failed || channel->fault)
+            set_error(channel, "a message was too long");
+        if (reader.failed || channel->error)
             break;
         if (!channel->handlers.message(channel->context, type, body))
-            set_fault(channel, "a message was malformed");
+            set_error(channel, "a message was malformed");
         rest = reader.rest;
     }
     consume(&channel->in, channel->in.length - rest.length);
@@ -102,7 +102,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     struct channel *channel = context;
     char *to = buffer_reserve(&channel->in, READ_BYTES);
     if (!to) {
-        set_fault(channel, "out of memory");
+        set_error(channel, "out of memory");
         return;
     }
     ssize_t got = recv(fd, to, READ_BYTES, 0);
@@ -110,7 +110,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         channel->in.length += (size_t)got;
         dispatch(channel);
     } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
-        set_fault(channel, "the other process has gone");
+        set_error(channel, "the other process has gone");
     }
 }
 
@@ -163,10 +163,10 @@ void channel_end(struct channel *channel)
 {
     struct buffer *out = &channel->out;
     if (out->failed)
-        set_fault(channel, "out of memory");
+        set_error(channel, "out of memory");
     else if (channel_queued_bytes(channel) > CHANNEL_MAX_QUEUE_BYTES)
-        set_fault(channel, "the other process does not read");
-    if (channel->fault) {
+        set_error(channel, "the other process does not read");
+    if (channel->error) {
         out->length = channel->frame_start;
         return;
     }
@@ -183,7 +183,7 @@ size_t channel_queued_bytes(const struct channel *channel)
 
 void channel_pause(struct channel *channel, bool paused)
 {
-    if (!channel->fault &&
+    if (!channel->error &&
         (paused ? event_del(channel->readable) : event_add(channel->readable, NULL)) != 0)
-        set_fault(channel, "out of memory");
+        set_error(channel, "out of memory");
 }

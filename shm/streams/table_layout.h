@@ -25,7 +25,7 @@ struct stream_slot {
     _Atomic uint64_t word;
     uint64_t events, bytes;
     uint64_t deadline_ms;
-    uint64_t wait;
+    uint64_t cause;
     uint32_t behind;
 
     uint32_t text_offset, text_length;
@@ -53,7 +53,7 @@ struct stream_table_layout {
         _Atomic uint64_t head;
         _Atomic uint64_t handles[STREAM_TABLE_RING_ENTRIES]; /* | generation 32 | index 32 | */
     } rings[2];
-    uint64_t waiting[STREAM_TABLE_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
+    uint64_t has_cause[STREAM_TABLE_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
     struct stream_slot slots[STREAM_TABLE_MAX_SLOTS];
     char text[STREAM_TABLE_TEXT_BYTES];
 };

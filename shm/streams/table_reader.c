@@ -10,32 +10,32 @@
 
 struct stream_table *stream_table_create(void)
 {
-    struct stream_table *stream_table = calloc(1, sizeof *stream_table);
-    if (!stream_table)
+    struct stream_table *table = calloc(1, sizeof *table);
+    if (!table)
         return NULL;
-    stream_table->fd = region_create("sse-broker-streams", sizeof *stream_table->layout);
-    if (stream_table->fd >= 0)
-        stream_table->layout = region_map(stream_table->fd, sizeof *stream_table->layout, false);
-    if (!stream_table->layout) {
-        stream_table_destroy(stream_table);
+    table->fd = region_create("sse-broker-streams", sizeof *table->layout);
+    if (table->fd >= 0)
+        table->layout = region_map(table->fd, sizeof *table->layout, false);
+    if (!table->layout) {
+        stream_table_destroy(table);
         return NULL;
     }
-    return stream_table;
+    return table;
 }
 
-int stream_table_descriptor(const struct stream_table *stream_table)
+int stream_table_descriptor(const struct stream_table *table)
 {
-    return stream_table->fd;
+    return table->fd;
 }
 
-void stream_table_destroy(struct stream_table *stream_table)
+void stream_table_destroy(struct stream_table *table)
 {
-    if (!stream_table)
+    if (!table)
         return;
-    region_unmap(stream_table->layout, sizeof *stream_table->layout);
-    if (stream_table->fd >= 0)
-        close(stream_table->fd);
-    free(stream_table);
+    region_unmap(table->layout, sizeof *table->layout);
+    if (table->fd >= 0)
+        close(table->fd);
+    free(table);
 }
 
 static void read_words(void *to, const void *from, size_t size)
@@ -44,49 +44,47 @@ static void read_words(void *to, const void *from, size_t size)
         ((uint64_t *)to)[i] = __atomic_load_n((const uint64_t *)from + i, __ATOMIC_ACQUIRE);
 }
 
-void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
-                                      struct loop_heartbeat *out)
+void stream_table_read_loop_heartbeat(const struct stream_table *table, struct loop_heartbeat *out)
 {
-    read_words(out, &stream_table->layout->loop_heartbeat, sizeof *out);
+    read_words(out, &table->layout->loop_heartbeat, sizeof *out);
 }
 
-void stream_table_read_counters(const struct stream_table *stream_table,
-                                struct stream_counters *out)
+void stream_table_read_counters(const struct stream_table *table, struct stream_counters *out)
 {
     /* The words are read in order. `opened` comes after `by_reason`, so it is never less than their
      * sum. */
-    read_words(out, &stream_table->layout->counters, sizeof *out);
+    read_words(out, &table->layout->counters, sizeof *out);
 }
 
-uint32_t stream_table_high_water(const struct stream_table *stream_table)
+uint32_t stream_table_high_water(const struct stream_table *table)
 {
-    return (uint32_t)min_u64(stream_table->layout->high_water, STREAM_TABLE_MAX_SLOTS);
+    return (uint32_t)min_u64(table->layout->high_water, STREAM_TABLE_MAX_SLOTS);
 }
 
-bool stream_table_is_live(const struct stream_table *stream_table, uint32_t index)
+bool stream_table_is_live(const struct stream_table *table, uint32_t index)
 {
     return index < STREAM_TABLE_MAX_SLOTS &&
-           word_status(stream_table->layout->slots[index].word).state != STATE_FREE;
+           word_status(table->layout->slots[index].word).state != STATE_FREE;
 }
 
-uint32_t stream_table_next_with_cause(const struct stream_table *stream_table, uint32_t from)
+uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from)
 {
-    uint32_t end = stream_table_high_water(stream_table);
+    uint32_t end = stream_table_high_water(table);
     for (uint32_t index = from; index < end; index = (index / 64 + 1) * 64) {
-        uint64_t bits = SHARED_LOAD(stream_table->layout->waiting[index / 64]) >> index % 64;
+        uint64_t bits = SHARED_LOAD(table->layout->has_cause[index / 64]) >> index % 64;
         if (bits)
             return index + (uint32_t)__builtin_ctzll(bits);
     }
     return UINT32_MAX;
 }
 
-static bool makes_sense(struct stream_status status)
+static bool is_valid_status(struct stream_status status)
 {
     return status.state < STATE_COUNT && status.reason < REASON_COUNT &&
            (status.state != STATE_FREE || status.reason != REASON_NONE);
 }
 
-static bool copy_text(const struct stream_table *stream_table, const struct stream_slot *slot,
+static bool copy_text(const struct stream_table *table, const struct stream_slot *slot,
                       uint8_t flags, struct stream_snapshot *out, struct buffer *text)
 {
     uint64_t offset = SHARED_LOAD(slot->text_offset), length = SHARED_LOAD(slot->text_length);
@@ -96,7 +94,7 @@ static bool copy_text(const struct stream_table *stream_table, const struct stre
         client_length + subject_length > length)
         return false;
     buffer_clear(text);
-    buffer_append(text, stream_table->layout->text + offset, length);
+    buffer_append(text, table->layout->text + offset, length);
     if (text->failed)
         return false;
 
@@ -125,18 +123,18 @@ static void copy_state_history(const struct stream_slot *slot, struct stream_sna
     }
 }
 
-bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t index,
+bool stream_table_snapshot(const struct stream_table *table, uint32_t index,
                            struct stream_snapshot *out, struct buffer *text)
 {
-    if (index >= stream_table_high_water(stream_table))
+    if (index >= stream_table_high_water(table))
         return false;
-    const struct stream_slot *slot = &stream_table->layout->slots[index];
+    const struct stream_slot *slot = &table->layout->slots[index];
     uint64_t word = slot->word;
-    if (!makes_sense(word_status(word)))
+    if (!is_valid_status(word_status(word)))
         return false;
 
     uint8_t flags = SHARED_LOAD(slot->flags);
-    uint64_t wait = SHARED_LOAD(slot->wait);
+    uint64_t cause = SHARED_LOAD(slot->cause);
     *out = (struct stream_snapshot){
         .handle = {index, word_generation(word)},
         .status = word_status(word),
@@ -149,32 +147,30 @@ bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t ind
         .bytes = SHARED_LOAD(slot->bytes),
         .behind = SHARED_LOAD(slot->behind),
         .deadline_ms = SHARED_LOAD(slot->deadline_ms),
-        .cause = wait & 0xff,
-        .cause_since_ms = wait >> 8,
+        .cause = cause & 0xff,
+        .cause_since_ms = cause >> 8,
     };
     copy_state_history(slot, out);
     if (out->identity.protocol >= PROTOCOL_COUNT || out->cause >= CAUSE_COUNT ||
-        (text && !copy_text(stream_table, slot, flags, out, text)))
+        (text && !copy_text(table, slot, flags, out, text)))
         return false;
     atomic_thread_fence(memory_order_acquire);
     return word_generation(slot->word) == out->handle.generation;
 }
 
-uint64_t stream_table_ring_count(const struct stream_table *stream_table,
-                                 enum stream_table_ring ring)
+uint64_t stream_table_ring_count(const struct stream_table *table, enum stream_table_ring ring)
 {
-    return stream_table->layout->rings[ring].head;
+    return table->layout->rings[ring].head;
 }
 
-bool stream_table_ring_read(const struct stream_table *stream_table, enum stream_table_ring ring,
+bool stream_table_ring_read(const struct stream_table *table, enum stream_table_ring ring,
                             uint64_t position, struct stream_handle *out)
 {
-    if (position >= stream_table_ring_count(stream_table, ring))
+    if (position >= stream_table_ring_count(table, ring))
         return false;
-    uint64_t entry =
-        stream_table->layout->rings[ring].handles[position % STREAM_TABLE_RING_ENTRIES];
+    uint64_t entry = table->layout->rings[ring].handles[position % STREAM_TABLE_RING_ENTRIES];
     *out = (struct stream_handle){(uint32_t)entry, (uint32_t)(entry >> 32)};
-    return stream_table_ring_count(stream_table, ring) - position < STREAM_TABLE_RING_ENTRIES;
+    return stream_table_ring_count(table, ring) - position < STREAM_TABLE_RING_ENTRIES;
 }
 
 bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,

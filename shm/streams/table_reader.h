@@ -47,8 +47,8 @@ struct stream_counters {
     uint64_t opened;
     uint64_t delivered, bytes, heartbeats;
     uint64_t gaps_evicted, gaps_unknown_cursor;
-    uint64_t sheds;
-    uint64_t stale_handles;
+    uint64_t sheds;            /* subscribers turned away at a limit or during shutdown */
+    uint64_t stale_handles;    /* lookups of a handle whose stream had already ended */
     struct histogram latency;  /* time from publish to socket write; one sample for each write */
     struct histogram lifetime; /* how long completed streams lasted */
     /* The rest are gauges. They are left out of the totals once the worker has died. */
@@ -126,37 +126,34 @@ struct stream_table;
 /* The master creates the table. Returns NULL, with errno set, on failure. The descriptor is
  * close-on-exec. */
 struct stream_table *stream_table_create(void);
-int stream_table_descriptor(const struct stream_table *stream_table);
-void stream_table_destroy(struct stream_table *stream_table);
+int stream_table_descriptor(const struct stream_table *table);
+void stream_table_destroy(struct stream_table *table);
 
-void stream_table_read_loop_heartbeat(const struct stream_table *stream_table,
-                                      struct loop_heartbeat *out);
-void stream_table_read_counters(const struct stream_table *stream_table,
-                                struct stream_counters *out);
+void stream_table_read_loop_heartbeat(const struct stream_table *table, struct loop_heartbeat *out);
+void stream_table_read_counters(const struct stream_table *table, struct stream_counters *out);
 
 /* Returns the number of slots that have ever been used. They are the ones with the lowest
  * indexes. */
-uint32_t stream_table_high_water(const struct stream_table *stream_table);
+uint32_t stream_table_high_water(const struct stream_table *table);
 
 /* Reads only the slot's state, so that a scan can skip free slots quickly. */
-bool stream_table_is_live(const struct stream_table *stream_table, uint32_t index);
+bool stream_table_is_live(const struct stream_table *table, uint32_t index);
 
 /* Returns the first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one
  * bit per slot, and may return a slot whose cause has just been cleared. */
-uint32_t stream_table_next_with_cause(const struct stream_table *stream_table, uint32_t from);
+uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from);
 
 /* Copies the slot of a live or ended stream. Returns false if the slot was never used, was reused
  * during the copy, or holds invalid values. The subject, the client and the selectors are copied
  * into `text`, which is cleared first; pass NULL to skip them. They may hold any bytes. */
-bool stream_table_snapshot(const struct stream_table *stream_table, uint32_t index,
+bool stream_table_snapshot(const struct stream_table *table, uint32_t index,
                            struct stream_snapshot *out, struct buffer *text);
 
 /* Returns how many entries have ever been added to the ring. */
-uint64_t stream_table_ring_count(const struct stream_table *stream_table,
-                                 enum stream_table_ring ring);
+uint64_t stream_table_ring_count(const struct stream_table *table, enum stream_table_ring ring);
 /* Returns false if the entry at `position` is not written yet or has been overwritten. The slot may
  * have been reused since, so compare the handle with the snapshot's. */
-bool stream_table_ring_read(const struct stream_table *stream_table, enum stream_table_ring ring,
+bool stream_table_ring_read(const struct stream_table *table, enum stream_table_ring ring,
                             uint64_t position, struct stream_handle *out);
 
 /* True if the stream has this subject, and a selector equal to `topic`. An absent argument matches

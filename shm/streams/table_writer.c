@@ -19,7 +19,7 @@
 static_assert(1U << (LEAST_BLOCK_BITS + BLOCK_SIZES - 1) == SLOT_MAX_TEXT_BYTES, "a size for all");
 
 struct stream_table_writer {
-    struct stream_table stream_table;
+    struct stream_table table;
     /* A queue of free slots, oldest first, linked through `next_free`. */
     uint32_t *next_free;
     uint32_t first_free, last_free, free_count;
@@ -33,10 +33,10 @@ struct stream_table_writer *stream_table_writer_open(int fd)
     struct stream_table_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
-    writer->stream_table =
+    writer->table =
         (struct stream_table){region_map(fd, sizeof(struct stream_table_layout), true), -1};
     writer->next_free = region_map(-1, NEXT_FREE_BYTES, true);
-    if (!writer->stream_table.layout || !writer->next_free) {
+    if (!writer->table.layout || !writer->next_free) {
         stream_table_writer_close(writer);
         return NULL;
     }
@@ -49,30 +49,30 @@ void stream_table_writer_close(struct stream_table_writer *writer)
 {
     if (!writer)
         return;
-    region_unmap(writer->stream_table.layout, sizeof(struct stream_table_layout));
+    region_unmap(writer->table.layout, sizeof(struct stream_table_layout));
     region_unmap(writer->next_free, NEXT_FREE_BYTES);
     free(writer);
 }
 
 const struct stream_table *stream_table_writer_table(const struct stream_table_writer *writer)
 {
-    return &writer->stream_table;
+    return &writer->table;
 }
 
 struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer)
 {
-    return &writer->stream_table.layout->counters;
+    return &writer->table.layout->counters;
 }
 
 static struct stream_slot *slot_at(const struct stream_table_writer *writer, uint32_t index)
 {
-    return &writer->stream_table.layout->slots[index];
+    return &writer->table.layout->slots[index];
 }
 
 void stream_table_post_loop_heartbeat(struct stream_table_writer *writer,
                                       const struct loop_heartbeat *loop_heartbeat)
 {
-    struct loop_heartbeat *shared = &writer->stream_table.layout->loop_heartbeat;
+    struct loop_heartbeat *shared = &writer->table.layout->loop_heartbeat;
     SHARED_STORE(shared->followed_ms, loop_heartbeat->followed_ms);
     SHARED_STORE(shared->lag_us, loop_heartbeat->lag_us);
     SHARED_STORE(shared->ticks, loop_heartbeat->ticks);
@@ -102,15 +102,14 @@ static unsigned block_size_of(size_t length)
     return size;
 }
 
-static uint32_t take_block(struct stream_table_writer *writer, size_t length)
+static uint32_t allocate_block(struct stream_table_writer *writer, size_t length)
 {
     if (length > SLOT_MAX_TEXT_BYTES)
         return NONE;
     unsigned size = block_size_of(length);
     uint32_t offset = writer->free_blocks[size], bytes = 1U << (LEAST_BLOCK_BITS + size);
     if (offset != NONE) {
-        memcpy(&writer->free_blocks[size], writer->stream_table.layout->text + offset,
-               sizeof offset);
+        memcpy(&writer->free_blocks[size], writer->table.layout->text + offset, sizeof offset);
     } else if (bytes <= STREAM_TABLE_TEXT_BYTES - writer->text_used) {
         offset = writer->text_used;
         writer->text_used += bytes;
@@ -118,18 +117,18 @@ static uint32_t take_block(struct stream_table_writer *writer, size_t length)
     return offset;
 }
 
-static void give_block(struct stream_table_writer *writer, uint32_t offset, size_t length)
+static void free_block(struct stream_table_writer *writer, uint32_t offset, size_t length)
 {
     uint32_t *first = &writer->free_blocks[block_size_of(length)];
-    memcpy(writer->stream_table.layout->text + offset, first, sizeof *first);
+    memcpy(writer->table.layout->text + offset, first, sizeof *first);
     *first = offset;
 }
 
 /* Allocates a slot and advances its generation. Readers skip it until it is OPENING. Returns NONE
  * if the table is full. */
-static uint32_t take_slot(struct stream_table_writer *writer)
+static uint32_t allocate_slot(struct stream_table_writer *writer)
 {
-    struct stream_table_layout *layout = writer->stream_table.layout;
+    struct stream_table_layout *layout = writer->table.layout;
     bool reuse = writer->free_count > STREAM_TABLE_KEPT_ENDED;
     uint32_t index = reuse ? writer->first_free : layout->high_water;
     if (index == STREAM_TABLE_MAX_SLOTS)
@@ -141,14 +140,14 @@ static uint32_t take_slot(struct stream_table_writer *writer)
     if (reuse) {
         writer->first_free = writer->next_free[index];
         writer->free_count--;
-        give_block(writer, slot->text_offset, slot->text_length);
+        free_block(writer, slot->text_offset, slot->text_length);
     } else {
         atomic_store_explicit(&layout->high_water, index + 1, memory_order_release);
     }
     return index;
 }
 
-static void give_slot(struct stream_table_writer *writer, uint32_t index)
+static void free_slot(struct stream_table_writer *writer, uint32_t index)
 {
     if (writer->free_count++ == 0)
         writer->first_free = index;
@@ -160,7 +159,7 @@ static void give_slot(struct stream_table_writer *writer, uint32_t index)
 static void push_ring(struct stream_table_writer *writer, enum stream_table_ring ring,
                       struct stream_handle handle)
 {
-    struct stream_table_layout *layout = writer->stream_table.layout;
+    struct stream_table_layout *layout = writer->table.layout;
     uint64_t head = layout->rings[ring].head;
     atomic_store_explicit(&layout->rings[ring].handles[head % STREAM_TABLE_RING_ENTRIES],
                           (uint64_t)handle.generation << 32 | handle.index, memory_order_release);
@@ -184,7 +183,7 @@ static void write_text(char *to, const struct stream_identity *identity,
 static void write_identity(struct stream_slot *slot, const struct stream_identity *identity,
                            uint64_t now_ms)
 {
-    slot->events = slot->bytes = slot->deadline_ms = slot->wait = slot->behind = 0;
+    slot->events = slot->bytes = slot->deadline_ms = slot->cause = slot->behind = 0;
     memset(slot->steps, 0, sizeof slot->steps);
     slot->subject_length = (uint16_t)identity->subject.length;
     slot->protocol = identity->protocol;
@@ -202,17 +201,17 @@ bool stream_table_open(struct stream_table_writer *writer, const struct stream_i
     size_t length = (identity->forwarded ? sizeof identity->client : 0) + identity->subject.length;
     for (size_t i = 0; i < selector_count; i++)
         length += selectors[i].length + (i > 0);
-    uint32_t offset = take_block(writer, length);
+    uint32_t offset = allocate_block(writer, length);
     if (offset == NONE)
         return false;
-    uint32_t index = take_slot(writer);
+    uint32_t index = allocate_slot(writer);
     if (index == NONE) {
-        give_block(writer, offset, length);
+        free_block(writer, offset, length);
         return false;
     }
 
     struct stream_slot *slot = slot_at(writer, index);
-    write_text(writer->stream_table.layout->text + offset, identity, selectors, selector_count);
+    write_text(writer->table.layout->text + offset, identity, selectors, selector_count);
     slot->text_offset = offset;
     slot->text_length = (uint32_t)length;
     write_identity(slot, identity, now_ms);
@@ -251,7 +250,7 @@ uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32
 
 bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle)
 {
-    return handle.index < stream_table_high_water(&writer->stream_table) &&
+    return handle.index < stream_table_high_water(&writer->table) &&
            stream_table_handle(writer, handle.index).generation == handle.generation &&
            stream_table_status(writer, handle.index).state != STATE_FREE;
 }
@@ -264,11 +263,10 @@ static void add_step(struct stream_slot *slot, enum stream_state state, uint64_t
     SHARED_STORE(slot->steps[last], now_ms << 8 | state);
 }
 
-static void mark_waiting(struct stream_table_writer *writer, uint32_t index, bool waiting)
+static void set_cause_bit(struct stream_table_writer *writer, uint32_t index, bool has_cause)
 {
-    uint64_t *bits = &writer->stream_table.layout->waiting[index / 64], bit = UINT64_C(1)
-                                                                              << index % 64;
-    SHARED_STORE(*bits, waiting ? *bits | bit : *bits & ~bit);
+    uint64_t *bits = &writer->table.layout->has_cause[index / 64], bit = UINT64_C(1) << index % 64;
+    SHARED_STORE(*bits, has_cause ? *bits | bit : *bits & ~bit);
 }
 
 static void release(struct stream_table_writer *writer, uint32_t index, enum end_reason reason,
@@ -281,8 +279,8 @@ static void release(struct stream_table_writer *writer, uint32_t index, enum end
     counter_add(&counters->by_protocol[slot->protocol], -1);
     counter_add(&counters->by_reason[reason], 1);
     observe(&counters->lifetime, bounds, clock_since(now_ms, slot->opened_ms) * 1000);
-    mark_waiting(writer, index, false);
-    give_slot(writer, index);
+    set_cause_bit(writer, index, false);
+    free_slot(writer, index);
 }
 
 void stream_table_move(struct stream_table_writer *writer, uint32_t index,
@@ -329,6 +327,6 @@ void stream_table_post_deadline(struct stream_table_writer *writer, uint32_t ind
 void stream_table_post_cause(struct stream_table_writer *writer, uint32_t index,
                              enum stream_cause cause, uint64_t since_ms)
 {
-    SHARED_STORE(slot_at(writer, index)->wait, since_ms << 8 | cause);
-    mark_waiting(writer, index, cause != CAUSE_NONE);
+    SHARED_STORE(slot_at(writer, index)->cause, since_ms << 8 | cause);
+    set_cause_bit(writer, index, cause != CAUSE_NONE);
 }

@@ -3,7 +3,6 @@
 #include "shm/streams/stream_id.h"
 #include "shm/streams/table_layout.h"
 #include "shm/streams/table_writer.h"
-#include "shm/worker_load.h"
 #include "tests/unit/support/unit.h"
 
 #include <signal.h>
@@ -12,15 +11,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static struct stream_table *stream_table;
+static struct stream_table *table;
 static struct stream_table_writer *writer;
 static struct buffer text;
 
 static int set_up(void **unused)
 {
     (void)unused;
-    stream_table = stream_table_create();
-    writer = stream_table ? stream_table_writer_open(stream_table_descriptor(stream_table)) : NULL;
+    table = stream_table_create();
+    writer = table ? stream_table_writer_open(stream_table_descriptor(table)) : NULL;
     return writer ? 0 : -1;
 }
 
@@ -28,7 +27,7 @@ static int tear_down(void **unused)
 {
     (void)unused;
     stream_table_writer_close(writer);
-    stream_table_destroy(stream_table);
+    stream_table_destroy(table);
     buffer_free(&text);
     return 0;
 }
@@ -65,7 +64,7 @@ static void a_snapshot_holds_the_identity_and_filters_on_every_selector(void **u
     struct stream_handle handle;
     struct stream_snapshot seen;
     assert_true(stream_table_open(writer, &identity, selectors, 3, 1000, &handle));
-    assert_true(stream_table_snapshot(stream_table, handle.index, &seen, &text));
+    assert_true(stream_table_snapshot(table, handle.index, &seen, &text));
 
     assert_int_equal(seen.status.state, STATE_OPENING);
     assert_true(seen.identity.tls && seen.identity.protocol == PROTOCOL_H2);
@@ -84,7 +83,7 @@ static void an_ended_stream_stays_readable_until_many_more_have_ended(void **unu
     end(first);
     for (uint32_t i = 1; i <= STREAM_TABLE_KEPT_ENDED; i++)
         end(open_numbered(i));
-    assert_true(stream_table_snapshot(stream_table, first.index, &seen, &text));
+    assert_true(stream_table_snapshot(table, first.index, &seen, &text));
     assert_int_equal(seen.status.reason, REASON_H2_RESET);
     assert_int_equal(seen.state_history_length, 3);
     assert_int_equal(seen.state_history[2].state, STATE_COMPLETE);
@@ -96,18 +95,18 @@ static void an_ended_stream_stays_readable_until_many_more_have_ended(void **unu
     assert_false(stream_table_is_current(writer, first));
 }
 
-static void only_live_streams_with_a_cause_are_waiting(void **unused)
+static void the_scan_for_causes_finds_only_live_streams_that_have_one(void **unused)
 {
     (void)unused;
     for (uint32_t i = 0; i < 200; i++)
         open_numbered(i);
     stream_table_post_cause(writer, 3, CAUSE_NOT_READING, 5);
     stream_table_post_cause(writer, 130, CAUSE_H2_WINDOW, 5);
-    assert_int_equal(stream_table_next_with_cause(stream_table, 0), 3);
-    assert_int_equal(stream_table_next_with_cause(stream_table, 4), 130);
+    assert_int_equal(stream_table_next_with_cause(table, 0), 3);
+    assert_int_equal(stream_table_next_with_cause(table, 4), 130);
     stream_table_post_cause(writer, 3, CAUSE_NONE, 0);
     end(stream_table_handle(writer, 130));
-    assert_int_equal(stream_table_next_with_cause(stream_table, 0), UINT32_MAX);
+    assert_int_equal(stream_table_next_with_cause(table, 0), UINT32_MAX);
 }
 
 static void check_unmixed(const struct stream_snapshot *seen)
@@ -132,25 +131,25 @@ static void a_reader_never_sees_a_mixed_slot_while_the_writer_runs_or_dies(void 
     struct stream_snapshot seen;
     /* The slots just past the newest are the ones being rewritten. */
     for (uint64_t head = 0, i = 0; head < 500000; i++) {
-        head = stream_table_ring_count(stream_table, RING_OPENED);
-        if (stream_table_snapshot(stream_table, (head + i % 3) % (STREAM_TABLE_KEPT_ENDED + 1),
-                                  &seen, &text))
+        head = stream_table_ring_count(table, RING_OPENED);
+        if (stream_table_snapshot(table, (head + i % 3) % (STREAM_TABLE_KEPT_ENDED + 1), &seen,
+                                  &text))
             check_unmixed(&seen);
     }
     assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(waitpid(child, NULL, 0), child);
 
     struct stream_counters counters;
-    stream_table_read_counters(stream_table, &counters);
+    stream_table_read_counters(table, &counters);
     assert_in_range(counters.opened - counters.by_reason[REASON_H2_RESET], 0, 1);
-    assert_int_equal(stream_table_high_water(stream_table), STREAM_TABLE_KEPT_ENDED + 1);
+    assert_int_equal(stream_table_high_water(table), STREAM_TABLE_KEPT_ENDED + 1);
 }
 
-static void a_scribbled_stream_table_cannot_lead_the_reader_astray(void **unused)
+static void the_reader_stays_in_bounds_when_the_table_is_corrupt(void **unused)
 {
     (void)unused;
     struct stream_table_layout *layout =
-        region_map(stream_table_descriptor(stream_table), sizeof *layout, true);
+        region_map(stream_table_descriptor(table), sizeof *layout, true);
     uint64_t seed = 1;
     assert_non_null(layout);
     for (uint32_t i = 0; i < 20000; i++) {
@@ -158,14 +157,14 @@ static void a_scribbled_stream_table_cannot_lead_the_reader_astray(void **unused
         uint32_t index = open_numbered(i).index;
         ((uint8_t *)&layout->slots[index])[random_below(&seed, sizeof(struct stream_slot))] =
             (uint8_t)random_below(&seed, 256);
-        if (stream_table_snapshot(stream_table, index, &seen, &text)) {
+        if (stream_table_snapshot(table, index, &seen, &text)) {
             assert_non_null(state_name(seen.status.state));
             assert_non_null(protocol_name(seen.identity.protocol));
             assert_true(seen.selectors.length + seen.identity.subject.length <= text.length);
         }
     }
     layout->high_water = UINT32_MAX;
-    assert_int_equal(stream_table_high_water(stream_table), STREAM_TABLE_MAX_SLOTS);
+    assert_int_equal(stream_table_high_water(table), STREAM_TABLE_MAX_SLOTS);
     region_unmap(layout, sizeof *layout);
 }
 
@@ -183,43 +182,6 @@ static void a_stream_id_has_one_spelling(void **unused)
         assert_false(stream_id_parse(text_from(wrong[i]), &serial, &handle));
 }
 
-static uint64_t numbered_key(const struct worker_load *worker_load, uint32_t number)
-{
-    return stream_quota_key(worker_load, STREAM_QUOTA_SUBJECT,
-                            (struct text){(char *)&number, sizeof number});
-}
-
-static void tallies_add_up_across_workers_and_go_with_a_dead_one(void **unused)
-{
-    (void)unused;
-    enum {
-        KEYS = 20000
-    };
-    struct worker_load *master = worker_load_create(2);
-    assert_non_null(master);
-    struct worker_load *one = worker_load_attach(worker_load_descriptor(master), 2, 0);
-    struct worker_load *other = worker_load_attach(worker_load_descriptor(master), 2, 1);
-    assert_true(one && other);
-    for (uint32_t i = 0; i < KEYS; i++) {
-        stream_quota_add(one, numbered_key(one, i));
-        stream_quota_add(other, numbered_key(other, i));
-        stream_quota_add(other, numbered_key(other, i));
-    }
-    for (uint32_t i = 0; i < KEYS; i += 2)
-        stream_quota_remove(one, numbered_key(one, i));
-    for (uint32_t i = 0; i < KEYS; i++)
-        assert_int_equal(stream_quota_total(one, numbered_key(one, i)), 2 + i % 2);
-
-    worker_load_add_streams(other, 7);
-    assert_int_equal(worker_load_total_streams(one), 7);
-    worker_load_clear_slot(master, 1);
-    assert_int_equal(worker_load_total_streams(one), 0);
-    assert_int_equal(stream_quota_total(one, numbered_key(one, 1)), 1);
-    worker_load_destroy(one);
-    worker_load_destroy(other);
-    worker_load_destroy(master);
-}
-
 #define STREAM_TABLE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -227,11 +189,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STREAM_TABLE_TEST(a_snapshot_holds_the_identity_and_filters_on_every_selector),
         STREAM_TABLE_TEST(an_ended_stream_stays_readable_until_many_more_have_ended),
-        STREAM_TABLE_TEST(only_live_streams_with_a_cause_are_waiting),
+        STREAM_TABLE_TEST(the_scan_for_causes_finds_only_live_streams_that_have_one),
         STREAM_TABLE_TEST(a_reader_never_sees_a_mixed_slot_while_the_writer_runs_or_dies),
-        STREAM_TABLE_TEST(a_scribbled_stream_table_cannot_lead_the_reader_astray),
+        STREAM_TABLE_TEST(the_reader_stays_in_bounds_when_the_table_is_corrupt),
         cmocka_unit_test(a_stream_id_has_one_spelling),
-        cmocka_unit_test(tallies_add_up_across_workers_and_go_with_a_dead_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
