@@ -1,6 +1,6 @@
 /* Prints the tables of configuration keys and of ssectl's commands as JSON, for
  * generate_manuals.py. */
-#include "admin/ssectl/cli/command.h"
+#include "admin/ssectl/cli/cli.h"
 #include "base/config/keys.h"
 
 #include <jansson.h>
@@ -14,22 +14,22 @@ static json_t *dump_choices(const char *const *choices)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is limited by the table. */
-static json_t *dump_keys(const struct setting *key)
+static json_t *dump_keys(const struct key_spec *key)
 {
     static const char *const types[] = {
 #define X(symbol, name) name,
-        SETTING_TYPES(X)
+        KEY_TYPES(X)
 #undef X
     };
     json_t *list = json_array();
     for (; key && key->name; key++)
         json_array_append_new(
             list, json_pack("{ss ss ss ss? ss? ss? ss? ss? so sb sb so}", "name", key->name, "type",
-                            types[key->type], "help", key->help, "fallback", key->fallback, "unset",
-                            key->unset, "example", key->example, "minimum", key->minimum, "maximum",
-                            key->maximum, "choices", dump_choices(key->choices), "required",
-                            key->required, "needs_restart", key->needs_restart, "members",
-                            dump_keys(key->members)));
+                            types[key->type], "help", key->help, "fallback", key->default_json,
+                            "unset", key->unset, "example", key->example, "minimum", key->minimum,
+                            "maximum", key->maximum, "choices", dump_choices(key->choices),
+                            "required", key->required, "needs_restart", key->needs_restart,
+                            "members", dump_keys(key->members)));
     return list;
 }
 

@@ -20,7 +20,7 @@
 
 #define MAX_JSON_BYTES (1u << 20)
 
-static bool keep(struct config_parser *parser, struct text *text)
+static bool copy_into_config(struct config_parser *parser, struct text *text)
 {
     if (text->bytes) {
         text->bytes = config_copy(parser, *text);
@@ -29,11 +29,12 @@ static bool keep(struct config_parser *parser, struct text *text)
     return true;
 }
 
-static bool keep_source(struct config_parser *parser, struct config_source *source)
+static bool copy_source(struct config_parser *parser, struct config_source *source)
 {
-    return keep(parser, &source->path) && keep(parser, &source->folder) &&
-           keep(parser, &source->json) && keep(parser, &source->default_socket) &&
-           keep(parser, &source->default_history);
+    return copy_into_config(parser, &source->path) && copy_into_config(parser, &source->folder) &&
+           copy_into_config(parser, &source->json) &&
+           copy_into_config(parser, &source->default_socket) &&
+           copy_into_config(parser, &source->default_history);
 }
 
 static bool make_bundle(struct config_parser *parser, const json_t *root)
@@ -53,7 +54,7 @@ static bool make_bundle(struct config_parser *parser, const json_t *root)
 
     parser->store->config.bundle = buffer_text(&bundle);
     bool ok = !bundle.failed && bundle.length <= CONFIG_MAX_BUNDLE_BYTES
-                  ? keep(parser, &parser->store->config.bundle)
+                  ? copy_into_config(parser, &parser->store->config.bundle)
                   : config_fail(parser, "it and the files that it names are too large together");
     buffer_free(&bundle);
     free(json);
@@ -63,12 +64,12 @@ static bool make_bundle(struct config_parser *parser, const json_t *root)
 static bool parse(struct config_parser *parser)
 {
     struct config_store *store = parser->store;
-    if (!keep_source(parser, &store->source))
+    if (!copy_source(parser, &store->source))
         return false;
     store->config.path = store->source.path.bytes;
     json_t *root = config_parse_syntax(parser, store->source.json);
     bool ok = root && config_read_object(parser, config_keys, root, &store->config) &&
-              config_apply_rules(parser) && make_bundle(parser, root);
+              config_cross_check(parser) && make_bundle(parser, root);
     json_decref(root);
     return ok;
 }

@@ -108,7 +108,7 @@ static bool check_redis(struct config_parser *parser, const struct config *confi
     return true;
 }
 
-bool config_apply_rules(struct config_parser *parser)
+bool config_cross_check(struct config_parser *parser)
 {
     const struct config *config = &parser->store->config;
     fill_defaults(parser->store);

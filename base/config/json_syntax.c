@@ -9,7 +9,7 @@
 /* Common mistakes in hand-written JSON, recognised by their first bytes. */
 static const struct {
     const char *start, *advice;
-} slips[] = {
+} common_mistakes[] = {
     {"/", "JSON has no comments"},
     {"#", "JSON has no comments"},
     {"`", "this is a Markdown fence; delete it"},
@@ -23,10 +23,10 @@ static const struct {
 /* Returns advice for a syntax error, or NULL. `end` is the offset just after the bad token. */
 static const char *advise(struct text text, size_t end)
 {
-    for (size_t i = 0; i < COUNT_OF(slips); i++) {
-        struct text start = text_from(slips[i].start);
+    for (size_t i = 0; i < COUNT_OF(common_mistakes); i++) {
+        struct text start = text_from(common_mistakes[i].start);
         if (end >= start.length && text_starts_with(text_skip(text, end - start.length), start))
-            return slips[i].advice;
+            return common_mistakes[i].advice;
     }
     if (end == 0 || (text.bytes[end - 1] != '}' && text.bytes[end - 1] != ']'))
         return NULL;
@@ -76,7 +76,7 @@ static bool is_blank(struct text text)
 
 json_t *config_parse_syntax(struct config_parser *parser, struct text text)
 {
-    text = file_without_mark(text);
+    text = file_without_bom(text);
     if (file_is_utf16(text)) {
         config_fail(parser, "the file is saved as UTF-16; save it as UTF-8");
         return NULL;

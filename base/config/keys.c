@@ -10,9 +10,9 @@
 #define DIGITS_OF(macro) DIGITS(macro)
 
 #define KEY_IN(owner, key, kind, field) \
-    .name = (key), .type = SETTING_##kind, .offset = offsetof(struct owner, field)
+    .name = (key), .type = KEY_TYPE_##kind, .offset = offsetof(struct owner, field)
 #define KEY(key, kind, field) KEY_IN(config, key, kind, field)
-#define SECTION(key, table) .name = (key), .type = SETTING_OBJECT, .members = (table)
+#define SECTION(key, table) .name = (key), .type = KEY_TYPE_OBJECT, .members = (table)
 #define ITEMS(table, item, count)                          \
     .members = (table), .item_bytes = sizeof(struct item), \
     .count_offset = offsetof(struct config, count)
@@ -20,13 +20,13 @@
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 /* The kernel takes timeouts as an int of milliseconds, which overflows after 24 days. */
 #define TIMEOUT(key, field, value) \
-    KEY(key, DURATION, field), .fallback = QUOTED(value), RANGE("1ms", "7d")
+    KEY(key, DURATION, field), .default_json = QUOTED(value), RANGE("1ms", "7d")
 #define BYTES_RANGE RANGE("4MiB", "64TiB")
 #define AGE_RANGE RANGE("1ms", "3650d")
 #define STREAMS_RANGE RANGE("1", "1000000000")
 
 /* clang-format off */
-static const struct setting tls_keys[] = {
+static const struct key_spec tls_keys[] = {
     {KEY_IN(config_listener, "cert", FILE, cert), .required = true,
      .help = "PEM file with the certificate, followed by the rest of its chain."},
     {KEY_IN(config_listener, "key", FILE, key), .required = true,
@@ -34,19 +34,19 @@ static const struct setting tls_keys[] = {
     {0},
 };
 
-static const struct setting listener_keys[] = {
+static const struct key_spec listener_keys[] = {
     {KEY_IN(config_listener, "address", ADDRESS, address), .required = true, .needs_restart = true,
      .example = QUOTED("127.0.0.1:8080"),
      .help = "`host:port`, `[::1]:port` or `unix:PATH`. A host is an IP address or `localhost`."},
     {SECTION("tls", tls_keys), .unset = "plain HTTP",
      .example = "{\"cert\": \"cert.pem\", \"key\": \"key.pem\"}",
      .help = "Serve HTTPS on this listener."},
-    {KEY_IN(config_listener, "open_publish", BOOLEAN, open_publish), .fallback = "false",
+    {KEY_IN(config_listener, "open_publish", BOOLEAN, open_publish), .default_json = "false",
      .help = "Let anyone who can reach this listener publish over HTTP without a token."},
     {0},
 };
 
-static const struct setting admin_keys[] = {
+static const struct key_spec admin_keys[] = {
     {KEY("socket", PATH, admin.socket), .unset = "depends on the user",
      .check = config_check_socket_path,
      .help = "The Unix socket for admin commands and `ssectl`. Its mode is 0660."},
@@ -58,7 +58,7 @@ static const struct setting admin_keys[] = {
     {0},
 };
 
-static const struct setting liveness_keys[] = {
+static const struct key_spec liveness_keys[] = {
     {TIMEOUT("heartbeat", liveness.heartbeat_ms, "15s"),
      .help = "Send a heartbeat on a stream that has been idle this long."},
     {TIMEOUT("peer_timeout", liveness.peer_timeout_ms, "20s"),
@@ -76,7 +76,7 @@ static const struct setting liveness_keys[] = {
     {0},
 };
 
-static const struct setting class_keys[] = {
+static const struct key_spec class_keys[] = {
     {KEY_IN(config_class, "topics", STRINGS, topics), .required = true, .minimum = "1",
      .check = config_check_selector, .example = "[\"inbox/*\"]",
      .help = "The selectors of this class. An event belongs to the first class that matches its "
@@ -90,18 +90,18 @@ static const struct setting class_keys[] = {
     {0},
 };
 
-static const struct setting history_keys[] = {
+static const struct key_spec history_keys[] = {
     {KEY("dir", PATH, history.dir), .unset = "depends on the user", .needs_restart = true,
      .help = "The folder for the event log. Only one broker can use it at a time."},
-    {KEY("max_bytes", SIZE, history.max_bytes), .fallback = QUOTED("256MiB"), BYTES_RANGE,
+    {KEY("max_bytes", SIZE, history.max_bytes), .default_json = QUOTED("256MiB"), BYTES_RANGE,
      .help = "Disk space for events. When it is full, the oldest events are evicted one by one."},
-    {KEY("max_age", DURATION, history.max_age_ms), .fallback = QUOTED("24h"), AGE_RANGE,
+    {KEY("max_age", DURATION, history.max_age_ms), .default_json = QUOTED("24h"), AGE_RANGE,
      .help = "How long events are kept."},
-    {KEY("sync", SWITCH, history.sync_always), .fallback = QUOTED("periodic"),
+    {KEY("sync", SWITCH, history.sync_always), .default_json = QUOTED("periodic"),
      CHOICES("periodic", "always"),
      .help = "When an event is synced to disk: `periodic` is within a second after it is "
              "acknowledged, and `always` is before."},
-    {KEY("classes", OBJECTS, history.classes), .fallback = "[]",
+    {KEY("classes", OBJECTS, history.classes), .default_json = "[]",
      ITEMS(class_keys, config_class, history.class_count), .maximum = DIGITS_OF(CONFIG_MAX_CLASSES),
      .example = "[{\"topics\": [\"inbox/*\"], \"max_age\": \"7d\"}]",
      .help = "Groups of topics with their own retention limits. Events on other topics cannot "
@@ -109,7 +109,7 @@ static const struct setting history_keys[] = {
     {0},
 };
 
-static const struct setting limit_keys[] = {
+static const struct key_spec limit_keys[] = {
     {KEY("streams", COUNT, limits.streams), .unset = "what the descriptor limit allows",
      STREAMS_RANGE,
      .help = "The most live streams on this node. Further subscribers are told to retry later."},
@@ -117,15 +117,16 @@ static const struct setting limit_keys[] = {
      .help = "The most live streams on this node whose tokens have the same `sub`."},
     {KEY("streams_per_address", COUNT, limits.streams_per_address), STREAMS_RANGE,
      .help = "The most live streams on this node from one client address."},
-    {KEY("streams_per_connection", COUNT, limits.streams_per_connection), .fallback = "256",
+    {KEY("streams_per_connection", COUNT, limits.streams_per_connection), .default_json = "256",
      RANGE("1", "100000"),
      .help = "The most concurrent streams on one HTTP/2 connection."},
-    {KEY("selectors", COUNT, limits.selectors), .fallback = "100",
+    {KEY("selectors", COUNT, limits.selectors), .default_json = "100",
      RANGE("1", DIGITS_OF(SELECTORS_MAX)),
      .help = "The most selectors in one subscription, and the most topics on one event."},
-    {KEY("event_bytes", SIZE, limits.event_bytes), .fallback = QUOTED("1MiB"), RANGE("1B", "16MiB"),
+    {KEY("event_bytes", SIZE, limits.event_bytes), .default_json = QUOTED("1MiB"),
+     RANGE("1B", "16MiB"),
      .help = "The maximum size of an event's data."},
-    {KEY("header_bytes", SIZE, limits.header_bytes), .fallback = QUOTED("16KiB"),
+    {KEY("header_bytes", SIZE, limits.header_bytes), .default_json = QUOTED("16KiB"),
      RANGE("256B", "1MiB"),
      .help = "The maximum size of a request's line and headers together."},
     {TIMEOUT("request_timeout", limits.request_timeout_ms, "10s"),
@@ -134,7 +135,7 @@ static const struct setting limit_keys[] = {
     {0},
 };
 
-static const struct setting token_key_keys[] = {
+static const struct key_spec token_key_keys[] = {
     {KEY_IN(config_key, "alg", STRING, alg), .required = true,
      CHOICES("HS256", "HS384", "HS512", "RS256", "ES256", "EdDSA"),
      .help = "The one algorithm that this key verifies."},
@@ -149,8 +150,8 @@ static const struct setting token_key_keys[] = {
     {0},
 };
 
-static const struct setting auth_keys[] = {
-    {KEY("keys", OBJECTS, auth.keys), .fallback = "[]", .maximum = "256",
+static const struct key_spec auth_keys[] = {
+    {KEY("keys", OBJECTS, auth.keys), .default_json = "[]", .maximum = "256",
      ITEMS(token_key_keys, config_key, auth.key_count),
      .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]",
      .help = "Keys that verify tokens. To rotate a key, list both the old and the new one."},
@@ -160,7 +161,7 @@ static const struct setting auth_keys[] = {
      .help = "Refuse tokens whose `iss` is not this."},
     {KEY("audience", STRING, auth.audience),
      .help = "Refuse tokens whose `aud` does not include this."},
-    {KEY("cookie", STRING, auth.cookie), .fallback = QUOTED("sse_token"),
+    {KEY("cookie", STRING, auth.cookie), .default_json = QUOTED("sse_token"),
      .check = config_check_cookie,
      .help = "The name of the cookie that may carry a token."},
     {KEY("public", STRINGS, auth.public_selectors), .unset = "`[\"*\"]` without keys, `[]` with",
@@ -169,19 +170,19 @@ static const struct setting auth_keys[] = {
     {0},
 };
 
-static const struct setting cors_keys[] = {
-    {KEY("origins", STRINGS, cors_origins), .fallback = "[]", .check = config_check_origin,
+static const struct key_spec cors_keys[] = {
+    {KEY("origins", STRINGS, cors_origins), .default_json = "[]", .check = config_check_origin,
      .example = "[\"https://app.example.com\"]",
      .help = "Origins whose pages may subscribe, with cookies, and publish. "
              "`\"*\"` lets every page subscribe, without cookies."},
     {0},
 };
 
-static const struct setting redis_keys[] = {
+static const struct key_spec redis_keys[] = {
     {KEY("url", STRING, redis.url), .sensitive = true, .check = config_check_redis_url,
      .example = QUOTED("redis://127.0.0.1:6379"),
      .help = "The Redis or Valkey server that joins this node to others."},
-    {KEY("stream", STRING, redis.stream), .fallback = QUOTED("sse-broker"),
+    {KEY("stream", STRING, redis.stream), .default_json = QUOTED("sse-broker"),
      .help = "The key of the Redis stream. Nodes that share it act as one broker."},
     {KEY("user", STRING, redis.user),
      .help = "The Redis ACL user name."},
@@ -195,16 +196,17 @@ static const struct setting redis_keys[] = {
      .help = "PEM file with a client certificate for `rediss://`."},
     {KEY("key_file", FILE, redis.key),
      .help = "PEM file with the client certificate's private key."},
-    {KEY("sentinels", STRINGS, redis.sentinels), .fallback = "[]", .maximum = "32",
+    {KEY("sentinels", STRINGS, redis.sentinels), .default_json = "[]", .maximum = "32",
      .check = config_check_host_port, .example = "[\"10.0.0.5:26379\"]",
      .help = "`host:port` of each Sentinel. With these, the host in `url` is the master's name."},
     {KEY("sentinel_password", SECRET, redis.sentinel_password), .sensitive = true,
      .help = "The Sentinels' password."},
     {KEY("sentinel_password_file", SECRET_FILE, redis.sentinel_password),
      .help = "A file that holds the Sentinels' password, in place of `sentinel_password`."},
-    {KEY("max_events", COUNT, redis.max_events), .fallback = "1000000", RANGE("1", "1000000000000"),
+    {KEY("max_events", COUNT, redis.max_events), .default_json = "1000000",
+     RANGE("1", "1000000000000"),
      .help = "The Redis stream is trimmed to about this many entries."},
-    {KEY("replicas", COUNT, redis.replicas), .fallback = "0", RANGE("0", "100"),
+    {KEY("replicas", COUNT, redis.replicas), .default_json = "0", RANGE("0", "100"),
      .help = "How many Redis replicas must have an event before it is acknowledged."},
     {TIMEOUT("timeout", redis.timeout_ms, "2s"),
      .help = "How long to wait for Redis to accept a connection or to answer."},
@@ -214,18 +216,18 @@ static const struct setting redis_keys[] = {
 #define LEVEL_NAME(symbol, name, priority) name,
 static const char *const level_names[] = {LOG_LEVELS(LEVEL_NAME) NULL};
 
-static const struct setting log_keys[] = {
-    {KEY("level", LEVEL, log.level), .fallback = QUOTED("info"), .choices = level_names,
+static const struct key_spec log_keys[] = {
+    {KEY("level", LEVEL, log.level), .default_json = QUOTED("info"), .choices = level_names,
      .help = "The lowest severity that is logged."},
-    {KEY("format", SWITCH, log.json), .fallback = QUOTED("text"), CHOICES("text", "json"),
+    {KEY("format", SWITCH, log.json), .default_json = QUOTED("text"), CHOICES("text", "json"),
      .help = "Write plain text, or one JSON object per line."},
     {0},
 };
 
-const struct setting config_keys[] = {
-    {.name = "$schema", .type = SETTING_IGNORED,
+const struct key_spec config_keys[] = {
+    {.name = "$schema", .type = KEY_TYPE_IGNORED,
      .help = "Where editors find the JSON Schema. The broker ignores it."},
-    {KEY("workers", WORKERS, workers), .fallback = QUOTED("auto"), .needs_restart = true,
+    {KEY("workers", WORKERS, workers), .default_json = QUOTED("auto"), .needs_restart = true,
      RANGE("1", DIGITS_OF(CONFIG_MAX_WORKERS)),
      .help = "The number of processes that serve subscribers. `\"auto\"` is one for each core "
              "that the broker's affinity and CPU quota allow."},
@@ -234,31 +236,31 @@ const struct setting config_keys[] = {
     {KEY("max_stream_age", DURATION, max_stream_age_ms), RANGE("1ms", "365d"),
      .example = QUOTED("1h"),
      .help = "End streams at about this age. Their clients reconnect and resume."},
-    {KEY("trusted_proxies", PROXIES, trusted_proxies), .fallback = "[]",
+    {KEY("trusted_proxies", PROXIES, trusted_proxies), .default_json = "[]",
      .example = "[\"10.0.0.0/8\"]",
      .help = "Addresses and CIDR networks whose `X-Forwarded-For` is trusted. "
              "`\"unix\"` stands for peers on Unix sockets."},
     {KEY("user", STRING, user), .needs_restart = true,
      .help = "When started as root, become this user once the listeners are bound."},
-    {KEY("listen", OBJECTS, listeners), .fallback = "[{\"address\": \"127.0.0.1:8080\"}]",
+    {KEY("listen", OBJECTS, listeners), .default_json = "[{\"address\": \"127.0.0.1:8080\"}]",
      ITEMS(listener_keys, config_listener, listener_count),
      RANGE("1", DIGITS_OF(CONFIG_MAX_LISTENERS)),
      .help = "Where subscribers and HTTP publishers connect."},
-    {SECTION("admin", admin_keys), .fallback = "{}", .needs_restart = true,
+    {SECTION("admin", admin_keys), .default_json = "{}", .needs_restart = true,
      .help = "Where operators and local publishers connect."},
-    {SECTION("liveness", liveness_keys), .fallback = "{}",
+    {SECTION("liveness", liveness_keys), .default_json = "{}",
      .help = "How soon dead and stuck streams are noticed and ended."},
-    {SECTION("history", history_keys), .fallback = "{}",
+    {SECTION("history", history_keys), .default_json = "{}",
      .help = "The event log, from which clients resume."},
-    {SECTION("limits", limit_keys), .fallback = "{}",
+    {SECTION("limits", limit_keys), .default_json = "{}",
      .help = "Limits on what clients may ask for."},
-    {SECTION("auth", auth_keys), .fallback = "{}",
+    {SECTION("auth", auth_keys), .default_json = "{}",
      .help = "Who may subscribe, and publish over HTTP."},
-    {SECTION("cors", cors_keys), .fallback = "{}",
+    {SECTION("cors", cors_keys), .default_json = "{}",
      .help = "Which other sites' pages may use the broker."},
-    {SECTION("redis", redis_keys), .fallback = "{}", .needs_restart = true, .master_only = true,
+    {SECTION("redis", redis_keys), .default_json = "{}", .needs_restart = true, .master_only = true,
      .help = "Joins several nodes into one broker. Without `url`, Redis is not used."},
-    {SECTION("log", log_keys), .fallback = "{}",
+    {SECTION("log", log_keys), .default_json = "{}",
      .help = "Log messages, which are written to standard error."},
     {0},
 };

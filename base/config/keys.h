@@ -5,7 +5,7 @@
 #include "base/config/config.h"
 
 /* The types of value. Each row has a symbol, a name, and the C type of the field at `offset`. */
-#define SETTING_TYPES(X)                                                     \
+#define KEY_TYPES(X)                                                         \
     X(OBJECT, "object")           /* none: each member has its own */        \
     X(OBJECTS, "objects")         /* a pointer to the items */               \
     X(BOOLEAN, "boolean")         /* bool */                                 \
@@ -25,31 +25,31 @@
     X(PROXIES, "proxies")         /* the three fields for trusted proxies */ \
     X(IGNORED, "ignored")
 
-enum setting_type {
-#define X(symbol, name) SETTING_##symbol,
-    SETTING_TYPES(X)
+enum key_type {
+#define X(symbol, name) KEY_TYPE_##symbol,
+    KEY_TYPES(X)
 #undef X
 };
 
 /* Returns NULL, or what is wrong with the string. It may rewrite the string but not lengthen it. */
-typedef const char *setting_check(char *value);
+typedef const char *key_check(char *value);
 
 /* One row of the table. Defaults, limits and examples are written as a user would write them. */
-struct setting {
+struct key_spec {
     const char *name; /* NULL ends a table */
-    enum setting_type type;
+    enum key_type type;
     size_t offset; /* of the field in struct config, or in the item if the key is in a list */
     const char *help;
 
-    const char *fallback; /* NULL if there is no default, or if it is computed */
-    const char *unset;    /* describes what leaving the key out means; may be NULL */
-    const char *example;  /* JSON for error messages, if the default is not a good example */
+    const char *default_json; /* NULL if there is no default, or if it is computed */
+    const char *unset;        /* describes what leaving the key out means; may be NULL */
+    const char *example;      /* JSON for error messages, if the default is not a good example */
 
     const char *minimum, *maximum; /* limits on a number, or on the length of a list */
     const char *const *choices;    /* the allowed values, ending with NULL */
-    setting_check *check;
+    key_check *check;
 
-    const struct setting *members; /* the keys of an OBJECT, or of each item of OBJECTS */
+    const struct key_spec *members; /* the keys of an OBJECT, or of each item of OBJECTS */
     size_t item_bytes, count_offset;
 
     bool required;
@@ -58,4 +58,4 @@ struct setting {
     bool sensitive;     /* no message may quote the value */
 };
 
-extern const struct setting config_keys[];
+extern const struct key_spec config_keys[];

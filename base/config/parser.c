@@ -88,8 +88,8 @@ void *config_allocate(struct config_parser *parser, size_t bytes)
 char *config_copy(struct config_parser *parser, struct text text)
 {
     char *copy = config_allocate(parser, text.length + 1);
-    if (copy && text.length > 0)
-        memcpy(copy, text.bytes, text.length);
+    if (copy)
+        text_copy(copy, text);
     return copy;
 }
 
@@ -146,7 +146,7 @@ bool config_read_file(struct config_parser *parser, const char *path, struct con
     out->path = config_resolve(parser, path);
     if (!out->path || (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
         return false;
-    struct text content = file_without_mark(find_file(parser, out->path));
+    struct text content = file_without_bom(find_file(parser, out->path));
     if (content.length == 0)
         return config_fail(parser, "%s is empty", out->path);
     if (file_is_utf16(content))

@@ -63,16 +63,16 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text);
 /* walk.c: reads the keys listed in `members` from `object` into the struct at `base`. It then
  * removes master_only keys from `object`, and their files from `parser->files`, so that they stay
  * out of the bundle. */
-bool config_read_object(struct config_parser *parser, const struct setting *members, json_t *object,
-                        void *base);
+bool config_read_object(struct config_parser *parser, const struct key_spec *members,
+                        json_t *object, void *base);
 
 /* values.c: reads a value into `field`. It handles every type except OBJECT and OBJECTS. */
-bool config_read_value(struct config_parser *parser, const struct setting *setting, json_t *value,
+bool config_read_value(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                        void *field);
-bool config_fail_type(struct config_parser *parser, const struct setting *setting,
+bool config_fail_type(struct config_parser *parser, const struct key_spec *spec,
                       const json_t *value);
-bool config_check_length(struct config_parser *parser, const struct setting *setting,
+bool config_check_length(struct config_parser *parser, const struct key_spec *spec,
                          const json_t *list);
 
 /* cross_checks.c: fills in computed defaults, and checks keys against each other. */
-bool config_apply_rules(struct config_parser *parser);
+bool config_cross_check(struct config_parser *parser);

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#define FIELD(type, base) (*(type const *)((const char *)(base) + setting->offset))
+#define FIELD(type, base) (*(type const *)((const char *)(base) + spec->offset))
 
 static bool same_string(const char *a, const char *b)
 {
@@ -18,25 +18,25 @@ static bool same_texts(struct config_texts a, struct config_texts b)
     return a.count == b.count;
 }
 
-static bool same_value(const struct setting *setting, const void *a, const void *b)
+static bool same_value(const struct key_spec *spec, const void *a, const void *b)
 {
-    switch (setting->type) {
-    case SETTING_COUNT:
-    case SETTING_WORKERS:
-    case SETTING_DURATION:
+    switch (spec->type) {
+    case KEY_TYPE_COUNT:
+    case KEY_TYPE_WORKERS:
+    case KEY_TYPE_DURATION:
         return FIELD(uint64_t, a) == FIELD(uint64_t, b);
-    case SETTING_STRING:
-    case SETTING_PATH:
+    case KEY_TYPE_STRING:
+    case KEY_TYPE_PATH:
         return same_string(FIELD(const char *, a), FIELD(const char *, b));
-    case SETTING_FILE:
+    case KEY_TYPE_FILE:
         /* Compare only the paths, so that a renewed Redis certificate does not block a reload. */
         return same_string(FIELD(struct config_file, a).path, FIELD(struct config_file, b).path);
-    case SETTING_SECRET:
-    case SETTING_SECRET_FILE:
+    case KEY_TYPE_SECRET:
+    case KEY_TYPE_SECRET_FILE:
         return text_equals(FIELD(struct text, a), FIELD(struct text, b));
-    case SETTING_ADDRESS:
+    case KEY_TYPE_ADDRESS:
         return address_equals(&FIELD(struct address, a), &FIELD(struct address, b));
-    case SETTING_STRINGS:
+    case KEY_TYPE_STRINGS:
         return same_texts(FIELD(struct config_texts, a), FIELD(struct config_texts, b));
     default:
         assert(!"no key of this type needs a restart");
@@ -66,13 +66,13 @@ bool config_can_reload(const struct config *current, const struct config *next, 
         return error_set(error, ERROR_RESTART_REQUIRED,
                          "listen[].address: changing the addresses, or only their order, needs a "
                          "restart; restart the broker, or undo the change and reload");
-    for (const struct setting *key = config_keys; key->name; key++) {
-        if (key->type != SETTING_OBJECT) {
+    for (const struct key_spec *key = config_keys; key->name; key++) {
+        if (key->type != KEY_TYPE_OBJECT) {
             if (key->needs_restart && !same_value(key, current, next))
                 return refuse(error, "", key->name);
             continue;
         }
-        for (const struct setting *member = key->members; member->name; member++)
+        for (const struct key_spec *member = key->members; member->name; member++)
             if ((key->needs_restart || member->needs_restart) && !same_value(member, current, next))
                 return refuse(error, key->name, member->name);
     }

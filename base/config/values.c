@@ -10,19 +10,19 @@
 
 #define MAX_LIST_ITEMS 10000
 
-typedef bool value_reader(struct config_parser *parser, const struct setting *setting,
-                          json_t *value, void *field);
+typedef bool value_reader(struct config_parser *parser, const struct key_spec *spec, json_t *value,
+                          void *field);
 
-static const char *expectation(const struct setting *setting);
+static const char *expectation(const struct key_spec *spec);
 
-static const char *example(const struct setting *setting)
+static const char *example(const struct key_spec *spec)
 {
-    if (setting->type == SETTING_OBJECT)
-        return setting->example;
-    return setting->example ? setting->example : setting->fallback;
+    if (spec->type == KEY_TYPE_OBJECT)
+        return spec->example;
+    return spec->example ? spec->example : spec->default_json;
 }
 
-bool config_fail_type(struct config_parser *parser, const struct setting *setting,
+bool config_fail_type(struct config_parser *parser, const struct key_spec *spec,
                       const json_t *value)
 {
     static const char *const kinds[] = {
@@ -30,72 +30,72 @@ bool config_fail_type(struct config_parser *parser, const struct setting *settin
         [JSON_INTEGER] = "a number", [JSON_REAL] = "a number", [JSON_TRUE] = "true",
         [JSON_FALSE] = "false",      [JSON_NULL] = "null",
     };
-    const char *sample = setting->type == SETTING_BOOLEAN ? NULL : example(setting);
-    return config_fail(parser, "must be %s, not %s%s%s", expectation(setting),
+    const char *sample = spec->type == KEY_TYPE_BOOLEAN ? NULL : example(spec);
+    return config_fail(parser, "must be %s, not %s%s%s", expectation(spec),
                        kinds[json_typeof(value)], sample ? "; for example " : "",
                        sample ? sample : "");
 }
 
-static bool parse_quantity(enum setting_type type, const char *string, uint64_t *out)
+static bool parse_quantity(enum key_type type, const char *string, uint64_t *out)
 {
-    if (type == SETTING_DURATION)
+    if (type == KEY_TYPE_DURATION)
         return units_parse_duration(text_from(string), out);
-    if (type == SETTING_SIZE)
+    if (type == KEY_TYPE_SIZE)
         return units_parse_size(text_from(string), out);
     return text_to_u64(text_from(string), out);
 }
 
-static uint64_t bound(const struct setting *setting, const char *written, uint64_t otherwise)
+static uint64_t bound(const struct key_spec *spec, const char *written, uint64_t otherwise)
 {
     uint64_t number = otherwise;
-    bool valid = !written || parse_quantity(setting->type, written, &number);
+    bool valid = !written || parse_quantity(spec->type, written, &number);
     assert(valid);
     (void)valid;
     return number;
 }
 
-bool config_check_length(struct config_parser *parser, const struct setting *setting,
+bool config_check_length(struct config_parser *parser, const struct key_spec *spec,
                          const json_t *list)
 {
     if (!json_is_array(list))
-        return config_fail_type(parser, setting, list);
-    if (json_array_size(list) < bound(setting, setting->minimum, 0))
-        return config_fail(parser, "is empty; it needs an entry, as in %s", example(setting));
-    uint64_t most = bound(setting, setting->maximum, MAX_LIST_ITEMS);
+        return config_fail_type(parser, spec, list);
+    if (json_array_size(list) < bound(spec, spec->minimum, 0))
+        return config_fail(parser, "is empty; it needs an entry, as in %s", example(spec));
+    uint64_t most = bound(spec, spec->maximum, MAX_LIST_ITEMS);
     if (json_array_size(list) > most)
         return config_fail(parser, "has %zu entries; at most %" PRIu64 " are allowed",
                            json_array_size(list), most);
     return true;
 }
 
-static bool read_boolean(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_boolean(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
     *(bool *)field = json_is_true(value);
-    return json_is_boolean(value) || config_fail_type(parser, setting, value);
+    return json_is_boolean(value) || config_fail_type(parser, spec, value);
 }
 
-static bool read_count(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_count(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                        void *field)
 {
     if (!json_is_number(value))
-        return config_fail_type(parser, setting, value);
+        return config_fail_type(parser, spec, value);
     double number = json_number_value(value);
-    if (number < (double)bound(setting, setting->minimum, 0) ||
-        number > (double)bound(setting, setting->maximum, UINT32_MAX) ||
+    if (number < (double)bound(spec, spec->minimum, 0) ||
+        number > (double)bound(spec, spec->maximum, UINT32_MAX) ||
         number != (double)(uint64_t)number)
         return config_fail(parser, "%.15g is out of range; write a whole number from %s to %s%s",
-                           number, setting->minimum, setting->maximum,
-                           setting->fallback ? "" : ", or leave the key out");
+                           number, spec->minimum, spec->maximum,
+                           spec->default_json ? "" : ", or leave the key out");
     *(uint64_t *)field = (uint64_t)number;
     return true;
 }
 
-static bool read_workers(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_workers(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
     if (!json_is_string(value))
-        return read_count(parser, setting, value, field);
+        return read_count(parser, spec, value, field);
     if (strcmp(json_string_value(value), "auto") != 0)
         return config_fail_value(parser, json_string_value(value),
                                  "is not \"auto\"; write that, or a number without quotes");
@@ -103,10 +103,10 @@ static bool read_workers(struct config_parser *parser, const struct setting *set
     return true;
 }
 
-static bool read_quantity(struct config_parser *parser, const struct setting *setting,
-                          json_t *value, void *field)
+static bool read_quantity(struct config_parser *parser, const struct key_spec *spec, json_t *value,
+                          void *field)
 {
-    bool is_size = setting->type == SETTING_SIZE;
+    bool is_size = spec->type == KEY_TYPE_SIZE;
     const char *string = json_string_value(value);
     uint64_t number = 0;
     if (json_is_number(value) || (string && text_to_u64(text_from(string), &number))) {
@@ -115,17 +115,15 @@ static bool read_quantity(struct config_parser *parser, const struct setting *se
                            bare, is_size ? "B" : "s", bare, is_size ? "MiB" : "ms");
     }
     if (!string)
-        return config_fail_type(parser, setting, value);
-    if (!parse_quantity(setting->type, string, &number))
+        return config_fail_type(parser, spec, value);
+    if (!parse_quantity(spec->type, string, &number))
         return config_fail_value(
-            parser, string, "is not %s; write a number and one of %s, as in %s",
-            expectation(setting), is_size ? "B, KiB, MiB, GiB or TiB" : "ms, s, m, h or d",
-            example(setting));
-    if (number < bound(setting, setting->minimum, 0) ||
-        number > bound(setting, setting->maximum, UINT64_MAX))
+            parser, string, "is not %s; write a number and one of %s, as in %s", expectation(spec),
+            is_size ? "B, KiB, MiB, GiB or TiB" : "ms, s, m, h or d", example(spec));
+    if (number < bound(spec, spec->minimum, 0) || number > bound(spec, spec->maximum, UINT64_MAX))
         return config_fail_value(parser, string,
-                                 "is out of range; it must be from \"%s\" to \"%s\"",
-                                 setting->minimum, setting->maximum);
+                                 "is out of range; it must be from \"%s\" to \"%s\"", spec->minimum,
+                                 spec->maximum);
     *(uint64_t *)field = number;
     return true;
 }
@@ -141,17 +139,17 @@ static bool has_outer_space(struct text text)
 
 /* Returns the value if it is a non-empty string. Unless it is a secret, it must also have no
  * control characters or outer spaces. Otherwise sets the error and returns NULL. */
-static const char *plain_string(struct config_parser *parser, const struct setting *setting,
+static const char *plain_string(struct config_parser *parser, const struct key_spec *spec,
                                 const json_t *value)
 {
     const char *string = json_string_value(value);
     if (!string)
-        config_fail_type(parser, setting, value);
+        config_fail_type(parser, spec, value);
     else if (string[0] == '\0')
         config_fail(parser, "is empty; give it a value, or leave it out");
-    else if (setting->type != SETTING_SECRET && !text_is_printable(text_from(string)))
+    else if (spec->type != KEY_TYPE_SECRET && !text_is_printable(text_from(string)))
         config_fail(parser, "holds a control character");
-    else if (setting->type != SETTING_SECRET && has_outer_space(text_from(string)))
+    else if (spec->type != KEY_TYPE_SECRET && has_outer_space(text_from(string)))
         config_fail(parser, "starts or ends with a space; delete it");
     else
         return string;
@@ -159,28 +157,28 @@ static const char *plain_string(struct config_parser *parser, const struct setti
 }
 
 /* Copies the string and runs the key's `check` on the copy. Returns NULL if that fails. */
-static char *checked_copy(struct config_parser *parser, const struct setting *setting,
+static char *checked_copy(struct config_parser *parser, const struct key_spec *spec,
                           const char *string)
 {
     char *copy = string ? config_copy(parser, text_from(string)) : NULL;
-    const char *fault = copy && setting->check ? setting->check(copy) : NULL;
-    if (!fault)
+    const char *error_text = copy && spec->check ? spec->check(copy) : NULL;
+    if (!error_text)
         return copy;
-    config_fail_value(parser, setting->sensitive ? NULL : string, "%s", fault);
+    config_fail_value(parser, spec->sensitive ? NULL : string, "%s", error_text);
     return NULL;
 }
 
-static bool choose(struct config_parser *parser, const struct setting *setting, const json_t *value,
+static bool choose(struct config_parser *parser, const struct key_spec *spec, const json_t *value,
                    size_t *index)
 {
     const char *string = json_string_value(value);
     struct buffer names = {0};
-    for (*index = 0; setting->choices[*index]; ++*index) {
-        if (string && strcmp(string, setting->choices[*index]) == 0)
+    for (*index = 0; spec->choices[*index]; ++*index) {
+        if (string && strcmp(string, spec->choices[*index]) == 0)
             break;
-        buffer_printf(&names, "%s\"%s\"", *index ? ", " : "", setting->choices[*index]);
+        buffer_printf(&names, "%s\"%s\"", *index ? ", " : "", spec->choices[*index]);
     }
-    bool found = setting->choices[*index] != NULL;
+    bool found = spec->choices[*index] != NULL;
     if (!found)
         config_fail_value(parser, string, "%s one of %.*s", string ? "is not" : "must be",
                           TEXT_FORMAT(buffer_text(&names)));
@@ -188,52 +186,52 @@ static bool choose(struct config_parser *parser, const struct setting *setting, 
     return found;
 }
 
-static bool read_choice(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_choice(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                         void *field)
 {
     size_t index;
-    if (!choose(parser, setting, value, &index))
+    if (!choose(parser, spec, value, &index))
         return false;
-    if (setting->type == SETTING_SWITCH)
+    if (spec->type == KEY_TYPE_SWITCH)
         *(bool *)field = index == 1;
-    else if (setting->type == SETTING_LEVEL)
+    else if (spec->type == KEY_TYPE_LEVEL)
         *(enum log_level *)field = (enum log_level)index;
     else
-        *(const char **)field = setting->choices[index];
+        *(const char **)field = spec->choices[index];
     return true;
 }
 
-static bool read_string(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_string(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                         void *field)
 {
-    if (setting->choices)
-        return read_choice(parser, setting, value, field);
-    const char *string = plain_string(parser, setting, value);
-    if (string && setting->type == SETTING_PATH)
+    if (spec->choices)
+        return read_choice(parser, spec, value, field);
+    const char *string = plain_string(parser, spec, value);
+    if (string && spec->type == KEY_TYPE_PATH)
         string = config_resolve(parser, string);
-    string = checked_copy(parser, setting, string);
+    string = checked_copy(parser, spec, string);
     *(const char **)field = string;
     return string != NULL;
 }
 
-static bool read_file(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_file(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                       void *field)
 {
-    const char *path = plain_string(parser, setting, value);
+    const char *path = plain_string(parser, spec, value);
     return path && config_read_file(parser, path, field);
 }
 
-static bool read_secret(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_secret(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                         void *field)
 {
     struct text *out = field;
     if (out->bytes)
         return config_fail(parser, "cannot go with %.*s; keep one of the two",
-                           (int)(strlen(setting->name) - strlen("_file")), setting->name);
-    struct text secret = text_from(plain_string(parser, setting, value));
+                           (int)(strlen(spec->name) - strlen("_file")), spec->name);
+    struct text secret = text_from(plain_string(parser, spec, value));
     if (!secret.bytes)
         return false;
-    if (setting->type == SETTING_SECRET_FILE) {
+    if (spec->type == KEY_TYPE_SECRET_FILE) {
         struct config_file file;
         if (!config_read_file(parser, secret.bytes, &file))
             return false;
@@ -245,10 +243,10 @@ static bool read_secret(struct config_parser *parser, const struct setting *sett
     return out->bytes != NULL;
 }
 
-static bool read_address(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_address(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
-    const char *string = checked_copy(parser, setting, plain_string(parser, setting, value));
+    const char *string = checked_copy(parser, spec, plain_string(parser, spec, value));
     if (!string)
         return false;
     size_t prefix = strlen("unix:");
@@ -257,31 +255,31 @@ static bool read_address(struct config_parser *parser, const struct setting *set
         return path && (address_from_path(path, field) ||
                         config_fail_value(parser, path, "%s", config_check_socket_path(path)));
     }
-    const char *fault =
+    const char *error_text =
         strstr(string, "://") ? "is a URL" : address_parse(text_from(string), field);
-    return !fault ||
-           config_fail_value(parser, string, "%s; write it like %s", fault, example(setting));
+    return !error_text ||
+           config_fail_value(parser, string, "%s; write it like %s", error_text, example(spec));
 }
 
-static const char *list_item(struct config_parser *parser, const struct setting *setting,
+static const char *list_item(struct config_parser *parser, const struct key_spec *spec,
                              const json_t *list, size_t index)
 {
     const char *string = json_string_value(json_array_get(list, index));
     if (!string)
-        config_fail(parser, "must be a string, as in %s", example(setting));
+        config_fail(parser, "must be a string, as in %s", example(spec));
     return string;
 }
 
-static bool read_strings(struct config_parser *parser, const struct setting *setting, json_t *list,
+static bool read_strings(struct config_parser *parser, const struct key_spec *spec, json_t *list,
                          void *field)
 {
-    if (!config_check_length(parser, setting, list))
+    if (!config_check_length(parser, spec, list))
         return false;
     size_t count = json_array_size(list);
     struct text *items = config_allocate(parser, count * sizeof *items);
     for (size_t i = 0; items && i < count; i++) {
         size_t mark = config_enter_item(parser, i);
-        items[i] = text_from(checked_copy(parser, setting, list_item(parser, setting, list, i)));
+        items[i] = text_from(checked_copy(parser, spec, list_item(parser, spec, list, i)));
         if (!items[i].bytes)
             return false;
         parser->key[mark] = '\0';
@@ -290,16 +288,16 @@ static bool read_strings(struct config_parser *parser, const struct setting *set
     return items != NULL;
 }
 
-static bool read_proxies(struct config_parser *parser, const struct setting *setting, json_t *list,
+static bool read_proxies(struct config_parser *parser, const struct key_spec *spec, json_t *list,
                          void *field)
 {
-    if (!config_check_length(parser, setting, list))
+    if (!config_check_length(parser, spec, list))
         return false;
     struct config *config = &parser->store->config;
     struct network *networks = config_allocate(parser, json_array_size(list) * sizeof *networks);
     for (size_t i = 0; networks && i < json_array_size(list); i++) {
         size_t mark = config_enter_item(parser, i);
-        const char *string = list_item(parser, setting, list, i);
+        const char *string = list_item(parser, spec, list, i);
         if (!string)
             return false;
         if (strcmp(string, "unix") == 0)
@@ -313,45 +311,45 @@ static bool read_proxies(struct config_parser *parser, const struct setting *set
     return networks != NULL;
 }
 
-static bool read_ignored(struct config_parser *parser, const struct setting *setting, json_t *value,
+static bool read_ignored(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
     (void)field;
-    return json_is_string(value) || config_fail_type(parser, setting, value);
+    return json_is_string(value) || config_fail_type(parser, spec, value);
 }
 
 static const struct {
     value_reader *read;
     const char *expectation;
 } types[] = {
-    [SETTING_OBJECT] = {NULL, "an object"},
-    [SETTING_OBJECTS] = {NULL, "a list of objects"},
-    [SETTING_BOOLEAN] = {read_boolean, "true or false"},
-    [SETTING_COUNT] = {read_count, "a whole number"},
-    [SETTING_WORKERS] = {read_workers, "a whole number or \"auto\""},
-    [SETTING_DURATION] = {read_quantity, "a duration"},
-    [SETTING_SIZE] = {read_quantity, "a size"},
-    [SETTING_STRING] = {read_string, "a string"},
-    [SETTING_SWITCH] = {read_choice, "a string"},
-    [SETTING_LEVEL] = {read_choice, "a string"},
-    [SETTING_PATH] = {read_string, "a path in a string"},
-    [SETTING_FILE] = {read_file, "a file's path in a string"},
-    [SETTING_SECRET] = {read_secret, "a string"},
-    [SETTING_SECRET_FILE] = {read_secret, "a file's path in a string"},
-    [SETTING_ADDRESS] = {read_address, "an address in a string"},
-    [SETTING_STRINGS] = {read_strings, "a list of strings"},
-    [SETTING_PROXIES] = {read_proxies, "a list of strings"},
-    [SETTING_IGNORED] = {read_ignored, "a string"},
+    [KEY_TYPE_OBJECT] = {NULL, "an object"},
+    [KEY_TYPE_OBJECTS] = {NULL, "a list of objects"},
+    [KEY_TYPE_BOOLEAN] = {read_boolean, "true or false"},
+    [KEY_TYPE_COUNT] = {read_count, "a whole number"},
+    [KEY_TYPE_WORKERS] = {read_workers, "a whole number or \"auto\""},
+    [KEY_TYPE_DURATION] = {read_quantity, "a duration"},
+    [KEY_TYPE_SIZE] = {read_quantity, "a size"},
+    [KEY_TYPE_STRING] = {read_string, "a string"},
+    [KEY_TYPE_SWITCH] = {read_choice, "a string"},
+    [KEY_TYPE_LEVEL] = {read_choice, "a string"},
+    [KEY_TYPE_PATH] = {read_string, "a path in a string"},
+    [KEY_TYPE_FILE] = {read_file, "a file's path in a string"},
+    [KEY_TYPE_SECRET] = {read_secret, "a string"},
+    [KEY_TYPE_SECRET_FILE] = {read_secret, "a file's path in a string"},
+    [KEY_TYPE_ADDRESS] = {read_address, "an address in a string"},
+    [KEY_TYPE_STRINGS] = {read_strings, "a list of strings"},
+    [KEY_TYPE_PROXIES] = {read_proxies, "a list of strings"},
+    [KEY_TYPE_IGNORED] = {read_ignored, "a string"},
 };
 
-static const char *expectation(const struct setting *setting)
+static const char *expectation(const struct key_spec *spec)
 {
-    return types[setting->type].expectation;
+    return types[spec->type].expectation;
 }
 
-bool config_read_value(struct config_parser *parser, const struct setting *setting, json_t *value,
+bool config_read_value(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                        void *field)
 {
-    assert(types[setting->type].read);
-    return types[setting->type].read(parser, setting, value, field);
+    assert(types[spec->type].read);
+    return types[spec->type].read(parser, spec, value, field);
 }

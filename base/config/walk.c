@@ -8,7 +8,7 @@
 
 /* NOLINTBEGIN(misc-no-recursion) */
 
-static const struct setting *find_member(const struct setting *members, struct text name)
+static const struct key_spec *find_member(const struct key_spec *members, struct text name)
 {
     for (; members && members->name; members++)
         if (text_equals(text_from(members->name), name))
@@ -17,7 +17,7 @@ static const struct setting *find_member(const struct setting *members, struct t
 }
 
 /* Searches the whole table for a key with this name, and appends its full path to `path`. */
-static bool find_anywhere(const struct setting *members, const char *name, struct buffer *path)
+static bool find_anywhere(const struct key_spec *members, const char *name, struct buffer *path)
 {
     size_t length = path->length;
     if (find_member(members, text_from(name))) {
@@ -25,7 +25,7 @@ static bool find_anywhere(const struct setting *members, const char *name, struc
         return true;
     }
     for (; members && members->name; members++) {
-        buffer_printf(path, "%s%s.", members->name, members->type == SETTING_OBJECTS ? "[]" : "");
+        buffer_printf(path, "%s%s.", members->name, members->type == KEY_TYPE_OBJECTS ? "[]" : "");
         if (find_anywhere(members->members, name, path))
             return true;
         path->length = length;
@@ -33,11 +33,11 @@ static bool find_anywhere(const struct setting *members, const char *name, struc
     return false;
 }
 
-static bool fail_unknown(struct config_parser *parser, const struct setting *members,
+static bool fail_unknown(struct config_parser *parser, const struct key_spec *members,
                          const char *name)
 {
     struct did_you_mean did_you_mean = {.word = name};
-    for (const struct setting *member = members; member->name; member++)
+    for (const struct key_spec *member = members; member->name; member++)
         did_you_mean_offer(&did_you_mean, member->name);
     struct text rest = text_from(name), first;
     bool dotted = text_split(&rest, '.', &first) && rest.length > 0 && text_is_printable(rest) &&
@@ -53,7 +53,7 @@ static bool fail_unknown(struct config_parser *parser, const struct setting *mem
         buffer_printf(&advice, "did you mean %.*s?", TEXT_FORMAT(buffer_text(&path)));
     } else {
         buffer_append_text(&advice, TEXT("the keys here are"));
-        for (const struct setting *member = members; member->name; member++)
+        for (const struct key_spec *member = members; member->name; member++)
             buffer_printf(&advice, " %s%s", member->name, member[1].name ? "," : "");
     }
     config_enter(parser, name);
@@ -63,13 +63,13 @@ static bool fail_unknown(struct config_parser *parser, const struct setting *mem
     return false;
 }
 
-static bool read_objects(struct config_parser *parser, const struct setting *setting, json_t *list,
+static bool read_objects(struct config_parser *parser, const struct key_spec *spec, json_t *list,
                          char *base)
 {
-    if (!config_check_length(parser, setting, list))
+    if (!config_check_length(parser, spec, list))
         return false;
     size_t count = json_array_size(list);
-    char *items = config_allocate(parser, count * setting->item_bytes);
+    char *items = config_allocate(parser, count * spec->item_bytes);
     if (!items)
         return false;
     for (size_t i = 0; i < count; i++) {
@@ -77,42 +77,41 @@ static bool read_objects(struct config_parser *parser, const struct setting *set
         json_t *item = json_array_get(list, i);
         if (!json_is_object(item))
             return config_fail(parser, "must be an object, as in %s",
-                               setting->example ? setting->example : setting->fallback);
-        if (!config_read_object(parser, setting->members, item, items + i * setting->item_bytes))
+                               spec->example ? spec->example : spec->default_json);
+        if (!config_read_object(parser, spec->members, item, items + i * spec->item_bytes))
             return false;
         parser->key[mark] = '\0';
     }
-    memcpy(base + setting->offset, &items, sizeof items);
-    memcpy(base + setting->count_offset, &count, sizeof count);
+    memcpy(base + spec->offset, &items, sizeof items);
+    memcpy(base + spec->count_offset, &count, sizeof count);
     return true;
 }
 
-static bool read_setting(struct config_parser *parser, const struct setting *setting, json_t *value,
-                         char *base)
+static bool read_key(struct config_parser *parser, const struct key_spec *spec, json_t *value,
+                     char *base)
 {
-    if (setting->type == SETTING_OBJECTS)
-        return read_objects(parser, setting, value, base);
-    if (setting->type != SETTING_OBJECT)
-        return config_read_value(parser, setting, value, base + setting->offset);
-    return json_is_object(value) ? config_read_object(parser, setting->members, value, base)
-                                 : config_fail_type(parser, setting, value);
+    if (spec->type == KEY_TYPE_OBJECTS)
+        return read_objects(parser, spec, value, base);
+    if (spec->type != KEY_TYPE_OBJECT)
+        return config_read_value(parser, spec, value, base + spec->offset);
+    return json_is_object(value) ? config_read_object(parser, spec->members, value, base)
+                                 : config_fail_type(parser, spec, value);
 }
 
-static bool read_default(struct config_parser *parser, const struct setting *setting, char *base)
+static bool read_default(struct config_parser *parser, const struct key_spec *spec, char *base)
 {
-    if (setting->required)
-        return config_fail(parser, "is missing. %s", setting->help);
-    if (!setting->fallback)
+    if (spec->required)
+        return config_fail(parser, "is missing. %s", spec->help);
+    if (!spec->default_json)
         return true;
-    json_t *value = json_loads(setting->fallback, JSON_DECODE_ANY, NULL);
-    bool ok =
-        value ? read_setting(parser, setting, value, base) : config_fail(parser, "out of memory");
+    json_t *value = json_loads(spec->default_json, JSON_DECODE_ANY, NULL);
+    bool ok = value ? read_key(parser, spec, value, base) : config_fail(parser, "out of memory");
     json_decref(value);
     return ok;
 }
 
-bool config_read_object(struct config_parser *parser, const struct setting *members, json_t *object,
-                        void *base)
+bool config_read_object(struct config_parser *parser, const struct key_spec *members,
+                        json_t *object, void *base)
 {
     assert(members);
     const char *name;
@@ -121,18 +120,17 @@ bool config_read_object(struct config_parser *parser, const struct setting *memb
         if (!find_member(members, text_from(name)))
             return fail_unknown(parser, members, name);
 
-    for (const struct setting *setting = members; setting->name; setting++) {
-        size_t mark = config_enter(parser, setting->name);
+    for (const struct key_spec *spec = members; spec->name; spec++) {
+        size_t mark = config_enter(parser, spec->name);
         size_t files_before = parser->files.length;
-        value = json_object_get(object, setting->name);
+        value = json_object_get(object, spec->name);
         /* For a key without a default, null means the same as leaving the key out. */
-        bool absent = !value || (json_is_null(value) && !setting->fallback);
-        if (!(absent ? read_default(parser, setting, base)
-                     : read_setting(parser, setting, value, base)))
+        bool absent = !value || (json_is_null(value) && !spec->default_json);
+        if (!(absent ? read_default(parser, spec, base) : read_key(parser, spec, value, base)))
             return false;
         parser->key[mark] = '\0';
-        if (setting->master_only) {
-            json_object_del(object, setting->name);
+        if (spec->master_only) {
+            json_object_del(object, spec->name);
             parser->files.length = files_before;
         }
     }

@@ -117,7 +117,7 @@ static const struct key_kind {
     const char *curve;                  /* NULL if the type has no curve */
     const char *algorithm;              /* used if the key has no "alg" */
     EVP_PKEY *(*build)(const json_t *); /* NULL for a secret */
-    const char *fault;
+    const char *error_text;
 } kinds[] = {
     {"RSA", NULL, "RS256", build_rsa, "needs n and e in base64url"},
     {"EC", "P-256", "ES256", build_p256, "needs x and y in base64url, a point on its curve"},
@@ -148,7 +148,7 @@ static bool is_for_verifying(const json_t *key)
 }
 
 /* Returns NULL if the key was added or skipped, or else what is wrong with it. */
-static const char *add_key(struct token_keys *ring, const json_t *key)
+static const char *add_key(struct token_keys *key_set, const json_t *key)
 {
     if (!member(key, "kty"))
         return "is not an object with a kty";
@@ -160,45 +160,45 @@ static const char *add_key(struct token_keys *ring, const json_t *key)
     if (!algorithm)
         return NULL;
 
-    const char *fault = kind->fault;
+    const char *error_text = kind->error_text;
     if (kind->build) {
         EVP_PKEY *built = kind->build(key);
         if (built)
-            fault = token_keys_add_public(ring, algorithm, member(key, "kid"), built);
+            error_text = token_keys_add_public(key_set, algorithm, member(key, "kid"), built);
         EVP_PKEY_free(built);
     } else {
         struct buffer secret = {0};
         if (decode_member(key, "k", &secret))
-            fault =
-                token_keys_add_secret(ring, algorithm, member(key, "kid"), buffer_text(&secret));
+            error_text =
+                token_keys_add_secret(key_set, algorithm, member(key, "kid"), buffer_text(&secret));
         buffer_free(&secret);
     }
     ERR_clear_error();
-    return fault;
+    return error_text;
 }
 
-static bool add_set(struct token_keys *ring, const json_t *set, const char *path,
+static bool add_set(struct token_keys *key_set, const json_t *set, const char *path,
                     struct error *error)
 {
     const json_t *keys = json_object_get(set, "keys");
     if (!json_is_array(keys))
         return error_set(error, ERROR_BAD_CONFIG,
                          "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
-    size_t before = ring->count;
+    size_t before = key_set->count;
     for (size_t i = 0; i < json_array_size(keys); i++) {
-        const char *fault = add_key(ring, json_array_get(keys, i));
-        if (fault)
+        const char *error_text = add_key(key_set, json_array_get(keys, i));
+        if (error_text)
             return error_set(error, ERROR_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s", path, i,
-                             fault);
+                             error_text);
     }
-    return ring->count > before ||
+    return key_set->count > before ||
            error_set(error, ERROR_BAD_CONFIG,
                      "auth.jwks_file: %s has no signing key for HS256, HS384, HS512, RS256, "
                      "ES256 or EdDSA",
                      path);
 }
 
-bool jwks_load(struct token_keys *ring, const struct config_file *file, struct error *error)
+bool jwks_load(struct token_keys *key_set, const struct config_file *file, struct error *error)
 {
     json_error_t json_error;
     json_t *set = json_loadb(file->content.bytes, file->content.length,
@@ -208,7 +208,7 @@ bool jwks_load(struct token_keys *ring, const struct config_file *file, struct e
         return error_set(error, ERROR_BAD_CONFIG,
                          "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
                          json_error.line, json_error.column);
-    bool loaded = add_set(ring, set, file->path, error);
+    bool loaded = add_set(key_set, set, file->path, error);
     json_decref(set);
     return loaded;
 }

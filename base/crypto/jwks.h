@@ -8,4 +8,4 @@
 #include "base/crypto/token_keys.h"
 
 /* On failure, some of the keys may already have been added. */
-bool jwks_load(struct token_keys *ring, const struct config_file *file, struct error *error);
+bool jwks_load(struct token_keys *key_set, const struct config_file *file, struct error *error);

@@ -21,9 +21,9 @@ struct parts {
     struct text header, payload, signature;
 };
 
-static bool refuse(struct error *error, const char *fault)
+static bool refuse(struct error *error, const char *error_text)
 {
-    return error_set(error, ERROR_UNAUTHORIZED, "the token %s", fault);
+    return error_set(error, ERROR_UNAUTHORIZED, "the token %s", error_text);
 }
 
 static bool split(struct text token, struct parts *parts, struct error *error)
@@ -83,14 +83,14 @@ static bool check_signature(const struct token_keys *keys, const json_t *header,
 
     struct text message = {parts->header.bytes, parts->header.length + 1 + parts->payload.length};
     struct buffer signature = {0};
-    enum signature_verdict verdict = SIGNATURE_BAD;
+    enum signature_result result = SIGNATURE_BAD;
     if (base64url_decode(&signature, parts->signature))
-        verdict = token_keys_verify(keys, algorithm, json_string_value(kid), message,
-                                    buffer_text(&signature));
+        result = token_keys_verify(keys, algorithm, json_string_value(kid), message,
+                                   buffer_text(&signature));
     buffer_free(&signature);
-    if (verdict == SIGNATURE_NO_KEY)
+    if (result == SIGNATURE_NO_KEY)
         return refuse(error, "has an alg or a kid that no configured key has");
-    return verdict == SIGNATURE_GOOD || refuse(error, "has a wrong signature");
+    return result == SIGNATURE_GOOD || refuse(error, "has a wrong signature");
 }
 
 static bool is_string(const json_t *value, const char *wanted)
@@ -106,8 +106,8 @@ static bool names_audience(const json_t *claim, const char *audience)
     return is_string(claim, audience);
 }
 
-static bool check_parties(const struct jwt_policy *policy, const json_t *payload,
-                          struct error *error)
+static bool check_issuer_audience_subject(const struct jwt_policy *policy, const json_t *payload,
+                                          struct error *error)
 {
     if (!payload)
         return refuse(error, "has claims that are not a JSON object in base64url");
@@ -137,14 +137,14 @@ static bool check_times(const json_t *payload, struct error *error)
 static bool check_grants(const json_t *payload, struct error *error)
 {
     const json_t *grants = optional(payload, "sse");
-    bool sound = !grants || json_is_object(grants);
+    bool valid = !grants || json_is_object(grants);
     for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
         const json_t *list = optional(grants, grant_names[kind]);
-        sound &= !list || json_is_array(list);
+        valid &= !list || json_is_array(list);
         for (size_t i = 0; i < json_array_size(list); i++)
-            sound &= json_is_string(json_array_get(list, i));
+            valid &= json_is_string(json_array_get(list, i));
     }
-    return sound || refuse(error, "has an sse claim that is not "
+    return valid || refuse(error, "has an sse claim that is not "
                                   "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
 }
 
@@ -157,11 +157,12 @@ static uint64_t time_ms(const json_t *payload, const char *name)
     return (uint64_t)((seconds < LATEST_SECONDS ? seconds : LATEST_SECONDS) * 1000);
 }
 
+/* Copies the text to *space, and advances *space past it. An empty text becomes absent. */
 static struct text copy_text(char **space, struct text text)
 {
     if (text.length == 0)
         return TEXT_ABSENT;
-    struct text copy = {memcpy(*space, text.bytes, text.length), text.length};
+    struct text copy = text_copy(*space, text);
     *space += text.length;
     return copy;
 }
@@ -205,14 +206,14 @@ struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, st
     if (!split(token, &parts, error))
         return NULL;
     json_t *header = decode_object(parts.header);
-    bool genuine = check_signature(policy->keys, header, &parts, error);
+    bool signature_ok = check_signature(policy->keys, header, &parts, error);
     json_decref(header);
-    if (!genuine)
+    if (!signature_ok)
         return NULL;
 
     json_t *payload = decode_object(parts.payload);
     struct claims *claims = NULL;
-    if (check_parties(policy, payload, error) && check_times(payload, error) &&
+    if (check_issuer_audience_subject(policy, payload, error) && check_times(payload, error) &&
         check_grants(payload, error)) {
         claims = copy_claims(payload, token);
         if (!claims)

@@ -50,14 +50,14 @@ const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out)
 {
     BIO *input = open_text(pem);
     *out = sk_X509_new_null();
-    const char *fault =
+    const char *error_text =
         input && *out ? read_into_stack(input, *out) : "cannot be read: out of memory";
     close_text(input);
-    if (fault) {
+    if (error_text) {
         sk_X509_pop_free(*out, X509_free);
         *out = NULL;
     }
-    return fault;
+    return error_text;
 }
 
 static const char *read_private_key(struct text pem, EVP_PKEY **out)
@@ -77,9 +77,9 @@ static const char *read_private_key(struct text pem, EVP_PKEY **out)
 static const char *read_certified_key(struct text pem, EVP_PKEY **out)
 {
     STACK_OF(X509) * certificates;
-    const char *fault = pem_read_certificates(pem, &certificates);
-    if (fault)
-        return fault;
+    const char *error_text = pem_read_certificates(pem, &certificates);
+    if (error_text)
+        return error_text;
     *out = X509_get_pubkey(sk_X509_value(certificates, 0));
     sk_X509_pop_free(certificates, X509_free);
     ERR_clear_error();
@@ -102,29 +102,29 @@ const char *pem_read_public_key(struct text pem, EVP_PKEY **out)
 const char *pem_use_chain(SSL_CTX *context, struct text pem)
 {
     STACK_OF(X509) * chain;
-    const char *fault = pem_read_certificates(pem, &chain);
-    if (fault)
-        return fault;
+    const char *error_text = pem_read_certificates(pem, &chain);
+    if (error_text)
+        return error_text;
     X509 *leaf = sk_X509_shift(chain);
     if (!SSL_CTX_use_certificate(context, leaf) || !SSL_CTX_set1_chain(context, chain))
-        fault = "holds a certificate that cannot be used";
+        error_text = "holds a certificate that cannot be used";
     X509_free(leaf);
     sk_X509_pop_free(chain, X509_free);
-    return fault;
+    return error_text;
 }
 
 const char *pem_use_key(SSL_CTX *context, struct text pem)
 {
     EVP_PKEY *key;
-    const char *fault = read_private_key(pem, &key);
-    if (fault)
-        return fault;
+    const char *error_text = read_private_key(pem, &key);
+    if (error_text)
+        return error_text;
     if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {
         ERR_clear_error();
-        fault = "does not match the certificate, which must come first in the cert file";
+        error_text = "does not match the certificate, which must come first in the cert file";
     } else if (!SSL_CTX_use_PrivateKey(context, key)) {
-        fault = "holds a key that cannot be used";
+        error_text = "holds a key that cannot be used";
     }
     EVP_PKEY_free(key);
-    return fault;
+    return error_text;
 }

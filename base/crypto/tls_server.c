@@ -17,12 +17,13 @@ struct origin {
     const char *path;
 };
 
-static bool refuse(const struct origin *origin, const char *fault, struct error *error)
+static bool refuse(const struct origin *origin, const char *error_text, struct error *error)
 {
     const char *detail = ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
     return error_set(error, ERROR_BAD_CONFIG, "listen[%zu].tls.%s: %s %s%s%s", origin->listener,
-                     origin->key, origin->path, fault, detail ? ": " : "", detail ? detail : "");
+                     origin->key, origin->path, error_text, detail ? ": " : "",
+                     detail ? detail : "");
 }
 
 static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
@@ -68,11 +69,11 @@ static bool load_listener(SSL_CTX **context, const struct config_listener *liste
     *context = SSL_CTX_new(TLS_server_method());
     if (!*context || !set_policy(*context, ticket_keys))
         return refuse(&cert, "cannot be served, as OpenSSL failed to start", error);
-    const char *fault = pem_use_chain(*context, listener->cert.content);
-    if (fault)
-        return refuse(&cert, fault, error);
-    fault = pem_use_key(*context, listener->key.content);
-    return !fault || refuse(&key, fault, error);
+    const char *error_text = pem_use_chain(*context, listener->cert.content);
+    if (error_text)
+        return refuse(&cert, error_text, error);
+    error_text = pem_use_key(*context, listener->key.content);
+    return !error_text || refuse(&key, error_text, error);
 }
 
 bool tls_server_contexts_load(struct tls_server_contexts *out, const struct config *config,

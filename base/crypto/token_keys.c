@@ -41,25 +41,25 @@ static void free_key(struct token_key *key)
 }
 
 /* Takes ownership of the OpenSSL objects in `key`, even on failure. */
-static const char *add_key(struct token_keys *ring, struct token_key key, const char *kid)
+static const char *add_key(struct token_keys *key_set, struct token_key key, const char *kid)
 {
-    if (ring->count == TOKEN_KEYS_MAX) {
+    if (key_set->count == TOKEN_KEYS_MAX) {
         free_key(&key);
         return "is one too many: there may be 256 keys in all";
     }
-    struct token_key *keys = reallocarray(ring->keys, ring->count + 1, sizeof *keys);
+    struct token_key *keys = reallocarray(key_set->keys, key_set->count + 1, sizeof *keys);
     if (keys)
-        ring->keys = keys;
+        key_set->keys = keys;
     key.kid = kid ? strdup(kid) : NULL;
     if (!keys || (kid && !key.kid)) {
         free_key(&key);
         return "cannot be loaded: out of memory";
     }
-    keys[ring->count++] = key;
+    keys[key_set->count++] = key;
     return NULL;
 }
 
-static const char *secret_fault(const struct algorithm *algorithm, struct text secret)
+static const char *secret_error(const struct algorithm *algorithm, struct text secret)
 {
     if (algorithm->family != FAMILY_HMAC)
         return "is a secret, but this algorithm takes a public key";
@@ -72,12 +72,12 @@ static const char *secret_fault(const struct algorithm *algorithm, struct text s
     return NULL;
 }
 
-const char *token_keys_add_secret(struct token_keys *ring, const struct algorithm *algorithm,
+const char *token_keys_add_secret(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, struct text secret)
 {
-    const char *fault = secret_fault(algorithm, secret);
-    if (fault)
-        return fault;
+    const char *error_text = secret_error(algorithm, secret);
+    if (error_text)
+        return error_text;
     EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
     EVP_MAC_CTX *mac = hmac ? EVP_MAC_CTX_new(hmac) : NULL;
     EVP_MAC_free(hmac);
@@ -89,20 +89,20 @@ const char *token_keys_add_secret(struct token_keys *ring, const struct algorith
         EVP_MAC_CTX_free(mac);
         return "cannot be loaded: OpenSSL offers no such HMAC";
     }
-    return add_key(ring, (struct token_key){.algorithm = algorithm, .mac = mac}, kid);
+    return add_key(key_set, (struct token_key){.algorithm = algorithm, .mac = mac}, kid);
 }
 
-static const char *rsa_fault(const EVP_PKEY *key)
+static const char *rsa_error(const EVP_PKEY *key)
 {
     if (!EVP_PKEY_is_a(key, "RSA"))
         return "is not an RSA key, which RS256 needs";
     if (EVP_PKEY_get_bits(key) < RSA_MIN_BITS)
         return "is too weak: an RSA key needs at least 2048 bits";
     BIGNUM *exponent = NULL;
-    bool sound = EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) &&
+    bool valid = EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) &&
                  BN_is_odd(exponent) && !BN_is_one(exponent);
     BN_free(exponent);
-    return sound ? NULL : "is too weak: its RSA exponent must be odd and above 1";
+    return valid ? NULL : "is too weak: its RSA exponent must be odd and above 1";
 }
 
 static bool is_on_p256(const EVP_PKEY *key)
@@ -112,11 +112,11 @@ static bool is_on_p256(const EVP_PKEY *key)
            strcmp(curve, SN_X9_62_prime256v1) == 0;
 }
 
-static const char *public_fault(const struct algorithm *algorithm, const EVP_PKEY *key)
+static const char *public_key_error(const struct algorithm *algorithm, const EVP_PKEY *key)
 {
     switch (algorithm->family) {
     case FAMILY_RSA:
-        return rsa_fault(key);
+        return rsa_error(key);
     case FAMILY_ECDSA:
         return is_on_p256(key) ? NULL : "is not a P-256 key, which ES256 needs";
     case FAMILY_EDDSA:
@@ -128,18 +128,18 @@ static const char *public_fault(const struct algorithm *algorithm, const EVP_PKE
     }
 }
 
-const char *token_keys_add_public(struct token_keys *ring, const struct algorithm *algorithm,
+const char *token_keys_add_public(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, EVP_PKEY *key)
 {
-    const char *fault = public_fault(algorithm, key);
-    if (fault)
-        return fault;
+    const char *error_text = public_key_error(algorithm, key);
+    if (error_text)
+        return error_text;
     if (!EVP_PKEY_up_ref(key))
         return "cannot be loaded: out of memory";
-    return add_key(ring, (struct token_key){.algorithm = algorithm, .public_key = key}, kid);
+    return add_key(key_set, (struct token_key){.algorithm = algorithm, .public_key = key}, kid);
 }
 
-static bool add_configured(struct token_keys *ring, const struct config_key *key, size_t index,
+static bool add_configured(struct token_keys *key_set, const struct config_key *key, size_t index,
                            struct error *error)
 {
     const struct algorithm *algorithm = token_algorithm_find(key->alg);
@@ -148,34 +148,35 @@ static bool add_configured(struct token_keys *ring, const struct config_key *key
                          "auth.keys[%zu].alg: write HS256, HS384, HS512, RS256, ES256 or EdDSA",
                          index);
     if (!key->public_key.path) {
-        const char *fault = token_keys_add_secret(ring, algorithm, key->kid, key->secret);
-        return !fault ||
-               error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu]: the secret %s", index, fault);
+        const char *error_text = token_keys_add_secret(key_set, algorithm, key->kid, key->secret);
+        return !error_text || error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu]: the secret %s",
+                                        index, error_text);
     }
     EVP_PKEY *public_key;
-    const char *fault = pem_read_public_key(key->public_key.content, &public_key);
-    if (!fault)
-        fault = token_keys_add_public(ring, algorithm, key->kid, public_key);
+    const char *error_text = pem_read_public_key(key->public_key.content, &public_key);
+    if (!error_text)
+        error_text = token_keys_add_public(key_set, algorithm, key->kid, public_key);
     EVP_PKEY_free(public_key);
-    return !fault || error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu].public_key_file: %s %s",
-                               index, key->public_key.path, fault);
+    return !error_text ||
+           error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu].public_key_file: %s %s", index,
+                     key->public_key.path, error_text);
 }
 
-bool token_keys_add_configured(struct token_keys *ring, const struct config *config,
+bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
                                struct error *error)
 {
     for (size_t i = 0; i < config->auth.key_count; i++)
-        if (!add_configured(ring, &config->auth.keys[i], i, error))
+        if (!add_configured(key_set, &config->auth.keys[i], i, error))
             return false;
     return true;
 }
 
-void token_keys_free(struct token_keys *ring)
+void token_keys_free(struct token_keys *key_set)
 {
-    for (size_t i = 0; i < ring->count; i++)
-        free_key(&ring->keys[i]);
-    free(ring->keys);
-    *ring = (struct token_keys){0};
+    for (size_t i = 0; i < key_set->count; i++)
+        free_key(&key_set->keys[i]);
+    free(key_set->keys);
+    *key_set = (struct token_keys){0};
 }
 
 static bool verify_mac(const struct token_key *key, struct text message, struct text signature)
@@ -240,19 +241,19 @@ static bool verify(const struct token_key *key, struct text message, struct text
     }
 }
 
-enum signature_verdict token_keys_verify(const struct token_keys *ring,
-                                         const struct algorithm *algorithm, const char *kid,
-                                         struct text message, struct text signature)
+enum signature_result token_keys_verify(const struct token_keys *key_set,
+                                        const struct algorithm *algorithm, const char *kid,
+                                        struct text message, struct text signature)
 {
-    enum signature_verdict verdict = SIGNATURE_NO_KEY;
-    for (size_t i = 0; i < ring->count; i++) {
-        const struct token_key *key = &ring->keys[i];
+    enum signature_result result = SIGNATURE_NO_KEY;
+    for (size_t i = 0; i < key_set->count; i++) {
+        const struct token_key *key = &key_set->keys[i];
         if (key->algorithm != algorithm || (kid && key->kid && strcmp(kid, key->kid) != 0))
             continue;
         if (verify(key, message, signature))
             return SIGNATURE_GOOD;
         ERR_clear_error();
-        verdict = SIGNATURE_BAD;
+        result = SIGNATURE_BAD;
     }
-    return verdict;
+    return result;
 }

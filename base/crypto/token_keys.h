@@ -33,17 +33,17 @@ struct token_keys {
 
 /* These add one key. They return NULL, or why the key cannot be used, such as "is not an RSA key".
  * `kid` may be NULL. The set keeps its own copy of each argument. */
-const char *token_keys_add_secret(struct token_keys *ring, const struct algorithm *algorithm,
+const char *token_keys_add_secret(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, struct text secret);
-const char *token_keys_add_public(struct token_keys *ring, const struct algorithm *algorithm,
+const char *token_keys_add_public(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, EVP_PKEY *key);
 
 /* Adds the keys listed in auth.keys. Fails with bad_config. */
-bool token_keys_add_configured(struct token_keys *ring, const struct config *config,
+bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
                                struct error *error);
-void token_keys_free(struct token_keys *ring);
+void token_keys_free(struct token_keys *key_set);
 
-enum signature_verdict {
+enum signature_result {
     SIGNATURE_GOOD,
     SIGNATURE_BAD,
     SIGNATURE_NO_KEY,
@@ -51,6 +51,6 @@ enum signature_verdict {
 
 /* Tries each key that has this algorithm. A key is skipped if both it and the token have a `kid`,
  * and the two differ. */
-enum signature_verdict token_keys_verify(const struct token_keys *ring,
-                                         const struct algorithm *algorithm, const char *kid,
-                                         struct text message, struct text signature);
+enum signature_result token_keys_verify(const struct token_keys *key_set,
+                                        const struct algorithm *algorithm, const char *kid,
+                                        struct text message, struct text signature);

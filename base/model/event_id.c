@@ -6,10 +6,9 @@
 size_t event_id_format(struct event_id id, char out[EVENT_ID_BYTES])
 {
     char scratch[EVENT_ID_BYTES];
+    /* The id is built backwards from the end of `scratch`. */
     char *start = scratch + sizeof scratch;
-    do
-        *--start = (char)('0' + id.number % 10);
-    while ((id.number /= 10) > 0);
+    start -= text_decimal(id.number, start - DECIMAL_BYTES).length;
     *--start = '-';
     do
         *--start = hex_digit(id.epoch);

@@ -18,9 +18,9 @@ static bool check_topics(const struct publication *publication, size_t max_topic
                          "topic: %zu topics are more than the %zu of limits.selectors",
                          publication->topic_count, max_topics);
     for (size_t i = 0; i < publication->topic_count; i++) {
-        const char *fault = topic_error(publication->topics[i]);
-        if (fault)
-            return error_set(error, ERROR_BAD_REQUEST, "topic %s", fault);
+        const char *error_text = topic_error(publication->topics[i]);
+        if (error_text)
+            return error_set(error, ERROR_BAD_REQUEST, "topic %s", error_text);
     }
     return true;
 }

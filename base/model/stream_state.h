@@ -89,7 +89,7 @@ enum stream_event {
     ON_CLOSED,  /* the transport has closed in an orderly way */
     ON_FAIL,    /* a reset or an I/O error */
     ON_TIMEOUT, /* the current state's deadline has passed */
-    ON_REAP,
+    ON_REAP,    /* moves an ended stream one step towards FREE */
     STREAM_EVENT_COUNT
 };
 

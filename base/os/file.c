@@ -37,14 +37,14 @@ const char *file_read(const char *path, size_t max_bytes, struct buffer *out)
     return error_number ? strerror(error_number) : NULL;
 }
 
-struct text file_without_mark(struct text content)
+struct text file_without_bom(struct text content)
 {
     return text_starts_with(content, TEXT("\xef\xbb\xbf")) ? text_skip(content, 3) : content;
 }
 
 struct text file_secret(struct text content)
 {
-    struct text secret = file_without_mark(content);
+    struct text secret = file_without_bom(content);
     if (secret.length > 0 && secret.bytes[secret.length - 1] == '\n') {
         secret.length--;
         if (secret.length > 0 && secret.bytes[secret.length - 1] == '\r')

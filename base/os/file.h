@@ -9,7 +9,7 @@
 const char *file_read(const char *path, size_t max_bytes, struct buffer *out);
 
 /* Returns the content without a leading UTF-8 byte-order mark. */
-struct text file_without_mark(struct text content);
+struct text file_without_bom(struct text content);
 
 /* Returns the content without a byte-order mark and without one final LF or CRLF. */
 struct text file_secret(struct text content);

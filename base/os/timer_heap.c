@@ -26,27 +26,27 @@ struct timer_heap {
     void *context;
 };
 
-static void put(struct timer_heap *timers, size_t place, struct entry entry)
+static void put(struct timer_heap *timers, size_t index, struct entry entry)
 {
-    timers->heap[place] = entry;
-    entry.timer->place = (uint32_t)place;
+    timers->heap[index] = entry;
+    entry.timer->index = (uint32_t)index;
 }
 
-/* Puts `entry` in the empty position `place`, then sifts it up or down to restore the heap
+/* Puts `entry` in the empty position `index`, then sifts it up or down to restore the heap
  * order. */
-static void settle(struct timer_heap *timers, size_t place, struct entry entry)
+static void sift(struct timer_heap *timers, size_t index, struct entry entry)
 {
     const struct entry *heap = timers->heap;
-    for (; place > 1 && heap[place / 2].due_ms > entry.due_ms; place /= 2)
-        put(timers, place, heap[place / 2]);
-    for (size_t child; (child = place * 2) <= timers->count; place = child) {
+    for (; index > 1 && heap[index / 2].due_ms > entry.due_ms; index /= 2)
+        put(timers, index, heap[index / 2]);
+    for (size_t child; (child = index * 2) <= timers->count; index = child) {
         if (child < timers->count && heap[child + 1].due_ms < heap[child].due_ms)
             child++;
         if (heap[child].due_ms >= entry.due_ms)
             break;
-        put(timers, place, heap[child]);
+        put(timers, index, heap[child]);
     }
-    put(timers, place, entry);
+    put(timers, index, entry);
 }
 
 static void schedule(struct timer_heap *timers)
@@ -115,25 +115,25 @@ bool timer_heap_reserve(struct timer_heap *timers, size_t count)
 
 void timer_heap_set(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
 {
-    assert(timer->place != 0 || timers->count < timers->capacity);
-    size_t place = timer->place != 0 ? timer->place : ++timers->count;
-    settle(timers, place, (struct entry){due_ms, timer});
+    assert(timer->index != 0 || timers->count < timers->capacity);
+    size_t index = timer->index != 0 ? timer->index : ++timers->count;
+    sift(timers, index, (struct entry){due_ms, timer});
     schedule(timers);
 }
 
 void timer_heap_set_by(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
 {
-    if (timer->place == 0 || due_ms < timers->heap[timer->place].due_ms)
+    if (timer->index == 0 || due_ms < timers->heap[timer->index].due_ms)
         timer_heap_set(timers, timer, due_ms);
 }
 
 void timer_heap_cancel(struct timer_heap *timers, struct timer *timer)
 {
-    size_t place = timer->place;
-    if (place == 0)
+    size_t index = timer->index;
+    if (index == 0)
         return;
-    timer->place = 0;
+    timer->index = 0;
     struct entry last = timers->heap[timers->count--];
-    if (place <= timers->count)
-        settle(timers, place, last);
+    if (index <= timers->count)
+        sift(timers, index, last);
 }

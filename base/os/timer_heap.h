@@ -11,7 +11,7 @@ struct timer_heap;
 
 /* Embed this in the object that needs the timer. A zeroed timer is not set. */
 struct timer {
-    uint32_t place; /* the index in the heap, from 1; 0 if the timer is not set */
+    uint32_t index; /* the index in the heap, from 1; 0 if the timer is not set */
 };
 
 /* Called from the event loop when a timer is due. The timer is no longer set. */

@@ -20,13 +20,8 @@ char *buffer_grow(struct buffer *buffer, size_t more)
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number)
 {
-    char digits[20];
-    size_t first = sizeof digits;
-    do {
-        digits[--first] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number > 0);
-    buffer_append(buffer, digits + first, sizeof digits - first);
+    char digits[DECIMAL_BYTES];
+    buffer_append_text(buffer, text_decimal(number, digits));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

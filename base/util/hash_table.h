@@ -26,7 +26,8 @@ struct hash_table {
     size_t count;
 };
 
-/* These iterate over the nodes that have a given hash, and return NULL after the last. */
+/* These iterate over the nodes that have a given hash, and return NULL after the last. An
+ * insert or a removal may reorder the nodes, so start again after one. */
 struct hash_node *hash_table_first(const struct hash_table *table, uint64_t hash);
 struct hash_node *hash_table_next(const struct hash_node *node);
 

@@ -1,5 +1,5 @@
 /* Prints --help, which is generated from the table of commands. */
-#include "admin/ssectl/cli/command.h"
+#include "admin/ssectl/cli/cli.h"
 
 #include "admin/ssectl/output/canvas.h"
 

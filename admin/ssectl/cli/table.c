@@ -1,8 +1,9 @@
 /* The table of ssectl's commands and their parameters. The argument parser, the help, the admin
  * requests, the manuals and the shell completion are all derived from it. Run `make manuals` after
  * changing it. */
-#include "admin/ssectl/commands/commands.h"
+#include "admin/ssectl/cli/cli.h"
 
+#include "admin/ssectl/commands/commands.h"
 #include "base/model/stream_state.h"
 
 #define OPTION(flag, value, text, ...) \
@@ -22,7 +23,8 @@
     FIELD("subject", "SUBJECT", "Only streams whose token has this subject.")
 
 #define PAGING \
-    OPTION("limit", "N", "Show one page of at most N.", .field = "limit", .type = PARAMETER_NUMBER), \
+    OPTION("limit", "N", "Show one page of at most N.", .field = "limit", \
+           .type = PARAMETER_NUMBER), \
     FIELD("after", "CURSOR", "Start where an earlier page stopped."), \
     FLAG("all", "Fetch every page, even with --limit or --json.")
 
@@ -68,14 +70,14 @@ const struct command commands[] = {
      .example = "ssectl streams --subject user-42",
      .parameters = {FILTERS, PAGING}},
 
-    {.name = "stuck", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
+    {.name = "stuck", .run = run_stuck_or_leaked, .operands = "[ID]", .operand_count = 1,
      .summary = "List streams that make no progress, and say why",
      .description = "A stream is stuck when its connection is open but it has made no progress for "
         "liveness.stuck_after. Each cause is explained, with what to do about it.",
      .example = "ssectl stuck --topic news",
      .parameters = {FILTERS, PAGING}},
 
-    {.name = "leaked", .run = run_troubled, .operands = "[ID]", .operand_count = 1,
+    {.name = "leaked", .run = run_stuck_or_leaked, .operands = "[ID]", .operand_count = 1,
      .summary = "List streams that should have ended, and say why",
      .description = "A stream is leaked when the broker still holds it although its connection "
         "has closed or it should have ended. The audit releases such streams, and `ssectl ended "
@@ -122,7 +124,7 @@ const struct command commands[] = {
         FIELD("subject", "SUBJECT", "Streams whose token has this subject.")}},
 
     {.name = "revoke", .run = run_revoke, .operands = "SUBJECT", .operand_count = 1,
-     .needs_first = true,
+     .first_is_required = true,
      .summary = "End a subject's streams and refuse its current tokens",
      .description = "Tokens issued after the second of the revocation are accepted. A revocation "
         "survives restarts.",
@@ -133,7 +135,7 @@ const struct command commands[] = {
                .field = "for", .type = PARAMETER_DURATION)}},
 
     {.name = "publish", .run = run_publish, .operands = "TOPIC [DATA]", .operand_count = 2,
-     .needs_first = true,
+     .first_is_required = true,
      .summary = "Publish an event, or one for each line of input",
      .description = "Prints the event's id. Without DATA, the data is all of standard input, "
         "byte for byte. With --lines, each line of input is an event, sent as soon as it is "
@@ -154,7 +156,7 @@ const struct command commands[] = {
         FLAG("lines", "Publish each line of standard input, empty or not, as one event.")}},
 
     {.name = "finish", .run = run_finish, .operands = "TOPIC", .operand_count = 1,
-     .needs_first = true,
+     .first_is_required = true,
      .summary = "Finish a topic, so that its subscribers stop for good",
      .description = "Sends broker.end to the topic's subscribers and prints that event's id. The "
         "topic refuses new events for as long as broker.end stays in the history.",

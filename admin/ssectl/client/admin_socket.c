@@ -15,16 +15,16 @@
 #define MAX_REPLY_BYTES (256u << 20)
 
 /* Returns 0 or an errno value. connect() blocks only while the broker's listen queue is full. */
-static int connect_to(struct connection *connection, const char *path)
+static int connect_to(struct admin_socket *admin, const char *path)
 {
-    (void)snprintf(connection->path, sizeof connection->path, "%s", path);
+    (void)snprintf(admin->path, sizeof admin->path, "%s", path);
     struct address address;
     if (!address_from_path(path, &address))
         return path[0] ? ENAMETOOLONG : ENOENT;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
-    struct timeval timeout = clock_timeval(connection->timeout_ms);
+    struct timeval timeout = clock_timeval(admin->timeout_ms);
     if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(fd, (const struct sockaddr *)&address.storage, address.length) != 0 ||
         fcntl(fd, F_SETFL, O_NONBLOCK) != 0) {
@@ -32,134 +32,134 @@ static int connect_to(struct connection *connection, const char *path)
         close(fd);
         return error_number;
     }
-    connection->fd = fd;
+    admin->fd = fd;
     return 0;
 }
 
-static bool fail_to_connect(struct connection *connection, int error_number)
+static bool fail_to_connect(struct admin_socket *admin, int error_number)
 {
     if (error_number == EAGAIN)
-        return connection_time_out(connection);
+        return admin_socket_set_timeout_error(admin);
     const char *advice = error_number == EACCES ? "join the socket's group, or use sudo"
                          : error_number == ECONNREFUSED
                              ? "no broker is listening there"
                              : "start the broker, or give its admin.socket with --socket";
-    return error_set(&connection->error, ERROR_UNAVAILABLE, "cannot reach the broker at %s: %s; %s",
-                     connection->path, strerror(error_number), advice);
+    return error_set(&admin->error, ERROR_UNAVAILABLE, "cannot reach the broker at %s: %s; %s",
+                     admin->path, strerror(error_number), advice);
 }
 
-static bool open_default(struct connection *connection)
+static bool open_default(struct admin_socket *admin)
 {
     char paths[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX];
-    size_t count = default_admin_sockets(paths), telling = 0;
-    int telling_error = ENOENT;
+    size_t count = default_admin_sockets(paths), reported = 0;
+    int reported_error = ENOENT;
     for (size_t i = 0; i < count; i++) {
         if (!default_admin_socket_is_trusted(paths[i]))
             continue;
-        int error_number = connect_to(connection, paths[i]);
+        int error_number = connect_to(admin, paths[i]);
         if (error_number == 0)
             return true;
         /* A broker exists here but is busy or denies us access. Report that, because the next path
          * could lead to a different broker. */
         if (error_number != ENOENT && error_number != ECONNREFUSED)
-            return fail_to_connect(connection, error_number);
-        if (telling_error == ENOENT && error_number != ENOENT) {
-            telling = i;
-            telling_error = error_number;
+            return fail_to_connect(admin, error_number);
+        if (reported_error == ENOENT && error_number != ENOENT) {
+            reported = i;
+            reported_error = error_number;
         }
     }
-    memcpy(connection->path, paths[telling], strlen(paths[telling]) + 1);
-    return fail_to_connect(connection, telling_error);
+    memcpy(admin->path, paths[reported], strlen(paths[reported]) + 1);
+    return fail_to_connect(admin, reported_error);
 }
 
-bool connection_open(struct connection *connection, const struct invocation *invocation)
+bool admin_socket_open(struct admin_socket *admin, const struct command_line *command_line)
 {
-    *connection = (struct connection){.fd = -1, .timeout_ms = invocation->timeout_ms};
-    const char *path = invocation_value(invocation, "socket");
+    *admin = (struct admin_socket){.fd = -1, .timeout_ms = command_line->timeout_ms};
+    const char *path = argument_value(command_line, "socket");
     const char *variable = getenv("SSE_BROKER_SOCKET");
     if (!path && !(variable && variable[0]))
-        return open_default(connection);
-    int error_number = connect_to(connection, path ? path : variable);
-    return error_number == 0 || fail_to_connect(connection, error_number);
+        return open_default(admin);
+    int error_number = connect_to(admin, path ? path : variable);
+    return error_number == 0 || fail_to_connect(admin, error_number);
 }
 
-void connection_close(struct connection *connection)
+void admin_socket_close(struct admin_socket *admin)
 {
-    if (connection->fd >= 0)
-        close(connection->fd);
-    connection->fd = -1;
-    buffer_free(&connection->output);
-    buffer_free(&connection->input.bytes);
+    if (admin->fd >= 0)
+        close(admin->fd);
+    admin->fd = -1;
+    buffer_free(&admin->output);
+    buffer_free(&admin->input.bytes);
 }
 
-struct pollfd connection_pollfd(const struct connection *connection)
+struct pollfd admin_socket_pollfd(const struct admin_socket *admin)
 {
-    return (struct pollfd){.fd = connection->fd,
-                           .events = connection->output.length ? POLLIN | POLLOUT : POLLIN};
+    return (struct pollfd){.fd = admin->fd,
+                           .events = admin->output.length ? POLLIN | POLLOUT : POLLIN};
 }
 
-static bool lose(struct connection *connection, const char *cause)
+static bool fail_lost(struct admin_socket *admin, const char *cause)
 {
-    return error_set(&connection->error, ERROR_UNAVAILABLE, "lost the broker at %s: %s",
-                     connection->path, cause);
+    return error_set(&admin->error, ERROR_UNAVAILABLE, "lost the broker at %s: %s", admin->path,
+                     cause);
 }
 
-bool connection_transfer(struct connection *connection)
+bool admin_socket_transfer(struct admin_socket *admin)
 {
-    struct buffer *output = &connection->output;
+    struct buffer *output = &admin->output;
     if (output->failed)
-        return lose(connection, strerror(ENOMEM));
+        return fail_lost(admin, strerror(ENOMEM));
     if (output->length > 0) {
-        ssize_t sent = send(connection->fd, output->bytes + connection->sent,
-                            output->length - connection->sent, MSG_NOSIGNAL);
+        ssize_t sent = send(admin->fd, output->bytes + admin->sent, output->length - admin->sent,
+                            MSG_NOSIGNAL);
         if (sent > 0)
-            connection->sent += (size_t)sent;
+            admin->sent += (size_t)sent;
         else if (errno == EPIPE || errno == ECONNRESET)
             /* Drop the unsent bytes, but go on to read the broker's last replies. */
-            connection->sent = output->length;
+            admin->sent = output->length;
         else if (errno != EAGAIN && errno != EINTR)
-            return lose(connection, strerror(errno));
-        if (connection->sent > output->length / 2) {
-            buffer_consume(output, connection->sent);
-            connection->sent = 0;
+            return fail_lost(admin, strerror(errno));
+        if (admin->sent > output->length / 2) {
+            buffer_consume(output, admin->sent);
+            admin->sent = 0;
         }
     }
 
-    ssize_t count = lines_read(&connection->input, connection->fd);
+    ssize_t count = line_reader_read(&admin->input, admin->fd);
     if (count == 0)
-        return lose(connection, "it closed the connection");
+        return fail_lost(admin, "it closed the connection");
     if (count < 0 && errno != EAGAIN && errno != EINTR)
-        return lose(connection, strerror(errno));
-    return lines_waiting(&connection->input) <= MAX_REPLY_BYTES ||
-           lose(connection, "its reply is too long");
+        return fail_lost(admin, strerror(errno));
+    return line_reader_buffered(&admin->input) <= MAX_REPLY_BYTES ||
+           fail_lost(admin, "its reply is too long");
 }
 
-bool connection_time_out(struct connection *connection)
+bool admin_socket_set_timeout_error(struct admin_socket *admin)
 {
-    return error_set(&connection->error, ERROR_TIMEOUT,
+    return error_set(&admin->error, ERROR_TIMEOUT,
                      "the broker at %s did not answer within %s; it may be stopped or hung",
-                     connection->path, label_duration(connection->timeout_ms).text);
+                     admin->path, format_duration(admin->timeout_ms).text);
 }
 
-bool connection_receive(struct connection *connection, struct text *line)
+bool admin_socket_receive(struct admin_socket *admin, struct text *line)
 {
-    while (!lines_take(&connection->input, line)) {
-        struct pollfd ready = connection_pollfd(connection);
-        if (poll_for(&ready, 1, connection->timeout_ms) <= 0)
-            return connection_time_out(connection);
-        if (!connection_transfer(connection))
+    while (!line_reader_take(&admin->input, line)) {
+        struct pollfd ready = admin_socket_pollfd(admin);
+        if (poll_retrying(&ready, 1, admin->timeout_ms) <= 0)
+            return admin_socket_set_timeout_error(admin);
+        if (!admin_socket_transfer(admin))
             return false;
     }
     return true;
 }
 
-enum status connection_complain(const struct connection *connection)
+enum status admin_socket_print_error(const struct admin_socket *admin)
 {
-    complain("%s", connection->error.message);
+    print_error("%s", admin->error.message);
     return STATUS_UNREACHABLE;
 }
 
-int poll_for(struct pollfd *fds, nfds_t count, uint64_t timeout_ms)
+int poll_retrying(struct pollfd *fds, nfds_t count, uint64_t timeout_ms)
 {
     int ready;
     do

@@ -33,7 +33,7 @@ struct parameter {
 
 #define COMMAND_MAX_PARAMETERS 12
 
-struct invocation;
+struct command_line;
 
 struct command {
     const char *name;
@@ -41,7 +41,7 @@ struct command {
     const char *summary;
     const char *description;
     const char *example;
-    enum status (*run)(const struct invocation *invocation);
+    enum status (*run)(const struct command_line *command_line);
 
     /* The list ends with NULL. The first `operand_count` parameters may also be given as operands,
      * in order and without their option names. With `many_operands`, the last of those takes all
@@ -49,11 +49,8 @@ struct command {
     const struct parameter *parameters[COMMAND_MAX_PARAMETERS];
     size_t operand_count;
     bool many_operands;
-    bool needs_first; /* the first parameter is required */
+    bool first_is_required; /* the first parameter is required */
 };
-
-extern const struct command commands[];
-extern const struct parameter *const global_parameters[];
 
 struct argument {
     const struct parameter *parameter;
@@ -61,7 +58,7 @@ struct argument {
     bool is_operand;
 };
 
-struct invocation {
+struct command_line {
     const struct command *command; /* NULL if none was named */
     struct argument *arguments;
     size_t argument_count;
@@ -69,21 +66,17 @@ struct invocation {
     uint64_t timeout_ms;
 };
 
-bool invocation_parse(struct invocation *out, int argc, char **argv);
-
 /* Returns the value given for the parameter with this name, or NULL if it was not given. */
-const char *invocation_value(const struct invocation *invocation, const char *name);
+const char *argument_value(const struct command_line *command_line, const char *name);
 /* Returns the next value of a repeated parameter, or NULL after the last. Start `*position` at
  * 0. */
-const char *invocation_next(const struct invocation *invocation, const char *name,
-                            size_t *position);
+const char *argument_next(const struct command_line *command_line, const char *name,
+                          size_t *position);
 /* Returns a parameter's value as a number, or a duration in milliseconds. Returns `otherwise` if
  * the parameter was not given. */
-uint64_t invocation_number(const struct invocation *invocation, const char *name,
-                           uint64_t otherwise);
+uint64_t argument_number(const struct command_line *command_line, const char *name,
+                         uint64_t otherwise);
 
 /* Prints what is wrong with the command line and how to get help. Returns STATUS_USAGE. */
-enum status invocation_refuse(const struct invocation *invocation, const char *format, ...)
+enum status usage_error(const struct command_line *command_line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-void help_print(const struct command *command);

@@ -16,22 +16,22 @@
 #define MAX_HEADERS 256
 #define UNTIL_CLOSED UINT64_MAX
 
-static bool fail(struct http *http, const char *cause)
+static bool fail(struct http_get *http, const char *cause)
 {
     return error_set(&http->error, ERROR_UNAVAILABLE, "%s", cause);
 }
 
 /* Sets the error after a socket or TLS call has failed. Always returns false. */
-static bool fail_io(struct http *http)
+static bool fail_io(struct http_get *http)
 {
     int error_number = errno;
-    long verdict = http->tls ? SSL_get_verify_result(http->tls) : X509_V_OK;
+    long verify_result = http->tls ? SSL_get_verify_result(http->tls) : X509_V_OK;
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
-    if (verdict != X509_V_OK)
+    if (verify_result != X509_V_OK)
         return error_set(&http->error, ERROR_UNAVAILABLE,
                          "its certificate is refused: %s; see --ca-file",
-                         X509_verify_cert_error_string(verdict));
+                         X509_verify_cert_error_string(verify_result));
     if (reason)
         return error_set(&http->error, ERROR_UNAVAILABLE, "TLS failed: %s", reason);
     if (error_number == EAGAIN || error_number == EINPROGRESS)
@@ -39,7 +39,7 @@ static bool fail_io(struct http *http)
     return fail(http, error_number ? strerror(error_number) : "it closed the connection");
 }
 
-SSL_CTX *http_tls_new(const char *ca_file)
+SSL_CTX *http_get_tls_new(const char *ca_file)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
@@ -60,7 +60,7 @@ static bool set_timeout(int fd, uint64_t ms)
            setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0;
 }
 
-static bool connect_to(struct http *http, const struct sockaddr *address, socklen_t length,
+static bool connect_to(struct http_get *http, const struct sockaddr *address, socklen_t length,
                        uint64_t timeout_ms)
 {
     if (http->fd >= 0)
@@ -71,14 +71,15 @@ static bool connect_to(struct http *http, const struct sockaddr *address, sockle
            fail_io(http);
 }
 
-static bool open_socket(struct http *http, const struct location *location, uint64_t timeout_ms)
+static bool open_socket(struct http_get *http, const struct http_endpoint *endpoint,
+                        uint64_t timeout_ms)
 {
-    const struct address *local = &location->unix_socket;
+    const struct address *local = &endpoint->unix_socket;
     if (local->storage.ss_family == AF_UNIX)
         return connect_to(http, (const struct sockaddr *)&local->storage, local->length,
                           timeout_ms);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
-    int error_number = getaddrinfo(location->host, location->port, &hints, &found);
+    int error_number = getaddrinfo(endpoint->host, endpoint->port, &hints, &found);
     if (error_number)
         return fail(http, gai_strerror(error_number));
     bool connected = false;
@@ -88,7 +89,7 @@ static bool open_socket(struct http *http, const struct location *location, uint
     return connected;
 }
 
-static bool start_tls(struct http *http, SSL_CTX *context, const char *host)
+static bool start_tls(struct http_get *http, SSL_CTX *context, const char *host)
 {
     struct ip ip;
     http->tls = SSL_new(context);
@@ -100,15 +101,16 @@ static bool start_tls(struct http *http, SSL_CTX *context, const char *host)
            fail_io(http);
 }
 
-static bool send_request(struct http *http, const struct location *location, struct text headers)
+static bool send_request(struct http_get *http, const struct http_endpoint *endpoint,
+                         struct text headers)
 {
     struct buffer request = {0};
     buffer_printf(&request,
                   "GET %.*s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\n"
                   "User-Agent: ssectl/" SSE_BROKER_VERSION "\r\nConnection: close\r\n%.*s\r\n",
-                  TEXT_FORMAT(buffer_text(&location->target)), location->authority,
+                  TEXT_FORMAT(buffer_text(&endpoint->target)), endpoint->authority,
                   TEXT_FORMAT(headers));
-    bool ok = (!request.failed && !location->target.failed) || fail(http, strerror(ENOMEM));
+    bool ok = (!request.failed && !endpoint->target.failed) || fail(http, strerror(ENOMEM));
     for (struct text rest = buffer_text(&request); ok && rest.length > 0;) {
         ssize_t sent = http->tls ? SSL_write(http->tls, rest.bytes, (int)rest.length)
                                  : write(http->fd, rest.bytes, rest.length);
@@ -119,7 +121,7 @@ static bool send_request(struct http *http, const struct location *location, str
     return ok;
 }
 
-static bool receive(struct http *http)
+static bool receive(struct http_get *http)
 {
     char bytes[16384];
     ssize_t count;
@@ -132,14 +134,14 @@ static bool receive(struct http *http)
     } while (count < 0 && errno == EINTR);
     if (count <= 0)
         return fail_io(http);
-    lines_append(&http->input, (struct text){bytes, (size_t)count});
+    line_reader_append(&http->input, (struct text){bytes, (size_t)count});
     return !http->input.bytes.failed || fail(http, strerror(ENOMEM));
 }
 
-static bool receive_line(struct http *http, struct text *line)
+static bool receive_line(struct http_get *http, struct text *line)
 {
-    while (!lines_take(&http->input, line)) {
-        if (lines_waiting(&http->input) > MAX_LINE_BYTES)
+    while (!line_reader_take(&http->input, line)) {
+        if (line_reader_buffered(&http->input) > MAX_LINE_BYTES)
             return fail(http, "its answer is not HTTP");
         if (!receive(http))
             return false;
@@ -147,7 +149,7 @@ static bool receive_line(struct http *http, struct text *line)
     return true;
 }
 
-static void take_header(struct http *http, struct text line)
+static void parse_header(struct http_get *http, struct text line)
 {
     struct text name, value;
     if (!text_split(&line, ':', &name) || !text_split(&line, ';', &value))
@@ -162,7 +164,7 @@ static void take_header(struct http *http, struct text line)
         http->remaining = UNTIL_CLOSED;
 }
 
-static bool receive_head(struct http *http)
+static bool receive_head(struct http_get *http)
 {
     struct text line, version, code;
     uint64_t status;
@@ -180,24 +182,24 @@ static bool receive_head(struct http *http)
             http->remaining = http->chunked ? 0 : http->remaining;
             return true;
         }
-        take_header(http, line);
+        parse_header(http, line);
     }
     return fail(http, "its answer has too many headers");
 }
 
-bool http_get(struct http *http, const struct location *location,
-              const struct http_options *options)
+bool http_get_start(struct http_get *http, const struct http_endpoint *endpoint,
+                    const struct http_get_options *options)
 {
-    *http = (struct http){.fd = -1};
-    if (!open_socket(http, location, options->timeout_ms) ||
-        (location->tls && !start_tls(http, options->tls, location->host)) ||
-        !send_request(http, location, options->headers) || !receive_head(http))
+    *http = (struct http_get){.fd = -1};
+    if (!open_socket(http, endpoint, options->timeout_ms) ||
+        (endpoint->tls && !start_tls(http, options->tls, endpoint->host)) ||
+        !send_request(http, endpoint, options->headers) || !receive_head(http))
         return false;
     http->error.code = ERROR_NONE;
     return set_timeout(http->fd, options->silence_ms) || fail_io(http);
 }
 
-static bool start_chunk(struct http *http)
+static bool start_chunk(struct http_get *http)
 {
     struct text line;
     /* The CRLF that ends the previous chunk appears as an empty line. Skip it. */
@@ -211,18 +213,18 @@ static bool start_chunk(struct http *http)
     return true;
 }
 
-bool http_read(struct http *http, struct text *piece)
+bool http_get_read(struct http_get *http, struct text *piece)
 {
     if (http->chunked && http->remaining == 0 && !start_chunk(http))
         return false;
-    if (http->remaining == 0 || (lines_waiting(&http->input) == 0 && !receive(http)))
+    if (http->remaining == 0 || (line_reader_buffered(&http->input) == 0 && !receive(http)))
         return false;
-    *piece = lines_take_bytes(&http->input, min_u64(http->remaining, SIZE_MAX));
+    *piece = line_reader_take_bytes(&http->input, min_u64(http->remaining, SIZE_MAX));
     http->remaining -= piece->length;
     return true;
 }
 
-void http_close(struct http *http)
+void http_get_close(struct http_get *http)
 {
     SSL_free(http->tls);
     if (http->fd >= 0)

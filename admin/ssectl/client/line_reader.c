@@ -7,51 +7,51 @@
 
 #define READ_BYTES 65536
 
-static void compact(struct lines *lines)
+static void compact(struct line_reader *reader)
 {
-    if (lines->taken > 0)
-        buffer_consume(&lines->bytes, lines->taken);
-    lines->taken = 0;
+    if (reader->taken > 0)
+        buffer_consume(&reader->bytes, reader->taken);
+    reader->taken = 0;
 }
 
-ssize_t lines_read(struct lines *lines, int fd)
+ssize_t line_reader_read(struct line_reader *reader, int fd)
 {
-    compact(lines);
-    char *room = buffer_reserve(&lines->bytes, READ_BYTES);
+    compact(reader);
+    char *room = buffer_reserve(&reader->bytes, READ_BYTES);
     if (!room) {
         errno = ENOMEM;
         return -1;
     }
     ssize_t count = read(fd, room, READ_BYTES);
     if (count > 0)
-        lines->bytes.length += (size_t)count;
+        reader->bytes.length += (size_t)count;
     return count;
 }
 
-void lines_append(struct lines *lines, struct text bytes)
+void line_reader_append(struct line_reader *reader, struct text bytes)
 {
-    compact(lines);
-    buffer_append_text(&lines->bytes, bytes);
+    compact(reader);
+    buffer_append_text(&reader->bytes, bytes);
 }
 
-struct text lines_take_bytes(struct lines *lines, size_t most)
+struct text line_reader_take_bytes(struct line_reader *reader, size_t most)
 {
-    struct text bytes = text_skip(buffer_text(&lines->bytes), lines->taken);
+    struct text bytes = text_skip(buffer_text(&reader->bytes), reader->taken);
     bytes.length = min_u64(bytes.length, most);
-    lines->taken += bytes.length;
-    lines->searched = 0;
+    reader->taken += bytes.length;
+    reader->searched = 0;
     return bytes;
 }
 
-bool lines_take(struct lines *lines, struct text *line)
+bool line_reader_take(struct line_reader *reader, struct text *line)
 {
-    struct text rest = text_skip(buffer_text(&lines->bytes), lines->taken);
-    const char *end = memchr(rest.bytes + lines->searched, '\n', rest.length - lines->searched);
+    struct text rest = text_skip(buffer_text(&reader->bytes), reader->taken);
+    const char *end = memchr(rest.bytes + reader->searched, '\n', rest.length - reader->searched);
     if (!end) {
-        lines->searched = rest.length;
+        reader->searched = rest.length;
         return false;
     }
-    *line = lines_take_bytes(lines, (size_t)(end - rest.bytes) + 1);
+    *line = line_reader_take_bytes(reader, (size_t)(end - rest.bytes) + 1);
     line->length -= line->length > 1 && end[-1] == '\r' ? 2 : 1;
     return true;
 }

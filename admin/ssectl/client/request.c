@@ -1,23 +1,23 @@
 /* Writes admin requests as JSON lines, and turns their replies into output and an exit status. */
 #include "admin/ssectl/client/request.h"
 
-void call_begin(struct buffer *out, const char *command)
+void request_begin(struct buffer *out, const char *command)
 {
     buffer_printf(out, "{\"cmd\":\"%s\"", command);
 }
 
-void call_add_text(struct buffer *out, const char *field, struct text value)
+void request_add_text(struct buffer *out, const char *field, struct text value)
 {
     buffer_printf(out, ",\"%s\":", field);
     buffer_append_json(out, value);
 }
 
-static void add_list(struct buffer *out, const struct invocation *invocation,
+static void add_list(struct buffer *out, const struct command_line *command_line,
                      const struct parameter *parameter)
 {
     buffer_printf(out, ",\"%s\":", parameter->field);
     const char *separator = "[", *value;
-    for (size_t at = 0; (value = invocation_next(invocation, parameter->name, &at));) {
+    for (size_t at = 0; (value = argument_next(command_line, parameter->name, &at));) {
         buffer_append(out, separator, 1);
         buffer_append_json(out, text_from(value));
         separator = ",";
@@ -25,80 +25,82 @@ static void add_list(struct buffer *out, const struct invocation *invocation,
     buffer_append(out, "]", 1);
 }
 
-void call_add_arguments(struct buffer *out, const struct invocation *invocation, const char *except)
+void request_add_arguments(struct buffer *out, const struct command_line *command_line,
+                           const char *except)
 {
-    for (const struct parameter *const *each = invocation->command->parameters; *each; each++) {
+    for (const struct parameter *const *each = command_line->command->parameters; *each; each++) {
         const struct parameter *parameter = *each;
-        const char *value = invocation_value(invocation, parameter->name);
+        const char *value = argument_value(command_line, parameter->name);
         if (!value || !parameter->field || (except && strcmp(parameter->field, except) == 0))
             continue;
         if (parameter->repeats) {
-            add_list(out, invocation, parameter);
+            add_list(out, command_line, parameter);
         } else if (parameter->type == PARAMETER_NUMBER) {
             buffer_printf(out, ",\"%s\":", parameter->field);
-            buffer_append_decimal(out, invocation_number(invocation, parameter->name, 0));
+            buffer_append_decimal(out, argument_number(command_line, parameter->name, 0));
         } else {
-            call_add_text(out, parameter->field, text_from(value));
+            request_add_text(out, parameter->field, text_from(value));
         }
     }
 }
 
-void call_end(struct buffer *out)
+void request_end(struct buffer *out)
 {
     buffer_append_text(out, TEXT("}\n"));
 }
 
-enum status call_await(struct connection *connection, bool print_raw, json_t **reply)
+enum status request_await_reply(struct admin_socket *admin, bool print_raw, json_t **reply)
 {
     struct text line;
     *reply = NULL;
-    if (!connection_receive(connection, &line))
-        return connection_complain(connection);
+    if (!admin_socket_receive(admin, &line))
+        return admin_socket_print_error(admin);
     json_t *parsed = reply_parse(line);
     if (!json_object_get(parsed, "ok")) {
-        complain("%s does not answer like a broker's admin socket", connection->path);
+        print_error("%s does not answer like a broker's admin socket", admin->path);
         json_decref(parsed);
         return STATUS_UNREACHABLE;
     }
     if (print_raw)
         print_line(line);
-    if (reply_is(parsed, "ok")) {
+    if (reply_is_true(parsed, "ok")) {
         *reply = parsed;
         return STATUS_DONE;
     }
-    complain("%s (%s)", reply_string(parsed, "error.message"), reply_string(parsed, "error.code"));
+    print_error("%s (%s)", reply_string(parsed, "error.message"),
+                reply_string(parsed, "error.code"));
     json_decref(parsed);
     return STATUS_REFUSED;
 }
 
-enum status call_finish(struct connection *connection, const struct invocation *invocation,
-                        reply_printer *print)
+enum status request_print_reply(struct admin_socket *admin, const struct command_line *command_line,
+                                reply_printer *print)
 {
     json_t *reply;
-    enum status status = call_await(connection, invocation->json, &reply);
+    enum status status = request_await_reply(admin, command_line->json, &reply);
     if (status != STATUS_DONE)
         return status;
     struct canvas canvas = canvas_for_output();
     status = print(&canvas, reply);
-    if (invocation->json)
+    if (command_line->json)
         buffer_clear(&canvas.bytes);
     canvas_print(&canvas);
     json_decref(reply);
     return status;
 }
 
-enum status call_once(const struct invocation *invocation, reply_printer *print)
+enum status request_run(const struct command_line *command_line, reply_printer *print)
 {
-    struct connection connection;
+    struct admin_socket admin;
     enum status status;
-    if (connection_open(&connection, invocation)) {
-        call_begin(&connection.output, invocation->command->name);
-        call_add_arguments(&connection.output, invocation, NULL);
-        call_end(&connection.output);
-        status = call_finish(&connection, invocation, print);
+    if (admin_socket_open(&admin, command_line)) {
+        request_begin(&admin.output, command_line->command->name);
+        request_add_arguments(&admin.output, command_line, NULL);
+        request_end(&admin.output);
+        status = request_print_reply(&admin, command_line, print);
     } else {
-        status = connection_complain(&connection);
+        status = admin_socket_print_error(&admin);
     }
-    connection_close(&connection);
+    admin_socket_close(&admin);
     return status;
 }

@@ -1,5 +1,5 @@
 /* Collects the fields of a text/event-stream into events. */
-#include "admin/ssectl/client/sse_decode.h"
+#include "admin/ssectl/client/sse_decoder.h"
 
 #include "base/config/config.h"
 
@@ -8,14 +8,14 @@
 /* In a JSON envelope, one byte of data can take six bytes as an escape. */
 #define MAX_EVENT_BYTES ((size_t)CONFIG_MAX_EVENT_BYTES * 7)
 
-bool events_feed(struct events *events, struct text bytes)
+bool sse_decoder_feed(struct sse_decoder *decoder, struct text bytes)
 {
-    lines_append(&events->input, bytes);
-    return !events->input.bytes.failed && !events->data.failed && !events->name.failed &&
-           lines_waiting(&events->input) + events->data.length <= MAX_EVENT_BYTES;
+    line_reader_append(&decoder->input, bytes);
+    return !decoder->input.bytes.failed && !decoder->data.failed && !decoder->name.failed &&
+           line_reader_buffered(&decoder->input) + decoder->data.length <= MAX_EVENT_BYTES;
 }
 
-static void take_field(struct events *events, struct text line)
+static void parse_field(struct sse_decoder *decoder, struct text line)
 {
     struct text name, value = line;
     if (!text_split(&value, ':', &name))
@@ -25,56 +25,56 @@ static void take_field(struct events *events, struct text line)
 
     uint64_t ms;
     if (text_equals(name, TEXT("data"))) {
-        buffer_append(&events->data, "\n", events->has_data);
-        buffer_append_text(&events->data, value);
-        events->has_data = true;
+        buffer_append(&decoder->data, "\n", decoder->has_data);
+        buffer_append_text(&decoder->data, value);
+        decoder->has_data = true;
     } else if (text_equals(name, TEXT("event"))) {
-        events->name.length = 0;
-        buffer_append_text(&events->name, value);
+        decoder->name.length = 0;
+        buffer_append_text(&decoder->name, value);
     } else if (text_equals(name, TEXT("id")) && text_is_printable(value)) {
-        (void)snprintf(events->pending_id, sizeof events->pending_id, "%.*s", TEXT_FORMAT(value));
+        (void)snprintf(decoder->pending_id, sizeof decoder->pending_id, "%.*s", TEXT_FORMAT(value));
     } else if (text_equals(name, TEXT("retry")) && text_to_u64(value, &ms)) {
-        events->retry_ms = ms;
+        decoder->retry_ms = ms;
     }
 }
 
-static void start_event(struct events *events)
+static void start_event(struct sse_decoder *decoder)
 {
-    events->name.length = events->data.length = 0;
-    events->has_data = events->delivered = false;
-    events->pending_id[0] = '\0';
+    decoder->name.length = decoder->data.length = 0;
+    decoder->has_data = decoder->delivered = false;
+    decoder->pending_id[0] = '\0';
 }
 
-bool events_next(struct events *events)
+bool sse_decoder_next(struct sse_decoder *decoder)
 {
-    if (events->delivered)
-        start_event(events);
+    if (decoder->delivered)
+        start_event(decoder);
     struct text line;
-    while (lines_take(&events->input, &line)) {
+    while (line_reader_take(&decoder->input, &line)) {
         if (line.length > 0) {
-            take_field(events, line);
+            parse_field(decoder, line);
             continue;
         }
-        if (events->data.failed || events->name.failed)
+        if (decoder->data.failed || decoder->name.failed)
             return false;
         /* Record the id only once the event is complete, so that a reconnect asks again for an
          * event that was cut short. */
-        if (events->pending_id[0])
-            memcpy(events->last_id, events->pending_id, sizeof events->last_id);
-        if (events->has_data) {
-            events->delivered = true;
+        if (decoder->pending_id[0])
+            memcpy(decoder->last_id, decoder->pending_id, sizeof decoder->last_id);
+        if (decoder->has_data) {
+            decoder->delivered = true;
             return true;
         }
-        start_event(events);
+        start_event(decoder);
     }
     return false;
 }
 
-void events_reset(struct events *events)
+void sse_decoder_reset(struct sse_decoder *decoder)
 {
-    start_event(events);
-    buffer_free(&events->name);
-    buffer_free(&events->data);
-    buffer_free(&events->input.bytes);
-    events->input = (struct lines){0};
+    start_event(decoder);
+    buffer_free(&decoder->name);
+    buffer_free(&decoder->data);
+    buffer_free(&decoder->input.bytes);
+    decoder->input = (struct line_reader){0};
 }

@@ -6,16 +6,16 @@
 static enum status print_closed(struct canvas *canvas, const json_t *reply)
 {
     uint64_t count = reply_number(reply, "closed");
-    canvas_line(canvas, STYLE_PLAIN, "closed %s stream%s", label_count(count).text, plural(count));
+    canvas_line(canvas, STYLE_PLAIN, "closed %s stream%s", format_count(count).text, plural(count));
     return STATUS_DONE;
 }
 
-enum status run_close(const struct invocation *invocation)
+enum status run_close(const struct command_line *command_line)
 {
-    if (!invocation_value(invocation, "id") && !invocation_value(invocation, "topic") &&
-        !invocation_value(invocation, "subject"))
-        return invocation_refuse(invocation, "say what to close: an ID, --topic or --subject");
-    return call_once(invocation, print_closed);
+    if (!argument_value(command_line, "id") && !argument_value(command_line, "topic") &&
+        !argument_value(command_line, "subject"))
+        return usage_error(command_line, "say what to close: an ID, --topic or --subject");
+    return request_run(command_line, print_closed);
 }
 
 static enum status print_revoked(struct canvas *canvas, const json_t *reply)
@@ -24,9 +24,9 @@ static enum status print_revoked(struct canvas *canvas, const json_t *reply)
     return print_closed(canvas, reply);
 }
 
-enum status run_revoke(const struct invocation *invocation)
+enum status run_revoke(const struct command_line *command_line)
 {
-    return call_once(invocation, print_revoked);
+    return request_run(command_line, print_revoked);
 }
 
 static enum status print_reloaded(struct canvas *canvas, const json_t *reply)
@@ -36,7 +36,7 @@ static enum status print_reloaded(struct canvas *canvas, const json_t *reply)
     return STATUS_DONE;
 }
 
-enum status run_reload(const struct invocation *invocation)
+enum status run_reload(const struct command_line *command_line)
 {
-    return call_once(invocation, print_reloaded);
+    return request_run(command_line, print_reloaded);
 }

@@ -2,7 +2,7 @@
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
-#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/explain.h"
 #include "admin/ssectl/output/table.h"
 
 #include <stdio.h>
@@ -23,7 +23,7 @@ static const struct column live_columns[] = {
     {0},
 };
 
-static const struct column troubled_columns[] = {
+static const struct column stuck_or_leaked_columns[] = {
     {.title = "ID", .field = "id"},
     {.title = "CAUSE", .field = "cause", .format = CELL_VERDICT},
     {.title = "FOR", .field = "stuck_ms", .format = CELL_DURATION},
@@ -105,78 +105,78 @@ static void print_ending(struct listing *listing, const char *next)
     }
     canvas_print(canvas);
     if (next)
-        complain("there are more; use --all, or --after '%s'", next);
+        print_error("there are more; use --all, or --after '%s'", next);
 }
 
-static void ask_for_page(struct buffer *out, const struct invocation *invocation, const char *after,
-                         bool every_page)
+static void ask_for_page(struct buffer *out, const struct command_line *command_line,
+                         const char *after, bool every_page)
 {
-    call_begin(out, invocation->command->name);
-    call_add_arguments(out, invocation, "after");
+    request_begin(out, command_line->command->name);
+    request_add_arguments(out, command_line, "after");
     if (after)
-        call_add_text(out, "after", text_from(after));
-    if (every_page && !invocation_value(invocation, "limit"))
+        request_add_text(out, "after", text_from(after));
+    if (every_page && !argument_value(command_line, "limit"))
         buffer_append_text(out, TEXT(",\"limit\":" PAGE_ROWS));
-    call_end(out);
+    request_end(out);
 }
 
-static enum status fetch_pages(struct connection *connection, const struct invocation *invocation,
+static enum status fetch_pages(struct admin_socket *admin, const struct command_line *command_line,
                                struct listing *listing)
 {
-    bool every_page = invocation_value(invocation, "all") ||
-                      !(invocation->json || invocation_value(invocation, "limit") ||
-                        invocation_value(invocation, "sort"));
-    const char *after = invocation_value(invocation, "after");
+    bool every_page = argument_value(command_line, "all") ||
+                      !(command_line->json || argument_value(command_line, "limit") ||
+                        argument_value(command_line, "sort"));
+    const char *after = argument_value(command_line, "after");
     json_t *reply = NULL;
     enum status status;
     do {
-        ask_for_page(&connection->output, invocation, after, every_page);
+        ask_for_page(&admin->output, command_line, after, every_page);
         json_decref(reply);
-        status = call_await(connection, invocation->json, &reply);
+        status = request_await_reply(admin, command_line->json, &reply);
         after = json_string_value(json_object_get(reply, "next"));
-        if (!invocation->json)
+        if (!command_line->json)
             print_page(listing, json_object_get(reply, listing->field),
-                       invocation_value(invocation, "id") != NULL);
+                       argument_value(command_line, "id") != NULL);
     } while (after && every_page && !ferror(stdout));
 
-    if (status == STATUS_DONE && !invocation->json)
+    if (status == STATUS_DONE && !command_line->json)
         print_ending(listing, after);
     json_decref(reply);
     return status;
 }
 
-static enum status list(const struct invocation *invocation, const char *field,
+static enum status list(const struct command_line *command_line, const char *field,
                         const char *adjective, const struct column *columns)
 {
     struct listing listing = {.field = field,
                               .adjective = adjective,
-                              .explains_causes = columns == troubled_columns,
+                              .explains_causes = columns == stuck_or_leaked_columns,
                               .table = {.columns = columns},
                               .canvas = canvas_for_output()};
-    struct connection connection;
-    enum status status = connection_open(&connection, invocation)
-                             ? fetch_pages(&connection, invocation, &listing)
-                             : connection_complain(&connection);
-    connection_close(&connection);
+    struct admin_socket admin;
+    enum status status = admin_socket_open(&admin, command_line)
+                             ? fetch_pages(&admin, command_line, &listing)
+                             : admin_socket_print_error(&admin);
+    admin_socket_close(&admin);
     return status;
 }
 
-enum status run_streams(const struct invocation *invocation)
+enum status run_streams(const struct command_line *command_line)
 {
-    return list(invocation, "streams", "live", live_columns);
+    return list(command_line, "streams", "live", live_columns);
 }
 
-enum status run_troubled(const struct invocation *invocation)
+enum status run_stuck_or_leaked(const struct command_line *command_line)
 {
-    return list(invocation, "streams", invocation->command->name, troubled_columns);
+    return list(command_line, "streams", command_line->command->name, stuck_or_leaked_columns);
 }
 
-enum status run_ended(const struct invocation *invocation)
+enum status run_ended(const struct command_line *command_line)
 {
-    return list(invocation, "streams", "ended", ended_columns);
+    return list(command_line, "streams", "ended", ended_columns);
 }
 
-enum status run_topics(const struct invocation *invocation)
+enum status run_topics(const struct command_line *command_line)
 {
-    return list(invocation, "topics", "", topic_columns);
+    return list(command_line, "topics", "", topic_columns);
 }

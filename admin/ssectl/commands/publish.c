@@ -1,7 +1,7 @@
 /* ssectl publish for a single event, and ssectl finish. publish_lines.c handles --lines. */
-#include "admin/ssectl/commands/publish.h"
-
 #include "admin/ssectl/commands/commands.h"
+
+#include "admin/ssectl/commands/publish_lines.h"
 #include "base/config/config.h"
 #include "base/os/file.h"
 
@@ -14,19 +14,20 @@ static enum status print_id(struct canvas *canvas, const json_t *reply)
     return STATUS_DONE;
 }
 
-enum status run_finish(const struct invocation *invocation)
+enum status run_finish(const struct command_line *command_line)
 {
-    return call_once(invocation, print_id);
+    return request_run(command_line, print_id);
 }
 
 /* Reads all of standard input. Returns NULL, or the reason why it cannot be an event's data. */
-static const char *read_input(struct lines *input)
+static const char *read_input(struct line_reader *input)
 {
     if (isatty(STDIN_FILENO))
-        complain("reading the data from the terminal; end it with Ctrl-D");
+        print_error("reading the data from the terminal; end it with Ctrl-D");
     for (ssize_t count = 1; count != 0;) {
         struct pollfd ready = {.fd = STDIN_FILENO, .events = POLLIN};
-        count = poll_for(&ready, 1, UINT64_MAX) < 0 ? -1 : lines_read(input, STDIN_FILENO);
+        count =
+            poll_retrying(&ready, 1, UINT64_MAX) < 0 ? -1 : line_reader_read(input, STDIN_FILENO);
         if (count < 0 && errno != EINTR && errno != EAGAIN)
             return strerror(errno);
         if (input->bytes.length > CONFIG_MAX_EVENT_BYTES)
@@ -39,56 +40,57 @@ static const char *read_input(struct lines *input)
                                : "it is not UTF-8; convert text with iconv, other data with base64";
 }
 
-static enum status publish_data(struct connection *connection, const struct invocation *invocation,
+static enum status publish_data(struct admin_socket *admin, const struct command_line *command_line,
                                 struct text data)
 {
-    struct buffer *out = &connection->output;
-    const char *key = invocation_value(invocation, "key");
-    call_begin(out, "publish");
-    call_add_arguments(out, invocation, NULL);
+    struct buffer *out = &admin->output;
+    const char *key = argument_value(command_line, "key");
+    request_begin(out, "publish");
+    request_add_arguments(out, command_line, NULL);
     if (key)
-        call_add_text(out, "key", text_from(key));
-    if (invocation_value(invocation, "final"))
+        request_add_text(out, "key", text_from(key));
+    if (argument_value(command_line, "final"))
         buffer_append_text(out, TEXT(",\"final\":true"));
-    call_add_text(out, "data", data);
-    call_end(out);
+    request_add_text(out, "data", data);
+    request_end(out);
 
-    enum status status = call_finish(connection, invocation, print_id);
+    enum status status = request_print_reply(admin, command_line, print_id);
     if (status == STATUS_UNREACHABLE)
-        complain("the event may or may not be published; --key makes it safe to try again");
+        print_error("the event may or may not be published; --key makes it safe to try again");
     return status;
 }
 
-static enum status publish_input(struct connection *connection, const struct invocation *invocation)
+static enum status publish_input(struct admin_socket *admin,
+                                 const struct command_line *command_line)
 {
-    struct lines input = {0};
+    struct line_reader input = {0};
     enum status status = STATUS_REFUSED;
-    const char *fault = read_input(&input);
-    if (fault)
-        complain("standard input: %s", fault);
+    const char *error_text = read_input(&input);
+    if (error_text)
+        print_error("standard input: %s", error_text);
     else
-        status = publish_data(connection, invocation, buffer_text(&input.bytes));
+        status = publish_data(admin, command_line, buffer_text(&input.bytes));
     buffer_free(&input.bytes);
     return status;
 }
 
-enum status run_publish(const struct invocation *invocation)
+enum status run_publish(const struct command_line *command_line)
 {
-    const char *data = invocation_value(invocation, "data");
-    bool by_line = invocation_value(invocation, "lines") != NULL;
+    const char *data = argument_value(command_line, "data");
+    bool by_line = argument_value(command_line, "lines") != NULL;
     if (data && by_line)
-        return invocation_refuse(invocation, "--lines reads standard input, and takes no DATA");
+        return usage_error(command_line, "--lines reads standard input, and takes no DATA");
 
-    struct connection connection;
+    struct admin_socket admin;
     enum status status;
-    if (!connection_open(&connection, invocation))
-        status = connection_complain(&connection);
+    if (!admin_socket_open(&admin, command_line))
+        status = admin_socket_print_error(&admin);
     else if (by_line)
-        status = publish_lines(&connection, invocation);
+        status = publish_lines(&admin, command_line);
     else if (data)
-        status = publish_data(&connection, invocation, text_from(data));
+        status = publish_data(&admin, command_line, text_from(data));
     else
-        status = publish_input(&connection, invocation);
-    connection_close(&connection);
+        status = publish_input(&admin, command_line);
+    admin_socket_close(&admin);
     return status;
 }

@@ -4,7 +4,7 @@
  * replies. The broker replies in order, so a ring of line numbers matches each reply to its line.
  * No line is lost silently: either the broker acknowledges it, or an error message covers its
  * number. */
-#include "admin/ssectl/commands/publish.h"
+#include "admin/ssectl/commands/publish_lines.h"
 
 #include "base/config/config.h"
 #include "base/os/file.h"
@@ -19,11 +19,11 @@
 #define MAX_QUEUED_BYTES (1u << 20)
 
 struct pipeline {
-    struct connection *connection;
-    const struct invocation *invocation;
+    struct admin_socket *admin;
+    const struct command_line *command_line;
     struct buffer prefix; /* the JSON that every request starts with */
 
-    struct lines input;
+    struct line_reader input;
     bool input_ended;
     bool overlong;       /* the current line is too long, and its start has been dropped */
     bool stopped;        /* a failure occurred that would affect later lines too */
@@ -32,13 +32,13 @@ struct pipeline {
     uint64_t in_flight[MAX_IN_FLIGHT]; /* a ring of the line numbers that await a reply */
     uint64_t sent, answered, published, failed;
     /* The range of lines that were refused after `stopped` was set and are not reported yet.
-     * `repeat_first` is 0 if there are none. */
-    uint64_t repeat_first, repeat_last;
+     * `refused_first` is 0 if there are none. */
+    uint64_t refused_first, refused_last;
 };
 
-static void skip_line(struct pipeline *pipeline, const char *fault)
+static void skip_line(struct pipeline *pipeline, const char *error_text)
 {
-    complain("line %" PRIu64 ": not published: %s", pipeline->line_count, fault);
+    print_error("line %" PRIu64 ": not published: %s", pipeline->line_count, error_text);
     pipeline->failed++;
 }
 
@@ -50,7 +50,7 @@ static void send_line(struct pipeline *pipeline, struct text line)
             pipeline->stopped = true;
             return;
         }
-        line = file_without_mark(line);
+        line = file_without_bom(line);
     }
     if (pipeline->overlong || !text_is_utf8(line)) {
         skip_line(pipeline,
@@ -59,18 +59,18 @@ static void send_line(struct pipeline *pipeline, struct text line)
         return;
     }
 
-    struct buffer *out = &pipeline->connection->output;
+    struct buffer *out = &pipeline->admin->output;
     buffer_append_text(out, buffer_text(&pipeline->prefix));
-    const char *key = invocation_value(pipeline->invocation, "key");
+    const char *key = argument_value(pipeline->command_line, "key");
     if (key) {
         struct buffer numbered = {0};
         buffer_printf(&numbered, "%s:%" PRIu64, key, pipeline->line_count);
-        call_add_text(out, "key", buffer_text(&numbered));
+        request_add_text(out, "key", buffer_text(&numbered));
         out->failed |= numbered.failed;
         buffer_free(&numbered);
     }
-    call_add_text(out, "data", line);
-    call_end(out);
+    request_add_text(out, "data", line);
+    request_end(out);
     pipeline->in_flight[pipeline->sent++ % MAX_IN_FLIGHT] = pipeline->line_count;
 }
 
@@ -78,16 +78,16 @@ static void send_line(struct pipeline *pipeline, struct text line)
 static bool send_lines(struct pipeline *pipeline)
 {
     while (!pipeline->stopped && pipeline->sent - pipeline->answered < MAX_IN_FLIGHT &&
-           pipeline->connection->output.length < MAX_QUEUED_BYTES) {
+           pipeline->admin->output.length < MAX_QUEUED_BYTES) {
         struct text line;
-        size_t waiting = lines_waiting(&pipeline->input);
-        if (lines_take(&pipeline->input, &line)) {
+        size_t waiting = line_reader_buffered(&pipeline->input);
+        if (line_reader_take(&pipeline->input, &line)) {
             send_line(pipeline, line);
         } else if (pipeline->input_ended && (waiting > 0 || pipeline->overlong)) {
-            send_line(pipeline, lines_take_bytes(&pipeline->input, waiting));
+            send_line(pipeline, line_reader_take_bytes(&pipeline->input, waiting));
         } else {
             if (waiting > CONFIG_MAX_EVENT_BYTES + 1) {
-                lines_take_bytes(&pipeline->input, waiting);
+                line_reader_take_bytes(&pipeline->input, waiting);
                 pipeline->overlong = true;
             }
             return !pipeline->input_ended;
@@ -98,59 +98,60 @@ static bool send_lines(struct pipeline *pipeline)
 
 /* Reads more input, and reconnects if necessary. Returns false if there is something to send and
  * the broker cannot be reached. */
-static bool take_input(struct pipeline *pipeline)
+static bool read_input(struct pipeline *pipeline)
 {
-    ssize_t count = lines_read(&pipeline->input, STDIN_FILENO);
+    ssize_t count = line_reader_read(&pipeline->input, STDIN_FILENO);
     pipeline->input_ended = count == 0;
     if (count < 0 && errno != EINTR && errno != EAGAIN) {
-        complain("cannot read standard input: %s", strerror(errno));
+        print_error("cannot read standard input: %s", strerror(errno));
         pipeline->stopped = true;
     }
-    bool needs_broker =
-        lines_waiting(&pipeline->input) > 0 || invocation_value(pipeline->invocation, "final");
-    return pipeline->connection->fd >= 0 || !needs_broker ||
-           connection_open(pipeline->connection, pipeline->invocation);
+    bool needs_broker = line_reader_buffered(&pipeline->input) > 0 ||
+                        argument_value(pipeline->command_line, "final");
+    return pipeline->admin->fd >= 0 || !needs_broker ||
+           admin_socket_open(pipeline->admin, pipeline->command_line);
 }
 
-static void name_repeats(struct pipeline *pipeline)
+static void report_refused_range(struct pipeline *pipeline)
 {
-    if (pipeline->repeat_first)
-        complain("lines %" PRIu64 " to %" PRIu64 ": refused as well", pipeline->repeat_first,
-                 pipeline->repeat_last);
-    pipeline->repeat_first = 0;
+    if (pipeline->refused_first)
+        print_error("lines %" PRIu64 " to %" PRIu64 ": refused as well", pipeline->refused_first,
+                    pipeline->refused_last);
+    pipeline->refused_first = 0;
 }
 
-static void take_refusal(struct pipeline *pipeline, uint64_t number, const json_t *reply)
+static void handle_refusal(struct pipeline *pipeline, uint64_t number, const json_t *reply)
 {
     const char *code = reply_string(reply, "error.code");
-    bool is_doubt = strcmp(code, "outcome_unknown") == 0;
+    bool outcome_unknown = strcmp(code, "outcome_unknown") == 0;
     pipeline->failed++;
-    if (pipeline->stopped && !is_doubt) {
-        if (!pipeline->repeat_first)
-            pipeline->repeat_first = number;
-        pipeline->repeat_last = number;
+    if (pipeline->stopped && !outcome_unknown) {
+        if (!pipeline->refused_first)
+            pipeline->refused_first = number;
+        pipeline->refused_last = number;
         return;
     }
-    name_repeats(pipeline);
-    complain("line %" PRIu64 ": %s: %s (%s)", number,
-             is_doubt ? "perhaps not published" : "not published",
-             reply_string(reply, "error.message"), code);
+    report_refused_range(pipeline);
+    print_error("line %" PRIu64 ": %s: %s (%s)", number,
+                outcome_unknown ? "perhaps not published" : "not published",
+                reply_string(reply, "error.message"), code);
     pipeline->stopped |= strcmp(code, "too_large") != 0;
 }
 
-static void take_replies(struct pipeline *pipeline)
+static void handle_replies(struct pipeline *pipeline)
 {
     struct text line;
-    while (pipeline->answered < pipeline->sent && lines_take(&pipeline->connection->input, &line)) {
+    while (pipeline->answered < pipeline->sent &&
+           line_reader_take(&pipeline->admin->input, &line)) {
         uint64_t number = pipeline->in_flight[pipeline->answered++ % MAX_IN_FLIGHT];
         json_t *reply = reply_parse(line);
-        if (pipeline->invocation->json && reply)
+        if (pipeline->command_line->json && reply)
             print_line(line);
-        if (reply_is(reply, "ok")) {
-            name_repeats(pipeline);
+        if (reply_is_true(reply, "ok")) {
+            report_refused_range(pipeline);
             pipeline->published++;
         } else {
-            take_refusal(pipeline, number, reply);
+            handle_refusal(pipeline, number, reply);
         }
         json_decref(reply);
     }
@@ -158,10 +159,10 @@ static void take_replies(struct pipeline *pipeline)
 }
 
 /* Sends lines and reads replies until all are answered. Returns false if the broker was lost. */
-static bool pump(struct pipeline *pipeline)
+static bool run_pipeline(struct pipeline *pipeline)
 {
-    struct connection *connection = pipeline->connection;
-    uint64_t last_heard_ms = clock_monotonic_ms();
+    struct admin_socket *admin = pipeline->admin;
+    uint64_t last_reply_ms = clock_monotonic_ms();
     for (;;) {
         bool was_waiting = pipeline->answered < pipeline->sent;
         bool wants_input = send_lines(pipeline);
@@ -169,83 +170,83 @@ static bool pump(struct pipeline *pipeline)
         if (!wants_input && !waiting)
             return true;
         if (!was_waiting)
-            last_heard_ms = clock_monotonic_ms();
+            last_reply_ms = clock_monotonic_ms();
 
         /* The timeout runs from the last reply, so that slowly arriving input cannot hide a broker
          * that has stopped. */
-        uint64_t left_ms =
-            clock_since(last_heard_ms + connection->timeout_ms, clock_monotonic_ms());
-        struct pollfd fds[] = {connection_pollfd(connection),
+        uint64_t left_ms = clock_since(last_reply_ms + admin->timeout_ms, clock_monotonic_ms());
+        struct pollfd fds[] = {admin_socket_pollfd(admin),
                                {.fd = wants_input ? STDIN_FILENO : -1, .events = POLLIN}};
-        if (poll_for(fds, COUNT_OF(fds), waiting ? left_ms : UINT64_MAX) < 0)
-            return error_set(&connection->error, ERROR_UNAVAILABLE, "poll: %s", strerror(errno));
-        if (fds[0].revents && !connection_transfer(connection)) {
+        if (poll_retrying(fds, COUNT_OF(fds), waiting ? left_ms : UINT64_MAX) < 0)
+            return error_set(&admin->error, ERROR_UNAVAILABLE, "poll: %s", strerror(errno));
+        if (fds[0].revents && !admin_socket_transfer(admin)) {
             if (waiting)
                 return false;
             /* No line awaits a reply, so it is safe to reconnect when more input arrives. This lets
              * a long-lived pipe survive a restart of the broker. */
-            connection_close(connection);
+            admin_socket_close(admin);
         }
-        if (fds[1].revents && !take_input(pipeline))
+        if (fds[1].revents && !read_input(pipeline))
             return false;
 
         uint64_t answered = pipeline->answered;
-        take_replies(pipeline);
+        handle_replies(pipeline);
         if (pipeline->answered > answered)
-            last_heard_ms = clock_monotonic_ms();
+            last_reply_ms = clock_monotonic_ms();
         else if (waiting && left_ms == 0)
-            return connection_time_out(connection);
+            return admin_socket_set_timeout_error(admin);
     }
 }
 
-static enum status finish_topics(struct connection *connection, const struct invocation *invocation)
+static enum status finish_topics(struct admin_socket *admin,
+                                 const struct command_line *command_line)
 {
     enum status status = STATUS_DONE;
     const char *topic;
     for (size_t at = 0;
-         status == STATUS_DONE && (topic = invocation_next(invocation, "topic", &at));) {
+         status == STATUS_DONE && (topic = argument_next(command_line, "topic", &at));) {
         json_t *reply;
-        call_begin(&connection->output, "finish");
-        call_add_text(&connection->output, "topic", text_from(topic));
-        call_end(&connection->output);
-        status = call_await(connection, invocation->json, &reply);
+        request_begin(&admin->output, "finish");
+        request_add_text(&admin->output, "topic", text_from(topic));
+        request_end(&admin->output);
+        status = request_await_reply(admin, command_line->json, &reply);
         json_decref(reply);
     }
     return status;
 }
 
-static enum status conclude(struct pipeline *pipeline, bool connected)
+static enum status report_result(struct pipeline *pipeline, bool connected)
 {
-    const struct invocation *invocation = pipeline->invocation;
-    name_repeats(pipeline);
+    const struct command_line *command_line = pipeline->command_line;
+    report_refused_range(pipeline);
     if (!connected)
-        connection_complain(pipeline->connection);
+        admin_socket_print_error(pipeline->admin);
     if (pipeline->answered < pipeline->sent)
-        complain("lines %" PRIu64 " to %" PRIu64 ": not acknowledged, so perhaps not published",
-                 pipeline->in_flight[pipeline->answered % MAX_IN_FLIGHT],
-                 pipeline->in_flight[(pipeline->sent - 1) % MAX_IN_FLIGHT]);
-    if (!pipeline->input_ended || lines_waiting(&pipeline->input) > 0)
-        complain("stopped: nothing from line %" PRIu64 " on was sent", pipeline->line_count + 1);
-    if (!invocation->json)
-        printf("published %s event%s\n", label_count(pipeline->published).text,
+        print_error("lines %" PRIu64 " to %" PRIu64 ": not acknowledged, so perhaps not published",
+                    pipeline->in_flight[pipeline->answered % MAX_IN_FLIGHT],
+                    pipeline->in_flight[(pipeline->sent - 1) % MAX_IN_FLIGHT]);
+    if (!pipeline->input_ended || line_reader_buffered(&pipeline->input) > 0)
+        print_error("stopped: nothing from line %" PRIu64 " on was sent", pipeline->line_count + 1);
+    if (!command_line->json)
+        printf("published %s event%s\n", format_count(pipeline->published).text,
                plural(pipeline->published));
 
-    bool final = invocation_value(invocation, "final") != NULL;
+    bool final = argument_value(command_line, "final") != NULL;
     if (connected && !pipeline->stopped && pipeline->failed == 0)
-        return final ? finish_topics(pipeline->connection, invocation) : STATUS_DONE;
+        return final ? finish_topics(pipeline->admin, command_line) : STATUS_DONE;
     if (final)
-        complain("not finishing, since some lines are missing; `ssectl finish` does it anyway");
+        print_error("not finishing, since some lines are missing; `ssectl finish` does it anyway");
     return connected ? STATUS_REFUSED : STATUS_UNREACHABLE;
 }
 
-enum status publish_lines(struct connection *connection, const struct invocation *invocation)
+enum status publish_lines(struct admin_socket *admin, const struct command_line *command_line)
 {
-    struct pipeline pipeline = {.connection = connection, .invocation = invocation};
-    call_begin(&pipeline.prefix, "publish");
-    call_add_arguments(&pipeline.prefix, invocation, NULL);
-    connection->output.failed |= pipeline.prefix.failed;
+    struct pipeline pipeline = {.admin = admin, .command_line = command_line};
+    request_begin(&pipeline.prefix, "publish");
+    request_add_arguments(&pipeline.prefix, command_line, NULL);
+    admin->output.failed |= pipeline.prefix.failed;
 
-    enum status status = conclude(&pipeline, pump(&pipeline));
+    enum status status = report_result(&pipeline, run_pipeline(&pipeline));
     buffer_free(&pipeline.prefix);
     buffer_free(&pipeline.input.bytes);
     return status;

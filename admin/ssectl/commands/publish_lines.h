@@ -3,4 +3,4 @@
 
 #include "admin/ssectl/client/request.h"
 
-enum status publish_lines(struct connection *connection, const struct invocation *invocation);
+enum status publish_lines(struct admin_socket *admin, const struct command_line *command_line);

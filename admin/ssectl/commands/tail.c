@@ -3,7 +3,8 @@
 
 #include "admin/ssectl/client/http_get.h"
 #include "admin/ssectl/client/request.h"
-#include "admin/ssectl/client/sse_decode.h"
+#include "admin/ssectl/client/sse_decoder.h"
+#include "admin/ssectl/commands/tail_url.h"
 #include "base/os/file.h"
 
 #include <errno.h>
@@ -19,15 +20,15 @@
 #define MAX_ERROR_BYTES 4096
 
 struct tail {
-    const struct invocation *invocation;
-    struct location location;
-    struct http_options options;
-    struct events events;
+    const struct command_line *command_line;
+    struct http_endpoint endpoint;
+    struct http_get_options options;
+    struct sse_decoder decoder;
     bool to_terminal;
     uint64_t wanted; /* how many more events to print */
 
     bool ever_answered; /* a stream has opened before; until then a failure is not retried */
-    bool outage_told;
+    bool outage_reported;
     bool ended_topic; /* the last event was broker.end */
     bool done;
     enum status status;
@@ -39,26 +40,26 @@ static void stop(struct tail *tail, enum status status)
     tail->status = status;
 }
 
-static void print_json(const struct events *events)
+static void print_json(const struct sse_decoder *decoder)
 {
     struct buffer out = {0};
     buffer_append_text(&out, TEXT("{\"id\":"));
-    buffer_append_json(&out, text_from(events->last_id));
-    call_add_text(&out, "event",
-                  events->name.length ? buffer_text(&events->name) : TEXT("message"));
-    call_add_text(&out, "data", buffer_text(&events->data));
+    buffer_append_json(&out, text_from(decoder->last_id));
+    request_add_text(&out, "event",
+                     decoder->name.length ? buffer_text(&decoder->name) : TEXT("message"));
+    request_add_text(&out, "data", buffer_text(&decoder->data));
     buffer_append(&out, "}", 1);
     print_line(buffer_text(&out));
     buffer_free(&out);
 }
 
 /* Prints an event to a terminal. Control characters other than line breaks and tabs are escaped. */
-static void print_for_people(const struct events *events)
+static void print_to_terminal(const struct sse_decoder *decoder)
 {
     struct canvas canvas = canvas_for_output();
-    if (events->name.length > 0)
-        canvas_put(&canvas, STYLE_ACCENT, "%.*s: ", TEXT_FORMAT(buffer_text(&events->name)));
-    struct text data = buffer_text(&events->data), line, part;
+    if (decoder->name.length > 0)
+        canvas_put(&canvas, STYLE_ACCENT, "%.*s: ", TEXT_FORMAT(buffer_text(&decoder->name)));
+    struct text data = buffer_text(&decoder->data), line, part;
     while (text_split(&data, '\n', &line)) {
         while (text_split(&line, '\t', &part)) {
             canvas_put_text(&canvas, STYLE_PLAIN, part, SIZE_MAX);
@@ -69,114 +70,114 @@ static void print_for_people(const struct events *events)
     canvas_print(&canvas);
 }
 
-static void take_control(struct tail *tail, struct text name)
+static void handle_control_event(struct tail *tail, struct text name)
 {
-    json_t *data = reply_parse(buffer_text(&tail->events.data));
+    json_t *data = reply_parse(buffer_text(&tail->decoder.data));
     const char *reason = reply_string(data, "reason");
     if (text_equals(name, TEXT("broker.gap"))) {
-        complain("gap: events %s missed (%s)", reply_is(data, "certain") ? "were" : "may have been",
-                 reason);
+        print_error("gap: events %s missed (%s)",
+                    reply_is_true(data, "certain") ? "were" : "may have been", reason);
     } else if (text_equals(name, TEXT("broker.end"))) {
-        complain("topic %s is %s", reply_string(data, "topic"), reason);
+        print_error("topic %s is %s", reply_string(data, "topic"), reason);
         tail->ended_topic = true;
     } else if (text_equals(name, TEXT("broker.bye"))) {
-        complain("the broker ended the stream (%s); reconnecting", reason);
-        tail->outage_told = true;
-    } else if (text_equals(name, TEXT("broker.open")) && tail->outage_told) {
-        complain("resumed");
-        tail->outage_told = false;
+        print_error("the broker ended the stream (%s); reconnecting", reason);
+        tail->outage_reported = true;
+    } else if (text_equals(name, TEXT("broker.open")) && tail->outage_reported) {
+        print_error("resumed");
+        tail->outage_reported = false;
     }
     json_decref(data);
 }
 
-static void take_event(struct tail *tail)
+static void handle_event(struct tail *tail)
 {
-    struct text name = buffer_text(&tail->events.name);
+    struct text name = buffer_text(&tail->decoder.name);
     bool is_control = text_starts_with(name, TEXT("broker."));
     tail->ended_topic = false;
-    if (tail->invocation->json)
-        print_json(&tail->events);
+    if (tail->command_line->json)
+        print_json(&tail->decoder);
     else if (!is_control && tail->to_terminal)
-        print_for_people(&tail->events);
+        print_to_terminal(&tail->decoder);
     else if (!is_control)
-        print_line(buffer_text(&tail->events.data));
+        print_line(buffer_text(&tail->decoder.data));
 
     if (is_control)
-        take_control(tail, name);
+        handle_control_event(tail, name);
     else if (--tail->wanted == 0)
         stop(tail, STATUS_DONE);
 }
 
-static void take_outage(struct tail *tail, const char *cause)
+static void handle_outage(struct tail *tail, const char *cause)
 {
     if (!tail->ever_answered) {
-        complain("cannot reach %s: %s", tail->location.authority, cause);
+        print_error("cannot reach %s: %s", tail->endpoint.authority, cause);
         stop(tail, STATUS_UNREACHABLE);
-    } else if (!tail->outage_told) {
-        complain("lost %s: %s; reconnecting", tail->location.authority, cause);
-        tail->outage_told = true;
+    } else if (!tail->outage_reported) {
+        print_error("lost %s: %s; reconnecting", tail->endpoint.authority, cause);
+        tail->outage_reported = true;
     }
 }
 
-static void read_events(struct tail *tail, struct http *http)
+static void read_events(struct tail *tail, struct http_get *http)
 {
     tail->ever_answered = true;
     struct text piece;
-    while (!tail->done && http_read(http, &piece)) {
-        if (!events_feed(&tail->events, piece)) {
-            complain("an event is too large to hold");
+    while (!tail->done && http_get_read(http, &piece)) {
+        if (!sse_decoder_feed(&tail->decoder, piece)) {
+            print_error("an event is too large to hold");
             stop(tail, STATUS_REFUSED);
         }
-        while (!tail->done && events_next(&tail->events))
-            take_event(tail);
+        while (!tail->done && sse_decoder_next(&tail->decoder))
+            handle_event(tail);
         if (fflush(stdout) != 0) {
             /* It is not an error if the reader, such as head(1), has closed the pipe. */
             stop(tail, errno == EPIPE ? STATUS_DONE : STATUS_REFUSED);
             if (errno == EPIPE)
                 clearerr(stdout);
             else
-                complain("cannot write to standard output: %s", strerror(errno));
+                print_error("cannot write to standard output: %s", strerror(errno));
         }
     }
     if (!tail->done && !tail->ended_topic && http->error.code != ERROR_NONE)
-        take_outage(tail, http->error.message);
-    events_reset(&tail->events);
+        handle_outage(tail, http->error.message);
+    sse_decoder_reset(&tail->decoder);
 }
 
-static void take_refusal(struct tail *tail, struct http *http)
+static void handle_refusal(struct tail *tail, struct http_get *http)
 {
     struct buffer body = {0};
-    for (struct text piece; body.length < MAX_ERROR_BYTES && http_read(http, &piece);)
+    for (struct text piece; body.length < MAX_ERROR_BYTES && http_get_read(http, &piece);)
         buffer_append_text(&body, piece);
     json_t *reply = reply_parse(buffer_text(&body));
     const char *message = reply_string(reply, "error.message");
-    complain("%s answered %u: %s", tail->location.authority, http->status,
-             message[0] ? message : "this is not an event stream; check the URL");
+    print_error("%s answered %u: %s", tail->endpoint.authority, http->status,
+                message[0] ? message : "this is not an event stream; check the URL");
     json_decref(reply);
     buffer_free(&body);
     stop(tail, STATUS_REFUSED);
 }
 
-static bool add_token(struct buffer *headers, const struct invocation *invocation)
+static bool add_token(struct buffer *headers, const struct command_line *command_line)
 {
-    const char *path = invocation_value(invocation, "token-file");
-    const char *given = invocation_value(invocation, "token");
+    const char *path = argument_value(command_line, "token-file");
+    const char *given = argument_value(command_line, "token");
     struct buffer content = {0};
     const char *cause = path ? file_read(path, MAX_TOKEN_BYTES, &content) : NULL;
     struct text token = path ? text_trim(file_secret(buffer_text(&content)))
                              : text_from(given ? given : getenv("SSE_BROKER_TOKEN"));
     bool ok = !cause && text_is_printable(token);
     if (cause)
-        complain("cannot read %s: %s", path, cause);
+        print_error("cannot read %s: %s", path, cause);
     else if (!ok)
-        complain("the token is not one line of text");
+        print_error("the token is not one line of text");
     else if (token.length > 0)
         buffer_printf(headers, "Authorization: Bearer %.*s\r\n", TEXT_FORMAT(token));
     buffer_free(&content);
     return ok;
 }
 
-static void take_answer(struct tail *tail, struct http *http)
+static void handle_response(struct tail *tail, struct http_get *http)
 {
     char cause[32];
     (void)snprintf(cause, sizeof cause, "it answered %u", http->status);
@@ -186,25 +187,25 @@ static void take_answer(struct tail *tail, struct http *http)
         read_events(tail, http);
     else if (http->status >= 500 || http->status == 429)
         /* A proxy answers like this while the broker is down. */
-        take_outage(tail, cause);
+        handle_outage(tail, cause);
     else
-        take_refusal(tail, http);
+        handle_refusal(tail, http);
 }
 
 static void subscribe_once(struct tail *tail)
 {
     struct buffer headers = {0};
-    if (tail->events.last_id[0])
-        buffer_printf(&headers, "Last-Event-ID: %s\r\n", tail->events.last_id);
+    if (tail->decoder.last_id[0])
+        buffer_printf(&headers, "Last-Event-ID: %s\r\n", tail->decoder.last_id);
     tail->ended_topic = false;
-    if (add_token(&headers, tail->invocation) && !headers.failed) {
-        struct http http;
+    if (add_token(&headers, tail->command_line) && !headers.failed) {
+        struct http_get http;
         tail->options.headers = buffer_text(&headers);
-        if (http_get(&http, &tail->location, &tail->options))
-            take_answer(tail, &http);
+        if (http_get_start(&http, &tail->endpoint, &tail->options))
+            handle_response(tail, &http);
         else
-            take_outage(tail, http.error.message);
-        http_close(&http);
+            handle_outage(tail, http.error.message);
+        http_get_close(&http);
     } else {
         stop(tail, STATUS_REFUSED);
     }
@@ -213,31 +214,31 @@ static void subscribe_once(struct tail *tail)
 
 static enum status prepare(struct tail *tail)
 {
-    const struct invocation *invocation = tail->invocation;
-    struct text id = text_from(invocation_value(invocation, "last-event-id"));
-    if (!text_is_printable(id) || id.length >= sizeof tail->events.last_id)
-        return invocation_refuse(invocation, "--last-event-id takes an event's id");
-    (void)snprintf(tail->events.last_id, sizeof tail->events.last_id, "%.*s", TEXT_FORMAT(id));
+    const struct command_line *command_line = tail->command_line;
+    struct text id = text_from(argument_value(command_line, "last-event-id"));
+    if (!text_is_printable(id) || id.length >= sizeof tail->decoder.last_id)
+        return usage_error(command_line, "--last-event-id takes an event's id");
+    (void)snprintf(tail->decoder.last_id, sizeof tail->decoder.last_id, "%.*s", TEXT_FORMAT(id));
 
-    enum status status = location_find(&tail->location, invocation);
-    if (status != STATUS_DONE || !tail->location.tls)
+    enum status status = tail_url_resolve(&tail->endpoint, command_line);
+    if (status != STATUS_DONE || !tail->endpoint.tls)
         return status;
-    const char *ca_file = invocation_value(invocation, "ca-file");
-    tail->options.tls = http_tls_new(ca_file);
+    const char *ca_file = argument_value(command_line, "ca-file");
+    tail->options.tls = http_get_tls_new(ca_file);
     if (tail->options.tls)
         return STATUS_DONE;
-    complain("cannot read PEM certificates from %s", ca_file ? ca_file : "the system's store");
+    print_error("cannot read PEM certificates from %s", ca_file ? ca_file : "the system's store");
     return STATUS_REFUSED;
 }
 
-enum status run_tail(const struct invocation *invocation)
+enum status run_tail(const struct command_line *command_line)
 {
     struct tail tail = {
-        .invocation = invocation,
-        .options = {.timeout_ms = invocation->timeout_ms,
-                    .silence_ms = invocation_number(invocation, "silence", DEFAULT_SILENCE_MS)},
+        .command_line = command_line,
+        .options = {.timeout_ms = command_line->timeout_ms,
+                    .silence_ms = argument_number(command_line, "silence", DEFAULT_SILENCE_MS)},
         .to_terminal = isatty(STDOUT_FILENO),
-        .wanted = invocation_number(invocation, "count", UINT64_MAX),
+        .wanted = argument_number(command_line, "count", UINT64_MAX),
     };
     (void)signal(SIGPIPE, SIG_IGN);
     tail.status = prepare(&tail);
@@ -246,9 +247,10 @@ enum status run_tail(const struct invocation *invocation)
         subscribe_once(&tail);
         /* After broker.end the next response is probably 204, so reconnect without the delay. */
         if (!tail.done && !tail.ended_topic)
-            (void)poll_for(NULL, 0, tail.events.retry_ms ? tail.events.retry_ms : DEFAULT_RETRY_MS);
+            (void)poll_retrying(NULL, 0,
+                                tail.decoder.retry_ms ? tail.decoder.retry_ms : DEFAULT_RETRY_MS);
     }
     SSL_CTX_free(tail.options.tls);
-    buffer_free(&tail.location.target);
+    buffer_free(&tail.endpoint.target);
     return tail.status;
 }

@@ -24,9 +24,9 @@ static void append_encoded(struct buffer *out, struct text text, const char *kep
     }
 }
 
-static bool set_authority(struct location *location, struct text authority)
+static bool set_authority(struct http_endpoint *endpoint, struct text authority)
 {
-    struct text host = authority, port = location->tls ? TEXT("443") : TEXT("80");
+    struct text host = authority, port = endpoint->tls ? TEXT("443") : TEXT("80");
     const char *colon = memrchr(authority.bytes, ':', authority.length);
     if (colon && authority.bytes[authority.length - 1] != ']') {
         host.length = (size_t)(colon - authority.bytes);
@@ -35,32 +35,32 @@ static bool set_authority(struct location *location, struct text authority)
     if (host.length > 2 && host.bytes[0] == '[' && host.bytes[host.length - 1] == ']')
         host = (struct text){host.bytes + 1, host.length - 2};
     uint64_t number;
-    if (host.length == 0 || host.length >= sizeof location->host || !text_is_printable(host) ||
+    if (host.length == 0 || host.length >= sizeof endpoint->host || !text_is_printable(host) ||
         memchr(host.bytes, '@', host.length) || port.length > 5 || !text_to_u64(port, &number) ||
         number == 0 || number > UINT16_MAX)
         return false;
-    (void)snprintf(location->authority, sizeof location->authority, "%.*s", TEXT_FORMAT(authority));
-    (void)snprintf(location->host, sizeof location->host, "%.*s", TEXT_FORMAT(host));
-    (void)snprintf(location->port, sizeof location->port, "%.*s", TEXT_FORMAT(port));
+    (void)snprintf(endpoint->authority, sizeof endpoint->authority, "%.*s", TEXT_FORMAT(authority));
+    (void)snprintf(endpoint->host, sizeof endpoint->host, "%.*s", TEXT_FORMAT(host));
+    (void)snprintf(endpoint->port, sizeof endpoint->port, "%.*s", TEXT_FORMAT(port));
     return true;
 }
 
-static bool parse_url(struct location *location, const char *url)
+static bool parse_url(struct http_endpoint *endpoint, const char *url)
 {
     if (!is_url(url))
         return false;
-    location->tls = url[4] != ':';
+    endpoint->tls = url[4] != ':';
     const char *authority = strstr(url, "//") + 2;
     const char *path = authority + strcspn(authority, "/?#");
     if (strcspn(path, "?#") <= 1)
-        buffer_append_text(&location->target, TEXT("/events"));
-    const char *rest = location->target.length > 0 && path[0] == '/' ? path + 1 : path;
-    append_encoded(&location->target, (struct text){rest, strcspn(rest, "#")},
+        buffer_append_text(&endpoint->target, TEXT("/events"));
+    const char *rest = endpoint->target.length > 0 && path[0] == '/' ? path + 1 : path;
+    append_encoded(&endpoint->target, (struct text){rest, strcspn(rest, "#")},
                    "-._~!$&'()*+,;=:@/?%");
-    return set_authority(location, (struct text){authority, (size_t)(path - authority)});
+    return set_authority(endpoint, (struct text){authority, (size_t)(path - authority)});
 }
 
-static bool use_listener(struct location *location, const json_t *listener)
+static bool use_listener(struct http_endpoint *endpoint, const json_t *listener)
 {
     struct text text = text_from(reply_string(listener, "address"));
     struct address address;
@@ -68,45 +68,46 @@ static bool use_listener(struct location *location, const json_t *listener)
     uint16_t port;
     if (address_parse(text, &address))
         return false;
-    location->tls = reply_is(listener, "tls");
-    buffer_append_text(&location->target, TEXT("/events"));
+    endpoint->tls = reply_is_true(listener, "tls");
+    buffer_append_text(&endpoint->target, TEXT("/events"));
     if (!address_to_ip(&address, &ip, &port)) {
-        location->unix_socket = address;
-        return set_authority(location, TEXT("localhost"));
+        endpoint->unix_socket = address;
+        return set_authority(endpoint, TEXT("localhost"));
     }
     const char *loopback = text_starts_with(text, TEXT("0.0.0.0:")) ? "127.0.0.1"
                            : text_starts_with(text, TEXT("[::]:"))  ? "[::1]"
                                                                     : NULL;
     char authority[ADDRESS_TEXT_BYTES];
     (void)snprintf(authority, sizeof authority, "%s:%u", loopback ? loopback : "", port);
-    return set_authority(location, loopback ? text_from(authority) : text);
+    return set_authority(endpoint, loopback ? text_from(authority) : text);
 }
 
 /* Prefers a listener without TLS, because a certificate seldom names the listener's IP address. */
 static const json_t *choose_listener(const json_t *listeners)
 {
     for (size_t i = 0; i < json_array_size(listeners); i++)
-        if (!reply_is(json_array_get(listeners, i), "tls"))
+        if (!reply_is_true(json_array_get(listeners, i), "tls"))
             return json_array_get(listeners, i);
     return json_array_get(listeners, 0);
 }
 
-static enum status ask_broker(struct location *location, const struct invocation *invocation)
+static enum status ask_broker(struct http_endpoint *endpoint,
+                              const struct command_line *command_line)
 {
-    struct connection connection;
+    struct admin_socket admin;
     json_t *stats = NULL;
     enum status status;
-    if (connection_open(&connection, invocation)) {
-        call_begin(&connection.output, "stats");
-        call_end(&connection.output);
-        status = call_await(&connection, false, &stats);
+    if (admin_socket_open(&admin, command_line)) {
+        request_begin(&admin.output, "stats");
+        request_end(&admin.output);
+        status = request_await_reply(&admin, false, &stats);
     } else {
-        status = connection_complain(&connection);
+        status = admin_socket_print_error(&admin);
     }
-    connection_close(&connection);
+    admin_socket_close(&admin);
     if (status == STATUS_DONE &&
-        !use_listener(location, choose_listener(json_object_get(stats, "listeners"))))
-        status = invocation_refuse(invocation, "the broker names no listener; give a URL");
+        !use_listener(endpoint, choose_listener(json_object_get(stats, "listeners"))))
+        status = usage_error(command_line, "the broker names no listener; give a URL");
     json_decref(stats);
     return status;
 }
@@ -121,35 +122,36 @@ static void add_parameter(struct buffer *target, const char *name, const char *v
 }
 
 /* Returns the value of --url, or else the first operand if it looks like a URL, or else NULL. */
-static const char *find_url(const struct invocation *invocation)
+static const char *find_url(const struct command_line *command_line)
 {
-    const char *url = invocation_value(invocation, "url");
-    for (size_t i = 0; !url && i < invocation->argument_count; i++) {
-        const struct argument *argument = &invocation->arguments[i];
+    const char *url = argument_value(command_line, "url");
+    for (size_t i = 0; !url && i < command_line->argument_count; i++) {
+        const struct argument *argument = &command_line->arguments[i];
         if (argument->is_operand)
             return is_url(argument->value) ? argument->value : NULL;
     }
     return url;
 }
 
-enum status location_find(struct location *location, const struct invocation *invocation)
+enum status tail_url_resolve(struct http_endpoint *endpoint,
+                             const struct command_line *command_line)
 {
-    const char *url = find_url(invocation), *topic;
+    const char *url = find_url(command_line), *topic;
     bool has_topic = url && strstr(url, "topic=");
-    for (size_t at = 0; (topic = invocation_next(invocation, "topic", &at));)
+    for (size_t at = 0; (topic = argument_next(command_line, "topic", &at));)
         has_topic |= topic != url;
     if (!has_topic)
-        return invocation_refuse(invocation, "name a topic to follow, or '*' for all%s",
-                                 url ? "; a topic that is a URL needs --topic" : "");
-    if (url && !parse_url(location, url))
-        return invocation_refuse(invocation, "the URL must be like http://HOST:PORT or "
-                                             "https://HOST/events?topic=news");
-    enum status status = url ? STATUS_DONE : ask_broker(location, invocation);
+        return usage_error(command_line, "name a topic to follow, or '*' for all%s",
+                           url ? "; a topic that is a URL needs --topic" : "");
+    if (url && !parse_url(endpoint, url))
+        return usage_error(command_line, "the URL must be like http://HOST:PORT or "
+                                         "https://HOST/events?topic=news");
+    enum status status = url ? STATUS_DONE : ask_broker(endpoint, command_line);
 
-    for (size_t at = 0; (topic = invocation_next(invocation, "topic", &at));)
-        add_parameter(&location->target, "topic", topic != url ? topic : NULL);
-    add_parameter(&location->target, "replay", invocation_value(invocation, "replay"));
-    add_parameter(&location->target, "envelope",
-                  invocation_value(invocation, "envelope") ? "json" : NULL);
+    for (size_t at = 0; (topic = argument_next(command_line, "topic", &at));)
+        add_parameter(&endpoint->target, "topic", topic != url ? topic : NULL);
+    add_parameter(&endpoint->target, "replay", argument_value(command_line, "replay"));
+    add_parameter(&endpoint->target, "envelope",
+                  argument_value(command_line, "envelope") ? "json" : NULL);
     return status;
 }

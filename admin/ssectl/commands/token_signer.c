@@ -1,5 +1,5 @@
 /* Loads a secret or a private key, and signs a JWT with it. */
-#include "admin/ssectl/commands/token_sign.h"
+#include "admin/ssectl/commands/token_signer.h"
 
 #include "admin/ssectl/output/format.h"
 #include "base/os/file.h"
@@ -25,17 +25,17 @@ static const EVP_MD *digest_of(const char *alg)
     return strcmp(alg, "HS384") == 0 ? EVP_sha384() : EVP_sha256();
 }
 
-bool signer_use_secret(struct signer *signer, const char *alg, struct text secret)
+bool token_signer_use_secret(struct token_signer *signer, const char *alg, struct text secret)
 {
     signer->alg = alg ? alg : "HS256";
     if (strncmp(signer->alg, "HS", 2) != 0) {
-        complain("%s takes --private-key, not a secret", signer->alg);
+        print_error("%s takes --private-key, not a secret", signer->alg);
         return false;
     }
     size_t least = (size_t)EVP_MD_get_size(digest_of(signer->alg));
     if (secret.length < least) {
-        complain("the secret is too short: %s needs at least %zu bytes, and it has %zu",
-                 signer->alg, least, secret.length);
+        print_error("the secret is too short: %s needs at least %zu bytes, and it has %zu",
+                    signer->alg, least, secret.length);
         return false;
     }
     buffer_append_text(&signer->secret, secret);
@@ -48,20 +48,20 @@ static bool read_key_file(const char *path, struct buffer *content)
     if (!cause && file_is_utf16(buffer_text(content)))
         cause = "it is saved as UTF-16; save it as UTF-8";
     if (cause)
-        complain("cannot read %s: %s", path, cause);
+        print_error("cannot read %s: %s", path, cause);
     return !cause;
 }
 
-bool signer_read_secret(struct signer *signer, const char *alg, const char *path)
+bool token_signer_read_secret(struct token_signer *signer, const char *alg, const char *path)
 {
     struct buffer content = {0};
     bool ok = read_key_file(path, &content);
     struct text secret = file_secret(buffer_text(&content));
     if (ok && text_starts_with(secret, TEXT("-----BEGIN "))) {
-        complain("%s holds a PEM key, not a secret; use --private-key", path);
+        print_error("%s holds a PEM key, not a secret; use --private-key", path);
         ok = false;
     }
-    ok = ok && signer_use_secret(signer, alg, secret);
+    ok = ok && token_signer_use_secret(signer, alg, secret);
     buffer_free(&content);
     return ok;
 }
@@ -79,11 +79,11 @@ static const char *algorithm_of(const EVP_PKEY *key)
     return is_p256 ? "ES256" : NULL;
 }
 
-bool signer_read_private_key(struct signer *signer, const char *alg, const char *path)
+bool token_signer_read_private_key(struct token_signer *signer, const char *alg, const char *path)
 {
     struct buffer content = {0};
     bool readable = read_key_file(path, &content);
-    struct text pem = file_without_mark(buffer_text(&content));
+    struct text pem = file_without_bom(buffer_text(&content));
     BIO *input = readable ? BIO_new_mem_buf(pem.bytes, (int)pem.length) : NULL;
     /* For an encrypted key, OpenSSL asks for the pass phrase on the terminal. */
     signer->private_key = input ? PEM_read_bio_PrivateKey(input, NULL, NULL, NULL) : NULL;
@@ -94,11 +94,12 @@ bool signer_read_private_key(struct signer *signer, const char *alg, const char 
 
     signer->alg = signer->private_key ? algorithm_of(signer->private_key) : NULL;
     if (!signer->private_key)
-        complain("%s holds no private key in PEM form; a public key cannot sign", path);
+        print_error("%s holds no private key in PEM form; a public key cannot sign", path);
     else if (!signer->alg)
-        complain("%s is not an RSA key of 2048 bits or more, a P-256 key or an Ed25519 key", path);
+        print_error("%s is not an RSA key of 2048 bits or more, a P-256 key or an Ed25519 key",
+                    path);
     else if (alg && strcmp(alg, signer->alg) != 0)
-        complain("%s is a key for %s, not %s", path, signer->alg, alg);
+        print_error("%s is a key for %s, not %s", path, signer->alg, alg);
     else
         return true;
     return false;
@@ -106,7 +107,7 @@ bool signer_read_private_key(struct signer *signer, const char *alg, const char 
 
 /* Converts an ECDSA signature from OpenSSL's DER to the JWT form: r and then s, each padded to 32
  * bytes. */
-static bool flatten_ecdsa(unsigned char *signature, size_t *length)
+static bool ecdsa_der_to_raw(unsigned char *signature, size_t *length)
 {
     const unsigned char *der = signature;
     ECDSA_SIG *pair = d2i_ECDSA_SIG(NULL, &der, (long)*length);
@@ -117,7 +118,7 @@ static bool flatten_ecdsa(unsigned char *signature, size_t *length)
     return ok;
 }
 
-static bool sign(const struct signer *signer, struct text input, unsigned char *signature,
+static bool sign(const struct token_signer *signer, struct text input, unsigned char *signature,
                  size_t *length)
 {
     const unsigned char *bytes = (const unsigned char *)input.bytes;
@@ -133,10 +134,10 @@ static bool sign(const struct signer *signer, struct text input, unsigned char *
               EVP_DigestSignInit(context, NULL, digest, NULL, signer->private_key) == 1 &&
               EVP_DigestSign(context, signature, length, bytes, input.length) == 1;
     EVP_MD_CTX_free(context);
-    return ok && (strcmp(signer->alg, "ES256") != 0 || flatten_ecdsa(signature, length));
+    return ok && (strcmp(signer->alg, "ES256") != 0 || ecdsa_der_to_raw(signature, length));
 }
 
-bool signer_sign(const struct signer *signer, struct buffer *token)
+bool token_signer_sign(const struct token_signer *signer, struct buffer *token)
 {
     unsigned char signature[MAX_SIGNATURE_BYTES];
     size_t length = sizeof signature;
@@ -146,11 +147,11 @@ bool signer_sign(const struct signer *signer, struct buffer *token)
         base64url_append(token, (struct text){(const char *)signature, length});
     }
     if (!ok || token->failed)
-        complain("cannot sign with this key");
+        print_error("cannot sign with this key");
     return ok && !token->failed;
 }
 
-void signer_free(struct signer *signer)
+void token_signer_free(struct token_signer *signer)
 {
     OPENSSL_cleanse(signer->secret.bytes, signer->secret.length);
     buffer_free(&signer->secret);

@@ -6,7 +6,7 @@
 #include <openssl/types.h>
 
 /* Initialise it to zero. */
-struct signer {
+struct token_signer {
     const char *alg;
     struct buffer secret; /* for HMAC */
     EVP_PKEY *private_key;
@@ -14,11 +14,11 @@ struct signer {
 
 /* Each loads the key. If `alg` is NULL, a secret uses HS256 and a private key uses the algorithm
  * that fits its type. */
-bool signer_use_secret(struct signer *signer, const char *alg, struct text secret);
-bool signer_read_secret(struct signer *signer, const char *alg, const char *path);
-bool signer_read_private_key(struct signer *signer, const char *alg, const char *path);
+bool token_signer_use_secret(struct token_signer *signer, const char *alg, struct text secret);
+bool token_signer_read_secret(struct token_signer *signer, const char *alg, const char *path);
+bool token_signer_read_private_key(struct token_signer *signer, const char *alg, const char *path);
 
 /* Signs the contents of `token`, and appends a dot and the signature. */
-bool signer_sign(const struct signer *signer, struct buffer *token);
+bool token_signer_sign(const struct token_signer *signer, struct buffer *token);
 
-void signer_free(struct signer *signer);
+void token_signer_free(struct token_signer *signer);

@@ -37,18 +37,18 @@ enum top_report {
 struct top_model {
     json_t *reports[REPORT_COUNT];
     uint64_t rounds;
-    uint64_t heard_wall_ms;
+    uint64_t updated_wall_ms;
     bool topics_by_rate;
 
     double rates[RATE_COUNT][TOP_RATE_SAMPLES]; /* per second, the newest last */
     size_t rate_samples; /* how many samples at the end of each row are filled in */
 
-    json_t *troubled; /* the leaked streams, then the stuck ones */
-    size_t selected;  /* an index in that list; it stays on the same stream between rounds */
+    json_t *stuck_or_leaked; /* the leaked streams, then the stuck ones */
+    size_t selected;         /* an index in that list; it stays on the same stream between rounds */
 
-    char doomed[TOP_ID_BYTES]; /* the stream whose closing awaits confirmation, or "" */
-    char notice[600];          /* a message for the bottom line */
-    char outage[600];          /* why the figures are stale, or "" */
+    char close_id[TOP_ID_BYTES]; /* the stream whose closing awaits confirmation, or "" */
+    char notice[600];            /* a message for the bottom line */
+    char outage[600];            /* why the figures are stale, or "" */
 };
 
 void top_model_free(struct top_model *model);
@@ -59,7 +59,7 @@ void top_model_ask(const struct top_model *model, struct buffer *out);
 void top_model_ask_close(const struct top_model *model, struct buffer *out);
 
 /* Updates the model with one reply to either kind of request. */
-void top_model_take(struct top_model *model, struct text line);
+void top_model_update(struct top_model *model, struct text line);
 
 /* Fills exactly `height` lines of the canvas. If `height` is 0, it uses as many lines as it needs
  * and shows no selection. */

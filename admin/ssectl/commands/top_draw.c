@@ -3,7 +3,7 @@
 #include "admin/ssectl/commands/top.h"
 
 #include "admin/ssectl/commands/stats_health.h"
-#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/explain.h"
 #include "admin/ssectl/output/table.h"
 
 #include <stdlib.h>
@@ -12,28 +12,28 @@
 #define WORKERS_WIDTH 40
 #define MIN_TOPICS_WIDTH 37
 #define MIN_LOWER_ROWS 4
-#define ROOMY_HEIGHT 30
+#define TALL_HEIGHT 30
 #define CHART_COLUMN 66
 
-static const struct column troubled_columns[] = {
+static const struct column stuck_or_leaked_columns[] = {
     {.title = "ID", .field = "id"},
-    {.title = "VERDICT", .field = "verdict", .format = CELL_VERDICT, .expendability = 7},
+    {.title = "VERDICT", .field = "verdict", .format = CELL_VERDICT, .drop_priority = 7},
     {.title = "CAUSE", .field = "cause", .format = CELL_VERDICT},
-    {.title = "FOR", .field = "stuck_ms", .format = CELL_DURATION, .expendability = 1},
-    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT, .expendability = 2},
-    {.title = "WORKER", .field = "worker", .expendability = 5},
-    {.title = "PROTOCOL", .field = "protocol", .expendability = 6},
-    {.title = "PEER", .field = "peer", .expendability = 3},
-    {.title = "SUBJECT", .field = "subject", .elastic = true},
-    {.title = "TOPICS", .field = "topics", .elastic = true},
+    {.title = "FOR", .field = "stuck_ms", .format = CELL_DURATION, .drop_priority = 1},
+    {.title = "BEHIND", .field = "behind", .format = CELL_COUNT, .drop_priority = 2},
+    {.title = "WORKER", .field = "worker", .drop_priority = 5},
+    {.title = "PROTOCOL", .field = "protocol", .drop_priority = 6},
+    {.title = "PEER", .field = "peer", .drop_priority = 3},
+    {.title = "SUBJECT", .field = "subject", .shrinkable = true},
+    {.title = "TOPICS", .field = "topics", .shrinkable = true},
     {0},
 };
 
 static const struct column topic_columns[] = {
-    {.title = "BUSIEST TOPICS", .field = "topic", .elastic = true},
+    {.title = "BUSIEST TOPICS", .field = "topic", .shrinkable = true},
     {.title = "SUBSCRIBERS", .field = "subscribers", .format = CELL_COUNT},
     {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
-    {.title = "RETAINED", .field = "events", .format = CELL_COUNT, .expendability = 1},
+    {.title = "RETAINED", .field = "events", .format = CELL_COUNT, .drop_priority = 1},
     {0},
 };
 
@@ -59,13 +59,13 @@ static void put_heading(struct canvas *canvas, const struct top_model *model)
     canvas_put(canvas, STYLE_BOLD, "sse-broker %s  ", reply_string(stats, "version"));
     if (model->outage[0])
         canvas_put(canvas, STYLE_BAD, "NO ANSWER");
-    else if (reply_is(health, "healthy"))
+    else if (reply_is_true(health, "healthy"))
         canvas_put(canvas, STYLE_GOOD, "HEALTHY");
     else
         canvas_put(canvas, STYLE_BAD, "UNHEALTHY");
     canvas_line(canvas, STYLE_DIM, "  up %s  as of %s",
-                label_duration(reply_number(stats, "uptime_ms")).text,
-                label_time(model->heard_wall_ms).text);
+                format_duration(reply_number(stats, "uptime_ms")).text,
+                format_time(model->updated_wall_ms).text);
 
     const json_t *errors = json_object_get(health, "problems");
     if (model->outage[0])
@@ -109,17 +109,18 @@ static void put_rate(struct canvas *canvas, const struct top_model *model, enum 
                      const char *name)
 {
     double value = model->rates[rate][TOP_RATE_SAMPLES - 1];
-    struct label label = rate == RATE_BYTES ? label_bytes((uint64_t)value) : label_rate(value);
+    struct short_text label =
+        rate == RATE_BYTES ? format_bytes((uint64_t)value) : format_rate(value);
     canvas_put(canvas, STYLE_PLAIN, "%s/s %s   ", model->rate_samples ? label.text : "-", name);
 }
 
-static void put_figures(struct canvas *canvas, const struct top_model *model, bool roomy)
+static void put_figures(struct canvas *canvas, const struct top_model *model, bool is_tall)
 {
     const json_t *stats = model->reports[REPORT_STATS];
     explain_label(canvas, "Streams");
-    summary_put_count(canvas, STYLE_BOLD, reply_number(stats, "streams.live"), "live");
-    summary_put_count(canvas, STYLE_WARNING, reply_number(stats, "streams.stuck"), "stuck");
-    summary_put_count(canvas, STYLE_BAD, reply_number(stats, "streams.leaked"), "leaked");
+    stats_put_count(canvas, STYLE_BOLD, reply_number(stats, "streams.live"), "live");
+    stats_put_count(canvas, STYLE_WARNING, reply_number(stats, "streams.stuck"), "stuck");
+    stats_put_count(canvas, STYLE_BAD, reply_number(stats, "streams.leaked"), "leaked");
     put_rate(canvas, model, RATE_OPENED, "opened");
     put_rate(canvas, model, RATE_ENDED, "ended");
     canvas_newline(canvas);
@@ -130,12 +131,12 @@ static void put_figures(struct canvas *canvas, const struct top_model *model, bo
     put_rate(canvas, model, RATE_BYTES, "sent");
     put_chart(canvas, model, RATE_DELIVERED);
 
-    summary_put_counts(canvas, "States", reply_get(stats, "streams.by_state"));
-    if (roomy) {
-        summary_put_counts(canvas, "Ended", reply_get(stats, "streams.by_reason"));
-        summary_put_history(canvas, stats);
+    stats_put_counts(canvas, "States", reply_get(stats, "streams.by_state"));
+    if (is_tall) {
+        stats_put_counts(canvas, "Ended", reply_get(stats, "streams.by_reason"));
+        stats_put_history(canvas, stats);
     }
-    summary_put_redis(canvas, stats);
+    stats_put_redis(canvas, stats);
 }
 
 static void put_selection(struct canvas *canvas, const json_t *stream)
@@ -143,30 +144,30 @@ static void put_selection(struct canvas *canvas, const json_t *stream)
     explain_label(canvas, "Client");
     canvas_line(canvas, STYLE_PLAIN, "%s by %s%s, %s events behind, on worker %s",
                 reply_string(stream, "peer"), reply_string(stream, "protocol"),
-                reply_is(stream, "tls") ? " with TLS" : "",
-                label_count(reply_number(stream, "behind")).text,
-                label_number(reply_number(stream, "worker")).text);
+                reply_is_true(stream, "tls") ? " with TLS" : "",
+                format_count(reply_number(stream, "behind")).text,
+                format_number(reply_number(stream, "worker")).text);
     explain_cause(canvas, explain_cause_of(stream));
     explain_state_history(canvas, stream);
 }
 
 /* Draws `rows` streams, scrolled so that the selected one is visible. `selected` is SIZE_MAX for no
  * selection. */
-static void put_troubled(struct canvas *canvas, const struct top_model *model, size_t rows,
-                         size_t selected)
+static void put_stuck_or_leaked(struct canvas *canvas, const struct top_model *model, size_t rows,
+                                size_t selected)
 {
     const json_t *stats = model->reports[REPORT_STATS];
-    size_t count = json_array_size(model->troubled);
+    size_t count = json_array_size(model->stuck_or_leaked);
     size_t first = selected == SIZE_MAX ? 0 : min_u64(selected / rows * rows, count - rows);
     uint64_t total = reply_number(stats, "streams.stuck") + reply_number(stats, "streams.leaked");
     canvas_put(canvas, STYLE_WARNING, "Stuck and leaked streams");
     if (rows < count || total > count)
         canvas_put(canvas, STYLE_DIM, "  %zu-%zu of %s", first + 1, first + rows,
-                   label_count(max_u64(total, count)).text);
+                   format_count(max_u64(total, count)).text);
     canvas_newline(canvas);
 
-    struct table table = {.columns = troubled_columns};
-    table_measure(&table, model->troubled);
+    struct table table = {.columns = stuck_or_leaked_columns};
+    table_measure(&table, model->stuck_or_leaked);
     if (canvas->width)
         table_fit(&table, canvas->width - min_u64(canvas->width, 2));
     canvas_put(canvas, STYLE_PLAIN, "  ");
@@ -174,30 +175,30 @@ static void put_troubled(struct canvas *canvas, const struct top_model *model, s
     for (size_t i = first; i < first + rows; i++) {
         enum style style = i == selected ? STYLE_SELECTED : STYLE_PLAIN;
         canvas_put(canvas, style, i == selected ? "> " : "  ");
-        table_put_row(&table, canvas, json_array_get(model->troubled, i), style);
+        table_put_row(&table, canvas, json_array_get(model->stuck_or_leaked, i), style);
     }
 }
 
-static void put_trouble(struct canvas *canvas, const struct top_model *model, size_t room)
+static void put_stuck_section(struct canvas *canvas, const struct top_model *model, size_t room)
 {
-    size_t count = json_array_size(model->troubled);
+    size_t count = json_array_size(model->stuck_or_leaked);
     if (count == 0) {
         canvas_line(canvas, STYLE_GOOD, "No stuck or leaked streams.");
     } else if (room == SIZE_MAX) {
-        put_troubled(canvas, model, count, SIZE_MAX);
+        put_stuck_or_leaked(canvas, model, count, SIZE_MAX);
         bool explained[CAUSE_COUNT] = {false};
         for (size_t i = 0; i < count; i++) {
-            enum stream_cause cause = explain_cause_of(json_array_get(model->troubled, i));
+            enum stream_cause cause = explain_cause_of(json_array_get(model->stuck_or_leaked, i));
             if (!explained[cause])
                 explain_cause(canvas, cause);
             explained[cause] = true;
         }
     } else {
         struct canvas detail = pane(canvas, canvas->width);
-        put_selection(&detail, json_array_get(model->troubled, model->selected));
+        put_selection(&detail, json_array_get(model->stuck_or_leaked, model->selected));
         size_t fixed = 2 + detail.row + MIN_LOWER_ROWS;
         size_t rows = max_u64(room > fixed ? room - fixed : 0, min_u64(3, room / 3 + 1));
-        put_troubled(canvas, model, min_u64(rows, count), model->selected);
+        put_stuck_or_leaked(canvas, model, min_u64(rows, count), model->selected);
         place(canvas, &detail, SIZE_MAX);
     }
 }
@@ -219,14 +220,14 @@ static void put_workers_and_topics(struct canvas *canvas, const struct top_model
 {
     const json_t *stats = model->reports[REPORT_STATS];
     if (canvas->width < WORKERS_WIDTH + MIN_TOPICS_WIDTH) {
-        summary_put_workers(canvas, stats, rows);
+        stats_put_workers(canvas, stats, rows);
         canvas_newline(canvas);
         put_topics(canvas, model, min_u64(rows, 10));
         return;
     }
     struct canvas left = pane(canvas, WORKERS_WIDTH);
     struct canvas right = pane(canvas, canvas->width - WORKERS_WIDTH);
-    summary_put_workers(&left, stats, rows);
+    stats_put_workers(&left, stats, rows);
     put_topics(&right, model, rows);
     canvas_join(canvas, &left, &right);
 }
@@ -239,15 +240,15 @@ static void put_key(struct canvas *canvas, const char *key, const char *meaning)
 
 static void put_footer(struct canvas *canvas, const struct top_model *model)
 {
-    if (model->doomed[0]) {
-        canvas_put(canvas, STYLE_WARNING, "Close stream %s?   ", model->doomed);
+    if (model->close_id[0]) {
+        canvas_put(canvas, STYLE_WARNING, "Close stream %s?   ", model->close_id);
         put_key(canvas, "y", "close it");
         put_key(canvas, "n", "leave it");
     } else if (model->notice[0]) {
         canvas_put(canvas, STYLE_BOLD, "%s", model->notice);
     } else {
         put_key(canvas, "q", "quit");
-        if (json_array_size(model->troubled) > 0) {
+        if (json_array_size(model->stuck_or_leaked) > 0) {
             put_key(canvas, "c", "close the stream");
             put_key(canvas, "up/down", "select");
         }
@@ -266,9 +267,10 @@ void top_draw(struct canvas *canvas, const struct top_model *model, size_t heigh
     } else {
         put_heading(&body, model);
         put_figures(&body, model,
-                    !height || height >= ROOMY_HEIGHT || json_array_size(model->troubled) == 0);
+                    !height || height >= TALL_HEIGHT ||
+                        json_array_size(model->stuck_or_leaked) == 0);
         canvas_newline(&body);
-        put_trouble(&body, model, height ? last - min_u64(last, body.row) : SIZE_MAX);
+        put_stuck_section(&body, model, height ? last - min_u64(last, body.row) : SIZE_MAX);
         canvas_newline(&body);
         if (body.row + 1 < last)
             put_workers_and_topics(&body, model, last - body.row - 1);

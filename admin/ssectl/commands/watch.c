@@ -29,7 +29,7 @@ static void print_change(struct text line)
     json_t *change = reply_parse(line);
     const char *event = reply_string(change, "event");
     struct canvas canvas = canvas_for_output();
-    canvas_put(&canvas, STYLE_DIM, "%s  ", label_time(reply_number(change, "time_ms")).text);
+    canvas_put(&canvas, STYLE_DIM, "%s  ", format_time(reply_number(change, "time_ms")).text);
     if (strcmp(event, "missed") == 0) {
         canvas_put(&canvas, STYLE_BAD, "missed %" PRIu64 " lines by reading too slowly",
                    reply_number(change, "count"));
@@ -47,54 +47,53 @@ static void print_change(struct text line)
 
 /* Checks on a second connection that the broker still answers. A silent watch can mean either that
  * nothing has changed or that the broker has stopped. */
-static enum status probe(const struct invocation *invocation)
+static enum status probe(const struct command_line *command_line)
 {
-    struct connection connection;
+    struct admin_socket admin;
     struct text line;
-    bool alive = connection_open(&connection, invocation);
+    bool alive = admin_socket_open(&admin, command_line);
     if (alive) {
-        call_begin(&connection.output, "health");
-        call_end(&connection.output);
-        alive = connection_receive(&connection, &line);
+        request_begin(&admin.output, "health");
+        request_end(&admin.output);
+        alive = admin_socket_receive(&admin, &line);
     }
-    enum status status = alive ? STATUS_DONE : connection_complain(&connection);
-    connection_close(&connection);
+    enum status status = alive ? STATUS_DONE : admin_socket_print_error(&admin);
+    admin_socket_close(&admin);
     return status;
 }
 
-static enum status follow(struct connection *connection, const struct invocation *invocation)
+static enum status follow(struct admin_socket *admin, const struct command_line *command_line)
 {
-    call_begin(&connection->output, "watch");
-    call_add_arguments(&connection->output, invocation, NULL);
-    call_end(&connection->output);
+    request_begin(&admin->output, "watch");
+    request_add_arguments(&admin->output, command_line, NULL);
+    request_end(&admin->output);
     json_t *reply;
-    enum status status = call_await(connection, invocation->json, &reply);
+    enum status status = request_await_reply(admin, command_line->json, &reply);
     json_decref(reply);
 
-    bool for_people = !invocation->json && isatty(STDOUT_FILENO);
-    if (status == STATUS_DONE && for_people)
-        complain("watching; Ctrl-C stops");
+    bool to_terminal = !command_line->json && isatty(STDOUT_FILENO);
+    if (status == STATUS_DONE && to_terminal)
+        print_error("watching; Ctrl-C stops");
     while (status == STATUS_DONE) {
         struct text line;
-        while (lines_take(&connection->input, &line))
-            (for_people ? print_change : print_line)(line);
+        while (line_reader_take(&admin->input, &line))
+            (to_terminal ? print_change : print_line)(line);
         if (fflush(stdout) != 0)
             break;
-        struct pollfd ready = connection_pollfd(connection);
-        if (poll_for(&ready, 1, connection->timeout_ms) == 0)
-            status = probe(invocation);
-        else if (!connection_transfer(connection))
-            status = connection_complain(connection);
+        struct pollfd ready = admin_socket_pollfd(admin);
+        if (poll_retrying(&ready, 1, admin->timeout_ms) == 0)
+            status = probe(command_line);
+        else if (!admin_socket_transfer(admin))
+            status = admin_socket_print_error(admin);
     }
     return status;
 }
 
-enum status run_watch(const struct invocation *invocation)
+enum status run_watch(const struct command_line *command_line)
 {
-    struct connection connection;
-    enum status status = connection_open(&connection, invocation)
-                             ? follow(&connection, invocation)
-                             : connection_complain(&connection);
-    connection_close(&connection);
+    struct admin_socket admin;
+    enum status status = admin_socket_open(&admin, command_line) ? follow(&admin, command_line)
+                                                                 : admin_socket_print_error(&admin);
+    admin_socket_close(&admin);
     return status;
 }

@@ -36,10 +36,10 @@ void canvas_put_text(struct canvas *canvas, enum style style, struct text text, 
     if (columns == 0 || text.length == 0)
         return;
     bool styled = canvas->colour && style != STYLE_PLAIN;
-    size_t dots = display_width(text) > columns ? min_u64(columns, 2) : 0;
+    size_t dots = format_width(text) > columns ? min_u64(columns, 2) : 0;
     if (styled)
         buffer_append_text(&canvas->bytes, text_from(sequences[style]));
-    canvas->column += display_append(&canvas->bytes, text, columns - dots) + dots;
+    canvas->column += format_escaped(&canvas->bytes, text, columns - dots) + dots;
     buffer_append(&canvas->bytes, "..", dots);
     if (styled)
         buffer_append_text(&canvas->bytes, TEXT("\033[m"));
@@ -66,7 +66,7 @@ void canvas_wrap(struct canvas *canvas, enum style style, size_t indent, const c
     while (text_split(&rest, ' ', &word)) {
         if (word.length == 0)
             continue;
-        if (canvas->column > indent && canvas->column + 1 + display_width(word) > edge)
+        if (canvas->column > indent && canvas->column + 1 + format_width(word) > edge)
             canvas_newline(canvas);
         canvas_pad(canvas, STYLE_PLAIN, canvas->column > indent ? canvas->column + 1 : indent);
         canvas_put_text(canvas, style, word, SIZE_MAX);
@@ -97,10 +97,10 @@ void canvas_newline(struct canvas *canvas)
 static size_t line_width(struct text line)
 {
     struct text part, sequence;
-    size_t width = text_split(&line, '\033', &part) ? display_width(part) : 0;
+    size_t width = text_split(&line, '\033', &part) ? format_width(part) : 0;
     while (text_split(&line, '\033', &part))
         if (text_split(&part, 'm', &sequence))
-            width += display_width(part);
+            width += format_width(part);
     return width;
 }
 
@@ -125,7 +125,7 @@ void canvas_join(struct canvas *canvas, struct canvas *left, struct canvas *righ
 void canvas_print(struct canvas *canvas)
 {
     if (canvas->bytes.failed)
-        complain("out of memory; the output is cut short");
+        print_error("out of memory; the output is cut short");
     struct text text = buffer_text(&canvas->bytes);
     (void)fwrite(text.bytes, 1, text.length, stdout);
     buffer_free(&canvas->bytes);

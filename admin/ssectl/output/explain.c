@@ -1,5 +1,5 @@
 /* The advice for each cause of a stuck or leaked stream, and the detailed view of one stream. */
-#include "admin/ssectl/output/explain_cause.h"
+#include "admin/ssectl/output/explain.h"
 
 #include "admin/ssectl/output/table.h"
 
@@ -57,7 +57,7 @@ void explain_state_history(struct canvas *canvas, const json_t *stream)
     for (size_t i = 0; i < json_array_size(state_history); i++) {
         const json_t *step = json_array_get(state_history, i);
         buffer_printf(&words, "%s%s %s ago", i > 0 ? ", " : "", reply_string(step, "state"),
-                      label_duration(reply_number(step, "ago_ms")).text);
+                      format_duration(reply_number(step, "ago_ms")).text);
     }
     explain_label(canvas, "Trail");
     canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%.*s", TEXT_FORMAT(buffer_text(&words)));

@@ -1,7 +1,7 @@
 /* Describes a stream in words: its details, why it is stuck or leaked, and what to do about it. */
 #pragma once
 
-#include "admin/ssectl/client/reply.h"
+#include "admin/ssectl/output/reply.h"
 #include "base/model/stream_state.h"
 
 /* Returns CAUSE_NONE if the stream has no cause, or one that this version does not know. */

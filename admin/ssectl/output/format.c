@@ -8,7 +8,7 @@
 #include <time.h>
 #include <wchar.h>
 
-void display_start(void)
+void format_init(void)
 {
     /* Topics are UTF-8 whatever the user's locale is. */
     if (!setlocale(LC_CTYPE, "C.UTF-8"))
@@ -17,13 +17,13 @@ void display_start(void)
 
 /* True for Unicode's line and paragraph separators, and for the characters that change the
  * direction of text (embeddings, overrides and isolates). */
-static bool moves_text(uint32_t character)
+static bool changes_layout(uint32_t character)
 {
     return (character >= 0x2028 && character <= 0x202e) ||
            (character >= 0x2066 && character <= 0x2069);
 }
 
-size_t display_append(struct buffer *out, struct text text, size_t columns)
+size_t format_escaped(struct buffer *out, struct text text, size_t columns)
 {
     size_t used = 0;
     while (text.length > 0) {
@@ -32,7 +32,7 @@ size_t display_append(struct buffer *out, struct text text, size_t columns)
         struct text shown = {text.bytes, length};
         char escape[16];
         size_t width;
-        if (length == 0 || character_is_control(character) || moves_text(character)) {
+        if (length == 0 || character_is_control(character) || changes_layout(character)) {
             (void)snprintf(escape, sizeof escape, length > 1 ? "\\u%04x" : "\\x%02x",
                            length > 1 ? character : (unsigned char)text.bytes[0]);
             shown = text_from(escape);
@@ -51,14 +51,15 @@ size_t display_append(struct buffer *out, struct text text, size_t columns)
     return used;
 }
 
-size_t display_width(struct text text)
+size_t format_width(struct text text)
 {
-    return display_append(NULL, text, SIZE_MAX);
+    return format_escaped(NULL, text, SIZE_MAX);
 }
 
-__attribute__((format(printf, 1, 2))) static struct label make_label(const char *format, ...)
+__attribute__((format(printf, 1, 2))) static struct short_text make_short_text(const char *format,
+                                                                               ...)
 {
-    struct label label;
+    struct short_text label;
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(label.text, sizeof label.text, format, arguments);
@@ -66,14 +67,14 @@ __attribute__((format(printf, 1, 2))) static struct label make_label(const char 
     return label;
 }
 
-struct label label_number(uint64_t number)
+struct short_text format_number(uint64_t number)
 {
-    return make_label("%" PRIu64, number);
+    return make_short_text("%" PRIu64, number);
 }
 
-struct label label_count(uint64_t count)
+struct short_text format_count(uint64_t count)
 {
-    struct label digits = label_number(count), label = {{0}};
+    struct short_text digits = format_number(count), label = {{0}};
     size_t length = strlen(digits.text), used = 0;
     for (size_t i = 0; i < length; i++) {
         if (i > 0 && (length - i) % 3 == 0)
@@ -83,53 +84,53 @@ struct label label_count(uint64_t count)
     return label;
 }
 
-struct label label_rate(double per_second)
+struct short_text format_rate(double per_second)
 {
     if (per_second >= 1e6)
-        return make_label("%.1fM", per_second / 1e6);
+        return make_short_text("%.1fM", per_second / 1e6);
     if (per_second >= 1e4)
-        return make_label("%.1fk", per_second / 1e3);
-    return make_label(per_second > 0 && per_second < 10 ? "%.1f" : "%.0f", per_second);
+        return make_short_text("%.1fk", per_second / 1e3);
+    return make_short_text(per_second > 0 && per_second < 10 ? "%.1f" : "%.0f", per_second);
 }
 
-struct label label_bytes(uint64_t bytes)
+struct short_text format_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
     if (bytes < 1024)
-        return make_label("%" PRIu64 "B", bytes);
+        return make_short_text("%" PRIu64 "B", bytes);
     double value = (double)bytes / 1024;
     size_t unit = 0;
     for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         value /= 1024;
-    return make_label(value < 10 ? "%.1f%s" : "%.0f%s", value, units[unit]);
+    return make_short_text(value < 10 ? "%.1f%s" : "%.0f%s", value, units[unit]);
 }
 
-struct label label_duration(uint64_t ms)
+struct short_text format_duration(uint64_t ms)
 {
     uint64_t seconds = ms / 1000, minutes = seconds / 60, hours = minutes / 60;
     if (seconds == 0)
-        return make_label("%" PRIu64 "ms", ms);
+        return make_short_text("%" PRIu64 "ms", ms);
     if (seconds < 10)
-        return make_label("%" PRIu64 ".%" PRIu64 "s", seconds, ms % 1000 / 100);
+        return make_short_text("%" PRIu64 ".%" PRIu64 "s", seconds, ms % 1000 / 100);
     if (minutes == 0)
-        return make_label("%" PRIu64 "s", seconds);
+        return make_short_text("%" PRIu64 "s", seconds);
     if (hours == 0)
-        return make_label("%" PRIu64 "m%02" PRIu64 "s", minutes, seconds % 60);
+        return make_short_text("%" PRIu64 "m%02" PRIu64 "s", minutes, seconds % 60);
     if (hours < 24)
-        return make_label("%" PRIu64 "h%02" PRIu64 "m", hours, minutes % 60);
-    return make_label("%" PRIu64 "d%02" PRIu64 "h", hours / 24, hours % 24);
+        return make_short_text("%" PRIu64 "h%02" PRIu64 "m", hours, minutes % 60);
+    return make_short_text("%" PRIu64 "d%02" PRIu64 "h", hours / 24, hours % 24);
 }
 
-struct label label_time(uint64_t wall_ms)
+struct short_text format_time(uint64_t wall_ms)
 {
     time_t seconds = (time_t)(wall_ms / 1000);
     struct tm local;
     if (!localtime_r(&seconds, &local))
-        return make_label("-");
-    return make_label("%02d:%02d:%02d", local.tm_hour, local.tm_min, local.tm_sec);
+        return make_short_text("-");
+    return make_short_text("%02d:%02d:%02d", local.tm_hour, local.tm_min, local.tm_sec);
 }
 
-void complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
     char message[2048];
     va_list arguments;
@@ -138,7 +139,7 @@ void complain(const char *format, ...)
     va_end(arguments);
 
     struct buffer safe = {0};
-    display_append(&safe, text_from(message), SIZE_MAX);
+    format_escaped(&safe, text_from(message), SIZE_MAX);
     (void)fflush(stdout);
     (void)fprintf(stderr, "ssectl: %.*s\n", TEXT_FORMAT(buffer_text(&safe)));
     buffer_free(&safe);

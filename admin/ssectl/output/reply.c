@@ -1,5 +1,5 @@
 /* Looks up fields in the broker's JSON replies. */
-#include "admin/ssectl/client/reply.h"
+#include "admin/ssectl/output/reply.h"
 
 json_t *reply_parse(struct text line)
 {
@@ -31,7 +31,7 @@ const char *reply_string(const json_t *reply, const char *path)
     return string ? string : "";
 }
 
-bool reply_is(const json_t *reply, const char *path)
+bool reply_is_true(const json_t *reply, const char *path)
 {
     const json_t *value = reply_get(reply, path);
     return json_is_true(value);

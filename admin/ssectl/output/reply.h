@@ -13,6 +13,6 @@ json_t *reply_parse(struct text line);
 json_t *reply_get(const json_t *reply, const char *path);
 uint64_t reply_number(const json_t *reply, const char *path);
 const char *reply_string(const json_t *reply, const char *path);
-bool reply_is(const json_t *reply, const char *path);
+bool reply_is_true(const json_t *reply, const char *path);
 
 enum style reply_verdict_style(const json_t *stream);

@@ -1,13 +1,13 @@
 /* Measures a table's columns, fits them to a width, and draws its rows. */
 #include "admin/ssectl/output/table.h"
 
-#include "admin/ssectl/client/reply.h"
+#include "admin/ssectl/output/reply.h"
 
 #define GAP 2
 /* To fit a table, shrinkable columns are cut to the first width before any column is dropped, and
  * down to the second width once no more can be dropped. */
-#define FAIR_ELASTIC_WIDTH 28
-#define MIN_ELASTIC_WIDTH 12
+#define PREFERRED_SHRUNK_WIDTH 28
+#define MIN_SHRUNK_WIDTH 12
 /* A longer cell overflows its column, so that one long topic does not widen every line. */
 #define MAX_ALIGNED_WIDTH 60
 
@@ -24,15 +24,15 @@ void table_format(struct buffer *out, enum cell_format format, const json_t *val
     } else if (json_is_boolean(value)) {
         buffer_append_text(out, json_is_true(value) ? TEXT("yes") : TEXT("no"));
     } else if (format == CELL_RATE && json_is_number(value)) {
-        buffer_append_text(out, text_from(label_rate(json_number_value(value)).text));
+        buffer_append_text(out, text_from(format_rate(json_number_value(value)).text));
     } else if (!json_is_integer(value)) {
         buffer_append_text(out, TEXT("-"));
     } else if (format == CELL_TEXT) {
         buffer_append_decimal(out, number);
     } else {
-        struct label label = format == CELL_BYTES      ? label_bytes(number)
-                             : format == CELL_DURATION ? label_duration(number)
-                                                       : label_count(number);
+        struct short_text label = format == CELL_BYTES      ? format_bytes(number)
+                                  : format == CELL_DURATION ? format_duration(number)
+                                                            : format_count(number);
         buffer_append_text(out, text_from(label.text));
     }
 }
@@ -52,19 +52,19 @@ void table_measure(struct table *table, const json_t *rows)
         size_t width = max_u64(table->widths[i], strlen(column->title));
         for (size_t row = 0; row < json_array_size(rows); row++)
             width =
-                max_u64(width, display_width(cell_text(&cell, column, json_array_get(rows, row))));
+                max_u64(width, format_width(cell_text(&cell, column, json_array_get(rows, row))));
         table->widths[i] = min_u64(width, MAX_ALIGNED_WIDTH);
     }
     buffer_free(&cell);
 }
 
-static size_t total_width(const struct table *table, bool squeezed)
+static size_t total_width(const struct table *table, bool shrunk)
 {
     size_t total = 0;
     for (size_t i = 0; table->columns[i].title; i++) {
         size_t width = table->widths[i];
-        if (squeezed && table->columns[i].elastic)
-            width = min_u64(width, FAIR_ELASTIC_WIDTH);
+        if (shrunk && table->columns[i].shrinkable)
+            width = min_u64(width, PREFERRED_SHRUNK_WIDTH);
         total += width ? width + (total ? GAP : 0) : 0;
     }
     return total;
@@ -72,24 +72,25 @@ static size_t total_width(const struct table *table, bool squeezed)
 
 static bool drop_a_column(struct table *table)
 {
-    size_t *victim = NULL;
+    size_t *dropped = NULL;
     unsigned highest = 0;
     for (size_t i = 0; table->columns[i].title; i++) {
-        if (table->widths[i] && table->columns[i].expendability > highest) {
-            highest = table->columns[i].expendability;
-            victim = &table->widths[i];
+        if (table->widths[i] && table->columns[i].drop_priority > highest) {
+            highest = table->columns[i].drop_priority;
+            dropped = &table->widths[i];
         }
     }
-    if (victim)
-        *victim = 0;
-    return victim != NULL;
+    if (dropped)
+        *dropped = 0;
+    return dropped != NULL;
 }
 
 static bool narrow_a_column(struct table *table)
 {
     size_t *widest = NULL;
     for (size_t i = 0; table->columns[i].title; i++)
-        if (table->columns[i].elastic && table->widths[i] > (widest ? *widest : MIN_ELASTIC_WIDTH))
+        if (table->columns[i].shrinkable &&
+            table->widths[i] > (widest ? *widest : MIN_SHRUNK_WIDTH))
             widest = &table->widths[i];
     if (widest)
         --*widest;

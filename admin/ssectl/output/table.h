@@ -21,8 +21,8 @@ struct column {
     const char *field;
     enum cell_format format;
     /* If the table is too wide, columns are dropped, highest number first. 0 is never dropped. */
-    unsigned expendability;
-    bool elastic; /* the column may be narrowed to make room */
+    unsigned drop_priority;
+    bool shrinkable; /* the column may be narrowed to make room */
 };
 
 /* Set `columns` and zero the rest. Measuring only widens columns, so that the pages of a list line

@@ -11,7 +11,7 @@
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[?7h\033[?25h\033[?1049l"
 
-static void take_over(const struct terminal *terminal)
+static void enter_full_screen(const struct terminal *terminal)
 {
     struct termios raw = terminal->original;
     raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
@@ -22,7 +22,7 @@ static void take_over(const struct terminal *terminal)
     (void)fputs(ENTER, stdout);
 }
 
-static void give_back(const struct terminal *terminal)
+static void leave_full_screen(const struct terminal *terminal)
 {
     (void)fputs(LEAVE, stdout);
     (void)fflush(stdout);
@@ -42,18 +42,18 @@ bool terminal_open(struct terminal *terminal)
         return false;
     (void)sigprocmask(SIG_BLOCK, &signals, &terminal->original_mask);
     terminal->key_fd = tcgetattr(STDIN_FILENO, &terminal->original) == 0 ? STDIN_FILENO : -1;
-    take_over(terminal);
+    enter_full_screen(terminal);
     return true;
 }
 
 void terminal_close(struct terminal *terminal)
 {
-    give_back(terminal);
+    leave_full_screen(terminal);
     close(terminal->signal_fd);
     (void)sigprocmask(SIG_SETMASK, &terminal->original_mask, NULL);
 }
 
-bool terminal_take_signal(struct terminal *terminal)
+bool terminal_handle_signal(struct terminal *terminal)
 {
     struct signalfd_siginfo info;
     if (read(terminal->signal_fd, &info, sizeof info) != sizeof info || info.ssi_signo == SIGWINCH)
@@ -65,11 +65,11 @@ bool terminal_take_signal(struct terminal *terminal)
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
-    give_back(terminal);
+    leave_full_screen(terminal);
     (void)raise(SIGTSTP);
     (void)sigprocmask(SIG_UNBLOCK, &stop, NULL);
     (void)sigprocmask(SIG_BLOCK, &stop, NULL);
-    take_over(terminal);
+    enter_full_screen(terminal);
     return true;
 }
 

@@ -30,7 +30,7 @@ void terminal_close(struct terminal *terminal);
 
 /* Handles one pending signal, such as a resize or Ctrl-Z. Returns false if the signal asks the
  * program to exit. */
-bool terminal_take_signal(struct terminal *terminal);
+bool terminal_handle_signal(struct terminal *terminal);
 
 /* Removes one key from the start of `input`, which must not be empty, and returns it. */
 int terminal_take_key(struct text *input);

@@ -1,0 +1,16 @@
+/* The table of ssectl's commands, and the parser and the help that are driven by it. */
+#pragma once
+
+#include "admin/ssectl/client/command_line.h"
+
+/* The last entry has a NULL name. */
+extern const struct command commands[];
+/* The options that every command accepts. The last entry is NULL. */
+extern const struct parameter *const global_parameters[];
+
+/* Returns false on bad usage, after printing why. In both cases the caller frees
+ * `out->arguments`. */
+bool parse_arguments(struct command_line *out, int argc, char **argv);
+
+/* Prints the help for a command, or the overview if `command` is NULL. */
+void help_print(const struct command *command);
