@@ -138,7 +138,7 @@ static void origins_are_rewritten_as_browsers_send_them(void **state)
     config_free(config);
 }
 
-static void a_bad_value_is_refused_with_its_key_and_the_way_out(void **state)
+static void a_bad_value_is_refused_with_its_key_and_advice(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
@@ -287,7 +287,7 @@ int main(void)
         cmocka_unit_test(everything_is_public_only_while_there_are_no_keys),
         cmocka_unit_test(values_reach_their_fields_and_classes_inherit),
         cmocka_unit_test(origins_are_rewritten_as_browsers_send_them),
-        cmocka_unit_test(a_bad_value_is_refused_with_its_key_and_the_way_out),
+        cmocka_unit_test(a_bad_value_is_refused_with_its_key_and_advice),
         cmocka_unit_test(an_unknown_key_gets_a_suggestion),
         cmocka_unit_test(bad_json_is_refused_with_its_line),
         cmocka_unit_test(no_message_quotes_a_secret),

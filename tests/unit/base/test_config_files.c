@@ -80,7 +80,7 @@ static void relative_paths_start_at_the_files_folder(void **state)
     config_free(config);
 }
 
-static void a_secret_file_loses_its_mark_and_one_final_newline(void **state)
+static void a_secret_file_loses_its_bom_and_one_final_newline(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
@@ -131,7 +131,7 @@ static void a_bundle_holds_nothing_about_redis(void **state)
     config_free(config);
 }
 
-static void a_bundle_carries_the_files_and_no_part_of_one_passes(void **state)
+static void a_bundle_includes_the_files_and_is_refused_if_truncated(void **state)
 {
     (void)state;
     struct error error;
@@ -188,7 +188,7 @@ static void an_ordinary_user_gets_paths_of_their_own(void **state)
     assert_string_equal(history, "/home/u/.local/state/sse-broker/history");
 }
 
-static void the_tightest_quota_above_a_control_group_counts(void **state)
+static void the_lowest_quota_of_a_control_group_and_its_ancestors_applies(void **state)
 {
     assert_int_equal(mkdir("etc/inner", 0700), 0);
     save("etc/inner/cpu.max", TEXT("max 100000\n"));
@@ -222,13 +222,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(relative_paths_start_at_the_files_folder),
-        IN_FOLDER(a_secret_file_loses_its_mark_and_one_final_newline),
+        IN_FOLDER(a_secret_file_loses_its_bom_and_one_final_newline),
         IN_FOLDER(a_file_that_cannot_be_used_is_named_with_the_cause),
         IN_FOLDER(a_bundle_holds_nothing_about_redis),
-        IN_FOLDER(a_bundle_carries_the_files_and_no_part_of_one_passes),
+        IN_FOLDER(a_bundle_includes_the_files_and_is_refused_if_truncated),
         IN_FOLDER(a_reload_keeps_the_defaults_of_the_first_load),
         IN_FOLDER(an_ordinary_user_gets_paths_of_their_own),
-        IN_FOLDER(the_tightest_quota_above_a_control_group_counts),
+        IN_FOLDER(the_lowest_quota_of_a_control_group_and_its_ancestors_applies),
         IN_FOLDER(auto_workers_follow_the_affinity_mask),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

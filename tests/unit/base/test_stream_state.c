@@ -85,7 +85,7 @@ static void every_state_reaches_free_without_the_clients_help(void **unused)
     }
 }
 
-static void a_close_and_a_deadline_name_their_own_reasons(void **unused)
+static void a_close_and_a_timeout_imply_their_reasons(void **unused)
 {
     (void)unused;
     struct stream_status blocked = {STATE_BLOCKED, REASON_NONE};
@@ -99,7 +99,7 @@ int main(void)
         cmocka_unit_test(every_pair_of_state_and_event_has_the_documented_result),
         cmocka_unit_test(every_sequence_releases_once_and_keeps_its_first_reason),
         cmocka_unit_test(every_state_reaches_free_without_the_clients_help),
-        cmocka_unit_test(a_close_and_a_deadline_name_their_own_reasons),
+        cmocka_unit_test(a_close_and_a_timeout_imply_their_reasons),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
