@@ -1,6 +1,6 @@
 /* Turns a subscription's cursor into bytes: the one path of live delivery and of replay. */
 #include "worker/history/internal.h"
-#include "worker/history/json_envelope.h"
+#include "worker/api/events/json_envelope.h"
 
 #include <assert.h>
 

@@ -2,7 +2,7 @@
 
 #include "worker/api/events/subscribe.h"
 #include "worker/api/publish_to_master.h"
-#include "worker/http/h1_parse_head.h"
+#include "worker/http/h1_parse.h"
 #include "worker/http/h1_stream.h"
 #include "worker/http/h2_session.h"
 

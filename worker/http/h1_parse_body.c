@@ -1,6 +1,6 @@
 /* A request's body, by length or in chunks. Data is handed over in runs; the framing between the
  * runs goes through a state machine a byte at a time, so nothing needs to be kept. */
-#include "worker/http/h1_parse_head.h"
+#include "worker/http/h1_parse.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* A request's head, in two passes. The first runs as bytes arrive: it finds the end, and refuses at
  * once what can never become a head. The second reads the fields of a whole head. Each fault thus
  * has one place in the input where it is noticed, wherever the reads happened to end. */
-#include "worker/http/h1_parse_head.h"
+#include "worker/http/h1_parse.h"
 
 /* Some clients end a body with a line break that its length does not count. */
 #define MAX_LEADING_BYTES 4

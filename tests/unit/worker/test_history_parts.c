@@ -1,7 +1,7 @@
 /* The feed's parts that need no log: sets of positions, their merge, the index and the envelope. */
 #include "base/model/sse_encode.h"
 #include "tests/unit/support/unit.h"
-#include "worker/history/json_envelope.h"
+#include "worker/api/events/json_envelope.h"
 #include "worker/history/position_merge.h"
 #include "worker/history/topic_index.h"
 

@@ -1,5 +1,5 @@
 /* The JSON envelope. Progress counts the bytes of the head, then those of the encoded data. */
-#include "worker/history/json_envelope.h"
+#include "worker/api/events/json_envelope.h"
 
 #define DATA_FIELD "data: "
 #define DATA_FIELD_BYTES (sizeof DATA_FIELD - 1)
