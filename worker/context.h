@@ -26,7 +26,7 @@ struct worker {
     struct streams *streams;
     struct forwards *forwards;
     struct transport_check *transport_check;
-    struct http2_shared *http2;
+    struct h2_shared *h2;
 };
 
 /* How often the worker looks at whatever may be stuck: several times within the shortest limit. */

@@ -31,7 +31,7 @@
 /* Calls are named, with the variants of every architecture; those that this one lacks are skipped.
  */
 /* clang-format off */
-static const char *const free_calls[] = {
+static const char *const unrestricted_calls[] = {
     /* The loop. */
     "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "ppoll_time64",
     "timerfd_settime", "timerfd_settime64",
@@ -123,8 +123,8 @@ static void allow_fcntl(struct filter *filter, const char *name)
 
 static void add_rules(struct filter *filter)
 {
-    for (size_t i = 0; i < COUNT_OF(free_calls); i++)
-        allow(filter, free_calls[i], 0, NULL);
+    for (size_t i = 0; i < COUNT_OF(unrestricted_calls); i++)
+        allow(filter, unrestricted_calls[i], 0, NULL);
     for (size_t i = 0; SANITIZED && i < COUNT_OF(sanitizer_calls); i++)
         allow(filter, sanitizer_calls[i], 0, NULL);
     for (size_t i = 0; i < COUNT_OF(guarded_calls); i++) {
@@ -137,8 +137,8 @@ static void add_rules(struct filter *filter)
 
     const struct scmp_arg_cmp no_new_limit = {2, SCMP_CMP_EQ, 0, 0};
     allow(filter, "prlimit64", 1, &no_new_limit);
-    const struct scmp_arg_cmp itself = has_bits(0, UINT32_MAX, (uint64_t)getpid());
-    allow(filter, "tgkill", 1, &itself);
+    const struct scmp_arg_cmp own_process = has_bits(0, UINT32_MAX, (uint64_t)getpid());
+    allow(filter, "tgkill", 1, &own_process);
 }
 
 static bool restrict_calls(struct error *error)

@@ -144,7 +144,7 @@ static bool make_parts(struct process *process)
     worker->router = router_new();
     return process->wake && process->tick && process->drain_deadline && worker->log_tail &&
            worker->router && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
-           connections_start(worker) && forwards_start(worker) && http2_start(worker);
+           connections_start(worker) && forwards_start(worker) && h2_sessions_start(worker);
 }
 
 static bool handle_start(struct process *process, struct text body)
@@ -311,7 +311,7 @@ static void end_turn(struct process *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
     /* First the answers to publishers, whose next events can then share this round's writes. */
-    connections_proceed(worker);
+    connections_run_scheduled(worker);
     follow_log(process);
     /* A worker that has stood still hears of revocations before it sends what came after them. */
     if (clock_monotonic_ms() - began_ms >= STALE_MS) {
@@ -320,7 +320,7 @@ static void end_turn(struct process *process, uint64_t began_ms)
         event_active(process->wake, EV_READ, 0);
     }
     streams_send(worker);
-    connections_proceed(worker);
+    connections_run_scheduled(worker);
     streams_reap(worker);
     connections_reap(worker);
     if (worker->draining && worker->streams->live == 0) {
@@ -356,7 +356,7 @@ static void tear_down(struct process *process)
     }
     acceptor_stop(worker);
     transport_check_stop(worker);
-    http2_stop(worker);
+    h2_sessions_stop(worker);
     forwards_stop(worker);
     connections_stop(worker);
     streams_stop(worker);

@@ -6,9 +6,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const size_t largest_reads[] = {1, 17};
     struct buffer whole = {0}, split = {0};
-    http1_transcript(fuzz_text(data, size), SIZE_MAX, 0, &whole);
+    h1_transcript(fuzz_text(data, size), SIZE_MAX, 0, &whole);
     for (size_t i = 0; i < COUNT_OF(largest_reads); i++) {
-        http1_transcript(fuzz_text(data, size), largest_reads[i], (uint32_t)size, &split);
+        h1_transcript(fuzz_text(data, size), largest_reads[i], (uint32_t)size, &split);
         require(text_equals(buffer_text(&whole), buffer_text(&split)));
     }
     buffer_free(&whole);

@@ -26,15 +26,15 @@ static inline bool transcript_receive(struct arrival *input)
     return size > 0;
 }
 
-static inline enum http1_progress transcript_head(struct arrival *input, struct http1_head *head,
-                                                  struct error *error, struct buffer *out)
+static inline enum h1_progress transcript_head(struct arrival *input, struct h1_head *head,
+                                               struct error *error, struct buffer *out)
 {
     uint32_t scanned = 0;
-    enum http1_progress progress;
+    enum h1_progress progress;
     do
-        progress = http1_parse_head(input->unread, TRANSCRIPT_HEAD_BYTES, &scanned, head, error);
-    while (progress == HTTP1_MORE && transcript_receive(input));
-    if (progress != HTTP1_DONE)
+        progress = h1_parse_head(input->unread, TRANSCRIPT_HEAD_BYTES, &scanned, head, error);
+    while (progress == H1_MORE && transcript_receive(input));
+    if (progress != H1_DONE)
         return progress;
     input->unread = text_skip(input->unread, head->length);
     const struct request *request = &head->request;
@@ -46,40 +46,39 @@ static inline enum http1_progress transcript_head(struct arrival *input, struct 
     return progress;
 }
 
-static inline enum http1_progress transcript_body(struct arrival *input,
-                                                  const struct http1_head *head,
-                                                  struct error *error, struct buffer *out)
+static inline enum h1_progress transcript_body(struct arrival *input, const struct h1_head *head,
+                                               struct error *error, struct buffer *out)
 {
-    struct http1_body body;
-    http1_body_start(&body, head);
+    struct h1_body body;
+    h1_body_start(&body, head);
     buffer_append_text(out, TEXT(" <"));
-    enum http1_progress progress;
+    enum h1_progress progress;
     do {
         struct text piece;
-        progress = http1_parse_body(&body, &input->unread, TRANSCRIPT_BODY_BYTES, &piece, error);
+        progress = h1_parse_body(&body, &input->unread, TRANSCRIPT_BODY_BYTES, &piece, error);
         buffer_append_text(out, piece);
-    } while (progress == HTTP1_MORE && (input->unread.length > 0 || transcript_receive(input)));
-    if (progress == HTTP1_DONE)
+    } while (progress == H1_MORE && (input->unread.length > 0 || transcript_receive(input)));
+    if (progress == H1_DONE)
         buffer_append_text(out, TEXT("> "));
     return progress;
 }
 
 /* Reads come in sizes from 1 to `largest_read`, chosen by `seed`; SIZE_MAX gives a single read. */
-static inline void http1_transcript(struct text bytes, size_t largest_read, uint32_t seed,
-                                    struct buffer *out)
+static inline void h1_transcript(struct text bytes, size_t largest_read, uint32_t seed,
+                                 struct buffer *out)
 {
     struct arrival input = {{bytes.bytes, 0}, bytes.length, seed, largest_read};
     struct error error;
-    enum http1_progress progress = HTTP1_DONE;
+    enum h1_progress progress = H1_DONE;
     buffer_clear(out);
-    while (progress == HTTP1_DONE && input.unread.length + input.to_come > 0) {
-        struct http1_head head;
+    while (progress == H1_DONE && input.unread.length + input.to_come > 0) {
+        struct h1_head head;
         progress = transcript_head(&input, &head, &error, out);
-        if (progress == HTTP1_DONE)
+        if (progress == H1_DONE)
             progress = transcript_body(&input, &head, &error, out);
     }
-    if (progress == HTTP1_MORE)
+    if (progress == H1_MORE)
         buffer_append_text(out, TEXT("..."));
-    if (progress == HTTP1_REFUSED)
+    if (progress == H1_REFUSED)
         buffer_printf(out, "!%d %s", error_code_status(error.code), error.message);
 }

@@ -17,18 +17,18 @@ bool auth_init(struct auth *auth)
     return denylist_init(&auth->revoked) && random_fill(&auth->token_key, sizeof auth->token_key);
 }
 
-static void forget_keys(struct auth *auth)
+static void clear_keys_and_cache(struct auth *auth)
 {
     token_keys_free(&auth->keys);
-    for (size_t i = 0; i < AUTH_REMEMBERED_TOKENS; i++) {
-        free(auth->remembered[i]);
-        auth->remembered[i] = NULL;
+    for (size_t i = 0; i < AUTH_CACHED_TOKENS; i++) {
+        free(auth->cached[i]);
+        auth->cached[i] = NULL;
     }
 }
 
 void auth_free(struct auth *auth)
 {
-    forget_keys(auth);
+    clear_keys_and_cache(auth);
     denylist_free(&auth->revoked);
 }
 
@@ -40,33 +40,32 @@ bool auth_configure(struct auth *auth, const struct config *config, struct error
         token_keys_free(&keys);
         return false;
     }
-    forget_keys(auth);
+    clear_keys_and_cache(auth);
     auth->keys = keys;
     auth->config = config;
     return true;
 }
 
-static const struct claims *recall_or_verify(struct auth *auth, struct text token,
-                                             struct error *error)
+static const struct claims *verify_cached(struct auth *auth, struct text token, struct error *error)
 {
-    struct claims **place =
-        &auth->remembered[hash_text(&auth->token_key, token) % AUTH_REMEMBERED_TOKENS];
+    struct claims **slot = &auth->cached[hash_text(&auth->token_key, token) % AUTH_CACHED_TOKENS];
     /* In constant time, since the other token is somebody's secret. */
-    if (*place && (*place)->token.length == token.length &&
-        CRYPTO_memcmp((*place)->token.bytes, token.bytes, token.length) == 0)
-        return *place;
+    if (*slot && (*slot)->token.length == token.length &&
+        CRYPTO_memcmp((*slot)->token.bytes, token.bytes, token.length) == 0)
+        return *slot;
 
     const struct jwt_policy policy = {&auth->keys, auth->config->auth.issuer,
                                       auth->config->auth.audience};
     struct claims *claims = jwt_verify(&policy, token, error);
     if (claims) {
-        free(*place);
-        *place = claims;
+        free(*slot);
+        *slot = claims;
     }
     return claims;
 }
 
-static const char *lapse(const struct auth *auth, const struct claims *claims, uint64_t wall_ms)
+static const char *validity_error(const struct auth *auth, const struct claims *claims,
+                                  uint64_t wall_ms)
 {
     if (wall_ms >= claims->expires_ms)
         return "has expired";
@@ -86,11 +85,11 @@ static const struct claims *authenticate(struct auth *auth, struct text token, u
                   "the token cannot be checked, as the broker has no auth.keys");
         return NULL;
     }
-    const struct claims *claims = recall_or_verify(auth, token, error);
-    const char *fault = claims ? lapse(auth, claims, wall_ms) : NULL;
-    if (!fault)
+    const struct claims *claims = verify_cached(auth, token, error);
+    const char *cause = claims ? validity_error(auth, claims, wall_ms) : NULL;
+    if (!cause)
         return claims;
-    error_set(error, ERROR_UNAUTHORIZED, "the token %s", fault);
+    error_set(error, ERROR_UNAUTHORIZED, "the token %s", cause);
     return NULL;
 }
 
@@ -112,12 +111,12 @@ static bool refuse_selector(struct error *error, enum error_code code, const cha
 }
 
 bool auth_check_subscriber(struct auth *auth, struct text token,
-                           const struct subscribe_options *subscribe_options, uint64_t wall_ms,
+                           const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error)
 {
     *claims = token.length > 0 ? authenticate(auth, token, wall_ms, error) : NULL;
-    for (size_t i = 0; i < subscribe_options->selector_count; i++) {
-        struct text selector = subscribe_options->selectors[i];
+    for (size_t i = 0; i < options->selector_count; i++) {
+        struct text selector = options->selectors[i];
         if (is_within(&auth->config->auth.public_selectors, selector))
             continue;
         if (token.length == 0)

@@ -9,14 +9,14 @@
 #include "worker/api/denylist.h"
 #include "worker/history/subscribe_options.h"
 
-#define AUTH_REMEMBERED_TOKENS 64
+#define AUTH_CACHED_TOKENS 64
 
 struct auth {
     const struct config *config;
     struct token_keys keys;
     struct denylist revoked;
     struct hash_key token_key;
-    struct claims *remembered[AUTH_REMEMBERED_TOKENS]; /* by the token's hash; or NULL */
+    struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; or NULL */
 };
 
 /* False if the kernel gave no random key. */
@@ -31,7 +31,7 @@ bool auth_configure(struct auth *auth, const struct config *config, struct error
 
 /* *claims is valid until the next call, and NULL for an anonymous subscriber. */
 bool auth_check_subscriber(struct auth *auth, struct text token,
-                           const struct subscribe_options *subscribe_options, uint64_t wall_ms,
+                           const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error);
 bool auth_check_publisher(struct auth *auth, struct text token,
                           const struct publication *publication, uint64_t wall_ms,

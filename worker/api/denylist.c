@@ -6,26 +6,26 @@
 
 #include <stdlib.h>
 
-struct denial {
+struct denylist_entry {
     struct hash_node node;
     uint64_t issued_by, until_ms;
     size_t subject_length;
     char subject[];
 };
 
-static struct denial *denial_of(struct hash_node *node)
+static struct denylist_entry *entry_of(struct hash_node *node)
 {
-    return container_of(node, struct denial, node);
+    return container_of(node, struct denylist_entry, node);
 }
 
-static bool is_about(const struct denial *denial, struct text subject)
+static bool has_subject(const struct denylist_entry *entry, struct text subject)
 {
-    return text_equals((struct text){denial->subject, denial->subject_length}, subject);
+    return text_equals((struct text){entry->subject, entry->subject_length}, subject);
 }
 
 static void release(struct hash_node *node)
 {
-    free(denial_of(node));
+    free(entry_of(node));
 }
 
 bool denylist_init(struct denylist *list)
@@ -39,9 +39,9 @@ void denylist_free(struct denylist *list)
     hash_table_free(&list->table, release);
 }
 
-static bool keep_in_force(struct hash_node *node, void *now_ms)
+static bool keep_unexpired(struct hash_node *node, void *now_ms)
 {
-    if (denial_of(node)->until_ms > *(const uint64_t *)now_ms)
+    if (entry_of(node)->until_ms > *(const uint64_t *)now_ms)
         return true;
     release(node);
     return false;
@@ -51,14 +51,14 @@ bool denylist_add(struct denylist *list, struct text subject, uint64_t issued_by
                   uint64_t now_ms)
 {
     if (list->table.count >= list->sweep_at) {
-        hash_table_filter(&list->table, keep_in_force, &now_ms);
+        hash_table_filter(&list->table, keep_unexpired, &now_ms);
         list->sweep_at = list->table.count * 2 + 64;
     }
     uint64_t hash = hash_text(&list->key, subject);
     for (struct hash_node *node = hash_table_first(&list->table, hash); node;
          node = hash_table_next(node)) {
-        struct denial *old = denial_of(node);
-        if (!is_about(old, subject))
+        struct denylist_entry *old = entry_of(node);
+        if (!has_subject(old, subject))
             continue;
         if (old->issued_by >= issued_by && old->until_ms >= until_ms)
             return true;
@@ -69,17 +69,17 @@ bool denylist_add(struct denylist *list, struct text subject, uint64_t issued_by
         }
     }
 
-    struct denial *denial = malloc(sizeof *denial + subject.length);
-    if (!denial)
+    struct denylist_entry *entry = malloc(sizeof *entry + subject.length);
+    if (!entry)
         return false;
-    denial->issued_by = issued_by;
-    denial->until_ms = until_ms;
-    denial->subject_length = subject.length;
+    entry->issued_by = issued_by;
+    entry->until_ms = until_ms;
+    entry->subject_length = subject.length;
     if (subject.length > 0)
-        memcpy(denial->subject, subject.bytes, subject.length);
-    if (hash_table_insert(&list->table, &denial->node, hash))
+        memcpy(entry->subject, subject.bytes, subject.length);
+    if (hash_table_insert(&list->table, &entry->node, hash))
         return true;
-    free(denial);
+    free(entry);
     return false;
 }
 
@@ -90,8 +90,8 @@ bool denylist_refuses(const struct denylist *list, struct text subject, uint64_t
         return false;
     for (struct hash_node *node = hash_table_first(&list->table, hash_text(&list->key, subject));
          node; node = hash_table_next(node)) {
-        const struct denial *denial = denial_of(node);
-        if (now_ms < denial->until_ms && issued <= denial->issued_by && is_about(denial, subject))
+        const struct denylist_entry *entry = entry_of(node);
+        if (now_ms < entry->until_ms && issued <= entry->issued_by && has_subject(entry, subject))
             return true;
     }
     return false;

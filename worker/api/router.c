@@ -96,7 +96,8 @@ static bool decide_subscribe(struct inquiry *inquiry, struct route *out, struct 
         out->expires_ms = claims->expires_ms;
     }
     const struct ip *peer = inquiry->source->is_unix ? NULL : &inquiry->source->ip;
-    out->forwarded = proxy_find_client(router->config, peer, &request->forwarded_for, &out->client);
+    out->forwarded =
+        forwarded_for_find_client(router->config, peer, &request->forwarded_for, &out->client);
     out->kind = ROUTE_SUBSCRIBE;
     return true;
 }

@@ -7,58 +7,59 @@
 /* More than the longest broker.gap. */
 #define GAP_BYTES (96 + EVENT_ID_BYTES)
 
-enum step gap_forget_evicted(struct pass *pass)
+enum step gap_remove_evicted(struct builder *builder)
 {
-    if (pass->effort == 0)
+    if (builder->work_left == 0)
         return STEP_FULL;
-    size_t count = log_tail_forget(pass->log_tail, pass->effort);
-    pass->effort -= count;
+    size_t count = log_tail_remove_evicted(builder->log_tail, builder->work_left);
+    builder->work_left -= count;
     return count > 0 ? STEP_AGAIN : STEP_DONE;
 }
 
-enum step gap_tell_loss(struct pass *pass, bool certain)
+enum step gap_report(struct builder *builder, bool certain)
 {
-    struct log_tail *log_tail = pass->log_tail;
-    struct subscription *subscription = pass->subscription;
-    if (pass_room(pass) < GAP_BYTES)
+    struct log_tail *log_tail = builder->log_tail;
+    struct subscription *subscription = builder->subscription;
+    if (batch_room(builder) < GAP_BYTES)
         return STEP_FULL;
-    uint64_t reach = log_tail->position;
-    if (subscription_has_picks(subscription)) {
-        latest_drop_evicted_picks(log_tail, subscription);
-        reach = subscription->detour->horizon;
+    uint64_t gap_end = log_tail->position;
+    if (subscription_has_snapshot_list(subscription)) {
+        replay_latest_drop_evicted(log_tail, subscription);
+        gap_end = subscription->catch_up->snapshot_position;
     }
     /* The id goes as far as it can, so that a client that resumes from it is not told again. */
-    selection_merge_pending(log_tail, subscription);
-    uint64_t next = merge_peek(&log_tail->merge);
-    subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : reach);
+    selectors_merge_pending(log_tail, subscription);
+    uint64_t next = position_merge_peek(&log_tail->merge);
+    subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : gap_end);
     subscription_tell(log_tail, subscription, TEXT("broker.gap"),
                       certain ? TEXT("{\"reason\":\"evicted\",\"certain\":true}")
                               : TEXT("{\"reason\":\"evicted\",\"certain\":false}"),
-                      pass->out);
-    pass->result->gaps_evicted++;
+                      builder->out);
+    builder->result->gaps_evicted++;
     return STEP_AGAIN;
 }
 
-static void tell_unknown_cursor(struct pass *pass)
+static void report_unknown_cursor(struct builder *builder)
 {
-    subscription_tell(pass->log_tail, pass->subscription, TEXT("broker.gap"),
-                      TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false}"), pass->out);
-    pass->subscription->unknown_cursor = false;
-    pass->subscription->owed_end = pass->subscription->control;
-    pass->result->gaps_unknown_cursor++;
+    subscription_tell(builder->log_tail, builder->subscription, TEXT("broker.gap"),
+                      TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false}"), builder->out);
+    builder->subscription->unknown_cursor = false;
+    builder->subscription->needs_topic_end = builder->subscription->control;
+    builder->result->gaps_unknown_cursor++;
 }
 
 /* What the log knows to be evicted, beyond what is excused. `through` is 0 for nothing. */
 static struct log_loss find_loss(const struct log_tail *log_tail,
                                  const struct subscription *subscription)
 {
-    uint64_t excused = subscription->detour ? subscription->detour->excused : 0;
-    uint64_t after = max_u64(subscription->cursor, excused);
+    uint64_t gap_reported_through =
+        subscription->catch_up ? subscription->catch_up->gap_reported_through : 0;
+    uint64_t after = max_u64(subscription->cursor, gap_reported_through);
     struct log_loss all = {0};
-    for (size_t i = 0; i < subscription->hold_count; i++) {
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
         struct log_loss loss;
-        if (log_reader_loss(log_tail->reader, index_key_selector(subscription->holds[i].key), after,
-                            &loss)) {
+        if (log_reader_loss(log_tail->reader,
+                            index_key_selector(subscription->selector_refs[i].key), after, &loss)) {
             all.certain |= loss.certain;
             all.through = max_u64(all.through, loss.through);
         }
@@ -66,89 +67,97 @@ static struct log_loss find_loss(const struct log_tail *log_tail,
     return all;
 }
 
-static uint64_t count_survivors(struct log_tail *log_tail, const struct subscription *subscription)
+static uint64_t count_kept_before_gap(struct log_tail *log_tail,
+                                      const struct subscription *subscription)
 {
-    const struct detour *detour = subscription->detour;
-    uint64_t after = detour->picked ? detour->horizon : subscription->cursor;
+    const struct catch_up *catch_up = subscription->catch_up;
+    uint64_t after =
+        catch_up->has_snapshot_list ? catch_up->snapshot_position : subscription->cursor;
     uint64_t count = 0;
-    selection_merge(log_tail, subscription, after);
-    for (; log_tail->merge.count > 0 && merge_peek(&log_tail->merge) <= detour->excused; count++)
-        merge_advance(&log_tail->merge);
+    selectors_merge(log_tail, subscription, after);
+    for (; log_tail->merge.count > 0 &&
+           position_merge_peek(&log_tail->merge) <= catch_up->gap_reported_through;
+         count++)
+        position_merge_advance(&log_tail->merge);
     return count;
 }
 
 /* A full log evicts all the time, but seldom among one subscription's survivors. */
 static bool must_recount(const struct log_tail *log_tail, const struct subscription *subscription)
 {
-    struct detour *detour = subscription->detour;
-    if (!detour || detour->excused <= subscription->cursor)
+    struct catch_up *catch_up = subscription->catch_up;
+    if (!catch_up || catch_up->gap_reported_through <= subscription->cursor)
         return false;
-    if (detour->survivors == NOT_COUNTED ||
-        log_tail->forgotten - detour->counted_at > LATELY_FORGOTTEN)
+    if (catch_up->kept_before_gap == NOT_COUNTED ||
+        log_tail->evicted_count - catch_up->counted_at > RECENT_EVICTIONS)
         return true;
-    for (; detour->counted_at < log_tail->forgotten; detour->counted_at++) {
-        uint64_t position = log_tail->lately_forgotten[detour->counted_at % LATELY_FORGOTTEN];
-        if (position > subscription->cursor && position <= detour->excused)
+    for (; catch_up->counted_at < log_tail->evicted_count; catch_up->counted_at++) {
+        uint64_t position = log_tail->recent_evictions[catch_up->counted_at % RECENT_EVICTIONS];
+        if (position > subscription->cursor && position <= catch_up->gap_reported_through)
             return true;
     }
     return false;
 }
 
 /* False without memory. */
-static bool excuse(struct log_tail *log_tail, struct subscription *subscription, uint64_t through)
+static bool note_gap_reported(struct log_tail *log_tail, struct subscription *subscription,
+                              uint64_t through)
 {
     if (through <= subscription->cursor)
         return true;
-    struct detour *detour = subscription_detour(subscription);
-    if (!detour)
+    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
+    if (!catch_up)
         return false;
-    detour->excused = through;
-    detour->survivors = count_survivors(log_tail, subscription);
-    detour->counted_at = log_tail->forgotten;
+    catch_up->gap_reported_through = through;
+    catch_up->kept_before_gap = count_kept_before_gap(log_tail, subscription);
+    catch_up->counted_at = log_tail->evicted_count;
     return true;
 }
 
-static enum step tell_new_loss(struct pass *pass, struct log_loss loss)
+static enum step report_new_loss(struct builder *builder, struct log_loss loss)
 {
-    enum step step = gap_tell_loss(pass, loss.certain);
-    if (step == STEP_AGAIN && !excuse(pass->log_tail, pass->subscription, loss.through))
+    enum step step = gap_report(builder, loss.certain);
+    if (step == STEP_AGAIN &&
+        !note_gap_reported(builder->log_tail, builder->subscription, loss.through))
         return STEP_FAILED;
     return step;
 }
 
-static enum step recount(struct pass *pass)
+static enum step recount(struct builder *builder)
 {
-    struct subscription *subscription = pass->subscription;
-    struct detour *detour = subscription->detour;
-    uint64_t survivors = count_survivors(pass->log_tail, subscription);
+    struct subscription *subscription = builder->subscription;
+    struct catch_up *catch_up = subscription->catch_up;
+    uint64_t kept_before_gap = count_kept_before_gap(builder->log_tail, subscription);
     enum step step = STEP_DONE;
-    if (detour->survivors != NOT_COUNTED && survivors < detour->survivors) {
-        bool all_were_due =
-            !subscription->deep && (detour->picked || detour->horizon <= subscription->cursor);
-        step = gap_tell_loss(pass, all_were_due);
+    if (catch_up->kept_before_gap != NOT_COUNTED && kept_before_gap < catch_up->kept_before_gap) {
+        bool all_were_wanted =
+            !subscription->deep &&
+            (catch_up->has_snapshot_list || catch_up->snapshot_position <= subscription->cursor);
+        step = gap_report(builder, all_were_wanted);
     }
     if (step != STEP_FULL) {
-        detour->survivors = survivors;
-        detour->counted_at = pass->log_tail->forgotten;
+        catch_up->kept_before_gap = kept_before_gap;
+        catch_up->counted_at = builder->log_tail->evicted_count;
     }
     return step;
 }
 
-enum step gap_check(struct pass *pass)
+enum step gap_check(struct builder *builder)
 {
-    struct log_tail *log_tail = pass->log_tail;
-    struct subscription *subscription = pass->subscription;
+    struct log_tail *log_tail = builder->log_tail;
+    struct subscription *subscription = builder->subscription;
     if (subscription->unknown_cursor)
-        tell_unknown_cursor(pass);
+        report_unknown_cursor(builder);
 
     struct log_loss loss = find_loss(log_tail, subscription);
     if (loss.through == 0 && !must_recount(log_tail, subscription))
         return STEP_DONE;
-    uint64_t needed = loss.through != 0 ? loss.through : subscription->detour->excused;
+    uint64_t needed =
+        loss.through != 0 ? loss.through : subscription->catch_up->gap_reported_through;
     if (needed > log_tail->position)
         return log_tail_park(log_tail, subscription, needed) ? STEP_PARKED : STEP_FAILED;
-    enum step step = gap_forget_evicted(pass);
+    enum step step = gap_remove_evicted(builder);
     if (step != STEP_DONE)
         return step;
-    return loss.through != 0 ? tell_new_loss(pass, loss) : recount(pass);
+    return loss.through != 0 ? report_new_loss(builder, loss) : recount(builder);
 }

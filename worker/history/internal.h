@@ -20,7 +20,7 @@ enum subscription_state {
 };
 
 /* One selector of a subscription. */
-struct hold {
+struct selector_ref {
     struct list waiting; /* on its key's list from falling asleep until the key's next entry */
     struct index_key *key;
     struct subscription *subscription;
@@ -29,7 +29,7 @@ struct hold {
 #define NOT_COUNTED UINT64_MAX
 
 /* What a subscription needs only now and then. It is freed when the subscription catches up. */
-struct detour {
+struct catch_up {
     struct subscription *subscription;
 
     struct list parked;
@@ -37,86 +37,88 @@ struct detour {
     char id[EVENT_ID_BYTES]; /* the client's cursor, while on feed.ahead */
     size_t id_length;
 
-    struct split *split; /* the event in progress, or NULL */
-    size_t split_progress;
+    struct partial_event *partial_event; /* the event in progress, or NULL */
+    size_t partial_progress;
 
-    uint64_t horizon;          /* replay=latest: the position of the snapshot; otherwise 0 */
-    struct position_set picks; /* with `picked`: all that is to be sent up to the horizon */
-    bool picked;
+    uint64_t snapshot_position; /* replay=latest: the position of the snapshot; otherwise 0 */
+    struct position_set snapshot_list; /* with `picked`: all that is to be sent up to the horizon */
+    bool has_snapshot_list;
 
     /* Another class may retain entries from before a loss that has been told. The log cannot say
      * if those go too, since it remembers only a selector's greatest loss. So they are counted. */
-    uint64_t excused;    /* losses up to here need no telling, so far as they had happened */
-    uint64_t survivors;  /* entries between the cursor and `excused`; or NOT_COUNTED */
-    uint64_t counted_at; /* feed.forgotten when that count was last known to hold */
+    uint64_t
+        gap_reported_through; /* losses up to here need no telling, so far as they had happened */
+    uint64_t kept_before_gap; /* entries between the cursor and `excused`; or NOT_COUNTED */
+    uint64_t counted_at;      /* feed.forgotten when that count was last known to hold */
 };
 
 struct subscription {
-    uint64_t cursor; /* all up to here has been sent, told as lost, or was not for it */
-    uint64_t told;   /* the position of the last id that the client has */
-    struct detour *detour;
+    uint64_t cursor;          /* all up to here has been sent, told as lost, or was not for it */
+    uint64_t client_position; /* the position of the last id that the client has */
+    struct catch_up *catch_up;
     uint32_t owner;
-    uint16_t hold_count;
+    uint16_t selector_ref_count;
     uint8_t state;
     bool control : 1, ping_events : 1, envelope : 1;
-    bool deep : 1;           /* its keys list entries that are not for it */
-    bool live : 1;           /* it has no replay left */
-    bool unknown_cursor : 1; /* a gap is owed for that */
-    bool owed_end : 1;       /* it skipped to the present, and has had no broker.end since */
-    struct hold holds[];     /* in the order of selection_sort */
+    bool deep : 1;            /* its keys list entries that are not for it */
+    bool live : 1;            /* it has no replay left */
+    bool unknown_cursor : 1;  /* a gap is owed for that */
+    bool needs_topic_end : 1; /* it skipped to the present, and has had no broker.end since */
+    struct selector_ref selector_refs[]; /* in the order of selectors_sort */
 };
 
 /* What a run of events did to a subscription. */
 struct run {
     uint64_t cursor;
-    uint64_t told; /* 0 if nothing was written */
+    uint64_t client_position; /* 0 if nothing was written */
     uint32_t events;
     bool has_end;
     uint64_t first_time_us;
 };
 
 /* The last run written from one key. A burst wakes its subscribers in a row, at one cursor. */
-struct memo {
-    struct memo_question {
+struct batch_cache {
+    struct batch_cache_key {
         const struct index_key *key; /* NULL: nothing is remembered */
-        uint64_t after, until, forgotten;
+        uint64_t after, until, evicted_count;
         bool control, envelope;
-    } question;
+    } cache_key;
     struct run run;
     bool complete; /* it reached `until` */
     struct buffer bytes;
 };
 
-#define LATELY_FORGOTTEN 4096
+#define RECENT_EVICTIONS 4096
 
 struct log_tail {
     struct log_reader *reader;
     log_tail_wake *wake;
     void *context;
 
-    uint64_t position;  /* all up to here is indexed, or known to be lost */
-    uint64_t unindexed; /* an entry that was read when memory ran out; or 0 */
-    uint64_t forgotten; /* how many evicted entries have left the index */
-    bool caught_up;     /* the last poll reached the end of the log */
-    size_t sleepers;
-    struct list behind; /* detours that wait for `position` */
-    struct list ahead;  /* detours whose client's cursor is ahead of the log, oldest first */
+    uint64_t position;      /* all up to here is indexed, or known to be lost */
+    uint64_t unindexed;     /* an entry that was read when memory ran out; or 0 */
+    uint64_t evicted_count; /* how many evicted entries have left the index */
+    bool caught_up;         /* the last poll reached the end of the log */
+    size_t sleeping_count;
+    struct list awaiting_index; /* detours that wait for `position` */
+    struct list
+        awaiting_cluster; /* detours whose client's cursor is ahead of the log, oldest first */
 
-    struct index index;
-    struct splits splits;
-    struct memo memo;
-    struct merge merge;                          /* scratch */
-    uint64_t lately_forgotten[LATELY_FORGOTTEN]; /* a ring of positions, under `forgotten` */
+    struct topic_index index;
+    struct partial_events partial_events;
+    struct batch_cache batch_cache;
+    struct position_merge merge;                 /* scratch */
+    uint64_t recent_evictions[RECENT_EVICTIONS]; /* a ring of positions, under `forgotten` */
 };
 
-/* One call of subscription_fill. */
-struct pass {
+/* One call of subscription_read_batch. */
+struct builder {
     struct log_tail *log_tail;
     struct subscription *subscription;
     struct buffer *out;
     size_t start, stop; /* lengths of `out`: at the call, and at most */
-    size_t effort;      /* entries that it may still skip or forget */
-    struct fill *result;
+    size_t work_left;   /* entries that it may still skip or forget */
+    struct batch *result;
 };
 
 enum step {
@@ -127,20 +129,20 @@ enum step {
     STEP_FAILED,
 };
 
-static inline size_t pass_room(const struct pass *pass)
+static inline size_t batch_room(const struct builder *builder)
 {
-    return pass->stop - pass->out->length;
+    return builder->stop - builder->out->length;
 }
 
-static inline bool subscription_has_picks(const struct subscription *subscription)
+static inline bool subscription_has_snapshot_list(const struct subscription *subscription)
 {
-    return subscription->detour && subscription->detour->picked;
+    return subscription->catch_up && subscription->catch_up->has_snapshot_list;
 }
 
 /* feed.c */
 
 /* Takes up to `budget` evicted entries out of the index, and says how many. Voids any merge. */
-size_t log_tail_forget(struct log_tail *log_tail, size_t budget);
+size_t log_tail_remove_evicted(struct log_tail *log_tail, size_t budget);
 /* For a subscription that has been sent everything up to feed.position. */
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription);
 /* Wakes it when the index reaches `position`. False without memory. */
@@ -149,43 +151,44 @@ bool log_tail_park(struct log_tail *log_tail, struct subscription *subscription,
 /* feed_subscription.c */
 
 /* Makes one if there is none. NULL without memory. */
-struct detour *subscription_detour(struct subscription *subscription);
-void subscription_end_detour(struct log_tail *log_tail, struct subscription *subscription);
+struct catch_up *subscription_begin_catch_up(struct subscription *subscription);
+void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *subscription);
 /* Appends a control event whose id is the cursor, unless control events are off. */
 void subscription_tell(struct log_tail *log_tail, struct subscription *subscription,
                        struct text name, struct text data, struct buffer *out);
 
 /* feed_selection.c */
 
-/* Orders the holds for selection_covers, before any of them is on a list. */
-void selection_sort(struct subscription *subscription);
-bool selection_covers(const struct subscription *subscription, struct text topic);
+/* Orders the holds for selectors_cover, before any of them is on a list. */
+void selectors_sort(struct subscription *subscription);
+bool selectors_cover(const struct subscription *subscription, struct text topic);
 /* The first of `topics` that it covers; absent if none. */
-struct text selection_first_topic(const struct subscription *subscription, struct text topics);
-bool selection_is_finished(const struct subscription *subscription);
+struct text selectors_first_topic(const struct subscription *subscription, struct text topics);
+bool selectors_are_finished(const struct subscription *subscription);
 /* Starts feed.merge on what its keys list after `after`. Returns the key that lists all of that,
  * if just one has any. */
-const struct index_key *selection_merge(struct log_tail *log_tail,
+const struct index_key *selectors_merge(struct log_tail *log_tail,
                                         const struct subscription *subscription, uint64_t after);
-/* As selection_merge, from the cursor; but on the picks alone while there are such. */
-const struct index_key *selection_merge_pending(struct log_tail *log_tail,
+/* As selectors_merge, from the cursor; but on the picks alone while there are such. */
+const struct index_key *selectors_merge_pending(struct log_tail *log_tail,
                                                 const struct subscription *subscription);
 
 /* feed_latest.c */
 
 /* Sets the cursor before the latest event of each topic, or only before the ends of finished
  * ones. False without memory. */
-bool latest_start(struct log_tail *log_tail, struct subscription *subscription, bool ends_only);
+bool replay_latest_start(struct log_tail *log_tail, struct subscription *subscription,
+                         bool ends_only);
 /* For an entry up to the horizon of a subscription without picks. */
-bool latest_keeps(const struct log_tail *log_tail, const struct subscription *subscription,
-                  const struct log_entry *entry);
-void latest_drop_evicted_picks(struct log_tail *log_tail, struct subscription *subscription);
+bool replay_latest_keeps(const struct log_tail *log_tail, const struct subscription *subscription,
+                         const struct log_entry *entry);
+void replay_latest_drop_evicted(struct log_tail *log_tail, struct subscription *subscription);
 
 /* feed_gap.c */
 
 /* Tells of an unknown cursor, and of evictions after the cursor. */
-enum step gap_check(struct pass *pass);
+enum step gap_check(struct builder *builder);
 /* Tells of a loss, and moves the cursor up to the next entry: STEP_AGAIN, or STEP_FULL. */
-enum step gap_tell_loss(struct pass *pass, bool certain);
+enum step gap_report(struct builder *builder, bool certain);
 /* Brings the index up to date with eviction: STEP_DONE if it was, else STEP_AGAIN or STEP_FULL. */
-enum step gap_forget_evicted(struct pass *pass);
+enum step gap_remove_evicted(struct builder *builder);

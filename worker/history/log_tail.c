@@ -10,7 +10,7 @@
 struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, void *context)
 {
     struct log_tail *log_tail = calloc(1, sizeof *log_tail);
-    if (!log_tail || !index_init(&log_tail->index)) {
+    if (!log_tail || !topic_index_init(&log_tail->index)) {
         free(log_tail);
         return NULL;
     }
@@ -18,8 +18,8 @@ struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, vo
     log_tail->wake = wake;
     log_tail->context = context;
     log_tail->position = log_reader_position(reader);
-    list_init(&log_tail->behind);
-    list_init(&log_tail->ahead);
+    list_init(&log_tail->awaiting_index);
+    list_init(&log_tail->awaiting_cluster);
     return log_tail;
 }
 
@@ -27,33 +27,33 @@ void log_tail_free(struct log_tail *log_tail)
 {
     if (!log_tail)
         return;
-    index_free(&log_tail->index);
-    splits_free(&log_tail->splits);
-    buffer_free(&log_tail->memo.bytes);
+    topic_index_free(&log_tail->index);
+    partial_events_free(&log_tail->partial_events);
+    buffer_free(&log_tail->batch_cache.bytes);
     free(log_tail);
 }
 
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription)
 {
     assert(subscription->state == SUBSCRIPTION_AWAKE);
-    subscription_end_detour(log_tail, subscription);
-    for (size_t i = 0; i < subscription->hold_count; i++) {
-        struct hold *hold = &subscription->holds[i];
-        if (list_is_empty(&hold->waiting))
-            list_append(&hold->key->waiting, &hold->waiting);
+    subscription_end_catch_up(log_tail, subscription);
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
+        struct selector_ref *selector_ref = &subscription->selector_refs[i];
+        if (list_is_empty(&selector_ref->waiting))
+            list_append(&selector_ref->key->waiting, &selector_ref->waiting);
     }
     subscription->state = SUBSCRIPTION_ASLEEP;
     subscription->live = true;
-    log_tail->sleepers++;
+    log_tail->sleeping_count++;
 }
 
 bool log_tail_park(struct log_tail *log_tail, struct subscription *subscription, uint64_t position)
 {
-    struct detour *detour = subscription_detour(subscription);
-    if (!detour)
+    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
+    if (!catch_up)
         return false;
-    detour->parked_until = position;
-    list_append(&log_tail->behind, &detour->parked);
+    catch_up->parked_until = position;
+    list_append(&log_tail->awaiting_index, &catch_up->parked);
     subscription->state = SUBSCRIPTION_PARKED;
     return true;
 }
@@ -69,12 +69,13 @@ static void wake_key(void *context, struct index_key *key)
 {
     struct log_tail *log_tail = context;
     for (struct list *node; (node = list_take(&key->waiting));) {
-        struct subscription *subscription = container_of(node, struct hold, waiting)->subscription;
+        struct subscription *subscription =
+            container_of(node, struct selector_ref, waiting)->subscription;
         if (subscription->state != SUBSCRIPTION_ASLEEP)
             continue;
         /* What was evicted while it slept was not for it, and must not be taken for a gap. */
         subscription->cursor = max_u64(subscription->cursor, log_tail->position);
-        log_tail->sleepers--;
+        log_tail->sleeping_count--;
         wake(log_tail, subscription);
     }
 }
@@ -88,14 +89,15 @@ static void skip_to(struct log_tail *log_tail, uint64_t position)
     uint64_t last = 0;
     bool lost = log_reader_loss(log_tail->reader, TEXT("*"), log_tail->position, &loss) ||
                 log_reader_next_lost_range(log_tail->reader, log_tail->position, &first, &last);
-    for (size_t i = 0; lost && i < log_tail->index.held_count && log_tail->sleepers > 0; i++)
-        wake_key(log_tail, log_tail->index.held[i]);
+    for (size_t i = 0; lost && i < log_tail->index.referenced_count && log_tail->sleeping_count > 0;
+         i++)
+        wake_key(log_tail, log_tail->index.referenced[i]);
     log_tail->position = position;
 }
 
 static bool add_entry(struct log_tail *log_tail, const struct log_entry *entry)
 {
-    if (!index_add(&log_tail->index, entry, wake_key, log_tail)) {
+    if (!topic_index_add(&log_tail->index, entry, wake_key, log_tail)) {
         log_tail->unindexed = entry->position;
         errno = ENOMEM;
         return false;
@@ -140,54 +142,55 @@ static enum log_tail_progress follow(struct log_tail *log_tail, size_t budget)
     return LOG_TAIL_MORE;
 }
 
-size_t log_tail_forget(struct log_tail *log_tail, size_t budget)
+size_t log_tail_remove_evicted(struct log_tail *log_tail, size_t budget)
 {
     size_t count = 0;
     struct log_entry entry;
     for (; count < budget && log_reader_take_evicted(log_tail->reader, &entry); count++) {
-        splits_rescue(&log_tail->splits, &entry);
-        index_remove(&log_tail->index, &entry);
-        log_tail->lately_forgotten[log_tail->forgotten++ % LATELY_FORGOTTEN] = entry.position;
+        partial_events_copy_evicted(&log_tail->partial_events, &entry);
+        topic_index_remove(&log_tail->index, &entry);
+        log_tail->recent_evictions[log_tail->evicted_count++ % RECENT_EVICTIONS] = entry.position;
     }
     return count;
 }
 
-static void unpark(struct log_tail *log_tail, struct detour *detour)
+static void unpark(struct log_tail *log_tail, struct catch_up *catch_up)
 {
-    list_remove(&detour->parked);
-    wake(log_tail, detour->subscription);
+    list_remove(&catch_up->parked);
+    wake(log_tail, catch_up->subscription);
 }
 
 /* False if the cursor is still ahead, and there is patience left. */
-static bool place_cursor(struct log_tail *log_tail, struct detour *detour, bool patient)
+static bool resolve_waiting_cursor(struct log_tail *log_tail, struct catch_up *catch_up,
+                                   bool may_wait)
 {
-    struct subscription *subscription = detour->subscription;
+    struct subscription *subscription = catch_up->subscription;
     uint64_t position = 0;
     enum log_cursor kind = log_reader_resolve(
-        log_tail->reader, (struct text){detour->id, detour->id_length}, &position);
-    if (kind == CURSOR_AHEAD && patient)
+        log_tail->reader, (struct text){catch_up->id, catch_up->id_length}, &position);
+    if (kind == CURSOR_AHEAD && may_wait)
         return false;
     if (kind == CURSOR_KNOWN) {
-        subscription->cursor = subscription->told = position;
+        subscription->cursor = subscription->client_position = position;
     } else {
         /* The client may have had some of what came in while it waited. */
         subscription->cursor = max_u64(subscription->cursor, position);
         subscription->unknown_cursor = true;
     }
-    unpark(log_tail, detour);
+    unpark(log_tail, catch_up);
     return true;
 }
 
 static void release_parked(struct log_tail *log_tail)
 {
-    list_for_each (node, &log_tail->behind) {
-        struct detour *detour = container_of(node, struct detour, parked);
-        if (detour->parked_until <= log_tail->position)
-            unpark(log_tail, detour);
+    list_for_each (node, &log_tail->awaiting_index) {
+        struct catch_up *catch_up = container_of(node, struct catch_up, parked);
+        if (catch_up->parked_until <= log_tail->position)
+            unpark(log_tail, catch_up);
     }
     /* Polls are frequent, so this stops at the first that must wait on; log_tail_tick tries all. */
-    list_for_each (node, &log_tail->ahead) {
-        if (!place_cursor(log_tail, container_of(node, struct detour, parked), true))
+    list_for_each (node, &log_tail->awaiting_cluster) {
+        if (!resolve_waiting_cursor(log_tail, container_of(node, struct catch_up, parked), true))
             break;
     }
 }
@@ -195,11 +198,11 @@ static void release_parked(struct log_tail *log_tail)
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget)
 {
     /* First, because it gives back the memory and descriptors that following may need. */
-    bool forgot_all = log_tail_forget(log_tail, budget) < budget;
+    bool removed_all = log_tail_remove_evicted(log_tail, budget) < budget;
     enum log_tail_progress progress = follow(log_tail, budget);
     log_tail->caught_up = progress == LOG_TAIL_CAUGHT_UP;
     release_parked(log_tail);
-    return log_tail->caught_up && !forgot_all ? LOG_TAIL_MORE : progress;
+    return log_tail->caught_up && !removed_all ? LOG_TAIL_MORE : progress;
 }
 
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms)
@@ -207,8 +210,8 @@ void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms)
     /* A node that lags cannot tell that an id does not exist. If it said so, its catching up would
      * repeat what the client has. */
     uint64_t known_ms = min_u64(now_ms, log_reader_complete_ms(log_tail->reader));
-    list_for_each (node, &log_tail->ahead) {
-        struct detour *detour = container_of(node, struct detour, parked);
-        place_cursor(log_tail, detour, known_ms < detour->parked_until);
+    list_for_each (node, &log_tail->awaiting_cluster) {
+        struct catch_up *catch_up = container_of(node, struct catch_up, parked);
+        resolve_waiting_cursor(log_tail, catch_up, known_ms < catch_up->parked_until);
     }
 }

@@ -1,6 +1,6 @@
 /* A worker's index of the log, and its subscribers as cursors into it. It does no socket I/O.
  *
- * Live delivery and replay are one path: subscription_fill. */
+ * Live delivery and replay are one path: subscription_read_batch. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -35,18 +35,17 @@ void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
 
 /* True if the answer is 204: all selectors are finished topics, with nothing left to send. Poll
  * first. */
-bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *subscribe_options);
+bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options);
 
 /* Appends broker.open to `out`, unless control events are off. A subscription with no cursor and
  * no replay starts at the committed position, even if the index lags. It starts awake: call
- * subscription_fill. NULL without memory. */
+ * subscription_read_batch. NULL without memory. */
 struct subscription *subscription_open(struct log_tail *log_tail,
-                                       const struct subscribe_options *subscribe_options,
-                                       uint32_t owner, struct text stream_id, uint64_t now_ms,
-                                       struct buffer *out);
+                                       const struct subscribe_options *options, uint32_t owner,
+                                       struct text stream_id, uint64_t now_ms, struct buffer *out);
 void subscription_close(struct log_tail *log_tail, struct subscription *subscription);
 
-struct fill {
+struct batch {
     uint32_t events; /* publishers' events whose last byte is in this fill */
     uint32_t gaps_evicted, gaps_unknown_cursor;
     uint64_t live_time_us; /* when the first of them was published; 0 for none, or for a replay */
@@ -59,12 +58,12 @@ struct fill {
 /* Appends what follows the cursor, at most `limit` bytes (1,024 or more). It stops between events,
  * except that an event larger than `limit` is split over several fills. A split event survives its
  * eviction through one copy shared by all of its readers, within a budget for the worker. */
-void subscription_fill(struct log_tail *log_tail, struct subscription *subscription, size_t limit,
-                       struct buffer *out, struct fill *result);
+void subscription_read_batch(struct log_tail *log_tail, struct subscription *subscription,
+                             size_t limit, struct buffer *out, struct batch *result);
 
 /* True in the middle of a split event: nothing else may be written to the stream. The fill that
  * ends a split event adds nothing after it. */
-bool subscription_is_split(const struct subscription *subscription);
+bool subscription_is_mid_event(const struct subscription *subscription);
 
 /* Appends a heartbeat: a comment line, or broker.ping if that was asked for or moves the client's
  * cursor forward. Not while split. */

@@ -6,56 +6,61 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static struct split *find(const struct splits *splits, uint64_t position)
+static struct partial_event *find(const struct partial_events *partial_events, uint64_t position)
 {
-    struct hash_node *node = hash_table_first(&splits->by_position, position);
-    return node ? container_of(node, struct split, node) : NULL;
+    struct hash_node *node = hash_table_first(&partial_events->by_position, position);
+    return node ? container_of(node, struct partial_event, node) : NULL;
 }
 
-struct split *splits_join(struct splits *splits, uint64_t position)
+struct partial_event *partial_events_acquire(struct partial_events *partial_events,
+                                             uint64_t position)
 {
-    struct split *split = find(splits, position);
-    if (!split) {
-        split = calloc(1, sizeof *split);
-        if (!split || !hash_table_insert(&splits->by_position, &split->node, position)) {
-            free(split);
+    struct partial_event *partial_event = find(partial_events, position);
+    if (!partial_event) {
+        partial_event = calloc(1, sizeof *partial_event);
+        if (!partial_event ||
+            !hash_table_insert(&partial_events->by_position, &partial_event->node, position)) {
+            free(partial_event);
             return NULL;
         }
     }
-    split->readers++;
-    return split;
+    partial_event->readers++;
+    return partial_event;
 }
 
-void splits_leave(struct splits *splits, struct split *split)
+void partial_events_release(struct partial_events *partial_events,
+                            struct partial_event *partial_event)
 {
-    if (--split->readers > 0)
+    if (--partial_event->readers > 0)
         return;
-    hash_table_remove(&splits->by_position, &split->node);
-    splits->copied_bytes -= split->entry.topics.length + split->entry.wire.length;
-    free(split->copy);
-    free(split);
+    hash_table_remove(&partial_events->by_position, &partial_event->node);
+    partial_events->copied_bytes -=
+        partial_event->entry.topics.length + partial_event->entry.wire.length;
+    free(partial_event->copy);
+    free(partial_event);
 }
 
-void splits_rescue(struct splits *splits, const struct log_entry *entry)
+void partial_events_copy_evicted(struct partial_events *partial_events,
+                                 const struct log_entry *entry)
 {
-    struct split *split = find(splits, entry->position);
+    struct partial_event *partial_event = find(partial_events, entry->position);
     size_t size = entry->topics.length + entry->wire.length;
-    if (!split || size > SPLIT_BUDGET_BYTES - splits->copied_bytes)
+    if (!partial_event || size > PARTIAL_EVENTS_MAX_BYTES - partial_events->copied_bytes)
         return;
-    split->copy = malloc(size);
-    if (!split->copy)
+    partial_event->copy = malloc(size);
+    if (!partial_event->copy)
         return;
-    char *wire = split->copy + entry->topics.length;
-    memcpy(split->copy, entry->topics.bytes, entry->topics.length);
+    char *wire = partial_event->copy + entry->topics.length;
+    memcpy(partial_event->copy, entry->topics.bytes, entry->topics.length);
     memcpy(wire, entry->wire.bytes, entry->wire.length);
-    split->entry = *entry;
-    split->entry.topics.bytes = split->copy;
-    split->entry.wire.bytes = wire;
-    splits->copied_bytes += size;
+    partial_event->entry = *entry;
+    partial_event->entry.topics.bytes = partial_event->copy;
+    partial_event->entry.wire.bytes = wire;
+    partial_events->copied_bytes += size;
 }
 
-void splits_free(struct splits *splits)
+void partial_events_free(struct partial_events *partial_events)
 {
-    assert(splits->by_position.count == 0);
-    hash_table_free(&splits->by_position, NULL);
+    assert(partial_events->by_position.count == 0);
+    hash_table_free(&partial_events->by_position, NULL);
 }

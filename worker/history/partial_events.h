@@ -6,15 +6,15 @@
 #include "shm/log/reader.h"
 
 /* For all copies together. Readers of an event that does not fit are cut off, and resume. */
-#define SPLIT_BUDGET_BYTES (64u << 20)
+#define PARTIAL_EVENTS_MAX_BYTES (64u << 20)
 
 /* All zeros is empty. */
-struct splits {
+struct partial_events {
     struct hash_table by_position;
     size_t copied_bytes;
 };
 
-struct split {
+struct partial_event {
     struct hash_node node; /* its hash is the sequence number */
     size_t readers;
     char *copy;             /* NULL unless it was evicted and rescued */
@@ -22,11 +22,14 @@ struct split {
 };
 
 /* NULL without memory. */
-struct split *splits_join(struct splits *splits, uint64_t position);
-void splits_leave(struct splits *splits, struct split *split);
+struct partial_event *partial_events_acquire(struct partial_events *partial_events,
+                                             uint64_t position);
+void partial_events_release(struct partial_events *partial_events,
+                            struct partial_event *partial_event);
 
 /* Call for each evicted entry. */
-void splits_rescue(struct splits *splits, const struct log_entry *entry);
+void partial_events_copy_evicted(struct partial_events *partial_events,
+                                 const struct log_entry *entry);
 
 /* Every reader must have left. */
-void splits_free(struct splits *splits);
+void partial_events_free(struct partial_events *partial_events);

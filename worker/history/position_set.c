@@ -10,7 +10,7 @@
 struct position_block {
     uint32_t start;   /* of the places in use; the one there is no repeat */
     uint32_t repeats; /* among those */
-    uint64_t places[];
+    uint64_t slots[];
 };
 
 /* The first place in [low, high) that holds more than `after`, or `high`. */
@@ -48,9 +48,9 @@ static void pack(struct position_set *set)
     if (block->start == 0 && block->repeats == 0)
         return;
     uint32_t kept = 0;
-    for (uint32_t place = block->start; place < set->end; place++) {
-        if (kept == 0 || block->places[kept - 1] != block->places[place])
-            block->places[kept++] = block->places[place];
+    for (uint32_t slot = block->start; slot < set->end; slot++) {
+        if (kept == 0 || block->slots[kept - 1] != block->slots[slot])
+            block->slots[kept++] = block->slots[slot];
     }
     assert(kept == member_count(set));
     block->start = block->repeats = 0;
@@ -58,7 +58,7 @@ static void pack(struct position_set *set)
 }
 
 /* Packs the set, and leaves room for half as many again. False, but packed, without memory. */
-static bool refit(struct position_set *set)
+static bool resize_block(struct position_set *set)
 {
     pack(set);
     size_t capacity = (size_t)set->end + set->end / 2 + 2;
@@ -75,12 +75,12 @@ static bool refit(struct position_set *set)
 static bool make_room(struct position_set *set)
 {
     if (set->block)
-        return set->end < set->capacity || refit(set);
+        return set->end < set->capacity || resize_block(set);
     set->block = malloc(sizeof *set->block + FIRST_CAPACITY * sizeof(uint64_t));
     if (!set->block)
         return false;
     *set->block = (struct position_block){0};
-    set->block->places[0] = set->last;
+    set->block->slots[0] = set->last;
     set->end = 1;
     set->capacity = FIRST_CAPACITY;
     return true;
@@ -92,27 +92,27 @@ bool position_set_append(struct position_set *set, uint64_t position)
     if (set->last != 0 && set->last != position) {
         if (!make_room(set))
             return false;
-        set->block->places[set->end++] = position;
+        set->block->slots[set->end++] = position;
     }
     set->last = position;
     return true;
 }
 
 /* False if it is no member. */
-static bool vacate(struct position_set *set, uint64_t position)
+static bool remove_from_block(struct position_set *set, uint64_t position)
 {
     struct position_block *block = set->block;
-    uint64_t *places = block->places;
-    if (places[block->start] == position) {
-        while (places[++block->start] == position)
+    uint64_t *slots = block->slots;
+    if (slots[block->start] == position) {
+        while (slots[++block->start] == position)
             block->repeats--;
         return true;
     }
-    size_t place = bisect(places + block->start, places + set->end, position - 1) - places;
-    if (place == set->end || places[place] != position)
+    size_t slot = bisect(slots + block->start, slots + set->end, position - 1) - slots;
+    if (slot == set->end || slots[slot] != position)
         return false;
-    for (; place < set->end && places[place] == position; place++)
-        places[place] = places[place - 1];
+    for (; slot < set->end && slots[slot] == position; slot++)
+        slots[slot] = slots[slot - 1];
     block->repeats++;
     return true;
 }
@@ -125,14 +125,14 @@ void position_set_remove(struct position_set *set, uint64_t position)
             set->last = 0;
         return;
     }
-    if (!vacate(set, position))
+    if (!remove_from_block(set, position))
         return;
-    set->last = block->places[set->end - 1];
+    set->last = block->slots[set->end - 1];
     if (member_count(set) == 1) {
         free(block);
         set->block = NULL;
     } else if (member_count(set) < set->capacity / 3) {
-        (void)refit(set); /* a block that could not shrink is still good */
+        (void)resize_block(set); /* a block that could not shrink is still good */
     }
 }
 
@@ -142,22 +142,22 @@ void position_set_free(struct position_set *set)
     *set = (struct position_set){0};
 }
 
-struct position_walk position_set_after(const struct position_set *set, uint64_t after)
+struct position_iterator position_set_after(const struct position_set *set, uint64_t after)
 {
     if (set->last <= after)
-        return (struct position_walk){NULL, NULL};
+        return (struct position_iterator){NULL, NULL};
     if (!set->block)
-        return (struct position_walk){&set->last, &set->last + 1};
-    const uint64_t *start = set->block->places + set->block->start;
-    const uint64_t *end = set->block->places + set->end;
-    return (struct position_walk){search_from_end(start, end, after), end};
+        return (struct position_iterator){&set->last, &set->last + 1};
+    const uint64_t *start = set->block->slots + set->block->start;
+    const uint64_t *end = set->block->slots + set->end;
+    return (struct position_iterator){search_from_end(start, end, after), end};
 }
 
-void position_walk_advance(struct position_walk *walk)
+void position_iterator_advance(struct position_iterator *iterator)
 {
-    uint64_t passed = *walk->at++;
-    if (walk->at != walk->end && *walk->at == passed)
-        walk->at = bisect(walk->at, walk->end, passed);
+    uint64_t passed = *iterator->at++;
+    if (iterator->at != iterator->end && *iterator->at == passed)
+        iterator->at = bisect(iterator->at, iterator->end, passed);
 }
 
 uint64_t position_set_last_but_one(const struct position_set *set)
@@ -165,6 +165,6 @@ uint64_t position_set_last_but_one(const struct position_set *set)
     const struct position_block *block = set->block;
     if (!block)
         return 0;
-    const uint64_t *places = block->places;
-    return search_from_end(places + block->start, places + set->end, set->last - 1)[-1];
+    const uint64_t *slots = block->slots;
+    return search_from_end(slots + block->start, slots + set->end, set->last - 1)[-1];
 }

@@ -20,7 +20,7 @@ struct position_set {
 };
 
 /* A walk in ascending order. It is void once the set changes. */
-struct position_walk {
+struct position_iterator {
     const uint64_t *at, *end; /* *at is the current member; equal when the walk is over */
 };
 
@@ -31,13 +31,13 @@ void position_set_remove(struct position_set *set, uint64_t position);
 void position_set_free(struct position_set *set);
 
 /* Starts at the first member greater than `after`. */
-struct position_walk position_set_after(const struct position_set *set, uint64_t after);
-void position_walk_advance(struct position_walk *walk);
+struct position_iterator position_set_after(const struct position_set *set, uint64_t after);
+void position_iterator_advance(struct position_iterator *iterator);
 
 /* 0 when the walk is over. */
-static inline uint64_t position_walk_peek(struct position_walk walk)
+static inline uint64_t position_iterator_peek(struct position_iterator iterator)
 {
-    return walk.at == walk.end ? 0 : *walk.at;
+    return iterator.at == iterator.end ? 0 : *iterator.at;
 }
 
 /* The greatest member less than `last`, or 0. */

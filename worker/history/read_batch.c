@@ -1,138 +1,139 @@
 /* Turns a subscription's cursor into bytes: the one path of live delivery and of replay. */
-#include "worker/history/internal.h"
 #include "worker/api/events/json_envelope.h"
+#include "worker/history/internal.h"
 
 #include <assert.h>
 
 /* How many entries one fill may skip or forget, so that it never holds the loop for long. */
-#define EFFORT_PER_FILL 4096
+#define WORK_PER_BATCH 4096
 
-static bool is_wanted(const struct pass *pass, const struct log_entry *entry)
+static bool is_wanted(const struct builder *builder, const struct log_entry *entry)
 {
-    const struct subscription *subscription = pass->subscription;
-    const struct detour *detour = subscription->detour;
+    const struct subscription *subscription = builder->subscription;
+    const struct catch_up *catch_up = subscription->catch_up;
     if (entry->is_end && !subscription->control)
         return false;
-    if (detour && !detour->picked && entry->position <= detour->horizon)
-        return latest_keeps(pass->log_tail, subscription, entry);
-    return !subscription->deep || selection_first_topic(subscription, entry->topics).bytes;
+    if (catch_up && !catch_up->has_snapshot_list && entry->position <= catch_up->snapshot_position)
+        return replay_latest_keeps(builder->log_tail, subscription, entry);
+    return !subscription->deep || selectors_first_topic(subscription, entry->topics).bytes;
 }
 
 /* Appends as much as there is room for, from *progress on. True if that was the last of it. */
-static bool append_entry(struct pass *pass, const struct log_entry *entry, size_t *progress)
+static bool append_entry(struct builder *builder, const struct log_entry *entry, size_t *progress)
 {
-    size_t room = pass_room(pass);
-    if (pass->subscription->envelope && !entry->is_end) {
+    size_t room = batch_room(builder);
+    if (builder->subscription->envelope && !entry->is_end) {
         struct text topic = memchr(entry->topics.bytes, '\n', entry->topics.length)
-                                ? selection_first_topic(pass->subscription, entry->topics)
+                                ? selectors_first_topic(builder->subscription, entry->topics)
                                 : entry->topics;
-        return envelope_append(pass->out, entry->wire, topic, room, progress);
+        return json_envelope_append(builder->out, entry->wire, topic, room, progress);
     }
     size_t left = entry->wire.length - *progress;
     size_t length = min_u64(left, room);
-    buffer_append(pass->out, entry->wire.bytes + *progress, length);
+    buffer_append(builder->out, entry->wire.bytes + *progress, length);
     *progress += length;
     return length == left;
 }
 
 static void note_sent(struct run *run, const struct log_entry *entry)
 {
-    run->told = entry->position;
+    run->client_position = entry->position;
     run->has_end |= entry->is_end;
     if (!entry->is_end && run->events++ == 0)
         run->first_time_us = entry->time_us;
 }
 
-static void note_passed(struct pass *pass, struct run *run, uint64_t position)
+static void note_consumed(struct builder *builder, struct run *run, uint64_t position)
 {
-    struct detour *detour = pass->subscription->detour;
-    if (detour && !detour->picked && position <= detour->excused)
-        detour->survivors--;
+    struct catch_up *catch_up = builder->subscription->catch_up;
+    if (catch_up && !catch_up->has_snapshot_list && position <= catch_up->gap_reported_through)
+        catch_up->kept_before_gap--;
     run->cursor = position;
 }
 
-static void apply_run(struct pass *pass, const struct run *run)
+static void apply_run(struct builder *builder, const struct run *run)
 {
-    struct subscription *subscription = pass->subscription;
+    struct subscription *subscription = builder->subscription;
     subscription->cursor = max_u64(subscription->cursor, run->cursor);
-    subscription->told = max_u64(subscription->told, run->told);
-    subscription->owed_end &= !run->has_end;
-    if (subscription->live && pass->result->events == 0)
-        pass->result->live_time_us = run->first_time_us;
-    pass->result->events += run->events;
+    subscription->client_position = max_u64(subscription->client_position, run->client_position);
+    subscription->needs_topic_end &= !run->has_end;
+    if (subscription->live && builder->result->events == 0)
+        builder->result->live_time_us = run->first_time_us;
+    builder->result->events += run->events;
 }
 
-static enum step begin_split(struct pass *pass, uint64_t position, size_t progress)
+static enum step begin_partial_event(struct builder *builder, uint64_t position, size_t progress)
 {
-    struct detour *detour = subscription_detour(pass->subscription);
-    if (!detour)
+    struct catch_up *catch_up = subscription_begin_catch_up(builder->subscription);
+    if (!catch_up)
         return STEP_FAILED;
-    detour->split = splits_join(&pass->log_tail->splits, position);
-    detour->split_progress = progress;
-    return detour->split ? STEP_FULL : STEP_FAILED;
+    catch_up->partial_event = partial_events_acquire(&builder->log_tail->partial_events, position);
+    catch_up->partial_progress = progress;
+    return catch_up->partial_event ? STEP_FULL : STEP_FAILED;
 }
 
 /* Appends the whole entry; or nothing, if a fill of its own is yet to be tried; or its start. */
-static enum step send_entry(struct pass *pass, struct run *run, const struct log_entry *entry)
+static enum step send_entry(struct builder *builder, struct run *run, const struct log_entry *entry)
 {
-    size_t before = pass->out->length;
-    bool alone = before == pass->start;
-    if (!alone && entry->wire.length > pass_room(pass))
+    size_t before = builder->out->length;
+    bool alone = before == builder->start;
+    if (!alone && entry->wire.length > batch_room(builder))
         return STEP_FULL;
     size_t progress = 0;
-    if (append_entry(pass, entry, &progress)) {
+    if (append_entry(builder, entry, &progress)) {
         note_sent(run, entry);
-        note_passed(pass, run, entry->position);
+        note_consumed(builder, run, entry->position);
         return STEP_DONE;
     }
     if (!alone) {
-        pass->out->length = before;
+        builder->out->length = before;
         return STEP_FULL;
     }
     /* The cursor passes it now: from here on, its eviction is no loss. */
-    note_passed(pass, run, entry->position);
-    return begin_split(pass, entry->position, progress);
+    note_consumed(builder, run, entry->position);
+    return begin_partial_event(builder, entry->position, progress);
 }
 
 /* An entry that the index lists is gone from the log. Forgetting it lets gap_check see that. */
-static enum step meet_eviction(struct pass *pass)
+static enum step handle_evicted_entry(struct builder *builder)
 {
-    enum step step = gap_forget_evicted(pass);
+    enum step step = gap_remove_evicted(builder);
     return step == STEP_DONE ? STEP_FAILED : step;
 }
 
-static enum step continue_split(struct pass *pass)
+static enum step continue_partial_event(struct builder *builder)
 {
-    struct detour *detour = pass->subscription->detour;
-    struct split *split = detour->split;
-    struct log_entry entry = split->entry;
-    if (!split->copy && !log_reader_get(pass->log_tail->reader, split->node.hash, &entry))
-        return meet_eviction(pass);
-    if (append_entry(pass, &entry, &detour->split_progress)) {
+    struct catch_up *catch_up = builder->subscription->catch_up;
+    struct partial_event *partial_event = catch_up->partial_event;
+    struct log_entry entry = partial_event->entry;
+    if (!partial_event->copy &&
+        !log_reader_get(builder->log_tail->reader, partial_event->node.hash, &entry))
+        return handle_evicted_entry(builder);
+    if (append_entry(builder, &entry, &catch_up->partial_progress)) {
         struct run run = {0};
         note_sent(&run, &entry);
-        apply_run(pass, &run);
-        splits_leave(&pass->log_tail->splits, split);
-        detour->split = NULL;
+        apply_run(builder, &run);
+        partial_events_release(&builder->log_tail->partial_events, partial_event);
+        catch_up->partial_event = NULL;
     }
     return STEP_FULL;
 }
 
 /* Writes what feed.merge gives, up to `until`. STEP_AGAIN means that the next entry is gone. */
-static enum step write_run(struct pass *pass, uint64_t until, struct run *run)
+static enum step write_run(struct builder *builder, uint64_t until, struct run *run)
 {
-    struct merge *merge = &pass->log_tail->merge;
-    for (; merge->count > 0 && merge_peek(merge) <= until; merge_advance(merge)) {
+    struct position_merge *merge = &builder->log_tail->merge;
+    for (; merge->count > 0 && position_merge_peek(merge) <= until; position_merge_advance(merge)) {
         struct log_entry entry;
-        if (!log_reader_get(pass->log_tail->reader, merge_peek(merge), &entry))
+        if (!log_reader_get(builder->log_tail->reader, position_merge_peek(merge), &entry))
             return STEP_AGAIN;
-        if (is_wanted(pass, &entry)) {
-            enum step step = send_entry(pass, run, &entry);
+        if (is_wanted(builder, &entry)) {
+            enum step step = send_entry(builder, run, &entry);
             if (step != STEP_DONE)
                 return step;
-        } else if (pass->effort > 0) {
-            pass->effort--;
-            note_passed(pass, run, entry.position);
+        } else if (builder->work_left > 0) {
+            builder->work_left--;
+            note_consumed(builder, run, entry.position);
         } else {
             return STEP_FULL;
         }
@@ -144,124 +145,128 @@ static enum step write_run(struct pass *pass, uint64_t until, struct run *run)
 /* True if other subscriptions may be sent the very bytes that `key` has for this one. */
 static bool is_shareable(const struct subscription *subscription, const struct index_key *key)
 {
-    return key && key->holders > 1 && !subscription->detour && !subscription->deep &&
-           !(subscription->envelope && subscription->hold_count > 1);
+    return key && key->references > 1 && !subscription->catch_up && !subscription->deep &&
+           !(subscription->envelope && subscription->selector_ref_count > 1);
 }
 
-static bool is_same_question(const struct memo_question *a, const struct memo_question *b)
+static bool is_same_cache_key(const struct batch_cache_key *a, const struct batch_cache_key *b)
 {
     return a->key == b->key && a->after == b->after && a->until == b->until &&
-           a->forgotten == b->forgotten && a->control == b->control && a->envelope == b->envelope;
+           a->evicted_count == b->evicted_count && a->control == b->control &&
+           a->envelope == b->envelope;
 }
 
 /* As write_run, for a merge of `key` alone. */
-static enum step write_shared_run(struct pass *pass, const struct index_key *key, uint64_t until,
-                                  struct run *run)
+static enum step write_shared_run(struct builder *builder, const struct index_key *key,
+                                  uint64_t until, struct run *run)
 {
-    const struct subscription *subscription = pass->subscription;
-    struct memo *memo = &pass->log_tail->memo;
-    struct memo_question question = {
+    const struct subscription *subscription = builder->subscription;
+    struct batch_cache *batch_cache = &builder->log_tail->batch_cache;
+    struct batch_cache_key cache_key = {
         .key = key,
-        .after = merge_peek(&pass->log_tail->merge) - 1,
+        .after = position_merge_peek(&builder->log_tail->merge) - 1,
         .until = until,
-        .forgotten = pass->log_tail->forgotten,
+        .evicted_count = builder->log_tail->evicted_count,
         .control = subscription->control,
         .envelope = subscription->envelope,
     };
-    if (is_same_question(&question, &memo->question) && memo->bytes.length <= pass_room(pass)) {
-        buffer_append_text(pass->out, buffer_text(&memo->bytes));
-        *run = memo->run;
-        return memo->complete ? STEP_DONE : STEP_FULL;
+    if (is_same_cache_key(&cache_key, &batch_cache->cache_key) &&
+        batch_cache->bytes.length <= batch_room(builder)) {
+        buffer_append_text(builder->out, buffer_text(&batch_cache->bytes));
+        *run = batch_cache->run;
+        return batch_cache->complete ? STEP_DONE : STEP_FULL;
     }
-    size_t before = pass->out->length;
-    enum step step = write_run(pass, until, run);
-    if ((step != STEP_DONE && step != STEP_FULL) || run->told == 0 || subscription->detour ||
-        pass->out->failed)
+    size_t before = builder->out->length;
+    enum step step = write_run(builder, until, run);
+    if ((step != STEP_DONE && step != STEP_FULL) || run->client_position == 0 ||
+        subscription->catch_up || builder->out->failed)
         return step;
-    buffer_clear(&memo->bytes);
-    buffer_append(&memo->bytes, pass->out->bytes + before, pass->out->length - before);
-    memo->question = memo->bytes.failed ? (struct memo_question){0} : question;
-    memo->run = *run;
-    memo->complete = step == STEP_DONE;
+    buffer_clear(&batch_cache->bytes);
+    buffer_append(&batch_cache->bytes, builder->out->bytes + before, builder->out->length - before);
+    batch_cache->cache_key = batch_cache->bytes.failed ? (struct batch_cache_key){0} : cache_key;
+    batch_cache->run = *run;
+    batch_cache->complete = step == STEP_DONE;
     return step;
 }
 
-static enum step send_until(struct pass *pass, uint64_t until)
+static enum step send_until(struct builder *builder, uint64_t until)
 {
-    struct subscription *subscription = pass->subscription;
-    const struct index_key *key = selection_merge_pending(pass->log_tail, subscription);
+    struct subscription *subscription = builder->subscription;
+    const struct index_key *key = selectors_merge_pending(builder->log_tail, subscription);
     struct run run = {0};
-    enum step step = is_shareable(subscription, key) ? write_shared_run(pass, key, until, &run)
-                                                     : write_run(pass, until, &run);
-    apply_run(pass, &run);
+    enum step step = is_shareable(subscription, key) ? write_shared_run(builder, key, until, &run)
+                                                     : write_run(builder, until, &run);
+    apply_run(builder, &run);
     if (step != STEP_AGAIN)
         return step;
-    return subscription_has_picks(subscription) ? gap_tell_loss(pass, true) : meet_eviction(pass);
+    return subscription_has_snapshot_list(subscription) ? gap_report(builder, true)
+                                                        : handle_evicted_entry(builder);
 }
 
 /* Sends up to the next hole, the last pick or the end of the index, and deals with that. */
-static enum step send_stretch(struct pass *pass)
+static enum step send_next_range(struct builder *builder)
 {
-    struct subscription *subscription = pass->subscription;
-    bool picked = subscription_has_picks(subscription);
-    uint64_t until = picked ? subscription->detour->horizon : pass->log_tail->position;
+    struct subscription *subscription = builder->subscription;
+    bool has_snapshot_list = subscription_has_snapshot_list(subscription);
+    uint64_t until =
+        has_snapshot_list ? subscription->catch_up->snapshot_position : builder->log_tail->position;
     uint64_t first = 0;
     uint64_t last = 0;
-    bool lost_range =
-        subscription->cursor < until &&
-        log_reader_next_lost_range(pass->log_tail->reader, subscription->cursor, &first, &last) &&
-        first <= until;
-    enum step step = send_until(pass, lost_range ? first - 1 : until);
+    bool lost_range = subscription->cursor < until &&
+                      log_reader_next_lost_range(builder->log_tail->reader, subscription->cursor,
+                                                 &first, &last) &&
+                      first <= until;
+    enum step step = send_until(builder, lost_range ? first - 1 : until);
     if (step != STEP_DONE)
         return step;
     if (lost_range)
-        return gap_tell_loss(pass, false);
-    if (!picked)
+        return gap_report(builder, false);
+    if (!has_snapshot_list)
         return STEP_DONE;
-    subscription->detour->picked = false;
+    subscription->catch_up->has_snapshot_list = false;
     return STEP_AGAIN;
 }
 
 /* Its topics may have been finished just before its starting point, unknown to the index then. The
  * stream is about to close, and the client must hear why. */
-static enum step return_for_ends(struct pass *pass)
+static enum step rewind_to_topic_ends(struct builder *builder)
 {
-    struct subscription *subscription = pass->subscription;
-    if (!subscription->owed_end || !selection_is_finished(subscription))
+    struct subscription *subscription = builder->subscription;
+    if (!subscription->needs_topic_end || !selectors_are_finished(subscription))
         return STEP_DONE;
-    subscription->owed_end = false;
-    subscription_end_detour(pass->log_tail, subscription);
-    return latest_start(pass->log_tail, subscription, true) ? STEP_AGAIN : STEP_FAILED;
+    subscription->needs_topic_end = false;
+    subscription_end_catch_up(builder->log_tail, subscription);
+    return replay_latest_start(builder->log_tail, subscription, true) ? STEP_AGAIN : STEP_FAILED;
 }
 
-static enum step take_step(struct pass *pass)
+static enum step run_next_step(struct builder *builder)
 {
-    if (subscription_is_split(pass->subscription))
-        return continue_split(pass);
-    enum step step = gap_check(pass);
+    if (subscription_is_mid_event(builder->subscription))
+        return continue_partial_event(builder);
+    enum step step = gap_check(builder);
     if (step == STEP_DONE)
-        step = send_stretch(pass);
-    return step == STEP_DONE ? return_for_ends(pass) : step;
+        step = send_next_range(builder);
+    return step == STEP_DONE ? rewind_to_topic_ends(builder) : step;
 }
 
-void subscription_fill(struct log_tail *log_tail, struct subscription *subscription, size_t limit,
-                       struct buffer *out, struct fill *result)
+void subscription_read_batch(struct log_tail *log_tail, struct subscription *subscription,
+                             size_t limit, struct buffer *out, struct batch *result)
 {
     assert(limit >= 1024);
-    *result = (struct fill){0};
+    *result = (struct batch){0};
     if (subscription->state == SUBSCRIPTION_AWAKE) {
-        struct pass pass = {
+        struct builder builder = {
             .log_tail = log_tail,
             .subscription = subscription,
             .out = out,
             .start = out->length,
             .stop = limit < SIZE_MAX - out->length ? out->length + limit : SIZE_MAX,
-            .effort = EFFORT_PER_FILL,
+            .work_left = WORK_PER_BATCH,
             .result = result,
         };
         enum step step = STEP_AGAIN;
         while (step == STEP_AGAIN && !out->failed)
-            step = take_step(&pass);
+            step = run_next_step(&builder);
         result->failed = step == STEP_FAILED || out->failed;
         if (result->failed)
             return;
@@ -271,5 +276,5 @@ void subscription_fill(struct log_tail *log_tail, struct subscription *subscript
     }
     result->behind = subscription_behind(log_tail, subscription);
     result->finished =
-        subscription->state == SUBSCRIPTION_ASLEEP && selection_is_finished(subscription);
+        subscription->state == SUBSCRIPTION_ASLEEP && selectors_are_finished(subscription);
 }

@@ -14,25 +14,26 @@ static int compare_stem(struct text stem, bool wildcard, const struct index_key 
     return memcmp(stem.bytes, other.bytes, stem.length);
 }
 
-static int compare_holds(const void *a, const void *b)
+static int compare_refs(const void *a, const void *b)
 {
-    const struct index_key *key = ((const struct hold *)a)->key;
-    return compare_stem(index_key_stem(key), key->wildcard, ((const struct hold *)b)->key);
+    const struct index_key *key = ((const struct selector_ref *)a)->key;
+    return compare_stem(index_key_stem(key), key->wildcard, ((const struct selector_ref *)b)->key);
 }
 
-void selection_sort(struct subscription *subscription)
+void selectors_sort(struct subscription *subscription)
 {
-    if (subscription->hold_count > 1)
-        qsort(subscription->holds, subscription->hold_count, sizeof(struct hold), compare_holds);
+    if (subscription->selector_ref_count > 1)
+        qsort(subscription->selector_refs, subscription->selector_ref_count,
+              sizeof(struct selector_ref), compare_refs);
 }
 
-static bool holds(const struct subscription *subscription, struct text stem, bool wildcard)
+static bool has_selector(const struct subscription *subscription, struct text stem, bool wildcard)
 {
     size_t low = 0;
-    size_t high = subscription->hold_count;
+    size_t high = subscription->selector_ref_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        int order = compare_stem(stem, wildcard, subscription->holds[middle].key);
+        int order = compare_stem(stem, wildcard, subscription->selector_refs[middle].key);
         if (order == 0)
             return true;
         if (order < 0)
@@ -43,56 +44,58 @@ static bool holds(const struct subscription *subscription, struct text stem, boo
     return false;
 }
 
-bool selection_covers(const struct subscription *subscription, struct text topic)
+bool selectors_cover(const struct subscription *subscription, struct text topic)
 {
-    if (holds(subscription, topic, false))
+    if (has_selector(subscription, topic, false))
         return true;
     for (size_t length = 0; length <= topic.length; length++) {
         if ((length == 0 || topic.bytes[length - 1] == '/') &&
-            holds(subscription, (struct text){topic.bytes, length}, true))
+            has_selector(subscription, (struct text){topic.bytes, length}, true))
             return true;
     }
     return false;
 }
 
-struct text selection_first_topic(const struct subscription *subscription, struct text topics)
+struct text selectors_first_topic(const struct subscription *subscription, struct text topics)
 {
     struct text topic;
     while (text_split(&topics, '\n', &topic)) {
-        if (selection_covers(subscription, topic))
+        if (selectors_cover(subscription, topic))
             return topic;
     }
     return TEXT_ABSENT;
 }
 
-bool selection_is_finished(const struct subscription *subscription)
+bool selectors_are_finished(const struct subscription *subscription)
 {
-    for (size_t i = 0; i < subscription->hold_count; i++) {
-        if (!subscription->holds[i].key->finished)
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
+        if (!subscription->selector_refs[i].key->finished)
             return false;
     }
     return true;
 }
 
-const struct index_key *selection_merge(struct log_tail *log_tail,
+const struct index_key *selectors_merge(struct log_tail *log_tail,
                                         const struct subscription *subscription, uint64_t after)
 {
     const struct index_key *added = NULL;
     log_tail->merge.count = 0;
-    for (size_t i = 0; i < subscription->hold_count; i++) {
-        const struct index_key *key = index_lister(&log_tail->index, subscription->holds[i].key);
-        if (key && key != added && merge_add(&log_tail->merge, &key->entries, after))
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
+        const struct index_key *key =
+            topic_index_listing_key(&log_tail->index, subscription->selector_refs[i].key);
+        if (key && key != added && position_merge_add(&log_tail->merge, &key->entries, after))
             added = key;
     }
     return log_tail->merge.count == 1 ? added : NULL;
 }
 
-const struct index_key *selection_merge_pending(struct log_tail *log_tail,
+const struct index_key *selectors_merge_pending(struct log_tail *log_tail,
                                                 const struct subscription *subscription)
 {
-    if (!subscription_has_picks(subscription))
-        return selection_merge(log_tail, subscription, subscription->cursor);
+    if (!subscription_has_snapshot_list(subscription))
+        return selectors_merge(log_tail, subscription, subscription->cursor);
     log_tail->merge.count = 0;
-    merge_add(&log_tail->merge, &subscription->detour->picks, subscription->cursor);
+    position_merge_add(&log_tail->merge, &subscription->catch_up->snapshot_list,
+                       subscription->cursor);
     return NULL;
 }

@@ -7,32 +7,32 @@
 
 /* A cursor is unknown once the log has all that the cluster had this long after the stream opened,
  * and is still behind it. The delay lets the nodes settle on one server after a failover. */
-#define AHEAD_PATIENCE_MS 1000
+#define AHEAD_TIMEOUT_MS 1000
 
-struct detour *subscription_detour(struct subscription *subscription)
+struct catch_up *subscription_begin_catch_up(struct subscription *subscription)
 {
-    if (subscription->detour)
-        return subscription->detour;
-    struct detour *detour = calloc(1, sizeof *detour);
-    if (!detour)
+    if (subscription->catch_up)
+        return subscription->catch_up;
+    struct catch_up *catch_up = calloc(1, sizeof *catch_up);
+    if (!catch_up)
         return NULL;
-    detour->subscription = subscription;
-    list_init(&detour->parked);
-    subscription->detour = detour;
-    return detour;
+    catch_up->subscription = subscription;
+    list_init(&catch_up->parked);
+    subscription->catch_up = catch_up;
+    return catch_up;
 }
 
-void subscription_end_detour(struct log_tail *log_tail, struct subscription *subscription)
+void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *subscription)
 {
-    struct detour *detour = subscription->detour;
-    if (!detour)
+    struct catch_up *catch_up = subscription->catch_up;
+    if (!catch_up)
         return;
-    list_remove(&detour->parked);
-    if (detour->split)
-        splits_leave(&log_tail->splits, detour->split);
-    position_set_free(&detour->picks);
-    free(detour);
-    subscription->detour = NULL;
+    list_remove(&catch_up->parked);
+    if (catch_up->partial_event)
+        partial_events_release(&log_tail->partial_events, catch_up->partial_event);
+    position_set_free(&catch_up->snapshot_list);
+    free(catch_up);
+    subscription->catch_up = NULL;
 }
 
 void subscription_tell(struct log_tail *log_tail, struct subscription *subscription,
@@ -43,7 +43,7 @@ void subscription_tell(struct log_tail *log_tail, struct subscription *subscript
     char id[EVENT_ID_BYTES];
     size_t length = log_reader_format_id(log_tail->reader, subscription->cursor, id);
     sse_append_event(out, name, data, (struct text){id, length});
-    subscription->told = subscription->cursor;
+    subscription->client_position = subscription->cursor;
 }
 
 /* For a finished topic, whose last entry is its end. */
@@ -52,58 +52,58 @@ static bool has_something_left(const struct index_key *key, uint64_t after, bool
     return (control ? key->entries.last : position_set_last_but_one(&key->entries)) > after;
 }
 
-bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *subscribe_options)
+bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options)
 {
-    for (size_t i = 0; i < subscribe_options->selector_count; i++) {
-        const struct index_key *key = index_find(&log_tail->index, subscribe_options->selectors[i]);
+    for (size_t i = 0; i < options->selector_count; i++) {
+        const struct index_key *key = topic_index_find(&log_tail->index, options->selectors[i]);
         if (!key || !key->finished)
             return false;
     }
     uint64_t after = 0;
-    if (subscribe_options->cursor.length == 0 && subscribe_options->replay == REPLAY_NONE)
+    if (options->cursor.length == 0 && options->replay == REPLAY_NONE)
         return true;
     /* A cursor that is not known is owed a gap, where gaps are told. */
-    if (subscribe_options->cursor.length > 0 &&
-        log_reader_resolve(log_tail->reader, subscribe_options->cursor, &after) != CURSOR_KNOWN)
-        return !subscribe_options->control;
-    for (size_t i = 0; i < subscribe_options->selector_count; i++) {
-        const struct index_key *key = index_find(&log_tail->index, subscribe_options->selectors[i]);
-        if (has_something_left(key, after, subscribe_options->control))
+    if (options->cursor.length > 0 &&
+        log_reader_resolve(log_tail->reader, options->cursor, &after) != CURSOR_KNOWN)
+        return !options->control;
+    for (size_t i = 0; i < options->selector_count; i++) {
+        const struct index_key *key = topic_index_find(&log_tail->index, options->selectors[i]);
+        if (has_something_left(key, after, options->control))
             return false;
     }
     return true;
 }
 
-/* False without memory, with `hold_count` saying how far it came. */
-static bool hold_keys(struct log_tail *log_tail, struct subscription *subscription,
-                      const struct subscribe_options *subscribe_options)
+/* False without memory, with `selector_ref_count` saying how far it came. */
+static bool acquire_keys(struct log_tail *log_tail, struct subscription *subscription,
+                         const struct subscribe_options *options)
 {
-    while (subscription->hold_count < subscribe_options->selector_count) {
-        struct index_key *key =
-            index_hold(&log_tail->index, subscribe_options->selectors[subscription->hold_count]);
+    while (subscription->selector_ref_count < options->selector_count) {
+        struct index_key *key = topic_index_acquire(
+            &log_tail->index, options->selectors[subscription->selector_ref_count]);
         if (!key)
             break;
-        subscription->holds[subscription->hold_count++].key = key;
+        subscription->selector_refs[subscription->selector_ref_count++].key = key;
         subscription->deep |= key->deep;
     }
-    selection_sort(subscription);
-    for (size_t i = 0; i < subscription->hold_count; i++) {
-        list_init(&subscription->holds[i].waiting);
-        subscription->holds[i].subscription = subscription;
+    selectors_sort(subscription);
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
+        list_init(&subscription->selector_refs[i].waiting);
+        subscription->selector_refs[i].subscription = subscription;
     }
-    return subscription->hold_count == subscribe_options->selector_count;
+    return subscription->selector_ref_count == options->selector_count;
 }
 
 static bool await_cursor(struct log_tail *log_tail, struct subscription *subscription,
                          struct text id, uint64_t now_ms)
 {
-    struct detour *detour = subscription_detour(subscription);
-    if (!detour)
+    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
+    if (!catch_up)
         return false;
-    memcpy(detour->id, id.bytes, id.length);
-    detour->id_length = id.length;
-    detour->parked_until = now_ms + AHEAD_PATIENCE_MS;
-    list_append(&log_tail->ahead, &detour->parked);
+    memcpy(catch_up->id, id.bytes, id.length);
+    catch_up->id_length = id.length;
+    catch_up->parked_until = now_ms + AHEAD_TIMEOUT_MS;
+    list_append(&log_tail->awaiting_cluster, &catch_up->parked);
     subscription->state = SUBSCRIPTION_PARKED;
     return true;
 }
@@ -114,31 +114,32 @@ static bool resume(struct log_tail *log_tail, struct subscription *subscription,
     uint64_t position = 0;
     enum log_cursor kind = log_reader_resolve(log_tail->reader, id, &position);
     if (kind == CURSOR_KNOWN) {
-        subscription->cursor = subscription->told = position;
+        subscription->cursor = subscription->client_position = position;
         return true;
     }
     if (kind == CURSOR_AHEAD && id.length <= EVENT_ID_BYTES)
         return await_cursor(log_tail, subscription, id, now_ms);
     subscription->unknown_cursor = true;
     /* No live events will follow on finished topics; their ends tell the client why. */
-    return !selection_is_finished(subscription) || latest_start(log_tail, subscription, true);
+    return !selectors_are_finished(subscription) ||
+           replay_latest_start(log_tail, subscription, true);
 }
 
 /* False without memory. */
-static bool place(struct log_tail *log_tail, struct subscription *subscription,
-                  const struct subscribe_options *subscribe_options, uint64_t now_ms)
+static bool set_start_position(struct log_tail *log_tail, struct subscription *subscription,
+                               const struct subscribe_options *options, uint64_t now_ms)
 {
     subscription->cursor = log_reader_committed(log_tail->reader);
-    if (subscribe_options->cursor.length > 0)
-        return resume(log_tail, subscription, subscribe_options->cursor, now_ms);
-    if (subscribe_options->replay == REPLAY_LATEST)
-        return latest_start(log_tail, subscription, false);
-    if (subscribe_options->replay == REPLAY_ALL) {
+    if (options->cursor.length > 0)
+        return resume(log_tail, subscription, options->cursor, now_ms);
+    if (options->replay == REPLAY_LATEST)
+        return replay_latest_start(log_tail, subscription, false);
+    if (options->replay == REPLAY_ALL) {
         subscription->cursor = 0;
         return true;
     }
     subscription->live = true;
-    subscription->owed_end = subscribe_options->control;
+    subscription->needs_topic_end = options->control;
     return true;
 }
 
@@ -159,26 +160,24 @@ static bool greet(struct log_tail *log_tail, struct subscription *subscription, 
 }
 
 struct subscription *subscription_open(struct log_tail *log_tail,
-                                       const struct subscribe_options *subscribe_options,
-                                       uint32_t owner, struct text stream_id, uint64_t now_ms,
-                                       struct buffer *out)
+                                       const struct subscribe_options *options, uint32_t owner,
+                                       struct text stream_id, uint64_t now_ms, struct buffer *out)
 {
-    assert(subscribe_options->selector_count > 0 &&
-           subscribe_options->selector_count <= SELECTORS_MAX);
+    assert(options->selector_count > 0 && options->selector_count <= SELECTORS_MAX);
     struct subscription *subscription =
-        calloc(1, sizeof *subscription + subscribe_options->selector_count * sizeof(struct hold));
+        calloc(1, sizeof *subscription + options->selector_count * sizeof(struct selector_ref));
     if (!subscription)
         return NULL;
     subscription->owner = owner;
     subscription->state = SUBSCRIPTION_AWAKE;
-    subscription->control = subscribe_options->control;
-    subscription->ping_events = subscribe_options->ping_events;
-    subscription->envelope = subscribe_options->envelope;
+    subscription->control = options->control;
+    subscription->ping_events = options->ping_events;
+    subscription->envelope = options->envelope;
     size_t before = out->length;
-    if (hold_keys(log_tail, subscription, subscribe_options) &&
-        place(log_tail, subscription, subscribe_options, now_ms) &&
-        (!subscribe_options->control ||
-         greet(log_tail, subscription, subscribe_options->cursor.length == 0, stream_id, out)))
+    if (acquire_keys(log_tail, subscription, options) &&
+        set_start_position(log_tail, subscription, options, now_ms) &&
+        (!options->control ||
+         greet(log_tail, subscription, options->cursor.length == 0, stream_id, out)))
         return subscription;
     out->length = before;
     subscription_close(log_tail, subscription);
@@ -190,28 +189,28 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
     if (!subscription)
         return;
     if (subscription->state == SUBSCRIPTION_ASLEEP)
-        log_tail->sleepers--;
-    subscription_end_detour(log_tail, subscription);
-    for (size_t i = 0; i < subscription->hold_count; i++) {
-        list_remove(&subscription->holds[i].waiting);
-        index_release(&log_tail->index, subscription->holds[i].key);
+        log_tail->sleeping_count--;
+    subscription_end_catch_up(log_tail, subscription);
+    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
+        list_remove(&subscription->selector_refs[i].waiting);
+        topic_index_release(&log_tail->index, subscription->selector_refs[i].key);
     }
     free(subscription);
 }
 
-bool subscription_is_split(const struct subscription *subscription)
+bool subscription_is_mid_event(const struct subscription *subscription)
 {
-    return subscription->detour && subscription->detour->split;
+    return subscription->catch_up && subscription->catch_up->partial_event;
 }
 
 void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subscription,
                             struct buffer *out)
 {
-    assert(!subscription_is_split(subscription));
+    assert(!subscription_is_mid_event(subscription));
     bool idle = subscription->state == SUBSCRIPTION_ASLEEP;
     if (idle)
         subscription->cursor = max_u64(subscription->cursor, log_tail->position);
-    bool moves = idle && subscription->cursor > subscription->told;
+    bool moves = idle && subscription->cursor > subscription->client_position;
     if (!subscription->control || !(moves || subscription->ping_events))
         buffer_append_text(out, TEXT(SSE_HEARTBEAT));
     else if (idle)
@@ -224,11 +223,12 @@ uint64_t subscription_behind(struct log_tail *log_tail, const struct subscriptio
 {
     if (subscription->state == SUBSCRIPTION_ASLEEP)
         return 0;
-    selection_merge_pending(log_tail, subscription);
-    uint64_t count = merge_estimate(&log_tail->merge) + subscription_is_split(subscription);
-    if (subscription_has_picks(subscription)) {
-        selection_merge(log_tail, subscription, subscription->detour->horizon);
-        count += merge_estimate(&log_tail->merge);
+    selectors_merge_pending(log_tail, subscription);
+    uint64_t count =
+        position_merge_estimate(&log_tail->merge) + subscription_is_mid_event(subscription);
+    if (subscription_has_snapshot_list(subscription)) {
+        selectors_merge(log_tail, subscription, subscription->catch_up->snapshot_position);
+        count += position_merge_estimate(&log_tail->merge);
     }
     return count;
 }

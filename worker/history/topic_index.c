@@ -7,42 +7,43 @@
 #include <stdlib.h>
 
 /* Names a key without copying: a prefix of a topic is the stem of a wildcard. */
-struct name {
+struct key_name {
     struct text stem;
     bool wildcard;
 };
 
 /* The keys that list a topic's entries, from the first prefix down to the topic itself. */
-struct lineage {
-    struct name names[LOG_PREFIX_DEPTH + 1];
+struct key_path {
+    struct key_name names[LOG_PREFIX_DEPTH + 1];
     size_t count;
 };
 
-static struct name name_of(struct text selector)
+static struct key_name name_of(struct text selector)
 {
     bool wildcard = selector_is_wildcard(selector);
-    return (struct name){{selector.bytes, selector.length - wildcard}, wildcard};
+    return (struct key_name){{selector.bytes, selector.length - wildcard}, wildcard};
 }
 
-static void trace_lineage(struct text topic, struct lineage *lineage)
+static void find_key_path(struct text topic, struct key_path *key_path)
 {
-    lineage->count = 0;
-    for (size_t length = 0; lineage->count < LOG_PREFIX_DEPTH;) {
+    key_path->count = 0;
+    for (size_t length = 0; key_path->count < LOG_PREFIX_DEPTH;) {
         const char *slash = memchr(topic.bytes + length, '/', topic.length - length);
         if (!slash)
             break;
         length = (size_t)(slash - topic.bytes) + 1;
-        lineage->names[lineage->count++] = (struct name){{topic.bytes, length}, true};
+        key_path->names[key_path->count++] = (struct key_name){{topic.bytes, length}, true};
     }
-    lineage->names[lineage->count++] = (struct name){topic, false};
+    key_path->names[key_path->count++] = (struct key_name){topic, false};
 }
 
-static uint64_t hash_name(const struct index *index, struct name name)
+static uint64_t hash_name(const struct topic_index *index, struct key_name name)
 {
     return hash_text(&index->secret, name.stem) ^ name.wildcard;
 }
 
-static struct index_key *find_hashed(const struct index *index, struct name name, uint64_t hash)
+static struct index_key *find_hashed(const struct topic_index *index, struct key_name name,
+                                     uint64_t hash)
 {
     for (struct hash_node *node = hash_table_first(&index->keys, hash); node;
          node = hash_table_next(node)) {
@@ -53,12 +54,12 @@ static struct index_key *find_hashed(const struct index *index, struct name name
     return NULL;
 }
 
-static struct index_key *find(const struct index *index, struct name name)
+static struct index_key *find(const struct topic_index *index, struct key_name name)
 {
     return find_hashed(index, name, hash_name(index, name));
 }
 
-static bool is_deep(struct name name)
+static bool is_deep(struct key_name name)
 {
     size_t slashes = 0;
     for (size_t i = 0; name.wildcard && i < name.stem.length; i++)
@@ -66,7 +67,7 @@ static bool is_deep(struct name name)
     return slashes > LOG_PREFIX_DEPTH;
 }
 
-static struct index_key *find_or_make(struct index *index, struct name name)
+static struct index_key *find_or_make(struct topic_index *index, struct key_name name)
 {
     uint64_t hash = hash_name(index, name);
     struct index_key *key = find_hashed(index, name, hash);
@@ -102,13 +103,13 @@ static void free_key(struct hash_node *node)
     free(key);
 }
 
-static void drop_if_unused(struct index *index, struct index_key *key)
+static void drop_if_unused(struct topic_index *index, struct index_key *key)
 {
     /* Children outlast the last entry only while an entry on several topics is being removed. */
     if (key->entries.last != 0 || !list_is_empty(&key->children))
         return;
     list_remove(&key->sibling);
-    if (key->holders > 0 || key == index->star)
+    if (key->references > 0 || key == index->star)
         return;
     if (key->deep) {
         index->deep_count--;
@@ -118,7 +119,7 @@ static void drop_if_unused(struct index *index, struct index_key *key)
     free_key(&key->node);
 }
 
-bool index_init(struct index *index)
+bool topic_index_init(struct topic_index *index)
 {
     memset(index, 0, sizeof *index);
     if (!random_fill(&index->secret, sizeof index->secret))
@@ -127,37 +128,38 @@ bool index_init(struct index *index)
     return index->star != NULL;
 }
 
-void index_free(struct index *index)
+void topic_index_free(struct topic_index *index)
 {
-    assert(index->held_count == 0);
+    assert(index->referenced_count == 0);
     hash_table_free(&index->keys, free_key);
-    free(index->held);
+    free(index->referenced);
 }
 
-static void notify_if_awaited(struct index_key *key, index_notify *notify, void *context)
+static void notify_if_awaited(struct index_key *key, topic_index_notify *notify, void *context)
 {
     if (key && !list_is_empty(&key->waiting))
         notify(context, key);
 }
 
-static void notify_deep(const struct index *index, struct text topic, index_notify *notify,
-                        void *context)
+static void notify_deep(const struct topic_index *index, struct text topic,
+                        topic_index_notify *notify, void *context)
 {
     for (size_t length = 1; length <= topic.length && length <= TOPIC_MAX_BYTES; length++) {
         if (topic.bytes[length - 1] != '/' || index->deep_by_length[length] == 0)
             continue;
-        notify_if_awaited(find(index, (struct name){{topic.bytes, length}, true}), notify, context);
+        notify_if_awaited(find(index, (struct key_name){{topic.bytes, length}, true}), notify,
+                          context);
     }
 }
 
-static bool add_topic(struct index *index, const struct log_entry *entry, struct text topic,
-                      index_notify *notify, void *context)
+static bool add_topic(struct topic_index *index, const struct log_entry *entry, struct text topic,
+                      topic_index_notify *notify, void *context)
 {
-    struct lineage lineage;
-    trace_lineage(topic, &lineage);
+    struct key_path key_path;
+    find_key_path(topic, &key_path);
     struct index_key *parent = index->star;
-    for (size_t level = 0; level < lineage.count; level++) {
-        struct index_key *key = find_or_make(index, lineage.names[level]);
+    for (size_t level = 0; level < key_path.count; level++) {
+        struct index_key *key = find_or_make(index, key_path.names[level]);
         if (!key || !position_set_append(&key->entries, entry->position))
             return false;
         if (list_is_empty(&key->sibling))
@@ -166,13 +168,13 @@ static bool add_topic(struct index *index, const struct log_entry *entry, struct
         notify_if_awaited(key, notify, context);
         parent = key;
     }
-    if (index->deep_count > 0 && lineage.count > LOG_PREFIX_DEPTH)
+    if (index->deep_count > 0 && key_path.count > LOG_PREFIX_DEPTH)
         notify_deep(index, topic, notify, context);
     return true;
 }
 
-bool index_add(struct index *index, const struct log_entry *entry, index_notify *notify,
-               void *context)
+bool topic_index_add(struct topic_index *index, const struct log_entry *entry,
+                     topic_index_notify *notify, void *context)
 {
     if (!position_set_append(&index->star->entries, entry->position))
         return false;
@@ -185,12 +187,12 @@ bool index_add(struct index *index, const struct log_entry *entry, index_notify 
     return true;
 }
 
-static void remove_topic(struct index *index, uint64_t position, struct text topic)
+static void remove_topic(struct topic_index *index, uint64_t position, struct text topic)
 {
-    struct lineage lineage;
-    trace_lineage(topic, &lineage);
-    for (size_t level = lineage.count; level-- > 0;) {
-        struct index_key *key = find(index, lineage.names[level]);
+    struct key_path key_path;
+    find_key_path(topic, &key_path);
+    for (size_t level = key_path.count; level-- > 0;) {
+        struct index_key *key = find(index, key_path.names[level]);
         if (!key)
             continue;
         if (key->entries.last == position)
@@ -200,7 +202,7 @@ static void remove_topic(struct index *index, uint64_t position, struct text top
     }
 }
 
-void index_remove(struct index *index, const struct log_entry *entry)
+void topic_index_remove(struct topic_index *index, const struct log_entry *entry)
 {
     struct text topic;
     for (struct text rest = entry->topics; text_split(&rest, '\n', &topic);)
@@ -208,52 +210,54 @@ void index_remove(struct index *index, const struct log_entry *entry)
     position_set_remove(&index->star->entries, entry->position);
 }
 
-struct index_key *index_find(const struct index *index, struct text selector)
+struct index_key *topic_index_find(const struct topic_index *index, struct text selector)
 {
     return find(index, name_of(selector));
 }
 
-static bool resize_held(struct index *index)
+static bool resize_referenced(struct topic_index *index)
 {
-    size_t capacity = 2 * index->held_count + 16;
-    struct index_key **held = reallocarray(index->held, capacity, sizeof(struct index_key *));
-    if (!held)
+    size_t capacity = 2 * index->referenced_count + 16;
+    struct index_key **referenced =
+        reallocarray(index->referenced, capacity, sizeof(struct index_key *));
+    if (!referenced)
         return false;
-    index->held = held;
-    index->held_capacity = capacity;
+    index->referenced = referenced;
+    index->referenced_capacity = capacity;
     return true;
 }
 
-struct index_key *index_hold(struct index *index, struct text selector)
+struct index_key *topic_index_acquire(struct topic_index *index, struct text selector)
 {
-    if (index->held_count == index->held_capacity && !resize_held(index))
+    if (index->referenced_count == index->referenced_capacity && !resize_referenced(index))
         return NULL;
     struct index_key *key = find_or_make(index, name_of(selector));
-    if (key && key->holders++ == 0) {
-        key->held_place = (uint32_t)index->held_count;
-        index->held[index->held_count++] = key;
+    if (key && key->references++ == 0) {
+        key->referenced_slot = (uint32_t)index->referenced_count;
+        index->referenced[index->referenced_count++] = key;
     }
     return key;
 }
 
-void index_release(struct index *index, struct index_key *key)
+void topic_index_release(struct topic_index *index, struct index_key *key)
 {
-    assert(key->holders > 0);
-    if (--key->holders > 0)
+    assert(key->references > 0);
+    if (--key->references > 0)
         return;
-    struct index_key *moved = index->held[--index->held_count];
-    moved->held_place = key->held_place;
-    index->held[key->held_place] = moved;
-    if (index->held_capacity > 8 * index->held_count + 64)
-        (void)resize_held(index); /* an array that could not shrink is still good */
+    struct index_key *moved = index->referenced[--index->referenced_count];
+    moved->referenced_slot = key->referenced_slot;
+    index->referenced[key->referenced_slot] = moved;
+    if (index->referenced_capacity > 8 * index->referenced_count + 64)
+        (void)resize_referenced(index); /* an array that could not shrink is still good */
     drop_if_unused(index, key);
 }
 
-const struct index_key *index_lister(const struct index *index, const struct index_key *key)
+const struct index_key *topic_index_listing_key(const struct topic_index *index,
+                                                const struct index_key *key)
 {
     if (!key->deep)
         return key;
-    struct lineage lineage;
-    trace_lineage(index_key_stem(key), &lineage);
-    return find(index, lineage.names[LOG_PREFIX_DEPTH - 1]);
+    struct key_path key_path;
+    find_key_path(index_key_stem(key), &key_path);
+    return find(index, key_path.names[LOG_PREFIX_DEPTH - 1]);
 }

@@ -17,8 +17,8 @@ struct index_key {
     struct list waiting;  /* for the index's owner: who wants to hear of the next entry */
     struct list children; /* the keys one level down that list entries */
     struct list sibling;
-    uint32_t holders;
-    uint32_t held_place; /* in index.held, while there are holders */
+    uint32_t references;
+    uint32_t referenced_slot; /* in index.held, while there are holders */
     uint16_t length;
     bool wildcard : 1;
     bool deep : 1;
@@ -26,38 +26,39 @@ struct index_key {
     char selector[];
 };
 
-struct index {
+struct topic_index {
     struct hash_key secret;
     struct hash_table keys;
     struct index_key *star;
-    struct index_key **held; /* every key that has holders */
-    size_t held_count, held_capacity;
+    struct index_key **referenced; /* every key that has holders */
+    size_t referenced_count, referenced_capacity;
     size_t deep_count;
     uint32_t deep_by_length[SELECTOR_MAX_BYTES]; /* by the length of the prefix */
 };
 
 /* Called for a key that someone is waiting on. */
-typedef void index_notify(void *context, struct index_key *key);
+typedef void topic_index_notify(void *context, struct index_key *key);
 
 /* False without memory or randomness. */
-bool index_init(struct index *index);
-void index_free(struct index *index);
+bool topic_index_init(struct topic_index *index);
+void topic_index_free(struct topic_index *index);
 
 /* Entries come in order. False without memory; adding the same entry again completes the work. */
-bool index_add(struct index *index, const struct log_entry *entry, index_notify *notify,
-               void *context);
-void index_remove(struct index *index, const struct log_entry *entry);
+bool topic_index_add(struct topic_index *index, const struct log_entry *entry,
+                     topic_index_notify *notify, void *context);
+void topic_index_remove(struct topic_index *index, const struct log_entry *entry);
 
 /* NULL if there is none. */
-struct index_key *index_find(const struct index *index, struct text selector);
+struct index_key *topic_index_find(const struct topic_index *index, struct text selector);
 
-/* Finds or makes a key, and keeps it until index_release. NULL without memory. */
-struct index_key *index_hold(struct index *index, struct text selector);
-void index_release(struct index *index, struct index_key *key);
+/* Finds or makes a key, and keeps it until topic_index_release. NULL without memory. */
+struct index_key *topic_index_acquire(struct topic_index *index, struct text selector);
+void topic_index_release(struct topic_index *index, struct index_key *key);
 
 /* The key that lists the entries of `key`: itself, or a deep wildcard's ancestor, which lists
  * others too and may be NULL. */
-const struct index_key *index_lister(const struct index *index, const struct index_key *key);
+const struct index_key *topic_index_listing_key(const struct topic_index *index,
+                                                const struct index_key *key);
 
 static inline struct text index_key_selector(const struct index_key *key)
 {

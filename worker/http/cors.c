@@ -2,7 +2,7 @@
 #include "worker/http/cors.h"
 
 /* Bounds what a response repeats of its request. */
-#define MAX_REPEATED_BYTES 2048
+#define MAX_ECHOED_BYTES 2048
 
 struct cors_grant cors_grant_for(const struct config *config, struct text origin)
 {
@@ -21,7 +21,7 @@ struct cors_grant cors_grant_for(const struct config *config, struct text origin
 
 static bool is_list_of_names(struct text list)
 {
-    if (list.length == 0 || list.length > MAX_REPEATED_BYTES)
+    if (list.length == 0 || list.length > MAX_ECHOED_BYTES)
         return false;
     struct text name;
     while (text_split(&list, ',', &name))

@@ -33,8 +33,8 @@ static struct text take_last_hop(struct text *list)
     return text_trim(hop);
 }
 
-bool proxy_find_client(const struct config *config, const struct ip *peer,
-                       const struct repeated_header *forwarded_for, struct ip *client)
+bool forwarded_for_find_client(const struct config *config, const struct ip *peer,
+                               const struct repeated_header *forwarded_for, struct ip *client)
 {
     if (forwarded_for->count == 0 ||
         !(peer ? is_trusted(config, peer) : config->trust_unix_proxies))

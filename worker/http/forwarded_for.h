@@ -5,5 +5,5 @@
 #include "worker/http/request.h"
 
 /* `peer` is NULL for a Unix socket. False if the peer is not trusted, or names no address. */
-bool proxy_find_client(const struct config *config, const struct ip *peer,
-                       const struct repeated_header *forwarded_for, struct ip *client);
+bool forwarded_for_find_client(const struct config *config, const struct ip *peer,
+                               const struct repeated_header *forwarded_for, struct ip *client);

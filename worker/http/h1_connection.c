@@ -44,7 +44,7 @@ struct session {
     bool is_held;  /* the next request waits for earlier replies to leave */
     bool input_ended;
     bool closes_after; /* this request */
-    struct http1_body body;
+    struct h1_body body;
     struct reply *uploading; /* whose body this is; NULL to discard the body */
     struct list replies;
     size_t owed;
@@ -179,7 +179,7 @@ static void become_stream(struct connection *connection, const struct route *rou
     struct buffer input = session->input;
     session->input = (struct buffer){0};
     release(connection);
-    http1_stream_begin(connection, route, is_http10);
+    h1_stream_begin(connection, route, is_http10);
     buffer_free(&input);
 }
 
@@ -194,7 +194,7 @@ static void begin_publish(struct connection *connection, const struct route *rou
 }
 
 /* False if the request has to wait, or the connection has moved on. */
-static bool begin_request(struct connection *connection, const struct http1_head *head)
+static bool begin_request(struct connection *connection, const struct h1_head *head)
 {
     struct session *session = connection->session;
     struct route route;
@@ -218,8 +218,8 @@ static bool begin_request(struct connection *connection, const struct http1_head
     session->phase = body_in_doubt ? AT_END : IN_BODY;
     session->is_first = false;
     session->scanned = 0;
-    http1_body_start(&session->body, head);
-    connection_expect_input(connection, false);
+    h1_body_start(&session->body, head);
+    connection_start_request_timer(connection, false);
     if (route.kind == ROUTE_PUBLISH)
         begin_publish(connection, &route, framing);
     else
@@ -249,16 +249,16 @@ static bool step_head(struct connection *connection, struct text *input)
     if (input->length == 0 || session->is_held)
         return false;
     if (session->is_idle && !session->is_first)
-        connection_expect_input(connection, false);
+        connection_start_request_timer(connection, false);
     session->is_idle = false;
 
-    struct http1_head head;
+    struct h1_head head;
     struct error error;
-    enum http1_progress progress = http1_parse_head(
+    enum h1_progress progress = h1_parse_head(
         *input, connection->worker->config->limits.header_bytes, &session->scanned, &head, &error);
-    if (progress == HTTP1_REFUSED)
+    if (progress == H1_REFUSED)
         refuse_and_close(connection, &error);
-    if (progress != HTTP1_DONE)
+    if (progress != H1_DONE)
         return false;
     session->scanned = 0;
     if (!begin_request(connection, &head))
@@ -273,14 +273,14 @@ static bool step_body(struct connection *connection, struct text *input)
     struct reply *uploading = session->uploading;
     struct text piece = {0};
     struct error error;
-    enum http1_progress progress = http1_parse_body(
+    enum h1_progress progress = h1_parse_body(
         &session->body, input, connection->worker->config->limits.event_bytes, &piece, &error);
-    if (progress == HTTP1_REFUSED ||
+    if (progress == H1_REFUSED ||
         (uploading && !forward_append(uploading->forward, piece, &error))) {
         refuse_and_close(connection, &error);
         return false;
     }
-    if (progress == HTTP1_MORE)
+    if (progress == H1_MORE)
         return input->length > 0;
 
     session->uploading = NULL;
@@ -291,9 +291,9 @@ static bool step_body(struct connection *connection, struct text *input)
     return true;
 }
 
-static bool is_http1(const struct connection *connection)
+static bool is_h1(const struct connection *connection)
 {
-    return connection->protocol == &http1_protocol && !connection->closed;
+    return connection->protocol == &h1_protocol && !connection->closed;
 }
 
 /* Decides what the connection waits for, after each change. */
@@ -316,21 +316,21 @@ static void settle(struct connection *connection)
                      session->is_held || session->input_ended || session->phase == AT_END);
     bool clients_turn = session->phase != AT_END && !session->is_idle && !session->is_held;
     if (clients_turn && connection->deadline_ms == UINT64_MAX)
-        connection_expect_input(connection, false);
+        connection_start_request_timer(connection, false);
     else if (!clients_turn && session->owed > 0)
         connection_set_deadline(connection, UINT64_MAX);
     else if (!clients_turn)
-        connection_expect_input(connection, true);
+        connection_start_request_timer(connection, true);
 }
 
 /* `input` is either the session's buffer, or fresh bytes while that is empty. */
 static void consume(struct connection *connection, struct text input, bool buffered)
 {
     struct session *session = connection->session;
-    for (bool more = true; more && is_http1(connection) && session->phase != AT_END;)
+    for (bool more = true; more && is_h1(connection) && session->phase != AT_END;)
         more = session->phase == AT_HEAD ? step_head(connection, &input)
                                          : step_body(connection, &input);
-    if (!is_http1(connection))
+    if (!is_h1(connection))
         return;
 
     if (input.length == 0 || session->phase == AT_END)
@@ -345,13 +345,13 @@ static void consume(struct connection *connection, struct text input, bool buffe
         settle(connection);
 }
 
-static void become_http2(struct connection *connection, struct text input)
+static void become_h2(struct connection *connection, struct text input)
 {
     struct session *session = connection->session;
     struct buffer buffered = session->input;
     session->input = (struct buffer){0};
     release(connection);
-    http2_begin(connection);
+    h2_session_begin(connection);
     if (!connection->closed)
         connection->protocol->received(connection, input);
     buffer_free(&buffered);
@@ -384,7 +384,7 @@ static void on_received(struct connection *connection, struct text bytes)
         bytes = buffer_text(&session->input);
     }
     if (session->is_first && !connection->tls && text_starts_with(bytes, preface))
-        become_http2(connection, bytes);
+        become_h2(connection, bytes);
     else
         consume(connection, bytes, buffered);
 }
@@ -432,10 +432,10 @@ static void on_drain(struct connection *connection)
 {
     struct session *session = connection->session;
     if (!session || session->owed == 0)
-        connection_expect_input(connection, true);
+        connection_start_request_timer(connection, true);
 }
 
-const struct protocol http1_protocol = {
+const struct protocol h1_protocol = {
     .received = on_received,
     .half_closed = on_half_closed,
     .timed_out = on_timed_out,

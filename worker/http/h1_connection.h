@@ -4,4 +4,4 @@
 
 #include "worker/net/connection.h"
 
-extern const struct protocol http1_protocol;
+extern const struct protocol h1_protocol;

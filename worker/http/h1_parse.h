@@ -4,13 +4,13 @@
 
 #include "worker/http/request.h"
 
-enum http1_progress {
-    HTTP1_MORE, /* call again with more input */
-    HTTP1_DONE,
-    HTTP1_REFUSED, /* answer with the problem, then close: the framing is lost */
+enum h1_progress {
+    H1_MORE, /* call again with more input */
+    H1_DONE,
+    H1_REFUSED, /* answer with the problem, then close: the framing is lost */
 };
 
-struct http1_head {
+struct h1_head {
     struct request request;
     size_t length; /* of the head, with its blank line */
     bool is_http10;
@@ -22,22 +22,22 @@ struct http1_head {
 
 /* `input` is everything received of this request so far, and perhaps more. *scanned, 0 at first,
  * keeps repeated calls linear. */
-enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
-                                     struct http1_head *out, struct error *error);
+enum h1_progress h1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
+                               struct h1_head *out, struct error *error);
 
 /* Where a body stands. The fields are the parser's own. */
-struct http1_body {
+struct h1_body {
     uint64_t left;     /* of the body, or of this chunk */
     uint64_t total;    /* data bytes announced so far */
     uint32_t overhead; /* bytes of this chunk's size line, or of the trailers */
     uint8_t phase;
 };
 
-void http1_body_start(struct http1_body *body, const struct http1_head *head);
+void h1_body_start(struct h1_body *body, const struct h1_head *head);
 
 /* Consumes from *input, up to the end of the body or of one run of data, which *piece borrows; it
- * may be empty. After HTTP1_MORE, call again while *input is not empty. A body of no bytes is done
+ * may be empty. After H1_MORE, call again while *input is not empty. A body of no bytes is done
  * at the first call, even with no input. A body over `max_bytes` is refused as too_large as soon as
  * its size is announced. */
-enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
-                                     uint64_t max_bytes, struct text *piece, struct error *error);
+enum h1_progress h1_parse_body(struct h1_body *body, struct text *input, uint64_t max_bytes,
+                               struct text *piece, struct error *error);

@@ -27,9 +27,9 @@ enum phase {
     PHASE_MALFORMED,
 };
 
-void http1_body_start(struct http1_body *body, const struct http1_head *head)
+void h1_body_start(struct h1_body *body, const struct h1_head *head)
 {
-    *body = (struct http1_body){
+    *body = (struct h1_body){
         .left = head->content_length,
         .total = head->content_length,
         .phase = head->chunked ? PHASE_SIZE_START : PHASE_PLAIN_DATA,
@@ -54,7 +54,7 @@ static enum phase after_size(char byte)
     return byte == ' ' || byte == '\t' ? PHASE_AFTER_SIZE : expect(byte, ';', PHASE_EXTENSION);
 }
 
-static enum phase in_size(struct http1_body *body, char byte)
+static enum phase in_size(struct h1_body *body, char byte)
 {
     int digit = hex_value(byte);
     if (digit >= 0 && body->left >> 60 == 0) {
@@ -66,7 +66,7 @@ static enum phase in_size(struct http1_body *body, char byte)
     return byte == '\r' ? PHASE_SIZE_LF : after_size(byte);
 }
 
-static enum phase begin_chunk(struct http1_body *body)
+static enum phase begin_chunk(struct h1_body *body)
 {
     if (__builtin_add_overflow(body->total, body->left, &body->total))
         body->total = UINT64_MAX;
@@ -79,7 +79,7 @@ static enum phase in_trailer_name(char byte)
     return request_is_token((struct text){&byte, 1}) ? PHASE_TRAILER_NAME : PHASE_MALFORMED;
 }
 
-static enum phase next_phase(struct http1_body *body, char byte)
+static enum phase next_phase(struct h1_body *body, char byte)
 {
     switch (body->phase) {
     case PHASE_SIZE_START:
@@ -118,7 +118,7 @@ static struct text take(struct text *input, size_t length)
 }
 
 /* Stops at data, at the end of the body, or at the end of the input. */
-static bool take_framing(struct http1_body *body, struct text *input, struct error *error)
+static bool take_framing(struct h1_body *body, struct text *input, struct error *error)
 {
     while (input->length > 0 && body->phase != PHASE_CHUNK_DATA && body->phase != PHASE_DONE) {
         bool in_trailers = body->phase >= PHASE_TRAILER_START;
@@ -133,17 +133,17 @@ static bool take_framing(struct http1_body *body, struct text *input, struct err
     return true;
 }
 
-enum http1_progress http1_parse_body(struct http1_body *body, struct text *input,
-                                     uint64_t max_bytes, struct text *piece, struct error *error)
+enum h1_progress h1_parse_body(struct h1_body *body, struct text *input, uint64_t max_bytes,
+                               struct text *piece, struct error *error)
 {
     *piece = TEXT("");
     bool plain = body->phase == PHASE_PLAIN_DATA;
     if (!plain && !take_framing(body, input, error))
-        return HTTP1_REFUSED;
+        return H1_REFUSED;
     if (body->total > max_bytes) {
         error_set(error, ERROR_TOO_LARGE, "the body is over %" PRIu64 " bytes (limits.event_bytes)",
                   max_bytes);
-        return HTTP1_REFUSED;
+        return H1_REFUSED;
     }
     if (plain || body->phase == PHASE_CHUNK_DATA) {
         if (input->length > 0)
@@ -152,5 +152,5 @@ enum http1_progress http1_parse_body(struct http1_body *body, struct text *input
         if (body->left == 0)
             body->phase = plain ? PHASE_DONE : PHASE_DATA_CR;
     }
-    return body->phase == PHASE_DONE ? HTTP1_DONE : HTTP1_MORE;
+    return body->phase == PHASE_DONE ? H1_DONE : H1_MORE;
 }

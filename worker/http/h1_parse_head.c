@@ -17,7 +17,7 @@ static bool refuse(struct error *error, const char *cause)
     return error_set(error, ERROR_BAD_REQUEST, "%s", cause);
 }
 
-static bool parse_request_line(struct text line, struct http1_head *head, struct error *error)
+static bool parse_request_line(struct text line, struct h1_head *head, struct error *error)
 {
     struct request *request = &head->request;
     if (!text_split(&line, ' ', &request->method) || !text_split(&line, ' ', &request->target) ||
@@ -44,7 +44,7 @@ static bool take_host(struct text value, struct framing *framing, struct error *
     return true;
 }
 
-static bool take_length(struct text value, struct http1_head *head, struct framing *framing,
+static bool take_length(struct text value, struct h1_head *head, struct framing *framing,
                         struct error *error)
 {
     if (framing->has_length)
@@ -55,7 +55,7 @@ static bool take_length(struct text value, struct http1_head *head, struct frami
     return true;
 }
 
-static bool take_encoding(struct text value, struct http1_head *head, struct error *error)
+static bool take_encoding(struct text value, struct h1_head *head, struct error *error)
 {
     if (head->is_http10)
         return refuse(error, "HTTP/1.0 has no Transfer-Encoding; send Content-Length");
@@ -81,7 +81,7 @@ static inline bool is_named(struct text name, struct text wanted)
     return name.length == wanted.length && text_equals_folded(name, wanted);
 }
 
-static bool parse_header(struct text line, struct http1_head *head, struct framing *framing,
+static bool parse_header(struct text line, struct h1_head *head, struct framing *framing,
                          struct error *error)
 {
     if (line.bytes[0] == ' ' || line.bytes[0] == '\t')
@@ -114,7 +114,7 @@ static struct text take_line(struct text *rest)
     return line;
 }
 
-static bool parse_whole_head(struct text rest, struct http1_head *head, struct error *error)
+static bool parse_whole_head(struct text rest, struct h1_head *head, struct error *error)
 {
     if (!parse_request_line(take_line(&rest), head, error))
         return false;
@@ -160,36 +160,36 @@ static const char *describe_control_byte(struct text input, size_t at)
 }
 
 /* Moves *at over sound lines: past the blank one, or to the first byte not yet judged. */
-static enum http1_progress scan(struct text input, size_t start, size_t *at,
-                                struct http1_head *scratch, struct error *error)
+static enum h1_progress scan(struct text input, size_t start, size_t *at, struct h1_head *scratch,
+                             struct error *error)
 {
     bool in_first_line = !memchr(input.bytes + start, '\n', *at - start);
     for (;; *at += 2) {
         *at = find_control_byte(input, *at);
         if (*at == input.length || (input.bytes[*at] == '\r' && *at + 1 == input.length))
-            return HTTP1_MORE;
+            return H1_MORE;
         if (input.bytes[*at] != '\r' || input.bytes[*at + 1] != '\n') {
             refuse(error, describe_control_byte(input, *at));
-            return HTTP1_REFUSED;
+            return H1_REFUSED;
         }
         if (in_first_line) {
             struct text line = {input.bytes + start, *at - start};
             if (!parse_request_line(line, scratch, error))
-                return HTTP1_REFUSED;
+                return H1_REFUSED;
             in_first_line = false;
         } else if (input.bytes[*at - 1] == '\n') {
             *at += 2;
-            return HTTP1_DONE;
+            return H1_DONE;
         }
     }
 }
 
-enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
-                                     struct http1_head *out, struct error *error)
+enum h1_progress h1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
+                               struct h1_head *out, struct error *error)
 {
-    *out = (struct http1_head){0};
+    *out = (struct h1_head){0};
     if (input.length == 0)
-        return HTTP1_MORE;
+        return H1_MORE;
     if (input.length > max_bytes)
         input.length = max_bytes;
     size_t start = count_leading_bytes(input);
@@ -198,16 +198,16 @@ enum http1_progress http1_parse_head(struct text input, size_t max_bytes, uint32
     if (at < start)
         at = start;
 
-    enum http1_progress progress = scan(input, start, &at, out, error);
-    if (progress == HTTP1_DONE) {
+    enum h1_progress progress = scan(input, start, &at, out, error);
+    if (progress == H1_DONE) {
         out->length = at;
         struct text head = {input.bytes + start, at - start};
-        return parse_whole_head(head, out, error) ? HTTP1_DONE : HTTP1_REFUSED;
+        return parse_whole_head(head, out, error) ? H1_DONE : H1_REFUSED;
     }
-    if (progress == HTTP1_MORE && input.length == max_bytes) {
+    if (progress == H1_MORE && input.length == max_bytes) {
         error_set(error, ERROR_HEAD_TOO_LARGE,
                   "the request's head is over %zu bytes (limits.header_bytes)", max_bytes);
-        return HTTP1_REFUSED;
+        return H1_REFUSED;
     }
     *scanned = (uint32_t)at;
     return progress;

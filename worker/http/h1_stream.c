@@ -21,7 +21,7 @@ static void write_and_report(struct connection *connection)
     (stalled ? transport_stalled : transport_flushed)(connection->worker, connection->stream);
 }
 
-static void on_room_to_finish(struct connection *connection)
+static void close_when_written(struct connection *connection)
 {
     if (connection_write(connection))
         connection_close(connection, REASON_NONE);
@@ -29,19 +29,23 @@ static void on_room_to_finish(struct connection *connection)
 
 static void on_waiting(struct connection *connection)
 {
-    transport_waits(connection->worker, connection->stream, connection->wait,
+    transport_waits(connection->worker, connection->stream, connection->wait_cause,
                     connection->progress_ms);
 }
 
-static void on_lost(struct connection *connection, enum end_reason reason)
+static void on_closing(struct connection *connection, enum end_reason reason)
 {
     transport_closed(connection->worker, connection->stream, reason);
 }
 
-static const struct protocol streaming = {
-    .received = ignore_input, .proceed = write_and_report, .waiting = on_waiting, .lost = on_lost};
-static const struct protocol finishing = {
-    .received = ignore_input, .proceed = on_room_to_finish, .waiting = on_waiting, .lost = on_lost};
+static const struct protocol streaming = {.received = ignore_input,
+                                          .proceed = write_and_report,
+                                          .waiting = on_waiting,
+                                          .closing = on_closing};
+static const struct protocol finishing = {.received = ignore_input,
+                                          .proceed = close_when_written,
+                                          .waiting = on_waiting,
+                                          .closing = on_closing};
 static const struct protocol aborted = {.received = ignore_input};
 
 /* Small writes wait for the end of the turn, where they run back to back. Taking turns with the
@@ -83,7 +87,7 @@ static void finish_plain(void *transport)
 {
     struct connection *connection = transport;
     connection->protocol = &finishing;
-    on_room_to_finish(connection);
+    close_when_written(connection);
 }
 
 static void finish_chunks(void *transport)
@@ -104,7 +108,7 @@ static const struct transport_ops plain = {
 static const struct transport_ops chunked = {
     .send = send_chunk, .finish = finish_chunks, .abort = abort_stream};
 
-void http1_stream_begin(struct connection *connection, const struct route *route, bool is_http10)
+void h1_stream_begin(struct connection *connection, const struct route *route, bool is_http10)
 {
     connection->protocol = &streaming;
     connection_set_deadline(connection, UINT64_MAX);

@@ -6,4 +6,4 @@
 #include "worker/net/connection.h"
 
 /* The response's head must already be in the connection's output, and `session` freed. */
-void http1_stream_begin(struct connection *connection, const struct route *route, bool is_http10);
+void h1_stream_begin(struct connection *connection, const struct route *route, bool is_http10);

@@ -17,7 +17,7 @@
 
 struct exchange {
     struct list link, sending;
-    struct http2_session *session;
+    struct h2_session *session;
     struct forward *forward; /* a publish that is not yet answered */
     struct buffer pending;
     uint64_t deadline_ms; /* UINT64_MAX while a stream or a forward has its own */
@@ -36,7 +36,7 @@ static struct worker *worker_of(const struct exchange *exchange)
     return exchange->session->connection->worker;
 }
 
-static struct exchange *find(struct http2_session *session, int32_t id)
+static struct exchange *find(struct h2_session *session, int32_t id)
 {
     return nghttp2_session_get_stream_user_data(session->library, id);
 }
@@ -72,12 +72,12 @@ static void let_go(struct exchange *exchange, enum end_reason reason)
 
 static void free_exchange(struct exchange *exchange)
 {
-    struct http2_session *session = exchange->session;
+    struct h2_session *session = exchange->session;
     forward_cancel(exchange->forward);
     drop_pending(exchange);
     list_remove(&exchange->link);
     free(exchange);
-    if (list_is_empty(&session->exchanges))
+    if (list_is_empty(&session->requests))
         session->idle_ms = clock_monotonic_ms();
 }
 
@@ -85,7 +85,7 @@ static void free_exchange(struct exchange *exchange)
 static void check(struct exchange *exchange, int status)
 {
     if (status != 0)
-        exchange->session->verdict = REASON_OVERLOADED;
+        exchange->session->close_reason = REASON_OVERLOADED;
     connection_schedule(exchange->session->connection);
 }
 
@@ -100,9 +100,9 @@ static void reset(struct exchange *exchange, uint32_t code)
 
 static void report_wait(struct exchange *exchange)
 {
-    const struct http2_session *session = exchange->session;
+    const struct h2_session *session = exchange->session;
     const struct connection *connection = session->connection;
-    enum stream_cause cause = connection->wait;
+    enum stream_cause cause = connection->wait_cause;
     uint64_t since_ms = connection->progress_ms;
     bool is_held = exchange->stalled && cause != CAUSE_UNACKNOWLEDGED;
     if (is_held &&
@@ -154,7 +154,7 @@ static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, s
 static void send_bytes(void *transport, struct text bytes)
 {
     struct exchange *exchange = transport;
-    struct http2_session *session = exchange->session;
+    struct h2_session *session = exchange->session;
     buffer_append_text(&exchange->pending, bytes);
     check(exchange, exchange->pending.failed);
     if (exchange->pending.failed)
@@ -239,7 +239,7 @@ static void on_published(void *owner, const struct response *response)
 
 static void begin_stream(struct exchange *exchange, const struct route *route)
 {
-    struct http2_session *session = exchange->session;
+    struct h2_session *session = exchange->session;
     /* Streams take turns, whatever priorities the client asks for: none may starve its siblings. */
     nghttp2_extpri turns = {.urgency = NGHTTP2_EXTPRI_DEFAULT_URGENCY, .inc = 1};
     check(exchange, nghttp2_is_fatal(nghttp2_session_change_extpri_stream_priority(
@@ -263,7 +263,7 @@ static void begin_publish(struct exchange *exchange, const struct route *route,
                                                exchange->id, NULL, &go_on, 1, NULL));
 }
 
-static bool read_head(const struct http2_session *session, struct request *request,
+static bool read_head(const struct h2_session *session, struct request *request,
                       bool *expects_continue, struct error *error)
 {
     uint64_t limit = session->connection->worker->config->limits.header_bytes;
@@ -290,7 +290,7 @@ static bool read_head(const struct http2_session *session, struct request *reque
 
 static void on_head(struct exchange *exchange)
 {
-    struct http2_session *session = exchange->session;
+    struct h2_session *session = exchange->session;
     struct request request = {.target = TEXT("")};
     bool expects_continue = false;
     struct error error;
@@ -319,7 +319,7 @@ static bool ends_stream(const nghttp2_frame *frame)
            (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
 }
 
-void exchange_frame_received(struct http2_session *session, const nghttp2_frame *frame)
+void h2_request_frame_received(struct h2_session *session, const nghttp2_frame *frame)
 {
     struct exchange *exchange = find(session, frame->hd.stream_id);
     if (!exchange)
@@ -334,7 +334,7 @@ void exchange_frame_received(struct http2_session *session, const nghttp2_frame 
     }
 }
 
-void exchange_frame_sent(struct http2_session *session, const nghttp2_frame *frame)
+void h2_request_frame_sent(struct h2_session *session, const nghttp2_frame *frame)
 {
     struct exchange *exchange = ends_stream(frame) ? find(session, frame->hd.stream_id) : NULL;
     if (exchange && exchange->has_stream) {
@@ -346,7 +346,7 @@ void exchange_frame_sent(struct http2_session *session, const nghttp2_frame *fra
 
 static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
-    struct http2_session *session = context;
+    struct h2_session *session = context;
     buffer_clear(&session->head);
     buffer_clear(&session->cookies);
     session->head_bytes = 0;
@@ -360,7 +360,7 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
     }
     *exchange = (struct exchange){.session = session, .id = frame->hd.stream_id};
     list_init(&exchange->sending);
-    list_append(&session->exchanges, &exchange->link);
+    list_append(&session->requests, &exchange->link);
     start_deadline(exchange);
     return 0;
 }
@@ -370,7 +370,7 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
                      size_t value_length, uint8_t flags, void *context)
 {
     (void)library, (void)flags;
-    struct http2_session *session = context;
+    struct h2_session *session = context;
     struct text name = {(const char *)name_bytes, name_length};
     struct text value = {(const char *)value_bytes, value_length};
     uint64_t limit = session->connection->worker->config->limits.header_bytes;
@@ -415,7 +415,7 @@ static int on_close(nghttp2_session *library, int32_t id, uint32_t code, void *s
     return 0;
 }
 
-void exchange_set_callbacks(nghttp2_session_callbacks *callbacks)
+void h2_request_set_callbacks(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
@@ -423,7 +423,7 @@ void exchange_set_callbacks(nghttp2_session_callbacks *callbacks)
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
 }
 
-void exchanges_report_stalls(struct http2_session *session)
+void h2_streams_report_stalls(struct h2_session *session)
 {
     list_for_each (node, &session->sending) {
         struct exchange *exchange = container_of(node, struct exchange, sending);
@@ -436,9 +436,9 @@ void exchanges_report_stalls(struct http2_session *session)
     }
 }
 
-void exchanges_report_waits(struct http2_session *session)
+void h2_streams_report_waits(struct h2_session *session)
 {
-    list_for_each (node, &session->exchanges)
+    list_for_each (node, &session->requests)
         report_wait(container_of(node, struct exchange, link));
 }
 
@@ -449,17 +449,17 @@ static void expire(struct exchange *exchange)
               "the request's body did not arrive within limits.request_timeout");
     if (!exchange->has_head)
         /* Nothing else may come on the connection until this header block ends. */
-        exchange->session->verdict = REASON_PROTOCOL_ERROR;
+        exchange->session->close_reason = REASON_PROTOCOL_ERROR;
     else if (exchange->forward)
         forward_refuse(exchange->forward, &error);
     else
         reset(exchange, exchange->pending.length > 0 ? NGHTTP2_CANCEL : NGHTTP2_NO_ERROR);
 }
 
-uint64_t exchanges_expire(struct http2_session *session, uint64_t now_ms)
+uint64_t h2_requests_expire(struct h2_session *session, uint64_t now_ms)
 {
     uint64_t next_ms = UINT64_MAX;
-    list_for_each (node, &session->exchanges) {
+    list_for_each (node, &session->requests) {
         struct exchange *exchange = container_of(node, struct exchange, link);
         if (now_ms >= exchange->deadline_ms)
             expire(exchange);
@@ -468,15 +468,15 @@ uint64_t exchanges_expire(struct http2_session *session, uint64_t now_ms)
     return next_ms;
 }
 
-void exchanges_let_go(struct http2_session *session, enum end_reason reason)
+void h2_streams_detach(struct h2_session *session, enum end_reason reason)
 {
-    list_for_each (node, &session->exchanges)
+    list_for_each (node, &session->requests)
         let_go(container_of(node, struct exchange, link), reason);
 }
 
-void exchanges_free(struct http2_session *session)
+void h2_requests_free(struct h2_session *session)
 {
-    list_for_each (node, &session->exchanges)
+    list_for_each (node, &session->requests)
         free_exchange(container_of(node, struct exchange, link));
     buffer_free(&session->head);
     buffer_free(&session->cookies);

@@ -15,26 +15,26 @@
 /* Frames that we owe a client that does not read, besides two for each stream. */
 #define MAX_QUEUED_FRAMES 1000
 
-struct http2_shared {
+struct h2_shared {
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *options;
 };
 
-static const struct config *config_of(const struct http2_session *session)
+static const struct config *config_of(const struct h2_session *session)
 {
     return session->connection->worker->config;
 }
 
-static int64_t most_credit(const struct http2_session *session)
+static int64_t max_frame_budget(const struct h2_session *session)
 {
     return CONTROL_BURST + (int64_t)config_of(session)->limits.streams_per_connection;
 }
 
-static void earn_credit(struct http2_session *session, uint64_t frames)
+static void add_frame_budget(struct h2_session *session, uint64_t frames)
 {
-    session->credit += (int64_t)frames;
-    if (session->credit > most_credit(session))
-        session->credit = most_credit(session);
+    session->frame_budget += (int64_t)frames;
+    if (session->frame_budget > max_frame_budget(session))
+        session->frame_budget = max_frame_budget(session);
 }
 
 static bool is_control(const nghttp2_frame_hd *header)
@@ -47,45 +47,45 @@ static bool is_control(const nghttp2_frame_hd *header)
 static int on_begin_frame(nghttp2_session *library, const nghttp2_frame_hd *header, void *context)
 {
     (void)library;
-    struct http2_session *session = context;
-    uint64_t seconds = clock_since(session->heard_ms, session->credit_ms) / 1000;
-    session->credit_ms += seconds * 1000;
-    earn_credit(session, seconds * CONTROL_PER_SECOND);
-    session->credit -= is_control(header);
-    return session->credit < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    struct h2_session *session = context;
+    uint64_t seconds = clock_since(session->last_input_ms, session->budget_refilled_ms) / 1000;
+    session->budget_refilled_ms += seconds * 1000;
+    add_frame_budget(session, seconds * CONTROL_PER_SECOND);
+    session->frame_budget -= is_control(header);
+    return session->frame_budget < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 static int on_frame_received(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
     (void)library;
-    struct http2_session *session = context;
-    if (frame->hd.type == NGHTTP2_GOAWAY && !session->verdict)
-        session->verdict = REASON_CLIENT_CLOSED;
-    exchange_frame_received(session, frame);
+    struct h2_session *session = context;
+    if (frame->hd.type == NGHTTP2_GOAWAY && !session->close_reason)
+        session->close_reason = REASON_CLIENT_CLOSED;
+    h2_request_frame_received(session, frame);
     return 0;
 }
 
 static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
     (void)library;
-    struct http2_session *session = context;
+    struct h2_session *session = context;
     if (frame->hd.type == NGHTTP2_DATA)
-        earn_credit(session, 1);
+        add_frame_budget(session, 1);
     /* For some faults, rapid resets among them, nghttp2 sends this and then carries on. */
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
-        session->verdict = REASON_PROTOCOL_ERROR;
-    exchange_frame_sent(session, frame);
+        session->close_reason = REASON_PROTOCOL_ERROR;
+    h2_request_frame_sent(session, frame);
     return 0;
 }
 
-static void send_frames(struct http2_session *session)
+static void send_frames(struct h2_session *session)
 {
     struct connection *connection = session->connection;
     while (!connection->blocked && !connection->closed) {
         const uint8_t *bytes;
         ssize_t length = nghttp2_session_mem_send(session->library, &bytes);
         if (length < 0)
-            session->verdict = REASON_PROTOCOL_ERROR;
+            session->close_reason = REASON_PROTOCOL_ERROR;
         if (length <= 0)
             break;
         buffer_append(connection_output(connection), bytes, (size_t)length);
@@ -96,7 +96,7 @@ static void send_frames(struct http2_session *session)
 }
 
 /* Only once no exchange is left: some clients take GOAWAY as final, and would miss a farewell. */
-static void go_away(struct http2_session *session)
+static void send_goaway_and_close(struct h2_session *session)
 {
     /* The connection is closed whether or not this can be sent. */
     (void)nghttp2_session_terminate_session(session->library, NGHTTP2_NO_ERROR);
@@ -104,54 +104,55 @@ static void go_away(struct http2_session *session)
     connection_finish(session->connection);
 }
 
-static uint64_t idle_deadline_ms(const struct http2_session *session)
+static uint64_t idle_deadline_ms(const struct h2_session *session)
 {
-    if (!list_is_empty(&session->exchanges))
+    if (!list_is_empty(&session->requests))
         return UINT64_MAX;
     return session->idle_ms + connection_timeout_ms(session->connection, true);
 }
 
 /* A newcomer to a stopping broker gets a moment to make its request, and so hears a farewell. */
-static bool is_over(const struct http2_session *session)
+static bool is_over(const struct h2_session *session)
 {
-    bool has_asked = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
-    return list_is_empty(&session->exchanges) &&
-           ((session->connection->worker->draining && has_asked) ||
+    bool had_request = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
+    return list_is_empty(&session->requests) &&
+           ((session->connection->worker->draining && had_request) ||
             !nghttp2_session_want_read(session->library));
 }
 
 /* A client that holds our bytes back is alive, and meets a PING only after all that went before it,
  * which its own kernel may hide for long. stall_timeout judges it first. */
-static void note_holding_back(struct http2_session *session)
+static void extend_ping_grace(struct h2_session *session)
 {
-    if (session->connection->wait == CAUSE_NOT_READING || !list_is_empty(&session->sending))
-        session->excused_ms = clock_monotonic_ms() + config_of(session)->liveness.stall_timeout_ms;
+    if (session->connection->wait_cause == CAUSE_NOT_READING || !list_is_empty(&session->sending))
+        session->ping_grace_ms =
+            clock_monotonic_ms() + config_of(session)->liveness.stall_timeout_ms;
 }
 
-static uint64_t ping_deadline_ms(const struct http2_session *session)
+static uint64_t ping_deadline_ms(const struct h2_session *session)
 {
     if (session->streams == 0)
         return UINT64_MAX;
     if (session->pinged_ms)
-        return max_u64(session->pinged_ms, session->excused_ms) +
+        return max_u64(session->pinged_ms, session->ping_grace_ms) +
                config_of(session)->liveness.peer_timeout_ms;
-    return session->heard_ms + config_of(session)->liveness.heartbeat_ms;
+    return session->last_input_ms + config_of(session)->liveness.heartbeat_ms;
 }
 
 static void on_proceed(struct connection *connection)
 {
-    struct http2_session *session = connection->session;
+    struct h2_session *session = connection->session;
     send_frames(session);
     if (connection->closed)
         return;
-    if (session->verdict) {
-        exchanges_let_go(session, session->verdict);
+    if (session->close_reason) {
+        h2_streams_detach(session, session->close_reason);
         connection_finish(connection);
     } else if (is_over(session)) {
-        go_away(session);
+        send_goaway_and_close(session);
     } else {
-        note_holding_back(session);
-        exchanges_report_stalls(session);
+        extend_ping_grace(session);
+        h2_streams_report_stalls(session);
         connection_set_deadline(
             connection, min_u64(connection->deadline_ms,
                                 min_u64(idle_deadline_ms(session), ping_deadline_ms(session))));
@@ -160,14 +161,14 @@ static void on_proceed(struct connection *connection)
 
 static void on_received(struct connection *connection, struct text bytes)
 {
-    struct http2_session *session = connection->session;
-    session->heard_ms = clock_monotonic_ms();
+    struct h2_session *session = connection->session;
+    session->last_input_ms = clock_monotonic_ms();
     if (session->pinged_ms) {
         session->pinged_ms = 0;
-        exchanges_report_waits(session);
+        h2_streams_report_waits(session);
     }
     connection_schedule(connection);
-    if (session->verdict)
+    if (session->close_reason)
         return;
     ssize_t status =
         nghttp2_session_mem_recv(session->library, (const uint8_t *)bytes.bytes, bytes.length);
@@ -175,27 +176,27 @@ static void on_received(struct connection *connection, struct text bytes)
     if (status >= 0 && (!connection->blocked ||
                         nghttp2_session_get_outbound_queue_size(session->library) <= most_queued))
         return;
-    session->verdict = REASON_PROTOCOL_ERROR;
+    session->close_reason = REASON_PROTOCOL_ERROR;
     /* It is closed whether or not this can be sent. */
     (void)nghttp2_session_terminate_session(session->library, status == NGHTTP2_ERR_BAD_CLIENT_MAGIC
                                                                   ? NGHTTP2_PROTOCOL_ERROR
                                                                   : NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
-static void ping(struct http2_session *session, uint64_t now_ms)
+static void ping(struct h2_session *session, uint64_t now_ms)
 {
     if (nghttp2_submit_ping(session->library, NGHTTP2_FLAG_NONE, NULL) != 0)
-        session->verdict = REASON_OVERLOADED;
+        session->close_reason = REASON_OVERLOADED;
     session->pinged_ms = now_ms;
-    exchanges_report_waits(session);
+    h2_streams_report_waits(session);
 }
 
 static void on_timed_out(struct connection *connection)
 {
-    struct http2_session *session = connection->session;
+    struct h2_session *session = connection->session;
     uint64_t now_ms = clock_monotonic_ms();
     if (now_ms >= idle_deadline_ms(session)) {
-        go_away(session);
+        send_goaway_and_close(session);
         return;
     }
     if (now_ms >= ping_deadline_ms(session)) {
@@ -204,50 +205,50 @@ static void on_timed_out(struct connection *connection)
         else
             ping(session, now_ms);
     }
-    connection_set_deadline(connection, exchanges_expire(session, now_ms));
+    connection_set_deadline(connection, h2_requests_expire(session, now_ms));
     connection_schedule(connection);
 }
 
 static void on_waiting(struct connection *connection)
 {
-    struct http2_session *session = connection->session;
-    note_holding_back(session);
+    struct h2_session *session = connection->session;
+    extend_ping_grace(session);
     /* A PING that waits behind a closed TCP window has not reached the client. */
-    if (session->pinged_ms && connection->wait == CAUSE_NOT_READING)
+    if (session->pinged_ms && connection->wait_cause == CAUSE_NOT_READING)
         session->pinged_ms = clock_monotonic_ms();
-    exchanges_report_waits(session);
+    h2_streams_report_waits(session);
 }
 
-static void on_lost(struct connection *connection, enum end_reason reason)
+static void on_closing(struct connection *connection, enum end_reason reason)
 {
-    struct http2_session *session = connection->session;
+    struct h2_session *session = connection->session;
     /* A client that says GOAWAY and leaves often resets the connection as well. */
-    exchanges_let_go(session, session->verdict ? session->verdict : reason);
+    h2_streams_detach(session, session->close_reason ? session->close_reason : reason);
 }
 
 static void release(struct connection *connection)
 {
-    struct http2_session *session = connection->session;
+    struct h2_session *session = connection->session;
     nghttp2_session_del(session->library);
-    exchanges_free(session);
+    h2_requests_free(session);
     free(session);
 }
 
-static const struct protocol http2_protocol = {
+static const struct protocol h2_protocol = {
     .received = on_received,
     .timed_out = on_timed_out,
     .drain = connection_schedule,
     .proceed = on_proceed,
     .waiting = on_waiting,
-    .lost = on_lost,
+    .closing = on_closing,
     .release = release,
 };
 
-void http2_begin(struct connection *connection)
+void h2_session_begin(struct connection *connection)
 {
-    const struct http2_shared *shared = connection->worker->http2;
+    const struct h2_shared *shared = connection->worker->h2;
     uint64_t now_ms = clock_monotonic_ms();
-    struct http2_session *session = malloc(sizeof *session);
+    struct h2_session *session = malloc(sizeof *session);
     nghttp2_session *library;
     if (!session ||
         nghttp2_session_server_new2(&library, shared->callbacks, session, shared->options) != 0) {
@@ -255,16 +256,16 @@ void http2_begin(struct connection *connection)
         connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    *session = (struct http2_session){.connection = connection,
-                                      .library = library,
-                                      .idle_ms = now_ms,
-                                      .heard_ms = now_ms,
-                                      .credit_ms = now_ms};
-    session->credit = most_credit(session);
-    list_init(&session->exchanges);
+    *session = (struct h2_session){.connection = connection,
+                                   .library = library,
+                                   .idle_ms = now_ms,
+                                   .last_input_ms = now_ms,
+                                   .budget_refilled_ms = now_ms};
+    session->frame_budget = max_frame_budget(session);
+    list_init(&session->requests);
     list_init(&session->sending);
     connection->session = session;
-    connection->protocol = &http2_protocol;
+    connection->protocol = &h2_protocol;
 
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
@@ -276,9 +277,9 @@ void http2_begin(struct connection *connection)
     connection_schedule(connection);
 }
 
-bool http2_start(struct worker *worker)
+bool h2_sessions_start(struct worker *worker)
 {
-    struct http2_shared *shared = worker->http2 = calloc(1, sizeof *shared);
+    struct h2_shared *shared = worker->h2 = calloc(1, sizeof *shared);
     if (!shared || nghttp2_session_callbacks_new(&shared->callbacks) != 0 ||
         nghttp2_option_new(&shared->options) != 0)
         return false;
@@ -286,15 +287,15 @@ bool http2_start(struct worker *worker)
     nghttp2_session_callbacks_set_on_begin_frame_callback(shared->callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_frame_recv_callback(shared->callbacks, on_frame_received);
     nghttp2_session_callbacks_set_on_frame_send_callback(shared->callbacks, on_frame_sent);
-    exchange_set_callbacks(shared->callbacks);
+    h2_request_set_callbacks(shared->callbacks);
     return true;
 }
 
-void http2_stop(struct worker *worker)
+void h2_sessions_stop(struct worker *worker)
 {
-    if (!worker->http2)
+    if (!worker->h2)
         return;
-    nghttp2_session_callbacks_del(worker->http2->callbacks);
-    nghttp2_option_del(worker->http2->options);
-    free(worker->http2);
+    nghttp2_session_callbacks_del(worker->h2->callbacks);
+    nghttp2_option_del(worker->h2->options);
+    free(worker->h2);
 }

@@ -3,8 +3,8 @@
 
 #include "worker/net/connection.h"
 
-bool http2_start(struct worker *worker);
-void http2_stop(struct worker *worker);
+bool h2_sessions_start(struct worker *worker);
+void h2_sessions_stop(struct worker *worker);
 
 /* Switches a connection that has no session to HTTP/2. */
-void http2_begin(struct connection *connection);
+void h2_session_begin(struct connection *connection);

@@ -10,13 +10,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define BATCH 16
-#define GIVE_WAY_MS 4
+#define ACCEPTS_PER_TURN 16
+#define YIELD_MS 4
 #define FULL_PAUSE_MS 20
 #define WARNING_INTERVAL_MS 60000
 /* The worker's own descriptors, and one at a time for opening log segments. */
 #define OWN_DESCRIPTORS 16
-#define MOST_SPARE_CONNECTIONS 256
+#define MAX_RESERVED_CONNECTIONS 256
 
 struct listener {
     struct worker *worker;
@@ -30,7 +30,7 @@ struct acceptor {
     struct event *resume;
     bool paused;
     uint64_t max_connections;
-    uint64_t gave_way_ms;
+    uint64_t yielded_ms;
     uint64_t warned_ms;
 };
 
@@ -77,11 +77,11 @@ static void pause_while_full(struct worker *worker, const char *cause)
 
 /* Only to a worker that has shown life since this one last gave way, so that a stopped worker
  * costs one short pause. */
-static bool should_give_way(const struct worker *worker)
+static bool should_yield(const struct worker *worker)
 {
     uint64_t own = worker->counters->connections;
     uint64_t least =
-        worker_load_least_connections(worker->worker_load, worker->acceptor->gave_way_ms + 1);
+        worker_load_least_connections(worker->worker_load, worker->acceptor->yielded_ms + 1);
     return least < own && own - least > 1 + own / 128;
 }
 
@@ -94,9 +94,9 @@ static bool accept_one(struct listener *listener, int listener_fd)
         pause_while_full(worker, "the descriptor limit is reached; raise LimitNOFILE or ulimit -n");
         return false;
     }
-    if (should_give_way(worker)) {
-        acceptor->gave_way_ms = clock_monotonic_ms();
-        pause_for(worker, GIVE_WAY_MS);
+    if (should_yield(worker)) {
+        acceptor->yielded_ms = clock_monotonic_ms();
+        pause_for(worker, YIELD_MS);
         return false;
     }
     struct address peer = {.length = sizeof peer.storage};
@@ -113,7 +113,7 @@ static void on_acceptable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
     struct listener *listener = context;
-    for (int taken = 0; taken < BATCH && accept_one(listener, fd);)
+    for (int taken = 0; taken < ACCEPTS_PER_TURN && accept_one(listener, fd);)
         taken++;
     post_accepting(listener->worker);
 }
@@ -131,7 +131,7 @@ void acceptor_tick(struct worker *worker)
 bool acceptor_is_nearly_full(const struct worker *worker)
 {
     uint64_t most = worker->acceptor->max_connections;
-    return worker->counters->connections > most - min_u64(most / 8 + 1, MOST_SPARE_CONNECTIONS);
+    return worker->counters->connections > most - min_u64(most / 8 + 1, MAX_RESERVED_CONNECTIONS);
 }
 
 bool acceptor_start(struct worker *worker, const struct message_start *start)

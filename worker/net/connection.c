@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define READ_BYTES (4 * IO_LEAST_READ_BYTES)
+#define READ_BYTES (4 * TLS_IO_RECORD_BYTES)
 /* A step can cost a millisecond or two. The rest stay readable, and get a later turn. */
 #define HANDSHAKE_STEPS_PER_TURN 8
 #define LINGER_MS 2000
@@ -24,13 +24,13 @@
 struct output {
     struct buffer bytes;
     struct output *next_spare;
-    size_t spilled; /* as counted in unsent_bytes */
+    size_t counted_bytes; /* as counted in unsent_bytes */
 };
 
 struct connections {
     struct list all, scheduled, closed;
     struct timer_heap *timers;
-    struct poller *poller;
+    struct epoll_set *epoll_set;
     unsigned handshake_steps; /* in this turn */
     struct output *spares;    /* written whole, and kept for their memory */
     size_t spare_bytes;
@@ -40,7 +40,7 @@ struct connections {
 
 static void set_timer(struct connection *connection)
 {
-    uint64_t due_ms = min_u64(connection->deadline_ms, connection->look_ms);
+    uint64_t due_ms = min_u64(connection->deadline_ms, connection->peer_check_ms);
     if (due_ms != UINT64_MAX && !connection->closed)
         timer_heap_set_by(connection->worker->connections->timers, &connection->timer, due_ms);
 }
@@ -59,7 +59,7 @@ uint64_t connection_timeout_ms(const struct connection *connection, bool idle)
     return idle && connection->worker->draining ? min_u64(wait_ms, DRAIN_GRACE_MS) : wait_ms;
 }
 
-void connection_expect_input(struct connection *connection, bool idle)
+void connection_start_request_timer(struct connection *connection, bool idle)
 {
     connection_set_deadline(connection,
                             clock_monotonic_ms() + connection_timeout_ms(connection, idle));
@@ -73,27 +73,26 @@ void connection_close(struct connection *connection, enum end_reason reason)
     connection->reset =
         connection->blocked || (reason != REASON_NONE && reason != REASON_CLIENT_CLOSED);
     if (reason == REASON_NONE && !connection->reset)
-        io_tls_close_notify(connection->tls);
+        tls_io_close_notify(connection->tls);
     timer_heap_cancel(connection->worker->connections->timers, &connection->timer);
     list_remove(&connection->queued);
     list_append(&connection->worker->connections->closed, &connection->queued);
-    if (connection->protocol->lost)
-        connection->protocol->lost(connection, reason);
+    if (connection->protocol->closing)
+        connection->protocol->closing(connection, reason);
 }
 
-static void watch(struct connection *connection, enum poller_interest subscribe_options,
-                  bool wanted)
+static void watch(struct connection *connection, enum epoll_set_interest interest, bool wanted)
 {
-    unsigned interests = wanted ? connection->interests | subscribe_options
-                                : connection->interests & ~subscribe_options;
-    if (!poller_watch(connection->worker->connections->poller, connection->fd, connection,
-                      &connection->interests, interests))
+    unsigned interests =
+        wanted ? connection->interests | interest : connection->interests & ~interest;
+    if (!epoll_set_watch(connection->worker->connections->epoll_set, connection->fd, connection,
+                         &connection->interests, interests))
         connection_close(connection, REASON_OVERLOADED);
 }
 
 void connection_pause(struct connection *connection, bool paused)
 {
-    watch(connection, POLLER_READ, !paused);
+    watch(connection, EPOLL_SET_READ, !paused);
 }
 
 void connection_schedule(struct connection *connection)
@@ -112,7 +111,7 @@ static struct output *take_output(struct connections *connections)
     return output;
 }
 
-static void give_output(struct connections *connections, struct output *output)
+static void recycle_output(struct connections *connections, struct output *output)
 {
     size_t bytes = sizeof *output + output->bytes.capacity;
     if (connections->spare_bytes + bytes > SPARE_BYTES) {
@@ -144,8 +143,8 @@ size_t connection_unsent_bytes(const struct connection *connection)
 static void count_unsent(struct connection *connection, size_t bytes)
 {
     counter_add(&connection->worker->counters->unsent_bytes,
-                (int64_t)(bytes - connection->output->spilled));
-    connection->output->spilled = bytes;
+                (int64_t)(bytes - connection->output->counted_bytes));
+    connection->output->counted_bytes = bytes;
 }
 
 static void drop_output(struct connection *connection)
@@ -153,12 +152,12 @@ static void drop_output(struct connection *connection)
     if (!connection->output)
         return;
     count_unsent(connection, 0);
-    give_output(connection->worker->connections, connection->output);
+    recycle_output(connection->worker->connections, connection->output);
     connection->output = NULL;
 }
 
 /* The rest may be held for long, so it moves to memory of just its size. */
-static void keep_rest(struct connection *connection, size_t written)
+static void keep_unsent(struct connection *connection, size_t written)
 {
     struct buffer rest = {0};
     buffer_append_text(&rest, text_skip(buffer_text(&connection->output->bytes), written));
@@ -171,7 +170,7 @@ static void keep_rest(struct connection *connection, size_t written)
 
 static void linger(struct connection *connection)
 {
-    io_tls_close_notify(connection->tls);
+    tls_io_close_notify(connection->tls);
     if (shutdown(connection->fd, SHUT_WR) != 0) {
         connection_close(connection, REASON_CLIENT_CLOSED);
         return;
@@ -182,7 +181,7 @@ static void linger(struct connection *connection)
     connection_pause(connection, false);
 }
 
-static void tell_waiting(struct connection *connection)
+static void report_wait(struct connection *connection)
 {
     if (!connection->closed && connection->protocol->waiting)
         connection->protocol->waiting(connection);
@@ -194,23 +193,23 @@ static void write_output(struct connection *connection)
         connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    struct io_result result =
-        io_write(connection->fd, connection->tls, buffer_text(&connection->output->bytes));
+    struct socket_io_result result =
+        socket_io_write(connection->fd, connection->tls, buffer_text(&connection->output->bytes));
     if (result.ended) {
         connection_close(connection, result.ended);
         return;
     }
     bool was_blocked = connection->blocked;
-    connection->blocked = result.wants_room;
+    connection->blocked = result.wants_write;
     if (connection->blocked)
-        keep_rest(connection, result.bytes);
+        keep_unsent(connection, result.bytes);
     else
         drop_output(connection);
-    watch(connection, POLLER_WRITE, connection->blocked);
-    if (peer_note_write(connection, was_blocked, result.bytes))
+    watch(connection, EPOLL_SET_WRITE, connection->blocked);
+    if (dead_peer_note_write(connection, was_blocked, result.bytes))
         set_timer(connection);
     if (was_blocked || connection->blocked)
-        tell_waiting(connection);
+        report_wait(connection);
 }
 
 bool connection_write(struct connection *connection)
@@ -231,18 +230,18 @@ void connection_finish(struct connection *connection)
         linger(connection);
 }
 
-static void shake_hands(struct connection *connection)
+static void continue_handshake(struct connection *connection)
 {
-    struct io_result result = io_tls_handshake(connection->tls);
-    watch(connection, POLLER_WRITE, result.wants_room);
+    struct socket_io_result result = tls_io_handshake(connection->tls);
+    watch(connection, EPOLL_SET_WRITE, result.wants_write);
     if (result.ended || connection->closed) {
         /* Without a reset, so that the client gets the alert. */
         connection_close(connection, REASON_CLIENT_CLOSED);
     } else if (SSL_is_init_finished(connection->tls)) {
         connection->handshaking = false;
-        connection_expect_input(connection, true);
-        if (io_tls_chose_http2(connection->tls))
-            http2_begin(connection);
+        connection_start_request_timer(connection, true);
+        if (io_tls_chose_h2(connection->tls))
+            h2_session_begin(connection);
     }
 }
 
@@ -273,8 +272,8 @@ static void on_end_of_input(struct connection *connection, enum end_reason reaso
 static void on_readable(struct connection *connection)
 {
     struct connections *connections = connection->worker->connections;
-    struct io_result result =
-        io_read(connection->fd, connection->tls, connections->input, sizeof connections->input);
+    struct socket_io_result result = socket_io_read(connection->fd, connection->tls,
+                                                    connections->input, sizeof connections->input);
     if (result.bytes > 0 && !connection->finishing)
         connection->protocol->received(connection, (struct text){connections->input, result.bytes});
     if (result.ended && !connection->closed)
@@ -282,9 +281,9 @@ static void on_readable(struct connection *connection)
 }
 
 static bool is_ready_for(const struct connection *connection, unsigned ready,
-                         enum poller_interest subscribe_options)
+                         enum epoll_set_interest interest)
 {
-    return !connection->closed && (ready & connection->interests & subscribe_options);
+    return !connection->closed && (ready & connection->interests & interest);
 }
 
 static void on_ready(void *owner, unsigned ready)
@@ -293,12 +292,12 @@ static void on_ready(void *owner, unsigned ready)
     if (connection->handshaking) {
         if (!connection->closed &&
             connection->worker->connections->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
-            shake_hands(connection);
+            continue_handshake(connection);
         return;
     }
-    if (is_ready_for(connection, ready, POLLER_READ))
+    if (is_ready_for(connection, ready, EPOLL_SET_READ))
         on_readable(connection);
-    if (is_ready_for(connection, ready, POLLER_WRITE))
+    if (is_ready_for(connection, ready, EPOLL_SET_WRITE))
         on_writable(connection);
 }
 
@@ -307,13 +306,13 @@ static void on_timer(struct timer *timer, void *context)
     (void)context;
     struct connection *connection = container_of(timer, struct connection, timer);
     uint64_t now_ms = clock_monotonic_ms();
-    if (now_ms >= connection->look_ms) {
-        bool was_waiting = connection->wait != CAUSE_NONE;
-        enum end_reason reason = peer_look(connection, now_ms);
+    if (now_ms >= connection->peer_check_ms) {
+        bool was_waiting = connection->wait_cause != CAUSE_NONE;
+        enum end_reason reason = dead_peer_check(connection, now_ms);
         if (reason)
             connection_close(connection, reason);
-        else if (was_waiting || connection->wait != CAUSE_NONE)
-            tell_waiting(connection);
+        else if (was_waiting || connection->wait_cause != CAUSE_NONE)
+            report_wait(connection);
     }
     if (now_ms >= connection->deadline_ms && !connection->closed) {
         connection->deadline_ms = UINT64_MAX;
@@ -345,12 +344,12 @@ static bool set_up(struct connection *connection, const struct address *peer)
         setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
         return false;
     SSL_CTX *context = worker->tls.by_listener[connection->listener];
-    if (context && !(connection->tls = io_tls_new(connection->fd, context)))
+    if (context && !(connection->tls = tls_io_new(connection->fd, context)))
         return false;
     connection->handshaking = context != NULL;
     return timer_heap_reserve(worker->connections->timers, worker->counters->connections) &&
-           poller_watch(worker->connections->poller, connection->fd, connection,
-                        &connection->interests, POLLER_READ);
+           epoll_set_watch(worker->connections->epoll_set, connection->fd, connection,
+                           &connection->interests, EPOLL_SET_READ);
 }
 
 void connection_open(struct worker *worker, int fd, size_t listener, const struct address *peer)
@@ -362,14 +361,14 @@ void connection_open(struct worker *worker, int fd, size_t listener, const struc
     }
     connection->fd = fd;
     connection->worker = worker;
-    connection->protocol = &http1_protocol;
+    connection->protocol = &h1_protocol;
     connection->listener = (uint8_t)listener;
-    connection->deadline_ms = connection->look_ms = UINT64_MAX;
+    connection->deadline_ms = connection->peer_check_ms = UINT64_MAX;
     list_init(&connection->queued);
     list_append(&worker->connections->all, &connection->all);
     count_connections(worker, 1);
     if (set_up(connection, peer))
-        connection_expect_input(connection, true);
+        connection_start_request_timer(connection, true);
     else
         connection_close(connection, REASON_OVERLOADED);
 }
@@ -386,8 +385,8 @@ static void destroy(struct connection *connection)
     if (connection->tls)
         SSL_free(connection->tls);
     /* It is refused only for a socket that is not watched. */
-    (void)poller_watch(connection->worker->connections->poller, connection->fd, connection,
-                       &connection->interests, 0);
+    (void)epoll_set_watch(connection->worker->connections->epoll_set, connection->fd, connection,
+                          &connection->interests, 0);
     close(connection->fd);
     list_remove(&connection->all);
     count_connections(connection->worker, -1);
@@ -402,7 +401,7 @@ void connections_reap(struct worker *worker)
     worker->connections->handshake_steps = 0;
 }
 
-void connections_proceed(struct worker *worker)
+void connections_run_scheduled(struct worker *worker)
 {
     /* One that schedules itself again waits for the next turn. */
     struct list *scheduled = &worker->connections->scheduled, end_of_turn;
@@ -450,8 +449,8 @@ bool connections_start(struct worker *worker)
     list_init(&connections->closed);
     connections->discard.failed = true;
     connections->timers = timer_heap_new(worker->base, on_timer, worker);
-    connections->poller = poller_new(worker->base, on_ready);
-    return connections->timers && connections->poller;
+    connections->epoll_set = epoll_set_new(worker->base, on_ready);
+    return connections->timers && connections->epoll_set;
 }
 
 void connections_stop(struct worker *worker)
@@ -459,7 +458,7 @@ void connections_stop(struct worker *worker)
     if (!worker->connections)
         return;
     timer_heap_free(worker->connections->timers);
-    poller_free(worker->connections->poller);
+    epoll_set_free(worker->connections->epoll_set);
     while (worker->connections->spares) {
         struct output *spare = take_output(worker->connections);
         buffer_free(&spare->bytes);

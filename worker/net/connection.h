@@ -24,7 +24,7 @@ struct protocol {
     /* Optional: `wait` or `progress_ms` has changed. */
     void (*waiting)(struct connection *connection);
     /* Optional: the connection is closing, so let go of every stream. Free nothing yet. */
-    void (*lost)(struct connection *connection, enum end_reason reason);
+    void (*closing)(struct connection *connection, enum end_reason reason);
     /* Optional: frees `session`. */
     void (*release)(struct connection *connection);
 };
@@ -47,13 +47,13 @@ struct connection {
     int fd;
 
     /* For peer.c. */
-    uint64_t look_ms;      /* when to ask the kernel next; UINT64_MAX while nothing is in flight */
-    uint64_t progress_ms;  /* when the bytes in flight last moved */
-    uint32_t acknowledged; /* the kernel's count at the last look, truncated */
-    uint8_t wait;          /* enum stream_cause: what they wait for */
+    uint64_t peer_check_ms; /* when to ask the kernel next; UINT64_MAX while nothing is in flight */
+    uint64_t progress_ms;   /* when the bytes in flight last moved */
+    uint32_t acknowledged;  /* the kernel's count at the last look, truncated */
+    uint8_t wait_cause;     /* enum stream_cause: what they wait for */
 
     uint8_t listener;
-    uint8_t interests; /* enum poller_interest */
+    uint8_t interests; /* enum epoll_set_interest */
     bool is_unix : 1;
     bool handshaking : 1;
     bool blocked : 1;   /* the socket did not take all of the output */
@@ -87,7 +87,7 @@ void connection_set_deadline(struct connection *connection, uint64_t deadline_ms
 /* limits.request_timeout, or less while the broker is stopping and the client is idle. */
 uint64_t connection_timeout_ms(const struct connection *connection, bool idle);
 /* Sets the deadline that far from now. */
-void connection_expect_input(struct connection *connection, bool idle);
+void connection_start_request_timer(struct connection *connection, bool idle);
 
 /* Closes in good order once the output is written. The protocol hears nothing more but `lost` and
  * `release`. It waits a little for the client to close first, since closing with input unread
@@ -100,7 +100,7 @@ void connection_finish(struct connection *connection);
 void connection_close(struct connection *connection, enum end_reason reason);
 
 /* Runs the scheduled connections. */
-void connections_proceed(struct worker *worker);
+void connections_run_scheduled(struct worker *worker);
 bool connections_have_work(const struct worker *worker);
 void connections_reap(struct worker *worker);
 

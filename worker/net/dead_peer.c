@@ -8,82 +8,83 @@
 #include <sys/ioctl.h>
 
 /* What the kernel says of the bytes that it has taken from us. */
-struct flight {
+struct send_queue {
     bool empty;
-    uint32_t mark;      /* changes when they move */
-    bool unanswered;    /* the peer has room for them, and says nothing */
-    uint64_t silent_ms; /* since its last acknowledgement of any kind */
+    uint32_t progress_count; /* changes when they move */
+    bool unacknowledged;     /* the peer has room for them, and says nothing */
+    uint64_t silent_ms;      /* since its last acknowledgement of any kind */
 };
 
-static struct flight ask_tcp(int fd)
+static struct send_queue query_tcp(int fd)
 {
     /* Kernels before 5.4 do not report the window. */
     struct tcp_info info = {.tcpi_snd_wnd = 1};
     socklen_t length = sizeof info;
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
-        return (struct flight){.empty = true};
-    return (struct flight){
+        return (struct send_queue){.empty = true};
+    return (struct send_queue){
         .empty = info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0,
-        .mark = (uint32_t)info.tcpi_bytes_acked,
+        .progress_count = (uint32_t)info.tcpi_bytes_acked,
         /* One probe is outstanding for a moment even with a live peer. */
-        .unanswered = info.tcpi_snd_wnd > 0 && (info.tcpi_unacked > 0 || info.tcpi_probes > 1),
+        .unacknowledged = info.tcpi_snd_wnd > 0 && (info.tcpi_unacked > 0 || info.tcpi_probes > 1),
         .silent_ms = info.tcpi_last_ack_recv,
     };
 }
 
 /* A local peer cannot vanish, and what it has not read counts only once the socket is full. */
-static struct flight ask_unix(const struct connection *connection)
+static struct send_queue query_unix(const struct connection *connection)
 {
     int unread = 0;
     bool known = connection->blocked && ioctl(connection->fd, SIOCOUTQ, &unread) == 0;
-    return (struct flight){.empty = !known, .mark = (uint32_t)unread};
+    return (struct send_queue){.empty = !known, .progress_count = (uint32_t)unread};
 }
 
-bool peer_note_write(struct connection *connection, bool was_blocked, size_t bytes)
+bool dead_peer_note_write(struct connection *connection, bool was_blocked, size_t bytes)
 {
-    bool is_first = connection->look_ms == UINT64_MAX;
+    bool is_first = connection->peer_check_ms == UINT64_MAX;
     if (!is_first && !was_blocked && !connection->blocked)
         return false;
     uint64_t now_ms = clock_monotonic_ms();
     if (is_first) {
-        connection->look_ms = now_ms + worker_check_interval_ms(connection->worker);
+        connection->peer_check_ms = now_ms + worker_check_interval_ms(connection->worker);
         connection->progress_ms = now_ms;
     }
     if (was_blocked && bytes > 0) {
         connection->progress_ms = now_ms;
-        connection->wait = CAUSE_NONE;
+        connection->wait_cause = CAUSE_NONE;
     }
-    if (connection->blocked && connection->wait == CAUSE_NONE) {
+    if (connection->blocked && connection->wait_cause == CAUSE_NONE) {
         connection->progress_ms = now_ms;
-        connection->wait = CAUSE_NOT_READING;
+        connection->wait_cause = CAUSE_NOT_READING;
     }
     return is_first;
 }
 
-enum end_reason peer_look(struct connection *connection, uint64_t now_ms)
+enum end_reason dead_peer_check(struct connection *connection, uint64_t now_ms)
 {
     const struct config *config = connection->worker->config;
-    struct flight flight = connection->is_unix ? ask_unix(connection) : ask_tcp(connection->fd);
-    bool moved = flight.mark != connection->acknowledged;
-    connection->acknowledged = flight.mark;
+    struct send_queue send_queue =
+        connection->is_unix ? query_unix(connection) : query_tcp(connection->fd);
+    bool moved = send_queue.progress_count != connection->acknowledged;
+    connection->acknowledged = send_queue.progress_count;
     if (moved)
         connection->progress_ms = now_ms;
-    if (flight.empty && !connection->blocked) {
-        connection->look_ms = UINT64_MAX;
-        connection->wait = CAUSE_NONE;
+    if (send_queue.empty && !connection->blocked) {
+        connection->peer_check_ms = UINT64_MAX;
+        connection->wait_cause = CAUSE_NONE;
         return REASON_NONE;
     }
 
-    connection->look_ms = now_ms + worker_check_interval_ms(connection->worker);
-    if (flight.unanswered && !moved)
-        connection->wait = CAUSE_UNACKNOWLEDGED;
+    connection->peer_check_ms = now_ms + worker_check_interval_ms(connection->worker);
+    if (send_queue.unacknowledged && !moved)
+        connection->wait_cause = CAUSE_UNACKNOWLEDGED;
     else
-        connection->wait =
-            connection->blocked || !flight.unanswered ? CAUSE_NOT_READING : CAUSE_NONE;
-    uint64_t still_ms = clock_since(now_ms, connection->progress_ms);
-    if (flight.unanswered)
-        return min_u64(still_ms, flight.silent_ms) >= config->liveness.peer_timeout_ms
+        connection->wait_cause =
+            connection->blocked || !send_queue.unacknowledged ? CAUSE_NOT_READING : CAUSE_NONE;
+    uint64_t stalled_ms = clock_since(now_ms, connection->progress_ms);
+    if (send_queue.unacknowledged)
+        return min_u64(stalled_ms, send_queue.silent_ms) >= config->liveness.peer_timeout_ms
                    ? REASON_PEER_TIMEOUT
                    : REASON_NONE;
-    return still_ms >= config->liveness.stall_timeout_ms ? REASON_STALLED : REASON_NONE;
+    return stalled_ms >= config->liveness.stall_timeout_ms ? REASON_STALLED : REASON_NONE;
 }

@@ -7,8 +7,8 @@
 
 #include "worker/net/connection.h"
 
-/* After each write. True if that has set `look_ms`. */
-bool peer_note_write(struct connection *connection, bool was_blocked, size_t bytes);
+/* After each write. True if that has set `peer_check_ms`. */
+bool dead_peer_note_write(struct connection *connection, bool was_blocked, size_t bytes);
 
-/* At `look_ms`: updates it, `wait` and `progress_ms`. Returns the reason to close, if any. */
-enum end_reason peer_look(struct connection *connection, uint64_t now_ms);
+/* At `peer_check_ms`: updates it, `wait` and `progress_ms`. Returns the reason to close, if any. */
+enum end_reason dead_peer_check(struct connection *connection, uint64_t now_ms);

@@ -6,21 +6,22 @@
 #include <stdint.h>
 
 struct event_base;
-struct poller;
+struct epoll_set;
 
-enum poller_interest {
-    POLLER_READ = 1,
-    POLLER_WRITE = 2,
+enum epoll_set_interest {
+    EPOLL_SET_READ = 1,
+    EPOLL_SET_WRITE = 2,
 };
 
 /* Level-triggered. A failed socket is ready for both, whatever was asked. It may not free any
  * owner, since others may be next in the same batch. */
-typedef void poller_ready(void *owner, unsigned ready);
+typedef void epoll_set_ready(void *owner, unsigned ready);
 
-struct poller *poller_new(struct event_base *base, poller_ready *ready);
-void poller_free(struct poller *poller);
+struct epoll_set *epoll_set_new(struct event_base *base, epoll_set_ready *ready);
+void epoll_set_free(struct epoll_set *epoll_set);
 
 /* Changes a socket's interests from *current, 0 at first, to `wanted`. False, with nothing
  * changed, if the kernel refused. Change them to 0 before closing it: epoll reports a socket for as
  * long as anyone holds it, and a process that looks into /proc/PID/fd does so for a moment. */
-bool poller_watch(struct poller *poller, int fd, void *owner, uint8_t *current, unsigned wanted);
+bool epoll_set_watch(struct epoll_set *epoll_set, int fd, void *owner, uint8_t *current,
+                     unsigned wanted);

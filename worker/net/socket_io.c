@@ -36,14 +36,14 @@ static void forget_errors(void)
     errno = 0;
 }
 
-static void note_tls_failure(const SSL *tls, int returned, struct io_result *result)
+static void note_tls_failure(const SSL *tls, int returned, struct socket_io_result *result)
 {
     int error_number = errno;
     switch (SSL_get_error(tls, returned)) {
     case SSL_ERROR_WANT_READ:
         break;
     case SSL_ERROR_WANT_WRITE:
-        result->wants_room = true;
+        result->wants_write = true;
         break;
     case SSL_ERROR_ZERO_RETURN:
         result->ended = REASON_CLIENT_CLOSED;
@@ -56,9 +56,9 @@ static void note_tls_failure(const SSL *tls, int returned, struct io_result *res
     }
 }
 
-struct io_result io_read(int fd, SSL *tls, char *to, size_t room)
+struct socket_io_result socket_io_read(int fd, SSL *tls, char *to, size_t room)
 {
-    struct io_result result = {0};
+    struct socket_io_result result = {0};
     if (!tls) {
         ssize_t got = recv(fd, to, room, 0);
         if (got > 0)
@@ -67,7 +67,7 @@ struct io_result io_read(int fd, SSL *tls, char *to, size_t room)
             result.ended = got == 0 ? REASON_CLIENT_CLOSED : reason_of_errno(errno);
         return result;
     }
-    while (room - result.bytes >= IO_LEAST_READ_BYTES) {
+    while (room - result.bytes >= TLS_IO_RECORD_BYTES) {
         forget_errors();
         int got = SSL_read(tls, to + result.bytes, (int)(room - result.bytes));
         if (got <= 0) {
@@ -79,9 +79,9 @@ struct io_result io_read(int fd, SSL *tls, char *to, size_t room)
     return result;
 }
 
-struct io_result io_write(int fd, SSL *tls, struct text bytes)
+struct socket_io_result socket_io_write(int fd, SSL *tls, struct text bytes)
 {
-    struct io_result result = {0};
+    struct socket_io_result result = {0};
     if (!tls) {
         ssize_t sent = send(fd, bytes.bytes, bytes.length, MSG_NOSIGNAL);
         if (sent >= 0)
@@ -98,7 +98,7 @@ struct io_result io_write(int fd, SSL *tls, struct text bytes)
         }
         result.bytes += (size_t)sent;
     }
-    result.wants_room = result.bytes < bytes.length;
+    result.wants_write = result.bytes < bytes.length;
     return result;
 }
 
@@ -135,7 +135,7 @@ void io_identify(int fd, struct socket_identity *socket)
         socket->cookie = cookie_of(fd, SO_COOKIE);
 }
 
-SSL *io_tls_new(int fd, SSL_CTX *context)
+SSL *tls_io_new(int fd, SSL_CTX *context)
 {
     SSL *tls = SSL_new(context);
     if (!tls || !SSL_set_fd(tls, fd)) {
@@ -147,9 +147,9 @@ SSL *io_tls_new(int fd, SSL_CTX *context)
     return tls;
 }
 
-struct io_result io_tls_handshake(SSL *tls)
+struct socket_io_result tls_io_handshake(SSL *tls)
 {
-    struct io_result result = {0};
+    struct socket_io_result result = {0};
     forget_errors();
     int returned = SSL_do_handshake(tls);
     if (returned != 1)
@@ -157,7 +157,7 @@ struct io_result io_tls_handshake(SSL *tls)
     return result;
 }
 
-bool io_tls_chose_http2(const SSL *tls)
+bool io_tls_chose_h2(const SSL *tls)
 {
     const unsigned char *name;
     unsigned length;
@@ -165,9 +165,10 @@ bool io_tls_chose_http2(const SSL *tls)
     return text_equals((struct text){(const char *)name, length}, TEXT("h2"));
 }
 
-void io_tls_close_notify(SSL *tls)
+void tls_io_close_notify(SSL *tls)
 {
+    if (!tls || !SSL_is_init_finished(tls))
+        return;
     forget_errors();
-    if (tls && SSL_is_init_finished(tls))
-        (void)SSL_shutdown(tls);
+    (void)SSL_shutdown(tls);
 }

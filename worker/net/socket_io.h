@@ -8,28 +8,28 @@
 
 /* With this much room a read takes a whole TLS record, and so leaves nothing inside OpenSSL where
  * the event loop would not see it. */
-#define IO_LEAST_READ_BYTES ((size_t)16 << 10)
+#define TLS_IO_RECORD_BYTES ((size_t)16 << 10)
 
 /* `bytes` may be above 0 even when it has ended. */
-struct io_result {
+struct socket_io_result {
     size_t bytes;
-    bool wants_room;       /* it can go on only when the socket is writable */
+    bool wants_write;      /* it can go on only when the socket is writable */
     enum end_reason ended; /* REASON_CLIENT_CLOSED at the end of input; REASON_NONE if it is open */
 };
 
-struct io_result io_read(int fd, SSL *tls, char *to, size_t room);
+struct socket_io_result socket_io_read(int fd, SSL *tls, char *to, size_t room);
 
 /* After a short write, call again with the unwritten bytes first. */
-struct io_result io_write(int fd, SSL *tls, struct text bytes);
+struct socket_io_result socket_io_write(int fd, SSL *tls, struct text bytes);
 
 /* Adds to the family and the peer what only the audit needs. A repeat costs nothing. */
 void io_identify(int fd, struct socket_identity *socket);
 
 /* NULL without memory. */
-SSL *io_tls_new(int fd, SSL_CTX *context);
+SSL *tls_io_new(int fd, SSL_CTX *context);
 /* One step. It is complete when SSL_is_init_finished says so. */
-struct io_result io_tls_handshake(SSL *tls);
-bool io_tls_chose_http2(const SSL *tls);
+struct socket_io_result tls_io_handshake(SSL *tls);
+bool io_tls_chose_h2(const SSL *tls);
 
 /* Tells the peer that no more will be written, if that can be done without waiting. */
-void io_tls_close_notify(SSL *tls);
+void tls_io_close_notify(SSL *tls);

@@ -1,8 +1,8 @@
 #include "worker/stream/limits.h"
 
-#define TALLIES 2
-#define TALLY_BIT(kind) (1U << (kind))
-#define ADMITTED TALLY_BIT(TALLIES)
+#define QUOTA_KINDS 2
+#define QUOTA_BIT(kind) (1U << (kind))
+#define ADMITTED QUOTA_BIT(QUOTA_KINDS)
 
 static uint64_t limit_of(const struct worker *worker, enum stream_quota_kind kind)
 {
@@ -29,38 +29,39 @@ static uint64_t key_of(struct worker *worker, const struct stream *stream,
     return stream_quota_key(worker->worker_load, kind, (struct text){(const char *)ip, sizeof *ip});
 }
 
-void quota_recount(struct worker *worker, struct stream *stream)
+void stream_limits_recount(struct worker *worker, struct stream *stream)
 {
-    for (enum stream_quota_kind kind = 0; kind < TALLIES && (stream->quotas & ADMITTED); kind++) {
-        bool wanted = limit_of(worker, kind) > 0 && !(stream->quotas & TALLY_BIT(kind));
+    for (enum stream_quota_kind kind = 0; kind < QUOTA_KINDS && (stream->quotas & ADMITTED);
+         kind++) {
+        bool wanted = limit_of(worker, kind) > 0 && !(stream->quotas & QUOTA_BIT(kind));
         uint64_t key = wanted ? key_of(worker, stream, kind) : 0;
         if (key) {
             stream_quota_add(worker->worker_load, key);
-            stream->quotas |= TALLY_BIT(kind);
+            stream->quotas |= QUOTA_BIT(kind);
         }
     }
 }
 
-bool quota_admit(struct worker *worker, struct stream *stream)
+bool stream_limits_admit(struct worker *worker, struct stream *stream)
 {
     uint64_t node_limit = worker->config->limits.streams;
     if (node_limit > 0 && worker_load_total_streams(worker->worker_load) >= node_limit)
         return false;
-    for (enum stream_quota_kind kind = 0; kind < TALLIES; kind++) {
+    for (enum stream_quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
         uint64_t key = limit_of(worker, kind) > 0 ? key_of(worker, stream, kind) : 0;
         if (key && stream_quota_total(worker->worker_load, key) >= limit_of(worker, kind))
             return false;
     }
     stream->quotas = ADMITTED;
     worker_load_add_streams(worker->worker_load, 1);
-    quota_recount(worker, stream);
+    stream_limits_recount(worker, stream);
     return true;
 }
 
-void quota_release(struct worker *worker, struct stream *stream)
+void stream_limits_release(struct worker *worker, struct stream *stream)
 {
-    for (enum stream_quota_kind kind = 0; kind < TALLIES; kind++) {
-        uint64_t key = stream->quotas & TALLY_BIT(kind) ? key_of(worker, stream, kind) : 0;
+    for (enum stream_quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
+        uint64_t key = stream->quotas & QUOTA_BIT(kind) ? key_of(worker, stream, kind) : 0;
         if (key)
             stream_quota_remove(worker->worker_load, key);
     }

@@ -5,10 +5,10 @@
 #include "worker/stream/stream.h"
 
 /* Counts the stream against each limit; or returns false, counting nothing, if one is reached. */
-bool quota_admit(struct worker *worker, struct stream *stream);
+bool stream_limits_admit(struct worker *worker, struct stream *stream);
 
 /* Counts an admitted stream against the limits that a reload has added. */
-void quota_recount(struct worker *worker, struct stream *stream);
+void stream_limits_recount(struct worker *worker, struct stream *stream);
 
 /* Harmless for a stream that was not admitted. */
-void quota_release(struct worker *worker, struct stream *stream);
+void stream_limits_release(struct worker *worker, struct stream *stream);

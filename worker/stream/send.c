@@ -9,8 +9,8 @@
 
 /* A stream that stops reading leaves at most one fill in its transport. Once those add up to the
  * worker's budget, fills become small: everyone is still served, and memory stays bounded. */
-#define FILL_BYTES ((size_t)32 << 10)
-#define FRUGAL_FILL_BYTES ((size_t)1 << 10)
+#define BATCH_BYTES ((size_t)32 << 10)
+#define SMALL_BATCH_BYTES ((size_t)1 << 10)
 #define UNSENT_BUDGET_BYTES ((size_t)64 << 20)
 
 /* For one turn. Streams that are catching up get less, so that live ones stay prompt. */
@@ -19,63 +19,64 @@
 #define CATCHING_UP_STREAMS 64
 #define CATCHING_UP_BYTES ((size_t)512 << 10)
 
-static void fill_from_cursor(struct worker *worker, struct stream *stream, struct fill *fill)
+static void read_batch(struct worker *worker, struct stream *stream, struct batch *batch)
 {
-    bool frugal = worker->counters->unsent_bytes > UNSENT_BUDGET_BYTES;
-    subscription_fill(worker->log_tail, stream->subscription,
-                      frugal ? FRUGAL_FILL_BYTES : FILL_BYTES, &worker->streams->scratch, fill);
-    stream_table_post_behind(worker->stream_table, stream_index(worker, stream), fill->behind);
+    bool over_budget = worker->counters->unsent_bytes > UNSENT_BUDGET_BYTES;
+    subscription_read_batch(worker->log_tail, stream->subscription,
+                            over_budget ? SMALL_BATCH_BYTES : BATCH_BYTES,
+                            &worker->streams->scratch, batch);
+    stream_table_post_behind(worker->stream_table, stream_index(worker, stream), batch->behind);
 }
 
-static void count(struct worker *worker, struct stream *stream, const struct fill *fill)
+static void count(struct worker *worker, struct stream *stream, const struct batch *batch)
 {
-    stream_table_post_sent(worker->stream_table, stream_index(worker, stream), fill->events,
+    stream_table_post_sent(worker->stream_table, stream_index(worker, stream), batch->events,
                            worker->streams->scratch.length);
-    counter_add(&worker->counters->gaps_evicted, fill->gaps_evicted);
-    counter_add(&worker->counters->gaps_unknown_cursor, fill->gaps_unknown_cursor);
-    if (fill->live_time_us)
+    counter_add(&worker->counters->gaps_evicted, batch->gaps_evicted);
+    counter_add(&worker->counters->gaps_unknown_cursor, batch->gaps_unknown_cursor);
+    if (batch->live_time_us)
         stream_table_observe_latency(worker->stream_table,
-                                     clock_since(clock_wall_us(), fill->live_time_us));
+                                     clock_since(clock_wall_us(), batch->live_time_us));
 }
 
 /* False if the stream has failed. */
-static bool send_scratch(struct worker *worker, struct stream *stream, const struct fill *fill,
+static bool send_scratch(struct worker *worker, struct stream *stream, const struct batch *batch,
                          uint64_t now_ms)
 {
     struct buffer *scratch = &worker->streams->scratch;
-    if (fill->failed || scratch->failed) {
+    if (batch->failed || scratch->failed) {
         stream_raise(worker, stream, ON_FAIL, REASON_OVERLOADED);
         return false;
     }
     if (scratch->length > 0) {
-        count(worker, stream, fill);
+        count(worker, stream, batch);
         stream_note_write(worker, stream, now_ms);
         stream->ops->send(stream->transport, buffer_text(scratch));
     }
     return stream->transport != NULL;
 }
 
-static void come_back(struct worker *worker, struct stream *stream)
+static void requeue(struct worker *worker, struct stream *stream)
 {
     if (!stream->backlogged && list_is_empty(&stream->queued))
         list_append(&worker->streams->catching_up, &stream->queued);
 }
 
-static void send_news(struct worker *worker, struct stream *stream, uint64_t now_ms)
+static void send_events(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     struct buffer *scratch = &worker->streams->scratch;
-    struct fill fill = {0};
-    fill_from_cursor(worker, stream, &fill);
-    if (stream->heartbeat_due && scratch->length == 0 && !fill.finished &&
-        !subscription_is_split(stream->subscription)) {
+    struct batch batch = {0};
+    read_batch(worker, stream, &batch);
+    if (stream->heartbeat_due && scratch->length == 0 && !batch.finished &&
+        !subscription_is_mid_event(stream->subscription)) {
         subscription_heartbeat(worker->log_tail, stream->subscription, scratch);
         counter_add(&worker->counters->heartbeats, 1);
     }
     /* Before the send, so that a client that leaves on seeing the end does not name the reason. */
-    if (fill.finished && !fill.failed)
+    if (batch.finished && !batch.failed)
         stream_raise(worker, stream, ON_END, REASON_FINISHED);
-    if (send_scratch(worker, stream, &fill, now_ms) && fill.more)
-        come_back(worker, stream);
+    if (send_scratch(worker, stream, &batch, now_ms) && batch.more)
+        requeue(worker, stream);
 }
 
 void deliver_append_farewell(const struct worker *worker, enum end_reason reason, bool control,
@@ -89,41 +90,41 @@ void deliver_append_farewell(const struct worker *worker, enum end_reason reason
         sse_append_event(out, TEXT("broker.bye"), text_from(data), TEXT_ABSENT);
 }
 
-static void send_farewell(struct worker *worker, struct stream *stream, uint64_t now_ms)
+static void send_end(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
-    struct fill fill = {0};
-    if (stream->subscription && subscription_is_split(stream->subscription)) {
-        fill_from_cursor(worker, stream, &fill);
-        if (send_scratch(worker, stream, &fill, now_ms))
-            come_back(worker, stream);
+    struct batch batch = {0};
+    if (stream->subscription && subscription_is_mid_event(stream->subscription)) {
+        read_batch(worker, stream, &batch);
+        if (send_scratch(worker, stream, &batch, now_ms))
+            requeue(worker, stream);
         return;
     }
     enum end_reason reason = stream_status(worker, stream).reason;
     if (reason != REASON_FINISHED)
         deliver_append_farewell(worker, reason, stream->control, &worker->streams->scratch);
-    stream->said_farewell = true;
-    if (send_scratch(worker, stream, &fill, now_ms))
+    stream->end_sent = true;
+    if (send_scratch(worker, stream, &batch, now_ms))
         stream->ops->finish(stream->transport);
 }
 
 void stream_send_opening(struct worker *worker, struct stream *stream)
 {
-    send_news(worker, stream, clock_monotonic_ms());
+    send_events(worker, stream, clock_monotonic_ms());
 }
 
 static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     buffer_clear(&worker->streams->scratch);
-    if (!stream->transport || stream->backlogged || stream->said_farewell)
+    if (!stream->transport || stream->backlogged || stream->end_sent)
         return;
     /* The timer may be a turn late, and no event may outlive the token. */
     if (now_ms >= stream->expires_ms)
         stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
     enum stream_state state = stream_status(worker, stream).state;
     if (state == STATE_STREAMING)
-        send_news(worker, stream, now_ms);
+        send_events(worker, stream, now_ms);
     else if (state == STATE_DRAINING)
-        send_farewell(worker, stream, now_ms);
+        send_end(worker, stream, now_ms);
 }
 
 /* With thousands of streams, each one's memory has left the caches by its next event. */
@@ -168,7 +169,7 @@ void streams_final_flush(struct worker *worker, const struct stream_filter *filt
         list_for_each (node, queues[i]) {
             struct stream *stream = container_of(node, struct stream, queued);
             uint64_t now_ms = clock_monotonic_ms();
-            if (stream_is_chosen(worker, stream, filter) && now_ms < until_ms)
+            if (stream_matches_filter(worker, stream, filter) && now_ms < until_ms)
                 serve(worker, stream, now_ms);
         }
     }

@@ -32,7 +32,7 @@ static void enqueue(struct list *queue, struct stream *stream)
 }
 
 /* Up to a tenth later than max_stream_age, so that clients that came together leave apart. */
-static uint64_t too_old_ms(const struct worker *worker, const struct stream *stream)
+static uint64_t max_age_deadline_ms(const struct worker *worker, const struct stream *stream)
 {
     uint64_t age_ms = worker->config->max_stream_age_ms;
     if (age_ms == 0)
@@ -61,7 +61,7 @@ static uint64_t post_deadline(struct worker *worker, struct stream *stream)
 {
     uint64_t due_ms = timeout_ms(worker, stream);
     if (stream_status(worker, stream).reason == REASON_NONE)
-        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, too_old_ms(worker, stream)));
+        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, max_age_deadline_ms(worker, stream)));
     stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), due_ms);
     return due_ms;
 }
@@ -143,7 +143,7 @@ static void on_deadline(struct timer *timer, void *context)
     uint64_t now_ms = clock_monotonic_ms();
     if (now_ms >= stream->expires_ms)
         stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
-    else if (now_ms >= too_old_ms(worker, stream))
+    else if (now_ms >= max_age_deadline_ms(worker, stream))
         stream_raise(worker, stream, ON_END, REASON_MAX_AGE);
 
     if (now_ms >= timeout_ms(worker, stream) &&
@@ -237,7 +237,7 @@ static void reap(struct worker *worker, struct stream *stream)
 
     if (stream->subscription)
         subscription_close(worker->log_tail, stream->subscription);
-    quota_release(worker, stream);
+    stream_limits_release(worker, stream);
     list_remove(&stream->queued);
     stream_raise(worker, stream, ON_REAP, REASON_NONE);
     worker->streams->live--;
@@ -260,8 +260,8 @@ static bool end_one(struct worker *worker, struct stream *stream, enum end_reaso
     return true;
 }
 
-bool stream_is_chosen(struct worker *worker, const struct stream *stream,
-                      const struct stream_filter *filter)
+bool stream_matches_filter(struct worker *worker, const struct stream *stream,
+                           const struct stream_filter *filter)
 {
     uint32_t index = stream_index(worker, stream);
     struct stream_snapshot snapshot;
@@ -287,7 +287,7 @@ uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
     uint64_t count = 0;
     for (uint32_t index = first; index < end; index++) {
         struct stream *stream = stream_at(worker, index);
-        if (stream && stream_is_chosen(worker, stream, filter))
+        if (stream && stream_matches_filter(worker, stream, filter))
             count += end_one(worker, stream, reason);
     }
     return count;
@@ -301,7 +301,7 @@ void streams_reconfigure(struct worker *worker)
         struct stream *stream = stream_at(worker, index);
         if (stream) {
             set_deadline(worker, stream, now_ms);
-            quota_recount(worker, stream);
+            stream_limits_recount(worker, stream);
         }
     }
 }

@@ -25,7 +25,7 @@ struct stream {
     bool control : 1;    /* the client takes broker.* events */
     bool backlogged : 1; /* the transport holds bytes; BLOCKED says so too, but DRAINING cannot */
     bool heartbeat_due : 1;
-    bool said_farewell : 1;
+    bool end_sent : 1;
     bool suspected : 1; /* by the witness's last sweep */
 };
 
@@ -73,8 +73,8 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
 void stream_wake(void *worker, uint32_t index);
 
 /* Uses the streams' scratch buffer. */
-bool stream_is_chosen(struct worker *worker, const struct stream *stream,
-                      const struct stream_filter *filter);
+bool stream_matches_filter(struct worker *worker, const struct stream *stream,
+                           const struct stream_filter *filter);
 
 /* Returns how many began to end. See struct message_end. */
 uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,

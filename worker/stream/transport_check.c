@@ -14,7 +14,7 @@ struct transport_check {
     uint32_t next_slot;
 };
 
-static void question(struct worker *worker, struct stream *stream)
+static void check_stream(struct worker *worker, struct stream *stream)
 {
     bool gone =
         stream->transport && stream->ops->is_gone && stream->ops->is_gone(stream->transport);
@@ -24,13 +24,13 @@ static void question(struct worker *worker, struct stream *stream)
     stream->suspected = gone;
 }
 
-static void sweep_in(struct transport_check *transport_check, uint64_t delay_ms)
+static void schedule_scan(struct transport_check *transport_check, uint64_t delay_ms)
 {
     if (!loop_set_timer(transport_check->timer, delay_ms))
         logging_error("the sweep of HTTP/2 streams has stopped: out of memory");
 }
 
-static void sweep_slice(evutil_socket_t fd, short what, void *context)
+static void scan_slice(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct worker *worker = context;
@@ -41,17 +41,17 @@ static void sweep_slice(evutil_socket_t fd, short what, void *context)
     for (int i = 0; i < SLOTS_PER_TURN && transport_check->next_slot < end; i++) {
         struct stream *stream = stream_at(worker, transport_check->next_slot++);
         if (stream)
-            question(worker, stream);
+            check_stream(worker, stream);
     }
     bool done = transport_check->next_slot >= end;
     if (done)
         transport_check->next_slot = 0;
-    sweep_in(transport_check, done ? worker->config->liveness.audit_interval_ms : 1);
+    schedule_scan(transport_check, done ? worker->config->liveness.audit_interval_ms : 1);
 }
 
 void transport_check_reconfigure(struct worker *worker)
 {
-    sweep_in(worker->transport_check, 0);
+    schedule_scan(worker->transport_check, 0);
 }
 
 bool transport_check_start(struct worker *worker)
@@ -59,9 +59,9 @@ bool transport_check_start(struct worker *worker)
     struct transport_check *transport_check = worker->transport_check =
         calloc(1, sizeof *transport_check);
     if (!transport_check ||
-        !(transport_check->timer = evtimer_new(worker->base, sweep_slice, worker)))
+        !(transport_check->timer = evtimer_new(worker->base, scan_slice, worker)))
         return false;
-    sweep_in(transport_check, 0);
+    schedule_scan(transport_check, 0);
     return true;
 }
 

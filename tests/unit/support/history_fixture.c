@@ -10,83 +10,85 @@ static const struct text CLASS_TOPICS[] = {{"a/2/x", 5}, {"b", 1}, {"a/1", 3}};
 
 static void count_wake(void *context, uint32_t owner)
 {
-    struct rig *rig = context;
-    rig->wakes[owner]++;
+    struct history_fixture *fixture = context;
+    fixture->wakes[owner]++;
 }
 
-void rig_open(struct rig *rig, bool clustered)
+void history_fixture_open(struct history_fixture *fixture, bool clustered)
 {
-    *rig = (struct rig){
+    *fixture = (struct history_fixture){
         .classes = {{{CLASS_TOPICS, 2}, AMPLE_BYTES, LONG_AGE_MS},
                     {{CLASS_TOPICS + 2, 1}, AMPLE_BYTES, LONG_AGE_MS}},
     };
-    test_log_prepare(&rig->log);
-    rig->log.config.history.max_bytes = AMPLE_BYTES;
-    rig->log.config.history.max_age_ms = LONG_AGE_MS;
-    rig->log.config.history.classes = rig->classes;
-    rig->log.config.history.class_count = COUNT_OF(rig->classes);
-    rig->log.config.redis.url = clustered ? "redis://unused" : NULL;
-    test_log_start(&rig->log);
-    rig->reader = test_log_reader(&rig->log);
-    rig->log_tail = log_tail_new(rig->reader, count_wake, rig);
-    assert_non_null(rig->log_tail);
+    test_log_prepare(&fixture->log);
+    fixture->log.config.history.max_bytes = AMPLE_BYTES;
+    fixture->log.config.history.max_age_ms = LONG_AGE_MS;
+    fixture->log.config.history.classes = fixture->classes;
+    fixture->log.config.history.class_count = COUNT_OF(fixture->classes);
+    fixture->log.config.redis.url = clustered ? "redis://unused" : NULL;
+    test_log_start(&fixture->log);
+    fixture->reader = test_log_reader(&fixture->log);
+    fixture->log_tail = log_tail_new(fixture->reader, count_wake, fixture);
+    assert_non_null(fixture->log_tail);
 }
 
-void rig_close(struct rig *rig)
+void history_fixture_close(struct history_fixture *fixture)
 {
-    log_tail_free(rig->log_tail);
-    log_reader_close(rig->reader);
-    test_log_remove(&rig->log);
+    log_tail_free(fixture->log_tail);
+    log_reader_close(fixture->reader);
+    test_log_remove(&fixture->log);
 }
 
-unsigned rig_class(struct text topic)
+unsigned history_fixture_class(struct text topic)
 {
     if (text_equals(topic, CLASS_TOPICS[2]))
         return 2;
     return text_equals(topic, CLASS_TOPICS[0]) || text_equals(topic, CLASS_TOPICS[1]);
 }
 
-static void commit(struct rig *rig, enum record_kind kind, struct text topics, struct text data)
+static void commit(struct history_fixture *fixture, enum record_kind kind, struct text topics,
+                   struct text data)
 {
-    struct record record = {.kind = kind, .time_us = ++rig->last, .topics = topics};
-    if (rig->log.config.redis.url)
-        record.id = (struct event_id){FIRST_CLUSTER_EPOCH, rig->last};
-    assert_int_equal(test_log_append(&rig->log, record, TEXT_ABSENT, data), rig->last);
+    struct record record = {.kind = kind, .time_us = ++fixture->last, .topics = topics};
+    if (fixture->log.config.redis.url)
+        record.id = (struct event_id){FIRST_CLUSTER_EPOCH, fixture->last};
+    assert_int_equal(test_log_append(&fixture->log, record, TEXT_ABSENT, data), fixture->last);
 }
 
-uint64_t rig_publish(struct rig *rig, struct text topics, struct text data)
+uint64_t history_fixture_publish(struct history_fixture *fixture, struct text topics,
+                                 struct text data)
 {
-    commit(rig, RECORD_EVENT, topics, data);
-    return rig->last;
+    commit(fixture, RECORD_EVENT, topics, data);
+    return fixture->last;
 }
 
-void rig_finish(struct rig *rig, struct text topic)
+void history_fixture_finish(struct history_fixture *fixture, struct text topic)
 {
-    commit(rig, RECORD_END, topic, TEXT("end"));
+    commit(fixture, RECORD_END, topic, TEXT("end"));
 }
 
-void rig_make_lost_range(struct rig *rig, uint64_t count)
+void history_fixture_make_lost_range(struct history_fixture *fixture, uint64_t count)
 {
     for (; count > 0; count--)
-        commit(rig, RECORD_LOST_RANGE, TEXT(""), TEXT_ABSENT);
+        commit(fixture, RECORD_LOST_RANGE, TEXT(""), TEXT_ABSENT);
 }
 
-void rig_evict(struct rig *rig, unsigned class, uint64_t through)
+void history_fixture_evict(struct history_fixture *fixture, unsigned class, uint64_t through)
 {
-    uint64_t *max_age_ms =
-        class == 0 ? &rig->log.config.history.max_age_ms : &rig->classes[class - 1].max_age_ms;
+    uint64_t *max_age_ms = class == 0 ? &fixture->log.config.history.max_age_ms
+                                      : &fixture->classes[class - 1].max_age_ms;
     *max_age_ms = 0;
-    log_writer_configure(rig->log.writer, &rig->log.config);
-    test_log_trim(&rig->log, through);
+    log_writer_configure(fixture->log.writer, &fixture->log.config);
+    test_log_trim(&fixture->log, through);
     *max_age_ms = LONG_AGE_MS;
-    log_writer_configure(rig->log.writer, &rig->log.config);
+    log_writer_configure(fixture->log.writer, &fixture->log.config);
 }
 
-void rig_catch_up(struct rig *rig)
+void history_fixture_catch_up(struct history_fixture *fixture)
 {
     enum log_tail_progress progress;
     do
-        progress = log_tail_poll(rig->log_tail, 100);
+        progress = log_tail_poll(fixture->log_tail, 100);
     while (progress == LOG_TAIL_MORE);
     assert_int_equal(progress, LOG_TAIL_CAUGHT_UP);
 }

@@ -84,18 +84,18 @@ static const struct example refused[] = {
 
 static const char *transcribe(struct text input, struct buffer *out)
 {
-    http1_transcript(input, SIZE_MAX, 0, out);
+    h1_transcript(input, SIZE_MAX, 0, out);
     buffer_append(out, "", 1);
     return out->bytes;
 }
 
-static void assert_holds(const char *transcript, const char *part)
+static void assert_contains(const char *transcript, const char *part)
 {
     if (!strstr(transcript, part))
         fail_msg("\"%s\" lacks \"%s\"", transcript, part);
 }
 
-static void sound_requests_are_read_exactly(void **state)
+static void valid_requests_are_read_exactly(void **state)
 {
     (void)state;
     struct buffer out = {0};
@@ -104,12 +104,12 @@ static void sound_requests_are_read_exactly(void **state)
     buffer_free(&out);
 }
 
-static void doubtful_requests_are_refused_with_their_cause(void **state)
+static void invalid_requests_are_refused_with_their_cause(void **state)
 {
     (void)state;
     struct buffer out = {0};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
-        assert_holds(transcribe(text_from(refused[i].input), &out), refused[i].expected);
+        assert_contains(transcribe(text_from(refused[i].input), &out), refused[i].expected);
     buffer_free(&out);
 }
 
@@ -117,13 +117,12 @@ static void a_head_may_fill_its_limit_exactly(void **state)
 {
     (void)state;
     const struct text input = TEXT(GET "\r\n");
-    struct http1_head head;
+    struct h1_head head;
     struct error error;
     uint32_t scanned = 0;
-    assert_int_equal(http1_parse_head(input, input.length, &scanned, &head, &error), HTTP1_DONE);
+    assert_int_equal(h1_parse_head(input, input.length, &scanned, &head, &error), H1_DONE);
     scanned = 0;
-    assert_int_equal(http1_parse_head(input, input.length - 1, &scanned, &head, &error),
-                     HTTP1_REFUSED);
+    assert_int_equal(h1_parse_head(input, input.length - 1, &scanned, &head, &error), H1_REFUSED);
 }
 
 static void chunk_framing_cannot_go_on_for_ever(void **state)
@@ -131,12 +130,12 @@ static void chunk_framing_cannot_go_on_for_ever(void **state)
     (void)state;
     struct buffer input = {0}, out = {0};
     buffer_printf(&input, CHUNKED "%02000d", 0);
-    assert_holds(transcribe(buffer_text(&input), &out), "size line is too long");
+    assert_contains(transcribe(buffer_text(&input), &out), "size line is too long");
     buffer_clear(&input);
     buffer_append_text(&input, TEXT(CHUNKED "0\r\n"));
     for (int i = 0; i < 2000; i++)
         buffer_append_text(&input, TEXT("A: b\r\n"));
-    assert_holds(transcribe(buffer_text(&input), &out), "trailers are too long");
+    assert_contains(transcribe(buffer_text(&input), &out), "trailers are too long");
     buffer_free(&input);
     buffer_free(&out);
 }
@@ -162,9 +161,9 @@ static void the_result_is_the_same_however_the_input_is_split(void **state)
     unsigned seed = 1;
     for (uint32_t round = 0; round < 10000; round++) {
         make_input(&seed, &input);
-        http1_transcript(buffer_text(&input), SIZE_MAX, 0, &whole);
+        h1_transcript(buffer_text(&input), SIZE_MAX, 0, &whole);
         for (size_t i = 0; i < COUNT_OF(largest_reads); i++) {
-            http1_transcript(buffer_text(&input), largest_reads[i], round, &split);
+            h1_transcript(buffer_text(&input), largest_reads[i], round, &split);
             if (!text_equals(buffer_text(&whole), buffer_text(&split)))
                 fail_msg("round %u: \"%.*s\" but \"%.*s\"", round, TEXT_FORMAT(buffer_text(&whole)),
                          TEXT_FORMAT(buffer_text(&split)));
@@ -178,8 +177,8 @@ static void the_result_is_the_same_however_the_input_is_split(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sound_requests_are_read_exactly),
-        cmocka_unit_test(doubtful_requests_are_refused_with_their_cause),
+        cmocka_unit_test(valid_requests_are_read_exactly),
+        cmocka_unit_test(invalid_requests_are_refused_with_their_cause),
         cmocka_unit_test(a_head_may_fill_its_limit_exactly),
         cmocka_unit_test(chunk_framing_cannot_go_on_for_ever),
         cmocka_unit_test(the_result_is_the_same_however_the_input_is_split),

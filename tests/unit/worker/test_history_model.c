@@ -16,7 +16,7 @@ static const char *const TOPICS[] = {"a", "a/1", "a/2", "a/2/x", "b", DEEP "9/x"
 static const char *const SELECTORS[] = {"a",   "a/1", "a/2/x", "b",      "a/*",
                                         "a/*", "*",   "a/2/*", DEEP "*", DEEP "9/*"};
 
-struct fact {
+struct published {
     const char *topics[2]; /* none for a position in a hole */
     unsigned class;
     size_t size;
@@ -25,45 +25,45 @@ struct fact {
 
 struct client {
     struct text selectors[3];
-    struct subscribe_options subscribe_options;
+    struct subscribe_options options;
     struct subscription *subscription;
     struct buffer unparsed;
     char id[EVENT_ID_BYTES];
-    uint64_t position;      /* of that id */
-    uint64_t gap_at;        /* when this stream was last told of a loss */
-    uint64_t gap_position;  /* the cursor that it had then */
-    bool excess[POSITIONS]; /* what replay=latest must leave out */
+    uint64_t position;          /* of that id */
+    uint64_t gap_at;            /* when this stream was last told of a loss */
+    uint64_t gap_position;      /* the cursor that it had then */
+    bool superseded[POSITIONS]; /* what replay=latest must leave out */
     bool more;
 };
 
-struct world {
-    struct rig rig;
+struct model {
+    struct history_fixture fixture;
     uint64_t seed, clock, last;
     bool lost_ranges;
-    struct fact facts[POSITIONS];
+    struct published published[POSITIONS];
     struct client clients[CLIENTS];
-    unsigned events, gaps, splits;
+    unsigned events, gaps, partial_events;
 };
 
-static uint32_t roll(struct world *world, size_t bound)
+static uint32_t random_up_to(struct model *model, size_t bound)
 {
-    return random_below(&world->seed, (uint32_t)bound);
+    return random_below(&model->seed, (uint32_t)bound);
 }
 
-static const char *first_match(const struct client *client, const struct fact *fact)
+static const char *first_match(const struct client *client, const struct published *published)
 {
-    for (size_t topic = 0; topic < 2 && fact->topics[topic]; topic++) {
-        for (size_t i = 0; i < client->subscribe_options.selector_count; i++) {
-            if (selector_covers(client->selectors[i], text_from(fact->topics[topic])))
-                return fact->topics[topic];
+    for (size_t topic = 0; topic < 2 && published->topics[topic]; topic++) {
+        for (size_t i = 0; i < client->options.selector_count; i++) {
+            if (selector_covers(client->selectors[i], text_from(published->topics[topic])))
+                return published->topics[topic];
         }
     }
     return NULL;
 }
 
-static bool is_due(const struct world *world, const struct client *client, uint64_t position)
+static bool is_due(const struct model *model, const struct client *client, uint64_t position)
 {
-    return first_match(client, &world->facts[position]) && !client->excess[position];
+    return first_match(client, &model->published[position]) && !client->superseded[position];
 }
 
 static void append_data(struct buffer *out, uint64_t position, size_t size)
@@ -72,89 +72,91 @@ static void append_data(struct buffer *out, uint64_t position, size_t size)
         buffer_append(out, &"abcdefghijklmnopqrstuvw"[(position + i) % 23], 1);
 }
 
-static void publish(struct world *world)
+static void publish(struct model *model)
 {
-    struct fact fact = {0};
-    fact.size = roll(world, 12) ? roll(world, 400) : 900 + roll(world, 3000);
-    fact.topics[0] = TOPICS[roll(world, COUNT_OF(TOPICS))];
-    fact.class = rig_class(text_from(fact.topics[0]));
-    const char *second = TOPICS[roll(world, COUNT_OF(TOPICS))];
+    struct published published = {0};
+    published.size =
+        random_up_to(model, 12) ? random_up_to(model, 400) : 900 + random_up_to(model, 3000);
+    published.topics[0] = TOPICS[random_up_to(model, COUNT_OF(TOPICS))];
+    published.class = history_fixture_class(text_from(published.topics[0]));
+    const char *second = TOPICS[random_up_to(model, COUNT_OF(TOPICS))];
     struct buffer topics = {0}, data = {0};
-    buffer_printf(&topics, "%s", fact.topics[0]);
-    if (second != fact.topics[0] && roll(world, 3) == 0) {
-        fact.topics[1] = second;
+    buffer_printf(&topics, "%s", published.topics[0]);
+    if (second != published.topics[0] && random_up_to(model, 3) == 0) {
+        published.topics[1] = second;
         buffer_printf(&topics, "\n%s", second);
     }
-    append_data(&data, ++world->last, fact.size);
-    assert_int_equal(rig_publish(&world->rig, buffer_text(&topics), buffer_text(&data)),
-                     world->last);
-    world->facts[world->last] = fact;
+    append_data(&data, ++model->last, published.size);
+    assert_int_equal(
+        history_fixture_publish(&model->fixture, buffer_text(&topics), buffer_text(&data)),
+        model->last);
+    model->published[model->last] = published;
     buffer_free(&topics);
     buffer_free(&data);
 }
 
-static void evict(struct world *world)
+static void evict(struct model *model)
 {
     /* Each class keeps more than the last, and so retains entries from before that one's losses. */
-    unsigned class = roll(world, RIG_CLASSES);
-    uint64_t kept = roll(world, 10 + 40 * class);
-    uint64_t through = world->last > kept ? world->last - kept : 0;
-    rig_evict(&world->rig, class, through);
+    unsigned class = random_up_to(model, HISTORY_FIXTURE_CLASSES);
+    uint64_t kept = random_up_to(model, 10 + 40 * class);
+    uint64_t through = model->last > kept ? model->last - kept : 0;
+    history_fixture_evict(&model->fixture, class, through);
     for (uint64_t position = 1; position <= through; position++) {
-        struct fact *fact = &world->facts[position];
-        if (fact->topics[0] && fact->class == class && !fact->evicted_at)
-            fact->evicted_at = world->clock;
+        struct published *published = &model->published[position];
+        if (published->topics[0] && published->class == class && !published->evicted_at)
+            published->evicted_at = model->clock;
     }
 }
 
 /* The client now believes that it has everything before `position`. */
-static void check_skipped(const struct world *world, const struct client *client, uint64_t position)
+static void check_skipped(const struct model *model, const struct client *client, uint64_t position)
 {
     for (uint64_t skipped = client->position + 1; skipped < position; skipped++) {
-        const struct fact *fact = &world->facts[skipped];
-        if (!fact->topics[0] && client->subscribe_options.control)
+        const struct published *published = &model->published[skipped];
+        if (!published->topics[0] && client->options.control)
             assert_true(client->gap_at && client->gap_position == client->position);
-        if (!is_due(world, client, skipped))
+        if (!is_due(model, client, skipped))
             continue;
-        assert_true(fact->evicted_at);
-        assert_true(!client->subscribe_options.control || client->gap_at > fact->evicted_at);
+        assert_true(published->evicted_at);
+        assert_true(!client->options.control || client->gap_at > published->evicted_at);
     }
 }
 
-static void check_gap(struct world *world, struct client *client, bool certain)
+static void check_gap(struct model *model, struct client *client, bool certain)
 {
     bool lost = false, unsure = false;
-    for (uint64_t position = client->position + 1; position <= world->last; position++) {
-        const struct fact *fact = &world->facts[position];
-        bool is_news = fact->evicted_at > client->gap_at;
-        lost |= is_news && is_due(world, client, position);
-        unsure |= !fact->topics[0];
-        for (size_t i = 0; i < client->subscribe_options.selector_count; i++)
-            unsure |= is_news && text_equals(client->selectors[i], TEXT(DEEP "9/*"));
+    for (uint64_t position = client->position + 1; position <= model->last; position++) {
+        const struct published *published = &model->published[position];
+        bool is_new_loss = published->evicted_at > client->gap_at;
+        lost |= is_new_loss && is_due(model, client, position);
+        unsure |= !published->topics[0];
+        for (size_t i = 0; i < client->options.selector_count; i++)
+            unsure |= is_new_loss && text_equals(client->selectors[i], TEXT(DEEP "9/*"));
     }
     assert_true(lost || (unsure && !certain));
-    client->gap_at = world->clock;
+    client->gap_at = model->clock;
     client->gap_position = client->position;
-    world->gaps++;
+    model->gaps++;
 }
 
-static void check_event(struct world *world, const struct client *client, uint64_t position,
+static void check_event(struct model *model, const struct client *client, uint64_t position,
                         struct text lines)
 {
-    assert_true(position > client->position && is_due(world, client, position));
-    const struct fact *fact = &world->facts[position];
+    assert_true(position > client->position && is_due(model, client, position));
+    const struct published *published = &model->published[position];
     struct buffer expected = {0};
     buffer_printf(&expected, "data: ");
-    if (client->subscribe_options.envelope)
-        buffer_printf(&expected, "{\"topic\":\"%s\",\"data\":\"", first_match(client, fact));
-    append_data(&expected, position, fact->size);
-    buffer_printf(&expected, "%s", client->subscribe_options.envelope ? "\"}" : "");
+    if (client->options.envelope)
+        buffer_printf(&expected, "{\"topic\":\"%s\",\"data\":\"", first_match(client, published));
+    append_data(&expected, position, published->size);
+    buffer_printf(&expected, "%s", client->options.envelope ? "\"}" : "");
     assert_text_equal(lines, buffer_text(&expected));
     buffer_free(&expected);
-    world->events++;
+    model->events++;
 }
 
-static void take_block(struct world *world, struct client *client, struct text block)
+static void take_block(struct model *model, struct client *client, struct text block)
 {
     while (text_starts_with(block, TEXT(":\n")))
         block = (struct text){block.bytes + 2, block.length - 2};
@@ -164,195 +166,197 @@ static void take_block(struct world *world, struct client *client, struct text b
     struct text lines = {block.bytes, (size_t)(id_line - block.bytes)};
     struct text id = {id_line + 5, block.length - lines.length - 5};
     uint64_t position = 0;
-    assert_int_equal(log_reader_resolve(world->rig.reader, id, &position), CURSOR_KNOWN);
+    assert_int_equal(log_reader_resolve(model->fixture.reader, id, &position), CURSOR_KNOWN);
     bool is_control = text_starts_with(lines, TEXT("event: broker."));
     if (!is_control)
-        check_event(world, client, position, lines);
+        check_event(model, client, position, lines);
     else if (text_starts_with(lines, TEXT("event: broker.gap")))
-        check_gap(world, client, memmem(lines.bytes, lines.length, "true", 4));
+        check_gap(model, client, memmem(lines.bytes, lines.length, "true", 4));
     if (text_starts_with(lines, TEXT("event: broker.open"))) {
         for (uint64_t skipped = client->position + 1; skipped <= position; skipped++)
-            assert_false(is_due(world, client, skipped));
+            assert_false(is_due(model, client, skipped));
     } else {
         assert_true(position >= client->position);
-        check_skipped(world, client, position + is_control);
+        check_skipped(model, client, position + is_control);
     }
     client->position = position;
     memcpy(client->id, id.bytes, id.length);
-    client->subscribe_options.cursor = (struct text){client->id, id.length};
+    client->options.cursor = (struct text){client->id, id.length};
 }
 
-static void parse(struct world *world, struct client *client)
+static void parse(struct model *model, struct client *client)
 {
     for (;;) {
         struct text text = buffer_text(&client->unparsed);
         const char *end = memmem(text.bytes, text.length, "\n\n", 2);
         if (!end)
             return;
-        take_block(world, client, (struct text){text.bytes, (size_t)(end - text.bytes)});
+        take_block(model, client, (struct text){text.bytes, (size_t)(end - text.bytes)});
         buffer_consume(&client->unparsed, (size_t)(end - text.bytes) + 2);
     }
 }
 
-static void mark_superseded(const struct world *world, struct client *client)
+static void mark_superseded(const struct model *model, struct client *client)
 {
-    for (uint64_t position = 1; position <= world->last; position++)
-        client->excess[position] = true;
+    for (uint64_t position = 1; position <= model->last; position++)
+        client->superseded[position] = true;
     for (size_t topic = 0; topic < COUNT_OF(TOPICS); topic++) {
-        if (!first_match(client, &(struct fact){.topics = {TOPICS[topic]}}))
+        if (!first_match(client, &(struct published){.topics = {TOPICS[topic]}}))
             continue;
-        for (uint64_t position = world->last; position > 0; position--) {
-            const struct fact *fact = &world->facts[position];
-            if (!fact->evicted_at &&
-                (fact->topics[0] == TOPICS[topic] || fact->topics[1] == TOPICS[topic])) {
-                client->excess[position] = false;
+        for (uint64_t position = model->last; position > 0; position--) {
+            const struct published *published = &model->published[position];
+            if (!published->evicted_at &&
+                (published->topics[0] == TOPICS[topic] || published->topics[1] == TOPICS[topic])) {
+                client->superseded[position] = false;
                 break;
             }
         }
     }
 }
 
-static void choose_interest(struct world *world, struct client *client)
+static void choose_options(struct model *model, struct client *client)
 {
-    client->subscribe_options = (struct subscribe_options){
+    client->options = (struct subscribe_options){
         .selectors = client->selectors,
-        .replay = roll(world, 3),
-        .control = roll(world, 6) > 0,
-        .ping_events = roll(world, 4) == 0,
-        .envelope = roll(world, 4) == 0,
+        .replay = random_up_to(model, 3),
+        .control = random_up_to(model, 6) > 0,
+        .ping_events = random_up_to(model, 4) == 0,
+        .envelope = random_up_to(model, 4) == 0,
     };
-    for (size_t tries = 1 + roll(world, 2) * roll(world, 3); tries > 0; tries--) {
-        struct text selector = text_from(SELECTORS[roll(world, COUNT_OF(SELECTORS))]);
+    for (size_t tries = 1 + random_up_to(model, 2) * random_up_to(model, 3); tries > 0; tries--) {
+        struct text selector = text_from(SELECTORS[random_up_to(model, COUNT_OF(SELECTORS))]);
         bool is_new = true;
-        for (size_t i = 0; i < client->subscribe_options.selector_count; i++)
+        for (size_t i = 0; i < client->options.selector_count; i++)
             is_new &= !text_equals(client->selectors[i], selector);
         if (is_new)
-            client->selectors[client->subscribe_options.selector_count++] = selector;
+            client->selectors[client->options.selector_count++] = selector;
     }
-    client->position = client->subscribe_options.replay == REPLAY_NONE ? world->last : 0;
-    if (client->subscribe_options.replay == REPLAY_LATEST) {
-        rig_catch_up(&world->rig);
-        mark_superseded(world, client);
+    client->position = client->options.replay == REPLAY_NONE ? model->last : 0;
+    if (client->options.replay == REPLAY_LATEST) {
+        history_fixture_catch_up(&model->fixture);
+        mark_superseded(model, client);
     }
 }
 
-static void reconnect(struct world *world, uint32_t owner)
+static void reconnect(struct model *model, uint32_t owner)
 {
-    struct client *client = &world->clients[owner];
-    subscription_close(world->rig.log_tail, client->subscription);
+    struct client *client = &model->clients[owner];
+    subscription_close(model->fixture.log_tail, client->subscription);
     buffer_clear(&client->unparsed);
-    memset(client->excess, 0, sizeof client->excess);
-    if (client->subscribe_options.cursor.length == 0 || roll(world, 3) == 0)
-        choose_interest(world, client);
+    memset(client->superseded, 0, sizeof client->superseded);
+    if (client->options.cursor.length == 0 || random_up_to(model, 3) == 0)
+        choose_options(model, client);
     client->gap_at = 0;
     client->more = true;
-    world->rig.wakes[owner] = 0;
-    client->subscription = subscription_open(world->rig.log_tail, &client->subscribe_options, owner,
+    model->fixture.wakes[owner] = 0;
+    client->subscription = subscription_open(model->fixture.log_tail, &client->options, owner,
                                              TEXT("s"), 0, &client->unparsed);
     assert_non_null(client->subscription);
-    parse(world, client);
+    parse(model, client);
 }
 
 /* Fills as a stream does: only when woken, or told that there is more. False if it was not. */
-static bool serve(struct world *world, uint32_t owner)
+static bool serve(struct model *model, uint32_t owner)
 {
-    struct client *client = &world->clients[owner];
-    assert_in_range(world->rig.wakes[owner] + client->more, 0, 1);
-    if (!client->more && !world->rig.wakes[owner])
+    struct client *client = &model->clients[owner];
+    assert_in_range(model->fixture.wakes[owner] + client->more, 0, 1);
+    if (!client->more && !model->fixture.wakes[owner])
         return false;
-    world->rig.wakes[owner] = 0;
+    model->fixture.wakes[owner] = 0;
     size_t before = client->unparsed.length;
-    size_t limit = roll(world, 4) ? 1024 : 1024 + roll(world, 8000);
-    struct fill fill;
-    subscription_fill(world->rig.log_tail, client->subscription, limit, &client->unparsed, &fill);
-    assert_false(fill.failed || fill.finished);
+    size_t limit = random_up_to(model, 4) ? 1024 : 1024 + random_up_to(model, 8000);
+    struct batch batch;
+    subscription_read_batch(model->fixture.log_tail, client->subscription, limit, &client->unparsed,
+                            &batch);
+    assert_false(batch.failed || batch.finished);
     assert_in_range(client->unparsed.length - before, 0, limit);
-    client->more = fill.more;
-    world->splits += subscription_is_split(client->subscription);
-    unsigned events = world->events;
-    parse(world, client);
-    assert_int_equal(world->events - events, fill.events);
+    client->more = batch.more;
+    model->partial_events += subscription_is_mid_event(client->subscription);
+    unsigned events = model->events;
+    parse(model, client);
+    assert_int_equal(model->events - events, batch.events);
     return true;
 }
 
-static void beat(struct world *world, struct client *client)
+static void send_heartbeat(struct model *model, struct client *client)
 {
-    if (subscription_is_split(client->subscription))
+    if (subscription_is_mid_event(client->subscription))
         return;
-    subscription_heartbeat(world->rig.log_tail, client->subscription, &client->unparsed);
-    parse(world, client);
+    subscription_heartbeat(model->fixture.log_tail, client->subscription, &client->unparsed);
+    parse(model, client);
 }
 
-static void take_step(struct world *world)
+static void run_next_step(struct model *model)
 {
-    uint32_t owner = roll(world, CLIENTS);
-    uint32_t filter = roll(world, 100);
-    world->clock++;
-    if (filter < 32) {
-        publish(world);
-    } else if (filter < 38) {
-        evict(world);
-    } else if (filter < 50) {
-        assert_int_not_equal(log_tail_poll(world->rig.log_tail, 1 + roll(world, 10)),
+    uint32_t owner = random_up_to(model, CLIENTS);
+    uint32_t choice = random_up_to(model, 100);
+    model->clock++;
+    if (choice < 32) {
+        publish(model);
+    } else if (choice < 38) {
+        evict(model);
+    } else if (choice < 50) {
+        assert_int_not_equal(log_tail_poll(model->fixture.log_tail, 1 + random_up_to(model, 10)),
                              LOG_TAIL_FAILED);
-    } else if (filter < 54) {
-        reconnect(world, owner);
-    } else if (filter < 60) {
-        beat(world, &world->clients[owner]);
-    } else if (filter == 60 && world->lost_ranges) {
-        uint64_t count = 1 + roll(world, 3);
-        rig_make_lost_range(&world->rig, count);
-        world->last += count;
-        publish(world);
+    } else if (choice < 54) {
+        reconnect(model, owner);
+    } else if (choice < 60) {
+        send_heartbeat(model, &model->clients[owner]);
+    } else if (choice == 60 && model->lost_ranges) {
+        uint64_t count = 1 + random_up_to(model, 3);
+        history_fixture_make_lost_range(&model->fixture, count);
+        model->last += count;
+        publish(model);
     } else {
         /* Some clients are quick, and some are slow. */
-        for (uint32_t fills = 1 + owner / 2; fills > 0; fills--, world->clock++)
-            serve(world, owner);
+        for (uint32_t batches = 1 + owner / 2; batches > 0; batches--, model->clock++)
+            serve(model, owner);
     }
 }
 
-static void run_round(struct world *world)
+static void run_round(struct model *model)
 {
-    rig_open(&world->rig, false);
+    history_fixture_open(&model->fixture, false);
     for (uint32_t owner = 0; owner < CLIENTS; owner++)
-        reconnect(world, owner);
+        reconnect(model, owner);
     for (size_t step = 0; step < STEPS; step++)
-        take_step(world);
-    rig_catch_up(&world->rig);
+        run_next_step(model);
+    history_fixture_catch_up(&model->fixture);
     for (uint32_t owner = 0; owner < CLIENTS; owner++) {
-        struct client *client = &world->clients[owner];
+        struct client *client = &model->clients[owner];
         do
-            world->clock++;
-        while (serve(world, owner));
-        check_skipped(world, client, world->last + 1);
-        subscription_close(world->rig.log_tail, client->subscription);
+            model->clock++;
+        while (serve(model, owner));
+        check_skipped(model, client, model->last + 1);
+        subscription_close(model->fixture.log_tail, client->subscription);
         buffer_free(&client->unparsed);
     }
-    rig_close(&world->rig);
+    history_fixture_close(&model->fixture);
 }
 
-static void each_event_comes_once_and_in_order_or_a_true_gap_stands_for_it(void **state)
+static void each_event_arrives_once_and_in_order_or_is_covered_by_a_correct_gap(void **state)
 {
     (void)state;
-    static struct world world;
-    unsigned events = 0, gaps = 0, splits = 0;
+    static struct model model;
+    unsigned events = 0, gaps = 0, partial_events = 0;
     for (uint64_t round = 1; round <= ROUNDS; round++) {
-        memset(&world, 0, sizeof world);
-        world.seed = round;
-        world.lost_ranges = round % 3 == 0;
-        run_round(&world);
-        events += world.events;
-        gaps += world.gaps;
-        splits += world.splits;
+        memset(&model, 0, sizeof model);
+        model.seed = round;
+        model.lost_ranges = round % 3 == 0;
+        run_round(&model);
+        events += model.events;
+        gaps += model.gaps;
+        partial_events += model.partial_events;
     }
-    print_message("%u events, %u gaps, %u fills that split an event\n", events, gaps, splits);
-    assert_true(events > 100 * ROUNDS && gaps > ROUNDS && splits > ROUNDS);
+    print_message("%u events, %u gaps, %u fills that split an event\n", events, gaps,
+                  partial_events);
+    assert_true(events > 100 * ROUNDS && gaps > ROUNDS && partial_events > ROUNDS);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_event_comes_once_and_in_order_or_a_true_gap_stands_for_it),
+        cmocka_unit_test(each_event_arrives_once_and_in_order_or_is_covered_by_a_correct_gap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

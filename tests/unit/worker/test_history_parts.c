@@ -13,20 +13,20 @@
 static void check_merge(const struct position_set sets[SETS], bool members[SETS][POSITIONS],
                         uint64_t after)
 {
-    static struct merge merge;
+    static struct position_merge merge;
     merge.count = 0;
     for (size_t set = 0; set < SETS; set++)
-        merge_add(&merge, &sets[set], after);
+        position_merge_add(&merge, &sets[set], after);
     for (uint64_t position = after + 1; position < POSITIONS; position++) {
         bool anywhere = false;
         for (size_t set = 0; set < SETS; set++)
             anywhere |= members[set][position];
         if (anywhere) {
-            assert_int_equal(merge_peek(&merge), position);
-            merge_advance(&merge);
+            assert_int_equal(position_merge_peek(&merge), position);
+            position_merge_advance(&merge);
         }
     }
-    assert_int_equal(merge_peek(&merge), 0);
+    assert_int_equal(position_merge_peek(&merge), 0);
 }
 
 static uint64_t member_below(const bool members[POSITIONS], uint64_t position)
@@ -72,33 +72,34 @@ static struct log_entry entry_on_three_topics(uint64_t position, char topics[100
     return (struct log_entry){.position = position, .topics = text_from(topics)};
 }
 
-static void the_index_goes_away_with_its_entries_and_holders(void **state)
+static void index_keys_are_freed_with_their_last_entry_and_reference(void **state)
 {
     (void)state;
-    static struct index index;
+    static struct topic_index index;
     char topics[100];
-    assert_true(index_init(&index));
-    struct index_key *held = index_hold(&index, TEXT("a/3/*"));
-    struct index_key *deep = index_hold(&index, TEXT("1/2/3/4/5/6/7/8/9/*"));
+    assert_true(topic_index_init(&index));
+    struct index_key *referenced = topic_index_acquire(&index, TEXT("a/3/*"));
+    struct index_key *deep = topic_index_acquire(&index, TEXT("1/2/3/4/5/6/7/8/9/*"));
     for (uint64_t position = 1; position <= 1000; position++) {
         struct log_entry entry = entry_on_three_topics(position, topics);
-        assert_true(index_add(&index, &entry, NULL, NULL));
+        assert_true(topic_index_add(&index, &entry, NULL, NULL));
     }
-    assert_int_equal(held->entries.last, 997);
-    assert_text_equal(index_key_selector(index_lister(&index, deep)), TEXT("1/2/3/4/5/6/7/8/*"));
+    assert_int_equal(referenced->entries.last, 997);
+    assert_text_equal(index_key_selector(topic_index_listing_key(&index, deep)),
+                      TEXT("1/2/3/4/5/6/7/8/*"));
     for (uint64_t first = 1; first <= 3; first++) { /* three classes, each in its own order */
         for (uint64_t position = first; position <= 1000; position += 3) {
             struct log_entry entry = entry_on_three_topics(position, topics);
-            index_remove(&index, &entry);
+            topic_index_remove(&index, &entry);
         }
     }
     assert_int_equal(index.keys.count, 3);
-    assert_null(index_lister(&index, deep));
-    index_release(&index, held);
-    index_release(&index, deep);
+    assert_null(topic_index_listing_key(&index, deep));
+    topic_index_release(&index, referenced);
+    topic_index_release(&index, deep);
     assert_int_equal(index.keys.count, 1);
     assert_null(index.star->entries.block);
-    index_free(&index);
+    topic_index_free(&index);
 }
 
 static void an_envelope_is_the_same_however_it_is_cut(void **state)
@@ -119,8 +120,8 @@ static void an_envelope_is_the_same_however_it_is_cut(void **state)
         size_t progress = 0;
         for (bool done = false; !done;) {
             size_t before = out.length;
-            done = envelope_append(&out, buffer_text(&wire), (struct text){topic, sizeof topic},
-                                   room, &progress);
+            done = json_envelope_append(&out, buffer_text(&wire),
+                                        (struct text){topic, sizeof topic}, room, &progress);
             assert_in_range(out.length - before, 1, room);
         }
         assert_text_equal(buffer_text(&out), buffer_text(&expected));
@@ -134,7 +135,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sets_merge_in_order_whatever_was_removed),
-        cmocka_unit_test(the_index_goes_away_with_its_entries_and_holders),
+        cmocka_unit_test(index_keys_are_freed_with_their_last_entry_and_reference),
         cmocka_unit_test(an_envelope_is_the_same_however_it_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

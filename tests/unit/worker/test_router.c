@@ -128,7 +128,7 @@ static void the_cursor_header_wins_unless_it_is_empty(void **state)
     assert_true(text_equals(fixture->route.subscribe_options.cursor, TEXT("query")));
 }
 
-static void a_remembered_token_is_good_from_nbf_until_just_before_exp(void **state)
+static void a_cached_token_is_valid_from_nbf_until_just_before_exp(void **state)
 {
     static const struct {
         uint64_t now_ms;
@@ -172,7 +172,7 @@ static void odd_claims_get_their_status(void **state)
     }
 }
 
-static void a_revocation_covers_its_own_second_until_it_lapses(void **state)
+static void a_revocation_covers_its_own_second_until_it_expires(void **state)
 {
     struct fixture *fixture = *state;
     const char *early = "{\"exp\":9000,\"sub\":\"u\",\"iat\":990.9," GRANT "}";
@@ -200,7 +200,7 @@ static void a_short_revocation_does_not_cut_a_longer_one(void **state)
     denylist_free(&list);
 }
 
-static void lapsed_revocations_do_not_pile_up(void **state)
+static void expired_revocations_are_removed(void **state)
 {
     (void)state;
     struct denylist list;
@@ -264,11 +264,11 @@ int main(void)
         ROUTER_TEST(each_target_gets_its_status),
         ROUTER_TEST(selectors_are_decoded_and_count_once),
         ROUTER_TEST(the_cursor_header_wins_unless_it_is_empty),
-        ROUTER_TEST(a_remembered_token_is_good_from_nbf_until_just_before_exp),
+        ROUTER_TEST(a_cached_token_is_valid_from_nbf_until_just_before_exp),
         ROUTER_TEST(odd_claims_get_their_status),
-        ROUTER_TEST(a_revocation_covers_its_own_second_until_it_lapses),
+        ROUTER_TEST(a_revocation_covers_its_own_second_until_it_expires),
         cmocka_unit_test(a_short_revocation_does_not_cut_a_longer_one),
-        cmocka_unit_test(lapsed_revocations_do_not_pile_up),
+        cmocka_unit_test(expired_revocations_are_removed),
         ROUTER_TEST(forwarded_addresses_are_believed_as_far_as_proxies_are_trusted),
         cmocka_unit_test(an_error_is_json_whatever_its_message_holds),
     };

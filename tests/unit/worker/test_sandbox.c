@@ -25,14 +25,14 @@ enum outcome {
     NOT_CONFINED,
 };
 
-struct scene {
+struct fixture {
     char folder[32];
     int history, listener;
     struct address socket;
     pid_t parent;
 };
 
-typedef bool action(const struct scene *scene);
+typedef bool action(const struct fixture *fixture);
 
 static bool make_file(int folder, const char *name)
 {
@@ -42,17 +42,18 @@ static bool make_file(int folder, const char *name)
 
 static int set_up(void **state)
 {
-    static struct scene scene = {.folder = "/tmp/sse-sandbox-XXXXXX"};
-    *state = &scene;
-    if (!mkdtemp(scene.folder) || chdir(scene.folder) != 0 || mkdir("history", 0700) != 0)
+    static struct fixture fixture = {.folder = "/tmp/sse-sandbox-XXXXXX"};
+    *state = &fixture;
+    if (!mkdtemp(fixture.folder) || chdir(fixture.folder) != 0 || mkdir("history", 0700) != 0)
         return -1;
-    scene.parent = getpid();
-    scene.history = open("history", O_RDONLY | O_DIRECTORY);
-    scene.listener = socket(AF_UNIX, SOCK_STREAM, 0);
-    bool ready = make_file(scene.history, "segment") && make_file(AT_FDCWD, "secret") &&
-                 address_from_path("admin.sock", &scene.socket) &&
-                 bind(scene.listener, (void *)&scene.socket.storage, scene.socket.length) == 0 &&
-                 listen(scene.listener, 8) == 0;
+    fixture.parent = getpid();
+    fixture.history = open("history", O_RDONLY | O_DIRECTORY);
+    fixture.listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    bool ready =
+        make_file(fixture.history, "segment") && make_file(AT_FDCWD, "secret") &&
+        address_from_path("admin.sock", &fixture.socket) &&
+        bind(fixture.listener, (void *)&fixture.socket.storage, fixture.socket.length) == 0 &&
+        listen(fixture.listener, 8) == 0;
     return ready ? 0 : -1;
 }
 
@@ -60,14 +61,14 @@ static int tear_down(void **state)
 {
     static const char *const names[] = {"history/segment", "history/new", "history", "secret",
                                         "admin.sock"};
-    const struct scene *scene = *state;
+    const struct fixture *fixture = *state;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         (void)remove(names[i]);
-    return rmdir(scene->folder);
+    return rmdir(fixture->folder);
 }
 
 /* The child's wait status. It leaves by exit, so that a sanitizer build checks it for leaks. */
-static int run(const struct scene *scene, action *act, bool confined)
+static int run(const struct fixture *fixture, action *act, bool confined)
 {
     (void)fflush(NULL);
     pid_t child = fork();
@@ -76,24 +77,24 @@ static int run(const struct scene *scene, action *act, bool confined)
         const struct rlimit no_core = {0, 0};
         struct error error;
         setrlimit(RLIMIT_CORE, &no_core);
-        if (confined && !sandbox_enter(scene->history, &error))
+        if (confined && !sandbox_enter(fixture->history, &error))
             exit(NOT_CONFINED);
-        exit(act(scene) ? SUCCEEDED : REFUSED);
+        exit(act(fixture) ? SUCCEEDED : REFUSED);
     }
     int status = 0;
     assert_int_equal(waitpid(child, &status, 0), child);
     return status;
 }
 
-static void assert_refused(const struct scene *scene, action *act)
+static void assert_refused(const struct fixture *fixture, action *act)
 {
-    assert_int_equal(run(scene, act, true), W_EXITCODE(REFUSED, 0));
-    assert_int_equal(run(scene, act, false), W_EXITCODE(SUCCEEDED, 0));
+    assert_int_equal(run(fixture, act, true), W_EXITCODE(REFUSED, 0));
+    assert_int_equal(run(fixture, act, false), W_EXITCODE(SUCCEEDED, 0));
 }
 
-static bool read_segment(const struct scene *scene)
+static bool read_segment(const struct fixture *fixture)
 {
-    int fd = openat(scene->history, "segment", O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    int fd = openat(fixture->history, "segment", O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return false;
@@ -106,26 +107,26 @@ static void a_segment_can_be_read(void **state)
     assert_int_equal(run(*state, read_segment, true), W_EXITCODE(SUCCEEDED, 0));
 }
 
-static bool open_for_writing(const struct scene *scene)
+static bool open_for_writing(const struct fixture *fixture)
 {
-    return openat(scene->history, "segment", O_RDWR) >= 0 ||
-           openat(scene->history, "segment", O_WRONLY) >= 0;
+    return openat(fixture->history, "segment", O_RDWR) >= 0 ||
+           openat(fixture->history, "segment", O_WRONLY) >= 0;
 }
 
-static bool create_file(const struct scene *scene)
+static bool create_file(const struct fixture *fixture)
 {
-    return openat(scene->history, "new", O_RDONLY | O_CREAT, 0600) >= 0;
+    return openat(fixture->history, "new", O_RDONLY | O_CREAT, 0600) >= 0;
 }
 
-static bool truncate_file(const struct scene *scene)
+static bool truncate_file(const struct fixture *fixture)
 {
-    return openat(scene->history, "new", O_RDONLY | O_TRUNC) >= 0 ||
+    return openat(fixture->history, "new", O_RDONLY | O_TRUNC) >= 0 ||
            truncate("history/new", 0) == 0;
 }
 
-static bool remove_file(const struct scene *scene)
+static bool remove_file(const struct fixture *fixture)
 {
-    return unlinkat(scene->history, "new", 0) == 0;
+    return unlinkat(fixture->history, "new", 0) == 0;
 }
 
 static void the_log_cannot_be_changed(void **state)
@@ -136,9 +137,9 @@ static void the_log_cannot_be_changed(void **state)
     assert_refused(*state, remove_file);
 }
 
-static bool read_outside(const struct scene *scene)
+static bool read_outside(const struct fixture *fixture)
 {
-    return openat(scene->history, "../secret", O_RDONLY) >= 0 || open("secret", O_RDONLY) >= 0;
+    return openat(fixture->history, "../secret", O_RDONLY) >= 0 || open("secret", O_RDONLY) >= 0;
 }
 
 static void other_files_cannot_be_read_where_the_kernel_has_landlock(void **state)
@@ -148,10 +149,11 @@ static void other_files_cannot_be_read_where_the_kernel_has_landlock(void **stat
     assert_refused(*state, read_outside);
 }
 
-static bool connect_to_socket(const struct scene *scene)
+static bool connect_to_socket(const struct fixture *fixture)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    return fd >= 0 && connect(fd, (const void *)&scene->socket.storage, scene->socket.length) == 0;
+    return fd >= 0 &&
+           connect(fd, (const void *)&fixture->socket.storage, fixture->socket.length) == 0;
 }
 
 static void no_socket_can_be_reached(void **state)
@@ -160,14 +162,15 @@ static void no_socket_can_be_reached(void **state)
 }
 
 /* Signal 0 asks for the permission, and delivers nothing. */
-static bool signal_parent(const struct scene *scene)
+static bool signal_parent(const struct fixture *fixture)
 {
-    return kill(scene->parent, 0) == 0 || syscall(SYS_tgkill, scene->parent, scene->parent, 0) == 0;
+    return kill(fixture->parent, 0) == 0 ||
+           syscall(SYS_tgkill, fixture->parent, fixture->parent, 0) == 0;
 }
 
-static bool direct_signals_to_parent(const struct scene *scene)
+static bool direct_signals_to_parent(const struct fixture *fixture)
 {
-    return fcntl(scene->listener, F_SETOWN, scene->parent) == 0;
+    return fcntl(fixture->listener, F_SETOWN, fixture->parent) == 0;
 }
 
 static void no_other_process_can_be_signalled(void **state)
@@ -176,15 +179,15 @@ static void no_other_process_can_be_signalled(void **state)
     assert_refused(*state, direct_signals_to_parent);
 }
 
-static bool run_program(const struct scene *scene)
+static bool run_program(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     return execlp("true", "true", (char *)NULL) == 0;
 }
 
-static bool map_code(const struct scene *scene)
+static bool map_code(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     return mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
 }
 
@@ -194,16 +197,16 @@ static void no_program_or_new_code_can_be_run(void **state)
     assert_refused(*state, map_code);
 }
 
-static bool read_limit(const struct scene *scene)
+static bool read_limit(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     struct rlimit limit;
     return getrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
-static bool set_limit(const struct scene *scene)
+static bool set_limit(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     return setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0;
 }
 
@@ -213,23 +216,23 @@ static void limits_can_be_read_but_not_set(void **state)
     assert_refused(*state, set_limit);
 }
 
-static bool give_up(const struct scene *scene)
+static bool call_abort(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     abort();
 }
 
 static void abort_still_ends_the_process_by_its_signal(void **state)
 {
-    int status = run(*state, give_up, true);
+    int status = run(*state, call_abort, true);
     assert_true(WIFSIGNALED(status));
     assert_int_equal(WTERMSIG(status), SIGABRT);
 }
 
 #ifdef __SANITIZE_ADDRESS__
-static bool leak(const struct scene *scene)
+static bool leak(const struct fixture *fixture)
 {
-    (void)scene;
+    (void)fixture;
     bool allocated = true;
     for (int i = 0; i < 100; i++) {
         void *volatile lost = malloc(100);

@@ -91,8 +91,8 @@ static size_t append_data(struct buffer *out, struct text data, size_t offset, s
     return offset;
 }
 
-bool envelope_append(struct buffer *out, struct text wire, struct text topic, size_t room,
-                     size_t *progress)
+bool json_envelope_append(struct buffer *out, struct text wire, struct text topic, size_t room,
+                          size_t *progress)
 {
     struct parts parts;
     if (!take_apart(wire, &parts)) {

@@ -8,5 +8,5 @@
 /* Appends up to `room` bytes of the rewritten `wire`, which sse_append_event made, with an id.
  * *progress starts at 0 and means nothing to the caller. True once the last byte is appended.
  * With 64 bytes of room it always advances, unless `out` has failed. */
-bool envelope_append(struct buffer *out, struct text wire, struct text topic, size_t room,
-                     size_t *progress);
+bool json_envelope_append(struct buffer *out, struct text wire, struct text topic, size_t room,
+                          size_t *progress);

@@ -176,9 +176,9 @@ static bool check_selectors(const struct text *selectors, size_t count, size_t m
                          "%zu selectors are more than the limit of %zu (limits.selectors)", count,
                          max_selectors);
     for (size_t i = 0; i < count; i++) {
-        const char *fault = selector_error(selectors[i]);
-        if (fault)
-            return error_set(error, ERROR_BAD_REQUEST, "topic number %zu %s", i + 1, fault);
+        const char *cause = selector_error(selectors[i]);
+        if (cause)
+            return error_set(error, ERROR_BAD_REQUEST, "topic number %zu %s", i + 1, cause);
     }
     return true;
 }

@@ -114,7 +114,7 @@ void serve_subscribe(struct connection *connection, const struct route *route,
 
     /* Shedding is a 200 and a farewell, because an error status stops an EventSource for good. */
     if (worker->draining || (holds_descriptor && acceptor_is_nearly_full(worker)) ||
-        !quota_admit(worker, stream) || !subscribe(worker, stream, *handle, route)) {
+        !stream_limits_admit(worker, stream) || !subscribe(worker, stream, *handle, route)) {
         counter_add(&worker->counters->sheds, 1);
         stream_raise(worker, stream, ON_END,
                      worker->draining ? REASON_SHUTDOWN : REASON_OVERLOADED);
