@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support import Endpoint, reserve_port, wait_until
-from support.chaos import Crowd, Follower, Publisher
+from support.background_clients import Crowd, Follower, Publisher
 from support.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
 from support.delivery import brief, so_far
 from support.proxies import documented, run_proxy

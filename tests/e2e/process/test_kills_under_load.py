@@ -11,7 +11,7 @@ import time
 import pytest
 
 from support import PROTOCOLS, Subscriber, end_reasons, wait_until
-from support.chaos import Crowd, Follower, Publisher, Repeater
+from support.background_clients import Crowd, Follower, Publisher, Repeater
 from support.delivery import both_versions, so_far
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
