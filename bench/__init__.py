@@ -6,9 +6,9 @@ REPO = Path(__file__).resolve().parent.parent
 BUILD = REPO / "build"
 OUTPUT = BUILD / "bench"
 
-# Metric name to value. A name ends in its unit, unless it is a plain count or a ratio.
+# Maps a metric's name to its value. A name ends in its unit, unless it is a plain count or a ratio.
 Metrics = dict[str, float]
 
 
 class RunFailed(Exception):
-    """This run does not count. The message says why."""
+    """The run is invalid, and its figures are discarded. The message says why."""

@@ -36,7 +36,7 @@ def select(patterns: list[str]) -> list[Scenario]:
     return list(chosen.values())
 
 
-def give_up(*_: object) -> None:
+def raise_timeout(*_: object) -> None:
     raise RunFailed(f"the run took more than {LONGEST_RUN_SECONDS} s")
 
 
@@ -50,7 +50,7 @@ def prepare_process(quick: bool) -> None:
     os.sched_setaffinity(0, {LOAD_CORE})
     for ending in signal.SIGTERM, signal.SIGHUP:  # unwind as for Ctrl-C, so that servers are ended
         signal.signal(ending, signal.default_int_handler)
-    signal.signal(signal.SIGALRM, give_up)
+    signal.signal(signal.SIGALRM, raise_timeout)
     OUTPUT.mkdir(parents=True, exist_ok=True)
 
 
@@ -74,7 +74,7 @@ def run_once(scenario: Scenario, series: Series, options: argparse.Namespace) ->
 
 
 def run(options: argparse.Namespace) -> int:
-    """Round by round, so that a slow spell of the machine falls on every scenario and server."""
+    """Runs in rounds, so that a slow period of the machine affects every scenario and server."""
     scenarios = select(options.scenarios)
     prepare_process(options.quick)
     results = Results(OUTPUT / ("rough" if options.quick or options.profile else "results"))

@@ -14,7 +14,7 @@ from bench.servers import HTTP1, Server, Transport
 
 @dataclass
 class Arrivals:
-    """Deliveries, all of them checked."""
+    """The deliveries that the load generator has received and checked."""
 
     deliveries: int = 0
     reads: int = 0

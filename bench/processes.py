@@ -66,7 +66,7 @@ def cpu_seconds(pids: Sequence[int]) -> float:
 
 
 def wait_until_quiet(pids: Sequence[int]) -> None:
-    """Lets work that was put off, such as closing sockets, be done and charged."""
+    """Waits until deferred work, such as closing sockets, is done, so that its CPU time counts."""
     for _ in range(100):
         before = cpu_seconds(pids)
         time.sleep(0.03)

@@ -7,7 +7,7 @@ from functools import partial
 from bench import Metrics, RunFailed
 from bench.load import Load
 from bench.processes import memory, wait_until_quiet
-from bench.scenarios_scale import open_crowd
+from bench.scenarios_scale import open_streams
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
 
@@ -15,16 +15,16 @@ DEFAULT_HISTORY_MIB = 256
 HISTORY_TOPICS = 10_000
 
 
-def publishing(trial: Trial, entrance: Broker, outlet: Broker) -> Metrics:
+def publishing(trial: Trial, source: Broker, destination: Broker) -> Metrics:
     """Publishes on one broker's admin socket, to a subscriber of the same broker or another."""
     load = trial.load()
-    load.subscribe(outlet, 1)
-    publish = partial(load.publish, entrance.admin_address)
+    load.subscribe(destination, 1)
+    publish = partial(load.publish, source.admin_address)
     load.arrivals(publish(events=100))
     paced = load.arrivals(publish(rate=200, events=trial.size(200), window=256))
-    with trial.measure(entrance) as one_by_one:
+    with trial.measure(source) as one_by_one:
         singly = load.arrivals(publish(milliseconds=trial.size(500)))
-    with trial.measure(entrance) as usage:
+    with trial.measure(source) as usage:
         pipelined = load.arrivals(publish(window=256, milliseconds=trial.size(1500)))
     return usage.per(pipelined.deliveries) | {
         "unpipelined_per_second": singly.deliveries / one_by_one.seconds,
@@ -45,9 +45,9 @@ def cluster(trial: Trial) -> Metrics:
 
 
 def audit(trial: Trial) -> Metrics:
-    """From the end of one pass to the end of the second after it, pauses included."""
+    """Measures two whole passes of the audit, with the pauses between them."""
     broker = trial.broker({"workers": 8})
-    open_crowd(trial, broker, trial.size(100_000))
+    open_streams(trial, broker, trial.size(100_000))
 
     def await_passes(count: int) -> None:
         goal = broker.call("stats")["audit"]["passes"] + count
@@ -63,7 +63,9 @@ def audit(trial: Trial) -> Metrics:
         await_passes(2)
         after, seconds = broker.call("stats"), time.monotonic() - started
     if after["audit"]["kernel"] != "ok" or after["streams"]["leaked_total"]:
-        raise RunFailed(f"the audit was blind, or saw leaks: {after['audit']} {after['streams']}")
+        raise RunFailed(
+            f"the audit could not ask the kernel, or saw leaks: {after['audit']} {after['streams']}"
+        )
     return {
         "audit_percent": (after["audit"]["cpu_us"] - before["audit"]["cpu_us"]) / 1e4 / seconds,
         "tree_percent": 100 * usage.server_cpu_seconds / usage.seconds,
@@ -74,7 +76,7 @@ def audit(trial: Trial) -> Metrics:
 
 
 def fill_history(broker: Broker, load: Load, max_bytes: int) -> None:
-    """Stops just short of the limit, since an eviction may take a quarter of the history."""
+    """Fills the history to 95% of its limit, so that nothing is evicted."""
     publish = partial(load.publish, broker.admin_address, topics=HISTORY_TOPICS, window=1024)
     sample = publish(events=HISTORY_TOPICS)
     event_bytes = broker.call("stats")["history"]["bytes"] / sample

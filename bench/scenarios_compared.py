@@ -94,8 +94,8 @@ def churn(trial: Trial) -> Metrics:
 
 
 def non_readers(trial: Trial) -> Metrics:
-    """Each event costs Nchan more than the last, and all would take it many minutes and gigabytes.
-    So publishing is cut off when it runs well behind."""
+    """With clients that do not read, each event costs Nchan more than the last, and the whole run
+    would take it many minutes and gigabytes. So publishing stops after seven seconds."""
     readers, event_bytes = 10, 4096
     events = trial.size(50_000_000) // event_bytes
     server = trial.server(110, broker_settings={"history.max_bytes": "4MiB"})

@@ -1,4 +1,4 @@
-"""The scenarios of `make bench-scale`: crowds, a reconnect storm, and how an event's cost grows."""
+"""The scenarios of `make bench-scale`: many streams, a reconnect storm, and growth in cost."""
 
 import time
 from functools import partial
@@ -12,15 +12,15 @@ from bench.trial import Scenario, Trial
 CONNECTIONS_PER_LOAD = 12_500  # well within a limit of 20,000 descriptors
 
 
-def open_crowd(
+def open_streams(
     trial: Trial, broker: Broker, streams: int, transport: Transport = HTTP1
 ) -> dict[Load, int]:
-    """Opens streams on one topic from as many processes as it takes. Gives each one's share."""
+    """Opens streams on one topic from as many processes as needed. Returns each one's count."""
     most = CONNECTIONS_PER_LOAD * (transport.http2 or 1)
-    crowd = {trial.load(): min(most, streams - first) for first in range(0, streams, most)}
-    for load, share in crowd.items():
+    loads = {trial.load(): min(most, streams - first) for first in range(0, streams, most)}
+    for load, share in loads.items():
         load.subscribe(broker, share, transport)
-    return crowd
+    return loads
 
 
 def slowest_reply_ms(broker: Broker, command: str) -> float:
@@ -35,14 +35,14 @@ def slowest_reply_ms(broker: Broker, command: str) -> float:
 def hold(trial: Trial, streams: int, transport: Transport, workers: int) -> Metrics:
     streams = trial.size(streams)
     broker = trial.broker({"workers": workers})
-    crowd = open_crowd(trial, broker, streams, transport)
+    loads = open_streams(trial, broker, streams, transport)
     with trial.measure(broker) as holding:
-        for load, share in crowd.items():
+        for load, share in loads.items():
             load.arrivals(0, heartbeats=share)
     replies = {f"{name}_ms": slowest_reply_ms(broker, name) for name in ("stats", "stuck")}
 
-    next(iter(crowd)).publish(broker.address(), events=1)
-    arrivals = sum((load.arrivals(share) for load, share in crowd.items()), Arrivals())
+    next(iter(loads)).publish(broker.address(), events=1)
+    arrivals = sum((load.arrivals(share) for load, share in loads.items()), Arrivals())
     stats = broker.call("stats")
     if stats["streams"]["live"] != streams or stats["streams"]["completed"]:
         raise RunFailed(f"not all {streams} streams were held: {stats['streams']}")
@@ -63,17 +63,17 @@ def storm(trial: Trial) -> Metrics:
     cursor = broker.call("publish", topic="mark", data="")["id"]
     returning.publish(broker.address(), first_topic=1, events=missed)
     live.subscribe(broker, live_streams)
-    calm = live.arrivals(live_streams * live.publish(broker.address(), rate=100, events=100))
+    before = live.arrivals(live_streams * live.publish(broker.address(), rate=100, events=100))
 
     with trial.measure(broker) as usage:
         live.call("publish", address=broker.address(), rate=100, window=4096)
         returning.subscribe(broker, clients, first_topic=1, cursor=cursor, opening=clients)
         returning.arrivals(clients * missed)
-        stormy = live.arrivals(live_streams * live.call("stop")["events"])
+        during = live.arrivals(live_streams * live.call("stop")["events"])
     return usage.per(clients) | {
         "caught_up_ms": 1000 * usage.seconds,
-        "calm_p99_ms": calm.percentile_ms(99),
-        "p99_ms": stormy.percentile_ms(99),
+        "calm_p99_ms": before.percentile_ms(99),
+        "p99_ms": during.percentile_ms(99),
     }
 
 

@@ -48,7 +48,7 @@ def make_certificate(folder: Path) -> tuple[Path, Path]:
 
 
 class Server:
-    """A process tree that lives as long as `stack`. Its log outlives it, under build/bench/."""
+    """A server's processes, stopped when `stack` closes. Its log is kept under build/bench/."""
 
     core = SERVER_CORE
 
@@ -62,7 +62,7 @@ class Server:
         with self.log.open("w") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.process = self.stack.enter_context(pinned(self.command, self.core, **options))
-        self.stack.push(self._leave)
+        self.stack.push(self._stop_unless_failed)
         wait_until(self._is_up, f"{self.command[0]} to start")
 
     def stop(self) -> None:
@@ -83,7 +83,7 @@ class Server:
         finally:
             connection.close()
 
-    def _leave(self, failure: object, *_: object) -> None:
+    def _stop_unless_failed(self, failure: object, *_: object) -> None:
         """After a failure the server may be hung, so it is left to be killed."""
         if not failure:
             self.stop()
@@ -98,7 +98,7 @@ class Server:
 
 
 class Broker(Server):
-    """sse-broker with its defaults, but for addresses, one worker, and dotted `settings`."""
+    """sse-broker with one worker, its own addresses, `settings` (dotted keys), and defaults."""
 
     def __init__(
         self, stack: ExitStack, folder: Path, history: Path, tls: bool, settings: dict[str, Any]
@@ -163,7 +163,7 @@ class Nchan(Server):
 
 
 class Redis(Server):
-    """Without persistence, and on the load's core, so that the nodes keep theirs."""
+    """Redis without persistence. It runs on the load generator's core, not on the brokers'."""
 
     core = LOAD_CORE
 

@@ -34,7 +34,7 @@ class Scenario:
 
 @dataclass
 class Usage:
-    """What a measured stretch cost; filled in at its end."""
+    """The time and CPU that a measured block took. Filled in when the block ends."""
 
     seconds: float = 0
     server_cpu_seconds: float = 0
@@ -50,12 +50,12 @@ class Usage:
 
 
 class Trial(ExitStack):
-    """Leaving it ends all that it started, last first."""
+    """A context manager. On exit it stops everything that it started, in reverse order."""
 
-    def __init__(self, name: str, contender: str, quick: bool, profiler: str | None) -> None:
+    def __init__(self, name: str, server_name: str, quick: bool, profiler: str | None) -> None:
         super().__init__()
         self.name = name
-        self.contender = contender
+        self.server_name = server_name
         self.quick = quick
         self.profiler = profiler
         self.loads: list[Load] = []
@@ -74,8 +74,8 @@ class Trial(ExitStack):
         nchan_tuning: str = "",
         broker_settings: dict[str, Any] | None = None,
     ) -> Server:
-        """This run's contender, with room for `streams`."""
-        if self.contender == BROKER:
+        """Starts the server that this run measures, with room for `streams`."""
+        if self.server_name == BROKER:
             return self.broker(broker_settings or {}, tls=transport.tls)
         connections = streams // (transport.http2 or 1)
         nchan = Nchan(self, self._folder("nchan"), transport, connections, nchan_tuning)
@@ -117,7 +117,7 @@ class Trial(ExitStack):
         if not self.profiler:
             yield
             return
-        output = shlex.quote(str(OUTPUT / f"{self.name}.{self.contender}"))
+        output = shlex.quote(str(OUTPUT / f"{self.name}.{self.server_name}"))
         command = PROFILERS[self.profiler].format(output=output, pids=",".join(map(str, pids)))
         with pinned(shlex.split(command), LOAD_CORE, stdin=subprocess.DEVNULL) as profiler:
             time.sleep(1)  # neither tool says when it has attached

@@ -1,9 +1,9 @@
-/* A run with any fault in it does not count, so every failure ends the load generator. */
+/* Any fault makes a run invalid, so every failure ends the load generator. */
 #pragma once
 
 #include "base/util/buffer.h"
 
-/* Gives the driver {"error":MESSAGE} and exits 1. */
+/* Prints {"error":MESSAGE} for the driver, and exits 1. */
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Zeroed memory; never NULL. */

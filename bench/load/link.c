@@ -50,7 +50,7 @@ struct loop *loop_new(uint8_t source_block)
 
 static void watch(struct link *link, int operation)
 {
-    struct epoll_event event = {EPOLLIN | (link->awaits_room ? EPOLLOUT : 0), {.ptr = link}};
+    struct epoll_event event = {EPOLLIN | (link->wants_write ? EPOLLOUT : 0), {.ptr = link}};
     check(epoll_ctl(link->loop->epoll_fd, operation, link->fd, &event), "epoll_ctl");
 }
 
@@ -134,9 +134,9 @@ void link_flush(struct link *link)
         else if (sent == 0 || errno != EAGAIN)
             fail("cannot write to the server: %s", sent ? strerror(errno) : "it has closed");
     }
-    bool awaits_room = link->output.length > 0 && (!link->tls || SSL_want_write(link->tls));
-    if (awaits_room != link->awaits_room) {
-        link->awaits_room = awaits_room;
+    bool wants_write = link->output.length > 0 && (!link->tls || SSL_want_write(link->tls));
+    if (wants_write != link->wants_write) {
+        link->wants_write = wants_write;
         watch(link, EPOLL_CTL_MOD);
     }
 }

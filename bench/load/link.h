@@ -28,7 +28,7 @@ struct link {
     struct buffer output; /* append, then call link_flush */
     SSL *tls;
     int fd;
-    bool awaits_room;
+    bool wants_write;
 };
 
 struct loop *loop_new(uint8_t source_block);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 30000 /* a command that makes no progress for this long fails */
+#define PROGRESS_TIMEOUT_MS 30000 /* a command that makes no progress for this long fails */
 #define LONGEST_WAIT_MS 1000
 
 struct load {
@@ -68,8 +68,8 @@ static void print_events(struct load *load)
     printf("\"events\":%" PRIu64, publishers_acknowledged(load->publishers));
 }
 
-/* Each stream checks its own sequence, and none can pass the publisher's. So the right total means
- * that every stream has every event. */
+/* Each stream checks that its events are consecutive, and none can get more than were published.
+ * So the right total means that every stream has every event. */
 static bool all_have_arrived(struct load *load)
 {
     const struct tally *tally = &load->loop->tally;
@@ -144,8 +144,8 @@ static void check_progress(struct load *load)
     if (progress != load->progress) {
         load->progress = progress;
         load->progress_ms = now_ms;
-    } else if (now_ms - load->progress_ms > PATIENCE_MS) {
-        fail("%s stands still, with %" PRIu64 " streams opened, %" PRIu64
+    } else if (now_ms - load->progress_ms > PROGRESS_TIMEOUT_MS) {
+        fail("%s makes no progress, with %" PRIu64 " streams opened, %" PRIu64
              " events acknowledged and %" PRIu64 " deliveries",
              load->command->name, tally->opened, acknowledged, tally->deliveries);
     }

@@ -42,7 +42,7 @@ bool payload_parse(struct text data, size_t bytes, struct payload *out)
     out->sequence = parse_hex(data.bytes + 8);
     out->sent_us = (uint64_t)parse_hex(data.bytes + 16) << 32 | parse_hex(data.bytes + 24);
 
-    /* A run equals itself shifted by one only if all its bytes are the same. */
+    /* The filler equals itself shifted by one byte only if all its bytes are the same. */
     const char *filler = data.bytes + HEADER_BYTES;
     return filler[0] == FILLER && memcmp(filler, filler + 1, bytes - HEADER_BYTES - 1) == 0;
 }

@@ -109,7 +109,8 @@ static bool has_room(const struct publisher *publisher)
     const struct publishers *group = publisher->group;
     const struct options *options = &group->options;
     return publisher->sent - publisher->acknowledged < options->window &&
-           (!options->audience || group->sent - group->loop->tally.landed < options->window);
+           (!options->audience ||
+            group->sent - group->loop->tally.fully_delivered < options->window);
 }
 
 static uint64_t next_due_us(const struct publishers *group)
@@ -174,7 +175,7 @@ void publishers_start(struct publishers *group, const struct options *options)
         group->members[i] = (struct publisher){.group = group, .next_topic = i};
         link_open(&group->members[i].link, group->loop, options, receive);
     }
-    tally_follow_landings(&group->loop->tally, options->audience);
+    tally_track_audience(&group->loop->tally, options->audience);
     group->sent = group->acknowledged = 0;
     group->started_us = clock_monotonic_us();
     group->sending = true;

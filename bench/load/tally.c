@@ -31,14 +31,14 @@ void tally_deliver(struct tally *tally, const struct payload *payload)
     uint32_t *arrivals = &tally->arrivals[payload->sequence % TALLY_MAX_IN_FLIGHT];
     if (tally->audience && ++*arrivals == tally->audience) {
         *arrivals = 0;
-        tally->landed++;
+        tally->fully_delivered++;
     }
 }
 
-void tally_follow_landings(struct tally *tally, uint64_t audience)
+void tally_track_audience(struct tally *tally, uint64_t audience)
 {
     tally->audience = audience;
-    tally->landed = 0;
+    tally->fully_delivered = 0;
     memset(tally->arrivals, 0, sizeof tally->arrivals);
 }
 

@@ -18,15 +18,15 @@ struct tally {
     uint64_t reads; /* that completed at least one delivery */
     uint64_t latencies[TALLY_BUCKETS];
 
-    uint64_t audience; /* 0: landings are not followed */
-    uint64_t landed;   /* events that `audience` streams have received */
+    uint64_t audience;        /* streams that must receive each event; 0 if that is not tracked */
+    uint64_t fully_delivered; /* events that `audience` streams have received */
     uint32_t arrivals[TALLY_MAX_IN_FLIGHT];
 };
 
 void tally_deliver(struct tally *tally, const struct payload *payload);
 
-/* Counts landings afresh. The events must all be on one topic. */
-void tally_follow_landings(struct tally *tally, uint64_t audience);
+/* Starts counting the events that reach `audience` streams. They must all be on one topic. */
+void tally_track_audience(struct tally *tally, uint64_t audience);
 
 /* Prints JSON members, the histogram as [MICROSECONDS, COUNT] pairs, and starts a new period. */
 void tally_report(struct tally *tally);

@@ -1,5 +1,6 @@
 """Jetty: a timeout closed the output with a write pending, and the recycled output looked ready
-to a late writer. Here an end goes through the same ordered writer, and handles outlive nothing."""
+to a late writer. Here a stream's last bytes are queued after its pending write, and a stream that
+reuses a slot gets nothing from the previous one."""
 
 import pytest
 
@@ -16,23 +17,23 @@ def test_a_timeout_in_the_middle_of_an_event_lets_the_event_finish_first(broker)
     wait_until(lambda: len(broker.streams(state="draining")) == len(subscribers))
     broker.publish("news", "too late")
     for subscriber in subscribers:
-        event, farewell = subscriber.rest()
-        assert (len(event.data), farewell.json()) == (len(BIG), {"reason": "max_age"})
+        event, bye = subscriber.rest()
+        assert (len(event.data), bye.json()) == (len(BIG), {"reason": "max_age"})
         assert subscriber.ending == "clean"
 
 
 @pytest.mark.config({"workers": 1, "liveness.stall_timeout": "200ms"})
 @pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
-def test_the_heir_of_a_slot_gets_nothing_that_was_meant_for_its_last_owner(broker, protocol):
+def test_a_stream_in_a_reused_slot_gets_nothing_meant_for_the_previous_one(broker, protocol):
     owner = broker.subscribe("private", protocol=protocol)
     broker.publish("private", BIG)
     with publishing(broker, "private", size=1000):
         assert broker.end_reason(owner.stream_id) == "stalled"
         connection = owner.connection if protocol == "h2c" else broker.connect(protocol)
-        heir = Subscriber(connection, "public")
-        assert heir.stream_id != owner.stream_id
+        successor = Subscriber(connection, "public")
+        assert successor.stream_id != owner.stream_id
         broker.publish("private", BIG)
         broker.publish("public", "hello", final=True)
-        assert [event.type for event in heir.rest()] == ["message", "broker.end"]
-    assert b"xx" not in heir.raw and b".." not in heir.raw
+        assert [event.type for event in successor.rest()] == ["message", "broker.end"]
+    assert b"xx" not in successor.raw and b".." not in successor.raw
     assert end_reasons(broker.wait_live(0)) == {"stalled": 1, "finished": 1}

@@ -1,5 +1,5 @@
 """Tomcat: a write failed, the application completed the response in `finally`, and the state
-machine threw. Here a late end is harmless, and the first reason stays."""
+machine threw. Here ending a stream twice is harmless, and the first reason is kept."""
 
 from support import PROTOCOLS, block_streams, end_reasons
 
@@ -23,7 +23,7 @@ def test_a_failed_write_and_a_close_in_one_turn_of_the_loop_complete_once(start_
     broker = start_broker({"workers": 1})
     subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS * 4]
     closer = broker.connect_admin()
-    # The worker wakes to find the resets, the event and the order to close all waiting.
+    # The worker wakes to find the resets, the event and the close command all waiting.
     with broker.paused(broker.worker_pids()[0]):
         for subscriber in subscribers:
             subscriber.connection.reset()
@@ -31,6 +31,6 @@ def test_a_failed_write_and_a_close_in_one_turn_of_the_loop_complete_once(start_
         closer.send({"cmd": "close", "topic": "news"})
         broker.stats()
     assert closer.receive()["ok"]
-    books = broker.wait_live(0)
-    assert books["completed"] == len(subscribers)
-    assert end_reasons(books).keys() <= {"client_reset", "closed_by_admin"}
+    counts = broker.wait_live(0)
+    assert counts["completed"] == len(subscribers)
+    assert end_reasons(counts).keys() <= {"client_reset", "closed_by_admin"}

@@ -1,5 +1,5 @@
 """Tomcat: an error listener re-entered the state machine, and the request was recycled before its
-counter fell. Here counters move only with transitions, and an error leads only to completion."""
+counter fell. Here counters change only when the state does, and an error only ends the stream."""
 
 import pytest
 
@@ -21,16 +21,16 @@ def test_a_stream_reset_then_goaway_then_a_tcp_reset_count_once(broker, protocol
         connection.reset()
         broker.publish("news", "and a write that fails")
 
-    books = broker.wait_live(0)
-    assert books["completed"] == sum(end_reasons(books).values()) == 10
-    assert not any(books["by_state"].values())
+    counts = broker.wait_live(0)
+    assert counts["completed"] == sum(end_reasons(counts).values()) == 10
+    assert not any(counts["by_state"].values())
     ended = broker.admin.listing("ended")
     assert len({stream["id"] for stream in ended}) == len(ended) == 10
     wait_until(lambda: broker.descriptors() == descriptors)
 
 
 @pytest.mark.config({"limits.streams_per_address": 1})
-def test_a_reset_while_draining_keeps_the_first_reason_and_frees_one_place(broker, protocol):
+def test_a_reset_while_draining_keeps_the_first_reason_and_is_counted_once(broker, protocol):
     subscriber = broker.subscribe("news", protocol=protocol)
     block_streams(broker, "news")
     broker.admin.call("close", topic="news")

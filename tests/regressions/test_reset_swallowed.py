@@ -8,11 +8,11 @@ import pytest
 
 from support import Subscriber, block_streams, end_reasons
 
-# Neither a heartbeat nor the audit may be what notices.
-NOTHING_ELSE_LOOKS = {"liveness.heartbeat": "1h", "liveness.audit_interval": "1h"}
+# So that only the reset itself can free the slot.
+NO_HEARTBEAT_OR_AUDIT = {"liveness.heartbeat": "1h", "liveness.audit_interval": "1h"}
 
 
-@pytest.mark.config(NOTHING_ELSE_LOOKS)
+@pytest.mark.config(NO_HEARTBEAT_OR_AUDIT)
 @pytest.mark.parametrize("protocol", ["h2c", "h2"])
 @pytest.mark.parametrize("blocked", [False, True], ids=["idle", "blocked"])
 def test_rst_stream_frees_the_slot_within_100_ms(broker, protocol, blocked):

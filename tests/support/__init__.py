@@ -1,4 +1,4 @@
-"""What the end-to-end tests share: real brokers, and clients that owe nothing to their code."""
+"""What the end-to-end tests share: real brokers, and clients that share no code with them."""
 
 from .admin import Admin, AdminError
 from .broker import Broker

@@ -35,16 +35,16 @@ class Admin:
         return json.loads(self._lines.line(timeout))
 
     def request(self, cmd, **fields):
-        """The reply, good or bad."""
+        """Sends a command and returns its reply, even if that is an error."""
         self.send({"cmd": cmd, **fields})
         return self.receive()
 
     def call(self, cmd, **fields):
-        """The reply, or an AdminError."""
+        """Sends a command and returns its reply. Raises AdminError if it is refused."""
         return _accepted(self.request(cmd, **fields))
 
     def publish(self, topic, data, **fields):
-        """The event's id."""
+        """Publishes one event, and returns its id."""
         return self.call("publish", topic=topic, data=data, **fields)["id"]
 
     def publish_all(self, events):

@@ -1,4 +1,4 @@
-"""Publishers and subscribers that carry on, each in a thread, whatever happens to the broker."""
+"""Publishers and subscribers that run in threads, and reconnect when the broker fails."""
 
 import collections
 import contextlib
@@ -14,14 +14,14 @@ from .waiting import DEADLINE
 BROKEN = (OSError, EOFError)
 RETRY_PAUSE = 0.01
 
-Published = collections.namedtuple("Published", "way id topics data")
+Published = collections.namedtuple("Published", "via id topics data")
 
 
-class Crowd:
+class ClientThreads:
     """Calls each member's step() over and over in a thread, for the length of a `with` block."""
 
     def __init__(self, members):
-        self._leaving = threading.Event()
+        self._stopping = threading.Event()
         self._failures = []
         self._threads = [threading.Thread(target=self._run, args=[member], daemon=True)
                          for member in members]
@@ -32,7 +32,7 @@ class Crowd:
         return self
 
     def __exit__(self, failure, *_):
-        self._leaving.set()
+        self._stopping.set()
         for thread in self._threads:
             thread.join()
         if not failure:
@@ -47,14 +47,14 @@ class Crowd:
     def _run(self, member):
         try:
             with contextlib.closing(member):
-                while not self._leaving.is_set():
+                while not self._stopping.is_set():
                     member.step()
         except Exception as error:
             self._failures.append(error)
 
 
 class Repeater:
-    """Calls a function, and shrugs off broken connections."""
+    """Calls a function, and ignores broken connections."""
 
     def __init__(self, function, *arguments):
         self._call = lambda: function(*arguments)
@@ -68,15 +68,15 @@ class Repeater:
 
 
 class Publisher:
-    """Repeats each publish, under its key, until it is acknowledged. `way` is admin or a protocol."""
+    """Retries each publish with its key until it is acknowledged. `via`: "admin" or a protocol."""
 
-    def __init__(self, broker, way, topics, seed):
-        self.way, self.acknowledged = way, []
+    def __init__(self, broker, via, topics, seed):
+        self.via, self.acknowledged = via, []
         self._broker, self._topics, self._random = broker, topics, random.Random(seed)
         self._connection = None
 
     def step(self):
-        key = f"{self.way} {len(self.acknowledged)}"
+        key = f"{self.via} {len(self.acknowledged)}"
         topics = self._random.sample(self._topics, self._random.choice([1, 1, 2]))
         size = 100_000 if self._random.random() < 0.002 else self._random.randrange(200)
         data = key + "\n" + "." * size
@@ -84,7 +84,7 @@ class Publisher:
         while not (event_id := self._try(topics, data, key)):
             assert time.monotonic() < give_up, f"publishing {key} never succeeded"
             time.sleep(RETRY_PAUSE)
-        self.acknowledged.append(Published(self.way, event_id, topics, data))
+        self.acknowledged.append(Published(self.via, event_id, topics, data))
         time.sleep(self._random.uniform(0, 0.005))
 
     def _try(self, topics, data, key):
@@ -99,10 +99,10 @@ class Publisher:
         return reply.get("id")
 
     def _send(self, topics, data, key):
-        if self.way == "admin":
+        if self.via == "admin":
             self._connection = self._connection or Admin(self._broker.admin_socket)
             return self._connection.request("publish", topic=topics, data=data, key=key)
-        self._connection = self._connection or self._broker.connect(self.way)
+        self._connection = self._connection or self._broker.connect(self.via)
         response = self._connection.request("POST", events_path(*topics), {"Idempotency-Key": key},
                                             data.encode())
         if response.ending != "clean":
@@ -115,7 +115,7 @@ class Publisher:
         self._connection = None
 
 
-class Follower:
+class ResumingSubscriber:
     """Resumes as a browser does, and now and then drops its stream by itself. Allows no gap."""
 
     def __init__(self, broker, protocol, selectors, seed):

@@ -220,8 +220,8 @@ class Broker:
     def wait_live(self, count, timeout=DEADLINE):
         """Waits for this many live streams, and returns the `streams` part of stats."""
         def reached():
-            books = self.stats()["streams"]
-            return books["live"] == count == books["opened"] - books["completed"] and books
+            counts = self.stats()["streams"]
+            return counts["live"] == count == counts["opened"] - counts["completed"] and counts
         return wait_until(reached, f"{count} live streams", timeout)
 
     def wait_listed(self, cmd, stream_id, timeout=DEADLINE):

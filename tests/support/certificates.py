@@ -31,7 +31,7 @@ def _certify(name, extension, issuer=None, key=None):
 
 
 class Authority:
-    """Clients trust the root alone, so a server is believed only if it sends its whole chain."""
+    """Clients trust the root alone, so a server is verified only if it sends its whole chain."""
 
     def __init__(self):
         may_sign = x509.BasicConstraints(ca=True, path_length=None)
@@ -59,5 +59,5 @@ class Authority:
 
 @functools.cache
 def default_authority():
-    """The one that brokers get their certificates from, and that clients trust."""
+    """The authority that brokers get their certificates from, and that clients trust."""
     return Authority()

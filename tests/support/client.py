@@ -103,7 +103,7 @@ class Subscriber:
         self.last_event_id = ((headers or {}).get("Last-Event-ID")
                               or parameters.get("last_event_id") or "")
         self.parser = Parser(self.last_event_id)
-        self._handed = 0
+        self._returned = 0
 
     @property
     def ending(self):
@@ -128,15 +128,15 @@ class Subscriber:
     def next_event(self, timeout=DEADLINE):
         """The next event of any kind, or None at the end of the stream."""
         give_up = time.monotonic() + timeout
-        while self._handed == len(self.events):
+        while self._returned == len(self.events):
             if not self.read(max(give_up - time.monotonic(), 0)):
                 return None
-        event = self.events[self._handed]
-        self._handed += 1
+        event = self.events[self._returned]
+        self._returned += 1
         self.last_event_id = event.last_event_id
         return event
 
-    def _news(self, timeout):
+    def _without_open_and_ping(self, timeout):
         give_up = time.monotonic() + timeout
         while event := self.next_event(give_up - time.monotonic()):
             if event.type not in ("broker.open", "broker.ping"):
@@ -144,8 +144,8 @@ class Subscriber:
                 yield event
 
     def take(self, count, timeout=DEADLINE):
-        """The next `count` events, passing over broker.open and broker.ping but nothing else."""
-        events = [event for _, event in zip(range(count), self._news(timeout))]
+        """The next `count` events, skipping broker.open and broker.ping but nothing else."""
+        events = [event for _, event in zip(range(count), self._without_open_and_ping(timeout))]
         assert len(events) == count, f"{self._describe_end()} after {len(events)} of {count} events"
         return events
 
@@ -155,10 +155,10 @@ class Subscriber:
 
     def rest(self, timeout=DEADLINE):
         """As take, up to the end of the stream."""
-        return list(self._news(timeout))
+        return list(self._without_open_and_ping(timeout))
 
     def until(self, event_type, timeout=DEADLINE):
-        """The next event of this type, passing over all others."""
+        """The next event of this type, skipping all others."""
         give_up = time.monotonic() + timeout
         while event := self.next_event(give_up - time.monotonic()):
             if event.type == event_type:

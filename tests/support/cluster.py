@@ -45,7 +45,7 @@ def wait_problem(node, words):
 
 
 def wait_reconnected(node, times=1):
-    wait_until(lambda: node.stats()["redis"]["reconnects"] >= times, "the link to come back")
+    wait_until(lambda: node.stats()["redis"]["reconnects"] >= times, "a reconnection to Redis")
     wait_healthy(node)
 
 

@@ -1,15 +1,15 @@
-"""Short ways to say what a stream carried, and to push events out of the history."""
+"""Checks on what a stream received, and ways to evict events from the history."""
 
 import pytest
 
 from .waiting import wait_until
 
-both_versions = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
+http1_and_http2 = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
 SMALL_HISTORY = {"history.max_bytes": "4MiB"}
 
 
-def brief(events):
-    """An event's data; "end TOPIC REASON"; or "gap REASON", with a "?" where it is not certain."""
+def summarize(events):
+    """Each event as text: its data, "end TOPIC REASON" or "gap REASON" (with "?" if uncertain)."""
     def describe(event):
         if event.type == "broker.end":
             return "end {topic} {reason}".format(**event.json())
@@ -21,17 +21,17 @@ def brief(events):
     return [describe(event) for event in events]
 
 
-def so_far(broker, subscriber, topic):
-    """In brief, all that comes before an event that is published to `topic` now."""
+def received_so_far(broker, subscriber, topic):
+    """Publishes a marker to `topic`, and returns a summary of the events that come before it."""
     marker = broker.publish(topic, "marker")
     events = []
     while (event := subscriber.take(1)[0]).id != marker:
         events.append(event)
-    return brief(events)
+    return summarize(events)
 
 
 def flood(broker, topic="flood", mebibytes=6):
-    """Evicts all that shares a budget of 4 MiB with `topic`."""
+    """Publishes enough to evict every older event in `topic`'s class, if its limit is 4 MiB."""
     broker.admin.publish_all((topic, "x" * (64 << 10)) for _ in range(16 * mebibytes))
 
 
@@ -46,7 +46,7 @@ def assert_delivers(broker, endpoint=None):
 
 
 def is_admitted(subscriber):
-    """False if it was shed, which must look as a stock EventSource needs in order to return."""
+    """False if it was refused as overloaded, in a form that makes an EventSource try again."""
     assert (subscriber.status, subscriber.headers["content-type"]) == (200, "text/event-stream")
     event = subscriber.next_event()
     if event.type == "broker.open":

@@ -1,4 +1,4 @@
-"""An HTTP/2 client on python3-h2, with the windows, the resets and the reading in a test's hands.
+"""An HTTP/2 client on python3-h2, in which the test controls windows, resets and reading.
 
 As in a browser, the connection is always read (by a thread), so PINGs are answered; and a stream's
 window reopens only as the test reads that stream.
@@ -67,7 +67,7 @@ class Http2Connection:
 
     @contextlib.contextmanager
     def frames(self):
-        """Lends the h2.connection.H2Connection. What the block queues is sent in one write."""
+        """Yields the h2.connection.H2Connection. What the block queues is sent in one write."""
         with self._changed:
             yield self._h2
             self._flush()

@@ -1,4 +1,4 @@
-"""Ports, resets, and private networks in which packets can really vanish."""
+"""Ports, TCP resets, and network namespaces in which packets can be dropped."""
 
 import os
 import socket
@@ -14,10 +14,10 @@ _reservations = []
 
 
 def reserve_port(host="127.0.0.1"):
-    """A port that nobody else is given while the tests run, even while its server is down.
+    """A port that stays reserved until the tests end, even while its server is down.
 
-    The reservation is a socket that is bound and never listens. The kernel then picks the port for
-    nobody, yet a server that sets SO_REUSEADDR may bind it by number.
+    The reservation is a socket that is bound and never listens. The kernel then never assigns the
+    port, but a server that sets SO_REUSEADDR may bind it by number.
     """
     holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -33,7 +33,7 @@ def abort(sock):
 
 
 # Keeps the namespace alive until its input ends, and hands out sockets that were made inside.
-_KEEPER = """
+_HOLDER_SCRIPT = """
 import socket
 channel = socket.socket(fileno=0)
 channel.send(b"+")
@@ -51,12 +51,12 @@ class NetworkNamespace:
         unshare = ["unshare", "--net"] + ([] if as_root else ["--map-root-user"])
         self._channel, theirs = socket.socketpair()
         with theirs:
-            self._keeper = subprocess.Popen([*unshare, sys.executable, "-Sc", _KEEPER],
+            self._holder = subprocess.Popen([*unshare, sys.executable, "-Sc", _HOLDER_SCRIPT],
                                             stdin=theirs, stderr=subprocess.PIPE, text=True)
         if not self._channel.recv(1):
-            pytest.skip(f"cannot make a network namespace: {self._keeper.communicate()[1].strip()}")
+            pytest.skip(f"cannot make a network namespace: {self._holder.communicate()[1].strip()}")
         # Put this before a command to run it inside.
-        self.prefix = ["nsenter", f"--target={self._keeper.pid}", "--net"]
+        self.prefix = ["nsenter", f"--target={self._holder.pid}", "--net"]
         self.prefix += [] if as_root else ["--user", "--preserve-credentials"]
         self.run("ip", "link", "set", "lo", "up")
 
@@ -85,4 +85,4 @@ class NetworkNamespace:
 
     def close(self):
         self._channel.close()
-        self._keeper.communicate()
+        self._holder.communicate()

@@ -57,6 +57,6 @@ def queued_bytes(pid, port):
 
 
 def memory_bytes(pid, kinds=("RssAnon", "RssShmem")):
-    """Resident memory. By default heap and slabs: mapped history is the page cache's to drop."""
+    """Resident memory. By default heap and shared memory, but not mapped history files."""
     rows = (line.split() for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return sum(int(row[1]) * 1024 for row in rows if row[0].rstrip(":") in kinds)

@@ -1,4 +1,4 @@
-"""Finding and running programs: ours, and the real clients and servers that tests set beside it."""
+"""Finding and running programs: the broker, and the third-party clients and servers."""
 
 import contextlib
 import os

@@ -64,11 +64,11 @@ class RedisServer:
             self.process.send_signal(signal.SIGCONT)
 
     def follow(self, master):
-        """Becomes its replica, and waits until it has all that the master has."""
+        """Makes this server a replica of `master`, and waits until it has caught up."""
         self.call("REPLICAOF", "127.0.0.1", master.port)
-        self.wait_in_step(master)
+        self.wait_caught_up(master)
 
-    def wait_in_step(self, master):
+    def wait_caught_up(self, master):
         mark = master.call("INCR", "in-step")
         wait_until(lambda: self._answers() and self.call("GET", "in-step") == str(mark)
                    and "state=online" in master.call("INFO", "replication"), "the replica")

@@ -6,10 +6,10 @@ from .waiting import DEADLINE
 
 
 class Response:
-    """Nothing is taken from the peer until read() is called: not to call it is to be a non-reader.
+    """Reads only when read() is called, so a test that never calls it is a client that stalls.
 
     Each protocol adds read(timeout), which returns the next piece of the body or b"" at its end,
-    and raises TimeoutError with nothing lost; close(), an orderly leave; and reset().
+    and raises TimeoutError with nothing lost; close(), an orderly close; and reset().
     """
 
     def __init__(self, connection):

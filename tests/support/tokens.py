@@ -1,4 +1,4 @@
-"""Keys and tokens from python3-jwt and python3-cryptography, which owe nothing to the broker."""
+"""Keys and tokens made by python3-jwt and python3-cryptography, not by the broker's code."""
 
 import functools
 import time
@@ -51,7 +51,8 @@ def private_pem(key, encryption=serialization.NoEncryption()):
                              encryption).decode()
 
 
-def status(broker, token, *topics, **options):
+def subscribe_status(broker, token, *topics, **options):
+    """The HTTP status of a subscription with this token, to topic "a" by default."""
     subscriber = broker.subscribe(*topics or ["a"], token=token, **options)
     subscriber.close()
     return subscriber.status

@@ -54,7 +54,7 @@ def publishing(broker, topic, size=0, pause=0.002):
         raise failures[0]
 
 
-def end_reasons(books):
+def end_reasons(counts):
     """The reasons that occurred, with their counts, from the `streams` part of stats."""
-    assert sum(books["by_reason"].values()) == books["completed"]
-    return {reason: count for reason, count in books["by_reason"].items() if count}
+    assert sum(counts["by_reason"].values()) == counts["completed"]
+    return {reason: count for reason, count in counts["by_reason"].items() if count}

@@ -14,7 +14,7 @@ def wait_until(condition, what=None, timeout=DEADLINE):
     pause = 0.002
     while not (value := condition()):
         if time.monotonic() > give_up:
-            raise AssertionError(f"waited {timeout} s in vain for: {what or _source(condition)}")
+            raise AssertionError(f"timed out after {timeout} s: {what or _source(condition)}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value

@@ -43,7 +43,7 @@ def test_a_close_pipelined_after_a_publish_does_not_overtake_it(broker):
         assert [event.type for event in subscriber.rest()] == ["message", "broker.bye"]
 
 
-def test_a_ref_is_repeated_as_it_was_written(broker):
+def test_the_reply_echoes_ref_byte_for_byte(broker):
     admin = broker.connect_admin()
     lines = LineReader(admin.socket)
     for ref in (b"19.990", b"1234567890123456789012345", b'"\\u00e9"', b'{"a": [1]}', b"null"):
@@ -116,18 +116,18 @@ def test_huge_and_deep_requests_are_refused_with_their_ref_and_the_next_is_serve
 
 @pytest.mark.plain_only
 def test_unfinished_lines_cost_bounded_memory_and_short_requests_still_pass(broker):
-    hoarders = [broker.connect_admin() for _ in range(80)]
-    for hoarder in hoarders:
-        hoarder.send(b'{"cmd":"publish","topic":"t","data":"' + b"x" * (5 << 20))
+    senders = [broker.connect_admin() for _ in range(80)]
+    for sender in senders:
+        sender.send(b'{"cmd":"publish","topic":"t","data":"' + b"x" * (5 << 20))
     assert memory_bytes(broker.pid) < 300 << 20
     assert broker.publish("t", "short")
-    assert refusal(hoarders[-1], b'"}\n')["error"]["code"] == "unavailable"
-    for hoarder in hoarders:
-        hoarder.close()
+    assert refusal(senders[-1], b'"}\n')["error"]["code"] == "unavailable"
+    for sender in senders:
+        sender.close()
     wait_until(lambda: broker.admin.request("publish", topic="t", data="x" * 500_000)["ok"])
 
 
-def test_lines_may_be_split_blank_marked_or_left_unfinished_at_a_half_close(broker):
+def test_lines_may_be_split_or_blank_have_a_bom_or_end_at_a_half_close(broker):
     admin = broker.connect_admin()
     for byte in b'\xef\xbb\xbf{"cmd":"health","ref":1}\r\n\n \t\r\n':
         admin.send(bytes([byte]))
@@ -149,7 +149,7 @@ def test_a_client_that_leaves_without_reading_still_has_everything_published(bro
     wait_until(lambda: broker.descriptors() == descriptors)
 
 
-def test_a_client_that_does_not_read_is_not_read_and_then_gets_every_reply(broker, variant):
+def test_a_client_that_does_not_read_gets_back_pressure_and_later_every_reply(broker, variant):
     count, padding = 6000, b"p" * 4000
     admin, sent = broker.connect_admin(), []
     memory = memory_bytes(broker.pid)

@@ -46,7 +46,7 @@ def rule_test(name, series, fires):
 
 
 @pytest.mark.plain_only
-def test_each_alert_fires_on_its_trouble_and_not_on_a_blip(folder):
+def test_each_alert_fires_on_its_condition_and_not_on_a_harmless_one(folder):
     assert re.findall(r"alert: SseBroker(\w+)", RULES.read_text()) == list(SCENARIOS)
     tests = [rule_test(name, series, fires) for name, (bad, good) in SCENARIOS.items()
              for series, fires in ((bad, True), (good, False))]

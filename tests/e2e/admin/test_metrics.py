@@ -58,13 +58,13 @@ def test_metrics_show_a_stalled_worker_and_its_replacement(broker):
         wait_until(lambda: scrape(broker)['streams_stuck{cause="worker_stalled"}'] == 1)
         metrics = scrape(broker)
         assert not metrics["healthy"] and metrics["workers_stalled"] >= 1
-        assert max(metrics[f'worker_loop_age_seconds{{worker="{seat}"}}'] for seat in (0, 1)) >= 0.3
+        assert max(metrics[f'worker_loop_age_seconds{{worker="{slot}"}}'] for slot in (0, 1)) >= 0.3
         broker.kill_worker(stream["worker"])
     wait_until(lambda: scrape(broker)["worker_restarts_total"] == 1)
     assert scrape(broker)['streams_ended_total{reason="worker_died"}'] == 1
 
 
-def test_metrics_follow_the_link_to_redis(cluster):
+def test_metrics_follow_the_connection_to_redis(cluster):
     redis = cluster.redis()
     node = cluster.node(redis.url, admin_http=True)
 

@@ -17,7 +17,7 @@ def status_of(endpoint, path, host):
     return connection.request("GET", path).status
 
 
-def test_only_an_address_of_its_own_or_localhost_is_served(broker):
+def test_the_host_header_must_be_the_listeners_address_or_localhost(broker):
     page = broker.endpoints["admin"]
     for path in ("/", "/metrics", "/stuck.json"):
         for host in (page.text, "localhost:1234", "LOCALHOST", "[::1]:80"):
@@ -28,7 +28,7 @@ def test_only_an_address_of_its_own_or_localhost_is_served(broker):
     assert "beyond loopback" not in broker.log
 
 
-def test_beyond_loopback_it_warns_and_lets_prometheus_ask_by_name(start_broker, namespace):
+def test_a_public_listener_warns_and_serves_only_metrics_by_host_name(start_broker, namespace):
     port = reserve_port()
     broker = start_broker({"admin.http": f"0.0.0.0:{port}"}, namespace=namespace)
     broker.wait_log("admin.http .* beyond loopback")
@@ -39,7 +39,7 @@ def test_beyond_loopback_it_warns_and_lets_prometheus_ask_by_name(start_broker, 
     page.close_clients()
 
 
-def test_it_is_read_only_and_allows_nothing_from_outside(broker):
+def test_the_page_is_read_only_and_forbids_outside_resources(broker):
     connection = broker.endpoints["admin"].connect()
     policy = connection.request("GET", "/?x=1").headers["content-security-policy"]
     assert policy.startswith("default-src 'none'") and "unsafe" not in policy

@@ -13,7 +13,7 @@ def ids(rows):
 
 
 def open_many(broker, count, *topics):
-    """HTTP/2 streams, fifty to a connection."""
+    """Opens HTTP/2 streams, fifty on each connection."""
     subscribers = []
     for number in range(count):
         connection = subscribers[-1].connection if number % 50 else broker.connect("h2c")
@@ -47,13 +47,13 @@ def test_filters_are_exact_and_combine_in_listings_and_in_close(broker):
     wide = broker.subscribe(*many, token=mint(sub="ann")).stream_id
     wild = broker.subscribe("topic/*", token=mint(sub="ann")).stream_id
     other = broker.subscribe("topic/9", token=mint(sub="anna")).stream_id
-    nameless = broker.subscribe("topic/990").stream_id
+    anonymous = broker.subscribe("topic/990").stream_id
     cases = [({"topic": "topic/99"}, {wide}), ({"topic": "topic/9"}, {wide, other}),
              ({"topic": "topic/*"}, {wild}), ({"topic": "*"}, set()), ({"subject": ""}, set()),
              ({"subject": "ann"}, {wide, wild}), ({"subject": "ann", "topic": "topic/9"}, {wide}),
              ({"id": other}, {other}), ({"id": other, "subject": "ann"}, set()),
              ({"id": "junk"}, set()), ({"state": "blocked"}, set()),
-             ({"state": "streaming", "subject": None}, {wide, wild, other, nameless})]
+             ({"state": "streaming", "subject": None}, {wide, wild, other, anonymous})]
     for filters, expected in cases:
         assert set(ids(broker.streams(**filters))) == expected, filters
 
@@ -61,7 +61,7 @@ def test_filters_are_exact_and_combine_in_listings_and_in_close(broker):
     assert broker.admin.call("close", topic="topic/9", subject="ann")["closed"] == 1
     assert broker.end_reason(wide) == "closed_by_admin"
     assert [broker.admin.call("close", id=gone)["closed"] for gone in (wide, "junk")] == [0, 0]
-    assert set(ids(broker.streams())) == {wild, other, nameless}
+    assert set(ids(broker.streams())) == {wild, other, anonymous}
 
 
 def test_pages_hold_each_stream_once_while_others_come_and_go(broker):
@@ -72,9 +72,9 @@ def test_pages_hold_each_stream_once_while_others_come_and_go(broker):
 
     listed, after = [], None
     while True:
-        passer = broker.subscribe("pass")
+        temporary = broker.subscribe("pass")
         page = broker.admin.call("streams", limit=7, after=after)
-        passer.close()
+        temporary.close()
         listed += ids(page["streams"])
         if not (after := page["next"]):
             break
@@ -95,9 +95,9 @@ def test_ended_is_newest_first_and_outlives_the_workers(broker):
     latest = broker.subscribe("t0")
     latest_id = latest.stream_id
     latest.reset()
-    books = broker.wait_live(0)
+    counts = broker.wait_live(0)
 
-    assert end_reasons(books) == {"client_closed": 6, "client_reset": 7, "worker_died": 4}
+    assert end_reasons(counts) == {"client_closed": 6, "client_reset": 7, "worker_died": 4}
     rows = broker.admin.listing("ended", limit=5)
     assert rows[0]["id"] == latest_id and set(ids(rows[1:5])) == orphans
     assert [(row["id"], row["reason"]) for row in rows[5:]] == endings

@@ -18,13 +18,13 @@ def watch(broker, **filters):
 
 
 def open_large(broker, count):
-    """Streams whose lines are 12 KB each."""
+    """Opens streams with long topics, so that each line of `watch` is 12 KB."""
     for _ in range(count):
         broker.endpoint().socket().sendall(b"GET /events?%s HTTP/1.0\r\n\r\n" % LONG_TOPICS)
 
 
 def count_lines(watcher, total):
-    """By event. Those received and those missed must come to exactly `total`."""
+    """Counts lines by event. Lines received and lines reported missed must add up to `total`."""
     counts = collections.Counter()
     while counts.total() < total:
         line = watcher.receive()
@@ -34,7 +34,7 @@ def count_lines(watcher, total):
 
 
 def next_change(watcher):
-    """Passes over a worker that a loaded machine has held up."""
+    """The next line, skipping the stuck and recovered lines that a busy machine can cause."""
     while (line := watcher.receive()).get("cause") == "worker_stalled":
         if (line := watcher.receive())["event"] != "recovered":
             break
@@ -63,7 +63,7 @@ def test_a_streams_whole_life_is_reported_in_order(broker):
         assert abs(line["time_ms"] / 1000 - time.time()) < 60
 
 
-def test_each_watcher_has_its_own_filters_and_may_half_close_or_go_on_asking(broker):
+def test_each_watcher_has_its_own_filters_and_may_half_close_or_send_more_commands(broker):
     descriptors = broker.descriptors()
     of_a, of_b = watch(broker, topic="a"), watch(broker, topic="b")
     of_a.socket.shutdown(socket.SHUT_WR)
@@ -93,7 +93,7 @@ def test_every_stream_of_a_dead_worker_is_reported_though_they_overfill_the_buff
     assert collections.Counter(line["event"] for line in lines) == {"ended": 600, "opened": 1}
 
 
-def test_a_slow_watcher_is_told_exactly_how_many_lines_it_missed(broker):
+def test_a_slow_watcher_gets_the_exact_count_of_lines_that_it_missed(broker):
     slow, quick = watch(broker), watch(broker, topic="marker")
     open_large(broker, 600)
     broker.wait_live(600)
@@ -118,7 +118,7 @@ def test_changes_that_were_overwritten_before_the_master_looked_count_as_missed(
     assert counts["missed"] > 0 and counts["ended"] >= 1000
 
 
-def test_a_stopping_broker_reports_its_streams_ends_and_no_deaths(broker):
+def test_a_shutdown_reports_ended_streams_and_no_dead_workers(broker):
     stream_id = broker.subscribe("a").stream_id
     watcher = watch(broker)
     broker.stop()

@@ -8,14 +8,14 @@ import pytest
 from support import (Subscriber, abort, block_streams, end_reasons, holds_for, publish_numbered,
                      wait_until)
 
-QUICK = {"workers": 1, "liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"}
+FAST_AUDIT = {"workers": 1, "liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"}
 
 
 def causes(broker, cmd):
     return {row["id"]: row["cause"] for row in broker.admin.listing(cmd)}
 
 
-@pytest.mark.config({**QUICK, "liveness.audit_interval": "1h"})
+@pytest.mark.config({**FAST_AUDIT, "liveness.audit_interval": "1h"})
 def test_a_stalled_worker_shows_at_once_without_waiting_for_a_pass(broker):
     stream_id = broker.subscribe("a").stream_id
     [worker] = broker.worker_pids()
@@ -33,7 +33,7 @@ def test_a_stalled_worker_shows_at_once_without_waiting_for_a_pass(broker):
     wait_until(lambda: broker.stats()["audit"]["passes"] > 3)
 
 
-@pytest.mark.config(QUICK, listeners=("plain", "ipv6", "unix"))
+@pytest.mark.config(FAST_AUDIT, listeners=("plain", "ipv6", "unix"))
 def test_clients_that_leave_a_stopped_worker_show_as_leaked_and_are_counted_once(broker):
     broker.expect_leaks = True
     staying, leaving = [], []
@@ -50,8 +50,8 @@ def test_clients_that_leave_a_stopped_worker_show_as_leaked_and_are_counted_once
         assert causes(broker, "stuck") == stuck
         passes = broker.stats()["audit"]["passes"]
         wait_until(lambda: broker.stats()["audit"]["passes"] > passes + 3)
-        books = broker.stats()["streams"]
-        assert (books["stuck"], books["leaked"], books["leaked_total"]) == (3, 6, 6)
+        counts = broker.stats()["streams"]
+        assert (counts["stuck"], counts["leaked"], counts["leaked_total"]) == (3, 6, 6)
         assert "6 streams are leaked" in str(broker.admin.call("health")["problems"])
 
     assert broker.wait_live(3)["leaked_total"] == 6
@@ -60,9 +60,9 @@ def test_clients_that_leave_a_stopped_worker_show_as_leaked_and_are_counted_once
     assert [subscriber.data(1) for subscriber in staying] == [["still here"]] * 3
 
 
-@pytest.mark.config(QUICK, listeners=("plain", "unix"))
+@pytest.mark.config(FAST_AUDIT, listeners=("plain", "unix"))
 def test_among_thousands_of_sockets_exactly_the_dead_ones_are_found(broker):
-    """Enough of them that the audit takes dumps."""
+    """With this many, the audit asks the kernel for all sockets at once, not one by one."""
     broker.expect_leaks = True
     clients = [broker.endpoints[name].socket() for name in ["plain"] * 1500 + ["unix"] * 100]
     for number, client in enumerate(clients):
@@ -80,8 +80,8 @@ def test_among_thousands_of_sockets_exactly_the_dead_ones_are_found(broker):
     assert broker.wait_live(len(clients) - len(dead))["leaked_total"] == len(dead)
 
 
-@pytest.mark.config({**QUICK, "liveness.stuck_after": "1m"})
-def test_a_worker_that_is_only_held_up_raises_no_alarm(broker):
+@pytest.mark.config({**FAST_AUDIT, "liveness.stuck_after": "1m"})
+def test_a_worker_paused_for_less_than_stuck_after_causes_no_leak_report(broker):
     subscriber = broker.subscribe("a")
     with broker.paused(broker.worker_pids()[0]):
         subscriber.reset()
@@ -89,7 +89,7 @@ def test_a_worker_that_is_only_held_up_raises_no_alarm(broker):
     assert end_reasons(broker.wait_live(0)) == {"client_reset": 1}
 
 
-@pytest.mark.config(QUICK)
+@pytest.mark.config(FAST_AUDIT)
 def test_a_non_reader_is_stuck_even_if_its_backlog_is_too_small_to_block_the_worker(broker):
     subscriber = Subscriber(broker.connect(receive_buffer=2048), "a")
     stream_id = subscriber.stream_id
@@ -102,9 +102,9 @@ def test_a_non_reader_is_stuck_even_if_its_backlog_is_too_small_to_block_the_wor
     wait_until(lambda: not broker.admin.listing("stuck"))
 
 
-def test_the_kernel_tells_a_vanished_non_reader_from_one_that_is_there(start_broker, namespace):
-    """To the worker, both are a full socket."""
-    broker = start_broker(QUICK, namespace=namespace)
+def test_an_unreachable_client_is_distinguished_from_a_non_reader(start_broker, namespace):
+    """The worker sees a full socket in both cases."""
+    broker = start_broker(FAST_AUDIT, namespace=namespace)
     present, vanishing = broker.subscribe("a"), broker.subscribe("a")
     expected = {present.stream_id: "not_reading", vanishing.stream_id: "not_reading"}
     data = block_streams(broker, "a", 2)
@@ -117,8 +117,8 @@ def test_the_kernel_tells_a_vanished_non_reader_from_one_that_is_there(start_bro
     wait_until(lambda: not causes(broker, "stuck"))
 
 
-def test_a_unix_client_in_another_network_namespace_is_not_taken_for_gone(start_broker, namespace):
-    broker = start_broker(QUICK, listeners=("unix",))
+def test_a_unix_client_in_another_namespace_is_not_reported_as_leaked(start_broker, namespace):
+    broker = start_broker(FAST_AUDIT, listeners=("unix",))
     with namespace.socket(socket.AF_UNIX) as client:
         client.connect(broker.endpoints["unix"].address)
         client.sendall(b"GET /events?topic=a HTTP/1.0\r\n\r\n")
@@ -127,7 +127,7 @@ def test_a_unix_client_in_another_network_namespace_is_not_taken_for_gone(start_
 
 
 @pytest.mark.plain_only
-def test_without_netlink_the_audit_says_so(start_broker):
+def test_without_netlink_the_audit_reports_that_it_cannot_ask_the_kernel(start_broker):
     without_netlink = """
 import ctypes, errno, os, socket, struct, sys
 seccomp = ctypes.CDLL("libseccomp.so.2")
@@ -140,7 +140,7 @@ assert seccomp.seccomp_rule_add_array(rules, REFUSE, call, 1, family_is_netlink)
 assert seccomp.seccomp_load(rules) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """
-    broker = start_broker(QUICK, prefix=[sys.executable, "-c", without_netlink])
+    broker = start_broker(FAST_AUDIT, prefix=[sys.executable, "-c", without_netlink])
     subscriber = broker.subscribe("a")
     assert broker.stats()["audit"]["kernel"] == "unavailable"
     broker.wait_log("kernel cannot be asked")

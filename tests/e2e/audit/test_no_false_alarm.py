@@ -1,4 +1,4 @@
-"""Heavy churn under the audit at its fastest: it must find nothing, and nothing must be left."""
+"""Many streams open and end while the audit runs every 10 ms. It must report no leak."""
 
 import random
 
@@ -12,7 +12,7 @@ MIX = [("plain", "http/1.0", 15, 1), ("plain", "http/1.1", 25, 1), ("ipv6", "htt
        ("tls", "h2", 1, 10)]
 STREAMS_A_ROUND = sum(connections * streams for _, _, connections, streams in MIX)
 # The broker ends the streams of the first three; `flooded` ones do not read, and time out.
-FATES = ["closed", "finished", "flooded", "close", "reset", "reset_stream"]
+ENDINGS = ["closed", "finished", "flooded", "close", "reset", "reset_stream"]
 WEIGHTS = [4, 4, 1, 4, 4, 4]
 SETTINGS = {
     "liveness": {"audit_interval": "10ms", "heartbeat": "200ms", "stall_timeout": "100ms"},
@@ -21,35 +21,35 @@ SETTINGS = {
 
 
 def open_round(broker, rng, number):
-    """(fate, subscribers) for each connection."""
+    """(ending, subscribers) for each connection."""
     groups = []
     for listener, protocol, connections, streams in MIX:
-        for fate in rng.choices(FATES, WEIGHTS, k=connections):
+        for ending in rng.choices(ENDINGS, WEIGHTS, k=connections):
             connection = broker.endpoints[listener].connect(protocol)
-            groups.append((fate, [Subscriber(connection, f"{fate}/{number}")
-                                  for _ in range(streams)]))
+            groups.append((ending, [Subscriber(connection, f"{ending}/{number}")
+                                    for _ in range(streams)]))
     rng.shuffle(groups)
     return groups
 
 
 def end_round(broker, groups, number):
-    broker.admin.publish_all((f"{fate}/{number}", "hello") for fate in FATES)
+    broker.admin.publish_all((f"{ending}/{number}", "hello") for ending in ENDINGS)
     broker.publish(f"flooded/{number}", "x" * 400_000)
     broker.admin.call("close", topic=f"closed/{number}")
     broker.admin.call("finish", topic=f"finished/{number}")
-    for fate, subscribers in groups:
+    for ending, subscribers in groups:
         connection = subscribers[0].connection
         for subscriber in subscribers:
-            if fate in ("closed", "finished"):
+            if ending in ("closed", "finished"):
                 subscriber.rest()
                 assert subscriber.ending == "clean"
-            elif fate == "reset_stream":
+            elif ending == "reset_stream":
                 subscriber.reset()
-            elif fate == "close":
+            elif ending == "close":
                 assert subscriber.data(1) == ["hello"]
-        if fate == "reset":
+        if ending == "reset":
             connection.reset()
-        elif fate != "flooded":
+        elif ending != "flooded":
             connection.close()
 
 
@@ -60,7 +60,7 @@ def churn(broker, rng, rounds):
     for number in rounds:
         following = open_round(broker, rng, number + 1) if number + 1 in rounds else []
         end_round(broker, previous, number)
-        flooded += [group[0].connection for fate, group in previous if fate == "flooded"]
+        flooded += [group[0].connection for ending, group in previous if ending == "flooded"]
         while len(flooded) > 50:
             flooded.pop(0).close()
         previous = following
@@ -70,7 +70,7 @@ def churn(broker, rng, rounds):
 
 
 @pytest.mark.config(SETTINGS, listeners=("plain", "tls", "ipv6", "unix"))
-def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broker, soak, variant):
+def test_mixed_streams_and_endings_report_no_leak_and_leave_nothing_behind(broker, soak, variant):
     rng = random.Random(1)
     # The warm-up is long because fixed tables become resident only as their pages are touched.
     warm_up, rounds = (400, 1000) if soak else (15, 25)
@@ -79,14 +79,14 @@ def test_mixed_streams_and_endings_raise_no_alarm_and_leave_nothing_behind(broke
     memory = broker.memory()
     churn(broker, rng, range(warm_up, rounds))
 
-    books, audit = broker.wait_live(0), broker.stats()["audit"]
+    counts, audit = broker.wait_live(0), broker.stats()["audit"]
     wait_until(lambda: broker.descriptors() == descriptors)
     growth = broker.memory() - memory
-    print(f"{books['opened']} streams, {books['leaked_total']} leaked, memory {growth:+} B after "
-          f"the warm-up: {end_reasons(books)}")
+    print(f"{counts['opened']} streams, {counts['leaked_total']} leaked, memory {growth:+} B after "
+          f"the warm-up: {end_reasons(counts)}")
     assert audit["kernel"] == "ok"
-    assert books["opened"] == rounds * STREAMS_A_ROUND
-    assert books["leaked_total"] == 0
-    assert end_reasons(books).keys() == {"client_closed", "client_reset", "h2_reset", "stalled",
-                                         "closed_by_admin", "finished"}
+    assert counts["opened"] == rounds * STREAMS_A_ROUND
+    assert counts["leaked_total"] == 0
+    assert end_reasons(counts).keys() == {"client_closed", "client_reset", "h2_reset", "stalled",
+                                          "closed_by_admin", "finished"}
     assert variant == "asan" or growth < 3 << 20

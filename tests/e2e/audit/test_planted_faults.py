@@ -4,7 +4,7 @@ import pytest
 
 from support import Subscriber, build_dir, end_reasons, wait_until
 
-QUICK = {"workers": 1, "liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"}
+FAST_AUDIT = {"workers": 1, "liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"}
 
 # fault: protocol, what the client does, the cause, and the reason that the stream ends with
 FAULTS = {
@@ -20,7 +20,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_reported_with_its_cause_and_repaired(start_broker, fault):
     protocol, leave, cause, reason = FAULTS[fault]
-    broker = start_broker({**QUICK, "liveness.heartbeat": "1h" if leave else "100ms"},
+    broker = start_broker({**FAST_AUDIT, "liveness.heartbeat": "1h" if leave else "100ms"},
                           variant="faults", env={"SSE_BROKER_FAULT": fault})
     watcher = broker.connect_admin()
     watcher.call("watch")
@@ -32,9 +32,9 @@ def test_a_planted_fault_is_reported_with_its_cause_and_repaired(start_broker, f
 
     row = broker.wait_listed("ended", stream_id)
     assert (row["verdict"], row["cause"], row["reason"]) == ("leaked", cause, reason)
-    books = broker.wait_live(0)
-    assert (books["leaked"], books["leaked_total_by_cause"]) == (0, {cause: 1})
-    assert end_reasons(books) == {reason: 1}
+    counts = broker.wait_live(0)
+    assert (counts["leaked"], counts["leaked_total_by_cause"]) == (0, {cause: 1})
+    assert end_reasons(counts) == {reason: 1}
     broker.wait_log(rf"stream {stream_id} .*leaked \({cause}.*trail: opening .*streaming.*news")
     changes = []
     while "ended" not in changes:

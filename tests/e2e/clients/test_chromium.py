@@ -51,12 +51,12 @@ def test_chromium_subscribes_and_publishes_across_origins_with_a_cookie(start_fo
 
     broker.reload({"cors.origins": []})
     assert browser.run(FETCH, url, {"credentials": "include"}) == "blocked"
-    unasked = {"method": "POST", "body": "x", "credentials": "include"}
-    assert browser.run(FETCH, url, unasked) == "blocked"
+    without_preflight = {"method": "POST", "body": "x", "credentials": "include"}
+    assert browser.run(FETCH, url, without_preflight) == "blocked"
     assert broker.stats()["events"]["published"] == 1
 
 
-def test_chromium_that_was_shed_gets_in_by_itself(start_for_page, browser):
+def test_chromium_retries_after_overloaded_and_is_admitted(start_for_page, browser):
     broker = start_for_page({"limits.streams": 1})
     holder = broker.subscribe("other")
     broker.publish("a", "admitted")

@@ -34,7 +34,7 @@ def test_npm_eventsource_receives_a_text_file_line_for_line(broker):
 
 
 @pytest.mark.config({"limits.streams": 1, "retry": "100ms"})
-def test_npm_eventsource_that_was_shed_gets_in_by_itself(broker):
+def test_npm_eventsource_retries_after_overloaded_and_is_admitted(broker):
     occupant = broker.subscribe("other")
     with node_subscriber(broker.url(events_path("news"))) as next_data:
         assert json.loads(next_data()) == {"reason": "overloaded"}

@@ -6,7 +6,7 @@ import pytest
 
 from support import holds_for, numbered, wait_until
 from support.cluster import refusal, wait_healthy
-from support.delivery import brief, so_far
+from support.delivery import received_so_far, summarize
 from support.tokens import bearer, key_setting, mint
 
 
@@ -43,15 +43,15 @@ def test_a_cursor_resumes_on_a_node_that_lags_or_has_just_joined(cluster):
     with lagging.paused(lagging.pid):
         ids = one.admin.publish_all(("a", data) for data in numbered(5))
         ahead = lagging.subscribe("a", last_event_id=ids[2])
-    assert so_far(one, ahead, "a") == ["3", "4"]
+    assert received_so_far(one, ahead, "a") == ["3", "4"]
 
     joined = cluster.node(url, ready=False)
     assert joined.subscribe("a", last_event_id=ids[3]).data(2) == ["4", "marker"]
     assert joined.subscribe("a", last_event_id=opening).data(5) == numbered(5)
-    assert brief(joined.subscribe("a", last_event_id="junk").take(1)) == ["gap unknown_cursor"]
+    assert summarize(joined.subscribe("a", last_event_id="junk").take(1)) == ["gap unknown_cursor"]
 
 
-def test_a_node_that_is_cut_off_judges_no_cursor_until_it_has_caught_up(cluster):
+def test_a_node_without_redis_reports_no_gap_until_it_has_caught_up(cluster):
     redis = cluster.redis("user cut off >secret ~* +@all")
     one = cluster.node(redis.url)
     cut = cluster.node(redis.url, {"redis.user": "cut", "redis.password": "secret"}, ready=False)
@@ -59,13 +59,13 @@ def test_a_node_that_is_cut_off_judges_no_cursor_until_it_has_caught_up(cluster)
     ahead = cut.subscribe("a", last_event_id=ids[2])
     future = ids[4] + "000"
     waiting = cut.subscribe("a", last_event_id=future)
-    assert brief(one.subscribe("a", last_event_id=future).take(1)) == ["gap unknown_cursor"]
+    assert summarize(one.subscribe("a", last_event_id=future).take(1)) == ["gap unknown_cursor"]
     with pytest.raises(TimeoutError):
         ahead.take(1, timeout=0.3)
 
     redis.call("ACL", "SETUSER", "cut", "on")
-    assert so_far(one, ahead, "a") == ["3", "4"]
-    assert brief(waiting.take(1)) == ["gap unknown_cursor"]
+    assert received_so_far(one, ahead, "a") == ["3", "4"]
+    assert summarize(waiting.take(1)) == ["gap unknown_cursor"]
 
 
 def test_a_key_publishes_once_even_when_two_nodes_race(cluster):
@@ -76,11 +76,11 @@ def test_a_key_publishes_once_even_when_two_nodes_race(cluster):
                           for data in numbered(100)))
     one, two = ([node.admin.receive()["id"] for _ in range(100)] for node in nodes)
     assert one == two
-    assert so_far(nodes[1], subscriber, "a") == numbered(100)
+    assert received_so_far(nodes[1], subscriber, "a") == numbered(100)
     assert refusal(nodes[1], "a", "other", key="7") == "key_conflict"
 
 
-def test_redis_remembers_keys_and_ends_that_a_node_never_read(cluster):
+def test_a_new_node_honours_keys_and_finished_topics_that_were_trimmed(cluster):
     url = cluster.redis().url
     small = {"redis.max_events": 5}
     one = cluster.node(url, small)
@@ -100,20 +100,20 @@ def test_a_finished_topic_ends_streams_on_every_node(cluster):
     subscriber = two.subscribe("a", "b")
     one.publish("a", "last", final=True)
     two.admin.call("finish", topic="b")
-    assert brief(subscriber.rest()) == ["last", "end a finished", "end b finished"]
+    assert summarize(subscriber.rest()) == ["last", "end a finished", "end b finished"]
     assert two.subscribe("a", "b").status == 204
 
 
-def test_a_wait_is_restarted_from_any_node_and_fires_once_without_its_own(cluster):
+def test_any_node_restarts_a_finish_timer_and_it_fires_once_if_the_first_node_dies(cluster):
     one, two, three = cluster.nodes(3, cluster.redis().url)
     subscriber = three.subscribe("*")
     one.publish("a", "first", finish_after="1s")
     restarted = time.monotonic()
     two.publish("a", "second", finish_after="1500ms")
     one.kill()
-    assert brief(subscriber.take(3)) == ["first", "second", "end a abandoned"]
+    assert summarize(subscriber.take(3)) == ["first", "second", "end a abandoned"]
     assert time.monotonic() - restarted >= 1.5
-    assert so_far(two, subscriber, "b") == []
+    assert received_so_far(two, subscriber, "b") == []
 
 
 def test_revoke_reaches_every_node_even_one_that_joins_after_the_trimming(cluster):
@@ -139,7 +139,7 @@ def test_close_by_topic_or_subject_reaches_every_node_and_spares_the_rest(cluste
     one.admin.call("close", subject="ann")
     for stream in by_topic, by_subject:
         assert stream.until("broker.bye").json()["reason"] == "closed_by_admin"
-    assert so_far(one, spared, "b") == []
+    assert received_so_far(one, spared, "b") == []
 
 
 def test_a_node_that_fell_behind_the_trimming_reports_a_gap(cluster):
@@ -153,7 +153,7 @@ def test_a_node_that_fell_behind_the_trimming_reports_a_gap(cluster):
     wait_healthy(two.start())
     for start in cursor, ids[5]:
         resumed = two.subscribe("a", last_event_id=start)
-        assert brief(resumed.take(11)) == ["gap evicted?", *numbered(10, start=20)]
+        assert summarize(resumed.take(11)) == ["gap evicted?", *numbered(10, start=20)]
     assert two.subscribe("a", last_event_id=ids[19]).data(1) == ["20"]
 
 
@@ -174,12 +174,12 @@ def test_joining_and_leaving_keep_the_nodes_history_and_cursors(cluster, start_b
 
     node.configure({"redis.url": url})
     wait_healthy(node.restart())
-    assert so_far(node, node.subscribe("a", last_event_id=alone), "a") == [
+    assert received_so_far(node, node.subscribe("a", last_event_id=alone), "a") == [
         "before joining", "joined", "left", "after leaving"]
     assert other.subscribe("a", replay="all").data(3) == ["before joining", "joined", "after leaving"]
 
 
-def test_streams_and_databases_keep_clusters_apart(cluster):
+def test_different_redis_streams_or_databases_make_separate_clusters(cluster):
     url = cluster.redis().url
     nodes = [cluster.node(url), cluster.node(url + "/3"), cluster.node(url, {"redis.stream": "x"})]
     for n, node in enumerate(nodes):
@@ -187,11 +187,11 @@ def test_streams_and_databases_keep_clusters_apart(cluster):
     holds_for(0.2, lambda: [node.stats()["history"]["events"] for node in nodes] == [1, 1, 1])
 
 
-def test_foreign_entries_in_the_stream_reach_no_subscriber(cluster):
+def test_foreign_entries_in_the_redis_stream_reach_no_subscriber(cluster):
     redis = cluster.redis()
     node = cluster.node(redis.url)
     subscriber = node.subscribe("*")
     redis.call("XADD", "sse-broker", "*", "some", "thing")
     redis.call("XADD", "sse-broker", "*", "kind", "event", "time", int(time.time() * 1e6),
                "body", "junk")
-    assert set(so_far(node, subscriber, "a")) == {"gap evicted?"}
+    assert set(received_so_far(node, subscriber, "a")) == {"gap evicted?"}

@@ -7,13 +7,13 @@ import pytest
 
 from support import REPO, Authority, default_authority, reserve_port
 from support.cluster import refusal, wait_problem
-from support.delivery import brief
+from support.delivery import summarize
 from support.waiting import DEADLINE
 
 PASSWORD = "p@ss/w0rd"
 
 
-def carries_an_event(node):
+def delivers_an_event(node):
     subscriber = node.subscribe("a")
     node.publish("a", "hello")
     return subscriber.data(1) == ["hello"]
@@ -24,7 +24,7 @@ def test_a_password_comes_from_the_url_or_a_file_and_is_never_shown(cluster, fol
     (folder / "password").write_text(PASSWORD + "\n")
     nodes = [cluster.node(f"redis://:p%40ss%2Fw0rd@localhost:{redis.port}", {"log.level": "debug"}),
              cluster.node(redis.url, {"redis.password_file": str(folder / "password")})]
-    assert all(map(carries_an_event, nodes))
+    assert all(map(delivers_an_event, nodes))
 
     wrong = cluster.node(redis.url, {"redis.password": "wrong w0rd"}, ready=False)
     wait_problem(wrong, "WRONGPASS")
@@ -69,7 +69,7 @@ def test_the_documented_rights_are_enough_for_an_acl_user(cluster):
     subscriber = node.subscribe("a", "b")
     node.publish("a", "last", key="k", final=True)
     node.publish("b", "first", finish_after="100ms")
-    assert brief(subscriber.rest()) == ["last", "end a finished", "first", "end b abandoned"]
+    assert summarize(subscriber.rest()) == ["last", "end a finished", "first", "end b abandoned"]
     node.admin.call("revoke", subject="ann")
     node.admin.call("close", topic="c")
     redis.call("FLUSHALL")
@@ -80,10 +80,10 @@ def test_the_documented_rights_are_enough_for_an_acl_user(cluster):
 
 def test_a_unix_socket_works(cluster, folder):
     cluster.redis(f"unixsocket {folder}/redis.sock")
-    assert carries_an_event(cluster.node(f"unix:{folder}/redis.sock?db=1"))
+    assert delivers_an_event(cluster.node(f"unix:{folder}/redis.sock?db=1"))
 
 
-def test_tls_verifies_the_authority_and_the_name_and_can_show_a_certificate(cluster, folder):
+def test_tls_verifies_the_authority_and_the_name_and_can_send_a_client_certificate(cluster, folder):
     ours, theirs = folder / "ours.crt", folder / "theirs.crt"
     ours.write_text(default_authority().root_pem)
     theirs.write_text(Authority().root_pem)

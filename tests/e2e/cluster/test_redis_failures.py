@@ -1,4 +1,4 @@
-"""Redis goes away, restarts, fails over or is flushed: gaps, and never silence."""
+"""Redis stops, restarts, fails over or is flushed. Every lost event is reported as a gap."""
 
 import re
 import time
@@ -6,9 +6,9 @@ import time
 import pytest
 
 from support import Endpoint, reserve_port, wait_until
-from support.background_clients import Crowd, Follower, Publisher
+from support.background_clients import ClientThreads, Publisher, ResumingSubscriber
 from support.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
-from support.delivery import brief, so_far
+from support.delivery import received_so_far, summarize
 from support.proxies import documented, run_proxy
 
 
@@ -21,7 +21,7 @@ def balancer(folder, nodes):
     return run_proxy("haproxy", folder, settings.replace("bind :80", f"bind {front.text}"), front)
 
 
-def swap_in(replica, master):
+def fail_over_to(replica, master):
     """Kills the master, and moves the replica to its address as a floating address would."""
     master.kill()
     replica.call("REPLICAOF", "NO", "ONE")
@@ -30,7 +30,7 @@ def swap_in(replica, master):
 
 
 def detach(replica):
-    """It keeps what it has, and gets no more."""
+    """Stops replication. The replica keeps the data that it has."""
     replica.call("REPLICAOF", "127.0.0.1", reserve_port())
 
 
@@ -53,7 +53,7 @@ def test_while_redis_is_away_streams_stay_open_and_publishing_says_why(cluster):
 
     redis.start()
     wait_reconnected(node)
-    assert so_far(node, subscriber, "a") == []
+    assert received_so_far(node, subscriber, "a") == []
 
 
 def test_a_node_starts_without_redis_and_joins_when_it_comes(cluster):
@@ -64,10 +64,10 @@ def test_a_node_starts_without_redis_and_joins_when_it_comes(cluster):
     assert refusal(node, "a", "refused") == "unavailable"
     redis.start()
     wait_healthy(node)
-    assert so_far(node, subscriber, "a") == []
+    assert received_so_far(node, subscriber, "a") == []
 
 
-def test_a_hung_redis_gives_outcome_unknown_and_the_key_settles_it(cluster):
+def test_a_hung_redis_gives_outcome_unknown_and_a_retry_with_the_key_is_safe(cluster):
     redis = cluster.redis()
     node = cluster.node(redis.url, {"redis.timeout": "500ms"})
     subscriber = node.subscribe("a")
@@ -78,7 +78,7 @@ def test_a_hung_redis_gives_outcome_unknown_and_the_key_settles_it(cluster):
         wait_problem(node, "Redis is unavailable")
     wait_reconnected(node)
     node.publish("a", "once", key="k")
-    assert so_far(node, subscriber, "a") == ["once"]
+    assert received_so_far(node, subscriber, "a") == ["once"]
 
 
 def test_a_redis_that_refuses_writes_shows_in_health_until_it_takes_them(cluster):
@@ -91,7 +91,7 @@ def test_a_redis_that_refuses_writes_shows_in_health_until_it_takes_them(cluster
     redis.call("SCRIPT", "FLUSH")
     redis.call("CONFIG", "SET", "maxmemory", 0)
     wait_healthy(node)
-    assert so_far(node, subscriber, "a") == []
+    assert received_so_far(node, subscriber, "a") == []
 
 
 def test_flushing_the_scripts_of_redis_fails_no_publish_and_keeps_their_order(cluster):
@@ -103,16 +103,16 @@ def test_flushing_the_scripts_of_redis_fails_no_publish_and_keeps_their_order(cl
         redis.call("SCRIPT", "FLUSH")
         node.admin.send({"cmd": "publish", "topic": "a", "data": data})
     assert [node.admin.receive().get("error") for _ in sent] == [None] * len(sent)
-    assert so_far(node, subscriber, "a") == sent
+    assert received_so_far(node, subscriber, "a") == sent
 
-    # An idle node needs the script too, to end waits.
+    # An idle node needs the script too, to fire finish_after timers.
     node.publish("a", "last", finish_after="200ms")
     redis.call("SCRIPT", "FLUSH")
-    assert brief(subscriber.rest()) == ["last", "end a abandoned"]
+    assert summarize(subscriber.rest()) == ["last", "end a abandoned"]
 
 
 @pytest.mark.parametrize("wipe", [("FLUSHALL",), ("DEL", "sse-broker"), ("DEL", "sse-broker:meta")])
-def test_a_wiped_redis_never_reuses_an_id_or_drops_an_event_in_silence(cluster, wipe):
+def test_a_wiped_redis_never_reuses_an_id_or_drops_an_event_without_a_gap(cluster, wipe):
     redis = cluster.redis()
     one, two = cluster.nodes(2, redis.url)
     cursor = two.publish("a", "seen")
@@ -123,12 +123,12 @@ def test_a_wiped_redis_never_reuses_an_id_or_drops_an_event_in_silence(cluster, 
     assert len({cursor, missed, *later}) == 6
 
     wait_healthy(two.start())
-    story = so_far(two, two.subscribe("a", last_event_id=cursor), "a")
+    sequence = received_so_far(two, two.subscribe("a", last_event_id=cursor), "a")
     kept = ["missed"] if wipe[-1].endswith("meta") else []
-    assert story == [*kept, "gap evicted?", *["later"] * 4]
+    assert sequence == [*kept, "gap evicted?", *["later"] * 4]
 
 
-def test_a_wait_that_a_flush_erased_still_fires_once(cluster):
+def test_a_finish_timer_that_a_flush_erased_still_fires_once(cluster):
     redis = cluster.redis()
     one, two = cluster.nodes(2, redis.url)
     subscriber = two.subscribe("*")
@@ -136,7 +136,7 @@ def test_a_wait_that_a_flush_erased_still_fires_once(cluster):
     assert subscriber.data(1) == ["first"]
     redis.call("FLUSHALL")
     assert subscriber.until("broker.end").json() == {"topic": "a", "reason": "abandoned"}
-    assert so_far(one, subscriber, "b") == []
+    assert received_so_far(one, subscriber, "b") == []
 
 
 def test_a_failover_that_loses_the_tail_gives_a_gap_on_every_node(cluster):
@@ -150,49 +150,50 @@ def test_a_failover_that_loses_the_tail_gives_a_gap_on_every_node(cluster):
     detach(replica)
     lost = one.publish("a", "lost")
 
-    swap_in(replica, master)
+    fail_over_to(replica, master)
     wait_reconnected(one)
     assert one.publish("a", "after") not in (cursor, lost)
-    assert brief(live.take(4)) == ["kept", "lost", "gap evicted?", "after"]
+    assert summarize(live.take(4)) == ["kept", "lost", "gap evicted?", "after"]
     wait_healthy(two.start())
     for start in cursor, lost:
-        assert brief(two.subscribe("a", last_event_id=start).take(2)) == ["gap evicted?", "after"]
+        resumed = two.subscribe("a", last_event_id=start)
+        assert summarize(resumed.take(2)) == ["gap evicted?", "after"]
 
 
-def test_a_node_that_saw_lost_events_tells_those_that_did_not(cluster):
+def test_a_node_that_saw_lost_events_causes_one_gap_on_the_other_nodes(cluster):
     master, replica = cluster.redis(), cluster.redis()
-    witness = cluster.node(master.url)
-    witness.publish("a", "kept")
+    writer = cluster.node(master.url)
+    writer.publish("a", "kept")
     replica.follow(master)
     # The other node talks to the replica, so it has no way to see what the master goes on to lose.
     replica.call("REPLICAOF", "NO", "ONE")
     other = cluster.node(replica.url)
     subscriber = other.subscribe("a")
-    witness.publish("a", "lost")
-    assert so_far(other, subscriber, "a") == []
+    writer.publish("a", "lost")
+    assert received_so_far(other, subscriber, "a") == []
 
-    witness.configure({"redis.url": replica.url})
-    wait_healthy(witness.restart())
-    assert so_far(other, subscriber, "a") == ["gap evicted?"]
-    wait_healthy(witness.restart())
-    assert so_far(other, subscriber, "a") == []
+    writer.configure({"redis.url": replica.url})
+    wait_healthy(writer.restart())
+    assert received_so_far(other, subscriber, "a") == ["gap evicted?"]
+    wait_healthy(writer.restart())
+    assert received_so_far(other, subscriber, "a") == []
 
 
-def test_a_lost_cursor_on_a_lagging_node_repeats_nothing(cluster):
+def test_resuming_from_a_lost_event_on_a_lagging_node_repeats_nothing(cluster):
     redis = cluster.redis("user cut on >secret ~* +@all")
-    witness = cluster.node(redis.url)
+    writer = cluster.node(redis.url)
     cut = cluster.node(redis.url, {"redis.user": "cut", "redis.password": "secret"})
     with cut.paused(cut.pid):
         redis.call("CLIENT", "KILL", "USER", "cut")
-        witness.publish("a", "kept")
+        writer.publish("a", "kept")
         redis.call("SAVE")
-        lost = witness.publish("a", "lost")
-        witness.stop()
+        lost = writer.publish("a", "lost")
+        writer.stop()
         redis.kill()
         subscriber = cut.subscribe("a", last_event_id=lost)
         redis.start()
     wait_reconnected(cut)
-    assert so_far(cut, subscriber, "a") == ["gap unknown_cursor"]
+    assert received_so_far(cut, subscriber, "a") == ["gap unknown_cursor"]
 
 
 def test_with_replicas_an_acknowledged_event_survives_the_failover(cluster):
@@ -206,7 +207,7 @@ def test_with_replicas_an_acknowledged_event_survives_the_failover(cluster):
         for _ in range(2):  # Repeating it must not pass for a confirmation.
             assert refusal(node, "a", "unconfirmed", key="k") == "outcome_unknown"
     node.publish("a", "safe")
-    swap_in(replica, master)
+    fail_over_to(replica, master)
     assert cluster.node(master.url).subscribe("a", replay="all").data(2) == ["unconfirmed", "safe"]
 
 
@@ -222,18 +223,18 @@ def test_nodes_follow_the_master_that_sentinel_promotes(cluster):
                                                    "redis.sentinel_password": "sesame"})
     subscriber = two.subscribe("a")
     one.publish("a", "before")
-    replica.wait_in_step(master)
+    replica.wait_caught_up(master)
     wait_until(lambda: "+slave" in (sentinel.folder / "log").read_text())
 
     master.kill()
     for node in one, two:
         wait_reconnected(node)
-    assert so_far(one, subscriber, "a") == ["before"]
+    assert received_so_far(one, subscriber, "a") == ["before"]
     assert replica.call("ROLE")[0] == "master"
 
 
-class Resumer(Follower):
-    """A follower that keeps its gaps, for a run in which events are lost."""
+class GapRecordingSubscriber(ResumingSubscriber):
+    """Records gaps instead of failing, for a run in which events are lost."""
 
     def on_gap(self, event):
         self.received.append((event.id, None))
@@ -246,53 +247,53 @@ def test_three_nodes_behind_haproxy_through_a_kill_a_restart_and_a_failover(clus
 
     with balancer(folder, nodes) as front:
         publisher = Publisher(nodes[0], "admin", ["a", "a"], 1)
-        followers = [Resumer(front, "http/1.1", ["a"], seed) for seed in range(6)]
-        for follower in followers:
-            follower.cursor = start
+        subscribers = [GapRecordingSubscriber(front, "http/1.1", ["a"], seed) for seed in range(6)]
+        for subscriber in subscribers:
+            subscriber.cursor = start
 
-        def carry_on():
+        def wait_for_progress():
             goal = len(publisher.acknowledged) + 40
-            wait_until(lambda: crowd.check() and len(publisher.acknowledged) >= goal)
+            wait_until(lambda: threads.check() and len(publisher.acknowledged) >= goal)
             last = publisher.acknowledged[-1].id
-            wait_until(lambda: crowd.check() and all(last in each.ids for each in followers))
+            wait_until(lambda: threads.check() and all(last in each.ids for each in subscribers))
 
-        with Crowd([publisher, *followers]) as crowd:
-            carry_on()
+        with ClientThreads([publisher, *subscribers]) as threads:
+            wait_for_progress()
             assert all(node.stats()["streams"]["opened"] for node in nodes)
             nodes[1].kill()
-            carry_on()
+            wait_for_progress()
             wait_healthy(nodes[1].start())
-            carry_on()
-            assert not any(data is None for each in followers for _, data in each.received)
+            wait_for_progress()
+            assert not any(data is None for each in subscribers for _, data in each.received)
 
             master.save_and_stop()
             master.start()
             replica.follow(master)
-            carry_on()
+            wait_for_progress()
             safe = len(publisher.acknowledged)
-            replica.wait_in_step(master)
+            replica.wait_caught_up(master)
             nodes[2].stop()
             detach(replica)
-            carry_on()
-            swap_in(replica, master)
+            wait_for_progress()
+            fail_over_to(replica, master)
             wait_reconnected(nodes[0], 2)
             wait_healthy(nodes[2].start())
-            carry_on()
+            wait_for_progress()
 
     data_of = {event.id: event.data for event in publisher.acknowledged}
     assert len(data_of) == len(publisher.acknowledged)
     order = list(data_of)
-    for follower in followers:
-        assert follower.ids[:safe] == order[:safe]
+    for subscriber in subscribers:
+        assert subscriber.ids[:safe] == order[:safe]
         place, after_gap = 0, False
-        for event_id, data in follower.received:
+        for event_id, data in subscriber.received:
             if data is None:
                 after_gap = True
             elif event_id in data_of:  # Others were in flight when Redis was lost.
                 assert data == data_of[event_id]
                 assert order.index(event_id) == place or after_gap and order.index(event_id) > place
                 place, after_gap = order.index(event_id) + 1, False
-        assert any(data is None for _, data in follower.received)
+        assert any(data is None for _, data in subscriber.received)
 
 
 def test_a_stop_does_not_wait_for_a_hung_redis(cluster):

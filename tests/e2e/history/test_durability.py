@@ -9,13 +9,13 @@ import pytest
 
 from support import find_program, holds_for, numbered, wait_until
 from support.cluster import refusal, wait_healthy, wait_problem
-from support.delivery import SMALL_HISTORY, brief, flood, so_far
+from support.delivery import SMALL_HISTORY, flood, received_so_far, summarize
 from support.history import segments, topics
 from support.tokens import key_setting, mint
 
 
 @pytest.mark.parametrize("sync", ["periodic", "always"])
-def test_events_keys_and_ends_survive_a_kill(start_broker, sync):
+def test_events_idempotency_keys_and_finished_topics_survive_a_kill(start_broker, sync):
     broker = start_broker({"history.sync": sync})
     ids = broker.admin.publish_all(("a", data) for data in numbered(500))
     last = broker.publish(["b", "c"], "last", key="k", final=True)
@@ -23,7 +23,8 @@ def test_events_keys_and_ends_survive_a_kill(start_broker, sync):
     broker.kill()
     broker.start()
 
-    assert so_far(broker, broker.subscribe("a", last_event_id=ids[0]), "a") == numbered(499, start=1)
+    resumed = broker.subscribe("a", last_event_id=ids[0])
+    assert received_so_far(broker, resumed, "a") == numbered(499, start=1)
     assert broker.publish(["b", "c"], "last", key="k", final=True) == last
     assert refusal(broker, ["b", "c"], "other", key="k", final=True) == "key_conflict"
     assert refusal(broker, ["a", "c"], "late") == "topic_finished"
@@ -32,18 +33,19 @@ def test_events_keys_and_ends_survive_a_kill(start_broker, sync):
     assert broker.stats()["events"]["published"] == 1
 
 
-def test_a_wait_survives_a_kill_and_counts_from_the_last_event(broker):
+def test_a_finish_timer_survives_a_kill_and_counts_from_the_last_event(broker):
     broker.publish("a", "first", finish_after="1500ms")
     holds_for(0.3, lambda: topics(broker) == {"a": (1, False)})
     restarted = time.monotonic()
     cursor = broker.publish("a", "second")
     broker.kill()
-    assert brief(broker.start().subscribe("a", last_event_id=cursor).rest()) == ["end a abandoned"]
+    resumed = broker.start().subscribe("a", last_event_id=cursor)
+    assert summarize(resumed.rest()) == ["end a abandoned"]
     assert time.monotonic() - restarted >= 1.5
 
 
 @pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "auth.public": ["a"]})
-def test_waits_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(broker):
+def test_finish_timers_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(broker):
     token = mint(["private"], sub="ann")
     broker.admin.call("revoke", subject="ann")
     first = broker.publish("a", "first", finish_after="1s")
@@ -56,9 +58,9 @@ def test_waits_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(broke
 
     broker.start()
     assert broker.subscribe("private", token=token).status == 401
-    assert brief(broker.subscribe("a", last_event_id=first).rest())[-1] == "end a abandoned"
+    assert summarize(broker.subscribe("a", last_event_id=first).rest())[-1] == "end a abandoned"
 
-    # Nor does the wait come back once its end is gone too.
+    # The timer does not start again after its broker.end event has been evicted too.
     flood(broker)
     broker.restart().publish("a", "open again")
     assert topics(broker, prefix="a") == {"a": (1, False)}
@@ -71,8 +73,8 @@ def test_gaps_stay_exact_across_a_kill_in_a_flood(broker):
     flood(broker, mebibytes=12)
     broker.kill()
     broker.start()
-    assert so_far(broker, broker.subscribe("quiet", last_event_id=cursor), "quiet") == []
-    assert brief(broker.subscribe("flood", last_event_id=cursor).take(1)) == ["gap evicted"]
+    assert received_so_far(broker, broker.subscribe("quiet", last_event_id=cursor), "quiet") == []
+    assert summarize(broker.subscribe("flood", last_event_id=cursor).take(1)) == ["gap evicted"]
 
 
 def test_a_segment_emptied_under_a_running_broker_is_a_gap(make_broker):
@@ -85,12 +87,13 @@ def test_a_segment_emptied_under_a_running_broker_is_a_gap(make_broker):
     os.truncate(segments(broker)[0], 0)
     with contextlib.suppress(OSError, EOFError):
         broker.subscribe("a", last_event_id=cursor).rest()
-    assert so_far(broker, broker.subscribe("a", last_event_id=cursor), "a") == ["gap evicted?"]
+    resumed = broker.subscribe("a", last_event_id=cursor)
+    assert received_so_far(broker, resumed, "a") == ["gap evicted?"]
 
 
 @pytest.mark.plain_only
 @pytest.mark.parametrize("sync", ["always", "periodic"])
-def test_always_syncs_before_it_acknowledges_and_periodic_soon_after(start_broker, folder, sync):
+def test_fsync_precedes_the_reply_with_always_and_follows_with_periodic(start_broker, folder, sync):
     trace = folder / "trace"
     broker = start_broker({"history.sync": sync}, prefix=[
         find_program("strace"), "-DDD", "-f", "-y", "-s", "200", "-o", trace,
@@ -100,19 +103,19 @@ def test_always_syncs_before_it_acknowledges_and_periodic_soon_after(start_broke
 
     def steps():
         """W for a segment's write, S for the end of its sync, and A for an acknowledgement."""
-        syncing, story = set(), ""
+        syncing, sequence = set(), ""
         for line in trace.read_text().splitlines():
             thread = line.split()[0]
             if re.search(r"fdatasync\(\d+<[^>]*\.log>", line):
                 syncing.add(thread)
             if thread in syncing and " = 0" in line:
                 syncing.remove(thread)
-                story += "S"
+                sequence += "S"
             elif "pwritev(" in line:
-                story += "W"
+                sequence += "W"
             elif '\\"ok\\"' in line and any(each in line for each in ids):
-                story += "A"
-        return story
+                sequence += "A"
+        return sequence
 
     if sync == "always":
         wait_until(lambda: steps().count("A") == 3)

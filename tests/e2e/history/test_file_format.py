@@ -6,7 +6,7 @@ import pytest
 
 from support import REPO
 from support.cluster import refusal
-from support.delivery import brief
+from support.delivery import summarize
 from support.tokens import key_setting, mint
 
 FIXTURE = REPO / "tests/fixtures/history-1"
@@ -31,23 +31,24 @@ def test_an_unknown_format_version_is_refused_untouched(make_broker, name):
 
 
 def test_the_history_of_the_first_release_opens(make_broker):
-    """Never regenerate the fixture. Its clock stood in the 23rd century, so nothing in it ages."""
+    """Never regenerate the fixture. Its events are dated in the 23rd century, so none expires."""
     broker = make_broker({"auth.keys": [key_setting()], "auth.public": ["*"]})
     shutil.copytree(FIXTURE, broker.history_dir)
     broker.start()
     assert "warn" not in broker.log.lower()
 
     events = broker.subscribe("news", "inbox/*", "answer", last_event_id="e9a8adfc57f7-0").take(5)
-    assert brief(events) == ["first\nof two lines", "mail", "last", "end answer finished", "héllo"]
+    assert summarize(events) == [
+        "first\nof two lines", "mail", "last", "end answer finished", "héllo"]
     assert (events[0].type, events[0].id) == ("headline", "e9a8adfc57f7-1")
     assert broker.publish("news", "first\nof two lines", event="headline", key="k") == events[0].id
     assert refusal(broker, "answer", "late") == "topic_finished"
-    assert brief(broker.subscribe("tokens/1", replay="all").take(1)) == ["gap evicted"]
+    assert summarize(broker.subscribe("tokens/1", replay="all").take(1)) == ["gap evicted"]
 
     broker.reload({"auth.public": []})
     assert broker.subscribe("news", token=mint(["*"], sub="ann")).status == 401
     assert broker.subscribe("news", token=mint(["*"], sub="bob")).status == 200
     broker.reload({"auth.public": ["*"]})
     subscriber = broker.subscribe("tokens/1")
-    broker.publish("tokens/1", "restarts a wait that only the notes know of")
+    broker.publish("tokens/1", "restarts a timer that is stored only in the state file")
     assert subscriber.until("broker.end").json()["reason"] == "abandoned"

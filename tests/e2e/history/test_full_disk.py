@@ -8,7 +8,7 @@ import pytest
 
 from support import numbered, wait_until
 from support.cluster import refusal, wait_healthy, wait_problem
-from support.delivery import so_far
+from support.delivery import received_so_far
 
 
 @pytest.fixture
@@ -19,17 +19,17 @@ def small_disk(folder):
     as_user = os.geteuid() != 0
     script = 'mount -t tmpfs -o size=1m tmpfs "$0" && echo mounted && exec cat'
     with subprocess.Popen(["unshare", "--mount", *["--map-root-user"] * as_user, "sh", "-c", script,
-                           inside], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
-        if not keeper.stdout.readline():
+                           inside], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
             pytest.skip("cannot mount a tmpfs in a mount namespace")
-        prefix = ["nsenter", f"--target={keeper.pid}", "--mount"]
+        prefix = ["nsenter", f"--target={holder.pid}", "--mount"]
         prefix += ["--user", "--preserve-credentials"] * as_user
-        yield prefix, inside, Path(f"/proc/{keeper.pid}/root{inside}")
+        yield prefix, inside, Path(f"/proc/{holder.pid}/root{inside}")
 
 
 def fill(disk):
     with pytest.raises(OSError, match="No space"):
-        (disk / "ballast").write_bytes(bytes(2 << 20))
+        (disk / "filler").write_bytes(bytes(2 << 20))
 
 
 def test_a_full_disk_refuses_publishes_serves_subscribers_and_recovers(start_broker, small_disk):
@@ -44,13 +44,14 @@ def test_a_full_disk_refuses_publishes_serves_subscribers_and_recovers(start_bro
     assert broker.subscribe("a", replay="all").data(1) == ["before"]
     assert broker.admin.request("revoke", subject="ann")["error"]["code"] == "storage_full"
 
-    (disk / "ballast").unlink()
+    (disk / "filler").unlink()
     wait_healthy(broker)
     wait_until((disk / "history/notes").exists, "the revocation to be stored after all")
     broker.publish("a", "after", key="k")
     assert subscriber.data(2) == ["before", "after"]
     broker.kill()
-    assert so_far(broker.start(), broker.subscribe("a", replay="all"), "a") == ["before", "after"]
+    replaying = broker.start().subscribe("a", replay="all")
+    assert received_so_far(broker, replaying, "a") == ["before", "after"]
 
 
 @pytest.mark.parametrize("history", [[], ["before"]])
@@ -64,9 +65,9 @@ def test_it_starts_on_a_full_disk(make_broker, small_disk, history):
     subscriber = broker.start().subscribe("a", replay="all")
     wait_problem(broker, "No space left")
     assert refusal(broker, "a", "x" * 10_000) == "storage_full"
-    (disk / "ballast").unlink()
+    (disk / "filler").unlink()
     wait_healthy(broker)
-    assert so_far(broker, subscriber, "a") == history
+    assert received_so_far(broker, subscriber, "a") == history
 
 
 def test_a_node_with_a_full_disk_catches_up_once_there_is_room(cluster, small_disk):
@@ -80,5 +81,5 @@ def test_a_node_with_a_full_disk_catches_up_once_there_is_room(cluster, small_di
     wait_until(lambda: full.stats()["redis"]["lag_events"] == 5)
     wait_problem(full, "No space left")
     assert refusal(full, "a", "x") == "storage_full"
-    (disk / "ballast").unlink()
+    (disk / "filler").unlink()
     assert subscriber.data(5) == events

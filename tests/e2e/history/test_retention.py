@@ -5,12 +5,12 @@ import statistics
 import pytest
 
 from support import memory_bytes, publish_numbered, wait_until
-from support.delivery import SMALL_HISTORY, brief, flood, so_far, wait_empty
+from support.delivery import SMALL_HISTORY, flood, received_so_far, summarize, wait_empty
 from support.history import topics
 
 
 @pytest.mark.config({"history.max_age": "300ms"})
-def test_a_wait_may_be_longer_than_max_age(broker):
+def test_a_finish_timer_may_be_longer_than_max_age(broker):
     subscriber = broker.subscribe("a")
     broker.publish("a", "first", finish_after="1s")
     wait_empty(broker)
@@ -33,7 +33,7 @@ def test_a_worker_keeps_only_the_newest_segments_resident_and_replays_the_rest(b
     before = mapped()
     broker.publish("a", "oldest")
     flood(broker, mebibytes=24)
-    assert so_far(broker, broker.subscribe("b"), "b") == []
+    assert received_so_far(broker, broker.subscribe("b"), "b") == []
     assert mapped() - before < 10 << 20
     assert broker.subscribe("a", replay="all").data(1) == ["oldest"]
 
@@ -50,7 +50,7 @@ def test_idle_expiry_ends_replay_and_gives_the_space_back(broker):
     subscribers = [broker.subscribe("a", protocol=protocol, replay=replay)
                    for protocol in ("http/1.1", "h2c") for replay in ("all", "latest")]
     broker.publish("a", "new", final=True)
-    assert [brief(subscriber.rest())[:-1] for subscriber in subscribers] == [
+    assert [summarize(subscriber.rest())[:-1] for subscriber in subscribers] == [
         ["gap evicted", "new"], ["new"]] * 2
 
 
@@ -67,4 +67,4 @@ def test_memory_levels_off_over_many_short_topics(start_broker, soak):
     # A leak grows in every turn, by about 300 bytes a topic for the index alone.
     growth = [after - before for before, after in zip(readings, readings[1:])]
     assert statistics.median(growth) < 30 * count, readings
-    assert so_far(broker, quiet, "quiet") == []
+    assert received_so_far(broker, quiet, "quiet") == []

@@ -3,10 +3,10 @@
 import pytest
 
 from support import events_path
+from support.delivery import http1_and_http2
 from support.tokens import bearer, key_setting, mint
 
 APP, STRANGER = "https://app.test", "https://app.test.stranger.test"
-BOTH_VERSIONS = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
 
 
 def cors_of(response):
@@ -20,7 +20,7 @@ def preflight(broker, origin, protocol="http/1.1"):
         "Access-Control-Request-Headers": "authorization,cache-control,last-event-id,traceparent"})
 
 
-@BOTH_VERSIONS
+@http1_and_http2
 @pytest.mark.config({"cors.origins": [APP], "auth.keys": [key_setting()],
                      "limits.event_bytes": "1KiB"})
 def test_a_listed_origin_may_read_every_answer_with_credentials(broker, protocol):
@@ -43,7 +43,7 @@ def test_a_listed_origin_may_read_every_answer_with_credentials(broker, protocol
 
 
 @pytest.mark.config({"cors.origins": [APP]})
-def test_other_origins_get_nothing_or_a_star_without_credentials(broker):
+def test_unlisted_origins_get_no_access_or_a_wildcard_without_credentials(broker):
     for origin in (STRANGER, "http://app.test", "https://app.test:8443", "null"):
         assert cors_of(broker.subscribe("a", headers={"Origin": origin})) == (None, None)
         assert cors_of(preflight(broker, origin)) == (None, None)

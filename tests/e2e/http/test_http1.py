@@ -79,7 +79,7 @@ def test_pipelined_requests_are_answered_in_order(broker):
 
 @pytest.mark.parametrize("protocol, headers", [("http/1.0", {}),
                                                ("http/1.1", {"Connection": "close"})])
-def test_a_connection_that_is_not_to_be_kept_closes_after_the_answer(broker, protocol, headers):
+def test_a_connection_without_keep_alive_closes_after_the_answer(broker, protocol, headers):
     connection = broker.connect(protocol)
     assert connection.request("GET", "/healthz", headers).status == 200
     assert connection.wait_closed(timeout=5) == b""

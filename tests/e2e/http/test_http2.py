@@ -11,16 +11,16 @@ from h2.settings import SettingCodes
 from support import (Subscriber, block_streams, end_reasons, holds_for, publish_numbered,
                      publishing, wait_until)
 
-BOTH = pytest.mark.parametrize("protocol", ["h2c", "h2"])
-WATCHFUL = {"liveness.stuck_after": "100ms", "liveness.audit_interval": "20ms"}
-WIDE_OPEN = 1 << 30
+plain_and_tls = pytest.mark.parametrize("protocol", ["h2c", "h2"])
+FAST_AUDIT = {"liveness.stuck_after": "100ms", "liveness.audit_interval": "20ms"}
+HUGE_WINDOW = 1 << 30
 
 
 def subscribe_many(connection, count, topic="news"):
     return [Subscriber(connection, topic) for _ in range(count)]
 
 
-@BOTH
+@plain_and_tls
 def test_resetting_one_stream_of_ten_during_writes_spares_the_other_nine(broker, protocol):
     victim, *siblings = subscribe_many(broker.connect(protocol), 10)
     with publishing(broker, "news", size=2000) as published:
@@ -45,7 +45,7 @@ def test_a_stream_that_the_broker_ends_spares_its_siblings_and_its_connection(br
     assert sibling.data(1) == newcomer.data(1) == ["hello"]
 
 
-@BOTH
+@plain_and_tls
 @pytest.mark.parametrize("leave, reason", [("close", "client_closed"), ("reset", "client_reset")])
 def test_losing_the_connection_completes_all_of_its_streams(broker, protocol, leave, reason):
     connection = broker.connect(protocol)
@@ -68,8 +68,8 @@ def test_goaway_from_the_client_completes_all_of_its_streams(broker, code):
     connection.wait_closed()
 
 
-@BOTH
-def test_a_stopping_broker_says_farewell_on_every_stream_and_sends_goaway(broker, protocol):
+@plain_and_tls
+def test_a_stopping_broker_sends_bye_on_every_stream_and_sends_goaway(broker, protocol):
     connection = broker.connect(protocol)
     subscribers = subscribe_many(connection, 5)
     broker.stop()
@@ -77,11 +77,11 @@ def test_a_stopping_broker_says_farewell_on_every_stream_and_sends_goaway(broker
         assert subscriber.until("broker.bye").json() == {"reason": "shutdown"}
         assert subscriber.rest() == [] and subscriber.ending == "clean"
     connection.wait_closed()
-    # Some clients take GOAWAY as final, and would miss a farewell that came after it.
+    # Some clients take GOAWAY as final, and would miss a broker.bye that came after it.
     assert (connection.goaway, connection.open_at_goaway) == (ErrorCodes.NO_ERROR, 0)
 
 
-@pytest.mark.config(WATCHFUL)
+@pytest.mark.config(FAST_AUDIT)
 def test_a_closed_window_blocks_its_own_stream_only(broker):
     blocked, sibling = subscribe_many(broker.connect("h2c"), 2)
     data = publish_numbered(broker, "news", 64, 16 << 10)
@@ -108,23 +108,23 @@ def test_a_stream_gets_exactly_as_many_bytes_as_its_window_allows(broker):
     assert subscriber.data(10) == data
 
 
-@pytest.mark.config(WATCHFUL)
+@pytest.mark.config(FAST_AUDIT)
 def test_a_closed_connection_window_blocks_every_stream_until_it_reopens(broker):
-    connection = broker.connect("h2c", window=WIDE_OPEN, connection_window=0)
+    connection = broker.connect("h2c", window=HUGE_WINDOW, connection_window=0)
     subscribers = subscribe_many(connection, 3)
     data = block_streams(broker, "news", 3)
     wait_until(lambda: [stream["cause"] for stream in broker.admin.listing("stuck")]
                == ["h2_window"] * 3)
     with connection.frames() as frames:
-        frames.increment_flow_control_window(WIDE_OPEN)
+        frames.increment_flow_control_window(HUGE_WINDOW)
     for subscriber in subscribers:
         assert subscriber.data(len(data)) == data
 
 
-@BOTH
-@pytest.mark.config(WATCHFUL)
+@plain_and_tls
+@pytest.mark.config(FAST_AUDIT)
 def test_an_unread_socket_with_open_windows_is_stuck_as_not_reading(broker, protocol):
-    connection = broker.connect(protocol, window=WIDE_OPEN, receive_buffer=32 << 10)
+    connection = broker.connect(protocol, window=HUGE_WINDOW, receive_buffer=32 << 10)
     subscribers = subscribe_many(connection, 2)
     connection.pause()
     data = block_streams(broker, "news", 2)
@@ -136,7 +136,7 @@ def test_an_unread_socket_with_open_windows_is_stuck_as_not_reading(broker, prot
 
 
 def test_streams_with_a_backlog_share_the_connection_fairly(broker):
-    connection = broker.connect("h2c", window=WIDE_OPEN, receive_buffer=32 << 10)
+    connection = broker.connect("h2c", window=HUGE_WINDOW, receive_buffer=32 << 10)
     subscribers = subscribe_many(connection, 4)
     latecomer = Subscriber(connection, "quiet")
     connection.pause()
@@ -156,7 +156,7 @@ def test_streams_with_a_backlog_share_the_connection_fairly(broker):
 
 
 def test_a_stream_that_asks_for_priority_does_not_starve_its_sibling(broker):
-    connection = broker.connect("h2c", window=WIDE_OPEN, connection_window=0)
+    connection = broker.connect("h2c", window=HUGE_WINDOW, connection_window=0)
     subscribers = [Subscriber(connection, "news", headers={"priority": urgency})
                    for urgency in ("u=0", "u=7")]
     publish_numbered(broker, "news", 64, 8 << 10)
@@ -189,7 +189,7 @@ def test_ping_finds_a_dead_peer_whose_kernel_still_acknowledges(broker):
 @pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "400ms",
                      "liveness.stall_timeout": "1500ms"})
 def test_a_ping_stuck_behind_a_zero_tcp_window_does_not_count_against_the_peer(broker):
-    connection = broker.connect("h2c", window=WIDE_OPEN, receive_buffer=4096)
+    connection = broker.connect("h2c", window=HUGE_WINDOW, receive_buffer=4096)
     Subscriber(connection, "news")
     publish_numbered(broker, "news", 256, 16 << 10)
     connection.pause()
@@ -200,7 +200,7 @@ def test_a_ping_stuck_behind_a_zero_tcp_window_does_not_count_against_the_peer(b
 @pytest.mark.config({"liveness.heartbeat": "50ms", "liveness.peer_timeout": "300ms"})
 def test_a_reader_that_is_behind_is_not_cut_for_a_ping_that_it_has_yet_to_reach(broker):
     window_closed = broker.connect("h2c")
-    buffered = broker.connect("h2c", window=WIDE_OPEN, receive_buffer=32 << 10)
+    buffered = broker.connect("h2c", window=HUGE_WINDOW, receive_buffer=32 << 10)
     subscribers = [Subscriber(connection, "news") for connection in (window_closed, buffered)]
     window_closed.pause()
     buffered.pause()
@@ -214,7 +214,7 @@ def test_a_reader_that_is_behind_is_not_cut_for_a_ping_that_it_has_yet_to_reach(
 
 @pytest.mark.config({"liveness.stall_timeout": "600ms"})
 def test_streams_that_wait_their_turn_in_a_moving_connection_window_are_not_stalled(broker):
-    connection = broker.connect("h2c", window=WIDE_OPEN, connection_window=0)
+    connection = broker.connect("h2c", window=HUGE_WINDOW, connection_window=0)
     subscribe_many(connection, 50)
     publish_numbered(broker, "news", 8, 16 << 10)
 

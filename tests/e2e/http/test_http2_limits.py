@@ -1,4 +1,4 @@
-"""What one HTTP/2 client can make the broker spend is bounded, and others do not notice it."""
+"""Limits on what one HTTP/2 client can cost the broker, so that other clients are not affected."""
 
 import contextlib
 import struct
@@ -34,8 +34,8 @@ FLOODS = {
                                for stream in client_streams(20_000)),
     "pings": lambda: subscription(1) + frame(PING, payload=bytes(8)) * 100_000,
     "settings": lambda: subscription(1) + frame(SETTINGS) * 100_000,
-    # nghttp2 has no bound of its own on these two. The first asks for no answer, and the second is
-    # owed an RST_STREAM for each stream past the limit.
+    # nghttp2 has no bound of its own on these two. The first asks for no answer, and the second
+    # must get an RST_STREAM for each stream past the limit.
     "ping_acks": lambda: subscription(1) + frame(PING, ACK, payload=bytes(8)) * 5000,
     "refusals": lambda: b"".join(map(subscription, client_streams(60_000))),
     "continuations": lambda: frame(HEADERS, 0, 1, SUBSCRIBE)
@@ -55,7 +55,7 @@ def raw_connection(broker, opening):
 @pytest.mark.config({"workers": 1, "limits.request_timeout": "5m", "liveness.heartbeat": "5m",
                      "liveness.drain_timeout": "200ms"})
 @pytest.mark.parametrize("flood", FLOODS)
-def test_a_flood_costs_its_sender_the_connection(broker, variant, flood):
+def test_a_flood_of_frames_closes_only_its_own_connection(broker, variant, flood):
     bystander = broker.subscribe("other", protocol="h2c")
     descriptors, memory = broker.descriptors(), broker.memory()
     raw_connection(broker, PREFACE + FLOODS[flood]())
@@ -67,7 +67,7 @@ def test_a_flood_costs_its_sender_the_connection(broker, variant, flood):
 
 
 @pytest.mark.config({"limits.streams_per_connection": 5})
-def test_streams_on_a_connection_are_limited_and_a_freed_place_is_usable(broker):
+def test_streams_on_a_connection_are_limited_and_a_reset_makes_room(broker):
     connection = broker.connect("h2c")
     subscribers = [Subscriber(connection, "news") for _ in range(5)]
     assert connection.settings[SettingCodes.MAX_CONCURRENT_STREAMS] == 5

@@ -1,11 +1,10 @@
 """Paths and methods: what each returns, and how the request target is decoded."""
 
-import pytest
-
-BOTH_VERSIONS = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
+from support.delivery import http1_and_http2
 
 
-@BOTH_VERSIONS
+
+@http1_and_http2
 def test_refusals_have_a_status_a_json_body_and_the_allowed_methods(broker, protocol):
     for method, path, status, code, allow in [
             ("GET", "/", 404, "not_found", None),
@@ -19,7 +18,7 @@ def test_refusals_have_a_status_a_json_body_and_the_allowed_methods(broker, prot
         assert response.headers.get("allow") == allow
 
 
-@BOTH_VERSIONS
+@http1_and_http2
 def test_head_gives_the_headers_of_get_and_opens_no_stream(broker, protocol):
     connection = broker.connect(protocol)
     for path, status, kind in [("/events?topic=a", 200, "text/event-stream"),

@@ -136,7 +136,7 @@ def test_a_corrupt_record_ends_the_stream_as_protocol_error(broker):
     assert end_reasons(broker.wait_live(0)) == {"protocol_error": 1}
 
 
-def assert_refused(broker, *parts):
+def assert_check_fails(broker, *parts):
     result = broker.run("--check")
     assert result.returncode == 1 and all(part in result.stderr for part in parts), result.stderr
 
@@ -151,4 +151,4 @@ def test_check_names_a_tls_file_that_cannot_be_used(make_broker, field, damage, 
     broker = make_broker(listeners=["tls"])
     path = Path(broker.config["listen"][0]["tls"][field])
     path.write_text(damage(path.read_text()))
-    assert_refused(broker, f"listen[0].tls.{field}", str(path), cause)
+    assert_check_fails(broker, f"listen[0].tls.{field}", str(path), cause)

@@ -8,7 +8,7 @@ import pytest
 from support import Http1Connection, Subscriber, events_path, wait_until
 from support.delivery import assert_serves, is_admitted
 
-EVERY_TRANSPORT = pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
+every_transport = pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
 
 
 @pytest.mark.config({"limits.selectors": 3}, open_publish=True)
@@ -20,7 +20,7 @@ def test_the_selector_limit_holds_for_streams_and_for_events(broker):
     assert not broker.admin.request("publish", topic=list("abcd"), data="x")["ok"]
 
 
-@EVERY_TRANSPORT
+@every_transport
 @pytest.mark.config({"limits.event_bytes": "4KiB"}, open_publish=True)
 def test_an_event_one_byte_over_the_limit_is_refused(broker, protocol):
     subscriber = broker.subscribe("news")
@@ -32,7 +32,7 @@ def test_an_event_one_byte_over_the_limit_is_refused(broker, protocol):
     assert subscriber.data(1) == ["x" * 4096]
 
 
-@EVERY_TRANSPORT
+@every_transport
 @pytest.mark.config({"limits.header_bytes": "2KiB"})
 def test_a_head_over_the_limit_gets_431(broker, protocol):
     def status(path="/healthz", **headers):

@@ -29,11 +29,11 @@ def test_the_stream_limit_spans_workers_and_sheds_until_a_slot_is_free(broker, p
 
 
 @pytest.mark.config({"limits.streams": 2})
-def test_the_places_of_a_dead_workers_streams_are_free_again(broker):
-    doomed, other = broker.worker_pids()
+def test_a_dead_workers_streams_no_longer_count_against_the_limit(broker):
+    victim, other = broker.worker_pids()
     with broker.paused(other):
         assert all(is_admitted(broker.subscribe("news")) for _ in range(2))
-    broker.kill_worker(doomed)
+    broker.kill_worker(victim)
     broker.wait_live(0)
     assert [is_admitted(broker.subscribe("news")) for _ in range(3)] == [True, True, False]
 

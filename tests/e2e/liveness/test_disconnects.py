@@ -9,7 +9,7 @@ from support import block_streams, cpu_seconds, end_reasons, holds_for, publish_
 
 NO_HEARTBEATS = {"liveness.heartbeat": "1h"}
 HEARTBEAT, PEER_TIMEOUT = 0.2, 1.0
-WATCHFUL = {"liveness": {"heartbeat": "200ms", "peer_timeout": "1s", "stuck_after": "300ms",
+FAST_AUDIT = {"liveness": {"heartbeat": "200ms", "peer_timeout": "1s", "stuck_after": "300ms",
                          "audit_interval": "50ms"}}
 
 
@@ -36,7 +36,7 @@ def test_fin_half_close_and_reset_are_noticed_with_nothing_to_write(broker, prot
 
 @pytest.mark.plain_only
 @pytest.mark.config(NO_HEARTBEATS)
-def test_idle_blocked_and_departed_clients_cost_no_processor_time(broker):
+def test_idle_blocked_and_departed_clients_cost_no_cpu(broker):
     for protocol in ("http/1.1", "https", "h2c", "h2"):
         broker.subscribe("idle", protocol=protocol)
         broker.subscribe("idle", protocol=protocol).connection.reset()
@@ -51,7 +51,7 @@ def test_idle_blocked_and_departed_clients_cost_no_processor_time(broker):
                                             ("h2", False), ("h2c", True)])
 def test_a_vanished_peer_is_listed_as_stuck_and_then_ends_as_peer_timeout(
         start_broker, namespace, protocol, busy):
-    broker = start_broker(WATCHFUL, namespace=namespace)
+    broker = start_broker(FAST_AUDIT, namespace=namespace)
     vanishing, bystander = (broker.subscribe(topic, protocol=protocol) for topic in ("a", "b"))
     stream_id = vanishing.stream_id
 
@@ -69,7 +69,7 @@ def test_a_vanished_peer_is_listed_as_stuck_and_then_ends_as_peer_timeout(
 
 
 def test_a_peer_that_returns_within_peer_timeout_loses_nothing(start_broker, namespace):
-    broker = start_broker({**WATCHFUL, "liveness.peer_timeout": "30s"}, namespace=namespace)
+    broker = start_broker({**FAST_AUDIT, "liveness.peer_timeout": "30s"}, namespace=namespace)
     subscriber = broker.subscribe("news")
     stream_id = subscriber.stream_id
     namespace.drop_packets(local_port(subscriber))
@@ -99,7 +99,7 @@ def test_a_mix_of_endings_gives_each_stream_one_reason(broker):
 
     expected = {"stalled": len(stalled), "closed_by_admin": len(closed), "client_closed": 10,
                 "client_reset": 10, "h2_reset": 4}
-    books = broker.wait_live(0)
-    assert end_reasons(books) == expected
+    counts = broker.wait_live(0)
+    assert end_reasons(counts) == expected
     ended = broker.admin.listing("ended")
-    assert len({stream["id"] for stream in ended}) == len(ended) == books["opened"]
+    assert len({stream["id"] for stream in ended}) == len(ended) == counts["opened"]

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support import publishing, wait_until
-from support.delivery import both_versions
+from support.delivery import http1_and_http2
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 
@@ -34,7 +34,7 @@ def test_a_busy_stream_gets_no_heartbeats(broker):
     assert "broker.ping" not in [event.type for event in busy.events]
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config(QUICK_HEARTBEAT)
 def test_a_heartbeat_is_a_ping_only_when_that_moves_the_cursor(broker, protocol):
     subscriber = broker.subscribe("quiet", protocol=protocol)
@@ -47,7 +47,7 @@ def test_a_heartbeat_is_a_ping_only_when_that_moves_the_cursor(broker, protocol)
     assert [event.type for event in subscriber.events] == ["broker.open", "broker.ping"]
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config(QUICK_HEARTBEAT)
 def test_heartbeat_event_makes_every_heartbeat_a_ping(broker, protocol):
     subscriber = broker.subscribe("a", protocol=protocol, heartbeat="event")

@@ -8,10 +8,10 @@ from support import (PROTOCOLS, Subscriber, block_streams, end_reasons, holds_fo
                      publish_numbered, wait_until)
 
 MIB = 1 << 20
-WATCHFUL = {"liveness.stuck_after": "100ms", "liveness.audit_interval": "20ms"}
+FAST_AUDIT = {"liveness.stuck_after": "100ms", "liveness.audit_interval": "20ms"}
 
 
-@pytest.mark.config(WATCHFUL)
+@pytest.mark.config(FAST_AUDIT)
 def test_a_paused_reader_is_listed_as_stuck_and_then_catches_up_in_full(broker, protocol):
     paused = broker.subscribe("news", protocol=protocol)
     stream_id = paused.stream_id
@@ -115,12 +115,12 @@ def test_two_hundred_resets_with_output_pending_free_every_descriptor_and_slot(b
 
 
 @pytest.mark.config({"liveness.drain_timeout": "30s"})
-def test_a_blocked_stream_that_is_closed_still_gets_whole_events_and_its_farewell(broker, protocol):
+def test_a_blocked_stream_that_is_closed_still_gets_whole_events_and_broker_bye(broker, protocol):
     subscriber = broker.subscribe("news", protocol=protocol)
     data = block_streams(broker, "news")
     broker.admin.call("close", topic="news")
     holds_for(0.05, lambda: broker.streams(state="draining"))
-    *events, farewell = subscriber.rest()
+    *events, bye = subscriber.rest()
     assert [event.data for event in events] == data[:len(events)]
-    assert (farewell.type, farewell.json()) == ("broker.bye", {"reason": "closed_by_admin"})
+    assert (bye.type, bye.json()) == ("broker.bye", {"reason": "closed_by_admin"})
     assert subscriber.ending == "clean"

@@ -11,16 +11,16 @@ import time
 import pytest
 
 from support import PROTOCOLS, Subscriber, end_reasons, wait_until
-from support.background_clients import Crowd, Follower, Publisher, Repeater
-from support.delivery import both_versions, so_far
+from support.background_clients import ClientThreads, Publisher, Repeater, ResumingSubscriber
+from support.delivery import http1_and_http2, received_so_far
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 TOPICS = ["c/a/1", "c/a/2", "c/b", "d"]
 SELECTIONS = [["*"], ["c/*"], ["d", "c/a/*", "c/a/1"], ["c/b"]]
 
 
-@both_versions
-def test_no_stream_is_left_deaf_when_a_worker_is_killed(broker, protocol):
+@http1_and_http2
+def test_when_a_worker_is_killed_its_streams_close_and_the_others_go_on(broker, protocol):
     wait_until(lambda: len(broker.worker_pids()) == 2)
     subscribers = []
     for pid in broker.worker_pids():  # Stopping each in turn gives both workers half.
@@ -42,41 +42,41 @@ def test_no_stream_is_left_deaf_when_a_worker_is_killed(broker, protocol):
 
 
 @pytest.mark.config({"workers": 4})
-def test_workers_killed_during_churn_leave_the_master_answering_and_the_books_even(broker):
+def test_killing_workers_during_churn_keeps_publishing_and_stream_counts_right(broker):
     def churn(protocol):
         with contextlib.closing(broker.connect(protocol)) as connection:
             Subscriber(connection, "a").next_event()
 
     generator = random.Random(SEED)
-    with Crowd(Repeater(churn, protocol) for protocol in ("http/1.1", "h2c", "https")):
+    with ClientThreads(Repeater(churn, protocol) for protocol in ("http/1.1", "h2c", "https")):
         for _ in range(6):
             opened = broker.stats()["streams"]["opened"] + generator.randrange(5, 30)
             wait_until(lambda: broker.stats()["streams"]["opened"] >= opened)
             broker.kill_worker(generator.choice(wait_until(broker.worker_pids)))
             assert broker.publish("a", "x")
     end_reasons(broker.wait_live(0))
-    assert so_far(broker, broker.subscribe("a"), "a") == []
+    assert received_so_far(broker, broker.subscribe("a"), "a") == []
 
 
-class Mischief:
-    """The things that are done to a broker, chosen by a seeded generator."""
+class FaultInjector:
+    """Kills, stops and reloads a broker, in an order that a seeded generator chooses."""
 
     def __init__(self, broker, generator):
         self.broker, self.generator = broker, generator
         self.done = collections.Counter()
-        self.deck = []
+        self.pending = []
         broker.expect_worker_deaths = True
 
     @property
     def kills(self):
         return sum(count for name, count in self.done.items() if name.startswith("kill"))
 
-    def strike(self):
-        if not self.deck:  # Dealt from a deck, so that even a short run does everything.
-            self.deck = [*[self.kill_worker] * 5, self.kill_master, self.kill_all,
-                         self.stop_worker, self.stop_master, self.reload]
-            self.generator.shuffle(self.deck)
-        action = self.deck.pop()
+    def inject(self):
+        if not self.pending:  # Shuffled in rounds, so that even a short run does every action.
+            self.pending = [*[self.kill_worker] * 5, self.kill_master, self.kill_all,
+                            self.stop_worker, self.stop_master, self.reload]
+            self.generator.shuffle(self.pending)
+        action = self.pending.pop()
         action()
         self.done[action.__name__] += 1
 
@@ -112,42 +112,44 @@ class Mischief:
                     open_publish=True)
 def test_every_acknowledged_event_reaches_everyone_once_and_in_order(broker, soak):
     generator = random.Random(SEED)
-    mischief = Mischief(broker, generator)
-    publishers = [Publisher(broker, way, TOPICS, generator.random())
-                  for way in ("admin", "http/1.1", "h2")]
-    followers = [Follower(broker, protocol, selectors, generator.random())
-                 for protocol, selectors in zip([*PROTOCOLS, "http/1.1"],
-                                                itertools.cycle(SELECTIONS))]
+    injector = FaultInjector(broker, generator)
+    publishers = [Publisher(broker, via, TOPICS, generator.random())
+                  for via in ("admin", "http/1.1", "h2")]
+    subscribers = [ResumingSubscriber(broker, protocol, selectors, generator.random())
+                   for protocol, selectors in zip([*PROTOCOLS, "http/1.1"],
+                                                  itertools.cycle(SELECTIONS))]
 
     def acknowledged():
         return sum(len(publisher.acknowledged) for publisher in publishers)
 
-    with Crowd(followers) as audience:
-        wait_until(lambda: all(follower.cursor for follower in followers))
-        with Crowd(publishers) as speakers:
-            # The last blow is to a worker, so that the final books include a death.
-            while mischief.kills < (999 if soak else 20):
+    with ClientThreads(subscribers) as subscribing:
+        wait_until(lambda: all(subscriber.cursor for subscriber in subscribers))
+        with ClientThreads(publishers) as publishing:
+            # A worker is killed last, so that the final stats include a dead worker.
+            while injector.kills < (999 if soak else 20):
                 goal = acknowledged() + generator.randrange(1, 20)
-                wait_until(lambda: speakers.check() and audience.check() and acknowledged() >= goal)
-                mischief.strike()
-            mischief.kill_worker()
-            mischief.done["kill_worker"] += 1
+                wait_until(lambda: publishing.check() and subscribing.check()
+                           and acknowledged() >= goal)
+                injector.inject()
+            injector.kill_worker()
+            injector.done["kill_worker"] += 1
         last = broker.publish(TOPICS, "last")
-        wait_until(lambda: audience.check() and all(last in f.ids[-1:] for f in followers))
+        wait_until(lambda: subscribing.check()
+                   and all(last in each.ids[-1:] for each in subscribers))
 
     sent = {event.id: event for publisher in publishers for event in publisher.acknowledged}
     assert len(sent) == acknowledged()
-    order = followers[0].ids[:-1]
+    order = subscribers[0].ids[:-1]
     assert sorted(order) == sorted(sent)
     for publisher in publishers:
         assert [sent[event_id] for event_id in order
-                if sent[event_id].way == publisher.way] == publisher.acknowledged
-    for follower in followers:
+                if sent[event_id].via == publisher.via] == publisher.acknowledged
+    for subscriber in subscribers:
         expected = [(event_id, sent[event_id].data) for event_id in order
-                    if follower.wants(sent[event_id].topics)]
-        assert follower.received == [*expected, (last, "last")]
-    books = broker.wait_live(0)
-    assert "leaked" not in end_reasons(books)
-    print(f"seed {SEED}: {dict(mischief.done)}; {len(sent)} events, "
-          f"{sum(len(f.received) for f in followers)} deliveries, "
-          f"{sum(f.connections for f in followers)} connections")
+                    if subscriber.wants(sent[event_id].topics)]
+        assert subscriber.received == [*expected, (last, "last")]
+    counts = broker.wait_live(0)
+    assert "leaked" not in end_reasons(counts)
+    print(f"seed {SEED}: {dict(injector.done)}; {len(sent)} events, "
+          f"{sum(len(each.received) for each in subscribers)} deliveries, "
+          f"{sum(each.connections for each in subscribers)} connections")

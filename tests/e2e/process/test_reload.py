@@ -155,9 +155,9 @@ def test_a_refused_reload_names_the_cause_and_changes_nothing(broker):
 def test_reloads_that_overlap_are_all_answered_and_the_last_file_wins(broker):
     clients = [broker.connect_admin() for _ in range(8)]
     for number, client in enumerate(clients, 1):
-        draft = broker.folder / "draft"
-        draft.write_text(json.dumps({**broker.config, "retry": f"{number}s"}))
-        draft.replace(broker.config_file)
+        new_file = broker.folder / "new_file"
+        new_file.write_text(json.dumps({**broker.config, "retry": f"{number}s"}))
+        new_file.replace(broker.config_file)
         client.send({"cmd": "reload"})
     assert [client.receive()["ok"] for client in clients] == [True] * 8
     assert on_each_worker(broker, lambda: announced_retry(broker)) == [8000] * 2

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 
-def test_every_worker_runs_under_a_filter_of_its_own_and_no_new_privileges(broker):
+def test_every_worker_runs_under_a_seccomp_filter_and_no_new_privileges(broker):
     def status(pid):
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
         return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}

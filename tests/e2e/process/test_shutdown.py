@@ -18,7 +18,7 @@ def block_a_stream(broker):
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_every_stream_with_a_jittered_goodbye(broker, signal_number):
+def test_a_signal_ends_every_stream_with_bye_and_a_jittered_retry(broker, signal_number):
     subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS * 2]
     os.killpg(broker.pid, signal_number)  # As a terminal does: the workers get it too.
 
@@ -35,7 +35,7 @@ def test_a_signal_ends_every_stream_with_a_jittered_goodbye(broker, signal_numbe
 
 
 @pytest.mark.config({"workers": 1, "liveness.drain_timeout": "30s"})
-def test_a_draining_broker_says_so_and_sheds_newcomers(broker):
+def test_a_draining_broker_fails_health_and_refuses_new_streams(broker):
     block_a_stream(broker)
     broker.process.terminate()
 
@@ -57,7 +57,8 @@ def test_a_drain_does_not_overtake_an_acknowledged_event(broker):
         broker.publish("news", "last words")
         broker.process.terminate()
         wait_until(lambda: not broker.admin.call("health")["healthy"])
-        holds_for(0.5, lambda: broker.process.poll() is None)  # It then reads its orders first.
+        # After this long a pause, the worker reads the drain command before the history.
+        holds_for(0.5, lambda: broker.process.poll() is None)
     assert [event.type for event in subscriber.rest()] == ["message", "broker.bye"]
     assert broker.wait_exit() == 0
 
@@ -73,7 +74,7 @@ def test_neither_a_non_reader_nor_a_stopped_worker_holds_up_the_exit(broker):
 
 
 @pytest.mark.config({"history.sync": "always"}, open_publish=True)
-def test_a_drain_answers_exactly_the_publishes_that_it_keeps(broker):
+def test_a_drain_acknowledges_exactly_the_publishes_that_it_stores(broker):
     acknowledged = []
 
     def publish_until_refused(name, publish):

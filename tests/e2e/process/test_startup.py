@@ -67,7 +67,7 @@ def test_a_stale_socket_file_does_not_block_a_start(make_broker):
     assert_delivers(broker.start(), broker.endpoints["unix"])
 
 
-def test_a_file_in_the_sockets_place_is_never_deleted(make_broker):
+def test_a_regular_file_at_the_sockets_path_is_never_deleted(make_broker):
     broker = make_broker()
     broker.admin_socket.write_text("precious")
     result = broker.run()

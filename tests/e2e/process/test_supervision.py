@@ -1,4 +1,4 @@
-"""Workers and masters that die or stand still."""
+"""What happens when a worker or the master dies or hangs."""
 
 import os
 import re
@@ -81,12 +81,12 @@ def test_a_hung_worker_is_replaced_after_worker_timeout(broker):
 
 
 @pytest.mark.config({"liveness.worker_timeout": "1s"})
-def test_a_broker_that_was_stopped_whole_kills_nobody(broker):
+def test_no_worker_is_killed_after_all_processes_were_paused_together(broker):
     first, second = workers = broker.worker_pids()
     with broker.paused(first), broker.paused(second):
         with broker.paused(broker.pid):
             holds_for(1.2, lambda: broker.worker_pids() == workers)
-        broker.stats()  # The master runs first, and finds two old pulses.
+        broker.stats()  # The master runs first, and finds both loop heartbeats old.
     holds_for(0.3, lambda: listed_workers(broker) == set(workers))
 
 
@@ -130,7 +130,7 @@ def test_health_names_a_stopped_worker_while_the_other_serves(broker):
 
 
 @pytest.mark.config({"workers": 1})
-def test_orders_to_a_stopped_worker_are_answered_and_obeyed_later(broker):
+def test_commands_for_a_stopped_worker_are_answered_and_carried_out_later(broker):
     by_id, *by_topic, spared = map(broker.subscribe, ["one", "many", "many", "spared"])
     with broker.paused(broker.worker_pids()[0]):
         broker.configure({"retry": "7s"})
@@ -147,7 +147,7 @@ def test_orders_to_a_stopped_worker_are_answered_and_obeyed_later(broker):
     assert broker.subscribe("new").next_event().retry == 7000
 
 
-def test_workers_say_goodbye_and_exit_when_the_master_dies(broker):
+def test_workers_send_bye_and_exit_when_the_master_dies(broker):
     subscriber = broker.subscribe("news")
     broker.process.kill()
     assert subscriber.until("broker.bye").json() == {"reason": "shutdown"}

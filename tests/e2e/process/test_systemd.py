@@ -1,4 +1,4 @@
-"""What the broker owes a service manager: it takes over sockets, and reports on itself."""
+"""Running under systemd: socket activation, status notifications and the watchdog."""
 
 import contextlib
 import fcntl
@@ -58,7 +58,7 @@ def test_inherited_sockets_are_matched_by_address_and_the_rest_are_bound(make_br
     assert tls.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT) == 16384
 
 
-def test_a_restart_on_held_sockets_refuses_nobody_and_loses_nothing(make_broker, holder):
+def test_a_restart_on_inherited_sockets_refuses_nobody_and_loses_nothing(make_broker, holder):
     broker = make_broker(listeners=("plain",))
     holder.hold(broker.endpoint().address)
     holder.hold(str(broker.admin_socket))
@@ -122,7 +122,7 @@ def notices_until(manager, start):
     return notices
 
 
-def test_the_manager_hears_of_readiness_status_reloads_and_the_stop(make_broker, manager):
+def test_systemd_is_notified_of_readiness_status_reloads_and_the_stop(make_broker, manager):
     broker = make_broker(env={"NOTIFY_SOCKET": manager.getsockname()}).start(wait=False)
     assert notices_until(manager, "READY=1") == ["READY=1"]
     assert broker.admin.call("health")["healthy"]

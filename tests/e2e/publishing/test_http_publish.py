@@ -3,14 +3,14 @@
 import pytest
 
 from support import events_path, holds_for
+from support.delivery import http1_and_http2
 from support.tokens import key_setting
 
 pytestmark = pytest.mark.config(open_publish=True)
-BOTH_VERSIONS = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
 
 
 def post(broker, body, *topics, key=None, protocol="http/1.1", **parameters):
-    """The id, or the status and the error's code."""
+    """Publishes over HTTP. Returns the event's id, or the status and error code of a refusal."""
     response = broker.request("POST", events_path(*topics or ["a"], **parameters),
                               {"Idempotency-Key": key} if key else {}, body, protocol)
     reply = response.json()
@@ -27,7 +27,7 @@ def test_the_body_is_the_data_whatever_its_type(broker, protocol):
         (event_id, "note", body.replace("\r", "\n")) for event_id, body in zip(ids, bodies)]
 
 
-@BOTH_VERSIONS
+@http1_and_http2
 def test_a_bad_publish_gets_400_and_publishes_nothing(broker, protocol):
     subscriber = broker.subscribe("*")
     for body, topic, parameters in [(b"\xff", "a", {}), ("x", "a/*", {}), ("x", "", {}),
@@ -75,7 +75,7 @@ def test_a_body_that_is_cut_short_is_not_published(broker):
     assert subscriber.data(1) == ["whole"]
 
 
-def test_expect_gets_100_only_when_the_body_is_wanted(broker):
+def test_expect_100_continue_is_answered_only_if_the_publish_can_succeed(broker):
     def ask(topic, length):
         connection = broker.connect()
         return connection.open("POST", events_path(topic),
@@ -105,7 +105,7 @@ def test_http2_bodies_may_interleave_beside_a_stream(broker):
     assert {event.last_event_id: event.data for event in subscriber.take(20)} == expected
 
 
-def test_an_answer_means_that_the_event_survives_every_process(broker):
+def test_an_acknowledged_event_survives_a_kill_of_every_process(broker):
     event_id = post(broker, "kept")
     broker.kill()
     [event] = broker.start().subscribe("a", replay="all").take(1)

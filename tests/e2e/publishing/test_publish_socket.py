@@ -16,7 +16,7 @@ def test_the_publish_socket_takes_publish_and_finish_alone(start_broker):
     assert [event.type for event in subscriber.rest()] == ["message", "broker.end"]
 
 
-def test_the_publish_socket_takes_two_commands_and_cannot_crowd_out_the_operator(start_broker, folder):
+def test_a_full_publish_socket_does_not_block_the_admin_socket(start_broker, folder):
     path = folder / "publish.sock"
     broker = start_broker({"admin.publish_socket": str(path)})
     publishers = [broker.connect_admin(path) for _ in range(1024)]

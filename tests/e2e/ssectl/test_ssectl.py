@@ -13,7 +13,7 @@ COMMANDS = ("top health stats streams stuck leaked ended topics watch close revo
 
 
 @pytest.fixture
-def idle(make_broker):
+def unstarted(make_broker):
     """A broker that is configured, but not running."""
     return make_broker()
 
@@ -25,14 +25,14 @@ def output(broker, *arguments, **options):
 
 
 @pytest.mark.plain_only
-def test_every_command_has_help(idle):
-    overview = output(idle, "--help")
+def test_every_command_has_help(unstarted):
+    overview = output(unstarted, "--help")
     assert re.findall(r"^  ([a-z]+) ", overview, re.M) == COMMANDS
     for command in COMMANDS:
-        text = output(idle, command, "--help")
+        text = output(unstarted, command, "--help")
         assert text.startswith(f"Usage: ssectl {command} ") and "Example:" in text
-    assert output(idle, "help", "tail") == output(idle, "tail", "-h")
-    assert re.fullmatch(r"ssectl [0-9.]+\n", output(idle, "--version"))
+    assert output(unstarted, "help", "tail") == output(unstarted, "tail", "-h")
+    assert re.fullmatch(r"ssectl [0-9.]+\n", output(unstarted, "--version"))
 
 
 @pytest.mark.parametrize("arguments, words", [
@@ -50,15 +50,15 @@ def test_every_command_has_help(idle):
     (["tail"], "name a topic"),
     (["token", "u"], "name a key"),
 ])
-def test_bad_usage_exits_2_and_says_what_is_wrong(idle, arguments, words):
-    result = idle.ssectl(*arguments)
+def test_bad_usage_exits_2_and_says_what_is_wrong(unstarted, arguments, words):
+    result = unstarted.ssectl(*arguments)
     assert (result.returncode, result.stdout) == (2, "") and words in result.stderr
 
 
-def test_without_a_broker_it_exits_3_and_names_the_socket(idle):
+def test_without_a_broker_it_exits_3_and_names_the_socket(unstarted):
     for arguments in (["stats"], ["streams"], ["publish", "a", "x"], ["watch"], ["top"], ["tail", "a"]):
-        result = idle.ssectl(*arguments)
-        assert result.returncode == 3 and str(idle.admin_socket) in result.stderr
+        result = unstarted.ssectl(*arguments)
+        assert result.returncode == 3 and str(unstarted.admin_socket) in result.stderr
 
 
 def test_a_stopped_broker_makes_it_exit_3_rather_than_hang(broker):

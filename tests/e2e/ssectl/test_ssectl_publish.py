@@ -52,7 +52,7 @@ def test_lines_delivers_a_real_file_line_for_line(broker):
     assert [event.data for event in events] == lines and end.type == "broker.end"
 
 
-def test_lines_takes_a_mark_crlf_empty_lines_and_no_final_newline(broker):
+def test_lines_takes_a_bom_crlf_empty_lines_and_no_final_newline(broker):
     subscriber = broker.subscribe("a")
     result = broker.ssectl("--json", "publish", "a", "--lines", text=False,
                            input=b"\xef\xbb\xbfone\r\n\r\n\n two \r\nlast")
@@ -93,7 +93,7 @@ def test_a_refusal_that_would_repeat_stops_the_input_and_accounts_for_every_line
     assert result.returncode == 1 and int(report[1]) + 1 == int(report[2])
 
 
-def test_losing_the_broker_names_the_lines_in_doubt_and_a_key_makes_the_retry_safe(broker):
+def test_losing_the_broker_names_the_unacknowledged_lines_and_a_key_makes_the_retry_safe(broker):
     subscriber = broker.subscribe("a")
     arguments = ("publish", "a", "--lines", "--key", "job")
     with broker.paused(broker.pid):

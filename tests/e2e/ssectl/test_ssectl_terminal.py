@@ -96,7 +96,7 @@ def test_top_follows_the_terminals_size_and_honours_no_color(broker, terminal):
 
 @pytest.mark.plain_only
 @pytest.mark.parametrize("key, status", [("q", 0), ("C-c", 0), ("C-z", 148)])
-def test_top_gives_the_terminal_back_even_while_the_broker_is_stopped(broker, terminal, key, status):
+def test_top_restores_the_terminal_even_while_the_broker_is_stopped(broker, terminal, key, status):
     terminal.run("top", "--interval", "50ms", before="echo earlier; modes=$(stty -g);",
                  after='; echo "status $?"; [ "$modes" = "$(stty -g)" ] && echo restored')
     terminal.wait_for("No stuck or leaked streams")

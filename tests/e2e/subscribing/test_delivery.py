@@ -6,13 +6,13 @@ import re
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far
+from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 DEEP = "1/2/3/4/5/6/7/8/9/"
 
 
-@both_versions
+@http1_and_http2
 def test_a_stream_opens_with_a_cursor_and_each_event_ends_with_its_id(broker, protocol):
     subscriber = broker.subscribe("a", protocol=protocol)
     first = broker.publish("a", "one\ntwo", event="note")
@@ -26,7 +26,7 @@ def test_a_stream_opens_with_a_cursor_and_each_event_ends_with_its_id(broker, pr
     assert re.fullmatch(r"[\w.~-]+", first, re.ASCII)
 
 
-@both_versions
+@http1_and_http2
 def test_selectors_pick_exactly_their_topics(broker, protocol):
     url = "https://example.com/é?q=a+b&c=%20"
     topics = ["a", "A", "a/", "a/b", "a/b/c", "ab", "a*", "/a", url, DEEP + "x", DEEP + "y/z",
@@ -44,15 +44,15 @@ def test_selectors_pick_exactly_their_topics(broker, protocol):
             assert subscriber.data(len(expected) + 1) == [*expected, "last"], selector
 
 
-@both_versions
+@http1_and_http2
 def test_an_event_on_several_topics_comes_once_through_overlapping_selectors(broker, protocol):
     subscriber = broker.subscribe("a/1", "a/2", "a/*", "*", "a/1", protocol=protocol)
     broker.publish(["a/1", "a/2", "b"], "once")
-    assert so_far(broker, subscriber, "a/1") == ["once"]
+    assert received_so_far(broker, subscriber, "a/1") == ["once"]
 
 
-@both_versions
-def test_a_hundred_selectors_give_the_one_order_of_publishing(broker, protocol):
+@http1_and_http2
+def test_a_hundred_selectors_deliver_in_the_order_of_publishing(broker, protocol):
     topics = [f"t/{number}" for number in range(100)]
     subscribers = [broker.subscribe(*selectors, protocol=protocol)
                    for selectors in (topics, topics[::-1], ["t/*"], ["t/*"])]
@@ -63,16 +63,16 @@ def test_a_hundred_selectors_give_the_one_order_of_publishing(broker, protocol):
         assert [event.id for event in subscriber.take(300)] == ids
 
 
-@both_versions
-def test_mangled_tokens_arrive_exactly_and_add_no_field(broker, protocol):
+@http1_and_http2
+def test_leading_spaces_and_line_breaks_arrive_exactly_and_add_no_field(broker, protocol):
     subscriber = broker.subscribe("a", protocol=protocol)
     broker.admin.publish_all(("a", data) for data in [" a", "\n", "b\n", "", "x\revent: y"])
     events = subscriber.take(5)
-    assert brief(events) == [" a", "\n", "b\n", "", "x\nevent: y"]
+    assert summarize(events) == [" a", "\n", "b\n", "", "x\nevent: y"]
     assert {event.type for event in events} == {"message"}
 
 
-@both_versions
+@http1_and_http2
 def test_any_data_survives_encoding_and_the_envelope(broker, protocol):
     pieces = ["\n", "\r", "\r\n", " ", ":", "data: ", "id: 1", "event: x", "retry: 1", "\0", "\t",
               "\x1b", "\x7f", '"', "\\", "\\n", "é", "\u2028", "\u0085", "\ufeff", "😀", "word"]
@@ -89,7 +89,7 @@ def test_any_data_survives_encoding_and_the_envelope(broker, protocol):
         ({"topic": "a", "data": data}, event_id) for data, event_id in zip(expected, ids)]
 
 
-@both_versions
+@http1_and_http2
 def test_the_envelope_names_the_first_matching_topic_and_spares_control_events(broker, protocol):
     selections = {'b/"1\\': ("c", "b/*"), "c": ("c",), "a": ("*",)}
     subscribers = {topic: broker.subscribe(*selectors, protocol=protocol, envelope="json")
@@ -102,7 +102,7 @@ def test_the_envelope_names_the_first_matching_topic_and_spares_control_events(b
         assert end.json() == {"topic": "c", "reason": "finished"}
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config({**QUICK_HEARTBEAT, **SMALL_HISTORY})
 def test_control_off_sends_nothing_but_events_and_comments(broker, protocol):
     evicted = broker.publish("a", "unseen")
@@ -121,7 +121,7 @@ def test_control_off_sends_nothing_but_events_and_comments(broker, protocol):
         assert subscriber.ending == "clean"
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.parametrize("envelope", [None, "json"])
 @pytest.mark.config({**QUICK_HEARTBEAT, **SMALL_HISTORY})
 def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
@@ -133,4 +133,4 @@ def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
     holds_for(0.15, lambda: broker.stats()["streams"]["live"] == 1)  # past a heartbeat
     [event] = subscriber.take(1)
     assert (event.json()["data"] if envelope else event.data) == data
-    assert so_far(broker, subscriber, "a") == []
+    assert received_so_far(broker, subscriber, "a") == []

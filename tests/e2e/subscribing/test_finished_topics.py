@@ -3,10 +3,10 @@
 import pytest
 
 from support import numbered, publish_numbered
-from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far
+from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 
-@both_versions
+@http1_and_http2
 def test_a_stream_ends_when_its_last_topic_is_finished_but_a_wildcard_never(broker, protocol):
     exact = broker.subscribe("job/1", "job/2", protocol=protocol)
     wildcard = broker.subscribe("job/*", protocol=protocol)
@@ -14,21 +14,21 @@ def test_a_stream_ends_when_its_last_topic_is_finished_but_a_wildcard_never(brok
     broker.publish("job/2", "two")
     end = broker.admin.call("finish", topic="job/2")["id"]
     expected = ["one", "end job/1 finished", "two", "end job/2 finished"]
-    assert brief(exact.rest()) == expected
+    assert summarize(exact.rest()) == expected
     assert (exact.last_event_id, exact.ending) == (end, "clean")
     assert broker.end_reason(exact.stream_id) == "finished"
-    assert so_far(broker, wildcard, "job/3") == expected
+    assert received_so_far(broker, wildcard, "job/3") == expected
 
 
-@both_versions
+@http1_and_http2
 def test_an_abandoned_topic_ends_its_stream(broker, protocol):
     subscriber = broker.subscribe("a", protocol=protocol)
     broker.publish("a", "half", finish_after="100ms")
-    assert brief(subscriber.rest()) == ["half", "end a abandoned"]
+    assert summarize(subscriber.rest()) == ["half", "end a abandoned"]
 
 
-@both_versions
-def test_a_finished_topic_gives_what_is_left_and_then_204(broker, protocol):
+@http1_and_http2
+def test_a_finished_topic_sends_its_remaining_events_and_then_204(broker, protocol):
     first = broker.publish("a", "1")
     last = broker.publish("a", "2", final=True)
     end = broker.admin.call("finish", topic="a")["id"]
@@ -55,19 +55,19 @@ def test_a_finished_topic_gives_what_is_left_and_then_204(broker, protocol):
     ]:
         subscriber = broker.subscribe(*topics.split(), protocol=protocol, **parameters)
         assert subscriber.headers["content-type"].startswith("text/event-stream")
-        assert (subscriber.status, brief(subscriber.rest()), subscriber.ending) == (
+        assert (subscriber.status, summarize(subscriber.rest()), subscriber.ending) == (
             200 if expected else 204, expected or [], "clean"), (topics, parameters)
         again = {**parameters, "last_event_id": subscriber.last_event_id}
         assert broker.subscribe(*topics.split(), protocol=protocol, **again).status == 204
 
 
-@both_versions
+@http1_and_http2
 def test_a_finished_topic_beside_an_open_one_keeps_the_stream_open(broker, protocol):
     broker.publish("a", "over", final=True)
     subscriber = broker.subscribe("a", "b", protocol=protocol)
     data = publish_numbered(broker, "b", 3)
     broker.admin.call("finish", topic="b")
-    assert brief(subscriber.rest()) == [*data, "end b finished"]
+    assert summarize(subscriber.rest()) == [*data, "end b finished"]
 
 
 @pytest.mark.config(SMALL_HISTORY)

@@ -3,22 +3,22 @@
 import pytest
 
 from support import numbered, publishing
-from support.delivery import SMALL_HISTORY, both_versions, brief, flood, so_far
+from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 
 def resume(broker, cursor, *topics, **options):
     return broker.subscribe(*topics, headers={"Last-Event-ID": cursor}, **options)
 
 
-def present(broker):
-    """A cursor from before whatever is published next."""
+def current_cursor(broker):
+    """A cursor that resumes with the next event to be published."""
     subscriber = broker.subscribe("*")
     cursor = subscriber.next_event().id
     subscriber.close()
     return cursor
 
 
-@both_versions
+@http1_and_http2
 def test_resume_across_topics_keeps_the_order_of_publishing(broker, protocol):
     subscriber = broker.subscribe("a", "b", protocol=protocol)
     broker.publish("a", "seen")
@@ -26,21 +26,22 @@ def test_resume_across_topics_keeps_the_order_of_publishing(broker, protocol):
     subscriber.close()
     broker.admin.publish_all([("b", "1"), ("a", "2"), ("c", "other"), ("b", "3")])
     resumed = resume(broker, subscriber.last_event_id, "b", "a", protocol=protocol)
-    assert so_far(broker, resumed, "a") == ["1", "2", "3"]
+    assert received_so_far(broker, resumed, "a") == ["1", "2", "3"]
     assert (resumed.events[0].type, resumed.events[0].id) == ("broker.open", None)
 
 
-@both_versions
-def test_a_quiet_subscriber_resumes_from_the_id_of_its_opening(broker, protocol):
+@http1_and_http2
+def test_a_subscriber_with_no_events_resumes_from_the_id_of_broker_open(broker, protocol):
     for data in "on an empty history", "after other events":
         subscriber = broker.subscribe("a", protocol=protocol)
         cursor = subscriber.next_event().id
         subscriber.reset()
         broker.publish("a", data)
-        assert so_far(broker, resume(broker, cursor, "a", protocol=protocol), "a") == [data]
+        resumed = resume(broker, cursor, "a", protocol=protocol)
+        assert received_so_far(broker, resumed, "a") == [data]
 
 
-@both_versions
+@http1_and_http2
 def test_the_header_wins_over_the_query_and_either_over_replay(broker, protocol):
     ids = broker.admin.publish_all(("a", data) for data in "123")
     cases = [(None, ids[0], "23"), (ids[1], ids[0], "3"), ("", ids[0], "23"), ("", "", "123")]
@@ -49,22 +50,22 @@ def test_the_header_wins_over_the_query_and_either_over_replay(broker, protocol)
                    for header, query, _ in cases]
     broker.admin.call("finish", topic="a")
     for subscriber, (_, _, expected) in zip(subscribers, cases):
-        assert brief(subscriber.rest()) == [*expected, "end a finished"]
+        assert summarize(subscriber.rest()) == [*expected, "end a finished"]
 
 
-@both_versions
+@http1_and_http2
 def test_resuming_while_publishing_goes_on_repeats_and_drops_nothing(broker, protocol):
-    cursor, received = present(broker), []
+    cursor, received = current_cursor(broker), []
     with publishing(broker, "a", pause=0) as published:
         for count in range(1, 20):
             subscriber = resume(broker, cursor, "a", protocol=protocol)
             received += subscriber.data(count)
             cursor = subscriber.last_event_id
             subscriber.reset()
-    assert received + so_far(broker, resume(broker, cursor, "a"), "a") == published
+    assert received + received_so_far(broker, resume(broker, cursor, "a"), "a") == published
 
 
-@both_versions
+@http1_and_http2
 def test_a_junk_foreign_or_future_id_gives_a_gap_and_then_live_events(start_broker, protocol):
     broker = start_broker()
     foreign = start_broker({"workers": 1}).publish("a", "on another broker")
@@ -80,7 +81,7 @@ def test_a_junk_foreign_or_future_id_gives_a_gap_and_then_live_events(start_brok
         assert resume(broker, gap.id, "a").data(1) == ["live"]
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config(SMALL_HISTORY)
 def test_an_evicted_resume_point_gives_one_gap_and_then_what_is_retained(broker, protocol):
     seen = broker.publish("a/1", "seen")
@@ -89,11 +90,11 @@ def test_an_evicted_resume_point_gives_one_gap_and_then_what_is_retained(broker,
     broker.publish("a/2", "retained")
     for selectors in ["a/1", "a/2"], ["a/*"]:
         gap, event = resume(broker, seen, *selectors, protocol=protocol).take(2)
-        assert brief([gap, event]) == ["gap evicted", "retained"]
+        assert summarize([gap, event]) == ["gap evicted", "retained"]
         assert resume(broker, gap.id, *selectors, protocol=protocol).data(1) == ["retained"]
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config(SMALL_HISTORY)
 def test_eviction_on_other_topics_or_of_what_was_seen_is_no_gap(broker, protocol):
     connected = broker.subscribe("a/*", protocol=protocol)
@@ -106,32 +107,32 @@ def test_eviction_on_other_topics_or_of_what_was_seen_is_no_gap(broker, protocol
 
 
 @pytest.mark.config({**SMALL_HISTORY, "workers": 1})
-def test_a_worker_that_missed_evicted_events_tells_only_the_streams_that_lost_some(broker):
-    loser, bystander = broker.subscribe("a"), broker.subscribe("b", protocol="h2c")
+def test_a_worker_that_missed_evicted_events_sends_gaps_only_to_affected_streams(broker):
+    affected, bystander = broker.subscribe("a"), broker.subscribe("b", protocol="h2c")
     with broker.paused(broker.worker_pids()[0]):
         broker.publish("a", "lost")
         flood(broker)
-    assert so_far(broker, loser, "a") == ["gap evicted"]
-    assert so_far(broker, bystander, "b") == []
+    assert received_so_far(broker, affected, "a") == ["gap evicted"]
+    assert received_so_far(broker, bystander, "b") == []
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.config({**SMALL_HISTORY,
                      "history.classes": [{"topics": ["user/inbox"], "max_bytes": "4MiB"}]})
-def test_a_flood_spares_another_class_and_its_loss_is_told_once(broker, protocol):
-    cursor = present(broker)
+def test_eviction_spares_another_class_and_is_reported_in_one_gap(broker, protocol):
+    cursor = current_cursor(broker)
     for data in numbered(50, 4000):
         broker.admin.publish_all([("user/inbox", data), ("user/tokens", "lost")])
     flood(broker)
     inbox = resume(broker, cursor, "user/inbox", protocol=protocol)
     both = resume(broker, cursor, "user/*", protocol=protocol)
-    assert so_far(broker, inbox, "user/inbox") == numbered(50, 4000)
-    assert brief(both.take(52)) == ["gap evicted", *numbered(50, 4000), "marker"]
+    assert received_so_far(broker, inbox, "user/inbox") == numbered(50, 4000)
+    assert summarize(both.take(52)) == ["gap evicted", *numbered(50, 4000), "marker"]
 
 
-@both_versions
+@http1_and_http2
 def test_damage_in_the_history_is_a_gap_in_its_place(broker, protocol):
-    cursor = present(broker)
+    cursor = current_cursor(broker)
     broker.admin.publish_all(("a", data) for data in ["before", "to be damaged", "after"])
     broker.stop()
     [segment] = [path for path in broker.history_dir.rglob("*")
@@ -139,11 +140,11 @@ def test_damage_in_the_history_is_a_gap_in_its_place(broker, protocol):
     segment.write_bytes(segment.read_bytes().replace(b"to be damaged", b"to be dAmaged"))
     broker.start()
     events = resume(broker, cursor, "a", protocol=protocol).take(3)
-    assert brief(events) == ["before", "gap evicted?", "after"]
+    assert summarize(events) == ["before", "gap evicted?", "after"]
     assert resume(broker, events[1].id, "a", protocol=protocol).data(1) == ["after"]
 
 
-@both_versions
+@http1_and_http2
 def test_a_restart_in_the_middle_of_an_answer_leaves_its_text_exact(broker, protocol):
     tokens = [[" word", "\n", "", "é ", "\n\n"][number % 5] * (1 + number % 3)
               for number in range(500)]
@@ -155,4 +156,4 @@ def test_a_restart_in_the_middle_of_an_answer_leaves_its_text_exact(broker, prot
     resumed = resume(broker, subscriber.last_event_id, "answer", protocol=protocol)
     broker.admin.publish_all(("answer", token) for token in tokens[400:])
     broker.admin.call("finish", topic="answer")
-    assert first + brief(resumed.rest()) == [*tokens, "end answer finished"]
+    assert first + summarize(resumed.rest()) == [*tokens, "end answer finished"]

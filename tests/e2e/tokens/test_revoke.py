@@ -5,12 +5,12 @@ import time
 import pytest
 
 from support import events_path, wait_until
-from support.tokens import bearer, key_setting, mint, status
+from support.tokens import bearer, key_setting, mint, subscribe_status
 
-KEYED = {"auth.keys": [key_setting()]}
+WITH_KEY = {"auth.keys": [key_setting()]}
 
 
-@pytest.mark.config(KEYED)
+@pytest.mark.config(WITH_KEY)
 def test_revoke_ends_streams_and_refuses_older_tokens_across_restarts(broker):
     old = mint(["a"], ["a"], sub="u", iat=int(time.time()))
     revoked = [broker.subscribe("a", token=old, protocol=each) for each in ("http/1.1", "h2")]
@@ -25,13 +25,13 @@ def test_revoke_ends_streams_and_refuses_older_tokens_across_restarts(broker):
     for change in (lambda: None, broker.reload, broker.restart,
                    lambda: (broker.kill(), broker.start())):
         change()
-        assert [status(broker, old) for _ in range(4)] == [401] * 4
-        assert status(broker, mint(["a"], sub="u")) == 401
+        assert [subscribe_status(broker, old) for _ in range(4)] == [401] * 4
+        assert subscribe_status(broker, mint(["a"], sub="u")) == 401
         assert broker.request("POST", events_path("a"), bearer(old), "x").status == 401
-        assert status(broker, newer) == 200
+        assert subscribe_status(broker, newer) == 200
 
 
-@pytest.mark.config({**KEYED, "workers": 1})
+@pytest.mark.config({**WITH_KEY, "workers": 1})
 def test_a_worker_that_was_stopped_sends_nothing_published_after_a_revocation(broker):
     subscriber = broker.subscribe("a", token=mint(["a"], sub="u"))
     with broker.paused(broker.worker_pids()[0]):
@@ -40,20 +40,20 @@ def test_a_worker_that_was_stopped_sends_nothing_published_after_a_revocation(br
     assert [event.type for event in subscriber.rest()] == ["broker.bye"]
 
 
-@pytest.mark.config(KEYED)
-def test_a_revocation_lapses_after_its_time(broker):
+@pytest.mark.config(WITH_KEY)
+def test_a_revocation_expires_after_its_duration(broker):
     token = mint(["a"], sub="u")
     start = time.monotonic()
     broker.admin.call("revoke", subject="u", **{"for": "1s"})
-    wait_until(lambda: status(broker, token) == 200)
+    wait_until(lambda: subscribe_status(broker, token) == 200)
     assert time.monotonic() - start > 0.99
 
 
-@pytest.mark.config(KEYED)
+@pytest.mark.config(WITH_KEY)
 def test_close_by_subject_lets_the_same_token_back_in(broker):
     token = mint(["a"], sub="u")
     subscriber = broker.subscribe("a", token=token)
     broker.subscribe("a", token=mint(["a"], sub="u2"))
     assert broker.admin.call("close", subject="u")["closed"] == 1
     assert subscriber.until("broker.bye").json() == {"reason": "closed_by_admin"}
-    assert status(broker, token) == 200
+    assert subscribe_status(broker, token) == 200

@@ -53,7 +53,7 @@ def test_keys_rotate_by_reload_and_open_streams_stay(start_broker):
     assert [subscriber.data(1) for subscriber in subscribers] == [["x"]] * 4
 
 
-def test_a_confined_worker_that_began_without_openssl_takes_its_first_keys(start_broker, folder):
+def test_a_sandboxed_worker_can_start_openssl_when_a_reload_adds_keys(start_broker, folder):
     broker = start_broker(listeners=["plain"])
     broker.reload({"auth.keys": [key_setting(alg, folder=folder) for alg in ALGORITHMS]})
     assert all(admits(broker, alg=alg) for alg in ALGORITHMS)
@@ -86,7 +86,7 @@ def test_a_key_set_gives_its_signing_keys_and_skips_the_rest(start_broker, folde
     assert admits(broker, alg="RS256", key=for_encryption) and not admits(broker, alg="RS256")
 
 
-def test_key_files_work_as_people_save_them(start_broker, folder):
+def test_key_files_may_have_a_bom_crlf_or_newline_or_be_certificates(start_broker, folder):
     (folder / "secret").write_text(signing_key("HS256", "main") + "\n")
     (folder / "rsa.pem").write_text(public_pem(signing_key("RS256", "main"), PKCS1),
                                     encoding="utf-8-sig", newline="\r\n")

@@ -1,4 +1,4 @@
-"""Tokens: who gets in, to what, and for how long."""
+"""Tokens: how they are verified, which topics they grant, and when they expire."""
 
 import base64
 import hmac
@@ -9,9 +9,10 @@ import jwt
 import pytest
 
 from support import events_path
-from support.tokens import ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key, status
+from support.tokens import (ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key,
+                            subscribe_status)
 
-KEYED = {"auth.keys": [key_setting()]}
+WITH_KEY = {"auth.keys": [key_setting()]}
 
 
 def encode(data):
@@ -32,7 +33,7 @@ def test_every_algorithm_admits_its_own_key_and_no_other(start_broker, folder):
         for bad in (mint(["a"], alg=alg, key=signing_key(alg, "other")),
                     f"{header}.{widened}.{signature}", f"{header}.{claims}.", token[:-4],
                     token[:-1] + chr(ord(token[-1]) + 1)):
-            assert status(broker, bad) == 401, alg
+            assert subscribe_status(broker, bad) == 401, alg
 
 
 def test_a_token_cannot_choose_how_a_key_is_used(start_broker, folder):
@@ -45,17 +46,18 @@ def test_a_token_cannot_choose_how_a_key_is_used(start_broker, folder):
                mint(["a"], alg="PS256", key=signing_key("RS256", "main")),
                jwt.encode({"exp": time.time() + 600, "sse": {"subscribe": ["a"]}}, None, "none"),
                *(f"{encode(json.dumps({'alg': alg}).encode())}.{claims}." for alg in ("None", 0))]
-    assert [status(broker, token) for token in refused] == [401] * len(refused)
-    assert status(broker, mint(["a"], alg="RS256")) == 200
+    assert [subscribe_status(broker, token) for token in refused] == [401] * len(refused)
+    assert subscribe_status(broker, mint(["a"], alg="RS256")) == 200
 
 
-@pytest.mark.config({**KEYED, "auth.issuer": "us", "auth.audience": "sse", "log.level": "debug"})
+@pytest.mark.config({**WITH_KEY, "auth.issuer": "us", "auth.audience": "sse",
+                     "log.level": "debug"})
 def test_a_refusal_names_its_cause_and_never_the_token(broker):
     def token(**claims):
         return mint(["a"], **{"iss": "us", "aud": "sse", **claims})
 
     now = time.time()
-    assert status(broker, token(aud=["api", "sse"], nbf=now - 0.5, exp=now + 99.5)) == 200
+    assert subscribe_status(broker, token(aud=["api", "sse"], nbf=now - 0.5, exp=now + 99.5)) == 200
     for bad, cause in [(token(iss="them"), "iss"), (token(iss=None), "iss"),
                        (token(aud="sse2"), "aud"), (token(aud=["api"]), "aud"),
                        (token(aud=None), "aud"), (token(nbf=now + 300), "not valid yet"),
@@ -72,7 +74,7 @@ def test_a_refusal_names_its_cause_and_never_the_token(broker):
     assert response.headers["www-authenticate"] == 'Bearer realm="sse-broker"'
 
 
-@pytest.mark.config({**KEYED, "auth.cookie": "pass"})
+@pytest.mark.config({**WITH_KEY, "auth.cookie": "pass"})
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
 def test_the_header_comes_first_then_the_query_then_the_cookie(broker, protocol):
     def subject(header=None, query=None):
@@ -88,7 +90,7 @@ def test_the_header_comes_first_then_the_query_then_the_cookie(broker, protocol)
     assert subject(bearer("junk"), in_query) is False
 
 
-@pytest.mark.config(KEYED)
+@pytest.mark.config(WITH_KEY)
 def test_a_grant_that_nearly_matches_gives_nothing_live_or_replayed(broker):
     cursor = broker.publish("start", "")
     topics = ["user/10/x", "user/1", "user/1/x", "user/2/x", "user/1/y/z"]
@@ -97,9 +99,9 @@ def test_a_grant_that_nearly_matches_gives_nothing_live_or_replayed(broker):
     for way in ({}, {"replay": "all"}, {"replay": "latest"}, {"last_event_id": cursor}):
         for selectors in (["user/10/x"], ["user/10/*"], ["user/*"], ["*"], ["user/1"], ["User/1/x"],
                           ["exact/*"], ["exactly"], ["stars"], ["user/1/x", "user/2/x"]):
-            assert status(broker, token, *selectors, **way) == 403, selectors
+            assert subscribe_status(broker, token, *selectors, **way) == 403, selectors
 
-    assert status(broker, token, "user/1/y/*", "exact") == 200
+    assert subscribe_status(broker, token, "user/1/y/*", "exact") == 200
     subscriber = broker.subscribe("user/1/*", token=token, replay="all", envelope="json")
     broker.admin.publish_all((topic, topic) for topic in topics)
     broker.publish(["user/2/x", "user/1/shared"], "last")
@@ -107,14 +109,14 @@ def test_a_grant_that_nearly_matches_gives_nothing_live_or_replayed(broker):
         "user/1/x", "user/1/y/z", "user/1/x", "user/1/y/z", "user/1/shared"]
 
 
-@pytest.mark.config(KEYED)
+@pytest.mark.config(WITH_KEY)
 def test_publishing_needs_a_publish_grant_for_every_topic(broker):
     def post(token, *topics):
         return broker.request("POST", events_path(*topics, token=token), body=topics[-1]).status
 
     subscriber = broker.subscribe("*", token=mint(["*"]))
     token = mint(publish=["user/1/*"])
-    assert status(broker, token, "user/1/x") == 403
+    assert subscribe_status(broker, token, "user/1/x") == 403
     assert post(None, "user/1/x") == post(mint(publish=["*"], exp=1), "user/1/x") == 401
     assert post(mint(["*"]), "user/1/x") == post(token, "user/10/x") == 403
     assert post(token, "user/1/x", "user/2/x") == 403
@@ -122,25 +124,27 @@ def test_publishing_needs_a_publish_grant_for_every_topic(broker):
     assert subscriber.data(1) == ["user/1/good"]
 
 
-@pytest.mark.config({**KEYED, "auth.public": ["news/*"]})
-def test_public_selectors_need_no_token_and_forgive_a_bad_one(broker):
+@pytest.mark.config({**WITH_KEY, "auth.public": ["news/*"]})
+def test_public_selectors_need_no_token_and_ignore_a_bad_one(broker):
     expired = mint(["a"], sub="old", exp=1)
-    assert status(broker, None, "news/*") == status(broker, "junk", "news/x") == 200
-    assert status(broker, None, "news/x", "a") == status(broker, expired, "news/x", "a") == 401
-    assert status(broker, None, "*") == 401
-    assert status(broker, mint(["a"]), "news/x", "a") == 200
+    assert subscribe_status(broker, None, "news/*") == 200
+    assert subscribe_status(broker, "junk", "news/x") == 200
+    assert subscribe_status(broker, None, "news/x", "a") == 401
+    assert subscribe_status(broker, expired, "news/x", "a") == 401
+    assert subscribe_status(broker, None, "*") == 401
+    assert subscribe_status(broker, mint(["a"]), "news/x", "a") == 200
     for token, subject in ((expired, None), (mint(sub="named"), "named")):
         subscriber = broker.subscribe("news/x", token=token)
         assert broker.streams(id=subscriber.stream_id)[0]["subject"] == subject
 
 
 def test_without_keys_all_is_public_and_nothing_may_be_published(broker):
-    assert status(broker, None, "*") == status(broker, mint(), "*") == 200
+    assert subscribe_status(broker, None, "*") == subscribe_status(broker, mint(), "*") == 200
     for token in (None, mint(publish=["*"])):
         assert broker.request("POST", events_path("a", token=token), body="x").status == 401
 
 
-@pytest.mark.config(KEYED)
+@pytest.mark.config(WITH_KEY)
 def test_a_stream_ends_when_its_token_expires(broker):
     expiry = time.time() + 2
     token = mint(["a"], exp=expiry)
@@ -151,4 +155,4 @@ def test_a_stream_ends_when_its_token_expires(broker):
         broker.publish("a", "too late")
         assert (subscriber.rest(), subscriber.ending) == ([], "clean")
         assert broker.end_reason(subscriber.stream_id) == "token_expired"
-    assert status(broker, token) == 401
+    assert subscribe_status(broker, token) == 401
