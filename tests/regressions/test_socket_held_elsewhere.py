@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cpu_seconds, holds_for, wait_until
+from support import assert_idle, wait_until
 
 PIDFD_GETFD = 438
 
@@ -37,7 +37,6 @@ def test_a_closed_connection_is_forgotten_though_another_process_holds_its_socke
     with borrow(worker, descriptor):
         leaving.connection.close()
         wait_until(lambda: descriptor not in descriptors(worker))
-        spent = cpu_seconds(worker)
-        holds_for(0.3, lambda: cpu_seconds(worker) - spent < 0.1)
+        assert_idle([worker], seconds=0.3, cpu_limit=0.1)
         broker.publish("news", "hello")
         assert bystander.data(1) == ["hello"]

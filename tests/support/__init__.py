@@ -8,7 +8,7 @@ from .client import PROTOCOLS, Endpoint, Subscriber, events_path
 from .http1 import Http1Connection
 from .http2 import Http2Connection
 from .network import NetworkNamespace, abort, reserve_port
-from .processes import cpu_seconds, descriptor_count, memory_bytes, process_alive
+from .processes import assert_idle, cpu_seconds, descriptor_count, memory_bytes, process_alive
 from .programs import REPO, LineReader, build_dir, find_program, node_command, spawn
 from .sse import Event, Parser
 from .traffic import block_streams, end_reasons, numbered, publish_numbered, publishing
@@ -17,8 +17,8 @@ from .waiting import DEADLINE, holds_for, wait_until
 __all__ = [
     "Admin", "AdminError", "Authority", "Broker", "Browser", "DEADLINE", "Endpoint", "Event",
     "Http1Connection", "Http2Connection", "LineReader", "NetworkNamespace", "PROTOCOLS", "Parser",
-    "REPO", "Subscriber", "abort", "block_streams", "build_dir", "cpu_seconds", "default_authority",
-    "descriptor_count", "end_reasons", "events_path", "find_program", "holds_for", "memory_bytes",
-    "node_command", "numbered", "process_alive", "publish_numbered", "publishing", "reserve_port",
-    "spawn", "wait_until",
+    "REPO", "Subscriber", "abort", "assert_idle", "block_streams", "build_dir", "cpu_seconds",
+    "default_authority", "descriptor_count", "end_reasons", "events_path", "find_program",
+    "holds_for", "memory_bytes", "node_command", "numbered", "process_alive", "publish_numbered",
+    "publishing", "reserve_port", "spawn", "wait_until",
 ]

@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
+
+from .waiting import holds_for, wait_until
 
 
 def _stat(pid):
@@ -33,6 +36,32 @@ def session_members(leader):
 def cpu_seconds(pid):
     fields = _stat(pid)
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _busy_seconds_once_asleep(pid):
+    """Waits until the main thread sleeps. Returns its time so far on a CPU or queued for one.
+
+    The kernel adds time in the run queue only when the thread runs, so the sum is up to date only
+    while it sleeps.
+    """
+    wait_until(lambda: process_state(pid) == "S", f"process {pid} to sleep; it may be spinning", 2)
+    running_ns, queued_ns, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
+    return (int(running_ns) + int(queued_ns)) / 1e9
+
+
+def assert_idle(pids, seconds, cpu_limit):
+    """For `seconds`, the processes together use under `cpu_limit` seconds of CPU, and none spins.
+
+    CPU time alone cannot show a spin, because a busy machine gives a spinning process little of it.
+    So each must also be asleep, neither running nor waiting for a CPU, for most of the time.
+    """
+    began = time.monotonic()
+    busy_before = {pid: _busy_seconds_once_asleep(pid) for pid in pids}
+    cpu_before = sum(map(cpu_seconds, pids))
+    holds_for(seconds, lambda: sum(map(cpu_seconds, pids)) - cpu_before < cpu_limit)
+    for pid in pids:
+        busy = _busy_seconds_once_asleep(pid) - busy_before[pid]
+        assert busy < (time.monotonic() - began) / 2, f"process {pid} is spinning"
 
 
 def descriptor_targets(pid):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import cpu_seconds, holds_for, wait_until
+from support import assert_idle, wait_until
 from support.delivery import is_admitted
 
 
@@ -30,9 +30,7 @@ def test_streams_beyond_the_descriptor_limit_are_shed_and_later_admitted(broker)
 def test_a_worker_flooded_with_idle_connections_keeps_delivering_and_does_not_spin(broker):
     subscriber = broker.subscribe("news")
     idle = [broker.connect() for _ in range(400)]
-    [worker] = broker.worker_pids()
-    before = cpu_seconds(worker)
-    holds_for(0.5, lambda: cpu_seconds(worker) - before < 0.2)
+    assert_idle(broker.worker_pids(), seconds=0.5, cpu_limit=0.2)
     # This much takes new history files, which the worker needs descriptors to open.
     for letter in "abcdefgh":
         broker.publish("news", letter * 500_000)

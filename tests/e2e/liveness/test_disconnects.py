@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from support import block_streams, cpu_seconds, end_reasons, holds_for, publish_numbered, wait_until
+from support import assert_idle, block_streams, end_reasons, publish_numbered, wait_until
 
 NO_HEARTBEATS = {"liveness.heartbeat": "1h"}
 HEARTBEAT, PEER_TIMEOUT = 0.2, 1.0
 FAST_AUDIT = {"liveness": {"heartbeat": "200ms", "peer_timeout": "1s", "stuck_after": "300ms",
-                         "audit_interval": "50ms"}}
+                           "audit_interval": "50ms"}}
 
 
 def local_port(subscriber):
@@ -42,9 +42,7 @@ def test_idle_blocked_and_departed_clients_cost_no_cpu(broker):
         broker.subscribe("idle", protocol=protocol).connection.reset()
         broker.subscribe("flood", protocol=protocol)
     block_streams(broker, "flood", 4)
-    pids = broker.pids()
-    before = sum(map(cpu_seconds, pids))
-    holds_for(0.5, lambda: sum(map(cpu_seconds, pids)) - before < 0.1)
+    assert_idle(broker.pids(), seconds=0.5, cpu_limit=0.1)
 
 
 @pytest.mark.parametrize("protocol, busy", [("http/1.1", False), ("http/1.1", True),
