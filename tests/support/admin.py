@@ -6,6 +6,12 @@ import socket
 from .programs import LineReader
 from .waiting import DEADLINE
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+def encode_request(request):
+    return _ENCODER.encode(request).encode() + b"\n"
+
 
 class AdminError(Exception):
     def __init__(self, reply):
@@ -28,7 +34,7 @@ class Admin:
         """Each dict goes as one line, and bytes go as they are."""
         self.socket.sendall(b"".join(
             request if isinstance(request, bytes)
-            else json.dumps(request, ensure_ascii=False).encode() + b"\n" for request in requests))
+            else encode_request(request) for request in requests))
 
     def receive(self, timeout=DEADLINE):
         """The next line, parsed. Raises TimeoutError or EOFError."""
@@ -50,6 +56,10 @@ class Admin:
     def publish_all(self, events):
         """Pipelines (topic, data) pairs, and returns their ids."""
         requests = [{"cmd": "publish", "topic": topic, "data": data} for topic, data in events]
+        return self.publish_requests(requests)
+
+    def publish_requests(self, requests):
+        """Pipelines publish requests, given as for send(), and returns their ids."""
         ids = []
         # In batches, since the broker stops reading from a client that does not read.
         for start in range(0, len(requests), 256):

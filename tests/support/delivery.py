@@ -2,6 +2,7 @@
 
 import pytest
 
+from .admin import encode_request
 from .waiting import wait_until
 
 http1_and_http2 = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
@@ -32,7 +33,8 @@ def received_so_far(broker, subscriber, topic):
 
 def flood(broker, topic="flood", mebibytes=6):
     """Publishes enough to evict every older event in `topic`'s class, if its limit is 4 MiB."""
-    broker.admin.publish_all((topic, "x" * (64 << 10)) for _ in range(16 * mebibytes))
+    request = encode_request({"cmd": "publish", "topic": topic, "data": "x" * (64 << 10)})
+    broker.admin.publish_requests([request] * (16 * mebibytes))
 
 
 def wait_empty(broker):

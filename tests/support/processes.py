@@ -26,11 +26,17 @@ def process_alive(pid):
     return process_state(pid) not in (None, "Z", "X")
 
 
+def _session_of(pid):
+    try:
+        return os.getsid(pid)
+    except (ProcessLookupError, PermissionError):
+        return None
+
+
 def session_members(leader):
     """The live processes of a session, which outlasts its leader."""
-    stats = ((int(name), _stat(name)) for name in os.listdir("/proc") if name.isdigit())
-    return sorted(pid for pid, fields in stats
-                  if fields and int(fields[3]) == leader and fields[0] not in "ZX")
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return sorted(pid for pid in pids if _session_of(pid) == leader and process_alive(pid))
 
 
 def cpu_seconds(pid):

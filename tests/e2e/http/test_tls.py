@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from support import (DEADLINE, Http1Connection, Subscriber, abort, default_authority, end_reasons,
                      wait_until)
-from support.tokens import private_pem
+from support.tokens import private_pem, signing_key
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3],
                                    ids=lambda version: version.name)
@@ -65,11 +64,10 @@ def test_alpn_prefers_http2_and_defaults_to_http1(broker):
                 assert Http1Connection(sock).request("GET", "/healthz").status == 200
 
 
-@pytest.mark.parametrize("make_key", [lambda: rsa.generate_private_key(65537, 2048),
-                                      ed25519.Ed25519PrivateKey.generate], ids=["rsa", "ed25519"])
-def test_other_kinds_of_key_serve_too(make_broker, make_key):
+@pytest.mark.parametrize("alg", ["RS256", "EdDSA"], ids=["rsa", "ed25519"])
+def test_other_kinds_of_key_serve_too(make_broker, alg):
     broker = make_broker()
-    default_authority().issue(broker.folder, key=make_key())
+    default_authority().issue(broker.folder, key=signing_key(alg, "main"))
     assert broker.start().request("GET", "/healthz", protocol="h2").status == 200
 
 

@@ -2,26 +2,19 @@
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from support import DEADLINE, spawn
+from support.tokens import ALGORITHMS, private_pem, signing_key
 
 SECRET = "0123456789abcdef" * 4
-PRIVATE_KEYS = {
-    "RS256": lambda: rsa.generate_private_key(65537, 2048),
-    "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
-    "EdDSA": ed25519.Ed25519PrivateKey.generate,
-}
 
 
-@pytest.mark.parametrize("alg", ["HS256", "HS384", "HS512", *PRIVATE_KEYS])
+@pytest.mark.parametrize("alg", ALGORITHMS)
 def test_an_independent_library_verifies_a_minted_token(make_broker, folder, alg):
     path = folder / "key"
-    if alg in PRIVATE_KEYS:
-        key = PRIVATE_KEYS[alg]()
-        path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
-                                           serialization.NoEncryption()))
+    if not alg.startswith("HS"):
+        key = signing_key(alg, "main")
+        path.write_text(private_pem(key))
         arguments, verifier = ["--private-key", path], key.public_key()
     else:
         path.write_text(SECRET + "\r\n")
