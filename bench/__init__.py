@@ -1,4 +1,7 @@
-"""The benchmark's driver: `python3 -m bench --help`. docs/performance.md gives the method."""
+"""The benchmark's driver: `python3 -m bench --help`.
+
+docs/reference/benchmarks.md gives the method.
+"""
 
 from pathlib import Path
 

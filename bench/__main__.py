@@ -122,7 +122,7 @@ def parse_options() -> argparse.Namespace:
     for name, action, purpose in (
         ("list", list_scenarios, "name the suites and their scenarios"),
         ("show", show, "print the saved results"),
-        ("docs", write_docs, "write the saved results into docs/performance.md"),
+        ("docs", write_docs, "write the saved results into docs/reference/performance.md"),
     ):
         commands.add_parser(name, help=purpose).set_defaults(action=action)
 

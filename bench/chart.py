@@ -1,4 +1,4 @@
-"""Draws the comparison as SVG: a bar for each row, on a logarithmic scale from parity."""
+"""Draws the comparison as SVG: one bar per row, starting at 1× on a logarithmic scale."""
 
 import math
 from html import escape
@@ -28,7 +28,7 @@ def label(x: float, y: float, text: str, anchor: str = "start", style: str = "")
 
 
 def draw(results: Results) -> str | None:
-    """None if nothing has been measured on both servers."""
+    """Returns None if nothing has been measured on both servers."""
     bars = []
     for row in COMPARISON:
         ours, theirs = (results.figure(row.scenario, each, row.metric) for each in (BROKER, NCHAN))

@@ -1,10 +1,12 @@
-"""Writes results into docs/performance.md, between its markers, and the chart beside it."""
+"""Writes the result tables between the markers of the performance page, and redraws its chart."""
 
 from pathlib import Path
 
 from bench import chart, tables
 from bench.results import Results
 
+# Both are relative to docs/.
+PAGE = "reference/performance.md"
 CHART = "images/benchmark.svg"
 
 
@@ -13,20 +15,21 @@ def replace_between_markers(page: str, name: str, content: str) -> str:
     before, _, rest = page.partition(opening)
     _, found, after = rest.partition(closing)
     if not found:
-        raise SystemExit(f"performance.md lacks the lines {opening.strip()} and {closing}")
+        raise SystemExit(f"{PAGE} lacks the lines {opening.strip()} and {closing}")
     return f"{before}{opening}\n{content}\n{closing}{after}"
 
 
 def write(results: Results, folder: Path) -> None:
-    """A table with no results at all is left as it is."""
-    sections = tables.render(results, {scenario for scenario, _ in results.series})
+    """`folder` is docs/. A table that has no results at all is left unchanged."""
+    sections = tables.render(results, {scenario for scenario, _ in results.series}, targets=False)
     if not sections:
         raise SystemExit(f"no results in {results.folder}; run `make bench` first")
     if drawing := chart.draw(results):
         (folder / CHART).parent.mkdir(exist_ok=True)
         (folder / CHART).write_text(drawing, encoding="utf-8")
-        sections["comparison"] = f"![The table below as bars]({CHART})\n\n{sections['comparison']}"
-    path = folder / "performance.md"
+        image = f"![The table below as a bar chart](../{CHART})"
+        sections["comparison"] = f"{image}\n\n{sections['comparison']}"
+    path = folder / PAGE
     page = path.read_text(encoding="utf-8")
     for name, content in sections.items():
         page = replace_between_markers(page, name, content)

@@ -1,4 +1,4 @@
-"""Turns results into Markdown tables that read well in a terminal too."""
+"""Formats benchmark results as Markdown tables, aligned so that they are readable in a terminal."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,6 +7,7 @@ from bench.rows import BROKER_ALONE, COMPARISON, SCALE, Row
 from bench.servers import BROKER, NCHAN
 
 UNITS = {"_bytes": " B", "_mb": " MB", "_us": " µs", "_ms": " ms", "_percent": "%", "_second": "/s"}
+TARGET_COLUMNS = ["Target", "Met"]  # the last cells of every row
 
 
 def number(value: float) -> str:
@@ -30,7 +31,7 @@ def ratio(top: Figure | None, bottom: Figure | None) -> float | None:
     return top.median / bottom.median if top and bottom and bottom.median > 0 else None
 
 
-def judge(row: Row, ours: Figure | None, factor: float | None) -> list[str]:
+def target_cells(row: Row, ours: Figure | None, factor: float | None) -> list[str]:
     """The cells that give the row's target and whether it is met."""
     checks: dict[str, bool | None] = {}
     if row.advantage is not None:
@@ -52,7 +53,7 @@ def comparison_cells(results: Results, row: Row) -> list[str]:
     factor = ratio(theirs, ours)
     shown = "" if factor is None else f"{number(factor)}×" + (" **(behind)**" if factor < 1 else "")
     figures = [with_spread(figure, row.metric) for figure in (ours, theirs)]
-    return [row.title, *figures, shown, *judge(row, ours, factor)]
+    return [row.title, *figures, shown, *target_cells(row, ours, factor)]
 
 
 def broker_cells(results: Results, row: Row) -> list[str]:
@@ -63,7 +64,7 @@ def broker_cells(results: Results, row: Row) -> list[str]:
         shown = f"{quantity(ours.median - baseline.median, row.metric)} added"
     else:
         shown = "" if factor is None else f"{number(factor)}×"
-    return [row.title, with_spread(ours, row.metric), shown, *judge(row, ours, factor)]
+    return [row.title, with_spread(ours, row.metric), shown, *target_cells(row, ours, factor)]
 
 
 def markdown(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
@@ -84,10 +85,13 @@ def conditions(results: Results, scenarios: Collection[str]) -> str:
     return text
 
 
-def render(results: Results, scenarios: Collection[str]) -> dict[str, str]:
-    """Each table that shows any of these scenarios, by the name of its marker in the docs."""
-    compared = ["", BROKER, NCHAN, "Advantage", "Target", "Met"]
-    alone = ["", BROKER, "Against its base", "Target", "Met"]
+def render(results: Results, scenarios: Collection[str], targets: bool = True) -> dict[str, str]:
+    """Returns each table that has a row for these scenarios, keyed by its marker in the docs.
+
+    The target columns tell a developer about a regression. The docs leave them out.
+    """
+    compared = ["", BROKER, NCHAN, "Advantage"]
+    alone = ["", BROKER, "Compared with baseline"]
     tables = {}
     for name, header, rows, cells in (
         ("comparison", compared, COMPARISON, comparison_cells),
@@ -95,6 +99,7 @@ def render(results: Results, scenarios: Collection[str]) -> dict[str, str]:
         ("scale", alone, SCALE, broker_cells),
     ):
         if shown := [row for row in rows if row.scenario in scenarios]:
-            table = markdown(header, [cells(results, row) for row in shown])
+            columns = header + TARGET_COLUMNS if targets else header
+            table = markdown(columns, [cells(results, row)[: len(columns)] for row in shown])
             tables[name] = f"{table}\n{conditions(results, {row.scenario for row in shown})}"
     return tables

@@ -1,4 +1,5 @@
-# `make bench`, `make bench-scale` and `make bench-docs`; docs/performance.md gives the method.
+# `make bench`, `make bench-scale` and `make bench-docs`.
+# docs/reference/benchmarks.md gives the method.
 # BENCH_ARGS goes to the driver: make bench BENCH_ARGS='--runs 5'
 
 LOAD_SOURCES := $(wildcard bench/load/*.c) base/os/address.c base/util/buffer.c base/util/clock.c base/util/text.c

@@ -12,7 +12,7 @@ import pytest
 from support import REPO
 
 sys.path.append(str(REPO))
-from bench import docs
+from bench import docs, tables
 from bench.results import Results, Series
 
 pytestmark = pytest.mark.plain_only
@@ -71,6 +71,11 @@ def test_a_wrong_delivery_fails_the_run(fault):
     assert complaint in report_on(body, hang_up=True)["error"]
 
 
+def table_rows(text):
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    return {cells[0]: cells[1:] for cells in lines if cells}
+
+
 def test_separate_runs_merge_into_a_page_that_shows_losses(tmp_path):
     def save(scenario, server, *costs, failures=()):
         runs = [{"cpu_us": cost} for cost in costs]
@@ -80,13 +85,17 @@ def test_separate_runs_merge_into_a_page_that_shows_losses(tmp_path):
     save("unicast", "Nchan", 20)
     save("churn", "sse-broker", 50, failures=["a gap"])
     save("churn", "Nchan", 40)
-    shutil.copy(REPO / "docs/performance.md", tmp_path)
+    (tmp_path / docs.PAGE).parent.mkdir()
+    shutil.copy(REPO / "docs" / docs.PAGE, tmp_path / docs.PAGE)
     docs.write(Results(tmp_path), tmp_path)
 
-    page = (tmp_path / "performance.md").read_text(encoding="utf-8")
-    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()]
-    rows = {cells[0]: cells[1:] for cells in lines if cells}
-    assert rows["Unicast: CPU an event"] == ["10 µs (1–30)", "20 µs", "2×", "1.8× or more", "yes"]
-    assert rows["Churn: CPU a stream"][2:] == ["0.8× **(behind)**", "1× or more", "**no**"]
+    rows = table_rows(tables.render(Results(tmp_path), {"unicast", "churn"})["comparison"])
+    assert rows["Unicast: CPU per event"] == ["10 µs (1–30)", "20 µs", "2×", "1.8× or more", "yes"]
+    assert rows["Churn: CPU per stream"][2:] == ["0.8× **(behind)**", "1× or more", "**no**"]
+
+    # The page has the same figures as the terminal, without the targets.
+    page = (tmp_path / docs.PAGE).read_text(encoding="utf-8")
+    for title in "Unicast: CPU per event", "Churn: CPU per stream":
+        assert table_rows(page)[title] == rows[title][:3]
     assert "`churn` on sse-broker that did not count: 1" in page
     assert (tmp_path / docs.CHART).read_text(encoding="utf-8").count('class="behind"') == 1
