@@ -5,15 +5,15 @@ BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
-# A private prefix keeps its configuration to itself.
+# The configuration goes in /etc for the prefixes /usr and /usr/local, and in PREFIX/etc otherwise.
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),,$(PREFIX))/etc
 
 UNITS := sse-broker.service sse-broker.socket sse-broker-admin.socket
 INSTALLED_CONFIG = $(DESTDIR)$(SYSCONFDIR)/sse-broker/broker.json
-# systemd-analyze's scale, times ten.
+# The highest exposure score that `systemd-analyze security` may give the service, times ten.
 MAX_EXPOSURE := 20
 
-# Calls $(1) with the source, the destination and the mode of each file but the configuration.
+# Calls $(1) with the source, the destination and the mode of each file except the configuration.
 define each_installed_file
 $(foreach program,sse-broker ssectl,$(call $(1),$(OUT)/$(program),$(BINDIR)/$(program),755))
 $(foreach unit,$(UNITS),$(call $(1),systemd/$(unit),$(UNITDIR)/$(unit),644))
@@ -24,7 +24,7 @@ $(foreach program,sse-broker ssectl, \
 	$(call $(1),share/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
 $(call $(1),share/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
 $(call $(1),share/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
-$(foreach page,README.md $(wildcard docs/*.md docs/*.svg docs/*.png docs/images/*), \
+$(foreach page,README.md $(wildcard docs/*.md docs/*/*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
 endef
 
@@ -52,16 +52,16 @@ install: all
 	test -n "$(DESTDIR)" || test "$(SYSCONFDIR)" != /etc || echo "To start the service:" \
 		"systemd-sysusers && systemctl daemon-reload && systemctl enable --now sse-broker"
 
-# An edited configuration and the history stay.
+# Keeps the history, and keeps the configuration if it has been edited.
 uninstall:
 	$(call each_installed_file,remove_file)
 	if cmp -s systemd/broker.json "$(INSTALLED_CONFIG)"; then rm "$(INSTALLED_CONFIG)"; fi
-	for folder in "$(DATADIR)/doc/sse-broker"/docs/images "$(DATADIR)/doc/sse-broker"/docs \
+	for folder in $(addprefix "$(DATADIR)/doc/sse-broker"/,$(wildcard docs/*/) docs) \
 		"$(DATADIR)/doc/sse-broker" "$(DATADIR)/sse-broker" "$(SYSCONFDIR)/sse-broker"; do \
 		test ! -d "$(DESTDIR)$$folder" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder"; \
 	done
 
-# In a copy, because the package has compiler flags of its own and cleans before it builds.
+# Builds in a copy of the tree, because the package uses its own compiler flags and cleans first.
 deb:
 	@scripts/install-packages build deb
 	rm -rf build/deb

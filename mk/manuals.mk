@@ -1,5 +1,5 @@
-# `make manuals` rewrites what is derived from the tables of configuration keys and of ssectl's
-# commands: the JSON Schema, the completion, and the marked parts of man/ and docs/.
+# `make manuals` regenerates the JSON Schema, the bash completion, and the marked parts of man/ and
+# docs/reference/, from the tables of configuration keys and of ssectl's commands.
 
 .PHONY: manuals
 manuals: $(OUT)/dump-tables

@@ -1,9 +1,10 @@
-"""Rewrites what is derived from the tables of configuration keys and of ssectl's commands.
+"""Generates the manuals from the tables of configuration keys and of ssectl's commands.
 
 Usage: generate_manuals.py DUMP_TABLES [--check]
 
-The JSON Schema is written whole; elsewhere, the lines between the two markers are. With --check,
-nothing is written, and the exit status is 1 if anything is out of date.
+The JSON Schema is generated completely. In the reference pages, the man pages and the bash
+completion, only the lines between the two markers are replaced. With --check, nothing is written,
+and the exit status is 1 if any file is out of date.
 """
 
 import json
@@ -87,7 +88,7 @@ def flatten(keys: list[Row], prefix: str) -> Iterator[tuple[str, Row]]:
 
 
 def key_sections(keys: list[Row]) -> Iterator[tuple[str, str, list[tuple[str, Row]]]]:
-    """A title, an introduction and the keys with their paths, for each section."""
+    """Yields each section's title, its introduction, and its keys with their dotted paths."""
     yield "Top level", "", list(flatten([key for key in keys if not key["members"]], ""))
     for key in keys:
         if key["members"]:
@@ -104,7 +105,7 @@ def keys_in_markdown(tables: Row) -> Iterator[str]:
 
 
 def roff(text: str) -> str:
-    """One line of text, with `code` in bold."""
+    """Escapes one line of text for a man page, and sets `code` in bold."""
     text = text.replace("\\", "\\e").replace("-", "\\-").replace("'", "\\(aq")
     text = re.sub(r"`([^`]*)`", r"\\fB\1\\fR", text)
     return "\\&" + text if text.startswith(".") else text
@@ -195,9 +196,9 @@ def render(tables: Row) -> Iterator[tuple[Path, str]]:
     schema = {"$schema": "http://json-schema.org/draft-07/schema#",
               "title": "The configuration of sse-broker", **schema_of_object(tables["keys"])}
     yield REPO / "share/broker.schema.json", json.dumps(schema, indent=2) + "\n"
-    for name, writer in (("docs/configuration.md", keys_in_markdown),
+    for name, writer in (("docs/reference/configuration.md", keys_in_markdown),
                          ("man/broker.json.5", keys_in_roff),
-                         ("docs/ssectl.md", commands_in_markdown),
+                         ("docs/reference/ssectl.md", commands_in_markdown),
                          ("man/ssectl.1", commands_in_roff),
                          ("share/ssectl.bash", completion)):
         old = (REPO / name).read_text(encoding="utf-8")

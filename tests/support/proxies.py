@@ -1,4 +1,4 @@
-"""Real nginx and HAProxy, and the settings that docs/operations.md gives for them."""
+"""Real nginx and HAProxy, and the settings from their guides in docs/guides/."""
 
 import contextlib
 import re
@@ -19,8 +19,10 @@ http {
 """
 
 
-def documented(language):
-    return re.search(rf"```{language}\n(.*?)```", (REPO / "docs/operations.md").read_text(), re.S)[1]
+def documented(program):
+    """The settings that the guide for this proxy prints."""
+    guide = (REPO / "docs/guides" / f"{program}.md").read_text()
+    return re.search(rf"```{program}\n(.*?)```", guide, re.S)[1]
 
 
 def accepts(endpoint):

@@ -87,7 +87,7 @@ def test_metrics_follow_the_connection_to_redis(cluster):
 def test_the_manual_lists_every_metric_and_the_rules_use_no_other(cluster):
     broker = cluster.node(cluster.redis().url, admin_http=True)
     served = set(re.findall(r"^# TYPE sse_broker_(\w+)", scrape_text(broker), re.MULTILINE))
-    documented = set(re.findall(r"`(\w+)", (REPO / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"`(\w+)", (REPO / "docs/reference/metrics.md").read_text()))
     assert served <= documented
     used = set(re.findall(r"sse_broker_(\w+?)(?:_bucket)?\b", RULES.read_text()))
     assert used <= served

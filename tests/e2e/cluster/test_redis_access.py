@@ -60,7 +60,8 @@ def test_a_silent_name_server_does_not_hold_up_the_master(cluster, namespace, fo
 
 
 def test_the_documented_rights_are_enough_for_an_acl_user(cluster):
-    rights = re.search(r"```acl\n(.*?)```", (REPO / "docs/cluster.md").read_text(), re.S)[1].split()
+    page = (REPO / "docs/reference/redis.md").read_text()
+    rights = re.search(r"```acl\n(.*?)```", page, re.S)[1].split()
     redis, replica = cluster.redis(), cluster.redis()
     redis.call("ACL", "SETUSER", "broker", "on", ">" + PASSWORD, *rights)
     replica.follow(redis)

@@ -1,4 +1,4 @@
-"""Real proxies in front of the broker, with the settings that docs/operations.md gives."""
+"""Real proxies in front of the broker, with the settings from their guides in docs/guides/."""
 
 import re
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.plain_only
 
 
 def make(*arguments):
-    """Takes the programs as they are: rebuilding them would disturb the other tests."""
+    """Runs make without rebuilding the programs, which other tests are using."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     subprocess.run(["make", "-C", REPO, "--assume-old=all", *arguments], env=env, check=True)
 
@@ -22,7 +22,7 @@ def files_under(root):
     return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
 
 
-def test_destdir_stages_every_part_and_uninstall_takes_it_away(folder):
+def test_destdir_gets_every_file_and_uninstall_removes_them(folder):
     make("install", f"DESTDIR={folder}", "PREFIX=/usr")
     assert files_under(folder) >= {
         "etc/sse-broker/broker.json", "usr/bin/sse-broker", "usr/bin/ssectl",
@@ -30,8 +30,9 @@ def test_destdir_stages_every_part_and_uninstall_takes_it_away(folder):
         "usr/lib/systemd/system/sse-broker-admin.socket", "usr/lib/sysusers.d/sse-broker.conf",
         "usr/share/man/man1/ssectl.1", "usr/share/man/man5/broker.json.5",
         "usr/share/man/man8/sse-broker.8", "usr/share/bash-completion/completions/ssectl",
-        "usr/share/sse-broker/broker.schema.json", "usr/share/doc/sse-broker/docs/operations.md",
+        "usr/share/sse-broker/broker.schema.json", "usr/share/doc/sse-broker/README.md",
     }
+    assert files_under(folder / "usr/share/doc/sse-broker/docs") == files_under(REPO / "docs")
     assert str(folder) not in (folder / "usr/lib/systemd/system/sse-broker.service").read_text()
 
     make("uninstall", f"DESTDIR={folder}", "PREFIX=/usr")
@@ -48,7 +49,7 @@ def test_an_edited_configuration_survives_install_and_uninstall(folder):
     assert config.read_text() == '{"workers": 3}'
 
 
-def test_installed_programs_do_the_main_job_outside_the_checkout(folder, make_broker):
+def test_installed_programs_publish_and_deliver_outside_the_checkout(folder, make_broker):
     prefix = folder / "with space"
     make("install", f"PREFIX={prefix}")
     unit = (prefix / "lib/systemd/system/sse-broker.service").read_text()

@@ -46,7 +46,7 @@ def test_check_accepts_a_file_saved_on_windows(build, folder):
 
 
 def sample_values(schema):
-    """Values on both sides of all that the schema says about an object's scalar keys."""
+    """Yields valid and invalid values for each rule that the schema has for a scalar key."""
     for name, key in schema["properties"].items():
         if "properties" in key:
             yield from ({name: value} for value in sample_values(key))

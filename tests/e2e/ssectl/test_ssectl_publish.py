@@ -44,7 +44,7 @@ def test_input_in_another_encoding_is_refused(broker, data, words):
 
 def test_lines_delivers_a_real_file_line_for_line(broker):
     subscriber = broker.subscribe("a")
-    text = (REPO / "docs/configuration.md").read_text() * 20
+    text = (REPO / "docs/reference/configuration.md").read_text() * 20
     result = broker.ssectl("publish", "a", "--lines", "--final", input=text)
     lines = text.splitlines()
     assert (result.returncode, result.stdout) == (0, f"published {len(lines):,} events\n")
