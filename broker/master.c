@@ -5,8 +5,8 @@
 #include "base/util/clock.h"
 #include "base/util/random.h"
 #include "broker/master_callbacks.h"
+#include "broker/master_shutdown.h"
 #include "broker/process/config_validate.h"
-#include "broker/process/shutdown.h"
 #include "broker/process/signals_and_limits.h"
 #include "broker/workers/commands.h"
 

@@ -1,7 +1,7 @@
 #include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
-#include "broker/process/shutdown.h"
+#include "broker/master_shutdown.h"
 #include "broker/workers/commands.h"
 #include "broker/workers/publish_requests.h"
 

@@ -2,7 +2,7 @@
  * the files that are left over removed. */
 #pragma once
 
-#include "broker/log/io_thread.h"
+#include "base/os/job_thread.h"
 #include "broker/log/writer.h"
 
 struct retention;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/os/completion.h"
-#include "broker/log/io_thread.h"
+#include "base/os/job_thread.h"
 #include "broker/log/writer.h"
 
 struct store;

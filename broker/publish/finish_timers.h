@@ -4,7 +4,7 @@
 
 #include "base/model/publication.h"
 #include "base/util/list.h"
-#include "broker/publish/state_file.h"
+#include "broker/log/state_file.h"
 #include "broker/publish/topic_table.h"
 
 #define WAITS_MAX 250000

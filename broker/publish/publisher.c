@@ -5,7 +5,7 @@
 #include "base/util/clock.h"
 #include "broker/cluster/node.h"
 #include "broker/cluster/redis/client.h"
-#include "broker/publish/log_observer.h"
+#include "broker/publish/tables.h"
 
 #include <errno.h>
 #include <stdlib.h>

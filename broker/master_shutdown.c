@@ -1,4 +1,4 @@
-#include "broker/process/shutdown.h"
+#include "broker/master_shutdown.h"
 
 #include "admin/admin.h"
 #include "base/os/loop.h"

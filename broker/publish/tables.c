@@ -1,5 +1,5 @@
 /* Passes each of the log's records to the tables that care about it. */
-#include "broker/publish/log_observer.h"
+#include "broker/publish/tables.h"
 
 #include "base/os/loop.h"
 #include "base/util/clock.h"

@@ -2,7 +2,7 @@
  * when the file has doubled, or a write has failed, it is replaced by what is still in force. */
 #pragma once
 
-#include "broker/log/io_thread.h"
+#include "base/os/job_thread.h"
 #include "shm/log/record.h"
 
 struct notes {

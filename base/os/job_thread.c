@@ -1,5 +1,5 @@
 /* The helper thread: two lists under a mutex, and an eventfd to wake the loop. */
-#include "broker/log/io_thread.h"
+#include "base/os/job_thread.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -1,6 +1,6 @@
 /* The notes file. All writes go through the janitor, so they land before it removes the segments
  * that the notes stand in for. */
-#include "broker/publish/state_file.h"
+#include "broker/log/state_file.h"
 
 #include "base/os/logging.h"
 #include "shm/log/files.h"
