@@ -75,7 +75,7 @@ static int print(const char *text)
 static int check(const char *path)
 {
     struct error error;
-    struct config *config = settings_load(path, &error);
+    struct config *config = config_validate_load(path, &error);
     if (!config) {
         (void)fprintf(stderr, "sse-broker: %s\n", error.message);
         return EXIT_FAILURE;

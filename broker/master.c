@@ -6,7 +6,9 @@
 #include "base/util/random.h"
 #include "broker/master_callbacks.h"
 #include "broker/master_shutdown.h"
+#include "broker/process/config_reload.h"
 #include "broker/process/config_validate.h"
+#include "broker/process/drop_privileges.h"
 #include "broker/process/signals_and_limits.h"
 #include "broker/workers/commands.h"
 
@@ -25,7 +27,7 @@ static uint64_t tick_interval_ms(const struct master *master)
     uint64_t timeout_ms = min_u64(master->config->liveness.stuck_after_ms,
                                   master->config->liveness.worker_timeout_ms);
     uint64_t interval_ms =
-        min_u64(timeout_ms / TICKS_PER_TIMEOUT, master->notifier.feed_interval_ms);
+        min_u64(timeout_ms / TICKS_PER_TIMEOUT, master->notifier.ping_interval_ms);
     return max_u64(SHORTEST_TICK_MS, min_u64(interval_ms, LONGEST_TICK_MS));
 }
 
@@ -34,19 +36,19 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
-    master_heartbeat_post(master->kit.worker_load, now_ms);
-    supervisor_inspect(master->supervisor, master->tick_interval_ms,
-                       master->config->liveness.worker_timeout_ms);
-    notify_feed_watchdog(&master->notifier, now_ms);
-    if (master->phase == PHASE_SERVING && notify_wants_status(&master->notifier, now_ms)) {
+    master_heartbeat_post(master->spawn_arguments.worker_load, now_ms);
+    supervisor_check_progress(master->supervisor, master->tick_interval_ms,
+                              master->config->liveness.worker_timeout_ms);
+    systemd_notify_watchdog(&master->notifier, now_ms);
+    if (master->phase == PHASE_SERVING && systemd_notify_wants_status(&master->notifier, now_ms)) {
         char status[NOTIFY_STATUS_BYTES];
         admin_summary(master->admin, status, sizeof status);
-        notify_status(&master->notifier, status);
+        systemd_notify_status(&master->notifier, status);
     }
 
     master->tick_interval_ms = tick_interval_ms(master);
     if (!loop_set_timer(master->tick, master->tick_interval_ms))
-        drain_abandon(master, "out of memory");
+        shutdown_abort(master, "out of memory");
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -58,9 +60,9 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
         if (signal.ssi_signo == SIGCHLD)
             supervisor_reap(master->supervisor);
         else if (signal.ssi_signo != SIGHUP)
-            drain_begin(master);
+            shutdown_begin(master);
         else if (master->phase <= PHASE_SERVING)
-            reload_request(master->reload, (struct completion){0});
+            config_reload_request(master->reload, NO_COMPLETION);
     }
 }
 
@@ -71,17 +73,19 @@ static void log_from_libevent(int severity, const char *message)
 }
 
 /* All that may need root, and then giving it up. */
-static bool take_place(struct master *master, struct error *error)
+static bool bind_and_drop_root(struct master *master, struct error *error)
 {
     const struct config *config = master->config;
-    struct account account;
-    if (!account_find(config->user, &account, error) ||
-        !listeners_open(&master->listeners, config, &account, error))
+    struct service_user user;
+    if (!service_user_find(config->user, &user, error))
         return false;
-    if (account.switches && !account_make_folder(&account, text_from(config->history.dir), 0700))
+    const struct file_owner *owner = user.must_switch ? &user.ids : NULL;
+    if (!listeners_open(&master->listeners, config, owner, error))
+        return false;
+    if (owner && !folder_create(text_from(config->history.dir), 0700, owner))
         return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot create %s: %m",
                          config->history.dir);
-    return account_enter(&account, config->user, error);
+    return drop_privileges(&user, config->user, error);
 }
 
 /* False, with errno set, on failure. */
@@ -89,74 +93,79 @@ static bool create_loop(struct master *master)
 {
     event_set_log_callback(log_from_libevent);
     struct event_base *base = master->base = event_base_new();
-    master->signal_fd = process_open_signals();
+    master->signal_fd = signals_open_fd();
     if (!base || master->signal_fd < 0)
         return false;
     master->signals = event_new(base, master->signal_fd, EV_READ | EV_PERSIST, on_signal, master);
     master->tick = evtimer_new(base, on_tick, master);
     return master->signals && master->tick && event_add(master->signals, NULL) == 0 &&
-           drain_prepare(master);
+           shutdown_prepare(master);
 }
 
-/* False, with errno set, on failure. */
+/* Creates the modules that start, command and reconfigure workers. Returns false, with errno set,
+ * on failure. */
 static bool create_supervision(struct master *master)
 {
-    struct child_kit *kit = &master->kit;
-    kit->worker_slots = master->config->workers;
-    kit->listeners = &master->listeners;
-    kit->worker_load = worker_load_create(kit->worker_slots);
-    if (!kit->worker_load || !random_fill(kit->ticket_keys, sizeof kit->ticket_keys))
+    struct spawn_arguments *arguments = &master->spawn_arguments;
+    arguments->worker_slots = master->workers.slot_count = master->config->workers;
+    arguments->listeners = &master->listeners;
+    arguments->log_fd = publisher_log_descriptor(master->publisher);
+    arguments->history_fd = publisher_history_descriptor(master->publisher);
+    arguments->worker_load = worker_load_create(arguments->worker_slots);
+    if (!arguments->worker_load ||
+        !random_fill(arguments->ticket_keys, sizeof arguments->ticket_keys))
         return false;
 
-    struct supervisor_hooks supervisor_hooks = wiring_for_supervisor(master);
-    master->supervisor = supervisor_new(master->base, kit, &supervisor_hooks);
-    if (!master->supervisor)
-        return false;
-    struct reload_hooks reload_hooks = wiring_for_reload(master);
-    master->orders = orders_new(master->base, master->supervisor);
-    master->reload = reload_new(master->base, &reload_hooks);
-    return master->orders && master->reload;
+    master->commands = worker_commands_new(master->base, &master->workers);
+    master->supervisor = supervisor_new(master->base, &master->workers, arguments, master->commands,
+                                        master->publisher, master_on_worker_changed, master);
+    master->reload = config_reload_new(master->base, &master->config, &master->notifier,
+                                       master_apply_config, master);
+    return master->commands && master->supervisor && master->reload;
 }
 
 static bool open_history(struct master *master, struct error *error)
 {
-    struct publisher_hooks hooks = wiring_for_publisher(master);
-    master->publisher = publisher_open(master->base, master->config, &hooks, error);
-    if (!master->publisher)
-        return false;
-    master->kit.log_fd = publisher_log_descriptor(master->publisher);
-    master->kit.history_fd = publisher_history_descriptor(master->publisher);
-    return true;
+
+    master->publisher = publisher_open(
+        master->base, master->config, (struct callback){master_on_log_changed, master},
+        (struct callback){master_on_congestion_over, master},
+        (struct close_handler){master_on_close_request, master}, error);
+    return master->publisher != NULL;
 }
 
 static bool open_admin(struct master *master, struct error *error)
 {
-    const struct endpoint *endpoints = master->listeners.endpoints;
-    struct admin_sockets sockets = {endpoints[LISTENER_ADMIN].fd, endpoints[LISTENER_PUBLISH].fd,
-                                    endpoints[LISTENER_STATUS].fd};
-    struct master_api host = wiring_for_admin(master);
-    master->admin = admin_new(master->base, master->config, &host, &sockets, error);
+    const struct listen_socket *listeners = master->listeners.sockets;
+    struct admin_sockets sockets = {listeners[LISTENER_ADMIN].fd, listeners[LISTENER_PUBLISH].fd,
+                                    listeners[LISTENER_STATUS].fd};
+    struct master_api api = master_api_for_admin(master);
+    master->admin = admin_new(master->base, master->config, &api, &sockets, error);
     return master->admin != NULL;
 }
 
 static bool start(struct master *master, const char *config_path, struct error *error)
 {
-    if (!process_prepare())
+    if (!signals_and_limits_prepare())
         return error_set(error, ERROR_UNAVAILABLE, "cannot prepare the process: %m");
     logging_start("master");
-    master->config = settings_load(config_path, error);
+    master->config = config_validate_load(config_path, error);
     if (!master->config)
         return false;
     logging_configure(master->config->log.level, master->config->log.json);
-    notify_init(&master->notifier);
+    systemd_notify_init(&master->notifier);
 
-    if (!take_place(master, error))
+    if (!bind_and_drop_root(master, error))
         return false;
-    if (!create_loop(master) || !create_supervision(master))
+    if (!create_loop(master))
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
-    if (!open_history(master, error) || !open_admin(master, error))
+    if (!open_history(master, error))
         return false;
-    master_heartbeat_post(master->kit.worker_load, clock_monotonic_ms());
+    if (!create_supervision(master))
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
+    if (!open_admin(master, error))
+        return false;
+    master_heartbeat_post(master->spawn_arguments.worker_load, clock_monotonic_ms());
     event_active(master->tick, EV_TIMEOUT, 0);
     return supervisor_start(master->supervisor, error);
 }
@@ -165,18 +174,19 @@ static bool start(struct master *master, const char *config_path, struct error *
 static void release(struct master *master)
 {
     master->phase = PHASE_STOPPED;
+    master->notifier.is_serving = false;
     if (master->publisher)
         publisher_close(master->publisher);
     master->publisher = NULL;
-    orders_free(master->orders);
-    bool is_config_ours = reload_free(master->reload);
+    worker_commands_free(master->commands);
+    bool can_free_config = config_reload_free(master->reload);
     if (master->admin)
         admin_free(master->admin);
     supervisor_free(master->supervisor);
-    worker_load_destroy(master->kit.worker_load);
+    worker_load_destroy(master->spawn_arguments.worker_load);
     listeners_close(&master->listeners);
 
-    struct event *events[] = {master->signals, master->tick, master->drain_step};
+    struct event *events[] = {master->signals, master->tick, master->shutdown_timer};
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);
@@ -184,7 +194,7 @@ static void release(struct master *master)
         close(master->signal_fd);
     if (master->base)
         event_base_free(master->base);
-    if (is_config_ours)
+    if (can_free_config)
         config_free(master->config);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/process/systemd_notify.h"
-#include "broker/workers/spawn.h"
+#include "broker/workers/worker_list.h"
 
 /* In the order in which they are passed. */
 enum master_phase {
@@ -11,7 +11,7 @@ enum master_phase {
     PHASE_SERVING,
     PHASE_DRAINING,  /* the workers end their streams; publishing goes on */
     PHASE_LINGERING, /* new admin clients wait for the next broker; accepted ones are served */
-    PHASE_SETTLING,  /* publishes are refused; those already taken are answered */
+    PHASE_FLUSHING,  /* publishes are refused; those already taken are answered */
     PHASE_STOPPED,
 };
 
@@ -20,19 +20,20 @@ struct master {
     int exit_status;
     struct config *config;
     struct listeners listeners;
-    struct child_kit kit;
+    struct spawn_arguments spawn_arguments;
+    struct worker_list workers;
     struct notifier notifier;
 
     struct event_base *base;
     int signal_fd;
-    struct event *signals, *tick, *drain_step;
+    struct event *signals, *tick, *shutdown_timer;
     uint64_t tick_interval_ms;
     uint64_t drain_deadline_ms, linger_deadline_ms;
 
     struct publisher *publisher;
     struct supervisor *supervisor;
-    struct orders *orders;
-    struct reload *reload;
+    struct worker_commands *commands;
+    struct config_reload *reload;
     struct admin *admin;
 };
 

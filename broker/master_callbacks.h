@@ -1,13 +1,23 @@
-/* The hooks through which the master's parts reach each other. None of them knows the others. */
+/* The functions through which the master's lower layers call upwards. `context` is always the
+ * struct master. */
 #pragma once
 
 #include "admin/master_api.h"
 #include "broker/master.h"
-#include "broker/process/config_reload.h"
-#include "broker/publish/publisher.h"
 #include "broker/workers/supervisor.h"
 
-struct supervisor_hooks wiring_for_supervisor(struct master *master);
-struct publisher_hooks wiring_for_publisher(struct master *master);
-struct reload_hooks wiring_for_reload(struct master *master);
-struct master_api wiring_for_admin(struct master *master);
+/* For supervisor_new. */
+void master_on_worker_changed(void *context, struct worker_process *worker,
+                              enum worker_change change);
+
+/* For publisher_open. */
+void master_on_log_changed(void *context);
+void master_on_congestion_over(void *context);
+void master_on_close_request(void *context, struct close_request request,
+                             struct completion completion);
+
+/* For config_reload_new. */
+void master_apply_config(void *context, struct config *next, struct completion completion);
+
+/* For admin_new. */
+struct master_api master_api_for_admin(struct master *master);

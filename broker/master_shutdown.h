@@ -5,10 +5,10 @@
 #include "broker/master.h"
 
 /* Call once at the start, so that stopping needs no memory. False without it. */
-bool drain_prepare(struct master *master);
+bool shutdown_prepare(struct master *master);
 
 /* Repeat-safe. */
-void drain_begin(struct master *master);
+void shutdown_begin(struct master *master);
 
 /* Logs `cause`, ends the loop at once, and makes the exit status 1. */
-void drain_abandon(struct master *master, const char *cause);
+void shutdown_abort(struct master *master, const char *cause);

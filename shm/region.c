@@ -5,19 +5,41 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-int region_create(const char *name, size_t size)
+#define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+
+/* Cleans up after a failure without changing errno. Returns -1. */
+static int close_after_failure(int fd)
+{
+    int errnum = errno;
+    close(fd);
+    errno = errnum;
+    return -1;
+}
+
+static int create_unsealed(const char *name, size_t size)
 {
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return -1;
-    if (ftruncate(fd, (off_t)size) != 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-        int saved_errno = errno;
-        close(fd);
-        errno = saved_errno;
-        return -1;
-    }
-    return fd;
+    return fd < 0 || ftruncate(fd, (off_t)size) == 0 ? fd : close_after_failure(fd);
+}
+
+int region_create(const char *name, size_t size)
+{
+    int fd = create_unsealed(name, size);
+    return fd < 0 || fcntl(fd, F_ADD_SEALS, SIZE_SEALS) == 0 ? fd : close_after_failure(fd);
+}
+
+void *region_create_single_writer(const char *name, size_t size, int *fd)
+{
+    *fd = create_unsealed(name, size);
+    if (*fd < 0)
+        return NULL;
+    /* F_SEAL_FUTURE_WRITE leaves existing mappings writable, so map before sealing. */
+    void *memory = region_map(*fd, size, true);
+    if (memory && fcntl(*fd, F_ADD_SEALS, SIZE_SEALS | F_SEAL_FUTURE_WRITE) == 0)
+        return memory;
+    region_unmap(memory, size);
+    *fd = close_after_failure(*fd);
+    return NULL;
 }
 
 void *region_map(int fd, size_t size, bool writable)

@@ -1,5 +1,8 @@
-/* The helper thread: two lists under a mutex, and an eventfd to wake the loop. */
+/* Jobs move from the `queued` list to the `finished` list under one mutex. After each job, the
+ * thread writes to an eventfd to wake the loop. */
 #include "base/os/job_thread.h"
+
+#include "base/util/clock.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -8,123 +11,176 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-struct disk {
-    pthread_t thread;
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_STOPPING,  /* the loop joins the thread and frees the struct */
+    THREAD_ABANDONED, /* the thread frees the struct itself */
+};
+
+struct job_thread {
+    pthread_t id;
+    int wake_fd;
+
+    /* The mutex guards the two lists and the state. */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct list queued, finished;
-    bool stopping;
+    enum thread_state state;
 
-    size_t outstanding; /* the loop's own */
-    int wake_fd;
+    /* Only the loop uses these. */
+    size_t pending; /* jobs whose `done` has not been called yet */
     struct event *wake;
 };
 
-static void *work(void *context)
+static void release(struct job_thread *thread)
 {
-    struct disk *disk = context;
-    pthread_mutex_lock(&disk->mutex);
-    while (!disk->stopping) {
-        struct list *link = list_take(&disk->queued);
+    if (thread->wake)
+        event_free(thread->wake);
+    if (thread->wake_fd >= 0)
+        close(thread->wake_fd);
+    free(thread);
+}
+
+static void discard_all(struct list *jobs)
+{
+    for (struct list *link; (link = list_take(jobs));) {
+        struct job *job = container_of(link, struct job, link);
+        if (job->discard)
+            job->discard(job);
+    }
+}
+
+static void *run_jobs(void *context)
+{
+    struct job_thread *thread = context;
+    pthread_mutex_lock(&thread->mutex);
+    while (thread->state == THREAD_RUNNING) {
+        struct list *link = list_take(&thread->queued);
         if (!link) {
-            pthread_cond_wait(&disk->changed, &disk->mutex);
+            pthread_cond_wait(&thread->changed, &thread->mutex);
             continue;
         }
-        pthread_mutex_unlock(&disk->mutex);
-        struct disk_job *job = container_of(link, struct disk_job, link);
-        job->error_number = job->bytes.failed ? ENOMEM : job->run(job);
-        pthread_mutex_lock(&disk->mutex);
-        list_append(&disk->finished, link);
-        pthread_cond_broadcast(&disk->changed);
-        (void)eventfd_write(disk->wake_fd, 1);
+        pthread_mutex_unlock(&thread->mutex);
+        struct job *job = container_of(link, struct job, link);
+        job->run(job);
+        pthread_mutex_lock(&thread->mutex);
+        list_append(&thread->finished, link);
+        pthread_cond_broadcast(&thread->changed);
+        (void)eventfd_write(thread->wake_fd, 1);
     }
-    pthread_mutex_unlock(&disk->mutex);
+    bool is_abandoned = thread->state == THREAD_ABANDONED;
+    pthread_mutex_unlock(&thread->mutex);
+    if (is_abandoned) {
+        discard_all(&thread->finished);
+        discard_all(&thread->queued);
+        release(thread);
+    }
     return NULL;
 }
 
-static bool report_one(struct disk *disk, bool wait)
+/* Returns the oldest finished job. If there is none, it blocks or returns NULL. */
+static struct job *take_finished(struct job_thread *thread, bool block)
 {
-    pthread_mutex_lock(&disk->mutex);
-    while (wait && list_is_empty(&disk->finished))
-        pthread_cond_wait(&disk->changed, &disk->mutex);
-    struct list *link = list_take(&disk->finished);
-    pthread_mutex_unlock(&disk->mutex);
+    pthread_mutex_lock(&thread->mutex);
+    while (block && list_is_empty(&thread->finished))
+        pthread_cond_wait(&thread->changed, &thread->mutex);
+    struct list *link = list_take(&thread->finished);
+    pthread_mutex_unlock(&thread->mutex);
     if (!link)
-        return false;
-    disk->outstanding--;
-    struct disk_job *job = container_of(link, struct disk_job, link);
-    job->done(job);
-    return true;
+        return NULL;
+    thread->pending--;
+    return container_of(link, struct job, link);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
+    struct job_thread *thread = context;
     eventfd_t count = 0;
     (void)eventfd_read(fd, &count);
-    while (count-- > 0 && report_one(context, false))
-        continue;
+    for (struct job *job; count > 0 && (job = take_finished(thread, false));) {
+        /* The last job's `done` may free the thread, so do not look at it again afterwards. */
+        count = thread->pending > 0 ? count - 1 : 0;
+        job->done(job);
+    }
 }
 
-static void release(struct disk *disk)
+struct job_thread *job_thread_new(struct event_base *base)
 {
-    if (disk->wake)
-        event_free(disk->wake);
-    if (disk->wake_fd >= 0)
-        close(disk->wake_fd);
-    free(disk);
-}
-
-struct disk *disk_new(struct event_base *base)
-{
-    struct disk *disk = malloc(sizeof *disk);
-    if (!disk)
+    struct job_thread *thread = malloc(sizeof *thread);
+    if (!thread)
         return NULL;
-    *disk = (struct disk){
+    *thread = (struct job_thread){
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
-    list_init(&disk->queued);
-    list_init(&disk->finished);
-    int error_number = errno;
-    if (disk->wake_fd >= 0) {
-        disk->wake = event_new(base, disk->wake_fd, EV_READ | EV_PERSIST, on_wake, disk);
-        error_number = disk->wake && event_add(disk->wake, NULL) == 0
-                           ? pthread_create(&disk->thread, NULL, work, disk)
-                           : ENOMEM;
-        if (!error_number)
-            return disk;
+    list_init(&thread->queued);
+    list_init(&thread->finished);
+    int errnum = errno;
+    if (thread->wake_fd >= 0) {
+        thread->wake = event_new(base, thread->wake_fd, EV_READ | EV_PERSIST, on_wake, thread);
+        errnum = thread->wake && event_add(thread->wake, NULL) == 0
+                     ? pthread_create(&thread->id, NULL, run_jobs, thread)
+                     : ENOMEM;
+        if (!errnum)
+            return thread;
     }
-    release(disk);
-    errno = error_number;
+    release(thread);
+    errno = errnum;
     return NULL;
 }
 
-void disk_free(struct disk *disk)
+static void set_state(struct job_thread *thread, enum thread_state state)
 {
-    if (!disk)
+    pthread_mutex_lock(&thread->mutex);
+    thread->state = state;
+    pthread_cond_broadcast(&thread->changed);
+    pthread_mutex_unlock(&thread->mutex);
+}
+
+void job_thread_free(struct job_thread *thread)
+{
+    if (!thread)
         return;
-    disk_drain(disk);
-    pthread_mutex_lock(&disk->mutex);
-    disk->stopping = true;
-    pthread_cond_broadcast(&disk->changed);
-    pthread_mutex_unlock(&disk->mutex);
-    pthread_join(disk->thread, NULL);
-    release(disk);
+    job_thread_wait(thread);
+    set_state(thread, THREAD_STOPPING);
+    pthread_join(thread->id, NULL);
+    release(thread);
 }
 
-void disk_submit(struct disk *disk, struct disk_job *job)
+void job_thread_abandon(struct job_thread *thread)
 {
-    disk->outstanding++;
-    pthread_mutex_lock(&disk->mutex);
-    list_append(&disk->queued, &job->link);
-    pthread_mutex_unlock(&disk->mutex);
-    pthread_cond_broadcast(&disk->changed);
+    event_free(thread->wake);
+    thread->wake = NULL;
+    pthread_detach(thread->id);
+    set_state(thread, THREAD_ABANDONED);
 }
 
-void disk_drain(struct disk *disk)
+void job_thread_submit(struct job_thread *thread, struct job *job)
 {
-    while (disk->outstanding > 0)
-        report_one(disk, true);
+    thread->pending++;
+    pthread_mutex_lock(&thread->mutex);
+    list_append(&thread->queued, &job->link);
+    pthread_mutex_unlock(&thread->mutex);
+    pthread_cond_broadcast(&thread->changed);
+}
+
+void job_thread_wait(struct job_thread *thread)
+{
+    for (struct job *job; thread->pending > 0 && (job = take_finished(thread, true));)
+        job->done(job);
+}
+
+bool job_thread_wait_for_result(struct job_thread *thread, uint64_t timeout_ms)
+{
+    uint64_t deadline_ms = clock_wall_ms() + timeout_ms;
+    struct timespec deadline = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+    pthread_mutex_lock(&thread->mutex);
+    while (list_is_empty(&thread->finished) &&
+           pthread_cond_timedwait(&thread->changed, &thread->mutex, &deadline) == 0)
+        continue;
+    bool has_result = !list_is_empty(&thread->finished);
+    pthread_mutex_unlock(&thread->mutex);
+    return has_result;
 }

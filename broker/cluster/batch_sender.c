@@ -7,17 +7,18 @@
 
 #include "base/util/binary_codec.h"
 #include "base/util/clock.h"
+#include "broker/log/refusals.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MOST_IN_FLIGHT 2
+#define MAX_IN_FLIGHT 2
 #define CONGESTED_BYTES (1u << 20)
 #define CONGESTED_OPERATIONS 1024
-#define CONGESTED_OWED 8192
-#define COURTESY_MS 1000
-#define LEADING_WORDS 9
+#define CONGESTED_UNANSWERED 8192
+#define READ_YOUR_WRITE_TIMEOUT_MS 1000
+#define LEADING_ARGUMENTS 9
 #define LEADING_RESULTS 2
 
 struct operation {
@@ -51,11 +52,12 @@ static void answer(struct cluster *cluster, const struct operation *operation,
 {
     struct completion completion = operation->completion;
     struct revocation revocation;
-    uint64_t node;
+    uint64_t node_id;
     if (operation->id.epoch != 0 && operation->revocation.length > 0 &&
-        cluster_decode_revocation(buffer_text(&operation->revocation), &node, &revocation)) {
-        cluster->hooks.revoked(cluster->hooks.context, &revocation,
-                               failure ? (struct completion){0} : completion);
+        cluster_decode_revocation(buffer_text(&operation->revocation), &node_id, &revocation)) {
+        close_handler_call(cluster->close_streams,
+                           (struct close_request){.revocation = &revocation},
+                           failure ? NO_COMPLETION : completion);
         if (!failure)
             return;
     }
@@ -78,27 +80,28 @@ static void answer_all(struct cluster *cluster, struct buffer operations,
     buffer_free(&operations);
 }
 
-static bool is_settled(const struct cluster *cluster, const struct batch *batch)
+static bool can_answer(const struct cluster *cluster, const struct batch *batch)
 {
     if (batch->replies_due > 0)
         return false;
-    return count_of(&batch->operations) == 0 || !cluster->is_up || store_error(cluster->store) ||
-           !event_id_is_before(cluster_position(cluster), batch->through) ||
-           clock_since(clock_monotonic_ms(), batch->replied_ms) >= COURTESY_MS;
+    return count_of(&batch->operations) == 0 || !cluster->is_up ||
+           group_commit_error(cluster->group_commit) ||
+           !event_id_is_before(cluster_last_logged_id(cluster), batch->through) ||
+           clock_since(clock_monotonic_ms(), batch->replied_ms) >= READ_YOUR_WRITE_TIMEOUT_MS;
 }
 
-void sender_release(struct cluster *cluster)
+void batch_sender_answer_ready(struct cluster *cluster)
 {
-    struct sender *sender = &cluster->sender;
+    struct batch_sender *sender = &cluster->sender;
     while (!list_is_empty(&sender->batches) &&
-           is_settled(cluster, container_of(sender->batches.next, struct batch, link))) {
+           can_answer(cluster, container_of(sender->batches.next, struct batch, link))) {
         struct batch *batch = container_of(list_take(&sender->batches), struct batch, link);
-        sender->owed -= count_of(&batch->operations);
+        sender->unanswered -= count_of(&batch->operations);
         answer_all(cluster, batch->operations,
                    batch->failure.code == ERROR_NONE ? NULL : &batch->failure);
         free(batch);
     }
-    cluster->hooks.settled(cluster->hooks.context);
+    event_active(cluster->batch_done, 0, 0);
 }
 
 static void take_result(struct batch *batch, struct operation *operation, struct text result)
@@ -111,9 +114,9 @@ static void take_result(struct batch *batch, struct operation *operation, struct
     if (!operation->refusal)
         error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "out of memory");
     else if (text_starts_with(result, finished))
-        draft_refuse_topic(text_skip(result, finished.length), operation->refusal);
+        refusal_topic_finished(text_skip(result, finished.length), operation->refusal);
     else
-        draft_refuse_key(operation->refusal);
+        refusal_key_conflict(operation->refusal);
 }
 
 /* Redis makes these checks before it runs any of the script. */
@@ -129,9 +132,9 @@ static bool means_not_run(const char *redis_error)
 
 static void take_error(struct cluster *cluster, struct batch *batch, const char *redis_error)
 {
-    struct sender *sender = &cluster->sender;
+    struct batch_sender *sender = &cluster->sender;
     if (text_starts_with(text_from(redis_error), TEXT("NOSCRIPT"))) { /* the batch was empty */
-        sender_load_script(cluster);
+        batch_sender_load_script(cluster);
         return;
     }
     error_set(&sender->refusal, ERROR_UNAVAILABLE, "Redis refuses to publish: %s", redis_error);
@@ -179,7 +182,7 @@ static void count_reply(struct cluster *cluster, struct batch *batch, const redi
     cluster->sender.in_flight--;
     if (cluster->sender.operations.length > 0)
         event_active(cluster->sender.flush, EV_TIMEOUT, 0);
-    sender_release(cluster);
+    batch_sender_answer_ready(cluster);
 }
 
 static void on_script_replied(void *context, uint64_t tag, const redisReply *reply)
@@ -190,11 +193,11 @@ static void on_script_replied(void *context, uint64_t tag, const redisReply *rep
     if (reply && reply_is_array(reply, LEADING_RESULTS) &&
         cluster_id_parse(reply_text(reply->element[0]), &batch->through)) {
         take_results(cluster, batch, reply);
-        cluster_heard(cluster, &batch->through, batch->sent_ms);
+        cluster_on_script_reply(cluster, &batch->through, batch->sent_ms);
     } else if (reply) {
         take_error(cluster, batch,
                    reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
-        cluster_heard(cluster, NULL, batch->sent_ms);
+        cluster_on_script_reply(cluster, NULL, batch->sent_ms);
     }
     count_reply(cluster, batch, reply);
 }
@@ -226,150 +229,150 @@ static void on_script_loaded(void *context, uint64_t tag, const redisReply *repl
                   "Redis refuses the script, which needs Redis 7 or Valkey: %s", reply->str);
 }
 
-void sender_load_script(struct cluster *cluster)
+void batch_sender_load_script(struct cluster *cluster)
 {
-    struct text words[] = {TEXT("SCRIPT"), TEXT("LOAD"), cluster_script()};
+    struct text arguments[] = {TEXT("SCRIPT"), TEXT("LOAD"), buffer_text(&cluster->script.text)};
     /* If this is not sent, the next run of the script finds out. */
-    (void)redis_link_send(cluster->link, LANE_COMMANDS,
-                          &(struct redis_command){.words = words,
-                                                  .word_count = COUNT_OF(words),
-                                                  .replied = on_script_loaded,
-                                                  .context = cluster});
+    (void)redis_client_send(cluster->redis, REDIS_FOR_COMMANDS,
+                            &(struct redis_command){.arguments = arguments,
+                                                    .argument_count = COUNT_OF(arguments),
+                                                    .replied = on_script_loaded,
+                                                    .context = cluster});
 }
 
 static bool send_script(struct cluster *cluster)
 {
-    struct event_id seen = cluster_position(cluster);
-    if (event_id_is_before(seen, cluster->head))
-        seen = cluster->head;
+    struct event_id seen = cluster_last_logged_id(cluster);
+    if (event_id_is_before(seen, cluster->redis_last_id))
+        seen = cluster->redis_last_id;
     /* Operations bring the script's text along. By name they would fail once Redis has dropped it,
      * and a second try could land behind the next batch, if another node loads it in between. */
-    bool by_name = cluster->sender.operations.length == 0;
-    struct text name = {cluster->script_name, CLUSTER_SCRIPT_NAME_BYTES};
+    bool by_sha1 = cluster->sender.operations.length == 0;
+    struct text sha1 = {cluster->script.sha1, sizeof cluster->script.sha1};
     char digits[5][DECIMAL_BYTES];
-    const struct text leading[LEADING_WORDS] = {
-        by_name ? TEXT("EVALSHA") : TEXT("EVAL"),
-        by_name ? name : cluster_script(),
+    const struct text leading[LEADING_ARGUMENTS] = {
+        by_sha1 ? TEXT("EVALSHA") : TEXT("EVAL"),
+        by_sha1 ? sha1 : buffer_text(&cluster->script.text),
         TEXT("1"),
-        text_from(cluster->stream),
+        text_from(cluster->stream_key),
         text_decimal(cluster->max_events, digits[0]),
         text_decimal(cluster->replicas, digits[1]),
         text_decimal(seen.epoch, digits[2]),
         text_decimal(seen.number, digits[3]),
-        text_decimal(cluster->node % 1000, digits[4]),
+        text_decimal(cluster->node_id % 1000, digits[4]),
     };
-    struct buffer words = {0};
-    buffer_append(&words, leading, sizeof leading);
-    struct binary_reader reader = {.rest = buffer_text(&cluster->sender.words)};
-    while (!cluster->sender.words.failed && reader.rest.length > 0) {
+    struct buffer arguments = {0};
+    buffer_append(&arguments, leading, sizeof leading);
+    struct binary_reader reader = {.rest = buffer_text(&cluster->sender.arguments)};
+    while (!cluster->sender.arguments.failed && reader.rest.length > 0) {
         struct text word = binary_get_text(&reader);
-        buffer_append(&words, &word, sizeof word);
+        buffer_append(&arguments, &word, sizeof word);
     }
     struct redis_command command = {
-        .words = (void *)words.bytes,
-        .word_count = words.length / sizeof(struct text),
+        .arguments = (void *)arguments.bytes,
+        .argument_count = arguments.length / sizeof(struct text),
         .replied = on_script_replied,
         .context = cluster,
     };
-    bool sent = !words.failed && !cluster->sender.words.failed &&
-                redis_link_send(cluster->link, LANE_COMMANDS, &command);
-    buffer_free(&words);
+    bool sent = !arguments.failed && !cluster->sender.arguments.failed &&
+                redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command);
+    buffer_free(&arguments);
     return sent;
 }
 
 static void send_wait(struct cluster *cluster, struct batch *batch)
 {
     char digits[2][DECIMAL_BYTES];
-    struct text words[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
-                           text_decimal(cluster->timeout_ms, digits[1])};
+    struct text arguments[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
+                               text_decimal(cluster->timeout_ms, digits[1])};
     struct redis_command command = {
-        .words = words,
-        .word_count = COUNT_OF(words),
+        .arguments = arguments,
+        .argument_count = COUNT_OF(arguments),
         .blocks_ms = cluster->timeout_ms,
         .replied = on_wait_replied,
         .context = cluster,
     };
-    if (redis_link_send(cluster->link, LANE_COMMANDS, &command))
+    if (redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command))
         batch->replies_due++;
     else
         error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "cannot wait for Redis's replicas");
 }
 
-static bool must_hold(const struct cluster *cluster)
+static bool must_delay(const struct cluster *cluster)
 {
     if (!cluster->is_up)
-        return clock_monotonic_ms() < cluster->patient_until_ms;
+        return clock_monotonic_ms() < cluster->first_connect_deadline_ms;
     /* A batch behind a WAIT would spend its own time limit there. */
-    return cluster->sender.in_flight >= (cluster->replicas > 0 ? 1 : MOST_IN_FLIGHT);
+    return cluster->sender.in_flight >= (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT);
 }
 
-void sender_flush(struct cluster *cluster, bool even_if_empty)
+void batch_sender_flush(struct cluster *cluster, bool even_if_empty)
 {
-    struct sender *sender = &cluster->sender;
-    if ((sender->operations.length == 0 && !even_if_empty) || must_hold(cluster))
+    struct batch_sender *sender = &cluster->sender;
+    if ((sender->operations.length == 0 && !even_if_empty) || must_delay(cluster))
         return;
     struct batch *batch = cluster->is_up ? malloc(sizeof *batch) : NULL;
     bool sent = batch && send_script(cluster);
     struct buffer operations = sender->operations;
     sender->operations = (struct buffer){0};
-    buffer_free(&sender->words);
+    buffer_free(&sender->arguments);
     if (sent) {
         *batch = (struct batch){
             .operations = operations, .replies_due = 1, .sent_ms = clock_monotonic_ms()};
         list_append(&sender->batches, &batch->link);
         sender->in_flight++;
-        sender->owed += count_of(&operations);
+        sender->unanswered += count_of(&operations);
         if (cluster->replicas > 0 && operations.length > 0)
             send_wait(cluster, batch);
     } else {
-        const char *cause = cluster->link ? redis_link_error(cluster->link) : "shutting down";
+        const char *cause = cluster->redis ? redis_client_error(cluster->redis) : "shutting down";
         struct error error;
         error_set(&error, ERROR_UNAVAILABLE, "%s", cause ? cause : "out of memory");
         free(batch);
         answer_all(cluster, operations, &error);
     }
-    cluster->hooks.settled(cluster->hooks.context);
+    event_active(cluster->batch_done, 0, 0);
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    sender_flush(context, false);
+    batch_sender_flush(context, false);
 }
 
-bool sender_init(struct cluster *cluster, struct event_base *base)
+bool batch_sender_init(struct cluster *cluster, struct event_base *base)
 {
     list_init(&cluster->sender.batches);
     cluster->sender.flush = evtimer_new(base, on_flush, cluster);
     return cluster->sender.flush != NULL;
 }
 
-void sender_free(struct cluster *cluster)
+void batch_sender_free(struct cluster *cluster)
 {
     while (!cluster_is_idle(cluster) || !list_is_empty(&cluster->sender.batches)) {
-        sender_release(cluster);
-        sender_flush(cluster, false);
+        batch_sender_answer_ready(cluster);
+        batch_sender_flush(cluster, false);
     }
     if (cluster->sender.flush)
         event_free(cluster->sender.flush);
-    buffer_free(&cluster->sender.words);
+    buffer_free(&cluster->sender.arguments);
 }
 
-void sender_add_word(struct cluster *cluster, struct text word)
+void batch_sender_add_text(struct cluster *cluster, struct text word)
 {
-    binary_put_text(&cluster->sender.words, word);
+    binary_put_text(&cluster->sender.arguments, word);
 }
 
-void sender_add_number(struct cluster *cluster, uint64_t number)
+void batch_sender_add_number(struct cluster *cluster, uint64_t number)
 {
     char digits[DECIMAL_BYTES];
-    sender_add_word(cluster, text_decimal(number, digits));
+    batch_sender_add_text(cluster, text_decimal(number, digits));
 }
 
-void sender_end_operation(struct cluster *cluster, struct text revocation,
-                          struct completion completion)
+void batch_sender_end_operation(struct cluster *cluster, struct text revocation,
+                                struct completion completion)
 {
-    struct sender *sender = &cluster->sender;
+    struct batch_sender *sender = &cluster->sender;
     if (sender->operations.length == 0)
         event_active(sender->flush, EV_TIMEOUT, 0);
     struct operation operation = {.completion = completion};
@@ -378,7 +381,7 @@ void sender_end_operation(struct cluster *cluster, struct text revocation,
         buffer_append(&sender->operations, &operation, sizeof operation);
     if (operation.revocation.failed || sender->operations.failed) {
         static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
-        sender->words.failed = true; /* they no longer match the operations */
+        sender->arguments.failed = true; /* they no longer match the operations */
         buffer_free(&operation.revocation);
         completion_fail(completion, &no_memory);
     }
@@ -386,12 +389,13 @@ void sender_end_operation(struct cluster *cluster, struct text revocation,
 
 bool cluster_is_congested(const struct cluster *cluster)
 {
-    const struct sender *sender = &cluster->sender;
-    return sender->words.length >= CONGESTED_BYTES ||
-           count_of(&sender->operations) >= CONGESTED_OPERATIONS || sender->owed >= CONGESTED_OWED;
+    const struct batch_sender *sender = &cluster->sender;
+    return sender->arguments.length >= CONGESTED_BYTES ||
+           count_of(&sender->operations) >= CONGESTED_OPERATIONS ||
+           sender->unanswered >= CONGESTED_UNANSWERED;
 }
 
 bool cluster_is_idle(const struct cluster *cluster)
 {
-    return cluster->sender.operations.length == 0 && cluster->sender.owed == 0;
+    return cluster->sender.operations.length == 0 && cluster->sender.unanswered == 0;
 }

@@ -2,6 +2,8 @@
  * while its nodes run beside these. */
 #include "broker/cluster/entry_codec.h"
 
+#include "base/config/config.h"
+#include "base/model/publication.h"
 #include "base/util/binary_codec.h"
 
 #include <inttypes.h>
@@ -14,21 +16,21 @@ bool cluster_id_parse(struct text text, struct event_id *out)
            text_to_u64(text, &out->number) && out->epoch >= FIRST_CLUSTER_EPOCH;
 }
 
-struct text cluster_id_format(struct event_id id, char out[STREAM_ID_TEXT_BYTES])
+struct text cluster_id_format(struct event_id id, char out[REDIS_ID_TEXT_BYTES])
 {
-    (void)snprintf(out, STREAM_ID_TEXT_BYTES, "%" PRIu64 "-%" PRIu64, id.epoch, id.number);
+    (void)snprintf(out, REDIS_ID_TEXT_BYTES, "%" PRIu64 "-%" PRIu64, id.epoch, id.number);
     return text_from(out);
 }
 
-void cluster_encode_event(struct buffer *out, const struct draft *draft)
+void cluster_encode_event(struct buffer *out, const struct record *record, struct text name,
+                          struct text data)
 {
-    const struct publication *publication = draft->publication;
-    binary_put_text(out, draft->topics);
-    binary_put_text(out, publication->event);
-    binary_put_text(out, publication->key);
-    binary_put_u64(out, draft->digest);
-    binary_put_u64(out, publication->final ? 0 : publication->finish_after_ms);
-    binary_put_text(out, publication->data);
+    binary_put_text(out, record->topics);
+    binary_put_text(out, name);
+    binary_put_text(out, record->key);
+    binary_put_u64(out, record->digest);
+    binary_put_u64(out, record->duration_ms);
+    binary_put_text(out, data);
 }
 
 static bool are_topics(struct text joined)
@@ -56,37 +58,37 @@ bool cluster_decode_event(struct text body, struct record *record, struct text *
            data->length <= CONFIG_MAX_EVENT_BYTES && text_is_utf8(*data);
 }
 
-void cluster_encode_revocation(struct buffer *out, uint64_t node,
+void cluster_encode_revocation(struct buffer *out, uint64_t node_id,
                                const struct revocation *revocation)
 {
-    binary_put_u64(out, node);
+    binary_put_u64(out, node_id);
     binary_put_text(out, revocation->subject);
     binary_put_u64(out, revocation->issued_by);
     binary_put_u64(out, revocation->until_ms);
 }
 
-bool cluster_decode_revocation(struct text body, uint64_t *node, struct revocation *out)
+bool cluster_decode_revocation(struct text body, uint64_t *node_id, struct revocation *out)
 {
     struct binary_reader reader = {.rest = body};
-    *node = binary_get_u64(&reader);
+    *node_id = binary_get_u64(&reader);
     out->subject = binary_get_text(&reader);
     out->issued_by = binary_get_u64(&reader);
     out->until_ms = binary_get_u64(&reader);
     return !reader.failed && out->subject.bytes;
 }
 
-void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_filter *filter)
+void cluster_encode_close(struct buffer *out, uint64_t node_id, const struct stream_filter *filter)
 {
-    binary_put_u64(out, node);
+    binary_put_u64(out, node_id);
     binary_put_text(out, filter->topic);
     binary_put_text(out, filter->subject);
 }
 
-bool cluster_decode_close(struct text body, uint64_t *node, struct stream_filter *out)
+bool cluster_decode_close(struct text body, uint64_t *node_id, struct stream_filter *out)
 {
     struct binary_reader reader = {.rest = body};
     *out = (struct stream_filter){0};
-    *node = binary_get_u64(&reader);
+    *node_id = binary_get_u64(&reader);
     out->topic = binary_get_text(&reader);
     out->subject = binary_get_text(&reader);
     return !reader.failed && (out->topic.bytes || out->subject.bytes);

@@ -5,23 +5,24 @@
 
 #include "base/model/revocations.h"
 #include "base/model/stream_filter.h"
-#include "broker/publish/normalize.h"
+#include "shm/log/record.h"
 
 /* Redis writes `<epoch>-<number>` with both in decimal. */
-#define STREAM_ID_TEXT_BYTES 42
+#define REDIS_ID_TEXT_BYTES 42
 
 bool cluster_id_parse(struct text text, struct event_id *out);
-struct text cluster_id_format(struct event_id id, char out[STREAM_ID_TEXT_BYTES]);
+struct text cluster_id_format(struct event_id id, char out[REDIS_ID_TEXT_BYTES]);
 
-void cluster_encode_event(struct buffer *out, const struct draft *draft);
+void cluster_encode_event(struct buffer *out, const struct record *record, struct text name,
+                          struct text data);
 /* Sets the topics and the options of *record. */
 bool cluster_decode_event(struct text body, struct record *record, struct text *name,
                           struct text *data);
 
 /* `node` tells a node its own entries, on which it has acted already. */
-void cluster_encode_revocation(struct buffer *out, uint64_t node,
+void cluster_encode_revocation(struct buffer *out, uint64_t node_id,
                                const struct revocation *revocation);
-bool cluster_decode_revocation(struct text body, uint64_t *node, struct revocation *out);
+bool cluster_decode_revocation(struct text body, uint64_t *node_id, struct revocation *out);
 
-void cluster_encode_close(struct buffer *out, uint64_t node, const struct stream_filter *filter);
-bool cluster_decode_close(struct text body, uint64_t *node, struct stream_filter *out);
+void cluster_encode_close(struct buffer *out, uint64_t node_id, const struct stream_filter *filter);
+bool cluster_decode_close(struct text body, uint64_t *node_id, struct stream_filter *out);

@@ -1,10 +1,12 @@
-/* The text of cluster.lua, built into the program. */
+/* The text of sequencer.lua, which is built into the program, in the form that is sent to Redis. */
 #pragma once
 
-#include "base/util/text.h"
+#include "base/util/buffer.h"
 
-#define CLUSTER_SCRIPT_NAME_BYTES 40
+struct cluster_script {
+    struct buffer text;
+    char sha1[40]; /* in hexadecimal, for EVALSHA; not NUL-terminated */
+};
 
-struct text cluster_script(void);
-/* What EVALSHA knows it by. False if OpenSSL refuses. */
-bool cluster_script_name(char out[CLUSTER_SCRIPT_NAME_BYTES]);
+/* Returns false if out of memory, or if OpenSSL refuses SHA-1. Free `text` in either case. */
+bool cluster_script_init(struct cluster_script *out);

@@ -11,8 +11,8 @@
 #define BLOCK_MS 5000
 #define RETRY_MS 250
 #define FIRST_COUNT 16
-#define MOST_COUNT 512
-#define BYTES_A_READ (1u << 20)
+#define MAX_COUNT 512
+#define BYTES_PER_READ (1u << 20)
 
 struct entry {
     struct event_id id;
@@ -21,7 +21,7 @@ struct entry {
 };
 
 /* One reply's way into the log. */
-struct copying {
+struct copy_state {
     struct cluster *cluster;
     struct event_id last; /* epoch 0: the log has nothing from a cluster */
     uint64_t position;    /* of the last record appended */
@@ -43,44 +43,47 @@ static bool parse_entry(const redisReply *reply, struct entry *out)
     return true;
 }
 
-static void append_bare(struct copying *copying, enum record_kind kind, struct event_id id,
-                        uint64_t time_us)
+static void append_empty_record(struct copy_state *copy, enum record_kind kind, struct event_id id,
+                                uint64_t time_us)
 {
     struct record record = {.kind = kind, .id = id, .time_us = time_us};
-    store_append(copying->cluster->store, &record, TEXT_ABSENT, TEXT_ABSENT);
-    copying->position = record.position;
-    copying->has_lost_range = copying->has_lost_range || kind == RECORD_LOST_RANGE;
+    group_commit_append(copy->cluster->group_commit, &record, TEXT_ABSENT, TEXT_ABSENT);
+    copy->position = record.position;
+    copy->has_lost_range = copy->has_lost_range || kind == RECORD_LOST_RANGE;
 }
 
 /* A new epoch means a restart or a failover of Redis. Nothing was lost if the new server went on
  * from this node's last entry, and the node was at the stream's end when it lost the old one. */
-static bool epoch_follows_on(const struct copying *copying, const struct entry *entry)
+static bool epoch_continues_log(const struct copy_state *copy, const struct entry *entry)
 {
     struct event_id previous;
     if (!cluster_id_parse(entry->body, &previous))
-        return copying->last.epoch == 0;
-    return event_id_equals(previous, copying->last) && copying->cluster->follower.is_caught_up;
+        return copy->last.epoch == 0;
+    return event_id_equals(previous, copy->last) && copy->cluster->reader.is_caught_up;
 }
 
-static void obey(struct cluster *cluster, const struct entry *entry)
+static void apply_control_entry(struct cluster *cluster, const struct entry *entry)
 {
-    uint64_t node;
+    uint64_t node_id;
     struct revocation revocation;
     struct stream_filter filter;
     if (text_equals(entry->kind, TEXT("revoke")) &&
-        cluster_decode_revocation(entry->body, &node, &revocation) && node != cluster->node)
-        cluster->hooks.revoked(cluster->hooks.context, &revocation, (struct completion){0});
+        cluster_decode_revocation(entry->body, &node_id, &revocation) &&
+        node_id != cluster->node_id)
+        close_handler_call(cluster->close_streams,
+                           (struct close_request){.revocation = &revocation}, NO_COMPLETION);
     /* A close from before this node started was not meant for its streams. */
     if (text_equals(entry->kind, TEXT("close")) &&
-        cluster_decode_close(entry->body, &node, &filter) && node != cluster->node &&
-        cluster->joined_at.epoch != 0 && event_id_is_before(cluster->joined_at, entry->id))
-        cluster->hooks.close(cluster->hooks.context, &filter);
+        cluster_decode_close(entry->body, &node_id, &filter) && node_id != cluster->node_id &&
+        cluster->first_seen_id.epoch != 0 && event_id_is_before(cluster->first_seen_id, entry->id))
+        close_handler_call(cluster->close_streams, (struct close_request){.filter = &filter},
+                           NO_COMPLETION);
 }
 
 /* Appends an event or an end; otherwise says what kind of record should stand for the entry. */
-static enum record_kind append_entry(struct copying *copying, const struct entry *entry)
+static enum record_kind append_entry(struct copy_state *copy, const struct entry *entry)
 {
-    struct store *store = copying->cluster->store;
+    struct group_commit *group_commit = copy->cluster->group_commit;
     struct record record = {.kind = RECORD_EVENT, .id = entry->id, .time_us = entry->time_us};
     bool abandoned = text_equals(entry->kind, TEXT("abandoned"));
     if (text_equals(entry->kind, TEXT("event"))) {
@@ -88,129 +91,128 @@ static enum record_kind append_entry(struct copying *copying, const struct entry
         struct text data;
         if (!cluster_decode_event(entry->body, &record, &name, &data))
             return RECORD_LOST_RANGE;
-        store_append(store, &record, name, data);
+        group_commit_append(group_commit, &record, name, data);
     } else if (abandoned || text_equals(entry->kind, TEXT("finished"))) {
         if (topic_error(entry->body))
             return RECORD_LOST_RANGE;
         record.topics = entry->body;
-        draft_append_end(store, &record, abandoned);
+        group_commit_append_end(group_commit, &record, abandoned);
     } else if (text_equals(entry->kind, TEXT("epoch"))) {
-        return epoch_follows_on(copying, entry) ? RECORD_MARK : RECORD_LOST_RANGE;
+        return epoch_continues_log(copy, entry) ? RECORD_MARK : RECORD_LOST_RANGE;
     } else {
-        obey(copying->cluster, entry);
+        apply_control_entry(copy->cluster, entry);
         return text_equals(entry->kind, TEXT("loss")) ? RECORD_LOST_RANGE : RECORD_MARK;
     }
-    copying->position = record.position;
+    copy->position = record.position;
     return RECORD_EVENT;
 }
 
-static void copy_entry(struct copying *copying, const struct entry *entry)
+static void copy_entry(struct copy_state *copy, const struct entry *entry)
 {
     struct event_id before = {entry->id.epoch, entry->id.number - 1};
-    if (entry->id.number > 0 && !event_id_equals(before, copying->last))
-        append_bare(copying, RECORD_LOST_RANGE, before, entry->time_us);
-    enum record_kind kind = append_entry(copying, entry);
+    if (entry->id.number > 0 && !event_id_equals(before, copy->last))
+        append_empty_record(copy, RECORD_LOST_RANGE, before, entry->time_us);
+    enum record_kind kind = append_entry(copy, entry);
     if (kind != RECORD_EVENT)
-        append_bare(copying, kind, entry->id, entry->time_us);
-    copying->last = entry->id;
+        append_empty_record(copy, kind, entry->id, entry->time_us);
+    copy->last = entry->id;
 }
 
-static void on_stored(void *owner, uint64_t tag, const struct outcome *outcome)
+static void on_committed(void *owner, uint64_t tag, const struct outcome *outcome)
 {
     (void)tag;
     struct cluster *cluster = owner;
-    cluster->follower.is_storing = false;
+    cluster->reader.is_committing = false;
     if (outcome->error) {
-        cluster->follower.is_caught_up = false;
-        cluster->follower.resume_ms = clock_monotonic_ms() + RETRY_MS;
+        cluster->reader.is_caught_up = false;
+        cluster->reader.resume_ms = clock_monotonic_ms() + RETRY_MS;
     }
-    follower_read(cluster);
-    cluster_advanced(cluster);
+    stream_reader_read(cluster);
+    cluster_on_log_advanced(cluster);
 }
 
 static void copy_entries(struct cluster *cluster, const redisReply *entries)
 {
-    struct follower *follower = &cluster->follower;
-    struct copying copying = {.cluster = cluster, .last = cluster_position(cluster)};
+    struct stream_reader *reader = &cluster->reader;
+    struct copy_state copy = {.cluster = cluster, .last = cluster_last_logged_id(cluster)};
     size_t bytes = 1;
     for (size_t i = 0; i < entries->elements; i++) {
         struct entry entry;
-        if (!parse_entry(entries->element[i], &entry) ||
-            !event_id_is_before(copying.last, entry.id))
+        if (!parse_entry(entries->element[i], &entry) || !event_id_is_before(copy.last, entry.id))
             break;
-        copy_entry(&copying, &entry);
+        copy_entry(&copy, &entry);
         bytes += entry.body.length;
     }
-    follower->is_caught_up = entries->elements < follower->count;
+    reader->is_caught_up = entries->elements < reader->count;
     /* Redis limits a read by entries alone, so the size of these sets the next count. */
-    follower->count = min_u64(2 + entries->elements * BYTES_A_READ / bytes, MOST_COUNT);
+    reader->count = min_u64(2 + entries->elements * BYTES_PER_READ / bytes, MAX_COUNT);
 
-    if (copying.has_lost_range) {
+    if (copy.has_lost_range) {
         logging_warning("redis: entries may have been trimmed or lost before this node read them; "
                         "subscribers that cross them get a gap");
-        follower_load_revocations(cluster);
+        stream_reader_load_revocations(cluster);
     }
-    follower->is_storing = true;
-    store_answer(cluster->store, copying.position, NULL,
-                 (struct completion){on_stored, cluster, 0});
+    reader->is_committing = true;
+    group_commit_answer(cluster->group_commit, copy.position, NULL,
+                        (struct completion){on_committed, cluster, 0});
 }
 
 static void on_read(void *context, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
     struct cluster *cluster = context;
-    struct follower *follower = &cluster->follower;
-    follower->is_reading = false;
+    struct stream_reader *reader = &cluster->reader;
+    reader->is_reading = false;
     if (!reply)
         return;
-    follower->refusal.code = ERROR_NONE;
+    reader->refusal.code = ERROR_NONE;
     if (reply->type == REDIS_REPLY_NIL) {
-        follower->is_caught_up = true;
-        follower_read(cluster);
+        reader->is_caught_up = true;
+        stream_reader_read(cluster);
     } else if (reply_is_array(reply, 1) && reply_is_array(reply->element[0], 2) &&
                reply_is_array(reply->element[0]->element[1], 1)) {
         copy_entries(cluster, reply->element[0]->element[1]);
     } else {
-        error_set(&follower->refusal, ERROR_UNAVAILABLE, "Redis refuses to read the stream: %s",
+        error_set(&reader->refusal, ERROR_UNAVAILABLE, "Redis refuses to read the stream: %s",
                   reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
-        follower->resume_ms = clock_monotonic_ms() + RETRY_MS;
+        reader->resume_ms = clock_monotonic_ms() + RETRY_MS;
     }
 }
 
-void follower_read(struct cluster *cluster)
+void stream_reader_read(struct cluster *cluster)
 {
-    struct follower *follower = &cluster->follower;
-    if (!cluster->is_greeted || follower->is_reading || follower->is_storing ||
-        clock_monotonic_ms() < follower->resume_ms)
+    struct stream_reader *reader = &cluster->reader;
+    if (!cluster->script_has_run || reader->is_reading || reader->is_committing ||
+        clock_monotonic_ms() < reader->resume_ms)
         return;
-    struct event_id after = cluster_position(cluster);
+    struct event_id after = cluster_last_logged_id(cluster);
     /* A read that blocks says nothing, so this is how a restarted node learns that it has all. */
-    if (event_id_equals(after, cluster->head))
-        follower->is_caught_up = true;
-    if (follower->count == 0)
-        follower->count = FIRST_COUNT;
+    if (event_id_equals(after, cluster->redis_last_id))
+        reader->is_caught_up = true;
+    if (reader->count == 0)
+        reader->count = FIRST_COUNT;
     after.epoch = max_u64(after.epoch, FIRST_CLUSTER_EPOCH);
 
-    char id[STREAM_ID_TEXT_BYTES];
+    char id[REDIS_ID_TEXT_BYTES];
     char digits[2][DECIMAL_BYTES];
-    struct text words[] = {
+    struct text arguments[] = {
         TEXT("XREAD"),
         TEXT("COUNT"),
-        text_decimal(follower->count, digits[0]),
+        text_decimal(reader->count, digits[0]),
         TEXT("BLOCK"),
         text_decimal(BLOCK_MS, digits[1]),
         TEXT("STREAMS"),
-        text_from(cluster->stream),
+        text_from(cluster->stream_key),
         cluster_id_format(after, id),
     };
     struct redis_command command = {
-        .words = words,
-        .word_count = COUNT_OF(words),
+        .arguments = arguments,
+        .argument_count = COUNT_OF(arguments),
         .blocks_ms = BLOCK_MS,
         .replied = on_read,
         .context = cluster,
     };
-    follower->is_reading = redis_link_send(cluster->link, LANE_READING, &command);
+    reader->is_reading = redis_client_send(cluster->redis, REDIS_FOR_READING, &command);
 }
 
 static void on_revocations(void *context, uint64_t tag, const redisReply *reply)
@@ -220,24 +222,25 @@ static void on_revocations(void *context, uint64_t tag, const redisReply *reply)
     if (reply && reply->type == REDIS_REPLY_ERROR)
         logging_warning("redis: cannot read the revocations: %s", reply->str);
     for (size_t i = 0; reply && reply_is_array(reply, i + 1); i++) {
-        uint64_t node;
+        uint64_t node_id;
         struct revocation revocation;
-        if (cluster_decode_revocation(reply_text(reply->element[i]), &node, &revocation))
-            cluster->hooks.revoked(cluster->hooks.context, &revocation, (struct completion){0});
+        if (cluster_decode_revocation(reply_text(reply->element[i]), &node_id, &revocation))
+            close_handler_call(cluster->close_streams,
+                               (struct close_request){.revocation = &revocation}, NO_COMPLETION);
     }
 }
 
-void follower_load_revocations(struct cluster *cluster)
+void stream_reader_load_revocations(struct cluster *cluster)
 {
-    struct text words[] = {TEXT("ZRANGE"), buffer_text(&cluster->revocations_key), TEXT("0"),
-                           TEXT("-1")};
+    struct text arguments[] = {TEXT("ZRANGE"), buffer_text(&cluster->revocations_key), TEXT("0"),
+                               TEXT("-1")};
     struct redis_command command = {
-        .words = words,
-        .word_count = COUNT_OF(words),
+        .arguments = arguments,
+        .argument_count = COUNT_OF(arguments),
         .blocks_ms = cluster->timeout_ms, /* it may queue behind a WAIT */
         .replied = on_revocations,
         .context = cluster,
     };
-    if (!redis_link_send(cluster->link, LANE_COMMANDS, &command))
-        redis_link_drop(cluster->link, "cannot ask for the revocations");
+    if (!redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command))
+        redis_client_drop(cluster->redis, "cannot ask for the revocations");
 }

@@ -8,8 +8,8 @@
 
 /* How long to wait for an address: a killed process needs a moment to let go of it. A stale admin
  * socket shows that a master did die, and then its workers are given longer. */
-#define PATIENCE_MS 1000
-#define PATIENCE_AFTER_CRASH_MS 10000
+#define BIND_TIMEOUT_MS 1000
+#define BIND_TIMEOUT_AFTER_CRASH_MS 10000
 #define LONGEST_PAUSE_MS 100
 
 static uint16_t port_in_family(const struct address *address, sa_family_t family)
@@ -23,15 +23,15 @@ static bool shares_port_with_ipv4(const struct listeners *listeners, const struc
 {
     uint16_t port = port_in_family(address, AF_INET6);
     for (size_t i = 0; port != 0 && i < listeners->count; i++)
-        if (port_in_family(&listeners->endpoints[i].address, AF_INET) == port)
+        if (port_in_family(&listeners->sockets[i].address, AF_INET) == port)
             return true;
     return false;
 }
 
 static void add(struct listeners *listeners, const char *key, struct address address, mode_t mode)
 {
-    listeners->endpoints[listeners->count++] =
-        (struct endpoint){.key = key, .address = address, .mode = mode, .fd = -1};
+    listeners->sockets[listeners->count++] =
+        (struct listen_socket){.key = key, .address = address, .mode = mode, .fd = -1};
 }
 
 static bool add_path(struct listeners *listeners, const char *key, const char *path,
@@ -45,7 +45,8 @@ static bool add_path(struct listeners *listeners, const char *key, const char *p
     return true;
 }
 
-static bool plan(struct listeners *listeners, const struct config *config, struct error *error)
+static bool list_configured_sockets(struct listeners *listeners, const struct config *config,
+                                    struct error *error)
 {
     if (!add_path(listeners, "admin.socket", config->admin.socket, error) ||
         !add_path(listeners, "admin.publish_socket", config->admin.publish_socket, error))
@@ -56,20 +57,21 @@ static bool plan(struct listeners *listeners, const struct config *config, struc
         add(listeners, "listen", config->listeners[i].address,
             config->listeners[i].open_publish ? 0660 : 0666);
     for (size_t i = 0; i < listeners->count; i++)
-        listeners->endpoints[i].v6_only =
-            shares_port_with_ipv4(listeners, &listeners->endpoints[i].address);
+        listeners->sockets[i].v6_only =
+            shares_port_with_ipv4(listeners, &listeners->sockets[i].address);
     return true;
 }
 
-static bool is_wanted(const struct endpoint *endpoint)
+static bool needs_opening(const struct listen_socket *listener)
 {
-    return endpoint->fd < 0 && endpoint->address.storage.ss_family != AF_UNSPEC;
+    return listener->fd < 0 && listener->address.storage.ss_family != AF_UNSPEC;
 }
 
 static void adopt_or_close(struct listeners *listeners, int fd)
 {
     for (size_t i = 0; i < listeners->count; i++)
-        if (is_wanted(&listeners->endpoints[i]) && endpoint_adopt(&listeners->endpoints[i], fd))
+        if (needs_opening(&listeners->sockets[i]) &&
+            listen_socket_adopt(&listeners->sockets[i], fd))
             return;
 
     char text[ADDRESS_TEXT_BYTES] = "not a socket";
@@ -82,35 +84,35 @@ static void adopt_or_close(struct listeners *listeners, int fd)
     close(fd);
 }
 
-static bool bind_patiently(struct endpoint *endpoint, const struct account *owner,
-                           uint64_t patience_ms, struct error *error)
+static bool bind_with_retries(struct listen_socket *listener, const struct file_owner *owner,
+                              uint64_t timeout_ms, struct error *error)
 {
-    uint64_t deadline_ms = clock_monotonic_ms() + patience_ms;
+    uint64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
     for (uint64_t pause_ms = 2;; pause_ms = min_u64(pause_ms * 2, LONGEST_PAUSE_MS)) {
-        enum endpoint_result result = endpoint_bind(endpoint, owner, error);
-        if (result != ENDPOINT_IN_USE || clock_monotonic_ms() >= deadline_ms)
-            return result == ENDPOINT_OPEN;
+        enum listen_socket_result result = listen_socket_bind(listener, owner, error);
+        if (result != LISTEN_SOCKET_IN_USE || clock_monotonic_ms() >= deadline_ms)
+            return result == LISTEN_SOCKET_OPEN;
         usleep((useconds_t)(pause_ms * 1000));
     }
 }
 
-static bool bind_the_rest(struct listeners *listeners, const struct account *owner,
+static bool bind_the_rest(struct listeners *listeners, const struct file_owner *owner,
                           struct error *error)
 {
     for (size_t i = 0; i < listeners->count; i++) {
-        bool crashed = listeners->endpoints[LISTENER_ADMIN].replaced_stale_file;
-        if (is_wanted(&listeners->endpoints[i]) &&
-            !bind_patiently(&listeners->endpoints[i], owner,
-                            crashed ? PATIENCE_AFTER_CRASH_MS : PATIENCE_MS, error))
+        bool crashed = listeners->sockets[LISTENER_ADMIN].replaced_stale_file;
+        if (needs_opening(&listeners->sockets[i]) &&
+            !bind_with_retries(&listeners->sockets[i], owner,
+                               crashed ? BIND_TIMEOUT_AFTER_CRASH_MS : BIND_TIMEOUT_MS, error))
             return false;
     }
     return true;
 }
 
 bool listeners_open(struct listeners *listeners, const struct config *config,
-                    const struct account *owner, struct error *error)
+                    const struct file_owner *owner, struct error *error)
 {
-    if (!plan(listeners, config, error))
+    if (!list_configured_sockets(listeners, config, error))
         return false;
 
     int inherited = sd_listen_fds(true);
@@ -130,30 +132,30 @@ bool listeners_open(struct listeners *listeners, const struct config *config,
     return bound;
 }
 
-static void announce_public(const struct endpoint *endpoint, const struct config_listener *listener,
-                            const char *address)
+static void log_public(const struct listen_socket *listener, const struct config_listener *config,
+                       const char *address)
 {
-    const char *origin = endpoint->inherited ? " (inherited)" : "";
-    const char *publishing = listener->open_publish ? ", publishing without a token" : "";
-    if (endpoint->address.storage.ss_family == AF_UNIX)
-        logging_info("listening on %s%s%s%s", address, origin,
-                     listener->cert.path ? " with TLS" : "", publishing);
+    const char *origin = listener->inherited ? " (inherited)" : "";
+    const char *publishing = config->open_publish ? ", publishing without a token" : "";
+    if (listener->address.storage.ss_family == AF_UNIX)
+        logging_info("listening on %s%s%s%s", address, origin, config->cert.path ? " with TLS" : "",
+                     publishing);
     else
-        logging_info("listening on %s://%s%s%s", listener->cert.path ? "https" : "http", address,
+        logging_info("listening on %s://%s%s%s", config->cert.path ? "https" : "http", address,
                      origin, publishing);
 }
 
-void listeners_announce(const struct listeners *listeners, const struct config *config)
+void listeners_log(const struct listeners *listeners, const struct config *config)
 {
     for (size_t i = 0; i < listeners->count; i++) {
-        const struct endpoint *endpoint = &listeners->endpoints[i];
-        const char *origin = endpoint->inherited ? " (inherited)" : "";
+        const struct listen_socket *listener = &listeners->sockets[i];
+        const char *origin = listener->inherited ? " (inherited)" : "";
         char address[ADDRESS_TEXT_BYTES];
-        if (endpoint->fd < 0)
+        if (listener->fd < 0)
             continue;
-        address_format(&endpoint->address, address);
+        address_format(&listener->address, address);
         if (i >= LISTENER_FIRST_PUBLIC)
-            announce_public(endpoint, &config->listeners[i - LISTENER_FIRST_PUBLIC], address);
+            log_public(listener, &config->listeners[i - LISTENER_FIRST_PUBLIC], address);
         else if (i == LISTENER_STATUS)
             logging_info("status page on http://%s/%s", address, origin);
         else
@@ -162,11 +164,11 @@ void listeners_announce(const struct listeners *listeners, const struct config *
     }
 }
 
-void listeners_leave_to_workers(struct listeners *listeners)
+void listeners_close_public(struct listeners *listeners)
 {
     for (size_t i = LISTENER_FIRST_PUBLIC; i < listeners->count; i++) {
-        close(listeners->endpoints[i].fd);
-        listeners->endpoints[i].fd = -1;
+        close(listeners->sockets[i].fd);
+        listeners->sockets[i].fd = -1;
     }
 }
 
@@ -174,5 +176,5 @@ void listeners_close(struct listeners *listeners)
 {
     /* The admin socket goes last: whoever sees it gone finds the other addresses free. */
     while (listeners->count > 0)
-        endpoint_close(&listeners->endpoints[--listeners->count]);
+        listen_socket_close(&listeners->sockets[--listeners->count]);
 }

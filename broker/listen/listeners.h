@@ -13,7 +13,7 @@ enum listener_role {
 
 /* All zeros holds nothing. An endpoint that is not configured stays closed. */
 struct listeners {
-    struct endpoint endpoints[LISTENER_FIRST_PUBLIC + CONFIG_MAX_LISTENERS];
+    struct listen_socket sockets[LISTENER_FIRST_PUBLIC + CONFIG_MAX_LISTENERS];
     size_t count;
 };
 
@@ -21,13 +21,13 @@ struct listeners {
  * address that is in use, since its holder may be a broker that was just killed. Call
  * listeners_close after a failure, too. */
 bool listeners_open(struct listeners *listeners, const struct config *config,
-                    const struct account *owner, struct error *error);
+                    const struct file_owner *owner, struct error *error);
 
 /* Logs a line for each. */
-void listeners_announce(const struct listeners *listeners, const struct config *config);
+void listeners_log(const struct listeners *listeners, const struct config *config);
 
 /* For a drain: once the workers have closed the public listeners too, clients are refused at once
  * rather than left in a queue that nobody will serve. */
-void listeners_leave_to_workers(struct listeners *listeners);
+void listeners_close_public(struct listeners *listeners);
 
 void listeners_close(struct listeners *listeners);

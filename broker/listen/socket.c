@@ -41,45 +41,47 @@ static bool tune_tcp(int fd)
            set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
 }
 
-static enum endpoint_result refuse(const struct endpoint *endpoint, enum endpoint_result result,
-                                   const char *cause, struct error *error)
+static enum listen_socket_result refuse(const struct listen_socket *listener,
+                                        enum listen_socket_result result, const char *cause,
+                                        struct error *error)
 {
     char address[ADDRESS_TEXT_BYTES];
-    address_format(&endpoint->address, address);
-    error_set(error, ERROR_UNAVAILABLE, "%s: cannot listen on %s: %s", endpoint->key, address,
+    address_format(&listener->address, address);
+    error_set(error, ERROR_UNAVAILABLE, "%s: cannot listen on %s: %s", listener->key, address,
               cause);
     return result;
 }
 
-static enum endpoint_result refuse_for_errno(const struct endpoint *endpoint, struct error *error)
+static enum listen_socket_result refuse_for_errno(const struct listen_socket *listener,
+                                                  struct error *error)
 {
     if (errno == EADDRINUSE)
-        return refuse(endpoint, ENDPOINT_IN_USE,
+        return refuse(listener, LISTEN_SOCKET_IN_USE,
                       "the address is already in use; is another broker running?", error);
     if (errno == EADDRNOTAVAIL)
-        return refuse(endpoint, ENDPOINT_FAILED, "this machine has no such address", error);
-    return refuse(endpoint, ENDPOINT_FAILED, strerror(errno), error);
+        return refuse(listener, LISTEN_SOCKET_FAILED, "this machine has no such address", error);
+    return refuse(listener, LISTEN_SOCKET_FAILED, strerror(errno), error);
 }
 
-static bool bind_address(const struct endpoint *endpoint)
+static bool bind_address(const struct listen_socket *listener)
 {
-    const struct address *address = &endpoint->address;
-    return bind(endpoint->fd, (const struct sockaddr *)&address->storage, address->length) == 0;
+    const struct address *address = &listener->address;
+    return bind(listener->fd, (const struct sockaddr *)&address->storage, address->length) == 0;
 }
 
-static enum endpoint_result listen_on_port(struct endpoint *endpoint, struct error *error)
+static enum listen_socket_result listen_on_port(struct listen_socket *listener, struct error *error)
 {
-    int fd = endpoint->fd;
-    bool is_v6 = endpoint->address.storage.ss_family == AF_INET6;
+    int fd = listener->fd;
+    bool is_v6 = listener->address.storage.ss_family == AF_INET6;
     if (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) && tune_tcp(fd) &&
-        (!is_v6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, endpoint->v6_only)) &&
-        bind_address(endpoint) && listen(fd, BACKLOG) == 0)
-        return ENDPOINT_OPEN;
-    return refuse_for_errno(endpoint, error);
+        (!is_v6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, listener->v6_only)) &&
+        bind_address(listener) && listen(fd, BACKLOG) == 0)
+        return LISTEN_SOCKET_OPEN;
+    return refuse_for_errno(listener, error);
 }
 
 /* Only a refusal shows that nobody listens. Otherwise false, with errno set. */
-static bool is_abandoned(const struct address *address)
+static bool is_stale(const struct address *address)
 {
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (probe < 0)
@@ -92,34 +94,33 @@ static bool is_abandoned(const struct address *address)
     return cause == ECONNREFUSED || cause == ENOENT;
 }
 
-static enum endpoint_result listen_on_file(struct endpoint *endpoint, const struct account *owner,
-                                           struct error *error)
+static enum listen_socket_result listen_on_file(struct listen_socket *listener,
+                                                const struct file_owner *owner, struct error *error)
 {
-    const char *path = path_of(&endpoint->address);
+    const char *path = path_of(&listener->address);
     struct stat status;
     if (lstat(path, &status) == 0) {
         if (!S_ISSOCK(status.st_mode))
-            return refuse(endpoint, ENDPOINT_FAILED,
+            return refuse(listener, LISTEN_SOCKET_FAILED,
                           "that path exists and is not a socket; move it, or choose another",
                           error);
-        if (!is_abandoned(&endpoint->address) || (unlink(path) != 0 && errno != ENOENT))
-            return refuse_for_errno(endpoint, error);
-        endpoint->replaced_stale_file = true;
+        if (!is_stale(&listener->address) || (unlink(path) != 0 && errno != ENOENT))
+            return refuse_for_errno(listener, error);
+        listener->replaced_stale_file = true;
     }
 
-    mode_t usual_mask = umask(0777 & ~endpoint->mode);
-    bool bound = bind_address(endpoint);
+    mode_t usual_mask = umask(0777 & ~listener->mode);
+    bool bound = bind_address(listener);
     umask(usual_mask);
     if (!bound || lstat(path, &status) != 0)
-        return refuse_for_errno(endpoint, error);
-    endpoint->file.is_ours = true;
-    endpoint->file.device = status.st_dev;
-    endpoint->file.inode = status.st_ino;
+        return refuse_for_errno(listener, error);
+    listener->file.is_ours = true;
+    listener->file.device = status.st_dev;
+    listener->file.inode = status.st_ino;
 
-    if ((owner->switches && lchown(path, owner->uid, owner->gid) != 0) ||
-        listen(endpoint->fd, BACKLOG) != 0)
-        return refuse_for_errno(endpoint, error);
-    return ENDPOINT_OPEN;
+    if ((owner && lchown(path, owner->uid, owner->gid) != 0) || listen(listener->fd, BACKLOG) != 0)
+        return refuse_for_errno(listener, error);
+    return LISTEN_SOCKET_OPEN;
 }
 
 /* Of two brokers that start together, one could take the other's new socket for a stale one. The
@@ -135,32 +136,33 @@ static int lock_folder(struct text folder)
     return fd;
 }
 
-static enum endpoint_result listen_in_folder(struct endpoint *endpoint, const struct account *owner,
-                                             struct error *error)
+static enum listen_socket_result listen_in_folder(struct listen_socket *listener,
+                                                  const struct file_owner *owner,
+                                                  struct error *error)
 {
-    const char *path = path_of(&endpoint->address), *slash = strrchr(path, '/');
+    const char *path = path_of(&listener->address), *slash = strrchr(path, '/');
     struct text folder = {path, slash ? (size_t)(slash + 1 - path) : 0};
-    if (!account_make_folder(owner, folder, 0755))
-        return refuse_for_errno(endpoint, error);
+    if (!folder_create(folder, 0755, owner))
+        return refuse_for_errno(listener, error);
     int lock = lock_folder(folder);
-    enum endpoint_result result = listen_on_file(endpoint, owner, error);
+    enum listen_socket_result result = listen_on_file(listener, owner, error);
     if (lock >= 0)
         close(lock);
     return result;
 }
 
-enum endpoint_result endpoint_bind(struct endpoint *endpoint, const struct account *owner,
-                                   struct error *error)
+enum listen_socket_result listen_socket_bind(struct listen_socket *listener,
+                                             const struct file_owner *owner, struct error *error)
 {
-    endpoint->fd =
-        socket(endpoint->address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (endpoint->fd < 0)
-        return refuse_for_errno(endpoint, error);
-    enum endpoint_result result = is_unix(&endpoint->address)
-                                      ? listen_in_folder(endpoint, owner, error)
-                                      : listen_on_port(endpoint, error);
-    if (result != ENDPOINT_OPEN)
-        endpoint_close(endpoint);
+    listener->fd =
+        socket(listener->address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener->fd < 0)
+        return refuse_for_errno(listener, error);
+    enum listen_socket_result result = is_unix(&listener->address)
+                                           ? listen_in_folder(listener, owner, error)
+                                           : listen_on_port(listener, error);
+    if (result != LISTEN_SOCKET_OPEN)
+        listen_socket_close(listener);
     return result;
 }
 
@@ -191,9 +193,9 @@ static bool covers_ipv4(int fd, const struct address *held, const struct address
            getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length) == 0 && !v6_only;
 }
 
-bool endpoint_adopt(struct endpoint *endpoint, int fd)
+bool listen_socket_adopt(struct listen_socket *listener, int fd)
 {
-    const struct address *wanted = &endpoint->address;
+    const struct address *wanted = &listener->address;
     struct address held = {.length = sizeof held.storage};
     if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0 ||
         getsockname(fd, (struct sockaddr *)&held.storage, &held.length) != 0)
@@ -203,21 +205,21 @@ bool endpoint_adopt(struct endpoint *endpoint, int fd)
         return false;
     if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0 || (!is_unix(&held) && !tune_tcp(fd)))
         return false;
-    endpoint->fd = fd;
-    endpoint->inherited = true;
+    listener->fd = fd;
+    listener->inherited = true;
     return true;
 }
 
-void endpoint_close(struct endpoint *endpoint)
+void listen_socket_close(struct listen_socket *listener)
 {
     struct stat status;
-    const char *path = path_of(&endpoint->address);
+    const char *path = path_of(&listener->address);
     /* If this fails, as it may after giving up root, the next start replaces the file. */
-    if (endpoint->file.is_ours && lstat(path, &status) == 0 &&
-        status.st_dev == endpoint->file.device && status.st_ino == endpoint->file.inode)
+    if (listener->file.is_ours && lstat(path, &status) == 0 &&
+        status.st_dev == listener->file.device && status.st_ino == listener->file.inode)
         (void)unlink(path);
-    endpoint->file.is_ours = false;
-    if (endpoint->fd >= 0)
-        close(endpoint->fd);
-    endpoint->fd = -1;
+    listener->file.is_ours = false;
+    if (listener->fd >= 0)
+        close(listener->fd);
+    listener->fd = -1;
 }

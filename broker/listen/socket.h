@@ -2,9 +2,10 @@
 #pragma once
 
 #include "base/os/address.h"
-#include "broker/process/drop_privileges.h"
+#include "base/os/folder.h"
+#include "base/util/error.h"
 
-struct endpoint {
+struct listen_socket {
     const char *key; /* in the configuration, for messages */
     struct address address;
     mode_t mode;  /* of a socket file */
@@ -20,19 +21,19 @@ struct endpoint {
     } file;
 };
 
-enum endpoint_result {
-    ENDPOINT_OPEN,
-    ENDPOINT_IN_USE, /* somebody listens there now; *problem is set, and nothing was changed */
-    ENDPOINT_FAILED,
+enum listen_socket_result {
+    LISTEN_SOCKET_OPEN,
+    LISTEN_SOCKET_IN_USE, /* somebody listens there now; *problem is set, and nothing was changed */
+    LISTEN_SOCKET_FAILED,
 };
 
 /* Replaces a socket file that nobody listens on, and never any other file. Changes the umask for a
  * moment, so call it before any thread starts. */
-enum endpoint_result endpoint_bind(struct endpoint *endpoint, const struct account *owner,
-                                   struct error *error);
+enum listen_socket_result listen_socket_bind(struct listen_socket *listener,
+                                             const struct file_owner *owner, struct error *error);
 
 /* Takes over `fd` if it is a listening stream socket with the endpoint's address. */
-bool endpoint_adopt(struct endpoint *endpoint, int fd);
+bool listen_socket_adopt(struct listen_socket *listener, int fd);
 
 /* Removes the socket file if this process made it and it is still the same. Repeat-safe. */
-void endpoint_close(struct endpoint *endpoint);
+void listen_socket_close(struct listen_socket *listener);

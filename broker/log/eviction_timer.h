@@ -1,27 +1,25 @@
-/* Drives the log's eviction from the loop: trims in slices and on time, saves checkpoints, and has
- * the files that are left over removed. */
+/* Runs the log's eviction from the event loop. It evicts a bounded number of records at a time,
+ * sets a timer for the next record to expire, saves checkpoints, and has fully evicted segment
+ * files deleted on the delete thread. */
 #pragma once
 
-#include "base/os/job_thread.h"
+#include "broker/log/state_file.h"
 #include "broker/log/writer.h"
 
-struct retention;
+struct eviction_timer;
 
-struct retention_hooks {
-    void *context;
-    /* Records were evicted, other than by retention_trim. */
-    void (*trimmed)(void *context);
-    /* Evicted records are about to be gone for good: queue on the janitor what must outlive them.
-     */
-    void (*releasing)(void *context);
-};
+/* The state file is saved before evicted records are deleted, because it holds the state that must
+ * outlive them. `log_changed` is called when the timer has evicted records. Returns NULL if out of
+ * memory. */
+struct eviction_timer *eviction_timer_new(struct event_base *base, struct log_writer *writer,
+                                          struct job_thread *delete_thread,
+                                          struct state_file *state_file,
+                                          struct callback log_changed);
+/* Wait for the delete thread's jobs first. */
+void eviction_timer_free(struct eviction_timer *eviction);
 
-/* NULL without memory. Drain the janitor before retention_free. */
-struct retention *retention_new(struct event_base *base, struct log_writer *writer,
-                                struct disk *janitor, const struct retention_hooks *hooks);
-void retention_free(struct retention *retention);
-
-/* Call after a commit of this many bytes, and when the budgets change. True if it evicted. */
-bool retention_trim(struct retention *retention, size_t committed_bytes);
-/* Call a few times a second. */
-void retention_tick(struct retention *retention);
+/* Call this after a commit of `committed_bytes`, and with 0 when the history's limits change.
+ * Returns true if it evicted anything; it does not call `log_changed`. */
+bool eviction_timer_evict(struct eviction_timer *eviction, size_t committed_bytes);
+/* Call this a few times a second. */
+void eviction_timer_tick(struct eviction_timer *eviction);

@@ -2,25 +2,22 @@
  * committed, and the next batch gathers meanwhile; otherwise syncing trails behind. */
 #include "broker/log/group_commit.h"
 
+#include "base/model/topic.h"
 #include "base/os/logging.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
+#include "broker/log/disk_probe.h"
 #include "broker/log/eviction_timer.h"
 #include "shm/log/files.h"
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define TICK_MS 250
-#define TICKS_A_SYNC 2
+#define TICKS_PER_SYNC 2
 #define CONGESTED_BYTES (1u << 20)
 #define CONGESTED_WAITERS 8192
-#define PROBE_FILE "probe"
-#define PROBE_LEAST_BYTES (16u << 10)
-#define PROBE_MOST_BYTES (4u << 20)
 
 struct waiter {
     struct completion completion;
@@ -28,29 +25,30 @@ struct waiter {
     struct error *refusal; /* owned; or NULL */
 };
 
-struct store {
+struct group_commit {
     struct log_writer *writer;
-    struct store_hooks hooks;
-    struct disk *syncer, *janitor;
-    struct retention *retention;
+    struct callback log_changed;
+    struct event *batch_done;
+    struct job_thread *fsync_thread, *delete_thread;
+    struct eviction_timer *eviction;
     struct event *flush, *tick;
     bool sync_always;
 
     uint64_t appended;
     int append_error;
-    struct buffer waiting; /* struct waiter, for the batch that is gathering */
-    struct buffer writing; /* and for the one that is written */
-    size_t written_bytes;  /* 0 unless a batch is between its write and its commit */
-    uint64_t written_ms;   /* since when, if it waits for the disk; monotonic */
-    uint64_t syncing_ms;   /* when `trailing_sync` was submitted; monotonic */
+    struct buffer waiting;             /* struct waiter, for the batch that is gathering */
+    struct buffer writing;             /* and for the one that is written */
+    size_t written_bytes;              /* 0 unless a batch is between its write and its commit */
+    uint64_t batch_sync_started_ms;    /* since when, if it waits for the disk; monotonic */
+    uint64_t periodic_sync_started_ms; /* when `periodic_sync` was submitted; monotonic */
 
-    struct disk_job batch_sync, trailing_sync, probe;
+    struct file_job batch_sync, periodic_sync, probe;
     bool has_unsynced, is_syncing, is_probing;
     unsigned ticks;
 
-    struct error error;  /* ERROR_NONE while writing works */
-    int sync_error;      /* a write that succeeds would prove nothing, so none is tried */
-    size_t wanted_bytes; /* the size of the write that failed */
+    struct error error;        /* ERROR_NONE while writing works */
+    int sync_error;            /* a write that succeeds would prove nothing, so none is tried */
+    size_t failed_write_bytes; /* the size of the write that failed */
 };
 
 void completion_succeed(struct completion completion, struct event_id id)
@@ -59,43 +57,43 @@ void completion_succeed(struct completion completion, struct event_id id)
     struct outcome outcome = {0};
     if (id.epoch != 0)
         outcome.id = (struct text){text, event_id_format(id, text)};
-    if (completion.done)
-        completion.done(completion.owner, completion.tag, &outcome);
+    completion_call(completion, &outcome);
 }
 
-static void note_failure(struct store *store, int error_number)
+static void record_failure(struct group_commit *group, int errnum)
 {
-    bool is_news = store->error.code == ERROR_NONE;
-    error_set(&store->error, error_number == ENOMEM ? ERROR_UNAVAILABLE : ERROR_STORAGE_FULL,
-              "cannot write to history.dir: %s", strerror(error_number));
-    if (is_news)
-        logging_error("%s; publishing is refused until that passes", store->error.message);
+    bool is_first = group->error.code == ERROR_NONE;
+    error_set(&group->error, errnum == ENOMEM ? ERROR_UNAVAILABLE : ERROR_STORAGE_FULL,
+              "cannot write to history.dir: %s", strerror(errnum));
+    if (is_first)
+        logging_error("%s; publishing is refused until that passes", group->error.message);
 }
 
-static void note_success(struct store *store)
+static void record_success(struct group_commit *group)
 {
-    if (store->error.code != ERROR_NONE)
+    if (group->error.code != ERROR_NONE)
         logging_info("history.dir can be written to again");
-    store->error.code = ERROR_NONE;
-    store->sync_error = 0;
+    group->error.code = ERROR_NONE;
+    group->sync_error = 0;
 }
 
-static void answer(struct store *store, const struct waiter *waiter, const struct error *failure)
+static void answer(struct group_commit *group, const struct waiter *waiter,
+                   const struct error *failure)
 {
     if (failure || waiter->refusal)
         completion_fail(waiter->completion, failure ? failure : waiter->refusal);
     else
-        completion_succeed(waiter->completion, log_writer_id(store->writer, waiter->position));
+        completion_succeed(waiter->completion, log_writer_id(group->writer, waiter->position));
 }
 
 /* A completion may submit again, so the list is taken out of the store first. */
-static void answer_all(struct store *store, struct buffer *list, const struct error *failure)
+static void answer_all(struct group_commit *group, struct buffer *list, const struct error *failure)
 {
     struct buffer taken = *list;
     *list = (struct buffer){0};
     const struct waiter *waiters = (void *)taken.bytes;
     for (size_t i = 0; i < taken.length / sizeof *waiters; i++) {
-        answer(store, &waiters[i], failure);
+        answer(group, &waiters[i], failure);
         free(waiters[i].refusal);
     }
     buffer_clear(&taken);
@@ -105,280 +103,271 @@ static void answer_all(struct store *store, struct buffer *list, const struct er
         *list = taken;
 }
 
-static void fail_batches(struct store *store, int error_number)
+static void fail_batches(struct group_commit *group, int errnum)
 {
-    log_writer_roll_back(store->writer);
-    store->appended = log_writer_shared(store->writer)->committed;
-    store->append_error = 0;
-    store->wanted_bytes = store->written_bytes;
-    store->written_bytes = 0;
-    note_failure(store, error_number);
+    log_writer_roll_back(group->writer);
+    group->appended = log_writer_shared(group->writer)->committed;
+    group->append_error = 0;
+    group->failed_write_bytes = group->written_bytes;
+    group->written_bytes = 0;
+    record_failure(group, errnum);
 
-    struct error error = store->error;
-    struct buffer waiting = store->waiting;
-    store->waiting = (struct buffer){0};
-    answer_all(store, &store->writing, &error);
-    answer_all(store, &waiting, &error);
+    struct error error = group->error;
+    struct buffer waiting = group->waiting;
+    group->waiting = (struct buffer){0};
+    answer_all(group, &group->writing, &error);
+    answer_all(group, &waiting, &error);
     buffer_free(&waiting);
 }
 
-static void finish_batch(struct store *store, int error_number)
+static void finish_batch(struct group_commit *group, int errnum)
 {
-    if (!error_number)
-        error_number = log_writer_commit(store->writer);
-    if (error_number) {
-        fail_batches(store, error_number);
+    if (!errnum)
+        errnum = log_writer_commit(group->writer);
+    if (errnum) {
+        fail_batches(group, errnum);
     } else {
-        note_success(store);
-        retention_trim(store->retention, store->written_bytes);
-        store->written_bytes = 0;
-        store->has_unsynced = true;
-        store->hooks.changed(store->hooks.context);
-        answer_all(store, &store->writing, NULL);
+        record_success(group);
+        eviction_timer_evict(group->eviction, group->written_bytes);
+        group->written_bytes = 0;
+        group->has_unsynced = true;
+        callback_call(group->log_changed);
+        answer_all(group, &group->writing, NULL);
     }
-    store->hooks.settled(store->hooks.context);
+    event_active(group->batch_done, 0, 0);
 }
 
-static void flush(struct store *store)
+static void write_batch(struct group_commit *group)
 {
-    if (store->written_bytes > 0 || store_is_idle(store))
+    if (group->written_bytes > 0 || group_commit_is_idle(group))
         return;
-    struct buffer spare = store->writing;
-    store->writing = store->waiting;
-    store->waiting = spare;
-    store->written_bytes = log_writer_batch_bytes(store->writer);
+    struct buffer spare = group->writing;
+    group->writing = group->waiting;
+    group->waiting = spare;
+    group->written_bytes = log_writer_batch_bytes(group->writer);
 
-    int error_number = store->append_error ? store->append_error : store->sync_error;
-    if (!error_number && store->written_bytes == 0) { /* they waited for the batch before */
-        answer_all(store, &store->writing, NULL);
-        store->hooks.settled(store->hooks.context);
+    int errnum = group->append_error ? group->append_error : group->sync_error;
+    if (!errnum && group->written_bytes == 0) { /* they waited for the batch before */
+        answer_all(group, &group->writing, NULL);
+        event_active(group->batch_done, 0, 0);
         return;
     }
-    if (!error_number)
-        error_number = log_writer_write(store->writer);
-    if (error_number || !store->sync_always) {
-        finish_batch(store, error_number);
+    if (!errnum)
+        errnum = log_writer_write(group->writer);
+    if (errnum || !group->sync_always) {
+        finish_batch(group, errnum);
         return;
     }
-    store->written_ms = clock_monotonic_ms();
-    buffer_clear(&store->batch_sync.bytes);
-    log_writer_take_unsynced(store->writer, false, &store->batch_sync.bytes);
-    disk_submit(store->syncer, &store->batch_sync);
+    group->batch_sync_started_ms = clock_monotonic_ms();
+    buffer_clear(&group->batch_sync.bytes);
+    log_writer_take_unsynced(group->writer, false, &group->batch_sync.bytes);
+    file_job_submit(group->fsync_thread, &group->batch_sync);
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    flush(context);
+    write_batch(context);
 }
 
-static int sync_files(struct disk_job *job)
+static void on_batch_synced(struct file_job *job)
 {
-    return log_files_sync(job->folder, buffer_text(&job->bytes));
+    struct group_commit *group = container_of(job, struct group_commit, batch_sync);
+    if (job->errnum)
+        group->sync_error = job->errnum;
+    finish_batch(group, job->errnum);
+    event_active(group->flush, EV_TIMEOUT, 0);
 }
 
-static void on_batch_synced(struct disk_job *job)
+static void on_periodic_synced(struct file_job *job)
 {
-    struct store *store = container_of(job, struct store, batch_sync);
-    if (job->error_number)
-        store->sync_error = job->error_number;
-    finish_batch(store, job->error_number);
-    event_active(store->flush, EV_TIMEOUT, 0);
-}
-
-static void on_trailing_synced(struct disk_job *job)
-{
-    struct store *store = container_of(job, struct store, trailing_sync);
-    store->is_syncing = false;
-    if (job->error_number) {
-        store->sync_error = job->error_number;
-        note_failure(store, job->error_number);
+    struct group_commit *group = container_of(job, struct group_commit, periodic_sync);
+    group->is_syncing = false;
+    if (job->errnum) {
+        group->sync_error = job->errnum;
+        record_failure(group, job->errnum);
     }
 }
 
-static int write_probe(struct disk_job *job)
+static void on_probed(struct file_job *job)
 {
-    int error_number = log_file_replace(job->folder, PROBE_FILE, buffer_text(&job->bytes), true);
-    unlinkat(job->folder, PROBE_FILE, 0);
-    return error_number;
-}
-
-static void prepare_probe(struct store *store)
-{
-    size_t length = PROBE_LEAST_BYTES + min_u64(store->wanted_bytes, PROBE_MOST_BYTES);
-    char *bytes = buffer_reserve(&store->probe.bytes, length);
-    if (bytes) {
-        memset(bytes, '.', length);
-        store->probe.bytes.length = length;
-    }
-}
-
-static void on_probed(struct disk_job *job)
-{
-    struct store *store = container_of(job, struct store, probe);
-    store->is_probing = false;
+    struct group_commit *group = container_of(job, struct group_commit, probe);
+    group->is_probing = false;
     buffer_free(&job->bytes);
-    if (!job->error_number)
-        note_success(store);
+    if (!job->errnum)
+        record_success(group);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct store *store = context;
-    retention_tick(store->retention);
-    if (++store->ticks % TICKS_A_SYNC != 0)
+    struct group_commit *group = context;
+    eviction_timer_tick(group->eviction);
+    if (++group->ticks % TICKS_PER_SYNC != 0)
         return;
-    if (store->has_unsynced && !store->is_syncing) {
-        store->has_unsynced = false;
-        store->is_syncing = true;
-        store->syncing_ms = clock_monotonic_ms();
-        buffer_clear(&store->trailing_sync.bytes);
-        log_writer_take_unsynced(store->writer, true, &store->trailing_sync.bytes);
-        disk_submit(store->syncer, &store->trailing_sync);
+    if (group->has_unsynced && !group->is_syncing) {
+        group->has_unsynced = false;
+        group->is_syncing = true;
+        group->periodic_sync_started_ms = clock_monotonic_ms();
+        buffer_clear(&group->periodic_sync.bytes);
+        log_writer_take_unsynced(group->writer, true, &group->periodic_sync.bytes);
+        file_job_submit(group->fsync_thread, &group->periodic_sync);
     }
-    if (store->error.code != ERROR_NONE && !store->is_probing) {
-        store->is_probing = true;
-        prepare_probe(store);
-        disk_submit(store->janitor, &store->probe);
+    if (group->error.code != ERROR_NONE && !group->is_probing) {
+        group->is_probing = true;
+        disk_probe_prepare(&group->probe, group->failed_write_bytes);
+        file_job_submit(group->delete_thread, &group->probe);
     }
 }
 
-/* So that health is true before the first publish. */
-static void probe_now(struct store *store)
+struct group_commit *group_commit_new(struct event_base *base, struct log_writer *writer,
+                                      struct job_thread *delete_thread,
+                                      struct state_file *state_file, struct callback log_changed,
+                                      struct event *batch_done)
 {
-    prepare_probe(store);
-    int error_number = write_probe(&store->probe);
-    buffer_free(&store->probe.bytes);
-    if (error_number)
-        note_failure(store, error_number);
-}
-
-struct store *store_new(struct event_base *base, struct log_writer *writer, struct disk *janitor,
-                        const struct store_hooks *hooks)
-{
-    struct store *store = malloc(sizeof *store);
-    if (!store)
+    struct group_commit *group = malloc(sizeof *group);
+    if (!group)
         return NULL;
     int folder = log_writer_folder(writer);
-    struct retention_hooks trimming = {hooks->context, hooks->changed, hooks->releasing};
-    *store = (struct store){
+
+    *group = (struct group_commit){
         .writer = writer,
-        .hooks = *hooks,
-        .janitor = janitor,
-        .syncer = disk_new(base),
-        .retention = retention_new(base, writer, janitor, &trimming),
-        .flush = evtimer_new(base, on_flush, store),
-        .tick = event_new(base, -1, EV_PERSIST, on_tick, store),
+        .log_changed = log_changed,
+        .batch_done = batch_done,
+        .delete_thread = delete_thread,
+        .fsync_thread = job_thread_new(base),
+        .eviction = eviction_timer_new(base, writer, delete_thread, state_file, log_changed),
+        .flush = evtimer_new(base, on_flush, group),
+        .tick = event_new(base, -1, EV_PERSIST, on_tick, group),
         .appended = log_writer_shared(writer)->committed,
-        .batch_sync = {.run = sync_files, .done = on_batch_synced, .folder = folder},
-        .trailing_sync = {.run = sync_files, .done = on_trailing_synced, .folder = folder},
-        .probe = {.run = write_probe, .done = on_probed, .folder = folder},
+        .batch_sync = {.run = log_files_sync, .done = on_batch_synced, .folder = folder},
+        .periodic_sync = {.run = log_files_sync, .done = on_periodic_synced, .folder = folder},
+        .probe = {.done = on_probed, .folder = folder},
         .has_unsynced = true, /* what a killed broker left */
     };
-    if (!store->syncer || !store->retention || !store->flush || !store->tick ||
-        !loop_set_timer(store->tick, TICK_MS)) {
-        int error_number = errno;
-        store_free(store);
-        errno = error_number;
+    if (!group->fsync_thread || !group->eviction || !group->flush || !group->tick ||
+        !loop_set_timer(group->tick, TICK_MS)) {
+        int errnum = errno;
+        group_commit_free(group);
+        errno = errnum;
         return NULL;
     }
-    probe_now(store);
-    return store;
+    /* Probe at once, so that health reports a broken disk before the first publish. */
+    int probe_errnum = disk_probe_now(folder);
+    if (probe_errnum)
+        record_failure(group, probe_errnum);
+    return group;
 }
 
-void store_configure(struct store *store, const struct config *config)
+void group_commit_configure(struct group_commit *group, const struct config *config)
 {
-    store->sync_always = config->history.sync_always;
-    if (log_writer_trim_due_us(store->writer) == 0 && retention_trim(store->retention, 0))
-        store->hooks.changed(store->hooks.context);
+    group->sync_always = config->history.sync_always;
+    if (log_writer_eviction_due_us(group->writer) == 0 && eviction_timer_evict(group->eviction, 0))
+        callback_call(group->log_changed);
 }
 
-void store_drain(struct store *store)
+void group_commit_flush(struct group_commit *group)
 {
     do {
-        flush(store);
-        disk_drain(store->syncer);
-    } while (!store_is_idle(store));
+        write_batch(group);
+        job_thread_wait(group->fsync_thread);
+    } while (!group_commit_is_idle(group));
 }
 
-void store_free(struct store *store)
+void group_commit_free(struct group_commit *group)
 {
-    if (!store)
+    if (!group)
         return;
-    disk_free(store->syncer);
-    disk_drain(store->janitor);
-    retention_free(store->retention);
-    if (store->flush)
-        event_free(store->flush);
-    if (store->tick)
-        event_free(store->tick);
-    buffer_free(&store->waiting);
-    buffer_free(&store->writing);
-    buffer_free(&store->batch_sync.bytes);
-    buffer_free(&store->trailing_sync.bytes);
-    free(store);
+    job_thread_free(group->fsync_thread);
+    job_thread_wait(group->delete_thread);
+    eviction_timer_free(group->eviction);
+    if (group->flush)
+        event_free(group->flush);
+    if (group->tick)
+        event_free(group->tick);
+    buffer_free(&group->waiting);
+    buffer_free(&group->writing);
+    buffer_free(&group->batch_sync.bytes);
+    buffer_free(&group->periodic_sync.bytes);
+    free(group);
 }
 
-static void schedule_flush(struct store *store)
+static void schedule_flush(struct group_commit *group)
 {
-    if (store->waiting.length == 0 && log_writer_batch_bytes(store->writer) == 0)
-        event_active(store->flush, EV_TIMEOUT, 0);
+    if (group->waiting.length == 0 && log_writer_batch_bytes(group->writer) == 0)
+        event_active(group->flush, EV_TIMEOUT, 0);
 }
 
-void store_append(struct store *store, struct record *record, struct text name, struct text data)
+void group_commit_append(struct group_commit *group, struct record *record, struct text name,
+                         struct text data)
 {
-    schedule_flush(store);
-    record->position = ++store->appended;
-    if (!store->append_error)
-        store->append_error = log_writer_append(store->writer, record, name, data);
+    schedule_flush(group);
+    record->position = ++group->appended;
+    if (!group->append_error)
+        group->append_error = log_writer_append(group->writer, record, name, data);
 }
 
-void store_answer(struct store *store, uint64_t position, const struct error *refusal,
-                  struct completion completion)
+void group_commit_append_end(struct group_commit *group, struct record *record, bool abandoned)
+{
+    /* Room for a topic that is all quotes, so that the buffer never has to grow. */
+    char bytes[2 * TOPIC_MAX_BYTES + 128];
+    struct buffer data = {.bytes = bytes, .capacity = sizeof bytes};
+    buffer_append_text(&data, TEXT("{\"topic\":"));
+    buffer_append_json(&data, record->topics);
+    buffer_append_text(&data, abandoned ? TEXT(",\"reason\":\"abandoned\"}")
+                                        : TEXT(",\"reason\":\"finished\"}"));
+    record->kind = RECORD_END;
+    group_commit_append(group, record, TEXT("broker.end"), buffer_text(&data));
+}
+
+void group_commit_answer(struct group_commit *group, uint64_t position, const struct error *refusal,
+                         struct completion completion)
 {
     struct waiter waiter = {completion, position, (struct error *)refusal};
-    if (position <= log_writer_shared(store->writer)->committed) {
-        answer(store, &waiter, NULL);
+    if (position <= log_writer_shared(group->writer)->committed) {
+        answer(group, &waiter, NULL);
         return;
     }
-    schedule_flush(store);
+    schedule_flush(group);
     if (refusal && (waiter.refusal = malloc(sizeof *refusal)))
         *waiter.refusal = *refusal;
     if (!refusal || waiter.refusal)
-        buffer_append(&store->waiting, &waiter, sizeof waiter);
-    if (store->waiting.failed || (refusal && !waiter.refusal)) {
+        buffer_append(&group->waiting, &waiter, sizeof waiter);
+    if (group->waiting.failed || (refusal && !waiter.refusal)) {
         struct error error;
         error_set(&error, ERROR_OUTCOME_UNKNOWN, "out of memory");
-        store->waiting.failed = false;
+        group->waiting.failed = false;
         free(waiter.refusal);
         completion_fail(completion, &error);
     }
 } /* NOLINT(clang-analyzer-unix.Malloc): `waiting` owns the refusal now */
 
-bool store_is_congested(const struct store *store)
+bool group_commit_is_congested(const struct group_commit *group)
 {
-    return log_writer_batch_bytes(store->writer) >= CONGESTED_BYTES ||
-           store->waiting.length >= CONGESTED_WAITERS * sizeof(struct waiter);
+    return log_writer_batch_bytes(group->writer) >= CONGESTED_BYTES ||
+           group->waiting.length >= CONGESTED_WAITERS * sizeof(struct waiter);
 }
 
-bool store_is_idle(const struct store *store)
+bool group_commit_is_idle(const struct group_commit *group)
 {
-    return store->appended == log_writer_shared(store->writer)->committed &&
-           store->waiting.length == 0;
+    return group->appended == log_writer_shared(group->writer)->committed &&
+           group->waiting.length == 0;
 }
 
-const struct error *store_error(const struct store *store)
+const struct error *group_commit_error(const struct group_commit *group)
 {
-    return store->error.code == ERROR_NONE ? NULL : &store->error;
+    return group->error.code == ERROR_NONE ? NULL : &group->error;
 }
 
-uint64_t store_waited_ms(const struct store *store)
+uint64_t group_commit_batch_sync_ms(const struct group_commit *group)
 {
-    return store->written_bytes > 0 ? clock_since(clock_monotonic_ms(), store->written_ms) : 0;
+    return group->written_bytes > 0
+               ? clock_since(clock_monotonic_ms(), group->batch_sync_started_ms)
+               : 0;
 }
 
-uint64_t store_syncing_ms(const struct store *store)
+uint64_t group_commit_periodic_sync_ms(const struct group_commit *group)
 {
-    return store->is_syncing ? clock_since(clock_monotonic_ms(), store->syncing_ms) : 0;
+    return group->is_syncing ? clock_since(clock_monotonic_ms(), group->periodic_sync_started_ms)
+                             : 0;
 }

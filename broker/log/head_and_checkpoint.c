@@ -31,10 +31,10 @@ static struct log_epoch get_epoch(struct binary_reader *reader)
 }
 
 /* Chains are taken from the lowest up, and most logs have one; the head is written often. */
-static uint8_t segment_lists_in_use(const struct log_writer *writer)
+static uint8_t count_lists_in_use(const struct log_writer *writer)
 {
     uint8_t count = LOG_SEGMENT_LISTS;
-    while (count > 1 && writer->segment_lists[count - 1].appended == 0)
+    while (count > 1 && writer->lists[count - 1].appended == 0)
         count--;
     return count;
 }
@@ -45,7 +45,7 @@ static void encode_head(struct log_writer *writer, uint64_t committed,
     const struct log_shared *shared = writer->shared;
     struct buffer *out = &writer->head;
     uint64_t epochs = shared->epoch_count;
-    uint8_t count = segment_lists_in_use(writer);
+    uint8_t count = count_lists_in_use(writer);
 
     buffer_clear(out);
     buffer_append_text(out, log_file_header());
@@ -57,19 +57,19 @@ static void encode_head(struct log_writer *writer, uint64_t committed,
     binary_put_u64(out, committed);
     put_epoch(out, epochs > 0 ? shared->epochs[(epochs - 1) % LOG_EPOCHS] : (struct log_epoch){0});
     for (size_t i = 0; i < count; i++) {
-        const struct segment_list *segment_list = &writer->segment_lists[i];
-        binary_put_u64(out, segment_list->shared->evicted_through);
+        const struct segment_list *list = &writer->lists[i];
+        binary_put_u64(out, list->shared->evicted_through);
         binary_put_u64(out, lasts[i]);
-        binary_put_u64(out, segment_list->state.class);
-        binary_put_u64(out, segment_list->state.max_bytes);
-        binary_put_u64(out, segment_list->state.max_age_ms);
+        binary_put_u64(out, list->state.class_hash);
+        binary_put_u64(out, list->state.max_bytes);
+        binary_put_u64(out, list->state.max_age_ms);
     }
-    log_file_seal(out);
+    log_file_append_crc(out);
 }
 
 /* One write within one page, so the death of the process cannot tear it. A mapping would be
  * cheaper, but raises SIGBUS on a full copy-on-write file system. */
-static int store_head(struct log_writer *writer)
+static int write_head_file(struct log_writer *writer)
 {
     if (writer->head.failed)
         return ENOMEM;
@@ -85,20 +85,20 @@ int log_head_write(struct log_writer *writer, uint64_t committed,
                    const uint64_t lasts[LOG_SEGMENT_LISTS])
 {
     encode_head(writer, committed, lasts, false);
-    return store_head(writer);
+    return write_head_file(writer);
 }
 
 int log_head_sync(struct log_writer *writer, bool closed)
 {
     uint64_t lasts[LOG_SEGMENT_LISTS];
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        lasts[i] = writer->segment_lists[i].state.last;
+        lasts[i] = writer->lists[i].state.last;
     encode_head(writer, writer->shared->committed, lasts, closed);
-    int error_number = store_head(writer);
-    if (!error_number && (fdatasync(writer->head_fd) < 0 || fsync(writer->folder) < 0))
-        error_number = errno;
-    writer->claimed = !error_number && !closed;
-    return error_number;
+    int errnum = write_head_file(writer);
+    if (!errnum && (fdatasync(writer->head_fd) < 0 || fsync(writer->folder) < 0))
+        errnum = errno;
+    writer->head_marked_open = !errnum && !closed;
+    return errnum;
 }
 
 static bool decode_head(struct text content, struct log_head *out)
@@ -115,16 +115,16 @@ static bool decode_head(struct text content, struct log_head *out)
     out->epoch = get_epoch(&reader);
     for (size_t i = 0; i < count && i < LOG_SEGMENT_LISTS; i++) {
         out->evicted_through[i] = binary_get_u64(&reader);
-        out->segment_lists[i].last = binary_get_u64(&reader);
-        out->segment_lists[i].class = binary_get_u64(&reader);
-        out->segment_lists[i].max_bytes = binary_get_u64(&reader);
-        out->segment_lists[i].max_age_ms = binary_get_u64(&reader);
+        out->lists[i].last = binary_get_u64(&reader);
+        out->lists[i].class_hash = binary_get_u64(&reader);
+        out->lists[i].max_bytes = binary_get_u64(&reader);
+        out->lists[i].max_age_ms = binary_get_u64(&reader);
     }
     binary_get_u32(&reader);
     /* What follows the CRC is left from a longer head. */
     struct text body;
     content.length -= reader.rest.length;
-    if (reader.failed || !log_file_unseal(content, &body))
+    if (reader.failed || !log_file_check_crc(content, &body))
         return false;
     memcpy(out->boot_id, boot_id.bytes, BOOT_ID_BYTES);
     return true;
@@ -154,12 +154,10 @@ void log_writer_checkpoint(const struct log_writer *writer, struct buffer *conte
     buffer_append_text(content, log_file_header());
     binary_put_u64(content, shared->origin);
     binary_put_u64(content, shared->committed);
-    binary_put_u64(content, shared->evicted_through);
+    binary_put_u64(content, shared->last_evicted_entry);
     binary_put_u64(content, shared->uncertain_through);
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        binary_put_u64(content, shared->segment_lists_used >> i & 1
-                                    ? shared->segment_lists[i].evicted_through
-                                    : 0);
+        binary_put_u64(content, shared->lists_used >> i & 1 ? shared->lists[i].evicted_through : 0);
 
     uint64_t start = log_ring_start(shared->epoch_count, LOG_EPOCHS);
     binary_put_u64(content, shared->epoch_count - start);
@@ -173,7 +171,7 @@ void log_writer_checkpoint(const struct log_writer *writer, struct buffer *conte
         binary_put_u64(content, shared->lost_ranges[i % LOG_LOST_RANGES].last);
     }
     eviction_marks_encode(&shared->eviction_marks, content);
-    log_file_seal(content);
+    log_file_append_crc(content);
 }
 
 static void decode_checkpoint(struct log_shared *shared, struct text body,
@@ -182,13 +180,13 @@ static void decode_checkpoint(struct log_shared *shared, struct text body,
     struct binary_reader reader = {.rest = body};
     shared->origin = binary_get_u64(&reader);
     shared->committed = binary_get_u64(&reader);
-    shared->evicted_through = binary_get_u64(&reader);
+    shared->last_evicted_entry = binary_get_u64(&reader);
     shared->uncertain_through = binary_get_u64(&reader);
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         uint64_t evicted_through = binary_get_u64(&reader);
         if (evicted_through > 0) {
-            shared->segment_lists[i].evicted_through = evicted_through;
-            shared->segment_lists_used |= UINT32_C(1) << i;
+            shared->lists[i].evicted_through = evicted_through;
+            shared->lists_used |= UINT32_C(1) << i;
         }
     }
     for (uint64_t count = binary_get_u64(&reader); count > 0 && !reader.failed; count--) {
@@ -209,7 +207,7 @@ bool log_checkpoint_read(struct log_writer *writer, struct buffer *lost_ranges)
     struct buffer content = {0};
     struct text body;
     bool good = log_file_read(writer->folder, LOG_CHECKPOINT_FILE, &content) == 0 &&
-                log_file_unseal(buffer_text(&content), &body);
+                log_file_check_crc(buffer_text(&content), &body);
     if (good)
         decode_checkpoint(writer->shared, body, lost_ranges);
     buffer_free(&content);

@@ -1,6 +1,7 @@
 /* Opens, locks and closes the history folder. Nothing in it changes before log_writer_recover. */
 #include "broker/log/writer_internal.h"
 
+#include "base/os/folder.h"
 #include "base/util/random.h"
 
 #include <dirent.h>
@@ -19,24 +20,10 @@ static bool fail(const struct log_writer *writer, const char *action, struct err
                      writer->config->history.dir, strerror(errno));
 }
 
-static bool make_folders(const char *path)
-{
-    char *copy = strdup(path);
-    if (!copy)
-        return false;
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void)mkdir(copy, 0755); /* the last mkdir reports what matters */
-        *slash = '/';
-    }
-    free(copy);
-    return mkdir(path, 0750) == 0 || errno == EEXIST;
-}
-
 static bool lock_folder(struct log_writer *writer, struct error *error)
 {
     const char *path = writer->config->history.dir;
-    if (!make_folders(path))
+    if (!folder_create(text_from(path), 0750, NULL))
         return fail(writer, "create", error);
     writer->folder = open(path, FOLDER_FLAGS);
     /* A lock belongs to an open file, so the one that workers inherit must be another. */
@@ -58,10 +45,10 @@ static bool lock_folder(struct log_writer *writer, struct error *error)
 
 static int is_segment(const struct dirent *entry)
 {
-    unsigned segment_list;
+    unsigned list_index;
     uint64_t first;
-    return log_segment_parse_name(entry->d_name, &segment_list, &first) &&
-           segment_list < LOG_SEGMENT_LISTS;
+    return log_segment_parse_name(entry->d_name, &list_index, &first) &&
+           list_index < LOG_SEGMENT_LISTS;
 }
 
 static bool add_segment(struct log_writer *writer, const char *name, struct error *error)
@@ -75,16 +62,16 @@ static bool add_segment(struct log_writer *writer, const char *name, struct erro
     if (fstatat(writer->folder, name, &status, 0) < 0)
         return fail(writer, "examine a segment in", error);
 
-    struct segment_list *segment_list = &writer->segment_lists[index];
-    if (segment_list->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
+    struct segment_list *list = &writer->lists[index];
+    if (list->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
         return error_set(error, ERROR_UNAVAILABLE,
                          "history.dir: %s/%s is one segment too many, or too large for one",
                          writer->config->history.dir, name);
-    struct log_segment *segment = segment_list_segment(segment_list, segment_list->end_segment++);
+    struct log_segment *segment = segment_at(list, list->end_segment++);
     segment->first = first;
     segment->length = segment->written = (uint64_t)status.st_size;
-    segment_list->shared->end_segment = segment_list->end_segment;
-    writer->shared->segment_lists_used |= UINT32_C(1) << index;
+    list->shared->end_segment = list->end_segment;
+    writer->shared->lists_used |= UINT32_C(1) << index;
     return true;
 }
 
@@ -127,7 +114,7 @@ static bool make_shared(struct log_writer *writer, struct error *error)
     shared->origin = writer->epoch;
     shared->clustered = writer->config->redis.url != NULL;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        writer->segment_lists[i].shared = &shared->segment_lists[i];
+        writer->lists[i].shared = &shared->lists[i];
     return true;
 }
 
@@ -142,7 +129,7 @@ struct log_writer *log_writer_open(const struct config *config, struct error *er
     writer->always_synced = config->history.sync_always;
     writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        writer->segment_lists[i].fd = writer->segment_lists[i].scan.fd = -1;
+        writer->lists[i].fd = writer->lists[i].scan.fd = -1;
     if (lock_folder(writer, error) && make_shared(writer, error) && list_files(writer, error))
         return writer;
     log_writer_close(writer);
@@ -158,16 +145,16 @@ int log_writer_finish(struct log_writer *writer)
         (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes), true);
 
     buffer_clear(&bytes);
-    log_writer_take_garbage(writer, &bytes);
-    (void)log_files_remove(writer->folder, buffer_text(&bytes));
+    log_writer_take_files_to_delete(writer, &bytes);
+    (void)log_files_delete(writer->folder, buffer_text(&bytes));
 
     buffer_clear(&bytes);
     log_writer_take_unsynced(writer, false, &bytes);
-    int error_number = bytes.failed ? ENOMEM : log_mend(writer);
-    if (!error_number)
-        error_number = log_files_sync(writer->folder, buffer_text(&bytes));
+    int errnum = bytes.failed ? ENOMEM : log_truncate_uncommitted(writer);
+    if (!errnum)
+        errnum = log_files_sync(writer->folder, buffer_text(&bytes));
     buffer_free(&bytes);
-    return error_number ? error_number : log_head_sync(writer, true);
+    return errnum ? errnum : log_head_sync(writer, true);
 }
 
 void log_writer_close(struct log_writer *writer)
@@ -175,8 +162,8 @@ void log_writer_close(struct log_writer *writer)
     if (!writer)
         return;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        segment_list_close_file(&writer->segment_lists[i]);
-        log_scan_close(&writer->segment_lists[i].scan);
+        segment_list_close_file(&writer->lists[i]);
+        log_scan_close(&writer->lists[i].scan);
     }
     const int fds[] = {writer->shared_fd, writer->folder, writer->lock, writer->head_fd};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
@@ -186,7 +173,7 @@ void log_writer_close(struct log_writer *writer)
     buffer_free(&writer->batch);
     buffer_free(&writer->written);
     buffer_free(&writer->head);
-    buffer_free(&writer->garbage);
+    buffer_free(&writer->files_to_delete);
     free(writer);
 }
 

@@ -8,13 +8,14 @@
 
 #include "base/os/logging.h"
 #include "base/util/clock.h"
+#include "shm/log/merge.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 struct cursor {
-    struct segment_list *segment_list;
+    struct segment_list *list;
     uint64_t segment;
     struct log_scan scan;
     bool has_next;
@@ -30,20 +31,19 @@ struct recovery {
     uint64_t highest_evicted_through;
     uint64_t end; /* of the log */
     bool quiet;
-    int error_number;
+    int errnum;
     struct buffer lost_ranges; /* struct log_lost_range, in any order */
     struct cursor cursors[LOG_SEGMENT_LISTS];
 };
 
-static void leave_segment(struct recovery *recovery, struct cursor *cursor, int error_number)
+static void leave_segment(struct recovery *recovery, struct cursor *cursor, int errnum)
 {
-    struct log_name name =
-        segment_list_file(recovery->writer, cursor->segment_list, cursor->segment);
-    if (error_number != ENODATA && error_number != EIO)
-        recovery->error_number = error_number;
-    else if (error_number == EIO && !recovery->quiet)
+    struct log_name name = segment_file_name(recovery->writer, cursor->list, cursor->segment);
+    if (errnum != ENODATA && errnum != EIO)
+        recovery->errnum = errnum;
+    else if (errnum == EIO && !recovery->quiet)
         logging_warning("history: dropped %s from byte %" PRIu64 " on: %s", name.text,
-                        cursor->scan.offset, strerror(error_number));
+                        cursor->scan.offset, strerror(errnum));
     else if (cursor->scan.damaged_bytes > 0 && !recovery->quiet)
         logging_warning("history: dropped %" PRIu64 " torn or corrupt bytes of %s",
                         cursor->scan.damaged_bytes, name.text);
@@ -54,22 +54,19 @@ static void leave_segment(struct recovery *recovery, struct cursor *cursor, int 
 static void look_ahead(struct recovery *recovery, struct cursor *cursor)
 {
     struct log_writer *writer = recovery->writer;
-    struct segment_list *segment_list = cursor->segment_list;
-    while (!cursor->has_next && cursor->segment < segment_list->end_segment &&
-           !recovery->error_number) {
-        int error_number = 0;
+    struct segment_list *list = cursor->list;
+    while (!cursor->has_next && cursor->segment < list->end_segment && !recovery->errnum) {
+        int errnum = 0;
         if (cursor->scan.fd < 0)
-            error_number =
-                log_scan_open(&cursor->scan, writer->folder,
-                              segment_list_file(writer, segment_list, cursor->segment).text);
-        if (!error_number)
-            error_number = log_scan_find(
-                &cursor->scan, segment_list_segment(segment_list, cursor->segment)->length,
-                &cursor->next);
-        if (error_number)
-            leave_segment(recovery, cursor, error_number);
+            errnum = log_scan_open(&cursor->scan, writer->folder,
+                                   segment_file_name(writer, list, cursor->segment).text);
+        if (!errnum)
+            errnum = log_scan_find(&cursor->scan, segment_at(list, cursor->segment)->length,
+                                   &cursor->next);
+        if (errnum)
+            leave_segment(recovery, cursor, errnum);
         else if (cursor->next.position > cursor->passed &&
-                 cursor->next.segment_list == segment_list - writer->segment_lists)
+                 cursor->next.list_index == list - writer->lists)
             cursor->has_next = true;
         else
             cursor->scan.offset += cursor->next.length;
@@ -81,31 +78,33 @@ static void rewind_cursors(struct recovery *recovery, uint64_t after)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         struct cursor *cursor = &recovery->cursors[i];
-        struct segment_list *segment_list = &recovery->writer->segment_lists[i];
+        struct segment_list *list = &recovery->writer->lists[i];
         log_scan_close(&cursor->scan);
-        bool used = recovery->writer->shared->segment_lists_used >> i & 1;
-        *cursor = (struct cursor){.segment_list = segment_list, .scan.fd = -1};
-        cursor->passed = max_u64(after, used ? segment_list->shared->evicted_through : 0);
-        while (cursor->segment + 1 < segment_list->end_segment &&
-               segment_list_segment(segment_list, cursor->segment + 1)->first <= after)
+        bool used = recovery->writer->shared->lists_used >> i & 1;
+        *cursor = (struct cursor){.list = list, .scan.fd = -1};
+        cursor->passed = max_u64(after, used ? list->shared->evicted_through : 0);
+        while (cursor->segment + 1 < list->end_segment &&
+               segment_at(list, cursor->segment + 1)->first <= after)
             cursor->segment++;
         look_ahead(recovery, cursor);
     }
 }
 
-static struct cursor *earliest(struct recovery *recovery)
+static const struct record *peek(const void *context, int list_index)
 {
-    struct cursor *best = NULL;
-    uint32_t used = recovery->error_number ? 0 : recovery->writer->shared->segment_lists_used;
-    for (; used; used &= used - 1) {
-        struct cursor *cursor = &recovery->cursors[__builtin_ctz(used)];
-        if (cursor->has_next && (!best || cursor->next.position < best->next.position))
-            best = cursor;
-    }
-    return best;
+    const struct recovery *recovery = context;
+    const struct cursor *cursor = &recovery->cursors[list_index];
+    return cursor->has_next ? &cursor->next : NULL;
 }
 
-static void pass(struct recovery *recovery, struct cursor *cursor)
+/* Returns the cursor that holds the log's next record, or NULL at the end or after an error. */
+static struct cursor *earliest(struct recovery *recovery)
+{
+    int list_index = log_merge_earliest(recovery->writer->shared->lists_used, peek, recovery);
+    return list_index < 0 || recovery->errnum ? NULL : &recovery->cursors[list_index];
+}
+
+static void advance(struct recovery *recovery, struct cursor *cursor)
 {
     cursor->passed = cursor->next.position;
     cursor->scan.offset += cursor->next.length;
@@ -120,7 +119,7 @@ static void find_end(struct recovery *recovery)
     uint64_t position = recovery->end;
     recovery->quiet = true;
     rewind_cursors(recovery, position);
-    for (struct cursor *cursor; (cursor = earliest(recovery)); pass(recovery, cursor)) {
+    for (struct cursor *cursor; (cursor = earliest(recovery)); advance(recovery, cursor)) {
         if (recovery->head_is_exact && cursor->next.position != position + 1)
             break;
         position = cursor->next.position;
@@ -138,22 +137,22 @@ static void add_lost_range(struct recovery *recovery, uint64_t first, uint64_t l
 }
 
 /* No file holds the sequences from `first` to `last`. */
-static void judge_missing(struct recovery *recovery, uint64_t first, uint64_t last)
+static void find_lost_ranges(struct recovery *recovery, uint64_t first, uint64_t last)
 {
     if (first > last)
         return;
     add_lost_range(recovery, max_u64(first, recovery->highest_evicted_through + 1), last);
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         const struct cursor *cursor = &recovery->cursors[i];
-        uint64_t had =
-            cursor->has_next ? cursor->next.previous : recovery->head.segment_lists[i].last;
+        uint64_t last_written =
+            cursor->has_next ? cursor->next.previous : recovery->head.lists[i].last;
         uint64_t accounted = max_u64(cursor->passed, recovery->head.evicted_through[i]);
-        add_lost_range(recovery, max_u64(first, accounted + 1), min_u64(had, last));
+        add_lost_range(recovery, max_u64(first, accounted + 1), min_u64(last_written, last));
     }
 }
 
 /* The head knows the last epoch even if all of its records are lost. */
-static void name_last_epoch(struct recovery *recovery, uint64_t through)
+static void restore_last_epoch(struct recovery *recovery, uint64_t through)
 {
     const struct log_epoch *epoch = &recovery->head.epoch;
     if (epoch->position > 0 && epoch->position <= through)
@@ -165,50 +164,50 @@ static void replay(struct recovery *recovery)
     struct log_writer *writer = recovery->writer;
     uint64_t position = 0;
     rewind_cursors(recovery, 0);
-    for (struct cursor *cursor; (cursor = earliest(recovery)); pass(recovery, cursor)) {
+    for (struct cursor *cursor; (cursor = earliest(recovery)); advance(recovery, cursor)) {
         const struct record *record = &cursor->next;
         if (record->position > recovery->end)
             break;
         if (record->position <= position)
             continue;
-        judge_missing(recovery, position + 1, record->position - 1);
+        find_lost_ranges(recovery, position + 1, record->position - 1);
         position = record->position;
         if (record->kind == RECORD_LOST_RANGE)
             add_lost_range(recovery, position, position);
         if (writer->observer.added && !writer->observer.added(writer->observer.context, record))
-            recovery->error_number = ENOMEM;
-        name_last_epoch(recovery, position);
-        log_account(writer, record);
-        cursor->segment_list->state.last = max_u64(cursor->segment_list->state.last, position);
+            recovery->errnum = ENOMEM;
+        restore_last_epoch(recovery, position);
+        log_apply_committed(writer, record);
+        cursor->list->state.last = max_u64(cursor->list->state.last, position);
         cursor->kept_segments = cursor->segment + 1;
         cursor->kept_bytes = cursor->scan.offset + record->length;
     }
-    judge_missing(recovery, position + 1, recovery->end);
-    name_last_epoch(recovery, recovery->end);
+    find_lost_ranges(recovery, position + 1, recovery->end);
+    restore_last_epoch(recovery, recovery->end);
 }
 
-/* Leaves all that follows each chain's last record as a rolled-back write, for log_mend. */
-static void cut_tails(struct recovery *recovery)
+/* Leaves all that follows each chain's last record as a rolled-back write, for
+ * log_truncate_uncommitted. */
+static void mark_tails_for_truncation(struct recovery *recovery)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         const struct cursor *cursor = &recovery->cursors[i];
-        struct segment_list *segment_list = cursor->segment_list;
-        segment_list->appended = segment_list->state.last;
-        if (segment_list->end_segment == 0)
+        struct segment_list *list = cursor->list;
+        list->appended = list->state.last;
+        if (list->end_segment == 0)
             continue;
         if (cursor->has_next)
             logging_warning("history: dropped an unfinished write, from position %" PRIu64 " on",
                             cursor->next.position);
-        segment_list->shared->end_segment = cursor->kept_segments;
+        list->shared->end_segment = cursor->kept_segments;
         if (cursor->kept_segments > 0)
-            segment_list_segment(segment_list, cursor->kept_segments - 1)->length =
-                cursor->kept_bytes;
+            segment_at(list, cursor->kept_segments - 1)->length = cursor->kept_bytes;
         for (uint64_t j = 0; j < cursor->kept_segments; j++) {
-            struct log_segment *segment = segment_list_segment(segment_list, j);
+            struct log_segment *segment = segment_at(list, j);
             segment->capacity = max_u64(segment->length, LOG_FILE_HEADER_BYTES);
-            segment_list->file_bytes += segment->length;
+            list->file_bytes += segment->length;
         }
-        segment_list->torn = segment_list->dirty = true;
+        list->needs_truncate = list->needs_sync = true;
     }
 }
 
@@ -220,7 +219,7 @@ static int compare_lost_ranges(const void *left, const void *right)
 }
 
 /* Returns how many positions they cover. */
-static uint64_t publish_lost_ranges(struct recovery *recovery)
+static uint64_t share_lost_ranges(struct recovery *recovery)
 {
     struct log_lost_range *lost_ranges = (void *)recovery->lost_ranges.bytes;
     size_t count = recovery->lost_ranges.length / sizeof *lost_ranges;
@@ -250,23 +249,23 @@ static bool read_state(struct recovery *recovery)
         has_head && (head->closed || memcmp(head->boot_id, writer->boot_id, BOOT_ID_BYTES) == 0);
     recovery->end = max_u64(head->committed, writer->shared->committed);
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        if (head->segment_lists[i].last > 0)
-            writer->shared->segment_lists_used |= UINT32_C(1) << i;
-        if (writer->shared->segment_lists_used >> i & 1)
+        struct segment_list *list = &writer->lists[i];
+        if (head->lists[i].last > 0)
+            writer->shared->lists_used |= UINT32_C(1) << i;
+        if (writer->shared->lists_used >> i & 1)
             head->evicted_through[i] =
-                max_u64(head->evicted_through[i], segment_list->shared->evicted_through);
-        segment_list->state = head->segment_lists[i];
-        segment_list->state.last = max_u64(segment_list->state.last, head->evicted_through[i]);
+                max_u64(head->evicted_through[i], list->shared->evicted_through);
+        list->state = head->lists[i];
+        list->state.last = max_u64(list->state.last, head->evicted_through[i]);
         recovery->highest_evicted_through =
             max_u64(recovery->highest_evicted_through, head->evicted_through[i]);
     }
-    return has_head || has_checkpoint || writer->shared->segment_lists_used != 0;
+    return has_head || has_checkpoint || writer->shared->lists_used != 0;
 }
 
 /* Acknowledged events may have followed the last one found. One position stands for them all, with
  * an id that none of them had. */
-static void doubt_the_tail(struct recovery *recovery)
+static void mark_tail_uncertain(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
     logging_warning("history: the log was not closed, and its last events may not have reached the "
@@ -278,24 +277,23 @@ static void doubt_the_tail(struct recovery *recovery)
 
 /* Brings the log to where it would be had it been running, and the disk in line with it. A full
  * disk does not stop the start: the first write tries again, and reports it. */
-static void settle(struct recovery *recovery)
+static void finish_recovery(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
     writer->shared->committed = writer->appended = recovery->end;
     log_writer_configure(writer, writer->config);
-    (void)log_mend(writer);
+    (void)log_truncate_uncommitted(writer);
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        if (!(writer->shared->segment_lists_used >> i & 1))
+        struct segment_list *list = &writer->lists[i];
+        if (!(writer->shared->lists_used >> i & 1))
             continue;
-        if (segment_list->shared->end_segment > 0) {
-            struct log_segment *last =
-                segment_list_segment(segment_list, segment_list->shared->end_segment - 1);
-            last->capacity = max_u64(last->capacity, segment_list_segment_bytes(segment_list));
+        if (list->shared->end_segment > 0) {
+            struct log_segment *last = segment_at(list, list->shared->end_segment - 1);
+            last->capacity = max_u64(last->capacity, segment_target_bytes(list));
         }
-        log_evict_through(writer, segment_list, recovery->head.evicted_through[i]);
+        log_evict_through(writer, list, recovery->head.evicted_through[i]);
     }
-    log_writer_trim(writer, clock_wall_us(), SIZE_MAX);
+    log_writer_evict(writer, clock_wall_us(), SIZE_MAX);
     (void)log_head_sync(writer, false);
 }
 
@@ -309,20 +307,20 @@ static bool recover(struct recovery *recovery)
     /* A node of a cluster reads its tail from Redis again. */
     if (used && !recovery->head_is_exact && !recovery->head.always_synced &&
         !recovery->writer->shared->clustered)
-        doubt_the_tail(recovery);
+        mark_tail_uncertain(recovery);
     if (recovery->lost_ranges.failed)
-        recovery->error_number = ENOMEM;
-    if (recovery->error_number)
+        recovery->errnum = ENOMEM;
+    if (recovery->errnum)
         return false;
 
-    uint64_t lost = publish_lost_ranges(recovery);
+    uint64_t lost = share_lost_ranges(recovery);
     if (found_lost_ranges)
         logging_warning("history: up to %" PRIu64
                         " records are missing or were dropped; subscribers "
                         "that cross them get a gap",
                         lost);
-    cut_tails(recovery);
-    settle(recovery);
+    mark_tails_for_truncation(recovery);
+    finish_recovery(recovery);
     return true;
 }
 
@@ -339,5 +337,5 @@ bool log_writer_recover(struct log_writer *writer, const struct log_observer *ob
         log_scan_close(&recovery.cursors[i].scan);
     buffer_free(&recovery.lost_ranges);
     return good || error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot read %s: %s",
-                             writer->config->history.dir, strerror(recovery.error_number));
+                             writer->config->history.dir, strerror(recovery.errnum));
 }

@@ -13,103 +13,102 @@
 
 #define SLACK_BYTES (256u << 10)
 
-struct saving {
-    struct disk_job job;
-    struct notes *notes;
-    notes_saved *saved;
+struct pending_save {
+    struct file_job job;
+    struct state_file *file;
+    state_file_saved *saved;
     void *context;
 };
 
-int notes_load(int folder, bool (*visit)(void *context, const struct record *note), void *context)
+int state_file_load(int folder, bool (*visit)(void *context, const struct record *record),
+                    void *context)
 {
     struct log_scan scan;
-    struct record note;
-    int error_number = log_scan_open(&scan, folder, LOG_STATE_FILE);
-    while (!error_number && (error_number = log_scan_find(&scan, UINT64_MAX, &note)) == 0) {
-        scan.offset += note.length;
-        if (!visit(context, &note))
-            error_number = ENOMEM;
+    struct record record;
+    int errnum = log_scan_open(&scan, folder, LOG_STATE_FILE);
+    while (!errnum && (errnum = log_scan_find(&scan, UINT64_MAX, &record)) == 0) {
+        scan.offset += record.length;
+        if (!visit(context, &record))
+            errnum = ENOMEM;
     }
     if (scan.damaged_bytes > 0)
         logging_warning("history: dropped %" PRIu64 " torn or corrupt bytes of " LOG_STATE_FILE
                         "; a revocation or a finish_after may be lost",
                         scan.damaged_bytes);
     log_scan_close(&scan);
-    return error_number == ENODATA || error_number == ENOENT ? 0 : error_number;
+    return errnum == ENODATA || errnum == ENOENT ? 0 : errnum;
 }
 
-void notes_add(struct notes *notes, const struct record *note)
+void state_file_add(struct state_file *file, const struct record *record)
 {
-    record_end(&notes->pending, record_begin(&notes->pending, note));
+    record_end(&file->pending, record_begin(&file->pending, record));
 }
 
-static int replace_file(struct disk_job *job)
+static int replace_file(int folder, struct text content)
 {
-    int error_number =
-        log_file_replace(job->folder, LOG_STATE_FILE, buffer_text(&job->bytes), true);
-    return !error_number && fsync(job->folder) < 0 ? errno : error_number;
+    int errnum = log_file_replace(folder, LOG_STATE_FILE, content, true);
+    return !errnum && fsync(folder) < 0 ? errno : errnum;
 }
 
-static int append_to_file(struct disk_job *job)
+static int append_to_file(int folder, struct text content)
 {
-    int fd = openat(job->folder, LOG_STATE_FILE, O_WRONLY | O_CLOEXEC);
+    int fd = openat(folder, LOG_STATE_FILE, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return errno;
     off_t end = lseek(fd, 0, SEEK_END);
-    int error_number =
-        end < 0 ? errno : log_file_write_at(fd, buffer_text(&job->bytes), (uint64_t)end);
-    if (!error_number && fdatasync(fd) < 0)
-        error_number = errno;
+    int errnum = end < 0 ? errno : log_file_write_at(fd, content, (uint64_t)end);
+    if (!errnum && fdatasync(fd) < 0)
+        errnum = errno;
     close(fd);
-    return error_number;
+    return errnum;
 }
 
-static void on_saved(struct disk_job *job)
+static void on_saved(struct file_job *job)
 {
-    struct saving *saving = container_of(job, struct saving, job);
-    if (job->error_number)
-        saving->notes->failed = true;
-    if (saving->saved)
-        saving->saved(saving->context, job->error_number);
+    struct pending_save *save = container_of(job, struct pending_save, job);
+    if (job->errnum)
+        save->file->failed = true;
+    if (save->saved)
+        save->saved(save->context, job->errnum);
     buffer_free(&job->bytes);
-    free(saving);
+    free(save);
 }
 
-void notes_save(struct notes *notes, notes_saved *saved, void *context)
+void state_file_save(struct state_file *file, state_file_saved *saved, void *context)
 {
-    if (!saved && !notes->failed && notes->pending.length == 0)
+    if (!saved && !file->failed && file->pending.length == 0)
         return;
-    struct saving *saving = calloc(1, sizeof *saving);
-    if (!saving) {
-        notes->failed = true;
+    struct pending_save *save = calloc(1, sizeof *save);
+    if (!save) {
+        file->failed = true;
         if (saved)
             saved(context, ENOMEM);
         return;
     }
-    notes->file_bytes += notes->pending.length;
-    bool replace = notes->failed || notes->restated_bytes == 0 ||
-                   notes->file_bytes > 2 * notes->restated_bytes + SLACK_BYTES;
+    file->file_bytes += file->pending.length;
+    bool replace = file->failed || file->compacted_bytes == 0 ||
+                   file->file_bytes > 2 * file->compacted_bytes + SLACK_BYTES;
     if (replace) {
-        buffer_clear(&notes->pending);
-        buffer_append_text(&notes->pending, log_file_header());
-        notes->restate(notes->context);
-        notes->file_bytes = notes->restated_bytes = notes->pending.length;
-        notes->failed = false;
+        buffer_clear(&file->pending);
+        buffer_append_text(&file->pending, log_file_header());
+        callback_call(file->write_all);
+        file->file_bytes = file->compacted_bytes = file->pending.length;
+        file->failed = false;
     }
-    *saving = (struct saving){
+    *save = (struct pending_save){
         .job = {.run = replace ? replace_file : append_to_file,
                 .done = on_saved,
-                .folder = notes->folder,
-                .bytes = notes->pending},
-        .notes = notes,
+                .folder = file->folder,
+                .bytes = file->pending},
+        .file = file,
         .saved = saved,
         .context = context,
     };
-    notes->pending = (struct buffer){0};
-    disk_submit(notes->janitor, &saving->job);
+    file->pending = (struct buffer){0};
+    file_job_submit(file->delete_thread, &save->job);
 }
 
-void notes_free(struct notes *notes)
+void state_file_free(struct state_file *file)
 {
-    buffer_free(&notes->pending);
+    buffer_free(&file->pending);
 }

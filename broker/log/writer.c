@@ -14,7 +14,7 @@
 #define KEPT_BUFFER_BYTES (1u << 20)
 
 /* Bytes on their way to the end of one segment. */
-struct gather {
+struct write_vector {
     struct iovec pieces[PIECES_MAX];
     int count;
     uint64_t offset;
@@ -39,10 +39,10 @@ static void empty_batch(struct buffer *batch)
 int log_writer_append(struct log_writer *writer, struct record *record, struct text name,
                       struct text data)
 {
-    record->segment_list = log_segment_list_for(writer, record->topics);
-    struct segment_list *segment_list = &writer->segment_lists[record->segment_list];
+    record->list_index = log_list_index_for(writer, record->topics);
+    struct segment_list *list = &writer->lists[record->list_index];
     record->position = writer->appended + 1;
-    record->previous = segment_list->appended;
+    record->previous = list->appended;
     if (record->id.epoch == 0)
         record->id = (struct event_id){writer->epoch, record->position};
 
@@ -60,7 +60,7 @@ int log_writer_append(struct log_writer *writer, struct record *record, struct t
         batch->length = start;
         return ENOMEM;
     }
-    writer->appended = segment_list->appended = record->position;
+    writer->appended = list->appended = record->position;
     return 0;
 }
 
@@ -76,161 +76,155 @@ struct event_id log_writer_id(const struct log_writer *writer, uint64_t position
     return log_shared_id(writer->shared, position);
 }
 
-void segment_list_close_file(struct segment_list *segment_list)
+void segment_list_close_file(struct segment_list *list)
 {
-    if (segment_list->fd >= 0)
-        close(segment_list->fd);
-    segment_list->fd = -1;
+    if (list->fd >= 0)
+        close(list->fd);
+    list->fd = -1;
 }
 
-static int flush(struct segment_list *segment_list, struct gather *gather)
+static int flush(struct segment_list *list, struct write_vector *vector)
 {
-    if (gather->count == 0)
+    if (vector->count == 0)
         return 0;
-    ssize_t result =
-        pwritev(segment_list->fd, gather->pieces, gather->count, (off_t)gather->offset);
+    ssize_t result = pwritev(list->fd, vector->pieces, vector->count, (off_t)vector->offset);
     if (result < 0)
         return errno;
     /* Writing the rest of a short write either ends it or tells why not. */
     size_t done = (size_t)result;
-    for (int i = 0; i < gather->count; i++) {
-        struct text piece = {gather->pieces[i].iov_base, gather->pieces[i].iov_len};
+    for (int i = 0; i < vector->count; i++) {
+        struct text piece = {vector->pieces[i].iov_base, vector->pieces[i].iov_len};
         size_t skip = done < piece.length ? done : piece.length;
-        int error_number = log_file_write_at(segment_list->fd,
-                                             (struct text){piece.bytes + skip, piece.length - skip},
-                                             gather->offset + skip);
-        if (error_number)
-            return error_number;
+        int errnum =
+            log_file_write_at(list->fd, (struct text){piece.bytes + skip, piece.length - skip},
+                              vector->offset + skip);
+        if (errnum)
+            return errnum;
         done -= skip;
-        gather->offset += piece.length;
+        vector->offset += piece.length;
     }
-    gather->count = 0;
+    vector->count = 0;
     return 0;
 }
 
-static int add_piece(struct segment_list *segment_list, struct gather *gather, struct text bytes)
+static int add_piece(struct segment_list *list, struct write_vector *vector, struct text bytes)
 {
-    struct log_segment *segment = segment_list_segment(segment_list, segment_list->end_segment - 1);
-    struct iovec *last = gather->count > 0 ? &gather->pieces[gather->count - 1] : NULL;
+    struct log_segment *segment = segment_at(list, list->end_segment - 1);
+    struct iovec *last = vector->count > 0 ? &vector->pieces[vector->count - 1] : NULL;
     if (last && (const char *)last->iov_base + last->iov_len == bytes.bytes) {
         last->iov_len += bytes.length;
     } else {
-        int error_number = gather->count == PIECES_MAX ? flush(segment_list, gather) : 0;
-        if (error_number)
-            return error_number;
-        if (gather->count == 0)
-            gather->offset = segment->written;
-        gather->pieces[gather->count++] = (struct iovec){(void *)bytes.bytes, bytes.length};
+        int errnum = vector->count == PIECES_MAX ? flush(list, vector) : 0;
+        if (errnum)
+            return errnum;
+        if (vector->count == 0)
+            vector->offset = segment->written;
+        vector->pieces[vector->count++] = (struct iovec){(void *)bytes.bytes, bytes.length};
     }
     segment->written += bytes.length;
     return 0;
 }
 
-static bool fits_last_segment(const struct segment_list *segment_list, const struct record *record)
+static bool fits_last_segment(const struct segment_list *list, const struct record *record)
 {
-    if (segment_list->sealed || segment_list->end_segment == segment_list->shared->first_segment)
+    if (list->needs_new_segment || list->end_segment == list->shared->first_segment)
         return false;
-    const struct log_segment *segment =
-        segment_list_segment(segment_list, segment_list->end_segment - 1);
+    const struct log_segment *segment = segment_at(list, list->end_segment - 1);
     uint64_t length = segment->written + record->length;
     /* Once eviction has reached a segment it takes no more, so that its space can come back. */
-    return length <= segment->capacity && length <= segment_list_segment_bytes(segment_list) &&
-           segment_list->shared->evicted_through < segment->first &&
+    return length <= segment->capacity && length <= segment_target_bytes(list) &&
+           list->shared->evicted_through < segment->first &&
            record->position - segment->first <= UINT32_MAX;
 }
 
-static int start_segment(struct log_writer *writer, struct segment_list *segment_list,
+static int start_segment(struct log_writer *writer, struct segment_list *list,
                          const struct record *record)
 {
-    if (segment_list->end_segment - segment_list->shared->first_segment >= LOG_SEGMENTS)
+    if (list->end_segment - list->shared->first_segment >= LOG_SEGMENTS)
         return ENOSPC;
-    struct log_segment *segment = segment_list_segment(segment_list, segment_list->end_segment);
+    struct log_segment *segment = segment_at(list, list->end_segment);
     uint64_t needed = LOG_FILE_HEADER_BYTES + record->length;
     segment->first = record->position;
-    segment->capacity = needed > segment_list_segment_bytes(segment_list)
-                            ? needed
-                            : segment_list_segment_bytes(segment_list);
+    segment->capacity = needed > segment_target_bytes(list) ? needed : segment_target_bytes(list);
     segment->length = 0;
     segment->written = 0;
 
-    segment_list_close_file(segment_list);
-    segment_list->fd = openat(
-        writer->folder, segment_list_file(writer, segment_list, segment_list->end_segment).text,
-        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
-    if (segment_list->fd < 0)
+    segment_list_close_file(list);
+    list->fd = openat(writer->folder, segment_file_name(writer, list, list->end_segment).text,
+                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
+    if (list->fd < 0)
         return errno;
-    segment_list->end_segment++;
-    segment_list->sealed = false;
+    list->end_segment++;
+    list->needs_new_segment = false;
     writer->folder_changed = true;
     return 0;
 }
 
 /* Makes the last segment one that is open and has room for the record. */
-static int make_room(struct log_writer *writer, struct segment_list *segment_list,
-                     struct gather *gather, const struct record *record)
+static int make_room(struct log_writer *writer, struct segment_list *list,
+                     struct write_vector *vector, const struct record *record)
 {
-    if (fits_last_segment(segment_list, record)) {
-        if (segment_list->fd < 0)
-            segment_list->fd =
-                openat(writer->folder,
-                       segment_list_file(writer, segment_list, segment_list->end_segment - 1).text,
+    if (fits_last_segment(list, record)) {
+        if (list->fd < 0)
+            list->fd =
+                openat(writer->folder, segment_file_name(writer, list, list->end_segment - 1).text,
                        O_WRONLY | O_CLOEXEC);
-        if (segment_list->fd >= 0)
+        if (list->fd >= 0)
             return 0;
     }
-    int error_number = flush(segment_list, gather);
-    if (!error_number)
-        error_number = start_segment(writer, segment_list, record);
-    return error_number ? error_number : add_piece(segment_list, gather, log_file_header());
+    int errnum = flush(list, vector);
+    if (!errnum)
+        errnum = start_segment(writer, list, record);
+    return errnum ? errnum : add_piece(list, vector, log_file_header());
 }
 
-static int write_segment_list(struct log_writer *writer, struct segment_list *segment_list)
+static int write_list(struct log_writer *writer, struct segment_list *list)
 {
-    struct gather gather;
-    gather.count = 0;
+    struct write_vector vector;
+    vector.count = 0;
     struct record record;
-    int error_number = 0;
-    for (size_t offset = 0; !error_number && next_record(&writer->written, &offset, &record);) {
-        if (&writer->segment_lists[record.segment_list] != segment_list)
+    int errnum = 0;
+    for (size_t offset = 0; !errnum && next_record(&writer->written, &offset, &record);) {
+        if (&writer->lists[record.list_index] != list)
             continue;
         struct text bytes = {writer->written.bytes + offset - record.length, record.length};
-        error_number = make_room(writer, segment_list, &gather, &record);
-        if (!error_number)
-            error_number = add_piece(segment_list, &gather, bytes);
+        errnum = make_room(writer, list, &vector, &record);
+        if (!errnum)
+            errnum = add_piece(list, &vector, bytes);
     }
-    if (!error_number)
-        error_number = flush(segment_list, &gather);
+    if (!errnum)
+        errnum = flush(list, &vector);
     /* The fault may lie with this file, as at a bad block or a size limit. */
-    if (error_number && error_number != ENOSPC && error_number != EDQUOT)
-        segment_list->sealed = true;
-    segment_list->dirty = true;
-    return error_number;
+    if (errnum && errnum != ENOSPC && errnum != EDQUOT)
+        list->needs_new_segment = true;
+    list->needs_sync = true;
+    return errnum;
 }
 
 int log_writer_write(struct log_writer *writer)
 {
     assert(writer->written.length == 0);
-    int error_number = log_mend(writer);
-    if (!error_number && !writer->claimed)
-        error_number = log_head_sync(writer, false);
+    int errnum = log_truncate_uncommitted(writer);
+    if (!errnum && !writer->head_marked_open)
+        errnum = log_head_sync(writer, false);
 
     struct buffer spare = writer->written;
     writer->written = writer->batch;
     writer->batch = spare;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS && !error_number; i++)
-        if (writer->segment_lists[i].appended != writer->segment_lists[i].state.last)
-            error_number = write_segment_list(writer, &writer->segment_lists[i]);
-    return error_number;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS && !errnum; i++)
+        if (writer->lists[i].appended != writer->lists[i].state.last)
+            errnum = write_list(writer, &writer->lists[i]);
+    return errnum;
 }
 
-void log_account(struct log_writer *writer, const struct record *record)
+void log_apply_committed(struct log_writer *writer, const struct record *record)
 {
-    struct segment_list *segment_list = &writer->segment_lists[record->segment_list];
+    struct segment_list *list = &writer->lists[record->list_index];
     if (record->kind == RECORD_EVENT) {
         writer->events_ever++;
-        segment_list->events++;
-        segment_list->newest_event = record->position;
-        segment_list->newest_event_bytes = record->length;
+        list->events++;
+        list->newest_event = record->position;
+        list->newest_event_bytes = record->length;
     }
     log_shared_assign_id(writer->shared, record->position, record->id);
     if (writer->observer.committed)
@@ -238,22 +232,22 @@ void log_account(struct log_writer *writer, const struct record *record)
 }
 
 /* The oldest segment that may hold bytes which are not committed. */
-static uint64_t last_committed_segment(const struct segment_list *segment_list)
+static uint64_t last_committed_segment(const struct segment_list *list)
 {
-    uint64_t end = segment_list->shared->end_segment;
-    return end > segment_list->shared->first_segment ? end - 1 : end;
+    uint64_t end = list->shared->end_segment;
+    return end > list->shared->first_segment ? end - 1 : end;
 }
 
-static void show_segments(struct log_writer *writer, struct segment_list *segment_list)
+static void expose_segments(struct log_writer *writer, struct segment_list *list)
 {
-    for (uint64_t i = last_committed_segment(segment_list); i < segment_list->end_segment; i++) {
-        struct log_segment *segment = segment_list_segment(segment_list, i);
-        segment_list->file_bytes += segment->written - segment->length;
+    for (uint64_t i = last_committed_segment(list); i < list->end_segment; i++) {
+        struct log_segment *segment = segment_at(list, i);
+        list->file_bytes += segment->written - segment->length;
         segment->length = segment->written;
     }
-    if (segment_list->shared->end_segment != segment_list->end_segment) {
-        segment_list->shared->end_segment = segment_list->end_segment;
-        writer->shared->segment_lists_used |= UINT32_C(1) << (segment_list - writer->segment_lists);
+    if (list->shared->end_segment != list->end_segment) {
+        list->shared->end_segment = list->end_segment;
+        writer->shared->lists_used |= UINT32_C(1) << (list - writer->lists);
     }
 }
 
@@ -261,70 +255,67 @@ int log_writer_commit(struct log_writer *writer)
 {
     uint64_t lasts[LOG_SEGMENT_LISTS];
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        lasts[i] = writer->segment_lists[i].state.last;
+        lasts[i] = writer->lists[i].state.last;
     uint64_t committed = writer->shared->committed;
     struct record record;
     for (size_t offset = 0; next_record(&writer->written, &offset, &record);)
-        committed = lasts[record.segment_list] = record.position;
-    int error_number = log_head_write(writer, committed, lasts);
-    if (error_number)
-        return error_number;
+        committed = lasts[record.list_index] = record.position;
+    int errnum = log_head_write(writer, committed, lasts);
+    if (errnum)
+        return errnum;
 
     for (size_t offset = 0; next_record(&writer->written, &offset, &record);) {
         if (record.kind == RECORD_LOST_RANGE)
             log_shared_add_lost_range(writer->shared,
                                       (struct log_lost_range){record.position, record.position});
-        log_account(writer, &record);
+        log_apply_committed(writer, &record);
     }
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        if (segment_list->state.last != lasts[i])
-            show_segments(writer, segment_list);
-        segment_list->state.last = lasts[i];
+        struct segment_list *list = &writer->lists[i];
+        if (list->state.last != lasts[i])
+            expose_segments(writer, list);
+        list->state.last = lasts[i];
     }
     writer->shared->committed = committed;
     empty_batch(&writer->written);
     return 0;
 }
 
-static int mend_segment_list(struct log_writer *writer, struct segment_list *segment_list)
+static int truncate_list(struct log_writer *writer, struct segment_list *list)
 {
-    segment_list_close_file(segment_list);
-    for (; segment_list->end_segment > segment_list->shared->end_segment;
-         segment_list->end_segment--) {
-        struct log_name name =
-            segment_list_file(writer, segment_list, segment_list->end_segment - 1);
+    segment_list_close_file(list);
+    for (; list->end_segment > list->shared->end_segment; list->end_segment--) {
+        struct log_name name = segment_file_name(writer, list, list->end_segment - 1);
         if (unlinkat(writer->folder, name.text, 0) < 0 && errno != ENOENT)
             return errno;
     }
-    if (segment_list->unsynced > last_committed_segment(segment_list))
-        segment_list->unsynced = last_committed_segment(segment_list);
-    if (segment_list->end_segment == segment_list->shared->first_segment)
+    if (list->first_unsynced > last_committed_segment(list))
+        list->first_unsynced = last_committed_segment(list);
+    if (list->end_segment == list->shared->first_segment)
         return 0;
-    struct log_segment *segment = segment_list_segment(segment_list, segment_list->end_segment - 1);
+    struct log_segment *segment = segment_at(list, list->end_segment - 1);
     if (segment->written == segment->length)
         return 0;
-    int fd = openat(writer->folder,
-                    segment_list_file(writer, segment_list, segment_list->end_segment - 1).text,
+    int fd = openat(writer->folder, segment_file_name(writer, list, list->end_segment - 1).text,
                     O_WRONLY | O_CLOEXEC);
-    int error_number = fd < 0 || ftruncate(fd, (off_t)segment->length) < 0 ? errno : 0;
+    int errnum = fd < 0 || ftruncate(fd, (off_t)segment->length) < 0 ? errno : 0;
     if (fd >= 0)
         close(fd);
-    if (error_number && error_number != ENOENT)
-        return error_number;
+    if (errnum && errnum != ENOENT)
+        return errnum;
     segment->written = segment->length;
     return 0;
 }
 
 /* Their sequences will be used again, so nothing more may be written until they are gone. */
-int log_mend(struct log_writer *writer)
+int log_truncate_uncommitted(struct log_writer *writer)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        int error_number = segment_list->torn ? mend_segment_list(writer, segment_list) : 0;
-        if (error_number)
-            return error_number;
-        segment_list->torn = false;
+        struct segment_list *list = &writer->lists[i];
+        int errnum = list->needs_truncate ? truncate_list(writer, list) : 0;
+        if (errnum)
+            return errnum;
+        list->needs_truncate = false;
     }
     return 0;
 }
@@ -344,12 +335,11 @@ void log_writer_roll_back(struct log_writer *writer)
     withdraw(writer, &writer->batch);
     writer->appended = writer->shared->committed;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        segment_list->torn =
-            segment_list->torn || segment_list->appended != segment_list->state.last;
-        segment_list->appended = segment_list->state.last;
+        struct segment_list *list = &writer->lists[i];
+        list->needs_truncate = list->needs_truncate || list->appended != list->state.last;
+        list->appended = list->state.last;
     }
-    (void)log_mend(writer); /* the next write tries again */
+    (void)log_truncate_uncommitted(writer); /* the next write tries again */
 }
 
 static void append_name(struct buffer *names, struct log_name name)
@@ -360,16 +350,16 @@ static void append_name(struct buffer *names, struct log_name name)
 void log_writer_take_unsynced(struct log_writer *writer, bool with_head, struct buffer *names)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *segment_list = &writer->segment_lists[i];
-        if (!segment_list->dirty)
+        struct segment_list *list = &writer->lists[i];
+        if (!list->needs_sync)
             continue;
-        uint64_t first = segment_list->shared->first_segment;
-        for (uint64_t j = segment_list->unsynced > first ? segment_list->unsynced : first;
-             j < segment_list->end_segment; j++) {
-            append_name(names, segment_list_file(writer, segment_list, j));
-            segment_list->unsynced = j;
+        uint64_t first = list->shared->first_segment;
+        for (uint64_t j = list->first_unsynced > first ? list->first_unsynced : first;
+             j < list->end_segment; j++) {
+            append_name(names, segment_file_name(writer, list, j));
+            list->first_unsynced = j;
         }
-        segment_list->dirty = false;
+        list->needs_sync = false;
     }
     if (with_head)
         append_name(names, (struct log_name){LOG_HEAD_FILE});

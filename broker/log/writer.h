@@ -56,15 +56,15 @@ int log_writer_commit(struct log_writer *writer);
 void log_writer_roll_back(struct log_writer *writer);
 
 /* Evicts up to about `budget` records that are too old or too many. True if anything changed. */
-bool log_writer_trim(struct log_writer *writer, uint64_t now_us, size_t budget);
+bool log_writer_evict(struct log_writer *writer, uint64_t now_us, size_t budget);
 /* The wall time at which trimming next has work; UINT64_MAX for never. */
-uint64_t log_writer_trim_due_us(const struct log_writer *writer);
+uint64_t log_writer_eviction_due_us(const struct log_writer *writer);
 /* How long an event on this topic is kept. */
 uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic);
 
-/* These append names for log_files_sync and log_files_remove. */
+/* These append names for log_files_sync and log_files_delete. */
 void log_writer_take_unsynced(struct log_writer *writer, bool with_head, struct buffer *names);
-void log_writer_take_garbage(struct log_writer *writer, struct buffer *names);
+void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *names);
 
 /* Grows with each change that a new LOG_CHECKPOINT_FILE would hold and a crash could lose. */
 uint64_t log_writer_checkpoint_version(const struct log_writer *writer);

@@ -9,8 +9,8 @@
 
 /* What outlives the process, for each chain. */
 struct segment_list_state {
-    uint64_t last;  /* the last sequence committed to it, even if that is gone */
-    uint64_t class; /* the hash of its class's first selector; 0 for the default class */
+    uint64_t last;       /* the last sequence committed to it, even if that is gone */
+    uint64_t class_hash; /* the hash of its class's first selector; 0 for the default class */
     uint64_t max_bytes, max_age_ms;
 };
 
@@ -18,20 +18,20 @@ struct segment_list {
     struct log_segment_list *shared;
     struct segment_list_state state;
 
-    uint64_t appended;    /* as state.last, with what is not yet committed */
-    uint64_t end_segment; /* likewise */
-    int fd;               /* of the last segment, or -1 */
-    bool sealed;          /* the last segment takes no more */
-    bool torn;            /* files hold bytes that were rolled back */
-    uint64_t unsynced;    /* the first segment with bytes not handed out to be synced */
-    bool dirty;
+    uint64_t appended;       /* as state.last, with what is not yet committed */
+    uint64_t end_segment;    /* likewise */
+    int fd;                  /* of the last segment, or -1 */
+    bool needs_new_segment;  /* the last segment takes no more */
+    bool needs_truncate;     /* files hold bytes that were rolled back */
+    uint64_t first_unsynced; /* the first segment with bytes not handed out to be synced */
+    bool needs_sync;
 
     uint64_t file_bytes, events;
     uint64_t newest_event, newest_event_bytes; /* its sequence and length */
 
     struct log_scan scan; /* in the first segment */
     bool has_oldest;
-    bool oldest_is_whole; /* its texts are still in the scan's window */
+    bool oldest_is_loaded; /* its texts are still in the scan's window */
     struct record oldest;
 };
 
@@ -42,47 +42,43 @@ struct log_writer {
     int shared_fd, folder, lock, head_fd;
 
     uint64_t epoch;
-    uint64_t appended;            /* the last sequence given out */
-    struct buffer batch, written; /* records, in order */
-    struct buffer head, garbage;  /* scratch; names */
-    uint8_t class_segment_lists[CONFIG_MAX_CLASSES];
+    uint64_t appended;                   /* the last sequence given out */
+    struct buffer batch, written;        /* records, in order */
+    struct buffer head, files_to_delete; /* scratch; names */
+    uint8_t list_of_class[CONFIG_MAX_CLASSES];
 
     char boot_id[BOOT_ID_BYTES];
-    bool claimed;        /* the head on the disk says that this run is writing */
-    bool always_synced;  /* history.sync has been "always" since the start */
-    bool folder_changed; /* it has a new file that is not synced */
+    bool head_marked_open; /* the head on the disk says that this run is writing */
+    bool always_synced;    /* history.sync has been "always" since the start */
+    bool folder_changed;   /* it has a new file that is not synced */
     uint64_t checkpoint_version;
-    uint64_t trim_due_us;
+    uint64_t eviction_due_us;
     uint64_t events_ever;
 
-    struct segment_list segment_lists[LOG_SEGMENT_LISTS];
+    struct segment_list lists[LOG_SEGMENT_LISTS];
 };
 
-static inline struct log_segment *segment_list_segment(const struct segment_list *segment_list,
-                                                       uint64_t index)
+static inline struct log_segment *segment_at(const struct segment_list *list, uint64_t index)
 {
-    return &segment_list->shared->segments[index % LOG_SEGMENTS];
+    return &list->shared->segments[index % LOG_SEGMENTS];
 }
 
-static inline struct log_name segment_list_file(const struct log_writer *writer,
-                                                const struct segment_list *segment_list,
-                                                uint64_t index)
+static inline struct log_name segment_file_name(const struct log_writer *writer,
+                                                const struct segment_list *list, uint64_t index)
 {
-    return log_segment_name((unsigned)(segment_list - writer->segment_lists),
-                            segment_list_segment(segment_list, index)->first);
+    return log_segment_name((unsigned)(list - writer->lists), segment_at(list, index)->first);
 }
 
 /* log_writer.c: counts a committed record, names its position, and tells the observer. */
-void log_account(struct log_writer *writer, const struct record *record);
-void segment_list_close_file(struct segment_list *segment_list);
+void log_apply_committed(struct log_writer *writer, const struct record *record);
+void segment_list_close_file(struct segment_list *list);
 /* Takes rolled-back bytes out of the files. */
-int log_mend(struct log_writer *writer);
+int log_truncate_uncommitted(struct log_writer *writer);
 
 /* log_retention.c */
-uint8_t log_segment_list_for(const struct log_writer *writer, struct text topics);
-uint64_t segment_list_segment_bytes(const struct segment_list *segment_list);
-void log_evict_through(struct log_writer *writer, struct segment_list *segment_list,
-                       uint64_t position);
+uint8_t log_list_index_for(const struct log_writer *writer, struct text topics);
+uint64_t segment_target_bytes(const struct segment_list *list);
+void log_evict_through(struct log_writer *writer, struct segment_list *list, uint64_t position);
 
 /* log_state.c */
 struct log_head {
@@ -91,7 +87,7 @@ struct log_head {
     uint64_t origin, committed;
     struct log_epoch epoch; /* the last one */
     uint64_t evicted_through[LOG_SEGMENT_LISTS];
-    struct segment_list_state segment_lists[LOG_SEGMENT_LISTS];
+    struct segment_list_state lists[LOG_SEGMENT_LISTS];
 };
 
 /* False if the file is absent or damaged. */

@@ -1,29 +1,26 @@
-/* Rereads the configuration on a thread, so that a slow disk never holds the loop. One reload runs
- * at a time; requests that arrive meanwhile share the next, which sees the files as they are then.
- */
+/* Reloads the configuration. The files are read on a thread, so that a slow disk never blocks the
+ * loop. Only one reload runs at a time. Requests that arrive meanwhile share the next reload, which
+ * reads the files again. */
 #pragma once
 
 #include "base/config/config.h"
 #include "base/os/completion.h"
+#include "broker/process/systemd_notify.h"
 
 struct event_base;
-struct reload;
+struct config_reload;
 
-struct reload_hooks {
-    void *context;
-    /* Returns the configuration in use, which must last until `apply` or `ended`. */
-    const struct config *(*began)(void *context);
-    /* Takes over a configuration that has passed settings_reload; completes once it is in use. */
-    void (*apply)(void *context, struct config *config, struct completion completion);
-    /* `problem` is NULL on success. */
-    void (*ended)(void *context, const struct error *error);
-};
+/* Takes ownership of a valid configuration, and calls the completion once it is in use. */
+typedef void config_apply(void *context, struct config *config, struct completion completion);
 
-/* NULL, with errno set, on failure. */
-struct reload *reload_new(struct event_base *base, const struct reload_hooks *hooks);
-/* Fails the requests that still wait; `apply` must owe no completion. False if the thread hangs on
- * a file: it then keeps the configuration until the process ends. Harmless for NULL. */
-bool reload_free(struct reload *reload);
+/* `current` points to the owner's pointer to the configuration in use, which only `apply` may
+ * replace. Starts a thread. Returns NULL, with errno set, on failure. */
+struct config_reload *config_reload_new(struct event_base *base, struct config *const *current,
+                                        struct notifier *notifier, config_apply *apply,
+                                        void *context);
+/* Fails the pending requests. A completion that was given to `apply` must have been called by now.
+ * Returns false if the thread hangs on a file; the thread then still uses the current
+ * configuration, which must not be freed. Does nothing for NULL. */
+bool config_reload_free(struct config_reload *reload);
 
-/* The completion's `done` may be NULL. */
-void reload_request(struct reload *reload, struct completion completion);
+void config_reload_request(struct config_reload *reload, struct completion completion);

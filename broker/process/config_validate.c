@@ -2,8 +2,8 @@
 
 #include "base/crypto/jwks.h"
 #include "base/crypto/tls_server.h"
+#include "broker/cluster/redis/client.h"
 #include "broker/process/drop_privileges.h"
-#include "broker/publish/publisher.h"
 
 static bool check_certificates(const struct config *config, struct error *error)
 {
@@ -26,22 +26,23 @@ static bool check_keys(const struct config *config, struct error *error)
 
 static struct config *keep_if_usable(struct config *config, struct error *error)
 {
-    struct account account;
+    struct service_user user;
     if (!config)
         return NULL;
     if (check_certificates(config, error) && check_keys(config, error) &&
-        publisher_check_config(config, error) && account_find(config->user, &account, error))
+        (!config->redis.url || redis_client_check(config, error)) &&
+        service_user_find(config->user, &user, error))
         return config;
     config_free(config);
     return NULL;
 }
 
-struct config *settings_load(const char *path, struct error *error)
+struct config *config_validate_load(const char *path, struct error *error)
 {
     return keep_if_usable(config_load(path, error), error);
 }
 
-struct config *settings_reload(const struct config *current, struct error *error)
+struct config *config_validate_reload(const struct config *current, struct error *error)
 {
     return keep_if_usable(config_reload(current, error), error);
 }

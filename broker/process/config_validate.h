@@ -8,5 +8,5 @@
 #include "base/config/config.h"
 
 /* As config_load and config_reload. */
-struct config *settings_load(const char *path, struct error *error);
-struct config *settings_reload(const struct config *current, struct error *error);
+struct config *config_validate_load(const char *path, struct error *error);
+struct config *config_validate_reload(const struct config *current, struct error *error);

@@ -1,24 +1,17 @@
-/* The user that the broker runs as, and the folders that it makes on that user's behalf. */
+/* Finds the user that the configuration's `user` key names, and switches from root to that user. */
 #pragma once
 
+#include "base/os/folder.h"
 #include "base/util/error.h"
-#include "base/util/text.h"
 
-#include <sys/types.h>
-
-struct account {
-    uid_t uid;
-    gid_t gid;
-    bool switches; /* the process is root, and is to become this user */
+struct service_user {
+    struct file_owner ids;
+    bool must_switch; /* the process is root, and this user is not */
 };
 
-/* With a NULL `name`, or when not root, the account is the process's own. An unknown name is a
- * bad_config problem. Blocks. */
-bool account_find(const char *name, struct account *out, struct error *error);
+/* If `name` is NULL or the process is not root, the result is the process's own user. An unknown
+ * name fails with bad_config. Blocks. */
+bool service_user_find(const char *name, struct service_user *out, struct error *error);
 
-/* Makes what is missing of the folder `path`: it gets `mode`, and what is new above it 0755. Only
- * what this call makes is given to the account. False, with errno set, on failure. */
-bool account_make_folder(const struct account *account, struct text path, mode_t mode);
-
-/* Gives up root for good, if the account switches. Call it before any thread starts. */
-bool account_enter(const struct account *account, const char *name, struct error *error);
+/* Gives up root permanently, if user->must_switch is set. Call this before any thread starts. */
+bool drop_privileges(const struct service_user *user, const char *name, struct error *error);

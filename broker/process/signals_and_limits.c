@@ -36,7 +36,7 @@ static void raise_descriptor_limit(void)
     (void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-bool process_prepare(void)
+bool signals_and_limits_prepare(void)
 {
     sigset_t signals = handled_signals();
     raise_descriptor_limit();
@@ -46,7 +46,7 @@ bool process_prepare(void)
            fill_standard_descriptors();
 }
 
-int process_open_signals(void)
+int signals_open_fd(void)
 {
     sigset_t signals = handled_signals();
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);

@@ -6,8 +6,8 @@
 /* Fills closed standard descriptors, raises the descriptor limit, ignores SIGPIPE and SIGXFSZ, and
  * blocks the signals that the master handles. Call it first: threads inherit the mask. False, with
  * errno set, on failure. */
-bool process_prepare(void);
+bool signals_and_limits_prepare(void);
 
 /* A non-blocking signalfd for SIGTERM, SIGINT, SIGHUP and SIGCHLD; -1, with errno set, on failure.
  */
-int process_open_signals(void);
+int signals_open_fd(void);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
-#define FEEDS_PER_TIMEOUT 4
+#define PINGS_PER_TIMEOUT 4
 #define STATUS_INTERVAL_MS 1000
 
 static void check(int result)
@@ -18,40 +18,49 @@ static void check(int result)
         logging_warning("cannot notify the service manager: %s", strerror(-result));
 }
 
-void notify_init(struct notifier *notifier)
+void systemd_notify_init(struct notifier *notifier)
 {
     uint64_t timeout_us;
     *notifier = (struct notifier){.has_manager = getenv("NOTIFY_SOCKET") != NULL,
-                                  .feed_interval_ms = UINT64_MAX};
+                                  .ping_interval_ms = UINT64_MAX};
     if (sd_watchdog_enabled(true, &timeout_us) > 0)
-        notifier->feed_interval_ms = timeout_us / 1000 / FEEDS_PER_TIMEOUT;
+        notifier->ping_interval_ms = timeout_us / 1000 / PINGS_PER_TIMEOUT;
 }
 
-void notify_ready(void)
+void systemd_notify_ready(struct notifier *notifier)
 {
+    notifier->is_serving = true;
     check(sd_notify(false, "READY=1"));
 }
 
-void notify_reloading(void)
+void systemd_notify_reloading(const struct notifier *notifier)
 {
-    check(sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_monotonic_us()));
+    if (notifier->is_serving)
+        check(sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_monotonic_us()));
 }
 
-void notify_stopping(uint64_t needed_ms)
+void systemd_notify_reloaded(struct notifier *notifier)
 {
+    if (notifier->is_serving)
+        systemd_notify_ready(notifier);
+}
+
+void systemd_notify_stopping(struct notifier *notifier, uint64_t needed_ms)
+{
+    notifier->is_serving = false;
     check(sd_notifyf(false, "STOPPING=1\nSTATUS=draining\nEXTEND_TIMEOUT_USEC=%" PRIu64,
                      needed_ms * 1000));
 }
 
-void notify_feed_watchdog(struct notifier *notifier, uint64_t now_ms)
+void systemd_notify_watchdog(struct notifier *notifier, uint64_t now_ms)
 {
-    if (now_ms - notifier->fed_ms < notifier->feed_interval_ms)
+    if (now_ms - notifier->pinged_ms < notifier->ping_interval_ms)
         return;
-    notifier->fed_ms = now_ms;
+    notifier->pinged_ms = now_ms;
     check(sd_notify(false, "WATCHDOG=1"));
 }
 
-bool notify_wants_status(struct notifier *notifier, uint64_t now_ms)
+bool systemd_notify_wants_status(struct notifier *notifier, uint64_t now_ms)
 {
     if (!notifier->has_manager || now_ms - notifier->status_ms < STATUS_INTERVAL_MS)
         return false;
@@ -59,7 +68,7 @@ bool notify_wants_status(struct notifier *notifier, uint64_t now_ms)
     return true;
 }
 
-void notify_status(struct notifier *notifier, const char *status)
+void systemd_notify_status(struct notifier *notifier, const char *status)
 {
     if (strcmp(notifier->status, status) == 0)
         return;

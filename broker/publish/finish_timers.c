@@ -8,9 +8,9 @@
 
 #define RETRY_MS 500
 
-struct wait {
-    struct timer timer;
-    bool is_noted;
+struct finish_timer {
+    struct timer heap_entry;
+    bool is_in_state_file;
     struct list link;
     struct topic *topic;
     uint64_t duration_ms; /* 0: it is over, or not yet committed */
@@ -19,160 +19,165 @@ struct wait {
     uint64_t as_of;       /* and of the last one that it takes into account */
 };
 
-static void on_timer(struct timer *timer, void *context)
+static void on_timer(struct timer *heap_entry, void *context)
 {
-    struct waits *waits = context;
-    timer_heap_set(waits->timers, timer, clock_monotonic_ms() + RETRY_MS);
-    waits->expired(waits->context, container_of(timer, struct wait, timer)->topic);
+    struct finish_timers *timers = context;
+    timer_heap_set(timers->heap, heap_entry, clock_monotonic_ms() + RETRY_MS);
+    timers->expired(timers->context,
+                    container_of(heap_entry, struct finish_timer, heap_entry)->topic);
 }
 
-bool waits_init(struct waits *waits, struct event_base *base)
+bool finish_timers_init(struct finish_timers *timers, struct event_base *base)
 {
-    list_init(&waits->all);
-    waits->timers = timer_heap_new(base, on_timer, waits);
-    return waits->timers != NULL;
+    list_init(&timers->all);
+    timers->heap = timer_heap_new(base, on_timer, timers);
+    return timers->heap != NULL;
 }
 
-static void forget(struct waits *waits, struct wait *wait)
+static void forget(struct finish_timers *timers, struct finish_timer *timer)
 {
-    timer_heap_cancel(waits->timers, &wait->timer);
-    list_remove(&wait->link);
-    waits->count--;
-    wait->topic->wait = NULL;
-    free(wait);
+    timer_heap_cancel(timers->heap, &timer->heap_entry);
+    list_remove(&timer->link);
+    timers->count--;
+    timer->topic->finish_timer = NULL;
+    free(timer);
 }
 
-void waits_free(struct waits *waits)
+void finish_timers_free(struct finish_timers *timers)
 {
-    if (!waits->timers)
+    if (!timers->heap)
         return;
-    list_for_each (link, &waits->all)
-        forget(waits, container_of(link, struct wait, link));
-    timer_heap_free(waits->timers);
+    list_for_each (link, &timers->all)
+        forget(timers, container_of(link, struct finish_timer, link));
+    timer_heap_free(timers->heap);
 }
 
-static bool attach(struct waits *waits, struct topic *topic)
+static bool attach(struct finish_timers *timers, struct topic *topic)
 {
-    if (topic->wait)
+    if (topic->finish_timer)
         return true;
-    if (!timer_heap_reserve(waits->timers, waits->count + 1))
+    if (!timer_heap_reserve(timers->heap, timers->count + 1))
         return false;
-    topic->wait = calloc(1, sizeof *topic->wait);
-    if (!topic->wait)
+    topic->finish_timer = calloc(1, sizeof *topic->finish_timer);
+    if (!topic->finish_timer)
         return false;
-    topic->wait->topic = topic;
-    list_append(&waits->all, &topic->wait->link);
-    waits->count++;
+    topic->finish_timer->topic = topic;
+    list_append(&timers->all, &topic->finish_timer->link);
+    timers->count++;
     return true;
 }
 
-static void apply(struct waits *waits, struct wait *wait, const struct record *record)
+static void apply(struct finish_timers *timers, struct finish_timer *timer,
+                  const struct record *record)
 {
     if (record->kind != RECORD_EVENT || record->duration_ms > 0) {
-        waits->running -= wait->duration_ms > 0;
-        waits->running += record->duration_ms > 0;
-        wait->duration_ms = record->duration_ms;
-        wait->set_at = record->position;
+        timers->running -= timer->duration_ms > 0;
+        timers->running += record->duration_ms > 0;
+        timer->duration_ms = record->duration_ms;
+        timer->set_at = record->position;
     }
-    wait->since_us = record->time_us;
-    wait->as_of = record->position;
-    if (wait->duration_ms == 0) {
-        timer_heap_cancel(waits->timers, &wait->timer);
+    timer->since_us = record->time_us;
+    timer->as_of = record->position;
+    if (timer->duration_ms == 0) {
+        timer_heap_cancel(timers->heap, &timer->heap_entry);
         return;
     }
-    uint64_t silent_ms = clock_since(clock_wall_us(), wait->since_us) / 1000;
-    uint64_t left_ms = clock_since(wait->duration_ms, silent_ms) + waits->grace_ms;
+    uint64_t silent_ms = clock_since(clock_wall_us(), timer->since_us) / 1000;
+    uint64_t left_ms = clock_since(timer->duration_ms, silent_ms) + timers->grace_ms;
     /* The clock is cut to the millisecond; one more keeps the timer from being early. */
-    timer_heap_set(waits->timers, &wait->timer, clock_monotonic_ms() + left_ms + 1);
+    timer_heap_set(timers->heap, &timer->heap_entry, clock_monotonic_ms() + left_ms + 1);
 }
 
-bool waits_restore(struct waits *waits, const struct record *note)
+bool finish_timers_restore(struct finish_timers *timers, const struct record *record)
 {
-    struct topic *topic = catalog_take(waits->catalog, note->topics);
-    if (!topic || !attach(waits, topic))
+    struct topic *topic = topic_table_find_or_add(timers->topics, record->topics);
+    if (!topic || !attach(timers, topic))
         return false;
-    topic->wait->is_noted = true;
-    apply(waits, topic->wait, note);
+    topic->finish_timer->is_in_state_file = true;
+    apply(timers, topic->finish_timer, record);
     return true;
 }
 
-static bool is_needless(const struct wait *wait)
+static bool is_unneeded(const struct finish_timer *timer)
 {
-    return wait->duration_ms == 0 && wait->topic->events == 0 && wait->topic->end == 0;
+    return timer->duration_ms == 0 && timer->topic->events == 0 && timer->topic->end == 0;
 }
 
-void waits_restored(struct waits *waits, uint64_t committed)
+void finish_timers_end_recovery(struct finish_timers *timers, uint64_t committed)
 {
-    list_for_each (link, &waits->all) {
-        struct wait *wait = container_of(link, struct wait, link);
-        struct topic *topic = wait->topic;
-        wait->as_of = min_u64(wait->as_of, committed);
-        if (is_needless(wait)) {
-            forget(waits, wait);
-            catalog_prune(waits->catalog, topic);
+    list_for_each (link, &timers->all) {
+        struct finish_timer *timer = container_of(link, struct finish_timer, link);
+        struct topic *topic = timer->topic;
+        timer->as_of = min_u64(timer->as_of, committed);
+        if (is_unneeded(timer)) {
+            forget(timers, timer);
+            topic_table_prune(timers->topics, topic);
         }
     }
 }
 
-static void note(struct waits *waits, struct wait *wait)
+static void write_timer(struct finish_timers *timers, struct finish_timer *timer)
 {
-    wait->is_noted = true;
-    notes_add(waits->notes, &(struct record){
-                                .kind = RECORD_FINISH_TIMER,
-                                .position = wait->as_of,
-                                .time_us = wait->since_us,
-                                .topics = topic_name(wait->topic),
-                                .duration_ms = wait->duration_ms,
-                            });
+    timer->is_in_state_file = true;
+    state_file_add(timers->state_file, &(struct record){
+                                           .kind = RECORD_FINISH_TIMER,
+                                           .position = timer->as_of,
+                                           .time_us = timer->since_us,
+                                           .topics = topic_name(timer->topic),
+                                           .duration_ms = timer->duration_ms,
+                                       });
 }
 
-void waits_restate(struct waits *waits)
+void finish_timers_write_all(struct finish_timers *timers)
 {
-    list_for_each (link, &waits->all) {
-        struct wait *wait = container_of(link, struct wait, link);
-        if (wait->is_noted)
-            note(waits, wait);
+    list_for_each (link, &timers->all) {
+        struct finish_timer *timer = container_of(link, struct finish_timer, link);
+        if (timer->is_in_state_file)
+            write_timer(timers, timer);
     }
 }
 
-bool waits_prepare(struct waits *waits, const struct record *record)
+bool finish_timers_reserve(struct finish_timers *timers, const struct record *record)
 {
     struct text name;
     for (struct text rest = record->topics;
          record->duration_ms > 0 && text_split(&rest, '\n', &name);)
-        if (!attach(waits, catalog_find(waits->catalog, name)))
+        if (!attach(timers, topic_table_find(timers->topics, name)))
             return false;
     return true;
 }
 
-void waits_commit(struct waits *waits, const struct record *record)
+void finish_timers_commit_record(struct finish_timers *timers, const struct record *record)
 {
     struct text name;
-    for (struct text rest = record->topics; waits->count > 0 && text_split(&rest, '\n', &name);) {
-        const struct topic *topic = catalog_find(waits->catalog, name);
-        if (topic && topic->wait && record->position > topic->wait->as_of)
-            apply(waits, topic->wait, record);
+    for (struct text rest = record->topics; timers->count > 0 && text_split(&rest, '\n', &name);) {
+        const struct topic *topic = topic_table_find(timers->topics, name);
+        if (topic && topic->finish_timer && record->position > topic->finish_timer->as_of)
+            apply(timers, topic->finish_timer, record);
     }
 }
 
-void waits_release(struct waits *waits, struct topic *topic, const struct record *record)
+void finish_timers_remove_record(struct finish_timers *timers, struct topic *topic,
+                                 const struct record *record)
 {
-    struct wait *wait = topic->wait;
-    if (!wait)
+    struct finish_timer *timer = topic->finish_timer;
+    if (!timer)
         return;
     /* A wait that is over needs a note only while something on the disk could revive it. */
-    bool rests_on_it = record->position == wait->set_at || record->position == wait->as_of;
-    if (rests_on_it && (wait->duration_ms > 0 || wait->is_noted || topic->events > 0))
-        note(waits, wait);
-    if (is_needless(wait))
-        forget(waits, wait);
+    bool depends_on_record = record->position == timer->set_at || record->position == timer->as_of;
+    if (depends_on_record &&
+        (timer->duration_ms > 0 || timer->is_in_state_file || topic->events > 0))
+        write_timer(timers, timer);
+    if (is_unneeded(timer))
+        forget(timers, timer);
 }
 
-bool waits_have_room(const struct waits *waits, const struct publication *publication)
+bool finish_timers_have_room(const struct finish_timers *timers,
+                             const struct publication *publication)
 {
-    for (size_t i = 0; waits->running >= WAITS_MAX && i < publication->topic_count; i++) {
-        const struct topic *topic = catalog_find(waits->catalog, publication->topics[i]);
-        if (!topic || !topic->wait)
+    for (size_t i = 0; timers->running >= FINISH_TIMERS_MAX && i < publication->topic_count; i++) {
+        const struct topic *topic = topic_table_find(timers->topics, publication->topics[i]);
+        if (!topic || !topic->finish_timer)
             return false;
     }
     return true;

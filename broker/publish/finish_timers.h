@@ -7,37 +7,39 @@
 #include "broker/log/state_file.h"
 #include "broker/publish/topic_table.h"
 
-#define WAITS_MAX 250000
+#define FINISH_TIMERS_MAX 250000
 
-struct waits {
-    struct catalog *catalog;
-    struct notes *notes;
+struct finish_timers {
+    struct topic_table *topics;
+    struct state_file *state_file;
     /* The topic has been silent for too long. Comes again until its end is committed. */
     void (*expired)(void *context, struct topic *topic);
     void *context;
     uint64_t grace_ms; /* added to each wait */
 
-    struct timer_heap *timers;
+    struct timer_heap *heap;
     struct list all;
     size_t count;   /* with those that are over, which last as long as their topics */
-    size_t running; /* WAITS_MAX bounds these */
+    size_t running; /* FINISH_TIMERS_MAX bounds these */
 };
 
 /* The fields above `timers` are the caller's to set first. False without memory. */
-bool waits_init(struct waits *waits, struct event_base *base);
-void waits_free(struct waits *waits);
+bool finish_timers_init(struct finish_timers *timers, struct event_base *base);
+void finish_timers_free(struct finish_timers *timers);
 
 /* Before the log is recovered; false without memory. */
-bool waits_restore(struct waits *waits, const struct record *note);
+bool finish_timers_restore(struct finish_timers *timers, const struct record *record);
 /* After it, with its last position. */
-void waits_restored(struct waits *waits, uint64_t committed);
-void waits_restate(struct waits *waits);
+void finish_timers_end_recovery(struct finish_timers *timers, uint64_t committed);
+void finish_timers_write_all(struct finish_timers *timers);
 
 /* Sets aside the memory that committing this record will need. */
-bool waits_prepare(struct waits *waits, const struct record *record);
-void waits_commit(struct waits *waits, const struct record *record);
-/* Call after topic_subtract, for a record that was evicted or withdrawn. */
-void waits_release(struct waits *waits, struct topic *topic, const struct record *record);
+bool finish_timers_reserve(struct finish_timers *timers, const struct record *record);
+void finish_timers_commit_record(struct finish_timers *timers, const struct record *record);
+/* Call after topic_subtract_record, for a record that was evicted or withdrawn. */
+void finish_timers_remove_record(struct finish_timers *timers, struct topic *topic,
+                                 const struct record *record);
 
-/* False if the publication would start a wait beyond WAITS_MAX. */
-bool waits_have_room(const struct waits *waits, const struct publication *publication);
+/* False if the publication would start a wait beyond FINISH_TIMERS_MAX. */
+bool finish_timers_have_room(const struct finish_timers *timers,
+                             const struct publication *publication);

@@ -8,16 +8,16 @@
 struct entry {
     struct hash_node node;
     struct list link;
-    struct dedup_match match;
+    struct idempotency_match match;
     uint64_t time_us;
     uint32_t length;
     char key[];
 };
 
-void dedup_init(struct dedup *dedup, const struct hash_key *key)
+void idempotency_keys_init(struct idempotency_keys *keys, const struct hash_key *key)
 {
-    *dedup = (struct dedup){.key = *key};
-    list_init(&dedup->by_age);
+    *keys = (struct idempotency_keys){.hash_key = *key};
+    list_init(&keys->by_age);
 }
 
 static void free_entry(struct hash_node *node)
@@ -25,85 +25,86 @@ static void free_entry(struct hash_node *node)
     free(container_of(node, struct entry, node));
 }
 
-void dedup_free(struct dedup *dedup)
+void idempotency_keys_free(struct idempotency_keys *keys)
 {
-    shards_free(&dedup->shards, free_entry);
+    hash_table_free(&keys->by_key, free_entry);
 }
 
-static struct entry *find(const struct dedup *dedup, struct text key, uint64_t hash)
+static struct text key_of(const struct hash_node *node)
 {
-    struct hash_node *node = hash_table_first(&dedup->shards.tables[shard_of(hash)], hash);
-    for (; node; node = hash_table_next(node)) {
-        struct entry *entry = container_of(node, struct entry, node);
-        if (text_equals((struct text){entry->key, entry->length}, key))
-            return entry;
-    }
-    return NULL;
+    const struct entry *entry = container_of(node, struct entry, node);
+    return (struct text){entry->key, entry->length};
 }
 
-static void forget(struct dedup *dedup, struct entry *entry)
+static struct entry *find(const struct idempotency_keys *keys, struct text key, uint64_t hash)
 {
-    hash_table_remove(&dedup->shards.tables[shard_of(entry->node.hash)], &entry->node);
+    struct hash_node *node = hash_table_find(&keys->by_key, hash, key, key_of);
+    return node ? container_of(node, struct entry, node) : NULL;
+}
+
+static void forget(struct idempotency_keys *keys, struct entry *entry)
+{
+    hash_table_remove(&keys->by_key, &entry->node);
     list_remove(&entry->link);
     free(entry);
 }
 
 static bool is_expired(uint64_t time_us, uint64_t now_us)
 {
-    return clock_since(now_us, time_us) / 1000 >= DEDUP_WINDOW_MS;
+    return clock_since(now_us, time_us) / 1000 >= IDEMPOTENCY_WINDOW_MS;
 }
 
-bool dedup_find(const struct dedup *dedup, struct text key, uint64_t now_us,
-                struct dedup_match *out)
+bool idempotency_keys_find(const struct idempotency_keys *keys, struct text key, uint64_t now_us,
+                           struct idempotency_match *out)
 {
-    const struct entry *entry = find(dedup, key, hash_text(&dedup->key, key));
+    const struct entry *entry = find(keys, key, hash_text(&keys->hash_key, key));
     if (!entry || is_expired(entry->time_us, now_us))
         return false;
     *out = entry->match;
     return true;
 }
 
-bool dedup_add(struct dedup *dedup, const struct record *record)
+bool idempotency_keys_add(struct idempotency_keys *keys, const struct record *record)
 {
     if (!record->key.bytes)
         return true;
     /* Expiring two for each one added keeps up with any rate, at start-up too. */
-    dedup_expire(dedup, record->time_us, 2);
-    uint64_t hash = hash_text(&dedup->key, record->key);
-    struct entry *entry = find(dedup, record->key, hash);
+    idempotency_keys_expire(keys, record->time_us, 2);
+    uint64_t hash = hash_text(&keys->hash_key, record->key);
+    struct entry *entry = find(keys, record->key, hash);
     if (entry)
-        forget(dedup, entry);
+        forget(keys, entry);
 
     entry = malloc(sizeof *entry + record->key.length);
     if (!entry)
         return false;
-    entry->match = (struct dedup_match){record->position, record->digest};
+    entry->match = (struct idempotency_match){record->position, record->digest};
     entry->time_us = record->time_us;
     entry->length = (uint32_t)record->key.length;
     memcpy(entry->key, record->key.bytes, record->key.length);
-    if (!hash_table_insert(&dedup->shards.tables[shard_of(hash)], &entry->node, hash)) {
+    if (!hash_table_insert(&keys->by_key, &entry->node, hash)) {
         free(entry);
         return false;
     }
-    list_append(&dedup->by_age, &entry->link);
+    list_append(&keys->by_age, &entry->link);
     return true;
 }
 
-void dedup_remove(struct dedup *dedup, const struct record *record)
+void idempotency_keys_remove(struct idempotency_keys *keys, const struct record *record)
 {
     if (!record->key.bytes)
         return;
-    struct entry *entry = find(dedup, record->key, hash_text(&dedup->key, record->key));
+    struct entry *entry = find(keys, record->key, hash_text(&keys->hash_key, record->key));
     if (entry && entry->match.position == record->position)
-        forget(dedup, entry);
+        forget(keys, entry);
 }
 
-void dedup_expire(struct dedup *dedup, uint64_t now_us, size_t budget)
+void idempotency_keys_expire(struct idempotency_keys *keys, uint64_t now_us, size_t budget)
 {
-    list_for_each (link, &dedup->by_age) {
+    list_for_each (link, &keys->by_age) {
         struct entry *entry = container_of(link, struct entry, link);
         if (budget-- == 0 || !is_expired(entry->time_us, now_us))
             return;
-        forget(dedup, entry);
+        forget(keys, entry);
     }
 }

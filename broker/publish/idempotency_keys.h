@@ -2,32 +2,32 @@
  * history bounds the table. */
 #pragma once
 
+#include "base/util/hash_table.h"
 #include "base/util/list.h"
-#include "broker/publish/shards.h"
 #include "shm/log/record.h"
 
-#define DEDUP_WINDOW_MS 600000
+#define IDEMPOTENCY_WINDOW_MS 600000
 
-struct dedup {
-    struct hash_key key;
-    struct shards shards;
+struct idempotency_keys {
+    struct hash_key hash_key;
+    struct hash_table by_key;
     struct list by_age;
 };
 
-struct dedup_match {
+struct idempotency_match {
     uint64_t position; /* of the event */
     uint64_t digest;
 };
 
-void dedup_init(struct dedup *dedup, const struct hash_key *key);
-void dedup_free(struct dedup *dedup);
+void idempotency_keys_init(struct idempotency_keys *keys, const struct hash_key *key);
+void idempotency_keys_free(struct idempotency_keys *keys);
 
-bool dedup_find(const struct dedup *dedup, struct text key, uint64_t now_us,
-                struct dedup_match *out);
+bool idempotency_keys_find(const struct idempotency_keys *keys, struct text key, uint64_t now_us,
+                           struct idempotency_match *out);
 
 /* Both pass over records with no key. Adding is false without memory. */
-bool dedup_add(struct dedup *dedup, const struct record *record);
-void dedup_remove(struct dedup *dedup, const struct record *record);
+bool idempotency_keys_add(struct idempotency_keys *keys, const struct record *record);
+void idempotency_keys_remove(struct idempotency_keys *keys, const struct record *record);
 
 /* Frees up to `budget` keys that are too old. */
-void dedup_expire(struct dedup *dedup, uint64_t now_us, size_t budget);
+void idempotency_keys_expire(struct idempotency_keys *keys, uint64_t now_us, size_t budget);

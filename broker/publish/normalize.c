@@ -22,19 +22,24 @@ static void join_topics(const struct publication *publication, const struct hash
 
 /* It is stored, and compared between nodes, so its key is fixed. A collision could only fool the
  * publisher that made it. */
-static uint64_t digest(const struct draft *draft)
+static uint64_t digest(const struct publication *publication, struct text topics)
 {
-    const struct publication *publication = draft->publication;
     struct hash_key key = {{publication->final, publication->finish_after_ms}};
-    key.words[0] = hash_text(&key, draft->topics);
+    key.words[0] = hash_text(&key, topics);
     key.words[0] = hash_text(&key, publication->event.bytes ? publication->event : TEXT(""));
     return hash_text(&key, publication->data);
 }
 
-bool draft_make(const struct publication *publication, const struct hash_key *key,
-                struct buffer *scratch, struct draft *out)
+bool normalize_publication(const struct publication *publication, const struct hash_key *key,
+                           struct buffer *scratch, struct record *out)
 {
-    *out = (struct draft){.publication = publication, .topics = publication->topics[0]};
+    *out = (struct record){
+        .kind = RECORD_EVENT,
+        .continues = publication->final,
+        .topics = publication->topics[0],
+        .key = publication->key,
+        .duration_ms = publication->final ? 0 : publication->finish_after_ms,
+    };
     if (publication->topic_count > 1) {
         buffer_clear(scratch);
         join_topics(publication, key, scratch);
@@ -43,35 +48,6 @@ bool draft_make(const struct publication *publication, const struct hash_key *ke
         out->topics = buffer_text(scratch);
     }
     if (publication->key.bytes && publication->data.bytes)
-        out->digest = digest(out);
+        out->digest = digest(publication, out->topics);
     return true;
-}
-
-void draft_refuse_key(struct error *error)
-{
-    error_set(error, ERROR_KEY_CONFLICT,
-              "key: it was used in the last ten minutes for an event with other content");
-}
-
-void draft_refuse_topic(struct text topic, struct error *error)
-{
-    /* The message must have room for its end, and no cut may split a character. */
-    size_t length = min_u64(topic.length, 300);
-    while (length < topic.length && (topic.bytes[length] & 0xc0) == 0x80)
-        length--;
-    error_set(error, ERROR_TOPIC_FINISHED, "topic \"%.*s%s\" is finished", (int)length, topic.bytes,
-              length < topic.length ? "..." : "");
-}
-
-void draft_append_end(struct store *store, struct record *record, bool abandoned)
-{
-    /* Room for a topic that is all quotes, so that the buffer never has to grow. */
-    char bytes[2 * TOPIC_MAX_BYTES + 128];
-    struct buffer data = {.bytes = bytes, .capacity = sizeof bytes};
-    buffer_append_text(&data, TEXT("{\"topic\":"));
-    buffer_append_json(&data, record->topics);
-    buffer_append_text(&data, abandoned ? TEXT(",\"reason\":\"abandoned\"}")
-                                        : TEXT(",\"reason\":\"finished\"}"));
-    record->kind = RECORD_END;
-    store_append(store, record, TEXT("broker.end"), buffer_text(&data));
 }

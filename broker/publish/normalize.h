@@ -1,22 +1,16 @@
-/* A checked publication on its way to becoming records, on a single node or through Redis. */
+/* Turns a checked publication into the fields of its log record. A single node and a cluster both
+ * start from this record. */
 #pragma once
 
 #include "base/model/publication.h"
-#include "broker/log/group_commit.h"
+#include "base/util/hash_table.h"
+#include "shm/log/record.h"
 
-struct draft {
-    const struct publication *publication;
-    struct text topics; /* joined by LF, no two alike */
-    uint64_t digest;    /* of all but the key; set only if there is a key */
-};
-
-/* The draft borrows from the publication and from `scratch`. False without memory. */
-bool draft_make(const struct publication *publication, const struct hash_key *key,
-                struct buffer *scratch, struct draft *out);
-
-/* The refusals that depend on what was published before. */
-void draft_refuse_key(struct error *error);
-void draft_refuse_topic(struct text topic, struct error *error);
-
-/* Appends the broker.end of the topic in record->topics. */
-void draft_append_end(struct store *store, struct record *record, bool abandoned);
+/* Joins the topics with LF, dropping duplicates, and computes the digest if there is an idempotency
+ * key. The time, position and id are left for the sequencer. If the publication only finishes
+ * topics, only out->topics is meaningful.
+ *
+ * The record borrows from the publication and from `scratch`. `key` is any random hash key. Returns
+ * false if out of memory. */
+bool normalize_publication(const struct publication *publication, const struct hash_key *key,
+                           struct buffer *scratch, struct record *out);

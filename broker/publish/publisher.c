@@ -4,10 +4,13 @@
 #include "base/os/logging.h"
 #include "base/util/clock.h"
 #include "broker/cluster/node.h"
-#include "broker/cluster/redis/client.h"
+#include "broker/publish/local_sequencer.h"
+#include "broker/publish/normalize.h"
+#include "broker/publish/revoke.h"
 #include "broker/publish/tables.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <stdlib.h>
 
 /* In a cluster Redis ends the waits; the node's own timers only back it up. */
@@ -15,45 +18,29 @@
 
 struct publisher {
     const struct config *config;
-    struct publisher_hooks hooks;
+
     struct log_writer *writer;
-    struct disk *janitor;
-    struct ledger ledger;
-    struct store *store;
+    struct job_thread *delete_thread;
+    struct publish_tables tables;
+    struct revoker revoker;
+    struct group_commit *group_commit;
     struct cluster *cluster; /* NULL on a single node */
 
     struct buffer scratch;
     uint64_t events_at_start;
-    size_t revocations_saving;
+    struct event *congestion_check; /* activated whenever a batch has been answered */
+    struct callback congestion_over;
     bool was_congested;
 };
 
-struct saving {
-    struct publisher *publisher;
-    struct completion completion;
-    struct revocation revocation;
-    char subject[];
-};
-
-static void on_changed(void *context)
+static void on_congestion_check(evutil_socket_t fd, short what, void *context)
 {
-    struct publisher *publisher = context;
-    publisher->hooks.changed(publisher->hooks.context);
-}
-
-static void on_settled(void *context)
-{
+    (void)fd, (void)what;
     struct publisher *publisher = context;
     if (publisher->was_congested && !publisher_is_congested(publisher)) {
         publisher->was_congested = false;
-        publisher->hooks.relieved(publisher->hooks.context);
+        callback_call(publisher->congestion_over);
     }
-}
-
-static void on_releasing(void *context)
-{
-    struct publisher *publisher = context;
-    notes_save(&publisher->ledger.notes, NULL, NULL);
 }
 
 static void note_congestion(struct publisher *publisher)
@@ -61,7 +48,7 @@ static void note_congestion(struct publisher *publisher)
     publisher->was_congested = publisher->was_congested || publisher_is_congested(publisher);
 }
 
-static void on_wait_expired(void *context, struct topic *topic)
+static void on_finish_timer_expired(void *context, struct topic *topic)
 {
     struct publisher *publisher = context;
     /* An event that is not yet committed is about to restart the wait. */
@@ -71,100 +58,71 @@ static void on_wait_expired(void *context, struct topic *topic)
     if (publisher->cluster)
         cluster_abandon(publisher->cluster, record.topics);
     else
-        draft_append_end(publisher->store, &record, true);
+        group_commit_append_end(publisher->group_commit, &record, true);
     note_congestion(publisher);
 }
 
-static void on_revocation_saved(void *context, int error_number)
-{
-    struct saving *saving = context;
-    struct publisher *publisher = saving->publisher;
-    publisher->revocations_saving--;
-    /* A full disk is no reason to let the subject stay. */
-    publisher->hooks.revoked(publisher->hooks.context, &saving->revocation,
-                             error_number ? (struct completion){0} : saving->completion);
-    if (error_number) {
-        struct error error;
-        error_set(&error, ERROR_STORAGE_FULL,
-                  "the revocation is in force, but would not survive a restart: cannot write to "
-                  "history.dir: %s",
-                  strerror(error_number));
-        completion_fail(saving->completion, &error);
-    }
-    free(saving);
-}
-
-static void enforce(void *context, const struct revocation *revocation,
-                    struct completion completion)
+static void on_cluster_close_request(void *context, struct close_request request,
+                                     struct completion completion)
 {
     struct publisher *publisher = context;
-    struct saving *saving = malloc(sizeof *saving + revocation->subject.length);
-    enum revocation_result result =
-        saving ? ledger_revoke(&publisher->ledger, revocation) : REVOCATION_NO_ROOM;
-    if (result == REVOCATION_NO_ROOM) {
-        struct error error;
-        error_set(&error, ERROR_UNAVAILABLE,
-                  "no room for another revocation: at most %d can be in force", REVOCATIONS_MAX);
-        logging_warning("%s", error.message);
-        completion_fail(completion, &error);
-    }
-    if (result == REVOCATION_NO_ROOM || (result == REVOCATION_KNOWN && !completion.done)) {
-        free(saving);
-        return;
-    }
-    *saving = (struct saving){publisher, completion, *revocation};
-    saving->revocation.subject.bytes = saving->subject;
-    memcpy(saving->subject, revocation->subject.bytes, revocation->subject.length);
-    publisher->revocations_saving++;
-    notes_save(&publisher->ledger.notes, on_revocation_saved, saving);
-}
-
-static void on_closed_elsewhere(void *context, const struct stream_filter *filter)
-{
-    struct publisher *publisher = context;
-    publisher->hooks.close(publisher->hooks.context, filter);
+    if (request.revocation)
+        revoke_apply(&publisher->revoker, request.revocation, completion);
+    else
+        close_handler_call(publisher->revoker.close_streams, request, completion);
 }
 
 static void release(struct publisher *publisher)
 {
-    store_free(publisher->store);
-    disk_free(publisher->janitor);
-    ledger_close(&publisher->ledger);
+    group_commit_free(publisher->group_commit);
+    job_thread_free(publisher->delete_thread);
+    publish_tables_close(&publisher->tables);
     log_writer_close(publisher->writer);
+    if (publisher->congestion_check)
+        event_free(publisher->congestion_check);
     buffer_free(&publisher->scratch);
     free(publisher);
 }
 
-static bool start(struct publisher *publisher, struct event_base *base, struct error *error)
+static bool start(struct publisher *publisher, struct event_base *base, struct callback log_changed,
+                  struct error *error)
 {
     publisher->writer = log_writer_open(publisher->config, error);
     if (!publisher->writer)
         return false;
-    publisher->janitor = disk_new(base);
-    if (publisher->janitor) {
-        publisher->ledger.waits.expired = on_wait_expired;
-        publisher->ledger.waits.context = publisher;
-        publisher->ledger.waits.grace_ms = publisher->config->redis.url ? CLUSTER_GRACE_MS : 0;
-        if (!ledger_open(&publisher->ledger, base, publisher->writer, publisher->janitor, error))
+    publisher->delete_thread = job_thread_new(base);
+    publisher->congestion_check = event_new(base, -1, 0, on_congestion_check, publisher);
+    if (publisher->delete_thread && publisher->congestion_check) {
+        publisher->tables.finish_timers.expired = on_finish_timer_expired;
+        publisher->tables.finish_timers.context = publisher;
+        publisher->tables.finish_timers.grace_ms =
+            publisher->config->redis.url ? CLUSTER_GRACE_MS : 0;
+        if (!publish_tables_open(&publisher->tables, base, publisher->writer,
+                                 publisher->delete_thread, error))
             return false;
-        struct store_hooks hooks = {publisher, on_changed, on_settled, on_releasing};
-        publisher->store = store_new(base, publisher->writer, publisher->janitor, &hooks);
+
+        publisher->group_commit = group_commit_new(
+            base, publisher->writer, publisher->delete_thread, &publisher->tables.state_file,
+            log_changed, publisher->congestion_check);
     }
-    if (!publisher->store)
+    if (!publisher->group_commit)
         return error_set(error, ERROR_UNAVAILABLE, "cannot start the history's threads: %s",
                          strerror(errno));
-    store_configure(publisher->store, publisher->config);
+    group_commit_configure(publisher->group_commit, publisher->config);
     publisher->events_at_start = log_writer_usage(publisher->writer).events_ever;
     if (!publisher->config->redis.url)
         return true;
-    struct cluster_hooks hooks = {publisher, enforce, on_closed_elsewhere, on_settled};
+
     publisher->cluster =
-        cluster_new(base, publisher->config, publisher->writer, publisher->store, &hooks, error);
+        cluster_new(base, publisher->config, publisher->writer, publisher->group_commit,
+                    (struct close_handler){on_cluster_close_request, publisher},
+                    publisher->congestion_check, error);
     return publisher->cluster != NULL;
 }
 
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
-                                 const struct publisher_hooks *hooks, struct error *error)
+                                 struct callback log_changed, struct callback congestion_over,
+                                 struct close_handler close_streams, struct error *error)
 {
     struct publisher *publisher = calloc(1, sizeof *publisher);
     if (!publisher) {
@@ -172,23 +130,20 @@ struct publisher *publisher_open(struct event_base *base, const struct config *c
         return NULL;
     }
     publisher->config = config;
-    publisher->hooks = *hooks;
-    if (start(publisher, base, error))
+    publisher->congestion_over = congestion_over;
+    publisher->revoker =
+        (struct revoker){.tables = &publisher->tables, .close_streams = close_streams};
+    if (start(publisher, base, log_changed, error))
         return publisher;
     release(publisher);
     return NULL;
-}
-
-bool publisher_check_config(const struct config *config, struct error *error)
-{
-    return !config->redis.url || redis_link_check(config, error);
 }
 
 void publisher_configure(struct publisher *publisher, const struct config *config)
 {
     publisher->config = config;
     log_writer_configure(publisher->writer, config);
-    store_configure(publisher->store, config);
+    group_commit_configure(publisher->group_commit, config);
 }
 
 void publisher_close(struct publisher *publisher)
@@ -196,13 +151,13 @@ void publisher_close(struct publisher *publisher)
     cluster_free(publisher->cluster);
     publisher->cluster = NULL;
     do {
-        store_drain(publisher->store);
-        notes_save(&publisher->ledger.notes, NULL, NULL);
-        disk_drain(publisher->janitor);
+        group_commit_flush(publisher->group_commit);
+        state_file_save(&publisher->tables.state_file, NULL, NULL);
+        job_thread_wait(publisher->delete_thread);
     } while (!publisher_is_idle(publisher));
-    int error_number = log_writer_finish(publisher->writer);
-    if (error_number)
-        logging_error("cannot sync history.dir: %s", strerror(error_number));
+    int errnum = log_writer_finish(publisher->writer);
+    if (errnum)
+        logging_error("cannot sync history.dir: %s", strerror(errnum));
     release(publisher);
 }
 
@@ -216,130 +171,66 @@ int publisher_history_descriptor(const struct publisher *publisher)
     return log_writer_folder(publisher->writer);
 }
 
-static uint64_t end_of(const struct publisher *publisher, struct text name)
-{
-    const struct topic *topic = catalog_find(&publisher->ledger.catalog, name);
-    return topic ? topic->end : 0;
-}
-
-/* True if the log already holds the answer: a key, or an end. The record that holds it may not be
- * committed yet, so the answer waits for it. In a cluster only Redis can acknowledge, for it may
- * have lost what this node has. */
-static bool answer_from_history(struct publisher *publisher, const struct draft *draft,
-                                struct completion completion)
-{
-    const struct publication *publication = draft->publication;
-    struct error refusal;
-    struct dedup_match match;
-    if (publication->key.bytes && publication->data.bytes &&
-        dedup_find(&publisher->ledger.dedup, publication->key, clock_wall_us(), &match)) {
-        if (publisher->cluster)
-            return false;
-        bool differs = match.digest != draft->digest;
-        if (differs)
-            draft_refuse_key(&refusal);
-        store_answer(publisher->store, match.position, differs ? &refusal : NULL, completion);
-        return true;
-    }
-
-    uint64_t end = 0;
-    struct text name;
-    for (struct text rest = draft->topics; text_split(&rest, '\n', &name);) {
-        end = end_of(publisher, name);
-        if (end > 0 && publication->data.bytes) {
-            draft_refuse_topic(name, &refusal);
-            store_answer(publisher->store, end, &refusal, completion);
-            return true;
-        }
-        if (!publication->data.bytes && (end == 0 || publisher->cluster))
-            return false;
-    }
-    if (end > 0)
-        store_answer(publisher->store, end, NULL, completion);
-    return end > 0;
-}
-
-/* Returns the position whose id is the answer: the event's, or else the last new end's. */
-static uint64_t append_records(struct publisher *publisher, const struct draft *draft)
-{
-    const struct publication *publication = draft->publication;
-    uint64_t now_us = clock_wall_us();
-    struct record event = {
-        .kind = RECORD_EVENT,
-        .continues = publication->final,
-        .time_us = now_us,
-        .topics = draft->topics,
-        .key = publication->key,
-        .digest = draft->digest,
-        .duration_ms = publication->final ? 0 : publication->finish_after_ms,
-    };
-    if (publication->data.bytes) {
-        store_append(publisher->store, &event, publication->event, publication->data);
-        if (!publication->final)
-            return event.position;
-    }
-
-    uint64_t last = 0;
-    struct text name;
-    for (struct text rest = draft->topics; text_split(&rest, '\n', &name);) {
-        if (end_of(publisher, name) > 0)
-            continue;
-        /* An event and its ends survive a crash together or not at all. */
-        bool continues = publication->data.bytes && rest.bytes;
-        struct record end = {.continues = continues, .time_us = now_us, .topics = name};
-        draft_append_end(publisher->store, &end, false);
-        last = end.position;
-    }
-    return publication->data.bytes ? event.position : last;
-}
-
-static void order(struct publisher *publisher, const struct draft *draft,
-                  struct completion completion)
-{
-    if (publisher->cluster)
-        cluster_publish(publisher->cluster, draft, completion);
-    else
-        store_answer(publisher->store, append_records(publisher, draft), NULL, completion);
-}
-
 static bool admit(struct publisher *publisher, const struct publication *publication,
-                  struct draft *draft, struct error *error)
+                  struct record *event, struct error *error)
 {
     const struct config *config = publisher->config;
     if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
                            error))
         return false;
-    if (publication->finish_after_ms > 0 && !waits_have_room(&publisher->ledger.waits, publication))
+    if (publication->finish_after_ms > 0 &&
+        !finish_timers_have_room(&publisher->tables.finish_timers, publication))
         return error_set(error, ERROR_UNAVAILABLE,
-                         "finish_after: %d topics are waiting already; finish some", WAITS_MAX);
-    if (!draft_make(publication, &publisher->ledger.catalog.key, &publisher->scratch, draft)) {
+                         "finish_after: %d topics are waiting already; finish some",
+                         FINISH_TIMERS_MAX);
+    if (!normalize_publication(publication, &publisher->tables.topics.key, &publisher->scratch,
+                               event)) {
         error_set(error, ERROR_UNAVAILABLE, "out of memory");
         return false;
     }
     return true;
 }
 
+/* Only Redis can acknowledge in a cluster, because it may have lost an event that this node still
+ * has. The node refuses by itself in one case: a new event on a topic that its log shows as
+ * finished. */
+static void publish_in_cluster(struct publisher *publisher, const struct publication *publication,
+                               const struct record *event, struct completion completion)
+{
+    struct idempotency_match match;
+    bool is_repeat = event->key.bytes && idempotency_keys_find(&publisher->tables.keys, event->key,
+                                                               clock_wall_us(), &match);
+    if (publication->data.bytes && !is_repeat &&
+        local_sequencer_refuse_if_finished(&publisher->tables, publisher->group_commit,
+                                           event->topics, completion))
+        return;
+    cluster_publish(publisher->cluster, publication, event, IDEMPOTENCY_WINDOW_MS, completion);
+}
+
 void publisher_submit(struct publisher *publisher, const struct publication *publication,
                       struct completion completion)
 {
     struct error error;
-    struct draft draft = {.publication = publication};
-    if (!admit(publisher, publication, &draft, &error))
+    struct record event = {0};
+    if (!admit(publisher, publication, &event, &error))
         completion_fail(completion, &error);
-    else if (!answer_from_history(publisher, &draft, completion))
-        order(publisher, &draft, completion);
+    else if (publisher->cluster)
+        publish_in_cluster(publisher, publication, &event, completion);
+    else
+        local_sequencer_publish(&publisher->tables, publisher->group_commit, publication, &event,
+                                completion);
     note_congestion(publisher);
 }
 
 bool publisher_is_congested(const struct publisher *publisher)
 {
     return publisher->cluster ? cluster_is_congested(publisher->cluster)
-                              : store_is_congested(publisher->store);
+                              : group_commit_is_congested(publisher->group_commit);
 }
 
 bool publisher_is_idle(const struct publisher *publisher)
 {
-    return store_is_idle(publisher->store) && publisher->revocations_saving == 0 &&
+    return group_commit_is_idle(publisher->group_commit) && publisher->revoker.pending_saves == 0 &&
            (!publisher->cluster || cluster_is_idle(publisher->cluster));
 }
 
@@ -351,14 +242,14 @@ void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t
     if (publisher->cluster)
         cluster_revoke(publisher->cluster, &revocation, completion);
     else
-        enforce(publisher, &revocation, completion);
+        revoke_apply(&publisher->revoker, &revocation, completion);
 }
 
 void publisher_each_revocation(struct publisher *publisher,
                                void (*visit)(void *context, const struct revocation *),
                                void *context)
 {
-    revocations_each(&publisher->ledger.revocations, visit, context);
+    revocations_each(&publisher->tables.revocations, visit, context);
 }
 
 void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,
@@ -373,7 +264,7 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
 void publisher_status(struct publisher *publisher, struct history_status *out)
 {
     struct log_usage usage = log_writer_usage(publisher->writer);
-    const struct error *error = store_error(publisher->store);
+    const struct error *error = group_commit_error(publisher->group_commit);
     *out = (struct history_status){
         .published = usage.events_ever - publisher->events_at_start,
         .events = usage.events,
@@ -382,9 +273,9 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
         .error = error ? error->message : NULL,
     };
     uint64_t stuck_after_ms = publisher->config->liveness.stuck_after_ms;
-    if (!error && store_waited_ms(publisher->store) >= stuck_after_ms)
+    if (!error && group_commit_batch_sync_ms(publisher->group_commit) >= stuck_after_ms)
         out->error = "history.dir has not finished a sync within liveness.stuck_after";
-    out->is_sync_overdue = store_syncing_ms(publisher->store) >= stuck_after_ms;
+    out->is_sync_overdue = group_commit_periodic_sync_ms(publisher->group_commit) >= stuck_after_ms;
     if (publisher->cluster)
         cluster_status(publisher->cluster, out);
 }
@@ -392,5 +283,5 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
                            size_t limit, topic_visitor *visit, void *context)
 {
-    catalog_list(&publisher->ledger.catalog, prefix, after, limit, visit, context);
+    topic_table_list(&publisher->tables.topics, prefix, after, limit, visit, context);
 }

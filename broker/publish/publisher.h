@@ -1,67 +1,60 @@
-/* The master's side of history: it orders publications, alone or through Redis, writes and trims
- * the event log, and remembers keys, finished topics, waits and revocations. */
+/* The master's entry point for publishing, finishing and revoking. The publisher owns the event log
+ * and the tables of topics, idempotency keys, finish timers and revocations. It puts publications
+ * in order, by itself on a single node or through Redis in a cluster. */
 #pragma once
 
 #include "base/config/config.h"
 #include "base/model/publication.h"
-#include "base/model/revocations.h"
 #include "base/model/status.h"
-#include "base/model/stream_filter.h"
-#include "base/os/completion.h"
+#include "base/os/callback.h"
+#include "broker/cluster/close_request.h"
 
 struct event_base;
 struct publisher;
 
-struct publisher_hooks {
-    void *context;
-    /* The log has grown or been trimmed: wake the workers. Comes before the acknowledgements. */
-    void (*changed)(void *context);
-    /* No longer congested. */
-    void (*relieved)(void *context);
-    /* A revocation is stored, from this node or another: tell the workers, end the subject's
-     * streams, then call `completion`, unless its `done` is NULL. */
-    void (*revoked)(void *context, const struct revocation *revocation,
-                    struct completion completion);
-    /* Another node was told to close these streams. */
-    void (*close)(void *context, const struct stream_filter *filter);
-};
-
-/* Creates, locks and recovers the history folder, blocking meanwhile. Fails, having changed
- * nothing, if another broker holds it or its format is unknown. Starts a thread, so block the
- * signals and drop privileges first. Borrows the config until the next publisher_configure. */
+/* Creates, locks and recovers the history folder, and blocks while it does. Fails without changing
+ * anything if another broker holds the folder or its format is unknown. It starts threads, so block
+ * signals and drop privileges first. Borrows the config until the next publisher_configure.
+ *
+ * `log_changed` is called when records have been committed or evicted, before any publish is
+ * acknowledged. `congestion_over` is called when publisher_is_congested becomes false again.
+ * `close_streams` gets each revocation once it is stored, and each close from another node. */
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
-                                 const struct publisher_hooks *hooks, struct error *error);
-/* The parts of a config that config_load cannot judge. Opens no connection. */
-bool publisher_check_config(const struct config *config, struct error *error);
+                                 struct callback log_changed, struct callback congestion_over,
+                                 struct close_handler close_streams, struct error *error);
 void publisher_configure(struct publisher *publisher, const struct config *config);
-/* Commits, syncs, and calls every completion that is still owed. */
+/* Commits and syncs the log, calls every pending completion, and frees the publisher. */
 void publisher_close(struct publisher *publisher);
 
-/* For log_reader_open: neither lets a worker write, nor holds the folder's lock. Close-on-exec. */
+/* The close-on-exec descriptors that a worker passes to log_reader_open. Neither lets a worker
+ * write, and neither holds the folder's lock. */
 int publisher_log_descriptor(const struct publisher *publisher);
 int publisher_history_descriptor(const struct publisher *publisher);
 
-/* Checks and copies the publication. Those submitted in one turn of the loop are written together,
- * in order. */
+/* Checks and copies the publication. Publications that are submitted during one turn of the loop
+ * are written together, in order. */
 void publisher_submit(struct publisher *publisher, const struct publication *publication,
                       struct completion completion);
-/* While true, sources should stop reading; what they have already read is still taken. */
+/* While this is true, callers should stop reading new publishes. They may still submit the ones
+ * that they have already read. */
 bool publisher_is_congested(const struct publisher *publisher);
-/* True if no completion is owed. */
+/* True if no completion is pending. */
 bool publisher_is_idle(const struct publisher *publisher);
 
-/* Stores a revocation, then hands `completion` to the `revoked` hook; or fails it. */
+/* Stores a revocation, and then passes it to `close_streams` with the completion. If it cannot be
+ * stored, the completion fails. */
 void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
                       struct completion completion);
+/* Visits the revocations that are in force. */
 void publisher_each_revocation(struct publisher *publisher,
                                void (*visit)(void *context, const struct revocation *),
                                void *context);
 
-/* Passes a close by topic or subject to the other nodes. A single node succeeds at once. */
+/* Passes a close by topic or subject to the other nodes. On a single node it succeeds at once. */
 void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,
                            struct completion completion);
 
 void publisher_status(struct publisher *publisher, struct history_status *out);
-/* As `list_topics` in struct master_api. */
+/* See topic_table_list. */
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
                            size_t limit, topic_visitor *visit, void *context);

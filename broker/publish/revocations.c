@@ -28,6 +28,11 @@ void revocations_free(struct revocations *revocations)
     hash_table_free(&revocations->table, free_entry);
 }
 
+static struct text subject_of(const struct hash_node *node)
+{
+    return container_of(node, struct entry, node)->revocation.subject;
+}
+
 static enum revocation_result extend(struct revocation *known, const struct revocation *revocation)
 {
     if (revocation->issued_by <= known->issued_by && revocation->until_ms <= known->until_ms)
@@ -44,12 +49,9 @@ enum revocation_result revocations_add(struct revocations *revocations,
         return REVOCATION_KNOWN;
     struct text subject = revocation->subject;
     uint64_t hash = hash_text(&revocations->key, subject);
-    struct hash_node *node = hash_table_first(&revocations->table, hash);
-    for (; node; node = hash_table_next(node)) {
-        struct entry *entry = container_of(node, struct entry, node);
-        if (text_equals(entry->revocation.subject, subject))
-            return extend(&entry->revocation, revocation);
-    }
+    struct hash_node *node = hash_table_find(&revocations->table, hash, subject, subject_of);
+    if (node)
+        return extend(&container_of(node, struct entry, node)->revocation, revocation);
 
     if (revocations->table.count >= REVOCATIONS_MAX)
         return REVOCATION_NO_ROOM;
@@ -58,9 +60,8 @@ enum revocation_result revocations_add(struct revocations *revocations,
         free(entry);
         return REVOCATION_NO_ROOM;
     }
-    memcpy(entry->subject, subject.bytes, subject.length);
     entry->revocation = *revocation;
-    entry->revocation.subject.bytes = entry->subject;
+    entry->revocation.subject = text_copy(entry->subject, subject);
     return REVOCATION_NEW;
 }
 
@@ -82,7 +83,7 @@ void revocations_each(struct revocations *revocations, revocation_visitor *visit
     hash_table_filter(&revocations->table, keep, &(struct sweep){clock_wall_ms(), visit, context});
 }
 
-struct record revocation_to_note(const struct revocation *revocation)
+struct record revocation_to_record(const struct revocation *revocation)
 {
     return (struct record){
         .kind = RECORD_REVOCATION,
@@ -92,11 +93,11 @@ struct record revocation_to_note(const struct revocation *revocation)
     };
 }
 
-struct revocation revocation_from_note(const struct record *note)
+struct revocation revocation_from_record(const struct record *record)
 {
     return (struct revocation){
-        .subject = note->topics,
-        .issued_by = note->time_us / 1000000,
-        .until_ms = note->time_us / 1000 + note->duration_ms,
+        .subject = record->topics,
+        .issued_by = record->time_us / 1000000,
+        .until_ms = record->time_us / 1000 + record->duration_ms,
     };
 }

@@ -1,8 +1,8 @@
 /* The revocations in force, one for each subject. */
 #pragma once
 
+#include "base/model/revocations.h"
 #include "base/util/hash_table.h"
-#include "shm/ipc/messages.h"
 #include "shm/log/record.h"
 
 #define REVOCATIONS_MAX 100000
@@ -30,5 +30,5 @@ enum revocation_result revocations_add(struct revocations *revocations,
 void revocations_each(struct revocations *revocations, revocation_visitor *visit, void *context);
 
 /* Both borrow the subject. */
-struct record revocation_to_note(const struct revocation *revocation);
-struct revocation revocation_from_note(const struct record *note);
+struct record revocation_to_record(const struct revocation *revocation);
+struct revocation revocation_from_record(const struct record *record);

@@ -9,67 +9,68 @@
 #include <event2/event.h>
 
 #define SWEEP_MS 1000
-#define KEYS_A_SWEEP 20000
+#define KEYS_PER_SWEEP 20000
 #define SWEEPS_FOR_REVOCATIONS 30
 
 static void on_removed(void *context, const struct record *record)
 {
-    struct ledger *ledger = context;
-    dedup_remove(&ledger->dedup, record);
+    struct publish_tables *tables = context;
+    idempotency_keys_remove(&tables->keys, record);
     struct text name;
     for (struct text rest = record->topics;
          record_is_entry(record) && text_split(&rest, '\n', &name);) {
-        struct topic *topic = catalog_find(&ledger->catalog, name);
+        struct topic *topic = topic_table_find(&tables->topics, name);
         if (!topic)
             continue;
-        topic_subtract(topic, record);
-        waits_release(&ledger->waits, topic, record);
-        catalog_prune(&ledger->catalog, topic);
+        topic_subtract_record(topic, record);
+        finish_timers_remove_record(&tables->finish_timers, topic, record);
+        topic_table_prune(&tables->topics, topic);
     }
 }
 
 static bool on_added(void *context, const struct record *record)
 {
-    struct ledger *ledger = context;
+    struct publish_tables *tables = context;
     if (!record_is_entry(record))
         return true;
-    if (!catalog_add(&ledger->catalog, record))
+    if (!topic_table_add_record(&tables->topics, record))
         return false;
-    if (dedup_add(&ledger->dedup, record) && waits_prepare(&ledger->waits, record))
+    if (idempotency_keys_add(&tables->keys, record) &&
+        finish_timers_reserve(&tables->finish_timers, record))
         return true;
-    on_removed(ledger, record);
+    on_removed(tables, record);
     return false;
 }
 
 static void on_committed(void *context, const struct record *record)
 {
-    struct ledger *ledger = context;
+    struct publish_tables *tables = context;
     if (record_is_entry(record))
-        waits_commit(&ledger->waits, record);
+        finish_timers_commit_record(&tables->finish_timers, record);
 }
 
-static void note_revocation(void *context, const struct revocation *revocation)
+static void write_revocation(void *context, const struct revocation *revocation)
 {
-    struct ledger *ledger = context;
-    struct record note = revocation_to_note(revocation);
-    notes_add(&ledger->notes, &note);
+    struct publish_tables *tables = context;
+    struct record record = revocation_to_record(revocation);
+    state_file_add(&tables->state_file, &record);
 }
 
-static void restate(void *context)
+static void write_all(void *context)
 {
-    struct ledger *ledger = context;
-    revocations_each(&ledger->revocations, note_revocation, ledger);
-    waits_restate(&ledger->waits);
+    struct publish_tables *tables = context;
+    revocations_each(&tables->revocations, write_revocation, tables);
+    finish_timers_write_all(&tables->finish_timers);
 }
 
-static bool restore(void *context, const struct record *note)
+static bool restore(void *context, const struct record *record)
 {
-    struct ledger *ledger = context;
-    if (note->kind == RECORD_FINISH_TIMER)
-        return waits_restore(&ledger->waits, note);
-    if (note->kind == RECORD_REVOCATION) {
-        struct revocation revocation = revocation_from_note(note);
-        return revocations_add(&ledger->revocations, &revocation) != REVOCATION_NO_ROOM;
+    struct publish_tables *tables = context;
+    if (record->kind == RECORD_FINISH_TIMER)
+        return finish_timers_restore(&tables->finish_timers, record);
+    if (record->kind == RECORD_REVOCATION) {
+        struct revocation revocation = revocation_from_record(record);
+        return revocations_add(&tables->revocations, &revocation) != REVOCATION_NO_ROOM;
     }
     return true;
 }
@@ -77,40 +78,42 @@ static bool restore(void *context, const struct record *note)
 static void on_sweep(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct ledger *ledger = context;
-    dedup_expire(&ledger->dedup, clock_wall_us(), KEYS_A_SWEEP);
-    if (++ledger->sweeps % SWEEPS_FOR_REVOCATIONS == 0)
-        revocations_each(&ledger->revocations, NULL, NULL);
-    notes_save(&ledger->notes, NULL, NULL);
+    struct publish_tables *tables = context;
+    idempotency_keys_expire(&tables->keys, clock_wall_us(), KEYS_PER_SWEEP);
+    if (++tables->sweeps % SWEEPS_FOR_REVOCATIONS == 0)
+        revocations_each(&tables->revocations, NULL, NULL);
+    state_file_save(&tables->state_file, NULL, NULL);
 }
 
-static int start(struct ledger *ledger, struct event_base *base, int folder, struct disk *janitor)
+static int start(struct publish_tables *tables, struct event_base *base, int folder,
+                 struct job_thread *delete_thread)
 {
     struct hash_key key;
     if (!random_fill(&key, sizeof key))
         return errno;
-    ledger->catalog.key = ledger->revocations.key = key;
-    dedup_init(&ledger->dedup, &key);
-    ledger->notes =
-        (struct notes){.janitor = janitor, .folder = folder, .restate = restate, .context = ledger};
-    ledger->waits.catalog = &ledger->catalog;
-    ledger->waits.notes = &ledger->notes;
-    ledger->sweep = event_new(base, -1, EV_PERSIST, on_sweep, ledger);
-    if (!waits_init(&ledger->waits, base) || !ledger->sweep ||
-        !loop_set_timer(ledger->sweep, SWEEP_MS))
+    tables->topics.key = tables->revocations.key = key;
+    idempotency_keys_init(&tables->keys, &key);
+    tables->state_file = (struct state_file){
+        .delete_thread = delete_thread, .folder = folder, .write_all = {write_all, tables}};
+    tables->finish_timers.topics = &tables->topics;
+    tables->finish_timers.state_file = &tables->state_file;
+    tables->sweep = event_new(base, -1, EV_PERSIST, on_sweep, tables);
+    if (!finish_timers_init(&tables->finish_timers, base) || !tables->sweep ||
+        !loop_set_timer(tables->sweep, SWEEP_MS))
         return ENOMEM;
-    return notes_load(folder, restore, ledger);
+    return state_file_load(folder, restore, tables);
 }
 
-bool ledger_open(struct ledger *ledger, struct event_base *base, struct log_writer *writer,
-                 struct disk *janitor, struct error *error)
+bool publish_tables_open(struct publish_tables *tables, struct event_base *base,
+                         struct log_writer *writer, struct job_thread *delete_thread,
+                         struct error *error)
 {
-    int error_number = start(ledger, base, log_writer_folder(writer), janitor);
-    if (error_number)
+    int errnum = start(tables, base, log_writer_folder(writer), delete_thread);
+    if (errnum)
         return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot load the notes: %s",
-                         strerror(error_number));
+                         strerror(errnum));
     struct log_observer observer = {
-        .context = ledger,
+        .context = tables,
         .added = on_added,
         .withdrawn = on_removed,
         .committed = on_committed,
@@ -118,26 +121,27 @@ bool ledger_open(struct ledger *ledger, struct event_base *base, struct log_writ
     };
     if (!log_writer_recover(writer, &observer, error))
         return false;
-    waits_restored(&ledger->waits, log_writer_shared(writer)->committed);
-    dedup_expire(&ledger->dedup, clock_wall_us(), SIZE_MAX);
+    finish_timers_end_recovery(&tables->finish_timers, log_writer_shared(writer)->committed);
+    idempotency_keys_expire(&tables->keys, clock_wall_us(), SIZE_MAX);
     return true;
 }
 
-void ledger_close(struct ledger *ledger)
+void publish_tables_close(struct publish_tables *tables)
 {
-    if (ledger->sweep)
-        event_free(ledger->sweep);
-    waits_free(&ledger->waits);
-    catalog_free(&ledger->catalog);
-    dedup_free(&ledger->dedup);
-    revocations_free(&ledger->revocations);
-    notes_free(&ledger->notes);
+    if (tables->sweep)
+        event_free(tables->sweep);
+    finish_timers_free(&tables->finish_timers);
+    topic_table_free(&tables->topics);
+    idempotency_keys_free(&tables->keys);
+    revocations_free(&tables->revocations);
+    state_file_free(&tables->state_file);
 }
 
-enum revocation_result ledger_revoke(struct ledger *ledger, const struct revocation *revocation)
+enum revocation_result publish_tables_add_revocation(struct publish_tables *tables,
+                                                     const struct revocation *revocation)
 {
-    enum revocation_result result = revocations_add(&ledger->revocations, revocation);
+    enum revocation_result result = revocations_add(&tables->revocations, revocation);
     if (result == REVOCATION_NEW)
-        note_revocation(ledger, revocation);
+        write_revocation(tables, revocation);
     return result;
 }

@@ -9,21 +9,14 @@
 
 #define RATE_PERIOD_US 5000000
 
-static int compare(struct text a, struct text b)
-{
-    size_t common = min_u64(a.length, b.length);
-    int order = common > 0 ? memcmp(a.bytes, b.bytes, common) : 0;
-    return order != 0 ? order : (a.length > b.length) - (a.length < b.length);
-}
-
 static bool is_after(const struct topic *a, const struct topic *b)
 {
-    return compare(topic_name(a), topic_name(b)) > 0;
+    return text_compare(topic_name(a), topic_name(b)) > 0;
 }
 
-static void tree_insert(struct catalog *catalog, struct topic *topic)
+static void tree_insert(struct topic_table *table, struct topic *topic)
 {
-    struct topic **link = &catalog->root;
+    struct topic **link = &table->root;
     while (*link && (*link)->node.hash > topic->node.hash)
         link = &(*link)->children[is_after(topic, *link)];
 
@@ -39,9 +32,9 @@ static void tree_insert(struct catalog *catalog, struct topic *topic)
     *link = topic;
 }
 
-static void tree_remove(struct catalog *catalog, const struct topic *topic)
+static void tree_remove(struct topic_table *table, const struct topic *topic)
 {
-    struct topic **link = &catalog->root;
+    struct topic **link = &table->root;
     while (*link != topic)
         link = &(*link)->children[is_after(topic, *link)];
 
@@ -56,12 +49,12 @@ static void tree_remove(struct catalog *catalog, const struct topic *topic)
 }
 
 /* The first topic after `name`, or at it if `inclusive`. */
-static const struct topic *tree_next(const struct catalog *catalog, struct text name,
+static const struct topic *tree_next(const struct topic_table *table, struct text name,
                                      bool inclusive)
 {
     const struct topic *best = NULL;
-    for (const struct topic *topic = catalog->root; topic;) {
-        int order = compare(topic_name(topic), name);
+    for (const struct topic *topic = table->root; topic;) {
+        int order = text_compare(topic_name(topic), name);
         bool fits = order > 0 || (order == 0 && inclusive);
         if (fits)
             best = topic;
@@ -75,32 +68,32 @@ static void free_topic(struct hash_node *node)
     free(container_of(node, struct topic, node));
 }
 
-void catalog_free(struct catalog *catalog)
+void topic_table_free(struct topic_table *table)
 {
-    shards_free(&catalog->shards, free_topic);
-    catalog->root = NULL;
+    hash_table_free(&table->by_name, free_topic);
+    table->root = NULL;
 }
 
-static struct topic *find(const struct catalog *catalog, struct text name, uint64_t hash)
+static struct text name_of(const struct hash_node *node)
 {
-    struct hash_node *node = hash_table_first(&catalog->shards.tables[shard_of(hash)], hash);
-    for (; node; node = hash_table_next(node)) {
-        struct topic *topic = container_of(node, struct topic, node);
-        if (text_equals(topic_name(topic), name))
-            return topic;
-    }
-    return NULL;
+    return topic_name(container_of(node, struct topic, node));
 }
 
-struct topic *catalog_find(const struct catalog *catalog, struct text name)
+static struct topic *find(const struct topic_table *table, struct text name, uint64_t hash)
 {
-    return find(catalog, name, hash_text(&catalog->key, name));
+    struct hash_node *node = hash_table_find(&table->by_name, hash, name, name_of);
+    return node ? container_of(node, struct topic, node) : NULL;
 }
 
-struct topic *catalog_take(struct catalog *catalog, struct text name)
+struct topic *topic_table_find(const struct topic_table *table, struct text name)
 {
-    uint64_t hash = hash_text(&catalog->key, name);
-    struct topic *topic = find(catalog, name, hash);
+    return find(table, name, hash_text(&table->key, name));
+}
+
+struct topic *topic_table_find_or_add(struct topic_table *table, struct text name)
+{
+    uint64_t hash = hash_text(&table->key, name);
+    struct topic *topic = find(table, name, hash);
     if (topic)
         return topic;
     topic = calloc(1, sizeof *topic + name.length);
@@ -108,24 +101,24 @@ struct topic *catalog_take(struct catalog *catalog, struct text name)
         return NULL;
     topic->length = (uint32_t)name.length;
     memcpy(topic->name, name.bytes, name.length);
-    if (!hash_table_insert(&catalog->shards.tables[shard_of(hash)], &topic->node, hash)) {
+    if (!hash_table_insert(&table->by_name, &topic->node, hash)) {
         free(topic);
         return NULL;
     }
-    tree_insert(catalog, topic);
+    tree_insert(table, topic);
     return topic;
 }
 
-void catalog_prune(struct catalog *catalog, struct topic *topic)
+void topic_table_prune(struct topic_table *table, struct topic *topic)
 {
-    if (topic->events > 0 || topic->end > 0 || topic->wait)
+    if (topic->events > 0 || topic->end > 0 || topic->finish_timer)
         return;
-    tree_remove(catalog, topic);
-    hash_table_remove(&catalog->shards.tables[shard_of(topic->node.hash)], &topic->node);
+    tree_remove(table, topic);
+    hash_table_remove(&table->by_name, &topic->node);
     free(topic);
 }
 
-void topic_subtract(struct topic *topic, const struct record *record)
+void topic_subtract_record(struct topic *topic, const struct record *record)
 {
     if (record->kind == RECORD_EVENT && topic->events > 0)
         topic->events--;
@@ -136,13 +129,13 @@ void topic_subtract(struct topic *topic, const struct record *record)
 }
 
 /* Takes the record off its topics that come before `stop`. */
-static void undo_add(struct catalog *catalog, const struct record *record, const char *stop)
+static void undo_add(struct topic_table *table, const struct record *record, const char *stop)
 {
     struct text name;
     for (struct text rest = record->topics; text_split(&rest, '\n', &name) && name.bytes != stop;) {
-        struct topic *topic = catalog_find(catalog, name);
-        topic_subtract(topic, record);
-        catalog_prune(catalog, topic);
+        struct topic *topic = topic_table_find(table, name);
+        topic_subtract_record(topic, record);
+        topic_table_prune(table, topic);
     }
 }
 
@@ -173,13 +166,13 @@ double topic_rate(const struct topic *topic, uint64_t now_us)
     return events * 1e6 / RATE_PERIOD_US;
 }
 
-bool catalog_add(struct catalog *catalog, const struct record *record)
+bool topic_table_add_record(struct topic_table *table, const struct record *record)
 {
     struct text name;
     for (struct text rest = record->topics; text_split(&rest, '\n', &name);) {
-        struct topic *topic = catalog_take(catalog, name);
+        struct topic *topic = topic_table_find_or_add(table, name);
         if (!topic) {
-            undo_add(catalog, record, name.bytes);
+            undo_add(table, record, name.bytes);
             return false;
         }
         if (record->kind == RECORD_EVENT) {
@@ -193,14 +186,14 @@ bool catalog_add(struct catalog *catalog, const struct record *record)
     return true;
 }
 
-void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,
-                  size_t limit, topic_visitor *visit, void *context)
+void topic_table_list(const struct topic_table *table, struct text prefix, struct text after,
+                      size_t limit, topic_visitor *visit, void *context)
 {
     uint64_t now_us = clock_wall_us();
-    bool from_prefix = compare(prefix, after) > 0;
-    const struct topic *topic = tree_next(catalog, from_prefix ? prefix : after, from_prefix);
+    bool from_prefix = text_compare(prefix, after) > 0;
+    const struct topic *topic = tree_next(table, from_prefix ? prefix : after, from_prefix);
     for (; topic && limit > 0 && text_starts_with(topic_name(topic), prefix);
-         topic = tree_next(catalog, topic_name(topic), false)) {
+         topic = tree_next(table, topic_name(topic), false)) {
         if (topic->events == 0 && topic->end == 0)
             continue;
         visit(context, &(struct topic_status){topic_name(topic), topic->events,

@@ -3,28 +3,28 @@
 #pragma once
 
 #include "base/model/status.h"
-#include "broker/publish/shards.h"
+#include "base/util/hash_table.h"
 #include "shm/log/record.h"
 
-struct wait;
+struct finish_timer;
 
 struct topic {
     struct hash_node node;
     struct topic *children[2]; /* in byte order */
     uint64_t events;
-    uint64_t end;       /* the position of its end; 0 if it is not finished */
-    uint64_t last;      /* the last position appended on it; 0 after a roll-back */
-    struct wait *wait;  /* or NULL; see waits.h */
-    uint32_t period;    /* of its last event, counted from the epoch */
-    uint32_t recent[2]; /* events in that period, and in the one before */
+    uint64_t end;                      /* the position of its end; 0 if it is not finished */
+    uint64_t last;                     /* the last position appended on it; 0 after a roll-back */
+    struct finish_timer *finish_timer; /* or NULL; see waits.h */
+    uint32_t period;                   /* of its last event, counted from the epoch */
+    uint32_t recent[2];                /* events in that period, and in the one before */
     uint32_t length;
     char name[];
 };
 
 /* All zeros, with a random key, is an empty catalog. */
-struct catalog {
+struct topic_table {
     struct hash_key key;
-    struct shards shards;
+    struct hash_table by_name;
     struct topic *root;
 };
 
@@ -33,22 +33,22 @@ static inline struct text topic_name(const struct topic *topic)
     return (struct text){topic->name, topic->length};
 }
 
-void catalog_free(struct catalog *catalog);
+void topic_table_free(struct topic_table *table);
 
-struct topic *catalog_find(const struct catalog *catalog, struct text name);
+struct topic *topic_table_find(const struct topic_table *table, struct text name);
 /* Finds or makes it. NULL without memory. */
-struct topic *catalog_take(struct catalog *catalog, struct text name);
+struct topic *topic_table_find_or_add(struct topic_table *table, struct text name);
 /* Frees the topic if it has no events, no end and no wait. */
-void catalog_prune(struct catalog *catalog, struct topic *topic);
+void topic_table_prune(struct topic_table *table, struct topic *topic);
 
 /* Counts an event or an end on each of its topics. False, with nothing changed, without memory. */
-bool catalog_add(struct catalog *catalog, const struct record *record);
+bool topic_table_add_record(struct topic_table *table, const struct record *record);
 /* Undoes that for one of its topics, but does not prune. */
-void topic_subtract(struct topic *topic, const struct record *record);
+void topic_subtract_record(struct topic *topic, const struct record *record);
 
 /* Events a second, over about the five seconds before `now_us`. */
 double topic_rate(const struct topic *topic, uint64_t now_us);
 
 /* As `list_topics` in struct master_api. */
-void catalog_list(const struct catalog *catalog, struct text prefix, struct text after,
-                  size_t limit, topic_visitor *visit, void *context);
+void topic_table_list(const struct topic_table *table, struct text prefix, struct text after,
+                      size_t limit, topic_visitor *visit, void *context);

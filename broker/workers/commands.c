@@ -8,12 +8,12 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#define MAX_OPEN_ORDERS 65536
-#define SLOTS_PER_TURN 4096
+#define MAX_PENDING_COMMANDS 65536
+#define STREAMS_PER_TURN 4096
 /* Set in the request number of a CONFIG, so that even a late answer to one can be told apart. */
 #define CONFIG_FLAG (UINT64_C(1) << 63)
 
-struct order {
+struct command {
     struct list link;
     struct hash_node node; /* its hash is the request number */
     struct completion completion;
@@ -25,230 +25,246 @@ struct order {
     enum end_reason reason; /* REASON_NONE for a configuration */
     struct stream_filter filter;
     struct {
-        size_t worker_slot;
+        size_t slot;
         uint32_t index;
         uint64_t count;
     } scan;       /* of a silent worker's slab */
     char texts[]; /* of the choice */
 };
 
-struct orders {
-    struct supervisor *supervisor;
-    struct list open; /* oldest first */
+struct worker_commands {
+    const struct worker_list *workers;
+    struct list pending; /* oldest first */
     struct hash_table by_request;
     struct event *overdue;
     uint64_t last_request;
     struct buffer scratch;
 };
 
-static void complete(struct orders *orders, struct order *order)
+static void complete(struct worker_commands *commands, struct command *command)
 {
-    struct completion completion = order->completion;
-    struct outcome outcome = {.count = order->count};
-    list_remove(&order->link);
-    hash_table_remove(&orders->by_request, &order->node);
-    free(order);
-    completion.done(completion.owner, completion.tag, &outcome);
+    struct completion completion = command->completion;
+    struct outcome outcome = {.count = command->count};
+    list_remove(&command->link);
+    hash_table_remove(&commands->by_request, &command->node);
+    free(command);
+    completion_call(completion, &outcome);
 }
 
-static void settle_worker_slot(struct orders *orders, struct order *order, size_t worker_slot,
-                               uint64_t count)
+static void record_answer(struct worker_commands *commands, struct command *command, size_t slot,
+                          uint64_t count)
 {
-    if (!order->awaited[worker_slot])
+    if (!command->awaited[slot])
         return;
-    order->awaited[worker_slot] = false;
-    order->count += count;
-    if (--order->awaited_count == 0)
-        complete(orders, order);
+    command->awaited[slot] = false;
+    command->count += count;
+    if (--command->awaited_count == 0)
+        complete(commands, command);
 }
 
-static void schedule(struct orders *orders)
+static void schedule(struct worker_commands *commands)
 {
-    if (list_is_empty(&orders->open))
+    if (list_is_empty(&commands->pending))
         return;
-    const struct order *oldest = container_of(orders->open.next, struct order, link);
-    if (!loop_set_timer(orders->overdue,
+    const struct command *oldest = container_of(commands->pending.next, struct command, link);
+    if (!loop_set_timer(commands->overdue,
                         clock_since(oldest->sent_ms + MESSAGE_TIMEOUT_MS, clock_monotonic_ms())))
         logging_error("cannot set a deadline for the workers' answers: out of memory");
 }
 
-static bool is_ended_by(const struct order *order, const struct stream_snapshot *stream)
+static bool is_ended_by(const struct command *command, const struct stream_snapshot *stream)
 {
-    const struct stream_filter *filter = &order->filter;
+    const struct stream_filter *filter = &command->filter;
     /* The worker may have obeyed already, with its answer queued behind publishes. */
-    bool obeyed = stream->status.reason == order->reason &&
-                  stream->state_history[stream->state_history_length - 1].at_ms >= order->sent_ms;
-    return (stream->status.reason == REASON_NONE || obeyed) &&
+    bool already_ended =
+        stream->status.reason == command->reason &&
+        stream->state_history[stream->state_history_length - 1].at_ms >= command->sent_ms;
+    return (stream->status.reason == REASON_NONE || already_ended) &&
            (!filter->by_handle || stream->handle.generation == filter->handle.generation) &&
            snapshot_matches(stream, filter->topic, filter->subject);
 }
 
-static bool is_chosen(struct orders *orders, const struct order *order,
-                      const struct stream_table *stream_table, uint32_t index)
+static bool ends_stream_at(struct worker_commands *commands, const struct command *command,
+                           const struct stream_table *stream_table, uint32_t index)
 {
     struct stream_snapshot stream;
-    return stream_table_snapshot(stream_table, index, &stream, &orders->scratch) &&
-           is_ended_by(order, &stream);
+    return stream_table_snapshot(stream_table, index, &stream, &commands->scratch) &&
+           is_ended_by(command, &stream);
 }
 
 /* One turn's share of answering for the first silent worker. */
-static void answer_from_stream_table(struct orders *orders, struct order *order)
+static void answer_from_stream_table(struct worker_commands *commands, struct command *command)
 {
-    while (!order->awaited[order->scan.worker_slot]) {
-        order->scan.worker_slot++;
-        order->scan.index = 0;
-        order->scan.count = 0;
+    while (!command->awaited[command->scan.slot]) {
+        command->scan.slot++;
+        command->scan.index = 0;
+        command->scan.count = 0;
     }
     const struct stream_table *stream_table =
-        supervisor_child(orders->supervisor, order->scan.worker_slot)->stream_table;
-    if (order->filter.by_handle) {
-        order->scan.count = is_chosen(orders, order, stream_table, order->filter.handle.index);
-    } else if (order->reason != REASON_NONE) {
+        commands->workers->in_slot[command->scan.slot]->stream_table;
+    if (command->filter.by_handle) {
+        command->scan.count =
+            ends_stream_at(commands, command, stream_table, command->filter.handle.index);
+    } else if (command->reason != REASON_NONE) {
         uint32_t end = stream_table_high_water(stream_table);
-        for (int i = 0; i < SLOTS_PER_TURN && order->scan.index < end; i++)
-            order->scan.count += is_chosen(orders, order, stream_table, order->scan.index++);
-        if (order->scan.index < end)
+        for (int i = 0; i < STREAMS_PER_TURN && command->scan.index < end; i++)
+            command->scan.count +=
+                ends_stream_at(commands, command, stream_table, command->scan.index++);
+        if (command->scan.index < end)
             return;
     }
-    settle_worker_slot(orders, order, order->scan.worker_slot, order->scan.count);
+    record_answer(commands, command, command->scan.slot, command->scan.count);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct orders *orders = context;
-    if (list_is_empty(&orders->open))
+    struct worker_commands *commands = context;
+    if (list_is_empty(&commands->pending))
         return;
-    struct order *oldest = container_of(orders->open.next, struct order, link);
+    struct command *oldest = container_of(commands->pending.next, struct command, link);
     if (clock_monotonic_ms() >= oldest->sent_ms + MESSAGE_TIMEOUT_MS)
-        answer_from_stream_table(orders, oldest);
-    schedule(orders);
-}
-
-static struct text keep_text(char *to, struct text text)
-{
-    return text.bytes ? (struct text){memcpy(to, text.bytes, text.length), text.length} : text;
+        answer_from_stream_table(commands, oldest);
+    schedule(commands);
 }
 
 /* NULL if nobody waits, or there is no room to. */
-static struct order *open_order(struct orders *orders, uint64_t request,
-                                const struct stream_filter *filter, struct completion completion)
+static struct command *track_command(struct worker_commands *commands, uint64_t request,
+                                     const struct stream_filter *filter,
+                                     struct completion completion)
 {
-    if (!completion.done || orders->by_request.count >= MAX_OPEN_ORDERS)
+    if (!completion.done || commands->by_request.count >= MAX_PENDING_COMMANDS)
         return NULL;
-    struct order *order = malloc(sizeof *order + filter->topic.length + filter->subject.length);
-    if (!order)
+    struct command *command =
+        malloc(sizeof *command + filter->topic.length + filter->subject.length);
+    if (!command)
         return NULL;
-    *order = (struct order){
+    *command = (struct command){
         .completion = completion, .sent_ms = clock_monotonic_ms(), .filter = *filter};
-    order->filter.topic = keep_text(order->texts, filter->topic);
-    order->filter.subject = keep_text(order->texts + filter->topic.length, filter->subject);
-    if (!hash_table_insert(&orders->by_request, &order->node, request)) {
-        free(order);
+    command->filter.topic = text_copy(command->texts, filter->topic);
+    command->filter.subject = text_copy(command->texts + filter->topic.length, filter->subject);
+    if (!hash_table_insert(&commands->by_request, &command->node, request)) {
+        free(command);
         return NULL;
     }
-    list_append(&orders->open, &order->link);
-    return order;
+    list_append(&commands->pending, &command->link);
+    return command;
 }
 
-static void await_worker_slot(struct order *order, size_t worker_slot)
+static void await_worker(struct command *command, size_t slot)
 {
-    if (!order)
+    if (!command)
         return;
-    order->awaited[worker_slot] = true;
-    order->awaited_count++;
+    command->awaited[slot] = true;
+    command->awaited_count++;
 }
 
-static void await_answers(struct orders *orders, struct order *order, struct completion completion)
+static void await_answers(struct worker_commands *commands, struct command *command,
+                          struct completion completion)
 {
     static const struct error no_room = {
         ERROR_OUTCOME_UNKNOWN, "the workers have been told, but there is no room to await them"};
-    if (order && order->awaited_count == 0)
-        complete(orders, order);
-    else if (order)
-        schedule(orders);
-    else if (completion.done)
-        completion.done(completion.owner, completion.tag, &(struct outcome){.error = &no_room});
+    if (command && command->awaited_count == 0)
+        complete(commands, command);
+    else if (command)
+        schedule(commands);
+    else
+        completion_fail(completion, &no_room);
 }
 
-void orders_end_streams(struct orders *orders, uint64_t serial, const struct stream_filter *filter,
-                        enum end_reason reason, struct completion completion)
+void worker_commands_end_streams(struct worker_commands *commands, uint64_t serial,
+                                 const struct stream_filter *filter, enum end_reason reason,
+                                 struct completion completion)
 {
-    uint64_t request = ++orders->last_request;
-    struct order *order = open_order(orders, request, filter, completion);
-    if (order)
-        order->reason = reason;
-    struct message_end message = {order ? request : 0, *filter, reason, clock_monotonic_ms()};
-    for (size_t worker_slot = 0; worker_slot < supervisor_worker_slots(orders->supervisor);
-         worker_slot++) {
-        const struct child *child = supervisor_child(orders->supervisor, worker_slot);
-        if (!child || !child->channel || (filter->by_handle && child->serial != serial))
+    uint64_t request = ++commands->last_request;
+    struct command *command = track_command(commands, request, filter, completion);
+    if (command)
+        command->reason = reason;
+    struct message_end message = {command ? request : 0, *filter, reason, clock_monotonic_ms()};
+    for (size_t slot = 0; slot < commands->workers->slot_count; slot++) {
+        const struct worker_process *worker = worker_list_connected(commands->workers, slot);
+        if (!worker || (filter->by_handle && worker->serial != serial))
             continue;
-        message_send_end(child->channel, &message);
-        await_worker_slot(order, worker_slot);
+        message_send_end(worker->channel, &message);
+        await_worker(command, slot);
     }
-    await_answers(orders, order, completion);
+    await_answers(commands, command, completion);
 }
 
-void orders_configure(struct orders *orders, struct text bundle, struct completion completion)
+void worker_commands_revoke(struct worker_commands *commands, const struct revocation *revocation,
+                            struct completion completion)
 {
-    struct message_config message = {++orders->last_request | CONFIG_FLAG, bundle};
-    struct order *order =
-        open_order(orders, message.request, &(struct stream_filter){0}, completion);
-    for (size_t worker_slot = 0; worker_slot < supervisor_worker_slots(orders->supervisor);
-         worker_slot++) {
-        const struct child *child = supervisor_child(orders->supervisor, worker_slot);
-        if (!child || !child->channel)
-            continue;
-        message_send_config(child->channel, &message);
-        await_worker_slot(order, worker_slot);
+    for (size_t slot = 0; slot < commands->workers->slot_count; slot++) {
+        const struct worker_process *worker = worker_list_connected(commands->workers, slot);
+        if (worker)
+            message_send_revoke(worker->channel, revocation);
     }
-    await_answers(orders, order, completion);
+    worker_commands_end_streams(commands, 0,
+                                &(struct stream_filter){.subject = revocation->subject},
+                                REASON_REVOKED, completion);
 }
 
-bool orders_take_answer(struct orders *orders, const struct child *child, struct text body)
+void worker_commands_configure(struct worker_commands *commands, struct text bundle,
+                               struct completion completion)
+{
+    struct message_config message = {++commands->last_request | CONFIG_FLAG, bundle};
+    struct command *command =
+        track_command(commands, message.request, &(struct stream_filter){0}, completion);
+    for (size_t slot = 0; slot < commands->workers->slot_count; slot++) {
+        const struct worker_process *worker = worker_list_connected(commands->workers, slot);
+        if (!worker)
+            continue;
+        message_send_config(worker->channel, &message);
+        await_worker(command, slot);
+    }
+    await_answers(commands, command, completion);
+}
+
+bool worker_commands_handle_done(struct worker_commands *commands, struct worker_process *worker,
+                                 struct text body)
 {
     struct message_done message;
     if (!message_decode_done(body, &message))
         return false;
     if ((message.request & CONFIG_FLAG) && message.count != 1)
-        supervisor_kill(orders->supervisor, child, "could not apply the new configuration");
-    struct hash_node *node = hash_table_first(&orders->by_request, message.request);
+        worker_process_kill(worker, "could not apply the new configuration");
+    struct hash_node *node = hash_table_first(&commands->by_request, message.request);
     if (node)
-        settle_worker_slot(orders, container_of(node, struct order, node), child->worker_slot,
-                           message.count);
+        record_answer(commands, container_of(node, struct command, node), worker->slot,
+                      message.count);
     return true;
 }
 
-void orders_excuse(struct orders *orders, size_t worker_slot)
+void worker_commands_stop_awaiting(struct worker_commands *commands, size_t slot)
 {
-    list_for_each (link, &orders->open)
-        settle_worker_slot(orders, container_of(link, struct order, link), worker_slot, 0);
+    list_for_each (link, &commands->pending)
+        record_answer(commands, container_of(link, struct command, link), slot, 0);
 }
 
-struct orders *orders_new(struct event_base *base, struct supervisor *supervisor)
+struct worker_commands *worker_commands_new(struct event_base *base,
+                                            const struct worker_list *workers)
 {
-    struct orders *orders = malloc(sizeof *orders);
-    if (!orders)
+    struct worker_commands *commands = malloc(sizeof *commands);
+    if (!commands)
         return NULL;
-    *orders =
-        (struct orders){.supervisor = supervisor, .overdue = evtimer_new(base, on_overdue, orders)};
-    list_init(&orders->open);
-    if (!orders->overdue) {
-        free(orders);
+    *commands = (struct worker_commands){.workers = workers,
+                                         .overdue = evtimer_new(base, on_overdue, commands)};
+    list_init(&commands->pending);
+    if (!commands->overdue) {
+        free(commands);
         return NULL;
     }
-    return orders;
+    return commands;
 }
 
-void orders_free(struct orders *orders)
+void worker_commands_free(struct worker_commands *commands)
 {
-    if (!orders)
+    if (!commands)
         return;
-    for (struct list *link; (link = list_take(&orders->open));)
-        complete(orders, container_of(link, struct order, link));
-    hash_table_free(&orders->by_request, NULL);
-    event_free(orders->overdue);
-    buffer_free(&orders->scratch);
-    free(orders);
+    for (struct list *link; (link = list_take(&commands->pending));)
+        complete(commands, container_of(link, struct command, link));
+    hash_table_free(&commands->by_request, NULL);
+    event_free(commands->overdue);
+    buffer_free(&commands->scratch);
+    free(commands);
 }

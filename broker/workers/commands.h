@@ -1,29 +1,37 @@
-/* Orders to workers whose completion somebody waits for: end these streams; use this configuration.
+/* Sends commands to the workers and collects their answers. The commands are "end these streams"
+ * and "use this configuration".
  *
- * An order is complete when every worker has answered or died, or after a second. A worker that is
- * stopped still finds the order in its channel, ahead of any later one, when it runs again. */
+ * A command completes when every worker has answered or died, or after MESSAGE_TIMEOUT_MS. A worker
+ * that was stopped meanwhile still finds the command in its channel when it runs again, ahead of
+ * any later command. With NO_COMPLETION, a command is sent but not tracked. */
 #pragma once
 
 #include "base/os/completion.h"
-#include "broker/workers/supervisor.h"
+#include "broker/workers/worker_list.h"
 
-struct orders;
+struct worker_commands;
 
-/* NULL without memory. */
-struct orders *orders_new(struct event_base *base, struct supervisor *supervisor);
-/* Completes what is still open. Harmless for NULL. */
-void orders_free(struct orders *orders);
+/* Borrows the list. Returns NULL if out of memory. */
+struct worker_commands *worker_commands_new(struct event_base *base,
+                                            const struct worker_list *workers);
+/* Completes the commands that are still pending. Does nothing for NULL. */
+void worker_commands_free(struct worker_commands *commands);
 
-/* For these two, a completion whose `done` is NULL waits for nothing. */
+/* If the filter selects one stream by its handle, `serial` identifies that stream's worker. The
+ * outcome counts the ended streams. For a worker that does not answer in time, they are counted
+ * from its stream table. */
+void worker_commands_end_streams(struct worker_commands *commands, uint64_t serial,
+                                 const struct stream_filter *filter, enum end_reason reason,
+                                 struct completion completion);
+/* Tells the workers to refuse the subject's tokens, and then ends the subject's streams. */
+void worker_commands_revoke(struct worker_commands *commands, const struct revocation *revocation,
+                            struct completion completion);
+/* A worker that cannot apply the configuration is killed, and so replaced. */
+void worker_commands_configure(struct worker_commands *commands, struct text bundle,
+                               struct completion completion);
 
-/* `serial` names the worker if the choice is by handle. The outcome counts the streams; a silent
- * worker's are counted from its slab. */
-void orders_end_streams(struct orders *orders, uint64_t serial, const struct stream_filter *filter,
-                        enum end_reason reason, struct completion completion);
-/* A worker that cannot apply the bundle is replaced. */
-void orders_configure(struct orders *orders, struct text bundle, struct completion completion);
-
-/* Takes a DONE message; false if it is malformed. */
-bool orders_take_answer(struct orders *orders, const struct child *child, struct text body);
-/* The worker in this seat has died. */
-void orders_excuse(struct orders *orders, size_t worker_slot);
+/* Handles a DONE message, and returns false if it is malformed. */
+bool worker_commands_handle_done(struct worker_commands *commands, struct worker_process *worker,
+                                 struct text body);
+/* Stops waiting for answers from the worker in this slot, because it has died. */
+void worker_commands_stop_awaiting(struct worker_commands *commands, size_t slot);

@@ -1,13 +1,11 @@
-/* Publishes that arrive over HTTP, on their way from a worker to the publisher and back. Each is
- * answered once, unless its worker has died meanwhile. */
+/* Passes a publish that arrived over HTTP from its worker to the publisher, and sends the result
+ * back. Each request is answered exactly once, unless its worker has died meanwhile. */
 #pragma once
 
 #include "broker/publish/publisher.h"
-#include "broker/workers/supervisor.h"
+#include "broker/workers/spawn.h"
 
-/* Takes a PUBLISH message; false if it is malformed. Stops reading from this worker if the
- * publisher is congested. */
-bool intake_take(struct publisher *publisher, struct child *child, struct text body);
-
-/* Reads from every worker again. */
-void intake_resume(const struct supervisor *supervisor);
+/* Handles a PUBLISH message, and returns false if it is malformed. If the publisher is congested,
+ * this stops reading from the worker until worker_list_resume_reading. */
+bool publish_request_handle(struct publisher *publisher, struct worker_process *worker,
+                            struct text body);

@@ -13,47 +13,50 @@
 #define EXIT_CANNOT_EXECUTE 127
 
 /* The descriptors that a worker gets, in the order of their new numbers. */
-struct handover {
+struct inherited_fds {
     int fds[6 + CONFIG_MAX_LISTENERS];
     int count;
 };
 
 /* Returns the number that `fd` will have in the worker. */
-static int hand_over(struct handover *handover, int fd)
+static int pass_to_worker(struct inherited_fds *inherited, int fd)
 {
-    assert((size_t)handover->count < COUNT_OF(handover->fds));
-    handover->fds[handover->count] = fd;
-    return WORKER_CHANNEL_FD + handover->count++;
+    assert((size_t)inherited->count < COUNT_OF(inherited->fds));
+    inherited->fds[inherited->count] = fd;
+    return WORKER_CHANNEL_FD + inherited->count++;
 }
 
-static void describe_start(const struct child *child, const struct child_kit *kit,
-                           struct handover *handover, struct message_start *start)
+static void describe_start(const struct worker_process *worker,
+                           const struct spawn_arguments *arguments, struct inherited_fds *inherited,
+                           struct message_start *start)
 {
-    *start = (struct message_start){.serial = child->serial,
-                                    .worker_slot = (uint32_t)child->worker_slot,
-                                    .worker_slots = (uint32_t)kit->worker_slots};
-    start->stream_table_fd = hand_over(handover, stream_table_descriptor(child->stream_table));
-    start->worker_load_fd = hand_over(handover, worker_load_descriptor(kit->worker_load));
-    start->wake_fd = hand_over(handover, child->wake_fd);
-    start->log_fd = hand_over(handover, kit->log_fd);
-    start->history_fd = hand_over(handover, kit->history_fd);
-    for (size_t i = LISTENER_FIRST_PUBLIC; i < kit->listeners->count; i++) {
-        const struct endpoint *endpoint = &kit->listeners->endpoints[i];
-        start->listeners[start->listener_count].fd = hand_over(handover, endpoint->fd);
-        start->listeners[start->listener_count++].inherited = endpoint->inherited;
+    *start = (struct message_start){.serial = worker->serial,
+                                    .worker_slot = (uint32_t)worker->slot,
+                                    .worker_slots = (uint32_t)arguments->worker_slots};
+    start->stream_table_fd =
+        pass_to_worker(inherited, stream_table_descriptor(worker->stream_table));
+    start->worker_load_fd =
+        pass_to_worker(inherited, worker_load_descriptor(arguments->worker_load));
+    start->wake_fd = pass_to_worker(inherited, worker->wake_fd);
+    start->log_fd = pass_to_worker(inherited, arguments->log_fd);
+    start->history_fd = pass_to_worker(inherited, arguments->history_fd);
+    for (size_t i = LISTENER_FIRST_PUBLIC; i < arguments->listeners->count; i++) {
+        const struct listen_socket *listen_socket = &arguments->listeners->sockets[i];
+        start->listeners[start->listener_count].fd = pass_to_worker(inherited, listen_socket->fd);
+        start->listeners[start->listener_count++].inherited = listen_socket->inherited;
     }
-    memcpy(start->ticket_keys, kit->ticket_keys, sizeof start->ticket_keys);
+    memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
 
 /* Leaves standard error and the handover open, and nothing else, whatever the master inherited. */
-static bool arrange_descriptors(struct handover *handover)
+static bool arrange_descriptors(struct inherited_fds *inherited)
 {
-    int end = WORKER_CHANNEL_FD + handover->count;
+    int end = WORKER_CHANNEL_FD + inherited->count;
     /* Move them all out of the way first: one may sit where another is to go. */
-    for (int i = 0; i < handover->count; i++)
-        handover->fds[i] = fcntl(handover->fds[i], F_DUPFD, end);
-    for (int i = 0; i < handover->count; i++)
-        if (dup2(handover->fds[i], WORKER_CHANNEL_FD + i) < 0)
+    for (int i = 0; i < inherited->count; i++)
+        inherited->fds[i] = fcntl(inherited->fds[i], F_DUPFD, end);
+    for (int i = 0; i < inherited->count; i++)
+        if (dup2(inherited->fds[i], WORKER_CHANNEL_FD + i) < 0)
             return false;
     int null = open("/dev/null", O_RDWR);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
@@ -63,13 +66,13 @@ static bool arrange_descriptors(struct handover *handover)
 }
 
 /* The master has threads, so only async-signal-safe calls may come before the exec. */
-static _Noreturn void become_worker(struct handover *handover)
+static _Noreturn void become_worker(struct inherited_fds *inherited)
 {
     static char name[] = "sse-broker", argument[] = WORKER_ARGUMENT;
     char *arguments[] = {name, argument, NULL};
     /* A stopped worker must wake when the master dies: it holds the listeners until it has seen
      * its channel end. /proc/self/exe is this very version, even after an upgrade. */
-    if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(handover)) {
+    if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(inherited)) {
         /* Under Valgrind, opening that name gives this program; executing it gives Valgrind. */
         int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
         if (program >= 0)
@@ -78,85 +81,97 @@ static _Noreturn void become_worker(struct handover *handover)
     _exit(EXIT_CANNOT_EXECUTE);
 }
 
-static pid_t fork_worker(struct handover *handover)
+static pid_t fork_worker(struct inherited_fds *inherited)
 {
     /* Faults stay unblocked, or a sanitizer could not report them. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS};
+    static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS};
     sigset_t blocked, usual;
     sigfillset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
-        sigdelset(&blocked, faults[i]);
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        sigdelset(&blocked, crash_signals[i]);
 
     pthread_sigmask(SIG_SETMASK, &blocked, &usual);
     pid_t pid = fork();
     if (pid == 0)
-        become_worker(handover);
+        become_worker(inherited);
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
     return pid;
 }
 
-static bool launch(struct child *child, struct event_base *base, const struct child_kit *kit,
-                   const struct channel_handlers *handlers)
+static bool launch(struct worker_process *worker, struct event_base *base,
+                   const struct spawn_arguments *arguments, const struct channel_handlers *handlers)
 {
     int ends[2];
-    child->stream_table = stream_table_create();
-    if (!child->stream_table)
+    worker->stream_table = stream_table_create();
+    if (!worker->stream_table)
         return false;
-    child->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (child->wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    worker->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (worker->wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
 
-    child->channel = channel_new(base, ends[0], handlers, child);
-    if (child->channel) {
-        struct handover handover = {0};
+    worker->channel = channel_new(base, ends[0], handlers, worker);
+    if (worker->channel) {
+        struct inherited_fds inherited = {0};
         struct message_start start;
-        hand_over(&handover, ends[1]);
-        describe_start(child, kit, &handover, &start);
-        message_send_start(child->channel, &start);
-        child->pid = fork_worker(&handover);
+        pass_to_worker(&inherited, ends[1]);
+        describe_start(worker, arguments, &inherited, &start);
+        message_send_start(worker->channel, &start);
+        worker->pid = fork_worker(&inherited);
     }
     close(ends[1]);
-    return child->pid > 0;
+    return worker->pid > 0;
 }
 
-struct child *child_spawn(struct event_base *base, const struct child_kit *kit, size_t worker_slot,
-                          uint64_t serial, const struct channel_handlers *handlers)
+struct worker_process *worker_process_spawn(struct event_base *base,
+                                            const struct spawn_arguments *arguments, size_t slot,
+                                            uint64_t serial,
+                                            const struct channel_handlers *handlers)
 {
-    struct child *child = malloc(sizeof *child);
-    if (!child)
+    struct worker_process *worker = malloc(sizeof *worker);
+    if (!worker)
         return NULL;
-    *child =
-        (struct child){.worker_slot = worker_slot, .serial = serial, .wake_fd = -1, .holds = 1};
-    if (launch(child, base, kit, handlers))
-        return child;
+    *worker =
+        (struct worker_process){.slot = slot, .serial = serial, .wake_fd = -1, .references = 1};
+    if (launch(worker, base, arguments, handlers))
+        return worker;
     int cause = errno;
-    child_release(child);
+    worker_process_release(worker);
     errno = cause;
     return NULL;
 }
 
-void child_wake(const struct child *child)
+void worker_process_wake(const struct worker_process *worker)
 {
     /* It fails only when the counter is full, and then the worker has been woken. */
-    if (child->wake_fd >= 0)
-        (void)eventfd_write(child->wake_fd, 1);
+    if (worker->wake_fd >= 0)
+        (void)eventfd_write(worker->wake_fd, 1);
 }
 
-void child_hang_up(struct child *child)
+void worker_process_kill(struct worker_process *worker, const char *cause)
 {
-    channel_free(child->channel);
-    child->channel = NULL;
-    if (child->wake_fd >= 0)
-        close(child->wake_fd);
-    child->wake_fd = -1;
-}
-
-void child_release(struct child *child)
-{
-    assert(child->holds > 0);
-    if (--child->holds > 0)
+    if (worker->was_killed)
         return;
-    child_hang_up(child);
-    stream_table_destroy(child->stream_table);
-    free(child);
+    worker->was_killed = true;
+    logging_warning("worker %d %s; killing it", worker->pid, cause);
+    if (kill(worker->pid, SIGKILL) != 0)
+        logging_error("cannot kill worker %d: %m", worker->pid);
+}
+
+void worker_process_disconnect(struct worker_process *worker)
+{
+    channel_free(worker->channel);
+    worker->channel = NULL;
+    if (worker->wake_fd >= 0)
+        close(worker->wake_fd);
+    worker->wake_fd = -1;
+}
+
+void worker_process_release(struct worker_process *worker)
+{
+    assert(worker->references > 0);
+    if (--worker->references > 0)
+        return;
+    worker_process_disconnect(worker);
+    stream_table_destroy(worker->stream_table);
+    free(worker);
 }

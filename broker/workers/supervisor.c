@@ -1,8 +1,11 @@
+/* The supervisor learns of exits through SIGCHLD, and of hangs by reading each worker's loop
+ * heartbeat from its stream table. */
 #include "broker/workers/supervisor.h"
 
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
+#include "broker/workers/publish_requests.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
@@ -11,276 +14,272 @@
 #include <sys/wait.h>
 #include <time.h>
 
-/* A worker that dies younger than this is a strike against its seat. */
-#define SHORT_LIFE_MS 2000
-#define FREE_STRIKES 2
+/* An exit is early if the worker was not ready yet, or had run for less than this. */
+#define EARLY_EXIT_MS 2000
+#define EARLY_EXITS_WITHOUT_DELAY 2
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 1000
-/* A worker without a channel is on its way out. Let it report its own exit status. */
+/* A worker whose channel has broken is usually exiting. Wait this long before killing it, so that
+ * its own exit status is reported. */
 #define EXIT_GRACE_MS 1000
 
-struct worker_slot {
+struct slot {
     struct supervisor *supervisor;
-    struct child *child; /* NULL while empty */
+    size_t index;
     struct event *respawn;
-    unsigned strikes;
+    unsigned early_exits; /* in a row */
 
-    /* Of the present worker: */
+    /* These describe the slot's current worker. */
     uint64_t started_ms;
-    uint64_t progress; /* as last seen */
-    uint64_t still_ms; /* for how long that has not changed */
-    const char *fault; /* why its channel broke, or NULL */
-    bool killed;
+    uint64_t progress;         /* the last result of read_progress */
+    uint64_t stalled_ms;       /* since the progress changed, or since the channel broke */
+    const char *channel_error; /* NULL unless the channel has broken */
 };
 
 struct supervisor {
     struct event_base *base;
-    const struct child_kit *kit;
-    struct supervisor_hooks hooks;
+    struct worker_list *workers;
+    const struct spawn_arguments *spawn_arguments;
+    struct worker_commands *commands;
+    struct publisher *publisher;
+    worker_changed *changed;
+    void *context;
     uint64_t next_serial;
-    bool was_all_ready, draining;
-    struct worker_slot worker_slots[];
+    bool draining;
+    struct slot slots[];
 };
 
-size_t supervisor_worker_slots(const struct supervisor *supervisor)
+bool supervisor_all_ready(const struct supervisor *supervisor)
 {
-    return supervisor->kit->worker_slots;
-}
-
-struct child *supervisor_child(const struct supervisor *supervisor, size_t worker_slot)
-{
-    return supervisor->worker_slots[worker_slot].child;
-}
-
-bool supervisor_is_empty(const struct supervisor *supervisor)
-{
-    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
-        if (supervisor->worker_slots[i].child)
+    const struct worker_list *workers = supervisor->workers;
+    for (size_t i = 0; i < workers->slot_count; i++)
+        if (!workers->in_slot[i] || !workers->in_slot[i]->is_ready)
             return false;
     return true;
 }
 
-static void note_ready(struct supervisor *supervisor, struct child *child)
-{
-    child->is_ready = true;
-    logging_debug("worker %d is ready", child->pid);
-    if (supervisor->was_all_ready || supervisor->draining)
-        return;
-    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
-        if (!supervisor->worker_slots[i].child || !supervisor->worker_slots[i].child->is_ready)
-            return;
-    supervisor->was_all_ready = true;
-    supervisor->hooks.all_ready(supervisor->hooks.context);
-}
-
 static bool on_message(void *context, uint8_t type, struct text body)
 {
-    struct child *child = context;
-    struct supervisor *supervisor = child->supervisor;
-    if (type != MESSAGE_READY)
-        return supervisor->hooks.message(supervisor->hooks.context, child, type, body);
-    if (body.length > 0 || child->is_ready)
+    struct worker_process *worker = context;
+    struct supervisor *supervisor = worker->supervisor;
+    if (type == MESSAGE_PUBLISH)
+        return publish_request_handle(supervisor->publisher, worker, body);
+    if (type == MESSAGE_DONE)
+        return worker_commands_handle_done(supervisor->commands, worker, body);
+    if (type != MESSAGE_READY || body.length > 0 || worker->is_ready)
         return false;
-    note_ready(supervisor, child);
+    worker->is_ready = true;
+    logging_debug("worker %d is ready", worker->pid);
+    supervisor->changed(supervisor->context, worker, WORKER_READY);
     return true;
 }
 
 static void on_broken(void *context, const char *cause)
 {
-    struct child *child = context;
-    struct worker_slot *worker_slot = &child->supervisor->worker_slots[child->worker_slot];
-    worker_slot->fault = cause;
-    worker_slot->still_ms = 0;
-    child_hang_up(child);
+    struct worker_process *worker = context;
+    struct slot *slot = &worker->supervisor->slots[worker->slot];
+    slot->channel_error = cause;
+    slot->stalled_ms = 0;
+    worker_process_disconnect(worker);
 }
 
-static bool fill(struct worker_slot *worker_slot)
+static void send_revocation(void *channel, const struct revocation *revocation)
+{
+    message_send_revoke(channel, revocation);
+}
+
+/* Returns NULL, with errno set, on failure. */
+static struct worker_process *start_worker(struct slot *slot)
 {
     static const struct channel_handlers handlers = {on_message, on_broken};
-    struct supervisor *supervisor = worker_slot->supervisor;
-    struct child *child = child_spawn(supervisor->base, supervisor->kit,
-                                      (size_t)(worker_slot - supervisor->worker_slots),
-                                      supervisor->next_serial++, &handlers);
-    if (!child)
-        return false;
-    child->supervisor = supervisor;
-    *worker_slot = (struct worker_slot){.supervisor = supervisor,
-                                        .child = child,
-                                        .respawn = worker_slot->respawn,
-                                        .strikes = worker_slot->strikes,
-                                        .started_ms = clock_monotonic_ms()};
-    supervisor->hooks.started(supervisor->hooks.context, child);
-    return true;
+    struct supervisor *supervisor = slot->supervisor;
+    struct worker_process *worker =
+        worker_process_spawn(supervisor->base, supervisor->spawn_arguments, slot->index,
+                             supervisor->next_serial++, &handlers);
+    if (!worker)
+        return NULL;
+    worker->supervisor = supervisor;
+    supervisor->workers->in_slot[slot->index] = worker;
+    slot->started_ms = clock_monotonic_ms();
+    slot->progress = slot->stalled_ms = 0;
+    slot->channel_error = NULL;
+    publisher_each_revocation(supervisor->publisher, send_revocation, worker->channel);
+    supervisor->changed(supervisor->context, worker, WORKER_STARTED);
+    return worker;
 }
 
-static void fill_later(struct worker_slot *worker_slot, uint64_t delay_ms)
+static void respawn_after(struct slot *slot, uint64_t delay_ms)
 {
-    if (!loop_set_timer(worker_slot->respawn, delay_ms))
+    if (!loop_set_timer(slot->respawn, delay_ms))
         logging_error("cannot schedule a worker's start: out of memory");
 }
 
 static void on_respawn(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct worker_slot *worker_slot = context;
-    if (worker_slot->supervisor->draining)
+    struct slot *slot = context;
+    if (slot->supervisor->draining)
         return;
-    if (fill(worker_slot)) {
-        logging_info("started worker %d as a replacement", worker_slot->child->pid);
+    const struct worker_process *worker = start_worker(slot);
+    if (worker) {
+        logging_info("started worker %d as a replacement", worker->pid);
         return;
     }
     logging_error("cannot start a worker: %m; trying again in %d ms", LONGEST_DELAY_MS);
-    fill_later(worker_slot, LONGEST_DELAY_MS);
+    respawn_after(slot, LONGEST_DELAY_MS);
 }
 
-static uint64_t respawn_delay_ms(unsigned strikes)
+static uint64_t respawn_delay_ms(unsigned early_exits)
 {
-    if (strikes <= FREE_STRIKES)
+    if (early_exits <= EARLY_EXITS_WITHOUT_DELAY)
         return 0;
-    uint64_t doublings = min_u64(strikes - FREE_STRIKES - 1, 16);
+    uint64_t doublings = min_u64(early_exits - EARLY_EXITS_WITHOUT_DELAY - 1, 16);
     return min_u64((uint64_t)FIRST_DELAY_MS << doublings, LONGEST_DELAY_MS);
 }
 
-static void report_exit(const struct worker_slot *worker_slot, int status)
+static void log_exit(const struct worker_process *worker, int status)
 {
-    pid_t pid = worker_slot->child->pid;
+    pid_t pid = worker->pid;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
-        logging_write(worker_slot->killed ? LEVEL_DEBUG : LEVEL_WARNING,
+        logging_write(worker->was_killed ? LEVEL_DEBUG : LEVEL_WARNING,
                       "worker %d was killed by SIGKILL", pid);
     else if (WIFSIGNALED(status))
         logging_error("worker %d died of signal %d (%s)", pid, WTERMSIG(status),
                       strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status) != 0)
         logging_error("worker %d exited with status %d", pid, WEXITSTATUS(status));
-    else if (!worker_slot->supervisor->draining)
+    else if (!worker->supervisor->draining)
         logging_warning("worker %d exited", pid);
 }
 
-static void vacate(struct worker_slot *worker_slot, int status)
+static void handle_exit(struct supervisor *supervisor, struct worker_process *worker, int status)
 {
-    struct supervisor *supervisor = worker_slot->supervisor;
-    struct child *child = worker_slot->child;
-    report_exit(worker_slot, status);
-    bool died_young =
-        !child->is_ready || clock_monotonic_ms() - worker_slot->started_ms < SHORT_LIFE_MS;
-    worker_slot->strikes = died_young ? worker_slot->strikes + 1 : 0;
-    worker_slot->child = NULL;
+    struct slot *slot = &supervisor->slots[worker->slot];
+    log_exit(worker, status);
+    bool is_early = !worker->is_ready || clock_monotonic_ms() - slot->started_ms < EARLY_EXIT_MS;
+    slot->early_exits = is_early ? slot->early_exits + 1 : 0;
+    supervisor->workers->in_slot[slot->index] = NULL;
 
-    child_hang_up(child);
-    worker_load_clear_slot(supervisor->kit->worker_load, child->worker_slot);
+    worker_process_disconnect(worker);
+    worker_load_clear_slot(supervisor->spawn_arguments->worker_load, slot->index);
     bool failed = WIFSIGNALED(status) ? WTERMSIG(status) != SIGKILL : WEXITSTATUS(status) != 0;
-    supervisor->hooks.ended(supervisor->hooks.context, child, failed);
-    child_release(child);
+    supervisor->changed(supervisor->context, worker, failed ? WORKER_FAILED : WORKER_EXITED);
+    worker_commands_stop_awaiting(supervisor->commands, slot->index);
+    worker_process_release(worker);
     if (supervisor->draining)
         return;
 
-    uint64_t delay_ms = respawn_delay_ms(worker_slot->strikes);
+    uint64_t delay_ms = respawn_delay_ms(slot->early_exits);
     if (delay_ms > 0)
         logging_warning("workers keep dying; the next one starts in %" PRIu64 " ms", delay_ms);
-    fill_later(worker_slot, delay_ms);
+    respawn_after(slot, delay_ms);
 }
 
 void supervisor_reap(struct supervisor *supervisor)
 {
+    const struct worker_list *workers = supervisor->workers;
     int status;
     /* As a container's first process, the master also inherits children that are not workers. */
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
-            if (supervisor->worker_slots[i].child && supervisor->worker_slots[i].child->pid == pid)
-                vacate(&supervisor->worker_slots[i], status);
-}
-
-void supervisor_kill(struct supervisor *supervisor, const struct child *child, const char *cause)
-{
-    struct worker_slot *worker_slot = &supervisor->worker_slots[child->worker_slot];
-    if (worker_slot->killed)
-        return;
-    worker_slot->killed = true;
-    logging_warning("worker %d %s; killing it", child->pid, cause);
-    if (kill(child->pid, SIGKILL) != 0)
-        logging_error("cannot kill worker %d: %m", child->pid);
+        for (size_t i = 0; i < workers->slot_count; i++)
+            if (workers->in_slot[i] && workers->in_slot[i]->pid == pid)
+                handle_exit(supervisor, workers->in_slot[i], status);
 }
 
 /* A number that changes while the worker gets on. Reading a long history comes before the loop's
  * first tick and may take any time, so until then processor time stands in for the pulse. */
-static uint64_t read_progress(const struct child *child)
+static uint64_t read_progress(const struct worker_process *worker)
 {
     clockid_t clock;
     struct timespec used;
-    if (!child->is_ready && clock_getcpuclockid(child->pid, &clock) == 0 &&
+    if (!worker->is_ready && clock_getcpuclockid(worker->pid, &clock) == 0 &&
         clock_gettime(clock, &used) == 0)
         return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
     struct loop_heartbeat loop_heartbeat;
-    stream_table_read_loop_heartbeat(child->stream_table, &loop_heartbeat);
+    stream_table_read_loop_heartbeat(worker->stream_table, &loop_heartbeat);
     return loop_heartbeat.ticks;
 }
 
-static void inspect(struct worker_slot *worker_slot, uint64_t interval_ms, uint64_t timeout_ms)
+static void check_progress(struct slot *slot, struct worker_process *worker, uint64_t interval_ms,
+                           uint64_t timeout_ms)
 {
-    struct supervisor *supervisor = worker_slot->supervisor;
-    worker_slot->still_ms += interval_ms;
-    if (worker_slot->fault) {
-        if (worker_slot->still_ms > EXIT_GRACE_MS) {
-            logging_warning("the channel to worker %d broke: %s", worker_slot->child->pid,
-                            worker_slot->fault);
-            supervisor_kill(supervisor, worker_slot->child, "is out of reach");
+    slot->stalled_ms += interval_ms;
+    if (slot->channel_error) {
+        if (slot->stalled_ms > EXIT_GRACE_MS) {
+            logging_warning("the channel to worker %d broke: %s", worker->pid, slot->channel_error);
+            worker_process_kill(worker, "is out of reach");
         }
         return;
     }
-    uint64_t progress = read_progress(worker_slot->child);
-    if (progress != worker_slot->progress) {
-        worker_slot->progress = progress;
-        worker_slot->still_ms = 0;
-    } else if (worker_slot->still_ms >= timeout_ms) {
-        supervisor_kill(supervisor, worker_slot->child,
-                        "has stood still for liveness.worker_timeout");
+    uint64_t progress = read_progress(worker);
+    if (progress != slot->progress) {
+        slot->progress = progress;
+        slot->stalled_ms = 0;
+    } else if (slot->stalled_ms >= timeout_ms) {
+        worker_process_kill(worker, "has stood still for liveness.worker_timeout");
     }
 }
 
-void supervisor_inspect(struct supervisor *supervisor, uint64_t interval_ms, uint64_t timeout_ms)
+void supervisor_check_progress(struct supervisor *supervisor, uint64_t interval_ms,
+                               uint64_t timeout_ms)
 {
-    /* A drain has a deadline of its own, and a worker that is exiting has no pulse. */
-    for (size_t i = 0; !supervisor->draining && i < supervisor_worker_slots(supervisor); i++)
-        if (supervisor->worker_slots[i].child && !supervisor->worker_slots[i].killed)
-            inspect(&supervisor->worker_slots[i], interval_ms, timeout_ms);
+    /* The shutdown has its own deadline, and a worker that is exiting updates no heartbeat. */
+    if (supervisor->draining)
+        return;
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++) {
+        struct worker_process *worker = supervisor->workers->in_slot[i];
+        if (worker && !worker->was_killed)
+            check_progress(&supervisor->slots[i], worker, interval_ms, timeout_ms);
+    }
 }
 
 void supervisor_drain(struct supervisor *supervisor)
 {
     supervisor->draining = true;
-    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++) {
-        const struct child *child = supervisor->worker_slots[i].child;
-        if (child && child->channel)
-            message_send_empty(child->channel, MESSAGE_DRAIN);
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++) {
+        const struct worker_process *worker = worker_list_connected(supervisor->workers, i);
+        if (worker)
+            message_send_empty(worker->channel, MESSAGE_DRAIN);
     }
 }
 
 bool supervisor_start(struct supervisor *supervisor, struct error *error)
 {
-    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++)
-        if (!fill(&supervisor->worker_slots[i]))
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++)
+        if (!start_worker(&supervisor->slots[i]))
             return error_set(error, ERROR_UNAVAILABLE, "cannot start a worker: %m");
     return true;
 }
 
-struct supervisor *supervisor_new(struct event_base *base, const struct child_kit *kit,
-                                  const struct supervisor_hooks *hooks)
+struct supervisor *supervisor_new(struct event_base *base, struct worker_list *workers,
+                                  const struct spawn_arguments *spawn_arguments,
+                                  struct worker_commands *commands, struct publisher *publisher,
+                                  worker_changed *changed, void *context)
 {
-    /* Serials start at random, so that a stream's id from before a restart names no new stream. */
+    /* A worker's serial is part of its streams' ids. Serials start at a random number, so that an
+     * id from before a restart does not match a new stream. */
     uint32_t first_serial;
     if (!random_fill(&first_serial, sizeof first_serial))
         return NULL;
     struct supervisor *supervisor =
-        calloc(1, sizeof *supervisor + kit->worker_slots * sizeof *supervisor->worker_slots);
+        calloc(1, sizeof *supervisor + workers->slot_count * sizeof *supervisor->slots);
     if (!supervisor)
         return NULL;
     *supervisor = (struct supervisor){
-        .base = base, .kit = kit, .hooks = *hooks, .next_serial = (uint64_t)first_serial + 1};
-    for (size_t i = 0; i < kit->worker_slots; i++) {
-        struct worker_slot *worker_slot = &supervisor->worker_slots[i];
-        worker_slot->supervisor = supervisor;
-        worker_slot->respawn = evtimer_new(base, on_respawn, worker_slot);
-        if (!worker_slot->respawn) {
+        .base = base,
+        .workers = workers,
+        .spawn_arguments = spawn_arguments,
+        .commands = commands,
+        .publisher = publisher,
+        .changed = changed,
+        .context = context,
+        .next_serial = (uint64_t)first_serial + 1,
+    };
+    for (size_t i = 0; i < workers->slot_count; i++) {
+        struct slot *slot = &supervisor->slots[i];
+        *slot = (struct slot){
+            .supervisor = supervisor, .index = i, .respawn = evtimer_new(base, on_respawn, slot)};
+        if (!slot->respawn) {
             supervisor_free(supervisor);
             return NULL;
         }
@@ -292,14 +291,15 @@ void supervisor_free(struct supervisor *supervisor)
 {
     if (!supervisor)
         return;
-    for (size_t i = 0; i < supervisor_worker_slots(supervisor); i++) {
-        struct worker_slot *worker_slot = &supervisor->worker_slots[i];
-        if (worker_slot->child && kill(worker_slot->child->pid, SIGKILL) == 0)
-            (void)waitpid(worker_slot->child->pid, NULL, 0);
-        if (worker_slot->child)
-            child_release(worker_slot->child);
-        if (worker_slot->respawn)
-            event_free(worker_slot->respawn);
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++) {
+        struct worker_process *worker = supervisor->workers->in_slot[i];
+        supervisor->workers->in_slot[i] = NULL;
+        if (worker && kill(worker->pid, SIGKILL) == 0)
+            (void)waitpid(worker->pid, NULL, 0);
+        if (worker)
+            worker_process_release(worker);
+        if (supervisor->slots[i].respawn)
+            event_free(supervisor->slots[i].respawn);
     }
     free(supervisor);
 }

@@ -1,45 +1,45 @@
-/* Keeps a worker in every seat: replaces those that die or hang, more slowly if they keep dying. */
+/* Keeps a worker running in every worker slot. It replaces workers that die or hang, with a growing
+ * delay if they keep dying. It also passes each message from a worker to the module that handles
+ * it. */
 #pragma once
 
-#include "broker/workers/spawn.h"
+#include "broker/publish/publisher.h"
+#include "broker/workers/commands.h"
 
 struct supervisor;
 
-struct supervisor_hooks {
-    void *context;
-    /* START is on its way: send the rest of what a worker needs. */
-    void (*started)(void *context, struct child *child);
-    /* Any message but READY. False if it is malformed. */
-    bool (*message)(void *context, struct child *child, uint8_t type, struct text body);
-    /* Every seat has a worker that accepts. Comes once. */
-    void (*all_ready)(void *context);
-    /* The worker has been reaped and its seat is empty. `failed`: it exited with an error. */
-    void (*ended)(void *context, struct child *child, bool failed);
+enum worker_change {
+    WORKER_STARTED, /* START and the revocations have been sent; the owner must send CONFIG */
+    WORKER_READY,   /* it has read the log and is accepting connections */
+    WORKER_EXITED,  /* it exited with status 0 or by SIGKILL, and its slot is empty */
+    WORKER_FAILED,  /* it crashed or exited with an error, and its slot is empty */
 };
 
-/* Starts nothing yet. Borrows the kit, which must be complete by supervisor_start. NULL, with errno
- * set, on failure. */
-struct supervisor *supervisor_new(struct event_base *base, const struct child_kit *kit,
-                                  const struct supervisor_hooks *hooks);
-/* Kills and reaps any worker that is left. Harmless for NULL. */
+typedef void worker_changed(void *context, struct worker_process *worker,
+                            enum worker_change change);
+
+/* Borrows all of its arguments, and starts no worker yet. Returns NULL, with errno set, on failure.
+ */
+struct supervisor *supervisor_new(struct event_base *base, struct worker_list *workers,
+                                  const struct spawn_arguments *spawn_arguments,
+                                  struct worker_commands *commands, struct publisher *publisher,
+                                  worker_changed *changed, void *context);
+/* Kills and reaps any worker that is left. Does nothing for NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
+/* Starts a worker in every slot. */
 bool supervisor_start(struct supervisor *supervisor, struct error *error);
+/* True if every slot has a worker that is accepting connections. */
+bool supervisor_all_ready(const struct supervisor *supervisor);
 
-size_t supervisor_worker_slots(const struct supervisor *supervisor);
-/* NULL while the seat is empty. */
-struct child *supervisor_child(const struct supervisor *supervisor, size_t worker_slot);
-bool supervisor_is_empty(const struct supervisor *supervisor);
-
-/* Call on SIGCHLD. */
+/* Call this on SIGCHLD. */
 void supervisor_reap(struct supervisor *supervisor);
 
-/* Call every `interval_ms`. Kills a worker that has stood still for `timeout_ms` of such calls, so
- * time during which the master itself stood still counts against nobody. */
-void supervisor_inspect(struct supervisor *supervisor, uint64_t interval_ms, uint64_t timeout_ms);
+/* Call this every `interval_ms`. It kills a worker that has made no progress for `timeout_ms`. Time
+ * is counted by adding up the intervals, so a pause of the master itself does not count against the
+ * workers. */
+void supervisor_check_progress(struct supervisor *supervisor, uint64_t interval_ms,
+                               uint64_t timeout_ms);
 
-/* Logs "worker PID `cause`", and kills it. */
-void supervisor_kill(struct supervisor *supervisor, const struct child *child, const char *cause);
-
-/* Tells every worker to drain, and replaces none from now on. */
+/* Tells every worker to end its streams and exit. No worker is replaced from now on. */
 void supervisor_drain(struct supervisor *supervisor);

@@ -34,7 +34,7 @@ static struct eviction_mark_set *use_set(struct eviction_marks *table, size_t in
     return &table->sets[index];
 }
 
-static void release(_Atomic uint64_t *word, uint64_t value)
+static void store_release(_Atomic uint64_t *word, uint64_t value)
 {
     atomic_store_explicit(word, value, memory_order_release);
 }
@@ -46,7 +46,7 @@ static void add_key(struct eviction_marks *table, uint64_t hash, uint64_t positi
     for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
         if (set->hashes[way] == hash) {
             if (set->positions[way] < position)
-                release(&set->positions[way], position);
+                store_release(&set->positions[way], position);
             return;
         }
         if (set->positions[way] < set->positions[oldest])
@@ -54,14 +54,14 @@ static void add_key(struct eviction_marks *table, uint64_t hash, uint64_t positi
     }
     /* Classes evict out of step, so this key may be the oldest of all. */
     if (position < set->positions[oldest]) {
-        if (set->evicted_through < position)
-            release(&set->evicted_through, position);
+        if (set->forgotten_through < position)
+            store_release(&set->forgotten_through, position);
         return;
     }
-    release(&set->evicted_through, set->positions[oldest]);
-    release(&set->hashes[oldest], 0);
-    release(&set->positions[oldest], position);
-    release(&set->hashes[oldest], hash);
+    store_release(&set->forgotten_through, set->positions[oldest]);
+    store_release(&set->hashes[oldest], 0);
+    store_release(&set->positions[oldest], position);
+    store_release(&set->hashes[oldest], hash);
 }
 
 void eviction_marks_add(struct eviction_marks *table, struct text topics, uint64_t position)
@@ -91,7 +91,7 @@ static struct log_loss find_key(const struct eviction_marks *table, uint64_t has
         if (set->hashes[way] == hash)
             return (struct log_loss){.certain = true, .through = position};
     }
-    return (struct log_loss){.certain = false, .through = set->evicted_through};
+    return (struct log_loss){.certain = false, .through = set->forgotten_through};
 }
 
 struct log_loss eviction_marks_find(const struct eviction_marks *table, struct text selector)
@@ -117,7 +117,7 @@ void eviction_marks_encode(const struct eviction_marks *table, struct buffer *ou
         if (!is_used(table, index))
             continue;
         const struct eviction_mark_set *set = &table->sets[index];
-        uint64_t words[SET_WORDS] = {htole64(set->evicted_through)};
+        uint64_t words[SET_WORDS] = {htole64(set->forgotten_through)};
         for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
             words[1 + 2 * way] = htole64(set->hashes[way]);
             words[2 + 2 * way] = htole64(set->positions[way]);
@@ -136,10 +136,10 @@ void eviction_marks_decode(struct eviction_marks *table, struct binary_reader *r
         if (!is_used(table, index))
             continue;
         struct eviction_mark_set *set = &table->sets[index];
-        release(&set->evicted_through, binary_get_u64(reader));
+        store_release(&set->forgotten_through, binary_get_u64(reader));
         for (size_t way = 0; way < EVICTION_MARK_WAYS; way++) {
-            release(&set->hashes[way], binary_get_u64(reader));
-            release(&set->positions[way], binary_get_u64(reader));
+            store_release(&set->hashes[way], binary_get_u64(reader));
+            store_release(&set->positions[way], binary_get_u64(reader));
         }
     }
 }

@@ -13,8 +13,8 @@
 #define EVICTION_MARK_WAYS 7
 
 struct eviction_mark_set {
-    _Alignas(128) _Atomic uint64_t evicted_through; /* no key in the set is older */
-    _Atomic uint64_t hashes[EVICTION_MARK_WAYS];    /* 0: free */
+    _Alignas(128) _Atomic uint64_t forgotten_through; /* no key in the set is older */
+    _Atomic uint64_t hashes[EVICTION_MARK_WAYS];      /* 0: free */
     _Atomic uint64_t positions[EVICTION_MARK_WAYS];
 };
 

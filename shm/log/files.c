@@ -19,22 +19,21 @@ static const char header[LOG_FILE_HEADER_BYTES] = {
     's', 's', 'e', '-', 'l', 'o', 'g', '\n', LOG_FORMAT_VERSION,
 };
 
-struct log_name log_segment_name(unsigned segment_list, uint64_t first)
+struct log_name log_segment_name(unsigned list_index, uint64_t first)
 {
     struct log_name name = {{0}};
-    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", segment_list % 100,
-                   first);
+    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", list_index % 100, first);
     return name;
 }
 
-bool log_segment_parse_name(const char *name, unsigned *segment_list, uint64_t *first)
+bool log_segment_parse_name(const char *name, unsigned *list_index, uint64_t *first)
 {
     uint64_t number;
     if (strlen(name) != 27 || !text_to_u64((struct text){name, 2}, &number) ||
         !text_to_u64((struct text){name + 3, 20}, first))
         return false;
-    *segment_list = (unsigned)number;
-    return strcmp(name, log_segment_name(*segment_list, *first).text) == 0;
+    *list_index = (unsigned)number;
+    return strcmp(name, log_segment_name(*list_index, *first).text) == 0;
 }
 
 struct text log_file_header(void)
@@ -63,12 +62,12 @@ bool log_file_check_version(int folder, const char *path, const char *name, stru
                      path, name, version, LOG_FORMAT_VERSION);
 }
 
-void log_file_seal(struct buffer *content)
+void log_file_append_crc(struct buffer *content)
 {
     binary_put_u32(content, crc32c(content->bytes, content->length));
 }
 
-bool log_file_unseal(struct text content, struct text *body)
+bool log_file_check_crc(struct text content, struct text *body)
 {
     if (content.length < sizeof header + 4)
         return false;
@@ -83,18 +82,18 @@ int log_file_read(int folder, const char *name, struct buffer *out)
     int fd = openat(folder, name, READ_FLAGS);
     if (fd < 0)
         return errno;
-    int error_number = 0;
+    int errnum = 0;
     for (;;) {
         char *room = buffer_reserve(out, WINDOW_BYTES);
         ssize_t length = room ? read(fd, room, WINDOW_BYTES) : -1;
         if (length < 0)
-            error_number = room ? errno : ENOMEM;
+            errnum = room ? errno : ENOMEM;
         if (length <= 0)
             break;
         out->length += (size_t)length;
     }
     close(fd);
-    return error_number;
+    return errnum;
 }
 
 int log_file_write_at(int fd, struct text bytes, uint64_t offset)
@@ -111,41 +110,42 @@ int log_file_write_at(int fd, struct text bytes, uint64_t offset)
 
 int log_file_replace(int folder, const char *name, struct text content, bool sync)
 {
-    struct log_name draft;
-    (void)snprintf(draft.text, sizeof draft.text, "%s.new", name);
-    int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
+    struct log_name temporary;
+    (void)snprintf(temporary.text, sizeof temporary.text, "%s.new", name);
+    int fd =
+        openat(folder, temporary.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
     if (fd < 0)
         return errno;
-    int error_number = log_file_write_at(fd, content, 0);
-    if (!error_number &&
-        ((sync && fdatasync(fd) < 0) || renameat(folder, draft.text, folder, name) < 0))
-        error_number = errno;
+    int errnum = log_file_write_at(fd, content, 0);
+    if (!errnum &&
+        ((sync && fdatasync(fd) < 0) || renameat(folder, temporary.text, folder, name) < 0))
+        errnum = errno;
     close(fd);
-    if (error_number)
-        unlinkat(folder, draft.text, 0);
-    return error_number;
+    if (errnum)
+        unlinkat(folder, temporary.text, 0);
+    return errnum;
 }
 
 int log_files_sync(int folder, struct text names)
 {
-    int error_number = 0;
+    int errnum = 0;
     for (size_t at = 0; at < names.length; at += sizeof(struct log_name)) {
         int fd = openat(folder, names.bytes + at, READ_FLAGS);
         if (fd < 0 ? errno != ENOENT : fdatasync(fd) < 0)
-            error_number = errno;
+            errnum = errno;
         if (fd >= 0)
             close(fd);
     }
-    return error_number;
+    return errnum;
 }
 
-int log_files_remove(int folder, struct text names)
+int log_files_delete(int folder, struct text names)
 {
-    int error_number = 0;
+    int errnum = 0;
     for (size_t at = 0; at < names.length; at += sizeof(struct log_name))
         if (unlinkat(folder, names.bytes + at, 0) < 0 && errno != ENOENT)
-            error_number = errno;
-    return error_number;
+            errnum = errno;
+    return errnum;
 }
 
 int log_scan_open(struct log_scan *scan, int folder, const char *name)
@@ -200,9 +200,9 @@ int log_scan_find(struct log_scan *scan, uint64_t limit, struct record *out)
         scan->damaged_bytes += skipped;
         if (result == RECORD_FOUND)
             return 0;
-        int error_number = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
-        if (error_number)
-            return error_number;
+        int errnum = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
+        if (errnum)
+            return errnum;
     }
     return ENODATA;
 }

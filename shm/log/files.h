@@ -18,8 +18,8 @@ struct log_name {
     char text[32];
 };
 
-struct log_name log_segment_name(unsigned segment_list, uint64_t first);
-bool log_segment_parse_name(const char *name, unsigned *segment_list, uint64_t *first);
+struct log_name log_segment_name(unsigned list_index, uint64_t first);
+bool log_segment_parse_name(const char *name, unsigned *list_index, uint64_t *first);
 
 struct text log_file_header(void);
 /* False if the file is of a format version that this release does not know, or cannot be opened.
@@ -27,8 +27,8 @@ struct text log_file_header(void);
 bool log_file_check_version(int folder, const char *path, const char *name, struct error *error);
 
 /* A sealed file is the header, a body, and the CRC of both. */
-void log_file_seal(struct buffer *content);
-bool log_file_unseal(struct text content, struct text *body);
+void log_file_append_crc(struct buffer *content);
+bool log_file_check_crc(struct text content, struct text *body);
 
 int log_file_read(int folder, const char *name, struct buffer *out);
 int log_file_write_at(int fd, struct text bytes, uint64_t offset);
@@ -36,7 +36,7 @@ int log_file_write_at(int fd, struct text bytes, uint64_t offset);
 int log_file_replace(int folder, const char *name, struct text content, bool sync);
 /* `names` is a run of struct log_name. Files that are gone are no error. */
 int log_files_sync(int folder, struct text names);
-int log_files_remove(int folder, struct text names);
+int log_files_delete(int folder, struct text names);
 
 /* Reads a file's intact records in order, through a window. Unlike a mapping, it survives a file
  * that shrinks or a disk that fails. */

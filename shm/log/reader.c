@@ -5,6 +5,7 @@
 #include "shm/log/reader.h"
 
 #include "shm/log/files.h"
+#include "shm/log/merge.h"
 #include "shm/log/shared_state.h"
 
 #include <errno.h>
@@ -14,8 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct place {
-    uint32_t step; /* the sequence, less the segment's first */
+struct index_entry {
+    uint32_t position_delta; /* the sequence, less the segment's first */
     uint32_t offset;
 };
 
@@ -25,13 +26,13 @@ struct mapping {
     const char *bytes; /* NULL if the file could not be had */
     size_t capacity;
     size_t readable; /* less than `capacity` if the file was found cut short */
-    struct place *places;
-    uint32_t place_count, place_capacity;
+    struct index_entry *index;
+    uint32_t index_count, index_capacity;
     uint32_t taken; /* by log_reader_take_evicted */
 };
 
-struct follower {
-    const struct log_segment_list *segment_list;
+struct list_reader {
+    const struct log_segment_list *shared;
     struct mapping *mappings; /* oldest first; the last is being read */
     size_t mapping_count;
     uint64_t next_segment; /* to be mapped */
@@ -47,7 +48,7 @@ struct log_reader {
     int folder;
     uint64_t position;
     uint64_t uncertain_through; /* for damage that the writer does not know of */
-    struct follower followers[LOG_SEGMENT_LISTS];
+    struct list_reader lists[LOG_SEGMENT_LISTS];
 };
 
 struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error)
@@ -62,7 +63,7 @@ struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *err
     }
     reader->folder = history_fd;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        reader->followers[i].segment_list = &reader->shared->segment_lists[i];
+        reader->lists[i].shared = &reader->shared->lists[i];
     return reader;
 }
 
@@ -70,7 +71,7 @@ static void release_mapping(struct mapping *mapping)
 {
     if (mapping->bytes)
         munmap((void *)mapping->bytes, mapping->capacity);
-    free(mapping->places);
+    free(mapping->index);
 }
 
 void log_reader_close(struct log_reader *reader)
@@ -78,10 +79,10 @@ void log_reader_close(struct log_reader *reader)
     if (!reader)
         return;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct follower *follower = &reader->followers[i];
-        for (size_t j = 0; j < follower->mapping_count; j++)
-            release_mapping(&follower->mappings[j]);
-        free(follower->mappings);
+        struct list_reader *list = &reader->lists[i];
+        for (size_t j = 0; j < list->mapping_count; j++)
+            release_mapping(&list->mappings[j]);
+        free(list->mappings);
     }
     log_shared_detach(reader->shared);
     free(reader);
@@ -112,11 +113,11 @@ static bool map_file(int folder, const char *name, uint64_t length, struct mappi
     void *bytes = MAP_FAILED;
     if (fstat(fd, &status) == 0)
         bytes = mmap(NULL, mapping->capacity, PROT_READ, MAP_SHARED, fd, 0);
-    int error_number = errno;
+    int errnum = errno;
     close(fd);
-    errno = error_number;
+    errno = errnum;
     if (bytes == MAP_FAILED)
-        return error_number != ENOMEM;
+        return errnum != ENOMEM;
     mapping->bytes = bytes;
     mapping->readable =
         (uint64_t)status.st_size < length ? (size_t)status.st_size : mapping->capacity;
@@ -125,110 +126,107 @@ static bool map_file(int folder, const char *name, uint64_t length, struct mappi
 
 /* For a segment that live subscribers have left behind. Its pages stay in the page cache, and a
  * replay maps them again. */
-static void put_to_rest(struct mapping *mapping)
+static void release_idle_memory(struct mapping *mapping)
 {
     if (mapping->bytes)
         (void)madvise((void *)mapping->bytes, mapping->capacity, MADV_DONTNEED);
-    if (mapping->place_count == 0)
+    if (mapping->index_count == 0)
         return;
-    struct place *fitted = reallocarray(mapping->places, mapping->place_count, sizeof *fitted);
+    struct index_entry *fitted = reallocarray(mapping->index, mapping->index_count, sizeof *fitted);
     if (fitted) {
-        mapping->places = fitted;
-        mapping->place_capacity = mapping->place_count;
+        mapping->index = fitted;
+        mapping->index_capacity = mapping->index_count;
     }
 }
 
-static bool map_next_segment(struct log_reader *reader, struct follower *follower)
+static bool map_next_segment(struct log_reader *reader, struct list_reader *list)
 {
-    const struct log_segment *segment =
-        &follower->segment_list->segments[follower->next_segment % LOG_SEGMENTS];
+    const struct log_segment *segment = &list->shared->segments[list->next_segment % LOG_SEGMENTS];
     struct mapping mapping = {
-        .segment = follower->next_segment,
+        .segment = list->next_segment,
         .first = segment->first,
         .capacity = segment->capacity,
     };
     uint64_t length = segment->length;
-    if (mapping.segment < follower->segment_list->first_segment)
+    if (mapping.segment < list->shared->first_segment)
         return true; /* evicted meanwhile, so what was just read may be another's */
 
-    struct mapping *grown =
-        reallocarray(follower->mappings, follower->mapping_count + 1, sizeof *grown);
+    struct mapping *grown = reallocarray(list->mappings, list->mapping_count + 1, sizeof *grown);
     if (!grown)
         return false;
-    follower->mappings = grown;
-    struct log_name name =
-        log_segment_name((unsigned)(follower - reader->followers), mapping.first);
+    list->mappings = grown;
+    struct log_name name = log_segment_name((unsigned)(list - reader->lists), mapping.first);
     if (!map_file(reader->folder, name.text, length, &mapping))
         return false;
-    if (follower->mapping_count >= 2)
-        put_to_rest(&follower->mappings[follower->mapping_count - 2]);
-    follower->mappings[follower->mapping_count++] = mapping;
-    follower->next_segment++;
-    follower->reading = true;
-    follower->offset = LOG_FILE_HEADER_BYTES;
+    if (list->mapping_count >= 2)
+        release_idle_memory(&list->mappings[list->mapping_count - 2]);
+    list->mappings[list->mapping_count++] = mapping;
+    list->next_segment++;
+    list->reading = true;
+    list->offset = LOG_FILE_HEADER_BYTES;
     return true;
 }
 
 /* Looks for the next retained record in the segment that is being read. */
-static void search_mapping(struct follower *follower)
+static void search_mapping(struct list_reader *list)
 {
-    const struct mapping *mapping = &follower->mappings[follower->mapping_count - 1];
-    uint64_t length = follower->segment_list->segments[mapping->segment % LOG_SEGMENTS].length;
-    if (mapping->segment < follower->segment_list->first_segment)
+    const struct mapping *mapping = &list->mappings[list->mapping_count - 1];
+    uint64_t length = list->shared->segments[mapping->segment % LOG_SEGMENTS].length;
+    if (mapping->segment < list->shared->first_segment)
         return;
     if (length > mapping->readable)
         length = mapping->readable;
-    while (follower->offset < length && !follower->has_next) {
-        struct text rest = {mapping->bytes + follower->offset, length - follower->offset};
+    while (list->offset < length && !list->has_next) {
+        struct text rest = {mapping->bytes + list->offset, length - list->offset};
         size_t skipped;
-        bool found = record_find(rest, 0, &skipped, &follower->next) == RECORD_FOUND;
-        follower->offset += skipped;
-        uint64_t position = follower->next.position;
-        follower->has_next = found && position > follower->segment_list->evicted_through &&
-                             position > follower->last && position - mapping->first <= UINT32_MAX;
-        if (found && !follower->has_next)
-            follower->offset += follower->next.length;
+        bool found = record_find(rest, 0, &skipped, &list->next) == RECORD_FOUND;
+        list->offset += skipped;
+        uint64_t position = list->next.position;
+        list->has_next = found && position > list->shared->evicted_through &&
+                         position > list->last && position - mapping->first <= UINT32_MAX;
+        if (found && !list->has_next)
+            list->offset += list->next.length;
     }
 }
 
 /* Sets has_next if the chain has another record. False if out of descriptors or memory. */
-static bool look_ahead(struct log_reader *reader, struct follower *follower)
+static bool look_ahead(struct log_reader *reader, struct list_reader *list)
 {
-    if (follower->has_next && follower->next.position <= follower->segment_list->evicted_through)
-        follower->has_next = false;
-    while (!follower->has_next) {
+    if (list->has_next && list->next.position <= list->shared->evicted_through)
+        list->has_next = false;
+    while (!list->has_next) {
         /* Read first: once a segment has a successor, its length is final. */
-        uint64_t end = follower->segment_list->end_segment;
-        if (follower->reading)
-            search_mapping(follower);
-        if (follower->has_next)
+        uint64_t end = list->shared->end_segment;
+        if (list->reading)
+            search_mapping(list);
+        if (list->has_next)
             break;
-        uint64_t first = follower->segment_list->first_segment;
-        if (follower->next_segment < first)
-            follower->next_segment = first;
-        if (follower->next_segment >= end)
+        uint64_t first = list->shared->first_segment;
+        if (list->next_segment < first)
+            list->next_segment = first;
+        if (list->next_segment >= end)
             break;
-        follower->reading = false;
-        if (!map_next_segment(reader, follower))
+        list->reading = false;
+        if (!map_next_segment(reader, list))
             return false;
     }
     return true;
 }
 
-static bool index_next(struct follower *follower)
+static bool index_next(struct list_reader *list)
 {
-    struct mapping *mapping = &follower->mappings[follower->mapping_count - 1];
-    if (mapping->place_count == mapping->place_capacity) {
-        uint32_t capacity = mapping->place_capacity + mapping->place_capacity / 2 + 64;
-        struct place *grown = reallocarray(mapping->places, capacity, sizeof *grown);
+    struct mapping *mapping = &list->mappings[list->mapping_count - 1];
+    if (mapping->index_count == mapping->index_capacity) {
+        uint32_t capacity = mapping->index_capacity + mapping->index_capacity / 2 + 64;
+        struct index_entry *grown = reallocarray(mapping->index, capacity, sizeof *grown);
         if (!grown)
             return false;
-        mapping->places = grown;
-        mapping->place_capacity = capacity;
+        mapping->index = grown;
+        mapping->index_capacity = capacity;
     }
-    mapping->places[mapping->place_count++] = (struct place){
-        .step = (uint32_t)(follower->next.position - mapping->first),
-        .offset = (uint32_t)follower->offset,
+    mapping->index[mapping->index_count++] = (struct index_entry){
+        .position_delta = (uint32_t)(list->next.position - mapping->first),
+        .offset = (uint32_t)list->offset,
     };
     return true;
 }
@@ -246,7 +244,7 @@ static void to_entry(const struct record *record, struct log_entry *out)
 
 /* A record that is not there, though neither evicted nor in a hole, was damaged under a running
  * broker. */
-static void account_for(struct log_reader *reader, uint64_t missing, uint64_t evicted_through)
+static void check_missing(struct log_reader *reader, uint64_t missing, uint64_t evicted_through)
 {
     if (missing > evicted_through && missing > reader->uncertain_through &&
         !log_shared_in_lost_range(reader->shared, missing))
@@ -256,42 +254,45 @@ static void account_for(struct log_reader *reader, uint64_t missing, uint64_t ev
 static enum log_step skip_to(struct log_reader *reader, uint64_t position)
 {
     uint64_t highest_evicted_through = 0;
-    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
-        const struct follower *follower = &reader->followers[__builtin_ctz(used)];
-        uint64_t evicted_through = follower->segment_list->evicted_through;
+    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
+        const struct list_reader *list = &reader->lists[__builtin_ctz(used)];
+        uint64_t evicted_through = list->shared->evicted_through;
         if (evicted_through > highest_evicted_through)
             highest_evicted_through = evicted_through;
-        if (follower->has_next && follower->next.previous > follower->last &&
-            follower->next.previous <= position)
-            account_for(reader, follower->next.previous, evicted_through);
+        if (list->has_next && list->next.previous > list->last && list->next.previous <= position)
+            check_missing(reader, list->next.previous, evicted_through);
     }
-    account_for(reader, position, highest_evicted_through);
+    check_missing(reader, position, highest_evicted_through);
     reader->position = position;
     return LOG_SKIPPED;
 }
 
-static void pass(struct follower *follower)
+static void advance(struct list_reader *list)
 {
-    follower->last = follower->next.position;
-    follower->offset += follower->next.length;
-    follower->has_next = false;
+    list->last = list->next.position;
+    list->offset += list->next.length;
+    list->has_next = false;
+}
+
+static const struct record *peek(const void *context, int list_index)
+{
+    const struct log_reader *reader = context;
+    const struct list_reader *list = &reader->lists[list_index];
+    return list->has_next ? &list->next : NULL;
 }
 
 enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
 {
     uint64_t committed = reader->shared->committed;
     while (reader->position < committed) {
-        struct follower *earliest = NULL;
-        for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
-            struct follower *follower = &reader->followers[__builtin_ctz(used)];
-            if (!look_ahead(reader, follower))
+        uint32_t lists_used = reader->shared->lists_used;
+        for (uint32_t used = lists_used; used; used &= used - 1)
+            if (!look_ahead(reader, &reader->lists[__builtin_ctz(used)]))
                 return LOG_RETRY;
-            if (follower->has_next &&
-                (!earliest || follower->next.position < earliest->next.position))
-                earliest = follower;
-        }
-        if (!earliest || earliest->next.position > committed)
+        int list_index = log_merge_earliest(lists_used, peek, reader);
+        if (list_index < 0 || reader->lists[list_index].next.position > committed)
             return skip_to(reader, committed);
+        struct list_reader *earliest = &reader->lists[list_index];
         const struct record *record = &earliest->next;
         if (record->position > reader->position + 1)
             return skip_to(reader, record->position - 1);
@@ -299,7 +300,7 @@ enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
         bool is_new = record->position > reader->position;
         if (is_new && record_is_entry(record) && !index_next(earliest))
             return LOG_RETRY;
-        pass(earliest);
+        advance(earliest);
         if (!is_new)
             continue;
         reader->position = record->position;
@@ -311,92 +312,95 @@ enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
     return LOG_END;
 }
 
-static const struct mapping *find_mapping(const struct follower *follower, uint64_t position)
+static const struct mapping *find_mapping(const struct list_reader *list, uint64_t position)
 {
-    size_t high = follower->mapping_count;
-    if (high > 0 && follower->mappings[high - 1].first <= position)
-        return &follower->mappings[high - 1];
+    size_t high = list->mapping_count;
+    if (high > 0 && list->mappings[high - 1].first <= position)
+        return &list->mappings[high - 1];
     size_t low = 0;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (follower->mappings[middle].first <= position)
+        if (list->mappings[middle].first <= position)
             low = middle + 1;
         else
             high = middle;
     }
-    return low > 0 ? &follower->mappings[low - 1] : NULL;
+    return low > 0 ? &list->mappings[low - 1] : NULL;
 }
 
-static const struct place *find_place(const struct mapping *mapping, uint64_t step)
+static const struct index_entry *find_in_index(const struct mapping *mapping,
+                                               uint64_t position_delta)
 {
-    if (mapping->place_count == 0 || step > mapping->places[mapping->place_count - 1].step)
+    if (mapping->index_count == 0 ||
+        position_delta > mapping->index[mapping->index_count - 1].position_delta)
         return NULL;
     /* Steps rise by one or more, which bounds the search from both ends. Where one class has all
      * the events, the bounds meet. */
-    uint32_t last = mapping->place_count - 1;
-    uint64_t from_end = mapping->places[last].step - step;
+    uint32_t last = mapping->index_count - 1;
+    uint64_t from_end = mapping->index[last].position_delta - position_delta;
     uint32_t low = from_end < last ? last - (uint32_t)from_end : 0;
-    uint32_t high = step < last ? (uint32_t)step : last;
+    uint32_t high = position_delta < last ? (uint32_t)position_delta : last;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (mapping->places[middle].step < step)
+        if (mapping->index[middle].position_delta < position_delta)
             low = middle + 1;
         else
             high = middle;
     }
-    return mapping->places[low].step == step ? &mapping->places[low] : NULL;
+    return mapping->index[low].position_delta == position_delta ? &mapping->index[low] : NULL;
 }
 
-static void read_place(const struct mapping *mapping, const struct place *place,
-                       struct log_entry *out)
+static void read_indexed(const struct mapping *mapping, const struct index_entry *entry,
+                         struct log_entry *out)
 {
     struct record record;
-    record_view(mapping->bytes + place->offset, &record);
+    record_view(mapping->bytes + entry->offset, &record);
     to_entry(&record, out);
 }
 
 bool log_reader_get(struct log_reader *reader, uint64_t position, struct log_entry *out)
 {
-    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
-        const struct follower *follower = &reader->followers[__builtin_ctz(used)];
-        if (position > follower->last || position <= follower->segment_list->evicted_through)
+    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
+        const struct list_reader *list = &reader->lists[__builtin_ctz(used)];
+        if (position > list->last || position <= list->shared->evicted_through)
             continue;
-        const struct mapping *mapping = find_mapping(follower, position);
-        const struct place *place = mapping ? find_place(mapping, position - mapping->first) : NULL;
-        if (place) {
-            read_place(mapping, place, out);
+        const struct mapping *mapping = find_mapping(list, position);
+        const struct index_entry *entry =
+            mapping ? find_in_index(mapping, position - mapping->first) : NULL;
+        if (entry) {
+            read_indexed(mapping, entry, out);
             return true;
         }
     }
     return false;
 }
 
-static bool take_from(struct follower *follower, struct log_entry *out)
+static bool take_from(struct list_reader *list, struct log_entry *out)
 {
-    while (follower->mapping_count > 0) {
-        struct mapping *oldest = &follower->mappings[0];
-        if (oldest->taken < oldest->place_count) {
-            const struct place *place = &oldest->places[oldest->taken];
-            if (oldest->first + place->step > follower->segment_list->evicted_through)
+    while (list->mapping_count > 0) {
+        struct mapping *oldest = &list->mappings[0];
+        if (oldest->taken < oldest->index_count) {
+            const struct index_entry *entry = &oldest->index[oldest->taken];
+            if (oldest->first + entry->position_delta > list->shared->evicted_through)
                 return false;
             oldest->taken++;
-            read_place(oldest, place, out);
+            read_indexed(oldest, entry, out);
             return true;
         }
-        if (oldest->segment >= follower->segment_list->first_segment)
+        if (oldest->segment >= list->shared->first_segment)
             return false;
         release_mapping(oldest);
-        memmove(oldest, oldest + 1, --follower->mapping_count * sizeof *oldest);
-        if (follower->mapping_count == 0)
-            follower->reading = follower->has_next = false;
+        memmove(oldest, oldest + 1, --list->mapping_count * sizeof *oldest);
+        if (list->mapping_count == 0)
+            list->reading = list->has_next = false;
     }
     return false;
 }
 
 bool log_reader_take_evicted(struct log_reader *reader, struct log_entry *out)
 {
-    for (uint32_t used = reader->shared->segment_lists_used; used; used &= used - 1) {
-        if (take_from(&reader->followers[__builtin_ctz(used)], out))
+    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
+        if (take_from(&reader->lists[__builtin_ctz(used)], out))
             return true;
     }
     return false;
@@ -406,7 +410,7 @@ bool log_reader_loss(const struct log_reader *reader, struct text selector, uint
                      struct log_loss *out)
 {
     const struct log_shared *shared = reader->shared;
-    uint64_t evicted = shared->evicted_through;
+    uint64_t evicted = shared->last_evicted_entry;
     uint64_t uncertain = shared->uncertain_through;
     if (uncertain < reader->uncertain_through)
         uncertain = reader->uncertain_through;

@@ -13,7 +13,7 @@ enum offset {
     AT_LENGTH = 8,
     AT_KIND = 12,
     AT_FLAGS = 13,
-    AT_SEGMENT_LIST = 14,
+    AT_LIST_INDEX = 14,
     AT_POSITION = 16,
     AT_PREVIOUS = 24,
     AT_TIME = 32,
@@ -80,7 +80,7 @@ size_t record_begin(struct buffer *out, const struct record *record)
     memcpy(header, magic, sizeof magic);
     header[AT_KIND] = (char)record->kind;
     header[AT_FLAGS] = record->continues ? FLAG_CONTINUES : 0;
-    header[AT_SEGMENT_LIST] = (char)record->segment_list;
+    header[AT_LIST_INDEX] = (char)record->list_index;
     store64(header + AT_POSITION, record->position);
     store64(header + AT_PREVIOUS, record->previous);
     store64(header + AT_TIME, record->time_us);
@@ -140,7 +140,7 @@ void record_view(const char *bytes, struct record *out)
 
     out->length = load32(bytes + AT_LENGTH);
     out->kind = (uint8_t)bytes[AT_KIND];
-    out->segment_list = (uint8_t)bytes[AT_SEGMENT_LIST];
+    out->list_index = (uint8_t)bytes[AT_LIST_INDEX];
     out->continues = bytes[AT_FLAGS] & FLAG_CONTINUES;
     out->position = load64(bytes + AT_POSITION);
     out->previous = load64(bytes + AT_PREVIOUS);

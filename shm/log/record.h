@@ -23,7 +23,7 @@ enum record_kind {
 struct record {
     uint32_t length; /* of the whole encoding */
     uint8_t kind;
-    uint8_t segment_list;
+    uint8_t list_index;
     bool continues; /* it stands or falls with the next record */
     uint64_t position;
     uint64_t previous; /* the sequence before it in its chain, or 0 */

@@ -1,45 +1,24 @@
 /* The log's shared memory, and its tables of epochs and holes. */
 #include "shm/log/shared_state.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include "shm/region.h"
 
 /* Every node of a cluster knows this id as "before everything", even one with an empty log. */
 static const struct event_id cluster_start = {FIRST_CLUSTER_EPOCH, 0};
 
 struct log_shared *log_shared_create(int *fd)
 {
-    *fd = memfd_create("sse-broker-log", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (*fd < 0)
-        return NULL;
-    void *memory = MAP_FAILED;
-    if (ftruncate(*fd, sizeof(struct log_shared)) == 0)
-        memory = mmap(NULL, sizeof(struct log_shared), PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-    int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
-    if (memory != MAP_FAILED && fcntl(*fd, F_ADD_SEALS, seals) == 0)
-        return memory;
-
-    int error_number = errno;
-    if (memory != MAP_FAILED)
-        log_shared_detach(memory);
-    close(*fd);
-    *fd = -1;
-    errno = error_number;
-    return NULL;
+    return region_create_single_writer("sse-broker-log", sizeof(struct log_shared), fd);
 }
 
 const struct log_shared *log_shared_attach(int fd)
 {
-    void *memory = mmap(NULL, sizeof(struct log_shared), PROT_READ, MAP_SHARED, fd, 0);
-    return memory == MAP_FAILED ? NULL : memory;
+    return region_map(fd, sizeof(struct log_shared), false);
 }
 
 void log_shared_detach(const struct log_shared *shared)
 {
-    if (shared)
-        munmap((void *)shared, sizeof *shared);
+    region_unmap((void *)shared, sizeof *shared);
 }
 
 static const struct log_epoch *epoch_at(const struct log_shared *shared, uint64_t index)

@@ -39,16 +39,16 @@ struct log_lost_range {
 
 struct log_shared {
     _Atomic uint64_t committed;
-    _Atomic uint64_t evicted_through;     /* the last entry evicted, on any topic */
+    _Atomic uint64_t last_evicted_entry;  /* the last entry evicted, on any topic */
     _Atomic uint64_t uncertain_through;   /* up to here, entries on unknown topics may be gone */
     _Atomic uint64_t lost_ranges_through; /* the end of the last hole */
-    _Atomic uint32_t segment_lists_used;  /* a bit for each chain that has had a segment */
+    _Atomic uint32_t lists_used;          /* a bit for each chain that has had a segment */
     _Atomic uint64_t epoch_count, lost_range_count;
     _Atomic uint64_t complete_ms; /* the log has all that its cluster had then; monotonic */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
 
-    struct log_segment_list segment_lists[LOG_SEGMENT_LISTS];
+    struct log_segment_list lists[LOG_SEGMENT_LISTS];
     struct log_epoch epochs[LOG_EPOCHS];
     struct log_lost_range lost_ranges[LOG_LOST_RANGES];
     struct eviction_marks eviction_marks;

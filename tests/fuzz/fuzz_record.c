@@ -53,11 +53,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     decode_entry(input);
     if (size < RECORD_HEADER_BYTES)
         return 0;
-    struct buffer mended = {.bytes = malloc(size), .length = size, .capacity = size};
-    require(mended.bytes);
-    memcpy(mended.bytes, data, size);
-    record_end(&mended, 0);
-    search(buffer_text(&mended));
-    buffer_free(&mended);
+    struct buffer with_crc = {.bytes = malloc(size), .length = size, .capacity = size};
+    require(with_crc.bytes);
+    memcpy(with_crc.bytes, data, size);
+    record_end(&with_crc, 0);
+    search(buffer_text(&with_crc));
+    buffer_free(&with_crc);
     return 0;
 }

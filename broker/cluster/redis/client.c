@@ -6,162 +6,166 @@
 #include "broker/cluster/redis/sentinel.h"
 
 #include <event2/event.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define FIRST_PAUSE_MS 20
 #define LONGEST_PAUSE_MS 1000
 /* A link that falls sooner than this does not start the back-off afresh. */
-#define STEADY_MS 2000
+#define STABLE_MS 2000
 
-enum link_state {
-    LINK_PAUSED, /* the timer connects */
-    LINK_CONNECTING,
-    LINK_UP,
-    LINK_FALLING, /* the timer closes the connections, outside their callbacks */
+enum client_state {
+    CLIENT_PAUSED, /* the timer connects */
+    CLIENT_CONNECTING,
+    CLIENT_UP,
+    CLIENT_CLOSING, /* the timer closes the connections, outside their callbacks */
 };
 
-struct redis_link {
+struct redis_client {
     struct event_base *base;
     struct redis_target target;
-    struct redis_link_hooks hooks;
+    struct redis_client_hooks hooks;
     struct redis_sentinel *sentinel; /* or NULL */
     struct event *timer;
-    enum link_state state;
-    struct redis_connection *lanes[LANE_COUNT];
-    size_t lanes_ready;
+    enum client_state state;
+    struct redis_connection *connections[REDIS_PURPOSE_COUNT];
+    size_t connections_ready;
     unsigned attempt;
     uint64_t pause_ms;
     uint64_t up_since_ms; /* 0 unless these connections were up */
     char error[640];
 };
 
-void redis_link_drop(struct redis_link *link, const char *cause)
+void redis_client_drop(struct redis_client *client, const char *cause)
 {
-    if (link->state != LINK_CONNECTING && link->state != LINK_UP)
+    if (client->state != CLIENT_CONNECTING && client->state != CLIENT_UP)
         return;
-    char error[sizeof link->error];
+    char error[sizeof client->error];
     (void)snprintf(error, sizeof error, "Redis is unavailable: %s", cause);
-    if (link->state == LINK_UP || strcmp(error, link->error) != 0)
+    if (client->state == CLIENT_UP || strcmp(error, client->error) != 0)
         logging_warning("%s", error);
-    memcpy(link->error, error, sizeof error);
-    link->state = LINK_FALLING;
-    event_active(link->timer, EV_TIMEOUT, 0);
+    memcpy(client->error, error, sizeof error);
+    client->state = CLIENT_CLOSING;
+    event_active(client->timer, EV_TIMEOUT, 0);
 }
 
-static void on_failed(void *link, const char *cause)
+static void on_failed(void *client, const char *cause)
 {
-    redis_link_drop(link, cause);
+    redis_client_drop(client, cause);
 }
 
-static void on_selected(void *context, uint64_t lane, const redisReply *reply)
+static void on_selected(void *context, uint64_t purpose, const redisReply *reply)
 {
-    struct redis_link *link = context;
+    struct redis_client *client = context;
     if (reply && reply->type == REDIS_REPLY_ERROR)
-        redis_connection_fail(link->lanes[lane], "%s", reply->str);
+        redis_connection_fail(client->connections[purpose], "%s", reply->str);
 }
 
-static void on_role(void *context, uint64_t lane, const redisReply *reply)
+static void on_role(void *context, uint64_t purpose, const redisReply *reply)
 {
-    struct redis_link *link = context;
-    if (!reply || link->state != LINK_CONNECTING)
+    struct redis_client *client = context;
+    if (!reply || client->state != CLIENT_CONNECTING)
         return;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements == 0 ||
         !text_equals(redis_reply_text(reply->element[0]), TEXT("master"))) {
-        redis_connection_fail(link->lanes[lane], "%s",
+        redis_connection_fail(client->connections[purpose], "%s",
                               reply->type == REDIS_REPLY_ERROR ? reply->str : "is not a master");
-    } else if (++link->lanes_ready == LANE_COUNT) {
-        link->state = LINK_UP;
-        link->up_since_ms = clock_monotonic_ms();
+    } else if (++client->connections_ready == REDIS_PURPOSE_COUNT) {
+        client->state = CLIENT_UP;
+        client->up_since_ms = clock_monotonic_ms();
         logging_info("connected to Redis");
-        link->hooks.up(link->hooks.context);
+        client->hooks.up(client->hooks.context);
     }
 }
 
-static bool open_lane(struct redis_link *link, enum redis_lane lane,
-                      const struct redis_endpoint *server)
+static bool open_connection(struct redis_client *client, enum redis_purpose purpose,
+                            const struct redis_address *server)
 {
-    char database[24];
-    (void)snprintf(database, sizeof database, "%" PRIu64, link->target.database);
-    struct text select_words[] = {TEXT("SELECT"), text_from(database)};
-    struct redis_command select = {.words = select_words,
-                                   .word_count = 2,
+    char digits[DECIMAL_BYTES];
+    struct text select_arguments[] = {TEXT("SELECT"),
+                                      text_decimal(client->target.database, digits)};
+    struct redis_command select = {.arguments = select_arguments,
+                                   .argument_count = 2,
                                    .replied = on_selected,
-                                   .context = link,
-                                   .tag = lane};
-    struct redis_command role = {
-        .words = &TEXT("ROLE"), .word_count = 1, .replied = on_role, .context = link, .tag = lane};
-    struct redis_dial dial = {&link->target, server,    &link->target.login,
-                              link->attempt, on_failed, link};
-    link->lanes[lane] = redis_connection_open(link->base, &dial);
-    return link->lanes[lane] &&
-           (link->target.database == 0 || redis_connection_send(link->lanes[lane], &select)) &&
-           redis_connection_send(link->lanes[lane], &role);
+                                   .context = client,
+                                   .tag = purpose};
+    struct redis_command role = {.arguments = &TEXT("ROLE"),
+                                 .argument_count = 1,
+                                 .replied = on_role,
+                                 .context = client,
+                                 .tag = purpose};
+    struct redis_connect_options options = {&client->target, server,    &client->target.login,
+                                            client->attempt, on_failed, client};
+    client->connections[purpose] = redis_connection_open(client->base, &options);
+    return client->connections[purpose] &&
+           (client->target.database == 0 ||
+            redis_connection_send(client->connections[purpose], &select)) &&
+           redis_connection_send(client->connections[purpose], &role);
 }
 
-static void connect_lanes(struct redis_link *link)
+static void open_connections(struct redis_client *client)
 {
-    const struct redis_endpoint *server =
-        link->sentinel ? redis_sentinel_master(link->sentinel) : &link->target.server;
-    link->state = LINK_CONNECTING;
-    link->lanes_ready = 0;
+    const struct redis_address *server =
+        client->sentinel ? redis_sentinel_master(client->sentinel) : &client->target.server;
+    client->state = CLIENT_CONNECTING;
+    client->connections_ready = 0;
     if (!server)
-        redis_link_drop(link, redis_sentinel_error(link->sentinel));
-    else if (!open_lane(link, LANE_COMMANDS, server) || !open_lane(link, LANE_READING, server))
-        redis_link_drop(link, "out of memory or descriptors");
+        redis_client_drop(client, redis_sentinel_error(client->sentinel));
+    else if (!open_connection(client, REDIS_FOR_COMMANDS, server) ||
+             !open_connection(client, REDIS_FOR_READING, server))
+        redis_client_drop(client, "out of memory or descriptors");
 }
 
-static void close_lanes(struct redis_link *link)
+static void close_connections(struct redis_client *client)
 {
-    link->state = LINK_PAUSED;
-    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
-        redis_connection_close(link->lanes[lane]);
-        link->lanes[lane] = NULL;
+    client->state = CLIENT_PAUSED;
+    for (size_t purpose = 0; purpose < REDIS_PURPOSE_COUNT; purpose++) {
+        redis_connection_close(client->connections[purpose]);
+        client->connections[purpose] = NULL;
     }
 }
 
-static void fall(struct redis_link *link)
+static void close_and_retry(struct redis_client *client)
 {
-    uint64_t up_since_ms = link->up_since_ms;
-    link->up_since_ms = 0;
-    close_lanes(link);
+    uint64_t up_since_ms = client->up_since_ms;
+    client->up_since_ms = 0;
+    close_connections(client);
     if (up_since_ms) {
-        link->hooks.down(link->hooks.context);
+        client->hooks.down(client->hooks.context);
     } else {
-        link->attempt++;
-        if (link->sentinel)
-            redis_sentinel_doubt(link->sentinel);
+        client->attempt++;
+        if (client->sentinel)
+            redis_sentinel_try_next(client->sentinel);
     }
-    if (up_since_ms && clock_monotonic_ms() - up_since_ms >= STEADY_MS)
-        link->pause_ms = FIRST_PAUSE_MS;
-    uint64_t pause_ms = link->pause_ms;
-    link->pause_ms = min_u64(link->pause_ms * 2, LONGEST_PAUSE_MS);
-    if (!loop_set_timer(link->timer, pause_ms))
-        event_active(link->timer, EV_TIMEOUT, 0);
+    if (up_since_ms && clock_monotonic_ms() - up_since_ms >= STABLE_MS)
+        client->pause_ms = FIRST_PAUSE_MS;
+    uint64_t pause_ms = client->pause_ms;
+    client->pause_ms = min_u64(client->pause_ms * 2, LONGEST_PAUSE_MS);
+    if (!loop_set_timer(client->timer, pause_ms))
+        event_active(client->timer, EV_TIMEOUT, 0);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct redis_link *link = context;
-    if (link->state == LINK_FALLING)
-        fall(link);
-    else if (link->state == LINK_PAUSED)
-        connect_lanes(link);
+    struct redis_client *client = context;
+    if (client->state == CLIENT_CLOSING)
+        close_and_retry(client);
+    else if (client->state == CLIENT_PAUSED)
+        open_connections(client);
 }
 
 static void on_master_moved(void *context)
 {
-    struct redis_link *link = context;
-    link->pause_ms = FIRST_PAUSE_MS;
-    if (link->state == LINK_PAUSED)
-        event_active(link->timer, EV_TIMEOUT, 0);
+    struct redis_client *client = context;
+    client->pause_ms = FIRST_PAUSE_MS;
+    if (client->state == CLIENT_PAUSED)
+        event_active(client->timer, EV_TIMEOUT, 0);
     else
-        redis_link_drop(link, "the sentinels name another master");
+        redis_client_drop(client, "the sentinels name another master");
 }
 
-bool redis_link_check(const struct config *config, struct error *error)
+bool redis_client_check(const struct config *config, struct error *error)
 {
     struct redis_target target;
     bool valid = redis_target_load(&target, config, error);
@@ -169,52 +173,54 @@ bool redis_link_check(const struct config *config, struct error *error)
     return valid;
 }
 
-static bool start(struct redis_link *link)
+static bool start(struct redis_client *client)
 {
-    link->timer = evtimer_new(link->base, on_timer, link);
-    if (link->timer && link->target.sentinel_count > 0)
-        link->sentinel = redis_sentinel_new(link->base, &link->target, on_master_moved, link);
+    client->timer = evtimer_new(client->base, on_timer, client);
+    if (client->timer && client->target.sentinel_count > 0)
+        client->sentinel =
+            redis_sentinel_new(client->base, &client->target, on_master_moved, client);
     /* With sentinels the first answer starts it, and this only reports that none has come. */
-    return link->timer && (link->sentinel || link->target.sentinel_count == 0) &&
-           loop_set_timer(link->timer, link->sentinel ? LONGEST_PAUSE_MS : 0);
+    return client->timer && (client->sentinel || client->target.sentinel_count == 0) &&
+           loop_set_timer(client->timer, client->sentinel ? LONGEST_PAUSE_MS : 0);
 }
 
-struct redis_link *redis_link_new(struct event_base *base, const struct config *config,
-                                  const struct redis_link_hooks *hooks, struct error *error)
+struct redis_client *redis_client_new(struct event_base *base, const struct config *config,
+                                      const struct redis_client_hooks *hooks, struct error *error)
 {
-    struct redis_link *link = malloc(sizeof *link);
+    struct redis_client *client = malloc(sizeof *client);
     error_set(error, ERROR_UNAVAILABLE, "redis: out of memory");
-    if (!link)
+    if (!client)
         return NULL;
-    *link = (struct redis_link){.base = base,
-                                .hooks = *hooks,
-                                .pause_ms = FIRST_PAUSE_MS,
-                                .error = "Redis is unavailable: still connecting"};
-    if (redis_target_load(&link->target, config, error) && start(link))
-        return link;
-    redis_link_free(link);
+    *client = (struct redis_client){.base = base,
+                                    .hooks = *hooks,
+                                    .pause_ms = FIRST_PAUSE_MS,
+                                    .error = "Redis is unavailable: still connecting"};
+    if (redis_target_load(&client->target, config, error) && start(client))
+        return client;
+    redis_client_free(client);
     return NULL;
 }
 
-void redis_link_free(struct redis_link *link)
+void redis_client_free(struct redis_client *client)
 {
-    if (!link)
+    if (!client)
         return;
-    close_lanes(link);
-    redis_sentinel_free(link->sentinel);
-    if (link->timer)
-        event_free(link->timer);
-    redis_target_free(&link->target);
-    free(link);
+    close_connections(client);
+    redis_sentinel_free(client->sentinel);
+    if (client->timer)
+        event_free(client->timer);
+    redis_target_free(&client->target);
+    free(client);
 }
 
-const char *redis_link_error(const struct redis_link *link)
+const char *redis_client_error(const struct redis_client *client)
 {
-    return link->state == LINK_UP ? NULL : link->error;
+    return client->state == CLIENT_UP ? NULL : client->error;
 }
 
-bool redis_link_send(struct redis_link *link, enum redis_lane lane,
-                     const struct redis_command *command)
+bool redis_client_send(struct redis_client *client, enum redis_purpose purpose,
+                       const struct redis_command *command)
 {
-    return link->state == LINK_UP && redis_connection_send(link->lanes[lane], command);
+    return client->state == CLIENT_UP &&
+           redis_connection_send(client->connections[purpose], command);
 }

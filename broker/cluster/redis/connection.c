@@ -32,13 +32,14 @@ struct awaited {
 };
 
 struct redis_connection {
-    struct redis_endpoint endpoint;
+    struct redis_address server;
     uint64_t timeout_ms;
     redis_failed *failed;
     void *context;
     bool has_failed;
 
-    struct event *resolving; /* NULL once the address is known */
+    struct dns_lookup *lookup;     /* NULL once the address is known */
+    struct event *connect_to_path; /* NULL unless the server is a Unix socket */
     struct event *deadline;
     struct bufferevent *socket;
     redisReader *reader;
@@ -52,10 +53,9 @@ void redis_connection_fail(struct redis_connection *connection, const char *form
         return;
     connection->has_failed = true;
     char cause[512];
-    const struct redis_endpoint *endpoint = &connection->endpoint;
-    int used = endpoint->port
-                   ? snprintf(cause, sizeof cause, "%s:%u: ", endpoint->host, endpoint->port)
-                   : snprintf(cause, sizeof cause, "%s: ", endpoint->host);
+    const struct redis_address *server = &connection->server;
+    int used = server->port ? snprintf(cause, sizeof cause, "%s:%u: ", server->host, server->port)
+                            : snprintf(cause, sizeof cause, "%s: ", server->host);
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(cause + used, sizeof cause - (size_t)used, format, arguments);
@@ -70,15 +70,15 @@ static bool restart_deadline(struct redis_connection *connection)
     const struct awaited *next = container_of(connection->awaited.next, struct awaited, link);
     return loop_set_timer(connection->deadline,
                           connection->timeout_ms +
-                              (connection->resolving ? RESOLVE_MS : next->blocks_ms));
+                              (connection->lookup ? RESOLVE_MS : next->blocks_ms));
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct redis_connection *connection = context;
-    redis_connection_fail(connection, connection->resolving ? "the name did not resolve in time"
-                                                            : "no answer within redis.timeout");
+    redis_connection_fail(connection, connection->lookup ? "the name did not resolve in time"
+                                                         : "no answer within redis.timeout");
 }
 
 static void give_reply(struct redis_connection *connection, const redisReply *reply)
@@ -139,7 +139,7 @@ static void on_readable(struct bufferevent *socket, void *context)
 static void on_event(struct bufferevent *socket, short what, void *context)
 {
     struct redis_connection *connection = context;
-    int error_number = errno;
+    int errnum = errno;
     if (what & BEV_EVENT_CONNECTED) {
         /* It fails on a Unix socket, which does not need it. */
         (void)setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1},
@@ -147,27 +147,17 @@ static void on_event(struct bufferevent *socket, short what, void *context)
         return;
     }
     SSL *tls = bufferevent_openssl_get_ssl(socket);
-    const char *tls_fault =
+    const char *tls_failure =
         tls ? ERR_reason_error_string(bufferevent_get_openssl_error(socket)) : NULL;
     if (tls && SSL_get_verify_result(tls) != X509_V_OK)
         redis_connection_fail(connection, "its certificate is not trusted: %s",
                               X509_verify_cert_error_string(SSL_get_verify_result(tls)));
-    else if (tls_fault)
-        redis_connection_fail(connection, "TLS failed: %s", tls_fault);
+    else if (tls_failure)
+        redis_connection_fail(connection, "TLS failed: %s", tls_failure);
     else
         redis_connection_fail(connection, "%s",
-                              (what & BEV_EVENT_EOF) || error_number == 0 ? "closed the connection"
-                                                                          : strerror(error_number));
-}
-
-static void stop_resolving(struct redis_connection *connection)
-{
-    if (!connection->resolving)
-        return;
-    int fd = event_get_fd(connection->resolving);
-    event_free(connection->resolving);
-    close(fd);
-    connection->resolving = NULL;
+                              (what & BEV_EVENT_EOF) || errnum == 0 ? "closed the connection"
+                                                                    : strerror(errnum));
 }
 
 static void connect_to(struct redis_connection *connection, const struct address *address)
@@ -187,38 +177,38 @@ static void connect_to(struct redis_connection *connection, const struct address
     }
 }
 
-static void on_resolved(evutil_socket_t fd, short what, void *context)
+static void on_resolved(void *context, int status, const struct address *address)
 {
-    (void)what;
     struct redis_connection *connection = context;
-    struct resolver_answer answer = {0};
-    if (connection->endpoint.port == 0)
-        answer.error_number =
-            address_from_path(connection->endpoint.host, &answer.address) ? 0 : EAI_NONAME;
-    else if (recv(fd, &answer, sizeof answer, 0) != sizeof answer)
-        answer.error_number = EAI_FAIL;
-    stop_resolving(connection);
-    if (answer.error_number)
-        redis_connection_fail(connection, "cannot resolve the name: %s",
-                              gai_strerror(answer.error_number));
+    connection->lookup = NULL;
+    if (status != 0)
+        redis_connection_fail(connection, "cannot resolve the name: %s", gai_strerror(status));
     else
-        connect_to(connection, &answer.address);
+        connect_to(connection, address);
 }
 
-static bool start_resolving(struct redis_connection *connection, struct event_base *base,
-                            unsigned attempt)
+static void on_connect_to_path(evutil_socket_t fd, short what, void *context)
 {
-    const struct redis_endpoint *endpoint = &connection->endpoint;
-    int fd = endpoint->port ? resolver_start(endpoint->host, endpoint->port, attempt) : -1;
-    if (endpoint->port && fd < 0)
-        return false;
-    connection->resolving =
-        event_new(base, fd, endpoint->port ? EV_READ : 0, on_resolved, connection);
-    if (!connection->resolving && fd >= 0)
-        close(fd);
-    /* A path needs no look-up, but its failures too must come from the loop. */
-    return connection->resolving &&
-           event_add(connection->resolving, endpoint->port ? NULL : &(struct timeval){0}) == 0;
+    (void)fd, (void)what;
+    struct redis_connection *connection = context;
+    struct address address = {0};
+    on_resolved(connection, address_from_path(connection->server.host, &address) ? 0 : EAI_NONAME,
+                &address);
+}
+
+static bool start_connecting(struct redis_connection *connection, struct event_base *base,
+                             unsigned attempt)
+{
+    const struct redis_address *server = &connection->server;
+    if (server->port != 0) {
+        connection->lookup =
+            dns_lookup_start(base, server->host, server->port, attempt, on_resolved, connection);
+        return connection->lookup != NULL;
+    }
+    /* A Unix socket needs no lookup, but a failure to connect must still be reported from the loop.
+     */
+    connection->connect_to_path = evtimer_new(base, on_connect_to_path, connection);
+    return connection->connect_to_path && loop_set_timer(connection->connect_to_path, 0);
 }
 
 static struct bufferevent *new_socket(struct event_base *base, SSL_CTX *context, const char *host)
@@ -249,38 +239,39 @@ static void on_logged_in(void *connection, uint64_t tag, const redisReply *reply
 
 static bool log_in(struct redis_connection *connection, const struct redis_login *login)
 {
-    struct text words[3] = {TEXT("AUTH")};
+    struct text arguments[3] = {TEXT("AUTH")};
     size_t count = 1;
     if (login->user.length > 0)
-        words[count++] = buffer_text(&login->user);
-    words[count++] = buffer_text(&login->password);
+        arguments[count++] = buffer_text(&login->user);
+    arguments[count++] = buffer_text(&login->password);
     return (login->user.length == 0 && login->password.length == 0) ||
-           redis_connection_send(connection, &(struct redis_command){.words = words,
-                                                                     .word_count = count,
+           redis_connection_send(connection, &(struct redis_command){.arguments = arguments,
+                                                                     .argument_count = count,
                                                                      .replied = on_logged_in,
                                                                      .context = connection});
 }
 
 struct redis_connection *redis_connection_open(struct event_base *base,
-                                               const struct redis_dial *dial)
+                                               const struct redis_connect_options *options)
 {
     struct redis_connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
     *connection = (struct redis_connection){
-        .endpoint = *dial->endpoint,
-        .timeout_ms = dial->target->timeout_ms,
-        .failed = dial->failed,
-        .context = dial->context,
+        .server = *options->server,
+        .timeout_ms = options->target->timeout_ms,
+        .failed = options->failed,
+        .context = options->context,
         .deadline = evtimer_new(base, on_deadline, connection),
-        .socket = new_socket(base, dial->target->tls, dial->endpoint->host),
+        .socket = new_socket(base, options->target->tls, options->server->host),
         .reader = redisReaderCreate(),
     };
     list_init(&connection->awaited);
     if (!connection->deadline || !connection->socket || !connection->reader ||
         bufferevent_disable(connection->socket, EV_READ | EV_WRITE) != 0 ||
         bufferevent_set_max_single_write(connection->socket, WRITE_BYTES) != 0 ||
-        !start_resolving(connection, base, dial->attempt) || !log_in(connection, dial->login)) {
+        !start_connecting(connection, base, options->attempt) ||
+        !log_in(connection, options->login)) {
         redis_connection_close(connection);
         return NULL;
     }
@@ -295,7 +286,10 @@ void redis_connection_close(struct redis_connection *connection)
     connection->has_failed = true;
     while (!list_is_empty(&connection->awaited))
         give_reply(connection, NULL);
-    stop_resolving(connection);
+    if (connection->lookup)
+        dns_lookup_cancel(connection->lookup);
+    if (connection->connect_to_path)
+        event_free(connection->connect_to_path);
     if (connection->deadline)
         event_free(connection->deadline);
     if (connection->socket)
@@ -307,20 +301,20 @@ void redis_connection_close(struct redis_connection *connection)
 
 static bool append_command(struct evbuffer *out, const struct redis_command *command)
 {
-    const char **words = calloc(command->word_count, sizeof *words);
-    size_t *lengths = calloc(command->word_count, sizeof *lengths);
+    const char **arguments = calloc(command->argument_count, sizeof *arguments);
+    size_t *lengths = calloc(command->argument_count, sizeof *lengths);
     char *formatted = NULL;
-    for (size_t i = 0; words && lengths && i < command->word_count; i++) {
-        words[i] = command->words[i].bytes ? command->words[i].bytes : "";
-        lengths[i] = command->words[i].length;
+    for (size_t i = 0; arguments && lengths && i < command->argument_count; i++) {
+        arguments[i] = command->arguments[i].bytes ? command->arguments[i].bytes : "";
+        lengths[i] = command->arguments[i].length;
     }
     long long length =
-        words && lengths
-            ? redisFormatCommandArgv(&formatted, (int)command->word_count, words, lengths)
+        arguments && lengths
+            ? redisFormatCommandArgv(&formatted, (int)command->argument_count, arguments, lengths)
             : -1;
     bool appended = length > 0 && evbuffer_add(out, formatted, (size_t)length) == 0;
     redisFreeCommand(formatted);
-    free(words);
+    free(arguments);
     free(lengths);
     return appended;
 }

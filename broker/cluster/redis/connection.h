@@ -10,9 +10,9 @@ struct redis_connection;
 /* Comes at most once, and must not free the connection. No reply is given after it. */
 typedef void redis_failed(void *context, const char *cause);
 
-struct redis_dial {
+struct redis_connect_options {
     const struct redis_target *target;
-    const struct redis_endpoint *endpoint;
+    const struct redis_address *server;
     const struct redis_login *login;
     unsigned attempt; /* picks among the addresses of a name */
     redis_failed *failed;
@@ -21,7 +21,7 @@ struct redis_dial {
 
 /* Commands may be sent at once; they follow the login. NULL without memory or descriptors. */
 struct redis_connection *redis_connection_open(struct event_base *base,
-                                               const struct redis_dial *dial);
+                                               const struct redis_connect_options *options);
 
 /* Gives each waiting reply as NULL. Harmless for NULL. */
 void redis_connection_close(struct redis_connection *connection);

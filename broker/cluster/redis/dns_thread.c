@@ -1,14 +1,21 @@
+/* Runs getaddrinfo as the only job of a job thread. */
 #include "broker/cluster/redis/dns_thread.h"
 
-#include <errno.h>
+#include "base/os/job_thread.h"
+
 #include <netdb.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-struct question {
-    int fd;
+struct dns_lookup {
+    struct job job;
+    struct job_thread *thread;
+    dns_resolved *resolved;
+    void *context;
+
+    int status;
+    struct address address;
+
     unsigned attempt;
     char port[8];
     char host[];
@@ -24,47 +31,56 @@ static const struct addrinfo *pick(const struct addrinfo *list, unsigned attempt
     return list;
 }
 
-static void *look_up(void *context)
+static void look_up(struct job *job)
 {
-    struct question *question = context;
+    struct dns_lookup *lookup = container_of(job, struct dns_lookup, job);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *list;
-    struct resolver_answer answer = {
-        .error_number = getaddrinfo(question->host, question->port, &hints, &list)};
-    if (answer.error_number == 0) {
-        const struct addrinfo *chosen = pick(list, question->attempt);
-        answer.address.length = chosen->ai_addrlen;
-        memcpy(&answer.address.storage, chosen->ai_addr, chosen->ai_addrlen);
-        freeaddrinfo(list);
-    }
-    /* It fails only if the asker has given up. */
-    (void)send(question->fd, &answer, sizeof answer, MSG_NOSIGNAL);
-    close(question->fd);
-    free(question);
-    return NULL;
+    lookup->status = getaddrinfo(lookup->host, lookup->port, &hints, &list);
+    if (lookup->status != 0)
+        return;
+    const struct addrinfo *chosen = pick(list, lookup->attempt);
+    lookup->address.length = chosen->ai_addrlen;
+    memcpy(&lookup->address.storage, chosen->ai_addr, chosen->ai_addrlen);
+    freeaddrinfo(list);
 }
 
-int resolver_start(const char *host, uint16_t port, unsigned attempt)
+static void free_lookup(struct job *job)
+{
+    free(container_of(job, struct dns_lookup, job));
+}
+
+static void on_done(struct job *job)
+{
+    struct dns_lookup finished = *container_of(job, struct dns_lookup, job);
+    job_thread_free(finished.thread);
+    free_lookup(job);
+    finished.resolved(finished.context, finished.status, &finished.address);
+}
+
+struct dns_lookup *dns_lookup_start(struct event_base *base, const char *host, uint16_t port,
+                                    unsigned attempt, dns_resolved *resolved, void *context)
 {
     size_t host_size = strlen(host) + 1;
-    struct question *question = malloc(sizeof *question + host_size);
-    int ends[2];
-    if (!question ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {
-        free(question);
-        return -1;
+    struct dns_lookup *lookup = malloc(sizeof *lookup + host_size);
+    struct job_thread *thread = lookup ? job_thread_new(base) : NULL;
+    if (!thread) {
+        free(lookup);
+        return NULL;
     }
-    *question = (struct question){.fd = ends[1], .attempt = attempt};
-    (void)snprintf(question->port, sizeof question->port, "%u", port);
-    memcpy(question->host, host, host_size);
-    pthread_t thread;
-    int error_number = pthread_create(&thread, NULL, look_up, question);
-    if (error_number == 0) {
-        (void)pthread_detach(thread);
-        return ends[0];
-    }
-    close(ends[0]);
-    close(ends[1]);
-    free(question);
-    errno = error_number;
-    return -1;
+    *lookup = (struct dns_lookup){
+        .job = {.run = look_up, .done = on_done, .discard = free_lookup},
+        .thread = thread,
+        .resolved = resolved,
+        .context = context,
+        .attempt = attempt,
+    };
+    (void)snprintf(lookup->port, sizeof lookup->port, "%u", port);
+    memcpy(lookup->host, host, host_size);
+    job_thread_submit(thread, &lookup->job);
+    return lookup;
+}
+
+void dns_lookup_cancel(struct dns_lookup *lookup)
+{
+    job_thread_abandon(lookup->thread);
 }

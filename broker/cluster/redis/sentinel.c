@@ -17,8 +17,8 @@ struct redis_sentinel {
     struct event *timer;
     struct redis_connection *connection;
     unsigned attempt;
-    bool awaits_answer, has_failed, is_doubted;
-    struct redis_endpoint master; /* port 0 until one is known */
+    bool awaits_answer, has_failed, should_try_next;
+    struct redis_address master; /* port 0 until one is known */
     char error[600];
 };
 
@@ -33,13 +33,13 @@ static void on_answer(void *context, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
     struct redis_sentinel *sentinel = context;
-    struct redis_endpoint master;
+    struct redis_address master;
     sentinel->awaits_answer = false;
     if (!reply)
         return;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements != 2 ||
-        !redis_endpoint_set(&master, redis_reply_text(reply->element[0]),
-                            redis_reply_text(reply->element[1]))) {
+        !redis_address_set(&master, redis_reply_text(reply->element[0]),
+                           redis_reply_text(reply->element[1]))) {
         redis_connection_fail(sentinel->connection, "%s",
                               reply->type == REDIS_REPLY_ERROR
                                   ? reply->str
@@ -56,11 +56,11 @@ static void connect_to_next(struct redis_sentinel *sentinel)
     const struct redis_target *target = sentinel->target;
     unsigned attempt = sentinel->attempt++;
     redis_connection_close(sentinel->connection);
-    sentinel->has_failed = sentinel->is_doubted = false;
+    sentinel->has_failed = sentinel->should_try_next = false;
     sentinel->connection = redis_connection_open(
-        sentinel->base, &(struct redis_dial){
+        sentinel->base, &(struct redis_connect_options){
                             .target = target,
-                            .endpoint = &target->sentinels[attempt % target->sentinel_count],
+                            .server = &target->sentinels[attempt % target->sentinel_count],
                             .login = &target->sentinel_login,
                             .attempt = (unsigned)(attempt / target->sentinel_count),
                             .failed = on_failed,
@@ -73,12 +73,14 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct redis_sentinel *sentinel = context;
     if (!sentinel->connection || sentinel->has_failed ||
-        (sentinel->is_doubted && !sentinel->awaits_answer))
+        (sentinel->should_try_next && !sentinel->awaits_answer))
         connect_to_next(sentinel);
-    struct text words[] = {TEXT("SENTINEL"), TEXT("GET-MASTER-ADDR-BY-NAME"),
-                           text_from(sentinel->target->server.host)};
-    struct redis_command question = {
-        .words = words, .word_count = COUNT_OF(words), .replied = on_answer, .context = sentinel};
+    struct text arguments[] = {TEXT("SENTINEL"), TEXT("GET-MASTER-ADDR-BY-NAME"),
+                               text_from(sentinel->target->server.host)};
+    struct redis_command question = {.arguments = arguments,
+                                     .argument_count = COUNT_OF(arguments),
+                                     .replied = on_answer,
+                                     .context = sentinel};
     if (sentinel->connection && !sentinel->awaits_answer)
         sentinel->awaits_answer = redis_connection_send(sentinel->connection, &question);
 }
@@ -115,7 +117,7 @@ void redis_sentinel_free(struct redis_sentinel *sentinel)
     free(sentinel);
 }
 
-const struct redis_endpoint *redis_sentinel_master(const struct redis_sentinel *sentinel)
+const struct redis_address *redis_sentinel_master(const struct redis_sentinel *sentinel)
 {
     return sentinel->master.port ? &sentinel->master : NULL;
 }
@@ -125,7 +127,7 @@ const char *redis_sentinel_error(const struct redis_sentinel *sentinel)
     return sentinel->error;
 }
 
-void redis_sentinel_doubt(struct redis_sentinel *sentinel)
+void redis_sentinel_try_next(struct redis_sentinel *sentinel)
 {
-    sentinel->is_doubted = true;
+    sentinel->should_try_next = true;
 }

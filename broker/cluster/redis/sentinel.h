@@ -15,8 +15,8 @@ struct redis_sentinel *redis_sentinel_new(struct event_base *base,
 void redis_sentinel_free(struct redis_sentinel *sentinel);
 
 /* The last answer; or NULL, and then redis_sentinel_error says why. */
-const struct redis_endpoint *redis_sentinel_master(const struct redis_sentinel *sentinel);
+const struct redis_address *redis_sentinel_master(const struct redis_sentinel *sentinel);
 const char *redis_sentinel_error(const struct redis_sentinel *sentinel);
 
 /* The answer did not work, and this sentinel may be cut off from the others: ask the next. */
-void redis_sentinel_doubt(struct redis_sentinel *sentinel);
+void redis_sentinel_try_next(struct redis_sentinel *sentinel);

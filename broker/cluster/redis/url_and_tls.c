@@ -9,7 +9,7 @@
 
 #define DEFAULT_PORT "6379"
 
-bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct text port)
+bool redis_address_set(struct redis_address *out, struct text host, struct text port)
 {
     uint64_t number;
     if (host.length >= 2 && host.bytes[0] == '[' && host.bytes[host.length - 1] == ']')
@@ -17,18 +17,18 @@ bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct tex
     if (host.length == 0 || host.length >= sizeof out->host || !text_is_printable(host) ||
         !text_to_u64(port, &number) || number == 0 || number > UINT16_MAX)
         return false;
-    *out = (struct redis_endpoint){.port = (uint16_t)number};
+    *out = (struct redis_address){.port = (uint16_t)number};
     memcpy(out->host, host.bytes, host.length);
     return true;
 }
 
-static bool parse_endpoint(struct text text, struct text default_port, struct redis_endpoint *out)
+static bool parse_address(struct text text, struct text default_port, struct redis_address *out)
 {
     const char *colon = text.length > 0 ? memrchr(text.bytes, ':', text.length) : NULL;
     if (!colon || text.bytes[text.length - 1] == ']')
-        return redis_endpoint_set(out, text, default_port);
+        return redis_address_set(out, text, default_port);
     struct text host = {text.bytes, (size_t)(colon - text.bytes)};
-    return redis_endpoint_set(out, host, text_skip(text, host.length + 1));
+    return redis_address_set(out, host, text_skip(text, host.length + 1));
 }
 
 static void set_decoded(struct buffer *out, struct text encoded)
@@ -77,7 +77,7 @@ static const char *parse_query(struct text query, struct redis_target *out)
 
 static const char *parse_url(struct text rest, struct redis_target *out)
 {
-    struct text scheme, place, authority;
+    struct text scheme, location, authority;
     text_split(&rest, ':', &scheme);
     bool is_unix = text_equals(scheme, TEXT("unix")) || text_equals(scheme, TEXT("redis+unix"));
     if (text_starts_with(rest, TEXT("//")))
@@ -86,42 +86,42 @@ static const char *parse_url(struct text rest, struct redis_target *out)
         return "names no server";
     if (!is_unix || rest.bytes[0] != '/')
         take_login(&rest, &out->login);
-    text_split(&rest, '?', &place);
-    const char *fault = parse_query(rest, out);
-    if (fault)
-        return fault;
+    text_split(&rest, '?', &location);
+    const char *failure = parse_query(rest, out);
+    if (failure)
+        return failure;
 
     if (is_unix) {
-        if (!text_starts_with(place, TEXT("/")) ||
-            place.length >= sizeof((struct sockaddr_un *)0)->sun_path)
+        if (!text_starts_with(location, TEXT("/")) ||
+            location.length >= sizeof((struct sockaddr_un *)0)->sun_path)
             return "needs an absolute path of at most 107 bytes, as in unix:/run/redis/redis.sock";
-        memcpy(out->server.host, place.bytes, place.length);
+        memcpy(out->server.host, location.bytes, location.length);
         return NULL;
     }
-    text_split(&place, '/', &authority);
-    if (!parse_endpoint(authority, TEXT(DEFAULT_PORT), &out->server))
+    text_split(&location, '/', &authority);
+    if (!parse_address(authority, TEXT(DEFAULT_PORT), &out->server))
         return "needs a host and perhaps a port, as in redis://127.0.0.1:6379";
-    return parse_database(place, out);
+    return parse_database(location, out);
 }
 
 static const char *trust(SSL_CTX *tls, struct text pem)
 {
     STACK_OF(X509) * authorities;
-    const char *fault = pem_read_certificates(pem, &authorities);
-    if (fault)
-        return fault;
+    const char *failure = pem_read_certificates(pem, &authorities);
+    if (failure)
+        return failure;
     for (int i = 0; i < sk_X509_num(authorities); i++)
         if (!X509_STORE_add_cert(SSL_CTX_get_cert_store(tls), sk_X509_value(authorities, i)))
-            fault = "holds a certificate that cannot be used";
+            failure = "holds a certificate that cannot be used";
     sk_X509_pop_free(authorities, X509_free);
-    return fault;
+    return failure;
 }
 
-static bool refuse_file(const char *key, const struct config_file *file, const char *fault,
+static bool refuse_file(const char *key, const struct config_file *file, const char *failure,
                         struct error *error)
 {
     ERR_clear_error();
-    return error_set(error, ERROR_BAD_CONFIG, "redis.%s: %s %s", key, file->path, fault);
+    return error_set(error, ERROR_BAD_CONFIG, "redis.%s: %s %s", key, file->path, failure);
 }
 
 static bool load_tls(struct redis_target *out, const struct config *config, struct error *error)
@@ -131,13 +131,13 @@ static bool load_tls(struct redis_target *out, const struct config *config, stru
         (!config->redis.ca.path && !SSL_CTX_set_default_verify_paths(out->tls)))
         return error_set(error, ERROR_BAD_CONFIG, "redis.url: OpenSSL failed to start");
     SSL_CTX_set_verify(out->tls, SSL_VERIFY_PEER, NULL);
-    const char *fault;
-    if (config->redis.ca.path && (fault = trust(out->tls, config->redis.ca.content)))
-        return refuse_file("ca_file", &config->redis.ca, fault, error);
-    if (config->redis.cert.path && (fault = pem_use_chain(out->tls, config->redis.cert.content)))
-        return refuse_file("cert_file", &config->redis.cert, fault, error);
-    if (config->redis.key.path && (fault = pem_use_key(out->tls, config->redis.key.content)))
-        return refuse_file("key_file", &config->redis.key, fault, error);
+    const char *failure;
+    if (config->redis.ca.path && (failure = trust(out->tls, config->redis.ca.content)))
+        return refuse_file("ca_file", &config->redis.ca, failure, error);
+    if (config->redis.cert.path && (failure = pem_use_chain(out->tls, config->redis.cert.content)))
+        return refuse_file("cert_file", &config->redis.cert, failure, error);
+    if (config->redis.key.path && (failure = pem_use_key(out->tls, config->redis.key.content)))
+        return refuse_file("key_file", &config->redis.key, failure, error);
     return true;
 }
 
@@ -146,7 +146,7 @@ static bool load_sentinels(struct redis_target *out, const struct config *config
 {
     out->sentinel_count = min_u64(config->redis.sentinels.count, REDIS_MAX_SENTINELS);
     for (size_t i = 0; i < out->sentinel_count; i++)
-        if (!parse_endpoint(config->redis.sentinels.items[i], TEXT("26379"), &out->sentinels[i]))
+        if (!parse_address(config->redis.sentinels.items[i], TEXT("26379"), &out->sentinels[i]))
             return error_set(error, ERROR_BAD_CONFIG, "redis.sentinels[%zu]: write host:port", i);
     buffer_append_text(&out->sentinel_login.password, config->redis.sentinel_password);
     return true;
@@ -164,9 +164,9 @@ bool redis_target_load(struct redis_target *out, const struct config *config, st
 {
     *out = (struct redis_target){.timeout_ms = config->redis.timeout_ms};
     struct text url = text_from(config->redis.url);
-    const char *fault = parse_url(url, out);
-    if (fault)
-        return error_set(error, ERROR_BAD_CONFIG, "redis.url %s", fault);
+    const char *failure = parse_url(url, out);
+    if (failure)
+        return error_set(error, ERROR_BAD_CONFIG, "redis.url %s", failure);
     override(&out->login.user, text_from(config->redis.user));
     override(&out->login.password, config->redis.password);
     if (!load_sentinels(out, config, error))

@@ -8,7 +8,7 @@
 
 #define REDIS_MAX_SENTINELS 32
 
-struct redis_endpoint {
+struct redis_address {
     char host[256]; /* a name, an address, or with a port of 0 the path of a Unix socket */
     uint16_t port;
 };
@@ -18,10 +18,10 @@ struct redis_login {
 };
 
 struct redis_target {
-    struct redis_endpoint server; /* with sentinels, its host is the master's name */
+    struct redis_address server; /* with sentinels, its host is the master's name */
     struct redis_login login;
     uint64_t database;
-    struct redis_endpoint sentinels[REDIS_MAX_SENTINELS];
+    struct redis_address sentinels[REDIS_MAX_SENTINELS];
     size_t sentinel_count;
     struct redis_login sentinel_login;
     SSL_CTX *tls; /* or NULL */
@@ -32,4 +32,4 @@ struct redis_target {
 bool redis_target_load(struct redis_target *out, const struct config *config, struct error *error);
 void redis_target_free(struct redis_target *target);
 
-bool redis_endpoint_set(struct redis_endpoint *out, struct text host, struct text port);
+bool redis_address_set(struct redis_address *out, struct text host, struct text port);

@@ -106,7 +106,7 @@ static void age_evicts_record_by_record_and_also_at_start(void **state)
         record.time_us = now_us - hours * HOUR_MS * 1000;
         test_log_append(log, record, TEXT_ABSENT, TEXT("x"));
     }
-    uint64_t due_us = log_writer_trim_due_us(log->writer);
+    uint64_t due_us = log_writer_eviction_due_us(log->writer);
     assert_int_equal(due_us, now_us + 20 * HOUR_MS * 1000);
     test_log_trim(log, due_us - 1);
     assert_string_equal(test_log_story(log), "xxxx");

@@ -44,7 +44,7 @@ static void cut_power(struct test_log *log)
     struct buffer head = read_file(log, LOG_HEAD_FILE);
     head.bytes[AT_BOOT_ID] ^= 1;
     head.length -= 4;
-    log_file_seal(&head);
+    log_file_append_crc(&head);
     write_file(log, LOG_HEAD_FILE, buffer_text(&head));
     buffer_free(&head);
 }

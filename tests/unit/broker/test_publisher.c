@@ -48,8 +48,9 @@ static int set_up(void **state)
     test_log_prepare(&rig->log);
     rig->base = event_base_new();
     struct error error;
-    struct publisher_hooks hooks = {.changed = ignore, .relieved = ignore};
-    rig->publisher = publisher_open(rig->base, &rig->log.config, &hooks, &error);
+    struct callback ignored = {ignore, NULL};
+    rig->publisher = publisher_open(rig->base, &rig->log.config, ignored, ignored,
+                                    (struct close_handler){0}, &error);
     assert_non_null(rig->publisher);
     return 0;
 }
@@ -140,7 +141,7 @@ static void a_topic_named_twice_has_one_end(void **state)
     assert_int_equal(rig->answered, 1);
 }
 
-static void a_failed_write_leaves_no_key_no_end_and_no_wait(void **state)
+static void a_failed_write_leaves_no_key_no_end_and_no_finish_timer(void **state)
 {
     struct rig *rig = *state;
     submit(rig, PUBLISH(.data = TEXT("a")));
@@ -200,17 +201,18 @@ static void a_failed_periodic_sync_stops_publishing_until_the_disk_works(void **
 static void a_key_lasts_ten_minutes(void **state)
 {
     (void)state;
-    struct dedup dedup;
-    struct dedup_match match;
+    struct idempotency_keys keys;
+    struct idempotency_match match;
     uint64_t end_us = 5 + UINT64_C(600000000);
-    dedup_init(&dedup, &(struct hash_key){{1, 2}});
-    assert_true(dedup_add(&dedup, &(struct record){.position = 9, .time_us = 5, .key = TEXT("k")}));
-    dedup_expire(&dedup, end_us - 1, 10);
-    assert_true(dedup_find(&dedup, TEXT("k"), end_us - 1, &match) && match.position == 9);
-    assert_false(dedup_find(&dedup, TEXT("k"), end_us, &match));
-    dedup_expire(&dedup, end_us, 10);
-    assert_true(list_is_empty(&dedup.by_age));
-    dedup_free(&dedup);
+    idempotency_keys_init(&keys, &(struct hash_key){{1, 2}});
+    assert_true(idempotency_keys_add(
+        &keys, &(struct record){.position = 9, .time_us = 5, .key = TEXT("k")}));
+    idempotency_keys_expire(&keys, end_us - 1, 10);
+    assert_true(idempotency_keys_find(&keys, TEXT("k"), end_us - 1, &match) && match.position == 9);
+    assert_false(idempotency_keys_find(&keys, TEXT("k"), end_us, &match));
+    idempotency_keys_expire(&keys, end_us, 10);
+    assert_true(list_is_empty(&keys.by_age));
+    idempotency_keys_free(&keys);
 }
 
 static void append_name(void *context, const struct topic_status *status)
@@ -218,23 +220,23 @@ static void append_name(void *context, const struct topic_status *status)
     buffer_append_text(context, status->topic);
 }
 
-static void the_catalog_lists_in_order_through_any_adding_and_pruning(void **state)
+static void the_topic_table_lists_in_order_through_any_adding_and_pruning(void **state)
 {
     (void)state;
     enum {
         NAMES = 1000
     };
-    struct catalog catalog = {.key = {{1, 2}}};
+    struct topic_table topic_table = {.key = {{1, 2}}};
     bool present[NAMES] = {0};
     char name[8];
     uint64_t seed = 1;
     for (int step = 0; step < 20000; step++) {
         int number = (int)random_below(&seed, NAMES);
         (void)snprintf(name, sizeof name, "%03d", number);
-        struct topic *topic = catalog_take(&catalog, text_from(name));
+        struct topic *topic = topic_table_find_or_add(&topic_table, text_from(name));
         assert_int_equal(topic->events, present[number]);
         topic->events = present[number] = !present[number];
-        catalog_prune(&catalog, topic);
+        topic_table_prune(&topic_table, topic);
     }
     struct buffer expected = {0};
     struct buffer listed = {0};
@@ -244,12 +246,12 @@ static void the_catalog_lists_in_order_through_any_adding_and_pruning(void **sta
     for (int number = 351; number < 400; number++)
         if (present[number])
             buffer_printf(&expected, "%03d", number);
-    catalog_list(&catalog, TEXT_ABSENT, TEXT_ABSENT, NAMES, append_name, &listed);
-    catalog_list(&catalog, TEXT("3"), TEXT("350"), NAMES, append_name, &listed);
+    topic_table_list(&topic_table, TEXT_ABSENT, TEXT_ABSENT, NAMES, append_name, &listed);
+    topic_table_list(&topic_table, TEXT("3"), TEXT("350"), NAMES, append_name, &listed);
     assert_text_equal(buffer_text(&listed), buffer_text(&expected));
     buffer_free(&expected);
     buffer_free(&listed);
-    catalog_free(&catalog);
+    topic_table_free(&topic_table);
 }
 
 #define rig_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -259,11 +261,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         rig_test(keys_and_ends_hold_within_one_batch),
         rig_test(a_topic_named_twice_has_one_end),
-        rig_test(a_failed_write_leaves_no_key_no_end_and_no_wait),
+        rig_test(a_failed_write_leaves_no_key_no_end_and_no_finish_timer),
         rig_test(a_failed_sync_fails_its_batch_and_the_one_behind_it),
         rig_test(a_failed_periodic_sync_stops_publishing_until_the_disk_works),
         cmocka_unit_test(a_key_lasts_ten_minutes),
-        cmocka_unit_test(the_catalog_lists_in_order_through_any_adding_and_pruning),
+        cmocka_unit_test(the_topic_table_lists_in_order_through_any_adding_and_pruning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,7 @@ static void append_sample(struct buffer *out, uint64_t position)
 {
     struct record record = {
         .kind = RECORD_EVENT,
-        .segment_list = 3,
+        .list_index = 3,
         .continues = true,
         .position = position,
         .previous = 5,
@@ -44,7 +44,7 @@ static void a_record_keeps_every_field(void **state)
     size_t skipped;
     assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
     assert_true(skipped == 0 && found.length == bytes.length && found.kind == RECORD_EVENT);
-    assert_true(found.segment_list == 3 && found.continues && found.position == 7 &&
+    assert_true(found.list_index == 3 && found.continues && found.position == 7 &&
                 found.previous == 5);
     assert_true(found.time_us == 77 && event_id_equals(found.id, (struct event_id){0xabc, 9}));
     assert_true(found.digest == 11 && found.duration_ms == 13);

@@ -110,9 +110,9 @@ uint64_t test_log_lost_range(struct test_log *log)
 void test_log_trim(struct test_log *log, uint64_t now_us)
 {
     struct buffer names = {0};
-    log_writer_trim(log->writer, now_us, SIZE_MAX);
-    log_writer_take_garbage(log->writer, &names);
-    assert_int_equal(log_files_remove(log_writer_folder(log->writer), buffer_text(&names)), 0);
+    log_writer_evict(log->writer, now_us, SIZE_MAX);
+    log_writer_take_files_to_delete(log->writer, &names);
+    assert_int_equal(log_files_delete(log_writer_folder(log->writer), buffer_text(&names)), 0);
     buffer_free(&names);
 }
 

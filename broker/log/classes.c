@@ -1,0 +1,116 @@
+#include "broker/log/writer_internal.h"
+
+#include "base/model/topic.h"
+
+#define SEGMENTS_PER_LIMIT 16
+#define USUAL_SEGMENT_BYTES (UINT64_C(64) << 20)
+#define LARGEST_SEGMENT_BYTES (UINT64_C(1) << 30)
+
+uint64_t segment_target_bytes(const struct segment_list *list)
+{
+    uint64_t bytes = list->state.max_bytes / SEGMENTS_PER_LIMIT;
+    if (bytes <= USUAL_SEGMENT_BYTES)
+        return bytes;
+    bytes = list->state.max_bytes / (LOG_SEGMENTS / 2);
+    if (bytes < USUAL_SEGMENT_BYTES)
+        return USUAL_SEGMENT_BYTES;
+    return min_u64(bytes, LARGEST_SEGMENT_BYTES);
+}
+
+uint8_t log_list_index_for(const struct log_writer *writer, struct text topics)
+{
+    const struct config *config = writer->config;
+    struct text topic;
+    if (config->history.class_count == 0 || !text_split(&topics, '\n', &topic))
+        return 0;
+    for (size_t i = 0; i < config->history.class_count; i++) {
+        const struct config_texts *selectors = &config->history.classes[i].topics;
+        for (size_t j = 0; j < selectors->count; j++)
+            if (selector_covers(selectors->items[j], topic))
+                return writer->list_of_class[i];
+    }
+    return 0;
+}
+
+uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic)
+{
+    return writer->lists[log_list_index_for(writer, topic)].state.max_age_ms;
+}
+
+/* A class is known by its first selector, so it keeps its chain when the list is reordered. */
+static uint64_t class_hash(const struct config_class *class)
+{
+    static const struct hash_key key = {{0}};
+    return hash_text(&key, class->topics.count > 0 ? class->topics.items[0] : TEXT("")) | 1;
+}
+
+static uint8_t find_list_of_class(const struct log_writer *writer, uint32_t taken, uint64_t name)
+{
+    for (uint8_t i = 1; i < LOG_SEGMENT_LISTS; i++)
+        if (!(taken >> i & 1) && writer->lists[i].state.class_hash == name)
+            return i;
+    return 0;
+}
+
+/* An empty chain, or else the one that was written to longest ago. */
+static uint8_t find_spare_list(const struct log_writer *writer, uint32_t taken)
+{
+    uint8_t best = 0;
+    for (uint8_t i = 1; i < LOG_SEGMENT_LISTS; i++) {
+        const struct segment_list *list = &writer->lists[i];
+        if (taken >> i & 1)
+            continue;
+        if (list->file_bytes == 0 && list->appended == list->state.last)
+            return i;
+        if (best == 0 || list->appended < writer->lists[best].appended)
+            best = i;
+    }
+    return best;
+}
+
+/* The chain of a class that is gone keeps its budget until it is empty. If the budget was lost
+ * with the head, it gets the most generous one. */
+static void set_limits_of_unused_lists(struct log_writer *writer, uint32_t taken)
+{
+    struct segment_list_state most = {0};
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        if (taken >> i & 1) {
+            most.max_bytes = max_u64(most.max_bytes, writer->lists[i].state.max_bytes);
+            most.max_age_ms = max_u64(most.max_age_ms, writer->lists[i].state.max_age_ms);
+        }
+    }
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        struct segment_list_state *state = &writer->lists[i].state;
+        if (state->max_bytes == 0) {
+            state->max_bytes = most.max_bytes;
+            state->max_age_ms = most.max_age_ms;
+        }
+    }
+}
+
+void log_writer_configure(struct log_writer *writer, const struct config *config)
+{
+    writer->config = config;
+    if (writer->always_synced && !config->history.sync_always)
+        writer->always_synced = writer->head_marked_open = false;
+    writer->lists[0].state.max_bytes = config->history.max_bytes;
+    writer->lists[0].state.max_age_ms = config->history.max_age_ms;
+
+    const struct config_class *classes = config->history.classes;
+    uint32_t taken = 1;
+    for (size_t i = 0; i < config->history.class_count; i++) {
+        writer->list_of_class[i] = find_list_of_class(writer, taken, class_hash(&classes[i]));
+        taken |= UINT32_C(1) << writer->list_of_class[i];
+    }
+    for (size_t i = 0; i < config->history.class_count; i++) {
+        if (writer->list_of_class[i] == 0)
+            writer->list_of_class[i] = find_spare_list(writer, taken);
+        taken |= UINT32_C(1) << writer->list_of_class[i];
+        struct segment_list_state *state = &writer->lists[writer->list_of_class[i]].state;
+        state->class_hash = class_hash(&classes[i]);
+        state->max_bytes = classes[i].max_bytes;
+        state->max_age_ms = classes[i].max_age_ms;
+    }
+    set_limits_of_unused_lists(writer, taken);
+    writer->eviction_due_us = 0;
+}

@@ -1,0 +1,39 @@
+/* Operations on all workers. */
+#include "broker/workers/worker_list.h"
+
+bool worker_list_is_empty(const struct worker_list *workers)
+{
+    for (size_t slot = 0; slot < workers->slot_count; slot++)
+        if (workers->in_slot[slot])
+            return false;
+    return true;
+}
+
+struct worker_process *worker_list_connected(const struct worker_list *workers, size_t slot)
+{
+    struct worker_process *worker = workers->in_slot[slot];
+    return worker && worker->channel ? worker : NULL;
+}
+
+void worker_list_wake(const struct worker_list *workers)
+{
+    for (size_t slot = 0; slot < workers->slot_count; slot++)
+        if (workers->in_slot[slot])
+            worker_process_wake(workers->in_slot[slot]);
+}
+
+void worker_list_resume_reading(const struct worker_list *workers)
+{
+    for (size_t slot = 0; slot < workers->slot_count; slot++) {
+        const struct worker_process *worker = worker_list_connected(workers, slot);
+        if (worker)
+            channel_pause(worker->channel, false);
+    }
+}
+
+void worker_list_kill(const struct worker_list *workers, const char *cause)
+{
+    for (size_t slot = 0; slot < workers->slot_count; slot++)
+        if (workers->in_slot[slot])
+            worker_process_kill(workers->in_slot[slot], cause);
+}

@@ -1,0 +1,21 @@
+/* The running workers, by worker slot. The supervisor adds and removes them; other modules use the
+ * list to reach every worker. */
+#pragma once
+
+#include "broker/workers/spawn.h"
+
+struct worker_list {
+    size_t slot_count;
+    struct worker_process *in_slot[CONFIG_MAX_WORKERS]; /* NULL while the slot is empty */
+};
+
+bool worker_list_is_empty(const struct worker_list *workers);
+/* Returns the slot's worker if messages can be sent to it, and otherwise NULL. */
+struct worker_process *worker_list_connected(const struct worker_list *workers, size_t slot);
+
+/* Tells every worker that the log has changed. */
+void worker_list_wake(const struct worker_list *workers);
+/* Reads from every worker again, after publish_request_handle has paused some. */
+void worker_list_resume_reading(const struct worker_list *workers);
+/* See worker_process_kill. */
+void worker_list_kill(const struct worker_list *workers, const char *cause);
