@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 
 from support import PROTOCOLS, Broker, Browser, NetworkNamespace, build_dir
 from support.cluster import make_cluster
+from support.faults import Faults, build_fault_library
 
 
 def pytest_addoption(parser):
@@ -93,6 +94,17 @@ def broker(request, start_broker):
     """A running broker, as the closest `config` marker asks."""
     marker = request.node.get_closest_marker("config")
     return start_broker(*marker.args, **marker.kwargs) if marker else start_broker()
+
+
+@pytest.fixture(scope="session")
+def fault_library(tmp_path_factory):
+    return build_fault_library(tmp_path_factory.mktemp("faults"))
+
+
+@pytest.fixture
+def faults(fault_library, folder):
+    """Injects allocation failures and I/O errors into brokers started with env=faults.env."""
+    return Faults(fault_library, folder)
 
 
 @pytest.fixture
