@@ -32,8 +32,9 @@ LIBRARY := $(OUT)/libbroker.a
 .PHONY: all clean
 all: $(OUT)/sse-broker $(OUT)/ssectl
 
+# broker/process/allocation_watch.c explains --wrap.
 $(OUT)/sse-broker: $(call objects,broker/main.c) $(LIBRARY)
-	$(LINK) -o $@ $^ $(BROKER_LIBS)
+	$(LINK) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc -o $@ $^ $(BROKER_LIBS)
 
 $(OUT)/ssectl: $(call objects,$(SSECTL_SOURCES)) $(LIBRARY)
 	$(LINK) -o $@ $^ $(SSECTL_LIBS)

@@ -3,6 +3,7 @@
 #include "admin/admin.h"
 
 #include "admin/audit/audit.h"
+#include "admin/commands/health.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
 #include "admin/socket/listener.h"
@@ -31,6 +32,7 @@ static void on_lag_probe(evutil_socket_t fd, short what, void *context)
     struct admin *admin = context;
     admin->lag.latest_us = clock_since(clock_monotonic_us(), admin->lag.due_us);
     admin->lag.worst_us = max_u64(admin->lag.worst_us, admin->lag.latest_us);
+    health_log_workers(admin);
     schedule_lag_probe(admin);
 }
 

@@ -1,6 +1,7 @@
 /* The command line of sse-broker. Exit status: 0 done, 1 could not start or bad configuration,
  * 2 bad usage. */
 #include "broker/master.h"
+#include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
 #include "shm/ipc/messages.h"
 #include "worker/worker.h"
@@ -98,6 +99,7 @@ static int run_worker(void)
 
 int main(int argc, char **argv)
 {
+    allocation_watch_libraries();
     if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
         return run_worker();
 

@@ -1,6 +1,7 @@
 #include "broker/master.h"
 
 #include "admin/admin.h"
+#include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
@@ -37,6 +38,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
     master_heartbeat_post(master->spawn_arguments.worker_load, now_ms);
+    degradation_tick();
     supervisor_check_progress(master->supervisor, master->tick_interval_ms,
                               master->config->liveness.worker_timeout_ms);
     systemd_notify_watchdog(&master->notifier, now_ms);

@@ -1,6 +1,7 @@
 /* A worker's life: take the descriptors, take the configuration, enter the sandbox, loop, drain. */
 #include "worker/worker.h"
 
+#include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
@@ -62,6 +63,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         process->tick_due_us ? clock_since(now_us, process->tick_due_us) : 0;
     stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
 
+    degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
     forwards_expire(worker);
     if (worker->acceptor)
@@ -124,6 +126,7 @@ static bool take_descriptors(struct process *process, struct error *error)
         !random_fill(&seed, sizeof seed))
         return error_set(error, ERROR_UNAVAILABLE, "%s", strerror(errno));
     srandom(seed);
+    degradation_use_table(stream_table_writer_degradations(worker->stream_table));
     worker->counters = stream_table_writer_counters(worker->stream_table);
     process->log = log_reader_open(start->log_fd, start->history_fd, error);
     close(start->stream_table_fd);
@@ -374,6 +377,7 @@ static void tear_down(struct process *process)
     channel_free(worker->channel);
     config_free(worker->config);
     worker_load_destroy(worker->worker_load);
+    degradation_use_table(NULL);
     stream_table_writer_close(worker->stream_table);
     if (worker->base)
         event_base_free(worker->base);

@@ -6,5 +6,8 @@
 
 bool health_is_good(const struct stats_snapshot *snapshot);
 
+/* Logs when workers stall or fall behind, and when they recover. Call it periodically. */
+void health_log_workers(const struct admin *admin);
+
 /* Writes the members of the reply to `health`. */
 stats_snapshot_writer health_write;

@@ -45,7 +45,8 @@ static struct {
     bool to_journal;
     atomic_int level;
     atomic_bool json;
-    atomic_uint_fast64_t dropped;
+    atomic_uint_fast64_t dropped; /* and not yet reported in the log */
+    atomic_uint_fast64_t dropped_total;
 } logger = {.process = "sse-broker", .fd = STDERR_FILENO, .level = LEVEL_INFO};
 
 static bool is_journal(const struct stat *status)
@@ -146,15 +147,16 @@ static bool put(struct text line)
 
 static bool emit(enum log_level level, struct text message)
 {
-    struct buffer line = {0};
+    /* There is room for a message in which every byte is escaped, so the buffer never grows, and a
+     * process that has no memory left can still say so. */
+    char bytes[MESSAGE_BYTES * sizeof "\\u0000"];
+    struct buffer line = {.bytes = bytes, .capacity = sizeof bytes};
     format_line(&line, level, message);
     while (line.length > LINE_BYTES) {
         message.length /= 2;
         format_line(&line, level, message);
     }
-    bool written = !line.failed && put(buffer_text(&line));
-    buffer_free(&line);
-    return written;
+    return put(buffer_text(&line));
 }
 
 static void report_dropped(void)
@@ -181,7 +183,15 @@ void logging_write(enum log_level level, const char *format, ...)
     va_end(arguments);
 
     report_dropped();
-    if (!emit(level, text_from(message)))
+    if (!emit(level, text_from(message))) {
         logger.dropped++;
+        logger.dropped_total++;
+    }
     errno = saved_errno;
+}
+
+uint64_t logging_count_dropped(void)
+{
+    report_dropped();
+    return logger.dropped_total;
 }

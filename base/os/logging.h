@@ -1,9 +1,11 @@
 /* Writes log lines to standard error. Each call writes exactly one line, because control characters
  * are escaped. After logging_start no call blocks: if the reader is too slow, lines are dropped,
- * and their number is logged once there is room. Any thread may log. */
+ * and their number is logged once there is room. Any thread may log, and logging allocates no
+ * memory. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define LOG_LEVELS(X)        \
     X(DEBUG, "debug", 7)     \
@@ -23,6 +25,9 @@ void logging_configure(enum log_level level, bool json);
 
 void logging_write(enum log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Returns how many lines were ever dropped. Also logs the recent drops, if there is room now. */
+uint64_t logging_count_dropped(void);
 
 #define logging_debug(...) logging_write(LEVEL_DEBUG, __VA_ARGS__)
 #define logging_info(...) logging_write(LEVEL_INFO, __VA_ARGS__)

@@ -2,6 +2,7 @@
  * heartbeat from its stream table. */
 #include "broker/workers/supervisor.h"
 
+#include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
@@ -19,6 +20,9 @@
 #define EARLY_EXITS_WITHOUT_DELAY 2
 #define FIRST_DELAY_MS 50
 #define LONGEST_DELAY_MS 1000
+/* Workers "keep dying" when this many in a row, in one slot, have each lived less than a minute. */
+#define SHORT_LIVES_TO_REPORT 3
+#define SHORT_LIFE_MS 60000
 /* A worker whose channel has broken is usually exiting. Wait this long before killing it, so that
  * its own exit status is reported. */
 #define EXIT_GRACE_MS 1000
@@ -27,7 +31,9 @@ struct slot {
     struct supervisor *supervisor;
     size_t index;
     struct event *respawn;
-    unsigned early_exits; /* in a row */
+    unsigned early_exits, short_lives; /* in a row */
+    /* While workers keep dying, how long the next one must live to count as a recovery; else 0. */
+    uint64_t recovery_ms;
 
     /* These describe the slot's current worker. */
     uint64_t started_ms;
@@ -125,7 +131,8 @@ static void on_respawn(evutil_socket_t fd, short what, void *context)
         logging_info("started worker %d as a replacement", worker->pid);
         return;
     }
-    logging_error("cannot start a worker: %m; trying again in %d ms", LONGEST_DELAY_MS);
+    slot->recovery_ms = EARLY_EXIT_MS;
+    degradation_report(DEGRADED_WORKERS_DYING, "cannot start a replacement: %m");
     respawn_after(slot, LONGEST_DELAY_MS);
 }
 
@@ -152,11 +159,40 @@ static void log_exit(const struct worker_process *worker, int status)
         logging_warning("worker %d exited", pid);
 }
 
+static void count_death(struct slot *slot, pid_t pid, uint64_t lived_ms)
+{
+    slot->short_lives = lived_ms < SHORT_LIFE_MS ? slot->short_lives + 1 : 0;
+    if (slot->short_lives < SHORT_LIVES_TO_REPORT)
+        return;
+    slot->recovery_ms = EARLY_EXIT_MS + 2 * lived_ms;
+    degradation_report(DEGRADED_WORKERS_DYING,
+                       "%u in a row ended within a minute; worker %d lasted %" PRIu64 " ms",
+                       slot->short_lives, pid, lived_ms);
+}
+
+static void check_recovery(struct supervisor *supervisor)
+{
+    bool is_any_dying = false;
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++) {
+        struct slot *slot = &supervisor->slots[i];
+        const struct worker_process *worker = supervisor->workers->in_slot[i];
+        if (worker && worker->is_ready &&
+            clock_monotonic_ms() - slot->started_ms >= slot->recovery_ms)
+            slot->recovery_ms = 0;
+        is_any_dying |= slot->recovery_ms > 0;
+    }
+    if (!is_any_dying)
+        degradation_clear(DEGRADED_WORKERS_DYING);
+}
+
 static void handle_exit(struct supervisor *supervisor, struct worker_process *worker, int status)
 {
     struct slot *slot = &supervisor->slots[worker->slot];
     log_exit(worker, status);
-    bool is_early = !worker->is_ready || clock_monotonic_ms() - slot->started_ms < EARLY_EXIT_MS;
+    uint64_t lived_ms = clock_monotonic_ms() - slot->started_ms;
+    if (!supervisor->draining)
+        count_death(slot, worker->pid, lived_ms);
+    bool is_early = !worker->is_ready || lived_ms < EARLY_EXIT_MS;
     slot->early_exits = is_early ? slot->early_exits + 1 : 0;
     supervisor->workers->in_slot[slot->index] = NULL;
 
@@ -231,6 +267,7 @@ void supervisor_check_progress(struct supervisor *supervisor, uint64_t interval_
         if (worker && !worker->was_killed)
             check_progress(&supervisor->slots[i], worker, interval_ms, timeout_ms);
     }
+    check_recovery(supervisor);
 }
 
 void supervisor_drain(struct supervisor *supervisor)

@@ -2,6 +2,7 @@
  * include it. The shared memory holds no pointers, because each process maps it elsewhere. */
 #pragma once
 
+#include "base/os/degradation.h"
 #include "shm/streams/table_reader.h"
 
 /* Use these for a field that the worker may change while the master is reading it. */
@@ -48,6 +49,7 @@ enum {
 struct stream_table_layout {
     struct loop_heartbeat loop_heartbeat;
     struct stream_counters counters;
+    struct degradation_table degradations;
     _Atomic uint32_t high_water;
     struct {
         _Atomic uint64_t head;

@@ -56,6 +56,11 @@ void stream_table_read_counters(const struct stream_table *table, struct stream_
     read_words(out, &table->layout->counters, sizeof *out);
 }
 
+const struct degradation_table *stream_table_degradations(const struct stream_table *table)
+{
+    return &table->layout->degradations;
+}
+
 uint32_t stream_table_high_water(const struct stream_table *table)
 {
     return (uint32_t)min_u64(table->layout->high_water, STREAM_TABLE_MAX_SLOTS);

@@ -2,7 +2,7 @@
  * is a sparse memfd whose size is sealed. The worker is the only writer (see table_writer.h). The
  * master reads snapshots, never waits for the worker, and checks everything that it reads.
  *
- *   | loop heartbeat, counters, two rings | slots | text: subjects and selectors |
+ *   | loop heartbeat, counters, degradations, two rings | slots | text: subjects and selectors |
  *
  * The rings list the streams that opened and ended most recently. A slot that is FREE again still
  * describes the stream that ended in it, until it is reused. Slots are reused oldest first, and the
@@ -121,6 +121,7 @@ enum stream_table_ring {
     RING_ENDED,
 };
 
+struct degradation_table;
 struct stream_table;
 
 /* The master creates the table. Returns NULL, with errno set, on failure. The descriptor is
@@ -131,6 +132,8 @@ void stream_table_destroy(struct stream_table *table);
 
 void stream_table_read_loop_heartbeat(const struct stream_table *table, struct loop_heartbeat *out);
 void stream_table_read_counters(const struct stream_table *table, struct stream_counters *out);
+/* For degradation_read. */
+const struct degradation_table *stream_table_degradations(const struct stream_table *table);
 
 /* Returns the number of slots that have ever been used. They are the ones with the lowest
  * indexes. */

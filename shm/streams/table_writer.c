@@ -64,6 +64,11 @@ struct stream_counters *stream_table_writer_counters(struct stream_table_writer 
     return &writer->table.layout->counters;
 }
 
+struct degradation_table *stream_table_writer_degradations(struct stream_table_writer *writer)
+{
+    return &writer->table.layout->degradations;
+}
+
 static struct stream_slot *slot_at(const struct stream_table_writer *writer, uint32_t index)
 {
     return &writer->table.layout->slots[index];

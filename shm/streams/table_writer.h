@@ -16,6 +16,7 @@ const struct stream_table *stream_table_writer_table(const struct stream_table_w
 /* Update the counters with counter_add. Do not change the counts of streams by state, protocol or
  * reason, or of opened streams: the functions below maintain them. */
 struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer);
+struct degradation_table *stream_table_writer_degradations(struct stream_table_writer *writer);
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it. */
 static inline void counter_add(uint64_t *counter, int64_t change)

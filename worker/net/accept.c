@@ -1,5 +1,6 @@
 #include "worker/net/accept.h"
 
+#include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "worker/net/connection.h"
@@ -13,7 +14,6 @@
 #define ACCEPTS_PER_TURN 16
 #define YIELD_MS 4
 #define FULL_PAUSE_MS 20
-#define WARNING_INTERVAL_MS 60000
 /* The worker's own descriptors, and one at a time for opening log segments. */
 #define OWN_DESCRIPTORS 16
 #define MAX_RESERVED_CONNECTIONS 256
@@ -31,7 +31,6 @@ struct acceptor {
     bool paused;
     uint64_t max_connections;
     uint64_t yielded_ms;
-    uint64_t warned_ms;
 };
 
 static void post_accepting(struct worker *worker)
@@ -66,12 +65,7 @@ static void on_resume(evutil_socket_t fd, short what, void *context)
 
 static void pause_while_full(struct worker *worker, const char *cause)
 {
-    uint64_t now_ms = clock_monotonic_ms();
-    if (worker->acceptor->warned_ms == 0 ||
-        now_ms - worker->acceptor->warned_ms >= WARNING_INTERVAL_MS) {
-        logging_warning("not accepting connections for now: %s", cause);
-        worker->acceptor->warned_ms = now_ms;
-    }
+    degradation_report(DEGRADED_OUT_OF_DESCRIPTORS, "%s", cause);
     pause_for(worker, FULL_PAUSE_MS);
 }
 

@@ -131,14 +131,19 @@ enum status run_stats(const struct command_line *command_line)
     return request_run(command_line, print_stats);
 }
 
+static void put_sentences(struct canvas *canvas, const char *prefix, const json_t *sentences)
+{
+    for (size_t i = 0; i < json_array_size(sentences); i++)
+        canvas_line(canvas, STYLE_PLAIN, "  %s%.*s", prefix,
+                    TEXT_FORMAT(text_from(json_string_value(json_array_get(sentences, i)))));
+}
+
 static enum status print_health(struct canvas *canvas, const json_t *reply)
 {
     bool healthy = reply_is_true(reply, "healthy");
     canvas_line(canvas, healthy ? STYLE_GOOD : STYLE_BAD, "%s", healthy ? "healthy" : "unhealthy");
-    const json_t *errors = json_object_get(reply, "problems");
-    for (size_t i = 0; i < json_array_size(errors); i++)
-        canvas_line(canvas, STYLE_PLAIN, "  %.*s",
-                    TEXT_FORMAT(text_from(json_string_value(json_array_get(errors, i)))));
+    put_sentences(canvas, "", json_object_get(reply, "problems"));
+    put_sentences(canvas, "warning: ", json_object_get(reply, "warnings"));
     return healthy ? STATUS_DONE : STATUS_REFUSED;
 }
 

@@ -1,0 +1,84 @@
+/* Reports that a process is working less well than it should, in the log and in `health`.
+ *
+ * To report a new kind of trouble, add a row below, call degradation_report when it is seen, and
+ * call degradation_clear when it is over. The start and the recovery are each logged once. Trouble
+ * that keeps coming and going is logged at most every ten seconds.
+ *
+ * Any thread of the master or of a worker may call these functions. They neither allocate memory
+ * nor change errno, and a repeated call is cheap. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum degradation_effect {
+    EFFECT_WARNING,   /* `health` lists it under `warnings` */
+    EFFECT_UNHEALTHY, /* `health` lists it under `problems`, and the node is unhealthy */
+    EFFECT_LOG_ONLY,  /* `health` checks for it afresh on each request, and describes it itself */
+};
+
+/* For a row's duration: the trouble lasts until degradation_clear. */
+#define UNTIL_CLEARED 0
+
+/* The columns are the symbol, the code, the effect, the duration and the text. A duration in
+ * milliseconds is for trouble that has no clear end: it is over once it has not been reported for
+ * that long. docs/reference/health.md lists the codes. */
+/* clang-format off */
+#define DEGRADATIONS(X) \
+    /* Any process. */ \
+    X(OUT_OF_MEMORY, "out_of_memory", UNHEALTHY, 3000, "memory cannot be allocated") \
+    X(OUT_OF_DESCRIPTORS, "out_of_descriptors", WARNING, 3000, \
+      "not accepting connections for now") \
+    X(LOG_LINES_DROPPED, "log_lines_dropped", WARNING, 60000, "log lines are being dropped") \
+    /* Workers. */ \
+    X(WORKERS_DYING, "workers_dying", UNHEALTHY, UNTIL_CLEARED, "workers keep dying") \
+    X(WORKER_STALLED, "worker_stalled", LOG_ONLY, UNTIL_CLEARED, "a worker is not running") \
+    X(WORKER_BEHIND, "worker_behind", LOG_ONLY, UNTIL_CLEARED, \
+      "a worker cannot keep up with the log") \
+    /* The history folder. */ \
+    X(DISK_STALLED, "disk_stalled", UNHEALTHY, UNTIL_CLEARED, "history.dir does not respond") \
+    /* The admin and publish sockets. */ \
+    X(LOCAL_CLIENTS_LIMITED, "local_clients_limited", WARNING, 10000, \
+      "local clients are being refused or disconnected") \
+    /* Add rows above this line. */
+/* clang-format on */
+
+enum degradation {
+#define X(symbol, code, effect, duration_ms, text) DEGRADED_##symbol,
+    DEGRADATIONS(X)
+#undef X
+    DEGRADATION_COUNT
+};
+
+#define DEGRADATION_MESSAGE_BYTES 504
+
+/* The present state of one process. All zeros means that nothing is wrong. */
+struct degradation_table {
+    struct degradation_entry {
+        _Atomic bool is_active;
+        char message[DEGRADATION_MESSAGE_BYTES];
+    } entries[DEGRADATION_COUNT];
+};
+
+/* The message is the row's text, a colon, and the formatted detail. */
+void degradation_report(enum degradation kind, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void degradation_clear(enum degradation kind);
+
+/* Call this several times a second. It ends the trouble whose duration has passed, writes the log
+ * lines that were held back, and checks for dropped log lines. */
+void degradation_tick(void);
+
+/* Moves this process's state into `table`, which a worker shares with the master. With NULL, moves
+ * it back into private memory. */
+void degradation_use_table(struct degradation_table *table);
+
+/* Returns false unless the trouble is present, and otherwise copies its message. `table` is another
+ * process's, or NULL for this one's. A message that the other process is changing may be copied in
+ * part, so treat it as arbitrary bytes. */
+bool degradation_read(const struct degradation_table *table, enum degradation kind,
+                      char message[DEGRADATION_MESSAGE_BYTES]);
+
+const char *degradation_code(enum degradation kind);
+enum degradation_effect degradation_effect(enum degradation kind);
