@@ -1,5 +1,6 @@
-/* The command line of sse-broker. Exit status: 0 done, 1 could not start or bad configuration,
- * 2 bad usage. */
+/* The command line of sse-broker. The same program runs as the master and, with --worker, as a
+ * worker. The exit status is 0 for success, 1 for a bad configuration or a failed start, and 2 for
+ * bad usage. */
 #include "broker/master.h"
 #include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
@@ -62,7 +63,8 @@ static bool parse_options(char **arguments, struct options *options, struct erro
     return true;
 }
 
-/* A file that is there but out of reach is an error to report, not a reason to run unguarded. */
+/* Use the defaults only if the system's file does not exist. If it exists but cannot be read,
+ * loading must fail, or the broker would run without its configured authentication. */
 static const char *default_config_path(void)
 {
     return access(SYSTEM_CONFIG, F_OK) == 0 || errno != ENOENT ? SYSTEM_CONFIG : NULL;
@@ -88,11 +90,12 @@ static int check(const char *path)
 
 static int run_worker(void)
 {
-    /* The kernel may have named this process after the descriptor that was executed. */
+    /* Set the process name, because after fexecve it may be the number of a descriptor. */
     (void)prctl(PR_SET_NAME, "sse-broker-work");
     int status = worker_main();
-    /* SIGCONT comes once for each thread of a dying master. A late one would undo the stop that a
-     * sanitizer's leak check waits for, and hang it. */
+    /* The worker gets SIGCONT once for each thread of a dying master (see spawn.c). Turn that off
+     * now: a sanitizer's leak check stops the process at exit, and a late SIGCONT would make it
+     * hang. */
     (void)prctl(PR_SET_PDEATHSIG, 0);
     return status;
 }

@@ -1,3 +1,6 @@
+/* Starts the master, runs its event loop, and frees everything at exit. Read `start` for the order
+ * of the start-up. Apart from its modules' own events, the loop handles signals and a periodic
+ * tick, which checks on the workers and reports to systemd. */
 #include "broker/master.h"
 
 #include "admin/admin.h"
@@ -74,7 +77,8 @@ static void log_from_libevent(int severity, const char *message)
                   message);
 }
 
-/* All that may need root, and then giving it up. */
+/* Does everything that may need root (binding sockets and creating the history folder), and then
+ * switches to the configured user. */
 static bool bind_and_drop_root(struct master *master, struct error *error)
 {
     const struct config *config = master->config;
@@ -90,7 +94,7 @@ static bool bind_and_drop_root(struct master *master, struct error *error)
     return drop_privileges(&user, config->user, error);
 }
 
-/* False, with errno set, on failure. */
+/* Returns false, with errno set, on failure. */
 static bool create_loop(struct master *master)
 {
     event_set_log_callback(log_from_libevent);
@@ -172,7 +176,8 @@ static bool start(struct master *master, const char *config_path, struct error *
     return supervisor_start(master->supervisor, error);
 }
 
-/* Those that owe completions go before those that are owed them. */
+/* The order matters. The publisher, the worker commands and the reload still call their pending
+ * completions when they are freed, and those lead into admin clients and workers. */
 static void release(struct master *master)
 {
     master->phase = PHASE_STOPPED;

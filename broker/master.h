@@ -1,17 +1,17 @@
-/* The master process. master.c starts its parts and runs the loop, wiring.c passes calls between
- * the parts, and drain.c stops them in order. */
+/* The master process. master.c creates its modules and runs the event loop, master_callbacks.c
+ * passes calls between the modules, and master_shutdown.c stops them in order. */
 #pragma once
 
 #include "broker/process/systemd_notify.h"
 #include "broker/workers/worker_list.h"
 
-/* In the order in which they are passed. */
+/* The master goes through these phases in this order. */
 enum master_phase {
     PHASE_STARTING, /* the workers read the log; admin clients wait in the socket's queue */
     PHASE_SERVING,
     PHASE_DRAINING,  /* the workers end their streams; publishing goes on */
-    PHASE_LINGERING, /* new admin clients wait for the next broker; accepted ones are served */
-    PHASE_FLUSHING,  /* publishes are refused; those already taken are answered */
+    PHASE_LINGERING, /* the workers are gone; accepted admin clients are still served */
+    PHASE_FLUSHING,  /* new publishes are refused; pending ones are answered */
     PHASE_STOPPED,
 };
 

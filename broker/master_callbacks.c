@@ -1,3 +1,6 @@
+/* Connects the master's modules: what happens when a worker starts or exits, when the log changes
+ * and when the configuration is reloaded, and how each request from the admin side is carried
+ * out. */
 #include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
@@ -7,7 +10,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* Fails the completion, and returns true, if the master has passed `last_phase`. */
+/* If the master is past `last_phase`, this fails the completion and returns true. */
 static bool refuse_after(const struct master *master, enum master_phase last_phase,
                          struct completion completion)
 {
@@ -89,14 +92,16 @@ void master_apply_config(void *context, struct config *next, struct completion c
     publisher_configure(master->publisher, next);
     admin_configure(master->admin, next);
     config_free(previous);
-    /* Tick now, as the timeouts may be shorter; no interval has passed for the workers. */
+    /* Run the tick now, because the new timeouts may be shorter. An interval of 0 keeps this extra
+     * tick from counting as time in which the workers made no progress. */
     master->tick_interval_ms = 0;
     event_active(master->tick, EV_TIMEOUT, 0);
     worker_commands_configure(master->commands, next->bundle, completion);
 }
 
-/* From the admin side. It may still ask while the publisher closes, when a completion frees it to
- * take the next pipelined command. */
+/* The rest of this file implements struct master_api. These functions can be called even while the
+ * publisher is closing, because a completion lets an admin client go on to its next pipelined
+ * command. That is why they check the phase. */
 
 static void api_publish(void *context, const struct publication *publication,
                         struct completion completion)
@@ -112,7 +117,8 @@ static bool api_is_congested(void *context)
     return master->phase <= PHASE_LINGERING && publisher_is_congested(master->publisher);
 }
 
-/* A close that runs on this node and is relayed to the others, side by side. */
+/* A close by topic or subject has two parts, which run at the same time: closing this node's
+ * streams, and relaying the close to the other nodes. It completes when both are done. */
 struct cluster_close {
     struct completion completion;
     int parts_left;

@@ -1,3 +1,4 @@
+/* A timer checks every few milliseconds whether the shutdown can move on to its next phase. */
 #include "broker/master_shutdown.h"
 
 #include "admin/admin.h"
@@ -10,14 +11,15 @@
 #include <stdlib.h>
 
 #define STEP_MS 4
-/* Workers give their streams all of drain_timeout, and then need a moment themselves. */
+/* Workers may spend all of drain_timeout on their streams, and then need this long to exit. */
 #define EXIT_GRACE_MS 500
-/* For a client that was accepted at the last moment to send its request. */
+/* How long an admin client that was accepted at the last moment has to send its request. */
 #define LINGER_MS 100
-/* For the last sync of the history. */
+/* The extra time that systemd is asked to allow for the final fsync of the history. */
 #define CLOSE_ALLOWANCE_MS 10000
 
-/* An inherited socket outlives this broker, so its clients can be spared any failure. */
+/* A socket inherited from systemd stays open after this broker exits. So stop accepting on it: new
+ * clients then wait in its queue for the next broker, instead of getting an error from this one. */
 static void stop_accepting_on_inherited_sockets(struct master *master, uint64_t now_ms)
 {
     const struct listen_socket *sockets = master->listeners.sockets;

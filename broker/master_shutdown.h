@@ -1,13 +1,15 @@
-/* The master's orderly stop: it moves through the last phases of enum master_phase, then ends the
- * loop. It takes liveness.drain_timeout at most, and a moment for the workers to exit. */
+/* The master's orderly shutdown. It moves through the last phases of enum master_phase, and then
+ * ends the event loop. It takes at most liveness.drain_timeout, plus a moment for the workers to
+ * exit. */
 #pragma once
 
 #include "broker/master.h"
 
-/* Call once at the start, so that stopping needs no memory. False without it. */
+/* Call this once at start-up, so that shutting down needs no allocation. Returns false if out of
+ * memory. */
 bool shutdown_prepare(struct master *master);
 
-/* Repeat-safe. */
+/* Starts the shutdown. A second call does nothing. */
 void shutdown_begin(struct master *master);
 
 /* Logs `cause`, ends the loop at once, and makes the exit status 1. */

@@ -1,3 +1,4 @@
+/* Creates, seals and maps memfds. */
 #include "shm/region.h"
 
 #include <errno.h>
@@ -49,7 +50,8 @@ void *region_map(int fd, size_t size, bool writable)
         mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), sharing | MAP_NORESERVE, fd, 0);
     if (memory == MAP_FAILED)
         return NULL;
-    /* Advice only. A huge page would spend 2 MiB on the first byte. */
+    /* These are hints, so a failure is ignored. A huge page would use 2 MiB for the first byte
+     * touched. */
     (void)madvise(memory, size, MADV_DONTDUMP);
     (void)madvise(memory, size, MADV_NOHUGEPAGE);
     return memory;

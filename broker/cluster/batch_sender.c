@@ -1,8 +1,10 @@
-/* Sends operations to Redis, as one run of the script for all that gathered in a turn of the loop.
+/* Sends operations to Redis. All operations queued during one turn of the loop form a batch, which
+ * is one run of sequencer.lua.
  *
- * A batch is answered when Redis has replied, the replicas have it, and this node's log has caught
- * up with it, so that a publisher finds its own event here. The last is a courtesy: it is dropped
- * when it takes long or the link goes down. */
+ * A batch's callers are answered when Redis has replied, the required replicas have confirmed it,
+ * and this node's log has caught up with it. The last condition lets a publisher read its own event
+ * from this node straight away. It is skipped if it takes longer than READ_YOUR_WRITE_TIMEOUT_MS,
+ * if Redis disconnects, or if the log cannot be written to. */
 #include "broker/cluster/node_internal.h"
 
 #include "base/util/binary_codec.h"
@@ -24,7 +26,7 @@
 struct operation {
     struct completion completion;
     struct buffer revocation;
-    struct event_id id;    /* epoch 0: none */
+    struct event_id id;    /* its epoch is 0 if the operation has no id */
     struct error *refusal; /* owned; or NULL */
 };
 
@@ -32,9 +34,9 @@ struct batch {
     struct list link;
     struct buffer operations;
     int replies_due;
-    struct event_id through; /* the stream's last id after it ran; epoch 0 if it did not */
+    struct event_id through; /* the last id in Redis after this batch; epoch 0 if it did not run */
     uint64_t sent_ms, replied_ms;
-    struct error failure; /* of all its operations; or ERROR_NONE */
+    struct error failure; /* applies to all its operations; or ERROR_NONE */
 };
 
 static size_t count_of(const struct buffer *operations)
@@ -67,7 +69,7 @@ static void answer(struct cluster *cluster, const struct operation *operation,
         completion_succeed(completion, operation->id);
 }
 
-/* Frees the operations. */
+/* Answers the operations and frees them. */
 static void answer_all(struct cluster *cluster, struct buffer operations,
                        const struct error *failure)
 {
@@ -119,7 +121,8 @@ static void take_result(struct batch *batch, struct operation *operation, struct
         refusal_key_conflict(operation->refusal);
 }
 
-/* Redis makes these checks before it runs any of the script. */
+/* True for the errors that Redis returns before it runs any of the script. After any other error,
+ * part of the batch may have been applied. */
 static bool means_not_run(const char *redis_error)
 {
     static const char *const codes[] = {"OOM",     "MISCONF", "NOREPLICAS", "READONLY",
@@ -133,7 +136,8 @@ static bool means_not_run(const char *redis_error)
 static void take_error(struct cluster *cluster, struct batch *batch, const char *redis_error)
 {
     struct batch_sender *sender = &cluster->sender;
-    if (text_starts_with(text_from(redis_error), TEXT("NOSCRIPT"))) { /* the batch was empty */
+    /* Only empty batches use EVALSHA. */
+    if (text_starts_with(text_from(redis_error), TEXT("NOSCRIPT"))) {
         batch_sender_load_script(cluster);
         return;
     }
@@ -162,7 +166,7 @@ static void take_results(struct cluster *cluster, struct batch *batch, const red
     }
 }
 
-/* Replies keep their order, so each is for the oldest batch that lacks one. */
+/* Redis replies in order, so a reply belongs to the oldest batch that is still waiting for one. */
 static struct batch *awaited_batch(const struct cluster *cluster)
 {
     struct list *link = cluster->sender.batches.next;
@@ -232,7 +236,7 @@ static void on_script_loaded(void *context, uint64_t tag, const redisReply *repl
 void batch_sender_load_script(struct cluster *cluster)
 {
     struct text arguments[] = {TEXT("SCRIPT"), TEXT("LOAD"), buffer_text(&cluster->script.text)};
-    /* If this is not sent, the next run of the script finds out. */
+    /* If this cannot be sent, the next EVALSHA fails with NOSCRIPT and loads the script again. */
     (void)redis_client_send(cluster->redis, REDIS_FOR_COMMANDS,
                             &(struct redis_command){.arguments = arguments,
                                                     .argument_count = COUNT_OF(arguments),
@@ -245,8 +249,9 @@ static bool send_script(struct cluster *cluster)
     struct event_id seen = cluster_last_logged_id(cluster);
     if (event_id_is_before(seen, cluster->redis_last_id))
         seen = cluster->redis_last_id;
-    /* Operations bring the script's text along. By name they would fail once Redis has dropped it,
-     * and a second try could land behind the next batch, if another node loads it in between. */
+    /* A batch with operations is sent with EVAL and the script's full text. EVALSHA fails if Redis
+     * has dropped the script, and a retry could then run after the next batch, if another node
+     * loads the script in between. That would reorder events. */
     bool by_sha1 = cluster->sender.operations.length == 0;
     struct text sha1 = {cluster->script.sha1, sizeof cluster->script.sha1};
     char digits[5][DECIMAL_BYTES];
@@ -265,8 +270,8 @@ static bool send_script(struct cluster *cluster)
     buffer_append(&arguments, leading, sizeof leading);
     struct binary_reader reader = {.rest = buffer_text(&cluster->sender.arguments)};
     while (!cluster->sender.arguments.failed && reader.rest.length > 0) {
-        struct text word = binary_get_text(&reader);
-        buffer_append(&arguments, &word, sizeof word);
+        struct text text = binary_get_text(&reader);
+        buffer_append(&arguments, &text, sizeof text);
     }
     struct redis_command command = {
         .arguments = (void *)arguments.bytes,
@@ -302,7 +307,8 @@ static bool must_delay(const struct cluster *cluster)
 {
     if (!cluster->is_up)
         return clock_monotonic_ms() < cluster->first_connect_deadline_ms;
-    /* A batch behind a WAIT would spend its own time limit there. */
+    /* With replicas, send one batch at a time: a batch that queued behind a WAIT would use up its
+     * own timeout there. */
     return cluster->sender.in_flight >= (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT);
 }
 
@@ -358,9 +364,9 @@ void batch_sender_free(struct cluster *cluster)
     buffer_free(&cluster->sender.arguments);
 }
 
-void batch_sender_add_text(struct cluster *cluster, struct text word)
+void batch_sender_add_text(struct cluster *cluster, struct text text)
 {
-    binary_put_text(&cluster->sender.arguments, word);
+    binary_put_text(&cluster->sender.arguments, text);
 }
 
 void batch_sender_add_number(struct cluster *cluster, uint64_t number)
@@ -381,7 +387,7 @@ void batch_sender_end_operation(struct cluster *cluster, struct text revocation,
         buffer_append(&sender->operations, &operation, sizeof operation);
     if (operation.revocation.failed || sender->operations.failed) {
         static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
-        sender->arguments.failed = true; /* they no longer match the operations */
+        sender->arguments.failed = true; /* the arguments no longer match the operations */
         buffer_free(&operation.revocation);
         completion_fail(completion, &no_memory);
     }

@@ -1,5 +1,5 @@
-/* Entry bodies. Bytes after the last field are passed over, so that a later release can add some
- * while its nodes run beside these. */
+/* Decoders ignore bytes after the last field that they know. A later release can therefore add
+ * fields while its nodes run in the same cluster as these. */
 #include "broker/cluster/entry_codec.h"
 
 #include "base/config/config.h"

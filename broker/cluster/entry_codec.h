@@ -1,6 +1,7 @@
-/* The bodies of the Redis stream's entries, and the ids of those entries. No I/O.
+/* Encodes and decodes the ids and bodies of the Redis stream's entries, without doing any I/O.
  *
- * Decoders check all that they take, borrow from the body, and are false if it is malformed. */
+ * A decoder validates every field that it reads, and returns false if the body is malformed. Its
+ * results point into the body. */
 #pragma once
 
 #include "base/model/revocations.h"
@@ -15,11 +16,11 @@ struct text cluster_id_format(struct event_id id, char out[REDIS_ID_TEXT_BYTES])
 
 void cluster_encode_event(struct buffer *out, const struct record *record, struct text name,
                           struct text data);
-/* Sets the topics and the options of *record. */
+/* Sets the topics, key, digest and duration of *record. */
 bool cluster_decode_event(struct text body, struct record *record, struct text *name,
                           struct text *data);
 
-/* `node` tells a node its own entries, on which it has acted already. */
+/* `node_id` lets a node recognise its own entries, which it has already acted on. */
 void cluster_encode_revocation(struct buffer *out, uint64_t node_id,
                                const struct revocation *revocation);
 bool cluster_decode_revocation(struct text body, uint64_t *node_id, struct revocation *out);

@@ -1,4 +1,5 @@
-/* The link's ups and downs, the lag, and the operations as cluster.lua takes them. */
+/* Handles Redis connecting and disconnecting, measures how far the log lags behind Redis, and
+ * builds each operation's arguments in the order that sequencer.lua reads them. */
 #include "broker/cluster/node_internal.h"
 
 #include "base/os/loop.h"
@@ -8,7 +9,8 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* Redis ends the waits that are due whenever the script runs, so this is also their precision. */
+/* The script runs at least this often while Redis is connected. It fires the finish timers that are
+ * due, so this is also their precision. */
 #define TICK_MS 100
 #define FIRST_CONNECTION_MS 1000
 
@@ -64,7 +66,9 @@ static void on_down(void *context)
 {
     struct cluster *cluster = context;
     cluster->is_up = cluster->script_has_run = false;
-    cluster->reader.count = 0; /* a backlog may hold larger entries than the last read did */
+    /* Start with a small read again, since the backlog may hold larger entries than the last read
+     * did. */
+    cluster->reader.count = 0;
     cluster->sender.refusal.code = cluster->reader.refusal.code = ERROR_NONE;
     batch_sender_answer_ready(cluster);
     batch_sender_flush(cluster, false);
@@ -141,7 +145,8 @@ void cluster_free(struct cluster *cluster)
     free(cluster);
 }
 
-/* With each goes how long Redis is to remember its end. */
+/* Adds the number of topics, and then each topic with the time for which Redis should remember that
+ * it is finished. */
 static void add_topics(struct cluster *cluster, struct text topics)
 {
     uint64_t count = 1;
@@ -154,7 +159,8 @@ static void add_topics(struct cluster *cluster, struct text topics)
     }
 }
 
-/* Adds the body that was encoded in `scratch`, which lasts until the next one. */
+/* Adds the entry body that was encoded in `scratch`. The returned text is valid until `scratch` is
+ * used again. */
 static struct text add_body(struct cluster *cluster)
 {
     struct text body = buffer_text(&cluster->scratch);
@@ -168,7 +174,8 @@ void cluster_publish(struct cluster *cluster, const struct publication *publicat
                      const struct record *event, uint64_t key_window_ms,
                      struct completion completion)
 {
-    if (group_commit_error(cluster->group_commit)) { /* this node's subscribers would not get it */
+    /* The log cannot be written to, so this node's own subscribers would not get the event. */
+    if (group_commit_error(cluster->group_commit)) {
         completion_fail(completion, group_commit_error(cluster->group_commit));
         return;
     }
@@ -208,7 +215,7 @@ void cluster_close_streams(struct cluster *cluster, const struct stream_filter *
 
 void cluster_abandon(struct cluster *cluster, struct text topic)
 {
-    /* A node that lags cannot tell whether the topic has been silent. */
+    /* A node that lags behind Redis cannot tell whether the topic has really been silent. */
     if (!cluster->script_has_run || !cluster->reader.is_caught_up || cluster_is_congested(cluster))
         return;
     batch_sender_add_text(cluster, TEXT("abandon"));

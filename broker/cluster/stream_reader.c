@@ -1,8 +1,8 @@
-/* Copies the Redis stream into the log, one record for each entry. It always reads on from the last
- * committed record, so a failed write or a restart needs no other state.
+/* Copies the Redis stream into the log, one record for each entry. Every read starts after the last
+ * committed record, so no other state is needed to continue after a failed write or a restart.
  *
- * Numbers are dense within an epoch, and an epoch's first entry names the last one before it. Where
- * they do not follow on, a hole goes in. */
+ * Entry numbers are consecutive within an epoch, and an epoch's first entry names the last entry
+ * before it. Wherever that chain is broken, entries were missed, and a lost range is appended. */
 #include "broker/cluster/node_internal.h"
 
 #include "base/os/logging.h"
@@ -20,10 +20,10 @@ struct entry {
     struct text kind, body;
 };
 
-/* One reply's way into the log. */
+/* The progress of copying one XREAD reply into the log. */
 struct copy_state {
     struct cluster *cluster;
-    struct event_id last; /* epoch 0: the log has nothing from a cluster */
+    struct event_id last; /* its epoch is 0 if the log has nothing from a cluster */
     uint64_t position;    /* of the last record appended */
     bool has_lost_range;
 };
@@ -52,8 +52,9 @@ static void append_empty_record(struct copy_state *copy, enum record_kind kind, 
     copy->has_lost_range = copy->has_lost_range || kind == RECORD_LOST_RANGE;
 }
 
-/* A new epoch means a restart or a failover of Redis. Nothing was lost if the new server went on
- * from this node's last entry, and the node was at the stream's end when it lost the old one. */
+/* A new epoch means that Redis restarted or failed over. Nothing was lost if the new server
+ * continued from this node's last entry, and this node had read everything when it lost the old
+ * server. */
 static bool epoch_continues_log(const struct copy_state *copy, const struct entry *entry)
 {
     struct event_id previous;
@@ -72,7 +73,7 @@ static void apply_control_entry(struct cluster *cluster, const struct entry *ent
         node_id != cluster->node_id)
         close_handler_call(cluster->close_streams,
                            (struct close_request){.revocation = &revocation}, NO_COMPLETION);
-    /* A close from before this node started was not meant for its streams. */
+    /* Ignore a close from before this node started: it was not meant for this node's streams. */
     if (text_equals(entry->kind, TEXT("close")) &&
         cluster_decode_close(entry->body, &node_id, &filter) && node_id != cluster->node_id &&
         cluster->first_seen_id.epoch != 0 && event_id_is_before(cluster->first_seen_id, entry->id))
@@ -80,7 +81,8 @@ static void apply_control_entry(struct cluster *cluster, const struct entry *ent
                            NO_COMPLETION);
 }
 
-/* Appends an event or an end; otherwise says what kind of record should stand for the entry. */
+/* If the entry is a valid event or end, this appends it and returns RECORD_EVENT. Otherwise it
+ * returns the kind of empty record that the caller should append for the entry. */
 static enum record_kind append_entry(struct copy_state *copy, const struct entry *entry)
 {
     struct group_commit *group_commit = copy->cluster->group_commit;
@@ -144,7 +146,8 @@ static void copy_entries(struct cluster *cluster, const redisReply *entries)
         bytes += entry.body.length;
     }
     reader->is_caught_up = entries->elements < reader->count;
-    /* Redis limits a read by entries alone, so the size of these sets the next count. */
+    /* XREAD limits the number of entries but not their size. So use the size of these entries to
+     * choose a count that gives about BYTES_PER_READ next time. */
     reader->count = min_u64(2 + entries->elements * BYTES_PER_READ / bytes, MAX_COUNT);
 
     if (copy.has_lost_range) {
@@ -186,7 +189,8 @@ void stream_reader_read(struct cluster *cluster)
         clock_monotonic_ms() < reader->resume_ms)
         return;
     struct event_id after = cluster_last_logged_id(cluster);
-    /* A read that blocks says nothing, so this is how a restarted node learns that it has all. */
+    /* If there is nothing new, XREAD blocks instead of saying so. This comparison is how a
+     * restarted node learns that it has caught up. */
     if (event_id_equals(after, cluster->redis_last_id))
         reader->is_caught_up = true;
     if (reader->count == 0)
@@ -237,7 +241,7 @@ void stream_reader_load_revocations(struct cluster *cluster)
     struct redis_command command = {
         .arguments = arguments,
         .argument_count = COUNT_OF(arguments),
-        .blocks_ms = cluster->timeout_ms, /* it may queue behind a WAIT */
+        .blocks_ms = cluster->timeout_ms, /* it may be queued behind a WAIT */
         .replied = on_revocations,
         .context = cluster,
     };

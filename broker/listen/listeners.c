@@ -1,3 +1,4 @@
+/* Lists the configured addresses, matches inherited sockets to them, and binds the rest. */
 #include "broker/listen/listeners.h"
 
 #include "base/config/default_paths.h"
@@ -6,8 +7,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* How long to wait for an address: a killed process needs a moment to let go of it. A stale admin
- * socket shows that a master did die, and then its workers are given longer. */
+/* How long to retry an address that is in use: a killed process needs a moment to release it. A
+ * stale admin socket shows that a master has died, so its workers are then given longer to exit. */
 #define BIND_TIMEOUT_MS 1000
 #define BIND_TIMEOUT_AFTER_CRASH_MS 10000
 #define LONGEST_PAUSE_MS 100
@@ -52,7 +53,8 @@ static bool list_configured_sockets(struct listeners *listeners, const struct co
         !add_path(listeners, "admin.publish_socket", config->admin.publish_socket, error))
         return false;
     add(listeners, "admin.http", config->admin.http, 0660);
-    /* A socket file is as open as a loopback port, unless it lets its clients publish. */
+    /* Any local user may connect to a public socket file, as to a loopback port, unless the
+     * listener allows publishing without a token. */
     for (size_t i = 0; i < config->listener_count; i++)
         add(listeners, "listen", config->listeners[i].address,
             config->listeners[i].open_publish ? 0660 : 0666);
@@ -124,7 +126,8 @@ bool listeners_open(struct listeners *listeners, const struct config *config,
         adopt_or_close(listeners, SD_LISTEN_FDS_START + i);
 
     bool bound = bind_the_rest(listeners, owner, error);
-    /* Only now that the folder exists can nobody else make it first. */
+    /* Check the folder's owner after binding. Until the folder exists, another user could create
+     * it. */
     if (!default_admin_socket_is_trusted(config->admin.socket))
         return error_set(error, ERROR_UNAVAILABLE,
                          "admin.socket: the folder of %s belongs to another user; choose a path",
@@ -174,7 +177,8 @@ void listeners_close_public(struct listeners *listeners)
 
 void listeners_close(struct listeners *listeners)
 {
-    /* The admin socket goes last: whoever sees it gone finds the other addresses free. */
+    /* Close in reverse order, so that the admin socket is last. A script that sees it disappear can
+     * then rely on the other addresses being free. */
     while (listeners->count > 0)
         listen_socket_close(&listeners->sockets[--listeners->count]);
 }

@@ -1,4 +1,4 @@
-/* Every socket that a configuration asks for. */
+/* Opens and closes all the listening sockets that a configuration asks for. */
 #pragma once
 
 #include "base/config/config.h"
@@ -8,26 +8,27 @@ enum listener_role {
     LISTENER_ADMIN,
     LISTENER_PUBLISH,
     LISTENER_STATUS,
-    LISTENER_FIRST_PUBLIC, /* those of `listen` follow, in its order */
+    LISTENER_FIRST_PUBLIC, /* the sockets of the `listen` key follow, in order */
 };
 
-/* All zeros holds nothing. An endpoint that is not configured stays closed. */
+/* A zeroed struct is empty. A socket that is not configured keeps its index, and stays closed. */
 struct listeners {
     struct listen_socket sockets[LISTENER_FIRST_PUBLIC + CONFIG_MAX_LISTENERS];
     size_t count;
 };
 
-/* Takes the inherited sockets whose addresses match, and binds the rest. Waits a moment for an
- * address that is in use, since its holder may be a broker that was just killed. Call
- * listeners_close after a failure, too. */
+/* Adopts the sockets inherited from systemd whose addresses match, and binds the rest. If an
+ * address is in use it retries for a moment, because a broker that was just killed may still hold
+ * it. New socket files and folders are given to `owner`, unless that is NULL. Call listeners_close
+ * even after a failure. */
 bool listeners_open(struct listeners *listeners, const struct config *config,
                     const struct file_owner *owner, struct error *error);
 
-/* Logs a line for each. */
+/* Logs one line for each open socket. */
 void listeners_log(const struct listeners *listeners, const struct config *config);
 
-/* For a drain: once the workers have closed the public listeners too, clients are refused at once
- * rather than left in a queue that nobody will serve. */
+/* Closes the master's copies of the public sockets, for shutdown. Once the workers have closed
+ * theirs too, new clients are refused at once instead of waiting in a queue that nobody serves. */
 void listeners_close_public(struct listeners *listeners);
 
 void listeners_close(struct listeners *listeners);

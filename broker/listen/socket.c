@@ -1,3 +1,4 @@
+/* Binds TCP and Unix sockets, and recognises inherited ones. */
 #include "broker/listen/socket.h"
 
 #include <errno.h>
@@ -14,7 +15,8 @@
 
 /* The kernel lowers this to net.core.somaxconn. */
 #define BACKLOG INT_MAX
-/* Without this bound the kernel holds megabytes for each client that does not read. */
+/* TCP_NOTSENT_LOWAT. Without it, the kernel buffers megabytes for each client that does not
+ * read. */
 #define UNSENT_BYTES (16 << 10)
 #define FOLDER_LOCK_TRIES 50
 #define FOLDER_LOCK_PAUSE_US 2000
@@ -34,7 +36,7 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
-/* Accepted sockets inherit these, which spares workers two system calls a connection. */
+/* Accepted sockets inherit these options, which saves workers two system calls per connection. */
 static bool tune_tcp(int fd)
 {
     return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
@@ -80,7 +82,8 @@ static enum listen_socket_result listen_on_port(struct listen_socket *listener, 
     return refuse_for_errno(listener, error);
 }
 
-/* Only a refusal shows that nobody listens. Otherwise false, with errno set. */
+/* True if nobody listens on this socket file, which only a refused connection or a missing file
+ * proves. Otherwise returns false, with errno set. */
 static bool is_stale(const struct address *address)
 {
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -123,9 +126,9 @@ static enum listen_socket_result listen_on_file(struct listen_socket *listener,
     return LISTEN_SOCKET_OPEN;
 }
 
-/* Of two brokers that start together, one could take the other's new socket for a stale one. The
- * folder is not ours alone, so whoever keeps it locked is not waited for. Returns -1 or a
- * descriptor to close. */
+/* Locks the socket's folder. Without the lock, when two brokers start together, one could mistake
+ * the other's new socket for a stale one. Other programs may lock this folder too, so after a short
+ * wait it goes on without the lock. Returns a descriptor to close, or -1. */
 static int lock_folder(struct text folder)
 {
     char path[ADDRESS_TEXT_BYTES];
@@ -166,7 +169,7 @@ enum listen_socket_result listen_socket_bind(struct listen_socket *listener,
     return result;
 }
 
-/* The port, if the address stands for every interface; otherwise 0. */
+/* Returns the port if the address means "every interface", and otherwise 0. */
 static uint16_t wildcard_port(const struct address *address)
 {
     static const struct ip any_v6, any_v4 = {{[10] = 0xff, [11] = 0xff}};
@@ -184,7 +187,8 @@ static bool is_same_file(const struct address *a, const struct address *b)
            a_status.st_dev == b_status.st_dev && a_status.st_ino == b_status.st_ino;
 }
 
-/* "ListenStream=8080" gives [::]:8080 for both families, which serves for 0.0.0.0:8080 too. */
+/* systemd's "ListenStream=8080" gives a socket on [::]:8080 that accepts IPv4 too. Such a socket
+ * also matches a configured 0.0.0.0:8080. */
 static bool covers_ipv4(int fd, const struct address *held, const struct address *wanted)
 {
     int v6_only = 1;
@@ -214,7 +218,7 @@ void listen_socket_close(struct listen_socket *listener)
 {
     struct stat status;
     const char *path = path_of(&listener->address);
-    /* If this fails, as it may after giving up root, the next start replaces the file. */
+    /* The unlink may fail after root was given up. The next start then replaces the file. */
     if (listener->file.is_ours && lstat(path, &status) == 0 &&
         status.st_dev == listener->file.device && status.st_ino == listener->file.inode)
         (void)unlink(path);

@@ -1,4 +1,4 @@
-/* One listening socket: bound here, or inherited from the service manager. */
+/* One listening socket, which is either bound here or inherited from systemd. */
 #pragma once
 
 #include "base/os/address.h"
@@ -6,10 +6,10 @@
 #include "base/util/error.h"
 
 struct listen_socket {
-    const char *key; /* in the configuration, for messages */
+    const char *key; /* the configuration key, for error messages */
     struct address address;
     mode_t mode;  /* of a socket file */
-    bool v6_only; /* another endpoint takes IPv4 on this port */
+    bool v6_only; /* another socket listens for IPv4 on this port */
 
     int fd; /* non-blocking and close-on-exec; -1 while closed */
     bool inherited;
@@ -23,17 +23,20 @@ struct listen_socket {
 
 enum listen_socket_result {
     LISTEN_SOCKET_OPEN,
-    LISTEN_SOCKET_IN_USE, /* somebody listens there now; *problem is set, and nothing was changed */
+    /* Another process listens there; *error is set, and nothing was changed. */
+    LISTEN_SOCKET_IN_USE,
     LISTEN_SOCKET_FAILED,
 };
 
-/* Replaces a socket file that nobody listens on, and never any other file. Changes the umask for a
- * moment, so call it before any thread starts. */
+/* Binds and listens. A leftover socket file is replaced if nobody listens on it; no other kind of
+ * file is ever replaced. `owner` may be NULL. This changes the umask briefly, so call it before any
+ * thread starts. */
 enum listen_socket_result listen_socket_bind(struct listen_socket *listener,
                                              const struct file_owner *owner, struct error *error);
 
-/* Takes over `fd` if it is a listening stream socket with the endpoint's address. */
+/* Takes ownership of `fd` and returns true if it is a listening stream socket with this address. */
 bool listen_socket_adopt(struct listen_socket *listener, int fd);
 
-/* Removes the socket file if this process made it and it is still the same. Repeat-safe. */
+/* Closes the socket. Its file is removed if this process created it and it has not been replaced
+ * since. A second call does nothing. */
 void listen_socket_close(struct listen_socket *listener);

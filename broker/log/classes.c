@@ -1,3 +1,6 @@
+/* Maps retention classes to segment lists, and gives each list its size and age limits. List 0
+ * belongs to the default class. A class keeps its list across reloads and restarts. In this file,
+ * `taken` is a bit mask of the lists that the configured classes use. */
 #include "broker/log/writer_internal.h"
 
 #include "base/model/topic.h"
@@ -37,7 +40,8 @@ uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topi
     return writer->lists[log_list_index_for(writer, topic)].state.max_age_ms;
 }
 
-/* A class is known by its first selector, so it keeps its chain when the list is reordered. */
+/* A class is identified by its first selector, so that it keeps its segment list when the classes
+ * are reordered in the configuration. */
 static uint64_t class_hash(const struct config_class *class)
 {
     static const struct hash_key key = {{0}};
@@ -52,7 +56,8 @@ static uint8_t find_list_of_class(const struct log_writer *writer, uint32_t take
     return 0;
 }
 
-/* An empty chain, or else the one that was written to longest ago. */
+/* Picks a list for a new class: an empty one if possible, or else the one that was written to
+ * longest ago. */
 static uint8_t find_spare_list(const struct log_writer *writer, uint32_t taken)
 {
     uint8_t best = 0;
@@ -68,8 +73,8 @@ static uint8_t find_spare_list(const struct log_writer *writer, uint32_t taken)
     return best;
 }
 
-/* The chain of a class that is gone keeps its budget until it is empty. If the budget was lost
- * with the head, it gets the most generous one. */
+/* When a class is removed, its list keeps its limits until it is empty. If those limits were lost
+ * with the head file, the list gets the largest limits of any configured class. */
 static void set_limits_of_unused_lists(struct log_writer *writer, uint32_t taken)
 {
     struct segment_list_state most = {0};

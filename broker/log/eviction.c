@@ -1,7 +1,8 @@
-/* Retention: which chain a class writes to, and the eviction of each chain's oldest records.
+/* Evicts each segment list's oldest records when they exceed the list's age or size limit.
  *
- * Eviction goes record by record and only moves the chain's floor. A file becomes garbage when the
- * floor has passed all of it. */
+ * Eviction goes one record at a time, and changes no segment. It reads the oldest record, notes its
+ * topics in the eviction marks, and advances the list's `evicted_through` position. Once all of a
+ * segment's records are evicted, its file is queued for deletion. */
 #include "broker/log/writer_internal.h"
 
 #include "base/os/logging.h"
@@ -9,13 +10,15 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-/* Leaves room in the ring for the segments of one batch. */
+/* Evict when a list has this many segments, to leave room in its ring for those of one more
+ * batch. */
 #define MAX_SEGMENTS (LOG_SEGMENTS - 512)
 /* Reading this many bytes costs about as much as evicting a small record. */
 #define BYTES_PER_RECORD 1024
 #define RETRY_US 100000
 
-/* Moves the floor over records that cannot be read. */
+/* Advances `evicted_through` over records that cannot be read. Their topics are unknown, so gap
+ * reports up to there become uncertain, unless a lost range already covers the position. */
 static void evict_unreadable(struct log_writer *writer, struct segment_list *list, uint64_t through)
 {
     if (through <= list->shared->evicted_through)
@@ -59,8 +62,8 @@ static int scan_first_segment(struct log_writer *writer, struct segment_list *li
     return errnum;
 }
 
-/* Reads the oldest retained record, and discards the files before it. False if there is none, or
- * none to be had just now. */
+/* Loads the oldest retained record, and discards the segments before it. Returns false if there is
+ * no such record, or if it cannot be read at the moment. */
 static bool read_oldest(struct log_writer *writer, struct segment_list *list)
 {
     list->has_oldest = false;
@@ -118,10 +121,12 @@ static uint64_t retained_bytes(const struct segment_list *list)
     return list->file_bytes - (list->scan.fd >= 0 ? list->scan.offset : 0);
 }
 
-/* When the oldest record has to go: 0 if there is no room for it. */
+/* Returns the wall time at which the oldest record must be evicted, or 0 if the list is over its
+ * size limit. */
 static uint64_t eviction_time_us(const struct segment_list *list)
 {
-    /* The first file may be nearly all evicted, and still counts against the budget. */
+    /* The first segment's file stays on disk even when nearly all of it is evicted. So keep one
+     * segment's worth below the limit. The newest event is kept even if it does not fit. */
     uint64_t room = list->state.max_bytes - segment_target_bytes(list);
     if (list->oldest.position == list->newest_event)
         room += list->newest_event_bytes;
@@ -131,7 +136,7 @@ static uint64_t eviction_time_us(const struct segment_list *list)
     return list->oldest.time_us + list->state.max_age_ms * 1000;
 }
 
-/* Returns when the chain next needs trimming. */
+/* Returns the wall time at which the list next needs eviction. */
 static uint64_t evict_from_list(struct log_writer *writer, struct segment_list *list,
                                 uint64_t now_us, size_t budget, bool *changed)
 {
@@ -172,8 +177,9 @@ void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *n
 {
     if (writer->files_to_delete.length == 0 && !writer->files_to_delete.failed)
         return;
-    /* The floors go first: otherwise a crash would make these files look lost. If that fails the
-     * space is needed all the more, and the price is an uncertain gap. */
+    /* Save the evicted positions in the head file first, or recovery after a crash would report the
+     * deleted segments as lost. If that write fails, delete them anyway: the disk may be full, and
+     * the only cost is an uncertain gap. */
     uint64_t lasts[LOG_SEGMENT_LISTS];
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         lasts[i] = writer->lists[i].state.last;

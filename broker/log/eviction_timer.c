@@ -1,4 +1,6 @@
-/* When to trim, when to checkpoint, and when to remove files. */
+/* Eviction itself only moves positions in memory (see eviction.c). Before a fully evicted segment
+ * is deleted, this file queues the state file and a checkpoint on the same thread, so that what
+ * must outlive the segment reaches the disk first. */
 #include "broker/log/eviction_timer.h"
 
 #include "base/os/logging.h"
@@ -10,10 +12,10 @@
 #include <stdlib.h>
 
 #define RECORDS_PER_TURN 4096
-/* Records that expire this close together go together. */
+/* Records that expire within this time of each other are evicted together. */
 #define MIN_PAUSE_MS 10
-/* A small checkpoint is saved before every removal, which keeps gaps exact across a crash. Larger
- * ones are spaced out to about 1 MB a second. */
+/* A small checkpoint is saved before every deletion, which keeps gap reports exact after a crash.
+ * Larger ones are spaced out, to write about 1 MB a second. */
 #define SMALL_CHECKPOINT_BYTES (128u << 10)
 #define CHECKPOINT_BYTES_PER_MS 1024
 
@@ -32,7 +34,8 @@ struct eviction_timer {
 
 static void delete_evicted_files(struct eviction_timer *eviction);
 
-/* Not synced: that would hold up the removals, and losing it only makes gaps uncertain. */
+/* The checkpoint is not synced. That would delay the deletions, and losing it only makes gap
+ * reports uncertain. */
 static int save_checkpoint(int folder, struct text content)
 {
     return log_file_replace(folder, LOG_CHECKPOINT_FILE, content, false);
@@ -76,10 +79,12 @@ static void on_files_deleted(struct file_job *job)
 static void delete_evicted_files(struct eviction_timer *eviction)
 {
     if (eviction->saving && !eviction->is_large)
-        return; /* they go after the next one */
+        /* A small checkpoint is being saved. on_checkpoint_saved calls this again, and the files
+         * are then deleted after a newer checkpoint. */
+        return;
     struct buffer names = {0};
     log_writer_take_files_to_delete(eviction->writer, &names);
-    /* Without memory the files stay until the next start. */
+    /* If memory runs out, the files stay on disk until the next start. */
     struct file_job *job = names.length > 0 ? malloc(sizeof *job) : NULL;
     if (!job) {
         buffer_free(&names);
@@ -108,7 +113,8 @@ static void set_timer(struct eviction_timer *eviction, uint64_t now_us)
 
 bool eviction_timer_evict(struct eviction_timer *eviction, size_t committed_bytes)
 {
-    /* The budget grows with the batch, so that no publisher can outrun eviction. */
+    /* Evict more after a larger batch, so that publishers can never add faster than eviction
+     * removes. */
     size_t budget = RECORDS_PER_TURN + committed_bytes / RECORD_HEADER_BYTES;
     uint64_t now_us = clock_wall_us();
     bool changed = log_writer_evict(eviction->writer, now_us, budget);
@@ -129,7 +135,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 void eviction_timer_tick(struct eviction_timer *eviction)
 {
-    /* The timer runs on the monotonic clock, and the wall clock may have jumped. */
+    /* Expiry is in wall time, but the timer uses the monotonic clock. Check in case the wall clock
+     * has jumped forward. */
     if (log_writer_eviction_due_us(eviction->writer) <= clock_wall_us())
         event_active(eviction->timer, EV_TIMEOUT, 0);
     consider_checkpoint(eviction);

@@ -1,5 +1,12 @@
-/* Group commit. With history.sync "always" a written batch waits for the disk before it is
- * committed, and the next batch gathers meanwhile; otherwise syncing trails behind. */
+/* The first append in a turn of the loop activates the `flush` event, which writes the whole batch
+ * to the page cache. What happens next depends on history.sync:
+ *
+ * - With "always", the batch is committed only after the fsync thread has synced it. The next batch
+ *   collects records meanwhile.
+ * - Otherwise the batch is committed at once, and a periodic fsync follows later.
+ *
+ * If a write or an fsync fails, everything uncommitted is rolled back, and its callers get the
+ * error. The disk is then probed periodically until it works again. */
 #include "broker/log/group_commit.h"
 
 #include "base/model/topic.h"
@@ -19,6 +26,7 @@
 #define CONGESTED_BYTES (1u << 20)
 #define CONGESTED_WAITERS 8192
 
+/* A caller that is waiting for a position to be committed. */
 struct waiter {
     struct completion completion;
     uint64_t position;
@@ -36,19 +44,21 @@ struct group_commit {
 
     uint64_t appended;
     int append_error;
-    struct buffer waiting;             /* struct waiter, for the batch that is gathering */
-    struct buffer writing;             /* and for the one that is written */
+    struct buffer waiting;             /* the waiters of the batch that is collecting records */
+    struct buffer writing;             /* the waiters of the batch that has been written */
     size_t written_bytes;              /* 0 unless a batch is between its write and its commit */
-    uint64_t batch_sync_started_ms;    /* since when, if it waits for the disk; monotonic */
-    uint64_t periodic_sync_started_ms; /* when `periodic_sync` was submitted; monotonic */
+    uint64_t batch_sync_started_ms;    /* monotonic */
+    uint64_t periodic_sync_started_ms; /* monotonic */
 
     struct file_job batch_sync, periodic_sync, probe;
     bool has_unsynced, is_syncing, is_probing;
     unsigned ticks;
 
-    struct error error;        /* ERROR_NONE while writing works */
-    int sync_error;            /* a write that succeeds would prove nothing, so none is tried */
-    size_t failed_write_bytes; /* the size of the write that failed */
+    struct error error; /* ERROR_NONE while writing works */
+    /* The errno of a failed fsync. While it is set no write is tried, because a write to the page
+     * cache would succeed without showing that the disk works. */
+    int sync_error;
+    size_t failed_write_bytes; /* for sizing the disk probe */
 };
 
 void completion_succeed(struct completion completion, struct event_id id)
@@ -86,7 +96,7 @@ static void answer(struct group_commit *group, const struct waiter *waiter,
         completion_succeed(waiter->completion, log_writer_id(group->writer, waiter->position));
 }
 
-/* A completion may submit again, so the list is taken out of the store first. */
+/* A completion may publish again and add waiters, so detach the list before going through it. */
 static void answer_all(struct group_commit *group, struct buffer *list, const struct error *failure)
 {
     struct buffer taken = *list;
@@ -147,7 +157,8 @@ static void write_batch(struct group_commit *group)
     group->written_bytes = log_writer_batch_bytes(group->writer);
 
     int errnum = group->append_error ? group->append_error : group->sync_error;
-    if (!errnum && group->written_bytes == 0) { /* they waited for the batch before */
+    /* There is nothing new to write: these waiters were waiting for the previous batch. */
+    if (!errnum && group->written_bytes == 0) {
         answer_all(group, &group->writing, NULL);
         event_active(group->batch_done, 0, 0);
         return;
@@ -243,7 +254,7 @@ struct group_commit *group_commit_new(struct event_base *base, struct log_writer
         .batch_sync = {.run = log_files_sync, .done = on_batch_synced, .folder = folder},
         .periodic_sync = {.run = log_files_sync, .done = on_periodic_synced, .folder = folder},
         .probe = {.done = on_probed, .folder = folder},
-        .has_unsynced = true, /* what a killed broker left */
+        .has_unsynced = true, /* a killed broker may have left unsynced data */
     };
     if (!group->fsync_thread || !group->eviction || !group->flush || !group->tick ||
         !loop_set_timer(group->tick, TICK_MS)) {
@@ -309,7 +320,8 @@ void group_commit_append(struct group_commit *group, struct record *record, stru
 
 void group_commit_append_end(struct group_commit *group, struct record *record, bool abandoned)
 {
-    /* Room for a topic that is all quotes, so that the buffer never has to grow. */
+    /* Large enough for a topic in which every byte needs escaping, so this buffer never has to
+     * grow. */
     char bytes[2 * TOPIC_MAX_BYTES + 128];
     struct buffer data = {.bytes = bytes, .capacity = sizeof bytes};
     buffer_append_text(&data, TEXT("{\"topic\":"));

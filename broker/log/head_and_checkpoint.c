@@ -1,8 +1,10 @@
-/* The two files that say what the segments cannot.
+/* Reads and writes the two files that hold what recovery cannot learn from the segments.
  *
- * The head is rewritten in place with each commit. It says where each chain ends, so that a cut or
- * deleted segment is noticed, and how the last run ended. The checkpoint is replaced now and then.
- * It keeps what evicted records leave behind: their epochs, holes and tombstones. */
+ * The head file is rewritten in place at each commit. It records where each segment list ends, so
+ * that a truncated or deleted segment is noticed, and whether the last run closed the log.
+ *
+ * The checkpoint is replaced from time to time. It keeps what must outlive evicted records: the
+ * table of epochs, the lost ranges and the eviction marks. */
 #include "broker/log/writer_internal.h"
 
 #include <errno.h>
@@ -30,7 +32,8 @@ static struct log_epoch get_epoch(struct binary_reader *reader)
     return epoch;
 }
 
-/* Chains are taken from the lowest up, and most logs have one; the head is written often. */
+/* The head file is written often, so it leaves out the unused lists at the end. Lists are assigned
+ * from the lowest index up, and most logs use only one. */
 static uint8_t count_lists_in_use(const struct log_writer *writer)
 {
     uint8_t count = LOG_SEGMENT_LISTS;
@@ -67,8 +70,9 @@ static void encode_head(struct log_writer *writer, uint64_t committed,
     log_file_append_crc(out);
 }
 
-/* One write within one page, so the death of the process cannot tear it. A mapping would be
- * cheaper, but raises SIGBUS on a full copy-on-write file system. */
+/* This is a single write within one page, so a crash of the process cannot leave it half done.
+ * Writing through a mapping would be cheaper, but raises SIGBUS on a full copy-on-write file
+ * system. */
 static int write_head_file(struct log_writer *writer)
 {
     if (writer->head.failed)
@@ -121,7 +125,7 @@ static bool decode_head(struct text content, struct log_head *out)
         out->lists[i].max_age_ms = binary_get_u64(&reader);
     }
     binary_get_u32(&reader);
-    /* What follows the CRC is left from a longer head. */
+    /* Ignore any bytes after the CRC. They are left over from an earlier, longer head. */
     struct text body;
     content.length -= reader.rest.length;
     if (reader.failed || !log_file_check_crc(content, &body))

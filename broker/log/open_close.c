@@ -26,7 +26,8 @@ static bool lock_folder(struct log_writer *writer, struct error *error)
     if (!folder_create(text_from(path), 0750, NULL))
         return fail(writer, "create", error);
     writer->folder = open(path, FOLDER_FLAGS);
-    /* A lock belongs to an open file, so the one that workers inherit must be another. */
+    /* A flock belongs to an open file, and workers inherit `folder`. So take the lock through a
+     * second descriptor, or a surviving worker would keep the folder locked. */
     if (writer->folder >= 0)
         writer->lock = openat(writer->folder, ".", FOLDER_FLAGS);
     if (writer->lock < 0)
@@ -95,7 +96,8 @@ static bool list_files(struct log_writer *writer, struct error *error)
     return good;
 }
 
-/* Where the kernel's cannot be read, a random one makes every crash look like a power cut. */
+/* Recovery compares boot ids to tell a crash of the broker from a power cut. If the kernel's id
+ * cannot be read, use a random one, so that every crash is treated as a power cut. */
 static bool read_boot_id(char out[BOOT_ID_BYTES])
 {
     int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
@@ -140,7 +142,8 @@ int log_writer_finish(struct log_writer *writer)
 {
     struct buffer bytes = {0};
     log_writer_checkpoint(writer, &bytes);
-    /* Without it, some gaps become uncertain; no event is lost. */
+    /* If the checkpoint cannot be saved, some gap reports become uncertain, but no event is
+     * lost. */
     if (!bytes.failed)
         (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes), true);
 

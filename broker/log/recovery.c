@@ -1,9 +1,14 @@
-/* Rebuilds the writer's state from the folder, whatever has happened to it.
+/* Rebuilds the writer's state from the history folder at start-up, also after a crash or damage.
  *
- * The chains are merged by sequence. A sequence that no file holds was either evicted or lost; each
- * record names the one before it in its chain, and the head names each chain's last, which tells
- * the two apart. What was lost becomes a hole. Damage is left in place, for every reader passes
- * over it in the same way; only what follows the log's end is cut off. */
+ * Recovery reads the head file and the checkpoint, finds the end of the log, and then replays the
+ * records of all segment lists in order of position.
+ *
+ * A position that no file holds was either evicted or lost. Each record names the previous record
+ * of its list, and the head file names each list's last record, which is enough to tell the two
+ * cases apart. Lost positions become lost ranges, which subscribers see as gaps.
+ *
+ * Damaged bytes stay in their files, because every reader skips them in the same way. Only bytes
+ * after the end of the log are truncated. */
 #include "broker/log/writer_internal.h"
 
 #include "base/os/logging.h"
@@ -14,22 +19,25 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Recovery's place in one segment list. */
 struct cursor {
     struct segment_list *list;
     uint64_t segment;
     struct log_scan scan;
     bool has_next;
     struct record next;
-    uint64_t passed;                    /* the sequence of the last record passed, or the floor */
-    uint64_t kept_segments, kept_bytes; /* where the last record that stays ends */
+    uint64_t passed;                    /* the position of the last record read or evicted */
+    uint64_t kept_segments, kept_bytes; /* where the last record that is kept ends */
 };
 
 struct recovery {
     struct log_writer *writer;
     struct log_head head;
-    bool head_is_exact; /* every commit reached it: the machine stayed up, or the log was closed */
+    /* The head file reflects every commit: either the machine has not restarted since it was
+     * written, or the log was closed cleanly. */
+    bool head_is_exact;
     uint64_t highest_evicted_through;
-    uint64_t end; /* of the log */
+    uint64_t end; /* the log's last position */
     bool quiet;
     int errnum;
     struct buffer lost_ranges; /* struct log_lost_range, in any order */
@@ -73,7 +81,7 @@ static void look_ahead(struct recovery *recovery, struct cursor *cursor)
     }
 }
 
-/* Starts each chain at the segment that would hold the first sequence after `after`. */
+/* Moves each cursor to its list's first record after the position `after`. */
 static void rewind_cursors(struct recovery *recovery, uint64_t after)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
@@ -112,8 +120,9 @@ static void advance(struct recovery *recovery, struct cursor *cursor)
     look_ahead(recovery, cursor);
 }
 
-/* Records past the last known commit stay if they make whole publications. After an exact head,
- * none of them was acknowledged, so the log may end at the first one missing. */
+/* Extends the log over records that follow the last known commit, as far as they form complete
+ * publications. If the head file is exact, none of these records was acknowledged, so it is safe to
+ * stop at the first missing position. */
 static void find_end(struct recovery *recovery)
 {
     uint64_t position = recovery->end;
@@ -136,7 +145,8 @@ static void add_lost_range(struct recovery *recovery, uint64_t first, uint64_t l
         buffer_append(&recovery->lost_ranges, &lost_range, sizeof lost_range);
 }
 
-/* No file holds the sequences from `first` to `last`. */
+/* No file holds the positions from `first` to `last`. Adds lost ranges for those that eviction does
+ * not explain. */
 static void find_lost_ranges(struct recovery *recovery, uint64_t first, uint64_t last)
 {
     if (first > last)
@@ -151,7 +161,8 @@ static void find_lost_ranges(struct recovery *recovery, uint64_t first, uint64_t
     }
 }
 
-/* The head knows the last epoch even if all of its records are lost. */
+/* The head file holds the last epoch, so its ids can be restored even if all its records are
+ * lost. */
 static void restore_last_epoch(struct recovery *recovery, uint64_t through)
 {
     const struct log_epoch *epoch = &recovery->head.epoch;
@@ -186,8 +197,8 @@ static void replay(struct recovery *recovery)
     restore_last_epoch(recovery, recovery->end);
 }
 
-/* Leaves all that follows each chain's last record as a rolled-back write, for
- * log_truncate_uncommitted. */
+/* Marks whatever follows each list's last kept record as uncommitted, so that
+ * log_truncate_uncommitted removes it. */
 static void mark_tails_for_truncation(struct recovery *recovery)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
@@ -218,7 +229,8 @@ static int compare_lost_ranges(const void *left, const void *right)
     return (a->first > b->first) - (a->first < b->first);
 }
 
-/* Returns how many positions they cover. */
+/* Sorts and merges the lost ranges, and adds them to the shared state. Returns how many positions
+ * they cover. */
 static uint64_t share_lost_ranges(struct recovery *recovery)
 {
     struct log_lost_range *lost_ranges = (void *)recovery->lost_ranges.bytes;
@@ -263,8 +275,8 @@ static bool read_state(struct recovery *recovery)
     return has_head || has_checkpoint || writer->shared->lists_used != 0;
 }
 
-/* Acknowledged events may have followed the last one found. One position stands for them all, with
- * an id that none of them had. */
+/* After a power cut, acknowledged events may be missing from the end of the log. One lost position
+ * represents them all. It gets an id in the new epoch, which none of those events had. */
 static void mark_tail_uncertain(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
@@ -275,8 +287,8 @@ static void mark_tail_uncertain(struct recovery *recovery)
     log_shared_assign_id(writer->shared, position, (struct event_id){writer->epoch, position});
 }
 
-/* Brings the log to where it would be had it been running, and the disk in line with it. A full
- * disk does not stop the start: the first write tries again, and reports it. */
+/* Evicts what would have been evicted had the broker kept running, and updates the files to match.
+ * A full disk does not prevent the start: the first write tries again and reports the error. */
 static void finish_recovery(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
@@ -304,7 +316,8 @@ static bool recover(struct recovery *recovery)
     find_end(recovery);
     replay(recovery);
     bool found_lost_ranges = recovery->lost_ranges.length > known_lost_ranges;
-    /* A node of a cluster reads its tail from Redis again. */
+    /* A node of a cluster needs no such gap, because it reads the missing events from Redis
+     * again. */
     if (used && !recovery->head_is_exact && !recovery->head.always_synced &&
         !recovery->writer->shared->clustered)
         mark_tail_uncertain(recovery);

@@ -9,7 +9,8 @@ void refusal_key_conflict(struct error *error)
 
 void refusal_topic_finished(struct text topic, struct error *error)
 {
-    /* The message must have room for its end, and no cut may split a character. */
+    /* Shorten a long topic so that the end of the message fits, without cutting a UTF-8
+     * character. */
     size_t length = min_u64(topic.length, 300);
     while (length < topic.length && (topic.bytes[length] & 0xc0) == 0x80)
         length--;

@@ -1,5 +1,5 @@
-/* The notes file. All writes go through the janitor, so they land before it removes the segments
- * that the notes stand in for. */
+/* All writes run on the delete thread, which works in order. So a record that replaces an evicted
+ * one is on disk before that thread deletes the evicted record's segment. */
 #include "broker/log/state_file.h"
 
 #include "base/os/logging.h"

@@ -1,5 +1,7 @@
-/* The notes file: revocations and waits, which must outlive the log's eviction. Notes are appended;
- * when the file has doubled, or a write has failed, it is replaced by what is still in force. */
+/* The state file, which is named "notes" in the history folder. It holds revocations and finish
+ * timers, which must survive the eviction of the log's records. Records are appended to it. When it
+ * has doubled in size, or a write has failed, it is compacted: replaced by a file that holds only
+ * the current state. */
 #pragma once
 
 #include "base/os/callback.h"
@@ -9,24 +11,27 @@
 struct state_file {
     struct job_thread *delete_thread;
     int folder;
-    /* Calls state_file_add for all that is in force. */
+    /* Used for compaction. It must call state_file_add for every record that is still needed. */
     struct callback write_all;
 
+    /* Records that have been added but not yet saved. */
     struct buffer pending;
-    uint64_t file_bytes, compacted_bytes; /* 0: the next write replaces the file */
+    /* The file's size now, and after the last compaction. While compacted_bytes is 0, the next save
+     * compacts. */
+    uint64_t file_bytes, compacted_bytes;
     bool failed;
 };
 
-/* Told once, on the loop, with 0 or an errno value. */
+/* Called once, on the loop, with 0 or an errno value. */
 typedef void state_file_saved(void *context, int errnum);
 
-/* Visits the intact notes, oldest first, until `visit` is out of memory. Blocks. Returns 0 or an
- * errno value. */
+/* Visits the intact records, oldest first. `visit` returns false if it is out of memory. Blocks,
+ * and returns 0 or an errno value. */
 int state_file_load(int folder, bool (*visit)(void *context, const struct record *record),
                     void *context);
 
 void state_file_add(struct state_file *file, const struct record *record);
-/* Queues the write and sync of what was added. `saved` may be NULL. */
+/* Writes and syncs the added records on the delete thread. `saved` may be NULL. */
 void state_file_save(struct state_file *file, state_file_saved *saved, void *context);
-/* Drain the janitor first. */
+/* Wait for the delete thread's jobs first. */
 void state_file_free(struct state_file *file);

@@ -1,4 +1,10 @@
-/* The write path: append to a batch, write it to the chains' files, commit or roll back. */
+/* This is where events are written to disk.
+ *
+ * log_writer_append encodes a record into the batch. log_writer_write goes through the batch once
+ * for each segment list that has new records, and writes them with pwritev, starting new segments
+ * as needed. log_writer_commit updates the head file and then the shared state, which is when
+ * readers see the records. log_writer_roll_back instead removes the written bytes from the
+ * files. */
 #include "broker/log/writer_internal.h"
 
 #include "base/model/sse_encode.h"
@@ -10,10 +16,10 @@
 #include <unistd.h>
 
 #define PIECES_MAX 256
-/* A batch's buffer is kept for the next, unless it grew past this. */
+/* A batch's buffer is reused for the next batch, unless it has grown beyond this size. */
 #define KEPT_BUFFER_BYTES (1u << 20)
 
-/* Bytes on their way to the end of one segment. */
+/* Pieces of the batch that one pwritev will add to the end of a segment. */
 struct write_vector {
     struct iovec pieces[PIECES_MAX];
     int count;
@@ -90,7 +96,8 @@ static int flush(struct segment_list *list, struct write_vector *vector)
     ssize_t result = pwritev(list->fd, vector->pieces, vector->count, (off_t)vector->offset);
     if (result < 0)
         return errno;
-    /* Writing the rest of a short write either ends it or tells why not. */
+    /* After a short write, write the rest piece by piece. That either completes it or gives the
+     * errno. */
     size_t done = (size_t)result;
     for (int i = 0; i < vector->count; i++) {
         struct text piece = {vector->pieces[i].iov_base, vector->pieces[i].iov_len};
@@ -131,7 +138,7 @@ static bool fits_last_segment(const struct segment_list *list, const struct reco
         return false;
     const struct log_segment *segment = segment_at(list, list->end_segment - 1);
     uint64_t length = segment->written + record->length;
-    /* Once eviction has reached a segment it takes no more, so that its space can come back. */
+    /* Stop adding to a segment once eviction has reached it, or its file could never be deleted. */
     return length <= segment->capacity && length <= segment_target_bytes(list) &&
            list->shared->evicted_through < segment->first &&
            record->position - segment->first <= UINT32_MAX;
@@ -160,7 +167,7 @@ static int start_segment(struct log_writer *writer, struct segment_list *list,
     return 0;
 }
 
-/* Makes the last segment one that is open and has room for the record. */
+/* Makes sure that the list's last segment is open and has room for the record. */
 static int make_room(struct log_writer *writer, struct segment_list *list,
                      struct write_vector *vector, const struct record *record)
 {
@@ -194,7 +201,8 @@ static int write_list(struct log_writer *writer, struct segment_list *list)
     }
     if (!errnum)
         errnum = flush(list, &vector);
-    /* The fault may lie with this file, as at a bad block or a size limit. */
+    /* Unless the disk is full, the error may be specific to this file, such as a bad block or a
+     * file size limit. So continue in a new segment. */
     if (errnum && errnum != ENOSPC && errnum != EDQUOT)
         list->needs_new_segment = true;
     list->needs_sync = true;
@@ -238,6 +246,7 @@ static uint64_t last_committed_segment(const struct segment_list *list)
     return end > list->shared->first_segment ? end - 1 : end;
 }
 
+/* Makes the list's newly written bytes and segments visible to readers. */
 static void expose_segments(struct log_writer *writer, struct segment_list *list)
 {
     for (uint64_t i = last_committed_segment(list); i < list->end_segment; i++) {
@@ -307,7 +316,8 @@ static int truncate_list(struct log_writer *writer, struct segment_list *list)
     return 0;
 }
 
-/* Their sequences will be used again, so nothing more may be written until they are gone. */
+/* The positions of rolled-back records will be used again, so nothing new may be written until this
+ * has succeeded. */
 int log_truncate_uncommitted(struct log_writer *writer)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
@@ -339,7 +349,7 @@ void log_writer_roll_back(struct log_writer *writer)
         list->needs_truncate = list->needs_truncate || list->appended != list->state.last;
         list->appended = list->state.last;
     }
-    (void)log_truncate_uncommitted(writer); /* the next write tries again */
+    (void)log_truncate_uncommitted(writer); /* if this fails, the next write tries again */
 }
 
 static void append_name(struct buffer *names, struct log_name name)

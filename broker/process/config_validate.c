@@ -1,3 +1,4 @@
+/* Each check loads what it needs in the same way as a worker or the Redis client, and frees it. */
 #include "broker/process/config_validate.h"
 
 #include "base/crypto/jwks.h"

@@ -1,3 +1,4 @@
+/* Looks up the service user and switches to it. */
 #include "broker/process/drop_privileges.h"
 
 #include "base/os/logging.h"

@@ -1,3 +1,4 @@
+/* Sets up the master's signals, descriptor limit and standard descriptors. */
 #include "broker/process/signals_and_limits.h"
 
 #include <fcntl.h>
@@ -17,7 +18,8 @@ static sigset_t handled_signals(void)
     return signals;
 }
 
-/* Otherwise a socket or a segment could become standard error, and receive the log. */
+/* If standard error stayed closed, a socket or a segment file could get descriptor 2, and log
+ * messages would be written into it. */
 static bool fill_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -26,7 +28,7 @@ static bool fill_standard_descriptors(void)
     return true;
 }
 
-/* Workers inherit the limit, and shed streams to fit whatever it is. */
+/* A failure is harmless: workers inherit the limit, and shed streams to stay within it. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -40,7 +42,8 @@ bool signals_and_limits_prepare(void)
 {
     sigset_t signals = handled_signals();
     raise_descriptor_limit();
-    /* If SIGCHLD were left ignored, the kernel would reap the workers unseen. */
+    /* If the parent left SIGCHLD ignored, the kernel would reap workers without telling the
+     * master. */
     return sigprocmask(SIG_BLOCK, &signals, NULL) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR &&
            signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGXFSZ, SIG_IGN) != SIG_ERR &&
            fill_standard_descriptors();

@@ -1,13 +1,13 @@
-/* Puts the master's process into a known state, whatever started it. */
+/* Puts the master's signals, resource limits and standard descriptors into a known state, whatever
+ * the parent process left them in. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Fills closed standard descriptors, raises the descriptor limit, ignores SIGPIPE and SIGXFSZ, and
- * blocks the signals that the master handles. Call it first: threads inherit the mask. False, with
- * errno set, on failure. */
+/* Opens /dev/null on any closed standard descriptor, raises the descriptor limit, ignores SIGPIPE
+ * and SIGXFSZ, and blocks the signals that the master handles. Call this first, because threads
+ * inherit the signal mask. Returns false, with errno set, on failure. */
 bool signals_and_limits_prepare(void);
 
-/* A non-blocking signalfd for SIGTERM, SIGINT, SIGHUP and SIGCHLD; -1, with errno set, on failure.
- */
+/* Returns a non-blocking signalfd for SIGTERM, SIGINT, SIGHUP and SIGCHLD, or -1 with errno set. */
 int signals_open_fd(void);

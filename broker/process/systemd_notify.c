@@ -1,3 +1,4 @@
+/* Sends sd_notify messages. A failure is logged and otherwise ignored. */
 #include "broker/process/systemd_notify.h"
 
 #include "base/os/logging.h"
@@ -73,6 +74,6 @@ void systemd_notify_status(struct notifier *notifier, const char *status)
     if (strcmp(notifier->status, status) == 0)
         return;
     (void)snprintf(notifier->status, sizeof notifier->status, "%s", status);
-    /* A line break would start another assignment. */
+    /* Cut the text at a line break, which systemd would read as the start of another variable. */
     check(sd_notifyf(false, "STATUS=%.*s", (int)strcspn(status, "\n"), status));
 }

@@ -1,4 +1,4 @@
-/* Tells the service manager how the broker is doing. Without NOTIFY_SOCKET it does nothing. */
+/* Reports the broker's state to systemd. Without NOTIFY_SOCKET these functions do nothing. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,9 +9,9 @@
 struct notifier {
     bool has_manager;
     bool is_serving;           /* between systemd_notify_ready and systemd_notify_stopping */
-    uint64_t ping_interval_ms; /* of the watchdog; UINT64_MAX without one */
+    uint64_t ping_interval_ms; /* how often to ping the watchdog; UINT64_MAX if there is none */
     uint64_t pinged_ms, status_ms;
-    char status[NOTIFY_STATUS_BYTES]; /* as last sent */
+    char status[NOTIFY_STATUS_BYTES]; /* the last status line that was sent */
 };
 
 void systemd_notify_init(struct notifier *notifier);
@@ -21,13 +21,13 @@ void systemd_notify_ready(struct notifier *notifier);
  * which would be wrong during start-up or shutdown. */
 void systemd_notify_reloading(const struct notifier *notifier);
 void systemd_notify_reloaded(struct notifier *notifier);
-/* Asks to be given at least `needed_ms`. */
+/* Reports the start of the shutdown, and asks systemd to allow at least `needed_ms` for it. */
 void systemd_notify_stopping(struct notifier *notifier, uint64_t needed_ms);
 
-/* Call from the loop, at least every `ping_interval_ms`. */
+/* Pings the watchdog when that is due. Call this from the loop at least every ping_interval_ms. */
 void systemd_notify_watchdog(struct notifier *notifier, uint64_t now_ms);
 
-/* True about once a second: then pass a line to systemd_notify_status, which sends it if it is new.
- */
+/* Returns true about once a second. The caller then passes a line to systemd_notify_status, which
+ * sends it if it has changed. */
 bool systemd_notify_wants_status(struct notifier *notifier, uint64_t now_ms);
 void systemd_notify_status(struct notifier *notifier, const char *status);

@@ -1,4 +1,5 @@
-/* Waits change only when a record is committed, so a roll-back has nothing to undo. */
+/* A timer changes only when a record is committed, so there is nothing to undo when a batch is
+ * rolled back. */
 #include "broker/publish/finish_timers.h"
 
 #include "base/os/timer_heap.h"
@@ -13,10 +14,10 @@ struct finish_timer {
     bool is_in_state_file;
     struct list link;
     struct topic *topic;
-    uint64_t duration_ms; /* 0: it is over, or not yet committed */
-    uint64_t since_us;    /* wall time */
+    uint64_t duration_ms; /* 0 if the timer is stopped, or not yet committed */
+    uint64_t since_us;    /* the wall time of the topic's last record */
     uint64_t set_at;      /* the position of the record that gave the duration */
-    uint64_t as_of;       /* and of the last one that it takes into account */
+    uint64_t as_of;       /* the position of the last record that was applied */
 };
 
 static void on_timer(struct timer *heap_entry, void *context)
@@ -84,7 +85,7 @@ static void apply(struct finish_timers *timers, struct finish_timer *timer,
     }
     uint64_t silent_ms = clock_since(clock_wall_us(), timer->since_us) / 1000;
     uint64_t left_ms = clock_since(timer->duration_ms, silent_ms) + timers->grace_ms;
-    /* The clock is cut to the millisecond; one more keeps the timer from being early. */
+    /* The clock is rounded down to a millisecond, so add one to make sure that it is not early. */
     timer_heap_set(timers->heap, &timer->heap_entry, clock_monotonic_ms() + left_ms + 1);
 }
 
@@ -163,7 +164,8 @@ void finish_timers_remove_record(struct finish_timers *timers, struct topic *top
     struct finish_timer *timer = topic->finish_timer;
     if (!timer)
         return;
-    /* A wait that is over needs a note only while something on the disk could revive it. */
+    /* Save the timer if the state it got from this record is still needed. A stopped timer is saved
+     * only while an older record, in the log or the state file, could start it again. */
     bool depends_on_record = record->position == timer->set_at || record->position == timer->as_of;
     if (depends_on_record &&
         (timer->duration_ms > 0 || timer->is_in_state_file || topic->events > 0))

@@ -1,4 +1,4 @@
-/* Idempotency keys: a hash table, and a list from the oldest to the newest. */
+/* Each key is in a hash table, for lookup, and in a list from oldest to newest, for expiry. */
 #include "broker/publish/idempotency_keys.h"
 
 #include "base/util/clock.h"
@@ -68,7 +68,8 @@ bool idempotency_keys_add(struct idempotency_keys *keys, const struct record *re
 {
     if (!record->key.bytes)
         return true;
-    /* Expiring two for each one added keeps up with any rate, at start-up too. */
+    /* Expire up to two keys for each one added. That keeps up with any publish rate, and also works
+     * during recovery, when the periodic sweep is not running. */
     idempotency_keys_expire(keys, record->time_us, 2);
     uint64_t hash = hash_text(&keys->hash_key, record->key);
     struct entry *entry = find(keys, record->key, hash);

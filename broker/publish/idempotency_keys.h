@@ -1,5 +1,5 @@
-/* Idempotency keys. A key is kept for ten minutes, and no longer than its event, so the size of the
- * history bounds the table. */
+/* The idempotency keys of recent events. A key is kept for ten minutes, but no longer than its
+ * event, so the size of the history bounds the table. */
 #pragma once
 
 #include "base/util/hash_table.h"
@@ -25,7 +25,7 @@ void idempotency_keys_free(struct idempotency_keys *keys);
 bool idempotency_keys_find(const struct idempotency_keys *keys, struct text key, uint64_t now_us,
                            struct idempotency_match *out);
 
-/* Both pass over records with no key. Adding is false without memory. */
+/* Both ignore a record that has no key. Adding returns false if out of memory. */
 bool idempotency_keys_add(struct idempotency_keys *keys, const struct record *record);
 void idempotency_keys_remove(struct idempotency_keys *keys, const struct record *record);
 

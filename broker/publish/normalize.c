@@ -1,10 +1,11 @@
-/* Normalises publications, and words what both ways of ordering them have in common. */
+/* Joins a publication's topics and computes its digest. */
 #include "broker/publish/normalize.h"
 
 static void join_topics(const struct publication *publication, const struct hash_key *key,
                         struct buffer *out)
 {
-    /* Comparing hashes first keeps a thousand long, similar topics quick. */
+    /* Compare hashes before texts, so that finding duplicates among a thousand long, similar topics
+     * stays fast. */
     uint64_t hashes[SELECTORS_MAX];
     for (size_t i = 0; i < publication->topic_count; i++) {
         struct text topic = publication->topics[i];
@@ -20,8 +21,10 @@ static void join_topics(const struct publication *publication, const struct hash
     }
 }
 
-/* It is stored, and compared between nodes, so its key is fixed. A collision could only fool the
- * publisher that made it. */
+/* A hash of everything in the publication but its idempotency key, used to tell a retry from a
+ * different event with the same key. It is stored in the log and compared between nodes, so the
+ * hash key cannot be random. A deliberate collision would only affect the publisher that made
+ * it. */
 static uint64_t digest(const struct publication *publication, struct text topics)
 {
     struct hash_key key = {{publication->final, publication->finish_after_ms}};

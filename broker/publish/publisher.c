@@ -1,4 +1,7 @@
-/* Decides what each publication becomes, and joins the parts of history together. */
+/* The path of a publish: publisher_submit checks the publication, and normalize.c turns it into a
+ * record. On a single node, local_sequencer.c applies the rules and appends the record. In a
+ * cluster it goes to Redis instead, and comes back through broker/cluster/stream_reader.c. Either
+ * way, broker/log/group_commit.c then commits it, and the completion is called. */
 #include "broker/publish/publisher.h"
 
 #include "base/os/logging.h"
@@ -13,7 +16,8 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* In a cluster Redis ends the waits; the node's own timers only back it up. */
+/* In a cluster, Redis runs the finish timers. The node's own timers are a fallback, and fire this
+ * much later. */
 #define CLUSTER_GRACE_MS 2000
 
 struct publisher {
@@ -51,7 +55,8 @@ static void note_congestion(struct publisher *publisher)
 static void on_finish_timer_expired(void *context, struct topic *topic)
 {
     struct publisher *publisher = context;
-    /* An event that is not yet committed is about to restart the wait. */
+    /* Do nothing if the topic has an end already, or an uncommitted event that will restart the
+     * timer. */
     if (topic->end > 0 || topic->last > log_writer_shared(publisher->writer)->committed)
         return;
     struct record record = {.time_us = clock_wall_us(), .topics = topic_name(topic)};
@@ -171,6 +176,7 @@ int publisher_history_descriptor(const struct publisher *publisher)
     return log_writer_folder(publisher->writer);
 }
 
+/* Checks the publication against the limits, and normalises it. */
 static bool admit(struct publisher *publisher, const struct publication *publication,
                   struct record *event, struct error *error)
 {

@@ -1,4 +1,4 @@
-/* The table of revocations. */
+/* A hash table of revocations, keyed by subject. */
 #include "broker/publish/revocations.h"
 
 #include "base/util/clock.h"

@@ -1,4 +1,5 @@
-/* Passes each of the log's records to the tables that care about it. */
+/* Passes each record of the log and of the state file to the tables that it affects. Once a second,
+ * a sweep expires old entries and saves the state file. */
 #include "broker/publish/tables.h"
 
 #include "base/os/loop.h"

@@ -1,5 +1,6 @@
-/* All that the master remembers about the log's content: topics, keys, waits and revocations. It
- * learns of records as the log's observer, in the same way at start-up and afterwards. */
+/* Everything that the master keeps in memory about the log's content: topics, idempotency keys,
+ * finish timers and revocations. The tables are updated through the writer's struct log_observer,
+ * so recovery at start-up and live publishing fill them in the same way. */
 #pragma once
 
 #include "broker/log/writer.h"
@@ -17,14 +18,16 @@ struct publish_tables {
     unsigned sweeps;
 };
 
-/* Reads the notes, and recovers the log. *ledger is all zeros but for the `expired`, `context` and
- * `grace_ms` of its waits. It needs publish_tables_close even on failure. */
+/* Loads the state file and recovers the log. *tables must be zeroed, except for the fields
+ * `expired`, `context` and `grace_ms` of its finish timers. Call publish_tables_close even after a
+ * failure. */
 bool publish_tables_open(struct publish_tables *tables, struct event_base *base,
                          struct log_writer *writer, struct job_thread *delete_thread,
                          struct error *error);
-/* Drain the janitor first. */
+/* Wait for the delete thread's jobs first. */
 void publish_tables_close(struct publish_tables *tables);
 
-/* As revocations_add; a new one is added to the notes, but they are not saved. */
+/* Like revocations_add. A new revocation is also added to the state file, which the caller must
+ * then save. */
 enum revocation_result publish_tables_add_revocation(struct publish_tables *tables,
                                                      const struct revocation *revocation);

@@ -1,5 +1,6 @@
-/* Topics are found through a hash table, and listed through a treap whose priorities are the same
- * keyed hashes, so a page of a listing costs the same however many topics there are. */
+/* Topics are looked up in a hash table, and listed in order through a treap (a randomised binary
+ * search tree) that uses the same keyed hashes as its priorities. So listing one page does not have
+ * to visit or sort all topics. */
 #include "broker/publish/topic_table.h"
 
 #include "base/util/clock.h"
@@ -20,7 +21,7 @@ static void tree_insert(struct topic_table *table, struct topic *topic)
     while (*link && (*link)->node.hash > topic->node.hash)
         link = &(*link)->children[is_after(topic, *link)];
 
-    /* What hung there is split between the new topic's two sides. */
+    /* Split the subtree that was at this link into the new topic's left and right children. */
     struct topic **sides[2] = {&topic->children[0], &topic->children[1]};
     for (struct topic *rest = *link; rest;) {
         int side = is_after(rest, topic);
@@ -48,7 +49,7 @@ static void tree_remove(struct topic_table *table, const struct topic *topic)
     *link = sides[0] ? sides[0] : sides[1];
 }
 
-/* The first topic after `name`, or at it if `inclusive`. */
+/* Returns the first topic that sorts after `name`, or is equal to it if `inclusive`. */
 static const struct topic *tree_next(const struct topic_table *table, struct text name,
                                      bool inclusive)
 {
@@ -128,7 +129,7 @@ void topic_subtract_record(struct topic *topic, const struct record *record)
         topic->last = 0;
 }
 
-/* Takes the record off its topics that come before `stop`. */
+/* Subtracts the record from those of its topics that come before `stop` in record->topics. */
 static void undo_add(struct topic_table *table, const struct record *record, const char *stop)
 {
     struct text name;
@@ -139,7 +140,8 @@ static void undo_add(struct topic_table *table, const struct record *record, con
     }
 }
 
-/* Events are counted by their own times, so those read back at a start do not look like a burst. */
+/* Counts an event for the rate. It uses the event's own time, so that events recovered at start-up
+ * do not look like a burst. */
 static void count_recent(struct topic *topic, uint64_t time_us)
 {
     uint32_t period = (uint32_t)(time_us / RATE_PERIOD_US);
@@ -157,7 +159,8 @@ static void count_recent(struct topic *topic, uint64_t time_us)
 
 double topic_rate(const struct topic *topic, uint64_t now_us)
 {
-    /* A window one period long slides over the counts, each taken as evenly spread. */
+    /* Estimate the events in a window that is one period long and ends now. Each of the two counts
+     * contributes the share of its period that the window covers. */
     double periods = (double)now_us / RATE_PERIOD_US - topic->period, events = 0;
     for (int i = 0; i < 2; i++) {
         double share = 2 - i - periods;

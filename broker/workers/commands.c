@@ -1,3 +1,6 @@
+/* A tracked command records which worker slots have not answered yet. One timer covers the oldest
+ * command. When it expires, the master answers for each silent worker by counting the matching
+ * streams in that worker's stream table, a bounded number in each turn of the loop. */
 #include "broker/workers/commands.h"
 
 #include "base/os/loop.h"
@@ -10,7 +13,8 @@
 
 #define MAX_PENDING_COMMANDS 65536
 #define STREAMS_PER_TURN 4096
-/* Set in the request number of a CONFIG, so that even a late answer to one can be told apart. */
+/* This bit is set in the request number of a CONFIG. An answer that says "not applied" is then
+ * recognised even if it arrives after the command has timed out. */
 #define CONFIG_FLAG (UINT64_C(1) << 63)
 
 struct command {
@@ -19,7 +23,7 @@ struct command {
     struct completion completion;
     uint64_t sent_ms;
     uint64_t count;
-    bool awaited[CONFIG_MAX_WORKERS]; /* by seat */
+    bool awaited[CONFIG_MAX_WORKERS]; /* by worker slot */
     size_t awaited_count;
 
     enum end_reason reason; /* REASON_NONE for a configuration */
@@ -28,8 +32,8 @@ struct command {
         size_t slot;
         uint32_t index;
         uint64_t count;
-    } scan;       /* of a silent worker's slab */
-    char texts[]; /* of the choice */
+    } scan;       /* progress through a silent worker's stream table */
+    char texts[]; /* holds the filter's topic and subject */
 };
 
 struct worker_commands {
@@ -75,7 +79,8 @@ static void schedule(struct worker_commands *commands)
 static bool is_ended_by(const struct command *command, const struct stream_snapshot *stream)
 {
     const struct stream_filter *filter = &command->filter;
-    /* The worker may have obeyed already, with its answer queued behind publishes. */
+    /* The worker may have ended the stream already, with its answer still queued behind
+     * publishes. */
     bool already_ended =
         stream->status.reason == command->reason &&
         stream->state_history[stream->state_history_length - 1].at_ms >= command->sent_ms;
@@ -92,7 +97,8 @@ static bool ends_stream_at(struct worker_commands *commands, const struct comman
            is_ended_by(command, &stream);
 }
 
-/* One turn's share of answering for the first silent worker. */
+/* Counts the matching streams of the first worker that has not answered, and records that as its
+ * answer. A large stream table takes several calls. */
 static void answer_from_stream_table(struct worker_commands *commands, struct command *command)
 {
     while (!command->awaited[command->scan.slot]) {
@@ -128,7 +134,7 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
     schedule(commands);
 }
 
-/* NULL if nobody waits, or there is no room to. */
+/* Returns NULL if there is no completion to call, or no room to track the command. */
 static struct command *track_command(struct worker_commands *commands, uint64_t request,
                                      const struct stream_filter *filter,
                                      struct completion completion)

@@ -1,3 +1,4 @@
+/* The master's side of the PUBLISH and PUBLISHED messages. */
 #include "broker/workers/publish_requests.h"
 
 #include "base/util/clock.h"
@@ -27,7 +28,8 @@ bool publish_request_handle(struct publisher *publisher, struct worker_process *
         !publication_decode(message.publication, &publication, topics))
         return false;
 
-    /* The hold keeps a late answer from reaching the next worker in this seat. */
+    /* Keep this worker's struct alive until the answer. If the worker dies first, the answer is
+     * dropped instead of going to its replacement. */
     worker->references++;
     if (clock_monotonic_ms() > message.deadline_ms) {
         answer(worker, message.request, &(struct outcome){.error = &too_late});

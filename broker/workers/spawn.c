@@ -1,3 +1,6 @@
+/* Starts a worker by forking and executing this same program with --worker. The worker inherits its
+ * descriptors under consecutive numbers from WORKER_CHANNEL_FD, and the START message says which is
+ * which. */
 #include "broker/workers/spawn.h"
 
 #include <assert.h>
@@ -9,7 +12,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* As a shell reports a program that it cannot run. */
+/* The status that a shell uses for a program that it cannot run. */
 #define EXIT_CANNOT_EXECUTE 127
 
 /* The descriptors that a worker gets, in the order of their new numbers. */
@@ -48,11 +51,13 @@ static void describe_start(const struct worker_process *worker,
     memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
 
-/* Leaves standard error and the handover open, and nothing else, whatever the master inherited. */
+/* Moves the worker's descriptors to their new numbers. Apart from those, only standard error stays
+ * open, whatever the master itself inherited. */
 static bool arrange_descriptors(struct inherited_fds *inherited)
 {
     int end = WORKER_CHANNEL_FD + inherited->count;
-    /* Move them all out of the way first: one may sit where another is to go. */
+    /* First copy them all above the target range, since one may have the number that another
+     * needs. */
     for (int i = 0; i < inherited->count; i++)
         inherited->fds[i] = fcntl(inherited->fds[i], F_DUPFD, end);
     for (int i = 0; i < inherited->count; i++)
@@ -70,10 +75,13 @@ static _Noreturn void become_worker(struct inherited_fds *inherited)
 {
     static char name[] = "sse-broker", argument[] = WORKER_ARGUMENT;
     char *arguments[] = {name, argument, NULL};
-    /* A stopped worker must wake when the master dies: it holds the listeners until it has seen
-     * its channel end. /proc/self/exe is this very version, even after an upgrade. */
+    /* Ask for SIGCONT when the master dies. A stopped worker would otherwise never see its channel
+     * close, and would hold the listening sockets for ever.
+     *
+     * /proc/self/exe is the running version even after an upgrade has replaced the file. */
     if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(inherited)) {
-        /* Under Valgrind, opening that name gives this program; executing it gives Valgrind. */
+        /* Open it and use fexecve: under Valgrind, executing that path would run Valgrind
+         * itself. */
         int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
         if (program >= 0)
             fexecve(program, arguments, environ);
@@ -83,7 +91,8 @@ static _Noreturn void become_worker(struct inherited_fds *inherited)
 
 static pid_t fork_worker(struct inherited_fds *inherited)
 {
-    /* Faults stay unblocked, or a sanitizer could not report them. */
+    /* The worker starts with all signals blocked except those of a crash, which a sanitizer needs
+     * in order to report it. */
     static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS};
     sigset_t blocked, usual;
     sigfillset(&blocked);
@@ -142,7 +151,7 @@ struct worker_process *worker_process_spawn(struct event_base *base,
 
 void worker_process_wake(const struct worker_process *worker)
 {
-    /* It fails only when the counter is full, and then the worker has been woken. */
+    /* The write fails only if the counter is full, and then a wake-up is already pending. */
     if (worker->wake_fd >= 0)
         (void)eventfd_write(worker->wake_fd, 1);
 }

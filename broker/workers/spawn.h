@@ -1,5 +1,5 @@
-/* The master's handle on one worker process: how it is started, woken and let go. When to do so is
- * the supervisor's business. */
+/* The master's handle on one worker process, with the calls that start, wake and kill it. The
+ * supervisor decides when to do so. */
 #pragma once
 
 #include "broker/listen/listeners.h"
@@ -8,7 +8,7 @@
 
 struct supervisor;
 
-/* What every worker is given. All of it stays the caller's. */
+/* What every worker is given at its start. The caller keeps ownership of all of it. */
 struct spawn_arguments {
     struct worker_load *worker_load;
     size_t worker_slots;
@@ -22,16 +22,17 @@ struct worker_process {
     size_t slot;
     uint64_t serial;
     pid_t pid;
-    struct stream_table *stream_table; /* NULL once somebody has taken it over */
-    struct channel *channel;           /* NULL once it has broken */
+    /* NULL once the admin side has taken it over. */
+    struct stream_table *stream_table;
+    struct channel *channel; /* NULL once it has broken */
     int wake_fd;
     bool is_ready;     /* it has sent READY */
     bool was_killed;   /* by worker_process_kill */
-    size_t references; /* the seat's, and one for each answer that the worker is owed */
+    size_t references; /* one for the worker slot, and one for each unanswered publish */
 };
 
-/* Starts a worker, and sends it START. The child is the context of `handlers`, and is held once.
- * NULL, with errno set, on failure. */
+/* Starts a worker and sends it START. The new struct has one reference, and is the context that
+ * `handlers` are called with. Returns NULL, with errno set, on failure. */
 struct worker_process *worker_process_spawn(struct event_base *base,
                                             const struct spawn_arguments *arguments, size_t slot,
                                             uint64_t serial,
@@ -43,8 +44,8 @@ void worker_process_wake(const struct worker_process *worker);
 /* Logs "worker PID `cause`; killing it" and sends SIGKILL. A second call does nothing. */
 void worker_process_kill(struct worker_process *worker, const char *cause);
 
-/* The worker sees the end of its channel. Repeat-safe. */
+/* Closes the master's end of the channel, which the worker notices. A second call does nothing. */
 void worker_process_disconnect(struct worker_process *worker);
 
-/* Frees the child with the last hold. */
+/* Drops one reference, and frees the struct if that was the last. */
 void worker_process_release(struct worker_process *worker);

@@ -222,8 +222,9 @@ void supervisor_reap(struct supervisor *supervisor)
                 handle_exit(supervisor, workers->in_slot[i], status);
 }
 
-/* A number that changes while the worker gets on. Reading a long history comes before the loop's
- * first tick and may take any time, so until then processor time stands in for the pulse. */
+/* Returns a number that changes while the worker makes progress. Normally that is its loop
+ * heartbeat. But a new worker reads the whole history before its loop starts, which may take any
+ * time, so until it is ready its CPU time is used instead. */
 static uint64_t read_progress(const struct worker_process *worker)
 {
     clockid_t clock;

@@ -1,4 +1,5 @@
-/* The set-associative table of evicted positions. */
+/* To replace a key without a lock, the writer clears the hash, stores the position, and then stores
+ * the new hash. A reader checks the hash both before and after it reads the position. */
 #include "shm/log/eviction_marks.h"
 
 #include "base/model/topic.h"
@@ -14,7 +15,8 @@ static uint64_t hash_topic(const struct eviction_marks *table, struct text topic
     return hash ? hash : 1;
 }
 
-/* `prefix` ends with its slash, as a topic may too, so it is hashed under another key. */
+/* A prefix ends with a slash, and so may a topic. Hash prefixes under a different key, so that the
+ * two do not share a mark. */
 static uint64_t hash_prefix(const struct eviction_marks *table, struct text prefix)
 {
     struct hash_key key = {{table->key.words[0], ~table->key.words[1]}};
@@ -52,7 +54,8 @@ static void add_key(struct eviction_marks *table, uint64_t hash, uint64_t positi
         if (set->positions[way] < set->positions[oldest])
             oldest = way;
     }
-    /* Classes evict out of step, so this key may be the oldest of all. */
+    /* Retention classes evict at different rates, so the new key may be older than every key in the
+     * set. In that case it is the one to forget. */
     if (position < set->positions[oldest]) {
         if (set->forgotten_through < position)
             store_release(&set->forgotten_through, position);

@@ -165,7 +165,8 @@ void log_scan_close(struct log_scan *scan)
     buffer_free(&scan->window);
 }
 
-/* Moves the window to the scan's offset. A file that ends early lowers *limit. */
+/* Reads at least `least` bytes at the scan's offset into the window. If the file ends early, it
+ * lowers *limit. */
 static int refill(struct log_scan *scan, size_t least, uint64_t *limit)
 {
     size_t wanted = max_u64(least, WINDOW_BYTES);

@@ -1,7 +1,9 @@
-/* Follows the chains of the log through read-only mappings, and merges them by sequence.
+/* Reads each segment list through read-only mappings, and merges the lists by position.
  *
- * For each chain it keeps the segments that hold entries which it has given out, each with an index
- * of 8 bytes an entry. A mapping outlives its file, so evicted entries can still be handed back. */
+ * A segment stays mapped while it holds entries that log_reader_next has returned and
+ * log_reader_take_evicted has not. Each mapping has an index of 8 bytes per entry, for
+ * log_reader_get. A mapping stays readable after its file is deleted, which is how evicted entries
+ * can still be returned. */
 #include "shm/log/reader.h"
 
 #include "shm/log/files.h"
@@ -16,31 +18,33 @@
 #include <unistd.h>
 
 struct index_entry {
-    uint32_t position_delta; /* the sequence, less the segment's first */
+    uint32_t position_delta; /* the entry's position minus the segment's first position */
     uint32_t offset;
 };
 
 struct mapping {
-    uint64_t segment; /* its index in the shared chain */
+    uint64_t segment; /* its index in the shared segment list */
     uint64_t first;
-    const char *bytes; /* NULL if the file could not be had */
+    /* NULL if the file is gone or unreadable. */
+    const char *bytes;
     size_t capacity;
-    size_t readable; /* less than `capacity` if the file was found cut short */
+    size_t readable; /* less than `capacity` if the file was found truncated */
     struct index_entry *index;
     uint32_t index_count, index_capacity;
-    uint32_t taken; /* by log_reader_take_evicted */
+    uint32_t taken; /* entries returned by log_reader_take_evicted */
 };
 
+/* The reader's place in one segment list. */
 struct list_reader {
     const struct log_segment_list *shared;
     struct mapping *mappings; /* oldest first; the last is being read */
     size_t mapping_count;
-    uint64_t next_segment; /* to be mapped */
-    bool reading;          /* the last mapping may have more */
+    uint64_t next_segment; /* the index of the next segment to map */
+    bool reading;          /* the last mapping may have more records */
     size_t offset;         /* in the last mapping: of `next`, or where to look for it */
     bool has_next;
     struct record next;
-    uint64_t last; /* the sequence of the last record passed */
+    uint64_t last; /* the position of the last record read */
 };
 
 struct log_reader {
@@ -103,7 +107,8 @@ uint64_t log_reader_position(const struct log_reader *reader)
     return reader->position;
 }
 
-/* False if it is worth another try. A file that is gone or unreadable leaves an empty mapping. */
+/* Returns false for a temporary failure, which is worth retrying. If the file is gone or
+ * unreadable, it returns true and leaves the mapping empty. */
 static bool map_file(int folder, const char *name, uint64_t length, struct mapping *mapping)
 {
     int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
@@ -124,8 +129,8 @@ static bool map_file(int folder, const char *name, uint64_t length, struct mappi
     return true;
 }
 
-/* For a segment that live subscribers have left behind. Its pages stay in the page cache, and a
- * replay maps them again. */
+/* Frees memory for a segment that live subscribers have finished with. Its pages stay in the page
+ * cache, and are faulted in again if a replay needs them. */
 static void release_idle_memory(struct mapping *mapping)
 {
     if (mapping->bytes)
@@ -149,7 +154,9 @@ static bool map_next_segment(struct log_reader *reader, struct list_reader *list
     };
     uint64_t length = segment->length;
     if (mapping.segment < list->shared->first_segment)
-        return true; /* evicted meanwhile, so what was just read may be another's */
+        /* The segment was evicted meanwhile, so the values above may belong to another segment that
+         * has reused its place in the ring. */
+        return true;
 
     struct mapping *grown = reallocarray(list->mappings, list->mapping_count + 1, sizeof *grown);
     if (!grown)
@@ -189,13 +196,14 @@ static void search_mapping(struct list_reader *list)
     }
 }
 
-/* Sets has_next if the chain has another record. False if out of descriptors or memory. */
+/* Sets has_next if the list has another record. Returns false if out of descriptors or memory. */
 static bool look_ahead(struct log_reader *reader, struct list_reader *list)
 {
     if (list->has_next && list->next.position <= list->shared->evicted_through)
         list->has_next = false;
     while (!list->has_next) {
-        /* Read first: once a segment has a successor, its length is final. */
+        /* Read `end_segment` before the current segment's length. If a later segment already
+         * exists, that length is final, so no record is missed when moving on. */
         uint64_t end = list->shared->end_segment;
         if (list->reading)
             search_mapping(list);
@@ -242,8 +250,8 @@ static void to_entry(const struct record *record, struct log_entry *out)
     };
 }
 
-/* A record that is not there, though neither evicted nor in a hole, was damaged under a running
- * broker. */
+/* Checks a position for which no record was found. If it is neither evicted nor in a lost range,
+ * its file was damaged while the broker was running, and losses up to there are uncertain. */
 static void check_missing(struct log_reader *reader, uint64_t missing, uint64_t evicted_through)
 {
     if (missing > evicted_through && missing > reader->uncertain_through &&
@@ -334,8 +342,9 @@ static const struct index_entry *find_in_index(const struct mapping *mapping,
     if (mapping->index_count == 0 ||
         position_delta > mapping->index[mapping->index_count - 1].position_delta)
         return NULL;
-    /* Steps rise by one or more, which bounds the search from both ends. Where one class has all
-     * the events, the bounds meet. */
+    /* Each entry's delta is at least one more than the previous entry's, which limits the search
+     * range from both ends. If one class has all the events, the limits meet and no search is
+     * needed. */
     uint32_t last = mapping->index_count - 1;
     uint64_t from_end = mapping->index[last].position_delta - position_delta;
     uint32_t low = from_end < last ? last - (uint32_t)from_end : 0;

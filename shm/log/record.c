@@ -5,7 +5,8 @@
 
 #include <endian.h>
 
-/* UTF-8 never holds 0xff, so no publisher can plant a record for a search to find. */
+/* Every record starts with this marker, and a search after damage looks for it. UTF-8 never
+ * contains 0xff, so a publisher cannot embed a fake record in its data. */
 static const char magic[4] = {'\xff', 'S', 'E', '\xfe'};
 
 enum offset {

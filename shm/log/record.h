@@ -1,43 +1,46 @@
-/* The records of the history folder, as docs/history-format.md draws them. No I/O. */
+/* Encodes and decodes the records of the history folder, without doing any I/O. The layout is
+ * described in docs/reference/history-format.md. */
 #pragma once
 
 #include "base/model/event_id.h"
 #include "base/util/buffer.h"
 
 #define RECORD_HEADER_BYTES 64
-/* Room for the largest event, all of it line breaks, on the most and longest topics. */
+/* Enough for the largest event even if every byte is a line break, with the maximum number of
+ * topics at the maximum length. */
 #define RECORD_MAX_BYTES (128u << 20)
 
-/* A reader passes over kinds that it does not know, as over a mark. */
+/* A reader treats a kind that it does not know like RECORD_MARK. */
 enum record_kind {
     RECORD_EVENT = 1,
     RECORD_END = 2,
-    RECORD_MARK = 3,       /* uses up an id, and means nothing to subscribers */
+    RECORD_MARK = 3,       /* takes up an id, but is not sent to subscribers */
     RECORD_LOST_RANGE = 4, /* stands for events that never reached this node */
-    /* In the notes file. */
+    /* These two occur only in the state file. */
     RECORD_REVOCATION = 5,
     RECORD_FINISH_TIMER = 6,
 };
 
-/* Its texts are borrowed. */
+/* A decoded record. It does not own its texts. */
 struct record {
     uint32_t length; /* of the whole encoding */
     uint8_t kind;
     uint8_t list_index;
-    bool continues; /* it stands or falls with the next record */
+    bool continues; /* recovery keeps this record only if it also keeps the next */
     uint64_t position;
-    uint64_t previous; /* the sequence before it in its chain, or 0 */
+    uint64_t previous; /* the position of the previous record in its segment list, or 0 */
     uint64_t time_us;
     struct event_id id;
     struct text topics;   /* joined by LF */
-    struct text key;      /* or absent */
+    struct text key;      /* the idempotency key, or absent */
     uint64_t digest;      /* of the publication; goes with `key` */
     uint64_t duration_ms; /* finish_after, or how long a revocation lasts; 0 for none */
+    /* The SSE encoding of an event or an end, ready to be sent. */
     struct text wire;
 };
 
-/* Appends all that precedes the wire bytes, and returns where the record starts. Append those
- * bytes, then call record_end, which fills in the length and the CRC. */
+/* To encode a record, call record_begin, append the `wire` bytes, and call record_end, which fills
+ * in the length and the CRC. record_begin returns the offset to pass to record_end. */
 size_t record_begin(struct buffer *out, const struct record *record);
 void record_end(struct buffer *out, size_t start);
 
@@ -46,12 +49,12 @@ void record_view(const char *bytes, struct record *out);
 
 enum record_search {
     RECORD_FOUND,
-    RECORD_SHORT, /* one may start there; out->length bytes are needed to tell */
+    RECORD_SHORT, /* a record may start there; out->length bytes are needed to check */
     RECORD_NONE,
 };
 
-/* Finds the first intact record in `bytes`, after which the file has `beyond` more. *skipped is
- * the number of bytes before it that belong to no intact record. */
+/* Finds the first intact record in `bytes`. `beyond` is the number of bytes that the file has after
+ * `bytes`. *skipped is set to the number of leading bytes that belong to no intact record. */
 enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipped,
                                struct record *out);
 

@@ -1,4 +1,4 @@
-/* The log's shared memory, and its tables of epochs and holes. */
+/* Creates and maps the log's shared state, and implements its tables of epochs and lost ranges. */
 #include "shm/log/shared_state.h"
 
 #include "shm/region.h"
@@ -62,18 +62,22 @@ struct event_id log_shared_id(const struct log_shared *shared, uint64_t position
     return id_within(epoch_at(shared, low - 1), position);
 }
 
-/* An id of a cluster that this node does not hold. `below` is the last position of the run of its
- * epoch before it, and `above` the first of the run after it; 0 for none. */
+/* Resolves an id from a cluster that is not in this node's log. The log may hold other runs of ids
+ * from the same epoch: `below` is the last position of the run before the id, and `above` is the
+ * first position of the run after it. Each is 0 if there is no such run. */
 static enum log_cursor resolve_missed(const struct log_shared *shared, struct event_id id,
                                       uint64_t below, uint64_t above, uint64_t *position)
 {
-    if (above > 0) { /* this node skipped it, and that run starts with the hole */
+    /* This node skipped the id. The run after it starts with the lost range, so resume just before
+     * that. */
+    if (above > 0) {
         *position = above - 1;
         return CURSOR_KNOWN;
     }
     *position = below;
     if (below > 0 && shared->lost_ranges_through > below &&
-        id.epoch < log_shared_last_cluster_id(shared).epoch) /* Redis lost it */
+        /* Redis lost the id in a failover. */
+        id.epoch < log_shared_last_cluster_id(shared).epoch)
         return CURSOR_KNOWN;
     return CURSOR_UNKNOWN;
 }

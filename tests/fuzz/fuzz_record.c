@@ -1,5 +1,5 @@
-/* Log records, and the bodies of Redis entries. The input is searched as it is, and again with a
- * right length and CRC, which no fuzzer would guess. */
+/* Fuzzes the decoders of log records and of Redis entries. The input is searched as it is, and
+ * again after its length and CRC have been corrected, because a fuzzer would never guess those. */
 #include "broker/cluster/entry_codec.h"
 #include "shm/log/record.h"
 #include "tests/fuzz/fuzz.h"
@@ -22,7 +22,7 @@ static void search(struct text rest)
         rest = text_skip(rest, skipped + record.length);
     }
     require(skipped == rest.length);
-    /* A scan must always be asked for more than it has. */
+    /* When more of the file follows, the search must ask for more bytes than it was given. */
     require(record_find(rest, UINT32_MAX, &skipped, &record) == RECORD_SHORT);
     require(record.length > rest.length - skipped && record.length <= RECORD_MAX_BYTES);
 }

@@ -1,3 +1,5 @@
+/* The client cycles through the states of enum client_state, driven by one timer. It is up once
+ * both connections have answered ROLE with "master". */
 #include "broker/cluster/redis/client.h"
 
 #include "base/os/loop.h"
@@ -11,14 +13,14 @@
 
 #define FIRST_PAUSE_MS 20
 #define LONGEST_PAUSE_MS 1000
-/* A link that falls sooner than this does not start the back-off afresh. */
+/* The back-off is reset only if the connections stayed up for this long. */
 #define STABLE_MS 2000
 
 enum client_state {
-    CLIENT_PAUSED, /* the timer connects */
+    CLIENT_PAUSED, /* the timer will open the connections */
     CLIENT_CONNECTING,
     CLIENT_UP,
-    CLIENT_CLOSING, /* the timer closes the connections, outside their callbacks */
+    CLIENT_CLOSING, /* the timer will close the connections, outside their own callbacks */
 };
 
 struct redis_client {
@@ -179,7 +181,8 @@ static bool start(struct redis_client *client)
     if (client->timer && client->target.sentinel_count > 0)
         client->sentinel =
             redis_sentinel_new(client->base, &client->target, on_master_moved, client);
-    /* With sentinels the first answer starts it, and this only reports that none has come. */
+    /* With sentinels, their first answer starts the connection. The timer then only serves to
+     * report that no sentinel has answered. */
     return client->timer && (client->sentinel || client->target.sentinel_count == 0) &&
            loop_set_timer(client->timer, client->sentinel ? LONGEST_PAUSE_MS : 0);
 }

@@ -1,9 +1,10 @@
-/* The way to the Redis master: two pipelined connections to one server, which come up and go down
- * together. It finds the server (also through Sentinel), logs in, checks that it is a master, and
- * reconnects with back-off. Nothing in it blocks, and no message of its holds a password.
+/* A client for the Redis master. It holds two pipelined connections to one server, which are opened
+ * and closed together. It finds the server (directly or through Sentinel), logs in, checks that the
+ * server is a master, and reconnects with back-off. It never blocks, and its messages never contain
+ * a password.
  *
- * Hooks and replies come from the loop, never from inside one of these calls but redis_client_free.
- */
+ * Hooks and reply callbacks are called from the event loop, never from inside these functions. The
+ * one exception is redis_client_free. */
 #pragma once
 
 #include "base/config/config.h"
@@ -13,7 +14,7 @@
 struct event_base;
 struct redis_client;
 
-/* Commands queue behind a blocking read, so that has a connection of its own. */
+/* A blocking read would delay every command behind it, so reads have their own connection. */
 enum redis_purpose {
     REDIS_FOR_COMMANDS,
     REDIS_FOR_READING,
@@ -23,17 +24,17 @@ enum redis_purpose {
 struct redis_client_hooks {
     void *context;
     void (*up)(void *context);
-    /* After an `up`, and after every waiting reply has been given as NULL. */
+    /* Called only after an `up`, once every pending reply callback has been called with NULL. */
     void (*down)(void *context);
 };
 
-/* `reply` is NULL if the link went down first: the command may or may not have run. */
+/* `reply` is NULL if the connection was lost first. The command may or may not have run. */
 typedef void redis_replied(void *context, uint64_t tag, const redisReply *reply);
 
 struct redis_command {
     const struct text *arguments;
     size_t argument_count;
-    uint64_t blocks_ms;     /* how long Redis may rightly take, on top of redis.timeout */
+    uint64_t blocks_ms;     /* how long the command may block, on top of redis.timeout */
     redis_replied *replied; /* or NULL */
     void *context;
     uint64_t tag;
@@ -42,20 +43,24 @@ struct redis_command {
 /* Checks the URL, the sentinels and the certificates. Opens no connection. */
 bool redis_client_check(const struct config *config, struct error *error);
 
-/* Keeps nothing of the config. Starts connecting once the loop runs. */
+/* Copies what it needs from the config. It starts connecting once the loop runs. */
 struct redis_client *redis_client_new(struct event_base *base, const struct config *config,
                                       const struct redis_client_hooks *hooks, struct error *error);
-/* Gives every waiting reply as NULL, and calls no hook. Not from inside a hook or a reply. */
+/* Calls every pending reply callback with NULL, but calls no hook. Do not call this from a hook or
+ * a reply callback. */
 void redis_client_free(struct redis_client *client);
 
-/* Why the link is not up, for people; NULL while it is. */
+/* Returns a message that says why Redis is not connected, or NULL while it is. */
 const char *redis_client_error(const struct redis_client *client);
 
-/* Copies the words. False if the link is not up or memory ran out: nothing was sent, and no reply
- * will come. A lane's replies keep their order, and the caller bounds how many it awaits. A late
- * reply, or one that says that the server is no longer the master, takes the link down. */
+/* Sends a command, copying its arguments. Returns false if Redis is not connected or memory ran
+ * out; then nothing was sent and no reply will come.
+ *
+ * Replies on one connection arrive in order. The caller must limit how many are outstanding. The
+ * client disconnects if a reply is late, or says that the server is no longer the master. */
 bool redis_client_send(struct redis_client *client, enum redis_purpose purpose,
                        const struct redis_command *command);
 
-/* Takes the link down, to be made again. It is not up from this call on. */
+/* Disconnects, and reconnects after a pause. The client counts as disconnected from this call
+ * on. */
 void redis_client_drop(struct redis_client *client, const char *cause);

@@ -1,3 +1,5 @@
+/* A connection resolves the server's name, connects, and then matches each reply to the oldest
+ * command that is waiting for one. A single deadline covers that oldest command. */
 #include "broker/cluster/redis/connection.h"
 
 #include "base/os/loop.h"
@@ -20,7 +22,7 @@
 /* Long enough for a resolver to fall back on its second server. */
 #define RESOLVE_MS 15000
 #define WRITE_BYTES ((size_t)1 << 20)
-/* Of one reply. A read of many of the largest events stays under it. */
+/* The limit for one reply. A read of many of the largest events stays under it. */
 #define MAX_REPLY_BYTES ((size_t)1 << 30)
 
 struct awaited {
@@ -141,7 +143,7 @@ static void on_event(struct bufferevent *socket, short what, void *context)
     struct redis_connection *connection = context;
     int errnum = errno;
     if (what & BEV_EVENT_CONNECTED) {
-        /* It fails on a Unix socket, which does not need it. */
+        /* This fails on a Unix socket, which does not need it. */
         (void)setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1},
                          sizeof(int));
         return;
@@ -231,7 +233,7 @@ static struct bufferevent *new_socket(struct event_base *base, SSL_CTX *context,
 static void on_logged_in(void *connection, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
-    /* The error's first word alone, since some errors quote the command. */
+    /* Report only the error's first word. Some errors quote the command, and so the password. */
     if (reply && reply->type == REDIS_REPLY_ERROR)
         redis_connection_fail(connection, "refused the user or password (%.*s)",
                               (int)strcspn(reply->str, " "), reply->str);

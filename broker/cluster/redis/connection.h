@@ -1,5 +1,6 @@
-/* One pipelined connection to a Redis server or sentinel. hiredis formats and parses; the socket is
- * libevent's, because hiredis 0.14 has no TLS, no time-outs, and blocks to resolve a name. */
+/* One pipelined connection to a Redis server or sentinel. hiredis formats the commands and parses
+ * the replies. The socket is a libevent bufferevent, because hiredis 0.14 has no TLS and no
+ * timeouts, and blocks while it resolves a name. */
 #pragma once
 
 #include "broker/cluster/redis/client.h"
@@ -7,7 +8,7 @@
 
 struct redis_connection;
 
-/* Comes at most once, and must not free the connection. No reply is given after it. */
+/* Called at most once. It must not free the connection. No reply is delivered after it. */
 typedef void redis_failed(void *context, const char *cause);
 
 struct redis_connect_options {
@@ -19,18 +20,20 @@ struct redis_connect_options {
     void *context;
 };
 
-/* Commands may be sent at once; they follow the login. NULL without memory or descriptors. */
+/* Commands may be sent at once; they are queued behind the login. Returns NULL if out of memory or
+ * descriptors. */
 struct redis_connection *redis_connection_open(struct event_base *base,
                                                const struct redis_connect_options *options);
 
-/* Gives each waiting reply as NULL. Harmless for NULL. */
+/* Calls each pending reply callback with NULL. Does nothing for NULL. */
 void redis_connection_close(struct redis_connection *connection);
 
-/* False without memory, or after a failure: no reply will come. */
+/* Returns false if out of memory or if the connection has failed. No reply will come then. */
 bool redis_connection_send(struct redis_connection *connection,
                            const struct redis_command *command);
 
-/* Reports a failure, with the server's address before `cause`. A repeat is harmless. */
+/* Marks the connection as failed and calls `failed`, with the server's address in front of the
+ * message. A second call does nothing. */
 void redis_connection_fail(struct redis_connection *connection, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -1,3 +1,4 @@
+/* Polls one sentinel at a time with SENTINEL GET-MASTER-ADDR-BY-NAME. */
 #include "broker/cluster/redis/sentinel.h"
 
 #include "base/os/loop.h"

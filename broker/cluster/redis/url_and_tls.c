@@ -1,3 +1,4 @@
+/* Parses redis.url and the sentinels' addresses, and loads the certificates for rediss://. */
 #include "broker/cluster/redis/url_and_tls.h"
 
 #include "base/crypto/pem.h"
@@ -45,7 +46,8 @@ static void set_decoded(struct buffer *out, struct text encoded)
     free(copy);
 }
 
-/* Takes "user:password@" from the front. The last @ ends it, so a password may hold one. */
+/* Removes "user:password@" from the front of *rest. It splits at the last @, so a password may
+ * contain one. */
 static void take_login(struct text *rest, struct redis_login *login)
 {
     const char *at = memrchr(rest->bytes, '@', rest->length);
@@ -54,7 +56,7 @@ static void take_login(struct text *rest, struct redis_login *login)
     struct text password = {rest->bytes, (size_t)(at - rest->bytes)}, user;
     *rest = text_skip(*rest, password.length + 1);
     text_split(&password, ':', &user);
-    /* As redis-cli does, take a lone word for the password. */
+    /* Without a colon, the whole text is the password, as in redis-cli. */
     set_decoded(&login->user, password.bytes ? user : TEXT(""));
     set_decoded(&login->password, password.bytes ? password : user);
 }

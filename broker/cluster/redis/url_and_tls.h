@@ -1,4 +1,5 @@
-/* Which Redis to reach and how, read from the configuration. It owns all that it holds. */
+/* Turns the `redis` section of the configuration into a struct redis_target: the addresses, the
+ * login and the TLS context. The target owns all of its data. */
 #pragma once
 
 #include "base/config/config.h"
@@ -9,7 +10,7 @@
 #define REDIS_MAX_SENTINELS 32
 
 struct redis_address {
-    char host[256]; /* a name, an address, or with a port of 0 the path of a Unix socket */
+    char host[256]; /* a name or an IP address; if the port is 0, a Unix socket's path */
     uint16_t port;
 };
 
@@ -28,7 +29,8 @@ struct redis_target {
     uint64_t timeout_ms;
 };
 
-/* Fails with a bad_config problem that never quotes the URL. Free the target either way. */
+/* Fails with bad_config. The message never quotes the URL, which may hold a password. Free the
+ * target even after a failure. */
 bool redis_target_load(struct redis_target *out, const struct config *config, struct error *error);
 void redis_target_free(struct redis_target *target);
 

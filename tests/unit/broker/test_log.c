@@ -1,4 +1,4 @@
-/* The log at work: reading, retention, classes, tombstones and ids. */
+/* The log in normal operation: reading, eviction, retention classes, eviction marks and ids. */
 #include "tests/unit/support/test_log.h"
 #include "base/util/clock.h"
 #include "tests/unit/support/unit.h"
@@ -18,7 +18,7 @@ static const struct text tokens_selector = {"tokens/*", 8};
 static const struct config_class inbox = {{&inbox_selector, 1}, 1 << 20, 48 * HOUR_MS};
 static const struct config_class tokens = {{&tokens_selector, 1}, 4096, HOUR_MS};
 
-static void set_budget(struct test_log *log, uint64_t bytes)
+static void set_max_bytes(struct test_log *log, uint64_t bytes)
 {
     log->config.history.max_bytes = bytes;
     log_writer_configure(log->writer, &log->config);
@@ -63,10 +63,10 @@ static void readers_see_nothing_before_the_commit_and_nothing_rolled_back(void *
     assert_string_equal(test_log_story(log), "ab");
 }
 
-static void the_files_stay_within_the_budget_and_keep_three_quarters_of_it(void **state)
+static void the_files_stay_within_max_bytes_and_keep_three_quarters_of_it(void **state)
 {
     struct test_log *log = *state;
-    set_budget(log, 64 << 10);
+    set_max_bytes(log, 64 << 10);
     for (int i = 0; i < 3000; i++) {
         test_log_event(log, "t", "x");
         if (i % 7 == 0)
@@ -75,10 +75,10 @@ static void the_files_stay_within_the_budget_and_keep_three_quarters_of_it(void 
     }
 }
 
-static void the_newest_event_outlasts_the_budget_but_not_its_age(void **state)
+static void the_newest_event_is_kept_beyond_max_bytes_but_not_beyond_max_age(void **state)
 {
     struct test_log *log = *state;
-    set_budget(log, 4 << 20);
+    set_max_bytes(log, 4 << 20);
     char *line_breaks = calloc(1, (1 << 20) + 1);
     assert_non_null(line_breaks);
     memset(line_breaks, '\n', 1 << 20);
@@ -237,7 +237,7 @@ static void cursors_survive_many_restarts_and_the_eviction_of_their_events(void 
     log_reader_close(reader);
 }
 
-/* In a child, where cmocka's assertions cannot be used. */
+/* Runs in a child process, where cmocka's assertions cannot be used. */
 static bool follow_to(struct log_reader *reader, uint64_t last)
 {
     uint64_t given = 0;
@@ -275,7 +275,7 @@ static void a_reader_in_another_process_gets_each_entry_or_its_loss(void **state
     enum {
         EVENTS = 30000
     };
-    set_budget(log, 16 << 10);
+    set_max_bytes(log, 16 << 10);
     test_log_classes(log, &tokens, 1);
     struct log_reader *reader = test_log_reader(log);
     pid_t child = fork();
@@ -307,8 +307,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         log_test(readers_see_nothing_before_the_commit_and_nothing_rolled_back),
-        log_test(the_files_stay_within_the_budget_and_keep_three_quarters_of_it),
-        log_test(the_newest_event_outlasts_the_budget_but_not_its_age),
+        log_test(the_files_stay_within_max_bytes_and_keep_three_quarters_of_it),
+        log_test(the_newest_event_is_kept_beyond_max_bytes_but_not_beyond_max_age),
         log_test(age_evicts_record_by_record_and_also_at_start),
         log_test(a_class_keeps_its_events_when_classes_are_reordered_or_removed),
         log_test(losses_are_exact_for_topics_and_prefixes_also_after_a_restart),

@@ -1,4 +1,5 @@
-/* Recovery: all that is intact stays, all that is lost is a hole, and nothing else is. */
+/* Recovery from damage: every intact record is kept, and exactly the lost ones become lost
+ * ranges. */
 #include "base/util/clock.h"
 #include "shm/log/files.h"
 #include "tests/unit/support/test_log.h"
@@ -61,7 +62,7 @@ static struct buffer write_sample(struct test_log *log)
     return read_file(log, log_segment_name(0, 1).text);
 }
 
-/* The story must also hold once the log has grown and been opened again. */
+/* Checks the log's content after a restart, and again after one more event and another restart. */
 static void expect_after_restart(struct test_log *log, const char *story)
 {
     test_log_start(log);
@@ -136,8 +137,9 @@ static void lost_ranges_outlive_the_eviction_of_what_was_around_them(void **stat
     expect_after_restart(log, "?.....");
 }
 
-/* An event and its end, in two classes, written but not committed. */
-static void die_in_a_batch(struct test_log *log)
+/* Crashes after a batch is written but before it is committed. The batch holds an event and its
+ * end, which are in different classes. */
+static void crash_before_commit(struct test_log *log)
 {
     test_log_classes(log, &other, 1);
     test_log_event(log, "t", "a");
@@ -156,14 +158,14 @@ static void die_in_a_batch(struct test_log *log)
 
 static void a_whole_batch_that_was_not_committed_stays(void **state)
 {
-    die_in_a_batch(*state);
+    crash_before_commit(*state);
     expect_after_restart(*state, "abb$b");
 }
 
-static void a_torn_batch_is_no_gap_and_takes_an_event_with_its_end(void **state)
+static void a_torn_batch_is_no_gap_and_drops_an_event_together_with_its_end(void **state)
 {
     struct test_log *log = *state;
-    die_in_a_batch(log);
+    crash_before_commit(log);
     struct buffer segment = read_file(log, log_segment_name(1, 4).text);
     write_file(log, log_segment_name(1, 4).text, (struct text){segment.bytes, segment.length - 1});
     buffer_free(&segment);
@@ -231,7 +233,7 @@ int main(void)
         log_test(a_deleted_segment_is_a_lost_range_even_among_evicted_records),
         log_test(lost_ranges_outlive_the_eviction_of_what_was_around_them),
         log_test(a_whole_batch_that_was_not_committed_stays),
-        log_test(a_torn_batch_is_no_gap_and_takes_an_event_with_its_end),
+        log_test(a_torn_batch_is_no_gap_and_drops_an_event_together_with_its_end),
         log_test(a_power_cut_is_a_gap_and_lost_ids_are_not_reused),
         log_test(a_power_cut_is_no_gap_if_every_event_was_synced),
         log_test(without_head_and_checkpoint_the_events_and_their_ids_remain),

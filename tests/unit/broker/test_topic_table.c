@@ -13,7 +13,7 @@ static const struct topic *add_event(struct topic_table *topic_table, uint64_t t
     return topic_table_find(topic_table, TEXT("a"));
 }
 
-static void a_steady_rate_reads_true_at_any_moment_and_fades(void **state)
+static void a_steady_rate_is_accurate_at_any_moment_and_decays(void **state)
 {
     (void)state;
     struct topic_table topic_table = {0};
@@ -29,7 +29,7 @@ static void a_steady_rate_reads_true_at_any_moment_and_fades(void **state)
     topic_table_free(&topic_table);
 }
 
-static void a_late_event_counts_and_a_step_of_the_clock_starts_afresh(void **state)
+static void a_late_event_counts_and_a_clock_jump_resets_the_rate(void **state)
 {
     (void)state;
     struct topic_table topic_table = {0};
@@ -44,8 +44,8 @@ static void a_late_event_counts_and_a_step_of_the_clock_starts_afresh(void **sta
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_steady_rate_reads_true_at_any_moment_and_fades),
-        cmocka_unit_test(a_late_event_counts_and_a_step_of_the_clock_starts_afresh),
+        cmocka_unit_test(a_steady_rate_is_accurate_at_any_moment_and_decays),
+        cmocka_unit_test(a_late_event_counts_and_a_clock_jump_resets_the_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

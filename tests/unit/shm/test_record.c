@@ -53,7 +53,7 @@ static void a_record_keeps_every_field(void **state)
     buffer_free(&bytes);
 }
 
-static void an_unknown_option_is_passed_over(void **state)
+static void an_unknown_option_is_skipped(void **state)
 {
     (void)state;
     struct buffer bytes = {0};
@@ -108,7 +108,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_crc_is_castagnolis_in_hardware_and_without),
         cmocka_unit_test(a_record_keeps_every_field),
-        cmocka_unit_test(an_unknown_option_is_passed_over),
+        cmocka_unit_test(an_unknown_option_is_skipped),
         cmocka_unit_test(any_flipped_bit_costs_that_record_alone),
         cmocka_unit_test(an_id_has_one_spelling),
     };

@@ -6,12 +6,12 @@
 
 struct test_log {
     char path[64];
-    /* 256 MiB and 24 hours. After changing it, call log_writer_configure. */
+    /* The history's limits are 256 MiB and 24 hours. After a change, call log_writer_configure. */
     struct config config;
     struct log_writer *writer;
 };
 
-/* Makes the folder and the config alone, for a test that opens the log in its own way. */
+/* Creates only the folder and the config, for a test that opens the log itself. */
 void test_log_prepare(struct test_log *log);
 void test_log_open(struct test_log *log);
 /* Stops, if it is running, and removes the folder. */
@@ -23,7 +23,7 @@ void test_log_start(struct test_log *log);
 
 struct log_reader *test_log_reader(struct test_log *log);
 
-/* Each commits one record, trims the log, and returns the position. Topics are joined by LF. */
+/* Each commits one record, runs eviction, and returns the position. Topics are joined by LF. */
 uint64_t test_log_event(struct test_log *log, const char *topics, const char *data);
 uint64_t test_log_end(struct test_log *log, const char *topic);
 uint64_t test_log_lost_range(struct test_log *log);
@@ -43,6 +43,7 @@ int test_log_tear_down(void **state);
 /* Takes effect at once if the log is open. The classes are borrowed. */
 void test_log_classes(struct test_log *log, const struct config_class *classes, size_t count);
 
-/* A character for each position, as a new reader sees it: an event's first byte of data, '$' for an
- * end, '?' in a hole, and '.' for anything else that it skips. Valid until the next call. */
+/* Describes the log with one character for each position, as a new reader sees it: the first byte
+ * of an event's data, '$' for an end, '?' in a lost range, and '.' for anything else that the
+ * reader skips. The result is valid until the next call. */
 const char *test_log_story(struct test_log *log);
