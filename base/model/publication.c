@@ -6,6 +6,8 @@
 enum {
     FLAG_HAS_DATA = 1,
     FLAG_FINAL = 2,
+    FLAG_FIRST = 4,
+    ALL_FLAGS = FLAG_HAS_DATA | FLAG_FINAL | FLAG_FIRST,
 };
 
 static bool check_topics(const struct publication *publication, size_t max_topics,
@@ -18,7 +20,9 @@ static bool check_topics(const struct publication *publication, size_t max_topic
                          "topic: %zu topics are more than the %zu of limits.selectors",
                          publication->topic_count, max_topics);
     for (size_t i = 0; i < publication->topic_count; i++) {
-        const char *error_text = topic_error(publication->topics[i]);
+        struct text topic = publication->topics[i];
+        const char *error_text =
+            publication->kind == PUBLICATION_DELETE ? selector_error(topic) : topic_error(topic);
         if (error_text)
             return error_set(error, ERROR_BAD_REQUEST, "topic %s", error_text);
     }
@@ -61,7 +65,10 @@ bool publication_check(const struct publication *publication, size_t max_topics,
 void publication_encode(const struct publication *publication, struct buffer *out)
 {
     binary_put_u8(out, (publication->data.bytes ? FLAG_HAS_DATA : 0) |
-                           (publication->final ? FLAG_FINAL : 0));
+                           (publication->final ? FLAG_FINAL : 0) |
+                           (publication->first ? FLAG_FIRST : 0));
+    binary_put_u8(out, (uint8_t)publication->kind);
+    binary_put_u64(out, publication->ttl_ms);
     binary_put_u64(out, publication->finish_after_ms);
     binary_put_text(out, publication->event);
     binary_put_text(out, publication->key);
@@ -76,12 +83,15 @@ bool publication_decode(struct text encoded, struct publication *out,
 {
     struct binary_reader reader = {.rest = encoded};
     uint8_t flags = binary_get_u8(&reader);
-    *out = (struct publication){.topics = topics, .final = flags & FLAG_FINAL};
+    uint8_t kind = binary_get_u8(&reader);
+    *out = (struct publication){
+        .kind = kind, .topics = topics, .final = flags & FLAG_FINAL, .first = flags & FLAG_FIRST};
+    out->ttl_ms = binary_get_u64(&reader);
     out->finish_after_ms = binary_get_u64(&reader);
     out->event = binary_get_text(&reader);
     out->key = binary_get_text(&reader);
     out->topic_count = binary_get_u32(&reader);
-    if (out->topic_count > SELECTORS_MAX || (flags & ~(FLAG_HAS_DATA | FLAG_FINAL)))
+    if (out->topic_count > SELECTORS_MAX || (flags & ~ALL_FLAGS) || kind > PUBLICATION_DELETE)
         return false;
     for (size_t i = 0; i < out->topic_count; i++)
         topics[i] = binary_get_text(&reader);

@@ -184,6 +184,8 @@ static bool admit(struct publisher *publisher, const struct publication *publica
     if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
                            error))
         return false;
+    if (publication->kind != PUBLICATION_PUBLISH)
+        return error_set(error, ERROR_UNAVAILABLE, "this history cannot store a touch or a delete");
     if (publication->finish_after_ms > 0 &&
         !finish_timers_have_room(&publisher->tables.finish_timers, publication))
         return error_set(error, ERROR_UNAVAILABLE,
