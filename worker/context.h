@@ -12,19 +12,21 @@ struct worker {
     struct config *config;   /* replaced by a reload: keep no pointer into it */
     struct channel *channel; /* NULL once the master has gone */
     struct worker_load *worker_load;
-    uint64_t serial;
+    uint64_t serial;            /* the first part of this worker's stream ids */
+    uint64_t network_namespace; /* the cookie of the broker's; 0 if the kernel does not say */
     bool draining;
 
     struct stream_table_writer *stream_table;
     struct stream_counters *counters;
     struct log_tail *log_tail;
-    struct router *router;
+    const struct routes *routes;
+    struct auth *auth;
     struct tls_server_contexts tls;
 
     struct acceptor *acceptor;
     struct connections *connections;
     struct streams *streams;
-    struct forwards *forwards;
+    struct master_publishes *master_publishes;
     struct transport_check *transport_check;
     struct h2_shared *h2;
 };

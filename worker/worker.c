@@ -5,14 +5,19 @@
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
+#include "worker/api/authorize.h"
 #include "worker/api/publish_to_master.h"
+#include "worker/api/router.h"
 #include "worker/history/log_tail.h"
+#include "worker/http/h1_connection.h"
 #include "worker/http/h2_session.h"
+#include "worker/master_messages.h"
 #include "worker/net/accept.h"
 #include "worker/net/connection.h"
-#include "worker/sandbox.h"
+#include "worker/net/socket_identity.h"
 #include "worker/stream/send.h"
 #include "worker/stream/transport_check.h"
+#include "worker/worker_internal.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -24,27 +29,7 @@
 /* After this long the master may have given up waiting for an order, and published more. */
 #define STALE_MS (MESSAGE_TIMEOUT_MS / 2)
 
-enum phase {
-    AWAITING_START,
-    AWAITING_CONFIG,
-    READING_LOG,
-    SERVING,
-    STOPPED,
-};
-
-struct process {
-    struct worker worker;
-    enum phase phase;
-    bool failed;
-    struct message_start start;
-    struct log_reader *log;
-    enum log_tail_progress log_tail_progress;
-    struct event *wake, *tick, *drain_deadline;
-    struct loop_heartbeat loop_heartbeat;
-    uint64_t tick_due_us;
-};
-
-static void fail(struct process *process, const char *doing, const char *cause)
+void worker_fail(struct worker_process *process, const char *doing, const char *cause)
 {
     logging_error("cannot %s: %s", doing, cause);
     process->failed = true;
@@ -54,7 +39,7 @@ static void fail(struct process *process, const char *doing, const char *cause)
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct process *process = context;
+    struct worker_process *process = context;
     struct worker *worker = &process->worker;
     uint64_t now_us = clock_monotonic_us();
     process->loop_heartbeat.tick_ms = now_us / 1000;
@@ -65,7 +50,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
     degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
-    forwards_expire(worker);
+    master_publishes_expire(worker);
     if (worker->acceptor)
         acceptor_tick(worker);
 
@@ -73,7 +58,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     pause_ms = max_u64(min_u64(pause_ms, worker->config->liveness.worker_timeout_ms / 4), 1);
     process->tick_due_us = now_us + pause_ms * 1000;
     if (!loop_set_timer(process->tick, pause_ms))
-        fail(process, "keep time", "out of memory");
+        worker_fail(process, "keep time", "out of memory");
 }
 
 /* Every turn ends by reading the log, so being woken is enough. */
@@ -85,21 +70,21 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
 static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    ((struct process *)context)->phase = STOPPED;
+    ((struct worker_process *)context)->phase = STOPPED;
 }
 
 /* An end does not overtake the events that were acknowledged before it was ordered. */
-static uint64_t end_streams(struct worker *worker, const struct stream_filter *filter,
-                            enum end_reason reason, uint64_t ordered_ms)
+uint64_t worker_end_streams(struct worker *worker, const struct stream_filter *filter,
+                            enum end_reason reason, uint64_t sent_ms)
 {
     if (reason != REASON_LEAKED) {
         log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
-        streams_final_flush(worker, filter, ordered_ms + STALE_MS);
+        streams_final_flush(worker, filter, sent_ms + STALE_MS);
     }
     return streams_end(worker, filter, reason);
 }
 
-static void drain(struct process *process)
+void worker_drain(struct worker_process *process)
 {
     struct worker *worker = &process->worker;
     if (process->phase != SERVING)
@@ -110,16 +95,17 @@ static void drain(struct process *process)
     if (!loop_set_timer(process->drain_deadline, worker->config->liveness.drain_timeout_ms))
         process->phase = STOPPED;
     acceptor_close(worker, true);
-    end_streams(worker, &(struct stream_filter){0}, REASON_SHUTDOWN, clock_monotonic_ms());
+    worker_end_streams(worker, &(struct stream_filter){0}, REASON_SHUTDOWN, clock_monotonic_ms());
     connections_drain(worker);
 }
 
-static bool take_descriptors(struct process *process, struct error *error)
+static bool take_descriptors(struct worker_process *process, struct error *error)
 {
     struct worker *worker = &process->worker;
     const struct message_start *start = &process->start;
     unsigned seed;
     worker->serial = start->serial;
+    worker->network_namespace = socket_identity_namespace(WORKER_CHANNEL_FD);
     if (!(worker->stream_table = stream_table_writer_open(start->stream_table_fd)) ||
         !(worker->worker_load =
               worker_load_attach(start->worker_load_fd, start->worker_slots, start->worker_slot)) ||
@@ -135,7 +121,7 @@ static bool take_descriptors(struct process *process, struct error *error)
     return process->log != NULL;
 }
 
-static bool make_parts(struct process *process)
+static bool start_modules(struct worker_process *process)
 {
     struct worker *worker = &process->worker;
     /* Edge-triggered, so that the eventfd never has to be read. */
@@ -144,33 +130,32 @@ static bool make_parts(struct process *process)
     process->tick = evtimer_new(worker->base, on_tick, process);
     process->drain_deadline = evtimer_new(worker->base, on_drain_deadline, process);
     worker->log_tail = log_tail_new(process->log, stream_wake, worker);
-    worker->router = router_new();
+    worker->routes = &router_routes;
+    worker->auth = auth_new();
     return process->wake && process->tick && process->drain_deadline && worker->log_tail &&
-           worker->router && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
-           connections_start(worker) && forwards_start(worker) && h2_sessions_start(worker);
+           worker->auth && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
+           connections_start(worker, &h1_protocol) && master_publishes_start(worker) &&
+           h2_sessions_start(worker);
 }
 
-static bool handle_start(struct process *process, struct text body)
+void worker_start(struct worker_process *process)
 {
     struct error error;
-    if (process->phase != AWAITING_START || !message_decode_start(body, &process->start))
-        return false;
     process->phase = AWAITING_CONFIG;
     if (!take_descriptors(process, &error))
-        fail(process, "start", error.message);
-    else if (!make_parts(process))
-        fail(process, "start", "out of memory");
-    return true;
+        worker_fail(process, "start", error.message);
+    else if (!start_modules(process))
+        worker_fail(process, "start", "out of memory");
 }
 
 /* All or nothing. */
-static bool configure(struct process *process, struct text bundle, struct error *error)
+bool worker_configure(struct worker_process *process, struct text bundle, struct error *error)
 {
     struct worker *worker = &process->worker;
     struct tls_server_contexts tls = {0};
     struct config *config = config_from_bundle(bundle, error);
     if (!config || !tls_server_contexts_load(&tls, config, process->start.ticket_keys, error) ||
-        !router_configure(worker->router, config, error)) {
+        !auth_configure(worker->auth, config, error)) {
         tls_server_contexts_free(&tls);
         config_free(config);
         return false;
@@ -187,101 +172,7 @@ static bool configure(struct process *process, struct text bundle, struct error 
     return true;
 }
 
-static void answer(struct worker *worker, uint64_t request, uint64_t count)
-{
-    if (request)
-        message_send_done(worker->channel, &(struct message_done){request, count});
-}
-
-static bool handle_config(struct process *process, struct text body)
-{
-    struct message_config message;
-    struct error error;
-    if (!message_decode_config(body, &message))
-        return false;
-    bool applied = configure(process, message.bundle, &error);
-    if (process->phase == AWAITING_CONFIG) {
-        process->phase = READING_LOG;
-        if (!applied || !sandbox_enter(process->start.history_fd, &error))
-            fail(process, "start", error.message);
-    } else if (!applied) {
-        logging_error("keeping the old configuration: %s", error.message);
-    }
-    answer(&process->worker, message.request, applied);
-    return true;
-}
-
-static bool handle_revoke(struct process *process, struct text body)
-{
-    struct revocation message;
-    if (!message_decode_revoke(body, &message))
-        return false;
-    /* Going on would admit revoked tokens. The worker that replaces this one is told again. */
-    if (!router_revoke(process->worker.router, message.subject, message.issued_by,
-                       message.until_ms))
-        fail(process, "store a revocation", "out of memory");
-    return true;
-}
-
-static bool handle_end(struct worker *worker, struct text body)
-{
-    struct message_end message;
-    if (!message_decode_end(body, &message))
-        return false;
-    answer(worker, message.request,
-           end_streams(worker, &message.filter, message.reason, message.sent_ms));
-    return true;
-}
-
-static bool handle_published(struct worker *worker, struct text body)
-{
-    struct message_published message;
-    if (!message_decode_published(body, &message))
-        return false;
-    forwards_handle_reply(worker, &message);
-    return true;
-}
-
-static bool on_message(void *context, uint8_t type, struct text body)
-{
-    struct process *process = context;
-    if (process->phase == STOPPED)
-        return true;
-    if (process->phase == AWAITING_START)
-        return type == MESSAGE_START && handle_start(process, body);
-    switch (type) {
-    case MESSAGE_CONFIG:
-        return handle_config(process, body);
-    case MESSAGE_REVOKE:
-        return handle_revoke(process, body);
-    case MESSAGE_END:
-        return handle_end(&process->worker, body);
-    case MESSAGE_PUBLISHED:
-        return handle_published(&process->worker, body);
-    case MESSAGE_DRAIN:
-        drain(process);
-        return true;
-    default:
-        return false;
-    }
-}
-
-static void on_master_gone(void *context, const char *cause)
-{
-    struct process *process = context;
-    struct worker *worker = &process->worker;
-    logging_warning("stopping, having lost the master: %s", cause);
-    channel_free(worker->channel);
-    worker->channel = NULL;
-    drain(process);
-    if (process->phase == SERVING) {
-        /* The next broker needs the addresses. */
-        acceptor_close(worker, false);
-        forwards_expire(worker);
-    }
-}
-
-static void follow_log(struct process *process)
+static void follow_log(struct worker_process *process)
 {
     struct worker *worker = &process->worker;
     enum log_tail_progress progress = log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
@@ -299,18 +190,18 @@ static void follow_log(struct process *process)
         if (transport_check_start(worker) && acceptor_start(worker, &process->start))
             message_send_empty(worker->channel, MESSAGE_READY);
         else
-            fail(process, "start", "out of memory");
+            worker_fail(process, "start", "out of memory");
     }
 }
 
-static void run_callbacks(struct process *process, bool may_wait)
+static void run_callbacks(struct worker_process *process, bool may_wait)
 {
     if (event_base_loop(process->worker.base, EVLOOP_ONCE | (may_wait ? 0 : EVLOOP_NONBLOCK)) < 0)
-        fail(process, "wait for events", strerror(errno));
+        worker_fail(process, "wait for events", strerror(errno));
 }
 
 /* Everything that callbacks only asked for happens here, outside them and outside nghttp2. */
-static void end_turn(struct process *process, uint64_t began_ms)
+static void end_turn(struct worker_process *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
     /* First the answers to publishers, whose next events can then share this round's writes. */
@@ -333,7 +224,7 @@ static void end_turn(struct process *process, uint64_t began_ms)
     }
 }
 
-static void run(struct process *process)
+static void run(struct worker_process *process)
 {
     struct worker *worker = &process->worker;
     for (bool busy = false; process->phase != STOPPED;) {
@@ -347,7 +238,7 @@ static void run(struct process *process)
     }
 }
 
-static void tear_down(struct process *process)
+static void tear_down(struct worker_process *process)
 {
     struct worker *worker = &process->worker;
     if (worker->acceptor) {
@@ -360,12 +251,11 @@ static void tear_down(struct process *process)
     acceptor_stop(worker);
     transport_check_stop(worker);
     h2_sessions_stop(worker);
-    forwards_stop(worker);
+    master_publishes_stop(worker);
     connections_stop(worker);
     streams_stop(worker);
     tls_server_contexts_free(&worker->tls);
-    if (worker->router)
-        router_free(worker->router);
+    auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);
     if (process->log)
@@ -385,17 +275,17 @@ static void tear_down(struct process *process)
 
 int worker_main(void)
 {
-    static const struct channel_handlers handlers = {on_message, on_master_gone};
-    struct process process = {0};
+    struct worker_process process = {0};
     struct worker *worker = &process.worker;
     logging_start("worker");
     worker->base = event_base_new();
     if (worker->base)
-        worker->channel = channel_new(worker->base, WORKER_CHANNEL_FD, &handlers, &process);
+        worker->channel =
+            channel_new(worker->base, WORKER_CHANNEL_FD, &master_message_handlers, &process);
     if (worker->channel)
         run(&process);
     else
-        fail(&process, "start", "only the broker itself can start a worker");
+        worker_fail(&process, "start", "only the broker itself can start a worker");
     tear_down(&process);
     return process.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

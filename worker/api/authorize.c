@@ -11,10 +11,14 @@
 /* Of a topic that a message quotes. */
 #define MAX_QUOTED_BYTES 200
 
-bool auth_init(struct auth *auth)
+struct auth *auth_new(void)
 {
-    *auth = (struct auth){0};
-    return denylist_init(&auth->revoked) && random_fill(&auth->token_key, sizeof auth->token_key);
+    struct auth *auth = calloc(1, sizeof *auth);
+    if (auth && denylist_init(&auth->revoked) &&
+        random_fill(&auth->token_key, sizeof auth->token_key))
+        return auth;
+    free(auth);
+    return NULL;
 }
 
 static void clear_keys_and_cache(struct auth *auth)
@@ -28,8 +32,11 @@ static void clear_keys_and_cache(struct auth *auth)
 
 void auth_free(struct auth *auth)
 {
+    if (!auth)
+        return;
     clear_keys_and_cache(auth);
     denylist_free(&auth->revoked);
+    free(auth);
 }
 
 bool auth_configure(struct auth *auth, const struct config *config, struct error *error)
@@ -44,6 +51,28 @@ bool auth_configure(struct auth *auth, const struct config *config, struct error
     auth->keys = keys;
     auth->config = config;
     return true;
+}
+
+struct text auth_find_token(const struct auth *auth, const struct request *request,
+                            struct text from_query)
+{
+    struct text bearer = request_bearer(request);
+    if (bearer.length > 0)
+        return bearer;
+    if (from_query.length > 0)
+        return from_query;
+    return request_cookie(request, text_from(auth->config->auth.cookie));
+}
+
+void auth_refusal(struct response *out, const struct error *error, struct text token,
+                  const struct cors_grant *cors)
+{
+    response_error(out, error, cors);
+    if (error->code == ERROR_UNAUTHORIZED)
+        response_add_header(out, TEXT("WWW-Authenticate"),
+                            token.length > 0
+                                ? TEXT("Bearer realm=\"sse-broker\", error=\"invalid_token\"")
+                                : TEXT("Bearer realm=\"sse-broker\""));
 }
 
 static const struct claims *verify_cached(struct auth *auth, struct text token, struct error *error)

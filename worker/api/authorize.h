@@ -8,6 +8,8 @@
 #include "base/model/publication.h"
 #include "worker/api/denylist.h"
 #include "worker/history/subscribe_options.h"
+#include "worker/http/request.h"
+#include "worker/http/response.h"
 
 #define AUTH_CACHED_TOKENS 64
 
@@ -19,12 +21,21 @@ struct auth {
     struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; or NULL */
 };
 
-/* False if the kernel gave no random key. */
-bool auth_init(struct auth *auth);
+/* Returns NULL if memory runs out, or if the kernel gives no random key. */
+struct auth *auth_new(void);
 void auth_free(struct auth *auth);
 
 /* Borrows the config. On failure, with bad_config, nothing has changed. */
 bool auth_configure(struct auth *auth, const struct config *config, struct error *error);
+
+/* The request's token: from the Authorization header, or else `from_query`, or else the cookie. The
+ * first one that is present is used, even if it is invalid and a later one is valid. */
+struct text auth_find_token(const struct auth *auth, const struct request *request,
+                            struct text from_query);
+
+/* As response_error, but a 401 also gets the WWW-Authenticate header that fits `token`. */
+void auth_refusal(struct response *out, const struct error *error, struct text token,
+                  const struct cors_grant *cors);
 
 /* An empty token is none. These fail with unauthorized or forbidden, or without memory as
  * unavailable. */

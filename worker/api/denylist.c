@@ -75,8 +75,7 @@ bool denylist_add(struct denylist *list, struct text subject, uint64_t issued_by
     entry->issued_by = issued_by;
     entry->until_ms = until_ms;
     entry->subject_length = subject.length;
-    if (subject.length > 0)
-        memcpy(entry->subject, subject.bytes, subject.length);
+    text_copy(entry->subject, subject);
     if (hash_table_insert(&list->table, &entry->node, hash))
         return true;
     free(entry);

@@ -1,42 +1,43 @@
-/* HTTP publishes on their way to the master, which alone writes the log. Each is answered exactly
- * once: by the master, by a refusal or by its deadline. */
+/* Passes publishes from HTTP routes to the master, which alone writes the log.
+ *
+ * A route begins a publish, appends its data as that arrives, and submits it. Each submitted
+ * publish is completed exactly once: by the master's reply, by a refusal, or by its deadline. */
 #pragma once
 
 #include "shm/ipc/messages.h"
-#include "worker/api/router.h"
 #include "worker/context.h"
 
-struct forward;
+struct master_publish;
 
-/* The forward is freed when this returns. */
-typedef void forward_answered(void *owner, const struct response *response);
+/* Gets the event's id, or an error that is not NULL. The publish is freed when this returns. */
+typedef void master_publish_done(void *owner, const struct error *error, struct text id);
 
-bool forwards_start(struct worker *worker);
-/* Every forward must have been answered or cancelled. */
-void forwards_stop(struct worker *worker);
+bool master_publishes_start(struct worker *worker);
+/* Every publish must have been completed or cancelled. */
+void master_publishes_stop(struct worker *worker);
 
-/* Starts collecting the body of a ROUTE_PUBLISH. NULL without memory. */
-struct forward *forward_begin(struct worker *worker, const struct route *route,
-                              forward_answered *answered, void *owner);
+/* Copies the publication. Returns NULL if memory runs out. */
+struct master_publish *master_publish_begin(struct worker *worker,
+                                            const struct publication *publication,
+                                            master_publish_done *done, void *owner);
 
-/* False if the body is too large, or the worker holds too many bodies: refuse it then. */
-bool forward_append(struct forward *forward, struct text piece, struct error *error);
+/* Adds to the event's data, whose size the caller must limit. Fails if the worker already holds too
+ * much data for all its publishes together; cancel the publish then. */
+bool master_publish_append(struct master_publish *publish, struct text piece, struct error *error);
 
-/* The body is whole. The answer may come before this returns. */
-void forward_submit(struct forward *forward);
+/* The data is complete. `done` may be called before this returns. */
+void master_publish_submit(struct master_publish *publish);
 
-/* Answers at once. */
-void forward_refuse(struct forward *forward, const struct error *error);
+/* Frees the publish without calling `done`. If it was submitted, it may still be published. */
+void master_publish_cancel(struct master_publish *publish);
 
-/* Frees it unanswered. If it was submitted it may still be published. Harmless for NULL. */
-void forward_cancel(struct forward *forward);
+void master_publishes_handle_reply(struct worker *worker, const struct message_published *reply);
 
-void forwards_handle_reply(struct worker *worker, const struct message_published *reply);
+/* Fails the publishes that have waited too long, or all of them if the master is silent or gone. */
+void master_publishes_expire(struct worker *worker);
 
-/* Answers those that have waited too long; all of them once the master has gone. */
-void forwards_expire(struct worker *worker);
+/* While this is true, a connection that is waiting for a response should read no more requests. */
+bool master_publishes_are_congested(const struct worker *worker);
 
-/* While true, a connection that is owed an answer should read no further. */
-bool forwards_are_congested(const struct worker *worker);
-
-uint64_t forwards_master_silence_ms(const struct worker *worker);
+/* The time since the master's last heartbeat; UINT64_MAX if the master has gone. */
+uint64_t master_silence_ms(const struct worker *worker);

@@ -1,60 +1,17 @@
-/* Decides what a request's head asks for, and whether it may: path, query, token, origin and
- * client address. It does no I/O. */
+/* Finds the handler for a request, by its path and method. The table of routes is in router.c. */
 #pragma once
 
-#include "base/config/config.h"
-#include "base/crypto/jwt.h"
-#include "base/model/publication.h"
-#include "worker/history/subscribe_options.h"
-#include "worker/http/request.h"
-#include "worker/http/response.h"
+#include "worker/http/handler.h"
 
-/* Where a request came from. */
-struct route_source {
-    size_t listener; /* its index in the config */
-    bool is_unix;
-    struct ip ip; /* unless is_unix */
-};
+extern const struct routes router_routes;
 
-enum route_kind {
-    ROUTE_RESPOND, /* send `response`: a refusal or a preflight */
-    ROUTE_HEALTH,
-    ROUTE_SUBSCRIBE,
-    ROUTE_PUBLISH,
-};
+/* The handlers, each of which is defined in its route's own file. */
+extern const struct handler events_subscribe_handler;
+extern const struct handler events_publish_handler;
+extern const struct handler health_handler;
 
-/* Borrows from the request, the config and the router, until the router's next decision. */
-struct route {
-    enum route_kind kind;
-    struct cors_grant cors;
-    bool head_only; /* a HEAD request: send no body, and open no stream */
-
-    /* ROUTE_SUBSCRIBE */
-    struct subscribe_options subscribe_options;
-    struct text subject; /* absent without a token, or without its `sub` */
-    uint64_t expires_ms; /* wall time; 0 without a token */
-    bool forwarded;      /* a trusted proxy named the client: */
-    struct ip client;
-
-    /* ROUTE_PUBLISH: checked, with empty data */
-    struct publication publication;
-
-    struct response response;
-};
-
-struct router;
-
-struct router *router_new(void);
-void router_free(struct router *router);
-
-/* Loads the config's keys, and borrows the config until the next successful call. On failure, with
- * a bad_config problem, nothing has changed. Revocations stay. */
-bool router_configure(struct router *router, const struct config *config, struct error *error);
-
-/* Until `until_ms`, wall time, refuses the subject's tokens that were issued in or before the Unix
- * second `issued_by`, or that do not say when. False without memory. */
-bool router_revoke(struct router *router, struct text subject, uint64_t issued_by,
-                   uint64_t until_ms);
-
-void router_decide(struct router *router, const struct request *request,
-                   const struct route_source *source, uint64_t wall_ms, struct route *out);
+/* The response to a request that no route serves: the answer to OPTIONS, or else 400, 404 or 405.
+ * Its headers borrow from `allowed`, an empty buffer that the caller frees afterwards. */
+void router_answer_unrouted(const struct config *config, const struct request *request,
+                            const struct cors_grant *cors, struct buffer *allowed,
+                            struct response *out);

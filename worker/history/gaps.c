@@ -4,10 +4,17 @@
  * evicted entry. So whatever is missing from the index later is a new loss. */
 #include "worker/history/internal.h"
 
-/* More than the longest broker.gap. */
-#define GAP_BYTES (96 + EVENT_ID_BYTES)
+static void write_gap(struct batch_builder *builder, enum gap_kind kind)
+{
+    const struct encoder *encoder = builder->subscription->encoder;
+    char id[EVENT_ID_BYTES];
+    if (encoder->gap)
+        encoder->gap(encoder, kind,
+                     subscription_give_id(builder->log_tail, builder->subscription, id),
+                     builder->out);
+}
 
-enum step gap_remove_evicted(struct builder *builder)
+enum step gap_remove_evicted(struct batch_builder *builder)
 {
     if (builder->work_left == 0)
         return STEP_FULL;
@@ -16,11 +23,11 @@ enum step gap_remove_evicted(struct builder *builder)
     return count > 0 ? STEP_AGAIN : STEP_DONE;
 }
 
-enum step gap_report(struct builder *builder, bool certain)
+enum step gap_report(struct batch_builder *builder, bool certain)
 {
     struct log_tail *log_tail = builder->log_tail;
     struct subscription *subscription = builder->subscription;
-    if (batch_room(builder) < GAP_BYTES)
+    if (batch_room(builder) < ENCODER_GAP_MAX_BYTES)
         return STEP_FULL;
     uint64_t gap_end = log_tail->position;
     if (subscription_has_snapshot_list(subscription)) {
@@ -31,20 +38,16 @@ enum step gap_report(struct builder *builder, bool certain)
     selectors_merge_pending(log_tail, subscription);
     uint64_t next = position_merge_peek(&log_tail->merge);
     subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : gap_end);
-    subscription_tell(log_tail, subscription, TEXT("broker.gap"),
-                      certain ? TEXT("{\"reason\":\"evicted\",\"certain\":true}")
-                              : TEXT("{\"reason\":\"evicted\",\"certain\":false}"),
-                      builder->out);
+    write_gap(builder, certain ? GAP_EVICTED : GAP_MAYBE_EVICTED);
     builder->result->gaps_evicted++;
     return STEP_AGAIN;
 }
 
-static void report_unknown_cursor(struct builder *builder)
+static void report_unknown_cursor(struct batch_builder *builder)
 {
-    subscription_tell(builder->log_tail, builder->subscription, TEXT("broker.gap"),
-                      TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false}"), builder->out);
+    write_gap(builder, GAP_UNKNOWN_CURSOR);
     builder->subscription->unknown_cursor = false;
-    builder->subscription->needs_topic_end = builder->subscription->control;
+    builder->subscription->needs_topic_end = builder->subscription->encoder->sends_topic_ends;
     builder->result->gaps_unknown_cursor++;
 }
 
@@ -114,7 +117,7 @@ static bool note_gap_reported(struct log_tail *log_tail, struct subscription *su
     return true;
 }
 
-static enum step report_new_loss(struct builder *builder, struct log_loss loss)
+static enum step report_new_loss(struct batch_builder *builder, struct log_loss loss)
 {
     enum step step = gap_report(builder, loss.certain);
     if (step == STEP_AGAIN &&
@@ -123,7 +126,7 @@ static enum step report_new_loss(struct builder *builder, struct log_loss loss)
     return step;
 }
 
-static enum step recount(struct builder *builder)
+static enum step recount(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;
     struct catch_up *catch_up = subscription->catch_up;
@@ -142,7 +145,7 @@ static enum step recount(struct builder *builder)
     return step;
 }
 
-enum step gap_check(struct builder *builder)
+enum step gap_check(struct batch_builder *builder)
 {
     struct log_tail *log_tail = builder->log_tail;
     struct subscription *subscription = builder->subscription;

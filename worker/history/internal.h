@@ -56,10 +56,11 @@ struct subscription {
     uint64_t cursor;          /* all up to here has been sent, told as lost, or was not for it */
     uint64_t client_position; /* the position of the last id that the client has */
     struct catch_up *catch_up;
+    const struct encoder *encoder;
     uint32_t owner;
     uint16_t selector_ref_count;
     uint8_t state;
-    bool control : 1, ping_events : 1, envelope : 1;
+    bool resumed : 1;         /* the client gave a cursor */
     bool deep : 1;            /* its keys list entries that are not for it */
     bool live : 1;            /* it has no replay left */
     bool unknown_cursor : 1;  /* a gap is owed for that */
@@ -81,7 +82,8 @@ struct batch_cache {
     struct batch_cache_key {
         const struct index_key *key; /* NULL: nothing is remembered */
         uint64_t after, until, evicted_count;
-        bool control, envelope;
+        bool (*event)(const struct encoder *, const struct encoder_event *, struct buffer *);
+        bool sends_topic_ends;
     } cache_key;
     struct run run;
     bool complete; /* it reached `until` */
@@ -112,7 +114,7 @@ struct log_tail {
 };
 
 /* One call of subscription_read_batch. */
-struct builder {
+struct batch_builder {
     struct log_tail *log_tail;
     struct subscription *subscription;
     struct buffer *out;
@@ -129,7 +131,7 @@ enum step {
     STEP_FAILED,
 };
 
-static inline size_t batch_room(const struct builder *builder)
+static inline size_t batch_room(const struct batch_builder *builder)
 {
     return builder->stop - builder->out->length;
 }
@@ -153,9 +155,9 @@ bool log_tail_park(struct log_tail *log_tail, struct subscription *subscription,
 /* Makes one if there is none. NULL without memory. */
 struct catch_up *subscription_begin_catch_up(struct subscription *subscription);
 void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *subscription);
-/* Appends a control event whose id is the cursor, unless control events are off. */
-void subscription_tell(struct log_tail *log_tail, struct subscription *subscription,
-                       struct text name, struct text data, struct buffer *out);
+/* Formats the id of the cursor, which the caller must pass on to the client. */
+struct text subscription_give_id(struct log_tail *log_tail, struct subscription *subscription,
+                                 char id[EVENT_ID_BYTES]);
 
 /* feed_selection.c */
 
@@ -187,8 +189,8 @@ void replay_latest_drop_evicted(struct log_tail *log_tail, struct subscription *
 /* feed_gap.c */
 
 /* Tells of an unknown cursor, and of evictions after the cursor. */
-enum step gap_check(struct builder *builder);
+enum step gap_check(struct batch_builder *builder);
 /* Tells of a loss, and moves the cursor up to the next entry: STEP_AGAIN, or STEP_FULL. */
-enum step gap_report(struct builder *builder, bool certain);
+enum step gap_report(struct batch_builder *builder, bool certain);
 /* Brings the index up to date with eviction: STEP_DONE if it was, else STEP_AGAIN or STEP_FULL. */
-enum step gap_remove_evicted(struct builder *builder);
+enum step gap_remove_evicted(struct batch_builder *builder);

@@ -30,6 +30,10 @@ enum log_tail_progress {
 /* Indexes up to `budget` new entries, forgets as many evicted ones, and wakes subscriptions. */
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget);
 
+/* The budget for a poll before answering a request. It reaches the end of the log, unless the
+ * worker has been stopped for a while. */
+#define LOG_TAIL_REQUEST_BUDGET 65536
+
 /* Call a few times a second: it gives up on cursors that stay ahead of a complete log. */
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
 
@@ -37,13 +41,19 @@ void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
  * first. */
 bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options);
 
-/* Appends broker.open to `out`, unless control events are off. A subscription with no cursor and
- * no replay starts at the committed position, even if the index lags. It starts awake: call
- * subscription_read_batch. NULL without memory. */
+/* A subscription with no cursor and no replay starts at the committed position, even if the index
+ * is behind that. No wake comes for its first batch: call subscription_write_opening, and then
+ * subscription_read_batch. Returns NULL if memory runs out. */
 struct subscription *subscription_open(struct log_tail *log_tail,
                                        const struct subscribe_options *options, uint32_t owner,
-                                       struct text stream_id, uint64_t now_ms, struct buffer *out);
+                                       uint64_t now_ms);
 void subscription_close(struct log_tail *log_tail, struct subscription *subscription);
+
+const struct encoder *subscription_encoder(const struct subscription *subscription);
+
+/* Has the encoder append the first bytes of the stream. */
+void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
+                                struct text stream_id, uint64_t retry_ms, struct buffer *out);
 
 struct batch {
     uint32_t events; /* publishers' events whose last byte is in this fill */

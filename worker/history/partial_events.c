@@ -50,12 +50,9 @@ void partial_events_copy_evicted(struct partial_events *partial_events,
     partial_event->copy = malloc(size);
     if (!partial_event->copy)
         return;
-    char *wire = partial_event->copy + entry->topics.length;
-    memcpy(partial_event->copy, entry->topics.bytes, entry->topics.length);
-    memcpy(wire, entry->wire.bytes, entry->wire.length);
     partial_event->entry = *entry;
-    partial_event->entry.topics.bytes = partial_event->copy;
-    partial_event->entry.wire.bytes = wire;
+    partial_event->entry.topics = text_copy(partial_event->copy, entry->topics);
+    partial_event->entry.wire = text_copy(partial_event->copy + entry->topics.length, entry->wire);
     partial_events->copied_bytes += size;
 }
 

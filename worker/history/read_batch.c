@@ -1,5 +1,4 @@
 /* Turns a subscription's cursor into bytes: the one path of live delivery and of replay. */
-#include "worker/api/events/json_envelope.h"
 #include "worker/history/internal.h"
 
 #include <assert.h>
@@ -7,32 +6,30 @@
 /* How many entries one fill may skip or forget, so that it never holds the loop for long. */
 #define WORK_PER_BATCH 4096
 
-static bool is_wanted(const struct builder *builder, const struct log_entry *entry)
+static bool is_wanted(const struct batch_builder *builder, const struct log_entry *entry)
 {
     const struct subscription *subscription = builder->subscription;
     const struct catch_up *catch_up = subscription->catch_up;
-    if (entry->is_end && !subscription->control)
+    if (entry->is_end && !subscription->encoder->sends_topic_ends)
         return false;
     if (catch_up && !catch_up->has_snapshot_list && entry->position <= catch_up->snapshot_position)
         return replay_latest_keeps(builder->log_tail, subscription, entry);
     return !subscription->deep || selectors_first_topic(subscription, entry->topics).bytes;
 }
 
-/* Appends as much as there is room for, from *progress on. True if that was the last of it. */
-static bool append_entry(struct builder *builder, const struct log_entry *entry, size_t *progress)
+/* Appends as much of the entry as fits, starting at *progress. True once all of it is written. */
+static bool append_entry(struct batch_builder *builder, const struct log_entry *entry,
+                         size_t *progress)
 {
-    size_t room = batch_room(builder);
-    if (builder->subscription->envelope && !entry->is_end) {
-        struct text topic = memchr(entry->topics.bytes, '\n', entry->topics.length)
-                                ? selectors_first_topic(builder->subscription, entry->topics)
-                                : entry->topics;
-        return json_envelope_append(builder->out, entry->wire, topic, room, progress);
-    }
-    size_t left = entry->wire.length - *progress;
-    size_t length = min_u64(left, room);
-    buffer_append(builder->out, entry->wire.bytes + *progress, length);
-    *progress += length;
-    return length == left;
+    const struct encoder *encoder = builder->subscription->encoder;
+    struct encoder_event event = {
+        .entry = entry, .room = batch_room(builder), .progress = progress};
+    if (!encoder->event)
+        return encoder_copy_stored(&event, builder->out);
+    event.topic = memchr(entry->topics.bytes, '\n', entry->topics.length)
+                      ? selectors_first_topic(builder->subscription, entry->topics)
+                      : entry->topics;
+    return encoder->event(encoder, &event, builder->out);
 }
 
 static void note_sent(struct run *run, const struct log_entry *entry)
@@ -43,7 +40,7 @@ static void note_sent(struct run *run, const struct log_entry *entry)
         run->first_time_us = entry->time_us;
 }
 
-static void note_consumed(struct builder *builder, struct run *run, uint64_t position)
+static void note_consumed(struct batch_builder *builder, struct run *run, uint64_t position)
 {
     struct catch_up *catch_up = builder->subscription->catch_up;
     if (catch_up && !catch_up->has_snapshot_list && position <= catch_up->gap_reported_through)
@@ -51,7 +48,7 @@ static void note_consumed(struct builder *builder, struct run *run, uint64_t pos
     run->cursor = position;
 }
 
-static void apply_run(struct builder *builder, const struct run *run)
+static void apply_run(struct batch_builder *builder, const struct run *run)
 {
     struct subscription *subscription = builder->subscription;
     subscription->cursor = max_u64(subscription->cursor, run->cursor);
@@ -62,7 +59,8 @@ static void apply_run(struct builder *builder, const struct run *run)
     builder->result->events += run->events;
 }
 
-static enum step begin_partial_event(struct builder *builder, uint64_t position, size_t progress)
+static enum step begin_partial_event(struct batch_builder *builder, uint64_t position,
+                                     size_t progress)
 {
     struct catch_up *catch_up = subscription_begin_catch_up(builder->subscription);
     if (!catch_up)
@@ -73,7 +71,8 @@ static enum step begin_partial_event(struct builder *builder, uint64_t position,
 }
 
 /* Appends the whole entry; or nothing, if a fill of its own is yet to be tried; or its start. */
-static enum step send_entry(struct builder *builder, struct run *run, const struct log_entry *entry)
+static enum step send_entry(struct batch_builder *builder, struct run *run,
+                            const struct log_entry *entry)
 {
     size_t before = builder->out->length;
     bool alone = before == builder->start;
@@ -95,13 +94,13 @@ static enum step send_entry(struct builder *builder, struct run *run, const stru
 }
 
 /* An entry that the index lists is gone from the log. Forgetting it lets gap_check see that. */
-static enum step handle_evicted_entry(struct builder *builder)
+static enum step handle_evicted_entry(struct batch_builder *builder)
 {
     enum step step = gap_remove_evicted(builder);
     return step == STEP_DONE ? STEP_FAILED : step;
 }
 
-static enum step continue_partial_event(struct builder *builder)
+static enum step continue_partial_event(struct batch_builder *builder)
 {
     struct catch_up *catch_up = builder->subscription->catch_up;
     struct partial_event *partial_event = catch_up->partial_event;
@@ -120,7 +119,7 @@ static enum step continue_partial_event(struct builder *builder)
 }
 
 /* Writes what feed.merge gives, up to `until`. STEP_AGAIN means that the next entry is gone. */
-static enum step write_run(struct builder *builder, uint64_t until, struct run *run)
+static enum step write_run(struct batch_builder *builder, uint64_t until, struct run *run)
 {
     struct position_merge *merge = &builder->log_tail->merge;
     for (; merge->count > 0 && position_merge_peek(merge) <= until; position_merge_advance(merge)) {
@@ -142,22 +141,24 @@ static enum step write_run(struct builder *builder, uint64_t until, struct run *
     return STEP_DONE;
 }
 
-/* True if other subscriptions may be sent the very bytes that `key` has for this one. */
+/* True if other subscriptions may be sent the same bytes that this one gets from `key`. An encoder
+ * is told which topic matched, and with several selectors that differs between subscriptions. */
 static bool is_shareable(const struct subscription *subscription, const struct index_key *key)
 {
+    const struct encoder *encoder = subscription->encoder;
     return key && key->references > 1 && !subscription->catch_up && !subscription->deep &&
-           !(subscription->envelope && subscription->selector_ref_count > 1);
+           (!encoder->event || (encoder->shares_batches && subscription->selector_ref_count == 1));
 }
 
 static bool is_same_cache_key(const struct batch_cache_key *a, const struct batch_cache_key *b)
 {
     return a->key == b->key && a->after == b->after && a->until == b->until &&
-           a->evicted_count == b->evicted_count && a->control == b->control &&
-           a->envelope == b->envelope;
+           a->evicted_count == b->evicted_count && a->event == b->event &&
+           a->sends_topic_ends == b->sends_topic_ends;
 }
 
 /* As write_run, for a merge of `key` alone. */
-static enum step write_shared_run(struct builder *builder, const struct index_key *key,
+static enum step write_shared_run(struct batch_builder *builder, const struct index_key *key,
                                   uint64_t until, struct run *run)
 {
     const struct subscription *subscription = builder->subscription;
@@ -167,8 +168,8 @@ static enum step write_shared_run(struct builder *builder, const struct index_ke
         .after = position_merge_peek(&builder->log_tail->merge) - 1,
         .until = until,
         .evicted_count = builder->log_tail->evicted_count,
-        .control = subscription->control,
-        .envelope = subscription->envelope,
+        .event = subscription->encoder->event,
+        .sends_topic_ends = subscription->encoder->sends_topic_ends,
     };
     if (is_same_cache_key(&cache_key, &batch_cache->cache_key) &&
         batch_cache->bytes.length <= batch_room(builder)) {
@@ -189,7 +190,7 @@ static enum step write_shared_run(struct builder *builder, const struct index_ke
     return step;
 }
 
-static enum step send_until(struct builder *builder, uint64_t until)
+static enum step send_until(struct batch_builder *builder, uint64_t until)
 {
     struct subscription *subscription = builder->subscription;
     const struct index_key *key = selectors_merge_pending(builder->log_tail, subscription);
@@ -204,7 +205,7 @@ static enum step send_until(struct builder *builder, uint64_t until)
 }
 
 /* Sends up to the next hole, the last pick or the end of the index, and deals with that. */
-static enum step send_next_range(struct builder *builder)
+static enum step send_next_range(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;
     bool has_snapshot_list = subscription_has_snapshot_list(subscription);
@@ -229,7 +230,7 @@ static enum step send_next_range(struct builder *builder)
 
 /* Its topics may have been finished just before its starting point, unknown to the index then. The
  * stream is about to close, and the client must hear why. */
-static enum step rewind_to_topic_ends(struct builder *builder)
+static enum step rewind_to_topic_ends(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;
     if (!subscription->needs_topic_end || !selectors_are_finished(subscription))
@@ -239,7 +240,7 @@ static enum step rewind_to_topic_ends(struct builder *builder)
     return replay_latest_start(builder->log_tail, subscription, true) ? STEP_AGAIN : STEP_FAILED;
 }
 
-static enum step run_next_step(struct builder *builder)
+static enum step run_next_step(struct batch_builder *builder)
 {
     if (subscription_is_mid_event(builder->subscription))
         return continue_partial_event(builder);
@@ -255,7 +256,7 @@ void subscription_read_batch(struct log_tail *log_tail, struct subscription *sub
     assert(limit >= 1024);
     *result = (struct batch){0};
     if (subscription->state == SUBSCRIPTION_AWAKE) {
-        struct builder builder = {
+        struct batch_builder builder = {
             .log_tail = log_tail,
             .subscription = subscription,
             .out = out,

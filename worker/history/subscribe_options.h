@@ -1,7 +1,7 @@
 /* What a subscriber asks for. It borrows all of its texts. */
 #pragma once
 
-#include "base/util/text.h"
+#include "worker/history/encoder.h"
 
 enum replay {
     REPLAY_NONE,
@@ -14,7 +14,5 @@ struct subscribe_options {
     size_t selector_count;
     struct text cursor; /* unchecked; length 0 for none */
     enum replay replay; /* ignored when there is a cursor */
-    bool control;       /* false for control=off */
-    bool ping_events;   /* heartbeat=event */
-    bool envelope;      /* envelope=json */
+    const struct encoder *encoder;
 };

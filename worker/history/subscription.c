@@ -1,5 +1,4 @@
 /* A subscription's life apart from its fills: where it starts, its heartbeats, and its end. */
-#include "base/model/sse_encode.h"
 #include "worker/history/internal.h"
 
 #include <assert.h>
@@ -35,21 +34,17 @@ void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *s
     subscription->catch_up = NULL;
 }
 
-void subscription_tell(struct log_tail *log_tail, struct subscription *subscription,
-                       struct text name, struct text data, struct buffer *out)
+struct text subscription_give_id(struct log_tail *log_tail, struct subscription *subscription,
+                                 char id[EVENT_ID_BYTES])
 {
-    if (!subscription->control)
-        return;
-    char id[EVENT_ID_BYTES];
-    size_t length = log_reader_format_id(log_tail->reader, subscription->cursor, id);
-    sse_append_event(out, name, data, (struct text){id, length});
     subscription->client_position = subscription->cursor;
+    return (struct text){id, log_reader_format_id(log_tail->reader, subscription->cursor, id)};
 }
 
 /* For a finished topic, whose last entry is its end. */
-static bool has_something_left(const struct index_key *key, uint64_t after, bool control)
+static bool has_something_left(const struct index_key *key, uint64_t after, bool with_end)
 {
-    return (control ? key->entries.last : position_set_last_but_one(&key->entries)) > after;
+    return (with_end ? key->entries.last : position_set_last_but_one(&key->entries)) > after;
 }
 
 bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options)
@@ -65,10 +60,10 @@ bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options 
     /* A cursor that is not known is owed a gap, where gaps are told. */
     if (options->cursor.length > 0 &&
         log_reader_resolve(log_tail->reader, options->cursor, &after) != CURSOR_KNOWN)
-        return !options->control;
+        return !options->encoder->gap;
     for (size_t i = 0; i < options->selector_count; i++) {
         const struct index_key *key = topic_index_find(&log_tail->index, options->selectors[i]);
-        if (has_something_left(key, after, options->control))
+        if (has_something_left(key, after, options->encoder->sends_topic_ends))
             return false;
     }
     return true;
@@ -100,8 +95,7 @@ static bool await_cursor(struct log_tail *log_tail, struct subscription *subscri
     struct catch_up *catch_up = subscription_begin_catch_up(subscription);
     if (!catch_up)
         return false;
-    memcpy(catch_up->id, id.bytes, id.length);
-    catch_up->id_length = id.length;
+    catch_up->id_length = text_copy(catch_up->id, id).length;
     catch_up->parked_until = now_ms + AHEAD_TIMEOUT_MS;
     list_append(&log_tail->awaiting_cluster, &catch_up->parked);
     subscription->state = SUBSCRIPTION_PARKED;
@@ -139,29 +133,13 @@ static bool set_start_position(struct log_tail *log_tail, struct subscription *s
         return true;
     }
     subscription->live = true;
-    subscription->needs_topic_end = options->control;
+    subscription->needs_topic_end = options->encoder->sends_topic_ends;
     return true;
-}
-
-static bool greet(struct log_tail *log_tail, struct subscription *subscription, bool with_id,
-                  struct text stream_id, struct buffer *out)
-{
-    struct buffer data = {0};
-    buffer_append_text(&data, TEXT("{\"stream\":"));
-    buffer_append_json(&data, stream_id);
-    buffer_append_text(&data, TEXT("}"));
-    if (with_id)
-        subscription_tell(log_tail, subscription, TEXT("broker.open"), buffer_text(&data), out);
-    else
-        sse_append_event(out, TEXT("broker.open"), buffer_text(&data), TEXT(""));
-    bool failed = data.failed || out->failed;
-    buffer_free(&data);
-    return !failed;
 }
 
 struct subscription *subscription_open(struct log_tail *log_tail,
                                        const struct subscribe_options *options, uint32_t owner,
-                                       struct text stream_id, uint64_t now_ms, struct buffer *out)
+                                       uint64_t now_ms)
 {
     assert(options->selector_count > 0 && options->selector_count <= SELECTORS_MAX);
     struct subscription *subscription =
@@ -170,18 +148,30 @@ struct subscription *subscription_open(struct log_tail *log_tail,
         return NULL;
     subscription->owner = owner;
     subscription->state = SUBSCRIPTION_AWAKE;
-    subscription->control = options->control;
-    subscription->ping_events = options->ping_events;
-    subscription->envelope = options->envelope;
-    size_t before = out->length;
+    subscription->encoder = options->encoder;
+    subscription->resumed = options->cursor.length > 0;
     if (acquire_keys(log_tail, subscription, options) &&
-        set_start_position(log_tail, subscription, options, now_ms) &&
-        (!options->control ||
-         greet(log_tail, subscription, options->cursor.length == 0, stream_id, out)))
+        set_start_position(log_tail, subscription, options, now_ms))
         return subscription;
-    out->length = before;
     subscription_close(log_tail, subscription);
     return NULL;
+}
+
+void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
+                                struct text stream_id, uint64_t retry_ms, struct buffer *out)
+{
+    char id[EVENT_ID_BYTES];
+    const struct encoder_opening opening = {
+        .stream_id = stream_id,
+        .id = subscription->resumed ? TEXT("") : subscription_give_id(log_tail, subscription, id),
+        .retry_ms = retry_ms,
+    };
+    subscription->encoder->open(subscription->encoder, &opening, out);
+}
+
+const struct encoder *subscription_encoder(const struct subscription *subscription)
+{
+    return subscription->encoder;
 }
 
 void subscription_close(struct log_tail *log_tail, struct subscription *subscription)
@@ -207,16 +197,15 @@ void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subs
                             struct buffer *out)
 {
     assert(!subscription_is_mid_event(subscription));
-    bool idle = subscription->state == SUBSCRIPTION_ASLEEP;
-    if (idle)
-        subscription->cursor = max_u64(subscription->cursor, log_tail->position);
-    bool moves = idle && subscription->cursor > subscription->client_position;
-    if (!subscription->control || !(moves || subscription->ping_events))
-        buffer_append_text(out, TEXT(SSE_HEARTBEAT));
-    else if (idle)
-        subscription_tell(log_tail, subscription, TEXT("broker.ping"), TEXT("{}"), out);
-    else
-        sse_append_event(out, TEXT("broker.ping"), TEXT("{}"), TEXT(""));
+    const struct encoder *encoder = subscription->encoder;
+    if (subscription->state != SUBSCRIPTION_ASLEEP) {
+        encoder->heartbeat(encoder, TEXT(""), false, out);
+        return;
+    }
+    subscription->cursor = max_u64(subscription->cursor, log_tail->position);
+    bool id_is_new = subscription->cursor > subscription->client_position;
+    char id[EVENT_ID_BYTES];
+    encoder->heartbeat(encoder, subscription_give_id(log_tail, subscription, id), id_is_new, out);
 }
 
 uint64_t subscription_behind(struct log_tail *log_tail, const struct subscription *subscription)

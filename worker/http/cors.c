@@ -39,7 +39,7 @@ void cors_answer_options(const struct request *request, const struct cors_grant 
         response_error(out, &error, grant);
         return;
     }
-    response_empty(out, grant);
+    response_start(out, 204, grant);
     response_add_header(out, TEXT("Allow"), methods);
     if (!grant->origin.bytes)
         return;

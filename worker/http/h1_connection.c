@@ -1,251 +1,233 @@
+/* An HTTP/1 connection between requests and responses.
+ *
+ * The connection reads a head, passes it to the request's handler, and then reads the body. It goes
+ * on to the next pipelined request without waiting for the answer. Handlers may answer in any
+ * order, so each request has an entry in a queue, and responses are written from the front of it.
+ *
+ * The connection is "held" while it has to leave its input unread: see must_hold_head and
+ * step_body. on_proceed tries the input again after each response and after a pause.
+ *
+ * When a request becomes a stream, the session is freed and h1_stream.c takes over. That can happen
+ * inside a handler's callback, so check is_h1 before using the session after one. */
 #include "worker/http/h1_connection.h"
 
-#include "worker/api/events/subscribe.h"
-#include "worker/api/publish_to_master.h"
+#include "worker/http/exchange.h"
 #include "worker/http/h1_parse.h"
+#include "worker/http/h1_response.h"
 #include "worker/http/h1_stream.h"
 #include "worker/http/h2_session.h"
+#include "worker/net/tls_io.h"
 
 #include <stdlib.h>
 
-/* Past either of these the connection reads no more until its replies have left. */
-#define MAX_OWED_REPLIES 256
+/* Past either limit, the connection reads no more requests until responses have been written. */
+#define MAX_QUEUED_RESPONSES 256
 #define MAX_UNSENT_BYTES ((size_t)64 << 10)
 
 enum phase {
     AT_HEAD,
+    IN_HEAD_CALLBACK,
     IN_BODY,
     AT_END, /* no further request will be read */
 };
 
-/* How a response is framed. */
-struct framing {
-    bool is_http10;
-    bool keep_alive;
-    bool head_only;
-    bool streams;
-};
-
-/* A response that is owed. Replies leave in the order of their requests. */
-struct reply {
+/* The place of one request's response in the queue. */
+struct queued_response {
     struct list link;
     struct connection *connection;
-    struct forward *forward; /* NULL once `bytes` holds the response */
-    struct framing framing;
-    struct buffer bytes;
+    struct exchange *exchange; /* NULL once the request has been answered */
+    struct h1_framing framing;
+    bool expects_continue;
+    bool may_stream;
+    struct buffer bytes; /* the response, if it was ready before an earlier one */
 };
 
 struct session {
-    struct buffer input; /* received, and not yet consumed */
-    uint32_t scanned;
+    struct buffer input; /* received, but not yet parsed */
+    uint32_t scanned;    /* for h1_parse_head */
     enum phase phase;
     bool is_first; /* no request has been read yet */
-    bool is_idle;  /* nothing of the next request has come */
-    bool is_held;  /* the next request waits for earlier replies to leave */
+    bool is_idle;  /* no byte of the next request has arrived */
+    bool is_held;
     bool input_ended;
-    bool closes_after; /* this request */
+    bool is_last; /* the connection closes after the current request */
     struct h1_body body;
-    struct reply *uploading; /* whose body this is; NULL to discard the body */
-    struct list replies;
-    size_t owed;
+    /* The unanswered request whose body is arriving. While it is NULL, the body is discarded. */
+    struct queued_response *receiving;
+    struct list queue;
+    size_t queue_length;
 };
 
-static void append_header(struct buffer *out, struct text name, struct text value)
+static bool is_h1(const struct connection *connection)
 {
-    buffer_append_text(out, name);
-    buffer_append_text(out, TEXT(": "));
-    buffer_append_text(out, value);
-    buffer_append_text(out, TEXT("\r\n"));
+    return connection->protocol == &h1_protocol && !connection->closed;
 }
 
-static void render(const struct response *response, struct framing framing, struct buffer *out)
-{
-    buffer_append_text(out, TEXT("HTTP/1.1 "));
-    buffer_append_decimal(out, (uint64_t)response->status);
-    buffer_append_text(out, TEXT(" "));
-    buffer_append_text(out, response_reason_phrase(response->status));
-    buffer_append_text(out, TEXT("\r\n"));
-    append_header(out, TEXT("Date"), serve_date());
-    for (size_t i = 0; i < response->header_count; i++)
-        append_header(out, response->headers[i].name, response->headers[i].value);
-
-    if (framing.streams && !framing.is_http10) {
-        buffer_append_text(out, TEXT("Transfer-Encoding: chunked\r\n"));
-    } else if (!framing.streams && response->status != 204 &&
-               (response->body_length > 0 || !framing.head_only)) {
-        buffer_append_text(out, TEXT("Content-Length: "));
-        buffer_append_decimal(out, response->body_length);
-        buffer_append_text(out, TEXT("\r\n"));
-    }
-    if (!framing.keep_alive)
-        buffer_append_text(out, TEXT("Connection: close\r\n"));
-    else if (framing.is_http10)
-        buffer_append_text(out, TEXT("Connection: keep-alive\r\n"));
-    buffer_append_text(out, TEXT("\r\n"));
-    if (!framing.head_only)
-        buffer_append(out, response->body, response->body_length);
-}
-
-static struct reply *owe_reply(struct connection *connection, struct framing framing)
+/* Closes the connection and returns NULL if memory runs out. */
+static struct queued_response *queue_response(struct connection *connection,
+                                              struct h1_framing framing)
 {
     struct session *session = connection->session;
-    struct reply *reply = malloc(sizeof *reply);
-    if (!reply) {
+    struct queued_response *queued = malloc(sizeof *queued);
+    if (!queued) {
         connection_close(connection, REASON_OVERLOADED);
         return NULL;
     }
-    *reply = (struct reply){.connection = connection, .framing = framing};
-    list_append(&session->replies, &reply->link);
-    session->owed++;
-    return reply;
+    *queued = (struct queued_response){.connection = connection, .framing = framing};
+    list_append(&session->queue, &queued->link);
+    session->queue_length++;
+    return queued;
 }
 
-static void free_reply(struct session *session, struct reply *reply)
+static void free_queued(struct session *session, struct queued_response *queued)
 {
-    list_remove(&reply->link);
-    session->owed--;
-    forward_cancel(reply->forward);
-    buffer_free(&reply->bytes);
-    free(reply);
+    list_remove(&queued->link);
+    session->queue_length--;
+    exchange_cancel(queued->exchange);
+    buffer_free(&queued->bytes);
+    free(queued);
 }
 
-/* A forward_answered. */
-static void pay_reply(void *owner, const struct response *response)
-{
-    struct reply *reply = owner;
-    struct connection *connection = reply->connection;
-    struct session *session = connection->session;
-    bool is_next = session->replies.next == &reply->link;
-    render(response, reply->framing, is_next ? connection_output(connection) : &reply->bytes);
-    reply->forward = NULL;
-    if (reply->bytes.failed)
-        connection_close(connection, REASON_OVERLOADED);
-    list_for_each (node, &session->replies) {
-        struct reply *first = container_of(node, struct reply, link);
-        if (first->forward)
-            break;
-        buffer_append_text(connection_output(connection), buffer_text(&first->bytes));
-        free_reply(session, first);
-    }
-    connection_schedule(connection);
-}
-
-static void respond(struct connection *connection, const struct response *response,
-                    struct framing framing)
-{
-    struct reply *reply = owe_reply(connection, framing);
-    if (reply)
-        pay_reply(reply, response);
-}
-
-/* For faults after which the next request cannot be found. */
-static void refuse_and_close(struct connection *connection, const struct error *error)
-{
-    struct session *session = connection->session;
-    struct reply *uploading = session->uploading;
-    if (uploading) {
-        uploading->framing.keep_alive = false;
-        forward_refuse(uploading->forward, error);
-    } else if (session->phase == AT_HEAD) {
-        struct response response;
-        response_error(&response, error, NULL);
-        respond(connection, &response, (struct framing){0});
-    }
-    session->uploading = NULL;
-    session->phase = AT_END;
-    connection_schedule(connection);
-}
-
-static void release(struct connection *connection)
+static void free_session(struct connection *connection)
 {
     struct session *session = connection->session;
     if (!session)
         return;
-    list_for_each (node, &session->replies)
-        free_reply(session, container_of(node, struct reply, link));
+    list_for_each (node, &session->queue)
+        free_queued(session, container_of(node, struct queued_response, link));
     buffer_free(&session->input);
     free(session);
     connection->session = NULL;
 }
 
-static void become_stream(struct connection *connection, const struct route *route, bool is_http10)
+/* The request is answered before its end. If only its head has been read, the body is discarded and
+ * the connection stays usable. That is not possible after "Expect: 100-continue", since the client
+ * may or may not send the body. An answer in the middle of the body stops the upload by closing. */
+static void stop_receiving(struct session *session)
 {
-    struct session *session = connection->session;
-    render(&route->response, (struct framing){.is_http10 = is_http10, .streams = true},
-           connection_output(connection));
-    if (connection->closed)
-        return;
-    /* The route borrows from the input. */
-    struct buffer input = session->input;
-    session->input = (struct buffer){0};
-    release(connection);
-    h1_stream_begin(connection, route, is_http10);
-    buffer_free(&input);
-}
-
-static void begin_publish(struct connection *connection, const struct route *route,
-                          struct framing framing)
-{
-    struct session *session = connection->session;
-    struct reply *reply = owe_reply(connection, framing);
-    if (reply && !(reply->forward = forward_begin(connection->worker, route, pay_reply, reply)))
-        connection_close(connection, REASON_OVERLOADED);
-    session->uploading = reply;
-}
-
-/* False if the request has to wait, or the connection has moved on. */
-static bool begin_request(struct connection *connection, const struct h1_head *head)
-{
-    struct session *session = connection->session;
-    struct route route;
-    serve_decide(connection, &head->request, &route);
-    session->is_held =
-        session->owed > 0 && (route.kind == ROUTE_SUBSCRIBE || head->expects_continue);
-    if (session->is_held)
-        return false;
-    if (route.kind == ROUTE_SUBSCRIBE) {
-        become_stream(connection, &route, head->is_http10);
-        return false;
+    if (session->phase != IN_HEAD_CALLBACK || session->receiving->expects_continue) {
+        session->receiving->framing.keep_alive = false;
+        session->phase = AT_END;
     }
+    session->receiving = NULL;
+}
 
-    /* Whether a refused client still sends the body that it offered cannot be known. */
-    bool body_in_doubt = head->expects_continue && route.kind != ROUTE_PUBLISH;
-    struct framing framing = {.is_http10 = head->is_http10,
-                              .keep_alive = head->keep_alive && !body_in_doubt &&
-                                            !connection->worker->draining,
-                              .head_only = route.head_only};
-    session->closes_after = !framing.keep_alive;
-    session->phase = body_in_doubt ? AT_END : IN_BODY;
+static void complete_response(void *owner, const struct response *response, bool head_only)
+{
+    struct queued_response *queued = owner;
+    struct connection *connection = queued->connection;
+    struct session *session = connection->session;
+    if (session->receiving == queued)
+        stop_receiving(session);
+    queued->exchange = NULL;
+    queued->framing.head_only = head_only;
+    bool is_next = session->queue.next == &queued->link;
+    h1_response_append(response, queued->framing,
+                       is_next ? connection_output(connection) : &queued->bytes);
+    if (queued->bytes.failed)
+        connection_close(connection, REASON_OVERLOADED);
+    list_for_each (node, &session->queue) {
+        struct queued_response *first = container_of(node, struct queued_response, link);
+        if (first->exchange)
+            break;
+        buffer_append_text(connection_output(connection), buffer_text(&first->bytes));
+        free_queued(session, first);
+    }
+    connection_schedule(connection);
+}
+
+static bool begin_stream(void *owner, const struct response *head, struct transport *out)
+{
+    struct queued_response *queued = owner;
+    struct connection *connection = queued->connection;
+    const struct h1_framing framing = {.is_http10 = queued->framing.is_http10, .streams = true};
+    queued->exchange = NULL;
+    h1_response_append(head, framing, connection_output(connection));
+    free_session(connection);
+    return h1_stream_begin(connection, framing.is_http10, out);
+}
+
+static void on_pause_changed(void *owner)
+{
+    connection_schedule(((struct queued_response *)owner)->connection);
+}
+
+static const struct exchange_ops exchange_ops = {
+    .respond = complete_response,
+    .begin_stream = begin_stream,
+    .pause_changed = on_pause_changed,
+};
+
+/* For errors after which the start of the next request cannot be found. */
+static void refuse_and_close(struct connection *connection, const struct error *error)
+{
+    struct session *session = connection->session;
+    if (session->receiving) {
+        exchange_fail(session->receiving->exchange, error);
+    } else if (session->phase == AT_HEAD) {
+        struct response response;
+        response_error(&response, error, NULL);
+        struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
+        if (queued)
+            complete_response(queued, &response, false);
+        buffer_free(&response.body);
+    }
+    session->phase = AT_END;
+    connection_schedule(connection);
+}
+
+static void begin_request(struct connection *connection, const struct h1_head *head,
+                          const struct handler *handler)
+{
+    struct session *session = connection->session;
+    const struct h1_framing framing = {.is_http10 = head->is_http10,
+                                       .keep_alive =
+                                           head->keep_alive && !connection->worker->draining};
+    struct queued_response *queued = queue_response(connection, framing);
+    if (queued)
+        queued->exchange = exchange_new(connection, &head->request, handler, &exchange_ops, queued);
+    if (!queued || !queued->exchange) {
+        connection_close(connection, REASON_OVERLOADED);
+        return;
+    }
+    queued->expects_continue = head->expects_continue;
+    queued->may_stream = handler->opens_streams;
+    session->receiving = queued;
+    session->is_last = !framing.keep_alive;
     session->is_first = false;
-    session->scanned = 0;
+    session->phase = IN_HEAD_CALLBACK;
+    exchange_receive_head(queued->exchange, &head->request);
+    if (!is_h1(connection) || session->phase == AT_END)
+        return;
+
+    session->phase = IN_BODY;
     h1_body_start(&session->body, head);
     connection_start_request_timer(connection, false);
-    if (route.kind == ROUTE_PUBLISH)
-        begin_publish(connection, &route, framing);
-    else
-        respond(connection, &route.response, framing);
-
-    if (head->expects_continue && !body_in_doubt &&
-        head->content_length <= connection->worker->config->limits.event_bytes) {
+    if (head->expects_continue &&
+        head->content_length <= session->receiving->exchange->max_body_bytes) {
         buffer_append_text(connection_output(connection), TEXT("HTTP/1.1 100 Continue\r\n\r\n"));
         connection_schedule(connection);
     }
-    return true;
 }
 
-static bool must_hold(const struct connection *connection)
+static bool must_hold_head(const struct connection *connection)
 {
     const struct session *session = connection->session;
-    return session->owed >= MAX_OWED_REPLIES ||
-           connection_unsent_bytes(connection) > MAX_UNSENT_BYTES ||
-           (session->owed > 0 && forwards_are_congested(connection->worker));
+    if (connection_unsent_bytes(connection) > MAX_UNSENT_BYTES)
+        return true;
+    if (session->queue_length == 0)
+        return false;
+    return session->queue_length >= MAX_QUEUED_RESPONSES ||
+           container_of(session->queue.next, struct queued_response, link)->may_stream ||
+           connection->worker->routes->is_congested(connection->worker);
 }
 
-/* The steps return false when nothing more can be done with the input now. */
+/* step_head and step_body consume from *input, and return false if they can do no more for now. */
 static bool step_head(struct connection *connection, struct text *input)
 {
     struct session *session = connection->session;
-    session->is_held = must_hold(connection);
+    const struct worker *worker = connection->worker;
+    session->is_held = must_hold_head(connection);
     if (input->length == 0 || session->is_held)
         return false;
     if (session->is_idle && !session->is_first)
@@ -254,52 +236,69 @@ static bool step_head(struct connection *connection, struct text *input)
 
     struct h1_head head;
     struct error error;
-    enum h1_progress progress = h1_parse_head(
-        *input, connection->worker->config->limits.header_bytes, &session->scanned, &head, &error);
+    enum h1_progress progress = h1_parse_head(*input, worker->config->limits.header_bytes,
+                                              &session->scanned, &head, &error);
     if (progress == H1_REFUSED)
         refuse_and_close(connection, &error);
     if (progress != H1_DONE)
         return false;
     session->scanned = 0;
-    if (!begin_request(connection, &head))
+
+    /* A stream's head and "100 Continue" bypass the queue, so they have to wait until it is empty.
+     * The head stays in the input, and is parsed again then. */
+    const struct handler *handler = worker->routes->find(worker->config, &head.request);
+    session->is_held =
+        session->queue_length > 0 && (handler->opens_streams || head.expects_continue);
+    if (session->is_held)
         return false;
     *input = text_skip(*input, head.length);
+    begin_request(connection, &head, handler);
     return true;
+}
+
+static void end_request(struct session *session)
+{
+    struct queued_response *receiving = session->receiving;
+    session->receiving = NULL;
+    session->phase = session->is_last ? AT_END : AT_HEAD;
+    session->is_idle = true;
+    if (receiving)
+        exchange_receive_end(receiving->exchange);
 }
 
 static bool step_body(struct connection *connection, struct text *input)
 {
     struct session *session = connection->session;
-    struct reply *uploading = session->uploading;
-    struct text piece = {0};
+    struct exchange *exchange = session->receiving ? session->receiving->exchange : NULL;
+    session->is_held = exchange && exchange->paused;
+    if (session->is_held)
+        return false;
+    uint64_t max_bytes =
+        exchange ? exchange->max_body_bytes : connection->worker->config->limits.event_bytes;
+    struct text piece;
     struct error error;
-    enum h1_progress progress = h1_parse_body(
-        &session->body, input, connection->worker->config->limits.event_bytes, &piece, &error);
-    if (progress == H1_REFUSED ||
-        (uploading && !forward_append(uploading->forward, piece, &error))) {
+    enum h1_progress progress = h1_parse_body(&session->body, input, max_bytes, &piece, &error);
+    if (progress == H1_REFUSED) {
         refuse_and_close(connection, &error);
         return false;
     }
+    if (exchange)
+        exchange_receive_body(exchange, piece);
+    if (!is_h1(connection) || session->phase == AT_END)
+        return false;
     if (progress == H1_MORE)
         return input->length > 0;
-
-    session->uploading = NULL;
-    session->phase = session->closes_after ? AT_END : AT_HEAD;
-    session->is_idle = true;
-    if (uploading)
-        forward_submit(uploading->forward);
+    end_request(session);
     return true;
 }
 
-static bool is_h1(const struct connection *connection)
-{
-    return connection->protocol == &h1_protocol && !connection->closed;
-}
-
-/* Decides what the connection waits for, after each change. */
-static void settle(struct connection *connection)
+/* Runs after each change: closes the connection if it is done, and otherwise decides whether to
+ * read from it and which deadline applies. */
+static void update_connection(struct connection *connection)
 {
     struct session *session = connection->session;
+    if (session->receiving && session->receiving->exchange->paused)
+        session->is_held = true;
     if (session->input_ended && !session->is_held && session->phase != AT_END) {
         struct error error;
         error_set(&error, ERROR_BAD_REQUEST, "the connection was closed in mid-request");
@@ -308,85 +307,84 @@ static void settle(struct connection *connection)
         else
             refuse_and_close(connection, &error);
     }
-    if (session->phase == AT_END && session->owed == 0) {
+    if (session->phase == AT_END && session->queue_length == 0) {
         connection_finish(connection);
         return;
     }
     connection_pause(connection,
                      session->is_held || session->input_ended || session->phase == AT_END);
-    bool clients_turn = session->phase != AT_END && !session->is_idle && !session->is_held;
-    if (clients_turn && connection->deadline_ms == UINT64_MAX)
+    bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held;
+    if (awaits_client && connection->deadline_ms == UINT64_MAX)
         connection_start_request_timer(connection, false);
-    else if (!clients_turn && session->owed > 0)
+    else if (!awaits_client && session->queue_length > 0)
         connection_set_deadline(connection, UINT64_MAX);
-    else if (!clients_turn)
+    else if (!awaits_client)
         connection_start_request_timer(connection, true);
-}
-
-/* `input` is either the session's buffer, or fresh bytes while that is empty. */
-static void consume(struct connection *connection, struct text input, bool buffered)
-{
-    struct session *session = connection->session;
-    for (bool more = true; more && is_h1(connection) && session->phase != AT_END;)
-        more = session->phase == AT_HEAD ? step_head(connection, &input)
-                                         : step_body(connection, &input);
-    if (!is_h1(connection))
-        return;
-
-    if (input.length == 0 || session->phase == AT_END)
-        buffer_free(&session->input);
-    else if (buffered)
-        buffer_consume(&session->input, session->input.length - input.length);
-    else
-        buffer_append_text(&session->input, input);
-    if (session->input.failed)
-        connection_close(connection, REASON_OVERLOADED);
-    else
-        settle(connection);
 }
 
 static void become_h2(struct connection *connection, struct text input)
 {
-    struct session *session = connection->session;
-    struct buffer buffered = session->input;
-    session->input = (struct buffer){0};
-    release(connection);
+    free_session(connection);
     h2_session_begin(connection);
     if (!connection->closed)
         connection->protocol->received(connection, input);
-    buffer_free(&buffered);
 }
 
-static struct session *session_of(struct connection *connection)
+/* Returns the part of the input that could not be handled yet. */
+static struct text parse_input(struct connection *connection, struct text input)
 {
-    if (connection->session)
-        return connection->session;
-    struct session *session = connection->session = malloc(sizeof *session);
-    if (!session) {
-        connection_close(connection, REASON_OVERLOADED);
-        return NULL;
+    struct session *session = connection->session;
+    /* This is enough of HTTP/2's preface to recognise it, and no more than its first line. */
+    if (session->is_first && !connection->tls && text_starts_with(input, TEXT("PRI * HTTP/2.0")))
+        become_h2(connection, input);
+    for (bool more = true; more && is_h1(connection) && session->phase != AT_END;)
+        more = session->phase == AT_HEAD ? step_head(connection, &input)
+                                         : step_body(connection, &input);
+    return is_h1(connection) && session->phase != AT_END ? input : TEXT("");
+}
+
+/* Parses the buffered input followed by `fresh`, which is copied only if some of it must wait. */
+static void consume(struct connection *connection, struct text fresh)
+{
+    struct session *session = connection->session;
+    /* A request borrows from the buffer, which must therefore outlive a session that is freed. */
+    struct buffer buffered = session->input;
+    session->input = (struct buffer){0};
+    if (buffered.length == 0) {
+        buffer_append_text(&buffered, parse_input(connection, fresh));
+    } else {
+        buffer_append_text(&buffered, fresh);
+        size_t left = parse_input(connection, buffer_text(&buffered)).length;
+        buffer_consume(&buffered, buffered.length - left);
     }
-    *session = (struct session){.is_first = true, .is_idle = true};
-    list_init(&session->replies);
-    return session;
+    if (buffered.failed)
+        connection_close(connection, REASON_OVERLOADED);
+    if (is_h1(connection) && buffered.length > 0)
+        session->input = buffered;
+    else
+        buffer_free(&buffered);
+    if (is_h1(connection))
+        update_connection(connection);
 }
 
 static void on_received(struct connection *connection, struct text bytes)
 {
-    /* Enough of the preface to tell, and no more than its first line. */
-    const struct text preface = TEXT("PRI * HTTP/2.0");
-    struct session *session = session_of(connection);
-    if (!session)
-        return;
-    bool buffered = session->input.length > 0;
-    if (buffered) {
-        buffer_append_text(&session->input, bytes);
-        bytes = buffer_text(&session->input);
+    if (!connection->session) {
+        struct session *session = connection->session = malloc(sizeof *session);
+        if (!session) {
+            connection_close(connection, REASON_OVERLOADED);
+            return;
+        }
+        *session = (struct session){.is_first = true, .is_idle = true};
+        list_init(&session->queue);
     }
-    if (session->is_first && !connection->tls && text_starts_with(bytes, preface))
-        become_h2(connection, bytes);
-    else
-        consume(connection, bytes, buffered);
+    consume(connection, bytes);
+}
+
+static void on_tls_ready(struct connection *connection)
+{
+    if (text_equals(tls_io_alpn(connection->tls), TEXT("h2")))
+        h2_session_begin(connection);
 }
 
 static void on_half_closed(struct connection *connection)
@@ -397,7 +395,7 @@ static void on_half_closed(struct connection *connection)
         return;
     }
     session->input_ended = true;
-    settle(connection);
+    update_connection(connection);
 }
 
 static void on_proceed(struct connection *connection)
@@ -409,9 +407,9 @@ static void on_proceed(struct connection *connection)
     if (connection->closed)
         return;
     if (session->is_held)
-        consume(connection, buffer_text(&session->input), true);
+        consume(connection, TEXT(""));
     else
-        settle(connection);
+        update_connection(connection);
 }
 
 static void on_timed_out(struct connection *connection)
@@ -431,15 +429,16 @@ static void on_timed_out(struct connection *connection)
 static void on_drain(struct connection *connection)
 {
     struct session *session = connection->session;
-    if (!session || session->owed == 0)
+    if (!session || session->queue_length == 0)
         connection_start_request_timer(connection, true);
 }
 
 const struct protocol h1_protocol = {
+    .tls_ready = on_tls_ready,
     .received = on_received,
     .half_closed = on_half_closed,
     .timed_out = on_timed_out,
     .drain = on_drain,
     .proceed = on_proceed,
-    .release = release,
+    .release = free_session,
 };

@@ -118,6 +118,8 @@ static bool parse_whole_head(struct text rest, struct h1_head *head, struct erro
 {
     if (!parse_request_line(take_line(&rest), head, error))
         return false;
+    request_set_target(&head->request, head->request.target);
+    head->request.header_lines = rest;
     struct framing framing = {0};
     for (struct text line = take_line(&rest); line.length > 0; line = take_line(&rest))
         if (!parse_header(line, head, &framing, error))

@@ -1,7 +1,5 @@
 #include "worker/http/h1_stream.h"
 
-#include "worker/api/events/subscribe.h"
-
 #include <stdlib.h>
 
 #define SMALL_WRITE_BYTES 1024
@@ -108,13 +106,21 @@ static const struct transport_ops plain = {
 static const struct transport_ops chunked = {
     .send = send_chunk, .finish = finish_chunks, .abort = abort_stream};
 
-void h1_stream_begin(struct connection *connection, const struct route *route, bool is_http10)
+bool h1_stream_begin(struct connection *connection, bool is_http10, struct transport *out)
 {
+    connection_pause(connection, false);
+    if (connection->closed)
+        return false;
     connection->protocol = &streaming;
     connection_set_deadline(connection, UINT64_MAX);
-    serve_subscribe(connection, route, is_http10 ? PROTOCOL_HTTP10 : PROTOCOL_HTTP11, true,
-                    is_http10 ? &plain : &chunked, connection, &connection->stream);
     free(connection->socket);
     connection->socket = NULL;
-    connection_pause(connection, false);
+    *out = (struct transport){
+        .ops = is_http10 ? &plain : &chunked,
+        .context = connection,
+        .handle = &connection->stream,
+        .protocol = is_http10 ? PROTOCOL_HTTP10 : PROTOCOL_HTTP11,
+        .holds_descriptor = true,
+    };
+    return true;
 }

@@ -1,51 +1,86 @@
-/* One HTTP/2 stream: a request, and its response or event stream. It is called an exchange here,
- * to keep "stream" for ours. For http2.c alone.
+/* One HTTP/2 request and its response. HTTP/2 calls this a stream, but here that word is kept for
+ * the broker's event streams. Only the other h2_ files use this header.
  *
- * An exchange lives as long as nghttp2's stream. Nothing here writes to the socket: it queues in
- * nghttp2 and schedules the connection, so all of it is safe inside nghttp2's callbacks. */
+ * A request lives as long as nghttp2's stream does. Nothing here writes to the socket: it queues
+ * frames in nghttp2 and schedules the connection, so all of it is safe in nghttp2's callbacks. */
 #pragma once
 
 #include "worker/net/connection.h"
+#include "worker/stream/transport.h"
 
 #include <nghttp2/nghttp2.h>
 
+/* One HTTP/2 connection. Times are monotonic. */
 struct h2_session {
     struct connection *connection;
     nghttp2_session *library;
     struct list requests; /* all of them */
-    struct list sending;  /* those with bytes that nghttp2 has yet to take */
-    size_t streams;       /* exchanges that carry one of our streams */
-    uint64_t progress_ms; /* when a stalled exchange last moved */
+    struct list sending;  /* those with bytes that nghttp2 has not taken yet */
+    size_t streams;       /* how many of them carry a stream */
+    uint64_t progress_ms; /* when any stalled request last sent something */
 
-    /* The one header block that can be arriving: names and values, as by binary_put_text. */
-    struct buffer head, cookies;
-    size_t head_bytes;
+    /* The header block that is arriving. HTTP/2 allows only one at a time on a connection. */
+    struct buffer head;    /* lines of "name: value" and CR LF, for all but the cookies */
+    struct buffer cookies; /* the cookie headers, joined */
+    size_t head_bytes;     /* the size that counts against limits.header_bytes */
 
-    /* For http2.c. Times are monotonic. */
-    uint64_t idle_ms;             /* since when it has had no exchange */
-    uint64_t last_input_ms;       /* when the client last sent anything */
-    uint64_t pinged_ms;           /* when the unanswered PING was sent; 0 for none */
-    uint64_t ping_grace_ms;       /* until when an unanswered PING does not count */
-    uint64_t budget_refilled_ms;  /* when `credit` was last topped up */
-    int64_t frame_budget;         /* control frames that the client may still send */
-    enum end_reason close_reason; /* set inside a callback: close once nghttp2 has returned */
+    /* For h2_session.c. */
+    uint64_t idle_ms;            /* since when there has been no request */
+    uint64_t last_input_ms;      /* when the client last sent anything */
+    uint64_t pinged_ms;          /* when the unanswered PING was sent; 0 if there is none */
+    uint64_t ping_grace_ms;      /* until this time, an unanswered PING does not count */
+    uint64_t budget_refilled_ms; /* when `frame_budget` was last refilled */
+    int64_t frame_budget;        /* how many control frames the client may still send */
+    /* A callback sets this to have the connection closed once nghttp2 has returned. */
+    enum end_reason close_reason;
 };
 
-/* Fills in the callbacks that concern one exchange alone. */
+/* There is one for each idle HTTP/2 stream, so it is kept small. */
+struct h2_request {
+    struct list link, sending;
+    struct h2_session *session;
+    struct exchange *exchange; /* NULL before the head is complete, and after the answer */
+    struct buffer pending;     /* response data for nghttp2 to take */
+    uint64_t deadline_ms;      /* UINT64_MAX while the handler or the stream sets the deadline */
+    uint64_t progress_ms;      /* when bytes were last taken from `pending` during a stall */
+    struct stream_handle stream;
+    int32_t id;
+    uint32_t taken;        /* how many bytes of `pending` nghttp2 has taken */
+    uint32_t paused_bytes; /* body bytes received in a pause, which still use up the window */
+    bool has_head : 1;
+    bool has_end : 1; /* the whole request has arrived */
+    bool has_stream : 1;
+    bool stalled : 1;
+    bool ends : 1; /* the response ends after `pending` */
+};
+
+static inline struct worker *h2_request_worker(const struct h2_request *request)
+{
+    return request->session->connection->worker;
+}
+
+/* Returns NULL if there is no request with this HTTP/2 stream id. */
+struct h2_request *h2_request_find(struct h2_session *session, int32_t id);
+
+/* Takes the result of queueing a frame. Schedules the connection to send it or, for any result but
+ * 0, to close as overloaded: nghttp2 fails to queue a frame only when memory runs out. */
+void h2_request_check(struct h2_request *request, int status);
+
+/* Drops the unsent data, and queues RST_STREAM with this error code. */
+void h2_request_reset(struct h2_request *request, uint32_t code);
+
+void h2_request_free(struct h2_request *request);
+
+/* Sets the nghttp2 callbacks that concern a single request. */
 void h2_request_set_callbacks(nghttp2_session_callbacks *callbacks);
 
-/* From the session's own frame callbacks. */
+/* The session's own frame callbacks pass each frame on to these. */
 void h2_request_frame_received(struct h2_session *session, const nghttp2_frame *frame);
 void h2_request_frame_sent(struct h2_session *session, const nghttp2_frame *frame);
 
-/* After nghttp2 has sent what it can: stalls the streams whose bytes are left. */
-void h2_streams_report_stalls(struct h2_session *session);
-/* Tells every stream what it waits for, after the connection's state has changed. */
-void h2_streams_report_waits(struct h2_session *session);
-
-/* Ends the exchanges whose request or short response is overdue. Returns the next deadline. */
+/* Ends the requests that are too slow to arrive, or whose response the client is too slow to take.
+ * Streams have their own deadlines. Returns the next deadline. */
 uint64_t h2_requests_expire(struct h2_session *session, uint64_t now_ms);
 
-/* nghttp2 reports no closes when a session ends, so these two do it. */
-void h2_streams_detach(struct h2_session *session, enum end_reason reason);
+/* Frees every request. nghttp2 reports no closes when a whole session ends. */
 void h2_requests_free(struct h2_session *session);

@@ -1,7 +1,7 @@
 #include "worker/http/h2_session.h"
 
 #include "base/util/clock.h"
-#include "worker/http/h2_request.h"
+#include "worker/http/h2_stream.h"
 
 #include <stdlib.h>
 
@@ -284,6 +284,8 @@ bool h2_sessions_start(struct worker *worker)
         nghttp2_option_new(&shared->options) != 0)
         return false;
     nghttp2_option_set_no_closed_streams(shared->options, 1);
+    /* h2_request.c opens the flow-control windows itself, so that a handler can pause a body. */
+    nghttp2_option_set_no_auto_window_update(shared->options, 1);
     nghttp2_session_callbacks_set_on_begin_frame_callback(shared->callbacks, on_begin_frame);
     nghttp2_session_callbacks_set_on_frame_recv_callback(shared->callbacks, on_frame_received);
     nghttp2_session_callbacks_set_on_frame_send_callback(shared->callbacks, on_frame_sent);

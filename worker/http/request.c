@@ -52,6 +52,38 @@ bool request_add_header(struct request *request, struct text name, struct text v
     return true;
 }
 
+/* A target may be a whole URL, as clients write it for a proxy. Absent if it is neither that nor a
+ * path. */
+static struct text strip_authority(struct text path)
+{
+    if (text_starts_with(path, TEXT("/")) || text_equals(path, TEXT("*")))
+        return path;
+    struct text scheme;
+    if (!text_split(&path, ':', &scheme) || !text_starts_with(path, TEXT("//")) ||
+        !(text_equals_folded(scheme, TEXT("http")) || text_equals_folded(scheme, TEXT("https"))))
+        return TEXT_ABSENT;
+    const char *slash = memchr(path.bytes + 2, '/', path.length - 2);
+    return slash ? (struct text){slash, path.length - (size_t)(slash - path.bytes)} : TEXT("/");
+}
+
+void request_set_target(struct request *request, struct text target)
+{
+    struct text path = TEXT_ABSENT;
+    request->target = request->query = target;
+    text_split(&request->query, '?', &path);
+    request->path = strip_authority(path);
+}
+
+struct text request_header(const struct request *request, struct text name)
+{
+    struct text line, found;
+    for (struct text rest = request->header_lines; text_split(&rest, '\n', &line);) {
+        if (text_split(&line, ':', &found) && line.length > 0 && text_equals_folded(found, name))
+            return text_trim((struct text){line.bytes, line.length - 1});
+    }
+    return TEXT_ABSENT;
+}
+
 static bool is_token_byte(char byte)
 {
     if ((byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || byte == '-')

@@ -14,11 +14,24 @@ struct repeated_header {
 
 struct request {
     struct text method;
-    struct text target; /* the path and the query, still encoded */
+    struct text target; /* as it was sent */
+    struct text path;  /* still percent-encoded; absent if the target is neither a path nor a URL */
+    struct text query; /* still percent-encoded; absent if there is no question mark */
+    /* Every header, as lines of "name: value" that end in CR LF. See request_header. */
+    struct text header_lines;
+
+    /* These headers are picked out as the head is parsed, and are checked for repeats. */
     struct text authorization, origin, last_event_id, idempotency_key;
     struct text preflight_method, preflight_headers;
     struct repeated_header cookies, forwarded_for;
 };
+
+/* Sets `target`, `path` and `query`. */
+void request_set_target(struct request *request, struct text target);
+
+/* The value of the first header with this name, in any case; absent if there is none. HTTP/2's
+ * :authority is found as Host. For cookies, use request_cookie. */
+struct text request_header(const struct request *request, struct text name);
 
 /* Keeps the header if routing needs it, whatever the case of its name. Fails if one that must be
  * single repeats, or another repeats too often. HTTP/2 joins its cookie crumbs before this. */

@@ -1,9 +1,8 @@
 /* Every response that a worker gives, but for the bytes of a stream. */
 #include "worker/http/response.h"
 
-#include "base/util/buffer.h"
-
 #include <assert.h>
+#include <time.h>
 
 void response_add_header(struct response *response, struct text name, struct text value)
 {
@@ -11,11 +10,11 @@ void response_add_header(struct response *response, struct text name, struct tex
     response->headers[response->header_count++] = (struct header){name, value};
 }
 
-static void start(struct response *out, int status, const struct cors_grant *cors)
+void response_start(struct response *out, int status, const struct cors_grant *cors)
 {
     out->status = status;
     out->header_count = 0;
-    out->body_length = 0;
+    out->body = (struct buffer){0};
     if (!cors)
         return;
     if (cors->origin.bytes)
@@ -26,77 +25,31 @@ static void start(struct response *out, int status, const struct cors_grant *cor
         response_add_header(out, TEXT("Vary"), TEXT("Origin"));
 }
 
-static void start_json(struct response *out, int status, const struct cors_grant *cors)
+void response_start_json(struct response *out, int status, const struct cors_grant *cors)
 {
-    start(out, status, cors);
+    response_start(out, status, cors);
     response_add_header(out, TEXT("Content-Type"), TEXT("application/json"));
 }
 
-static void add_to_body(struct response *out, struct text text)
+void response_start_event_stream(struct response *out, int status, const struct cors_grant *cors)
 {
-    assert(text.length <= sizeof out->body - out->body_length);
-    memcpy(out->body + out->body_length, text.bytes, text.length);
-    out->body_length += text.length;
-}
-
-void response_event_stream(struct response *out, int status, const struct cors_grant *cors)
-{
-    start(out, status, cors);
+    response_start(out, status, cors);
     response_add_header(out, TEXT("Content-Type"), TEXT("text/event-stream"));
     response_add_header(out, TEXT("Cache-Control"), TEXT("no-store, no-transform"));
     response_add_header(out, TEXT("X-Accel-Buffering"), TEXT("no"));
 }
 
-void response_published(struct response *out, struct text id, const struct cors_grant *cors)
-{
-    start_json(out, 200, cors);
-    /* An id is URL-safe, so it needs no escapes. */
-    add_to_body(out, TEXT("{\"id\":\""));
-    add_to_body(out, id);
-    add_to_body(out, TEXT("\"}\n"));
-}
-
-void response_healthy(struct response *out, const struct cors_grant *cors)
-{
-    start_json(out, 200, cors);
-    response_add_header(out, TEXT("Cache-Control"), TEXT("no-store"));
-    add_to_body(out, TEXT("{\"ok\":true}\n"));
-}
-
-void response_empty(struct response *out, const struct cors_grant *cors)
-{
-    start(out, 204, cors);
-}
-
-/* Escapes can make a message six times as long; it is then cut to fit. */
-static void add_message(struct response *out, struct text message, size_t room)
-{
-    struct buffer quoted = {0};
-    for (;; message.length /= 2) {
-        buffer_clear(&quoted);
-        buffer_append_json(&quoted, message);
-        if (quoted.failed || quoted.length <= room)
-            break;
-    }
-    add_to_body(out, quoted.failed ? TEXT("\"\"") : buffer_text(&quoted));
-    buffer_free(&quoted);
-}
-
 void response_error(struct response *out, const struct error *error, const struct cors_grant *cors)
 {
-    start_json(out, error_code_status(error->code), cors);
+    response_start_json(out, error_code_status(error->code), cors);
     response_add_header(out, TEXT("Cache-Control"), TEXT("no-store"));
     response_add_header(out, TEXT("X-Content-Type-Options"), TEXT("nosniff"));
     if (out->status == 503)
         response_add_header(out, TEXT("Retry-After"), TEXT("1"));
 
-    const struct text ending = TEXT("}}\n");
-    add_to_body(out, TEXT("{\"error\":{\"code\":\""));
-    add_to_body(out, text_from(error_code_name(error->code)));
-    add_to_body(out, TEXT("\",\"message\":"));
-    add_message(out, text_from(error->message),
-                sizeof out->body - out->body_length - ending.length);
-    add_to_body(out, ending);
+    buffer_append_text(&out->body, TEXT("{\"error\":"));
+    error_append_json(&out->body, error);
+    buffer_append_text(&out->body, TEXT("}\n"));
 }
 
 struct text response_reason_phrase(int status)
@@ -123,4 +76,16 @@ struct text response_reason_phrase(int status)
         if (phrases[i].status == status)
             return text_from(phrases[i].phrase);
     return TEXT("");
+}
+
+struct text response_date(void)
+{
+    static char date[32];
+    static time_t formatted;
+    time_t now = time(NULL);
+    struct tm parts;
+    if (now != formatted && gmtime_r(&now, &parts) &&
+        strftime(date, sizeof date, "%a, %d %b %Y %T GMT", &parts) > 0)
+        formatted = now;
+    return text_from(date);
 }

@@ -1,48 +1,48 @@
-/* A response's status, headers and short body, the same for HTTP/1 and HTTP/2. The transport adds
- * the framing headers and the date. */
+/* A response's status, headers and body, in the same form for HTTP/1 and HTTP/2. The HTTP layer
+ * adds the Date header and the headers that frame the body. */
 #pragma once
 
+#include "base/util/buffer.h"
 #include "base/util/error.h"
-#include "base/util/text.h"
 
-/* What a response tells a browser about its origin. */
+/* What a response tells a browser that the requesting page may do. */
 struct cors_grant {
     struct text origin; /* the value of Access-Control-Allow-Origin; absent for none */
     bool credentials;
-    bool varies; /* the answer depends on Origin */
+    bool varies; /* the response depends on the Origin header */
 };
 
 struct header {
-    struct text name; /* as HTTP/1 spells it; nghttp2 lowers the case */
+    struct text name; /* as HTTP/1 spells it; nghttp2 converts it to lower case */
     struct text value;
 };
 
-#define RESPONSE_MAX_HEADERS 12
+#define RESPONSE_MAX_HEADERS 32
 
-/* Borrows its headers' texts, and holds its body. */
+/* It borrows the texts of its headers, and owns its body. Sending it frees the body. */
 struct response {
     int status;
-    struct header headers[RESPONSE_MAX_HEADERS];
     size_t header_count;
-    size_t body_length;
-    char body[1024];
+    struct buffer body; /* of any size */
+    struct header headers[RESPONSE_MAX_HEADERS];
 };
 
-/* Each of these starts *out afresh. `cors` may be NULL. */
+/* Each of these initialises *out, with the CORS headers of `cors`, which may be NULL. */
 
-/* The head of an event stream: 200, or 204 when nothing is left of it. */
-void response_event_stream(struct response *out, int status, const struct cors_grant *cors);
-/* 200 {"id":...} */
-void response_published(struct response *out, struct text id, const struct cors_grant *cors);
-/* 200 {"ok":true} */
-void response_healthy(struct response *out, const struct cors_grant *cors);
-/* The problem's status, and {"error":{"code":...,"message":...}}. */
+/* A response with no other header, and an empty body. */
+void response_start(struct response *out, int status, const struct cors_grant *cors);
+/* The same, with the Content-Type of JSON. */
+void response_start_json(struct response *out, int status, const struct cors_grant *cors);
+/* The head of an event stream, with the headers that stop proxies from caching or buffering it. */
+void response_start_event_stream(struct response *out, int status, const struct cors_grant *cors);
+/* The error's status, and the body {"error":{"code":...,"message":...}}. */
 void response_error(struct response *out, const struct error *error, const struct cors_grant *cors);
-/* 204, to OPTIONS. */
-void response_empty(struct response *out, const struct cors_grant *cors);
 
-/* Adds to a response that one of the above has started. */
+/* The value must not contain a line break. */
 void response_add_header(struct response *response, struct text name, struct text value);
 
-/* "OK" for 200, and so on. */
+/* "OK" for 200, and so on; empty for a status that is not listed. */
 struct text response_reason_phrase(int status);
+
+/* The value of the Date header. It is valid until the next call. */
+struct text response_date(void);

@@ -2,11 +2,9 @@
 
 #include "base/util/clock.h"
 #include "worker/fault_injection.h"
-#include "worker/http/h1_connection.h"
-#include "worker/http/h2_session.h"
 #include "worker/net/dead_peer.h"
 #include "worker/net/epoll.h"
-#include "worker/net/socket_io.h"
+#include "worker/net/tls_io.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,6 +26,7 @@ struct output {
 };
 
 struct connections {
+    const struct protocol *first_protocol;
     struct list all, scheduled, closed;
     struct timer_heap *timers;
     struct epoll_set *epoll_set;
@@ -193,8 +192,9 @@ static void write_output(struct connection *connection)
         connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    struct socket_io_result result =
-        socket_io_write(connection->fd, connection->tls, buffer_text(&connection->output->bytes));
+    struct text bytes = buffer_text(&connection->output->bytes);
+    struct socket_io_result result = connection->tls ? tls_io_write(connection->tls, bytes)
+                                                     : socket_io_write(connection->fd, bytes);
     if (result.ended) {
         connection_close(connection, result.ended);
         return;
@@ -240,8 +240,7 @@ static void continue_handshake(struct connection *connection)
     } else if (SSL_is_init_finished(connection->tls)) {
         connection->handshaking = false;
         connection_start_request_timer(connection, true);
-        if (io_tls_chose_h2(connection->tls))
-            h2_session_begin(connection);
+        connection->protocol->tls_ready(connection);
     }
 }
 
@@ -272,8 +271,9 @@ static void on_end_of_input(struct connection *connection, enum end_reason reaso
 static void on_readable(struct connection *connection)
 {
     struct connections *connections = connection->worker->connections;
-    struct socket_io_result result = socket_io_read(connection->fd, connection->tls,
-                                                    connections->input, sizeof connections->input);
+    struct socket_io_result result =
+        connection->tls ? tls_io_read(connection->tls, connections->input, READ_BYTES)
+                        : socket_io_read(connection->fd, connections->input, READ_BYTES);
     if (result.bytes > 0 && !connection->finishing)
         connection->protocol->received(connection, (struct text){connections->input, result.bytes});
     if (result.ended && !connection->closed)
@@ -361,7 +361,7 @@ void connection_open(struct worker *worker, int fd, size_t listener, const struc
     }
     connection->fd = fd;
     connection->worker = worker;
-    connection->protocol = &h1_protocol;
+    connection->protocol = worker->connections->first_protocol;
     connection->listener = (uint8_t)listener;
     connection->deadline_ms = connection->peer_check_ms = UINT64_MAX;
     list_init(&connection->queued);
@@ -439,11 +439,12 @@ void connections_close_all(struct worker *worker, enum end_reason reason)
         connection_close(container_of(node, struct connection, all), reason);
 }
 
-bool connections_start(struct worker *worker)
+bool connections_start(struct worker *worker, const struct protocol *first_protocol)
 {
     struct connections *connections = worker->connections = calloc(1, sizeof *connections);
     if (!connections)
         return false;
+    connections->first_protocol = first_protocol;
     list_init(&connections->all);
     list_init(&connections->scheduled);
     list_init(&connections->closed);

@@ -11,7 +11,11 @@
 
 struct connection;
 
+/* The callbacks through which a connection drives the protocol that it carries. */
 struct protocol {
+    /* The TLS handshake is complete. Only a connection's first protocol needs this. */
+    void (*tls_ready)(struct connection *connection);
+    /* Input has arrived. The bytes are valid only during the call. */
     void (*received)(struct connection *connection, struct text bytes);
     /* The client will send no more. Optional: without it, that closes the connection. */
     void (*half_closed)(struct connection *connection);
@@ -63,7 +67,8 @@ struct connection {
     bool reset : 1; /* closes with a reset */
 };
 
-bool connections_start(struct worker *worker);
+/* Every connection starts with `first_protocol`, which may later put another in its place. */
+bool connections_start(struct worker *worker, const struct protocol *first_protocol);
 void connections_stop(struct worker *worker);
 
 /* Takes over an accepted socket, even on failure. */

@@ -1,35 +1,17 @@
-/* Reading and writing a non-blocking socket, through TLS if `tls` is not NULL. */
+/* Reads and writes a plain, non-blocking socket. tls_io.h does the same through TLS. */
 #pragma once
 
-#include "base/util/text.h"
-#include "shm/streams/table_reader.h"
+#include "base/model/stream_state.h"
 
-#include <openssl/ssl.h>
-
-/* With this much room a read takes a whole TLS record, and so leaves nothing inside OpenSSL where
- * the event loop would not see it. */
-#define TLS_IO_RECORD_BYTES ((size_t)16 << 10)
-
-/* `bytes` may be above 0 even when it has ended. */
 struct socket_io_result {
-    size_t bytes;
-    bool wants_write;      /* it can go on only when the socket is writable */
-    enum end_reason ended; /* REASON_CLIENT_CLOSED at the end of input; REASON_NONE if it is open */
+    size_t bytes;     /* transferred; may be above 0 even if the connection has ended */
+    bool wants_write; /* the call can continue only when the socket is writable */
+    /* REASON_NONE while the connection is open; REASON_CLIENT_CLOSED at the end of input. */
+    enum end_reason ended;
 };
 
-struct socket_io_result socket_io_read(int fd, SSL *tls, char *to, size_t room);
+struct socket_io_result socket_io_read(int fd, char *to, size_t room);
+struct socket_io_result socket_io_write(int fd, struct text bytes);
 
-/* After a short write, call again with the unwritten bytes first. */
-struct socket_io_result socket_io_write(int fd, SSL *tls, struct text bytes);
-
-/* Adds to the family and the peer what only the audit needs. A repeat costs nothing. */
-void io_identify(int fd, struct socket_identity *socket);
-
-/* NULL without memory. */
-SSL *tls_io_new(int fd, SSL_CTX *context);
-/* One step. It is complete when SSL_is_init_finished says so. */
-struct socket_io_result tls_io_handshake(SSL *tls);
-bool io_tls_chose_h2(const SSL *tls);
-
-/* Tells the peer that no more will be written, if that can be done without waiting. */
-void tls_io_close_notify(SSL *tls);
+/* Why a connection has ended, given the errno of a read or write. REASON_NONE: try again. */
+enum end_reason socket_io_errno_reason(int error_number);

@@ -1,10 +1,8 @@
 #include "worker/stream/send.h"
 
-#include "base/model/sse_encode.h"
 #include "base/util/clock.h"
 #include "worker/history/log_tail.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A stream that stops reading leaves at most one fill in its transport. Once those add up to the
@@ -62,7 +60,7 @@ static void requeue(struct worker *worker, struct stream *stream)
         list_append(&worker->streams->catching_up, &stream->queued);
 }
 
-static void send_events(struct worker *worker, struct stream *stream, uint64_t now_ms)
+void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     struct buffer *scratch = &worker->streams->scratch;
     struct batch batch = {0};
@@ -79,37 +77,34 @@ static void send_events(struct worker *worker, struct stream *stream, uint64_t n
         requeue(worker, stream);
 }
 
-void deliver_append_farewell(const struct worker *worker, enum end_reason reason, bool control,
-                             struct buffer *out)
+void stream_append_end(struct worker *worker, const struct encoder *encoder, enum end_reason reason)
 {
+    /* The jitter keeps clients that are disconnected together from reconnecting together. */
     uint64_t retry_ms = worker->config->retry_ms;
-    sse_append_retry(out, retry_ms + (uint64_t)random() % max_u64(retry_ms, 1));
-    char data[48];
-    (void)snprintf(data, sizeof data, "{\"reason\":\"%s\"}", reason_name(reason));
-    if (control)
-        sse_append_event(out, TEXT("broker.bye"), text_from(data), TEXT_ABSENT);
+    retry_ms += (uint64_t)random() % max_u64(retry_ms, 1);
+    encoder->end(encoder, reason, retry_ms, &worker->streams->scratch);
 }
 
-static void send_end(struct worker *worker, struct stream *stream, uint64_t now_ms)
+void stream_send_end(struct worker *worker, struct stream *stream, const struct encoder *encoder,
+                     uint64_t now_ms)
 {
-    struct batch batch = {0};
-    if (stream->subscription && subscription_is_mid_event(stream->subscription)) {
-        read_batch(worker, stream, &batch);
-        if (send_scratch(worker, stream, &batch, now_ms))
-            requeue(worker, stream);
-        return;
-    }
-    enum end_reason reason = stream_status(worker, stream).reason;
-    if (reason != REASON_FINISHED)
-        deliver_append_farewell(worker, reason, stream->control, &worker->streams->scratch);
+    stream_append_end(worker, encoder, stream_status(worker, stream).reason);
     stream->end_sent = true;
-    if (send_scratch(worker, stream, &batch, now_ms))
+    if (send_scratch(worker, stream, &(struct batch){0}, now_ms))
         stream->ops->finish(stream->transport);
 }
 
-void stream_send_opening(struct worker *worker, struct stream *stream)
+/* An event that is partly sent must be completed before the stream's last bytes. */
+static void continue_draining(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
-    send_events(worker, stream, clock_monotonic_ms());
+    if (!subscription_is_mid_event(stream->subscription)) {
+        stream_send_end(worker, stream, subscription_encoder(stream->subscription), now_ms);
+        return;
+    }
+    struct batch batch;
+    read_batch(worker, stream, &batch);
+    if (send_scratch(worker, stream, &batch, now_ms))
+        requeue(worker, stream);
 }
 
 static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
@@ -122,9 +117,9 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
         stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
     enum stream_state state = stream_status(worker, stream).state;
     if (state == STATE_STREAMING)
-        send_events(worker, stream, now_ms);
+        stream_send_batch(worker, stream, now_ms);
     else if (state == STATE_DRAINING)
-        send_end(worker, stream, now_ms);
+        continue_draining(worker, stream, now_ms);
 }
 
 /* With thousands of streams, each one's memory has left the caches by its next event. */

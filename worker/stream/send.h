@@ -1,22 +1,32 @@
-/* The one path by which bytes reach a subscriber: a fill from the stream's cursor, then one send.
- * Whatever was published since the stream's last turn shares that write, so writes coalesce under
- * load and an idle server adds no delay. */
+/* The one path by which bytes reach a subscriber: read a batch from the stream's cursor, then send
+ * it in one write. Everything that was published since the stream's last turn shares that write, so
+ * writes are combined under load and an idle broker adds no delay. */
 #pragma once
 
+#include "worker/history/encoder.h"
 #include "worker/stream/stream.h"
 
-/* Sends what the streams' scratch buffer holds, together with the first fill. */
-void stream_send_opening(struct worker *worker, struct stream *stream);
-
-/* Appends a jittered retry line and, with `control`, broker.bye. */
-void deliver_append_farewell(const struct worker *worker, enum end_reason reason, bool control,
-                             struct buffer *out);
-
-/* Serves a bounded number of the streams that wait. */
+/* Sends to a bounded number of the queued streams. Call it once in each turn of the loop. */
 void streams_send(struct worker *worker);
 
-/* Gives each chosen stream that waits one fill out of turn, but none after `until_ms`. */
+/* True if streams are still queued, so the loop must not sleep. */
+bool streams_have_work(const struct worker *worker);
+
+/* Sends one batch at once to each queued stream that the filter matches, ahead of ending them.
+ * Nothing is sent after the monotonic time `until_ms`. */
 void streams_final_flush(struct worker *worker, const struct stream_filter *filter,
                          uint64_t until_ms);
 
-bool streams_have_work(const struct worker *worker);
+/* The rest is for subscribe.c. Each of these appends to the streams' scratch buffer, and a send
+ * includes whatever that buffer already holds. */
+
+/* Sends the stream's next batch, or a heartbeat if one is due and there is nothing else. */
+void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t now_ms);
+
+/* Sends the last bytes of a draining stream, and finishes its response. */
+void stream_send_end(struct worker *worker, struct stream *stream, const struct encoder *encoder,
+                     uint64_t now_ms);
+
+/* Only appends those last bytes. */
+void stream_append_end(struct worker *worker, const struct encoder *encoder,
+                       enum end_reason reason);

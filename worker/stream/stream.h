@@ -22,7 +22,6 @@ struct stream {
     struct timer timer;
     uint8_t age_jitter;
     uint8_t quotas;      /* for quota.c: what it is counted against */
-    bool control : 1;    /* the client takes broker.* events */
     bool backlogged : 1; /* the transport holds bytes; BLOCKED says so too, but DRAINING cannot */
     bool heartbeat_due : 1;
     bool end_sent : 1;

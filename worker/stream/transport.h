@@ -20,6 +20,16 @@ struct transport_ops {
     bool (*is_gone)(void *transport);
 };
 
+/* A transport that is ready to carry a new stream. */
+struct transport {
+    const struct transport_ops *ops;
+    void *context;                /* the argument of each function in `ops` */
+    struct stream_handle *handle; /* receives the stream's handle before `ops` is first used */
+    enum stream_protocol protocol;
+    bool holds_descriptor; /* the connection stays open for this stream alone */
+};
+
+/* The transport holds bytes that it could not write; or it has now written all of them. */
 void transport_stalled(struct worker *worker, struct stream_handle handle);
 void transport_flushed(struct worker *worker, struct stream_handle handle);
 

@@ -84,6 +84,16 @@ void history_fixture_evict(struct history_fixture *fixture, unsigned class, uint
     log_writer_configure(fixture->log.writer, &fixture->log.config);
 }
 
+struct subscription *history_fixture_subscribe(struct history_fixture *fixture,
+                                               const struct subscribe_options *options,
+                                               uint32_t owner, struct buffer *out)
+{
+    struct subscription *subscription = subscription_open(fixture->log_tail, options, owner, 0);
+    assert_non_null(subscription);
+    subscription_write_opening(fixture->log_tail, subscription, TEXT("s"), 0, out);
+    return subscription;
+}
+
 void history_fixture_catch_up(struct history_fixture *fixture)
 {
     enum log_tail_progress progress;

@@ -34,5 +34,10 @@ void history_fixture_make_lost_range(struct history_fixture *fixture, uint64_t c
 /* Evicts the entries of one class up to a position. */
 void history_fixture_evict(struct history_fixture *fixture, unsigned class, uint64_t through);
 
+/* Opens a subscription, and appends its opening to `out`. */
+struct subscription *history_fixture_subscribe(struct history_fixture *fixture,
+                                               const struct subscribe_options *options,
+                                               uint32_t owner, struct buffer *out);
+
 /* Polls until the feed has caught up. */
 void history_fixture_catch_up(struct history_fixture *fixture);

@@ -1,6 +1,7 @@
 /* The feed's corners that a test through sockets cannot steer into. */
 #include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
+#include "worker/api/events/encoder.h"
 #include "worker/history/partial_events.h"
 
 #include <stdlib.h>
@@ -46,16 +47,17 @@ static int tear_down(void **state)
     return 0;
 }
 
+/* Uses the default encoder of /events, unless the options name another. */
 static uint32_t subscribe(struct context *context, const char *selector,
                           struct subscribe_options options)
 {
     struct text selectors[] = {text_from(selector)};
     options.selectors = selectors;
     options.selector_count = 1;
-    options.control = true;
-    context->subscriptions[context->count] = subscription_open(
-        context->fixture.log_tail, &options, context->count, TEXT("s"), 0, &context->out);
-    assert_non_null(context->subscriptions[context->count]);
+    if (!options.encoder)
+        options.encoder = events_encoder((struct events_format){.control = true});
+    context->subscriptions[context->count] =
+        history_fixture_subscribe(&context->fixture, &options, context->count, &context->out);
     return context->count++;
 }
 
@@ -145,7 +147,9 @@ static void a_ping_has_no_id_while_an_event_waits(void **state)
 {
     struct context *context = *state;
     uint32_t plain = subscribe(context, "x", (struct subscribe_options){0});
-    uint32_t pinged = subscribe(context, "x", (struct subscribe_options){.ping_events = true});
+    const struct encoder *pinging =
+        events_encoder((struct events_format){.control = true, .ping_events = true});
+    uint32_t pinged = subscribe(context, "x", (struct subscribe_options){.encoder = pinging});
     read_all(context, plain);
     read_all(context, pinged);
     publish(context, "other", "");

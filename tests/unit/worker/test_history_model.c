@@ -3,6 +3,7 @@
 #include "base/model/topic.h"
 #include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
+#include "worker/api/events/encoder.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,7 @@ struct published {
 struct client {
     struct text selectors[3];
     struct subscribe_options options;
+    struct events_format format;
     struct subscription *subscription;
     struct buffer unparsed;
     char id[EVENT_ID_BYTES];
@@ -114,12 +116,12 @@ static void check_skipped(const struct model *model, const struct client *client
 {
     for (uint64_t skipped = client->position + 1; skipped < position; skipped++) {
         const struct published *published = &model->published[skipped];
-        if (!published->topics[0] && client->options.control)
+        if (!published->topics[0] && client->format.control)
             assert_true(client->gap_at && client->gap_position == client->position);
         if (!is_due(model, client, skipped))
             continue;
         assert_true(published->evicted_at);
-        assert_true(!client->options.control || client->gap_at > published->evicted_at);
+        assert_true(!client->format.control || client->gap_at > published->evicted_at);
     }
 }
 
@@ -147,10 +149,10 @@ static void check_event(struct model *model, const struct client *client, uint64
     const struct published *published = &model->published[position];
     struct buffer expected = {0};
     buffer_printf(&expected, "data: ");
-    if (client->options.envelope)
+    if (client->format.envelope)
         buffer_printf(&expected, "{\"topic\":\"%s\",\"data\":\"", first_match(client, published));
     append_data(&expected, position, published->size);
-    buffer_printf(&expected, "%s", client->options.envelope ? "\"}" : "");
+    buffer_printf(&expected, "%s", client->format.envelope ? "\"}" : "");
     assert_text_equal(lines, buffer_text(&expected));
     buffer_free(&expected);
     model->events++;
@@ -158,6 +160,8 @@ static void check_event(struct model *model, const struct client *client, uint64
 
 static void take_block(struct model *model, struct client *client, struct text block)
 {
+    if (text_starts_with(block, TEXT("retry: 0\n")))
+        block = text_skip(block, TEXT("retry: 0\n").length);
     while (text_starts_with(block, TEXT(":\n")))
         block = (struct text){block.bytes + 2, block.length - 2};
     const char *id_line = memmem(block.bytes, block.length, "\nid: ", 5);
@@ -219,10 +223,13 @@ static void choose_options(struct model *model, struct client *client)
     client->options = (struct subscribe_options){
         .selectors = client->selectors,
         .replay = random_up_to(model, 3),
+    };
+    client->format = (struct events_format){
         .control = random_up_to(model, 6) > 0,
         .ping_events = random_up_to(model, 4) == 0,
         .envelope = random_up_to(model, 4) == 0,
     };
+    client->options.encoder = events_encoder(client->format);
     for (size_t tries = 1 + random_up_to(model, 2) * random_up_to(model, 3); tries > 0; tries--) {
         struct text selector = text_from(SELECTORS[random_up_to(model, COUNT_OF(SELECTORS))]);
         bool is_new = true;
@@ -249,9 +256,8 @@ static void reconnect(struct model *model, uint32_t owner)
     client->gap_at = 0;
     client->more = true;
     model->fixture.wakes[owner] = 0;
-    client->subscription = subscription_open(model->fixture.log_tail, &client->options, owner,
-                                             TEXT("s"), 0, &client->unparsed);
-    assert_non_null(client->subscription);
+    client->subscription =
+        history_fixture_subscribe(&model->fixture, &client->options, owner, &client->unparsed);
     parse(model, client);
 }
 

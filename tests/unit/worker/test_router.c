@@ -1,7 +1,6 @@
 /* Routing at a chosen time: queries, the edges of claims, revocations and forwarded addresses. */
-#include "tests/fuzz/example_config.h"
+#include "tests/fuzz/example_route.h"
 #include "worker/api/denylist.h"
-#include "worker/api/router.h"
 
 #include <jansson.h>
 #include <setjmp.h>
@@ -12,12 +11,13 @@
 #define GRANT "\"sse\":{\"subscribe\":[\"a\"]}"
 
 struct fixture {
-    struct router *router;
+    struct auth *auth;
     struct request request;
-    struct route_source source;
+    size_t listener;
+    struct ip peer;
     uint64_t now_ms;
     struct buffer authorization;
-    struct route route;
+    struct example_route route;
 };
 
 static int set_up(void **state)
@@ -27,27 +27,32 @@ static int set_up(void **state)
     if (!fixture)
         return -1;
     fixture->now_ms = 1000000;
-    fixture->router = router_new();
-    return fixture->router && router_configure(fixture->router, example_config(), &error) ? 0 : -1;
+    fixture->auth = auth_new();
+    return fixture->auth && auth_configure(fixture->auth, example_config(), &error) ? 0 : -1;
 }
 
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
-    router_free(fixture->router);
+    example_route_free(&fixture->route);
+    auth_free(fixture->auth);
     buffer_free(&fixture->authorization);
     free(fixture);
     return 0;
 }
 
-/* 200 stands for any request that is passed on. */
+/* Returns the status of a refusal, or 200 for any request that is accepted. */
 static int decide(struct fixture *fixture, const char *method, const char *target)
 {
     fixture->request.method = text_from(method);
-    fixture->request.target = text_from(target);
-    router_decide(fixture->router, &fixture->request, &fixture->source, fixture->now_ms,
-                  &fixture->route);
-    return fixture->route.kind == ROUTE_RESPOND ? fixture->route.response.status : 200;
+    request_set_target(&fixture->request, text_from(target));
+    const struct events_check check = {.auth = fixture->auth,
+                                       .request = &fixture->request,
+                                       .listener = fixture->listener,
+                                       .peer = &fixture->peer,
+                                       .wall_ms = fixture->now_ms};
+    example_route_check(check, &fixture->route);
+    return fixture->route.accepted ? 200 : fixture->route.response.status;
 }
 
 static int subscribe_with(struct fixture *fixture, const char *claims)
@@ -96,7 +101,7 @@ static void each_target_gets_its_status(void **state)
         {"POST", "/events?topic=a&event=a%0Adata:+b", 400},
     };
     struct fixture *fixture = *state;
-    fixture->source.listener = 1;
+    fixture->listener = 1;
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         int status = decide(fixture, examples[i].method, examples[i].target);
         if (status != examples[i].status)
@@ -111,10 +116,10 @@ static void selectors_are_decoded_and_count_once(void **state)
                             "/events?topic=public/a+b&topic=public%2Fa%20b&topic=public/%2B=?"
                             "&topic=public/a+b&topic=public/a+b"),
                      200);
-    const struct subscribe_options *subscribe_options = &fixture->route.subscribe_options;
-    assert_int_equal(subscribe_options->selector_count, 2);
-    assert_true(text_equals(subscribe_options->selectors[0], TEXT("public/a b")));
-    assert_true(text_equals(subscribe_options->selectors[1], TEXT("public/+=?")));
+    const struct subscribe_options *options = &fixture->route.subscriber.options;
+    assert_int_equal(options->selector_count, 2);
+    assert_true(text_equals(options->selectors[0], TEXT("public/a b")));
+    assert_true(text_equals(options->selectors[1], TEXT("public/+=?")));
 }
 
 static void the_cursor_header_wins_unless_it_is_empty(void **state)
@@ -122,10 +127,10 @@ static void the_cursor_header_wins_unless_it_is_empty(void **state)
     struct fixture *fixture = *state;
     fixture->request.last_event_id = TEXT("header");
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.subscribe_options.cursor, TEXT("header")));
+    assert_true(text_equals(fixture->route.subscriber.options.cursor, TEXT("header")));
     fixture->request.last_event_id = TEXT("");
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.subscribe_options.cursor, TEXT("query")));
+    assert_true(text_equals(fixture->route.subscriber.options.cursor, TEXT("query")));
 }
 
 static void a_cached_token_is_valid_from_nbf_until_just_before_exp(void **state)
@@ -177,7 +182,7 @@ static void a_revocation_covers_its_own_second_until_it_expires(void **state)
     struct fixture *fixture = *state;
     const char *early = "{\"exp\":9000,\"sub\":\"u\",\"iat\":990.9," GRANT "}";
     assert_int_equal(subscribe_with(fixture, early), 200);
-    assert_true(router_revoke(fixture->router, TEXT("u"), 990, 2000000));
+    assert_true(denylist_add(&fixture->auth->revoked, TEXT("u"), 990, 2000000, fixture->now_ms));
     assert_int_equal(subscribe_with(fixture, early), 401);
     assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\"," GRANT "}"), 401);
     assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\",\"iat\":991," GRANT "}"),
@@ -228,16 +233,16 @@ static void forwarded_addresses_are_believed_as_far_as_proxies_are_trusted(void 
     };
     struct fixture *fixture = *state;
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
-        assert_true(ip_parse(text_from(examples[i].peer), &fixture->source.ip));
+        assert_true(ip_parse(text_from(examples[i].peer), &fixture->peer));
         fixture->request.forwarded_for = (struct repeated_header){
             {text_from(examples[i].first_header), text_from(examples[i].second_header)},
             examples[i].second_header ? 2 : 1};
         assert_int_equal(decide(fixture, "GET", "/events?topic=public/a"), 200);
-        assert_int_equal(fixture->route.forwarded, examples[i].client != NULL);
+        assert_int_equal(fixture->route.subscriber.forwarded, examples[i].client != NULL);
         if (examples[i].client) {
             struct ip expected;
             assert_true(ip_parse(text_from(examples[i].client), &expected));
-            assert_memory_equal(&fixture->route.client, &expected, sizeof expected);
+            assert_memory_equal(&fixture->route.subscriber.client, &expected, sizeof expected);
         }
     }
 }
@@ -250,9 +255,10 @@ static void an_error_is_json_whatever_its_message_holds(void **state)
         memset(error.message, byte, sizeof error.message - 1);
         struct response response;
         response_error(&response, &error, NULL);
-        json_t *body = json_loadb(response.body, response.body_length, 0, NULL);
+        json_t *body = json_loadb(response.body.bytes, response.body.length, 0, NULL);
         assert_true(json_string_length(json_object_get(json_object_get(body, "error"), "message")));
         json_decref(body);
+        buffer_free(&response.body);
     }
 }
 

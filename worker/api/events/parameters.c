@@ -2,7 +2,7 @@
 #include "worker/api/events/parameters.h"
 
 #include "base/util/units.h"
-#include "worker/http/request.h"
+#include "worker/api/events/encoder.h"
 
 enum purpose {
     SUBSCRIBING = 1,
@@ -24,7 +24,7 @@ enum purpose {
 
 /* clang-format off */
 enum parameter {
-#define X(symbol, name, purposes, opaque) PARAMETER_##symbol,
+#define X(symbol, name, purposes, allows_bad_escape) PARAMETER_##symbol,
     PARAMETERS(X)
 #undef X
     PARAMETER_COUNT
@@ -34,9 +34,10 @@ enum parameter {
 static const struct {
     struct text name;
     unsigned purposes;
-    bool opaque;
+    bool allows_bad_escape;
 } parameters[] = {
-#define X(symbol, name, purposes, opaque) {{name, sizeof(name) - 1}, (purposes), (opaque)},
+#define X(symbol, name, purposes, allows_bad_escape) \
+    {{name, sizeof(name) - 1}, (purposes), (allows_bad_escape)},
     PARAMETERS(X)
 #undef X
 };
@@ -46,42 +47,6 @@ struct collected {
     size_t topic_count;
 };
 
-static bool has_escapes(struct text text)
-{
-    for (size_t i = 0; i < text.length; i++)
-        if (text.bytes[i] == '%' || text.bytes[i] == '+')
-            return true;
-    return false;
-}
-
-/* Room for the whole query was reserved, so earlier results never move. False, with *text as it
- * was, for a bad escape. */
-static bool decode(struct buffer *decoded, struct text *text)
-{
-    if (!has_escapes(*text))
-        return true;
-    char *out = decoded->bytes + decoded->length;
-    size_t length = 0;
-    for (size_t i = 0; i < text->length; i++) {
-        char byte = text->bytes[i];
-        if (byte == '+') {
-            byte = ' ';
-        } else if (byte == '%') {
-            if (text->length - i < 3)
-                return false;
-            int high = hex_value(text->bytes[++i]);
-            int low = hex_value(text->bytes[++i]);
-            if (high < 0 || low < 0)
-                return false;
-            byte = (char)(high << 4 | low);
-        }
-        out[length++] = byte;
-    }
-    decoded->length += length;
-    *text = (struct text){out, length};
-    return true;
-}
-
 static enum parameter find_parameter(struct text name, enum purpose purpose)
 {
     for (enum parameter i = 0; i < PARAMETER_COUNT; i++)
@@ -90,18 +55,19 @@ static enum parameter find_parameter(struct text name, enum purpose purpose)
     return PARAMETER_COUNT;
 }
 
-static bool keep(struct query_space *space, struct collected *found, enum parameter parameter,
-                 struct text value, struct error *error)
+static bool keep(struct events_query *query, struct collected *found, enum parameter parameter,
+                 const struct form_field *field, struct error *error)
 {
+    struct text value = field->value;
     const char *name = parameters[parameter].name.bytes;
-    if (!decode(&space->decoded, &value) && !parameters[parameter].opaque)
+    if (field->bad_escape && !parameters[parameter].allows_bad_escape)
         return error_set(error, ERROR_BAD_REQUEST,
                          "%s has a bad percent escape; write a percent sign as %%25", name);
     if (parameter == PARAMETER_TOPIC) {
         if (found->topic_count == SELECTORS_MAX)
             return error_set(error, ERROR_BAD_REQUEST,
                              "topic is given too many times (limits.selectors)");
-        space->topics[found->topic_count++] = value;
+        query->topics[found->topic_count++] = value;
         return true;
     }
     struct text *earlier = &found->values[parameter];
@@ -124,25 +90,19 @@ static size_t drop_repeats(struct text *topics, size_t count)
     return kept;
 }
 
-static bool collect(struct query_space *space, struct text query, enum purpose purpose,
+static bool collect(struct events_query *query, struct text encoded, enum purpose purpose,
                     struct collected *found, struct error *error)
 {
     *found = (struct collected){0};
-    buffer_clear(&space->decoded);
-    if (has_escapes(query) && !buffer_reserve(&space->decoded, query.length))
+    if (!form_start(&query->form, encoded))
         return error_set(error, ERROR_UNAVAILABLE, "out of memory");
-
-    struct text pair;
-    while (text_split(&query, '&', &pair)) {
-        struct text name;
-        if (!text_split(&pair, '=', &name) || !decode(&space->decoded, &name))
-            continue;
-        enum parameter parameter = find_parameter(name, purpose);
-        if (parameter != PARAMETER_COUNT &&
-            !keep(space, found, parameter, pair.bytes ? pair : TEXT(""), error))
+    for (struct form_field field; form_next(&query->form, &field);) {
+        enum parameter parameter = find_parameter(field.name, purpose);
+        if (parameter != PARAMETER_COUNT && !keep(query, found, parameter, &field, error))
             return false;
     }
-    found->topic_count = drop_repeats(space->topics, found->topic_count);
+    query->token = found->values[PARAMETER_TOKEN];
+    found->topic_count = drop_repeats(query->topics, found->topic_count);
     if (found->topic_count == 0)
         return error_set(error, ERROR_BAD_REQUEST, "no topic is given; write /events?topic=NAME");
     return true;
@@ -151,15 +111,15 @@ static bool collect(struct query_space *space, struct text query, enum purpose p
 /* `words` is the allowed values with a bar between them. *choice is the place of the one given,
  * from 1, or 0 if none was. */
 static bool choose(const struct collected *found, enum parameter parameter, struct text words,
-                   int *filter, struct error *error)
+                   int *choice, struct error *error)
 {
-    *filter = 0;
+    *choice = 0;
     struct text value = found->values[parameter];
     if (!value.bytes)
         return true;
     struct text rest = words;
     struct text word;
-    for (*filter = 1; text_split(&rest, '|', &word); ++*filter)
+    for (*choice = 1; text_split(&rest, '|', &word); ++*choice)
         if (text_equals(value, word))
             return true;
     const char *name = parameters[parameter].name.bytes;
@@ -183,53 +143,62 @@ static bool check_selectors(const struct text *selectors, size_t count, size_t m
     return true;
 }
 
-bool query_read_subscribe_options(struct query_space *space, struct text query,
-                                  size_t max_selectors, struct subscribe_options *out,
-                                  struct text *token, struct error *error)
+bool events_query_read_subscribe(struct events_query *query, struct text encoded,
+                                 size_t max_selectors, struct subscribe_options *out,
+                                 struct error *error)
 {
     static const enum replay replays[] = {REPLAY_NONE, REPLAY_ALL, REPLAY_LATEST};
     struct collected found;
     int replay, control, heartbeat, envelope;
-    if (!collect(space, query, SUBSCRIBING, &found, error) ||
-        !check_selectors(space->topics, found.topic_count, max_selectors, error) ||
+    if (!collect(query, encoded, SUBSCRIBING, &found, error) ||
+        !check_selectors(query->topics, found.topic_count, max_selectors, error) ||
         !choose(&found, PARAMETER_REPLAY, TEXT("all|latest"), &replay, error) ||
         !choose(&found, PARAMETER_CONTROL, TEXT("off|on"), &control, error) ||
         !choose(&found, PARAMETER_HEARTBEAT, TEXT("event"), &heartbeat, error) ||
         !choose(&found, PARAMETER_ENVELOPE, TEXT("json"), &envelope, error))
         return false;
+    const struct events_format format = {
+        .control = control != 1, .ping_events = heartbeat == 1, .envelope = envelope == 1};
     *out = (struct subscribe_options){
-        .selectors = space->topics,
+        .selectors = query->topics,
         .selector_count = found.topic_count,
         .cursor = found.values[PARAMETER_LAST_EVENT_ID],
         .replay = replays[replay],
-        .control = control != 1,
-        .ping_events = heartbeat == 1 && control != 1,
-        .envelope = envelope == 1,
+        .encoder = events_encoder(format),
     };
-    *token = found.values[PARAMETER_TOKEN];
     return true;
 }
 
-bool query_read_publication(struct query_space *space, struct text query, struct publication *out,
-                            struct text *token, struct error *error)
+bool events_query_read_publish(struct events_query *query, struct text encoded,
+                               struct publication *out, struct error *error)
 {
     struct collected found;
     int final;
-    if (!collect(space, query, PUBLISHING, &found, error) ||
+    if (!collect(query, encoded, PUBLISHING, &found, error) ||
         !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, error))
         return false;
     *out = (struct publication){
-        .topics = space->topics,
+        .topics = query->topics,
         .topic_count = found.topic_count,
         .data = TEXT(""),
         .event = found.values[PARAMETER_EVENT],
         .final = final == 1 || final == 2,
     };
-    struct text wait = found.values[PARAMETER_FINISH_AFTER];
-    if (wait.bytes &&
-        (!units_parse_duration(wait, &out->finish_after_ms) || out->finish_after_ms == 0))
+    struct text finish_after = found.values[PARAMETER_FINISH_AFTER];
+    if (finish_after.bytes &&
+        (!units_parse_duration(finish_after, &out->finish_after_ms) || out->finish_after_ms == 0))
         return error_set(error, ERROR_BAD_REQUEST,
                          "finish_after must be 1ms to 365000d, with its unit, such as 30s");
-    *token = found.values[PARAMETER_TOKEN];
     return true;
+}
+
+void events_query_free(struct events_query *query)
+{
+    form_free(&query->form);
+}
+
+bool events_match_path(const struct config *config, struct text path)
+{
+    (void)config;
+    return text_equals(path, TEXT("/events"));
 }

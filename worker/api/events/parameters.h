@@ -1,21 +1,32 @@
-/* Reads a form-encoded query as a subscriber's or a publisher's parameters. Unknown parameters are
- * ignored, however they are spelled. Failures are bad_request, and never repeat a token. */
+/* The path of /events, and its query parameters for subscribing and for publishing.
+ *
+ * Unknown parameters are ignored, however they are spelled. Invalid ones fail with bad_request, and
+ * the message never repeats a token. */
 #pragma once
 
+#include "base/config/config.h"
 #include "base/model/publication.h"
 #include "worker/history/subscribe_options.h"
+#include "worker/http/form.h"
 
-/* What results borrow from, besides the query itself, until the next call. */
-struct query_space {
+/* The storage that the results below borrow from, besides the query itself. Those functions
+ * initialise it, and the caller must call events_query_free even if they fail. */
+struct events_query {
+    struct form form;
+    struct text token; /* the `token` parameter; absent if it is not given */
     struct text topics[SELECTORS_MAX];
-    struct buffer decoded; /* grows to the longest query that had escapes; its owner frees it */
 };
 
-/* `token` receives that parameter, or an absent text. Repeated selectors count once. */
-bool query_read_subscribe_options(struct query_space *space, struct text query,
-                                  size_t max_selectors, struct subscribe_options *out,
-                                  struct text *token, struct error *error);
+/* The `match` of both handlers. */
+bool events_match_path(const struct config *config, struct text path);
 
-/* The result has empty data and no key, and is left for publication_check to judge. */
-bool query_read_publication(struct query_space *space, struct text query, struct publication *out,
-                            struct text *token, struct error *error);
+/* A selector that is repeated counts once. */
+bool events_query_read_subscribe(struct events_query *query, struct text encoded,
+                                 size_t max_selectors, struct subscribe_options *out,
+                                 struct error *error);
+
+/* The result has empty data and no idempotency key, and still has to pass publication_check. */
+bool events_query_read_publish(struct events_query *query, struct text encoded,
+                               struct publication *out, struct error *error);
+
+void events_query_free(struct events_query *query);

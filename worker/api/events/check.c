@@ -1,0 +1,68 @@
+/* The checks on a request to /events, in order: origin, parameters, token, grants. */
+#include "worker/api/events/check.h"
+
+#include "worker/http/forwarded_for.h"
+
+#include <assert.h>
+
+static bool refuse(const struct events_check *check, const struct error *error, struct text token,
+                   struct response *refusal)
+{
+    auth_refusal(refusal, error, token, check->cors);
+    return false;
+}
+
+bool events_check_subscribe(const struct events_check *check, struct events_query *query,
+                            struct subscriber *out, struct response *refusal)
+{
+    const struct config *config = check->auth->config;
+    const struct request *request = check->request;
+    struct error error;
+    *out = (struct subscriber){0};
+    if (!events_query_read_subscribe(query, request->query, config->limits.selectors, &out->options,
+                                     &error))
+        return refuse(check, &error, TEXT_ABSENT, refusal);
+    /* A browser reconnects with its original URL, so the header is newer than the parameter. */
+    if (request->last_event_id.length > 0)
+        out->options.cursor = request->last_event_id;
+
+    struct text token = auth_find_token(check->auth, request, query->token);
+    const struct claims *claims;
+    if (!auth_check_subscriber(check->auth, token, &out->options, check->wall_ms, &claims, &error))
+        return refuse(check, &error, token, refusal);
+    if (claims) {
+        out->subject = claims->subject;
+        out->expires_ms = claims->expires_ms;
+    }
+    out->forwarded =
+        forwarded_for_find_client(config, check->peer, &request->forwarded_for, &out->client);
+    return true;
+}
+
+bool events_check_publish(const struct events_check *check, struct events_query *query,
+                          struct publication *out, struct response *refusal)
+{
+    const struct config *config = check->auth->config;
+    const struct request *request = check->request;
+    struct error error;
+    /* Any web page can make a browser POST here, with the user's cookies and from inside the
+     * user's network. */
+    if (request->origin.bytes && !check->cors->credentials) {
+        query->form = (struct form){0};
+        error_set(&error, ERROR_FORBIDDEN,
+                  "a page may publish only if cors.origins lists its origin by name");
+        return refuse(check, &error, TEXT_ABSENT, refusal);
+    }
+    if (!events_query_read_publish(query, request->query, out, &error))
+        return refuse(check, &error, TEXT_ABSENT, refusal);
+    out->key = request->idempotency_key;
+    if (!publication_check(out, config->limits.selectors, config->limits.event_bytes, &error))
+        return refuse(check, &error, TEXT_ABSENT, refusal);
+
+    assert(check->listener < config->listener_count);
+    if (config->listeners[check->listener].open_publish)
+        return true;
+    struct text token = auth_find_token(check->auth, request, query->token);
+    return auth_check_publisher(check->auth, token, out, check->wall_ms, &error) ||
+           refuse(check, &error, token, refusal);
+}

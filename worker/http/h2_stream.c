@@ -1,0 +1,163 @@
+/* The response data of an HTTP/2 request, and its use as the transport of a stream.
+ *
+ * Bytes wait in the request's `pending` buffer until nghttp2 takes them, which flow control can
+ * delay. A stream whose bytes are still there at the end of the loop's turn is stalled. */
+#include "worker/http/h2_stream.h"
+
+#include "base/util/clock.h"
+
+void h2_stream_drop_pending(struct h2_request *request)
+{
+    counter_add(&h2_request_worker(request)->counters->unsent_bytes,
+                -(int64_t)request->pending.length);
+    buffer_free(&request->pending);
+    request->taken = 0;
+    list_remove(&request->sending);
+}
+
+static void uncount_stream(struct h2_request *request)
+{
+    request->session->streams -= request->has_stream;
+    request->has_stream = false;
+}
+
+void h2_stream_detach(struct h2_request *request, enum end_reason reason)
+{
+    if (request->has_stream)
+        transport_closed(h2_request_worker(request), request->stream, reason);
+    uncount_stream(request);
+}
+
+static void report_wait(struct h2_request *request)
+{
+    const struct h2_session *session = request->session;
+    const struct connection *connection = session->connection;
+    enum stream_cause cause = connection->wait_cause;
+    uint64_t since_ms = connection->progress_ms;
+    bool is_stalled = request->stalled && cause != CAUSE_UNACKNOWLEDGED;
+    if (is_stalled &&
+        nghttp2_session_get_stream_remote_window_size(session->library, request->id) <= 0) {
+        cause = CAUSE_H2_WINDOW;
+        since_ms = request->progress_ms;
+    } else if (is_stalled && nghttp2_session_get_remote_window_size(session->library) <= 0) {
+        /* Streams take turns at the connection's window, so the progress of one counts for all. */
+        cause = CAUSE_H2_WINDOW;
+        since_ms = max_u64(request->progress_ms, session->progress_ms);
+    } else if (cause == CAUSE_NONE && session->pinged_ms) {
+        cause = CAUSE_UNACKNOWLEDGED;
+        since_ms = session->pinged_ms;
+    }
+    if (request->has_stream)
+        transport_waits(connection->worker, request->stream, cause, since_ms);
+}
+
+ssize_t h2_stream_read_pending(nghttp2_session *library, int32_t id, uint8_t *to, size_t room,
+                               uint32_t *flags, nghttp2_data_source *source, void *session)
+{
+    (void)library, (void)source;
+    struct h2_request *request = h2_request_find(session, id);
+    if (!request)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    struct text rest = text_skip(buffer_text(&request->pending), request->taken);
+    if (rest.length == 0 && !request->ends)
+        return NGHTTP2_ERR_DEFERRED;
+
+    size_t length = min_u64(rest.length, room);
+    memcpy(to, rest.bytes, length);
+    request->taken += length;
+    if (request->stalled)
+        request->progress_ms = request->session->progress_ms = clock_monotonic_ms();
+    if (length < rest.length)
+        return (ssize_t)length;
+
+    h2_stream_drop_pending(request);
+    if (request->ends)
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    if (request->stalled && request->has_stream) {
+        request->stalled = false;
+        report_wait(request);
+        transport_flushed(h2_request_worker(request), request->stream);
+    }
+    return (ssize_t)length;
+}
+
+void h2_stream_send(void *transport, struct text bytes)
+{
+    struct h2_request *request = transport;
+    struct h2_session *session = request->session;
+    buffer_append_text(&request->pending, bytes);
+    h2_request_check(request, request->pending.failed);
+    if (request->pending.failed)
+        return;
+    counter_add(&h2_request_worker(request)->counters->unsent_bytes, (int64_t)bytes.length);
+    if (list_is_empty(&request->sending))
+        list_append(&session->sending, &request->sending);
+    /* It also refuses when the data was not deferred, which is no fault. */
+    h2_request_check(request,
+                     nghttp2_is_fatal(nghttp2_session_resume_data(session->library, request->id)));
+}
+
+static void finish_stream(void *transport)
+{
+    struct h2_request *request = transport;
+    request->ends = true;
+    h2_stream_send(request, TEXT(""));
+}
+
+/* nghttp2_session_find_stream would still find a stream that was reset. */
+static bool is_gone(void *transport)
+{
+    struct h2_request *request = transport;
+    return nghttp2_session_get_stream_remote_close(request->session->library, request->id) < 0;
+}
+
+static void abort_stream(void *transport)
+{
+    struct h2_request *request = transport;
+    uncount_stream(request);
+    connection_schedule(request->session->connection);
+    if (is_gone(request))
+        h2_request_free(request);
+    else
+        h2_request_reset(request, NGHTTP2_CANCEL);
+}
+
+void h2_stream_begin(struct h2_request *request, struct transport *out)
+{
+    static const struct transport_ops ops = {
+        .send = h2_stream_send, .finish = finish_stream, .abort = abort_stream, .is_gone = is_gone};
+    request->deadline_ms = UINT64_MAX;
+    request->has_stream = true;
+    *out = (struct transport){
+        .ops = &ops,
+        .context = request,
+        .handle = &request->stream,
+        .protocol = PROTOCOL_H2,
+        .holds_descriptor = request->session->streams++ == 0,
+    };
+}
+
+void h2_streams_report_stalls(struct h2_session *session)
+{
+    list_for_each (node, &session->sending) {
+        struct h2_request *request = container_of(node, struct h2_request, sending);
+        if (request->has_stream && !request->stalled) {
+            request->stalled = true;
+            request->progress_ms = clock_monotonic_ms();
+            transport_stalled(h2_request_worker(request), request->stream);
+        }
+        report_wait(request);
+    }
+}
+
+void h2_streams_report_waits(struct h2_session *session)
+{
+    list_for_each (node, &session->requests)
+        report_wait(container_of(node, struct h2_request, link));
+}
+
+void h2_streams_detach(struct h2_session *session, enum end_reason reason)
+{
+    list_for_each (node, &session->requests)
+        h2_stream_detach(container_of(node, struct h2_request, link), reason);
+}

@@ -1,0 +1,90 @@
+/* The handler interface: how a route serves requests, on HTTP/1 and HTTP/2 alike.
+ *
+ * An exchange is one request and its answer. The handler gets `head`, then `body` for each piece of
+ * the request's body, then `end`. It answers once, with exchange_respond, exchange_respond_error or
+ * exchange_open_stream. It may do that in any of the three callbacks, or later from another event,
+ * such as the master's reply; it must then have a deadline of its own for that event.
+ *
+ * Answering frees the exchange, and no callback follows. If the request fails or the client leaves
+ * before the answer, the handler gets `abort` instead. So every exchange ends in exactly one answer
+ * or one abort.
+ *
+ * api/health.c is the simplest handler, and api/events/publish.c is one that answers later. */
+#pragma once
+
+#include "worker/context.h"
+#include "worker/http/request.h"
+#include "worker/http/response.h"
+#include "worker/stream/subscribe.h"
+
+struct exchange;
+
+struct handler {
+    /* True if the handler serves this path, which is still percent-encoded. */
+    bool (*match)(const struct config *config, struct text path);
+    /* The methods that it serves there, written as in an Allow header: "GET, HEAD". */
+    const char *methods;
+
+    /* The request's head has arrived. The request is valid until this returns, and no longer. */
+    void (*head)(struct exchange *exchange, const struct request *request);
+    /* A piece of the body has arrived, and is valid during the call. NULL ignores the body. */
+    void (*body)(struct exchange *exchange, struct text piece);
+    /* The request is complete. Optional. */
+    void (*end)(struct exchange *exchange);
+    /* The exchange is over without an answer: free `state`, and do not answer. A client that is
+     * still there is sent the error that caused this. Optional if `head` always answers. */
+    void (*abort)(struct exchange *exchange);
+
+    /* It may call exchange_open_stream. An HTTP/1 stream takes over its connection, so such a
+     * request is not handled at the same time as other requests that are pipelined with it. */
+    bool opens_streams;
+};
+
+/* How the HTTP layer reaches the routes, which it does not know by name. See api/router.h. */
+struct routes {
+    /* The handler for a request. It is never NULL: a handler also refuses unknown paths. */
+    const struct handler *(*find)(const struct config *config, const struct request *request);
+    /* True while so many answers are outstanding that pipelined requests should not be read. */
+    bool (*is_congested)(const struct worker *worker);
+};
+
+struct exchange {
+    /* A handler may read these. */
+    struct worker *worker;
+    size_t listener;        /* the index in the configuration of the listener that was used */
+    struct cors_grant cors; /* for the request's origin; pass it to response_start */
+
+    /* A handler may set these. */
+    void *state;             /* its own; NULL at first */
+    uint64_t max_body_bytes; /* limits.event_bytes, unless `head` changes it */
+
+    /* The rest belongs to the HTTP layer. */
+    const struct handler *handler;
+    const struct exchange_ops *ops;
+    void *owner; /* the argument of `ops` */
+    struct connection *connection;
+    uint64_t body_bytes;
+    bool head_only; /* the method is HEAD */
+    bool paused;
+    char origin[]; /* the text of cors.origin, copied because a reload frees the configuration */
+};
+
+/* Sends a complete response, and frees its body. The body is left out for a HEAD request.
+ *
+ * If the request's body is still arriving, the rest is discarded. HTTP/1 then keeps the connection
+ * open only if the answer was given in `head`. */
+void exchange_respond(struct exchange *exchange, struct response *response);
+void exchange_respond_error(struct exchange *exchange, const struct error *error);
+
+/* Sends `head`, which has no body, and turns the exchange into a stream of the subscriber's events.
+ * A HEAD request gets the head alone. */
+void exchange_open_stream(struct exchange *exchange, struct response *head,
+                          const struct subscriber *subscriber);
+
+/* Stops or resumes reading the body, which pushes back on the client. The client's time limit does
+ * not run during a pause, and starts again after it. On HTTP/2, what the client had already been
+ * allowed to send still arrives: at most 64 KiB of `body`, and perhaps `end`. */
+void exchange_pause_body(struct exchange *exchange, bool paused);
+
+/* The address of the connection's peer; NULL on a Unix socket. */
+const struct ip *exchange_peer(const struct exchange *exchange);

@@ -1,0 +1,114 @@
+/* One function for each message in shm/ipc/messages.h that a worker receives. Each returns false if
+ * the message is malformed or unexpected, which breaks the channel. */
+#include "worker/master_messages.h"
+
+#include "base/util/clock.h"
+#include "worker/api/authorize.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/net/accept.h"
+#include "worker/sandbox.h"
+#include "worker/worker_internal.h"
+
+static bool handle_start(struct worker_process *process, struct text body)
+{
+    if (!message_decode_start(body, &process->start))
+        return false;
+    worker_start(process);
+    return true;
+}
+
+static void answer(struct worker *worker, uint64_t request, uint64_t count)
+{
+    if (request)
+        message_send_done(worker->channel, &(struct message_done){request, count});
+}
+
+static bool handle_config(struct worker_process *process, struct text body)
+{
+    struct message_config message;
+    struct error error;
+    if (!message_decode_config(body, &message))
+        return false;
+    bool applied = worker_configure(process, message.bundle, &error);
+    if (process->phase == AWAITING_CONFIG) {
+        process->phase = READING_LOG;
+        if (!applied || !sandbox_enter(process->start.history_fd, &error))
+            worker_fail(process, "start", error.message);
+    } else if (!applied) {
+        logging_error("keeping the old configuration: %s", error.message);
+    }
+    answer(&process->worker, message.request, applied);
+    return true;
+}
+
+static bool handle_revoke(struct worker_process *process, struct text body)
+{
+    struct revocation message;
+    if (!message_decode_revoke(body, &message))
+        return false;
+    /* Going on would admit revoked tokens. The worker that replaces this one is told again. */
+    if (!denylist_add(&process->worker.auth->revoked, message.subject, message.issued_by,
+                      message.until_ms, clock_wall_ms()))
+        worker_fail(process, "store a revocation", "out of memory");
+    return true;
+}
+
+static bool handle_end(struct worker *worker, struct text body)
+{
+    struct message_end message;
+    if (!message_decode_end(body, &message))
+        return false;
+    answer(worker, message.request,
+           worker_end_streams(worker, &message.filter, message.reason, message.sent_ms));
+    return true;
+}
+
+static bool handle_published(struct worker *worker, struct text body)
+{
+    struct message_published message;
+    if (!message_decode_published(body, &message))
+        return false;
+    master_publishes_handle_reply(worker, &message);
+    return true;
+}
+
+static bool on_message(void *context, uint8_t type, struct text body)
+{
+    struct worker_process *process = context;
+    if (process->phase == STOPPED)
+        return true;
+    if (process->phase == AWAITING_START)
+        return type == MESSAGE_START && handle_start(process, body);
+    switch (type) {
+    case MESSAGE_CONFIG:
+        return handle_config(process, body);
+    case MESSAGE_REVOKE:
+        return handle_revoke(process, body);
+    case MESSAGE_END:
+        return handle_end(&process->worker, body);
+    case MESSAGE_PUBLISHED:
+        return handle_published(&process->worker, body);
+    case MESSAGE_DRAIN:
+        worker_drain(process);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void on_master_gone(void *context, const char *cause)
+{
+    struct worker_process *process = context;
+    struct worker *worker = &process->worker;
+    logging_warning("stopping, having lost the master: %s", cause);
+    channel_free(worker->channel);
+    worker->channel = NULL;
+    worker_drain(process);
+    if (process->phase == SERVING) {
+        /* The next broker needs the addresses. */
+        acceptor_close(worker, false);
+        master_publishes_expire(worker);
+    }
+}
+
+const struct channel_handlers master_message_handlers = {on_message, on_master_gone};

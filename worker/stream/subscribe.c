@@ -1,0 +1,95 @@
+/* The start of a stream: take a slot, check the limits, open the subscription, send the opening. */
+#include "worker/stream/subscribe.h"
+
+#include "base/util/clock.h"
+#include "shm/streams/stream_id.h"
+#include "worker/history/log_tail.h"
+#include "worker/stream/limits.h"
+#include "worker/stream/send.h"
+
+/* Returns NULL if the stream table is full. */
+static struct stream *open_stream(struct worker *worker, const struct subscriber *subscriber,
+                                  const struct subscriber_connection *connection,
+                                  const struct transport *transport)
+{
+    const struct stream_identity identity = {
+        .socket = connection->socket,
+        .protocol = transport->protocol,
+        .tls = connection->tls,
+        .forwarded = subscriber->forwarded,
+        .client = subscriber->client,
+        .subject = subscriber->subject,
+    };
+    struct stream *stream = stream_open(worker, &identity, subscriber->options.selectors,
+                                        subscriber->options.selector_count, transport->handle);
+    if (stream) {
+        stream->ops = transport->ops;
+        stream->transport = transport->context;
+    }
+    return stream;
+}
+
+static void shed_without_slot(struct worker *worker, const struct encoder *encoder,
+                              const struct transport *transport)
+{
+    /* No slot has this index, so the transport's reports are dropped. */
+    *transport->handle = (struct stream_handle){.index = STREAM_TABLE_MAX_SLOTS};
+    counter_add(&worker->counters->sheds, 1);
+    buffer_clear(&worker->streams->scratch);
+    stream_append_end(worker, encoder, REASON_OVERLOADED);
+    transport->ops->send(transport->context, buffer_text(&worker->streams->scratch));
+    transport->ops->finish(transport->context);
+}
+
+static void shed(struct worker *worker, struct stream *stream, const struct encoder *encoder,
+                 uint64_t now_ms)
+{
+    counter_add(&worker->counters->sheds, 1);
+    stream_raise(worker, stream, ON_END, worker->draining ? REASON_SHUTDOWN : REASON_OVERLOADED);
+    buffer_clear(&worker->streams->scratch);
+    stream_send_end(worker, stream, encoder, now_ms);
+}
+
+/* Returns false if memory runs out. */
+static bool open_subscription(struct worker *worker, struct stream *stream,
+                              const struct subscriber *subscriber, uint64_t now_ms)
+{
+    if (subscriber->expires_ms) {
+        uint64_t left_ms = clock_since(subscriber->expires_ms, clock_wall_ms());
+        stream->expires_ms = now_ms + min_u64(left_ms, UINT64_MAX / 2) + 1;
+    }
+    stream->subscription = subscription_open(worker->log_tail, &subscriber->options,
+                                             stream_index(worker, stream), now_ms);
+    return stream->subscription != NULL;
+}
+
+/* The opening and the first batch share one write. */
+static void send_opening(struct worker *worker, struct stream *stream, struct stream_handle handle,
+                         uint64_t now_ms)
+{
+    char id[STREAM_ID_BYTES];
+    stream_id_format(worker->serial, handle, id);
+    buffer_clear(&worker->streams->scratch);
+    subscription_write_opening(worker->log_tail, stream->subscription, text_from(id),
+                               worker->config->retry_ms, &worker->streams->scratch);
+    stream_raise(worker, stream, ON_READY, REASON_NONE);
+    stream_send_batch(worker, stream, now_ms);
+}
+
+void stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
+                      const struct subscriber_connection *connection,
+                      const struct transport *transport)
+{
+    struct stream *stream = open_stream(worker, subscriber, connection, transport);
+    if (!stream) {
+        shed_without_slot(worker, subscriber->options.encoder, transport);
+        return;
+    }
+    uint64_t now_ms = clock_monotonic_ms();
+    if (worker->draining || (transport->holds_descriptor && connection->descriptors_are_low) ||
+        !stream_limits_admit(worker, stream) ||
+        !open_subscription(worker, stream, subscriber, now_ms))
+        shed(worker, stream, subscriber->options.encoder, now_ms);
+    else
+        send_opening(worker, stream, *transport->handle, now_ms);
+}

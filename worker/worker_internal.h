@@ -1,0 +1,44 @@
+/* The state of the worker process, and the steps of its life. worker.c implements the steps, and
+ * master_messages.c takes them when the master says so. */
+#pragma once
+
+#include "shm/ipc/messages.h"
+#include "worker/context.h"
+#include "worker/history/log_tail.h"
+
+enum worker_phase {
+    AWAITING_START,
+    AWAITING_CONFIG,
+    READING_LOG, /* it indexes the existing history before it accepts connections */
+    SERVING,
+    STOPPED,
+};
+
+struct worker_process {
+    struct worker worker;
+    enum worker_phase phase;
+    bool failed; /* the exit status will be 1 */
+    struct message_start start;
+    struct log_reader *log;
+    enum log_tail_progress log_tail_progress;
+    struct event *wake, *tick, *drain_deadline;
+    struct loop_heartbeat loop_heartbeat;
+    uint64_t tick_due_us;
+};
+
+/* Opens the descriptors in process->start, and starts the worker's modules. */
+void worker_start(struct worker_process *process);
+
+/* Applies the configuration in `bundle`. On failure nothing has changed. */
+bool worker_configure(struct worker_process *process, struct text bundle, struct error *error);
+
+/* Ends the streams that match, for a command that the master sent at the monotonic time `sent_ms`.
+ * Returns how many streams began to end. */
+uint64_t worker_end_streams(struct worker *worker, const struct stream_filter *filter,
+                            enum end_reason reason, uint64_t sent_ms);
+
+/* Ends every stream, and exits once all connections have closed or drain_timeout has passed. */
+void worker_drain(struct worker_process *process);
+
+/* Logs "cannot DOING: CAUSE", and exits with a failure at the end of this turn of the loop. */
+void worker_fail(struct worker_process *process, const char *doing, const char *cause);
