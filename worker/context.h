@@ -1,4 +1,4 @@
-/* What the parts of a worker share. Each part keeps its own state behind one member. */
+/* The state that a worker's modules share. Each module keeps its own state behind one member. */
 #pragma once
 
 #include "base/config/config.h"
@@ -9,7 +9,7 @@
 
 struct worker {
     struct event_base *base;
-    struct config *config;   /* replaced by a reload: keep no pointer into it */
+    struct config *config;   /* a reload replaces it, so keep no pointer into it */
     struct channel *channel; /* NULL once the master has gone */
     struct worker_load *worker_load;
     uint64_t serial;            /* the first part of this worker's stream ids */
@@ -31,7 +31,8 @@ struct worker {
     struct h2_shared *h2;
 };
 
-/* How often the worker looks at whatever may be stuck: several times within the shortest limit. */
+/* How often the worker checks on anything that may be stuck. That is several times within the
+ * shortest of the liveness limits. */
 static inline uint64_t worker_check_interval_ms(const struct worker *worker)
 {
     const struct config *config = worker->config;

@@ -1,5 +1,6 @@
-/* Planted faults, with which tests show that the audit finds what the worker itself misses. They
- * exist only in the build made with VARIANT=faults, where SSE_BROKER_FAULT names one. */
+/* Deliberate bugs, with which tests show that the audit finds what the worker itself misses. They
+ * exist only in the build made with VARIANT=faults, where the environment variable SSE_BROKER_FAULT
+ * names the one to turn on. */
 #pragma once
 
 #include <stdbool.h>

@@ -17,6 +17,7 @@ static bool handle_start(struct worker_process *process, struct text body)
     return true;
 }
 
+/* A `request` of 0 means that the master wants no answer. */
 static void answer(struct worker *worker, uint64_t request, uint64_t count)
 {
     if (request)
@@ -46,7 +47,8 @@ static bool handle_revoke(struct worker_process *process, struct text body)
     struct revocation message;
     if (!message_decode_revoke(body, &message))
         return false;
-    /* Going on would admit revoked tokens. The worker that replaces this one is told again. */
+    /* Without the revocation, this worker would accept revoked tokens, so it exits. The master
+     * sends all revocations to the worker that replaces it. */
     if (!denylist_add(&process->worker.auth->revoked, message.subject, message.issued_by,
                       message.until_ms, clock_wall_ms()))
         worker_fail(process, "store a revocation", "out of memory");
@@ -105,7 +107,7 @@ static void on_master_gone(void *context, const char *cause)
     worker->channel = NULL;
     worker_drain(process);
     if (process->phase == SERVING) {
-        /* The next broker needs the addresses. */
+        /* Release the listening addresses, so that a new broker can bind them. */
         acceptor_close(worker, false);
         master_publishes_expire(worker);
     }

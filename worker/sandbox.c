@@ -1,6 +1,6 @@
-/* Three layers. seccomp says which calls may be made. Landlock, where the kernel has it, says which
- * files may be read, since seccomp cannot see a path. A worker run as root also gives up the
- * capabilities that would make the remaining calls dangerous. */
+/* The sandbox has three layers. seccomp limits which system calls may be made. seccomp cannot see
+ * paths, so Landlock limits which files may be read, if the kernel has it. A worker that runs as
+ * root also drops the capabilities that would make the remaining calls dangerous. */
 #include "worker/sandbox.h"
 
 #include "base/os/logging.h"
@@ -28,22 +28,22 @@
 #define SANITIZED false
 #endif
 
-/* Calls are named, with the variants of every architecture; those that this one lacks are skipped.
- */
+/* The calls that are allowed with any arguments. The list has the variants of every architecture,
+ * and names that this architecture lacks are skipped. */
 /* clang-format off */
 static const char *const unrestricted_calls[] = {
-    /* The loop. */
+    /* The event loop. */
     "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "ppoll_time64",
     "timerfd_settime", "timerfd_settime64",
-    /* Descriptors that it holds or accepts. */
+    /* Descriptors that the worker already has, or accepts. */
     "accept4", "read", "readv", "recv", "recvfrom", "recvmsg", "write", "writev", "getsockopt",
     "setsockopt", "getsockname", "getpeername", "shutdown", "close",
-    /* Reading segments. */
+    /* Reading the log's segment files. */
     "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "pread64", "lseek", "_llseek",
     "getdents64",
     /* Memory. */
     "brk", "munmap", "mremap", "madvise",
-    /* Time and chance. */
+    /* Clocks and random numbers. */
     "clock_gettime", "clock_gettime64", "clock_getres", "clock_getres_time64", "gettimeofday",
     "time", "nanosleep", "clock_nanosleep", "clock_nanosleep_time64", "getrandom",
     /* What the C library and OpenSSL ask about their own process. */
@@ -54,7 +54,8 @@ static const char *const unrestricted_calls[] = {
     "exit_group",
 };
 
-/* The leak check stops the process from a tracer of its own, and reports name their source lines. */
+/* Only for sanitizer builds. LeakSanitizer stops the process with ptrace from a thread of its own,
+ * and the reports need to look up source lines. */
 static const char *const sanitizer_calls[] = {
     "clone", "ptrace", "prctl", "wait4", "waitpid", "getppid", "getdents", "sigaltstack",
     "readlink", "readlinkat", "stat", "pipe", "pipe2",
@@ -63,7 +64,8 @@ static const char *const sanitizer_calls[] = {
 
 static const char *const sanitizer_paths[] = {"/proc", "/usr", "/lib", "/proc/self/exe"};
 
-/* Allowed when (argument & mask) == value. Any one row for a call is enough. */
+/* A call that is allowed when (argument & mask) == value. If a call has several rows, it is enough
+ * for one of them to match. */
 struct guarded_call {
     const char *name;
     unsigned argument;
@@ -78,7 +80,7 @@ static const struct guarded_call guarded_calls[] = {
     {"mmap", 2, PROT_EXEC, 0},
     {"mmap2", 2, PROT_EXEC, 0},
     {"mprotect", 2, PROT_EXEC, 0},
-    /* MSG_FASTOPEN is connect() by another name. */
+    /* With MSG_FASTOPEN, sending would open a connection as connect() does. */
     {"send", 3, MSG_FASTOPEN, 0},
     {"sendto", 3, MSG_FASTOPEN, 0},
     {"sendmsg", 2, MSG_FASTOPEN, 0},
@@ -87,12 +89,12 @@ static const struct guarded_call guarded_calls[] = {
     {"ioctl", 1, UINT32_MAX, SIOCINQ},
 };
 
-/* Not locks, leases or F_SETOWN, which reach other processes. */
+/* Locks, leases and F_SETOWN are left out, because they can affect other processes. */
 static const int fcntl_commands[] = {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC, F_GET_SEALS};
 
 struct filter {
     scmp_filter_ctx context;
-    int error_number; /* the first one, negated as libseccomp gives it */
+    int error_number; /* the first error, as a negative errno; 0 for none */
 };
 
 static struct scmp_arg_cmp has_bits(unsigned argument, uint64_t mask, uint64_t value)
@@ -115,7 +117,7 @@ static void allow_fcntl(struct filter *filter, const char *name)
         struct scmp_arg_cmp command = has_bits(1, UINT32_MAX, (uint64_t)fcntl_commands[i]);
         allow(filter, name, 1, &command);
     }
-    /* On a terminal, O_ASYNC signals the foreground processes. */
+    /* O_ASYNC is refused, because on a terminal it signals the foreground processes. */
     const struct scmp_arg_cmp set_flags[] = {has_bits(1, UINT32_MAX, F_SETFL),
                                              has_bits(2, O_ASYNC, 0)};
     allow(filter, name, COUNT_OF(set_flags), set_flags);
@@ -143,11 +145,12 @@ static void add_rules(struct filter *filter)
 
 static bool restrict_calls(struct error *error)
 {
-    /* Not a kill: a newer C library tries newer calls, and on ENOSYS falls back to the old ones. */
+    /* Other calls fail with ENOSYS, and do not kill the process. A newer C library tries newer
+     * calls first, and falls back to the old ones on that error. */
     struct filter filter = {.context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS))};
     if (!filter.context)
         return error_set(error, ERROR_UNAVAILABLE, "cannot start a seccomp filter");
-    /* A binary search of the rules, where the library has it. */
+    /* Compile the rules into a binary search, if this version of libseccomp can. */
     (void)seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     add_rules(&filter);
     int error_number = filter.error_number ? filter.error_number : seccomp_load(filter.context);
@@ -179,7 +182,8 @@ static void allow_sanitizer_paths(int ruleset)
 
 static bool restrict_files(int history_fd, struct error *error)
 {
-    /* Every right of Landlock's first version. Later ones govern calls that seccomp refuses. */
+    /* Restrict every right in Landlock's first version. The rights that were added later govern
+     * calls that seccomp already refuses. */
     const struct landlock_ruleset_attr handled = {
         .handled_access_fs = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1,
     };
@@ -199,7 +203,7 @@ static bool restrict_files(int history_fd, struct error *error)
     return restricted;
 }
 
-/* Root keeps the right to read a history folder that another user owns. */
+/* Drops all capabilities except those that let root read a history folder owned by another user. */
 static bool drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -212,7 +216,8 @@ static bool drop_capabilities(void)
     return syscall(SYS_capset, &header, sets) == 0;
 }
 
-/* This needs none of Valgrind's headers. Whoever can set the variable owns the process anyway. */
+/* Looking at LD_PRELOAD avoids a dependency on Valgrind's headers. It is safe, because whoever can
+ * set that variable already controls the process. */
 static bool is_under_valgrind(void)
 {
     const char *preloaded = secure_getenv("LD_PRELOAD");
@@ -224,7 +229,7 @@ bool sandbox_enter(int history_fd, struct error *error)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || (geteuid() == 0 && !drop_capabilities()))
         return error_set(error, ERROR_UNAVAILABLE, "cannot give up privileges: %s",
                          strerror(errno));
-    /* Valgrind shares the process, and has to map code and write its results. */
+    /* Valgrind runs inside this process, and has to map code and write its results. */
     if (is_under_valgrind()) {
         logging_warning("running under Valgrind, and therefore without the sandbox");
         return true;

@@ -1,8 +1,8 @@
-/* Confines a worker, for good, to the system calls that serving subscribers needs. */
+/* Permanently confines a worker to the system calls and files that it needs to serve clients. */
 #pragma once
 
 #include "base/util/error.h"
 
-/* Call once every library is initialised. `history_fd` is the folder from which log segments may
- * still be opened, read-only. */
+/* Call this after every library is initialised. Afterwards, files can be opened only for reading,
+ * and only in the history folder `history_fd`. */
 bool sandbox_enter(int history_fd, struct error *error);

@@ -1,4 +1,11 @@
-/* A worker's life: take the descriptors, take the configuration, enter the sandbox, loop, drain. */
+/* The life of a worker, and its event loop.
+ *
+ * A worker receives its descriptors and then its configuration from the master, enters the sandbox,
+ * indexes the log, and serves clients until it is told to drain.
+ *
+ * Each turn of the loop has two halves. First libevent runs the callbacks for sockets, timers and
+ * the master's messages, which mostly queue work. Then end_turn reads new log entries, sends to the
+ * streams, and frees the streams and connections that have ended. */
 #include "worker/worker.h"
 
 #include "base/os/degradation.h"
@@ -26,7 +33,8 @@
 
 #define LOG_ENTRIES_PER_TURN 4096
 #define LONGEST_TICK_MS 250
-/* After this long the master may have given up waiting for an order, and published more. */
+/* If the worker has not run for this long, the master may have stopped waiting for its answer to a
+ * command such as a revocation, and gone on to publish more events. */
 #define STALE_MS (MESSAGE_TIMEOUT_MS / 2)
 
 void worker_fail(struct worker_process *process, const char *doing, const char *cause)
@@ -61,7 +69,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         worker_fail(process, "keep time", "out of memory");
 }
 
-/* Every turn ends by reading the log, so being woken is enough. */
+/* The master signals that the log has changed. Every turn of the loop ends by reading the log, so
+ * there is nothing to do here. */
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
@@ -73,7 +82,8 @@ static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
     ((struct worker_process *)context)->phase = STOPPED;
 }
 
-/* An end does not overtake the events that were acknowledged before it was ordered. */
+/* Events that were acknowledged before the command was given are sent first, so that the end of a
+ * stream does not overtake them. */
 uint64_t worker_end_streams(struct worker *worker, const struct stream_filter *filter,
                             enum end_reason reason, uint64_t sent_ms)
 {
@@ -148,7 +158,6 @@ void worker_start(struct worker_process *process)
         worker_fail(process, "start", "out of memory");
 }
 
-/* All or nothing. */
 bool worker_configure(struct worker_process *process, struct text bundle, struct error *error)
 {
     struct worker *worker = &process->worker;
@@ -200,17 +209,19 @@ static void run_callbacks(struct worker_process *process, bool may_wait)
         worker_fail(process, "wait for events", strerror(errno));
 }
 
-/* Everything that callbacks only asked for happens here, outside them and outside nghttp2. */
+/* Does the work that callbacks have queued. It runs outside any callback of libevent or nghttp2, so
+ * it may write to sockets and free memory. */
 static void end_turn(struct worker_process *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
-    /* First the answers to publishers, whose next events can then share this round's writes. */
+    /* Answer publishers first, so that their next events can share this turn's writes. */
     connections_run_scheduled(worker);
     follow_log(process);
-    /* A worker that has stood still hears of revocations before it sends what came after them. */
+    /* After a long pause, read the master's messages before sending. They may revoke a token that
+     * must not receive the events published since. */
     if (clock_monotonic_ms() - began_ms >= STALE_MS) {
         run_callbacks(process, false);
-        /* That may have used up a wake. */
+        /* That may have consumed the master's wake-up, so make sure of another turn. */
         event_active(process->wake, EV_READ, 0);
     }
     streams_send(worker);
@@ -243,7 +254,7 @@ static void tear_down(struct worker_process *process)
     struct worker *worker = &process->worker;
     if (worker->acceptor) {
         connections_close_all(worker, REASON_SHUTDOWN);
-        /* What has outlived its connection has leaked. */
+        /* A stream that is still there after its connection has closed has leaked. */
         streams_end(worker, &(struct stream_filter){0}, REASON_LEAKED);
         streams_reap(worker);
         connections_reap(worker);

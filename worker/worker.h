@@ -1,6 +1,7 @@
-/* A worker process: one event loop, no threads, serving subscribers. */
+/* A worker process. It serves HTTP clients from one event loop, and has no threads. */
 #pragma once
 
-/* Runs on WORKER_CHANNEL_FD until drained, and returns the exit status. It expects every signal
- * to be blocked, and leaves them so: the master alone decides when a worker stops. */
+/* Runs the worker until it has drained, and returns the exit status. The master is reached through
+ * WORKER_CHANNEL_FD. Every signal must be blocked, and stays blocked, because the master alone
+ * decides when a worker stops. */
 int worker_main(void);

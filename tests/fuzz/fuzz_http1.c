@@ -1,4 +1,5 @@
-/* HTTP/1 heads and bodies: one result however the bytes arrive. */
+/* Fuzzes HTTP/1 heads and bodies. The result must be the same however the bytes are split into
+ * reads. */
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/http1_transcript.h"
 

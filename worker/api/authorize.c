@@ -1,5 +1,8 @@
-/* A stream's selectors are checked once, whole. Whatever they later match, in replay or live, is
- * then within the grant, so delivery needs no checks of its own. */
+/* Checks tokens and grants; base/crypto/jwt.c verifies the signatures.
+ *
+ * A stream's selectors are checked once, when it opens, and each must lie wholly within a grant.
+ * Every event that they later match, replayed or live, is then allowed, so delivery needs no checks
+ * of its own. */
 #include "worker/api/authorize.h"
 
 #include "base/crypto/jwks.h"
@@ -8,7 +11,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-/* Of a topic that a message quotes. */
+/* The most of a topic that an error message quotes. */
 #define MAX_QUOTED_BYTES 200
 
 struct auth *auth_new(void)
@@ -78,7 +81,7 @@ void auth_refusal(struct response *out, const struct error *error, struct text t
 static const struct claims *verify_cached(struct auth *auth, struct text token, struct error *error)
 {
     struct claims **slot = &auth->cached[hash_text(&auth->token_key, token) % AUTH_CACHED_TOKENS];
-    /* In constant time, since the other token is somebody's secret. */
+    /* Compare in constant time, because the cached token may be someone else's secret. */
     if (*slot && (*slot)->token.length == token.length &&
         CRYPTO_memcmp((*slot)->token.bytes, token.bytes, token.length) == 0)
         return *slot;
@@ -93,6 +96,7 @@ static const struct claims *verify_cached(struct auth *auth, struct text token, 
     return claims;
 }
 
+/* Says why a correctly signed token cannot be used now, or returns NULL if it can. */
 static const char *validity_error(const struct auth *auth, const struct claims *claims,
                                   uint64_t wall_ms)
 {
@@ -151,8 +155,8 @@ bool auth_check_subscriber(struct auth *auth, struct text token,
         if (token.length == 0)
             return refuse_selector(error, ERROR_UNAUTHORIZED, "a token is needed to subscribe to",
                                    selector);
-        /* Only now does a bad token matter: a stale cookie must not shut anyone out of what is
-         * public. */
+        /* An invalid token matters only for a selector that is not public. A stale cookie must not
+         * keep anyone from public topics. */
         if (!*claims)
             return false;
         if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))

@@ -1,7 +1,8 @@
-/* Who may subscribe and publish: tokens, their grants, public selectors and revocations.
+/* Decides who may subscribe and publish, from tokens, their grants, the public selectors and the
+ * revocations.
  *
- * The last few good tokens are remembered, so a publisher that repeats its token pays for the
- * signature once. Expiry and revocation are checked on every use. */
+ * Recently verified tokens are cached, so a publisher that repeats its token has its signature
+ * checked only once. Expiry and revocation are checked on every use. */
 #pragma once
 
 #include "base/crypto/jwt.h"
@@ -18,14 +19,15 @@ struct auth {
     struct token_keys keys;
     struct denylist revoked;
     struct hash_key token_key;
-    struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; or NULL */
+    struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; NULL if empty */
 };
 
 /* Returns NULL if memory runs out, or if the kernel gives no random key. */
 struct auth *auth_new(void);
 void auth_free(struct auth *auth);
 
-/* Borrows the config. On failure, with bad_config, nothing has changed. */
+/* Loads the configuration's keys, and borrows the configuration until the next successful call.
+ * Revocations are kept. On failure the error is bad_config, and nothing has changed. */
 bool auth_configure(struct auth *auth, const struct config *config, struct error *error);
 
 /* The request's token: from the Authorization header, or else `from_query`, or else the cookie. The
@@ -37,8 +39,8 @@ struct text auth_find_token(const struct auth *auth, const struct request *reque
 void auth_refusal(struct response *out, const struct error *error, struct text token,
                   const struct cors_grant *cors);
 
-/* An empty token is none. These fail with unauthorized or forbidden, or without memory as
- * unavailable. */
+/* In the checks below, an empty token means that there is none. They fail with unauthorized or
+ * forbidden, or with unavailable if memory runs out. */
 
 /* *claims is valid until the next call, and NULL for an anonymous subscriber. */
 bool auth_check_subscriber(struct auth *auth, struct text token,

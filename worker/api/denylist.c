@@ -1,4 +1,5 @@
-/* A subject may have several entries, when a newer revocation lapses before an older one. */
+/* A hash table of revocations by subject. A subject has several entries when a newer revocation
+ * expires before an older one. */
 #include "worker/api/denylist.h"
 
 #include "base/util/list.h"

@@ -1,3 +1,5 @@
+/* A publish is encoded as it arrives, and sent to the master as one message with a request number.
+ * It then waits in a table, by that number, for the master's reply. */
 #include "worker/api/publish_to_master.h"
 
 #include "base/util/clock.h"
@@ -6,14 +8,14 @@
 
 #include <stdlib.h>
 
-/* For the worker, however many connections publish. */
+/* The most body data that a worker holds, however many connections are publishing. */
 #define MAX_BODY_BYTES ((size_t)128 << 20)
-/* Always taken, so that slow large uploads cannot shut out ordinary events. */
+/* A body this small is always accepted, so that slow large uploads cannot block ordinary events. */
 #define SMALL_BODY_BYTES 4096
 #define MAX_WAITING 65536
 #define CONGESTED_BYTES ((size_t)2 << 20)
 #define MAX_QUEUED_BYTES (CHANNEL_MAX_QUEUE_BYTES - CHANNEL_MAX_MESSAGE_BYTES)
-/* However short the configured limits are, a master that is merely busy gets this long. */
+/* However short the configured limits are, a master that is only busy gets this long to answer. */
 #define MIN_TIMEOUT_MS 1000
 
 struct master_publish {
@@ -118,7 +120,8 @@ static uint64_t silence_timeout_ms(const struct worker *worker)
     return max_u64(worker->config->liveness.stuck_after_ms, MIN_TIMEOUT_MS);
 }
 
-/* A master that waits for the disk or for Redis is not silent, and gets longer. */
+/* A master that is waiting for the disk or for Redis still sends heartbeats, and gets longer to
+ * reply than a silent one. */
 static uint64_t reply_timeout_ms(const struct worker *worker)
 {
     return max_u64(worker->config->limits.request_timeout_ms, silence_timeout_ms(worker));

@@ -1,7 +1,8 @@
-/* Finds what a subscription has lost, and tells it once, as broker.gap.
+/* Finds the events that a subscription has missed, and reports each loss once, through its encoder.
  *
- * A loss is told only when the index has caught up with it: it has read that far, and lists no
- * evicted entry. So whatever is missing from the index later is a new loss. */
+ * A loss is reported only when the index has caught up with it: the index has been read that far,
+ * and holds no evicted entry. Anything that goes missing from the index after that is a new
+ * loss. */
 #include "worker/history/internal.h"
 
 static void write_gap(struct batch_builder *builder, enum gap_kind kind)
@@ -34,7 +35,8 @@ enum step gap_report(struct batch_builder *builder, bool certain)
         replay_latest_drop_evicted(log_tail, subscription);
         gap_end = subscription->catch_up->snapshot_position;
     }
-    /* The id goes as far as it can, so that a client that resumes from it is not told again. */
+    /* Move the gap's id as far forward as possible, so that a client that resumes from it is not
+     * told of the same loss again. */
     selectors_merge_pending(log_tail, subscription);
     uint64_t next = position_merge_peek(&log_tail->merge);
     subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : gap_end);
@@ -51,7 +53,8 @@ static void report_unknown_cursor(struct batch_builder *builder)
     builder->result->gaps_unknown_cursor++;
 }
 
-/* What the log knows to be evicted, beyond what is excused. `through` is 0 for nothing. */
+/* The evictions that the log knows of for the subscription's selectors, and that have not been
+ * reported. `through` is 0 if there are none. */
 static struct log_loss find_loss(const struct log_tail *log_tail,
                                  const struct subscription *subscription)
 {
@@ -85,7 +88,9 @@ static uint64_t count_kept_before_gap(struct log_tail *log_tail,
     return count;
 }
 
-/* A full log evicts all the time, but seldom among one subscription's survivors. */
+/* True if one of the entries counted in kept_before_gap may have been evicted. A full log evicts
+ * all the time, but seldom among those entries, so the recent evictions are checked before counting
+ * again. */
 static bool must_recount(const struct log_tail *log_tail, const struct subscription *subscription)
 {
     struct catch_up *catch_up = subscription->catch_up;
@@ -102,7 +107,7 @@ static bool must_recount(const struct log_tail *log_tail, const struct subscript
     return false;
 }
 
-/* False without memory. */
+/* Records that evictions up to `through` have been reported. Returns false if memory runs out. */
 static bool note_gap_reported(struct log_tail *log_tail, struct subscription *subscription,
                               uint64_t through)
 {
@@ -126,6 +131,7 @@ static enum step report_new_loss(struct batch_builder *builder, struct log_loss 
     return step;
 }
 
+/* Counts the entries before the last gap again, and reports a new gap if there are fewer. */
 static enum step recount(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;

@@ -1,6 +1,7 @@
-/* Follows the log into the index, and wakes the subscriptions that it concerns.
+/* Reads new log entries into the index, and wakes the subscriptions that select them.
  *
- * A key's next entry empties its waiting list, so a burst costs one visit to each subscriber. */
+ * A subscription that has sent everything sleeps on the waiting list of each of its keys. A key's
+ * next entry empties that list, so a burst of events costs only one visit to each subscriber. */
 #include "worker/history/internal.h"
 
 #include <assert.h>
@@ -64,7 +65,8 @@ static void wake(struct log_tail *log_tail, struct subscription *subscription)
     log_tail->wake(log_tail->context, subscription->owner);
 }
 
-/* Runs before feed.position passes whatever is the news. */
+/* Wakes the subscriptions that sleep on a key. It must run before log_tail.position moves past the
+ * new entry. */
 static void wake_key(void *context, struct index_key *key)
 {
     struct log_tail *log_tail = context;
@@ -73,15 +75,17 @@ static void wake_key(void *context, struct index_key *key)
             container_of(node, struct selector_ref, waiting)->subscription;
         if (subscription->state != SUBSCRIPTION_ASLEEP)
             continue;
-        /* What was evicted while it slept was not for it, and must not be taken for a gap. */
+        /* The entries that passed while it slept were not for it. Skip them, so that their eviction
+         * is not mistaken for a gap. */
         subscription->cursor = max_u64(subscription->cursor, log_tail->position);
         log_tail->sleeping_count--;
         wake(log_tail, subscription);
     }
 }
 
-/* Nobody knows the topics of entries that were never read, so everyone has to look. But the log
- * also skips records that were no entries, and those must not cost a visit to each subscriber. */
+/* Moves past positions that the reader skipped. If entries were lost before they were read, their
+ * topics are unknown, so every subscription is woken to check for a gap. The reader also skips
+ * records that are not entries, and those must not wake anyone. */
 static void skip_to(struct log_tail *log_tail, uint64_t position)
 {
     struct log_loss loss;
@@ -132,8 +136,8 @@ static enum log_tail_progress follow(struct log_tail *log_tail, size_t budget)
             skip_to(log_tail, log_reader_position(log_tail->reader));
             break;
         case LOG_END:
-            log_tail->position =
-                log_reader_position(log_tail->reader); /* not every record is an entry */
+            /* The log may end with records that are not entries. */
+            log_tail->position = log_reader_position(log_tail->reader);
             return LOG_TAIL_CAUGHT_UP;
         case LOG_RETRY:
             return LOG_TAIL_FAILED;
@@ -160,7 +164,8 @@ static void unpark(struct log_tail *log_tail, struct catch_up *catch_up)
     wake(log_tail, catch_up->subscription);
 }
 
-/* False if the cursor is still ahead, and there is patience left. */
+/* Tries again to find a client's cursor that was ahead of the log. Returns false if it is still
+ * ahead and `may_wait` is set. Otherwise the subscription is woken. */
 static bool resolve_waiting_cursor(struct log_tail *log_tail, struct catch_up *catch_up,
                                    bool may_wait)
 {
@@ -173,7 +178,8 @@ static bool resolve_waiting_cursor(struct log_tail *log_tail, struct catch_up *c
     if (kind == CURSOR_KNOWN) {
         subscription->cursor = subscription->client_position = position;
     } else {
-        /* The client may have had some of what came in while it waited. */
+        /* Do not start earlier than this: the client may already have some of the entries that
+         * arrived while it waited. */
         subscription->cursor = max_u64(subscription->cursor, position);
         subscription->unknown_cursor = true;
     }
@@ -188,7 +194,8 @@ static void release_parked(struct log_tail *log_tail)
         if (catch_up->parked_until <= log_tail->position)
             unpark(log_tail, catch_up);
     }
-    /* Polls are frequent, so this stops at the first that must wait on; log_tail_tick tries all. */
+    /* Polls are frequent, so stop at the first cursor that is still ahead. log_tail_tick tries them
+     * all. */
     list_for_each (node, &log_tail->awaiting_cluster) {
         if (!resolve_waiting_cursor(log_tail, container_of(node, struct catch_up, parked), true))
             break;
@@ -197,7 +204,7 @@ static void release_parked(struct log_tail *log_tail)
 
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget)
 {
-    /* First, because it gives back the memory and descriptors that following may need. */
+    /* Remove evicted entries first: that frees memory and descriptors that reading may need. */
     bool removed_all = log_tail_remove_evicted(log_tail, budget) < budget;
     enum log_tail_progress progress = follow(log_tail, budget);
     log_tail->caught_up = progress == LOG_TAIL_CAUGHT_UP;
@@ -207,8 +214,8 @@ enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget)
 
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms)
 {
-    /* A node that lags cannot tell that an id does not exist. If it said so, its catching up would
-     * repeat what the client has. */
+    /* A node that lags behind its cluster cannot know that an id does not exist. If it reported the
+     * cursor as unknown, it would repeat events that the client already has as it caught up. */
     uint64_t known_ms = min_u64(now_ms, log_reader_complete_ms(log_tail->reader));
     list_for_each (node, &log_tail->awaiting_cluster) {
         struct catch_up *catch_up = container_of(node, struct catch_up, parked);

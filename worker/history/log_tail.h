@@ -1,6 +1,7 @@
-/* A worker's index of the log, and its subscribers as cursors into it. It does no socket I/O.
+/* A worker's index of the log, and the subscriptions that read from it. It does no socket I/O.
  *
- * Live delivery and replay are one path: subscription_read_batch. */
+ * A subscription is a cursor into the log, not a queue of events. Live delivery and replay
+ * therefore take the same path, subscription_read_batch. */
 #pragma once
 
 #include "base/util/buffer.h"
@@ -9,14 +10,15 @@
 
 struct log_tail;
 
-/* Made by subscription_open. There is one for each stream, so it is kept small. */
+/* One stream's place in the log. There is one for each stream, so it is kept small. */
 struct subscription;
 
-/* The subscription of `owner` has something to send. It comes once, and not again until a fill has
- * reported no `more`. It must not call into the feed. */
+/* Says that the subscription of `owner` has something to send. It is not called again for that
+ * subscription until a batch has been read with `more` false. It must not call any function in this
+ * header. */
 typedef void log_tail_wake(void *context, uint32_t owner);
 
-/* Borrows the reader. NULL without memory. */
+/* Borrows the reader. Returns NULL if memory runs out. */
 struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, void *context);
 /* Close every subscription first. */
 void log_tail_free(struct log_tail *log_tail);
@@ -27,18 +29,20 @@ enum log_tail_progress {
     LOG_TAIL_FAILED, /* out of descriptors or memory; nothing is lost, call again later */
 };
 
-/* Indexes up to `budget` new entries, forgets as many evicted ones, and wakes subscriptions. */
+/* Adds up to `budget` new entries to the index, removes up to as many evicted ones, and wakes the
+ * subscriptions that have new entries. */
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget);
 
 /* The budget for a poll before answering a request. It reaches the end of the log, unless the
  * worker has been stopped for a while. */
 #define LOG_TAIL_REQUEST_BUDGET 65536
 
-/* Call a few times a second: it gives up on cursors that stay ahead of a complete log. */
+/* Call this a few times a second. A client's cursor may be ahead of this node's log; once the log
+ * is known to be complete, this treats such a cursor as unknown. */
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
 
-/* True if the answer is 204: all selectors are finished topics, with nothing left to send. Poll
- * first. */
+/* True if every selector is a finished topic, and nothing is left to send for these options. Call
+ * log_tail_poll first. */
 bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options);
 
 /* A subscription with no cursor and no replay starts at the committed position, even if the index
@@ -55,30 +59,30 @@ const struct encoder *subscription_encoder(const struct subscription *subscripti
 void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
                                 struct text stream_id, uint64_t retry_ms, struct buffer *out);
 
+/* What one call of subscription_read_batch has produced. */
 struct batch {
-    uint32_t events; /* publishers' events whose last byte is in this fill */
+    uint32_t events; /* published events whose last byte is in this batch */
     uint32_t gaps_evicted, gaps_unknown_cursor;
-    uint64_t live_time_us; /* when the first of them was published; 0 for none, or for a replay */
-    uint64_t behind;       /* about how many still wait */
-    bool more;             /* fill again; no wake will come */
+    uint64_t live_time_us; /* when the first was published; 0 for none, or in a replay */
+    uint64_t behind;       /* roughly how many events are still waiting */
+    bool more;             /* read another batch; no wake will come for it */
     bool finished;         /* every selector is a finished topic, and all has been sent */
-    bool failed;           /* it cannot go on: no memory, or the rest of a split event is gone */
+    bool failed;           /* out of memory, or the rest of a partly sent event is gone */
 };
 
-/* Appends what follows the cursor, at most `limit` bytes (1,024 or more). It stops between events,
- * except that an event larger than `limit` is split over several fills. A split event survives its
- * eviction through one copy shared by all of its readers, within a budget for the worker. */
+/* Appends the events after the cursor, up to `limit` bytes, which must be at least 1,024. A batch
+ * ends between events, except that an event larger than `limit` is sent in parts over several
+ * batches. Such an event can still be completed after it is evicted: see partial_events.h. */
 void subscription_read_batch(struct log_tail *log_tail, struct subscription *subscription,
                              size_t limit, struct buffer *out, struct batch *result);
 
-/* True in the middle of a split event: nothing else may be written to the stream. The fill that
- * ends a split event adds nothing after it. */
+/* True while an event is partly sent. Nothing else may be written to the stream then. The batch
+ * that completes such an event has nothing after it. */
 bool subscription_is_mid_event(const struct subscription *subscription);
 
-/* Appends a heartbeat: a comment line, or broker.ping if that was asked for or moves the client's
- * cursor forward. Not while split. */
+/* Has the encoder append a heartbeat. It must not be called in the middle of an event. */
 void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subscription,
                             struct buffer *out);
 
-/* About how many events wait. */
+/* Roughly how many events are waiting to be sent. */
 uint64_t subscription_behind(struct log_tail *log_tail, const struct subscription *subscription);

@@ -1,4 +1,4 @@
-/* Keeps partly sent events past their eviction. */
+/* A reference-counted table of partly sent events, by position. */
 #include "worker/history/partial_events.h"
 
 #include "base/util/list.h"

@@ -1,11 +1,13 @@
-/* The events that some stream has sent in part. Half an event cannot be taken back, so one that is
- * evicted meanwhile is copied, once for all of its readers. Until then nothing is copied. */
+/* Tracks the events that some stream has partly sent. Half an event cannot be taken back, so if
+ * such an event is evicted, it is copied, once for all of its readers. Nothing is copied until
+ * then. */
 #pragma once
 
 #include "base/util/hash_table.h"
 #include "shm/log/reader.h"
 
-/* For all copies together. Readers of an event that does not fit are cut off, and resume. */
+/* The limit for all copies together. If an evicted event does not fit, the streams that are sending
+ * it are disconnected, and their clients resume. */
 #define PARTIAL_EVENTS_MAX_BYTES (64u << 20)
 
 /* All zeros is empty. */
@@ -15,21 +17,21 @@ struct partial_events {
 };
 
 struct partial_event {
-    struct hash_node node; /* its hash is the sequence number */
+    struct hash_node node; /* its hash is the event's position */
     size_t readers;
-    char *copy;             /* NULL unless it was evicted and rescued */
+    char *copy;             /* NULL unless the event was evicted and copied */
     struct log_entry entry; /* points into `copy` */
 };
 
-/* NULL without memory. */
+/* Adds a reader to the event at `position`. Returns NULL if memory runs out. */
 struct partial_event *partial_events_acquire(struct partial_events *partial_events,
                                              uint64_t position);
 void partial_events_release(struct partial_events *partial_events,
                             struct partial_event *partial_event);
 
-/* Call for each evicted entry. */
+/* Call this for each evicted entry. It copies the entry if a stream has partly sent it. */
 void partial_events_copy_evicted(struct partial_events *partial_events,
                                  const struct log_entry *entry);
 
-/* Every reader must have left. */
+/* Every event must have been released. */
 void partial_events_free(struct partial_events *partial_events);

@@ -1,4 +1,4 @@
-/* An ordered set of log positions, as a sorted array in which removed members leave repeats. */
+/* The sorted array behind a position set. position_set.h explains the repeats in it. */
 #include "worker/history/position_set.h"
 
 #include <assert.h>
@@ -6,14 +6,14 @@
 
 #define FIRST_CAPACITY 3
 
-/* It exists while the set has two members or more. */
+/* A set has a block only while it has two or more members. */
 struct position_block {
-    uint32_t start;   /* of the places in use; the one there is no repeat */
-    uint32_t repeats; /* among those */
+    uint32_t start;   /* the first slot in use, which is never a repeat */
+    uint32_t repeats; /* how many of the slots in use are repeats */
     uint64_t slots[];
 };
 
-/* The first place in [low, high) that holds more than `after`, or `high`. */
+/* The first slot in [low, high) that holds more than `after`; or `high`. */
 static const uint64_t *bisect(const uint64_t *low, const uint64_t *high, uint64_t after)
 {
     while (low < high) {
@@ -26,7 +26,7 @@ static const uint64_t *bisect(const uint64_t *low, const uint64_t *high, uint64_
     return low;
 }
 
-/* As bisect, at a cost that depends on the distance from the end, where most cursors are. */
+/* As bisect, but faster the nearer the result is to the end, which is where most cursors are. */
 static const uint64_t *search_from_end(const uint64_t *low, const uint64_t *high, uint64_t after)
 {
     for (ptrdiff_t stride = 1; stride < high - low; stride *= 2) {
@@ -42,6 +42,7 @@ static uint32_t member_count(const struct position_set *set)
     return set->end - set->block->start - set->block->repeats;
 }
 
+/* Moves the members to the start of the block, and drops the repeats. */
 static void pack(struct position_set *set)
 {
     struct position_block *block = set->block;
@@ -57,7 +58,8 @@ static void pack(struct position_set *set)
     set->end = kept;
 }
 
-/* Packs the set, and leaves room for half as many again. False, but packed, without memory. */
+/* Packs the set, and resizes its block to hold half as many members again. If memory runs out, it
+ * returns false and the set is only packed. */
 static bool resize_block(struct position_set *set)
 {
     pack(set);
@@ -98,7 +100,7 @@ bool position_set_append(struct position_set *set, uint64_t position)
     return true;
 }
 
-/* False if it is no member. */
+/* Returns false if the position is not a member. */
 static bool remove_from_block(struct position_set *set, uint64_t position)
 {
     struct position_block *block = set->block;
@@ -132,7 +134,7 @@ void position_set_remove(struct position_set *set, uint64_t position)
         free(block);
         set->block = NULL;
     } else if (member_count(set) < set->capacity / 3) {
-        (void)resize_block(set); /* a block that could not shrink is still good */
+        (void)resize_block(set); /* if it cannot shrink, the block is still valid */
     }
 }
 

@@ -1,8 +1,10 @@
-/* An ordered set of log positions: added at the end, removed anywhere, searched from the end.
+/* An ordered set of log positions. Members are added at the end and removed anywhere, and searches
+ * start from the end.
  *
- * Retention classes evict at their own pace, so members leave from the middle too. A place that
- * falls empty repeats the member before it. The array thus stays sorted, and a search passes any
- * run of such places at no extra cost. */
+ * The set is a sorted array. Retention classes evict at their own pace, so members are removed from
+ * the middle too. A removed member's slot is filled with a repeat of the member before it. The
+ * array thus stays sorted without moving anything, and a binary search passes any run of repeats at
+ * no extra cost. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,18 +17,20 @@ struct position_block;
 struct position_set {
     uint64_t last; /* the greatest member; 0 for none */
     struct position_block *block;
-    /* Of the block, but kept here: adding then reads nothing from it, which spares a cache miss. */
+    /* These describe the block, but are kept here so that adding a member reads nothing from the
+     * block, which saves a cache miss. */
     uint32_t end, capacity;
 };
 
-/* A walk in ascending order. It is void once the set changes. */
+/* Iterates in ascending order. Any change to the set invalidates it. */
 struct position_iterator {
-    const uint64_t *at, *end; /* *at is the current member; equal when the walk is over */
+    const uint64_t *at, *end; /* *at is the current member; they are equal at the end */
 };
 
-/* `sequence` is `last`, which changes nothing, or greater. False without memory. */
+/* `position` must be greater than `last`, or equal to it, which changes nothing. Returns false if
+ * memory runs out. */
 bool position_set_append(struct position_set *set, uint64_t position);
-/* Harmless for one that is no member. */
+/* Does nothing if the position is not a member. */
 void position_set_remove(struct position_set *set, uint64_t position);
 void position_set_free(struct position_set *set);
 
@@ -34,7 +38,7 @@ void position_set_free(struct position_set *set);
 struct position_iterator position_set_after(const struct position_set *set, uint64_t after);
 void position_iterator_advance(struct position_iterator *iterator);
 
-/* 0 when the walk is over. */
+/* The current member; 0 at the end. */
 static inline uint64_t position_iterator_peek(struct position_iterator iterator)
 {
     return iterator.at == iterator.end ? 0 : *iterator.at;

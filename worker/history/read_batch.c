@@ -1,9 +1,15 @@
-/* Turns a subscription's cursor into bytes: the one path of live delivery and of replay. */
+/* Turns the entries after a subscription's cursor into bytes, for live delivery and replay alike.
+ *
+ * subscription_read_batch repeats run_next_step until the batch is full or nothing is left. A step
+ * completes a partly sent event if there is one. Otherwise it reports any gap, and then writes
+ * entries up to the end of the index. Entries can be evicted at any moment, so a stage that finds
+ * one missing returns STEP_AGAIN, and the next step reports the gap. */
 #include "worker/history/internal.h"
 
 #include <assert.h>
 
-/* How many entries one fill may skip or forget, so that it never holds the loop for long. */
+/* How many entries one batch may skip or remove from the index, so that it never blocks the event
+ * loop for long. */
 #define WORK_PER_BATCH 4096
 
 static bool is_wanted(const struct batch_builder *builder, const struct log_entry *entry)
@@ -70,7 +76,8 @@ static enum step begin_partial_event(struct batch_builder *builder, uint64_t pos
     return catch_up->partial_event ? STEP_FULL : STEP_FAILED;
 }
 
-/* Appends the whole entry; or nothing, if a fill of its own is yet to be tried; or its start. */
+/* Appends the whole entry if it fits. If not, it is left for the next batch, unless it is the first
+ * of this batch: it is then too large for any batch, and is sent in parts. */
 static enum step send_entry(struct batch_builder *builder, struct run *run,
                             const struct log_entry *entry)
 {
@@ -88,12 +95,13 @@ static enum step send_entry(struct batch_builder *builder, struct run *run,
         builder->out->length = before;
         return STEP_FULL;
     }
-    /* The cursor passes it now: from here on, its eviction is no loss. */
+    /* Move the cursor past the entry now, so that its eviction is no longer reported as a gap. */
     note_consumed(builder, run, entry->position);
     return begin_partial_event(builder, entry->position, progress);
 }
 
-/* An entry that the index lists is gone from the log. Forgetting it lets gap_check see that. */
+/* An entry that is in the index has gone from the log. Remove it from the index, so that gap_check
+ * sees the loss. */
 static enum step handle_evicted_entry(struct batch_builder *builder)
 {
     enum step step = gap_remove_evicted(builder);
@@ -118,7 +126,8 @@ static enum step continue_partial_event(struct batch_builder *builder)
     return STEP_FULL;
 }
 
-/* Writes what feed.merge gives, up to `until`. STEP_AGAIN means that the next entry is gone. */
+/* Writes the entries of log_tail.merge, up to the position `until`. STEP_AGAIN means that the next
+ * entry has been evicted. */
 static enum step write_run(struct batch_builder *builder, uint64_t until, struct run *run)
 {
     struct position_merge *merge = &builder->log_tail->merge;
@@ -157,7 +166,8 @@ static bool is_same_cache_key(const struct batch_cache_key *a, const struct batc
            a->sends_topic_ends == b->sends_topic_ends;
 }
 
-/* As write_run, for a merge of `key` alone. */
+/* As write_run, for a merge of `key` alone. It copies from the batch cache if it can, and otherwise
+ * fills the cache. */
 static enum step write_shared_run(struct batch_builder *builder, const struct index_key *key,
                                   uint64_t until, struct run *run)
 {
@@ -204,7 +214,8 @@ static enum step send_until(struct batch_builder *builder, uint64_t until)
                                                         : handle_evicted_entry(builder);
 }
 
-/* Sends up to the next hole, the last pick or the end of the index, and deals with that. */
+/* Sends entries up to the next lost range, the end of the snapshot list or the end of the index,
+ * whichever is first. It then reports the lost range, or leaves the snapshot list. */
 static enum step send_next_range(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;
@@ -228,8 +239,9 @@ static enum step send_next_range(struct batch_builder *builder)
     return STEP_AGAIN;
 }
 
-/* Its topics may have been finished just before its starting point, unknown to the index then. The
- * stream is about to close, and the client must hear why. */
+/* The subscription's topics may have been finished just before it started, when the index did not
+ * know that yet. Its stream is about to close, so go back and send the topics' ends to tell the
+ * client why. */
 static enum step rewind_to_topic_ends(struct batch_builder *builder)
 {
     struct subscription *subscription = builder->subscription;

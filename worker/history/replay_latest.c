@@ -1,8 +1,10 @@
-/* replay=latest: each matching topic's last event as of one position, and its end if it has one.
+/* Implements replay=latest: a snapshot of each selected topic's last event as of one position,
+ * followed by the topic's end if it is finished.
  *
- * With few topics, their last entries are picked from the index at once, however long their
- * history. With more, a list for each subscriber would take too much memory and time; then the
- * ordinary replay runs, in slices, and passes over whatever was superseded. */
+ * With few topics, their last entries are collected from the index into a snapshot list, however
+ * long their history is. With many, a list for each subscriber would take too much memory and time.
+ * The ordinary replay then runs instead, batch by batch, and skips each entry that a later one has
+ * superseded. */
 #include "worker/history/internal.h"
 
 #include <stdlib.h>
@@ -21,7 +23,8 @@ static void keep(struct collector *collector, uint64_t position)
         buffer_append(&collector->positions, &position, sizeof position);
 }
 
-/* False if there are too many keys. The tree is LOG_PREFIX_DEPTH + 2 levels deep at most. */
+/* Collects the last entries of the selected topics under `key`. Returns false if there are too many
+ * keys. The recursion is at most LOG_PREFIX_DEPTH + 2 levels deep. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool gather(struct collector *collector, const struct index_key *key, struct text selector)
 {

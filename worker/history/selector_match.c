@@ -1,9 +1,10 @@
-/* What a subscription's selectors pick: among topics, and in the index. */
+/* Matches a subscription's selectors against topics, and finds their entries in the index. */
 #include "worker/history/internal.h"
 
 #include <stdlib.h>
 
-/* Any total order serves; this one decides most comparisons without reading the text. */
+/* The order of selector_refs. Any total order would do, and this one decides most comparisons
+ * without reading the text. */
 static int compare_stem(struct text stem, bool wildcard, const struct index_key *key)
 {
     struct text other = index_key_stem(key);

@@ -12,7 +12,7 @@ enum replay {
 struct subscribe_options {
     const struct text *selectors; /* valid, at least one, and no two alike */
     size_t selector_count;
-    struct text cursor; /* unchecked; length 0 for none */
+    struct text cursor; /* the id to resume after, not yet checked; empty for none */
     enum replay replay; /* ignored when there is a cursor */
     const struct encoder *encoder;
 };

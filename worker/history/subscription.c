@@ -1,11 +1,13 @@
-/* A subscription's life apart from its fills: where it starts, its heartbeats, and its end. */
+/* Opens and closes subscriptions, decides where each one starts, and writes openings and
+ * heartbeats. read_batch.c sends their events. */
 #include "worker/history/internal.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-/* A cursor is unknown once the log has all that the cluster had this long after the stream opened,
- * and is still behind it. The delay lets the nodes settle on one server after a failover. */
+/* In a cluster, a client's cursor may be ahead of this node's log. It counts as unknown if it is
+ * still ahead once the log holds all that the cluster had this long after the stream opened. The
+ * delay lets the nodes agree on one Redis server after a failover. */
 #define AHEAD_TIMEOUT_MS 1000
 
 struct catch_up *subscription_begin_catch_up(struct subscription *subscription)
@@ -41,7 +43,8 @@ struct text subscription_give_id(struct log_tail *log_tail, struct subscription 
     return (struct text){id, log_reader_format_id(log_tail->reader, subscription->cursor, id)};
 }
 
-/* For a finished topic, whose last entry is its end. */
+/* True if a finished topic has something to send after the position `after`. Its last entry is its
+ * end, which counts only `with_end`. */
 static bool has_something_left(const struct index_key *key, uint64_t after, bool with_end)
 {
     return (with_end ? key->entries.last : position_set_last_but_one(&key->entries)) > after;
@@ -57,7 +60,7 @@ bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options 
     uint64_t after = 0;
     if (options->cursor.length == 0 && options->replay == REPLAY_NONE)
         return true;
-    /* A cursor that is not known is owed a gap, where gaps are told. */
+    /* An unknown cursor still has to be reported as a gap, if the encoder reports gaps. */
     if (options->cursor.length > 0 &&
         log_reader_resolve(log_tail->reader, options->cursor, &after) != CURSOR_KNOWN)
         return !options->encoder->gap;
@@ -69,7 +72,7 @@ bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options 
     return true;
 }
 
-/* False without memory, with `selector_ref_count` saying how far it came. */
+/* Returns false if memory runs out. `selector_ref_count` then says how many keys to release. */
 static bool acquire_keys(struct log_tail *log_tail, struct subscription *subscription,
                          const struct subscribe_options *options)
 {
@@ -114,12 +117,12 @@ static bool resume(struct log_tail *log_tail, struct subscription *subscription,
     if (kind == CURSOR_AHEAD && id.length <= EVENT_ID_BYTES)
         return await_cursor(log_tail, subscription, id, now_ms);
     subscription->unknown_cursor = true;
-    /* No live events will follow on finished topics; their ends tell the client why. */
+    /* Finished topics get no more events, so send their ends to tell the client why. */
     return !selectors_are_finished(subscription) ||
            replay_latest_start(log_tail, subscription, true);
 }
 
-/* False without memory. */
+/* Returns false if memory runs out. */
 static bool set_start_position(struct log_tail *log_tail, struct subscription *subscription,
                                const struct subscribe_options *options, uint64_t now_ms)
 {

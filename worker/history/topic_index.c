@@ -1,4 +1,5 @@
-/* The index's keys: one hash table, and a tree through it from the star down to the topics. */
+/* The index's keys are in one hash table. They are also linked into a tree, from the star through
+ * the wildcards down to the topics, so that replay=latest can find the topics under a wildcard. */
 #include "worker/history/topic_index.h"
 
 #include "base/util/random.h"
@@ -6,7 +7,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* Names a key without copying: a prefix of a topic is the stem of a wildcard. */
+/* Identifies a key without copying text: a wildcard is named by its stem, which is a prefix of a
+ * topic. */
 struct key_name {
     struct text stem;
     bool wildcard;
@@ -105,7 +107,8 @@ static void free_key(struct hash_node *node)
 
 static void drop_if_unused(struct topic_index *index, struct index_key *key)
 {
-    /* Children outlast the last entry only while an entry on several topics is being removed. */
+    /* A key can have children but no entries only while an entry with several topics is being
+     * removed. */
     if (key->entries.last != 0 || !list_is_empty(&key->children))
         return;
     list_remove(&key->sibling);
@@ -248,7 +251,7 @@ void topic_index_release(struct topic_index *index, struct index_key *key)
     moved->referenced_slot = key->referenced_slot;
     index->referenced[key->referenced_slot] = moved;
     if (index->referenced_capacity > 8 * index->referenced_count + 64)
-        (void)resize_referenced(index); /* an array that could not shrink is still good */
+        (void)resize_referenced(index); /* if it cannot shrink, the array is still valid */
     drop_if_unused(index, key);
 }
 

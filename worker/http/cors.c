@@ -1,7 +1,7 @@
-/* Origins are compared whole: no suffixes, no patterns. */
+/* CORS grants and preflight responses. Origins are compared whole, with no suffixes or patterns. */
 #include "worker/http/cors.h"
 
-/* Bounds what a response repeats of its request. */
+/* The longest Access-Control-Request-Headers that is copied into the response. */
 #define MAX_ECHOED_BYTES 2048
 
 struct cors_grant cors_grant_for(const struct config *config, struct text origin)
@@ -43,7 +43,8 @@ void cors_answer_options(const struct request *request, const struct cors_grant 
     response_add_header(out, TEXT("Allow"), methods);
     if (!grant->origin.bytes)
         return;
-    /* Unknown headers are ignored, so any may be sent: tracing libraries add their own. */
+    /* The broker ignores unknown headers, so a page may send any. Tracing libraries add their
+     * own. */
     struct text headers =
         is_list_of_names(request->preflight_headers)
             ? request->preflight_headers

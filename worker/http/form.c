@@ -9,8 +9,8 @@ static bool has_escapes(struct text text)
     return false;
 }
 
-/* Room for the whole query was reserved, so earlier results never move. False, with *text as it
- * was, for a bad escape. */
+/* Decodes *text into the buffer. Room for the whole form was reserved, so earlier results never
+ * move. Returns false, and leaves *text unchanged, if an escape is invalid. */
 static bool decode(struct buffer *decoded, struct text *text)
 {
     /* The buffer was allocated only if the form has an escape somewhere. */

@@ -1,5 +1,6 @@
-/* Each proxy appends the address that it saw, and the client may have written anything before that.
- * So the list is read from its end, and believed only as far as its writers are trusted. */
+/* Reads X-Forwarded-For. Each proxy appends the address that it saw, and the client may have
+ * written anything before that. So the list is read from its end, up to the first address that is
+ * not a trusted proxy. */
 #include "worker/http/forwarded_for.h"
 
 static bool is_trusted(const struct config *config, const struct ip *ip)

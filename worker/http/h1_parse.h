@@ -7,7 +7,7 @@
 enum h1_progress {
     H1_MORE, /* call again with more input */
     H1_DONE,
-    H1_REFUSED, /* answer with the problem, then close: the framing is lost */
+    H1_REFUSED, /* send the error, then close: the next request cannot be found */
 };
 
 struct h1_head {
@@ -20,12 +20,13 @@ struct h1_head {
     uint64_t content_length; /* 0 if none was given */
 };
 
-/* `input` is everything received of this request so far, and perhaps more. *scanned, 0 at first,
- * keeps repeated calls linear. */
+/* `input` is all that has been received of this request so far, and may include later requests.
+ * *scanned is 0 at first; it records how far earlier calls got, so that no byte is scanned
+ * twice. */
 enum h1_progress h1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
                                struct h1_head *out, struct error *error);
 
-/* Where a body stands. The fields are the parser's own. */
+/* The state of parsing a body. Only the parser uses the fields. */
 struct h1_body {
     uint64_t left;     /* of the body, or of this chunk */
     uint64_t total;    /* data bytes announced so far */
@@ -35,9 +36,9 @@ struct h1_body {
 
 void h1_body_start(struct h1_body *body, const struct h1_head *head);
 
-/* Consumes from *input, up to the end of the body or of one run of data, which *piece borrows; it
- * may be empty. After H1_MORE, call again while *input is not empty. A body of no bytes is done
- * at the first call, even with no input. A body over `max_bytes` is refused as too_large as soon as
+/* Consumes from *input, up to the end of the body or of one run of data. *piece borrows that data,
+ * and may be empty. After H1_MORE, call again while *input is not empty. An empty body is done at
+ * the first call, even with no input. A body over `max_bytes` is refused as too_large as soon as
  * its size is announced. */
 enum h1_progress h1_parse_body(struct h1_body *body, struct text *input, uint64_t max_bytes,
                                struct text *piece, struct error *error);

@@ -1,5 +1,6 @@
-/* A request's body, by length or in chunks. Data is handed over in runs; the framing between the
- * runs goes through a state machine a byte at a time, so nothing needs to be kept. */
+/* Parses a request's body, which has a Content-Length or is chunked. Data is handed to the caller
+ * in runs. The chunk framing between the runs goes through a state machine one byte at a time, so
+ * no input has to be buffered. */
 #include "worker/http/h1_parse.h"
 
 #include <inttypes.h>
@@ -41,7 +42,8 @@ static enum phase expect(char byte, char wanted, enum phase next)
     return byte == wanted ? next : PHASE_MALFORMED;
 }
 
-/* Extensions and trailers' values are skipped, but may not hide a line break. */
+/* Chunk extensions and the values of trailers are skipped, but must not hold a control character
+ * such as a bare line feed. */
 static enum phase skip_text(char byte, enum phase same, enum phase after_cr)
 {
     if (byte == '\r')
@@ -117,7 +119,7 @@ static struct text take(struct text *input, size_t length)
     return taken;
 }
 
-/* Stops at data, at the end of the body, or at the end of the input. */
+/* Consumes chunk framing until it reaches data, the end of the body, or the end of the input. */
 static bool take_framing(struct h1_body *body, struct text *input, struct error *error)
 {
     while (input->length > 0 && body->phase != PHASE_CHUNK_DATA && body->phase != PHASE_DONE) {

@@ -1,6 +1,7 @@
-/* A request's head, in two passes. The first runs as bytes arrive: it finds the end, and refuses at
- * once what can never become a head. The second reads the fields of a whole head. Each fault thus
- * has one place in the input where it is noticed, wherever the reads happened to end. */
+/* Parses a request's head in two passes. The first runs as bytes arrive: it finds the end of the
+ * head, and refuses at once any input that can never become a valid head. The second reads the
+ * fields of a complete head. Each error is therefore noticed at the same place in the input,
+ * however the input was split into reads. */
 #include "worker/http/h1_parse.h"
 
 /* Some clients end a body with a line break that its length does not count. */
@@ -75,7 +76,7 @@ static void take_connection(struct text value, struct framing *framing)
     }
 }
 
-/* Most names differ in length, and then cost no call. */
+/* Most names differ in length, which is checked first to save a call. */
 static inline bool is_named(struct text name, struct text wanted)
 {
     return name.length == wanted.length && text_equals_folded(name, wanted);
@@ -105,7 +106,7 @@ static bool parse_header(struct text line, struct h1_head *head, struct framing 
     return request_add_header(&head->request, name, value, error);
 }
 
-/* The scan has shown that each CR has its LF, and that the last line is empty. */
+/* The first pass has checked that each CR is followed by LF, and that the last line is empty. */
 static struct text take_line(struct text *rest)
 {
     const char *end = memchr(rest->bytes, '\r', rest->length);
@@ -161,7 +162,8 @@ static const char *describe_control_byte(struct text input, size_t at)
     return "the request's head holds a control character";
 }
 
-/* Moves *at over sound lines: past the blank one, or to the first byte not yet judged. */
+/* The first pass. It moves *at over valid lines, either past the blank line that ends the head or
+ * to the first byte that cannot be checked yet. */
 static enum h1_progress scan(struct text input, size_t start, size_t *at, struct h1_head *scratch,
                              struct error *error)
 {

@@ -1,10 +1,13 @@
+/* Implements stream/transport.h on an HTTP/1 connection. The connection's protocol shows how far
+ * the stream is: `streaming`, then either `finishing` or `aborted`. */
 #include "worker/http/h1_stream.h"
 
 #include <stdlib.h>
 
 #define SMALL_WRITE_BYTES 1024
 
-/* A subscriber has nothing more to say. Reading goes on, to notice its FIN or reset at once. */
+/* Input from a subscriber is discarded. The socket is still read, so that a FIN or a reset is
+ * noticed at once. */
 static void ignore_input(struct connection *connection, struct text bytes)
 {
     (void)connection, (void)bytes;
@@ -46,8 +49,9 @@ static const struct protocol finishing = {.received = ignore_input,
                                           .closing = on_closing};
 static const struct protocol aborted = {.received = ignore_input};
 
-/* Small writes wait for the end of the turn, where they run back to back. Taking turns with the
- * fills, the kernel and the worker would keep pushing each other out of the processor's caches. */
+/* Small writes are put off until the end of the turn, where they run one after another. If they
+ * alternated with building batches, the kernel and the worker would keep evicting each other from
+ * the processor's caches. */
 static void write_soon(struct connection *connection)
 {
     if (connection_unsent_bytes(connection) <= SMALL_WRITE_BYTES)

@@ -1,3 +1,5 @@
+/* Receives an HTTP/2 request through nghttp2's callbacks, passes it to its handler as an exchange,
+ * and submits the response. h2_stream.c sends the response's data. */
 #include "worker/http/h2_request.h"
 
 #include "base/util/clock.h"
@@ -8,9 +10,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* What a header line costs in HTTP/1 besides its name and value, so that one limit fits both. */
+/* The bytes that a header line takes in HTTP/1 besides its name and value. Counting them makes
+ * limits.header_bytes mean the same in both versions. */
 #define HEADER_OVERHEAD_BYTES 4
-/* A head this far over the limit is not even read to its end. */
+/* A head that is over the limit gets 431. If it is over by this much, the connection is closed
+ * without reading the rest. */
 #define HEAD_SLACK_BYTES ((size_t)256 << 10)
 
 struct h2_request *h2_request_find(struct h2_session *session, int32_t id)
@@ -37,7 +41,6 @@ void h2_request_free(struct h2_request *request)
         session->idle_ms = clock_monotonic_ms();
 }
 
-/* nghttp2 fails to queue a frame only when memory runs out. */
 void h2_request_check(struct h2_request *request, int status)
 {
     if (status != 0)
@@ -233,7 +236,7 @@ void h2_request_frame_sent(struct h2_session *session, const nghttp2_frame *fram
         ends_stream(frame) ? h2_request_find(session, frame->hd.stream_id) : NULL;
     if (request && request->has_stream) {
         h2_stream_detach(request, REASON_NONE);
-        /* For a client that never ends its own side. */
+        /* The deadline frees the request if the client never ends its own side. */
         start_deadline(request);
     }
 }
@@ -312,7 +315,8 @@ static int on_close(nghttp2_session *library, int32_t id, uint32_t code, void *s
     struct h2_request *request = h2_request_find(session, id);
     if (!request || (request->has_stream && FAULT(drop_h2_close)))
         return 0;
-    /* Resets and orderly ends have let go already: this is nghttp2 resetting it for a fault. */
+    /* The stream has already been detached if the client reset it or it ended normally. If it is
+     * still attached, nghttp2 has reset it for a protocol error. */
     h2_stream_detach(request, REASON_PROTOCOL_ERROR);
     h2_request_free(request);
     return 0;
@@ -332,7 +336,7 @@ static void expire(struct h2_request *request)
     error_set(&error, ERROR_TIMEOUT,
               "the request's body did not arrive within limits.request_timeout");
     if (!request->has_head)
-        /* Nothing else may come on the connection until this header block ends. */
+        /* No other frame may arrive until this header block ends, so close the connection. */
         request->session->close_reason = REASON_PROTOCOL_ERROR;
     else if (request->exchange)
         exchange_fail(request->exchange, &error);

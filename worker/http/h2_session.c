@@ -1,3 +1,9 @@
+/* An HTTP/2 connection as a whole: passing bytes to and from nghttp2, limiting floods of frames,
+ * checking with PING that the client is alive, and closing.
+ *
+ * Frames are only queued while input is handled. on_proceed sends them at the end of the loop's
+ * turn, outside nghttp2's callbacks, and then acts on any `close_reason` that a callback has
+ * set. */
 #include "worker/http/h2_session.h"
 
 #include "base/util/clock.h"
@@ -8,11 +14,12 @@
 /* Frames are gathered into writes of about this size. */
 #define WRITE_BYTES ((size_t)48 << 10)
 
-/* Frames that cost us work and carry no request: a client may send a burst of them, and then so
- * many a second. Each DATA frame of ours earns it one more, for clients that PING as they read. */
+/* Control frames take work but carry no request. A client may send a burst of them, and after that
+ * a number per second. Each DATA frame that the broker sends allows one more, because some clients
+ * send a PING for the data that they read. */
 #define CONTROL_BURST 1000
 #define CONTROL_PER_SECOND 100
-/* Frames that we owe a client that does not read, besides two for each stream. */
+/* How many frames may be queued for a client that does not read, besides two for each stream. */
 #define MAX_QUEUED_FRAMES 1000
 
 struct h2_shared {
@@ -71,7 +78,7 @@ static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, v
     struct h2_session *session = context;
     if (frame->hd.type == NGHTTP2_DATA)
         add_frame_budget(session, 1);
-    /* For some faults, rapid resets among them, nghttp2 sends this and then carries on. */
+    /* For some errors, such as a flood of resets, nghttp2 sends GOAWAY but then carries on. */
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
         session->close_reason = REASON_PROTOCOL_ERROR;
     h2_request_frame_sent(session, frame);
@@ -95,7 +102,8 @@ static void send_frames(struct h2_session *session)
     connection_write(connection);
 }
 
-/* Only once no exchange is left: some clients take GOAWAY as final, and would miss a farewell. */
+/* Call this only when no request is left. Some clients stop reading at GOAWAY, and would miss the
+ * last event of a stream. */
 static void send_goaway_and_close(struct h2_session *session)
 {
     /* The connection is closed whether or not this can be sent. */
@@ -111,7 +119,8 @@ static uint64_t idle_deadline_ms(const struct h2_session *session)
     return session->idle_ms + connection_timeout_ms(session->connection, true);
 }
 
-/* A newcomer to a stopping broker gets a moment to make its request, and so hears a farewell. */
+/* A new connection to a stopping broker is kept until it has made a request or timed out, so that
+ * the client is told to reconnect later. */
 static bool is_over(const struct h2_session *session)
 {
     bool had_request = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
@@ -120,8 +129,9 @@ static bool is_over(const struct h2_session *session)
             !nghttp2_session_want_read(session->library));
 }
 
-/* A client that holds our bytes back is alive, and meets a PING only after all that went before it,
- * which its own kernel may hide for long. stall_timeout judges it first. */
+/* A client that applies back-pressure is alive, but it sees a PING only after reading all the
+ * earlier bytes, and its kernel may buffer those for a long time. So an unanswered PING does not
+ * count against it until stall_timeout has passed. */
 static void extend_ping_grace(struct h2_session *session)
 {
     if (session->connection->wait_cause == CAUSE_NOT_READING || !list_is_empty(&session->sending))
@@ -177,7 +187,7 @@ static void on_received(struct connection *connection, struct text bytes)
                         nghttp2_session_get_outbound_queue_size(session->library) <= most_queued))
         return;
     session->close_reason = REASON_PROTOCOL_ERROR;
-    /* It is closed whether or not this can be sent. */
+    /* The connection is closed whether or not this GOAWAY can be sent. */
     (void)nghttp2_session_terminate_session(session->library, status == NGHTTP2_ERR_BAD_CLIENT_MAGIC
                                                                   ? NGHTTP2_PROTOCOL_ERROR
                                                                   : NGHTTP2_ENHANCE_YOUR_CALM);
@@ -222,7 +232,7 @@ static void on_waiting(struct connection *connection)
 static void on_closing(struct connection *connection, enum end_reason reason)
 {
     struct h2_session *session = connection->session;
-    /* A client that says GOAWAY and leaves often resets the connection as well. */
+    /* Prefer the earlier reason: a client that sends GOAWAY often resets the connection too. */
     h2_streams_detach(session, session->close_reason ? session->close_reason : reason);
 }
 

@@ -1,4 +1,4 @@
-/* HTTP/2 through nghttp2: the connection, its liveness and its limits. */
+/* HTTP/2 connections, through nghttp2. h2_request.h handles the requests on them. */
 #pragma once
 
 #include "worker/net/connection.h"
@@ -6,5 +6,5 @@
 bool h2_sessions_start(struct worker *worker);
 void h2_sessions_stop(struct worker *worker);
 
-/* Switches a connection that has no session to HTTP/2. */
+/* Switches a connection to HTTP/2. It must have no `session` at that point. */
 void h2_session_begin(struct connection *connection);

@@ -28,6 +28,7 @@ void h2_stream_detach(struct h2_request *request, enum end_reason reason)
     uncount_stream(request);
 }
 
+/* Tells the stream what its bytes are waiting for, and since when. */
 static void report_wait(struct h2_request *request)
 {
     const struct h2_session *session = request->session;
@@ -40,7 +41,8 @@ static void report_wait(struct h2_request *request)
         cause = CAUSE_H2_WINDOW;
         since_ms = request->progress_ms;
     } else if (is_stalled && nghttp2_session_get_remote_window_size(session->library) <= 0) {
-        /* Streams take turns at the connection's window, so the progress of one counts for all. */
+        /* Streams share the connection's window in turn, so the progress of any one counts for
+         * all. */
         cause = CAUSE_H2_WINDOW;
         since_ms = max_u64(request->progress_ms, session->progress_ms);
     } else if (cause == CAUSE_NONE && session->pinged_ms) {
@@ -92,7 +94,7 @@ void h2_stream_send(void *transport, struct text bytes)
     counter_add(&h2_request_worker(request)->counters->unsent_bytes, (int64_t)bytes.length);
     if (list_is_empty(&request->sending))
         list_append(&session->sending, &request->sending);
-    /* It also refuses when the data was not deferred, which is no fault. */
+    /* This also fails when the data was not deferred, which is harmless. */
     h2_request_check(request,
                      nghttp2_is_fatal(nghttp2_session_resume_data(session->library, request->id)));
 }
@@ -104,7 +106,8 @@ static void finish_stream(void *transport)
     h2_stream_send(request, TEXT(""));
 }
 
-/* nghttp2_session_find_stream would still find a stream that was reset. */
+/* Asks nghttp2 if the stream is closed. nghttp2_session_find_stream would not do, because it still
+ * finds a stream that was reset. */
 static bool is_gone(void *transport)
 {
     struct h2_request *request = transport;

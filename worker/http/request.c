@@ -1,4 +1,5 @@
-/* The headers that routing reads, and the small grammars inside them. */
+/* Finds the parts of a request's head: the path, the query, headers, cookies and the bearer
+ * token. */
 #include "worker/http/request.h"
 
 #define KEPT(name, field, repeats)                                           \
@@ -52,8 +53,8 @@ bool request_add_header(struct request *request, struct text name, struct text v
     return true;
 }
 
-/* A target may be a whole URL, as clients write it for a proxy. Absent if it is neither that nor a
- * path. */
+/* A target may be a whole URL, which is how clients write it for a proxy. Returns its path, or an
+ * absent text if the target is neither a URL nor a path. */
 static struct text strip_authority(struct text path)
 {
     if (text_starts_with(path, TEXT("/")) || text_equals(path, TEXT("*")))

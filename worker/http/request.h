@@ -1,4 +1,4 @@
-/* A request's head, the same for HTTP/1 and HTTP/2. It borrows all of its texts. */
+/* A request's head, in the same form for HTTP/1 and HTTP/2. It borrows all of its texts. */
 #pragma once
 
 #include "base/util/error.h"
@@ -33,8 +33,9 @@ void request_set_target(struct request *request, struct text target);
  * :authority is found as Host. For cookies, use request_cookie. */
 struct text request_header(const struct request *request, struct text name);
 
-/* Keeps the header if routing needs it, whatever the case of its name. Fails if one that must be
- * single repeats, or another repeats too often. HTTP/2 joins its cookie crumbs before this. */
+/* Stores the header if it has a field above, whatever the case of its name. Fails if a header that
+ * must be single is repeated, or if another is repeated too often. HTTP/2 sends each cookie as a
+ * header of its own, so join those first. */
 bool request_add_header(struct request *request, struct text name, struct text value,
                         struct error *error);
 

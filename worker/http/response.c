@@ -1,4 +1,4 @@
-/* Every response that a worker gives, but for the bytes of a stream. */
+/* Builds the kinds of response that all routes share. */
 #include "worker/http/response.h"
 
 #include <assert.h>

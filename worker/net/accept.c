@@ -1,3 +1,6 @@
+/* Every worker watches the same listening sockets. One that has clearly more connections than
+ * another stops accepting for a few milliseconds, so that the other takes the next ones. A worker
+ * also pauses while it is out of descriptors. */
 #include "worker/net/accept.h"
 
 #include "base/os/degradation.h"
@@ -14,7 +17,7 @@
 #define ACCEPTS_PER_TURN 16
 #define YIELD_MS 4
 #define FULL_PAUSE_MS 20
-/* The worker's own descriptors, and one at a time for opening log segments. */
+/* Descriptors that connections may not use: the worker's own, and one for opening log segments. */
 #define OWN_DESCRIPTORS 16
 #define MAX_RESERVED_CONNECTIONS 256
 
@@ -69,8 +72,8 @@ static void pause_while_full(struct worker *worker, const char *cause)
     pause_for(worker, FULL_PAUSE_MS);
 }
 
-/* Only to a worker that has shown life since this one last gave way, so that a stopped worker
- * costs one short pause. */
+/* True if another worker has clearly fewer connections. Only workers that have been accepting since
+ * this one last yielded are counted, so a stopped worker causes just one short pause. */
 static bool should_yield(const struct worker *worker)
 {
     uint64_t own = worker->counters->connections;
@@ -79,7 +82,7 @@ static bool should_yield(const struct worker *worker)
     return least < own && own - least > 1 + own / 128;
 }
 
-/* False when there is nothing more to take now. */
+/* Returns false if no more connections should be accepted now. */
 static bool accept_one(struct listener *listener, int listener_fd)
 {
     struct worker *worker = listener->worker;
@@ -114,7 +117,7 @@ static void on_acceptable(evutil_socket_t fd, short what, void *context)
 
 void acceptor_tick(struct worker *worker)
 {
-    /* Read again each time, since prlimit can change it from outside. */
+    /* The limit is read each time, because prlimit can change it from outside. */
     struct rlimit limit;
     uint64_t reserved = OWN_DESCRIPTORS + worker->acceptor->listener_count;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)

@@ -1,3 +1,8 @@
+/* Moves bytes between sockets and protocols.
+ *
+ * All connections read into one shared buffer, so a protocol copies what it cannot handle at once.
+ * Output buffers come from a pool, and a connection holds one only while it has unsent bytes. One
+ * timer for each connection serves both its protocol's deadline and the checks of dead_peer.c. */
 #include "worker/net/connection.h"
 
 #include "base/util/clock.h"
@@ -10,19 +15,22 @@
 #include <unistd.h>
 
 #define READ_BYTES (4 * TLS_IO_RECORD_BYTES)
-/* A step can cost a millisecond or two. The rest stay readable, and get a later turn. */
+/* A step of a TLS handshake can take a millisecond or two. Connections beyond this limit stay
+ * readable, and are served in a later turn. */
 #define HANDSHAKE_STEPS_PER_TURN 8
 #define LINGER_MS 2000
-/* While the broker stops: for a request that is already on its way, or a client's close. */
+/* How long a stopping broker waits for a request that may be on its way, or for a client to
+ * close. */
 #define DRAIN_GRACE_MS 250
-/* As TCP_NOTSENT_LOWAT does for TCP, this keeps a non-reader cheap for the kernel. */
+/* Limits the kernel memory that a client that does not read can hold, as TCP_NOTSENT_LOWAT does for
+ * TCP. */
 #define UNIX_SEND_BUFFER_BYTES (32 << 10)
 #define SPARE_BYTES ((size_t)256 << 10)
 
 struct output {
     struct buffer bytes;
     struct output *next_spare;
-    size_t counted_bytes; /* as counted in unsent_bytes */
+    size_t counted_bytes; /* what this adds to the unsent_bytes counter */
 };
 
 struct connections {
@@ -31,9 +39,9 @@ struct connections {
     struct timer_heap *timers;
     struct epoll_set *epoll_set;
     unsigned handshake_steps; /* in this turn */
-    struct output *spares;    /* written whole, and kept for their memory */
+    struct output *spares;    /* a pool of empty buffers, kept for reuse */
     size_t spare_bytes;
-    struct buffer discard; /* always failed */
+    struct buffer discard; /* a failed buffer, which ignores what is appended */
     char input[READ_BYTES];
 };
 
@@ -155,7 +163,7 @@ static void drop_output(struct connection *connection)
     connection->output = NULL;
 }
 
-/* The rest may be held for long, so it moves to memory of just its size. */
+/* The unsent bytes may be kept for a long time, so they move to a buffer of just their size. */
 static void keep_unsent(struct connection *connection, size_t written)
 {
     struct buffer rest = {0};
@@ -167,6 +175,7 @@ static void keep_unsent(struct connection *connection, size_t written)
         connection_close(connection, REASON_OVERLOADED);
 }
 
+/* Shuts down the sending side, and waits briefly for the client to close. */
 static void linger(struct connection *connection)
 {
     tls_io_close_notify(connection->tls);
@@ -235,7 +244,7 @@ static void continue_handshake(struct connection *connection)
     struct socket_io_result result = tls_io_handshake(connection->tls);
     watch(connection, EPOLL_SET_WRITE, result.wants_write);
     if (result.ended || connection->closed) {
-        /* Without a reset, so that the client gets the alert. */
+        /* Close without a reset, so that the client receives the TLS alert. */
         connection_close(connection, REASON_CLIENT_CLOSED);
     } else if (SSL_is_init_finished(connection->tls)) {
         connection->handshaking = false;
@@ -378,13 +387,13 @@ static void destroy(struct connection *connection)
     if (connection->protocol->release)
         connection->protocol->release(connection);
     drop_output(connection);
-    /* If this fails the close is merely an orderly one. */
+    /* A linger time of zero makes close() reset. If this fails, the close is an orderly one. */
     if (connection->reset)
         (void)setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                          sizeof(struct linger));
     if (connection->tls)
         SSL_free(connection->tls);
-    /* It is refused only for a socket that is not watched. */
+    /* This can fail only for a socket that is not in the set. */
     (void)epoll_set_watch(connection->worker->connections->epoll_set, connection->fd, connection,
                           &connection->interests, 0);
     close(connection->fd);
@@ -403,7 +412,7 @@ void connections_reap(struct worker *worker)
 
 void connections_run_scheduled(struct worker *worker)
 {
-    /* One that schedules itself again waits for the next turn. */
+    /* The marker makes a connection that schedules itself again wait for the next turn. */
     struct list *scheduled = &worker->connections->scheduled, end_of_turn;
     list_append(scheduled, &end_of_turn);
     for (struct list *node; (node = list_take(scheduled)) != &end_of_turn;) {

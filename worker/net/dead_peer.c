@@ -1,3 +1,6 @@
+/* Compares the kernel's view of a socket's send queue from one check to the next. A queue that
+ * makes no progress means a dead peer if the peer's window is open, and otherwise a peer that does
+ * not read. */
 #include "worker/net/dead_peer.h"
 
 #include "base/util/clock.h"
@@ -7,12 +10,12 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-/* What the kernel says of the bytes that it has taken from us. */
+/* What the kernel reports about the bytes that have been written to a socket. */
 struct send_queue {
     bool empty;
-    uint32_t progress_count; /* changes when they move */
-    bool unacknowledged;     /* the peer has room for them, and says nothing */
-    uint64_t silent_ms;      /* since its last acknowledgement of any kind */
+    uint32_t progress_count; /* changes whenever the peer takes some of them */
+    bool unacknowledged;     /* the peer's window is open, but it has not acknowledged them */
+    uint64_t silent_ms;      /* the time since the peer's last acknowledgement of any kind */
 };
 
 static struct send_queue query_tcp(int fd)
@@ -25,13 +28,14 @@ static struct send_queue query_tcp(int fd)
     return (struct send_queue){
         .empty = info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0,
         .progress_count = (uint32_t)info.tcpi_bytes_acked,
-        /* One probe is outstanding for a moment even with a live peer. */
+        /* Even a live peer has one window probe outstanding for a moment. */
         .unacknowledged = info.tcpi_snd_wnd > 0 && (info.tcpi_unacked > 0 || info.tcpi_probes > 1),
         .silent_ms = info.tcpi_last_ack_recv,
     };
 }
 
-/* A local peer cannot vanish, and what it has not read counts only once the socket is full. */
+/* The peer of a Unix socket cannot vanish, and its unread bytes matter only once the socket is
+ * full. */
 static struct send_queue query_unix(const struct connection *connection)
 {
     int unread = 0;

@@ -1,14 +1,17 @@
-/* Tells a vanished peer from one that only does not read, by asking the kernel about a connection
- * now and then while it has bytes in flight. A write costs no system call here.
+/* Tells a peer that has vanished from one that is alive but does not read. While a connection has
+ * bytes in flight, the kernel is asked about it at intervals, so a write needs no extra system
+ * call.
  *
- * TCP_USER_TIMEOUT would find the vanished peer too, but it also kills a live one whose window is
- * closed, and it cannot say that a stream is stuck before it is ended. */
+ * TCP_USER_TIMEOUT would also find a vanished peer. But it also disconnects a live peer whose
+ * window is closed, and it cannot report that a stream is stuck before ending it. */
 #pragma once
 
 #include "worker/net/connection.h"
 
-/* After each write. True if that has set `peer_check_ms`. */
+/* Call this after each write. Returns true if it has set `peer_check_ms`, so that the caller must
+ * set the timer. */
 bool dead_peer_note_write(struct connection *connection, bool was_blocked, size_t bytes);
 
-/* At `peer_check_ms`: updates it, `wait` and `progress_ms`. Returns the reason to close, if any. */
+/* Call this at `peer_check_ms`. It updates that time, `wait_cause` and `progress_ms`. Returns the
+ * reason to close the connection, or REASON_NONE. */
 enum end_reason dead_peer_check(struct connection *connection, uint64_t now_ms);

@@ -1,3 +1,4 @@
+/* libevent watches the epoll descriptor, which becomes readable when any socket in it is ready. */
 #include "worker/net/epoll.h"
 
 #include <event2/event.h>
@@ -5,7 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* The kernel serves the rest first in the next turn. */
+/* If more sockets are ready, the kernel reports the others first in the next turn. */
 #define SOCKETS_PER_TURN 512
 
 struct epoll_set {
@@ -61,7 +62,7 @@ bool epoll_set_watch(struct epoll_set *epoll_set, int fd, void *owner, uint8_t *
 {
     if (wanted == *current)
         return true;
-    /* With no interests left in the set, a failed socket would still be reported in every turn. */
+    /* A socket with no interests is removed, or an error on it would be reported in every turn. */
     int change = wanted == 0 ? EPOLL_CTL_DEL : *current == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     struct epoll_event event = {
         .events =

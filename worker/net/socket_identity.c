@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-/* 0 if the kernel does not say. */
+/* Returns 0 if the kernel does not support the option. */
 static uint64_t cookie_of(int fd, int option)
 {
     uint64_t cookie;
@@ -13,8 +13,8 @@ static uint64_t cookie_of(int fd, int option)
     return getsockopt(fd, SOL_SOCKET, option, &cookie, &length) == 0 ? cookie : 0;
 }
 
-/* An accepted Unix socket lives in its client's network namespace, and the master can ask only
- * about its own. */
+/* An accepted Unix socket belongs to its client's network namespace. The master can look up only
+ * the sockets in its own namespace, so any other is left without a cookie. */
 static bool locate_unix(int fd, uint64_t own_namespace, struct socket_identity *socket)
 {
     struct stat status;

@@ -11,7 +11,7 @@ enum end_reason socket_io_errno_reason(int error_number)
     case EINTR:
         return REASON_NONE;
     case 0:
-    /* Linux gives this, and not ECONNRESET, when the peer's FIN came before its reset. */
+    /* Linux gives EPIPE, and not ECONNRESET, when the peer's FIN came before its reset. */
     case EPIPE:
         return REASON_CLIENT_CLOSED;
     case ECONNRESET:

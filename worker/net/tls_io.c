@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 
-/* SSL_get_error is right only if nothing is left from an earlier call. */
+/* SSL_get_error gives the right answer only if no error is left from an earlier call. */
 static void clear_errors(void)
 {
     if (ERR_peek_error() != 0)

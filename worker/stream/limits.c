@@ -1,3 +1,5 @@
+/* Keeps this worker's counts in the memory that all workers share. A stream's `quotas` has one bit
+ * for each kind of quota that it is counted in, and one that says it was admitted. */
 #include "worker/stream/limits.h"
 
 #define QUOTA_KINDS 2
@@ -10,7 +12,8 @@ static uint64_t limit_of(const struct worker *worker, enum stream_quota_kind kin
                                         : worker->config->limits.streams_per_address;
 }
 
-/* Read back from the slot each time, so that a stream need not carry it. 0 if it has none. */
+/* The key under which the stream is counted, or 0 if it has no subject or address. It is worked out
+ * from the stream table each time, so that the stream need not store it. */
 static uint64_t key_of(struct worker *worker, const struct stream *stream,
                        enum stream_quota_kind kind)
 {

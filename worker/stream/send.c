@@ -1,3 +1,5 @@
+/* Serves the queues of streams that have something to send, one batch for each stream in each turn
+ * of the loop. */
 #include "worker/stream/send.h"
 
 #include "base/util/clock.h"
@@ -5,13 +7,15 @@
 
 #include <stdlib.h>
 
-/* A stream that stops reading leaves at most one fill in its transport. Once those add up to the
- * worker's budget, fills become small: everyone is still served, and memory stays bounded. */
+/* A client that stops reading leaves at most one batch unsent in its transport. Once those add up
+ * to the worker's budget, batches become small, so that every client is still served and memory
+ * stays bounded. */
 #define BATCH_BYTES ((size_t)32 << 10)
 #define SMALL_BATCH_BYTES ((size_t)1 << 10)
 #define UNSENT_BUDGET_BYTES ((size_t)64 << 20)
 
-/* For one turn. Streams that are catching up get less, so that live ones stay prompt. */
+/* Limits for one turn of the loop. Streams that are catching up get less, so that live streams are
+ * not delayed. */
 #define WOKEN_STREAMS 512
 #define WOKEN_BYTES ((size_t)2 << 20)
 #define CATCHING_UP_STREAMS 64
@@ -37,7 +41,7 @@ static void count(struct worker *worker, struct stream *stream, const struct bat
                                      clock_since(clock_wall_us(), batch->live_time_us));
 }
 
-/* False if the stream has failed. */
+/* Sends the scratch buffer. Returns false if the stream has failed or its transport has closed. */
 static bool send_scratch(struct worker *worker, struct stream *stream, const struct batch *batch,
                          uint64_t now_ms)
 {
@@ -70,7 +74,8 @@ void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t no
         subscription_heartbeat(worker->log_tail, stream->subscription, scratch);
         counter_add(&worker->counters->heartbeats, 1);
     }
-    /* Before the send, so that a client that leaves on seeing the end does not name the reason. */
+    /* Set the reason before sending. Otherwise a client that closes on seeing the last event could
+     * make the reason client_closed. */
     if (batch.finished && !batch.failed)
         stream_raise(worker, stream, ON_END, REASON_FINISHED);
     if (send_scratch(worker, stream, &batch, now_ms) && batch.more)
@@ -112,7 +117,7 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
     buffer_clear(&worker->streams->scratch);
     if (!stream->transport || stream->backlogged || stream->end_sent)
         return;
-    /* The timer may be a turn late, and no event may outlive the token. */
+    /* The timer may fire a turn late, and no event may be sent after the token has expired. */
     if (now_ms >= stream->expires_ms)
         stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
     enum stream_state state = stream_status(worker, stream).state;
@@ -122,7 +127,8 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
         continue_draining(worker, stream, now_ms);
 }
 
-/* With thousands of streams, each one's memory has left the caches by its next event. */
+/* With thousands of streams, each one's memory has left the processor's caches by the time of its
+ * next event. */
 static void prefetch(const struct worker *worker, const struct stream *stream)
 {
     __builtin_prefetch(stream->transport);
@@ -131,8 +137,8 @@ static void prefetch(const struct worker *worker, const struct stream *stream)
     stream_table_prefetch(worker->stream_table, stream_index(worker, stream));
 }
 
-/* A stream that comes back waits for the next turn: only then has its transport said whether it
- * could pass on the last fill. */
+/* A stream that is queued again waits for the next turn, because only then has its transport
+ * reported whether it could write the last batch. */
 static void serve_queue(struct worker *worker, struct list *queue, size_t streams, size_t bytes)
 {
     if (list_is_empty(queue))

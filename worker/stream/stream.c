@@ -1,3 +1,8 @@
+/* The states, timers and release of streams, and the reports that transports make about them.
+ *
+ * Each stream has one timer. It is never moved to a later time, because a busy stream would have to
+ * move it at every write. Instead on_deadline works out what is due when the timer fires, and sets
+ * it again. */
 #include "worker/stream/stream.h"
 
 #include "base/util/clock.h"
@@ -8,7 +13,7 @@
 
 #include <stdlib.h>
 
-/* Free streams are never returned to malloc, so AddressSanitizer has to be told of them. */
+/* Streams are not allocated with malloc, so AddressSanitizer has to be told which are free. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #else
@@ -31,7 +36,8 @@ static void enqueue(struct list *queue, struct stream *stream)
     list_append(queue, &stream->queued);
 }
 
-/* Up to a tenth later than max_stream_age, so that clients that came together leave apart. */
+/* A stream may live up to a tenth longer than max_stream_age, so that clients that connected
+ * together do not all reconnect together. */
 static uint64_t max_age_deadline_ms(const struct worker *worker, const struct stream *stream)
 {
     uint64_t age_ms = worker->config->max_stream_age_ms;
@@ -41,7 +47,7 @@ static uint64_t max_age_deadline_ms(const struct worker *worker, const struct st
            age_ms * stream->age_jitter / (UINT64_C(10) * UINT8_MAX);
 }
 
-/* When the state's own ON_TIMEOUT is due. */
+/* When the timeout of the current state is due. While STREAMING, that is the next heartbeat. */
 static uint64_t timeout_ms(const struct worker *worker, const struct stream *stream)
 {
     const struct config *config = worker->config;
@@ -57,6 +63,8 @@ static uint64_t timeout_ms(const struct worker *worker, const struct stream *str
     }
 }
 
+/* Writes the stream's next deadline to the stream table, where the audit checks it, and returns
+ * it. */
 static uint64_t post_deadline(struct worker *worker, struct stream *stream)
 {
     uint64_t due_ms = timeout_ms(worker, stream);
@@ -72,7 +80,7 @@ static void set_deadline(struct worker *worker, struct stream *stream, uint64_t 
     if (status.state == STATE_ERROR || status.state == STATE_COMPLETE)
         return;
     uint64_t due_ms = post_deadline(worker, stream);
-    /* No wake comes while it is blocked, so look now and then at how far behind it is. */
+    /* A blocked stream is not woken by new events, so check at intervals how far behind it is. */
     if (status.state == STATE_BLOCKED)
         due_ms = min_u64(due_ms, now_ms + worker_check_interval_ms(worker));
     if (FAULT(lose_timer))
@@ -122,7 +130,7 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
 {
     stream->heartbeat_due = false;
     if (stream_status(worker, stream).state == STATE_STREAMING) {
-        /* The timer stays where it is, and finds the later deadline when it fires. */
+        /* The timer is not moved. When it fires, on_deadline finds the later deadline. */
         stream->since_ms = max_u64(stream->since_ms, now_ms);
         post_deadline(worker, stream);
     }
@@ -254,7 +262,7 @@ static bool end_one(struct worker *worker, struct stream *stream, enum end_reaso
 {
     if (reason != REASON_LEAKED)
         return stream_raise(worker, stream, ON_END, reason);
-    /* A leak means that some step was lost, so count on none of them. */
+    /* A leak means that some step of ending was missed, so queue the stream whatever its state. */
     stream_raise(worker, stream, ON_FAIL, reason);
     enqueue(&worker->streams->ended, stream);
     return true;

@@ -1,7 +1,8 @@
-/* A worker's streams: their transitions, their deadlines and their release.
+/* A worker's streams: their state changes, their deadlines and their release.
  *
- * A transition stores the state, counts, sets a deadline and enqueues. The I/O and the freeing that
- * it calls for happen at the end of the loop's turn, in streams_send and streams_reap. */
+ * A state change only stores the new state, updates the counters, sets a deadline and queues the
+ * stream. Any writing or freeing that follows from it happens at the end of the loop's turn, in
+ * streams_send and streams_reap. */
 #pragma once
 
 #include "base/os/timer_heap.h"
@@ -10,39 +11,42 @@
 #include "worker/context.h"
 #include "worker/stream/transport.h"
 
-/* The private half of a slot. Its state lives in the slab alone. Times are monotonic. */
+/* The worker's private data for one slot of the stream table. The stream's state is stored only in
+ * that table. Times are monotonic. */
 struct stream {
     struct list queued; /* on one of the queues in struct streams, or none */
     const struct transport_ops *ops;
-    void *transport;                   /* NULL once it has let go */
+    void *transport;                   /* NULL once the transport has closed */
     struct subscription *subscription; /* NULL for a stream that was shed */
-    uint64_t
-        since_ms; /* STREAMING: the last write. BLOCKED: the last progress. DRAINING: its start */
+    /* When the state's timeout started: the last write while STREAMING, the last progress while
+     * BLOCKED, and otherwise the start of the state. */
+    uint64_t since_ms;
     uint64_t expires_ms; /* of the token; UINT64_MAX for none */
     struct timer timer;
     uint8_t age_jitter;
-    uint8_t quotas;      /* for quota.c: what it is counted against */
-    bool backlogged : 1; /* the transport holds bytes; BLOCKED says so too, but DRAINING cannot */
+    uint8_t quotas; /* for limits.c: which limits it is counted against */
+    /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
+    bool backlogged : 1;
     bool heartbeat_due : 1;
     bool end_sent : 1;
-    bool suspected : 1; /* by the witness's last sweep */
+    bool suspected : 1; /* the last scan in transport_check.c found it closed */
 };
 
 struct streams {
-    struct stream *all; /* by slot; sparse */
+    struct stream *all; /* indexed by slot; pages that are never used take no memory */
     size_t live;
     struct timer_heap *timers;
-    struct list woken;       /* with news to send */
-    struct list catching_up; /* with more to send than one write took */
-    struct list ended;       /* for the reaper */
-    struct buffer scratch;   /* one write's bytes */
+    struct list woken;       /* streams that have something new to send */
+    struct list catching_up; /* streams that had more to send than one batch */
+    struct list ended;       /* streams for streams_reap */
+    struct buffer scratch;   /* the bytes of the write that is being built */
 };
 
 bool streams_start(struct worker *worker);
 /* Every stream must have been reaped. */
 void streams_stop(struct worker *worker);
 
-/* A stream in OPENING, or NULL if there is no room for one. */
+/* Returns a new stream in the OPENING state, or NULL if there is no room for one. */
 struct stream *stream_open(struct worker *worker, const struct stream_identity *identity,
                            const struct text *selectors, size_t selector_count,
                            struct stream_handle *handle);
@@ -61,21 +65,23 @@ static inline struct stream_status stream_status(const struct worker *worker,
     return stream_table_status(worker->stream_table, stream_index(worker, stream));
 }
 
-/* Applies the state table. True if the state changed. */
+/* Applies an event to the stream through the table in base/model/stream_state.h. Returns true if
+ * the state changed. */
 bool stream_raise(struct worker *worker, struct stream *stream, enum stream_event event,
                   enum end_reason reason);
 
-/* Bytes went to the transport: the wait for a heartbeat starts again. */
+/* Call this when bytes go to the transport. It restarts the wait for the next heartbeat. */
 void stream_note_write(struct worker *worker, struct stream *stream, uint64_t now_ms);
 
-/* A log_tail_wake. */
+/* Queues the stream in this slot for streams_send. It is the log tail's wake callback. */
 void stream_wake(void *worker, uint32_t index);
 
-/* Uses the streams' scratch buffer. */
+/* This overwrites the streams' scratch buffer. */
 bool stream_matches_filter(struct worker *worker, const struct stream *stream,
                            const struct stream_filter *filter);
 
-/* Returns how many began to end. See struct message_end. */
+/* Ends the streams that match the filter, and returns how many began to end. REASON_LEAKED aborts
+ * and releases a stream in any state. */
 uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
                      enum end_reason reason);
 

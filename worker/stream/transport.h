@@ -1,7 +1,9 @@
-/* The contract between a stream and the HTTP/1 connection or HTTP/2 stream that carries it.
+/* The interface between a stream and its transport, which is the HTTP/1 connection or the HTTP/2
+ * request that carries it.
  *
- * A transport knows its stream only by handle, so whatever it reports late is counted and dropped.
- * Reports do no I/O, call nothing back and free nothing: they are safe anywhere. */
+ * A transport knows its stream only by handle, so a report that comes after the stream has ended is
+ * counted and dropped. The reports below do no I/O, call nothing back and free nothing, so they are
+ * safe anywhere. */
 #pragma once
 
 #include "shm/streams/table_reader.h"
@@ -9,14 +11,14 @@
 struct worker;
 
 struct transport_ops {
-    /* Takes all of the bytes. Reports ON_STALL if it still holds some at the end of the loop's
-     * turn, and ON_FLUSHED once it no longer does. */
+    /* Takes all of the bytes. The transport calls transport_stalled if it still holds some at the
+     * end of the loop's turn, and transport_flushed once it has written them. */
     void (*send)(void *transport, struct text bytes);
-    /* Ends the response after what was sent, then lets go with ON_CLOSED. */
+    /* Ends the response after the bytes already sent, and then calls transport_closed. */
     void (*finish)(void *transport);
-    /* Drops what is unsent and resets. The transport must not report again. */
+    /* Drops the unsent bytes and resets. The transport must not report anything afterwards. */
     void (*abort)(void *transport);
-    /* Optional: asks the protocol library's own books, for the audit. */
+    /* Optional, for the audit: true if the protocol library says that the stream is closed. */
     bool (*is_gone)(void *transport);
 };
 
@@ -33,10 +35,11 @@ struct transport {
 void transport_stalled(struct worker *worker, struct stream_handle handle);
 void transport_flushed(struct worker *worker, struct stream_handle handle);
 
-/* Says what the stream's bytes wait for, if anything, and when they last moved. */
+/* Reports what the stream's bytes are waiting for, if anything, and when they last made
+ * progress. */
 void transport_waits(struct worker *worker, struct stream_handle handle, enum stream_cause cause,
                      uint64_t since_ms);
 
-/* The transport's last report: the stream will not call it again. REASON_CLIENT_CLOSED and
- * REASON_NONE are orderly (ON_CLOSED); any other reason is a failure (ON_FAIL). */
+/* The transport's last report, after which the stream does not call it again. REASON_CLIENT_CLOSED
+ * and REASON_NONE are orderly closes (ON_CLOSED). Any other reason is a failure (ON_FAIL). */
 void transport_closed(struct worker *worker, struct stream_handle handle, enum end_reason reason);

@@ -1,3 +1,5 @@
+/* Scans the stream table from a timer, a slice at a time, so that the event loop stays
+ * responsive. */
 #include "worker/stream/transport_check.h"
 
 #include "base/os/loop.h"

@@ -1,5 +1,6 @@
-/* The audit's witness inside the worker. It sweeps the slab, asks nghttp2 about each live HTTP/2
- * stream, and marks those that it finds closed twice running. The master counts and repairs. */
+/* The part of the audit that runs inside the worker. It scans the stream table and asks nghttp2
+ * about each live HTTP/2 stream. A stream that is found closed in two scans in a row is marked as
+ * leaked. The master then counts it and has it ended. */
 #pragma once
 
 #include "worker/context.h"
@@ -7,5 +8,5 @@
 bool transport_check_start(struct worker *worker);
 void transport_check_stop(struct worker *worker);
 
-/* After a reload: does not wait out the old audit_interval. */
+/* Call this after a reload. It starts a scan now, rather than after the old audit_interval. */
 void transport_check_reconfigure(struct worker *worker);

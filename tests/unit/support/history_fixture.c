@@ -1,4 +1,4 @@
-/* The feed's test rig. It evicts by letting one class's max_age drop to nothing for a moment. */
+/* The fixture evicts by setting one class's max_age to zero for a moment. */
 #include "tests/unit/support/history_fixture.h"
 
 #include "tests/unit/support/unit.h"

@@ -1,5 +1,5 @@
-/* A feed over a real log in a temporary folder, with eviction in the test's hands. Every call
- * fails the test if it cannot do its work. */
+/* A log tail over a real log in a temporary folder, where the test decides what is evicted. Every
+ * call fails the test if it cannot do its work. */
 #pragma once
 
 #include "tests/unit/support/test_log.h"
@@ -17,11 +17,12 @@ struct history_fixture {
     unsigned wakes[HISTORY_FIXTURE_OWNERS]; /* by owner */
 };
 
-/* A log in a cluster, unlike a single node's, may be behind a client's cursor. */
+/* Only a `clustered` log can be behind a client's cursor. */
 void history_fixture_open(struct history_fixture *fixture, bool clustered);
 void history_fixture_close(struct history_fixture *fixture);
 
-/* The retention class that a first topic picks: 1 for a/2/x and b, 2 for a/1, otherwise 0. */
+/* The retention class of an event with this first topic: 1 for a/2/x and b, 2 for a/1, and
+ * otherwise 0. */
 unsigned history_fixture_class(struct text topic);
 
 /* Commits an event on LF-joined `topics`, and returns its position. */
@@ -29,7 +30,7 @@ uint64_t history_fixture_publish(struct history_fixture *fixture, struct text to
                                  struct text data);
 /* Commits the end of a topic. */
 void history_fixture_finish(struct history_fixture *fixture, struct text topic);
-/* Passes over positions whose entries never arrive. */
+/* Skips `count` positions, as if their entries had never reached this node. */
 void history_fixture_make_lost_range(struct history_fixture *fixture, uint64_t count);
 /* Evicts the entries of one class up to a position. */
 void history_fixture_evict(struct history_fixture *fixture, unsigned class, uint64_t through);
@@ -39,5 +40,5 @@ struct subscription *history_fixture_subscribe(struct history_fixture *fixture,
                                                const struct subscribe_options *options,
                                                uint32_t owner, struct buffer *out);
 
-/* Polls until the feed has caught up. */
+/* Polls until the log tail has caught up. */
 void history_fixture_catch_up(struct history_fixture *fixture);

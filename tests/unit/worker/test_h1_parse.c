@@ -1,5 +1,4 @@
-/* The HTTP/1 parser: what it takes, what it refuses, and that splitting the input changes nothing.
- */
+/* What the HTTP/1 parser accepts and refuses, and that splitting the input changes nothing. */
 #include "tests/fuzz/http1_transcript.h"
 
 #include <setjmp.h>
@@ -20,7 +19,7 @@ struct example {
     const char *expected;
 };
 
-/* With the whole transcript. */
+/* `expected` is the whole transcript. */
 static const struct example accepted[] = {
     {GET "\r\n", "GET / <> "},
     {"\r\n" GET "\r\n", "GET / <> "},
@@ -38,7 +37,7 @@ static const struct example accepted[] = {
     {GET, "..."},
 };
 
-/* With a part of the transcript. */
+/* `expected` is a part of the transcript. */
 static const struct example refused[] = {
     {"hello\r\n", "!400 the request line"},
     {"GET /\r\n", "!400 the request line"},
@@ -140,7 +139,7 @@ static void chunk_framing_cannot_go_on_for_ever(void **state)
     buffer_free(&out);
 }
 
-/* A few sound requests, then perhaps a bad one, with a few bytes changed. */
+/* Makes a few valid requests and perhaps an invalid one, and then changes a few bytes. */
 static void make_input(unsigned *seed, struct buffer *input)
 {
     static const char noise[] = "\r\n\r\n \t:;0a\0";

@@ -1,4 +1,4 @@
-/* The feed's corners that a test through sockets cannot steer into. */
+/* The edge cases of subscriptions that a test through sockets cannot bring about. */
 #include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
 #include "worker/api/events/encoder.h"
@@ -67,7 +67,8 @@ static void read_one_batch(struct context *context, uint32_t owner)
                             &context->out, &context->batch);
 }
 
-/* Fills while there is more, and gives the data of all that came, each followed by a space. */
+/* Reads batches until there are no more. Returns the data of all the events, each followed by a
+ * space. */
 static struct text read_all(struct context *context, uint32_t owner)
 {
     buffer_clear(&context->out);

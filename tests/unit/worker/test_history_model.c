@@ -1,5 +1,6 @@
-/* Any mix of publishing, eviction, holes, lagging, dropping and resuming, judged by a plain list of
- * what was published: each event comes once and in order, or a gap that is true stands for it. */
+/* Runs random mixes of publishing, eviction, lost ranges, lagging, disconnecting and resuming, and
+ * checks them against a plain list of what was published. Each event must arrive once and in order,
+ * or be covered by a gap, and each gap must stand for a real loss. */
 #include "base/model/topic.h"
 #include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
@@ -18,10 +19,10 @@ static const char *const SELECTORS[] = {"a",   "a/1", "a/2/x", "b",      "a/*",
                                         "a/*", "*",   "a/2/*", DEEP "*", DEEP "9/*"};
 
 struct published {
-    const char *topics[2]; /* none for a position in a hole */
+    const char *topics[2]; /* none for a position in a lost range */
     unsigned class;
     size_t size;
-    uint64_t evicted_at; /* by the world's clock; 0 while retained */
+    uint64_t evicted_at; /* by the model's clock; 0 while it is retained */
 };
 
 struct client {
@@ -99,7 +100,8 @@ static void publish(struct model *model)
 
 static void evict(struct model *model)
 {
-    /* Each class keeps more than the last, and so retains entries from before that one's losses. */
+    /* Each class keeps more than the one before, so it retains entries that are older than some
+     * evicted ones. */
     unsigned class = random_up_to(model, HISTORY_FIXTURE_CLASSES);
     uint64_t kept = random_up_to(model, 10 + 40 * class);
     uint64_t through = model->last > kept ? model->last - kept : 0;
@@ -261,7 +263,8 @@ static void reconnect(struct model *model, uint32_t owner)
     parse(model, client);
 }
 
-/* Fills as a stream does: only when woken, or told that there is more. False if it was not. */
+/* Reads a batch as a stream does: only when it was woken, or the last batch had `more`. Returns
+ * false if neither is so. */
 static bool serve(struct model *model, uint32_t owner)
 {
     struct client *client = &model->clients[owner];
@@ -354,7 +357,7 @@ static void each_event_arrives_once_and_in_order_or_is_covered_by_a_correct_gap(
         gaps += model.gaps;
         partial_events += model.partial_events;
     }
-    print_message("%u events, %u gaps, %u fills that split an event\n", events, gaps,
+    print_message("%u events, %u gaps, %u batches that ended inside an event\n", events, gaps,
                   partial_events);
     assert_true(events > 100 * ROUNDS && gaps > ROUNDS && partial_events > ROUNDS);
 }

@@ -1,4 +1,5 @@
-/* The feed's parts that need no log: sets of positions, their merge, the index and the envelope. */
+/* The parts of history that need no log: position sets, their merge, the topic index and the JSON
+ * envelope. */
 #include "base/model/sse_encode.h"
 #include "tests/unit/support/unit.h"
 #include "worker/api/events/json_envelope.h"

@@ -1,4 +1,5 @@
-/* Routing at a chosen time: queries, the edges of claims, revocations and forwarded addresses. */
+/* Routing and the checks of /events, at a chosen time: queries, edge cases of claims, revocations
+ * and forwarded addresses. */
 #include "tests/fuzz/example_route.h"
 #include "worker/api/denylist.h"
 

@@ -1,5 +1,6 @@
-/* The sandbox really refuses. Each action runs in a child, on files and sockets that the test made:
- * once free, to show that it can succeed, and once confined. */
+/* Shows that the sandbox really refuses. Each action runs twice in a child process, on files and
+ * sockets that the test has made: once without the sandbox, to show that it can succeed, and once
+ * inside it. */
 #include "base/os/address.h"
 #include "worker/sandbox.h"
 
@@ -67,7 +68,8 @@ static int tear_down(void **state)
     return rmdir(fixture->folder);
 }
 
-/* The child's wait status. It leaves by exit, so that a sanitizer build checks it for leaks. */
+/* Returns the child's wait status. The child calls exit, so that a sanitizer build checks it for
+ * leaks. */
 static int run(const struct fixture *fixture, action *act, bool confined)
 {
     (void)fflush(NULL);
@@ -161,7 +163,7 @@ static void no_socket_can_be_reached(void **state)
     assert_refused(*state, connect_to_socket);
 }
 
-/* Signal 0 asks for the permission, and delivers nothing. */
+/* Signal 0 checks the permission, and delivers nothing. */
 static bool signal_parent(const struct fixture *fixture)
 {
     return kill(fixture->parent, 0) == 0 ||

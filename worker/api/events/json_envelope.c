@@ -1,4 +1,6 @@
-/* The JSON envelope. Progress counts the bytes of the head, then those of the encoded data. */
+/* The output has three parts: a head with the event's name and topic, the data escaped as a JSON
+ * string, and the stored id line. Progress counts the bytes of the head that have been written, and
+ * then the bytes of the stored data that have been read. */
 #include "worker/api/events/json_envelope.h"
 
 #define DATA_FIELD "data: "
@@ -7,11 +9,11 @@
 
 struct parts {
     struct text name; /* the event line, or nothing */
-    struct text data; /* from the first line's value to the last one's, field names between */
+    struct text data; /* the data lines, from the first one's value to the last one's */
     struct text tail; /* the line end, the id line and the blank line */
 };
 
-/* False if `wire` has another shape. */
+/* Returns false if `wire` is not an event with data and an id. */
 static bool take_apart(struct text wire, struct parts *parts)
 {
     const char *end = wire.bytes + wire.length;
@@ -30,7 +32,8 @@ static bool take_apart(struct text wire, struct parts *parts)
     return true;
 }
 
-/* Appends what is due of the head, within `room`, and returns the length of the whole head. */
+/* Appends the part of the head that is not yet written, as far as `room` allows. Returns the length
+ * of the whole head. */
 static size_t append_head(struct buffer *out, struct text name, struct text topic, size_t room,
                           size_t *progress)
 {

@@ -1,4 +1,5 @@
-/* One pass collects the topics and the single parameters; then each gets its meaning. */
+/* Reads the query of /events. One pass collects the topics and the other parameters, and then each
+ * value is interpreted. */
 #include "worker/api/events/parameters.h"
 
 #include "base/util/units.h"
@@ -9,7 +10,8 @@ enum purpose {
     PUBLISHING = 2,
 };
 
-/* symbol, name, where it counts, whether a bad escape is left for the value's reader to reject */
+/* The columns are: symbol, name, the requests that it applies to, and whether an invalid percent
+ * escape is passed on unchanged, to be rejected later as a bad token or cursor. */
 #define PARAMETERS(X)                                    \
     X(TOPIC, "topic", SUBSCRIBING | PUBLISHING, false)   \
     X(TOKEN, "token", SUBSCRIBING | PUBLISHING, true)    \
@@ -43,7 +45,7 @@ static const struct {
 };
 
 struct collected {
-    struct text values[PARAMETER_COUNT]; /* absent if not given; topics are in the space */
+    struct text values[PARAMETER_COUNT]; /* absent if not given; topics are kept apart */
     size_t topic_count;
 };
 
@@ -108,8 +110,8 @@ static bool collect(struct events_query *query, struct text encoded, enum purpos
     return true;
 }
 
-/* `words` is the allowed values with a bar between them. *choice is the place of the one given,
- * from 1, or 0 if none was. */
+/* `words` lists the allowed values, separated by bars. *choice becomes the number of the one that
+ * was given, counting from 1, or 0 if the parameter was not given. */
 static bool choose(const struct collected *found, enum parameter parameter, struct text words,
                    int *choice, struct error *error)
 {
