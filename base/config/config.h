@@ -36,9 +36,18 @@ struct config_listener {
     bool open_publish;
 };
 
+/* Which of a class's events eviction leaves alone. The history folder stores these numbers. */
+enum config_keep {
+    KEEP_RECENT, /* none */
+    KEEP_LATEST, /* each topic's newest event, and its end */
+    KEEP_ALL,
+};
+
 struct config_class {
     struct config_texts topics;     /* selectors */
     uint64_t max_bytes, max_age_ms; /* if not given, copied from `history` */
+    enum config_keep keep;
+    uint64_t max_events; /* for each topic; 0 means no limit */
 };
 
 struct config_key {
@@ -73,6 +82,7 @@ struct config {
     struct {
         const char *dir;
         uint64_t max_bytes, max_age_ms;
+        uint64_t erase_within_ms, forget_after_ms;
         bool sync_always;
         const struct config_class *classes;
         size_t class_count;

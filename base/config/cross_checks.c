@@ -98,6 +98,19 @@ static bool check_keys(struct config_parser *parser, const struct config *config
     return true;
 }
 
+static bool check_classes(struct config_parser *parser, const struct config *config)
+{
+    for (size_t i = 0; i < config->history.class_count; i++) {
+        const struct config_class *class = &config->history.classes[i];
+        if (class->keep == KEEP_ALL && class->max_events > 0)
+            return config_fail(parser,
+                               "history.classes[%zu].max_events: cannot be used when keep is "
+                               "\"all\"; remove one of them",
+                               i);
+    }
+    return true;
+}
+
 static bool check_redis(struct config_parser *parser, const struct config *config)
 {
     if (!config->redis.cert.path != !config->redis.key.path)
@@ -113,5 +126,5 @@ bool config_cross_check(struct config_parser *parser)
     const struct config *config = &parser->store->config;
     fill_defaults(parser->store);
     return check_addresses(parser, config) && check_keys(parser, config) &&
-           check_redis(parser, config);
+           check_classes(parser, config) && check_redis(parser, config);
 }

@@ -87,6 +87,14 @@ static const struct key_spec class_keys[] = {
     {KEY_IN(config_class, "max_age", DURATION, max_age_ms), .unset = "`history.max_age`",
      AGE_RANGE, .example = QUOTED("7d"),
      .help = "How long the class's events are kept."},
+    {KEY_IN(config_class, "keep", ENUM, keep), .default_json = QUOTED("recent"),
+     CHOICES("recent", "latest", "all"),
+     .help = "`recent` evicts the oldest events. `latest` never evicts a topic's newest event or "
+             "its end. `all` evicts nothing. Kept events ignore `max_age`, and a publish fails "
+             "when they fill `max_bytes`."},
+    {KEY_IN(config_class, "max_events", COUNT, max_events), .unset = "no limit",
+     RANGE("1", "1000000000"), .example = "100",
+     .help = "Replay gives at most this many events of each topic. Not with `keep` set to `all`."},
     {0},
 };
 
@@ -101,6 +109,10 @@ static const struct key_spec history_keys[] = {
      CHOICES("periodic", "always"),
      .help = "When an event is synced to disk: `periodic` is within a second after it is "
              "acknowledged, and `always` is before."},
+    {KEY("erase_within", DURATION, history.erase_within_ms), .default_json = QUOTED("10m"),
+     AGE_RANGE, .help = "Deleted events' data, keys and publishers are off the disk within this time."},
+    {KEY("forget_after", DURATION, history.forget_after_ms), .default_json = QUOTED("7d"),
+     AGE_RANGE, .help = "A topic that has had nothing retained for this long is forgotten."},
     {KEY("classes", OBJECTS, history.classes), .default_json = "[]",
      ITEMS(class_keys, config_class, history.class_count), .maximum = DIGITS_OF(CONFIG_MAX_CLASSES),
      .example = "[{\"topics\": [\"inbox/*\"], \"max_age\": \"7d\"}]",
@@ -217,7 +229,7 @@ static const struct key_spec redis_keys[] = {
 static const char *const level_names[] = {LOG_LEVELS(LEVEL_NAME) NULL};
 
 static const struct key_spec log_keys[] = {
-    {KEY("level", LEVEL, log.level), .default_json = QUOTED("info"), .choices = level_names,
+    {KEY("level", ENUM, log.level), .default_json = QUOTED("info"), .choices = level_names,
      .help = "The lowest severity that is logged."},
     {KEY("format", SWITCH, log.json), .default_json = QUOTED("text"), CHOICES("text", "json"),
      .help = "Write plain text, or one JSON object per line."},

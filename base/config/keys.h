@@ -15,7 +15,7 @@
     X(SIZE, "size")               /* uint64_t, bytes */                      \
     X(STRING, "string")           /* const char * */                         \
     X(SWITCH, "switch")           /* bool: true for the second choice */     \
-    X(LEVEL, "level")             /* enum log_level */                       \
+    X(ENUM, "choice")             /* an enum: the index of the choice */     \
     X(PATH, "path")               /* const char *, absolute */               \
     X(FILE, "file")               /* struct config_file */                   \
     X(SECRET, "secret")           /* struct text */                          \

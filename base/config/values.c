@@ -194,8 +194,8 @@ static bool read_choice(struct config_parser *parser, const struct key_spec *spe
         return false;
     if (spec->type == KEY_TYPE_SWITCH)
         *(bool *)field = index == 1;
-    else if (spec->type == KEY_TYPE_LEVEL)
-        *(enum log_level *)field = (enum log_level)index;
+    else if (spec->type == KEY_TYPE_ENUM)
+        *(unsigned *)field = (unsigned)index;
     else
         *(const char **)field = spec->choices[index];
     return true;
@@ -331,7 +331,7 @@ static const struct {
     [KEY_TYPE_SIZE] = {read_quantity, "a size"},
     [KEY_TYPE_STRING] = {read_string, "a string"},
     [KEY_TYPE_SWITCH] = {read_choice, "a string"},
-    [KEY_TYPE_LEVEL] = {read_choice, "a string"},
+    [KEY_TYPE_ENUM] = {read_choice, "a string"},
     [KEY_TYPE_PATH] = {read_string, "a path in a string"},
     [KEY_TYPE_FILE] = {read_file, "a file's path in a string"},
     [KEY_TYPE_SECRET] = {read_secret, "a string"},

@@ -20,7 +20,7 @@ uint64_t segment_target_bytes(const struct segment_list *list)
     return min_u64(bytes, LARGEST_SEGMENT_BYTES);
 }
 
-uint8_t log_list_index_for(const struct log_writer *writer, struct text topics)
+uint8_t log_writer_list_for(const struct log_writer *writer, struct text topics)
 {
     const struct config *config = writer->config;
     struct text topic;
@@ -35,9 +35,15 @@ uint8_t log_list_index_for(const struct log_writer *writer, struct text topics)
     return 0;
 }
 
+struct log_limits log_writer_limits(const struct log_writer *writer, unsigned list_index)
+{
+    const struct segment_list_state *state = &writer->lists[list_index].state;
+    return (struct log_limits){state->max_bytes, state->max_age_ms, state->keep};
+}
+
 uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic)
 {
-    return writer->lists[log_list_index_for(writer, topic)].state.max_age_ms;
+    return writer->lists[log_writer_list_for(writer, topic)].state.max_age_ms;
 }
 
 /* A class is identified by its first selector, so that it keeps its segment list when the classes
@@ -115,6 +121,7 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
         state->class_hash = class_hash(&classes[i]);
         state->max_bytes = classes[i].max_bytes;
         state->max_age_ms = classes[i].max_age_ms;
+        state->keep = classes[i].keep;
     }
     set_limits_of_unused_lists(writer, taken);
     writer->eviction_due_us = 0;

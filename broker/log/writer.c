@@ -45,7 +45,7 @@ static void empty_batch(struct buffer *batch)
 int log_writer_append(struct log_writer *writer, struct record *record, struct text name,
                       struct text data)
 {
-    record->list_index = log_list_index_for(writer, record->topics);
+    record->list_index = log_writer_list_for(writer, record->topics);
     struct segment_list *list = &writer->lists[record->list_index];
     record->position = writer->appended + 1;
     record->previous = list->appended;
@@ -54,11 +54,14 @@ int log_writer_append(struct log_writer *writer, struct record *record, struct t
 
     struct buffer *batch = &writer->batch;
     size_t start = record_begin(batch, record);
-    if (record_is_entry(record)) {
+    if (record->is_binary) {
+        buffer_append_text(batch, data);
+    } else if (record_is_entry(record)) {
         char id[EVENT_ID_BYTES];
         sse_append_event(batch, name, data, (struct text){id, event_id_format(record->id, id)});
     }
     record_end(batch, start);
+    record->length = (uint32_t)(batch->length - start);
 
     const struct log_observer *observer = &writer->observer;
     if (batch->failed || batch->length - start > RECORD_MAX_BYTES ||

@@ -10,20 +10,49 @@
 #pragma once
 
 #include "base/config/config.h"
-#include "shm/log/record.h"
+#include "shm/log/reader.h"
 #include "shm/log/shared_state.h"
 
 struct log_writer;
 
+/* What the owner decides about a record that eviction has reached. */
+enum log_eviction {
+    LOG_EVICTED,         /* it is gone, and its bytes stop counting against the budget */
+    LOG_KEPT,            /* it stays, and counts until log_writer_release */
+    LOG_RELEASED_BEFORE, /* log_writer_release has been called for it, or it was evicted before */
+    LOG_EVICT_LATER,     /* the owner cannot decide now; the log asks again shortly */
+};
+
+/* What the owner decides about a record that compaction is about to copy. */
+enum log_need {
+    LOG_NEEDED,
+    LOG_UNNEEDED,     /* only for a record that was evicted or released, or an outdated touch */
+    LOG_NEED_UNKNOWN, /* the compaction is given up, and tried again later */
+};
+
 /* Lets the owner follow the log's content. Each record is first `added`. Then it is either
- * `withdrawn` by a roll-back, or `committed` and eventually `evicted`. Recovery reports the records
- * that it finds through the same calls. Any of them may be NULL. */
+ * `withdrawn` by a roll-back, or `committed` and eventually evicted or released. Recovery reports
+ * the records that it finds through the same calls. Any of them may be NULL. */
 struct log_observer {
     void *context;
     bool (*added)(void *context, const struct record *record); /* false: out of memory */
     void (*withdrawn)(void *context, const struct record *record);
+    /* Called before readers can see the record. It may call log_writer_read and log_writer_release
+     * for this record and earlier ones. */
     void (*committed)(void *context, const struct record *record);
     void (*evicted)(void *context, const struct record *record);
+    /* Called before the list's evicted_through moves, and never in a list with KEEP_ALL. When a
+     * list changes from KEEP_LATEST to KEEP_RECENT, it is called once more for the records that
+     * eviction had passed and that are still in the files. */
+    enum log_eviction (*evict)(void *context, const struct record *record);
+
+    /* Called on the compaction thread, for events, ends, touches and settings. */
+    enum log_need (*is_needed)(void *context, const struct record *record, bool past_eviction);
+    /* The position up to which every deletion has had its records released. */
+    uint64_t (*released_through)(void *context);
+    /* Asks the owner to save its state soon, with a new point (point.h). Until then the log neither
+     * removes evicted segments nor replaces compacted ones. */
+    void (*point_wanted)(void *context);
 };
 
 /* Creates and locks history.dir and checks its format version, without changing any file in it.
@@ -68,6 +97,22 @@ void log_writer_roll_back(struct log_writer *writer);
 bool log_writer_evict(struct log_writer *writer, uint64_t now_us, size_t budget);
 /* The wall time at which log_writer_evict next has work to do, or UINT64_MAX for never. */
 uint64_t log_writer_eviction_due_us(const struct log_writer *writer);
+/* Stops counting a hidden record, or one that was kept, against its list's budget. Call this at
+ * most once for a record, and not for one that was evicted. Only the record's position, list_index,
+ * kind and length are used. Compaction frees its space later. */
+void log_writer_release(struct log_writer *writer, const struct record *record);
+/* Reads an entry as log_reader_read does, but waits for the disk. Its pointers are valid until the
+ * next call. */
+enum log_step log_writer_read(struct log_writer *writer, uint64_t position, struct log_entry *out);
+
+/* The segment list that an event on these topics is written to. */
+uint8_t log_writer_list_for(const struct log_writer *writer, struct text topics);
+/* The limits of a list. The list of a class that is no longer configured keeps its last ones. */
+struct log_limits {
+    uint64_t max_bytes, max_age_ms;
+    enum config_keep keep;
+};
+struct log_limits log_writer_limits(const struct log_writer *writer, unsigned list_index);
 /* How long an event on this topic is kept. */
 uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic);
 

@@ -21,6 +21,7 @@ struct segment_list_state {
     uint64_t last;       /* the last position committed to the list, even if it is evicted */
     uint64_t class_hash; /* of its class's first selector; 0 for the default class */
     uint64_t max_bytes, max_age_ms;
+    enum config_keep keep;
 };
 
 struct segment_list {
@@ -86,7 +87,6 @@ void segment_list_close_file(struct segment_list *list);
 int log_truncate_uncommitted(struct log_writer *writer);
 
 /* classes.c: returns the segment list for a record. The first of its topics decides. */
-uint8_t log_list_index_for(const struct log_writer *writer, struct text topics);
 /* The size at which the list starts a new segment. */
 uint64_t segment_target_bytes(const struct segment_list *list);
 /* eviction.c: evicts all of the list's records up to `position`. */

@@ -50,7 +50,7 @@ struct list_reader {
 struct log_reader {
     const struct log_shared *shared;
     int folder;
-    uint64_t position;
+    uint64_t position, followed;
     uint64_t uncertain_through; /* for damage that the writer does not know of */
     struct list_reader lists[LOG_SEGMENT_LISTS];
 };
@@ -66,6 +66,7 @@ struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *err
         return NULL;
     }
     reader->folder = history_fd;
+    reader->followed = reader->shared->committed;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         reader->lists[i].shared = &reader->shared->lists[i];
     return reader;
@@ -247,6 +248,7 @@ static void to_entry(const struct record *record, struct log_entry *out)
         .is_end = record->kind == RECORD_END,
         .topics = record->topics,
         .wire = record->wire,
+        .record = record,
     };
 }
 
@@ -362,7 +364,7 @@ static const struct index_entry *find_in_index(const struct mapping *mapping,
 static void read_indexed(const struct mapping *mapping, const struct index_entry *entry,
                          struct log_entry *out)
 {
-    struct record record;
+    static struct record record;
     record_view(mapping->bytes + entry->offset, &record);
     to_entry(&record, out);
 }
@@ -461,4 +463,45 @@ size_t log_reader_format_id(const struct log_reader *reader, uint64_t position,
                             char out[EVENT_ID_BYTES])
 {
     return event_id_format(log_shared_id(reader->shared, position), out);
+}
+
+enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out)
+{
+    if (position > reader->shared->committed)
+        return LOG_END;
+    while (reader->position < position)
+        if (log_reader_next(reader, out) == LOG_RETRY)
+            return LOG_RETRY;
+    if (log_reader_get(reader, position, out))
+        return LOG_ENTRY;
+    return log_shared_in_lost_range(reader->shared, position) ? LOG_DAMAGED : LOG_SKIPPED;
+}
+
+enum log_step log_reader_follow(struct log_reader *reader, struct log_entry *out)
+{
+    enum log_step step = log_reader_read(reader, reader->followed + 1, out);
+    reader->followed += step != LOG_END && step != LOG_RETRY;
+    return step;
+}
+
+uint64_t log_reader_followed(const struct log_reader *reader)
+{
+    return reader->followed;
+}
+
+void log_reader_refresh(struct log_reader *reader)
+{
+    for (struct log_entry entry; log_reader_take_evicted(reader, &entry);)
+        continue;
+}
+
+uint64_t log_reader_uncertain_through(const struct log_reader *reader)
+{
+    return reader->shared->uncertain_through;
+}
+
+bool log_reader_next_recent_lost_range(const struct log_reader *reader, uint64_t after,
+                                       uint64_t *first, uint64_t *last)
+{
+    return log_reader_next_lost_range(reader, after, first, last);
 }

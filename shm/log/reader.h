@@ -5,19 +5,24 @@
 
 #include "base/model/event_id.h"
 #include "base/util/error.h"
+#include "shm/log/record.h"
 
 /* Evictions are tracked for topic prefixes with up to this many slashes. A deeper wildcard is
  * answered from its prefix at this depth, so that answer is uncertain. */
 #define LOG_PREFIX_DEPTH 8
 
-/* An entry is an event or a topic's end. Its texts point into the log, and are valid until the next
- * log_reader_take_evicted. */
+/* An entry is an event, a topic's end or a deletion. Its pointers are valid until the next call of
+ * log_reader_follow, log_reader_read or log_reader_refresh. */
 struct log_entry {
     uint64_t position;
-    uint64_t time_us;   /* wall time of publishing */
-    bool is_end;        /* an end has one topic, and its `wire` is the broker.end event */
-    struct text topics; /* joined by LF, in the publisher's order, without duplicates */
-    struct text wire;   /* the complete SSE encoding, including the id */
+    uint64_t time_us; /* wall time of publishing */
+    bool is_end;      /* an end has one topic, and its `wire` is the broker.end event */
+    bool is_deletion; /* a deletion's `topics` are selectors, and it has no `wire` */
+    /* Eviction has passed it, in a class that keeps events. The topic index says if it was kept. */
+    bool past_eviction;
+    struct text topics;          /* joined by LF, in the publisher's order, without duplicates */
+    struct text wire;            /* the complete SSE encoding, including the id */
+    const struct record *record; /* for its other fields */
 };
 
 struct log_reader;
@@ -31,11 +36,42 @@ void log_reader_close(struct log_reader *reader);
 uint64_t log_reader_committed(const struct log_reader *reader);
 
 enum log_step {
-    LOG_ENTRY,   /* *out is the next retained entry */
-    LOG_SKIPPED, /* it passed records that are not entries, or are lost or evicted */
-    LOG_END,     /* it has reached the last committed position */
-    LOG_RETRY,   /* out of descriptors or memory; errno is set, and nothing was skipped */
+    LOG_ENTRY,   /* *out is set */
+    LOG_SKIPPED, /* there is no entry: it was evicted or erased, or the record is of another kind */
+    LOG_END,     /* the position is not committed yet */
+    /* The data is not in the page cache yet (errno is EAGAIN), or descriptors or memory ran out.
+     * Ask again in a few milliseconds. */
+    LOG_RETRY,
+    LOG_DAMAGED, /* the record is unreadable or lost, so its subscribers need a gap */
 };
+
+/* Reads the entry at a position. It never waits for the disk, and every byte that it returns has
+ * passed a checksum. It costs some tens of nanoseconds for an entry that log_reader_follow has just
+ * returned or that is next to one just read, and otherwise a read of a few KiB. It does not know
+ * which entries are hidden: ask the topic index. */
+enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out);
+
+/* Follows the log's end, across all retention classes. A new reader starts at the committed
+ * position. Each call advances by one position or, for LOG_SKIPPED and LOG_DAMAGED, by one or more.
+ * LOG_RETRY and LOG_END do not advance. Recent records come from shared memory, not from a file. */
+enum log_step log_reader_follow(struct log_reader *reader, struct log_entry *out);
+/* The last position that log_reader_follow has passed. */
+uint64_t log_reader_followed(const struct log_reader *reader);
+
+/* Closes files and frees memory that have not been used lately. Call this about once a second. */
+void log_reader_refresh(struct log_reader *reader);
+
+/* Returns a position whose segment the master should check, once, or 0. It is set when a read finds
+ * damage, or has been waiting for the disk for long. */
+uint64_t log_reader_take_suspect(struct log_reader *reader);
+
+/* The last position up to which entries of unknown topics may have been evicted, or 0. */
+uint64_t log_reader_uncertain_through(const struct log_reader *reader);
+
+/* Like log_reader_next_lost_range, but leaves out the ranges that were lost longer ago than the
+ * longest max_age. Those no longer count against a replay that has no cursor. */
+bool log_reader_next_recent_lost_range(const struct log_reader *reader, uint64_t after,
+                                       uint64_t *first, uint64_t *last);
 
 /* Advances through the log in order of position, across all retention classes. */
 enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out);

@@ -24,13 +24,17 @@ enum offset {
     AT_OPTIONS_LENGTH = 60,
 };
 
-#define FLAG_CONTINUES 1
-
-enum option {
-    OPTION_KEY = 1,
-    OPTION_DIGEST = 2,
-    OPTION_DURATION = 3,
+enum flag {
+    FLAG_CONTINUES = 1,
+    FLAG_BINARY = 2,
+    FLAG_PRIVATE = 4,
+    FLAG_FIRST = 8,
 };
+
+/* The options: each one's tag, and its field in struct record. */
+#define TEXT_OPTIONS(X) \
+    X(1, key) X(5, subject) X(6, peer) X(7, publisher_id) X(8, retry) X(9, producer) X(10, settings)
+#define NUMBER_OPTIONS(X) X(2, digest) X(3, duration_ms) X(4, ttl_ms)
 
 #define OPTION_HEADER_BYTES 4
 
@@ -60,7 +64,7 @@ static void store64(char *at, uint64_t value)
     memcpy(at, &value, sizeof value);
 }
 
-static void append_option(struct buffer *out, enum option tag, struct text value)
+static void append_option(struct buffer *out, uint8_t tag, struct text value)
 {
     char header[OPTION_HEADER_BYTES];
     store32(header, value.length << 8 | tag);
@@ -68,11 +72,25 @@ static void append_option(struct buffer *out, enum option tag, struct text value
     buffer_append_text(out, value);
 }
 
-static void append_number_option(struct buffer *out, enum option tag, uint64_t value)
+static void append_number_option(struct buffer *out, uint8_t tag, uint64_t value)
 {
     char bytes[8];
     store64(bytes, value);
     append_option(out, tag, (struct text){bytes, sizeof bytes});
+}
+
+static void append_options(struct buffer *out, const struct record *record)
+{
+#define X(tag, field)        \
+    if (record->field.bytes) \
+        append_option(out, tag, record->field);
+    TEXT_OPTIONS(X)
+#undef X
+#define X(tag, field)      \
+    if (record->field > 0) \
+        append_number_option(out, tag, record->field);
+    NUMBER_OPTIONS(X)
+#undef X
 }
 
 size_t record_begin(struct buffer *out, const struct record *record)
@@ -80,7 +98,9 @@ size_t record_begin(struct buffer *out, const struct record *record)
     char header[RECORD_HEADER_BYTES] = {0};
     memcpy(header, magic, sizeof magic);
     header[AT_KIND] = (char)record->kind;
-    header[AT_FLAGS] = record->continues ? FLAG_CONTINUES : 0;
+    header[AT_FLAGS] =
+        (char)((record->continues ? FLAG_CONTINUES : 0) | (record->is_binary ? FLAG_BINARY : 0) |
+               (record->is_private ? FLAG_PRIVATE : 0) | (record->is_first ? FLAG_FIRST : 0));
     header[AT_LIST_INDEX] = (char)record->list_index;
     store64(header + AT_POSITION, record->position);
     store64(header + AT_PREVIOUS, record->previous);
@@ -93,12 +113,7 @@ size_t record_begin(struct buffer *out, const struct record *record)
     buffer_append(out, header, sizeof header);
     buffer_append_text(out, record->topics);
     size_t options = out->length;
-    if (record->key.bytes) {
-        append_option(out, OPTION_KEY, record->key);
-        append_number_option(out, OPTION_DIGEST, record->digest);
-    }
-    if (record->duration_ms > 0)
-        append_number_option(out, OPTION_DURATION, record->duration_ms);
+    append_options(out, record);
     if (!out->failed)
         store32(out->bytes + start + AT_OPTIONS_LENGTH, out->length - options);
     return start;
@@ -114,20 +129,34 @@ void record_end(struct buffer *out, size_t start)
     store32(record + AT_CRC, crc32c(record + AT_LENGTH, length - AT_LENGTH));
 }
 
+static void set_option(struct record *out, uint8_t found, struct text value)
+{
+#define X(tag, field)   \
+    if (found == (tag)) \
+        out->field = value;
+    TEXT_OPTIONS(X)
+#undef X
+#define X(tag, field)                        \
+    if (found == (tag) && value.length == 8) \
+        out->field = load64(value.bytes);
+    NUMBER_OPTIONS(X)
+#undef X
+}
+
 static void read_options(struct text rest, struct record *out)
 {
+#define X(tag, field) out->field = TEXT_ABSENT;
+    TEXT_OPTIONS(X)
+#undef X
+#define X(tag, field) out->field = 0;
+    NUMBER_OPTIONS(X)
+#undef X
     while (rest.length >= OPTION_HEADER_BYTES) {
         uint32_t header = load32(rest.bytes);
         struct text value = {rest.bytes + OPTION_HEADER_BYTES, header >> 8};
         if (value.length > rest.length - OPTION_HEADER_BYTES)
             return;
-        uint8_t tag = header & 0xff;
-        if (tag == OPTION_KEY)
-            out->key = value;
-        else if (tag == OPTION_DIGEST && value.length == 8)
-            out->digest = load64(value.bytes);
-        else if (tag == OPTION_DURATION && value.length == 8)
-            out->duration_ms = load64(value.bytes);
+        set_option(out, header & 0xff, value);
         rest.bytes = value.bytes + value.length;
         rest.length -= OPTION_HEADER_BYTES + value.length;
     }
@@ -143,13 +172,14 @@ void record_view(const char *bytes, struct record *out)
     out->kind = (uint8_t)bytes[AT_KIND];
     out->list_index = (uint8_t)bytes[AT_LIST_INDEX];
     out->continues = bytes[AT_FLAGS] & FLAG_CONTINUES;
+    out->is_binary = bytes[AT_FLAGS] & FLAG_BINARY;
+    out->is_private = bytes[AT_FLAGS] & FLAG_PRIVATE;
+    out->is_first = bytes[AT_FLAGS] & FLAG_FIRST;
     out->position = load64(bytes + AT_POSITION);
     out->previous = load64(bytes + AT_PREVIOUS);
     out->time_us = load64(bytes + AT_TIME);
     out->id = (struct event_id){load64(bytes + AT_EPOCH), load64(bytes + AT_NUMBER)};
     out->topics = topics;
-    out->key = TEXT_ABSENT;
-    out->digest = out->duration_ms = 0;
     out->wire = (struct text){wire, (size_t)(bytes + out->length - wire)};
     read_options(options, out);
 }
@@ -190,4 +220,12 @@ enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipp
     *skipped = bytes.length;
     out->length = RECORD_HEADER_BYTES;
     return beyond > 0 ? RECORD_SHORT : RECORD_NONE;
+}
+
+bool record_is_abandoned_end(const struct record *record)
+{
+    /* A topic cannot contain this text, because its quotes are escaped. */
+    const struct text reason = TEXT(",\"reason\":\"abandoned\"}");
+    return record->kind == RECORD_END &&
+           memmem(record->wire.bytes, record->wire.length, reason.bytes, reason.length) != NULL;
 }

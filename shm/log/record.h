@@ -9,6 +9,7 @@
 /* Enough for the largest event even if every byte is a line break, with the maximum number of
  * topics at the maximum length. */
 #define RECORD_MAX_BYTES (128u << 20)
+#define RECORD_OPTION_MAX_BYTES (1u << 24)
 
 /* A reader treats a kind that it does not know like RECORD_MARK. */
 enum record_kind {
@@ -19,6 +20,12 @@ enum record_kind {
     /* These two occur only in the state file. */
     RECORD_REVOCATION = 5,
     RECORD_FINISH_TIMER = 6,
+    /* The following kinds are new in format 2. They have no `wire`. */
+    RECORD_DELETE = 7,   /* deletes the topics that the selectors in `topics` match */
+    RECORD_TOUCH = 8,    /* restarts a topic's timers; with a duration, it may create the topic */
+    RECORD_SETTINGS = 9, /* gives a topic its `settings` without an event, and may create it */
+    RECORD_FILLER = 10,  /* stands in for the last record of a segment, if compaction dropped it */
+    RECORD_ERASED = 11,  /* an event that was erased from Redis before this node read it */
 };
 
 /* A decoded record. It does not own its texts. */
@@ -26,16 +33,29 @@ struct record {
     uint32_t length; /* of the whole encoding */
     uint8_t kind;
     uint8_t list_index;
-    bool continues; /* recovery keeps this record only if it also keeps the next */
+    bool continues;  /* recovery keeps this record only if it also keeps the next */
+    bool is_binary;  /* `wire` is the publisher's bytes as they came, not an SSE event */
+    bool is_private; /* only a token's grant gives access to it */
+    bool is_first;   /* the publisher declared that its topics start here */
     uint64_t position;
     uint64_t previous; /* the position of the previous record in its segment list, or 0 */
     uint64_t time_us;
     struct event_id id;
-    struct text topics;   /* joined by LF */
-    struct text key;      /* the idempotency key, or absent */
+    struct text topics; /* joined by LF */
+
+    /* Options. A number is 0, and a text is absent, if the record does not have the option. Each
+     * text must be shorter than RECORD_OPTION_MAX_BYTES. */
+    struct text key;      /* the idempotency key */
     uint64_t digest;      /* of the publication; goes with `key` */
-    uint64_t duration_ms; /* finish_after, or how long a revocation lasts; 0 for none */
-    /* The SSE encoding of an event or an end, ready to be sent. */
+    uint64_t duration_ms; /* finish_after, or how long a revocation lasts */
+    uint64_t ttl_ms;
+    struct text subject, peer; /* the publisher's `sub` and address */
+    struct text publisher_id;  /* an event id that the publisher chose */
+    struct text retry;         /* the digits of an SSE retry field */
+    struct text producer;      /* a producer's state, encoded by the protocol that has producers */
+    struct text settings;      /* a topic's settings, encoded by the protocol that created it */
+
+    /* The SSE encoding of an event or an end, ready to be sent. See also `is_binary`. */
     struct text wire;
 };
 
@@ -62,3 +82,6 @@ static inline bool record_is_entry(const struct record *record)
 {
     return record->kind == RECORD_EVENT || record->kind == RECORD_END;
 }
+
+/* True for the end of a topic whose reason is "abandoned". */
+bool record_is_abandoned_end(const struct record *record);

@@ -133,6 +133,7 @@ static enum log_tail_progress follow(struct log_tail *log_tail, size_t budget)
                 return LOG_TAIL_FAILED;
             break;
         case LOG_SKIPPED:
+        case LOG_DAMAGED:
             skip_to(log_tail, log_reader_position(log_tail->reader));
             break;
         case LOG_END:

@@ -15,8 +15,10 @@
 
 static const struct text inbox_selector = {"inbox/*", 7};
 static const struct text tokens_selector = {"tokens/*", 8};
-static const struct config_class inbox = {{&inbox_selector, 1}, 1 << 20, 48 * HOUR_MS};
-static const struct config_class tokens = {{&tokens_selector, 1}, 4096, HOUR_MS};
+static const struct config_class inbox = {
+    .topics = {&inbox_selector, 1}, .max_bytes = 1 << 20, .max_age_ms = 48 * HOUR_MS};
+static const struct config_class tokens = {
+    .topics = {&tokens_selector, 1}, .max_bytes = 4096, .max_age_ms = HOUR_MS};
 
 static void set_max_bytes(struct test_log *log, uint64_t bytes)
 {

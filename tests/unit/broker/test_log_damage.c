@@ -11,7 +11,8 @@
 #define AT_BOOT_ID (LOG_FILE_HEADER_BYTES + 2)
 
 static const struct text selector = {"other", 5};
-static const struct config_class other = {{&selector, 1}, 1 << 20, 3600000};
+static const struct config_class other = {
+    .topics = {&selector, 1}, .max_bytes = 1 << 20, .max_age_ms = 3600000};
 
 static int open_folder(const struct test_log *log)
 {
