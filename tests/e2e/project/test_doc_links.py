@@ -49,3 +49,12 @@ def test_every_source_path_that_a_page_names_exists():
 
 def test_the_readme_links_to_every_page():
     assert set(DOCS) - {file for file, _ in relative_links(REPO / "README.md")} == set()
+
+
+def test_every_page_that_a_source_comment_names_exists():
+    sources = [file for folder in ("admin", "base", "broker", "shm", "worker")
+               for file in (REPO / folder).rglob("*") if file.suffix in (".c", ".h", ".lua")]
+    pages = [(file, page) for file in sources
+             for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())]
+    assert pages
+    assert [f"{file}: {page}" for file, page in pages if not (REPO / page).exists()] == []
