@@ -5,6 +5,7 @@
 
 #include "admin/admin.h"
 #include "base/os/degradation.h"
+#include "base/os/disk_task.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
@@ -212,7 +213,7 @@ int master_run(const char *config_path)
     if (!start(&master, config_path, &error)) {
         logging_error("%s", error.message);
         master.exit_status = EXIT_FAILURE;
-    } else if (event_base_dispatch(master.base) != 0) {
+    } else if (!disk_task_run_loop(master.base)) {
         logging_error("the event loop failed: %m");
         master.exit_status = EXIT_FAILURE;
     }

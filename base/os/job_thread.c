@@ -2,6 +2,7 @@
  * thread writes to an eventfd to wake the loop. */
 #include "base/os/job_thread.h"
 
+#include "base/os/disk_task.h"
 #include "base/util/clock.h"
 
 #include <errno.h>
@@ -21,15 +22,17 @@ struct job_thread {
     pthread_t id;
     int wake_fd;
 
-    /* The mutex guards the two lists and the state. */
+    /* The mutex guards the two lists, the state and `job_started_ms`. */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct list queued, finished;
     enum thread_state state;
+    uint64_t job_started_ms; /* monotonic; 0 while no job runs */
 
     /* Only the loop uses these. */
     size_t pending; /* jobs whose `done` has not been called yet */
     struct event *wake;
+    struct disk_task report;
 };
 
 static void release(struct job_thread *thread)
@@ -60,10 +63,12 @@ static void *run_jobs(void *context)
             pthread_cond_wait(&thread->changed, &thread->mutex);
             continue;
         }
+        thread->job_started_ms = clock_monotonic_ms();
         pthread_mutex_unlock(&thread->mutex);
         struct job *job = container_of(link, struct job, link);
         job->run(job);
         pthread_mutex_lock(&thread->mutex);
+        thread->job_started_ms = 0;
         list_append(&thread->finished, link);
         pthread_cond_broadcast(&thread->changed);
         (void)eventfd_write(thread->wake_fd, 1);
@@ -92,17 +97,24 @@ static struct job *take_finished(struct job_thread *thread, bool block)
     return container_of(link, struct job, link);
 }
 
-static void on_wake(evutil_socket_t fd, short what, void *context)
+static void report_results(void *context)
 {
-    (void)what;
     struct job_thread *thread = context;
-    eventfd_t count = 0;
-    (void)eventfd_read(fd, &count);
+    size_t count = thread->pending;
     for (struct job *job; count > 0 && (job = take_finished(thread, false));) {
         /* The last job's `done` may free the thread, so do not look at it again afterwards. */
         count = thread->pending > 0 ? count - 1 : 0;
         job->done(job);
     }
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct job_thread *thread = context;
+    eventfd_t count;
+    (void)eventfd_read(fd, &count);
+    disk_task_schedule(&thread->report);
 }
 
 struct job_thread *job_thread_new(struct event_base *base)
@@ -114,6 +126,7 @@ struct job_thread *job_thread_new(struct event_base *base)
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .report = {.callback = {report_results, thread}},
     };
     list_init(&thread->queued);
     list_init(&thread->finished);
@@ -144,6 +157,7 @@ void job_thread_free(struct job_thread *thread)
     if (!thread)
         return;
     job_thread_wait(thread);
+    disk_task_cancel(&thread->report);
     set_state(thread, THREAD_STOPPING);
     pthread_join(thread->id, NULL);
     release(thread);
@@ -153,6 +167,7 @@ void job_thread_abandon(struct job_thread *thread)
 {
     event_free(thread->wake);
     thread->wake = NULL;
+    disk_task_cancel(&thread->report);
     pthread_detach(thread->id);
     set_state(thread, THREAD_ABANDONED);
 }
@@ -164,6 +179,14 @@ void job_thread_submit(struct job_thread *thread, struct job *job)
     list_append(&thread->queued, &job->link);
     pthread_mutex_unlock(&thread->mutex);
     pthread_cond_broadcast(&thread->changed);
+}
+
+uint64_t job_thread_busy_ms(struct job_thread *thread)
+{
+    pthread_mutex_lock(&thread->mutex);
+    uint64_t started_ms = thread->job_started_ms;
+    pthread_mutex_unlock(&thread->mutex);
+    return started_ms ? clock_since(clock_monotonic_ms(), started_ms) : 0;
 }
 
 void job_thread_wait(struct job_thread *thread)

@@ -15,7 +15,8 @@ struct job_thread;
 struct job {
     /* Runs on the thread. */
     void (*run)(struct job *job);
-    /* Runs later, on the loop. It may free the job, and also the thread if no other job is pending.
+    /* Runs later, on the loop, as a disk task. It may free the job, and also the thread if no other
+     * job is pending.
      */
     void (*done)(struct job *job);
     /* Runs on the thread, instead of `done`, after job_thread_abandon. May be NULL. */
@@ -32,6 +33,8 @@ void job_thread_free(struct job_thread *thread);
 void job_thread_abandon(struct job_thread *thread);
 
 void job_thread_submit(struct job_thread *thread, struct job *job);
+/* For how long the present job has been running; 0 if there is none. */
+uint64_t job_thread_busy_ms(struct job_thread *thread);
 /* Blocks until `done` has been called for every job, including jobs that a `done` submits. */
 void job_thread_wait(struct job_thread *thread);
 /* Blocks until a pending job has returned from `run`, but does not call its `done`. Returns false

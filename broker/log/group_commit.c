@@ -10,6 +10,8 @@
 #include "broker/log/group_commit.h"
 
 #include "base/model/topic.h"
+#include "base/os/degradation.h"
+#include "base/os/disk_task.h"
 #include "base/os/logging.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
@@ -19,6 +21,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define TICK_MS 250
@@ -40,14 +43,16 @@ struct group_commit {
     struct job_thread *fsync_thread, *delete_thread;
     struct eviction_timer *eviction;
     struct event *flush, *tick;
+    struct disk_task write_task, tick_task;
     bool sync_always;
+    uint64_t stuck_after_ms;
 
     uint64_t appended;
     int append_error;
     struct buffer waiting;             /* the waiters of the batch that is collecting records */
     struct buffer writing;             /* the waiters of the batch that has been written */
     size_t written_bytes;              /* 0 unless a batch is between its write and its commit */
-    uint64_t batch_sync_started_ms;    /* monotonic */
+    uint64_t batch_sync_started_ms;    /* monotonic; 0 unless a batch waits for its fsync */
     uint64_t periodic_sync_started_ms; /* monotonic */
 
     struct file_job batch_sync, periodic_sync, probe;
@@ -115,16 +120,17 @@ static void answer_all(struct group_commit *group, struct buffer *list, const st
 
 static void fail_batches(struct group_commit *group, int errnum)
 {
-    log_writer_roll_back(group->writer);
     group->appended = log_writer_shared(group->writer)->committed;
     group->append_error = 0;
     group->failed_write_bytes = group->written_bytes;
-    group->written_bytes = 0;
     record_failure(group, errnum);
-
     struct error error = group->error;
     struct buffer waiting = group->waiting;
     group->waiting = (struct buffer){0};
+    /* Rolling back may wait for the disk. What is appended meanwhile forms the next batch. */
+    log_writer_roll_back(group->writer);
+    group->written_bytes = 0;
+
     answer_all(group, &group->writing, &error);
     answer_all(group, &waiting, &error);
     buffer_free(&waiting);
@@ -137,18 +143,23 @@ static void finish_batch(struct group_commit *group, int errnum)
     if (errnum) {
         fail_batches(group, errnum);
     } else {
+        size_t committed_bytes = group->written_bytes;
         record_success(group);
-        eviction_timer_evict(group->eviction, group->written_bytes);
         group->written_bytes = 0;
         group->has_unsynced = true;
         callback_call(group->log_changed);
         answer_all(group, &group->writing, NULL);
+        /* Eviction comes last, because it may have to read from the disk. */
+        eviction_timer_evict(group->eviction, committed_bytes);
     }
     event_active(group->batch_done, 0, 0);
+    if (!group_commit_is_idle(group))
+        event_active(group->flush, EV_TIMEOUT, 0);
 }
 
-static void write_batch(struct group_commit *group)
+static void write_batch(void *context)
 {
+    struct group_commit *group = context;
     if (group->written_bytes > 0 || group_commit_is_idle(group))
         return;
     struct buffer spare = group->writing;
@@ -178,7 +189,8 @@ static void write_batch(struct group_commit *group)
 static void on_flush(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    write_batch(context);
+    struct group_commit *group = context;
+    disk_task_schedule(&group->write_task);
 }
 
 static void on_batch_synced(struct file_job *job)
@@ -186,8 +198,8 @@ static void on_batch_synced(struct file_job *job)
     struct group_commit *group = container_of(job, struct group_commit, batch_sync);
     if (job->errnum)
         group->sync_error = job->errnum;
+    group->batch_sync_started_ms = 0;
     finish_batch(group, job->errnum);
-    event_active(group->flush, EV_TIMEOUT, 0);
 }
 
 static void on_periodic_synced(struct file_job *job)
@@ -209,9 +221,8 @@ static void on_probed(struct file_job *job)
         record_success(group);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+static void do_periodic_work(void *context)
 {
-    (void)fd, (void)what;
     struct group_commit *group = context;
     eviction_timer_tick(group->eviction);
     if (++group->ticks % TICKS_PER_SYNC != 0)
@@ -229,6 +240,34 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         disk_probe_prepare(&group->probe, group->failed_write_bytes);
         file_job_submit(group->delete_thread, &group->probe);
     }
+}
+
+static void check_for_stall(struct group_commit *group)
+{
+    const struct {
+        const char *operation;
+        uint64_t waited_ms;
+    } waits[] = {
+        {"a write or a read of the log", disk_task_stalled_ms()},
+        {"an fsync", job_thread_busy_ms(group->fsync_thread)},
+        {"saving or removing a file", job_thread_busy_ms(group->delete_thread)},
+    };
+    for (size_t i = 0; i < COUNT_OF(waits); i++) {
+        if (waits[i].waited_ms >= group->stuck_after_ms) {
+            degradation_report(DEGRADED_DISK_STALLED, "%s has been waiting for %" PRIu64 " ms",
+                               waits[i].operation, waits[i].waited_ms);
+            return;
+        }
+    }
+    degradation_clear(DEGRADED_DISK_STALLED);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct group_commit *group = context;
+    check_for_stall(group);
+    disk_task_schedule(&group->tick_task);
 }
 
 struct group_commit *group_commit_new(struct event_base *base, struct log_writer *writer,
@@ -250,6 +289,8 @@ struct group_commit *group_commit_new(struct event_base *base, struct log_writer
         .eviction = eviction_timer_new(base, writer, delete_thread, state_file, log_changed),
         .flush = evtimer_new(base, on_flush, group),
         .tick = event_new(base, -1, EV_PERSIST, on_tick, group),
+        .write_task = {.callback = {write_batch, group}},
+        .tick_task = {.callback = {do_periodic_work, group}},
         .appended = log_writer_shared(writer)->committed,
         .batch_sync = {.run = log_files_sync, .done = on_batch_synced, .folder = folder},
         .periodic_sync = {.run = log_files_sync, .done = on_periodic_synced, .folder = folder},
@@ -273,6 +314,7 @@ struct group_commit *group_commit_new(struct event_base *base, struct log_writer
 void group_commit_configure(struct group_commit *group, const struct config *config)
 {
     group->sync_always = config->history.sync_always;
+    group->stuck_after_ms = config->liveness.stuck_after_ms;
     if (log_writer_eviction_due_us(group->writer) == 0 && eviction_timer_evict(group->eviction, 0))
         callback_call(group->log_changed);
 }
@@ -373,9 +415,9 @@ const struct error *group_commit_error(const struct group_commit *group)
 
 uint64_t group_commit_batch_sync_ms(const struct group_commit *group)
 {
-    return group->written_bytes > 0
-               ? clock_since(clock_monotonic_ms(), group->batch_sync_started_ms)
-               : 0;
+    if (group->batch_sync_started_ms)
+        return clock_since(clock_monotonic_ms(), group->batch_sync_started_ms);
+    return group_commit_is_idle(group) ? 0 : disk_task_stalled_ms();
 }
 
 uint64_t group_commit_periodic_sync_ms(const struct group_commit *group)

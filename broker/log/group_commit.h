@@ -43,7 +43,7 @@ bool group_commit_is_congested(const struct group_commit *group);
 bool group_commit_is_idle(const struct group_commit *group);
 /* Returns why the log cannot be written to, or NULL. The error clears when the disk works again. */
 const struct error *group_commit_error(const struct group_commit *group);
-/* How long the current batch has been waiting for its fsync, or 0 if none is waiting. */
+/* How long the current batch has been waiting for the disk, or 0 if none is waiting. */
 uint64_t group_commit_batch_sync_ms(const struct group_commit *group);
 /* How long the periodic fsync has been running, or 0 if it is not. No publish waits for it. */
 uint64_t group_commit_periodic_sync_ms(const struct group_commit *group);
