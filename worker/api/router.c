@@ -17,12 +17,15 @@ static const struct handler *const handlers[] = {
 
 static bool serves_method(const struct handler *handler, struct text method)
 {
-    struct text listed;
-    for (struct text rest = text_from(handler->methods); text_split(&rest, ',', &listed);) {
-        if (text_equals(text_trim(listed), method))
+    for (const char *listed = handler->methods;; listed += strlen(", ")) {
+        const char *start = listed;
+        while (*listed && *listed != ',')
+            listed++;
+        if (text_equals((struct text){start, (size_t)(listed - start)}, method))
             return true;
+        if (!*listed)
+            return false;
     }
-    return false;
 }
 
 /* Appends the value of an Allow header for this path, or nothing if no route has the path. */

@@ -282,7 +282,7 @@ static bool step_body(struct connection *connection, struct text *input)
         refuse_and_close(connection, &error);
         return false;
     }
-    if (exchange)
+    if (exchange && piece.length > 0)
         exchange_receive_body(exchange, piece);
     if (!is_h1(connection) || session->phase == AT_END)
         return false;

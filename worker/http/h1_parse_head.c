@@ -143,13 +143,27 @@ static size_t count_leading_bytes(struct text input)
     return count;
 }
 
+static bool is_control_byte(uint8_t byte)
+{
+    return (byte < 0x20 && byte != '\t') || byte == 0x7f;
+}
+
+/* Tests eight bytes at once. Subtracting 0x20 from a byte sets its top bit if it was below 0x20,
+ * and adding 1 does so if it was 0x7f. Tabs and bytes outside ASCII are false alarms. */
+static bool may_have_control_byte(const char bytes[8])
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return ((word - 0x20 * ones) | (word + ones) | word) & 0x80 * ones;
+}
+
 static size_t find_control_byte(struct text input, size_t at)
 {
-    for (; at < input.length; at++) {
-        uint8_t byte = (uint8_t)input.bytes[at];
-        if ((byte < 0x20 && byte != '\t') || byte == 0x7f)
-            break;
-    }
+    while (input.length - at >= 8 && !may_have_control_byte(input.bytes + at))
+        at += 8;
+    while (at < input.length && !is_control_byte((uint8_t)input.bytes[at]))
+        at++;
     return at;
 }
 

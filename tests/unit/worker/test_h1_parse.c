@@ -124,6 +124,23 @@ static void a_head_may_fill_its_limit_exactly(void **state)
     assert_int_equal(h1_parse_head(input, input.length - 1, &scanned, &head, &error), H1_REFUSED);
 }
 
+static void a_control_character_is_refused_wherever_it_stands(void **state)
+{
+    (void)state;
+    struct buffer input = {0}, out = {0};
+    for (int byte = 0; byte < 256; byte++) {
+        for (size_t offset = 0; offset < 16; offset++) {
+            buffer_clear(&input);
+            buffer_append_text(&input, TEXT(GET "A: " X16 X16 "\r\n\r\n"));
+            input.bytes[strlen(GET "A: ") + offset] = (char)byte;
+            bool is_refused = transcribe(buffer_text(&input), &out)[0] == '!';
+            assert_int_equal(is_refused, (byte < 0x20 && byte != '\t') || byte == 0x7f);
+        }
+    }
+    buffer_free(&input);
+    buffer_free(&out);
+}
+
 static void chunk_framing_cannot_go_on_for_ever(void **state)
 {
     (void)state;
@@ -179,6 +196,7 @@ int main(void)
         cmocka_unit_test(valid_requests_are_read_exactly),
         cmocka_unit_test(invalid_requests_are_refused_with_their_cause),
         cmocka_unit_test(a_head_may_fill_its_limit_exactly),
+        cmocka_unit_test(a_control_character_is_refused_wherever_it_stands),
         cmocka_unit_test(chunk_framing_cannot_go_on_for_ever),
         cmocka_unit_test(the_result_is_the_same_however_the_input_is_split),
     };
