@@ -29,7 +29,7 @@ lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
 
 lint-includes:
-	scripts/check-includes
+	scripts/check_includes.py
 
 # Folder by folder, because programs in different folders may share a name.
 lint-python:

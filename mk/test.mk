@@ -3,7 +3,7 @@
 # Debian's python3-* packages are seen by Debian's interpreter alone.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
-TEST_JOBS ?= $(shell echo $$(($(JOBS) < 4 ? 4 : $(JOBS) > 8 ? 8 : $(JOBS))))
+TEST_JOBS ?= $(shell echo $$(($(JOBS) < 6 ? 6 : $(JOBS) > 8 ? 8 : $(JOBS))))
 PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/support/%, \
