@@ -14,16 +14,33 @@
 #define DEFAULT_REVOCATION_MS ((uint64_t)24 * 60 * 60 * 1000)
 #define SHOWN_NAME_BYTES 64
 
-/* Handles both `publish` and `finish`. A publication without `data` only finishes its topics. */
-static bool execute_publish(struct admin *admin, struct admin_request *request, struct reply *reply)
+static bool submit(struct admin *admin, struct admin_request *request, enum publication_kind kind,
+                   struct reply *reply, enum reply_shape shape)
 {
     struct text topics[SELECTORS_MAX];
     struct publication publication;
     if (!admin_request_publication(request, &publication, topics))
         return false;
-    publication.final |= !publication.data.bytes;
-    admin->master.publish(admin->master.context, &publication, reply_completion(reply, REPLY_ID));
+    publication.kind = kind;
+    publication.final |= kind == PUBLICATION_PUBLISH && !publication.data.bytes;
+    admin->master.publish(admin->master.context, &publication, reply_completion(reply, shape));
     return true;
+}
+
+/* Handles both `publish` and `finish`. A publication without `data` only finishes its topics. */
+static bool execute_publish(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    return submit(admin, request, PUBLICATION_PUBLISH, reply, REPLY_ID);
+}
+
+static bool execute_touch(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    return submit(admin, request, PUBLICATION_TOUCH, reply, REPLY_PLAIN);
+}
+
+static bool execute_delete(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    return submit(admin, request, PUBLICATION_DELETE, reply, REPLY_DELETED);
 }
 
 static bool close_matching(struct admin *admin, const struct filter *filter, struct reply *reply,
@@ -90,10 +107,13 @@ static struct job *create_health_job(struct admin *admin, struct admin_request *
 static const struct command commands[] = {
     {"publish",
      FIELD_BIT(TOPIC) | FIELD_BIT(DATA) | FIELD_BIT(EVENT) | FIELD_BIT(KEY) | FIELD_BIT(FINAL) |
-         FIELD_BIT(FINISH_AFTER),
+         FIELD_BIT(FINISH_AFTER) | FIELD_BIT(FIRST) | FIELD_BIT(TTL),
      FIELD_BIT(TOPIC) | FIELD_BIT(DATA), .is_publishing = true, .execute = execute_publish},
     {"finish", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .is_publishing = true,
      .execute = execute_publish},
+    {"touch", FIELD_BIT(TOPIC) | FIELD_BIT(FINISH_AFTER), FIELD_BIT(TOPIC), .is_publishing = true,
+     .execute = execute_touch},
+    {"delete", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .execute = execute_delete},
     {"stats", .create_job = create_stats_job},
     {"health", .create_job = create_health_job},
     {"streams", LISTING_FIELDS, .create_job = list_streams},
@@ -133,9 +153,10 @@ const struct command *command_find(struct admin_request *request, bool is_publis
         if (!text_equals(name, text_from(command->name)))
             continue;
         if (is_publish_socket && !command->is_publishing) {
-            error_set(request->error, ERROR_FORBIDDEN,
-                      "this socket takes publish and finish alone; send %s to the admin socket",
-                      command->name);
+            error_set(
+                request->error, ERROR_FORBIDDEN,
+                "this socket takes only publish, finish and touch; send %s to the admin socket",
+                command->name);
             return NULL;
         }
         return admin_request_check_fields(request, name, command->fields, command->required)

@@ -123,8 +123,9 @@ static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcom
     if (shape == REPLY_ID) {
         buffer_append_text(out, TEXT(",\"id\":"));
         buffer_append_json(out, outcome->id);
-    } else if (shape == REPLY_CLOSED) {
-        buffer_append_text(out, TEXT(",\"closed\":"));
+    } else if (shape != REPLY_PLAIN) {
+        buffer_append_text(out,
+                           shape == REPLY_CLOSED ? TEXT(",\"closed\":") : TEXT(",\"deleted\":"));
         buffer_append_decimal(out, outcome->count);
     }
     end_line(reply, out);

@@ -13,6 +13,7 @@ enum reply_shape {
     REPLY_PLAIN,
     REPLY_ID,
     REPLY_CLOSED,
+    REPLY_DELETED,
 };
 
 struct reply_queue {

@@ -240,5 +240,7 @@ bool admin_request_publication(struct admin_request *request, struct publication
            admin_request_text(request, FIELD_EVENT, &out->event) &&
            admin_request_text(request, FIELD_KEY, &out->key) &&
            read_flag(request, FIELD_FINAL, &out->final) &&
+           read_flag(request, FIELD_FIRST, &out->first) &&
+           admin_request_duration(request, FIELD_TTL, &out->ttl_ms) &&
            admin_request_duration(request, FIELD_FINISH_AFTER, &out->finish_after_ms);
 }

@@ -15,6 +15,8 @@
     X(KEY, "key")                   \
     X(FINAL, "final")               \
     X(FINISH_AFTER, "finish_after") \
+    X(FIRST, "first")               \
+    X(TTL, "ttl")                   \
     X(ID, "id")                     \
     X(STATE, "state")               \
     X(SUBJECT, "subject")           \
@@ -66,6 +68,7 @@ bool admin_request_duration(struct admin_request *request, enum request_field fi
 /* Reads `limit`, which must be 1 or more. A value above `max` is reduced to `max`. */
 bool admin_request_limit(struct admin_request *request, size_t max, size_t *out);
 
-/* Reads the fields of `publish` or `finish`. `topics` is the storage for out->topics. */
+/* Reads the fields of `publish`, `finish`, `touch` or `delete`. `topics` is the storage for
+ * out->topics. */
 bool admin_request_publication(struct admin_request *request, struct publication *out,
                                struct text topics[SELECTORS_MAX]);
