@@ -26,6 +26,15 @@ const char *topic_error(struct text topic)
     return selector_error(topic);
 }
 
+const char *selector_warning(struct text selector)
+{
+    size_t literal_bytes = selector.length - selector_is_wildcard(selector);
+    if (literal_bytes == 0 || !memchr(selector.bytes, '*', literal_bytes))
+        return NULL;
+    return "has a \"*\" that is taken literally; the only wildcards are \"*\" alone and a final "
+           "\"/*\"";
+}
+
 bool selector_covers(struct text selector, struct text other)
 {
     if (!selector_is_wildcard(selector))

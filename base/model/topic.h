@@ -14,6 +14,9 @@
 const char *topic_error(struct text topic);
 const char *selector_error(struct text selector);
 
+/* For a valid topic or selector that is probably a mistake, returns why; otherwise NULL. */
+const char *selector_warning(struct text selector);
+
 bool selector_is_wildcard(struct text selector);
 
 /* True if `selector` matches every topic that `other` matches. `other` is a topic or a selector. */

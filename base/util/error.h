@@ -4,23 +4,25 @@
 #include "base/util/buffer.h"
 
 /* The columns are the symbol, the name and the HTTP status. */
-#define ERROR_CODES(X)                         \
-    X(NONE, "none", 200)                       \
-    X(BAD_REQUEST, "bad_request", 400)         \
-    X(UNKNOWN_COMMAND, "unknown_command", 400) \
-    X(UNAUTHORIZED, "unauthorized", 401)       \
-    X(FORBIDDEN, "forbidden", 403)             \
-    X(NOT_FOUND, "not_found", 404)             \
-    X(BAD_METHOD, "method_not_allowed", 405)   \
-    X(TIMEOUT, "request_timeout", 408)         \
-    X(KEY_CONFLICT, "key_conflict", 409)       \
-    X(TOPIC_FINISHED, "topic_finished", 409)   \
-    X(TOO_LARGE, "too_large", 413)             \
-    X(HEAD_TOO_LARGE, "too_large", 431)        \
-    X(STORAGE_FULL, "storage_full", 503)       \
-    X(UNAVAILABLE, "unavailable", 503)         \
-    X(OUTCOME_UNKNOWN, "outcome_unknown", 503) \
-    X(BAD_CONFIG, "bad_config", 400)           \
+#define ERROR_CODES(X)                           \
+    X(NONE, "none", 200)                         \
+    X(BAD_REQUEST, "bad_request", 400)           \
+    X(UNKNOWN_COMMAND, "unknown_command", 400)   \
+    X(UNAUTHORIZED, "unauthorized", 401)         \
+    X(FORBIDDEN, "forbidden", 403)               \
+    X(NOT_FOUND, "not_found", 404)               \
+    X(BAD_METHOD, "method_not_allowed", 405)     \
+    X(TIMEOUT, "request_timeout", 408)           \
+    X(KEY_CONFLICT, "key_conflict", 409)         \
+    X(TOPIC_FINISHED, "topic_finished", 409)     \
+    X(TOO_LARGE, "too_large", 413)               \
+    X(TARGET_TOO_LONG, "too_large", 414)         \
+    X(BAD_ENCODING, "unsupported_encoding", 415) \
+    X(HEAD_TOO_LARGE, "too_large", 431)          \
+    X(STORAGE_FULL, "storage_full", 503)         \
+    X(UNAVAILABLE, "unavailable", 503)           \
+    X(OUTCOME_UNKNOWN, "outcome_unknown", 503)   \
+    X(BAD_CONFIG, "bad_config", 400)             \
     X(RESTART_REQUIRED, "restart_required", 409)
 
 enum error_code {

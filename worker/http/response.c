@@ -69,6 +69,8 @@ struct text response_reason_phrase(int status)
         {408, "Request Timeout"},
         {409, "Conflict"},
         {413, "Content Too Large"},
+        {414, "URI Too Long"},
+        {415, "Unsupported Media Type"},
         {431, "Request Header Fields Too Large"},
         {503, "Service Unavailable"},
     };

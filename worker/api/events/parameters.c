@@ -194,6 +194,18 @@ bool events_query_read_publish(struct events_query *query, struct text encoded,
     return true;
 }
 
+bool events_is_publish_parameter(struct text name)
+{
+    return find_parameter(name, PUBLISHING) != PARAMETER_COUNT;
+}
+
+void events_offer_publish_parameters(struct did_you_mean *did_you_mean)
+{
+    for (enum parameter i = 0; i < PARAMETER_COUNT; i++)
+        if (parameters[i].purposes & PUBLISHING)
+            did_you_mean_offer(did_you_mean, parameters[i].name.bytes);
+}
+
 void events_query_free(struct events_query *query)
 {
     form_free(&query->form);

@@ -6,6 +6,7 @@
 
 #include "base/config/config.h"
 #include "base/model/publication.h"
+#include "base/util/did_you_mean.h"
 #include "worker/history/subscribe_options.h"
 #include "worker/http/form.h"
 
@@ -28,5 +29,9 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
 /* The result has empty data and no idempotency key, and still has to pass publication_check. */
 bool events_query_read_publish(struct events_query *query, struct text encoded,
                                struct publication *out, struct error *error);
+
+/* For warning a publisher of a parameter that was ignored, and finding the one that was meant. */
+bool events_is_publish_parameter(struct text name);
+void events_offer_publish_parameters(struct did_you_mean *did_you_mean);
 
 void events_query_free(struct events_query *query);
