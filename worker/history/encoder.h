@@ -24,8 +24,14 @@ enum gap_kind {
 
 struct encoder_opening {
     struct text stream_id;
-    struct text id;    /* where the stream starts; empty if the client gave a cursor */
+    struct text id;    /* where the stream starts; empty if the client's cursor is malformed */
     uint64_t retry_ms; /* how long the client should wait before it reconnects */
+};
+
+struct encoder_ending {
+    enum end_reason reason;
+    struct text id;    /* the client's cursor if the stream is shed; otherwise empty */
+    uint64_t retry_ms; /* with jitter */
 };
 
 struct encoder_event {
@@ -51,8 +57,8 @@ struct encoder {
     void (*gap)(const struct encoder *encoder, enum gap_kind kind, struct text id,
                 struct buffer *out);
 
-    /* Writes the last bytes of a stream that the broker ends. `retry_ms` includes jitter. */
-    void (*end)(const struct encoder *encoder, enum end_reason reason, uint64_t retry_ms,
+    /* Writes the last bytes of a stream that the broker ends. */
+    void (*end)(const struct encoder *encoder, const struct encoder_ending *ending,
                 struct buffer *out);
 
     /* Keeps a silent stream alive. `id` is the log's current end, or empty while events are waiting

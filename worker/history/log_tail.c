@@ -34,6 +34,11 @@ void log_tail_free(struct log_tail *log_tail)
     free(log_tail);
 }
 
+const struct log_reader *log_tail_reader(const struct log_tail *log_tail)
+{
+    return log_tail->reader;
+}
+
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription)
 {
     assert(subscription->state == SUBSCRIPTION_AWAKE);

@@ -23,6 +23,8 @@ struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, vo
 /* Close every subscription first. */
 void log_tail_free(struct log_tail *log_tail);
 
+const struct log_reader *log_tail_reader(const struct log_tail *log_tail);
+
 enum log_tail_progress {
     LOG_TAIL_CAUGHT_UP,
     LOG_TAIL_MORE,   /* the budget ran out: call again soon */
@@ -55,9 +57,10 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
 
 const struct encoder *subscription_encoder(const struct subscription *subscription);
 
-/* Has the encoder append the first bytes of the stream. */
+/* Has the encoder append the first bytes of the stream. `cursor` is the one in its options. */
 void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                struct text stream_id, uint64_t retry_ms, struct buffer *out);
+                                struct text stream_id, struct text cursor, uint64_t retry_ms,
+                                struct buffer *out);
 
 /* What one call of subscription_read_batch has produced. */
 struct batch {

@@ -16,3 +16,11 @@ struct subscribe_options {
     enum replay replay; /* ignored when there is a cursor */
     const struct encoder *encoder;
 };
+
+/* The id for a stream's first event: the client's cursor if it is well-formed, and otherwise
+ * empty. Some clients forget their cursor when they connect, and would lose it on a quiet topic. */
+static inline struct text cursor_to_repeat(struct text cursor)
+{
+    struct event_id id;
+    return event_id_parse(cursor, &id) ? cursor : TEXT("");
+}

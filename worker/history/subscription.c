@@ -161,12 +161,14 @@ struct subscription *subscription_open(struct log_tail *log_tail,
 }
 
 void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                struct text stream_id, uint64_t retry_ms, struct buffer *out)
+                                struct text stream_id, struct text cursor, uint64_t retry_ms,
+                                struct buffer *out)
 {
     char id[EVENT_ID_BYTES];
     const struct encoder_opening opening = {
         .stream_id = stream_id,
-        .id = subscription->resumed ? TEXT("") : subscription_give_id(log_tail, subscription, id),
+        .id = subscription->resumed ? cursor_to_repeat(cursor)
+                                    : subscription_give_id(log_tail, subscription, id),
         .retry_ms = retry_ms,
     };
     subscription->encoder->open(subscription->encoder, &opening, out);

@@ -9,10 +9,12 @@
 
 /* A client that stops reading leaves at most one batch unsent in its transport. Once those add up
  * to the worker's budget, batches become small, so that every client is still served and memory
- * stays bounded. */
+ * stays bounded. A client that has taken more than its buffers could hold is known to read, and
+ * keeps full batches up to twice the budget, so that stuck clients do not slow it down. */
 #define BATCH_BYTES ((size_t)32 << 10)
 #define SMALL_BATCH_BYTES ((size_t)1 << 10)
 #define UNSENT_BUDGET_BYTES ((size_t)64 << 20)
+#define KNOWN_READER_BYTES (512u << 10)
 
 /* Limits for one turn of the loop. Streams that are catching up get less, so that live streams are
  * not delayed. */
@@ -21,17 +23,24 @@
 #define CATCHING_UP_STREAMS 64
 #define CATCHING_UP_BYTES ((size_t)512 << 10)
 
+static size_t batch_limit(const struct worker *worker, const struct stream *stream)
+{
+    size_t budget =
+        stream->sent_bytes < KNOWN_READER_BYTES ? UNSENT_BUDGET_BYTES : 2 * UNSENT_BUDGET_BYTES;
+    return worker->counters->unsent_bytes > budget ? SMALL_BATCH_BYTES : BATCH_BYTES;
+}
+
 static void read_batch(struct worker *worker, struct stream *stream, struct batch *batch)
 {
-    bool over_budget = worker->counters->unsent_bytes > UNSENT_BUDGET_BYTES;
-    subscription_read_batch(worker->log_tail, stream->subscription,
-                            over_budget ? SMALL_BATCH_BYTES : BATCH_BYTES,
+    subscription_read_batch(worker->log_tail, stream->subscription, batch_limit(worker, stream),
                             &worker->streams->scratch, batch);
     stream_table_post_behind(worker->stream_table, stream_index(worker, stream), batch->behind);
 }
 
 static void count(struct worker *worker, struct stream *stream, const struct batch *batch)
 {
+    stream->sent_bytes =
+        (uint32_t)min_u64(stream->sent_bytes + worker->streams->scratch.length, UINT32_MAX);
     stream_table_post_sent(worker->stream_table, stream_index(worker, stream), batch->events,
                            worker->streams->scratch.length);
     counter_add(&worker->counters->gaps_evicted, batch->gaps_evicted);
@@ -82,18 +91,20 @@ void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t no
         requeue(worker, stream);
 }
 
-void stream_append_end(struct worker *worker, const struct encoder *encoder, enum end_reason reason)
+void stream_append_end(struct worker *worker, const struct encoder *encoder, enum end_reason reason,
+                       struct text id)
 {
     /* The jitter keeps clients that are disconnected together from reconnecting together. */
     uint64_t retry_ms = worker->config->retry_ms;
     retry_ms += (uint64_t)random() % max_u64(retry_ms, 1);
-    encoder->end(encoder, reason, retry_ms, &worker->streams->scratch);
+    const struct encoder_ending ending = {.reason = reason, .id = id, .retry_ms = retry_ms};
+    encoder->end(encoder, &ending, &worker->streams->scratch);
 }
 
 void stream_send_end(struct worker *worker, struct stream *stream, const struct encoder *encoder,
-                     uint64_t now_ms)
+                     struct text id, uint64_t now_ms)
 {
-    stream_append_end(worker, encoder, stream_status(worker, stream).reason);
+    stream_append_end(worker, encoder, stream_status(worker, stream).reason, id);
     stream->end_sent = true;
     if (send_scratch(worker, stream, &(struct batch){0}, now_ms))
         stream->ops->finish(stream->transport);
@@ -103,7 +114,8 @@ void stream_send_end(struct worker *worker, struct stream *stream, const struct 
 static void continue_draining(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     if (!subscription_is_mid_event(stream->subscription)) {
-        stream_send_end(worker, stream, subscription_encoder(stream->subscription), now_ms);
+        stream_send_end(worker, stream, subscription_encoder(stream->subscription), TEXT_ABSENT,
+                        now_ms);
         return;
     }
     struct batch batch;

@@ -23,10 +23,11 @@ void streams_final_flush(struct worker *worker, const struct stream_filter *filt
 /* Sends the stream's next batch, or a heartbeat if one is due and there is nothing else. */
 void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t now_ms);
 
-/* Sends the last bytes of a draining stream, and finishes its response. */
+/* Sends the last bytes of a draining stream, and finishes its response. `id` is for the encoder's
+ * `end`. */
 void stream_send_end(struct worker *worker, struct stream *stream, const struct encoder *encoder,
-                     uint64_t now_ms);
+                     struct text id, uint64_t now_ms);
 
 /* Only appends those last bytes. */
-void stream_append_end(struct worker *worker, const struct encoder *encoder,
-                       enum end_reason reason);
+void stream_append_end(struct worker *worker, const struct encoder *encoder, enum end_reason reason,
+                       struct text id);

@@ -23,6 +23,7 @@ struct stream {
     uint64_t since_ms;
     uint64_t expires_ms; /* of the token; UINT64_MAX for none */
     struct timer timer;
+    uint32_t sent_bytes; /* stops at UINT32_MAX */
     uint8_t age_jitter;
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */

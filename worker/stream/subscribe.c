@@ -29,25 +29,26 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
     return stream;
 }
 
-static void shed_without_slot(struct worker *worker, const struct encoder *encoder,
+static void shed_without_slot(struct worker *worker, const struct subscribe_options *options,
                               const struct transport *transport)
 {
     /* No slot has this index, so the transport's reports are dropped. */
     *transport->handle = (struct stream_handle){.index = STREAM_TABLE_MAX_SLOTS};
     counter_add(&worker->counters->sheds, 1);
     buffer_clear(&worker->streams->scratch);
-    stream_append_end(worker, encoder, REASON_OVERLOADED);
+    stream_append_end(worker, options->encoder, REASON_OVERLOADED,
+                      cursor_to_repeat(options->cursor));
     transport->ops->send(transport->context, buffer_text(&worker->streams->scratch));
     transport->ops->finish(transport->context);
 }
 
-static void shed(struct worker *worker, struct stream *stream, const struct encoder *encoder,
-                 uint64_t now_ms)
+static void shed(struct worker *worker, struct stream *stream,
+                 const struct subscribe_options *options, uint64_t now_ms)
 {
     counter_add(&worker->counters->sheds, 1);
     stream_raise(worker, stream, ON_END, worker->draining ? REASON_SHUTDOWN : REASON_OVERLOADED);
     buffer_clear(&worker->streams->scratch);
-    stream_send_end(worker, stream, encoder, now_ms);
+    stream_send_end(worker, stream, options->encoder, cursor_to_repeat(options->cursor), now_ms);
 }
 
 /* Returns false if memory runs out. */
@@ -65,12 +66,12 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
 
 /* The opening and the first batch share one write. */
 static void send_opening(struct worker *worker, struct stream *stream, struct stream_handle handle,
-                         uint64_t now_ms)
+                         struct text cursor, uint64_t now_ms)
 {
     char id[STREAM_ID_BYTES];
     stream_id_format(worker->serial, handle, id);
     buffer_clear(&worker->streams->scratch);
-    subscription_write_opening(worker->log_tail, stream->subscription, text_from(id),
+    subscription_write_opening(worker->log_tail, stream->subscription, text_from(id), cursor,
                                worker->config->retry_ms, &worker->streams->scratch);
     stream_raise(worker, stream, ON_READY, REASON_NONE);
     stream_send_batch(worker, stream, now_ms);
@@ -82,14 +83,14 @@ void stream_subscribe(struct worker *worker, const struct subscriber *subscriber
 {
     struct stream *stream = open_stream(worker, subscriber, connection, transport);
     if (!stream) {
-        shed_without_slot(worker, subscriber->options.encoder, transport);
+        shed_without_slot(worker, &subscriber->options, transport);
         return;
     }
     uint64_t now_ms = clock_monotonic_ms();
     if (worker->draining || (transport->holds_descriptor && connection->descriptors_are_low) ||
         !stream_limits_admit(worker, stream) ||
         !open_subscription(worker, stream, subscriber, now_ms))
-        shed(worker, stream, subscriber->options.encoder, now_ms);
+        shed(worker, stream, &subscriber->options, now_ms);
     else
-        send_opening(worker, stream, *transport->handle, now_ms);
+        send_opening(worker, stream, *transport->handle, subscriber->options.cursor, now_ms);
 }

@@ -27,7 +27,7 @@ def test_resume_across_topics_keeps_the_order_of_publishing(broker, protocol):
     broker.admin.publish_all([("b", "1"), ("a", "2"), ("c", "other"), ("b", "3")])
     resumed = resume(broker, subscriber.last_event_id, "b", "a", protocol=protocol)
     assert received_so_far(broker, resumed, "a") == ["1", "2", "3"]
-    assert (resumed.events[0].type, resumed.events[0].id) == ("broker.open", None)
+    assert (resumed.events[0].type, resumed.events[0].id) == ("broker.open", subscriber.last_event_id)
 
 
 @http1_and_http2
@@ -74,10 +74,11 @@ def test_a_junk_foreign_or_future_id_gives_a_gap_and_then_live_events(start_brok
     subscribers = [broker.subscribe("a", protocol=protocol, last_event_id=cursor, replay="all")
                    for cursor in cursors]
     broker.publish("a", "live")
-    for subscriber in subscribers:
+    for cursor, subscriber in zip(cursors, subscribers):
         gap, event = subscriber.take(2)
         assert gap.json() == {"reason": "unknown_cursor", "certain": False}
-        assert (subscriber.events[0].id, event.data) == (None, "live")
+        repeated = cursor if cursor in (foreign, f"{epoch}-999999") else None
+        assert (subscriber.events[0].id, event.data) == (repeated, "live")
         assert resume(broker, gap.id, "a").data(1) == ["live"]
 
 

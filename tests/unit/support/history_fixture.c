@@ -90,7 +90,7 @@ struct subscription *history_fixture_subscribe(struct history_fixture *fixture,
 {
     struct subscription *subscription = subscription_open(fixture->log_tail, options, owner, 0);
     assert_non_null(subscription);
-    subscription_write_opening(fixture->log_tail, subscription, TEXT("s"), 0, out);
+    subscription_write_opening(fixture->log_tail, subscription, TEXT("s"), TEXT(""), 0, out);
     return subscription;
 }
 

@@ -60,21 +60,21 @@ static void gap_control(const struct encoder *encoder, enum gap_kind kind, struc
 }
 
 /* Nothing is added to a finished stream, whose last event is the end of its last topic. */
-static void end_plain(const struct encoder *encoder, enum end_reason reason, uint64_t retry_ms,
+static void end_plain(const struct encoder *encoder, const struct encoder_ending *ending,
                       struct buffer *out)
 {
     (void)encoder;
-    if (reason != REASON_FINISHED)
-        sse_append_retry(out, retry_ms);
+    if (ending->reason != REASON_FINISHED)
+        sse_append_retry(out, ending->retry_ms);
 }
 
-static void end_control(const struct encoder *encoder, enum end_reason reason, uint64_t retry_ms,
+static void end_control(const struct encoder *encoder, const struct encoder_ending *ending,
                         struct buffer *out)
 {
-    end_plain(encoder, reason, retry_ms, out);
-    if (reason != REASON_FINISHED)
-        append_control(out, TEXT("broker.bye"), TEXT("reason"), text_from(reason_name(reason)),
-                       TEXT_ABSENT);
+    end_plain(encoder, ending, out);
+    if (ending->reason != REASON_FINISHED)
+        append_control(out, TEXT("broker.bye"), TEXT("reason"),
+                       text_from(reason_name(ending->reason)), ending->id);
 }
 
 static void heartbeat_comment(const struct encoder *encoder, struct text id, bool id_is_new,

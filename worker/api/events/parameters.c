@@ -12,16 +12,18 @@ enum purpose {
 
 /* The columns are: symbol, name, the requests that it applies to, and whether an invalid percent
  * escape is passed on unchanged, to be rejected later as a bad token or cursor. */
-#define PARAMETERS(X)                                    \
-    X(TOPIC, "topic", SUBSCRIBING | PUBLISHING, false)   \
-    X(TOKEN, "token", SUBSCRIBING | PUBLISHING, true)    \
-    X(LAST_EVENT_ID, "last_event_id", SUBSCRIBING, true) \
-    X(REPLAY, "replay", SUBSCRIBING, false)              \
-    X(CONTROL, "control", SUBSCRIBING, false)            \
-    X(HEARTBEAT, "heartbeat", SUBSCRIBING, false)        \
-    X(ENVELOPE, "envelope", SUBSCRIBING, false)          \
-    X(EVENT, "event", PUBLISHING, false)                 \
-    X(FINAL, "final", PUBLISHING, false)                 \
+#define PARAMETERS(X)                                        \
+    X(TOPIC, "topic", SUBSCRIBING | PUBLISHING, false)       \
+    X(TOKEN, "token", SUBSCRIBING | PUBLISHING, true)        \
+    X(LAST_EVENT_ID, "last_event_id", SUBSCRIBING, true)     \
+    X(LAST_EVENT_ID_CAMEL, "lastEventId", SUBSCRIBING, true) \
+    X(LAST_EVENT_ID_UPPER, "lastEventID", SUBSCRIBING, true) \
+    X(REPLAY, "replay", SUBSCRIBING, false)                  \
+    X(CONTROL, "control", SUBSCRIBING, false)                \
+    X(HEARTBEAT, "heartbeat", SUBSCRIBING, false)            \
+    X(ENVELOPE, "envelope", SUBSCRIBING, false)              \
+    X(EVENT, "event", PUBLISHING, false)                     \
+    X(FINAL, "final", PUBLISHING, false)                     \
     X(FINISH_AFTER, "finish_after", PUBLISHING, false)
 
 /* clang-format off */
@@ -45,7 +47,8 @@ static const struct {
 };
 
 struct collected {
-    struct text values[PARAMETER_COUNT]; /* absent if not given; topics are kept apart */
+    struct text
+        values[PARAMETER_COUNT]; /* absent if not given; topics and cursors are kept apart */
     size_t topic_count;
 };
 
@@ -55,6 +58,17 @@ static enum parameter find_parameter(struct text name, enum purpose purpose)
         if ((parameters[i].purposes & purpose) && text_equals(name, parameters[i].name))
             return i;
     return PARAMETER_COUNT;
+}
+
+static bool keep_cursor(struct repeated_header *cursors, struct text value, struct error *error)
+{
+    if (value.length == 0)
+        return true;
+    if (cursors->count == COUNT_OF(cursors->values))
+        return error_set(error, ERROR_BAD_REQUEST, "last_event_id is given more than %zu times",
+                         cursors->count);
+    cursors->values[cursors->count++] = value;
+    return true;
 }
 
 static bool keep(struct events_query *query, struct collected *found, enum parameter parameter,
@@ -72,6 +86,8 @@ static bool keep(struct events_query *query, struct collected *found, enum param
         query->topics[found->topic_count++] = value;
         return true;
     }
+    if (parameter >= PARAMETER_LAST_EVENT_ID && parameter <= PARAMETER_LAST_EVENT_ID_UPPER)
+        return keep_cursor(&query->cursors, value, error);
     struct text *earlier = &found->values[parameter];
     if (earlier->bytes && !text_equals(*earlier, value))
         return error_set(error, ERROR_BAD_REQUEST, "%s is given twice, differently", name);
@@ -96,6 +112,7 @@ static bool collect(struct events_query *query, struct text encoded, enum purpos
                     struct collected *found, struct error *error)
 {
     *found = (struct collected){0};
+    query->cursors.count = 0;
     if (!form_start(&query->form, encoded))
         return error_set(error, ERROR_UNAVAILABLE, "out of memory");
     for (struct form_field field; form_next(&query->form, &field);) {
@@ -164,7 +181,7 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
     *out = (struct subscribe_options){
         .selectors = query->topics,
         .selector_count = found.topic_count,
-        .cursor = found.values[PARAMETER_LAST_EVENT_ID],
+        .cursor = query->cursors.count > 0 ? query->cursors.values[0] : TEXT_ABSENT,
         .replay = replays[replay],
         .encoder = events_encoder(format),
     };

@@ -9,12 +9,14 @@
 #include "base/util/did_you_mean.h"
 #include "worker/history/subscribe_options.h"
 #include "worker/http/form.h"
+#include "worker/http/request.h"
 
 /* The storage that the results below borrow from, besides the query itself. Those functions
  * initialise it, and the caller must call events_query_free even if they fail. */
 struct events_query {
     struct form form;
-    struct text token; /* the `token` parameter; absent if it is not given */
+    struct text token;              /* the `token` parameter; absent if it is not given */
+    struct repeated_header cursors; /* the values of last_event_id that are not empty */
     struct text topics[SELECTORS_MAX];
 };
 

@@ -3,6 +3,7 @@
 #include "worker/api/events/check.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
+#include "worker/history/newest_cursor.h"
 
 /* If all the topics are finished and nothing is left to send, the answer is 204, which stops an
  * EventSource from reconnecting. */
@@ -32,10 +33,13 @@ static void on_head(struct exchange *exchange, const struct request *request)
     struct events_query query;
     struct subscriber subscriber;
     struct response refusal;
-    if (events_check_subscribe(&check, &query, &subscriber, &refusal))
+    if (events_check_subscribe(&check, &query, &subscriber, &refusal)) {
+        subscriber.options.cursor = newest_cursor(log_tail_reader(exchange->worker->log_tail),
+                                                  query.cursors.values, query.cursors.count);
         answer(exchange, &subscriber);
-    else
+    } else {
         exchange_respond(exchange, &refusal);
+    }
     events_query_free(&query);
 }
 
