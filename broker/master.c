@@ -36,12 +36,21 @@ static uint64_t tick_interval_ms(const struct master *master)
     return max_u64(SHORTEST_TICK_MS, min_u64(interval_ms, LONGEST_TICK_MS));
 }
 
+static void check_clock(struct master *master)
+{
+    int64_t step_ms = clock_step_check(&master->clock_watch);
+    if (step_ms != 0)
+        degradation_report(DEGRADED_CLOCK_STEPPED, "%s by %.1f s", step_ms > 0 ? "forward" : "back",
+                           (double)llabs(step_ms) / 1000);
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
     master_heartbeat_post(master->spawn_arguments.worker_load, now_ms);
+    check_clock(master);
     degradation_tick();
     supervisor_check_progress(master->supervisor, master->tick_interval_ms,
                               master->config->liveness.worker_timeout_ms);

@@ -2,6 +2,7 @@
  * passes calls between the modules, and master_shutdown.c stops them in order. */
 #pragma once
 
+#include "base/util/clock_step.h"
 #include "broker/process/systemd_notify.h"
 #include "broker/workers/worker_list.h"
 
@@ -28,6 +29,7 @@ struct master {
     int signal_fd;
     struct event *signals, *tick, *shutdown_timer;
     uint64_t tick_interval_ms;
+    struct clock_step_watch clock_watch;
     uint64_t drain_deadline_ms, linger_deadline_ms;
 
     struct publisher *publisher;

@@ -34,7 +34,7 @@ _ssectl() {
     )
     local -A values=(
         [--after]=''
-        [--alg]='HS256 HS384 HS512 RS256 ES256 EdDSA'
+        [--alg]='HS256 HS384 HS512 RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA Ed25519 Ed448'
         [--audience]=''
         [--ca-file]='FILE'
         [--config]='FILE'

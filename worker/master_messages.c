@@ -7,6 +7,7 @@
 #include "worker/api/publish_to_master.h"
 #include "worker/net/accept.h"
 #include "worker/sandbox.h"
+#include "worker/stream/end_matching.h"
 #include "worker/worker_internal.h"
 
 static bool handle_start(struct worker_process *process, struct text body)
@@ -20,7 +21,7 @@ static bool handle_start(struct worker_process *process, struct text body)
 /* A `request` of 0 means that the master wants no answer. */
 static void answer(struct worker *worker, uint64_t request, uint64_t count)
 {
-    if (request)
+    if (request && worker->channel)
         message_send_done(worker->channel, &(struct message_done){request, count});
 }
 
@@ -42,16 +43,27 @@ static bool handle_config(struct worker_process *process, struct text body)
     return true;
 }
 
+static void on_streams_ended(void *worker, uint64_t request, const struct outcome *outcome)
+{
+    answer(worker, request, outcome->count);
+}
+
 static bool handle_revoke(struct worker_process *process, struct text body)
 {
-    struct revocation message;
+    struct worker *worker = &process->worker;
+    struct message_revoke message;
     if (!message_decode_revoke(body, &message))
         return false;
+    enum revocation_result result =
+        revocations_add(&worker->auth->revoked, &message.revocation, clock_wall_ms());
     /* Without the revocation, this worker would accept revoked tokens, so it exits. The master
      * sends all revocations to the worker that replaces it. */
-    if (!denylist_add(&process->worker.auth->revoked, message.subject, message.issued_by,
-                      message.until_ms, clock_wall_ms()))
+    if (result == REVOCATION_NO_ROOM)
         worker_fail(process, "store a revocation", "out of memory");
+    else if (result == REVOCATION_NEW || message.request)
+        streams_end_matching(worker, &(struct stream_filter){.subject = message.revocation.subject},
+                             REASON_REVOKED, message.sent_ms,
+                             (struct completion){on_streams_ended, worker, message.request});
     return true;
 }
 
@@ -60,8 +72,8 @@ static bool handle_end(struct worker *worker, struct text body)
     struct message_end message;
     if (!message_decode_end(body, &message))
         return false;
-    answer(worker, message.request,
-           worker_end_streams(worker, &message.filter, message.reason, message.sent_ms));
+    streams_end_matching(worker, &message.filter, message.reason, message.sent_ms,
+                         (struct completion){on_streams_ended, worker, message.request});
     return true;
 }
 
@@ -86,6 +98,9 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return handle_config(process, body);
     case MESSAGE_REVOKE:
         return handle_revoke(process, body);
+    case MESSAGE_REVOCATIONS_SENT:
+        process->has_all_revocations = true;
+        return true;
     case MESSAGE_END:
         return handle_end(&process->worker, body);
     case MESSAGE_PUBLISHED:

@@ -22,6 +22,7 @@
 #include "worker/net/accept.h"
 #include "worker/net/connection.h"
 #include "worker/net/socket_identity.h"
+#include "worker/stream/end_matching.h"
 #include "worker/stream/send.h"
 #include "worker/stream/transport_check.h"
 #include "worker/worker_internal.h"
@@ -32,10 +33,8 @@
 #include <unistd.h>
 
 #define LOG_ENTRIES_PER_TURN 4096
+#define REVOCATIONS_PER_TICK 2048
 #define LONGEST_TICK_MS 250
-/* If the worker has not run for this long, the master may have stopped waiting for its answer to a
- * command such as a revocation, and gone on to publish more events. */
-#define STALE_MS (MESSAGE_TIMEOUT_MS / 2)
 
 void worker_fail(struct worker_process *process, const char *doing, const char *cause)
 {
@@ -59,6 +58,8 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
     master_publishes_expire(worker);
+    streams_follow_clock(worker);
+    revocations_sweep(&worker->auth->revoked, clock_wall_ms(), REVOCATIONS_PER_TICK);
     if (worker->acceptor)
         acceptor_tick(worker);
 
@@ -82,16 +83,10 @@ static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
     ((struct worker_process *)context)->phase = STOPPED;
 }
 
-/* Events that were acknowledged before the command was given are sent first, so that the end of a
- * stream does not overtake them. */
-uint64_t worker_end_streams(struct worker *worker, const struct stream_filter *filter,
-                            enum end_reason reason, uint64_t sent_ms)
+static void on_streams_drained(void *worker, uint64_t tag, const struct outcome *outcome)
 {
-    if (reason != REASON_LEAKED) {
-        log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
-        streams_final_flush(worker, filter, sent_ms + STALE_MS);
-    }
-    return streams_end(worker, filter, reason);
+    (void)tag, (void)outcome;
+    connections_drain(worker);
 }
 
 void worker_drain(struct worker_process *process)
@@ -105,8 +100,8 @@ void worker_drain(struct worker_process *process)
     if (!loop_set_timer(process->drain_deadline, worker->config->liveness.drain_timeout_ms))
         process->phase = STOPPED;
     acceptor_close(worker, true);
-    worker_end_streams(worker, &(struct stream_filter){0}, REASON_SHUTDOWN, clock_monotonic_ms());
-    connections_drain(worker);
+    streams_end_matching(worker, &(struct stream_filter){0}, REASON_SHUTDOWN, clock_monotonic_ms(),
+                         (struct completion){on_streams_drained, worker, 0});
 }
 
 static bool take_descriptors(struct worker_process *process, struct error *error)
@@ -194,7 +189,7 @@ static void follow_log(struct worker_process *process)
         process->loop_heartbeat.followed_ms = process->loop_heartbeat.tick_ms;
         stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
     }
-    if (process->phase == READING_LOG) {
+    if (process->phase == READING_LOG && process->has_all_revocations) {
         process->phase = SERVING;
         if (transport_check_start(worker) && acceptor_start(worker, &process->start))
             message_send_empty(worker->channel, MESSAGE_READY);
@@ -219,11 +214,13 @@ static void end_turn(struct worker_process *process, uint64_t began_ms)
     follow_log(process);
     /* After a long pause, read the master's messages before sending. They may revoke a token that
      * must not receive the events published since. */
-    if (clock_monotonic_ms() - began_ms >= STALE_MS) {
+    if (clock_monotonic_ms() - began_ms >= COMMAND_STALE_MS) {
         run_callbacks(process, false);
         /* That may have consumed the master's wake-up, so make sure of another turn. */
         event_active(process->wake, EV_READ, 0);
     }
+    streams_continue_ending(worker);
+    streams_continue_refresh(worker);
     streams_send(worker);
     connections_run_scheduled(worker);
     streams_reap(worker);
@@ -245,7 +242,7 @@ static void run(struct worker_process *process)
             continue;
         end_turn(process, began_ms);
         busy = process->log_tail_progress == LOG_TAIL_MORE || streams_have_work(worker) ||
-               connections_have_work(worker);
+               streams_need_upkeep(worker) || connections_have_work(worker);
     }
 }
 
@@ -254,9 +251,7 @@ static void tear_down(struct worker_process *process)
     struct worker *worker = &process->worker;
     if (worker->acceptor) {
         connections_close_all(worker, REASON_SHUTDOWN);
-        /* A stream that is still there after its connection has closed has leaked. */
-        streams_end(worker, &(struct stream_filter){0}, REASON_LEAKED);
-        streams_reap(worker);
+        streams_release_all(worker);
         connections_reap(worker);
     }
     acceptor_stop(worker);

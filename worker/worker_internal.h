@@ -18,6 +18,7 @@ struct worker_process {
     struct worker worker;
     enum worker_phase phase;
     bool failed; /* the exit status will be 1 */
+    bool has_all_revocations;
     struct message_start start;
     struct log_reader *log;
     enum log_tail_progress log_tail_progress;
@@ -31,11 +32,6 @@ void worker_start(struct worker_process *process);
 
 /* Applies the configuration in `bundle`. On failure nothing has changed. */
 bool worker_configure(struct worker_process *process, struct text bundle, struct error *error);
-
-/* Ends the streams that match, for a command that the master sent at the monotonic time `sent_ms`.
- * Returns how many streams began to end. */
-uint64_t worker_end_streams(struct worker *worker, const struct stream_filter *filter,
-                            enum end_reason reason, uint64_t sent_ms);
 
 /* Ends every stream, and exits once all connections have closed or drain_timeout has passed. */
 void worker_drain(struct worker_process *process);

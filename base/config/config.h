@@ -100,6 +100,7 @@ struct config {
         size_t key_count;
         struct config_file jwks;
         const char *issuer, *audience; /* each may be NULL */
+        uint64_t leeway_ms;
         const char *cookie;
         struct config_texts public_selectors; /* holds the default if not given */
     } auth;

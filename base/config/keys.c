@@ -149,7 +149,8 @@ static const struct key_spec limit_keys[] = {
 
 static const struct key_spec token_key_keys[] = {
     {KEY_IN(config_key, "alg", STRING, alg), .required = true,
-     CHOICES("HS256", "HS384", "HS512", "RS256", "ES256", "EdDSA"),
+     CHOICES("HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512",
+             "ES256", "ES384", "ES512", "EdDSA", "Ed25519", "Ed448"),
      .help = "The one algorithm that this key verifies."},
     {KEY_IN(config_key, "kid", STRING, kid),
      .help = "The key's name, as tokens give it in their `kid` header."},
@@ -158,7 +159,7 @@ static const struct key_spec token_key_keys[] = {
     {KEY_IN(config_key, "secret_file", SECRET_FILE, secret),
      .help = "A file that holds the secret, in place of `secret`."},
     {KEY_IN(config_key, "public_key_file", FILE, public_key),
-     .help = "For RS256, ES256 and EdDSA: a PEM file with the public key."},
+     .help = "For the other algorithms: a PEM file with the public key."},
     {0},
 };
 
@@ -173,6 +174,9 @@ static const struct key_spec auth_keys[] = {
      .help = "Refuse tokens whose `iss` is not this."},
     {KEY("audience", STRING, auth.audience),
      .help = "Refuse tokens whose `aud` does not include this."},
+    {KEY("leeway", DURATION, auth.leeway_ms), .default_json = QUOTED("30s"), RANGE("0s", "1h"),
+     .help = "Accept a token this long before its `nbf`, since the issuer's clock may be ahead. "
+             "`exp` is always exact."},
     {KEY("cookie", STRING, auth.cookie), .default_json = QUOTED("sse_token"),
      .check = config_check_cookie,
      .help = "The name of the cookie that may carry a token."},

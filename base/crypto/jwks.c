@@ -2,15 +2,15 @@
  * kind of key, which says how to recognise it and how to build it. */
 #include "base/crypto/jwks.h"
 
+#include "base/os/logging.h"
 #include "base/util/base64url.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/param_build.h>
-
-#define P256_COORDINATE_BYTES 32
 
 static const char *member(const json_t *key, const char *name)
 {
@@ -58,8 +58,9 @@ static EVP_PKEY *from_parameters(const char *type, OSSL_PARAM *parameters)
     return key;
 }
 
-static EVP_PKEY *build_rsa(const json_t *key)
+static EVP_PKEY *build_rsa(const json_t *key, const struct algorithm *algorithm)
 {
+    (void)algorithm;
     BIGNUM *modulus = decode_number(key, "n");
     BIGNUM *exponent = decode_number(key, "e");
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
@@ -78,31 +79,32 @@ static EVP_PKEY *build_rsa(const json_t *key)
 
 /* Decodes a coordinate as a number, because some libraries drop its leading zeros and some add
  * one. */
-static bool decode_coordinate(const json_t *key, const char *name, uint8_t *out)
+static bool decode_coordinate(const json_t *key, const char *name, uint8_t *out, size_t size)
 {
     BIGNUM *number = decode_number(key, name);
-    bool fits = number && BN_bn2binpad(number, out, P256_COORDINATE_BYTES) > 0;
+    bool fits = number && BN_bn2binpad(number, out, (int)size) > 0;
     BN_free(number);
     return fits;
 }
 
-static EVP_PKEY *build_p256(const json_t *key)
+static EVP_PKEY *build_ecdsa(const json_t *key, const struct algorithm *algorithm)
 {
-    uint8_t point[1 + 2 * P256_COORDINATE_BYTES] = {0x04}; /* 0x04 marks an uncompressed point */
-    if (!decode_coordinate(key, "x", point + 1) ||
-        !decode_coordinate(key, "y", point + 1 + P256_COORDINATE_BYTES))
+    size_t size = algorithm->number_bytes;
+    uint8_t point[1 + 2 * ECDSA_MAX_NUMBER_BYTES] = {0x04}; /* 0x04 marks an uncompressed point */
+    if (!decode_coordinate(key, "x", point + 1, size) ||
+        !decode_coordinate(key, "y", point + 1 + size, size))
         return NULL;
-    char curve[] = "P-256";
     OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve, 0),
-        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point),
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)algorithm->curve, 0),
+        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point, 1 + 2 * size),
         OSSL_PARAM_END,
     };
     return from_parameters("EC", parameters);
 }
 
-static EVP_PKEY *build_edwards(const json_t *key)
+static EVP_PKEY *build_edwards(const json_t *key, const struct algorithm *algorithm)
 {
+    (void)algorithm;
     struct buffer point = {0};
     EVP_PKEY *built = NULL;
     if (decode_member(key, "x", &point))
@@ -114,13 +116,16 @@ static EVP_PKEY *build_edwards(const json_t *key)
 
 static const struct key_kind {
     const char *type;
-    const char *curve;                  /* NULL if the type has no curve */
-    const char *algorithm;              /* used if the key has no "alg" */
-    EVP_PKEY *(*build)(const json_t *); /* NULL for a secret */
+    const char *curve;     /* NULL if the type has no curve */
+    const char *algorithm; /* used if the key has no "alg" */
+    /* NULL for a secret. It is given the algorithm above. */
+    EVP_PKEY *(*build)(const json_t *, const struct algorithm *);
     const char *error_text;
 } kinds[] = {
     {"RSA", NULL, "RS256", build_rsa, "needs n and e in base64url"},
-    {"EC", "P-256", "ES256", build_p256, "needs x and y in base64url, a point on its curve"},
+    {"EC", "P-256", "ES256", build_ecdsa, "needs x and y in base64url, a point on its curve"},
+    {"EC", "P-384", "ES384", build_ecdsa, "needs x and y in base64url, a point on its curve"},
+    {"EC", "P-521", "ES512", build_ecdsa, "needs x and y in base64url, a point on its curve"},
     {"OKP", "Ed25519", "EdDSA", build_edwards, "needs x in base64url, of 32 bytes"},
     {"OKP", "Ed448", "EdDSA", build_edwards, "needs x in base64url, of 57 bytes"},
     {"oct", NULL, "HS256", NULL, "needs k in base64url"},
@@ -147,58 +152,89 @@ static bool is_for_verifying(const json_t *key)
     return json_array_size(operations) == 0;
 }
 
-/* Returns NULL if the key was added or skipped, or else what is wrong with it. */
+static const char *add_public(struct token_keys *key_set, const json_t *key,
+                              const struct key_kind *kind, const struct algorithm *algorithm)
+{
+    EVP_PKEY *built = kind->build(key, token_algorithm_find(kind->algorithm));
+    if (!built)
+        return kind->error_text;
+    const char *error_text =
+        algorithm->family == FAMILY_RSA && !member(key, "alg")
+            ? token_keys_add_any_rsa(key_set, member(key, "kid"), built)
+            : token_keys_add_public(key_set, algorithm, member(key, "kid"), built);
+    EVP_PKEY_free(built);
+    return error_text;
+}
+
+static const char *add_secret(struct token_keys *key_set, const json_t *key,
+                              const struct key_kind *kind, const struct algorithm *algorithm)
+{
+    struct buffer secret = {0};
+    const char *error_text =
+        decode_member(key, "k", &secret)
+            ? token_keys_add_secret(key_set, algorithm, member(key, "kid"), buffer_text(&secret))
+            : kind->error_text;
+    buffer_free(&secret);
+    return error_text;
+}
+
+/* Returns NULL if the key was added, or else why it was not. */
 static const char *add_key(struct token_keys *key_set, const json_t *key)
 {
     if (!member(key, "kty"))
         return "is not an object with a kty";
     const struct key_kind *kind = find_kind(key);
-    if (!kind || !is_for_verifying(key))
-        return NULL;
+    if (!kind)
+        return "has a kty or a crv that is not supported";
     const char *named = member(key, "alg");
     const struct algorithm *algorithm = token_algorithm_find(named ? named : kind->algorithm);
     if (!algorithm)
-        return NULL;
-
-    const char *error_text = kind->error_text;
-    if (kind->build) {
-        EVP_PKEY *built = kind->build(key);
-        if (built)
-            error_text = token_keys_add_public(key_set, algorithm, member(key, "kid"), built);
-        EVP_PKEY_free(built);
-    } else {
-        struct buffer secret = {0};
-        if (decode_member(key, "k", &secret))
-            error_text =
-                token_keys_add_secret(key_set, algorithm, member(key, "kid"), buffer_text(&secret));
-        buffer_free(&secret);
-    }
+        return "has an alg that is not supported";
+    const char *error_text = kind->build ? add_public(key_set, key, kind, algorithm)
+                                         : add_secret(key_set, key, kind, algorithm);
     ERR_clear_error();
     return error_text;
 }
 
+static void log_skipped(const char *path, size_t index, const json_t *key, const char *cause)
+{
+    const char *kid = member(key, "kid");
+    logging_write(is_for_verifying(key) ? LEVEL_WARNING : LEVEL_INFO,
+                  "auth.jwks_file: %s: skipping keys[%zu] (kid %.100s), which %s", path, index,
+                  kid ? kid : "not given", cause);
+}
+
 static bool add_set(struct token_keys *key_set, const json_t *set, const char *path,
-                    struct error *error)
+                    enum jwks_logging logging, struct error *error)
 {
     const json_t *keys = json_object_get(set, "keys");
     if (!json_is_array(keys))
         return error_set(error, ERROR_BAD_CONFIG,
                          "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
     size_t before = key_set->count;
+    const char *first_cause = "is missing";
     for (size_t i = 0; i < json_array_size(keys); i++) {
-        const char *error_text = add_key(key_set, json_array_get(keys, i));
-        if (error_text)
+        const json_t *key = json_array_get(keys, i);
+        errno = 0;
+        const char *cause =
+            is_for_verifying(key) ? add_key(key_set, key) : "is not for verifying signatures";
+        /* A key that found no room may be a good one, so it must not be skipped. */
+        if (cause && (errno == ENOMEM || errno == ENOSPC))
             return error_set(error, ERROR_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s", path, i,
-                             error_text);
+                             errno == ENOMEM ? "cannot be loaded: out of memory" : cause);
+        if (cause && logging == JWKS_LOG_SKIPPED_KEYS)
+            log_skipped(path, i, key, cause);
+        if (cause && i == 0)
+            first_cause = cause;
     }
     return key_set->count > before ||
            error_set(error, ERROR_BAD_CONFIG,
-                     "auth.jwks_file: %s has no signing key for HS256, HS384, HS512, RS256, "
-                     "ES256 or EdDSA",
-                     path);
+                     "auth.jwks_file: %s has no signing key that can be used; keys[0] %s", path,
+                     first_cause);
 }
 
-bool jwks_load(struct token_keys *key_set, const struct config_file *file, struct error *error)
+bool jwks_load(struct token_keys *key_set, const struct config_file *file,
+               enum jwks_logging logging, struct error *error)
 {
     json_error_t json_error;
     json_t *set = json_loadb(file->content.bytes, file->content.length,
@@ -208,7 +244,7 @@ bool jwks_load(struct token_keys *key_set, const struct config_file *file, struc
         return error_set(error, ERROR_BAD_CONFIG,
                          "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
                          json_error.line, json_error.column);
-    bool loaded = add_set(key_set, set, file->path, error);
+    bool loaded = add_set(key_set, set, file->path, logging, error);
     json_decref(set);
     return loaded;
 }

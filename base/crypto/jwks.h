@@ -1,11 +1,17 @@
 /* Loads a JSON Web Key Set (RFC 7517) into a set of token keys.
  *
- * Identity providers also publish encryption keys and keys for other algorithms in the same file.
- * Those are skipped. Loading fails with bad_config if a key that we would use is damaged or weak,
- * or if the file has no usable key. */
+ * A key that cannot be used is skipped, because one old or weak key in a provider's set must not
+ * stop every login. Loading fails with bad_config if the file has no usable key. */
 #pragma once
 
 #include "base/crypto/token_keys.h"
 
+/* Every worker loads the same set as the master, so only the master logs. */
+enum jwks_logging {
+    JWKS_SILENT,
+    JWKS_LOG_SKIPPED_KEYS,
+};
+
 /* On failure, some of the keys may already have been added. */
-bool jwks_load(struct token_keys *key_set, const struct config_file *file, struct error *error);
+bool jwks_load(struct token_keys *key_set, const struct config_file *file,
+               enum jwks_logging logging, struct error *error);

@@ -37,7 +37,7 @@ static bool split(struct text token, struct parts *parts, struct error *error)
 }
 
 /* Decodes one base64url part of a token. Returns NULL unless it is a JSON object. */
-static json_t *decode_object(struct text part)
+static json_t *decode_object(struct text part, size_t json_flags)
 {
     struct buffer json = {0};
     json_t *value = NULL;
@@ -45,7 +45,7 @@ static json_t *decode_object(struct text part)
      * error. */
     if (base64url_decode(&json, part))
         value = json_loadb(json.bytes, json.length,
-                           JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+                           json_flags | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     buffer_free(&json);
     if (json_is_object(value))
         return value;
@@ -74,7 +74,7 @@ static bool check_signature(const struct token_keys *keys, const json_t *header,
     const struct algorithm *algorithm =
         token_algorithm_find(json_string_value(json_object_get(header, "alg")));
     if (!algorithm)
-        return refuse(error, "must be signed with HS256, HS384, HS512, RS256, ES256 or EdDSA");
+        return refuse(error, "must be signed with " TOKEN_ALGORITHM_NAMES);
     if (json_object_get(header, "crit"))
         return refuse(error, "asks in crit for an extension that is not supported");
     const json_t *kid = optional(header, "kid");
@@ -148,13 +148,13 @@ static bool check_grants(const json_t *payload, struct error *error)
                                   "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
 }
 
-/* Returns a time claim in milliseconds, or 0 if it is absent. */
-static uint64_t time_ms(const json_t *payload, const char *name)
+/* Returns a time claim in microseconds, or 0 if it is absent. */
+static uint64_t time_us(const json_t *payload, const char *name)
 {
     double seconds = json_number_value(json_object_get(payload, name));
     if (seconds <= 0)
         return 0;
-    return (uint64_t)((seconds < LATEST_SECONDS ? seconds : LATEST_SECONDS) * 1000);
+    return (uint64_t)((seconds < LATEST_SECONDS ? seconds : LATEST_SECONDS) * 1000000);
 }
 
 /* Copies the text to *space, and advances *space past it. An empty text becomes absent. */
@@ -183,9 +183,9 @@ static struct claims *copy_claims(const json_t *payload, struct text token)
     char *space = (char *)(claims->selectors + count);
     claims->token = copy_text(&space, token);
     claims->subject = copy_text(&space, string_text(json_object_get(payload, "sub")));
-    claims->expires_ms = time_ms(payload, "exp");
-    claims->not_before_ms = time_ms(payload, "nbf");
-    claims->issued = time_ms(payload, "iat") / 1000;
+    claims->expires_ms = time_us(payload, "exp") / 1000;
+    claims->not_before_ms = time_us(payload, "nbf") / 1000;
+    claims->issued_us = time_us(payload, "iat");
 
     struct text *next = claims->selectors;
     for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
@@ -205,13 +205,14 @@ struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, st
     struct parts parts = {0};
     if (!split(token, &parts, error))
         return NULL;
-    json_t *header = decode_object(parts.header);
+    /* The header's strings are used as C strings, so only the claims may hold a NUL. */
+    json_t *header = decode_object(parts.header, 0);
     bool signature_ok = check_signature(policy->keys, header, &parts, error);
     json_decref(header);
     if (!signature_ok)
         return NULL;
 
-    json_t *payload = decode_object(parts.payload);
+    json_t *payload = decode_object(parts.payload, JSON_ALLOW_NUL);
     struct claims *claims = NULL;
     if (check_issuer_audience_subject(policy, payload, error) && check_times(payload, error) &&
         check_grants(payload, error)) {

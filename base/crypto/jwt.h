@@ -19,7 +19,7 @@ struct claims {
     struct text token;
     struct text subject;                          /* absent if the claim is missing or empty */
     uint64_t expires_ms, not_before_ms;           /* wall time */
-    uint64_t issued;                              /* Unix seconds; 0 if the token has no iat */
+    uint64_t issued_us;                           /* wall time; 0 if the token has no iat */
     struct config_texts grants[GRANT_KIND_COUNT]; /* invalid selectors are left out */
     struct text selectors[];
 };

@@ -4,34 +4,19 @@
 
 #include "base/crypto/pem.h"
 
+#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
-#define RSA_MIN_BITS 2048
-#define P256_NUMBER_BYTES 32
-
 struct token_key {
     const struct algorithm *algorithm;
-    char *kid;            /* may be NULL */
-    EVP_MAC_CTX *mac;     /* for FAMILY_HMAC, initialised with the secret */
-    EVP_PKEY *public_key; /* for the other families */
+    bool is_for_whole_family; /* it verifies each algorithm of that family that takes it */
+    char *kid;                /* may be NULL */
+    EVP_MAC_CTX *mac;         /* for FAMILY_HMAC, initialised with the secret */
+    EVP_PKEY *public_key;     /* for the other families */
 };
-
-static const struct algorithm algorithms[] = {
-    {"HS256", FAMILY_HMAC, "SHA256", 32},  {"HS384", FAMILY_HMAC, "SHA384", 48},
-    {"HS512", FAMILY_HMAC, "SHA512", 64},  {"RS256", FAMILY_RSA, "SHA256", 32},
-    {"ES256", FAMILY_ECDSA, "SHA256", 32}, {"EdDSA", FAMILY_EDDSA, NULL, 0},
-};
-
-const struct algorithm *token_algorithm_find(const char *name)
-{
-    for (size_t i = 0; name && i < COUNT_OF(algorithms); i++)
-        if (strcmp(name, algorithms[i].name) == 0)
-            return &algorithms[i];
-    return NULL;
-}
 
 static void free_key(struct token_key *key)
 {
@@ -45,6 +30,7 @@ static const char *add_key(struct token_keys *key_set, struct token_key key, con
 {
     if (key_set->count == TOKEN_KEYS_MAX) {
         free_key(&key);
+        errno = ENOSPC;
         return "is one too many: there may be 256 keys in all";
     }
     struct token_key *keys = reallocarray(key_set->keys, key_set->count + 1, sizeof *keys);
@@ -68,7 +54,8 @@ static const char *secret_error(const struct algorithm *algorithm, struct text s
                "`openssl rand -hex 32` makes one for any of them";
     /* If a public key were used as a secret, anyone who has seen it could sign tokens. */
     if (pem_has_marker(secret, TEXT("-----BEGIN ")))
-        return "is a PEM file, not a shared secret; use public_key_file with RS256, ES256 or EdDSA";
+        return "is a PEM file, not a shared secret; use public_key_file, with an algorithm such as "
+               "RS256";
     return NULL;
 }
 
@@ -92,51 +79,28 @@ const char *token_keys_add_secret(struct token_keys *key_set, const struct algor
     return add_key(key_set, (struct token_key){.algorithm = algorithm, .mac = mac}, kid);
 }
 
-static const char *rsa_error(const EVP_PKEY *key)
+static const char *add_public(struct token_keys *key_set, struct token_key key, const char *kid)
 {
-    if (!EVP_PKEY_is_a(key, "RSA"))
-        return "is not an RSA key, which RS256 needs";
-    if (EVP_PKEY_get_bits(key) < RSA_MIN_BITS)
-        return "is too weak: an RSA key needs at least 2048 bits";
-    BIGNUM *exponent = NULL;
-    bool valid = EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_RSA_E, &exponent) &&
-                 BN_is_odd(exponent) && !BN_is_one(exponent);
-    BN_free(exponent);
-    return valid ? NULL : "is too weak: its RSA exponent must be odd and above 1";
-}
-
-static bool is_on_p256(const EVP_PKEY *key)
-{
-    char curve[32];
-    return EVP_PKEY_is_a(key, "EC") && EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) &&
-           strcmp(curve, SN_X9_62_prime256v1) == 0;
-}
-
-static const char *public_key_error(const struct algorithm *algorithm, const EVP_PKEY *key)
-{
-    switch (algorithm->family) {
-    case FAMILY_RSA:
-        return rsa_error(key);
-    case FAMILY_ECDSA:
-        return is_on_p256(key) ? NULL : "is not a P-256 key, which ES256 needs";
-    case FAMILY_EDDSA:
-        return EVP_PKEY_is_a(key, "ED25519") || EVP_PKEY_is_a(key, "ED448")
-                   ? NULL
-                   : "is not an Ed25519 or Ed448 key, which EdDSA needs";
-    default:
-        return "is a public key, but this algorithm takes a secret";
-    }
+    const char *error_text = token_algorithm_key_error(key.algorithm, key.public_key);
+    if (error_text)
+        return error_text;
+    if (!EVP_PKEY_up_ref(key.public_key))
+        return "cannot be loaded: out of memory";
+    return add_key(key_set, key, kid);
 }
 
 const char *token_keys_add_public(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, EVP_PKEY *key)
 {
-    const char *error_text = public_key_error(algorithm, key);
-    if (error_text)
-        return error_text;
-    if (!EVP_PKEY_up_ref(key))
-        return "cannot be loaded: out of memory";
-    return add_key(key_set, (struct token_key){.algorithm = algorithm, .public_key = key}, kid);
+    /* An Edwards key has one algorithm, which has two names. */
+    struct token_key added = {algorithm, algorithm->family == FAMILY_EDDSA, .public_key = key};
+    return add_public(key_set, added, kid);
+}
+
+const char *token_keys_add_any_rsa(struct token_keys *key_set, const char *kid, EVP_PKEY *key)
+{
+    struct token_key added = {token_algorithm_find("RS256"), true, .public_key = key};
+    return add_public(key_set, added, kid);
 }
 
 static bool add_configured(struct token_keys *key_set, const struct config_key *key, size_t index,
@@ -145,8 +109,7 @@ static bool add_configured(struct token_keys *key_set, const struct config_key *
     const struct algorithm *algorithm = token_algorithm_find(key->alg);
     if (!algorithm)
         return error_set(error, ERROR_BAD_CONFIG,
-                         "auth.keys[%zu].alg: write HS256, HS384, HS512, RS256, ES256 or EdDSA",
-                         index);
+                         "auth.keys[%zu].alg: write " TOKEN_ALGORITHM_NAMES, index);
     if (!key->public_key.path) {
         const char *error_text = token_keys_add_secret(key_set, algorithm, key->kid, key->secret);
         return !error_text || error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu]: the secret %s",
@@ -193,12 +156,15 @@ static bool verify_mac(const struct token_key *key, struct text message, struct 
            CRYPTO_memcmp(expected, signature.bytes, length) == 0;
 }
 
-static bool verify_public(const struct token_key *key, struct text message, struct text signature)
+static bool verify_public(const struct token_key *key, const struct algorithm *algorithm,
+                          struct text message, struct text signature)
 {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
+    EVP_PKEY_CTX *key_context = NULL;
     bool good = context &&
-                EVP_DigestVerifyInit_ex(context, NULL, key->algorithm->digest, NULL, NULL,
+                EVP_DigestVerifyInit_ex(context, &key_context, algorithm->digest, NULL, NULL,
                                         key->public_key, NULL) == 1 &&
+                token_algorithm_set_padding(algorithm, key_context) &&
                 EVP_DigestVerify(context, (const uint8_t *)signature.bytes, signature.length,
                                  (const uint8_t *)message.bytes, message.length) == 1;
     EVP_MD_CTX_free(context);
@@ -208,11 +174,12 @@ static bool verify_public(const struct token_key *key, struct text message, stru
 /* A JWT signature is r followed by s, and OpenSSL expects them encoded in DER. */
 static bool verify_ecdsa(const struct token_key *key, struct text message, struct text signature)
 {
-    if (signature.length != (size_t)2 * P256_NUMBER_BYTES)
+    size_t half = key->algorithm->number_bytes;
+    if (signature.length != 2 * half)
         return false;
     const uint8_t *bytes = (const uint8_t *)signature.bytes;
-    BIGNUM *r = BN_bin2bn(bytes, P256_NUMBER_BYTES, NULL);
-    BIGNUM *s = BN_bin2bn(bytes + P256_NUMBER_BYTES, P256_NUMBER_BYTES, NULL);
+    BIGNUM *r = BN_bin2bn(bytes, (int)half, NULL);
+    BIGNUM *s = BN_bin2bn(bytes + half, (int)half, NULL);
     ECDSA_SIG *pair = ECDSA_SIG_new();
     uint8_t *der = NULL;
     int length = 0;
@@ -222,14 +189,21 @@ static bool verify_ecdsa(const struct token_key *key, struct text message, struc
         BN_free(r);
         BN_free(s);
     }
-    bool good =
-        length > 0 && verify_public(key, message, (struct text){(char *)der, (size_t)length});
+    bool good = length > 0 && verify_public(key, key->algorithm, message,
+                                            (struct text){(char *)der, (size_t)length});
     OPENSSL_free(der);
     ECDSA_SIG_free(pair);
     return good;
 }
 
-static bool verify(const struct token_key *key, struct text message, struct text signature)
+static bool is_for(const struct token_key *key, const struct algorithm *algorithm)
+{
+    return key->algorithm == algorithm ||
+           (key->is_for_whole_family && token_algorithm_takes(algorithm, key->public_key));
+}
+
+static bool verify(const struct token_key *key, const struct algorithm *algorithm,
+                   struct text message, struct text signature)
 {
     switch (key->algorithm->family) {
     case FAMILY_HMAC:
@@ -237,7 +211,7 @@ static bool verify(const struct token_key *key, struct text message, struct text
     case FAMILY_ECDSA:
         return verify_ecdsa(key, message, signature);
     default:
-        return verify_public(key, message, signature);
+        return verify_public(key, algorithm, message, signature);
     }
 }
 
@@ -248,9 +222,9 @@ enum signature_result token_keys_verify(const struct token_keys *key_set,
     enum signature_result result = SIGNATURE_NO_KEY;
     for (size_t i = 0; i < key_set->count; i++) {
         const struct token_key *key = &key_set->keys[i];
-        if (key->algorithm != algorithm || (kid && key->kid && strcmp(kid, key->kid) != 0))
+        if ((kid && key->kid && strcmp(kid, key->kid) != 0) || !is_for(key, algorithm))
             continue;
-        if (verify(key, message, signature))
+        if (verify(key, algorithm, message, signature))
             return SIGNATURE_GOOD;
         ERR_clear_error();
         result = SIGNATURE_BAD;

@@ -1,29 +1,11 @@
-/* The set of keys that verify tokens. Each key is tied to one algorithm, so a token's header can
- * choose among the keys but cannot change how a key is used. An empty set never calls OpenSSL. */
+/* The set of keys that verify tokens. A token's header can choose among the keys, but cannot make a
+ * key serve another family of algorithms. An empty set never calls OpenSSL. */
 #pragma once
 
 #include "base/config/config.h"
-
-#include <openssl/types.h>
+#include "base/crypto/token_algorithm.h"
 
 #define TOKEN_KEYS_MAX 256
-
-enum key_family {
-    FAMILY_HMAC,
-    FAMILY_RSA,
-    FAMILY_ECDSA,
-    FAMILY_EDDSA,
-};
-
-struct algorithm {
-    const char *name;
-    enum key_family family;
-    const char *digest; /* OpenSSL's name; NULL for EdDSA */
-    size_t digest_bytes;
-};
-
-/* Returns NULL for an algorithm that is not supported, such as "none". */
-const struct algorithm *token_algorithm_find(const char *name);
 
 /* A zeroed struct is an empty set. */
 struct token_keys {
@@ -32,11 +14,14 @@ struct token_keys {
 };
 
 /* These add one key. They return NULL, or why the key cannot be used, such as "is not an RSA key".
- * `kid` may be NULL. The set keeps its own copy of each argument. */
+ * `kid` may be NULL. The set keeps its own copy of each argument. If the set is full, they
+ * also set errno to ENOSPC. */
 const char *token_keys_add_secret(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, struct text secret);
 const char *token_keys_add_public(struct token_keys *key_set, const struct algorithm *algorithm,
                                   const char *kid, EVP_PKEY *key);
+/* Adds an RSA key that verifies every RS and PS algorithm. */
+const char *token_keys_add_any_rsa(struct token_keys *key_set, const char *kid, EVP_PKEY *key);
 
 /* Adds the keys listed in auth.keys. Fails with bad_config. */
 bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
@@ -49,8 +34,8 @@ enum signature_result {
     SIGNATURE_NO_KEY,
 };
 
-/* Tries each key that has this algorithm. A key is skipped if both it and the token have a `kid`,
- * and the two differ. */
+/* Tries each key that is for this algorithm. A key is skipped if both it and the token have a
+ * `kid`, and the two differ. */
 enum signature_result token_keys_verify(const struct token_keys *key_set,
                                         const struct algorithm *algorithm, const char *kid,
                                         struct text message, struct text signature);

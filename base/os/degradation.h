@@ -31,6 +31,8 @@ enum degradation_effect {
     X(OUT_OF_DESCRIPTORS, "out_of_descriptors", WARNING, 3000, \
       "not accepting connections for now") \
     X(LOG_LINES_DROPPED, "log_lines_dropped", WARNING, 60000, "log lines are being dropped") \
+    X(CLOCK_STEPPED, "clock_stepped", WARNING, 10000, "the system clock has stepped") \
+    X(REVOCATIONS_FULL, "revocations_full", WARNING, 60000, "a revocation was refused") \
     /* Workers. */ \
     X(WORKERS_DYING, "workers_dying", UNHEALTHY, UNTIL_CLEARED, "workers keep dying") \
     X(WORKER_STALLED, "worker_stalled", LOG_ONLY, UNTIL_CLEARED, "a worker is not running") \

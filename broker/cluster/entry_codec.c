@@ -63,8 +63,10 @@ void cluster_encode_revocation(struct buffer *out, uint64_t node_id,
 {
     binary_put_u64(out, node_id);
     binary_put_text(out, revocation->subject);
-    binary_put_u64(out, revocation->issued_by);
+    binary_put_u64(out, revocation->issued_by_us / 1000000);
     binary_put_u64(out, revocation->until_ms);
+    /* Release 1.0.0 neither writes nor reads the microseconds. */
+    binary_put_u32(out, revocation->issued_by_us % 1000000);
 }
 
 bool cluster_decode_revocation(struct text body, uint64_t *node_id, struct revocation *out)
@@ -72,8 +74,10 @@ bool cluster_decode_revocation(struct text body, uint64_t *node_id, struct revoc
     struct binary_reader reader = {.rest = body};
     *node_id = binary_get_u64(&reader);
     out->subject = binary_get_text(&reader);
-    out->issued_by = binary_get_u64(&reader);
+    out->issued_by_us = binary_get_u64(&reader) * 1000000;
     out->until_ms = binary_get_u64(&reader);
+    out->issued_by_us +=
+        reader.rest.length > 0 ? binary_get_u32(&reader) : REVOCATION_WHOLE_SECOND_US;
     return !reader.failed && out->subject.bytes;
 }
 

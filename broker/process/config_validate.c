@@ -20,7 +20,8 @@ static bool check_keys(const struct config *config, struct error *error)
 {
     struct token_keys keys = {0};
     bool usable = token_keys_add_configured(&keys, config, error) &&
-                  (!config->auth.jwks.path || jwks_load(&keys, &config->auth.jwks, error));
+                  (!config->auth.jwks.path ||
+                   jwks_load(&keys, &config->auth.jwks, JWKS_LOG_SKIPPED_KEYS, error));
     token_keys_free(&keys);
     return usable;
 }

@@ -245,19 +245,18 @@ bool publisher_is_idle(const struct publisher *publisher)
 void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
                       struct completion completion)
 {
-    uint64_t now_ms = clock_wall_ms();
-    struct revocation revocation = {subject, now_ms / 1000, now_ms + for_ms};
+    struct revocation revocation;
+    if (!revoke_prepare(&publisher->revoker, subject, for_ms, &revocation, completion))
+        return;
     if (publisher->cluster)
         cluster_revoke(publisher->cluster, &revocation, completion);
     else
         revoke_apply(&publisher->revoker, &revocation, completion);
 }
 
-void publisher_each_revocation(struct publisher *publisher,
-                               void (*visit)(void *context, const struct revocation *),
-                               void *context)
+struct revocations *publisher_revocations(struct publisher *publisher)
 {
-    revocations_each(&publisher->tables.revocations, visit, context);
+    return &publisher->tables.revocations;
 }
 
 void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,

@@ -18,7 +18,7 @@ struct publisher;
  *
  * `log_changed` is called when records have been committed or evicted, before any publish is
  * acknowledged. `congestion_over` is called when publisher_is_congested becomes false again.
- * `close_streams` gets each revocation once it is stored, and each close from another node. */
+ * `close_streams` gets each revocation, and each close from another node. */
 struct publisher *publisher_open(struct event_base *base, const struct config *config,
                                  struct callback log_changed, struct callback congestion_over,
                                  struct close_handler close_streams, struct error *error);
@@ -42,14 +42,10 @@ bool publisher_is_congested(const struct publisher *publisher);
 /* True if no completion is pending. */
 bool publisher_is_idle(const struct publisher *publisher);
 
-/* Stores a revocation, and then passes it to `close_streams` with the completion. If it cannot be
- * stored, the completion fails. */
+/* Passes a revocation to `close_streams`, and stores it. See revoke_apply. */
 void publisher_revoke(struct publisher *publisher, struct text subject, uint64_t for_ms,
                       struct completion completion);
-/* Visits the revocations that are in force. */
-void publisher_each_revocation(struct publisher *publisher,
-                               void (*visit)(void *context, const struct revocation *),
-                               void *context);
+struct revocations *publisher_revocations(struct publisher *publisher);
 
 /* Passes a close by topic or subject to the other nodes. On a single node it succeeds at once. */
 void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,

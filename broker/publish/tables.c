@@ -11,7 +11,7 @@
 
 #define SWEEP_MS 1000
 #define KEYS_PER_SWEEP 20000
-#define SWEEPS_FOR_REVOCATIONS 30
+#define REVOCATIONS_PER_SWEEP 8192
 
 static void on_removed(void *context, const struct record *record)
 {
@@ -50,9 +50,8 @@ static void on_committed(void *context, const struct record *record)
         finish_timers_commit_record(&tables->finish_timers, record);
 }
 
-static void write_revocation(void *context, const struct revocation *revocation)
+static void write_revocation(struct publish_tables *tables, const struct revocation *revocation)
 {
-    struct publish_tables *tables = context;
     struct record record = revocation_to_record(revocation);
     state_file_add(&tables->state_file, &record);
 }
@@ -60,7 +59,11 @@ static void write_revocation(void *context, const struct revocation *revocation)
 static void write_all(void *context)
 {
     struct publish_tables *tables = context;
-    revocations_each(&tables->revocations, write_revocation, tables);
+    struct revocation_cursor cursor = {0};
+    revocation_cursor_open(&cursor, &tables->revocations);
+    for (const struct revocation *revocation; (revocation = revocation_cursor_next(&cursor));)
+        write_revocation(tables, revocation);
+    revocation_cursor_close(&cursor);
     finish_timers_write_all(&tables->finish_timers);
 }
 
@@ -71,7 +74,8 @@ static bool restore(void *context, const struct record *record)
         return finish_timers_restore(&tables->finish_timers, record);
     if (record->kind == RECORD_REVOCATION) {
         struct revocation revocation = revocation_from_record(record);
-        return revocations_add(&tables->revocations, &revocation) != REVOCATION_NO_ROOM;
+        return revocations_add(&tables->revocations, &revocation, clock_wall_ms()) !=
+               REVOCATION_NO_ROOM;
     }
     return true;
 }
@@ -81,8 +85,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct publish_tables *tables = context;
     idempotency_keys_expire(&tables->keys, clock_wall_us(), KEYS_PER_SWEEP);
-    if (++tables->sweeps % SWEEPS_FOR_REVOCATIONS == 0)
-        revocations_each(&tables->revocations, NULL, NULL);
+    revocations_sweep(&tables->revocations, clock_wall_ms(), REVOCATIONS_PER_SWEEP);
     state_file_save(&tables->state_file, NULL, NULL);
 }
 
@@ -90,9 +93,10 @@ static int start(struct publish_tables *tables, struct event_base *base, int fol
                  struct job_thread *delete_thread)
 {
     struct hash_key key;
-    if (!random_fill(&key, sizeof key))
+    if (!random_fill(&key, sizeof key) ||
+        !revocations_init(&tables->revocations, REVOCATIONS_CAPACITY))
         return errno;
-    tables->topics.key = tables->revocations.key = key;
+    tables->topics.key = key;
     idempotency_keys_init(&tables->keys, &key);
     tables->state_file = (struct state_file){
         .delete_thread = delete_thread, .folder = folder, .write_all = {write_all, tables}};
@@ -139,9 +143,10 @@ void publish_tables_close(struct publish_tables *tables)
 }
 
 enum revocation_result publish_tables_add_revocation(struct publish_tables *tables,
-                                                     const struct revocation *revocation)
+                                                     struct revocation *revocation)
 {
-    enum revocation_result result = revocations_add(&tables->revocations, revocation);
+    enum revocation_result result =
+        revocations_add(&tables->revocations, revocation, clock_wall_ms());
     if (result == REVOCATION_NEW)
         write_revocation(tables, revocation);
     return result;

@@ -15,7 +15,6 @@ struct publish_tables {
     struct revocations revocations;
     struct state_file state_file;
     struct event *sweep;
-    unsigned sweeps;
 };
 
 /* Loads the state file and recovers the log. *tables must be zeroed, except for the fields
@@ -30,4 +29,4 @@ void publish_tables_close(struct publish_tables *tables);
 /* Like revocations_add. A new revocation is also added to the state file, which the caller must
  * then save. */
 enum revocation_result publish_tables_add_revocation(struct publish_tables *tables,
-                                                     const struct revocation *revocation);
+                                                     struct revocation *revocation);

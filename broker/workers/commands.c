@@ -7,6 +7,7 @@
 #include "base/util/clock.h"
 #include "base/util/hash_table.h"
 #include "base/util/list.h"
+#include "broker/workers/revocation_sender.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -41,6 +42,7 @@ struct worker_commands {
     struct list pending; /* oldest first */
     struct hash_table by_request;
     struct event *overdue;
+    struct revocation_sender *revocation_sender;
     uint64_t last_request;
     struct buffer scratch;
 };
@@ -200,14 +202,28 @@ void worker_commands_end_streams(struct worker_commands *commands, uint64_t seri
 void worker_commands_revoke(struct worker_commands *commands, const struct revocation *revocation,
                             struct completion completion)
 {
-    for (size_t slot = 0; slot < commands->workers->slot_count; slot++) {
+    struct message_revoke message = {++commands->last_request, *revocation, clock_monotonic_ms()};
+    struct command *command =
+        track_command(commands, message.request,
+                      &(struct stream_filter){.subject = revocation->subject}, completion);
+    if (command)
+        command->reason = REASON_REVOKED;
+    /* A revocation that needs an answer goes ahead of whatever the sender has yet to send. */
+    for (size_t slot = 0; command && slot < commands->workers->slot_count; slot++) {
         const struct worker_process *worker = worker_list_connected(commands->workers, slot);
-        if (worker)
-            message_send_revoke(worker->channel, revocation);
+        if (!worker)
+            continue;
+        message_send_revoke(worker->channel, &message);
+        await_worker(command, slot);
     }
-    worker_commands_end_streams(commands, 0,
-                                &(struct stream_filter){.subject = revocation->subject},
-                                REASON_REVOKED, completion);
+    revocation_sender_run(commands->revocation_sender);
+    await_answers(commands, command, completion);
+}
+
+void worker_commands_send_revocations(struct worker_commands *commands, size_t slot,
+                                      struct revocations *revocations)
+{
+    revocation_sender_add_worker(commands->revocation_sender, slot, revocations);
 }
 
 void worker_commands_configure(struct worker_commands *commands, struct text bundle,
@@ -254,10 +270,11 @@ struct worker_commands *worker_commands_new(struct event_base *base,
     if (!commands)
         return NULL;
     *commands = (struct worker_commands){.workers = workers,
-                                         .overdue = evtimer_new(base, on_overdue, commands)};
+                                         .overdue = evtimer_new(base, on_overdue, commands),
+                                         .revocation_sender = revocation_sender_new(base, workers)};
     list_init(&commands->pending);
-    if (!commands->overdue) {
-        free(commands);
+    if (!commands->overdue || !commands->revocation_sender) {
+        worker_commands_free(commands);
         return NULL;
     }
     return commands;
@@ -270,7 +287,9 @@ void worker_commands_free(struct worker_commands *commands)
     for (struct list *link; (link = list_take(&commands->pending));)
         complete(commands, container_of(link, struct command, link));
     hash_table_free(&commands->by_request, NULL);
-    event_free(commands->overdue);
+    if (commands->overdue)
+        event_free(commands->overdue);
+    revocation_sender_free(commands->revocation_sender);
     buffer_free(&commands->scratch);
     free(commands);
 }

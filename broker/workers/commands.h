@@ -23,9 +23,13 @@ void worker_commands_free(struct worker_commands *commands);
 void worker_commands_end_streams(struct worker_commands *commands, uint64_t serial,
                                  const struct stream_filter *filter, enum end_reason reason,
                                  struct completion completion);
-/* Tells the workers to refuse the subject's tokens, and then ends the subject's streams. */
+/* Tells the workers to refuse the subject's tokens and end its streams. The revocation must be in
+ * the master's table already. */
 void worker_commands_revoke(struct worker_commands *commands, const struct revocation *revocation,
                             struct completion completion);
+/* Starts copying the master's table to the new worker in this slot. */
+void worker_commands_send_revocations(struct worker_commands *commands, size_t slot,
+                                      struct revocations *revocations);
 /* A worker that cannot apply the configuration is killed, and so replaced. */
 void worker_commands_configure(struct worker_commands *commands, struct text bundle,
                                struct completion completion);

@@ -89,11 +89,6 @@ static void on_broken(void *context, const char *cause)
     worker_process_disconnect(worker);
 }
 
-static void send_revocation(void *channel, const struct revocation *revocation)
-{
-    message_send_revoke(channel, revocation);
-}
-
 /* Returns NULL, with errno set, on failure. */
 static struct worker_process *start_worker(struct slot *slot)
 {
@@ -109,7 +104,8 @@ static struct worker_process *start_worker(struct slot *slot)
     slot->started_ms = clock_monotonic_ms();
     slot->progress = slot->stalled_ms = 0;
     slot->channel_error = NULL;
-    publisher_each_revocation(supervisor->publisher, send_revocation, worker->channel);
+    worker_commands_send_revocations(supervisor->commands, slot->index,
+                                     publisher_revocations(supervisor->publisher));
     supervisor->changed(supervisor->context, worker, WORKER_STARTED);
     return worker;
 }

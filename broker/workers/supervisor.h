@@ -9,7 +9,7 @@
 struct supervisor;
 
 enum worker_change {
-    WORKER_STARTED, /* START and the revocations have been sent; the owner must send CONFIG */
+    WORKER_STARTED, /* START has been sent; the owner must send CONFIG */
     WORKER_READY,   /* it has read the log and is accepting connections */
     WORKER_EXITED,  /* it exited with status 0 or by SIGKILL, and its slot is empty */
     WORKER_FAILED,  /* it crashed or exited with an error, and its slot is empty */

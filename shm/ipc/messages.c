@@ -70,22 +70,26 @@ bool message_decode_config(struct text body, struct message_config *out)
     return binary_is_done(&in);
 }
 
-void message_send_revoke(struct channel *channel, const struct revocation *message)
+void message_send_revoke(struct channel *channel, const struct message_revoke *message)
 {
     struct buffer *out = channel_begin(channel, MESSAGE_REVOKE);
-    binary_put_text(out, message->subject);
-    binary_put_u64(out, message->issued_by);
-    binary_put_u64(out, message->until_ms);
+    binary_put_u64(out, message->request);
+    binary_put_text(out, message->revocation.subject);
+    binary_put_u64(out, message->revocation.issued_by_us);
+    binary_put_u64(out, message->revocation.until_ms);
+    binary_put_u64(out, message->sent_ms);
     channel_end(channel);
 }
 
-bool message_decode_revoke(struct text body, struct revocation *out)
+bool message_decode_revoke(struct text body, struct message_revoke *out)
 {
     struct binary_reader in = {.rest = body};
-    out->subject = binary_get_text(&in);
-    out->issued_by = binary_get_u64(&in);
-    out->until_ms = binary_get_u64(&in);
-    return binary_is_done(&in);
+    out->request = binary_get_u64(&in);
+    out->revocation.subject = binary_get_text(&in);
+    out->revocation.issued_by_us = binary_get_u64(&in);
+    out->revocation.until_ms = binary_get_u64(&in);
+    out->sent_ms = binary_get_u64(&in);
+    return binary_is_done(&in) && out->revocation.subject.bytes;
 }
 
 void message_send_end(struct channel *channel, const struct message_end *message)

@@ -1,8 +1,8 @@
 /* The messages between the master and a worker. Both run the same executable.
  *
- * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START, a
- * REVOKE for each revocation in force, and CONFIG. The worker answers READY once it has read the
- * log and is accepting connections.
+ * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START and
+ * CONFIG, and a REVOKE for each revocation in force, followed by REVOCATIONS_SENT. The worker
+ * answers READY once it has all of these, has read the log and is accepting connections.
  *
  * A decoder returns false if the body is too short or has bytes left over. The texts that it
  * returns point into the body. */
@@ -22,10 +22,11 @@ enum message_type {
     /* To a worker. */
     MESSAGE_START = 1,
     MESSAGE_CONFIG,    /* answered by DONE */
-    MESSAGE_REVOKE,    /* not answered; ends no stream by itself */
+    MESSAGE_REVOKE,    /* answered like END */
     MESSAGE_END,       /* answered by DONE, with the number of streams that it began to end */
     MESSAGE_DRAIN,     /* no body: end every stream, and exit 0 within drain_timeout */
     MESSAGE_PUBLISHED, /* one for each PUBLISH, in any order */
+    MESSAGE_REVOCATIONS_SENT, /* no body */
     /* To the master. */
     MESSAGE_READY, /* no body */
     MESSAGE_DONE,
@@ -62,6 +63,14 @@ struct message_end {
     uint64_t sent_ms;       /* monotonic */
 };
 
+/* The worker stores the revocation and ends the subject's streams. It ignores a revocation that it
+ * already has, unless a reply is asked for. */
+struct message_revoke {
+    uint64_t request;
+    struct revocation revocation;
+    uint64_t sent_ms; /* monotonic */
+};
+
 /* How long the master waits for DONE before it goes on without it. */
 #define MESSAGE_TIMEOUT_MS 1000
 
@@ -88,7 +97,7 @@ struct message_published {
 void message_send_empty(struct channel *channel, enum message_type type);
 void message_send_start(struct channel *channel, const struct message_start *message);
 void message_send_config(struct channel *channel, const struct message_config *message);
-void message_send_revoke(struct channel *channel, const struct revocation *message);
+void message_send_revoke(struct channel *channel, const struct message_revoke *message);
 void message_send_end(struct channel *channel, const struct message_end *message);
 void message_send_done(struct channel *channel, const struct message_done *message);
 void message_send_publish(struct channel *channel, const struct message_publish *message);
@@ -96,7 +105,7 @@ void message_send_published(struct channel *channel, const struct message_publis
 
 bool message_decode_start(struct text body, struct message_start *out);
 bool message_decode_config(struct text body, struct message_config *out);
-bool message_decode_revoke(struct text body, struct revocation *out);
+bool message_decode_revoke(struct text body, struct message_revoke *out);
 bool message_decode_end(struct text body, struct message_end *out);
 bool message_decode_done(struct text body, struct message_done *out);
 bool message_decode_publish(struct text body, struct message_publish *out);

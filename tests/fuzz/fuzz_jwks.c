@@ -9,7 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct config_file file = {"keys.json", fuzz_text(data, size)};
     struct token_keys keys = {0};
     struct error error;
-    require(jwks_load(&keys, &file, &error) ? keys.count > 0 : error.code == ERROR_BAD_CONFIG);
+    require(jwks_load(&keys, &file, JWKS_SILENT, &error) ? keys.count > 0
+                                                         : error.code == ERROR_BAD_CONFIG);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         require(token_keys_verify(&keys, token_algorithm_find(names[i]), NULL, TEXT("message"),
                                   (struct text){zeros, sizeof zeros}) != SIGNATURE_GOOD);

@@ -46,9 +46,9 @@ static void try_as_worker(struct text body)
     struct message_config config;
     if (message_decode_config(body, &config))
         require_within(config.bundle, body);
-    struct revocation revoke;
+    struct message_revoke revoke;
     if (message_decode_revoke(body, &revoke))
-        require_within(revoke.subject, body);
+        require_within(revoke.revocation.subject, body);
     struct message_end end;
     if (message_decode_end(body, &end)) {
         require(reason_name(end.reason));

@@ -5,12 +5,21 @@ import time
 
 import jwt
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 
-ALGORITHMS = ("HS256", "HS384", "HS512", "RS256", "ES256", "EdDSA")
-_GENERATORS = {"RS256": lambda: rsa.generate_private_key(65537, 2048),
+RSA_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
+_GENERATORS = {**dict.fromkeys(RSA_ALGORITHMS, lambda: rsa.generate_private_key(65537, 2048)),
                "ES256": lambda: ec.generate_private_key(ec.SECP256R1()),
-               "EdDSA": ed25519.Ed25519PrivateKey.generate}
+               "ES384": lambda: ec.generate_private_key(ec.SECP384R1()),
+               "ES512": lambda: ec.generate_private_key(ec.SECP521R1()),
+               "EdDSA": ed25519.Ed25519PrivateKey.generate,
+               "Ed25519": ed25519.Ed25519PrivateKey.generate,
+               "Ed448": ed448.Ed448PrivateKey.generate}
+ALGORITHMS = ("HS256", "HS384", "HS512", *_GENERATORS)
+
+# python3-jwt has EdDSA only under its older name.
+for _name in ("Ed25519", "Ed448"):
+    jwt.register_algorithm(_name, jwt.algorithms.OKPAlgorithm())
 
 
 @functools.cache

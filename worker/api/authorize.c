@@ -13,11 +13,14 @@
 
 /* The most of a topic that an error message quotes. */
 #define MAX_QUOTED_BYTES 200
+/* Each cookie that is tried can cost a signature check. */
+#define MAX_TOKEN_COOKIES 8
 
 struct auth *auth_new(void)
 {
     struct auth *auth = calloc(1, sizeof *auth);
-    if (auth && denylist_init(&auth->revoked) &&
+    /* The master limits how many revocations there are. */
+    if (auth && revocations_init(&auth->revoked, SIZE_MAX) &&
         random_fill(&auth->token_key, sizeof auth->token_key))
         return auth;
     free(auth);
@@ -38,7 +41,7 @@ void auth_free(struct auth *auth)
     if (!auth)
         return;
     clear_keys_and_cache(auth);
-    denylist_free(&auth->revoked);
+    revocations_free(&auth->revoked);
     free(auth);
 }
 
@@ -46,7 +49,7 @@ bool auth_configure(struct auth *auth, const struct config *config, struct error
 {
     struct token_keys keys = {0};
     if (!token_keys_add_configured(&keys, config, error) ||
-        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, error))) {
+        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, JWKS_SILENT, error))) {
         token_keys_free(&keys);
         return false;
     }
@@ -54,17 +57,6 @@ bool auth_configure(struct auth *auth, const struct config *config, struct error
     auth->keys = keys;
     auth->config = config;
     return true;
-}
-
-struct text auth_find_token(const struct auth *auth, const struct request *request,
-                            struct text from_query)
-{
-    struct text bearer = request_bearer(request);
-    if (bearer.length > 0)
-        return bearer;
-    if (from_query.length > 0)
-        return from_query;
-    return request_cookie(request, text_from(auth->config->auth.cookie));
 }
 
 void auth_refusal(struct response *out, const struct error *error, struct text token,
@@ -102,10 +94,10 @@ static const char *validity_error(const struct auth *auth, const struct claims *
 {
     if (wall_ms >= claims->expires_ms)
         return "has expired";
-    if (wall_ms < claims->not_before_ms)
+    if (wall_ms + auth->config->auth.leeway_ms < claims->not_before_ms)
         return "is not valid yet (nbf)";
     if (claims->subject.bytes &&
-        denylist_refuses(&auth->revoked, claims->subject, claims->issued, wall_ms))
+        revocations_refuse(&auth->revoked, claims->subject, claims->issued_us, wall_ms))
         return "was revoked";
     return NULL;
 }
@@ -124,6 +116,29 @@ static const struct claims *authenticate(struct auth *auth, struct text token, u
         return claims;
     error_set(error, ERROR_UNAUTHORIZED, "the token %s", cause);
     return NULL;
+}
+
+/* A browser sends every cookie whose domain and path fit, so one that the application set earlier
+ * for another path may come before the current one. */
+static struct text choose_cookie(struct auth *auth, const struct request *request, uint64_t wall_ms)
+{
+    struct text cookies[MAX_TOKEN_COOKIES];
+    size_t count =
+        request_cookies(request, text_from(auth->config->auth.cookie), cookies, MAX_TOKEN_COOKIES);
+    struct error ignored;
+    for (size_t i = 0; count > 1 && i < count; i++)
+        if (cookies[i].length > 0 && authenticate(auth, cookies[i], wall_ms, &ignored))
+            return cookies[i];
+    return count > 0 ? cookies[0] : TEXT_ABSENT;
+}
+
+struct text auth_find_token(struct auth *auth, const struct request *request,
+                            struct text from_query, uint64_t wall_ms)
+{
+    struct text bearer = request_bearer(request);
+    if (bearer.length > 0)
+        return bearer;
+    return from_query.length > 0 ? from_query : choose_cookie(auth, request, wall_ms);
 }
 
 static bool is_within(const struct config_texts *grants, struct text selector)

@@ -7,7 +7,7 @@
 
 #include "base/crypto/jwt.h"
 #include "base/model/publication.h"
-#include "worker/api/denylist.h"
+#include "base/model/revocations.h"
 #include "worker/history/subscribe_options.h"
 #include "worker/http/request.h"
 #include "worker/http/response.h"
@@ -17,7 +17,7 @@
 struct auth {
     const struct config *config;
     struct token_keys keys;
-    struct denylist revoked;
+    struct revocations revoked;
     struct hash_key token_key;
     struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; NULL if empty */
 };
@@ -31,9 +31,11 @@ void auth_free(struct auth *auth);
 bool auth_configure(struct auth *auth, const struct config *config, struct error *error);
 
 /* The request's token: from the Authorization header, or else `from_query`, or else the cookie. The
- * first one that is present is used, even if it is invalid and a later one is valid. */
-struct text auth_find_token(const struct auth *auth, const struct request *request,
-                            struct text from_query);
+ * first one that is present is used, even if it is invalid and a later one is valid. Of several
+ * cookies with the configured name, it is the first that is valid at `wall_ms`, or else the first.
+ */
+struct text auth_find_token(struct auth *auth, const struct request *request,
+                            struct text from_query, uint64_t wall_ms);
 
 /* As response_error, but a 401 also gets the WWW-Authenticate header that fits `token`. */
 void auth_refusal(struct response *out, const struct error *error, struct text token,

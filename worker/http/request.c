@@ -107,18 +107,20 @@ static struct text unquote(struct text value)
     return value;
 }
 
-struct text request_cookie(const struct request *request, struct text name)
+size_t request_cookies(const struct request *request, struct text name, struct text *values,
+                       size_t most)
 {
+    size_t count = 0;
     for (size_t i = 0; i < request->cookies.count; i++) {
         struct text rest = request->cookies.values[i];
         struct text pair;
-        while (text_split(&rest, ';', &pair)) {
+        while (count < most && text_split(&rest, ';', &pair)) {
             struct text key;
             if (text_split(&pair, '=', &key) && pair.bytes && text_equals(text_trim(key), name))
-                return unquote(text_trim(pair));
+                values[count++] = unquote(text_trim(pair));
         }
     }
-    return TEXT_ABSENT;
+    return count;
 }
 
 struct text request_bearer(const struct request *request)

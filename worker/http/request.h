@@ -30,7 +30,7 @@ struct request {
 void request_set_target(struct request *request, struct text target);
 
 /* The value of the first header with this name, in any case; absent if there is none. HTTP/2's
- * :authority is found as Host. For cookies, use request_cookie. */
+ * :authority is found as Host. For cookies, use request_cookies. */
 struct text request_header(const struct request *request, struct text name);
 
 /* Stores the header if it has a field above, whatever the case of its name. Fails if a header that
@@ -42,8 +42,10 @@ bool request_add_header(struct request *request, struct text name, struct text v
 /* True for a token of HTTP's grammar, as methods and header names are. */
 bool request_is_token(struct text text);
 
-/* The value of the first cookie with this name, without its quotes; or absent. */
-struct text request_cookie(const struct request *request, struct text name);
+/* Gives the values of the first `most` cookies with this name, without their quotes, and returns
+ * how many it gave. */
+size_t request_cookies(const struct request *request, struct text name, struct text *values,
+                       size_t most);
 
 /* What follows "Bearer" in Authorization; absent for no header or another scheme. */
 struct text request_bearer(const struct request *request);

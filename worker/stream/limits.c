@@ -5,6 +5,8 @@
 #define QUOTA_KINDS 2
 #define QUOTA_BIT(kind) (1U << (kind))
 #define ADMITTED QUOTA_BIT(QUOTA_KINDS)
+/* An IPv6 client can use any address of its /64, so they all count as one. */
+#define IPV6_NETWORK_BYTES 8
 
 static uint64_t limit_of(const struct worker *worker, enum stream_quota_kind kind)
 {
@@ -29,7 +31,9 @@ static uint64_t key_of(struct worker *worker, const struct stream *stream,
     if (!identity->forwarded && identity->socket.family == AF_UNIX)
         return 0;
     const struct ip *ip = identity->forwarded ? &identity->client : &identity->socket.peer_ip;
-    return stream_quota_key(worker->worker_load, kind, (struct text){(const char *)ip, sizeof *ip});
+    size_t length = ip_is_v4(ip) ? sizeof ip->bytes : IPV6_NETWORK_BYTES;
+    return stream_quota_key(worker->worker_load, kind,
+                            (struct text){(const char *)ip->bytes, length});
 }
 
 void stream_limits_recount(struct worker *worker, struct stream *stream)

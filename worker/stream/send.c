@@ -4,6 +4,7 @@
 
 #include "base/util/clock.h"
 #include "worker/history/log_tail.h"
+#include "worker/stream/lookup.h"
 
 #include <stdlib.h>
 
@@ -130,10 +131,13 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
     if (!stream->transport || stream->backlogged || stream->end_sent)
         return;
     /* The timer may fire a turn late, and no event may be sent after the token has expired. */
-    if (now_ms >= stream->expires_ms)
-        stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
+    stream_check_token(worker, stream);
     enum stream_state state = stream_status(worker, stream).state;
-    if (state == STATE_STREAMING)
+    /* A revocation that is still being carried out may be about to end this stream. */
+    if (state == STATE_STREAMING &&
+        stream_lookup_is_marked(worker->streams->lookup, stream_index(worker, stream)))
+        requeue(worker, stream);
+    else if (state == STATE_STREAMING)
         stream_send_batch(worker, stream, now_ms);
     else if (state == STATE_DRAINING)
         continue_draining(worker, stream, now_ms);
@@ -174,18 +178,9 @@ void streams_send(struct worker *worker)
     serve_queue(worker, &worker->streams->woken, WOKEN_STREAMS, WOKEN_BYTES);
 }
 
-void streams_final_flush(struct worker *worker, const struct stream_filter *filter,
-                         uint64_t until_ms)
+void stream_final_flush(struct worker *worker, struct stream *stream)
 {
-    struct list *queues[] = {&worker->streams->catching_up, &worker->streams->woken};
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        list_for_each (node, queues[i]) {
-            struct stream *stream = container_of(node, struct stream, queued);
-            uint64_t now_ms = clock_monotonic_ms();
-            if (stream_matches_filter(worker, stream, filter) && now_ms < until_ms)
-                serve(worker, stream, now_ms);
-        }
-    }
+    serve(worker, stream, clock_monotonic_ms());
 }
 
 bool streams_have_work(const struct worker *worker)

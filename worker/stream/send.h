@@ -12,10 +12,8 @@ void streams_send(struct worker *worker);
 /* True if streams are still queued, so the loop must not sleep. */
 bool streams_have_work(const struct worker *worker);
 
-/* Sends one batch at once to each queued stream that the filter matches, ahead of ending them.
- * Nothing is sent after the monotonic time `until_ms`. */
-void streams_final_flush(struct worker *worker, const struct stream_filter *filter,
-                         uint64_t until_ms);
+/* Sends one batch at once to a queued stream, ahead of ending it. */
+void stream_final_flush(struct worker *worker, struct stream *stream);
 
 /* The rest is for subscribe.c. Each of these appends to the streams' scratch buffer, and a send
  * includes whatever that buffer already holds. */

@@ -10,6 +10,7 @@
 #include "worker/fault_injection.h"
 #include "worker/history/log_tail.h"
 #include "worker/stream/limits.h"
+#include "worker/stream/lookup.h"
 
 #include <stdlib.h>
 
@@ -22,6 +23,10 @@
 #endif
 
 #define ALL_BYTES (STREAM_TABLE_MAX_SLOTS * sizeof(struct stream))
+#define TOKEN_EXPIRY_BYTES (STREAM_TABLE_MAX_SLOTS * sizeof(uint64_t))
+
+#define REFRESHED_PER_TURN 4096
+#define REAPED_PER_TURN 1024
 
 struct stream *stream_at(struct worker *worker, uint32_t index)
 {
@@ -47,6 +52,25 @@ static uint64_t max_age_deadline_ms(const struct worker *worker, const struct st
            age_ms * stream->age_jitter / (UINT64_C(10) * UINT8_MAX);
 }
 
+/* How long the token has left by the wall clock. The stream must have a token. */
+static uint64_t token_left_ms(const struct worker *worker, const struct stream *stream)
+{
+    return clock_since(worker->streams->token_expiry_ms[stream_index(worker, stream)],
+                       clock_wall_ms());
+}
+
+void stream_set_token_expiry(struct worker *worker, struct stream *stream, uint64_t wall_ms)
+{
+    stream->has_token = true;
+    worker->streams->token_expiry_ms[stream_index(worker, stream)] = wall_ms;
+}
+
+void stream_check_token(struct worker *worker, struct stream *stream)
+{
+    if (stream->has_token && token_left_ms(worker, stream) == 0)
+        stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
+}
+
 /* When the timeout of the current state is due. While STREAMING, that is the next heartbeat. */
 static uint64_t timeout_ms(const struct worker *worker, const struct stream *stream)
 {
@@ -65,11 +89,14 @@ static uint64_t timeout_ms(const struct worker *worker, const struct stream *str
 
 /* Writes the stream's next deadline to the stream table, where the audit checks it, and returns
  * it. */
-static uint64_t post_deadline(struct worker *worker, struct stream *stream)
+static uint64_t post_deadline(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     uint64_t due_ms = timeout_ms(worker, stream);
-    if (stream_status(worker, stream).reason == REASON_NONE)
-        due_ms = min_u64(due_ms, min_u64(stream->expires_ms, max_age_deadline_ms(worker, stream)));
+    if (stream_status(worker, stream).reason == REASON_NONE) {
+        due_ms = min_u64(due_ms, max_age_deadline_ms(worker, stream));
+        if (stream->has_token)
+            due_ms = min_u64(due_ms, now_ms + token_left_ms(worker, stream));
+    }
     stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), due_ms);
     return due_ms;
 }
@@ -79,7 +106,7 @@ static void set_deadline(struct worker *worker, struct stream *stream, uint64_t 
     struct stream_status status = stream_status(worker, stream);
     if (status.state == STATE_ERROR || status.state == STATE_COMPLETE)
         return;
-    uint64_t due_ms = post_deadline(worker, stream);
+    uint64_t due_ms = post_deadline(worker, stream, now_ms);
     /* A blocked stream is not woken by new events, so check at intervals how far behind it is. */
     if (status.state == STATE_BLOCKED)
         due_ms = min_u64(due_ms, now_ms + worker_check_interval_ms(worker));
@@ -132,7 +159,7 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
     if (stream_status(worker, stream).state == STATE_STREAMING) {
         /* The timer is not moved. When it fires, on_deadline finds the later deadline. */
         stream->since_ms = max_u64(stream->since_ms, now_ms);
-        post_deadline(worker, stream);
+        post_deadline(worker, stream, now_ms);
     }
 }
 
@@ -149,9 +176,8 @@ static void on_deadline(struct timer *timer, void *context)
     struct worker *worker = context;
     struct stream *stream = container_of(timer, struct stream, timer);
     uint64_t now_ms = clock_monotonic_ms();
-    if (now_ms >= stream->expires_ms)
-        stream_raise(worker, stream, ON_END, REASON_TOKEN_EXPIRED);
-    else if (now_ms >= max_age_deadline_ms(worker, stream))
+    stream_check_token(worker, stream);
+    if (now_ms >= max_age_deadline_ms(worker, stream))
         stream_raise(worker, stream, ON_END, REASON_MAX_AGE);
 
     if (now_ms >= timeout_ms(worker, stream) &&
@@ -223,14 +249,15 @@ struct stream *stream_open(struct worker *worker, const struct stream_identity *
     struct streams *streams = worker->streams;
     uint64_t now_ms = clock_monotonic_ms();
     if (!timer_heap_reserve(streams->timers, streams->live + 1) ||
+        !stream_lookup_reserve(streams->lookup, selector_count) ||
         !stream_table_open(worker->stream_table, identity, selectors, selector_count, now_ms,
                            handle))
         return NULL;
     struct stream *stream = &streams->all[handle->index];
     ASAN_UNPOISON_MEMORY_REGION(stream, sizeof *stream);
-    *stream = (struct stream){
-        .since_ms = now_ms, .expires_ms = UINT64_MAX, .age_jitter = (uint8_t)random()};
+    *stream = (struct stream){.since_ms = now_ms, .age_jitter = (uint8_t)random()};
     list_init(&stream->queued);
+    stream_lookup_add(streams->lookup, handle->index, identity->subject, selectors, selector_count);
     streams->live++;
     set_deadline(worker, stream, now_ms);
     return stream;
@@ -246,6 +273,7 @@ static void reap(struct worker *worker, struct stream *stream)
     if (stream->subscription)
         subscription_close(worker->log_tail, stream->subscription);
     stream_limits_release(worker, stream);
+    stream_lookup_remove(worker->streams->lookup, stream_index(worker, stream));
     list_remove(&stream->queued);
     stream_raise(worker, stream, ON_REAP, REASON_NONE);
     worker->streams->live--;
@@ -254,64 +282,51 @@ static void reap(struct worker *worker, struct stream *stream)
 
 void streams_reap(struct worker *worker)
 {
-    for (struct list *node; (node = list_take(&worker->streams->ended));)
-        reap(worker, container_of(node, struct stream, queued));
+    struct list *ended = &worker->streams->ended;
+    for (int i = 0; i < REAPED_PER_TURN && !list_is_empty(ended); i++)
+        reap(worker, container_of(list_take(ended), struct stream, queued));
 }
 
-static bool end_one(struct worker *worker, struct stream *stream, enum end_reason reason)
+void stream_abandon(struct worker *worker, struct stream *stream)
 {
-    if (reason != REASON_LEAKED)
-        return stream_raise(worker, stream, ON_END, reason);
-    /* A leak means that some step of ending was missed, so queue the stream whatever its state. */
-    stream_raise(worker, stream, ON_FAIL, reason);
+    stream_raise(worker, stream, ON_FAIL, REASON_LEAKED);
     enqueue(&worker->streams->ended, stream);
-    return true;
 }
 
-bool stream_matches_filter(struct worker *worker, const struct stream *stream,
-                           const struct stream_filter *filter)
+void streams_continue_refresh(struct worker *worker)
 {
-    uint32_t index = stream_index(worker, stream);
-    struct stream_snapshot snapshot;
-    if (filter->by_handle && (index != filter->handle.index ||
-                              !stream_table_is_current(worker->stream_table, filter->handle)))
-        return false;
-    if (!filter->topic.bytes && !filter->subject.bytes)
-        return true;
-    return stream_table_snapshot(stream_table_writer_table(worker->stream_table), index, &snapshot,
-                                 &worker->streams->scratch) &&
-           snapshot_matches(&snapshot, filter->topic, filter->subject);
-}
-
-uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
-                     enum end_reason reason)
-{
-    if (filter->by_handle && !stream_table_is_current(worker->stream_table, filter->handle))
-        return 0;
-    uint32_t first = filter->by_handle ? filter->handle.index : 0;
-    uint32_t end = filter->by_handle
-                       ? first + 1
-                       : stream_table_high_water(stream_table_writer_table(worker->stream_table));
-    uint64_t count = 0;
-    for (uint32_t index = first; index < end; index++) {
-        struct stream *stream = stream_at(worker, index);
-        if (stream && stream_matches_filter(worker, stream, filter))
-            count += end_one(worker, stream, reason);
-    }
-    return count;
-}
-
-void streams_reconfigure(struct worker *worker)
-{
+    struct streams *streams = worker->streams;
+    if (streams->unrefreshed_slots == 0)
+        return;
     uint64_t now_ms = clock_monotonic_ms();
-    uint32_t end = stream_table_high_water(stream_table_writer_table(worker->stream_table));
-    for (uint32_t index = 0; index < end; index++) {
-        struct stream *stream = stream_at(worker, index);
+    for (int i = 0; i < REFRESHED_PER_TURN && streams->unrefreshed_slots > 0; i++) {
+        struct stream *stream = stream_at(worker, --streams->unrefreshed_slots);
         if (stream) {
             set_deadline(worker, stream, now_ms);
             stream_limits_recount(worker, stream);
         }
     }
+}
+
+void streams_reconfigure(struct worker *worker)
+{
+    worker->streams->unrefreshed_slots =
+        stream_table_high_water(stream_table_writer_table(worker->stream_table));
+    streams_continue_refresh(worker);
+}
+
+/* After a step back there is nothing to do: a timer that fires early is set again. */
+void streams_follow_clock(struct worker *worker)
+{
+    if (clock_step_check(&worker->streams->clock_watch) > 0)
+        streams_reconfigure(worker);
+}
+
+bool streams_need_upkeep(const struct worker *worker)
+{
+    const struct streams *streams = worker->streams;
+    return streams->unrefreshed_slots > 0 || !list_is_empty(&streams->ended) ||
+           !list_is_empty(&streams->end_commands);
 }
 
 bool streams_start(struct worker *worker)
@@ -322,9 +337,12 @@ bool streams_start(struct worker *worker)
     list_init(&streams->woken);
     list_init(&streams->catching_up);
     list_init(&streams->ended);
+    list_init(&streams->end_commands);
     streams->all = region_map(-1, ALL_BYTES, true);
+    streams->token_expiry_ms = region_map(-1, TOKEN_EXPIRY_BYTES, true);
+    streams->lookup = stream_lookup_new();
     streams->timers = timer_heap_new(worker->base, on_deadline, worker);
-    return streams->all && streams->timers;
+    return streams->all && streams->token_expiry_ms && streams->lookup && streams->timers;
 }
 
 void streams_stop(struct worker *worker)
@@ -337,6 +355,8 @@ void streams_stop(struct worker *worker)
             streams->all, stream_table_high_water(stream_table_writer_table(worker->stream_table)) *
                               sizeof(struct stream));
     region_unmap(streams->all, ALL_BYTES);
+    region_unmap(streams->token_expiry_ms, TOKEN_EXPIRY_BYTES);
+    stream_lookup_free(streams->lookup);
     timer_heap_free(streams->timers);
     buffer_free(&streams->scratch);
     free(streams);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/os/timer_heap.h"
+#include "base/util/clock_step.h"
 #include "base/util/list.h"
 #include "shm/ipc/messages.h"
 #include "worker/context.h"
@@ -21,13 +22,13 @@ struct stream {
     /* When the state's timeout started: the last write while STREAMING, the last progress while
      * BLOCKED, and otherwise the start of the state. */
     uint64_t since_ms;
-    uint64_t expires_ms; /* of the token; UINT64_MAX for none */
     struct timer timer;
     uint32_t sent_bytes; /* stops at UINT32_MAX */
     uint8_t age_jitter;
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
+    bool has_token : 1; /* its expiry is in streams.token_expiry_ms */
     bool heartbeat_due : 1;
     bool end_sent : 1;
     bool suspected : 1; /* the last scan in transport_check.c found it closed */
@@ -35,12 +36,24 @@ struct stream {
 
 struct streams {
     struct stream *all; /* indexed by slot; pages that are never used take no memory */
+    /* Wall times, indexed by slot. They are kept apart so that anonymous streams stay small. */
+    uint64_t *token_expiry_ms;
+    struct stream_lookup *lookup;
     size_t live;
     struct timer_heap *timers;
     struct list woken;       /* streams that have something new to send */
     struct list catching_up; /* streams that had more to send than one batch */
     struct list ended;       /* streams for streams_reap */
     struct buffer scratch;   /* the bytes of the write that is being built */
+
+    struct clock_step_watch clock_watch;
+    /* The slots below this one have yet to get their new deadlines and limits. */
+    uint32_t unrefreshed_slots;
+
+    /* For end_matching.c. */
+    struct list end_commands;
+    size_t end_command_count;
+    size_t end_work; /* done so far in this half of the turn */
 };
 
 bool streams_start(struct worker *worker);
@@ -77,17 +90,24 @@ void stream_note_write(struct worker *worker, struct stream *stream, uint64_t no
 /* Queues the stream in this slot for streams_send. It is the log tail's wake callback. */
 void stream_wake(void *worker, uint32_t index);
 
-/* This overwrites the streams' scratch buffer. */
-bool stream_matches_filter(struct worker *worker, const struct stream *stream,
-                           const struct stream_filter *filter);
+/* Makes the stream end at this wall time. */
+void stream_set_token_expiry(struct worker *worker, struct stream *stream, uint64_t wall_ms);
+/* Ends the stream if its token has expired. */
+void stream_check_token(struct worker *worker, struct stream *stream);
 
-/* Ends the streams that match the filter, and returns how many began to end. REASON_LEAKED aborts
- * and releases a stream in any state. */
-uint64_t streams_end(struct worker *worker, const struct stream_filter *filter,
-                     enum end_reason reason);
+/* Aborts a leaked stream and queues it for release, whatever its state. */
+void stream_abandon(struct worker *worker, struct stream *stream);
 
-/* After a reload: applies the new deadlines and limits to the streams that are open. */
+/* After a reload: starts to apply the new deadlines and limits to the streams that are open. */
 void streams_reconfigure(struct worker *worker);
+/* Call this several times a second. If the wall clock has stepped, it starts to set the streams'
+ * deadlines again. */
+void streams_follow_clock(struct worker *worker);
+/* Does a slice of the work that those two have started. Call it once in each turn of the loop. */
+void streams_continue_refresh(struct worker *worker);
 
-/* Takes each stream that has failed or finished through COMPLETE to FREE. */
+/* Takes a bounded number of the streams that have failed or finished through COMPLETE to FREE. */
 void streams_reap(struct worker *worker);
+
+/* True if ending, refreshing or reaping is unfinished, so the loop must not sleep. */
+bool streams_need_upkeep(const struct worker *worker);

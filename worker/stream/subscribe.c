@@ -55,10 +55,8 @@ static void shed(struct worker *worker, struct stream *stream,
 static bool open_subscription(struct worker *worker, struct stream *stream,
                               const struct subscriber *subscriber, uint64_t now_ms)
 {
-    if (subscriber->expires_ms) {
-        uint64_t left_ms = clock_since(subscriber->expires_ms, clock_wall_ms());
-        stream->expires_ms = now_ms + min_u64(left_ms, UINT64_MAX / 2) + 1;
-    }
+    if (subscriber->expires_ms)
+        stream_set_token_expiry(worker, stream, subscriber->expires_ms);
     stream->subscription = subscription_open(worker->log_tail, &subscriber->options,
                                              stream_index(worker, stream), now_ms);
     return stream->subscription != NULL;

@@ -200,7 +200,8 @@ const struct command commands[] = {
         PATH("secret-file", "Sign with the secret in this file."),
         PATH("private-key", "Sign with the RSA, P-256 or Ed25519 key in this PEM file."),
         OPTION("alg", "ALG", "The algorithm, if not HS256 or the one that the key implies.",
-               .choices = "HS256 HS384 HS512 RS256 ES256 EdDSA "),
+               .choices = "HS256 HS384 HS512 RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 "
+ "ES512 EdDSA Ed25519 Ed448 "),
         WORD("kid", "KID", "The key's name."),
         WORD("issuer", "ISSUER", "The iss claim."),
         WORD("audience", "AUDIENCE", "The aud claim.")}},

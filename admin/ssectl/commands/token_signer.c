@@ -2,6 +2,7 @@
 #include "admin/ssectl/commands/token_signer.h"
 
 #include "admin/ssectl/output/format.h"
+#include "base/crypto/token_algorithm.h"
 #include "base/os/file.h"
 #include "base/util/base64url.h"
 
@@ -12,27 +13,16 @@
 
 #define MAX_KEY_FILE_BYTES 65536
 #define MAX_SIGNATURE_BYTES 2048
-#define MIN_RSA_BITS 2048
-#define P256_BYTES 32
-
-/* Returns NULL for EdDSA, which takes no separate digest. */
-static const EVP_MD *digest_of(const char *alg)
-{
-    if (strcmp(alg, "EdDSA") == 0)
-        return NULL;
-    if (strcmp(alg, "HS512") == 0)
-        return EVP_sha512();
-    return strcmp(alg, "HS384") == 0 ? EVP_sha384() : EVP_sha256();
-}
 
 bool token_signer_use_secret(struct token_signer *signer, const char *alg, struct text secret)
 {
     signer->alg = alg ? alg : "HS256";
-    if (strncmp(signer->alg, "HS", 2) != 0) {
+    const struct algorithm *algorithm = token_algorithm_find(signer->alg);
+    if (!algorithm || algorithm->family != FAMILY_HMAC) {
         print_error("%s takes --private-key, not a secret", signer->alg);
         return false;
     }
-    size_t least = (size_t)EVP_MD_get_size(digest_of(signer->alg));
+    size_t least = algorithm->digest_bytes;
     if (secret.length < least) {
         print_error("the secret is too short: %s needs at least %zu bytes, and it has %zu",
                     signer->alg, least, secret.length);
@@ -66,17 +56,23 @@ bool token_signer_read_secret(struct token_signer *signer, const char *alg, cons
     return ok;
 }
 
-static const char *algorithm_of(const EVP_PKEY *key)
+static bool choose_algorithm(struct token_signer *signer, const char *alg, const char *path)
 {
-    char group[32];
-    if (EVP_PKEY_is_a(key, "RSA"))
-        return EVP_PKEY_get_bits(key) >= MIN_RSA_BITS ? "RS256" : NULL;
-    if (EVP_PKEY_is_a(key, "ED25519"))
-        return "EdDSA";
-    bool is_p256 = EVP_PKEY_is_a(key, "EC") &&
-                   EVP_PKEY_get_group_name(key, group, sizeof group, NULL) &&
-                   strcmp(group, SN_X9_62_prime256v1) == 0;
-    return is_p256 ? "ES256" : NULL;
+    const struct algorithm *usual = token_algorithm_for_key(signer->private_key);
+    if (!usual) {
+        print_error("%s is not an RSA, P-256, P-384, P-521, Ed25519 or Ed448 key", path);
+        return false;
+    }
+    const struct algorithm *algorithm = alg ? token_algorithm_find(alg) : usual;
+    if (!algorithm || !token_algorithm_takes(algorithm, signer->private_key)) {
+        print_error("%s is a key for %s, not %s", path, usual->name, alg);
+        return false;
+    }
+    const char *weakness = token_algorithm_key_error(algorithm, signer->private_key);
+    if (weakness)
+        print_error("%s %s", path, weakness);
+    signer->alg = algorithm->name;
+    return !weakness;
 }
 
 bool token_signer_read_private_key(struct token_signer *signer, const char *alg, const char *path)
@@ -91,30 +87,23 @@ bool token_signer_read_private_key(struct token_signer *signer, const char *alg,
     buffer_free(&content);
     if (!readable)
         return false;
-
-    signer->alg = signer->private_key ? algorithm_of(signer->private_key) : NULL;
-    if (!signer->private_key)
+    if (!signer->private_key) {
         print_error("%s holds no private key in PEM form; a public key cannot sign", path);
-    else if (!signer->alg)
-        print_error("%s is not an RSA key of 2048 bits or more, a P-256 key or an Ed25519 key",
-                    path);
-    else if (alg && strcmp(alg, signer->alg) != 0)
-        print_error("%s is a key for %s, not %s", path, signer->alg, alg);
-    else
-        return true;
-    return false;
+        return false;
+    }
+    return choose_algorithm(signer, alg, path);
 }
 
-/* Converts an ECDSA signature from OpenSSL's DER to the JWT form: r and then s, each padded to 32
- * bytes. */
-static bool ecdsa_der_to_raw(unsigned char *signature, size_t *length)
+/* Converts an ECDSA signature from OpenSSL's DER to the JWT form: r and then s, each padded to
+ * `half` bytes. */
+static bool ecdsa_der_to_raw(unsigned char *signature, size_t *length, size_t half)
 {
     const unsigned char *der = signature;
     ECDSA_SIG *pair = d2i_ECDSA_SIG(NULL, &der, (long)*length);
-    bool ok = pair && BN_bn2binpad(ECDSA_SIG_get0_r(pair), signature, P256_BYTES) > 0 &&
-              BN_bn2binpad(ECDSA_SIG_get0_s(pair), signature + P256_BYTES, P256_BYTES) > 0;
+    bool ok = pair && BN_bn2binpad(ECDSA_SIG_get0_r(pair), signature, (int)half) > 0 &&
+              BN_bn2binpad(ECDSA_SIG_get0_s(pair), signature + half, (int)half) > 0;
     ECDSA_SIG_free(pair);
-    *length = (size_t)2 * P256_BYTES;
+    *length = 2 * half;
     return ok;
 }
 
@@ -122,19 +111,23 @@ static bool sign(const struct token_signer *signer, struct text input, unsigned 
                  size_t *length)
 {
     const unsigned char *bytes = (const unsigned char *)input.bytes;
-    const EVP_MD *digest = digest_of(signer->alg);
+    const struct algorithm *algorithm = token_algorithm_find(signer->alg);
+    const EVP_MD *digest = algorithm->digest ? EVP_get_digestbyname(algorithm->digest) : NULL;
     if (!signer->private_key) {
-        *length = (size_t)EVP_MD_get_size(digest);
+        *length = algorithm->digest_bytes;
         return !signer->secret.failed &&
                HMAC(digest, signer->secret.bytes, (int)signer->secret.length, bytes, input.length,
                     signature, NULL);
     }
     EVP_MD_CTX *context = EVP_MD_CTX_new();
+    EVP_PKEY_CTX *key_context = NULL;
     bool ok = context &&
-              EVP_DigestSignInit(context, NULL, digest, NULL, signer->private_key) == 1 &&
+              EVP_DigestSignInit(context, &key_context, digest, NULL, signer->private_key) == 1 &&
+              token_algorithm_set_padding(algorithm, key_context) &&
               EVP_DigestSign(context, signature, length, bytes, input.length) == 1;
     EVP_MD_CTX_free(context);
-    return ok && (strcmp(signer->alg, "ES256") != 0 || ecdsa_der_to_raw(signature, length));
+    return ok && (algorithm->family != FAMILY_ECDSA ||
+                  ecdsa_der_to_raw(signature, length, algorithm->number_bytes));
 }
 
 bool token_signer_sign(const struct token_signer *signer, struct buffer *token)

@@ -16,6 +16,8 @@ def test_an_independent_library_verifies_a_minted_token(make_broker, folder, alg
         key = signing_key(alg, "main")
         path.write_text(private_pem(key))
         arguments, verifier = ["--private-key", path], key.public_key()
+        if alg not in ("RS256", "ES256", "ES384", "ES512", "EdDSA"):
+            arguments += ["--alg", alg]
     else:
         path.write_text(SECRET + "\r\n")
         arguments, verifier = ["--secret-file", path, "--alg", alg], SECRET

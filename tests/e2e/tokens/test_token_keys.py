@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from jwt.algorithms import OKPAlgorithm, RSAAlgorithm
 
 from support import default_authority
-from support.tokens import ALGORITHMS, key_setting, mint, private_pem, public_pem, signing_key
+from support.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem, public_pem,
+                            signing_key)
 
 PKCS1 = serialization.PublicFormat.PKCS1
 
@@ -27,9 +28,10 @@ def rsa_jwk(key, **fields):
 
 
 def ec_jwk(key, **fields):
-    point = key.public_key().public_numbers()
-    x, y = (base64.b64encode(value.to_bytes(32, "big")).decode() for value in (point.x, point.y))
-    return {"kty": "EC", "crv": "P-256", "x": x, "y": y, **fields}  # padded, as some providers do
+    point, bits = key.public_key().public_numbers(), key.curve.key_size
+    x, y = (base64.b64encode(value.to_bytes((bits + 7) // 8, "big")).decode()  # padded, as some do
+            for value in (point.x, point.y))
+    return {"kty": "EC", "crv": f"P-{bits}", "x": x, "y": y, **fields}
 
 
 def test_keys_rotate_by_reload_and_open_streams_stay(start_broker):
@@ -86,6 +88,39 @@ def test_a_key_set_gives_its_signing_keys_and_skips_the_rest(start_broker, folde
     assert admits(broker, alg="RS256", key=for_encryption) and not admits(broker, alg="RS256")
 
 
+def test_unusable_keys_in_a_set_are_skipped_and_logged_once(start_broker, folder):
+    weak, good = rsa.generate_private_key(65537, 1024), ec_jwk(signing_key("ES384", "main"))
+    keys = [rsa_jwk(weak, kid="weak"), {**good, "y": good["x"], "kid": "damaged"}, "text",
+            {**good, "crv": "secp256k1", "kid": "other-curve"}, {**good, "alg": "ES256"},
+            good, ec_jwk(signing_key("ES512", "main"))]
+    (folder / "jwks.json").write_text(json.dumps({"keys": keys}))
+    broker = start_broker({"auth.jwks_file": str(folder / "jwks.json")})
+    assert admits(broker, alg="ES384") and admits(broker, alg="ES512")
+    assert not admits(broker, alg="RS256", key=weak)
+    assert broker.log.count("skipping keys[") == 5
+    assert "keys[0] (kid weak), which is too weak" in broker.log
+    result = broker.run("--check")
+    assert result.returncode == 0 and "keys[1] (kid damaged)" in result.stderr
+
+
+def test_an_rsa_key_in_a_set_verifies_its_alg_or_without_one_any_rsa_alg(start_broker, folder):
+    named, unnamed = signing_key("RS256", "main"), signing_key("RS256", "other")
+    (folder / "jwks.json").write_text(
+        json.dumps({"keys": [rsa_jwk(named, alg="PS384"), rsa_jwk(unnamed)]}))
+    broker = start_broker({"auth.jwks_file": str(folder / "jwks.json")})
+    assert [alg for alg in RSA_ALGORITHMS if admits(broker, alg=alg, key=named)] == ["PS384"]
+    assert all(admits(broker, alg=alg, key=unnamed) for alg in RSA_ALGORITHMS)
+
+
+def test_an_edwards_key_verifies_under_both_of_its_names(start_broker, folder):
+    names = ("EdDSA", "Ed25519")
+    broker = start_broker({"auth.keys": [key_setting(alg, folder=folder) for alg in names]})
+    for configured in names:
+        key = signing_key(configured, "main")
+        assert all(admits(broker, alg=alg, key=key) for alg in names)
+        assert not admits(broker, alg="Ed448", key=key)
+
+
 def test_key_files_may_have_a_bom_crlf_or_newline_or_be_certificates(start_broker, folder):
     (folder / "secret").write_text(signing_key("HS256", "main") + "\n")
     (folder / "rsa.pem").write_text(public_pem(signing_key("RS256", "main"), PKCS1),
@@ -128,7 +163,8 @@ def test_check_refuses_a_key_set_that_is_damaged_weak_or_useless(make_broker):
     for content, cause in [
             ('{"keys":\n[', "line 2"), (json.dumps(good), "not a key set"),
             (json.dumps({"keys": [{**good, "use": "enc"}]}), "no signing key"),
-            (json.dumps({"keys": [good, {**good, "y": good["x"]}]}), "keys[1]"),
+            (json.dumps({"keys": [{**good, "y": good["x"]}]}), "a point on its curve"),
+            (json.dumps({"keys": [good] * 257}), "keys[256] is one too many"),
             (json.dumps({"keys": [{"kty": "oct", "k": "c2hvcnQ"}]}), "too short"),
             (json.dumps({"keys": [rsa_jwk(signing_key("RS256", "main"), e="AQ")]}), "exponent")]:
         (broker.folder / "jwks.json").write_text(content)

@@ -91,6 +91,46 @@ def test_the_header_comes_first_then_the_query_then_the_cookie(broker, protocol)
 
 
 @pytest.mark.config(WITH_KEY)
+@pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
+def test_a_stale_cookie_does_not_hide_a_good_one(broker, protocol):
+    def cookies(*tokens):
+        return {"Cookie": "; ".join(f"sse_token={token}" for token in tokens)}
+
+    good, expired, revoked = mint(["a"], ["a"]), mint(["a"], exp=1), mint(["a"], sub="gone")
+    broker.admin.call("revoke", subject="gone")
+    for headers in (cookies(expired, good), cookies("", "junk", revoked, good), cookies(good, "x")):
+        assert subscribe_status(broker, None, headers=headers, protocol=protocol) == 200
+        assert broker.request("POST", events_path("a"), headers, "x", protocol).status == 200
+    refusal = broker.request("GET", events_path("a"), cookies(expired, "junk"), protocol=protocol)
+    assert refusal.status == 401 and "expired" in refusal.json()["error"]["message"]
+
+
+@pytest.mark.config(WITH_KEY)
+def test_leeway_applies_to_nbf_and_not_to_exp(broker):
+    def status(**offsets):
+        return subscribe_status(broker, mint(["a"], **{
+            claim: time.time() + offset for claim, offset in offsets.items()}))
+
+    assert (status(nbf=3), status(nbf=29), status(nbf=45), status(exp=-1)) == (200, 200, 401, 401)
+    broker.reload({"auth.leeway": "0s"})
+    assert status(nbf=10) == 401
+
+
+@pytest.mark.config({**WITH_KEY, "auth.issuer": "us"})
+def test_a_nul_in_a_claim_is_an_ordinary_character(broker):
+    assert subscribe_status(broker, mint(["a"], iss="us", name="x\0y")) == 200
+    assert subscribe_status(broker, mint(["a"], iss="us\0")) == 401
+    assert subscribe_status(broker, mint(["a\0b", "*\0"], iss="us")) == 403
+
+    token = mint(["a"], iss="us", sub="u\0v")
+    subscriber = broker.subscribe("a", token=token)
+    assert broker.streams(id=subscriber.stream_id)[0]["subject"] == "u\0v"
+    assert broker.admin.call("revoke", subject="u")["closed"] == 0
+    assert broker.admin.call("revoke", subject="u\0v")["closed"] == 1
+    assert subscribe_status(broker, token) == 401
+
+
+@pytest.mark.config(WITH_KEY)
 def test_a_grant_that_nearly_matches_gives_nothing_live_or_replayed(broker):
     cursor = broker.publish("start", "")
     topics = ["user/10/x", "user/1", "user/1/x", "user/2/x", "user/1/y/z"]

@@ -1,7 +1,6 @@
 /* Routing and the checks of /events, at a chosen time: queries, edge cases of claims, revocations
  * and forwarded addresses. */
 #include "tests/fuzz/example_route.h"
-#include "worker/api/denylist.h"
 
 #include <jansson.h>
 #include <setjmp.h>
@@ -168,7 +167,7 @@ static void odd_claims_get_their_status(void **state)
         {"{\"exp\":2000,\"iat\":\"now\"," GRANT "}", 401},
         {"{\"exp\":2000,\"sub\":7," GRANT "}", 401},
         {"{\"exp\":2000,\"sse\":{\"subscribe\":\"a\"}}", 401},
-        {"{\"exp\":2000,\"sse\":{\"subscribe\":[\"a\\u0000b\"]}}", 401},
+        {"{\"exp\":2000,\"sse\":{\"subscribe\":[\"a\\u0000b\"]}}", 403},
         {"[]", 401},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
@@ -178,12 +177,14 @@ static void odd_claims_get_their_status(void **state)
     }
 }
 
-static void a_revocation_covers_its_own_second_until_it_expires(void **state)
+static void a_revocation_covers_earlier_tokens_until_it_expires(void **state)
 {
     struct fixture *fixture = *state;
     const char *early = "{\"exp\":9000,\"sub\":\"u\",\"iat\":990.9," GRANT "}";
     assert_int_equal(subscribe_with(fixture, early), 200);
-    assert_true(denylist_add(&fixture->auth->revoked, TEXT("u"), 990, 2000000, fixture->now_ms));
+    struct revocation revocation = {TEXT("u"), 990950000, 2000000};
+    assert_int_equal(revocations_add(&fixture->auth->revoked, &revocation, fixture->now_ms),
+                     REVOCATION_NEW);
     assert_int_equal(subscribe_with(fixture, early), 401);
     assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\"," GRANT "}"), 401);
     assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u\",\"iat\":991," GRANT "}"),
@@ -191,30 +192,6 @@ static void a_revocation_covers_its_own_second_until_it_expires(void **state)
     assert_int_equal(subscribe_with(fixture, "{\"exp\":9000,\"sub\":\"u2\"," GRANT "}"), 200);
     fixture->now_ms = 2000000;
     assert_int_equal(subscribe_with(fixture, early), 200);
-}
-
-static void a_short_revocation_does_not_cut_a_longer_one(void **state)
-{
-    (void)state;
-    struct denylist list;
-    assert_true(denylist_init(&list));
-    assert_true(denylist_add(&list, TEXT("u"), 10, 9000, 0));
-    assert_true(denylist_add(&list, TEXT("u"), 20, 5000, 0));
-    assert_true(denylist_refuses(&list, TEXT("u"), 20, 4999));
-    assert_false(denylist_refuses(&list, TEXT("u"), 20, 5000));
-    assert_true(denylist_refuses(&list, TEXT("u"), 10, 8999));
-    denylist_free(&list);
-}
-
-static void expired_revocations_are_removed(void **state)
-{
-    (void)state;
-    struct denylist list;
-    assert_true(denylist_init(&list));
-    for (uint64_t now = 0; now < 10000; now++)
-        assert_true(denylist_add(&list, (struct text){(char *)&now, sizeof now}, 1, now + 10, now));
-    assert_in_range(list.table.count, 10, 200);
-    denylist_free(&list);
 }
 
 static void forwarded_addresses_are_believed_as_far_as_proxies_are_trusted(void **state)
@@ -273,9 +250,7 @@ int main(void)
         ROUTER_TEST(the_cursor_header_wins_unless_it_is_empty),
         ROUTER_TEST(a_cached_token_is_valid_from_nbf_until_just_before_exp),
         ROUTER_TEST(odd_claims_get_their_status),
-        ROUTER_TEST(a_revocation_covers_its_own_second_until_it_expires),
-        cmocka_unit_test(a_short_revocation_does_not_cut_a_longer_one),
-        cmocka_unit_test(expired_revocations_are_removed),
+        ROUTER_TEST(a_revocation_covers_earlier_tokens_until_it_expires),
         ROUTER_TEST(forwarded_addresses_are_believed_as_far_as_proxies_are_trusted),
         cmocka_unit_test(an_error_is_json_whatever_its_message_holds),
     };

@@ -28,7 +28,7 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
         query->cursors = (struct repeated_header){{request->last_event_id}, 1};
     }
 
-    struct text token = auth_find_token(check->auth, request, query->token);
+    struct text token = auth_find_token(check->auth, request, query->token, check->wall_ms);
     const struct claims *claims;
     if (!auth_check_subscriber(check->auth, token, &out->options, check->wall_ms, &claims, &error))
         return refuse(check, &error, token, refusal);
@@ -64,7 +64,7 @@ bool events_check_publish(const struct events_check *check, struct events_query 
     assert(check->listener < config->listener_count);
     if (config->listeners[check->listener].open_publish)
         return true;
-    struct text token = auth_find_token(check->auth, request, query->token);
+    struct text token = auth_find_token(check->auth, request, query->token, check->wall_ms);
     return auth_check_publisher(check->auth, token, out, check->wall_ms, &error) ||
            refuse(check, &error, token, refusal);
 }
