@@ -7,7 +7,7 @@ from support import Subscriber, events_path, publish_numbered
 
 def chunk_sizes(broker, path):
     """The size of each chunk of a response. The broker writes one chunk for each batch."""
-    with broker.connect().sock as sock, sock.makefile("rb") as response:
+    with broker.connect().socket as sock, sock.makefile("rb") as response:
         sock.sendall(f"GET {path} HTTP/1.1\r\nHost: broker\r\n\r\n".encode())
         while response.readline() != b"\r\n":
             pass
