@@ -119,7 +119,10 @@ struct config {
         struct config_file ca, cert, key;
         /* Each is host:port. If there are any, the URL's host is the name of the Redis master. */
         struct config_texts sentinels;
+        const char *sentinel_user; /* may be NULL */
         struct text sentinel_password;
+        uint64_t format;     /* 1 while release 1 must be able to read every entry; otherwise 2 */
+        uint64_t max_bytes;  /* the Redis stream is trimmed to about this size; 0 means no limit */
         uint64_t max_events; /* the Redis stream is trimmed to about this many entries */
         uint64_t replicas;   /* replicas to wait for before acknowledging */
         uint64_t timeout_ms;

@@ -150,6 +150,7 @@ static bool load_sentinels(struct redis_target *out, const struct config *config
     for (size_t i = 0; i < out->sentinel_count; i++)
         if (!parse_address(config->redis.sentinels.items[i], TEXT("26379"), &out->sentinels[i]))
             return error_set(error, ERROR_BAD_CONFIG, "redis.sentinels[%zu]: write host:port", i);
+    buffer_append_text(&out->sentinel_login.user, text_from(config->redis.sentinel_user));
     buffer_append_text(&out->sentinel_login.password, config->redis.sentinel_password);
     return true;
 }
@@ -173,7 +174,8 @@ bool redis_target_load(struct redis_target *out, const struct config *config, st
     override(&out->login.password, config->redis.password);
     if (!load_sentinels(out, config, error))
         return false;
-    if (out->login.user.failed || out->login.password.failed || out->sentinel_login.password.failed)
+    if (out->login.user.failed || out->login.password.failed || out->sentinel_login.user.failed ||
+        out->sentinel_login.password.failed)
         return error_set(error, ERROR_BAD_CONFIG, "redis: out of memory");
     if (text_starts_with(url, TEXT("rediss:")))
         return load_tls(out, config, error);
@@ -188,6 +190,7 @@ void redis_target_free(struct redis_target *target)
 {
     buffer_free(&target->login.user);
     buffer_free(&target->login.password);
+    buffer_free(&target->sentinel_login.user);
     buffer_free(&target->sentinel_login.password);
     if (target->tls)
         SSL_CTX_free(target->tls);
