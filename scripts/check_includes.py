@@ -40,8 +40,9 @@ ALLOWED: dict[str, list[str]] = {
     "admin/streams/": ["admin/context.h", "admin/protocol/"],
     "admin/audit/": ["admin/streams/"],
     "admin/commands/": ["admin/audit/"],
-    "admin/socket/": ["admin/commands/"],
-    "admin/web/": ["admin/commands/"],
+    "admin/socket/client_limits": ["base/config/"],
+    "admin/socket/": ["admin/commands/", "admin/socket/client_limits"],
+    "admin/web/": ["admin/commands/", "admin/socket/client_limits"],
     "admin/": ["admin/socket/", "admin/web/"],
 
     "admin/ssectl/output/": ["base/crypto/"],

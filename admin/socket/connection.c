@@ -3,12 +3,11 @@
  * Every event on a connection leads to process(), which handles the lines that can be handled now,
  * flushes the output, and decides which events to wait for next. A completion only activates the
  * `wake` event, so process() never runs inside itself or inside a completion. */
-#include "admin/socket/connection.h"
+#include "admin/socket/connection_internal.h"
 
 #include "admin/commands/table.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
-#include "admin/socket/line_reader.h"
 #include "base/os/loop.h"
 
 #include <event2/event.h>
@@ -20,33 +19,10 @@
  * fields. */
 #define ESCAPED_BYTES_PER_BYTE 6
 #define LINE_SLACK_BYTES (64u << 10)
-/* When the input buffers of all of a socket's connections exceed this, only short lines are
- * accepted. */
-#define MAX_INPUT_BYTES (256u << 20)
 #define KEPT_SCRATCH_BYTES (256u << 10)
 #define HANG_UP_CHECK_MS 500
 
-struct admin_connection {
-    struct list node;
-    struct admin_connections *connections;
-    int fd;
-    struct event *readable, *writable, *wake;
-    struct line_reader input;
-    struct output_buffer output;
-    struct reply_queue replies;
-    size_t counted_input_bytes; /* this connection's share of connections->input_bytes */
-    /* A long line is being discarded because of MAX_INPUT_BYTES, not because of its own length. */
-    bool is_over_input_budget;
-
-    bool is_exclusive;           /* a command is running that no other may overlap */
-    bool is_waiting_for_replies; /* the next line waits for earlier replies */
-    bool is_congested;           /* the next line waits until the master accepts publishes again */
-    struct job *job;
-    struct reply *job_reply;
-    struct watcher *watcher;
-};
-
-static void admin_connection_free(struct admin_connection *connection)
+void admin_connection_free(struct admin_connection *connection)
 {
     reply_queue_abandon(&connection->replies);
     if (connection->job) {
@@ -64,6 +40,8 @@ static void admin_connection_free(struct admin_connection *connection)
     list_remove(&connection->node);
     connection->connections->count--;
     connection->connections->input_bytes -= connection->counted_input_bytes;
+    connection->connections->output_bytes -= connection->counted_output_bytes;
+    connection->connections->operator_only_count -= connection->is_operator_only;
     free(connection);
 }
 
@@ -121,7 +99,10 @@ static void refuse_truncated_line(struct admin_connection *connection, struct te
         ref = admin_request_ref_at_end(text_skip(line, line.length - LINE_READER_KEPT_BYTES));
     const struct config *config = connection->connections->admin->config;
     struct error error;
-    if (connection->is_over_input_budget)
+    if (connection->discard_cause == DISCARD_TIMED_OUT)
+        error_set(&error, ERROR_UNAVAILABLE,
+                  "this long request took too long to arrive; send it again without pausing");
+    else if (connection->discard_cause == DISCARD_SOCKET_FULL)
         error_set(&error, ERROR_UNAVAILABLE,
                   "too many long requests are arriving at once; try again");
     else
@@ -149,6 +130,12 @@ static bool handle_line(struct admin_connection *connection, struct text line)
         admin_request_parse(&request, line, &connections->scratch, &error)
             ? command_find(&request, connections->is_publish_socket)
             : NULL;
+    if (command && command->is_publishing && !admin_connection_may_publish(connection)) {
+        error_set(&error, ERROR_UNAVAILABLE,
+                  "this socket has too many clients to take another publisher; close some, or "
+                  "share one");
+        command = NULL;
+    }
     if (command) {
         connection->is_waiting_for_replies =
             !command->is_publishing && connection->replies.count > 0;
@@ -168,17 +155,23 @@ static bool can_handle_line(struct admin_connection *connection)
     if (connection->replies.count == 0)
         connection->is_exclusive = connection->is_waiting_for_replies = false;
     return !connection->is_exclusive && !connection->is_waiting_for_replies &&
-           !connection->is_congested && !reply_queue_is_full(&connection->replies) &&
-           !output_buffer_is_full(&connection->output);
+           !connection->is_congested && !connection->is_yielding &&
+           admin_connection_has_room_for_replies(connection);
 }
 
 /* Handles buffered lines. Returns true if none is left, and false if the next one must wait. */
 static bool handle_lines(struct admin_connection *connection)
 {
+    size_t lines_left = admin_connections_lines_per_turn(connection->connections);
     for (struct line line; line_reader_peek(&connection->input, &line);
          line_reader_consume(&connection->input, line)) {
+        connection->long_line_since_ms = 0;
         if (!can_handle_line(connection))
             return false;
+        if (lines_left-- == 0) {
+            admin_connection_yield(connection);
+            return false;
+        }
         if (line.is_truncated)
             refuse_truncated_line(connection, line.text);
         else if (!handle_line(connection, line.text))
@@ -201,16 +194,29 @@ static bool set_event_enabled(struct event *event, bool is_enabled)
     return (is_enabled ? event_add(event, NULL) : event_del(event)) == 0;
 }
 
+/* Sends what the socket takes, and notes since when the client has been holding memory. */
+static void flush_and_track(struct admin_connection *connection, bool needs_input)
+{
+    size_t backlog = output_buffer_backlog(&connection->output);
+    output_buffer_flush(&connection->output, connection->fd);
+    size_t unsent = output_buffer_backlog(&connection->output);
+    if (unsent == 0)
+        connection->unread_since_ms = 0;
+    else if (unsent < backlog || connection->unread_since_ms == 0)
+        connection->unread_since_ms = clock_monotonic_ms();
+    if (needs_input && connection->long_line_since_ms == 0 && !connection->input.is_truncated &&
+        connection->input.searched > SMALL_BYTES)
+        connection->long_line_since_ms = clock_monotonic_ms();
+    admin_connection_count_memory(connection);
+}
+
 static void process(struct admin_connection *connection)
 {
     struct admin_connections *connections = connection->connections;
     bool needs_input = handle_lines(connection);
     if (connections->scratch.capacity > KEPT_SCRATCH_BYTES)
         buffer_free(&connections->scratch);
-    connections->input_bytes += connection->input.bytes.capacity - connection->counted_input_bytes;
-    connection->counted_input_bytes = connection->input.bytes.capacity;
-
-    output_buffer_flush(&connection->output, connection->fd);
+    flush_and_track(connection, needs_input);
     bool has_output = output_buffer_backlog(&connection->output) > 0;
     bool is_finished =
         needs_input && connection->input.has_ended && connection->replies.count == 0 && !has_output;
@@ -233,65 +239,41 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
     struct admin_connection *connection = context;
+    if (connection->is_operator_only)
+        connection->last_read_ms = clock_monotonic_ms();
     if (!connection->input.is_truncated)
-        connection->is_over_input_budget = connection->connections->input_bytes > MAX_INPUT_BYTES;
+        connection->discard_cause = admin_connections_are_over_input_budget(connection->connections)
+                                        ? DISCARD_SOCKET_FULL
+                                        : DISCARD_TOO_LONG;
     line_reader_read(&connection->input, fd,
-                     connection->is_over_input_budget
-                         ? LINE_READER_READ_BYTES
+                     connection->discard_cause == DISCARD_SOCKET_FULL
+                         ? SMALL_BYTES
                          : max_line_bytes(connection->connections->admin->config));
+    if (connection->input.is_truncated)
+        connection->long_line_since_ms = 0;
     process(connection);
 }
 
-void admin_connections_add(struct admin_connections *connections, int fd)
+struct admin_connection *admin_connection_new(struct admin_connections *connections, int fd)
 {
     struct admin_connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
         close(fd);
-        return;
+        return NULL;
     }
     struct event_base *base = connections->admin->base;
     connection->connections = connections;
     connection->fd = fd;
+    connection->last_read_ms = clock_monotonic_ms();
     connection->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, connection);
     connection->writable = event_new(base, fd, EV_WRITE | EV_PERSIST, on_wake, connection);
     connection->wake = evtimer_new(base, on_wake, connection);
     reply_queue_init(&connection->replies, &connection->output, connection->wake);
     list_append(&connections->all, &connection->node);
     connections->count++;
-    if (!connection->readable || !connection->writable || !connection->wake ||
-        !set_event_enabled(connection->readable, true))
-        admin_connection_free(connection);
-}
-
-void admin_connections_resume(struct admin_connections *connections)
-{
-    list_for_each (node, &connections->all) {
-        struct admin_connection *connection = container_of(node, struct admin_connection, node);
-        if (connection->is_congested)
-            event_active(connection->wake, 0, 0);
-        connection->is_congested = false;
-    }
-    /* The first connection to wake may congest the master again, so rotate the list for
-     * fairness. */
-    struct list *first = list_take(&connections->all);
-    if (first)
-        list_append(&connections->all, first);
-}
-
-void admin_connections_init(struct admin_connections *connections, struct admin *admin,
-                            bool is_publish_socket)
-{
-    *connections =
-        (struct admin_connections){.admin = admin, .is_publish_socket = is_publish_socket};
-    list_init(&connections->all);
-}
-
-void admin_connections_close(struct admin_connections *connections)
-{
-    for (struct list *node; (node = list_take(&connections->all));) {
-        struct admin_connection *connection = container_of(node, struct admin_connection, node);
-        output_buffer_flush(&connection->output, connection->fd);
-        admin_connection_free(connection);
-    }
-    buffer_free(&connections->scratch);
+    if (connection->readable && connection->writable && connection->wake &&
+        set_event_enabled(connection->readable, true))
+        return connection;
+    admin_connection_free(connection);
+    return NULL;
 }

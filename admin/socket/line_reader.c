@@ -3,6 +3,7 @@
 #include "admin/socket/line_reader.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 static void discard_consumed(struct line_reader *reader)
@@ -23,6 +24,23 @@ static void discard_middle(struct line_reader *reader)
             bytes->bytes + bytes->length - LINE_READER_KEPT_BYTES, LINE_READER_KEPT_BYTES);
     reader->searched = bytes->length = 2 * LINE_READER_KEPT_BYTES;
     reader->is_truncated = true;
+    /* If it cannot shrink, the larger buffer still works. */
+    size_t needed = bytes->length + LINE_READER_READ_BYTES;
+    char *smaller = bytes->capacity > 2 * needed ? realloc(bytes->bytes, needed) : NULL;
+    if (smaller)
+        *bytes = (struct buffer){smaller, bytes->length, needed, false};
+}
+
+void line_reader_discard_line(struct line_reader *reader)
+{
+    discard_consumed(reader);
+    discard_middle(reader);
+}
+
+void line_reader_shrink(struct line_reader *reader)
+{
+    if (reader->bytes.length == 0)
+        buffer_free(&reader->bytes);
 }
 
 void line_reader_read(struct line_reader *reader, int fd, size_t max_line_bytes)
@@ -31,7 +49,13 @@ void line_reader_read(struct line_reader *reader, int fd, size_t max_line_bytes)
     if (reader->is_truncated || reader->bytes.length > max_line_bytes)
         discard_middle(reader);
     char *room = buffer_reserve(&reader->bytes, LINE_READER_READ_BYTES);
-    ssize_t length = room ? recv(fd, room, LINE_READER_READ_BYTES, 0) : 0;
+    if (!room) {
+        /* The rest of the line will never be read, so what has arrived must not be carried out. */
+        buffer_free(&reader->bytes);
+        *reader = (struct line_reader){.has_ended = true};
+        return;
+    }
+    ssize_t length = recv(fd, room, LINE_READER_READ_BYTES, 0);
     if (length > 0)
         reader->bytes.length += (size_t)length;
     else if (length == 0 || (errno != EAGAIN && errno != EINTR))

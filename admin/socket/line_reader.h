@@ -17,15 +17,20 @@ struct line_reader {
 };
 
 struct line {
-    struct text
-        /* Without the LF; if it is truncated, only the LINE_READER_KEPT_BYTES at each end are
-         * meaningful. */
-        text;
+    /* Without the LF. If it is truncated, only the LINE_READER_KEPT_BYTES at each end are
+     * meaningful. */
+    struct text text;
     bool is_truncated;
 };
 
 /* Reads from the socket once. Call it only after line_reader_peek has returned false. */
 void line_reader_read(struct line_reader *reader, int fd, size_t max_line_bytes);
+
+/* Treats the unfinished line as too long, and frees its memory. Call it only after line_reader_peek
+ * has returned false. */
+void line_reader_discard_line(struct line_reader *reader);
+/* Frees the buffer if it is empty. */
+void line_reader_shrink(struct line_reader *reader);
 
 /* Gives the next complete line without consuming it, or returns false. The line is valid until it
  * is consumed or the next read. The last line of the input needs no LF. */

@@ -3,37 +3,25 @@
 #include "admin/socket/listener.h"
 
 #include "admin/context.h"
-#include "admin/socket/connection.h"
+#include "admin/socket/connection_set.h"
+#include "base/os/degradation.h"
 #include "base/os/loop.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#define MAX_CONNECTIONS 1024
-#define ACCEPTS_PER_TURN 32
+#define ACCEPTS_PER_TURN 16
 #define PAUSE_MS 100
 
 struct admin_listener {
     struct event *accept_event, *pause_timer;
     struct admin_connections connections;
-    bool is_failing;
 };
-
-static void refuse_connection(int fd)
-{
-    struct text line = TEXT("{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":"
-                            "\"this socket has too many clients; close some, or share one\"}}\n");
-    send(fd, line.bytes, line.length, MSG_NOSIGNAL);
-    close(fd);
-}
 
 static void pause_accepting(struct admin_listener *listener)
 {
-    if (!listener->is_failing)
-        logging_warning("admin socket: cannot accept a client: %s", strerror(errno));
-    listener->is_failing = true;
+    degradation_report(DEGRADED_OUT_OF_DESCRIPTORS, "admin socket: %s", strerror(errno));
     if (loop_set_timer(listener->pause_timer, PAUSE_MS))
         event_del(listener->accept_event);
 }
@@ -49,11 +37,7 @@ static void on_readable(evutil_socket_t listen_fd, short what, void *context)
                 pause_accepting(listener);
             return;
         }
-        listener->is_failing = false;
-        if (listener->connections.count < MAX_CONNECTIONS)
-            admin_connections_add(&listener->connections, fd);
-        else
-            refuse_connection(fd);
+        admin_connections_add(&listener->connections, fd);
     }
 }
 
@@ -68,11 +52,11 @@ struct admin_listener *admin_listener_new(struct admin *admin, int fd, bool is_p
     struct admin_listener *listener = calloc(1, sizeof *listener);
     if (!listener)
         return NULL;
-    admin_connections_init(&listener->connections, admin, is_publish_socket);
+    bool has_connections = admin_connections_init(&listener->connections, admin, is_publish_socket);
     listener->accept_event =
         event_new(admin->base, fd, EV_READ | EV_PERSIST, on_readable, listener);
     listener->pause_timer = evtimer_new(admin->base, on_pause_over, listener);
-    if (!listener->accept_event || !listener->pause_timer) {
+    if (!has_connections || !listener->accept_event || !listener->pause_timer) {
         admin_listener_free(listener);
         return NULL;
     }

@@ -4,9 +4,13 @@
 
 #include "admin/commands/table.h"
 #include "admin/context.h"
+#include "admin/socket/client_limits.h"
 #include "admin/web/assets.h"
 #include "admin/web/metrics.h"
+#include "base/os/degradation.h"
+#include "base/os/loop.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
@@ -14,7 +18,8 @@
 #include <event2/listener.h>
 #include <stdlib.h>
 
-#define MAX_CONNECTIONS 64
+#define MAX_CONNECTIONS CLIENT_LIMIT_HTTP
+#define ACCEPTS_PER_TURN 8
 #define MAX_HEADER_BYTES 16384
 #define IDLE_SECONDS 30
 #define CLEANUP_SECONDS 1
@@ -55,9 +60,11 @@ struct web_server {
     struct admin *admin;
     struct evhttp *evhttp;
     struct evconnlistener *listener; /* owned by `evhttp` */
-    struct event *cleanup_timer;
+    struct event *cleanup_timer, *next_turn;
+    unsigned accepted; /* since accepting last paused */
     bool is_accepting, is_loopback;
     struct list pending_requests;
+    size_t pending_count;
     /* evhttp 2.1 cannot limit its connections, so we hold a reference to each and enforce the limit
      * ourselves. The oldest comes first. */
     struct bufferevent *connections[MAX_CONNECTIONS];
@@ -68,6 +75,7 @@ struct web_server {
  * disconnects. */
 struct pending_request {
     struct list node;
+    struct web_server *server;
     struct evhttp_request *request;
     const struct resource *resource;
     struct job *job;
@@ -96,6 +104,7 @@ static void respond_error(struct evhttp_request *request, int status, const char
 static void pending_request_free(struct pending_request *pending)
 {
     list_remove(&pending->node);
+    pending->server->pending_count--;
     job_free(pending->job);
     free(pending);
 }
@@ -134,6 +143,11 @@ static struct job *create_job_for(struct admin *admin, const struct resource *re
 static void start_job_for_request(struct web_server *server, struct evhttp_request *request,
                                   const struct resource *resource)
 {
+    /* A request outlives a client that disconnects, so the limit on connections is not enough. */
+    if (server->pending_count >= MAX_CONNECTIONS) {
+        respond_error(request, HTTP_SERVUNAVAIL, "Too many requests are running. Try again.\n");
+        return;
+    }
     struct pending_request *pending = malloc(sizeof *pending);
     struct job *job = pending ? create_job_for(server->admin, resource) : NULL;
     if (!job) {
@@ -141,7 +155,9 @@ static void start_job_for_request(struct web_server *server, struct evhttp_reque
         respond_error(request, HTTP_SERVUNAVAIL, "The broker is out of memory.\n");
         return;
     }
-    *pending = (struct pending_request){.request = request, .resource = resource, .job = job};
+    *pending = (struct pending_request){
+        .server = server, .request = request, .resource = resource, .job = job};
+    server->pending_count++;
     list_append(&server->pending_requests, &pending->node);
     job_start(job, on_job_finished, pending);
 }
@@ -228,7 +244,11 @@ static void trim_connections(struct web_server *server, size_t max_open)
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
     struct web_server *server = context;
-    trim_connections(server, MAX_CONNECTIONS - 1);
+    trim_connections(server, client_limits_compute(server->admin->config).http - 1);
+    /* libevent would accept every waiting client now, but the connections that were shut down keep
+     * their descriptors until the next turn of the loop. */
+    if (++server->accepted >= ACCEPTS_PER_TURN && loop_set_timer(server->next_turn, 0))
+        evconnlistener_disable(server->listener);
     struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
     if (connection) {
         bufferevent_setwatermark(connection, EV_READ, 0, (size_t)2 * MAX_HEADER_BYTES);
@@ -243,6 +263,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *context)
 static void on_accept_error(struct evconnlistener *listener, void *context)
 {
     (void)context;
+    degradation_report(DEGRADED_OUT_OF_DESCRIPTORS, "admin.http: %s", strerror(errno));
     evconnlistener_disable(listener);
 }
 
@@ -251,6 +272,7 @@ static void on_cleanup_timer(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct web_server *server = context;
     trim_connections(server, MAX_CONNECTIONS);
+    server->accepted = 0;
     web_server_set_accepting(server, server->is_accepting);
 }
 
@@ -259,7 +281,8 @@ static bool set_up_server(struct web_server *server, int fd)
     struct event_base *base = server->admin->base;
     server->evhttp = evhttp_new(base);
     server->cleanup_timer = event_new(base, -1, EV_PERSIST, on_cleanup_timer, server);
-    if (!server->evhttp || !server->cleanup_timer ||
+    server->next_turn = evtimer_new(base, on_cleanup_timer, server);
+    if (!server->evhttp || !server->cleanup_timer || !server->next_turn ||
         evtimer_add(server->cleanup_timer, &(struct timeval){.tv_sec = CLEANUP_SECONDS}) != 0)
         return false;
     server->listener =
@@ -322,6 +345,8 @@ void web_server_free(struct web_server *server)
     trim_connections(server, 0);
     if (server->cleanup_timer)
         event_free(server->cleanup_timer);
+    if (server->next_turn)
+        event_free(server->next_turn);
     free(server);
 }
 
