@@ -148,7 +148,9 @@ static bool read_head(const struct h2_session *session, struct request *head,
                       bool *expects_continue, struct error *error)
 {
     uint64_t limit = session->connection->worker->config->limits.header_bytes;
-    if (session->head_bytes > limit || session->head.failed || session->cookies.failed)
+    if (session->head.failed || session->cookies.failed)
+        return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
+    if (session->head_bytes > limit)
         return error_set(error, ERROR_HEAD_TOO_LARGE,
                          "the request's head is larger than the %" PRIu64
                          " bytes of limits.header_bytes",
