@@ -70,6 +70,8 @@ class Repeater:
 class Publisher:
     """Retries each publish with its key until it is acknowledged. `via`: "admin" or a protocol."""
 
+    RETRIED_CODES = ("unavailable", "outcome_unknown")
+
     def __init__(self, broker, via, topics, seed):
         self.via, self.acknowledged = via, []
         self._broker, self._topics, self._random = broker, topics, random.Random(seed)
@@ -94,7 +96,7 @@ class Publisher:
             self.close()
             return None
         if "error" in reply:
-            assert reply["error"]["code"] in ("unavailable", "outcome_unknown"), reply
+            assert reply["error"]["code"] in self.RETRIED_CODES, reply
             self.close()
         return reply.get("id")
 
