@@ -26,6 +26,9 @@ struct topic_row {
     uint64_t deleted;  /* the last record that deleted exactly this topic or wildcard */
     uint64_t empty_ms; /* since when nothing has been retained; 0 while something is */
 
+    /* Before this row was made, an earlier one may have been forgotten with losses up to here. */
+    uint64_t forgotten;
+
     /* Wildcards only. */
     uint64_t topics; /* how many of its topics are in use; see topic_row_in_use */
 
@@ -33,6 +36,7 @@ struct topic_row {
     uint64_t created;                 /* the record that created it; 0 again after a deletion */
     uint64_t flags;                   /* enum topic_flag */
     uint64_t last_event;              /* its newest event, which may have been evicted */
+    uint64_t last_event_bytes;        /* the size of that event's record; 0 once it is evicted */
     uint64_t end;                     /* its end; 0 if it is open, or the end was evicted */
     uint64_t events, bytes;           /* its readable events, and the size of their records */
     uint64_t first_readable;          /* entries before this position are hidden under this topic */
@@ -69,6 +73,9 @@ enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t
 
 /* Changes a topic's row as the deletion record at `position` does. */
 void topic_row_delete(struct topic_row *row, uint64_t position);
+
+/* The last position that the row says was lost or hidden. */
+uint64_t topic_row_last_position(const struct topic_row *row);
 
 #define TOPIC_ROW_MAX_BYTES 256
 

@@ -23,6 +23,9 @@ struct topic_reader;
  * it opens files read-only. Unless `may_block`, a read that needs the disk gives INDEX_RETRY. */
 struct topic_reader *topic_reader_open(int index_fd, int history_fd, bool may_block,
                                        struct error *error);
+/* Reads through an index reader, which it borrows. Returns NULL if out of memory. */
+struct index_reader;
+struct topic_reader *topic_reader_over(struct index_reader *index);
 void topic_reader_close(struct topic_reader *reader);
 
 /* Closes files that the master has removed. Other calls do so too; call this about once a second
@@ -59,6 +62,13 @@ enum index_result topic_reader_backwards(struct topic_reader *reader, struct tex
                                          uint64_t after, uint64_t through,
                                          struct position_page *page);
 
+/* A walk gives every entry after the returned position, even one that is hidden or gone. Read this
+ * after the walk. */
+uint64_t topic_reader_dropped_through(const struct topic_reader *reader);
+
+/* True, once, if a call has given INDEX_DAMAGED. */
+bool topic_reader_take_damage(struct topic_reader *reader);
+
 /* What a selector has lost after a cursor. Each position is the last such loss, or 0 if there is
  * none after the cursor. The log's lost ranges are not included. */
 struct topic_loss {
@@ -86,9 +96,9 @@ enum index_result topic_reader_deletion(struct topic_reader *reader, struct text
 typedef bool topic_row_visitor(void *context, struct text topic, const struct topic_row *row);
 
 /* One step of a scan, in byte order, over the known topics that start with `prefix`, those with
- * nothing retained included. *after holds the last name that was passed, is empty at first, and is
- * updated. Examines at most `limit` keys. A step costs about as much as 100 keys, so use a limit
- * of some hundreds. Sets *done when no topic is left. */
+ * nothing retained and deleted ones included. *after holds the last name that was passed, is empty
+ * at first, and is updated. Examines at most `limit` keys. A step costs about as much as 100 keys,
+ * so use a limit of some hundreds. Sets *done when no topic is left. */
 struct buffer;
 enum index_result topic_reader_scan(struct topic_reader *reader, struct text prefix,
                                     struct buffer *after, size_t limit, topic_row_visitor *visit,
