@@ -62,6 +62,14 @@ def test_behind_a_trusted_proxy_the_limit_is_for_the_clients_address(broker):
             for client in clients] == [True, True, False]
 
 
+@pytest.mark.config({"limits.streams_per_address": 1, "trusted_proxies": ["127.0.0.0/8"]})
+def test_ipv6_clients_are_counted_by_their_64(broker):
+    clients = ["2001:db8:0:1::1", "2001:db8:0:1:8000::2", "2001:db8::1",
+               "::ffff:192.0.2.1", "::ffff:192.0.2.2"]
+    assert [is_admitted(broker.subscribe("news", headers={"X-Forwarded-For": client}))
+            for client in clients] == [True, False, True, True, True]
+
+
 @pytest.mark.config({"limits.streams_per_subject": 2, "auth.public": ["news"],
                      "auth.keys": [{"alg": "HS256", "secret": SECRET}]})
 def test_the_limit_for_a_subject_spans_workers_and_spares_other_subjects(broker):

@@ -7,6 +7,8 @@ import pytest
 from support import events_path, wait_until
 from support.tokens import bearer, key_setting, mint, subscribe_status
 
+pytest_plugins = ["support.clock"]
+
 WITH_KEY = {"auth.keys": [key_setting()]}
 
 
@@ -57,3 +59,48 @@ def test_close_by_subject_lets_the_same_token_back_in(broker):
     assert broker.admin.call("close", subject="u")["closed"] == 1
     assert subscriber.until("broker.bye").json() == {"reason": "closed_by_admin"}
     assert subscribe_status(broker, token) == 200
+
+
+def test_a_revocation_is_enforced_while_its_reply_waits_for_the_disk(start_broker, faults):
+    broker = start_broker(WITH_KEY, env=faults.env)
+    tokens = [mint(["a"], sub=subject) for subject in "uv"]
+    subscribers = [broker.subscribe("a", token=token) for token in tokens]
+    admins = [broker.connect_admin() for _ in tokens]
+    with faults.frozen_disk(files="notes*") as frozen:
+        for subject, token, subscriber, admin in zip("uv", tokens, subscribers, admins):
+            admin.send({"cmd": "revoke", "subject": subject})
+            frozen.wait_hit()
+            assert subscriber.until("broker.bye").json() == {"reason": "revoked"}
+            wait_until(lambda token=token: subscribe_status(broker, token) == 401)
+            with pytest.raises(TimeoutError):
+                admin.receive(timeout=0.1)
+    assert [admin.receive()["closed"] for admin in admins] == [1, 1]
+    broker.kill()
+    broker.start()
+    assert [subscribe_status(broker, token) for token in tokens] == [401, 401]
+
+
+def test_a_short_revocation_after_a_long_one_gives_every_worker_one_answer(start_broker, clock):
+    broker = start_broker({**WITH_KEY, "workers": 1}, env=clock.env)
+    before = mint(["a"], sub="u", iat=int(clock.now()))
+    broker.admin.call("revoke", subject="u", **{"for": "24h"})
+    clock.step(2)
+    between = mint(["a"], sub="u", iat=int(clock.now()))
+    broker.admin.call("revoke", subject="u", **{"for": "10s"})
+    assert subscribe_status(broker, between) == 401
+    clock.step(11)
+    for change in (lambda: None, broker.kill_worker, broker.restart):
+        change()
+        assert [subscribe_status(broker, token) for token in (before, between)] == [401, 200]
+
+
+def test_a_fractional_iat_tells_tokens_from_just_before_and_just_after_apart(cluster):
+    url = cluster.redis().url
+    nodes = cluster.nodes(2, url, WITH_KEY)
+    wait_until(lambda: time.time() % 1 < 0.5, "the first half of a second")
+    before, whole = (mint(["a"], sub="u", iat=iat) for iat in (time.time(), int(time.time())))
+    nodes[0].admin.call("revoke", subject="u")
+    after = mint(["a"], sub="u", iat=time.time())
+    for node in (nodes[0].restart(), nodes[1], cluster.node(url, WITH_KEY)):
+        wait_until(lambda node=node: subscribe_status(node, before) == 401)
+        assert [subscribe_status(node, token) for token in (whole, after)] == [401, 200]
