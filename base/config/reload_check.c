@@ -22,6 +22,7 @@ static bool same_value(const struct key_spec *spec, const void *a, const void *b
 {
     switch (spec->type) {
     case KEY_TYPE_COUNT:
+    case KEY_TYPE_SIZE:
     case KEY_TYPE_WORKERS:
     case KEY_TYPE_DURATION:
         return FIELD(uint64_t, a) == FIELD(uint64_t, b);
