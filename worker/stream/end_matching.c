@@ -158,9 +158,8 @@ void streams_continue_ending(struct worker *worker)
     struct streams *streams = worker->streams;
     /* The queue has a share of its own, so that a flood of new commands cannot starve it. */
     streams->end_work = 0;
-    while (!list_is_empty(&streams->end_commands)) {
-        struct end_command *command =
-            container_of(streams->end_commands.next, struct end_command, link);
+    list_for_each (link, &streams->end_commands) {
+        struct end_command *command = container_of(link, struct end_command, link);
         if (!command->has_started) {
             start(worker, command);
             if (uses_lookup(&command->filter))

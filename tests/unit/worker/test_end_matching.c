@@ -216,6 +216,9 @@ static void a_sliced_close_survives_clients_that_leave_and_spares_those_that_com
                 if (!test.clients[i].is_finished && (i - first + 100) % END_WORK_PER_TURN < 200)
                     on_finish(&test.clients[i]);
             streams_reap(&test.worker);
+            /* The first newcomers reuse the freed slots and links, in other lists. */
+            for (int i = 0; i < 1000; i++)
+                subscribe("v", "c", "d");
             for (int i = 0; i < 50; i++)
                 subscribe(NULL, "b", NULL);
         }
