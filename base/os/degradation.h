@@ -40,6 +40,9 @@ enum degradation_effect {
       "a worker cannot keep up with the log") \
     /* The history folder. */ \
     X(DISK_STALLED, "disk_stalled", UNHEALTHY, UNTIL_CLEARED, "history.dir does not respond") \
+    X(HISTORY_DAMAGED, "history_damaged", WARNING, 3600000, "the history is damaged") \
+    X(COMPACTION_FAILING, "compaction_failing", WARNING, UNTIL_CLEARED, \
+      "segments cannot be rewritten, so deleted events stay on disk") \
     /* The admin and publish sockets. */ \
     X(LOCAL_CLIENTS_LIMITED, "local_clients_limited", WARNING, 10000, \
       "local clients are being refused or disconnected") \

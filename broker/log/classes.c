@@ -1,24 +1,13 @@
 /* Maps retention classes to segment lists, and gives each list its size and age limits. List 0
- * belongs to the default class. A class keeps its list across reloads and restarts. In this file,
+ * belongs to the default class, and the last list holds the deletions of all classes.
+ * A class keeps its list across reloads and restarts. In this file,
  * `taken` is a bit mask of the lists that the configured classes use. */
 #include "broker/log/writer_internal.h"
 
 #include "base/model/topic.h"
 
-#define SEGMENTS_PER_LIMIT 16
-#define USUAL_SEGMENT_BYTES (UINT64_C(64) << 20)
-#define LARGEST_SEGMENT_BYTES (UINT64_C(1) << 30)
-
-uint64_t segment_target_bytes(const struct segment_list *list)
-{
-    uint64_t bytes = list->state.max_bytes / SEGMENTS_PER_LIMIT;
-    if (bytes <= USUAL_SEGMENT_BYTES)
-        return bytes;
-    bytes = list->state.max_bytes / (LOG_SEGMENTS / 2);
-    if (bytes < USUAL_SEGMENT_BYTES)
-        return USUAL_SEGMENT_BYTES;
-    return min_u64(bytes, LARGEST_SEGMENT_BYTES);
-}
+/* Deletions get a sixteenth of history.max_bytes, besides the other budgets. */
+#define DELETION_BUDGET_DIVISOR 16
 
 uint8_t log_writer_list_for(const struct log_writer *writer, struct text topics)
 {
@@ -71,7 +60,7 @@ static uint8_t find_spare_list(const struct log_writer *writer, uint32_t taken)
         const struct segment_list *list = &writer->lists[i];
         if (taken >> i & 1)
             continue;
-        if (list->file_bytes == 0 && list->appended == list->state.last)
+        if (list->count == 0 && list->appended == list->state.last)
             return i;
         if (best == 0 || list->appended < writer->lists[best].appended)
             best = i;
@@ -99,6 +88,16 @@ static void set_limits_of_unused_lists(struct log_writer *writer, uint32_t taken
     }
 }
 
+/* In format 1, this list may have belonged to a class, whose events keep their limits. */
+static void set_deletion_limits(struct segment_list_state *state, const struct config *config,
+                                uint64_t longest_max_age_ms)
+{
+    if (state->class_hash != 0)
+        return;
+    state->max_bytes = config->history.max_bytes / DELETION_BUDGET_DIVISOR;
+    state->max_age_ms = longest_max_age_ms;
+}
+
 void log_writer_configure(struct log_writer *writer, const struct config *config)
 {
     writer->config = config;
@@ -108,7 +107,7 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
     writer->lists[0].state.max_age_ms = config->history.max_age_ms;
 
     const struct config_class *classes = config->history.classes;
-    uint32_t taken = 1;
+    uint32_t taken = 1 | UINT32_C(1) << LOG_DELETION_LIST;
     for (size_t i = 0; i < config->history.class_count; i++) {
         writer->list_of_class[i] = find_list_of_class(writer, taken, class_hash(&classes[i]));
         taken |= UINT32_C(1) << writer->list_of_class[i];
@@ -124,5 +123,13 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
         state->keep = classes[i].keep;
     }
     set_limits_of_unused_lists(writer, taken);
+
+    uint64_t longest_ms = config->history.max_age_ms;
+    for (size_t i = 0; i < config->history.class_count; i++)
+        longest_ms = max_u64(longest_ms, classes[i].max_age_ms);
+    writer->shared->longest_max_age_ms = longest_ms;
+    set_deletion_limits(&writer->lists[LOG_DELETION_LIST].state, config, longest_ms);
+    for (uint32_t lists = taken | writer->shared->lists_used; lists; lists &= lists - 1)
+        log_apply_keep(writer, &writer->lists[__builtin_ctz(lists)]);
     writer->eviction_due_us = 0;
 }

@@ -1,60 +1,89 @@
-/* Evicts each segment list's oldest records when they exceed the list's age or size limit.
- *
- * Eviction goes one record at a time, and changes no segment. It reads the oldest record, notes its
- * topics in the eviction marks, and advances the list's `evicted_through` position. Once all of a
- * segment's records are evicted, its file is queued for deletion. */
+/* Evicts the oldest records of each segment list, one by one, when they exceed the list's age or
+ * size limit. Eviction only advances the list's `evicted_through`. A segment's file is removed once
+ * eviction has passed all of it, unless the owner kept one of its records. Compaction deals with
+ * such a segment. */
 #include "broker/log/writer_internal.h"
 
-#include "base/os/logging.h"
+#include "base/os/degradation.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
-/* Evict when a list has this many segments, to leave room in its ring for those of one more
- * batch. */
+/* These leave room for the segments of one batch. */
+#define MAX_SEGMENTS_PER_LIST (LOG_SEGMENTS_PER_LIST - 512)
 #define MAX_SEGMENTS (LOG_SEGMENTS - 512)
 /* Reading this many bytes costs about as much as evicting a small record. */
 #define BYTES_PER_RECORD 1024
 #define RETRY_US 100000
 
-/* Advances `evicted_through` over records that cannot be read. Their topics are unknown, so gap
- * reports up to there become uncertain, unless a lost range already covers the position. */
+/* Advances eviction over records that cannot be read. */
 static void evict_unreadable(struct log_writer *writer, struct segment_list *list, uint64_t through)
 {
-    if (through <= list->shared->evicted_through)
+    uint64_t evicted_through = list->shared->evicted_through;
+    list->swept = max_u64(list->swept, through);
+    if (through <= evicted_through)
         return;
-    if (!log_shared_in_lost_range(writer->shared, through))
+    if (log_shared_in_lost_range(writer->shared, through)) {
+        /* The loss is known. */
+    } else if (writer->is_recovered) {
+        log_add_lost_range(writer, evicted_through + 1, through);
+    } else {
+        /* They were evicted before a crash, which lost the record of their topics. */
         log_shared_mark_uncertain(writer->shared, through);
+    }
     list->shared->evicted_through = through;
 }
 
-static void discard_first_segment(struct log_writer *writer, struct segment_list *list)
+void log_retire_segments(struct log_writer *writer, struct segment_list *list)
 {
-    uint64_t index = list->shared->first_segment;
-    struct log_name name = segment_file_name(writer, list, index);
-    buffer_append(&writer->files_to_delete, &name, sizeof name);
-    log_scan_close(&list->scan);
-    list->file_bytes -= segment_at(list, index)->length;
-    if (index + 1 == list->shared->end_segment) {
-        evict_unreadable(writer, list, list->state.last);
-        list->events = 0;
+    size_t retired_before = writer->retired_files.length;
+    for (size_t i = 0; i < list->committed_count;) {
+        const struct segment *segment = list->segments[i];
+        if (segment->shared->last > list->swept)
+            break;
+        if (segment->usage.has_kept || segment->is_being_copied ||
+            (segment->written != segment->shared->length && i + 1 == list->committed_count)) {
+            i++;
+            continue;
+        }
+        segment_append_names(segment, &writer->retired_files);
+        segment_list_replace(list, &writer->pool, i, 1, NULL);
+        writer->checkpoint_version++;
     }
-    if (index + 1 == list->end_segment)
-        segment_list_close_file(list);
-    list->shared->first_segment = index + 1;
-    writer->checkpoint_version++;
+    if (writer->retired_files.length > retired_before && writer->is_recovered)
+        log_request_point(writer);
 }
 
-static int scan_first_segment(struct log_writer *writer, struct segment_list *list)
+/* The first segment with a position that eviction has not passed, or NULL. */
+static struct segment *next_segment(const struct segment_list *list)
 {
-    uint64_t index = list->shared->first_segment;
+    size_t index = segment_list_count_through(list, list->swept);
+    for (index -= index > 0; index < list->committed_count; index++)
+        if (list->segments[index]->shared->last > list->swept)
+            return list->segments[index];
+    return NULL;
+}
+
+static void report_damage(struct segment_list *list, struct segment *segment, int errnum)
+{
+    degradation_report(DEGRADED_HISTORY_DAMAGED, "eviction skipped part of %s: %s",
+                       segment_name(segment).text, errnum ? strerror(errnum) : "bad checksum");
+    /* The error may pass, so leave it to compaction to drop what should have been kept. */
+    if (list->state.keep == KEEP_LATEST)
+        segment->usage.has_kept = segment->needs_check = true;
+}
+
+static int scan_segment(struct log_writer *writer, struct segment_list *list,
+                        struct segment *segment)
+{
     int errnum = 0;
-    if (list->scan.fd < 0)
-        errnum =
-            log_scan_open(&list->scan, writer->folder, segment_file_name(writer, list, index).text);
+    if (list->scanned != segment) {
+        segment_list_close_scan(list);
+        errnum = segment_open_scan(segment, writer->folder, list->swept + 1, &list->scan);
+        list->scanned = errnum ? NULL : segment;
+    }
     while (!errnum) {
-        errnum = log_scan_find(&list->scan, segment_at(list, index)->length, &list->oldest);
-        if (!errnum && list->oldest.position > list->shared->evicted_through)
+        errnum = log_scan_find(&list->scan, segment->shared->length, &list->oldest);
+        if (!errnum && list->oldest.position > list->swept)
             break;
         if (!errnum)
             list->scan.offset += list->oldest.length;
@@ -62,48 +91,76 @@ static int scan_first_segment(struct log_writer *writer, struct segment_list *li
     return errnum;
 }
 
-/* Loads the oldest retained record, and discards the segments before it. Returns false if there is
- * no such record, or if it cannot be read at the moment. */
+/* Reads the oldest record that eviction has not passed, and removes the files before it. Returns
+ * false if there is none, or if it cannot be read just now. */
 static bool read_oldest(struct log_writer *writer, struct segment_list *list)
 {
     list->has_oldest = false;
-    while (list->shared->first_segment < list->shared->end_segment) {
-        int errnum = scan_first_segment(writer, list);
+    struct segment *segment = list->scanned;
+    for (;; segment = NULL) {
+        if (!segment || segment->shared->last <= list->swept) {
+            log_retire_segments(writer, list);
+            segment = next_segment(list);
+        }
+        if (!segment)
+            return false;
+        int errnum = scan_segment(writer, list, segment);
+        if (log_error_is_shortage(errnum))
+            return false;
+        uint64_t missing = errnum ? segment->shared->last : list->oldest.previous;
+        if (missing > list->swept && missing >= segment->shared->file.first &&
+            !log_shared_in_lost_range(writer->shared, missing))
+            report_damage(list, segment,
+                          errnum && errnum != ENODATA ? errnum : list->scan.read_error);
         if (!errnum) {
             list->has_oldest = list->oldest_is_loaded = true;
             return true;
         }
-        const struct log_segment *segment = segment_at(list, list->shared->first_segment);
-        if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM ||
-            segment->written != segment->length)
-            return false;
-        if (errnum != ENODATA)
-            logging_error("history: cannot read %s, so its events are dropped: %s",
-                          segment_file_name(writer, list, list->shared->first_segment).text,
-                          strerror(errnum));
-        discard_first_segment(writer, list);
+        evict_unreadable(writer, list, missing);
     }
-    return false;
 }
 
+static enum log_eviction ask_owner(struct log_writer *writer, const struct record *record)
+{
+    const struct log_observer *observer = &writer->observer;
+    if (record->kind == RECORD_FILLER)
+        return LOG_RELEASED_BEFORE;
+    if (observer->evicted)
+        observer->evicted(observer->context, record);
+    return observer->evict ? observer->evict(observer->context, record) : LOG_EVICTED;
+}
+
+static void note_evicted_entry(struct log_writer *writer, const struct record *record)
+{
+    struct log_shared *shared = writer->shared;
+    if (writer->keeps_marks)
+        eviction_marks_add(&shared->eviction_marks, record->topics, record->position);
+    if (shared->last_evicted_entry < record->position)
+        atomic_store_explicit(&shared->last_evicted_entry, record->position, memory_order_release);
+}
+
+/* Returns false if no further record can be evicted just now. */
 static bool evict_oldest(struct log_writer *writer, struct segment_list *list)
 {
     if (!list->oldest_is_loaded && !read_oldest(writer, list))
         return false;
     const struct record *record = &list->oldest;
-    struct log_shared *shared = writer->shared;
     evict_unreadable(writer, list, record->previous);
-    if (record_is_entry(record)) {
-        eviction_marks_add(&shared->eviction_marks, record->topics, record->position);
-        if (shared->last_evicted_entry < record->position)
-            atomic_store_explicit(&shared->last_evicted_entry, record->position,
-                                  memory_order_release);
+    enum log_eviction decision = ask_owner(writer, record);
+    if (decision == LOG_EVICT_LATER)
+        return false;
+    if (decision == LOG_KEPT) {
+        list->scanned->usage.has_kept = list->state.holds_kept = true;
+        list->shared->holds_kept = true;
+    } else if (decision == LOG_EVICTED) {
+        segment_uncount_record(list, list->scanned, record);
+        if (record_is_entry(record))
+            note_evicted_entry(writer, record);
     }
-    atomic_store_explicit(&list->shared->evicted_through, record->position, memory_order_release);
-    if (record->kind == RECORD_EVENT && list->events > 0)
-        list->events--;
-    if (writer->observer.evicted)
-        writer->observer.evicted(writer->observer.context, record);
+    list->swept = record->position;
+    if (list->shared->evicted_through < record->position)
+        atomic_store_explicit(&list->shared->evicted_through, record->position,
+                              memory_order_release);
     list->scan.offset += record->length;
     return read_oldest(writer, list);
 }
@@ -113,58 +170,90 @@ void log_evict_through(struct log_writer *writer, struct segment_list *list, uin
     bool more = read_oldest(writer, list);
     while (more && list->oldest.position <= position)
         more = evict_oldest(writer, list);
-    evict_unreadable(writer, list, position);
+    const struct segment *rest = next_segment(list);
+    bool was_put_off = list->has_oldest ? list->oldest.position <= position : rest != NULL;
+    if (!was_put_off)
+        evict_unreadable(writer, list, position);
 }
 
-static uint64_t retained_bytes(const struct segment_list *list)
+void log_apply_keep(struct log_writer *writer, struct segment_list *list)
 {
-    return list->file_bytes - (list->scan.fd >= 0 ? list->scan.offset : 0);
+    list->shared->keeps = list->state.keep != KEEP_RECENT;
+    if (!writer->is_recovered) {
+        list->state.holds_kept = list->state.holds_kept || list->state.keep == KEEP_LATEST;
+        list->shared->holds_kept = list->state.holds_kept;
+        return;
+    }
+    bool has_kept = false;
+    for (size_t i = 0; i < list->count; i++) {
+        has_kept = has_kept || list->segments[i]->usage.has_kept;
+        if (list->state.keep == KEEP_RECENT)
+            list->segments[i]->usage.has_kept = false;
+    }
+    if (has_kept && list->state.keep == KEEP_RECENT) {
+        /* Eviction starts again from the oldest record that was kept. */
+        segment_list_close_scan(list);
+        list->swept = 0;
+    }
+    list->state.holds_kept =
+        has_kept || list->state.keep == KEEP_LATEST || list->swept < list->shared->evicted_through;
+    list->shared->holds_kept = list->state.holds_kept;
 }
 
-/* Returns the wall time at which the oldest record must be evicted, or 0 if the list is over its
- * size limit. */
-static uint64_t eviction_time_us(const struct segment_list *list)
+static uint64_t used_bytes(const struct segment_list *list)
 {
-    /* The first segment's file stays on disk even when nearly all of it is evicted. So keep one
-     * segment's worth below the limit. The newest event is kept even if it does not fit. */
+    return list->live_bytes + list->committed_count * LOG_FILE_HEADER_BYTES;
+}
+
+/* The wall time at which the oldest record must be evicted, which is 0 if the list is too large. */
+static uint64_t eviction_time_us(const struct log_writer *writer, const struct segment_list *list)
+{
+    const struct record *oldest = &list->oldest;
+    /* If the index has to be rebuilt, only this record keeps the deleted events hidden. */
+    if (list->state.keep == KEEP_ALL ||
+        (oldest->kind == RECORD_DELETE && oldest->position > writer->erased_through))
+        return UINT64_MAX;
+    /* The first file may be nearly all evicted, and still counts against the budget. */
     uint64_t room = list->state.max_bytes - segment_target_bytes(list);
-    if (list->oldest.position == list->newest_event)
+    if (oldest->position == list->newest_event)
         room += list->newest_event_bytes;
-    if (retained_bytes(list) > room ||
-        list->end_segment - list->shared->first_segment > MAX_SEGMENTS)
+    bool has_too_many_files =
+        list->count > MAX_SEGMENTS_PER_LIST ||
+        (writer->pool.used > MAX_SEGMENTS && list->count > MAX_SEGMENTS / LOG_SEGMENT_LISTS);
+    if (used_bytes(list) > room || has_too_many_files)
         return 0;
-    return list->oldest.time_us + list->state.max_age_ms * 1000;
+    return time_bounds_apply(&writer->time_bounds, oldest->position, oldest->time_us) +
+           list->state.max_age_ms * 1000;
 }
 
 /* Returns the wall time at which the list next needs eviction. */
 static uint64_t evict_from_list(struct log_writer *writer, struct segment_list *list,
-                                uint64_t now_us, size_t budget, bool *changed)
+                                uint64_t now_us, size_t budget)
 {
-    uint64_t evicted_through = list->shared->evicted_through;
     bool more = list->has_oldest || read_oldest(writer, list);
-    for (size_t spent = 0; more && spent < budget && eviction_time_us(list) <= now_us;) {
+    for (size_t spent = 0; more && spent < budget && eviction_time_us(writer, list) <= now_us;) {
         spent += 1 + list->oldest.length / BYTES_PER_RECORD;
         more = evict_oldest(writer, list);
     }
     if (log_scan_shrink(&list->scan))
         list->oldest_is_loaded = false;
-    *changed = *changed || list->shared->evicted_through != evicted_through;
     if (more)
-        return eviction_time_us(list);
-    return list->file_bytes > 0 ? now_us + RETRY_US : UINT64_MAX;
+        return eviction_time_us(writer, list);
+    return next_segment(list) ? now_us + RETRY_US : UINT64_MAX;
 }
 
 bool log_writer_evict(struct log_writer *writer, uint64_t now_us, size_t budget)
 {
     bool changed = false;
-    writer->eviction_due_us = UINT64_MAX;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        if (writer->lists[i].file_bytes == 0)
-            continue;
-        uint64_t due_us = evict_from_list(writer, &writer->lists[i], now_us, budget, &changed);
-        if (due_us < writer->eviction_due_us)
-            writer->eviction_due_us = due_us;
+    uint64_t due_us = UINT64_MAX;
+    time_bounds_check(&writer->time_bounds, writer->shared->committed, now_us);
+    for (uint32_t used = writer->shared->lists_used; used; used &= used - 1) {
+        struct segment_list *list = &writer->lists[__builtin_ctz(used)];
+        uint64_t swept = list->swept;
+        due_us = min_u64(due_us, evict_from_list(writer, list, now_us, budget));
+        changed = changed || list->swept != swept;
     }
+    writer->eviction_due_us = due_us;
     return changed || writer->files_to_delete.length > 0;
 }
 
@@ -173,19 +262,32 @@ uint64_t log_writer_eviction_due_us(const struct log_writer *writer)
     return writer->eviction_due_us;
 }
 
+bool log_writer_is_ahead_of(const struct log_writer *writer, uint64_t now_us)
+{
+    return time_bounds_are_ahead(&writer->time_bounds, now_us);
+}
+
+void log_writer_release(struct log_writer *writer, const struct record *record)
+{
+    struct segment_list *list = &writer->lists[record->list_index];
+    struct segment *segment = segment_list_find(list, record->position);
+    if (segment)
+        segment_uncount_record(list, segment, record);
+}
+
 void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *names)
 {
+    if (!writer->observer.point_wanted) {
+        buffer_append_text(&writer->files_to_delete, buffer_text(&writer->retired_files));
+        buffer_clear(&writer->retired_files);
+    }
     if (writer->files_to_delete.length == 0 && !writer->files_to_delete.failed)
         return;
-    /* Save the evicted positions in the head file first, or recovery after a crash would report the
-     * deleted segments as lost. If that write fails, delete them anyway: the disk may be full, and
-     * the only cost is an uncertain gap. */
-    uint64_t lasts[LOG_SEGMENT_LISTS];
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        lasts[i] = writer->lists[i].state.last;
-    (void)log_head_write(writer, writer->shared->committed, lasts);
     buffer_append_text(names, buffer_text(&writer->files_to_delete));
     buffer_clear(&writer->files_to_delete);
+    /* Write the head first, or a crash would make these files look lost rather than evicted. If
+     * that fails, the disk space is needed all the more, and the only cost is an uncertain gap. */
+    (void)log_head_write(writer, writer->shared->committed, NULL);
 }
 
 struct log_usage log_writer_usage(const struct log_writer *writer)
@@ -193,8 +295,8 @@ struct log_usage log_writer_usage(const struct log_writer *writer)
     struct log_usage usage = {.events_ever = writer->events_ever};
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         const struct segment_list *list = &writer->lists[i];
-        usage.events += list->events;
-        usage.bytes += retained_bytes(list);
+        usage.events += list->live_events;
+        usage.bytes += list->live_bytes;
         if (list->has_oldest && (usage.oldest_us == 0 || list->oldest.time_us < usage.oldest_us))
             usage.oldest_us = list->oldest.time_us;
     }

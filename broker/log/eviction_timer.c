@@ -3,9 +3,11 @@
  * must outlive the segment reaches the disk first. */
 #include "broker/log/eviction_timer.h"
 
+#include "base/os/disk_task.h"
 #include "base/os/logging.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
+#include "broker/log/compaction/compactor.h"
 #include "shm/log/files.h"
 
 #include <event2/event.h>
@@ -18,12 +20,16 @@
  * Larger ones are spaced out, to write about 1 MB a second. */
 #define SMALL_CHECKPOINT_BYTES (128u << 10)
 #define CHECKPOINT_BYTES_PER_MS 1024
+#define BYTES_PER_COMPACTOR_POLL (256u << 10)
 
 struct eviction_timer {
     struct log_writer *writer;
     struct job_thread *delete_thread;
     struct state_file *state_file;
     struct callback log_changed;
+    struct compactor *compactor;
+    size_t unpolled_bytes; /* committed since the compactor last looked at the log */
+    struct disk_task task;
     struct event *timer;
     uint64_t timer_due_us; /* wall time; UINT64_MAX while it is not set */
 
@@ -121,23 +127,42 @@ bool eviction_timer_evict(struct eviction_timer *eviction, size_t committed_byte
     if (changed)
         delete_evicted_files(eviction);
     set_timer(eviction, now_us);
+    eviction->unpolled_bytes += committed_bytes;
+    if (eviction->unpolled_bytes >= BYTES_PER_COMPACTOR_POLL) {
+        eviction->unpolled_bytes = 0;
+        compactor_poll(eviction->compactor);
+    }
     return changed;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void evict_when_due(void *context)
 {
-    (void)fd, (void)what;
     struct eviction_timer *eviction = context;
     eviction->timer_due_us = UINT64_MAX;
     if (eviction_timer_evict(eviction, 0))
         callback_call(eviction->log_changed);
 }
 
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct eviction_timer *eviction = context;
+    disk_task_schedule(&eviction->task);
+}
+
+static void on_files_changed(void *context)
+{
+    delete_evicted_files(context);
+}
+
 void eviction_timer_tick(struct eviction_timer *eviction)
 {
+    compactor_poll(eviction->compactor);
     /* Expiry is in wall time, but the timer uses the monotonic clock. Check in case the wall clock
-     * has jumped forward. */
-    if (log_writer_eviction_due_us(eviction->writer) <= clock_wall_us())
+     * has jumped. */
+    uint64_t now_us = clock_wall_us();
+    if (log_writer_eviction_due_us(eviction->writer) <= now_us ||
+        log_writer_is_ahead_of(eviction->writer, now_us))
         event_active(eviction->timer, EV_TIMEOUT, 0);
     consider_checkpoint(eviction);
 }
@@ -155,14 +180,16 @@ struct eviction_timer *eviction_timer_new(struct event_base *base, struct log_wr
         .delete_thread = delete_thread,
         .state_file = state_file,
         .log_changed = log_changed,
+        .compactor = compactor_new(base, writer, (struct callback){on_files_changed, eviction}),
+        .task.callback = {evict_when_due, eviction},
         .timer = evtimer_new(base, on_timer, eviction),
         .timer_due_us = UINT64_MAX,
         .checkpoint = {.run = save_checkpoint,
                        .done = on_checkpoint_saved,
                        .folder = log_writer_folder(writer)},
     };
-    if (!eviction->timer) {
-        free(eviction);
+    if (!eviction->timer || !eviction->compactor) {
+        eviction_timer_free(eviction);
         return NULL;
     }
     event_active(eviction->timer, EV_TIMEOUT, 0);
@@ -173,6 +200,9 @@ void eviction_timer_free(struct eviction_timer *eviction)
 {
     if (!eviction)
         return;
-    event_free(eviction->timer);
+    compactor_free(eviction->compactor);
+    disk_task_cancel(&eviction->task);
+    if (eviction->timer)
+        event_free(eviction->timer);
     free(eviction);
 }

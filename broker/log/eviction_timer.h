@@ -1,6 +1,6 @@
 /* Runs the log's eviction from the event loop. It evicts a bounded number of records at a time,
  * sets a timer for the next record to expire, saves checkpoints, and has fully evicted segment
- * files deleted on the delete thread. */
+ * files deleted on the delete thread. It also drives the compactor. */
 #pragma once
 
 #include "broker/log/state_file.h"

@@ -196,8 +196,10 @@ static void on_flush(evutil_socket_t fd, short what, void *context)
 static void on_batch_synced(struct file_job *job)
 {
     struct group_commit *group = container_of(job, struct group_commit, batch_sync);
-    if (job->errnum)
+    if (job->errnum) {
         group->sync_error = job->errnum;
+        log_writer_sync_failed(group->writer, buffer_text(&job->bytes));
+    }
     group->batch_sync_started_ms = 0;
     finish_batch(group, job->errnum);
 }
@@ -208,6 +210,7 @@ static void on_periodic_synced(struct file_job *job)
     group->is_syncing = false;
     if (job->errnum) {
         group->sync_error = job->errnum;
+        log_writer_sync_failed(group->writer, buffer_text(&job->bytes));
         record_failure(group, job->errnum);
     }
 }

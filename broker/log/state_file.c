@@ -3,7 +3,7 @@
 #include "broker/log/state_file.h"
 
 #include "base/os/logging.h"
-#include "shm/log/files.h"
+#include "shm/log/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,6 +8,8 @@
 #include "broker/log/writer_internal.h"
 
 #include "base/model/sse_encode.h"
+#include "base/os/disk_task.h"
+#include "base/util/clock.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -24,6 +26,7 @@ struct write_vector {
     struct iovec pieces[PIECES_MAX];
     int count;
     uint64_t offset;
+    char header[LOG_FILE_HEADER_BYTES]; /* of a new segment */
 };
 
 static bool next_record(const struct buffer *batch, size_t *offset, struct record *out)
@@ -45,7 +48,9 @@ static void empty_batch(struct buffer *batch)
 int log_writer_append(struct log_writer *writer, struct record *record, struct text name,
                       struct text data)
 {
-    record->list_index = log_writer_list_for(writer, record->topics);
+    record->list_index = record->kind == RECORD_DELETE
+                             ? LOG_DELETION_LIST
+                             : log_writer_list_for(writer, record->topics);
     struct segment_list *list = &writer->lists[record->list_index];
     record->position = writer->appended + 1;
     record->previous = list->appended;
@@ -69,6 +74,7 @@ int log_writer_append(struct log_writer *writer, struct record *record, struct t
         batch->length = start;
         return ENOMEM;
     }
+    record_add_secret(batch->bytes + start, writer->secret);
     writer->appended = list->appended = record->position;
     return 0;
 }
@@ -85,18 +91,28 @@ struct event_id log_writer_id(const struct log_writer *writer, uint64_t position
     return log_shared_id(writer->shared, position);
 }
 
-void segment_list_close_file(struct segment_list *list)
+enum log_step log_writer_read(struct log_writer *writer, uint64_t position, struct log_entry *out)
 {
-    if (list->fd >= 0)
-        close(list->fd);
-    list->fd = -1;
+    enum log_step step = log_reader_read_written(writer->reader, position, out);
+    log_writer_suspect(writer, log_reader_take_suspect(writer->reader));
+    return step;
+}
+
+void log_writer_suspect(struct log_writer *writer, uint64_t position)
+{
+    for (uint32_t used = position ? writer->shared->lists_used : 0; used; used &= used - 1) {
+        struct segment *segment = segment_list_find(&writer->lists[__builtin_ctz(used)], position);
+        if (segment && !segment->shared->is_damaged)
+            segment->needs_check = true;
+    }
 }
 
 static int flush(struct segment_list *list, struct write_vector *vector)
 {
     if (vector->count == 0)
         return 0;
-    ssize_t result = pwritev(list->fd, vector->pieces, vector->count, (off_t)vector->offset);
+    ssize_t result =
+        DISK_CALL(pwritev(list->fd, vector->pieces, vector->count, (off_t)vector->offset));
     if (result < 0)
         return errno;
     /* After a short write, write the rest piece by piece. That either completes it or gives the
@@ -105,9 +121,10 @@ static int flush(struct segment_list *list, struct write_vector *vector)
     for (int i = 0; i < vector->count; i++) {
         struct text piece = {vector->pieces[i].iov_base, vector->pieces[i].iov_len};
         size_t skip = done < piece.length ? done : piece.length;
-        int errnum =
-            log_file_write_at(list->fd, (struct text){piece.bytes + skip, piece.length - skip},
-                              vector->offset + skip);
+        int errnum = skip == piece.length
+                         ? 0
+                         : DISK_CALL(log_file_write_at(list->fd, text_skip(piece, skip),
+                                                       vector->offset + skip));
         if (errnum)
             return errnum;
         done -= skip;
@@ -119,7 +136,7 @@ static int flush(struct segment_list *list, struct write_vector *vector)
 
 static int add_piece(struct segment_list *list, struct write_vector *vector, struct text bytes)
 {
-    struct log_segment *segment = segment_at(list, list->end_segment - 1);
+    struct segment *segment = segment_list_last(list);
     struct iovec *last = vector->count > 0 ? &vector->pieces[vector->count - 1] : NULL;
     if (last && (const char *)last->iov_base + last->iov_len == bytes.bytes) {
         last->iov_len += bytes.length;
@@ -132,39 +149,46 @@ static int add_piece(struct segment_list *list, struct write_vector *vector, str
         vector->pieces[vector->count++] = (struct iovec){(void *)bytes.bytes, bytes.length};
     }
     segment->written += bytes.length;
+    segment->needs_sync = true;
     return 0;
 }
 
 static bool fits_last_segment(const struct segment_list *list, const struct record *record)
 {
-    if (list->needs_new_segment || list->end_segment == list->shared->first_segment)
+    const struct segment *segment = segment_list_last(list);
+    /* A compacted segment is complete, and one of format 1 has no secret. */
+    if (!segment || list->needs_new_segment || segment->shared->file.generation > 0 ||
+        segment->shared->secret == 0)
         return false;
-    const struct log_segment *segment = segment_at(list, list->end_segment - 1);
     uint64_t length = segment->written + record->length;
-    /* Stop adding to a segment once eviction has reached it, or its file could never be deleted. */
+    /* Once eviction has reached a segment, it takes no more records, so that it can be deleted. */
     return length <= segment->capacity && length <= segment_target_bytes(list) &&
-           list->shared->evicted_through < segment->first &&
-           record->position - segment->first <= UINT32_MAX;
+           (list->swept < segment->shared->file.first || segment->usage.has_kept);
+}
+
+static int open_segment(const struct log_writer *writer, const struct segment *segment, int flags)
+{
+    return DISK_CALL(openat(writer->folder, segment_name(segment).text,
+                            O_WRONLY | O_CLOEXEC | flags, LOG_FILE_MODE));
 }
 
 static int start_segment(struct log_writer *writer, struct segment_list *list,
                          const struct record *record)
 {
-    if (list->end_segment - list->shared->first_segment >= LOG_SEGMENTS)
+    struct segment_file file = {.list_index = record->list_index, .first = record->position};
+    struct segment *segment = list->count < LOG_SEGMENTS_PER_LIST
+                                  ? segment_new(&writer->pool, file, writer->secret)
+                                  : NULL;
+    if (!segment)
         return ENOSPC;
-    struct log_segment *segment = segment_at(list, list->end_segment);
-    uint64_t needed = LOG_FILE_HEADER_BYTES + record->length;
-    segment->first = record->position;
-    segment->capacity = needed > segment_target_bytes(list) ? needed : segment_target_bytes(list);
-    segment->length = 0;
-    segment->written = 0;
-
+    segment->capacity = max_u64(LOG_FILE_HEADER_BYTES + record->length, segment_target_bytes(list));
     segment_list_close_file(list);
-    list->fd = openat(writer->folder, segment_file_name(writer, list, list->end_segment).text,
-                      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, LOG_FILE_MODE);
-    if (list->fd < 0)
+    list->fd = open_segment(writer, segment, O_CREAT | O_TRUNC);
+    if (list->fd < 0) {
+        segment_free(&writer->pool, segment);
         return errno;
-    list->end_segment++;
+    }
+    list->segments[list->count++] = segment;
     list->needs_new_segment = false;
     writer->folder_changed = true;
     return 0;
@@ -176,16 +200,16 @@ static int make_room(struct log_writer *writer, struct segment_list *list,
 {
     if (fits_last_segment(list, record)) {
         if (list->fd < 0)
-            list->fd =
-                openat(writer->folder, segment_file_name(writer, list, list->end_segment - 1).text,
-                       O_WRONLY | O_CLOEXEC);
+            list->fd = open_segment(writer, segment_list_last(list), 0);
         if (list->fd >= 0)
             return 0;
     }
     int errnum = flush(list, vector);
     if (!errnum)
         errnum = start_segment(writer, list, record);
-    return errnum ? errnum : add_piece(list, vector, log_file_header());
+    struct buffer header = {.bytes = vector->header, .capacity = sizeof vector->header};
+    log_file_append_header(&header, writer->secret);
+    return errnum ? errnum : add_piece(list, vector, buffer_text(&header));
 }
 
 static int write_list(struct log_writer *writer, struct segment_list *list)
@@ -215,52 +239,61 @@ static int write_list(struct log_writer *writer, struct segment_list *list)
 int log_writer_write(struct log_writer *writer)
 {
     assert(writer->written.length == 0);
-    int errnum = log_truncate_uncommitted(writer);
-    if (!errnum && !writer->head_marked_open)
-        errnum = log_head_sync(writer, false);
-
+    /* Take the batch first: more may be appended while a call below waits for the disk. */
     struct buffer spare = writer->written;
     writer->written = writer->batch;
     writer->batch = spare;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS && !errnum; i++)
-        if (writer->lists[i].appended != writer->lists[i].state.last)
-            errnum = write_list(writer, &writer->lists[i]);
+    uint32_t lists = 0;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
+        lists |= (uint32_t)(writer->lists[i].appended != writer->lists[i].state.last) << i;
+
+    int errnum = log_truncate_uncommitted(writer);
+    if (!errnum && !writer->head_marked_open)
+        errnum = log_head_sync(writer, false);
+    for (; lists && !errnum; lists &= lists - 1)
+        errnum = write_list(writer, &writer->lists[__builtin_ctz(lists)]);
     return errnum;
 }
 
-void log_apply_committed(struct log_writer *writer, const struct record *record)
+void log_add_lost_range(struct log_writer *writer, uint64_t first, uint64_t last)
+{
+    log_shared_add_lost_range(writer->shared,
+                              (struct log_lost_range){first, last, clock_wall_ms()});
+}
+
+void log_apply_committed(struct log_writer *writer, struct segment *segment,
+                         const struct record *record)
 {
     struct segment_list *list = &writer->lists[record->list_index];
+    segment_count_record(list, segment, record);
     if (record->kind == RECORD_EVENT) {
         writer->events_ever++;
-        list->events++;
         list->newest_event = record->position;
         list->newest_event_bytes = record->length;
+    } else if (record->kind == RECORD_LOST_RANGE) {
+        log_add_lost_range(writer, record->position, record->position);
     }
+    time_bounds_add_stamp(&writer->time_bounds, record->time_us);
     log_shared_assign_id(writer->shared, record->position, record->id);
-    if (writer->observer.committed)
+    recent_records_add(&writer->shared->recent, record);
+    if (writer->observer.committed && record->kind != RECORD_FILLER)
         writer->observer.committed(writer->observer.context, record);
 }
 
-/* The oldest segment that may hold bytes which are not committed. */
-static uint64_t last_committed_segment(const struct segment_list *list)
+static void commit_record(struct log_writer *writer, const struct record *record)
 {
-    uint64_t end = list->shared->end_segment;
-    return end > list->shared->first_segment ? end - 1 : end;
-}
-
-/* Makes the list's newly written bytes and segments visible to readers. */
-static void expose_segments(struct log_writer *writer, struct segment_list *list)
-{
-    for (uint64_t i = last_committed_segment(list); i < list->end_segment; i++) {
-        struct log_segment *segment = segment_at(list, i);
-        list->file_bytes += segment->written - segment->length;
-        segment->length = segment->written;
+    struct segment_list *list = &writer->lists[record->list_index];
+    if (list->committed_count < list->count &&
+        list->segments[list->committed_count]->shared->file.first == record->position) {
+        list->committed_count++;
+        segment_list_publish(list);
+        writer->shared->lists_used |= UINT32_C(1) << record->list_index;
     }
-    if (list->shared->end_segment != list->end_segment) {
-        list->shared->end_segment = list->end_segment;
-        writer->shared->lists_used |= UINT32_C(1) << (list - writer->lists);
-    }
+    struct segment *segment = list->segments[list->committed_count - 1];
+    segment_add_record(list, segment, record,
+                       max_u64(segment->shared->length, LOG_FILE_HEADER_BYTES));
+    list->state.last = record->position;
+    log_apply_committed(writer, segment, record);
 }
 
 int log_writer_commit(struct log_writer *writer)
@@ -276,18 +309,8 @@ int log_writer_commit(struct log_writer *writer)
     if (errnum)
         return errnum;
 
-    for (size_t offset = 0; next_record(&writer->written, &offset, &record);) {
-        if (record.kind == RECORD_LOST_RANGE)
-            log_shared_add_lost_range(writer->shared,
-                                      (struct log_lost_range){record.position, record.position});
-        log_apply_committed(writer, &record);
-    }
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct segment_list *list = &writer->lists[i];
-        if (list->state.last != lasts[i])
-            expose_segments(writer, list);
-        list->state.last = lasts[i];
-    }
+    for (size_t offset = 0; next_record(&writer->written, &offset, &record);)
+        commit_record(writer, &record);
     writer->shared->committed = committed;
     empty_batch(&writer->written);
     return 0;
@@ -296,26 +319,24 @@ int log_writer_commit(struct log_writer *writer)
 static int truncate_list(struct log_writer *writer, struct segment_list *list)
 {
     segment_list_close_file(list);
-    for (; list->end_segment > list->shared->end_segment; list->end_segment--) {
-        struct log_name name = segment_file_name(writer, list, list->end_segment - 1);
-        if (unlinkat(writer->folder, name.text, 0) < 0 && errno != ENOENT)
+    for (; list->count > list->committed_count; list->count--) {
+        struct segment *segment = segment_list_last(list);
+        if (DISK_CALL(unlinkat(writer->folder, segment_name(segment).text, 0)) < 0 &&
+            errno != ENOENT)
             return errno;
+        segment_free(&writer->pool, segment);
+        list->needs_new_segment = true;
     }
-    if (list->first_unsynced > last_committed_segment(list))
-        list->first_unsynced = last_committed_segment(list);
-    if (list->end_segment == list->shared->first_segment)
+    struct segment *segment = segment_list_last(list);
+    if (!segment || segment->written == segment->shared->length)
         return 0;
-    struct log_segment *segment = segment_at(list, list->end_segment - 1);
-    if (segment->written == segment->length)
-        return 0;
-    int fd = openat(writer->folder, segment_file_name(writer, list, list->end_segment - 1).text,
-                    O_WRONLY | O_CLOEXEC);
-    int errnum = fd < 0 || ftruncate(fd, (off_t)segment->length) < 0 ? errno : 0;
+    int fd = open_segment(writer, segment, 0);
+    int errnum = fd < 0 || DISK_CALL(ftruncate(fd, (off_t)segment->shared->length)) < 0 ? errno : 0;
     if (fd >= 0)
         close(fd);
     if (errnum && errnum != ENOENT)
         return errnum;
-    segment->written = segment->length;
+    segment->written = segment->shared->length;
     return 0;
 }
 
@@ -355,28 +376,33 @@ void log_writer_roll_back(struct log_writer *writer)
     (void)log_truncate_uncommitted(writer); /* if this fails, the next write tries again */
 }
 
-static void append_name(struct buffer *names, struct log_name name)
-{
-    buffer_append(names, &name, sizeof name);
-}
-
 void log_writer_take_unsynced(struct log_writer *writer, bool with_head, struct buffer *names)
 {
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
         struct segment_list *list = &writer->lists[i];
-        if (!list->needs_sync)
-            continue;
-        uint64_t first = list->shared->first_segment;
-        for (uint64_t j = list->first_unsynced > first ? list->first_unsynced : first;
-             j < list->end_segment; j++) {
-            append_name(names, segment_file_name(writer, list, j));
-            list->first_unsynced = j;
+        for (size_t j = 0; list->needs_sync && j < list->count; j++) {
+            if (list->segments[j]->needs_sync)
+                log_names_append(names, segment_name(list->segments[j]));
+            list->segments[j]->needs_sync = false;
         }
         list->needs_sync = false;
     }
     if (with_head)
-        append_name(names, (struct log_name){LOG_HEAD_FILE});
+        log_names_append(names, (struct log_name){LOG_HEAD_FILE});
     if (writer->folder_changed)
-        append_name(names, (struct log_name){"."});
+        log_names_append(names, (struct log_name){"."});
     writer->folder_changed = false;
+}
+
+void log_writer_sync_failed(struct log_writer *writer, struct text names)
+{
+    for (size_t at = 0; at < names.length; at += sizeof(struct log_name)) {
+        struct segment_file file;
+        struct segment *segment = NULL;
+        if (segment_file_parse(names.bytes + at, LOG_SEGMENT_SUFFIX, &file))
+            segment = segment_list_find(&writer->lists[file.list_index], file.first);
+        if (segment && segment_file_equals(segment->shared->file, file))
+            segment->needs_repair = true;
+    }
+    writer->folder_changed = true;
 }

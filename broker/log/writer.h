@@ -97,6 +97,8 @@ void log_writer_roll_back(struct log_writer *writer);
 bool log_writer_evict(struct log_writer *writer, uint64_t now_us, size_t budget);
 /* The wall time at which log_writer_evict next has work to do, or UINT64_MAX for never. */
 uint64_t log_writer_eviction_due_us(const struct log_writer *writer);
+/* True if the clock has been set back behind a record. log_writer_evict must then be called. */
+bool log_writer_is_ahead_of(const struct log_writer *writer, uint64_t now_us);
 /* Stops counting a hidden record, or one that was kept, against its list's budget. Call this at
  * most once for a record, and not for one that was evicted. Only the record's position, list_index,
  * kind and length are used. Compaction frees its space later. */
@@ -120,6 +122,11 @@ uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topi
  * handed out only once. */
 void log_writer_take_unsynced(struct log_writer *writer, bool with_head, struct buffer *names);
 void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *names);
+/* Call this with the names of a sync that failed. The kernel may have dropped the writes, so those
+ * segments are copied to new files, and what cannot be read any more is recorded as lost. */
+void log_writer_sync_failed(struct log_writer *writer, struct text names);
+/* Has the segments that cover a position checked for damage. See log_reader_take_suspect. */
+void log_writer_suspect(struct log_writer *writer, uint64_t position);
 
 /* A number that grows whenever there is new state that only a checkpoint would preserve across a
  * crash. */

@@ -1,115 +1,109 @@
-/* The writer's state, shared by the files that implement writer.h:
+/* The writer's state, shared by the files that implement writer.h and point.h:
  *
  * - writer.c appends, writes and commits.
- * - open_close.c opens and closes the folder.
- * - recovery.c rebuilds the state at start-up.
  * - classes.c maps retention classes to segment lists.
- * - eviction.c evicts old records.
+ * - eviction.c evicts old records and removes segments.
  * - head_and_checkpoint.c reads and writes those two files.
- *
- * Each retention class has a segment list: a series of files to which its records are appended.
- * Positions are numbered across all lists. */
+ * - point.c saves and loads the state that spares a start from reading the segments.
+ * - startup/ opens the folder and recovers from it.
+ * - compaction/ rewrites segments. */
 #pragma once
 
+#include "base/os/callback.h"
+#include "broker/log/segments.h"
+#include "broker/log/time_bounds.h"
 #include "broker/log/writer.h"
-#include "shm/log/files.h"
 
 #define BOOT_ID_BYTES 36
 
-/* The part of a segment list's state that is saved in the head file. */
-struct segment_list_state {
-    uint64_t last;       /* the last position committed to the list, even if it is evicted */
-    uint64_t class_hash; /* of its class's first selector; 0 for the default class */
-    uint64_t max_bytes, max_age_ms;
-    enum config_keep keep;
-};
-
-struct segment_list {
-    struct log_segment_list *shared;
-    struct segment_list_state state;
-
-    uint64_t appended;       /* like state.last, but including uncommitted records */
-    uint64_t end_segment;    /* like shared->end_segment, but including uncommitted ones */
-    int fd;                  /* of the last segment, or -1 */
-    bool needs_new_segment;  /* nothing more may be added to the last segment */
-    bool needs_truncate;     /* the files hold bytes that were rolled back */
-    uint64_t first_unsynced; /* the first segment that still has to be synced */
-    bool needs_sync;
-
-    uint64_t file_bytes, events;
-    uint64_t newest_event, newest_event_bytes; /* the newest event's position and length */
-
-    struct log_scan scan; /* eviction's place in the first segment */
-    bool has_oldest;
-    bool oldest_is_loaded; /* the texts of `oldest` are still in the scan's window */
-    struct record oldest;
+/* The decoded content of the head file. */
+struct log_head {
+    bool is_present; /* and intact; otherwise the rest is zero */
+    char boot_id[BOOT_ID_BYTES];
+    bool closed, always_synced;
+    uint64_t origin, committed, format2_from, erased_through;
+    struct log_epoch epoch; /* the last one */
+    uint64_t evicted_through[LOG_SEGMENT_LISTS];
+    struct segment_list_state lists[LOG_SEGMENT_LISTS];
 };
 
 struct log_writer {
     const struct config *config;
     struct log_observer observer;
     struct log_shared *shared;
+    struct log_reader *reader; /* for log_writer_read */
     int shared_fd, folder, lock, head_fd;
+
+    /* The folder's secret, which is never 0 once recovery has begun. Appended segments that start
+     * before `format2_from` were written in format 1, without it. */
+    uint32_t secret;
+    uint64_t format2_from;
 
     uint64_t epoch;
     uint64_t appended;            /* the last position given out */
     struct buffer batch, written; /* encoded records: appended, and written but not committed */
-    /* `head` is scratch space for encoding; files_to_delete holds struct log_name items. */
-    struct buffer head, files_to_delete;
+    struct buffer head;           /* scratch space for encoding */
     uint8_t list_of_class[CONFIG_MAX_CLASSES];
+
+    /* Arrays of struct log_name. The last saved point may still need the retired files. */
+    struct buffer retired_files, files_to_delete;
+    uint64_t points_begun, last_point_finished, last_point_saved; /* points are numbered from 1 */
+    struct callback point_finished;
+    uint64_t erased_through; /* the deletions up to this position have had their data erased */
+    size_t last_compacted_list;
 
     char boot_id[BOOT_ID_BYTES];
     bool head_marked_open; /* the head file on disk says that this run has the log open */
     bool always_synced;    /* history.sync has been "always" since the start */
     bool folder_changed;   /* the folder has a new file and must be synced */
+    bool keeps_marks;      /* no point holds the owner's record of evictions yet */
     uint64_t checkpoint_version;
     uint64_t eviction_due_us;
     uint64_t events_ever;
+    struct time_bounds time_bounds;
+
+    /* What recovery starts from. */
+    struct log_head head_at_start;
+    bool has_checkpoint, checkpoint_has_marks, has_format2_files;
+    bool is_resumed;     /* from a point */
+    uint64_t resumed_at; /* that point's position */
+    bool is_recovered;
 
     struct segment_list lists[LOG_SEGMENT_LISTS];
+    struct segment_pool pool;
+    struct segment *list_segments[LOG_SEGMENT_LISTS][LOG_SEGMENTS_PER_LIST];
 };
 
-static inline struct log_segment *segment_at(const struct segment_list *list, uint64_t index)
-{
-    return &list->shared->segments[index % LOG_SEGMENTS];
-}
-
-static inline struct log_name segment_file_name(const struct log_writer *writer,
-                                                const struct segment_list *list, uint64_t index)
-{
-    return log_segment_name((unsigned)(list - writer->lists), segment_at(list, index)->first);
-}
-
-/* writer.c: counts a committed record, records its id, and tells the observer. */
-void log_apply_committed(struct log_writer *writer, const struct record *record);
-void segment_list_close_file(struct segment_list *list);
+/* writer.c: counts a record that segment_add_record has made readable, records its id, and tells
+ * the observer. */
+void log_apply_committed(struct log_writer *writer, struct segment *segment,
+                         const struct record *record);
 /* Truncates or deletes the segment files that hold rolled-back bytes. */
 int log_truncate_uncommitted(struct log_writer *writer);
+void log_add_lost_range(struct log_writer *writer, uint64_t first, uint64_t last);
 
-/* classes.c: returns the segment list for a record. The first of its topics decides. */
-/* The size at which the list starts a new segment. */
-uint64_t segment_target_bytes(const struct segment_list *list);
 /* eviction.c: evicts all of the list's records up to `position`. */
 void log_evict_through(struct log_writer *writer, struct segment_list *list, uint64_t position);
+/* Removes the list's segments that eviction has passed, and that hold nothing kept. */
+void log_retire_segments(struct log_writer *writer, struct segment_list *list);
+/* Applies the list's `keep` to the records that eviction has passed already. */
+void log_apply_keep(struct log_writer *writer, struct segment_list *list);
 
-/* head_and_checkpoint.c: the decoded content of the head file. */
-struct log_head {
-    char boot_id[BOOT_ID_BYTES];
-    bool closed, always_synced;
-    uint64_t origin, committed;
-    struct log_epoch epoch; /* the last one */
-    uint64_t evicted_through[LOG_SEGMENT_LISTS];
-    struct segment_list_state lists[LOG_SEGMENT_LISTS];
-};
+/* point.c: asks the owner for a point. Returns false if the owner does not save points. */
+bool log_request_point(struct log_writer *writer);
 
-/* False if the file is absent or damaged. */
-bool log_head_read(int folder, struct log_head *out);
-/* Records in the head file that everything up to `committed` is in the segments. `lasts` holds each
- * list's last position. Does not sync. */
+/* head_and_checkpoint.c: these two read their file into the writer. A file that is absent or
+ * damaged changes nothing. */
+void log_head_read(struct log_writer *writer);
+void log_checkpoint_read(struct log_writer *writer);
+/* Records that everything up to `committed` is in the files. `lasts` has each list's last position,
+ * or is NULL if nothing is being committed. */
 int log_head_write(struct log_writer *writer, uint64_t committed,
                    const uint64_t lasts[LOG_SEGMENT_LISTS]);
-/* Writes the current state to the head file, and syncs it. Blocks. */
+/* Writes the head as things stand, and syncs it. Blocks. */
 int log_head_sync(struct log_writer *writer, bool closed);
-/* Loads the checkpoint into the shared state, except for its lost ranges, which are appended to
- * `lost_ranges`. Returns false if the file is absent or damaged. */
-bool log_checkpoint_read(struct log_writer *writer, struct buffer *lost_ranges);
+/* The runs of ids and the lost ranges, which both the checkpoint and a point hold. Decoding adds
+ * them to those that are known. */
+void log_ids_and_losses_encode(const struct log_shared *shared, struct buffer *out);
+void log_ids_and_losses_decode(struct log_shared *shared, uint32_t version,
+                               struct binary_reader *reader);

@@ -12,54 +12,55 @@
 #include <unistd.h>
 
 #define MAGIC_BYTES 8
-#define WINDOW_BYTES ((size_t)64 << 10)
+#define READ_BYTES ((size_t)64 << 10)
+#define PAGE_BYTES 4096
 #define READ_FLAGS (O_RDONLY | O_CLOEXEC)
 
 static const char header[LOG_FILE_HEADER_BYTES] = {
     's', 's', 'e', '-', 'l', 'o', 'g', '\n', LOG_FORMAT_VERSION,
 };
 
-struct log_name log_segment_name(unsigned list_index, uint64_t first)
-{
-    struct log_name name = {{0}};
-    (void)snprintf(name.text, sizeof name.text, "%02u-%020" PRIu64 ".log", list_index % 100, first);
-    return name;
-}
-
-bool log_segment_parse_name(const char *name, unsigned *list_index, uint64_t *first)
-{
-    uint64_t number;
-    if (strlen(name) != 27 || !text_to_u64((struct text){name, 2}, &number) ||
-        !text_to_u64((struct text){name + 3, 20}, first))
-        return false;
-    *list_index = (unsigned)number;
-    return strcmp(name, log_segment_name(*list_index, *first).text) == 0;
-}
-
 struct text log_file_header(void)
 {
     return (struct text){header, sizeof header};
 }
 
-bool log_file_check_version(int folder, const char *path, const char *name, struct error *error)
+void log_file_append_header(struct buffer *out, uint32_t secret)
 {
+    buffer_append(out, header, MAGIC_BYTES + 4);
+    binary_put_u32(out, secret);
+}
+
+struct log_header log_file_parse_header(struct text content)
+{
+    struct log_header found = {0};
+    if (text_starts_with(content, (struct text){header, MAGIC_BYTES})) {
+        struct binary_reader reader = {.rest = text_skip(content, MAGIC_BYTES)};
+        found.version = binary_get_u32(&reader);
+        found.secret = binary_get_u32(&reader);
+    }
+    return found;
+}
+
+bool log_file_check_version(int folder, const char *path, const char *name, struct log_header *out,
+                            struct error *error)
+{
+    *out = (struct log_header){0};
     int fd = openat(folder, name, READ_FLAGS);
     if (fd < 0)
         return errno == ENOENT || error_set(error, ERROR_UNAVAILABLE, "cannot open %s/%s: %s", path,
                                             name, strerror(errno));
     char found[LOG_FILE_HEADER_BYTES];
-    ssize_t length = read(fd, found, sizeof found);
+    size_t length = log_file_read_at(fd, found, sizeof found, 0).length;
     close(fd);
-    if (length < MAGIC_BYTES + 4 || memcmp(found, header, MAGIC_BYTES) != 0)
-        return true;
-    struct binary_reader reader = {.rest = {found + MAGIC_BYTES, 4}};
-    uint32_t version = binary_get_u32(&reader);
-    if (version == LOG_FORMAT_VERSION || version == 0)
+    *out = log_file_parse_header((struct text){found, length});
+    if (out->version <= LOG_FORMAT_VERSION)
         return true;
     return error_set(error, ERROR_UNAVAILABLE,
-                     "%s/%s has format version %" PRIu32 ", and this release knows only version "
+                     "%s/%s has format version %" PRIu32
+                     ", and this release knows only versions up to "
                      "%d; run the release that wrote it, or choose another history.dir",
-                     path, name, version, LOG_FORMAT_VERSION);
+                     path, name, out->version, LOG_FORMAT_VERSION);
 }
 
 void log_file_append_crc(struct buffer *content)
@@ -84,8 +85,8 @@ int log_file_read(int folder, const char *name, struct buffer *out)
         return errno;
     int errnum = 0;
     for (;;) {
-        char *room = buffer_reserve(out, WINDOW_BYTES);
-        ssize_t length = room ? read(fd, room, WINDOW_BYTES) : -1;
+        char *room = buffer_reserve(out, READ_BYTES);
+        ssize_t length = room ? read(fd, room, READ_BYTES) : -1;
         if (length < 0)
             errnum = room ? errno : ENOMEM;
         if (length <= 0)
@@ -148,70 +149,30 @@ int log_files_delete(int folder, struct text names)
     return errnum;
 }
 
-int log_scan_open(struct log_scan *scan, int folder, const char *name)
+struct log_read log_file_read_at(int fd, char *to, size_t length, uint64_t offset)
 {
-    *scan = (struct log_scan){
-        .fd = openat(folder, name, READ_FLAGS),
-        .offset = LOG_FILE_HEADER_BYTES,
-    };
-    return scan->fd < 0 ? errno : 0;
-}
-
-void log_scan_close(struct log_scan *scan)
-{
-    if (scan->fd >= 0)
-        close(scan->fd);
-    scan->fd = -1;
-    buffer_free(&scan->window);
-}
-
-/* Reads at least `least` bytes at the scan's offset into the window. If the file ends early, it
- * lowers *limit. */
-static int refill(struct log_scan *scan, size_t least, uint64_t *limit)
-{
-    size_t wanted = max_u64(least, WINDOW_BYTES);
-    if (wanted > *limit - scan->offset)
-        wanted = (size_t)(*limit - scan->offset);
-    buffer_clear(&scan->window);
-    scan->window_offset = scan->offset;
-    char *room = buffer_reserve(&scan->window, wanted);
-    if (!room)
-        return ENOMEM;
-    ssize_t length = pread(scan->fd, room, wanted, (off_t)scan->offset);
-    if (length < 0)
-        return errno;
-    scan->window.length = (size_t)length;
-    if ((size_t)length < wanted)
-        *limit = scan->offset + (size_t)length;
-    return 0;
-}
-
-int log_scan_find(struct log_scan *scan, uint64_t limit, struct record *out)
-{
-    while (scan->offset < limit) {
-        uint64_t window_end = scan->window_offset + scan->window.length;
-        struct text bytes = TEXT("");
-        if (scan->offset < window_end)
-            bytes = (struct text){scan->window.bytes + (scan->offset - scan->window_offset),
-                                  (size_t)(window_end - scan->offset)};
-        size_t skipped;
-        enum record_search result =
-            record_find(bytes, limit - scan->offset - bytes.length, &skipped, out);
-        scan->offset += skipped;
-        scan->damaged_bytes += skipped;
-        if (result == RECORD_FOUND)
-            return 0;
-        int errnum = result == RECORD_SHORT ? refill(scan, out->length, &limit) : 0;
-        if (errnum)
-            return errnum;
+    struct log_read read = {0};
+    while (read.length < length) {
+        uint64_t at = offset + read.length;
+        size_t wanted = length - read.length;
+        if (read.errnum)
+            wanted = min_u64(wanted, PAGE_BYTES - at % PAGE_BYTES);
+        ssize_t result = pread(fd, to + read.length, wanted, (off_t)at);
+        if (result == 0)
+            break;
+        if (result > 0) {
+            read.length += (size_t)result;
+        } else if (read.errnum) {
+            memset(to + read.length, 0, wanted);
+            read.length += wanted;
+        } else {
+            read.errnum = errno; /* go on page by page, to lose as little as possible */
+        }
     }
-    return ENODATA;
+    return read;
 }
 
-bool log_scan_shrink(struct log_scan *scan)
+bool log_error_is_shortage(int errnum)
 {
-    if (scan->window.capacity <= 4 * WINDOW_BYTES)
-        return false;
-    buffer_free(&scan->window);
-    return true;
+    return errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM;
 }

@@ -1,12 +1,12 @@
 /* The files of the history folder: their names, the header that they all start with, and blocking
- * I/O on them. Functions that return an int return 0 or an errno value, and are safe on any
+ * I/O on them. Functions that return an int return 0 or an errno value. All are safe on any
  * thread. */
 #pragma once
 
 #include "base/util/error.h"
 #include "shm/log/record.h"
 
-#define LOG_FORMAT_VERSION 1
+#define LOG_FORMAT_VERSION 2
 #define LOG_FILE_HEADER_BYTES 16
 #define LOG_FILE_MODE 0640
 
@@ -15,16 +15,23 @@
 #define LOG_STATE_FILE "notes"
 
 struct log_name {
-    char text[32];
+    char text[80];
 };
 
-struct log_name log_segment_name(unsigned list_index, uint64_t first);
-bool log_segment_parse_name(const char *name, unsigned *list_index, uint64_t *first);
-
+/* The header for a file whose records have no secret. */
 struct text log_file_header(void);
+void log_file_append_header(struct buffer *out, uint32_t secret);
+
+struct log_header {
+    uint32_t version; /* 0 if the file is absent or its header is damaged */
+    uint32_t secret;  /* 0 in format 1 */
+};
+
+struct log_header log_file_parse_header(struct text content);
 /* Returns false if the file has a format version that this release does not know, or cannot be
  * opened. A file that is absent or damaged passes. `path` is the folder's path, for the message. */
-bool log_file_check_version(int folder, const char *path, const char *name, struct error *error);
+bool log_file_check_version(int folder, const char *path, const char *name, struct log_header *out,
+                            struct error *error);
 
 /* For files that consist of the header, a body, and a CRC of both. If the CRC is right, the check
  * returns true and sets *body. */
@@ -40,20 +47,18 @@ int log_file_replace(int folder, const char *name, struct text content, bool syn
 int log_files_sync(int folder, struct text names);
 int log_files_delete(int folder, struct text names);
 
-/* Reads a file's intact records in order, with pread into a buffer (the window). Unlike a mapping,
- * this cannot raise SIGBUS when the file shrinks or the disk fails. */
-struct log_scan {
-    int fd;          /* -1: closed */
-    uint64_t offset; /* of the record last found; add its length to move on */
-    uint64_t damaged_bytes;
-    struct buffer window;
-    uint64_t window_offset;
+struct log_read {
+    size_t length; /* less than was asked for if the file ends early */
+    int errnum;    /* why some page could not be read, or 0 */
 };
 
-int log_scan_open(struct log_scan *scan, int folder, const char *name);
-void log_scan_close(struct log_scan *scan);
-/* Finds the next record that ends at or before the offset `limit`, or returns ENODATA. The record's
- * texts point into the window. */
-int log_scan_find(struct log_scan *scan, uint64_t limit, struct record *out);
-/* Frees the window if it has grown for a large record, and returns whether it did. */
-bool log_scan_shrink(struct log_scan *scan);
+/* Reads a range of a file, with zeros in place of each page that cannot be read. */
+struct log_read log_file_read_at(int fd, char *to, size_t length, uint64_t offset);
+
+/* True if descriptors or memory ran out, which says nothing about the file. */
+bool log_error_is_shortage(int errnum);
+
+static inline void log_names_append(struct buffer *names, struct log_name name)
+{
+    buffer_append(names, &name, sizeof name);
+}

@@ -1,95 +1,77 @@
-/* Reads each segment list through read-only mappings, and merges the lists by position.
- *
- * A segment stays mapped while it holds entries that log_reader_next has returned and
- * log_reader_take_evicted has not. Each mapping has an index of 8 bytes per entry, for
- * log_reader_get. A mapping stays readable after its file is deleted, which is how evicted entries
- * can still be returned. */
+/* Reads the log by position: the newest records from shared memory, and the others from their
+ * segments, through a small cache. A position does not say which segment list holds it, so each
+ * list that covers the position is tried, starting with the one that held the previous record. */
 #include "shm/log/reader.h"
 
-#include "shm/log/files.h"
-#include "shm/log/merge.h"
+#include "base/util/clock.h"
+#include "shm/log/mapped_reader.h"
+#include "shm/log/segment_cache.h"
 #include "shm/log/shared_state.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-struct index_entry {
-    uint32_t position_delta; /* the entry's position minus the segment's first position */
-    uint32_t offset;
-};
-
-struct mapping {
-    uint64_t segment; /* its index in the shared segment list */
-    uint64_t first;
-    /* NULL if the file is gone or unreadable. */
-    const char *bytes;
-    size_t capacity;
-    size_t readable; /* less than `capacity` if the file was found truncated */
-    struct index_entry *index;
-    uint32_t index_count, index_capacity;
-    uint32_t taken; /* entries returned by log_reader_take_evicted */
-};
-
-/* The reader's place in one segment list. */
-struct list_reader {
-    const struct log_segment_list *shared;
-    struct mapping *mappings; /* oldest first; the last is being read */
-    size_t mapping_count;
-    uint64_t next_segment; /* the index of the next segment to map */
-    bool reading;          /* the last mapping may have more records */
-    size_t offset;         /* in the last mapping: of `next`, or where to look for it */
-    bool has_next;
-    struct record next;
-    uint64_t last; /* the position of the last record read */
-};
+/* Streams that are this few records behind still read from shared memory. Replays read the files,
+ * which is how damage is noticed while it can still be contained. */
+#define LIVE_MARGIN 32
+/* A page that the disk cannot read never arrives in the page cache. The master finds that out. */
+#define SUSPECT_AFTER_MS 300
 
 struct log_reader {
     const struct log_shared *shared;
-    int folder;
-    uint64_t position, followed;
-    uint64_t uncertain_through; /* for damage that the writer does not know of */
-    struct list_reader lists[LOG_SEGMENT_LISTS];
+    struct segment_cache *cache;
+    struct mapped_reader *mapped;
+
+    uint64_t followed;
+    bool is_caught_up;
+    uint64_t live_from; /* later positions may be read from shared memory */
+
+    struct record record;  /* the one that was read last; its position is 0 if there is none */
+    bool record_is_recent; /* its texts are in `copy` */
+    unsigned last_list;
+
+    uint64_t suspect;
+    uint64_t awaited, awaited_since_ms; /* a position whose read is waiting for the disk, or 0 */
+    char *copy;                         /* RECENT_RECORD_MAX_BYTES */
 };
 
-struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error)
+static struct log_reader *open_reader(int log_fd, int history_fd, bool may_block,
+                                      struct error *error)
 {
     struct log_reader *reader = calloc(1, sizeof *reader);
-    if (reader)
+    if (reader) {
+        reader->cache = segment_cache_new(history_fd, may_block);
+        reader->copy = malloc(RECENT_RECORD_MAX_BYTES);
         reader->shared = log_shared_attach(log_fd);
-    if (!reader || !reader->shared) {
+        reader->mapped = mapped_reader_open(reader->shared, history_fd);
+    }
+    if (!reader || !reader->cache || !reader->copy || !reader->shared || !reader->mapped) {
         error_set(error, ERROR_UNAVAILABLE, "cannot map the event log: %s", strerror(errno));
-        free(reader);
+        log_reader_close(reader);
         return NULL;
     }
-    reader->folder = history_fd;
-    reader->followed = reader->shared->committed;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        reader->lists[i].shared = &reader->shared->lists[i];
+    reader->followed = reader->live_from = reader->shared->committed;
     return reader;
 }
 
-static void release_mapping(struct mapping *mapping)
+struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error)
 {
-    if (mapping->bytes)
-        munmap((void *)mapping->bytes, mapping->capacity);
-    free(mapping->index);
+    return open_reader(log_fd, history_fd, false, error);
+}
+
+struct log_reader *log_reader_open_blocking(int log_fd, int history_fd, struct error *error)
+{
+    return open_reader(log_fd, history_fd, true, error);
 }
 
 void log_reader_close(struct log_reader *reader)
 {
     if (!reader)
         return;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        struct list_reader *list = &reader->lists[i];
-        for (size_t j = 0; j < list->mapping_count; j++)
-            release_mapping(&list->mappings[j]);
-        free(list->mappings);
-    }
+    mapped_reader_close(reader->mapped);
+    segment_cache_free(reader->cache);
     log_shared_detach(reader->shared);
+    free(reader->copy);
     free(reader);
 }
 
@@ -103,351 +85,230 @@ uint64_t log_reader_complete_ms(const struct log_reader *reader)
     return reader->shared->complete_ms;
 }
 
-uint64_t log_reader_position(const struct log_reader *reader)
+static bool read_recent(struct log_reader *reader, uint64_t position)
 {
-    return reader->position;
+    const struct recent_records *ring = &reader->shared->recent;
+    if (position <= reader->live_from || position <= ring->dropped_through)
+        return false;
+    if (!reader->record_is_recent || reader->record.position != position)
+        reader->record_is_recent =
+            recent_records_read(ring, position, reader->copy, &reader->record);
+    return reader->record_is_recent;
 }
 
-/* Returns false for a temporary failure, which is worth retrying. If the file is gone or
- * unreadable, it returns true and leaves the mapping empty. */
-static bool map_file(int folder, const char *name, uint64_t length, struct mapping *mapping)
+/* The first position from `position` on that a list may hold. See log_segment_table_locate. */
+static uint64_t locate(const struct log_reader *reader, unsigned list_index, uint64_t position,
+                       struct log_place *place)
 {
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
-    struct stat status;
-    void *bytes = MAP_FAILED;
-    if (fstat(fd, &status) == 0)
-        bytes = mmap(NULL, mapping->capacity, PROT_READ, MAP_SHARED, fd, 0);
-    int errnum = errno;
-    close(fd);
+    const struct log_segment_table *table = &reader->shared->segments;
+    uint64_t evicted_through = table->lists[list_index].evicted_through;
+    if (position <= evicted_through && !table->lists[list_index].holds_kept)
+        position = evicted_through + 1;
+    return log_segment_table_locate(table, list_index, position, place);
+}
+
+static enum block_result read_from_list(struct log_reader *reader, unsigned list_index,
+                                        uint64_t position)
+{
+    struct log_place place;
+    if (locate(reader, list_index, position, &place) != position)
+        return BLOCK_ABSENT;
+    enum block_result result = segment_cache_find(reader->cache, &place, position, &reader->record);
+    if (result != BLOCK_DAMAGED)
+        return result;
+    /* The file may have been evicted or replaced since it was located. */
+    struct segment_file tried = place.file;
+    if (locate(reader, list_index, position, &place) != position)
+        return BLOCK_ABSENT;
+    errno = EAGAIN;
+    return segment_file_equals(place.file, tried) ? BLOCK_DAMAGED : BLOCK_RETRY;
+}
+
+static enum block_result read_from_files(struct log_reader *reader, uint64_t position)
+{
+    reader->record_is_recent = false;
+    enum block_result outcome = BLOCK_ABSENT;
+    int errnum = 0;
+    unsigned list_index = reader->last_list;
+    for (uint32_t untried = reader->shared->lists_used; untried;) {
+        if (!(untried >> list_index & 1))
+            list_index = (unsigned)__builtin_ctz(untried);
+        untried &= ~(UINT32_C(1) << list_index);
+        enum block_result result = read_from_list(reader, list_index, position);
+        if (result == BLOCK_FOUND) {
+            reader->last_list = list_index;
+            return result;
+        }
+        if (result == BLOCK_RETRY)
+            errnum = errno;
+        else if (result == BLOCK_DAMAGED)
+            outcome = result;
+    }
     errno = errnum;
-    if (bytes == MAP_FAILED)
-        return errnum != ENOMEM;
-    mapping->bytes = bytes;
-    mapping->readable =
-        (uint64_t)status.st_size < length ? (size_t)status.st_size : mapping->capacity;
-    return true;
+    return errnum ? BLOCK_RETRY : outcome;
 }
 
-/* Frees memory for a segment that live subscribers have finished with. Its pages stay in the page
- * cache, and are faulted in again if a replay needs them. */
-static void release_idle_memory(struct mapping *mapping)
+/* Watches one waiting position at a time, until it is read or has been reported. */
+static void note_wait(struct log_reader *reader, uint64_t position)
 {
-    if (mapping->bytes)
-        (void)madvise((void *)mapping->bytes, mapping->capacity, MADV_DONTNEED);
-    if (mapping->index_count == 0)
+    uint64_t now_ms = clock_monotonic_ms();
+    if (reader->awaited != 0 && now_ms < reader->awaited_since_ms + SUSPECT_AFTER_MS)
         return;
-    struct index_entry *fitted = reallocarray(mapping->index, mapping->index_count, sizeof *fitted);
-    if (fitted) {
-        mapping->index = fitted;
-        mapping->index_capacity = mapping->index_count;
+    if (reader->awaited == position) {
+        reader->suspect = position;
+        reader->awaited = 0;
+    } else if (reader->awaited == 0 ||
+               now_ms >= reader->awaited_since_ms + 2 * (uint64_t)SUSPECT_AFTER_MS) {
+        reader->awaited = position;
+        reader->awaited_since_ms = now_ms;
     }
 }
 
-static bool map_next_segment(struct log_reader *reader, struct list_reader *list)
+static enum log_step to_entry(struct log_reader *reader, struct log_entry *out)
 {
-    const struct log_segment *segment = &list->shared->segments[list->next_segment % LOG_SEGMENTS];
-    struct mapping mapping = {
-        .segment = list->next_segment,
-        .first = segment->first,
-        .capacity = segment->capacity,
-    };
-    uint64_t length = segment->length;
-    if (mapping.segment < list->shared->first_segment)
-        /* The segment was evicted meanwhile, so the values above may belong to another segment that
-         * has reused its place in the ring. */
-        return true;
-
-    struct mapping *grown = reallocarray(list->mappings, list->mapping_count + 1, sizeof *grown);
-    if (!grown)
-        return false;
-    list->mappings = grown;
-    struct log_name name = log_segment_name((unsigned)(list - reader->lists), mapping.first);
-    if (!map_file(reader->folder, name.text, length, &mapping))
-        return false;
-    if (list->mapping_count >= 2)
-        release_idle_memory(&list->mappings[list->mapping_count - 2]);
-    list->mappings[list->mapping_count++] = mapping;
-    list->next_segment++;
-    list->reading = true;
-    list->offset = LOG_FILE_HEADER_BYTES;
-    return true;
-}
-
-/* Looks for the next retained record in the segment that is being read. */
-static void search_mapping(struct list_reader *list)
-{
-    const struct mapping *mapping = &list->mappings[list->mapping_count - 1];
-    uint64_t length = list->shared->segments[mapping->segment % LOG_SEGMENTS].length;
-    if (mapping->segment < list->shared->first_segment)
-        return;
-    if (length > mapping->readable)
-        length = mapping->readable;
-    while (list->offset < length && !list->has_next) {
-        struct text rest = {mapping->bytes + list->offset, length - list->offset};
-        size_t skipped;
-        bool found = record_find(rest, 0, &skipped, &list->next) == RECORD_FOUND;
-        list->offset += skipped;
-        uint64_t position = list->next.position;
-        list->has_next = found && position > list->shared->evicted_through &&
-                         position > list->last && position - mapping->first <= UINT32_MAX;
-        if (found && !list->has_next)
-            list->offset += list->next.length;
-    }
-}
-
-/* Sets has_next if the list has another record. Returns false if out of descriptors or memory. */
-static bool look_ahead(struct log_reader *reader, struct list_reader *list)
-{
-    if (list->has_next && list->next.position <= list->shared->evicted_through)
-        list->has_next = false;
-    while (!list->has_next) {
-        /* Read `end_segment` before the current segment's length. If a later segment already
-         * exists, that length is final, so no record is missed when moving on. */
-        uint64_t end = list->shared->end_segment;
-        if (list->reading)
-            search_mapping(list);
-        if (list->has_next)
-            break;
-        uint64_t first = list->shared->first_segment;
-        if (list->next_segment < first)
-            list->next_segment = first;
-        if (list->next_segment >= end)
-            break;
-        list->reading = false;
-        if (!map_next_segment(reader, list))
-            return false;
-    }
-    return true;
-}
-
-static bool index_next(struct list_reader *list)
-{
-    struct mapping *mapping = &list->mappings[list->mapping_count - 1];
-    if (mapping->index_count == mapping->index_capacity) {
-        uint32_t capacity = mapping->index_capacity + mapping->index_capacity / 2 + 64;
-        struct index_entry *grown = reallocarray(mapping->index, capacity, sizeof *grown);
-        if (!grown)
-            return false;
-        mapping->index = grown;
-        mapping->index_capacity = capacity;
-    }
-    mapping->index[mapping->index_count++] = (struct index_entry){
-        .position_delta = (uint32_t)(list->next.position - mapping->first),
-        .offset = (uint32_t)list->offset,
-    };
-    return true;
-}
-
-static void to_entry(const struct record *record, struct log_entry *out)
-{
+    const struct record *record = &reader->record;
+    const struct log_segment_list *list = &reader->shared->segments.lists[record->list_index];
+    bool past_eviction = record->position <= list->evicted_through;
+    if (record->kind == RECORD_LOST_RANGE)
+        return LOG_DAMAGED;
+    if ((past_eviction && !list->holds_kept) ||
+        !(record_is_entry(record) || record->kind == RECORD_DELETE))
+        return LOG_SKIPPED;
     *out = (struct log_entry){
         .position = record->position,
         .time_us = record->time_us,
         .is_end = record->kind == RECORD_END,
+        .is_deletion = record->kind == RECORD_DELETE,
+        .past_eviction = past_eviction,
         .topics = record->topics,
         .wire = record->wire,
         .record = record,
     };
+    return LOG_ENTRY;
 }
 
-/* Checks a position for which no record was found. If it is neither evicted nor in a lost range,
- * its file was damaged while the broker was running, and losses up to there are uncertain. */
-static void check_missing(struct log_reader *reader, uint64_t missing, uint64_t evicted_through)
+enum log_step log_reader_read_written(struct log_reader *reader, uint64_t position,
+                                      struct log_entry *out)
 {
-    if (missing > evicted_through && missing > reader->uncertain_through &&
-        !log_shared_in_lost_range(reader->shared, missing))
-        reader->uncertain_through = missing;
-}
-
-static enum log_step skip_to(struct log_reader *reader, uint64_t position)
-{
-    uint64_t highest_evicted_through = 0;
-    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
-        const struct list_reader *list = &reader->lists[__builtin_ctz(used)];
-        uint64_t evicted_through = list->shared->evicted_through;
-        if (evicted_through > highest_evicted_through)
-            highest_evicted_through = evicted_through;
-        if (list->has_next && list->next.previous > list->last && list->next.previous <= position)
-            check_missing(reader, list->next.previous, evicted_through);
+    if (read_recent(reader, position))
+        return to_entry(reader, out);
+    enum block_result result = read_from_files(reader, position);
+    if (result == BLOCK_RETRY) {
+        if (errno == EAGAIN)
+            note_wait(reader, position);
+        return LOG_RETRY;
     }
-    check_missing(reader, position, highest_evicted_through);
-    reader->position = position;
-    return LOG_SKIPPED;
+    if (position == reader->awaited)
+        reader->awaited = 0;
+    if (result == BLOCK_FOUND)
+        return to_entry(reader, out);
+    if (result == BLOCK_DAMAGED)
+        reader->suspect = position;
+    return result == BLOCK_DAMAGED || log_shared_in_lost_range(reader->shared, position)
+               ? LOG_DAMAGED
+               : LOG_SKIPPED;
 }
 
-static void advance(struct list_reader *list)
+enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out)
 {
-    list->last = list->next.position;
-    list->offset += list->next.length;
-    list->has_next = false;
+    return position > reader->shared->committed ? LOG_END
+                                                : log_reader_read_written(reader, position, out);
 }
 
-static const struct record *peek(const void *context, int list_index)
+/* `position` has no entry. Returns the last position of the run that is known to have none, and
+ * that is either wholly inside a lost range or wholly outside. */
+static uint64_t end_of_empty_run(const struct log_reader *reader, uint64_t position)
 {
-    const struct log_reader *reader = context;
-    const struct list_reader *list = &reader->lists[list_index];
-    return list->has_next ? &list->next : NULL;
+    uint64_t last = reader->shared->committed;
+    struct log_place place;
+    for (uint32_t used = reader->shared->lists_used; used && last > position; used &= used - 1)
+        last =
+            min_u64(last, locate(reader, (unsigned)__builtin_ctz(used), position + 1, &place) - 1);
+    struct log_lost_range lost;
+    if (log_shared_next_lost_range(reader->shared, position - 1, &lost))
+        last = min_u64(last, lost.first <= position ? lost.last : lost.first - 1);
+    return max_u64(last, position);
 }
 
-enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out)
+enum log_step log_reader_follow(struct log_reader *reader, struct log_entry *out)
 {
-    uint64_t committed = reader->shared->committed;
-    while (reader->position < committed) {
-        uint32_t lists_used = reader->shared->lists_used;
-        for (uint32_t used = lists_used; used; used &= used - 1)
-            if (!look_ahead(reader, &reader->lists[__builtin_ctz(used)]))
-                return LOG_RETRY;
-        int list_index = log_merge_earliest(lists_used, peek, reader);
-        if (list_index < 0 || reader->lists[list_index].next.position > committed)
-            return skip_to(reader, committed);
-        struct list_reader *earliest = &reader->lists[list_index];
-        const struct record *record = &earliest->next;
-        if (record->position > reader->position + 1)
-            return skip_to(reader, record->position - 1);
-
-        bool is_new = record->position > reader->position;
-        if (is_new && record_is_entry(record) && !index_next(earliest))
-            return LOG_RETRY;
-        advance(earliest);
-        if (!is_new)
-            continue;
-        reader->position = record->position;
-        if (!record_is_entry(record))
-            return LOG_SKIPPED;
-        to_entry(record, out);
-        return LOG_ENTRY;
-    }
-    return LOG_END;
+    uint64_t position = reader->followed + 1;
+    if (reader->is_caught_up && position > reader->live_from + LIVE_MARGIN)
+        reader->live_from = position - LIVE_MARGIN;
+    enum log_step step = log_reader_read(reader, position, out);
+    reader->is_caught_up = step == LOG_END;
+    if (step == LOG_ENTRY)
+        reader->followed = position;
+    else if (step == LOG_SKIPPED || step == LOG_DAMAGED)
+        reader->followed = end_of_empty_run(reader, position);
+    return step;
 }
 
-static const struct mapping *find_mapping(const struct list_reader *list, uint64_t position)
+uint64_t log_reader_followed(const struct log_reader *reader)
 {
-    size_t high = list->mapping_count;
-    if (high > 0 && list->mappings[high - 1].first <= position)
-        return &list->mappings[high - 1];
-    size_t low = 0;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->mappings[middle].first <= position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 ? &list->mappings[low - 1] : NULL;
+    return reader->followed;
 }
 
-static const struct index_entry *find_in_index(const struct mapping *mapping,
-                                               uint64_t position_delta)
+void log_reader_refresh(struct log_reader *reader)
 {
-    if (mapping->index_count == 0 ||
-        position_delta > mapping->index[mapping->index_count - 1].position_delta)
-        return NULL;
-    /* Each entry's delta is at least one more than the previous entry's, which limits the search
-     * range from both ends. If one class has all the events, the limits meet and no search is
-     * needed. */
-    uint32_t last = mapping->index_count - 1;
-    uint64_t from_end = mapping->index[last].position_delta - position_delta;
-    uint32_t low = from_end < last ? last - (uint32_t)from_end : 0;
-    uint32_t high = position_delta < last ? (uint32_t)position_delta : last;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (mapping->index[middle].position_delta < position_delta)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return mapping->index[low].position_delta == position_delta ? &mapping->index[low] : NULL;
+    segment_cache_trim(reader->cache);
 }
 
-static void read_indexed(const struct mapping *mapping, const struct index_entry *entry,
-                         struct log_entry *out)
+uint64_t log_reader_take_suspect(struct log_reader *reader)
 {
-    static struct record record;
-    record_view(mapping->bytes + entry->offset, &record);
-    to_entry(&record, out);
+    uint64_t suspect = reader->suspect;
+    reader->suspect = 0;
+    return suspect;
 }
 
-bool log_reader_get(struct log_reader *reader, uint64_t position, struct log_entry *out)
+uint64_t log_reader_uncertain_through(const struct log_reader *reader)
 {
-    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
-        const struct list_reader *list = &reader->lists[__builtin_ctz(used)];
-        if (position > list->last || position <= list->shared->evicted_through)
-            continue;
-        const struct mapping *mapping = find_mapping(list, position);
-        const struct index_entry *entry =
-            mapping ? find_in_index(mapping, position - mapping->first) : NULL;
-        if (entry) {
-            read_indexed(mapping, entry, out);
-            return true;
-        }
-    }
-    return false;
+    return reader->shared->uncertain_through;
 }
 
-static bool take_from(struct list_reader *list, struct log_entry *out)
+uint64_t log_reader_evicted_through(const struct log_reader *reader, unsigned list_index)
 {
-    while (list->mapping_count > 0) {
-        struct mapping *oldest = &list->mappings[0];
-        if (oldest->taken < oldest->index_count) {
-            const struct index_entry *entry = &oldest->index[oldest->taken];
-            if (oldest->first + entry->position_delta > list->shared->evicted_through)
-                return false;
-            oldest->taken++;
-            read_indexed(oldest, entry, out);
-            return true;
-        }
-        if (oldest->segment >= list->shared->first_segment)
+    return reader->shared->segments.lists[list_index].evicted_through;
+}
+
+bool log_reader_list_keeps(const struct log_reader *reader, unsigned list_index)
+{
+    return reader->shared->segments.lists[list_index].keeps;
+}
+
+bool log_reader_is_clustered(const struct log_reader *reader)
+{
+    return reader->shared->clustered;
+}
+
+/* Finds the first committed lost range that ends after `after`, and was lost at or after
+ * `since_ms`. */
+static bool next_lost_range(const struct log_reader *reader, uint64_t after, uint64_t since_ms,
+                            uint64_t *first, uint64_t *last)
+{
+    struct log_lost_range range = {.last = after};
+    do {
+        if (!log_shared_next_lost_range(reader->shared, range.last, &range))
             return false;
-        release_mapping(oldest);
-        memmove(oldest, oldest + 1, --list->mapping_count * sizeof *oldest);
-        if (list->mapping_count == 0)
-            list->reading = list->has_next = false;
-    }
-    return false;
-}
-
-bool log_reader_take_evicted(struct log_reader *reader, struct log_entry *out)
-{
-    for (uint32_t used = reader->shared->lists_used; used; used &= used - 1) {
-        if (take_from(&reader->lists[__builtin_ctz(used)], out))
-            return true;
-    }
-    return false;
-}
-
-bool log_reader_loss(const struct log_reader *reader, struct text selector, uint64_t after,
-                     struct log_loss *out)
-{
-    const struct log_shared *shared = reader->shared;
-    uint64_t evicted = shared->last_evicted_entry;
-    uint64_t uncertain = shared->uncertain_through;
-    if (uncertain < reader->uncertain_through)
-        uncertain = reader->uncertain_through;
-    if (after >= evicted && after >= uncertain)
-        return false;
-
-    if (text_equals(selector, TEXT("*")))
-        *out = (struct log_loss){.certain = true, .through = evicted};
-    else
-        *out = eviction_marks_find(&shared->eviction_marks, selector);
-    out->certain = out->certain && out->through > after;
-    if (out->through < uncertain)
-        out->through = uncertain;
-    return out->through > after;
+    } while (range.time_ms < since_ms);
+    *first = range.first;
+    *last = min_u64(range.last, reader->shared->committed);
+    return *last >= *first && *last > after;
 }
 
 bool log_reader_next_lost_range(const struct log_reader *reader, uint64_t after, uint64_t *first,
                                 uint64_t *last)
 {
-    struct log_lost_range lost_range;
-    if (!log_shared_next_lost_range(reader->shared, after, &lost_range) ||
-        lost_range.last > reader->shared->committed)
-        return false;
-    *first = lost_range.first;
-    *last = lost_range.last;
-    return true;
+    return next_lost_range(reader, after, 0, first, last);
+}
+
+bool log_reader_next_recent_lost_range(const struct log_reader *reader, uint64_t after,
+                                       uint64_t *first, uint64_t *last)
+{
+    const struct log_shared *shared = reader->shared;
+    return after < shared->lost_ranges_through &&
+           next_lost_range(reader, after, clock_since(clock_wall_ms(), shared->longest_max_age_ms),
+                           first, last);
 }
 
 enum log_cursor log_reader_resolve(const struct log_reader *reader, struct text id,
@@ -465,43 +326,7 @@ size_t log_reader_format_id(const struct log_reader *reader, uint64_t position,
     return event_id_format(log_shared_id(reader->shared, position), out);
 }
 
-enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out)
+struct mapped_reader *log_reader_mapped(const struct log_reader *reader)
 {
-    if (position > reader->shared->committed)
-        return LOG_END;
-    while (reader->position < position)
-        if (log_reader_next(reader, out) == LOG_RETRY)
-            return LOG_RETRY;
-    if (log_reader_get(reader, position, out))
-        return LOG_ENTRY;
-    return log_shared_in_lost_range(reader->shared, position) ? LOG_DAMAGED : LOG_SKIPPED;
-}
-
-enum log_step log_reader_follow(struct log_reader *reader, struct log_entry *out)
-{
-    enum log_step step = log_reader_read(reader, reader->followed + 1, out);
-    reader->followed += step != LOG_END && step != LOG_RETRY;
-    return step;
-}
-
-uint64_t log_reader_followed(const struct log_reader *reader)
-{
-    return reader->followed;
-}
-
-void log_reader_refresh(struct log_reader *reader)
-{
-    for (struct log_entry entry; log_reader_take_evicted(reader, &entry);)
-        continue;
-}
-
-uint64_t log_reader_uncertain_through(const struct log_reader *reader)
-{
-    return reader->shared->uncertain_through;
-}
-
-bool log_reader_next_recent_lost_range(const struct log_reader *reader, uint64_t after,
-                                       uint64_t *first, uint64_t *last)
-{
-    return log_reader_next_lost_range(reader, after, first, last);
+    return reader->mapped;
 }

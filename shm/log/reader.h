@@ -30,6 +30,8 @@ struct log_reader;
 /* The caller may close `log_fd` afterwards. `history_fd` must stay open: segments are opened
  * through it later, with openat and O_RDONLY. */
 struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error);
+/* The same, for a thread that may wait for the disk. */
+struct log_reader *log_reader_open_blocking(int log_fd, int history_fd, struct error *error);
 void log_reader_close(struct log_reader *reader);
 
 /* The last committed position. Everything acknowledged is at or before it. */
@@ -51,6 +53,10 @@ enum log_step {
  * which entries are hidden: ask the topic index. */
 enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out);
 
+/* For the writer: the same for a record that it is committing. */
+enum log_step log_reader_read_written(struct log_reader *reader, uint64_t position,
+                                      struct log_entry *out);
+
 /* Follows the log's end, across all retention classes. A new reader starts at the committed
  * position. Each call advances by one position or, for LOG_SKIPPED and LOG_DAMAGED, by one or more.
  * LOG_RETRY and LOG_END do not advance. Recent records come from shared memory, not from a file. */
@@ -67,6 +73,12 @@ uint64_t log_reader_take_suspect(struct log_reader *reader);
 
 /* The last position up to which entries of unknown topics may have been evicted, or 0. */
 uint64_t log_reader_uncertain_through(const struct log_reader *reader);
+
+/* Eviction has passed a segment list's records up to this position. */
+uint64_t log_reader_evicted_through(const struct log_reader *reader, unsigned list_index);
+/* True if the list's class has `keep` set to "latest" or "all". */
+bool log_reader_list_keeps(const struct log_reader *reader, unsigned list_index);
+bool log_reader_is_clustered(const struct log_reader *reader);
 
 /* Like log_reader_next_lost_range, but leaves out the ranges that were lost longer ago than the
  * longest max_age. Those no longer count against a replay that has no cursor. */

@@ -5,8 +5,7 @@
 
 #include <endian.h>
 
-/* Every record starts with this marker, and a search after damage looks for it. UTF-8 never
- * contains 0xff, so a publisher cannot embed a fake record in its data. */
+/* UTF-8 never contains 0xff, so a search for the next record passes quickly over text. */
 static const char magic[4] = {'\xff', 'S', 'E', '\xfe'};
 
 enum offset {
@@ -129,6 +128,33 @@ void record_end(struct buffer *out, size_t start)
     store32(record + AT_CRC, crc32c(record + AT_LENGTH, length - AT_LENGTH));
 }
 
+void record_add_secret(char *bytes, uint32_t secret)
+{
+    store32(bytes + AT_CRC, load32(bytes + AT_CRC) ^ secret);
+}
+
+void record_append_copy(struct buffer *out, const struct record *record, uint64_t previous,
+                        uint32_t secret)
+{
+    size_t start = out->length;
+    buffer_append_text(out, record_encoding(record));
+    if (out->failed)
+        return;
+    store64(out->bytes + start + AT_PREVIOUS, previous);
+    record_end(out, start);
+    record_add_secret(out->bytes + start, secret);
+}
+
+uint64_t record_position_at(const char *bytes)
+{
+    return load64(bytes + AT_POSITION);
+}
+
+uint32_t record_length_at(const char *bytes)
+{
+    return load32(bytes + AT_LENGTH);
+}
+
 static void set_option(struct record *out, uint8_t found, struct text value)
 {
 #define X(tag, field)   \
@@ -184,7 +210,8 @@ void record_view(const char *bytes, struct record *out)
     read_options(options, out);
 }
 
-static enum record_search check(const char *at, size_t present, uint64_t beyond, struct record *out)
+static enum record_search check(const char *at, size_t present, uint64_t beyond, uint32_t secret,
+                                struct record *out)
 {
     out->length = RECORD_HEADER_BYTES;
     if (present >= RECORD_HEADER_BYTES) {
@@ -197,13 +224,13 @@ static enum record_search check(const char *at, size_t present, uint64_t beyond,
     }
     if (out->length > present)
         return out->length - present <= beyond ? RECORD_SHORT : RECORD_NONE;
-    if (load32(at + AT_CRC) != crc32c(at + AT_LENGTH, out->length - AT_LENGTH))
+    if ((load32(at + AT_CRC) ^ secret) != crc32c(at + AT_LENGTH, out->length - AT_LENGTH))
         return RECORD_NONE;
     record_view(at, out);
     return RECORD_FOUND;
 }
 
-enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipped,
+enum record_search record_find(struct text bytes, uint64_t beyond, uint32_t secret, size_t *skipped,
                                struct record *out)
 {
     for (size_t offset = 0; offset < bytes.length; offset++) {
@@ -211,7 +238,7 @@ enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipp
         if (!at)
             break;
         offset = (size_t)(at - bytes.bytes);
-        enum record_search result = check(at, bytes.length - offset, beyond, out);
+        enum record_search result = check(at, bytes.length - offset, beyond, secret, out);
         if (result != RECORD_NONE) {
             *skipped = offset;
             return result;

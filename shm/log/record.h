@@ -64,8 +64,23 @@ struct record {
 size_t record_begin(struct buffer *out, const struct record *record);
 void record_end(struct buffer *out, size_t start);
 
-/* Decodes a record whose CRC is known to be right. */
+/* Mixes a secret into the CRC of an encoded record. Binary data can contain the marker that starts
+ * a record, but without the secret it cannot contain a record that record_find accepts. */
+void record_add_secret(char *bytes, uint32_t secret);
+
+/* These decode a record whose CRC is known to be right. */
 void record_view(const char *bytes, struct record *out);
+uint64_t record_position_at(const char *bytes);
+uint32_t record_length_at(const char *bytes);
+
+/* The bytes that a record was decoded from. */
+static inline struct text record_encoding(const struct record *record)
+{
+    return (struct text){record->topics.bytes - RECORD_HEADER_BYTES, record->length};
+}
+/* Appends a decoded record's bytes with another `previous` and another secret. */
+void record_append_copy(struct buffer *out, const struct record *record, uint64_t previous,
+                        uint32_t secret);
 
 enum record_search {
     RECORD_FOUND,
@@ -74,8 +89,9 @@ enum record_search {
 };
 
 /* Finds the first intact record in `bytes`. `beyond` is the number of bytes that the file has after
- * `bytes`. *skipped is set to the number of leading bytes that belong to no intact record. */
-enum record_search record_find(struct text bytes, uint64_t beyond, size_t *skipped,
+ * `bytes`. *skipped is set to the number of leading bytes that belong to no intact record.
+ * `secret` is 0 for records that had none added. */
+enum record_search record_find(struct text bytes, uint64_t beyond, uint32_t secret, size_t *skipped,
                                struct record *out);
 
 static inline bool record_is_entry(const struct record *record)

@@ -140,15 +140,47 @@ enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event
     return CURSOR_KNOWN;
 }
 
-void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range lost_range)
+/* The index of the first range that ends after `after`, or the count. */
+static size_t first_ending_after(const struct log_lost_ranges *table, size_t count, uint64_t after)
 {
-    uint64_t count = shared->lost_range_count;
-    uint64_t start = log_ring_start(count, LOG_LOST_RANGES);
-    if (log_ring_start(count + 1, LOG_LOST_RANGES) > start)
-        log_shared_mark_uncertain(shared, shared->lost_ranges[start % LOG_LOST_RANGES].last);
-    shared->lost_ranges[count % LOG_LOST_RANGES] = lost_range;
-    shared->lost_range_count = count + 1;
-    shared->lost_ranges_through = lost_range.last;
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (table->ranges[middle].last <= after)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range added)
+{
+    const struct log_lost_ranges *old = &shared->lost_ranges[shared->lost_ranges_version % 2];
+    size_t before = first_ending_after(old, old->count, added.first > 2 ? added.first - 2 : 0);
+    size_t after = before;
+    for (; after < old->count && old->ranges[after].first - 1 <= added.last; after++) {
+        const struct log_lost_range *touched = &old->ranges[after];
+        if (touched->first <= added.first && touched->last >= added.last)
+            return;
+        added.first = min_u64(added.first, touched->first);
+        added.last = max_u64(added.last, touched->last);
+        added.time_ms = max_u64(added.time_ms, touched->time_ms);
+    }
+    size_t dropped = after == before && old->count == LOG_LOST_RANGES;
+    if (dropped)
+        log_shared_mark_uncertain(shared, before > 0 ? old->ranges[0].last : added.last);
+    if (dropped > before)
+        return;
+
+    struct log_lost_ranges *new = &shared->lost_ranges[(shared->lost_ranges_version + 1) % 2];
+    size_t at = before - dropped;
+    memcpy(new->ranges, old->ranges + dropped, at * sizeof added);
+    new->ranges[at] = added;
+    memcpy(new->ranges + at + 1, old->ranges + after, (old->count - after) * sizeof added);
+    new->count = at + 1 + old->count - after;
+    shared->lost_ranges_version++;
+    shared->lost_ranges_through = new->ranges[new->count - 1].last;
 }
 
 bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
@@ -156,17 +188,15 @@ bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
 {
     if (after >= shared->lost_ranges_through)
         return false;
-    uint64_t high = shared->lost_range_count - 1;
-    uint64_t low = log_ring_start(high + 1, LOG_LOST_RANGES);
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        if (shared->lost_ranges[middle % LOG_LOST_RANGES].last <= after)
-            low = middle + 1;
-        else
-            high = middle;
+    for (;;) {
+        uint64_t version = shared->lost_ranges_version;
+        const struct log_lost_ranges *table = &shared->lost_ranges[version % 2];
+        size_t count = min_u64(table->count, LOG_LOST_RANGES);
+        *out = table->ranges[first_ending_after(table, count, after) % LOG_LOST_RANGES];
+        atomic_thread_fence(memory_order_acquire);
+        if (shared->lost_ranges_version == version)
+            return true;
     }
-    *out = shared->lost_ranges[low % LOG_LOST_RANGES];
-    return true;
 }
 
 bool log_shared_in_lost_range(const struct log_shared *shared, uint64_t position)

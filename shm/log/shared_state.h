@@ -3,34 +3,17 @@
  * sparse memfd that readers cannot write to.
  *
  * There are no locks, so the order of the writer's stores matters. It fills an element of a table
- * before it raises the table's count. It records an eviction mark before it advances
- * `evicted_through`. It advances `committed` last of all.
- *
- * Each table is a ring: its indexes only grow, and are used modulo the table's size. */
+ * before it raises the table's count. It records a loss before it advances `evicted_through`. It
+ * advances `committed` last of all. */
 #pragma once
 
 #include "base/model/event_id.h"
 #include "shm/log/eviction_marks.h"
+#include "shm/log/recent_records.h"
+#include "shm/log/segment_table.h"
 
-/* Enough lists for the default class, the configured classes, and removed classes that still have
- * events. */
-#define LOG_SEGMENT_LISTS 32
-#define LOG_SEGMENTS 2048
 #define LOG_EPOCHS 65536
 #define LOG_LOST_RANGES 4096
-
-struct log_segment {
-    _Atomic uint64_t first;    /* the position of its first record, which is in the file's name */
-    _Atomic uint64_t capacity; /* the file never grows beyond this */
-    _Atomic uint64_t length;   /* committed bytes */
-    uint64_t written;          /* for the writer only: the length including uncommitted bytes */
-};
-
-struct log_segment_list {
-    _Atomic uint64_t evicted_through; /* its records up to this position are evicted */
-    _Atomic uint64_t first_segment, end_segment;
-    struct log_segment segments[LOG_SEGMENTS];
-};
 
 /* A run of consecutive ids. From `position` up to the next epoch's position, ids count up from
  * `id`. */
@@ -43,6 +26,12 @@ struct log_epoch {
  * included. */
 struct log_lost_range {
     uint64_t first, last;
+    uint64_t time_ms; /* wall time at which the loss was found */
+};
+
+struct log_lost_ranges {
+    uint64_t count;
+    struct log_lost_range ranges[LOG_LOST_RANGES]; /* in order, and not touching */
 };
 
 struct log_shared {
@@ -51,15 +40,18 @@ struct log_shared {
     _Atomic uint64_t uncertain_through;   /* up to here, entries on unknown topics may be gone */
     _Atomic uint64_t lost_ranges_through; /* the end of the last lost range */
     _Atomic uint32_t lists_used;          /* a bit for each list that has had a segment */
-    _Atomic uint64_t epoch_count, lost_range_count;
+    _Atomic uint64_t epoch_count, lost_ranges_version;
+    _Atomic uint64_t longest_max_age_ms;
     _Atomic uint64_t complete_ms; /* see log_writer_note_complete */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
 
-    struct log_segment_list lists[LOG_SEGMENT_LISTS];
-    struct log_epoch epochs[LOG_EPOCHS];
-    struct log_lost_range lost_ranges[LOG_LOST_RANGES];
+    struct log_epoch epochs[LOG_EPOCHS]; /* a ring: index it modulo its size */
+    /* The version picks the current one, and the writer fills the other. */
+    struct log_lost_ranges lost_ranges[2];
+    struct recent_records recent;
     struct eviction_marks eviction_marks;
+    struct log_segment_table segments;
 };
 
 /* Both return NULL, with errno set, on failure. The new descriptor is close-on-exec. */
@@ -76,7 +68,8 @@ enum log_cursor log_shared_resolve(const struct log_shared *shared, struct event
 /* Returns the last committed id that came from a cluster. Its epoch is 0 if there is none. */
 struct event_id log_shared_last_cluster_id(const struct log_shared *shared);
 
-/* Lost ranges must be added in increasing order, and must not overlap. */
+/* Joins the range with those that it touches. If the table is full, the oldest range is dropped and
+ * `uncertain_through` covers it. */
 void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range lost_range);
 bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
                                 struct log_lost_range *out);

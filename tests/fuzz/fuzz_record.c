@@ -14,7 +14,7 @@ static void search(struct text rest)
 {
     struct record record;
     size_t skipped;
-    while (record_find(rest, 0, &skipped, &record) == RECORD_FOUND) {
+    while (record_find(rest, 0, 0, &skipped, &record) == RECORD_FOUND) {
         require(record.length >= RECORD_HEADER_BYTES && skipped + record.length <= rest.length);
         require_within(record.topics, rest.bytes + skipped, record.length);
         require_within(record.key, rest.bytes + skipped, record.length);
@@ -23,7 +23,7 @@ static void search(struct text rest)
     }
     require(skipped == rest.length);
     /* When more of the file follows, the search must ask for more bytes than it was given. */
-    require(record_find(rest, UINT32_MAX, &skipped, &record) == RECORD_SHORT);
+    require(record_find(rest, UINT32_MAX, 0, &skipped, &record) == RECORD_SHORT);
     require(record.length > rest.length - skipped && record.length <= RECORD_MAX_BYTES);
 }
 

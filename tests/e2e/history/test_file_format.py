@@ -17,7 +17,7 @@ def test_an_unknown_format_version_is_refused_untouched(make_broker, name):
     broker = make_broker()
     shutil.copytree(FIXTURE, broker.history_dir)
     file = next(broker.history_dir.glob(name))
-    file.write_bytes(file.read_bytes().replace(b"sse-log\n\1", b"sse-log\n\2", 1))
+    file.write_bytes(file.read_bytes().replace(b"sse-log\n\1", b"sse-log\n\3", 1))
 
     def snapshot():
         return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
@@ -26,7 +26,7 @@ def test_an_unknown_format_version_is_refused_untouched(make_broker, name):
     before = snapshot()
     result = broker.run()
     assert result.returncode == 1
-    assert f"{file.name} has format version 2" in result.stderr
+    assert f"{file.name} has format version 3" in result.stderr
     assert snapshot() == before
 
 

@@ -14,6 +14,12 @@ static const struct text selector = {"other", 5};
 static const struct config_class other = {
     .topics = {&selector, 1}, .max_bytes = 1 << 20, .max_age_ms = 3600000};
 
+static struct log_name segment_named(uint32_t list_index, uint64_t first)
+{
+    return segment_file_name((struct segment_file){.list_index = list_index, .first = first},
+                             LOG_SEGMENT_SUFFIX);
+}
+
 static int open_folder(const struct test_log *log)
 {
     int folder = open(log->path, O_RDONLY | O_DIRECTORY);
@@ -60,7 +66,7 @@ static struct buffer write_sample(struct test_log *log)
     for (const char *next = "aXbcYd"; *next; next++)
         test_log_event(log, *next < 'a' ? "other" : "t", (char[]){*next, '\0'});
     test_log_stop(log, false);
-    return read_file(log, log_segment_name(0, 1).text);
+    return read_file(log, segment_named(0, 1).text);
 }
 
 /* Checks the log's content after a restart, and again after one more event and another restart. */
@@ -84,7 +90,7 @@ static void a_segment_cut_at_any_length_loses_its_tail_to_lost_ranges(void **sta
         struct buffer segment = write_sample(log);
         size_t record_bytes = (segment.length - LOG_FILE_HEADER_BYTES) / 4;
         is_whole = length == segment.length;
-        write_file(log, log_segment_name(0, 1).text, (struct text){segment.bytes, length});
+        write_file(log, segment_named(0, 1).text, (struct text){segment.bytes, length});
         buffer_free(&segment);
         expect_after_restart(log,
                              stories[clock_since(length, LOG_FILE_HEADER_BYTES) / record_bytes]);
@@ -103,7 +109,7 @@ static void a_flipped_byte_anywhere_costs_one_record_at_most(void **state)
         size_t record_bytes = (segment.length - LOG_FILE_HEADER_BYTES) / 4;
         is_last = at == segment.length - 1;
         segment.bytes[at] = (char)~segment.bytes[at];
-        write_file(log, log_segment_name(0, 1).text, buffer_text(&segment));
+        write_file(log, segment_named(0, 1).text, buffer_text(&segment));
         buffer_free(&segment);
         expect_after_restart(log, at < LOG_FILE_HEADER_BYTES
                                       ? "aXbcYd"
@@ -119,7 +125,7 @@ static void a_deleted_segment_is_a_lost_range_even_among_evicted_records(void **
     test_log_start(log);
     test_log_trim(log, clock_wall_us() + other.max_age_ms * 1000);
     test_log_stop(log, true);
-    write_file(log, log_segment_name(0, 1).text, TEXT_ABSENT);
+    write_file(log, segment_named(0, 1).text, TEXT_ABSENT);
     test_log_start(log);
     const char *story = test_log_story(log);
     assert_true(story[0] == '?' && story[2] == '?' && story[3] == '?' && story[5] == '?');
@@ -130,7 +136,7 @@ static void lost_ranges_outlive_the_eviction_of_what_was_around_them(void **stat
     struct test_log *log = *state;
     struct buffer segment = write_sample(log);
     segment.bytes[LOG_FILE_HEADER_BYTES] = 0;
-    write_file(log, log_segment_name(0, 1).text, buffer_text(&segment));
+    write_file(log, segment_named(0, 1).text, buffer_text(&segment));
     buffer_free(&segment);
     test_log_start(log);
     test_log_expire(log);
@@ -167,8 +173,8 @@ static void a_torn_batch_is_no_gap_and_drops_an_event_together_with_its_end(void
 {
     struct test_log *log = *state;
     crash_before_commit(log);
-    struct buffer segment = read_file(log, log_segment_name(1, 4).text);
-    write_file(log, log_segment_name(1, 4).text, (struct text){segment.bytes, segment.length - 1});
+    struct buffer segment = read_file(log, segment_named(1, 4).text);
+    write_file(log, segment_named(1, 4).text, (struct text){segment.bytes, segment.length - 1});
     buffer_free(&segment);
     expect_after_restart(log, "ab");
 }
@@ -217,7 +223,7 @@ static void damage_under_a_running_writer_is_an_uncertain_loss(void **state)
 {
     struct test_log *log = *state;
     test_log_event(log, "t", "a");
-    write_file(log, log_segment_name(0, 1).text, TEXT("cut"));
+    write_file(log, segment_named(0, 1).text, TEXT("cut"));
     struct log_reader *reader = test_log_reader(log);
     struct log_entry entry;
     struct log_loss loss;

@@ -42,7 +42,7 @@ static void a_record_keeps_every_field(void **state)
     append_sample(&bytes, 7);
     struct record found;
     size_t skipped;
-    assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+    assert_int_equal(record_find(buffer_text(&bytes), 0, 0, &skipped, &found), RECORD_FOUND);
     assert_true(skipped == 0 && found.length == bytes.length && found.kind == RECORD_EVENT);
     assert_true(found.list_index == 3 && found.continues && found.position == 7 &&
                 found.previous == 5);
@@ -62,7 +62,7 @@ static void an_unknown_option_is_skipped(void **state)
     record_end(&bytes, 0);
     struct record found;
     size_t skipped;
-    assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+    assert_int_equal(record_find(buffer_text(&bytes), 0, 0, &skipped, &found), RECORD_FOUND);
     assert_null(found.key.bytes);
     assert_int_equal(found.duration_ms, 13);
     buffer_free(&bytes);
@@ -80,7 +80,7 @@ static void any_flipped_bit_costs_that_record_alone(void **state)
         raw[bit / 8] ^= 1U << bit % 8;
         struct record found;
         size_t skipped;
-        assert_int_equal(record_find(buffer_text(&bytes), 0, &skipped, &found), RECORD_FOUND);
+        assert_int_equal(record_find(buffer_text(&bytes), 0, 0, &skipped, &found), RECORD_FOUND);
         assert_true(skipped == length && found.position == 8);
         raw[bit / 8] ^= 1U << bit % 8;
     }

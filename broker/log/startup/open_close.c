@@ -1,10 +1,9 @@
 /* Opens, locks and closes the history folder. Nothing in it changes before log_writer_recover. */
-#include "broker/log/writer_internal.h"
+#include "broker/log/startup/segment_listing.h"
 
 #include "base/os/folder.h"
 #include "base/util/random.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -44,56 +43,17 @@ static bool lock_folder(struct log_writer *writer, struct error *error)
     return true;
 }
 
-static int is_segment(const struct dirent *entry)
+static bool read_folder(struct log_writer *writer, struct error *error)
 {
-    unsigned list_index;
-    uint64_t first;
-    return log_segment_parse_name(entry->d_name, &list_index, &first) &&
-           list_index < LOG_SEGMENT_LISTS;
-}
-
-static bool add_segment(struct log_writer *writer, const char *name, struct error *error)
-{
-    unsigned index;
-    uint64_t first;
-    struct stat status;
-    log_segment_parse_name(name, &index, &first);
-    if (!log_file_check_version(writer->folder, writer->config->history.dir, name, error))
-        return false;
-    if (fstatat(writer->folder, name, &status, 0) < 0)
-        return fail(writer, "examine a segment in", error);
-
-    struct segment_list *list = &writer->lists[index];
-    if (list->end_segment == LOG_SEGMENTS || (uint64_t)status.st_size > UINT32_MAX)
-        return error_set(error, ERROR_UNAVAILABLE,
-                         "history.dir: %s/%s is one segment too many, or too large for one",
-                         writer->config->history.dir, name);
-    struct log_segment *segment = segment_at(list, list->end_segment++);
-    segment->first = first;
-    segment->length = segment->written = (uint64_t)status.st_size;
-    list->shared->end_segment = list->end_segment;
-    writer->shared->lists_used |= UINT32_C(1) << index;
-    return true;
-}
-
-static bool list_files(struct log_writer *writer, struct error *error)
-{
-    static const char *const others[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_STATE_FILE};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (!log_file_check_version(writer->folder, writer->config->history.dir, others[i], error))
+    static const char *const names[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_STATE_FILE};
+    struct log_header header;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!log_file_check_version(writer->folder, writer->config->history.dir, names[i], &header,
+                                    error))
             return false;
-
-    struct dirent **entries;
-    int count = scandirat(writer->folder, ".", &entries, is_segment, alphasort);
-    if (count < 0)
-        return fail(writer, "list", error);
-    bool good = true;
-    for (int i = 0; i < count; i++) {
-        good = good && add_segment(writer, entries[i]->d_name, error);
-        free(entries[i]);
-    }
-    free(entries);
-    return good;
+    log_checkpoint_read(writer);
+    log_head_read(writer);
+    return segment_listing_load(writer, error);
 }
 
 /* Recovery compares boot ids to tell a crash of the broker from a power cut. If the kernel's id
@@ -115,9 +75,13 @@ static bool make_shared(struct log_writer *writer, struct error *error)
         return fail(writer, "set up shared memory for", error);
     shared->origin = writer->epoch;
     shared->clustered = writer->config->redis.url != NULL;
-    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
-        writer->lists[i].shared = &shared->lists[i];
-    return true;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        writer->lists[i].shared = &shared->segments.lists[i];
+        writer->lists[i].segments = writer->list_segments[i];
+    }
+    writer->pool.table = &shared->segments;
+    writer->reader = log_reader_open_blocking(writer->shared_fd, writer->folder, error);
+    return writer->reader != NULL;
 }
 
 struct log_writer *log_writer_open(const struct config *config, struct error *error)
@@ -128,11 +92,12 @@ struct log_writer *log_writer_open(const struct config *config, struct error *er
         return NULL;
     }
     writer->config = config;
+    writer->keeps_marks = true;
     writer->always_synced = config->history.sync_always;
     writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         writer->lists[i].fd = writer->lists[i].scan.fd = -1;
-    if (lock_folder(writer, error) && make_shared(writer, error) && list_files(writer, error))
+    if (lock_folder(writer, error) && make_shared(writer, error) && read_folder(writer, error))
         return writer;
     log_writer_close(writer);
     return NULL;
@@ -172,10 +137,12 @@ void log_writer_close(struct log_writer *writer)
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)
             close(fds[i]);
+    log_reader_close(writer->reader);
     log_shared_detach(writer->shared);
     buffer_free(&writer->batch);
     buffer_free(&writer->written);
     buffer_free(&writer->head);
+    buffer_free(&writer->retired_files);
     buffer_free(&writer->files_to_delete);
     free(writer);
 }
