@@ -67,7 +67,8 @@ REPO = Path(__file__).resolve().parents[1]
 
 
 def part_of(path: str) -> str | None:
-    return max((part for part in ALLOWED if path.startswith(part)), key=len, default=None)
+    matching = [part for part in ALLOWED if path.startswith(part)]
+    return max(matching, key=len) if matching else None
 
 
 def reachable_parts() -> dict[str, set[str]]:
