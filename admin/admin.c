@@ -2,6 +2,7 @@
  * also measures the lag of the master's event loop, by timing how late a periodic timer fires. */
 #include "admin/admin.h"
 
+#include "admin/api/calls.h"
 #include "admin/audit/audit.h"
 #include "admin/commands/health.h"
 #include "admin/commands/watch_poll.h"
@@ -50,6 +51,7 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     admin->audit = audit_new(admin, on_leak);
     admin->dead_worker_streams = dead_worker_streams_new();
     admin->watch = watch_new(admin);
+    admin->api_calls = api_calls_new(admin);
     admin->lag.timer = evtimer_new(admin->base, on_lag_probe, admin);
     admin->admin_listener = admin_listener_new(admin, sockets->admin_fd, false);
     if (sockets->publish_fd >= 0)
@@ -57,7 +59,7 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     if (sockets->http_fd >= 0)
         admin->web_server = web_server_new(admin, sockets->http_fd);
     return admin->jobs && admin->audit && admin->dead_worker_streams && admin->watch &&
-           admin->lag.timer && admin->admin_listener &&
+           admin->api_calls && admin->lag.timer && admin->admin_listener &&
            (admin->publish_listener || sockets->publish_fd < 0) &&
            (admin->web_server || sockets->http_fd < 0);
 }
@@ -96,6 +98,7 @@ void admin_configure(struct admin *admin, const struct config *config)
 {
     admin->config = config;
     audit_configure(admin->audit);
+    api_calls_configure(admin->api_calls);
 }
 
 void admin_free(struct admin *admin)
@@ -107,6 +110,7 @@ void admin_free(struct admin *admin)
     admin_listener_free(admin->admin_listener);
     admin_listener_free(admin->publish_listener);
     web_server_free(admin->web_server);
+    api_calls_free(admin->api_calls);
     watch_free(admin->watch);
     dead_worker_streams_free(admin->dead_worker_streams);
     audit_free(admin->audit);
@@ -121,6 +125,15 @@ void admin_resume(struct admin *admin)
 {
     admin_listener_resume(admin->admin_listener);
     admin_listener_resume(admin->publish_listener);
+}
+
+bool admin_handle_command(struct admin *admin, uint64_t serial, struct text message)
+{
+    struct message_command command;
+    if (!message_decode_command(message, &command))
+        return false;
+    api_calls_add(admin->api_calls, serial, &command);
+    return true;
 }
 
 void admin_drain(struct admin *admin, bool stop_accepting)

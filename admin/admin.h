@@ -33,6 +33,10 @@ void admin_free(struct admin *admin);
 /* Call this when master_api.is_congested has become false: waiting publishers then continue. */
 void admin_resume(struct admin *admin);
 
+/* Handles a request of the HTTP API, which the worker with this serial has sent as a COMMAND
+ * message. Returns false if the message is malformed. */
+bool admin_handle_command(struct admin *admin, uint64_t serial, struct text message);
+
 /* Marks the broker as stopping, which `health` reports. With `stop_accepting`, new clients are left
  * in the sockets' listen queues for the next broker to accept. */
 void admin_drain(struct admin *admin, bool stop_accepting);

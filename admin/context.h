@@ -16,6 +16,7 @@ struct admin {
     struct audit *audit;
     struct dead_worker_streams *dead_worker_streams;
     struct watch *watch;
+    struct api_calls *api_calls;
     struct admin_listener *admin_listener;
     struct admin_listener *publish_listener; /* or NULL */
     struct web_server *web_server;           /* or NULL */

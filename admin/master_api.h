@@ -28,6 +28,11 @@ struct master_api {
     /* Tells a worker to release a leaked stream. */
     void (*repair)(void *context, uint64_t serial, struct stream_handle handle);
 
+    /* The revocations in force, or NULL once the master has stopped. */
+    const struct revocations *(*revocations)(void *context);
+    /* For replying to a worker. NULL if that worker has gone. Do not keep the pointer. */
+    struct channel *(*worker_channel)(void *context, uint64_t serial);
+
     void (*history_status)(void *context, struct history_status *out);
     /* Calls `visit`, in byte order, for up to `limit` topics that have something retained, start
      * with `prefix` and sort after `after`. */

@@ -134,7 +134,8 @@ static bool create_supervision(struct master *master)
 
     master->commands = worker_commands_new(master->base, &master->workers);
     master->supervisor = supervisor_new(master->base, &master->workers, arguments, master->commands,
-                                        master->publisher, master_on_worker_changed, master);
+                                        master->publisher, master_on_worker_changed,
+                                        master_on_worker_command, master);
     master->reload = config_reload_new(master->base, &master->config, &master->notifier,
                                        master_apply_config, master);
     return master->commands && master->supervisor && master->reload;

@@ -57,6 +57,12 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
     }
 }
 
+bool master_on_worker_command(void *context, const struct worker_process *worker, struct text body)
+{
+    const struct master *master = context;
+    return admin_handle_command(master->admin, worker->serial, body);
+}
+
 void master_on_log_changed(void *context)
 {
     const struct master *master = context;
@@ -204,6 +210,23 @@ static void api_list_topics(void *context, struct text prefix, struct text after
         publisher_list_topics(master->publisher, prefix, after, limit, visit, visit_context);
 }
 
+static const struct revocations *api_revocations(void *context)
+{
+    struct master *master = context;
+    return master->phase == PHASE_STOPPED ? NULL : publisher_revocations(master->publisher);
+}
+
+static struct channel *api_worker_channel(void *context, uint64_t serial)
+{
+    const struct master *master = context;
+    for (size_t slot = 0; slot < master->workers.slot_count; slot++) {
+        const struct worker_process *worker = worker_list_connected(&master->workers, slot);
+        if (worker && worker->serial == serial)
+            return worker->channel;
+    }
+    return NULL;
+}
+
 struct master_api master_api_for_admin(struct master *master)
 {
     return (struct master_api){
@@ -214,6 +237,8 @@ struct master_api master_api_for_admin(struct master *master)
         .revoke = api_revoke,
         .reload = api_reload,
         .repair = api_repair,
+        .revocations = api_revocations,
+        .worker_channel = api_worker_channel,
         .history_status = api_history_status,
         .list_topics = api_list_topics,
     };

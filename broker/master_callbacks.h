@@ -9,6 +9,7 @@
 /* For supervisor_new. */
 void master_on_worker_changed(void *context, struct worker_process *worker,
                               enum worker_change change);
+bool master_on_worker_command(void *context, const struct worker_process *worker, struct text body);
 
 /* For publisher_open. */
 void master_on_log_changed(void *context);

@@ -86,6 +86,15 @@ static bool handle_published(struct worker *worker, struct text body)
     return true;
 }
 
+static bool handle_reply(struct worker *worker, struct text body)
+{
+    struct message_reply message;
+    if (!message_decode_reply(body, &message))
+        return false;
+    master_commands_handle_reply(worker, &message);
+    return true;
+}
+
 static bool on_message(void *context, uint8_t type, struct text body)
 {
     struct worker_process *process = context;
@@ -105,6 +114,8 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return handle_end(&process->worker, body);
     case MESSAGE_PUBLISHED:
         return handle_published(&process->worker, body);
+    case MESSAGE_REPLY:
+        return handle_reply(&process->worker, body);
     case MESSAGE_DRAIN:
         worker_drain(process);
         return true;

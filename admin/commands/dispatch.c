@@ -1,18 +1,19 @@
-/* The table of admin commands, and the handlers of those that are only passed on to the master:
- * publish, finish, close, revoke and reload. */
-#include "admin/commands/table.h"
+/* Lists the code for each command, and holds that code for the commands that are only passed on to
+ * the master. */
+#include "admin/commands/dispatch.h"
 
 #include "admin/commands/health.h"
 #include "admin/commands/list_ended.h"
 #include "admin/commands/list_streams.h"
 #include "admin/commands/list_topics.h"
-#include "admin/commands/paging.h"
 #include "admin/commands/stats.h"
 #include "admin/context.h"
+#include "admin/streams/filter.h"
 #include "admin/streams/worker_totals.h"
 
+#include <assert.h>
+
 #define DEFAULT_REVOCATION_MS ((uint64_t)24 * 60 * 60 * 1000)
-#define SHOWN_NAME_BYTES 64
 
 static bool submit(struct admin *admin, struct admin_request *request, enum publication_kind kind,
                    struct reply *reply, enum reply_shape shape)
@@ -77,9 +78,9 @@ static bool execute_revoke(struct admin *admin, struct admin_request *request, s
     if (!admin_request_text(request, FIELD_SUBJECT, &subject) ||
         !admin_request_duration(request, FIELD_FOR, &for_ms))
         return false;
-    if (subject.length == 0 || subject.length > SUBJECT_MAX_BYTES)
+    if (subject.length == 0 || subject.length > STORED_SUBJECT_MAX_BYTES)
         return error_set(request->error, ERROR_BAD_REQUEST,
-                         "\"subject\" must be 1 to %d bytes long", SUBJECT_MAX_BYTES);
+                         "\"subject\" must be 1 to %d bytes long", STORED_SUBJECT_MAX_BYTES);
     admin->master.revoke(admin->master.context, subject, for_ms,
                          reply_completion(reply, REPLY_CLOSED));
     return true;
@@ -102,67 +103,71 @@ static struct job *create_health_job(struct admin *admin, struct admin_request *
     return stats_snapshot_job_new(admin, health_write, request->error);
 }
 
-#define LISTING_FIELDS (FILTER_FIELDS | PAGE_FIELDS)
-
-static const struct command commands[] = {
-    {"publish",
-     FIELD_BIT(TOPIC) | FIELD_BIT(DATA) | FIELD_BIT(EVENT) | FIELD_BIT(KEY) | FIELD_BIT(FINAL) |
-         FIELD_BIT(FINISH_AFTER) | FIELD_BIT(FIRST) | FIELD_BIT(TTL),
-     FIELD_BIT(TOPIC) | FIELD_BIT(DATA), .is_publishing = true, .execute = execute_publish},
-    {"finish", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .is_publishing = true,
-     .execute = execute_publish},
-    {"touch", FIELD_BIT(TOPIC) | FIELD_BIT(FINISH_AFTER), FIELD_BIT(TOPIC), .is_publishing = true,
-     .execute = execute_touch},
-    {"delete", FIELD_BIT(TOPIC), FIELD_BIT(TOPIC), .execute = execute_delete},
-    {"stats", .create_job = create_stats_job},
-    {"health", .create_job = create_health_job},
-    {"streams", LISTING_FIELDS, .create_job = list_streams},
-    {"stuck", LISTING_FIELDS, .create_job = list_stuck},
-    {"leaked", LISTING_FIELDS, .create_job = list_leaked},
-    {"ended", LISTING_FIELDS | FIELD_BIT(REASON), .create_job = list_ended},
-    {"topics", PAGE_FIELDS | FIELD_BIT(PREFIX) | FIELD_BIT(SORT), .create_job = list_topics},
-    {"watch", FILTER_FIELDS, .is_watch = true},
-    {"close", FIELD_BIT(ID) | FIELD_BIT(TOPIC) | FIELD_BIT(SUBJECT), .execute = execute_close},
-    {"revoke", FIELD_BIT(SUBJECT) | FIELD_BIT(FOR), FIELD_BIT(SUBJECT), .execute = execute_revoke},
-    {"reload", .execute = execute_reload},
+/* Each command has one of the two functions. `execute` passes the command to the master, which
+ * finishes `reply` at once or later. `create_job` returns a job that builds the reply in slices. On
+ * failure they return false or NULL, and set the request's error. */
+static const struct implementation {
+    const char *name;
+    bool (*execute)(struct admin *admin, struct admin_request *request, struct reply *reply);
+    struct job *(*create_job)(struct admin *admin, struct admin_request *request);
+} implementations[] = {
+    {"publish", .execute = execute_publish},   {"finish", .execute = execute_publish},
+    {"touch", .execute = execute_touch},       {"delete", .execute = execute_delete},
+    {"topics", .create_job = list_topics},     {"health", .create_job = create_health_job},
+    {"stats", .create_job = create_stats_job}, {"streams", .create_job = list_streams},
+    {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},
+    {"ended", .create_job = list_ended},       {"close", .execute = execute_close},
+    {"revoke", .execute = execute_revoke},     {"reload", .execute = execute_reload},
 };
 
-static void refuse_unknown_command(struct text name, struct error *error)
+static void on_job_finished(void *owner, struct job *job)
 {
-    struct buffer known = {0};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buffer_printf(&known, "%s%s", i ? ", " : "", commands[i].name);
-    name.length = min_u64(name.length, SHOWN_NAME_BYTES);
-    error_set(error, ERROR_UNKNOWN_COMMAND, "there is no command \"%.*s\"; there are %.*s",
-              TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
-    buffer_free(&known);
+    struct running_command *running = owner;
+    if (job->answer.failed)
+        reply_fail(running->reply,
+                   &(struct error){ERROR_UNAVAILABLE, "the broker is out of memory"});
+    else if (job->error)
+        reply_fail(running->reply, job->error);
+    else
+        reply_succeed(running->reply, buffer_text(&job->answer));
+    job_free(job);
+    running->job = NULL;
 }
 
-const struct command *command_find(struct admin_request *request, bool is_publish_socket)
+static const struct implementation *implementation_of(const struct command_spec *command)
 {
-    struct text name = TEXT_ABSENT;
-    if (!admin_request_text(request, FIELD_CMD, &name))
-        return NULL;
-    if (!name.bytes) {
-        error_set(request->error, ERROR_BAD_REQUEST,
-                  "\"cmd\" is missing; a request looks like {\"cmd\":\"stats\"}");
-        return NULL;
+    const struct implementation *found = implementations;
+    while (strcmp(found->name, command->name) != 0) {
+        found++;
+        assert(found < implementations + COUNT_OF(implementations));
     }
-    for (const struct command *command = commands; command < commands + COUNT_OF(commands);
-         command++) {
-        if (!text_equals(name, text_from(command->name)))
-            continue;
-        if (is_publish_socket && !command->is_publishing) {
-            error_set(
-                request->error, ERROR_FORBIDDEN,
-                "this socket takes only publish, finish and touch; send %s to the admin socket",
-                command->name);
-            return NULL;
-        }
-        return admin_request_check_fields(request, name, command->fields, command->required)
-                   ? command
-                   : NULL;
-    }
-    refuse_unknown_command(name, request->error);
-    return NULL;
+    return found;
+}
+
+struct job *command_create_job(struct admin *admin, const struct command_spec *command,
+                               struct admin_request *request)
+{
+    return implementation_of(command)->create_job(admin, request);
+}
+
+bool command_start(struct admin *admin, const struct command_spec *command,
+                   struct admin_request *request, struct reply *reply,
+                   struct running_command *running)
+{
+    const struct implementation *found = implementation_of(command);
+    if (found->execute)
+        return found->execute(admin, request, reply);
+    *running = (struct running_command){found->create_job(admin, request), reply};
+    if (running->job)
+        job_start(running->job, on_job_finished, running);
+    return running->job != NULL;
+}
+
+void command_cancel(struct running_command *running)
+{
+    if (!running->job)
+        return;
+    job_free(running->job);
+    running->job = NULL;
+    reply_succeed(running->reply, TEXT(""));
 }

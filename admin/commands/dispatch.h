@@ -1,27 +1,26 @@
-/* The table of admin commands. To add a command, add a row in table.c, and any new field to
- * REQUEST_FIELDS in admin/protocol/request.h. */
+/* Starts the commands of base/commands/table.c, for the admin sockets and for the HTTP API. */
 #pragma once
 
 #include "admin/protocol/reply_queue.h"
 #include "admin/protocol/request.h"
 #include "admin/streams/sliced_jobs.h"
 
-struct command {
-    const char *name;
-    uint32_t fields, required; /* the allowed and the required fields, as masks of FIELD_BIT */
-    /* A publishing command is allowed on the publish socket, and may run while earlier publishing
-     * commands of the same connection are unanswered. Any other command starts only when all
-     * earlier ones are answered, and is answered before the next one starts. */
-    bool is_publishing;
-
-    /* Exactly one of these three is set. `execute` passes the command to the master, which finishes
-     * `reply` at once or later. `create_job` returns a job that builds the reply in slices. On
-     * failure they return false or NULL, and set the request's error. */
-    bool (*execute)(struct admin *admin, struct admin_request *request, struct reply *reply);
-    struct job *(*create_job)(struct admin *admin, struct admin_request *request);
-    bool is_watch;
+/* A command whose reply a job is still building. All zeros means that there is none. */
+struct running_command {
+    struct job *job;
+    struct reply *reply;
 };
 
-/* Returns the request's command, after checking that the request has the right fields for it. On
- * failure, returns NULL and sets the request's error. */
-const struct command *command_find(struct admin_request *request, bool is_publish_socket);
+/* Starts any command but `watch`, which belongs to a connection. The reply is finished at once or
+ * later. On failure, returns false and sets the request's error; the caller then finishes the
+ * reply. `running` must be empty, and must stay in place until the reply is finished. */
+bool command_start(struct admin *admin, const struct command_spec *command,
+                   struct admin_request *request, struct reply *reply,
+                   struct running_command *running);
+
+/* Stops the job, if there is one. Call this after reply_queue_abandon. */
+void command_cancel(struct running_command *running);
+
+/* For a caller that runs the job itself. The command must be one that only reads. */
+struct job *command_create_job(struct admin *admin, const struct command_spec *command,
+                               struct admin_request *request);

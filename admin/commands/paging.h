@@ -4,7 +4,6 @@
 
 #include "admin/streams/filter.h"
 
-#define PAGE_FIELDS (FIELD_BIT(LIMIT) | FIELD_BIT(AFTER))
 #define PAGE_DEFAULT_LIMIT 100
 #define PAGE_CURSOR_BYTES 64
 

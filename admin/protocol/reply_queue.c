@@ -106,6 +106,8 @@ void reply_succeed(struct reply *reply, struct text members)
 
 void reply_fail(struct reply *reply, const struct error *error)
 {
+    if (reply->queue)
+        reply->queue->last_code = error->code;
     struct buffer *out = begin_line(reply, false);
     buffer_append_text(out, TEXT(",\"error\":"));
     error_append_json(out, error);

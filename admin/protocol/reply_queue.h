@@ -1,5 +1,5 @@
-/* The pending replies of one admin connection. They may become ready in any order, but are sent in
- * the order of their requests. */
+/* The pending replies of one admin connection, or of one call of the HTTP API. They may become
+ * ready in any order, but are sent in the order of their requests. */
 #pragma once
 
 #include "admin/protocol/output_buffer.h"
@@ -22,6 +22,7 @@ struct reply_queue {
     struct list pending;
     /* The number of pending replies, and the total length of their refs. */
     size_t count, bytes;
+    enum error_code last_code; /* of the reply that failed last */
 };
 
 struct reply;

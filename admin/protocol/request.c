@@ -6,17 +6,11 @@
 #define SHOWN_NAME_BYTES 64
 #define REF_SEARCH_BYTES 4096
 
-static const struct text field_names[FIELD_COUNT] = {
-#define X(symbol, name) {name, sizeof(name) - 1},
-    REQUEST_FIELDS(X)
-#undef X
-};
-
 static bool refuse_field(const struct admin_request *request, enum request_field field,
                          const char *message)
 {
-    return error_set(request->error, ERROR_BAD_REQUEST, "\"%s\" %s", field_names[field].bytes,
-                     message);
+    return error_set(request->error, ERROR_BAD_REQUEST, "\"%s\" %s",
+                     request_field_names[field].bytes, message);
 }
 
 /* Stores a member as the field of that name. Returns false if the field was already given. */
@@ -27,7 +21,7 @@ static bool store_member(struct admin_request *request, struct text raw_name,
     if (!json_scan_decode_string(raw_name, &request->decode_space, &name))
         name = raw_name;
     for (enum request_field field = 0; field < FIELD_COUNT; field++) {
-        if (!text_equals(name, field_names[field]))
+        if (!text_equals(name, request_field_names[field]))
             continue;
         if (request->fields[field].kind != JSON_KIND_ABSENT)
             return refuse_field(request, field, "is given twice");
@@ -139,26 +133,48 @@ static bool refuse_unknown_field(const struct admin_request *request, struct tex
     struct buffer known = {0};
     for (enum request_field field = 0; field < FIELD_COUNT; field++)
         if (allowed & 1u << field)
-            buffer_printf(&known, "%s%s", known.length ? ", " : "", field_names[field].bytes);
+            buffer_printf(&known, "%s%s", known.length ? ", " : "",
+                          request_field_names[field].bytes);
     error_set(request->error, ERROR_BAD_REQUEST, "%.*s has no field \"%.*s\"; it takes %.*s",
               TEXT_FORMAT(command), TEXT_FORMAT(name), TEXT_FORMAT(buffer_text(&known)));
     buffer_free(&known);
     return false;
 }
 
-bool admin_request_check_fields(const struct admin_request *request, struct text command,
-                                uint32_t allowed, uint32_t required)
+static bool check_fields(const struct admin_request *request, const struct command_spec *spec)
 {
-    allowed |= FIELD_BIT(REF);
+    struct text command = text_from(spec->name);
+    uint32_t allowed = FIELD_BIT(REF), required = 0;
+    for (const struct field_spec *field = spec->fields; field->help; field++) {
+        allowed |= 1u << field->field;
+        required |= (uint32_t)field->is_required << field->field;
+    }
     if (request->unknown_field.bytes)
         return refuse_unknown_field(request, command, request->unknown_field, allowed);
     for (enum request_field field = FIELD_CMD + 1; field < FIELD_COUNT; field++) {
         if (is_given(request, field) && !(allowed & 1u << field))
-            return refuse_unknown_field(request, command, field_names[field], allowed);
+            return refuse_unknown_field(request, command, request_field_names[field], allowed);
         if (!is_given(request, field) && (required & 1u << field))
             return refuse_field(request, field, "is missing");
     }
     return true;
+}
+
+const struct command_spec *admin_request_command(struct admin_request *request, struct text name)
+{
+    struct text given = name;
+    if (!admin_request_text(request, FIELD_CMD, &given))
+        return NULL;
+    if (!given.bytes) {
+        refuse_field(request, FIELD_CMD, "is missing; a request looks like {\"cmd\":\"stats\"}");
+        return NULL;
+    }
+    if (name.bytes && !text_equals(given, name)) {
+        refuse_field(request, FIELD_CMD, "names another command than the path does");
+        return NULL;
+    }
+    const struct command_spec *command = command_spec_find(given, request->error);
+    return command && check_fields(request, command) ? command : NULL;
 }
 
 static bool decode(struct admin_request *request, enum request_field field, struct text raw,
@@ -198,7 +214,7 @@ bool admin_request_limit(struct admin_request *request, size_t max, size_t *out)
     return true;
 }
 
-static bool read_flag(const struct admin_request *request, enum request_field field, bool *out)
+bool admin_request_flag(const struct admin_request *request, enum request_field field, bool *out)
 {
     if (!is_given(request, field))
         return true;
@@ -207,9 +223,11 @@ static bool read_flag(const struct admin_request *request, enum request_field fi
            refuse_field(request, field, "must be true or false");
 }
 
-static bool read_topics(struct admin_request *request, struct text topics[SELECTORS_MAX],
-                        size_t *count)
+bool admin_request_topics(struct admin_request *request, struct text topics[SELECTORS_MAX],
+                          size_t *count)
 {
+    if (!is_given(request, FIELD_TOPIC))
+        return true;
     struct json_value value = request->fields[FIELD_TOPIC];
     if (value.kind == JSON_KIND_STRING)
         return decode(request, FIELD_TOPIC, value.raw, &topics[(*count)++]);
@@ -235,12 +253,14 @@ bool admin_request_publication(struct admin_request *request, struct publication
 {
     struct json_value data = request->fields[FIELD_DATA];
     *out = (struct publication){.topics = topics, .data = data.raw};
-    return read_topics(request, topics, &out->topic_count) &&
+    if (data.raw.bytes)
+        out->key = request->default_key;
+    return admin_request_topics(request, topics, &out->topic_count) &&
            (data.kind != JSON_KIND_STRING || decode(request, FIELD_DATA, data.raw, &out->data)) &&
            admin_request_text(request, FIELD_EVENT, &out->event) &&
            admin_request_text(request, FIELD_KEY, &out->key) &&
-           read_flag(request, FIELD_FINAL, &out->final) &&
-           read_flag(request, FIELD_FIRST, &out->first) &&
+           admin_request_flag(request, FIELD_FINAL, &out->final) &&
+           admin_request_flag(request, FIELD_FIRST, &out->first) &&
            admin_request_duration(request, FIELD_TTL, &out->ttl_ms) &&
            admin_request_duration(request, FIELD_FINISH_AFTER, &out->finish_after_ms);
 }

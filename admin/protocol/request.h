@@ -1,48 +1,23 @@
-/* A request is one line of JSON from an admin socket, parsed into its fields. It borrows from the
- * line, which it does not modify, and from a scratch buffer. A function that rejects a field sets a
- * bad_request error that names the field. */
+/* A request is one JSON object from an admin socket or the HTTP API, parsed into its fields. It
+ * borrows from the line, which it does not modify, and from a scratch buffer. A function that
+ * rejects a field sets a bad_request error that names the field. */
 #pragma once
 
 #include "admin/protocol/json_scanner.h"
+#include "base/commands/table.h"
 #include "base/model/publication.h"
 
-#define REQUEST_FIELDS(X)           \
-    X(CMD, "cmd")                   \
-    X(TOPIC, "topic")               \
-    X(DATA, "data")                 \
-    X(REF, "ref")                   \
-    X(EVENT, "event")               \
-    X(KEY, "key")                   \
-    X(FINAL, "final")               \
-    X(FINISH_AFTER, "finish_after") \
-    X(FIRST, "first")               \
-    X(TTL, "ttl")                   \
-    X(ID, "id")                     \
-    X(STATE, "state")               \
-    X(SUBJECT, "subject")           \
-    X(REASON, "reason")             \
-    X(PREFIX, "prefix")             \
-    X(SORT, "sort")                 \
-    X(LIMIT, "limit")               \
-    X(AFTER, "after")               \
-    X(FOR, "for")
-
-/* clang-format off */
-enum request_field {
-#define X(symbol, name) FIELD_##symbol,
-    REQUEST_FIELDS(X)
-#undef X
-    FIELD_COUNT
-};
-/* clang-format on */
-
-#define FIELD_BIT(symbol) (1u << FIELD_##symbol)
+struct caller;
 
 struct admin_request {
     struct json_value fields[FIELD_COUNT];
     struct text unknown_field; /* the first name that is not a known field, or absent */
     char *decode_space;        /* where the next decoded string goes */
     struct error *error;
+
+    /* These are set only for the HTTP API, and are valid only until the command has started. */
+    const struct caller *caller; /* see access.h */
+    struct text default_key;     /* the Idempotency-Key header */
 };
 
 /* Parses a line. Even on failure, the `ref` field is filled in if it can be found. The functions
@@ -56,15 +31,19 @@ bool admin_request_parse(struct admin_request *request, struct text line, struct
 struct text admin_request_ref_at_start(struct text piece);
 struct text admin_request_ref_at_end(struct text piece);
 
-/* Fails if the request has a field other than `cmd`, `ref` and those in `allowed`, or lacks one of
- * those in `required`. */
-bool admin_request_check_fields(const struct admin_request *request, struct text command,
-                                uint32_t allowed, uint32_t required);
+/* Returns the request's command, after checking that the request has the right fields for it. If
+ * `name` is not absent, it names the command, and `cmd` may be left out. Returns NULL on failure.
+ */
+const struct command_spec *admin_request_command(struct admin_request *request, struct text name);
 
 /* Read each field at most once, because the scratch buffer has room to decode it only once. A field
  * that is absent or null leaves the output unchanged. */
 bool admin_request_text(struct admin_request *request, enum request_field field, struct text *out);
 bool admin_request_duration(struct admin_request *request, enum request_field field, uint64_t *ms);
+bool admin_request_flag(const struct admin_request *request, enum request_field field, bool *out);
+/* Reads `topic`, which is a string or an array of them. *count must start at 0. */
+bool admin_request_topics(struct admin_request *request, struct text topics[SELECTORS_MAX],
+                          size_t *count);
 /* Reads `limit`, which must be 1 or more. A value above `max` is reduced to `max`. */
 bool admin_request_limit(struct admin_request *request, size_t max, size_t *out);
 

@@ -5,7 +5,6 @@
  * `wake` event, so process() never runs inside itself or inside a completion. */
 #include "admin/socket/connection_internal.h"
 
-#include "admin/commands/table.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
 #include "base/os/loop.h"
@@ -25,10 +24,7 @@
 void admin_connection_free(struct admin_connection *connection)
 {
     reply_queue_abandon(&connection->replies);
-    if (connection->job) {
-        job_free(connection->job);
-        reply_succeed(connection->job_reply, TEXT(""));
-    }
+    command_cancel(&connection->running);
     watcher_free(connection->watcher);
     struct event *events[] = {connection->readable, connection->writable, connection->wake};
     for (size_t i = 0; i < COUNT_OF(events); i++)
@@ -52,18 +48,6 @@ static size_t max_line_bytes(const struct config *config)
            LINE_SLACK_BYTES;
 }
 
-static void on_job_finished(void *owner, struct job *job)
-{
-    struct admin_connection *connection = owner;
-    if (job->answer.failed)
-        reply_fail(connection->job_reply,
-                   &(struct error){ERROR_UNAVAILABLE, "the broker is out of memory"});
-    else
-        reply_succeed(connection->job_reply, buffer_text(&job->answer));
-    job_free(job);
-    connection->job = NULL;
-}
-
 static bool begin_watching(struct admin_connection *connection, struct admin_request *request,
                            struct reply *reply)
 {
@@ -77,19 +61,13 @@ static bool begin_watching(struct admin_connection *connection, struct admin_req
     return true;
 }
 
-static bool run_command(struct admin_connection *connection, const struct command *command,
+static bool run_command(struct admin_connection *connection, const struct command_spec *command,
                         struct admin_request *request, struct reply *reply)
 {
-    struct admin *admin = connection->connections->admin;
-    if (command->is_watch)
+    if (strcmp(command->name, "watch") == 0)
         return begin_watching(connection, request, reply);
-    if (command->execute)
-        return command->execute(admin, request, reply);
-    connection->job = command->create_job(admin, request);
-    connection->job_reply = reply;
-    if (connection->job)
-        job_start(connection->job, on_job_finished, connection);
-    return connection->job != NULL;
+    return command_start(connection->connections->admin, command, request, reply,
+                         &connection->running);
 }
 
 static void refuse_truncated_line(struct admin_connection *connection, struct text line)
@@ -126,10 +104,16 @@ static bool handle_line(struct admin_connection *connection, struct text line)
     const struct master_api *master = &connections->admin->master;
     struct error error;
     struct admin_request request;
-    const struct command *command =
+    const struct command_spec *command =
         admin_request_parse(&request, line, &connections->scratch, &error)
-            ? command_find(&request, connections->is_publish_socket)
+            ? admin_request_command(&request, TEXT_ABSENT)
             : NULL;
+    if (command && !command->is_publishing && connections->is_publish_socket) {
+        error_set(&error, ERROR_FORBIDDEN,
+                  "this socket takes only publish, finish and touch; send %s to the admin socket",
+                  command->name);
+        command = NULL;
+    }
     if (command && command->is_publishing && !admin_connection_may_publish(connection)) {
         error_set(&error, ERROR_UNAVAILABLE,
                   "this socket has too many clients to take another publisher; close some, or "

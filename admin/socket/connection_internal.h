@@ -2,7 +2,7 @@
  * limits that all the connections of a socket share. */
 #pragma once
 
-#include "admin/protocol/reply_queue.h"
+#include "admin/commands/dispatch.h"
 #include "admin/socket/connection_set.h"
 #include "admin/socket/line_reader.h"
 
@@ -38,8 +38,7 @@ struct admin_connection {
     bool is_waiting_for_replies; /* the next line waits for earlier replies */
     bool is_congested;           /* the next line waits until the master accepts publishes again */
     bool is_yielding;            /* the next line waits for the next turn of the loop */
-    struct job *job;
-    struct reply *job_reply;
+    struct running_command running;
     struct watcher *watcher;
 };
 

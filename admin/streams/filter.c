@@ -1,9 +1,8 @@
 /* Reads a stream filter from a request, and tests streams against it. */
 #include "admin/streams/filter.h"
 
+#include "admin/protocol/access.h"
 #include "shm/streams/stream_id.h"
-
-#include <stdlib.h>
 
 static const char *name_of_state(unsigned state)
 {
@@ -36,18 +35,25 @@ static bool read_choice(const char *field, struct text text, const char *(*name_
 }
 
 static bool keep_texts(struct filter *filter, struct text topic, struct text subject,
-                       struct error *error)
+                       const struct admin_request *request)
 {
+    struct error *error = request->error;
     const char *topic_error = topic.bytes ? selector_error(topic) : NULL;
     if (topic_error)
         return error_set(error, ERROR_BAD_REQUEST, "\"topic\" %s", topic_error);
-    if (subject.length > SUBJECT_MAX_BYTES)
+    if (subject.length > STORED_SUBJECT_MAX_BYTES)
         return error_set(error, ERROR_BAD_REQUEST, "\"subject\" is longer than any can be");
-    filter->storage = malloc(topic.length + subject.length + 1);
-    if (!filter->storage)
+    struct buffer *storage = &filter->storage;
+    buffer_append_text(storage, subject);
+    buffer_append_text(storage, topic);
+    if (topic.bytes && !access_is_unlimited(request->caller))
+        access_append_grants(storage, request->caller, GRANT_ADMIN);
+    if (storage->failed)
         return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
-    filter->topic = text_copy(filter->storage, topic);
-    filter->subject = text_copy(filter->storage + topic.length, subject);
+    if (subject.bytes)
+        filter->subject = (struct text){buffer_text(storage).bytes, subject.length};
+    if (topic.bytes)
+        filter->topic = text_skip(buffer_text(storage), subject.length);
     return true;
 }
 
@@ -69,12 +75,12 @@ bool filter_read(struct filter *filter, struct admin_request *request)
     filter->by_id = id.bytes != NULL;
     if (filter->by_id && !stream_id_parse(id, &filter->serial, &filter->handle))
         filter->handle.index = UINT32_MAX;
-    return keep_texts(filter, topic, subject, request->error);
+    return keep_texts(filter, topic, subject, request);
 }
 
 void filter_free(struct filter *filter)
 {
-    free(filter->storage);
+    buffer_free(&filter->storage);
     *filter = (struct filter){0};
 }
 

@@ -6,9 +6,7 @@
 #include "admin/streams/stream_info.h"
 
 /* The longest subject that a stream table can hold. */
-#define SUBJECT_MAX_BYTES UINT16_MAX
-
-#define FILTER_FIELDS (FIELD_BIT(ID) | FIELD_BIT(STATE) | FIELD_BIT(TOPIC) | FIELD_BIT(SUBJECT))
+#define STORED_SUBJECT_MAX_BYTES UINT16_MAX
 
 /* A stream matches if it meets every condition that is given. */
 struct filter {
@@ -17,11 +15,12 @@ struct filter {
     struct stream_handle handle; /* for a malformed id, a handle that matches no slot */
     enum stream_state state;     /* STATE_FREE matches any state */
     enum end_reason reason;      /* REASON_NONE matches any reason */
-    struct text topic, subject;  /* or absent */
-    char *storage;               /* holds the bytes of `topic` and `subject` */
+    struct text topic, subject;  /* as in struct stream_filter */
+    struct buffer storage;       /* holds the bytes of `topic` and `subject` */
 };
 
-/* Reads a filter from the request, copying the texts that it needs. Call filter_free even after a
+/* Reads a filter from the request, copying the texts that it needs. A caller of the HTTP API
+ * reaches only the streams that lie within its admin grants. Call filter_free even after a
  * failure. */
 bool filter_read(struct filter *filter, struct admin_request *request);
 void filter_free(struct filter *filter);

@@ -38,6 +38,7 @@ struct job {
     /* For a command, the members of the reply, each preceded by a comma. Its `failed` flag is set
      * if memory ran out. */
     struct buffer answer;
+    const struct error *error; /* `step` sets this if the command fails; it must outlive the job */
 
     struct list node;
     void (*finished)(void *owner, struct job *job);

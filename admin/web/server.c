@@ -2,7 +2,7 @@
  * page's data comes from running the same commands that the admin socket offers. */
 #include "admin/web/server.h"
 
-#include "admin/commands/table.h"
+#include "admin/commands/dispatch.h"
 #include "admin/context.h"
 #include "admin/socket/client_limits.h"
 #include "admin/web/assets.h"
@@ -131,11 +131,11 @@ static struct job *create_job_for(struct admin *admin, const struct resource *re
         return stats_snapshot_job_new(admin, metrics_write, &error);
     struct buffer scratch = {0};
     struct admin_request request;
-    const struct command *command =
+    const struct command_spec *command =
         admin_request_parse(&request, text_from(resource->command), &scratch, &error)
-            ? command_find(&request, false)
+            ? admin_request_command(&request, TEXT_ABSENT)
             : NULL;
-    struct job *job = command ? command->create_job(admin, &request) : NULL;
+    struct job *job = command ? command_create_job(admin, command, &request) : NULL;
     buffer_free(&scratch);
     return job;
 }

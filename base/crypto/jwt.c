@@ -15,7 +15,7 @@
  * overflow. */
 #define LATEST_SECONDS 253402300799.0
 
-static const char *const grant_names[GRANT_KIND_COUNT] = {"subscribe", "publish"};
+static const char *const grant_names[GRANT_KIND_COUNT] = {"subscribe", "publish", "admin"};
 
 struct parts {
     struct text header, payload, signature;
@@ -138,7 +138,9 @@ static bool check_grants(const json_t *payload, struct error *error)
 {
     const json_t *grants = optional(payload, "sse");
     bool valid = !grants || json_is_object(grants);
-    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
+    /* A malformed sse.admin only grants nothing. Release 1.0.0 ignored that member, so a token may
+     * use it for something else. */
+    for (size_t kind = 0; kind < GRANT_ADMIN; kind++) {
         const json_t *list = optional(grants, grant_names[kind]);
         valid &= !list || json_is_array(list);
         for (size_t i = 0; i < json_array_size(list); i++)

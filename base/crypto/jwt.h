@@ -11,6 +11,7 @@
 enum grant_kind {
     GRANT_SUBSCRIBE,
     GRANT_PUBLISH,
+    GRANT_ADMIN,
     GRANT_KIND_COUNT,
 };
 

@@ -41,3 +41,11 @@ bool selector_covers(struct text selector, struct text other)
         return text_equals(selector, other);
     return text_starts_with(other, (struct text){selector.bytes, selector.length - 1});
 }
+
+bool any_selector_covers(struct text selectors, struct text other)
+{
+    for (struct text selector; text_split(&selectors, '\n', &selector);)
+        if (selector_covers(selector, other))
+            return true;
+    return false;
+}

@@ -21,3 +21,5 @@ bool selector_is_wildcard(struct text selector);
 
 /* True if `selector` matches every topic that `other` matches. `other` is a topic or a selector. */
 bool selector_covers(struct text selector, struct text other);
+/* True if any of `selectors`, which are separated by LF, covers `other`. */
+bool any_selector_covers(struct text selectors, struct text other);

@@ -49,6 +49,7 @@ struct supervisor {
     struct worker_commands *commands;
     struct publisher *publisher;
     worker_changed *changed;
+    worker_sent_command *sent_command;
     void *context;
     uint64_t next_serial;
     bool draining;
@@ -70,6 +71,8 @@ static bool on_message(void *context, uint8_t type, struct text body)
     struct supervisor *supervisor = worker->supervisor;
     if (type == MESSAGE_PUBLISH)
         return publish_request_handle(supervisor->publisher, worker, body);
+    if (type == MESSAGE_COMMAND)
+        return supervisor->sent_command(supervisor->context, worker, body);
     if (type == MESSAGE_DONE)
         return worker_commands_handle_done(supervisor->commands, worker, body);
     if (type != MESSAGE_READY || body.length > 0 || worker->is_ready)
@@ -288,7 +291,8 @@ bool supervisor_start(struct supervisor *supervisor, struct error *error)
 struct supervisor *supervisor_new(struct event_base *base, struct worker_list *workers,
                                   const struct spawn_arguments *spawn_arguments,
                                   struct worker_commands *commands, struct publisher *publisher,
-                                  worker_changed *changed, void *context)
+                                  worker_changed *changed, worker_sent_command *sent_command,
+                                  void *context)
 {
     /* A worker's serial is part of its streams' ids. Serials start at a random number, so that an
      * id from before a restart does not match a new stream. */
@@ -306,6 +310,7 @@ struct supervisor *supervisor_new(struct event_base *base, struct worker_list *w
         .commands = commands,
         .publisher = publisher,
         .changed = changed,
+        .sent_command = sent_command,
         .context = context,
         .next_serial = (uint64_t)first_serial + 1,
     };

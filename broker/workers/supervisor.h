@@ -18,12 +18,17 @@ enum worker_change {
 typedef void worker_changed(void *context, struct worker_process *worker,
                             enum worker_change change);
 
+/* Handles a COMMAND message, and returns false if it is malformed. */
+typedef bool worker_sent_command(void *context, const struct worker_process *worker,
+                                 struct text body);
+
 /* Borrows all of its arguments, and starts no worker yet. Returns NULL, with errno set, on failure.
  */
 struct supervisor *supervisor_new(struct event_base *base, struct worker_list *workers,
                                   const struct spawn_arguments *spawn_arguments,
                                   struct worker_commands *commands, struct publisher *publisher,
-                                  worker_changed *changed, void *context);
+                                  worker_changed *changed, worker_sent_command *sent_command,
+                                  void *context);
 /* Kills and reaps any worker that is left. Does nothing for NULL. */
 void supervisor_free(struct supervisor *supervisor);
 

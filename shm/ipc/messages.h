@@ -27,10 +27,12 @@ enum message_type {
     MESSAGE_DRAIN,     /* no body: end every stream, and exit 0 within drain_timeout */
     MESSAGE_PUBLISHED, /* one for each PUBLISH, in any order */
     MESSAGE_REVOCATIONS_SENT, /* no body */
+    MESSAGE_REPLY,            /* one or more for each COMMAND; see command_messages.h */
     /* To the master. */
     MESSAGE_READY, /* no body */
     MESSAGE_DONE,
     MESSAGE_PUBLISH,
+    MESSAGE_COMMAND,
 };
 
 /* The worker inherits the descriptors across exec. This message tells it their numbers. */

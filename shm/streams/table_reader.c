@@ -2,6 +2,7 @@
  * offset, length and enum value is checked before it is used. */
 #include "shm/streams/table_reader.h"
 
+#include "base/model/topic.h"
 #include "shm/region.h"
 #include "shm/streams/table_layout.h"
 
@@ -186,8 +187,15 @@ bool snapshot_matches(const struct stream_snapshot *snapshot, struct text topic,
         return false;
     if (!topic.bytes)
         return true;
+    struct text grants = topic;
+    text_split(&grants, '\n', &topic);
+    bool has_topic = false;
     for (struct text rest = snapshot->selectors, selector; text_split(&rest, '\n', &selector);)
-        if (text_equals(selector, topic))
-            return true;
-    return false;
+        has_topic |= text_equals(selector, topic);
+    if (!has_topic || !grants.bytes)
+        return has_topic;
+    for (struct text rest = snapshot->selectors, selector; text_split(&rest, '\n', &selector);)
+        if (!any_selector_covers(grants, selector))
+            return false;
+    return true;
 }

@@ -1,7 +1,6 @@
 /* Fuzzes the parsing of one request line from the admin socket. The scanner must agree with jansson
  * on what is valid JSON and on how strings decode. The values that are passed on as written, `ref`
  * and `data`, must each be valid JSON on their own. */
-#include "admin/commands/table.h"
 #include "admin/streams/filter.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -46,7 +45,7 @@ static void compare_with_jansson(struct text input)
     json_decref(theirs);
 }
 
-static void read_fields(struct admin_request *request, const struct command *command)
+static void read_fields(struct admin_request *request, const struct command_spec *command)
 {
     if (command->is_publishing) {
         struct text topics[SELECTORS_MAX];
@@ -76,9 +75,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct buffer scratch = {0};
     struct error error = {0};
     struct admin_request request;
-    const struct command *command = admin_request_parse(&request, line, &scratch, &error)
-                                        ? command_find(&request, false)
-                                        : NULL;
+    const struct command_spec *command = admin_request_parse(&request, line, &scratch, &error)
+                                             ? admin_request_command(&request, TEXT_ABSENT)
+                                             : NULL;
     require(command || error.code != ERROR_NONE);
     if (command)
         read_fields(&request, command);

@@ -1,14 +1,10 @@
-/* Checks tokens and grants; base/crypto/jwt.c verifies the signatures.
+/* Checks tokens and grants; base/crypto/token_verifier.c says whether a token is valid.
  *
  * A stream's selectors are checked once, when it opens, and each must lie wholly within a grant.
  * Every event that they later match, replayed or live, is then allowed, so delivery needs no checks
  * of its own. */
 #include "worker/api/authorize.h"
 
-#include "base/crypto/jwks.h"
-#include "base/util/random.h"
-
-#include <openssl/crypto.h>
 #include <stdlib.h>
 
 /* The most of a topic that an error message quotes. */
@@ -20,41 +16,25 @@ struct auth *auth_new(void)
 {
     struct auth *auth = calloc(1, sizeof *auth);
     /* The master limits how many revocations there are. */
-    if (auth && revocations_init(&auth->revoked, SIZE_MAX) &&
-        random_fill(&auth->token_key, sizeof auth->token_key))
+    if (auth && revocations_init(&auth->revoked, SIZE_MAX) && token_verifier_init(&auth->verifier))
         return auth;
     free(auth);
     return NULL;
-}
-
-static void clear_keys_and_cache(struct auth *auth)
-{
-    token_keys_free(&auth->keys);
-    for (size_t i = 0; i < AUTH_CACHED_TOKENS; i++) {
-        free(auth->cached[i]);
-        auth->cached[i] = NULL;
-    }
 }
 
 void auth_free(struct auth *auth)
 {
     if (!auth)
         return;
-    clear_keys_and_cache(auth);
+    token_verifier_free(&auth->verifier);
     revocations_free(&auth->revoked);
     free(auth);
 }
 
 bool auth_configure(struct auth *auth, const struct config *config, struct error *error)
 {
-    struct token_keys keys = {0};
-    if (!token_keys_add_configured(&keys, config, error) ||
-        (config->auth.jwks.path && !jwks_load(&keys, &config->auth.jwks, JWKS_SILENT, error))) {
-        token_keys_free(&keys);
+    if (!token_verifier_configure(&auth->verifier, config, error))
         return false;
-    }
-    clear_keys_and_cache(auth);
-    auth->keys = keys;
     auth->config = config;
     return true;
 }
@@ -70,52 +50,10 @@ void auth_refusal(struct response *out, const struct error *error, struct text t
                                 : TEXT("Bearer realm=\"sse-broker\""));
 }
 
-static const struct claims *verify_cached(struct auth *auth, struct text token, struct error *error)
+const struct claims *auth_check_token(struct auth *auth, struct text token, uint64_t wall_ms,
+                                      struct error *error)
 {
-    struct claims **slot = &auth->cached[hash_text(&auth->token_key, token) % AUTH_CACHED_TOKENS];
-    /* Compare in constant time, because the cached token may be someone else's secret. */
-    if (*slot && (*slot)->token.length == token.length &&
-        CRYPTO_memcmp((*slot)->token.bytes, token.bytes, token.length) == 0)
-        return *slot;
-
-    const struct jwt_policy policy = {&auth->keys, auth->config->auth.issuer,
-                                      auth->config->auth.audience};
-    struct claims *claims = jwt_verify(&policy, token, error);
-    if (claims) {
-        free(*slot);
-        *slot = claims;
-    }
-    return claims;
-}
-
-/* Says why a correctly signed token cannot be used now, or returns NULL if it can. */
-static const char *validity_error(const struct auth *auth, const struct claims *claims,
-                                  uint64_t wall_ms)
-{
-    if (wall_ms >= claims->expires_ms)
-        return "has expired";
-    if (wall_ms + auth->config->auth.leeway_ms < claims->not_before_ms)
-        return "is not valid yet (nbf)";
-    if (claims->subject.bytes &&
-        revocations_refuse(&auth->revoked, claims->subject, claims->issued_us, wall_ms))
-        return "was revoked";
-    return NULL;
-}
-
-static const struct claims *authenticate(struct auth *auth, struct text token, uint64_t wall_ms,
-                                         struct error *error)
-{
-    if (auth->keys.count == 0) {
-        error_set(error, ERROR_UNAUTHORIZED,
-                  "the token cannot be checked, as the broker has no auth.keys");
-        return NULL;
-    }
-    const struct claims *claims = verify_cached(auth, token, error);
-    const char *cause = claims ? validity_error(auth, claims, wall_ms) : NULL;
-    if (!cause)
-        return claims;
-    error_set(error, ERROR_UNAUTHORIZED, "the token %s", cause);
-    return NULL;
+    return token_verifier_check(&auth->verifier, &auth->revoked, token, wall_ms, error);
 }
 
 /* A browser sends every cookie whose domain and path fit, so one that the application set earlier
@@ -127,7 +65,7 @@ static struct text choose_cookie(struct auth *auth, const struct request *reques
         request_cookies(request, text_from(auth->config->auth.cookie), cookies, MAX_TOKEN_COOKIES);
     struct error ignored;
     for (size_t i = 0; count > 1 && i < count; i++)
-        if (cookies[i].length > 0 && authenticate(auth, cookies[i], wall_ms, &ignored))
+        if (cookies[i].length > 0 && auth_check_token(auth, cookies[i], wall_ms, &ignored))
             return cookies[i];
     return count > 0 ? cookies[0] : TEXT_ABSENT;
 }
@@ -162,7 +100,7 @@ bool auth_check_subscriber(struct auth *auth, struct text token,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error)
 {
-    *claims = token.length > 0 ? authenticate(auth, token, wall_ms, error) : NULL;
+    *claims = token.length > 0 ? auth_check_token(auth, token, wall_ms, error) : NULL;
     for (size_t i = 0; i < options->selector_count; i++) {
         struct text selector = options->selectors[i];
         if (is_within(&auth->config->auth.public_selectors, selector))
@@ -189,7 +127,7 @@ bool auth_check_publisher(struct auth *auth, struct text token,
         return error_set(error, ERROR_UNAUTHORIZED,
                          "publishing over HTTP needs a token with a publish grant, or a listener "
                          "with open_publish");
-    const struct claims *claims = authenticate(auth, token, wall_ms, error);
+    const struct claims *claims = auth_check_token(auth, token, wall_ms, error);
     if (!claims)
         return false;
     for (size_t i = 0; i < publication->topic_count; i++)

@@ -1,25 +1,18 @@
 /* Decides who may subscribe and publish, from tokens, their grants, the public selectors and the
- * revocations.
- *
- * Recently verified tokens are cached, so a publisher that repeats its token has its signature
- * checked only once. Expiry and revocation are checked on every use. */
+ * revocations. */
 #pragma once
 
-#include "base/crypto/jwt.h"
+#include "base/crypto/token_verifier.h"
 #include "base/model/publication.h"
 #include "base/model/revocations.h"
 #include "worker/history/subscribe_options.h"
 #include "worker/http/request.h"
 #include "worker/http/response.h"
 
-#define AUTH_CACHED_TOKENS 64
-
 struct auth {
     const struct config *config;
-    struct token_keys keys;
+    struct token_verifier verifier;
     struct revocations revoked;
-    struct hash_key token_key;
-    struct claims *cached[AUTH_CACHED_TOKENS]; /* by the token's hash; NULL if empty */
 };
 
 /* Returns NULL if memory runs out, or if the kernel gives no random key. */
@@ -40,6 +33,10 @@ struct text auth_find_token(struct auth *auth, const struct request *request,
 /* As response_error, but a 401 also gets the WWW-Authenticate header that fits `token`. */
 void auth_refusal(struct response *out, const struct error *error, struct text token,
                   const struct cors_grant *cors);
+
+/* See token_verifier_check. */
+const struct claims *auth_check_token(struct auth *auth, struct text token, uint64_t wall_ms,
+                                      struct error *error);
 
 /* In the checks below, an empty token means that there is none. They fail with unauthorized or
  * forbidden, or with unavailable if memory runs out. */

@@ -24,7 +24,8 @@ struct master_publish {
     struct worker *worker;
     master_publish_done *done;
     void *owner;
-    struct buffer encoded;
+    bool is_command;
+    struct buffer encoded; /* once a command is submitted, this collects its reply */
     size_t body_bytes;
     uint64_t submitted_ms;
 };
@@ -51,9 +52,8 @@ void master_publishes_stop(struct worker *worker)
     free(worker->master_publishes);
 }
 
-struct master_publish *master_publish_begin(struct worker *worker,
-                                            const struct publication *publication,
-                                            master_publish_done *done, void *owner)
+static struct master_publish *publish_new(struct worker *worker, master_publish_done *done,
+                                          void *owner)
 {
     struct master_publish *publish = malloc(sizeof *publish);
     if (!publish)
@@ -62,7 +62,28 @@ struct master_publish *master_publish_begin(struct worker *worker,
     list_init(&publish->waiting);
     /* Most events fit in this, and so need no second allocation. */
     buffer_reserve(&publish->encoded, 512);
-    publication_encode(publication, &publish->encoded);
+    return publish;
+}
+
+struct master_publish *master_publish_begin(struct worker *worker,
+                                            const struct publication *publication,
+                                            master_publish_done *done, void *owner)
+{
+    struct master_publish *publish = publish_new(worker, done, owner);
+    if (publish)
+        publication_encode(publication, &publish->encoded);
+    return publish;
+}
+
+struct master_publish *master_command_begin(struct worker *worker,
+                                            const struct api_request *request,
+                                            master_publish_done *done, void *owner)
+{
+    struct master_publish *publish = publish_new(worker, done, owner);
+    if (publish) {
+        publish->is_command = true;
+        api_request_encode(request, &publish->encoded);
+    }
     return publish;
 }
 
@@ -150,12 +171,13 @@ void master_publish_submit(struct master_publish *publish)
     }
     list_append(&publishes->waiting, &publish->waiting);
     publish->submitted_ms = clock_monotonic_ms();
-    message_send_publish(worker->channel,
-                         &(struct message_publish){
-                             .request = publishes->last_number,
-                             .deadline_ms = publish->submitted_ms + reply_timeout_ms(worker),
-                             .publication = buffer_text(&publish->encoded),
-                         });
+    uint64_t deadline_ms = publish->submitted_ms + reply_timeout_ms(worker);
+    struct text encoded = buffer_text(&publish->encoded);
+    if (publish->is_command)
+        message_send_command(worker->channel, publishes->last_number, deadline_ms, encoded);
+    else
+        message_send_publish(worker->channel, &(struct message_publish){publishes->last_number,
+                                                                        deadline_ms, encoded});
     drop_body(publish);
 }
 
@@ -171,6 +193,35 @@ void master_publishes_handle_reply(struct worker *worker, const struct message_p
         refuse(publish, reply->code, reply->text);
 }
 
+static void refuse_as_unknown(struct master_publish *publish)
+{
+    refuse(publish, ERROR_OUTCOME_UNKNOWN,
+           publish->is_command
+               ? TEXT("the master process did not answer in time, so the request may or may not be "
+                      "carried out; a key makes it safe to publish again")
+               : TEXT("the master process did not answer in time, so the event may or may not be "
+                      "published; an Idempotency-Key makes it safe to send again"));
+}
+
+void master_commands_handle_reply(struct worker *worker, const struct message_reply *reply)
+{
+    struct hash_node *node = hash_table_first(&worker->master_publishes->by_number, reply->request);
+    if (!node)
+        return;
+    struct master_publish *command = container_of(node, struct master_publish, node);
+    buffer_append_text(&command->encoded, reply->piece);
+    if (!reply->is_last)
+        return;
+    if (!reply->piece.bytes && reply->code == ERROR_UNAVAILABLE)
+        refuse(command, reply->code,
+               TEXT("too many requests are waiting; nothing was carried out, try again"));
+    else if (!reply->piece.bytes || command->encoded.failed)
+        refuse_as_unknown(command);
+    else
+        complete(command, reply->code ? &(struct error){.code = reply->code} : NULL,
+                 buffer_text(&command->encoded));
+}
+
 void master_publishes_expire(struct worker *worker)
 {
     struct list *waiting = &worker->master_publishes->waiting;
@@ -181,9 +232,7 @@ void master_publishes_expire(struct worker *worker)
             return;
         list_take(waiting);
         hash_table_remove(&worker->master_publishes->by_number, &oldest->node);
-        refuse(oldest, ERROR_OUTCOME_UNKNOWN,
-               TEXT("the master process did not answer in time, so the event may or may not be "
-                    "published; an Idempotency-Key makes it safe to send again"));
+        refuse_as_unknown(oldest);
     }
 }
 

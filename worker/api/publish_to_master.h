@@ -1,10 +1,11 @@
 /* Passes publishes from HTTP routes to the master, which alone writes the log.
  *
  * A route begins a publish, appends its data as that arrives, and submits it. Each submitted
- * publish is completed exactly once: by the master's reply, by a refusal, or by its deadline. */
+ * publish is completed exactly once: by the master's reply, by a refusal, or by its deadline.
+ * A request of the HTTP API takes the same steps. */
 #pragma once
 
-#include "shm/ipc/messages.h"
+#include "shm/ipc/command_messages.h"
 #include "worker/context.h"
 
 struct master_publish;
@@ -21,6 +22,12 @@ struct master_publish *master_publish_begin(struct worker *worker,
                                             const struct publication *publication,
                                             master_publish_done *done, void *owner);
 
+/* Begins a request of the HTTP API, to whose body the caller may append. Instead of an id, `done`
+ * gets the master's reply, also with an error; the reply is absent if the master gave none. */
+struct master_publish *master_command_begin(struct worker *worker,
+                                            const struct api_request *request,
+                                            master_publish_done *done, void *owner);
+
 /* Adds to the event's data, whose size the caller must limit. Fails if the worker already holds too
  * much data for all its publishes together; cancel the publish then. */
 bool master_publish_append(struct master_publish *publish, struct text piece, struct error *error);
@@ -32,6 +39,7 @@ void master_publish_submit(struct master_publish *publish);
 void master_publish_cancel(struct master_publish *publish);
 
 void master_publishes_handle_reply(struct worker *worker, const struct message_published *reply);
+void master_commands_handle_reply(struct worker *worker, const struct message_reply *reply);
 
 /* Fails the publishes that have waited too long, or all of them if the master is silent or gone. */
 void master_publishes_expire(struct worker *worker);

@@ -12,6 +12,7 @@
 static const struct handler *const handlers[] = {
     &events_subscribe_handler,
     &events_publish_handler,
+    &commands_handler,
     &health_handler,
 };
 
@@ -52,7 +53,7 @@ void router_answer_unrouted(const struct config *config, const struct request *r
         error_set(&error, ERROR_BAD_REQUEST, "the target is neither a path nor a URL");
     } else if (methods.length == 0) {
         error_set(&error, ERROR_NOT_FOUND,
-                  "no such path; there are /events?topic=NAME and /healthz");
+                  "no such path; there are /events?topic=NAME, /api/COMMAND and /healthz");
     } else if (text_equals(request->method, TEXT("OPTIONS"))) {
         cors_answer_options(request, cors, methods, out);
         return;

@@ -8,6 +8,7 @@ extern const struct routes router_routes;
 /* The handlers, each of which is defined in its route's own file. */
 extern const struct handler events_subscribe_handler;
 extern const struct handler events_publish_handler;
+extern const struct handler commands_handler;
 extern const struct handler health_handler;
 
 /* The response to a request that no route serves: the answer to OPTIONS, or else 400, 404 or 405.

@@ -152,8 +152,9 @@ void stream_lookup_remove(struct stream_lookup *lookup, uint32_t slot)
 
 uint32_t stream_lookup_start(const struct stream_lookup *lookup, const struct stream_filter *filter)
 {
-    uint32_t head = filter->subject.bytes ? head_of(lookup, SUBJECT_HEADS, filter->subject)
-                                          : head_of(lookup, SELECTOR_HEADS, filter->topic);
+    uint32_t head = filter->subject.bytes
+                        ? head_of(lookup, SUBJECT_HEADS, filter->subject)
+                        : head_of(lookup, SELECTOR_HEADS, stream_filter_selector(filter));
     return lookup->links[head].next;
 }
 

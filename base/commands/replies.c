@@ -1,0 +1,140 @@
+/* Describes the commands' replies. The end-to-end tests compare real replies with this, through the
+ * OpenAPI description. Run `make manuals` after changing it. */
+#include "base/commands/replies.h"
+
+#define MEMBER(member, kind, ...)                                   \
+    {                                                               \
+        .name = (member), .type = VALUE_##kind, .help = __VA_ARGS__ \
+    }
+
+/* clang-format off */
+#define NEXT MEMBER("next", TEXT, "The `after` of the next page, or null if this is the last.", \
+                    .is_nullable = true)
+#define SUBSCRIBERS MEMBER("subscribers", COUNT, "The streams on this node that would get an " \
+                           "event on the topic, including through wildcards.")
+
+const struct reply_field id_reply[] = {
+    MEMBER("id", TEXT, "The event's id."),
+    {0},
+};
+
+const struct reply_field deleted_reply[] = {
+    MEMBER("deleted", COUNT, "How many topics were deleted."),
+    {0},
+};
+
+const struct reply_field closed_reply[] = {
+    MEMBER("closed", COUNT, "How many streams were ended on this node."),
+    {0},
+};
+
+const struct reply_field topic_reply[] = {
+    MEMBER("state", TEXT, "`open`, `finished`, `abandoned` or `unknown`. A topic is unknown before "
+           "its first event, after its deletion, and once it is forgotten."),
+    MEMBER("events", COUNT, "The number of retained events."),
+    MEMBER("bytes", COUNT, "The space that those events take in the history."),
+    MEMBER("last_id", TEXT, "The id of its newest event, even if that was evicted, or null if it "
+           "has had none.", .is_nullable = true),
+    SUBSCRIBERS,
+    {0},
+};
+
+static const struct reply_field event_members[] = {
+    MEMBER("id", TEXT, "The event's id. A subscriber can resume after it."),
+    MEMBER("topic", TEXT, "The first of the event's topics that the request selects."),
+    MEMBER("event", TEXT, "The event's name, which is `message` if it was published without one."),
+    MEMBER("time_ms", COUNT, "When it was published, in Unix milliseconds."),
+    MEMBER("data", TEXT, "The data, as a subscriber gets it."),
+    {0},
+};
+
+const struct reply_field history_reply[] = {
+    MEMBER("events", OBJECTS, "One page of events.", .members = event_members),
+    NEXT,
+    MEMBER("gap", FLAG, "True if events of this page's range were evicted, or may have been."),
+    {0},
+};
+
+static const struct reply_field topic_members[] = {
+    MEMBER("topic", TEXT, "The topic's name."),
+    SUBSCRIBERS,
+    MEMBER("events", COUNT, "The number of retained events."),
+    MEMBER("rate", NUMBER, "Events published per second, over about the last five seconds."),
+    MEMBER("finished", FLAG, "Whether the topic is finished."),
+    {0},
+};
+
+const struct reply_field topics_reply[] = {
+    MEMBER("topics", OBJECTS, "One page of topics.", .members = topic_members),
+    NEXT,
+    {0},
+};
+
+static const struct reply_field trail_members[] = {
+    MEMBER("state", TEXT, "The state that the stream entered."),
+    MEMBER("ago_ms", COUNT, "The time since then."),
+    {0},
+};
+
+static const struct reply_field stream_members[] = {
+    MEMBER("id", TEXT, "The id that the client got in `broker.open`."),
+    MEMBER("worker", COUNT, "The process that serves the stream."),
+    MEMBER("state", TEXT, "`opening`, `streaming`, `blocked`, `draining`, `error` or `complete`."),
+    MEMBER("protocol", TEXT, "`http/1.0`, `http/1.1` or `h2`."),
+    MEMBER("tls", FLAG, "Whether the connection uses TLS."),
+    MEMBER("peer", TEXT, "`address:port`, or `unix`. Behind a trusted proxy, the address is the "
+           "client's."),
+    MEMBER("subject", TEXT, "The token's `sub`, or null.", .is_nullable = true),
+    MEMBER("topics", TEXTS, "The stream's selectors."),
+    MEMBER("age_ms", COUNT, "The time since the stream opened. For an ended stream, how long it was "
+           "open."),
+    MEMBER("events", COUNT, "The events that have been written to the stream."),
+    MEMBER("bytes", COUNT, "The bytes that have been written to the stream."),
+    MEMBER("behind", COUNT, "About how many events are waiting to be sent."),
+    MEMBER("verdict", TEXT, "`ok`, `stuck` or `leaked`. An ended stream is `ok` unless it had "
+           "leaked."),
+    MEMBER("cause", TEXT, "Why it is stuck or leaked, or null.", .is_nullable = true),
+    MEMBER("stuck_ms", COUNT, "For a stuck stream, the time since it last made progress.",
+           .is_optional = true),
+    MEMBER("reason", TEXT, "Once the stream has begun to end, the end reason.",
+           .is_optional = true),
+    MEMBER("ended_ago_ms", COUNT, "For an ended stream, the time since it ended.",
+           .is_optional = true),
+    MEMBER("trail", OBJECTS, "The opening and the last four changes of state, oldest first.",
+           .members = trail_members),
+    {0},
+};
+
+const struct reply_field streams_reply[] = {
+    MEMBER("streams", OBJECTS, "One page of streams.", .members = stream_members),
+    NEXT,
+    {0},
+};
+
+const struct reply_field health_reply[] = {
+    MEMBER("healthy", FLAG, "True if there is no problem."),
+    MEMBER("problems", TEXTS, "A sentence for each thing that makes the broker unhealthy."),
+    MEMBER("warnings", TEXTS, "A sentence for each other thing that needs attention."),
+    MEMBER("degraded", TEXTS, "The codes of the degradations that are in effect."),
+    {0},
+};
+
+const struct reply_field stats_reply[] = {
+    MEMBER("streams", OBJECT, "Counts of streams, in total and by state, protocol, reason and "
+           "cause."),
+    MEMBER("events", OBJECT, "Counts of events that were published and delivered, and of gaps."),
+    MEMBER("heartbeats", COUNT, "The number of heartbeats written."),
+    MEMBER("connections", COUNT, "The number of connections that are open now."),
+    MEMBER("history", OBJECT, "The size and the age of the history."),
+    MEMBER("redis", OBJECT, "In a cluster, the state of the Redis connection.",
+           .is_optional = true),
+    MEMBER("workers", OBJECTS, "The state of each worker process."),
+    MEMBER("master", OBJECT, "The state of the master process."),
+    MEMBER("listeners", OBJECTS, "The address of each listener, and whether it uses TLS."),
+    MEMBER("audit", OBJECT, "The progress and the cost of the audit."),
+    MEMBER("version", TEXT, "The broker's version."),
+    MEMBER("uptime_ms", COUNT, "The time since the broker started."),
+    MEMBER("draining", FLAG, "Whether the broker is shutting down."),
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,7 @@
+/* The fields of the commands' replies, for the rows in table.c. */
+#pragma once
+
+#include "base/commands/fields.h"
+
+extern const struct reply_field id_reply[], deleted_reply[], closed_reply[], topic_reply[],
+    history_reply[], topics_reply[], streams_reply[], health_reply[], stats_reply[];

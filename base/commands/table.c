@@ -1,0 +1,193 @@
+/* The commands, with their fields and the access that each needs. The master's code for each is
+ * listed in admin/commands/dispatch.c. Run `make manuals` after changing this file. */
+#include "base/commands/table.h"
+
+#include "base/commands/replies.h"
+#include "base/model/stream_state.h"
+
+#define FIELD(symbol, kind, value, ...)                                                            \
+    {                                                                                              \
+        .field = FIELD_##symbol, .type = VALUE_##kind, .placeholder = (value), .help = __VA_ARGS__ \
+    }
+#define REQUIRED .is_required = true
+#define REASON_CHOICE(symbol, name, description) name " "
+
+#define AS_PUBLISHER (ACCESS_BIT(PUBLISH) | ACCESS_BIT(OPEN_PUBLISH))
+#define AS_SUBSCRIBER (ACCESS_BIT(SUBSCRIBE) | ACCESS_BIT(PUBLIC))
+#define AS_ADMIN ACCESS_BIT(ADMIN)
+
+/* clang-format off */
+#define FILTERS \
+    FIELD(ID, TEXT, "ID", "Only the stream with this id."), \
+    FIELD(STATE, TEXT, "STATE", "Only streams in this state.", \
+          .choices = "opening streaming blocked draining error complete "), \
+    FIELD(TOPIC, TEXT, "SELECTOR", "Only streams that subscribed with exactly this selector."), \
+    FIELD(SUBJECT, TEXT, "SUBJECT", "Only streams whose token has this subject.")
+
+#define PAGING \
+    FIELD(LIMIT, COUNT, "N", "One page of at most this many rows."), \
+    FIELD(AFTER, TEXT, "CURSOR", "Start where an earlier page stopped.")
+
+const struct command_spec command_specs[] = {
+    {.name = "publish",
+     .summary = "Publish an event",
+     .description = "Stores the event, and sends it to the subscribers of its topics.",
+     .fields = {
+        FIELD(TOPIC, TEXTS, "TOPIC", "A topic of the event.", REQUIRED),
+        FIELD(DATA, JSON, "DATA", "The event's data.", REQUIRED),
+        FIELD(EVENT, TEXT, "NAME", "The event's name. Without one, browsers fire \"message\"."),
+        FIELD(KEY, TEXT, "KEY", "An idempotency key: publishing again with the same key adds no "
+              "second event."),
+        FIELD(FINAL, FLAG, NULL, "Finish the topics after this event."),
+        FIELD(FINISH_AFTER, DURATION, "DURATION", "Finish the topics as abandoned if nothing is "
+              "published to them for this long."),
+        FIELD(FIRST, FLAG, NULL, "Declare that the topics start here, so that no earlier loss "
+              "counts against them. It counts only on the event that creates a topic."),
+        FIELD(TTL, DURATION, "DURATION", "Delete the topics if nothing is published to them for "
+              "this long. It counts only on the event that creates a topic.")},
+     .reply = id_reply, .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
+     .operand_count = 2, .example = "tail -f app.log | ssectl publish logs --lines"},
+
+    {.name = "finish",
+     .summary = "Finish a topic, so that its subscribers stop for good",
+     .description = "Sends broker.end to the topic's subscribers, and answers with that event's "
+        "id. The topic refuses new events for as long as broker.end stays in the history.",
+     .fields = {FIELD(TOPIC, TEXTS, "TOPIC", "A topic to finish.", REQUIRED)},
+     .reply = id_reply, .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
+     .operand_count = 1, .example = "ssectl finish answer/17"},
+
+    {.name = "touch",
+     .summary = "Restart a topic's timers without publishing",
+     .description = "Restarts the finish_after and ttl timers, so that a producer that has nothing "
+        "to publish yet keeps its topic open. Subscribers get no event.",
+     .fields = {
+        FIELD(TOPIC, TEXTS, "TOPIC", "A topic to touch.", REQUIRED),
+        FIELD(FINISH_AFTER, DURATION, "DURATION", "Set the topic's finish_after timer to this, "
+              "and create the topic if it is unknown.")},
+     .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
+     .operand_count = 1, .example = "ssectl touch answer/17 --finish-after 30s"},
+
+    {.name = "delete",
+     .summary = "Delete topics and their events",
+     .description = "The events are unreadable at once, and the names can be used again. An event "
+        "that has other topics stays readable under those. Streams stay open.",
+     .fields = {FIELD(TOPIC, TEXTS, "SELECTOR", "A topic or a wildcard to delete.", REQUIRED)},
+     .reply = deleted_reply, .access = AS_ADMIN, .scope = FIELD_BIT(TOPIC),
+     .operand_count = 1, .example = "ssectl delete 'user/42/*'"},
+
+/*LATER    {.name = "topic",
+     .summary = "Show one topic's state, size and subscribers",
+     .description = "A topic that the broker does not know is no error: its state is unknown.",
+     .fields = {FIELD(TOPIC, TEXT, "TOPIC", "The topic.", REQUIRED)},
+     .reply = topic_reply, .access = AS_SUBSCRIBER | ACCESS_BIT(PUBLISH),
+     .scope = FIELD_BIT(TOPIC), .only_reads = true,
+     .operand_count = 1, .example = "ssectl topic answer/17"},
+
+    {.name = "history",
+     .summary = "Read retained events in pages",
+     .description = "Gives the events of the selected topics in the order of publishing, and says "
+        "if any were evicted.",
+     .fields = {
+        FIELD(TOPIC, TEXTS, "SELECTOR", "A topic or a wildcard to read.", REQUIRED),
+        FIELD(AFTER, TEXT, "ID", "Start after the event with this id, in the order of reading."),
+        FIELD(SINCE, TIME, "TIME", "Only events from this time on, such as 2026-01-31T09:00:00Z."),
+        FIELD(LIMIT, COUNT, "N", "One page of at most this many events, up to 1,000."),
+        FIELD(REVERSE, FLAG, NULL, "Read from the newest event to the oldest.")},
+     .reply = history_reply, .access = AS_SUBSCRIBER, .scope = FIELD_BIT(TOPIC), .only_reads = true,
+     .operand_count = 1, .example = "ssectl history room/7 --reverse --limit 20"},
+
+LATER*/    {.name = "topics",
+     .summary = "List topics with their subscribers and retained events",
+     .description = "Lists each topic that has retained events or that a live stream names.",
+     .fields = {
+        FIELD(PREFIX, TEXT, "PREFIX", "Only topics that start with this."),
+        FIELD(SORT, TEXT, "COLUMN", "Give one page, with the largest first.",
+              .choices = "subscribers events rate "),
+        PAGING},
+     .reply = topics_reply, .access = AS_ADMIN, .scope = FIELD_BIT(PREFIX), .only_reads = true,
+     .operand_count = 1, .example = "ssectl topics --sort subscribers --limit 10"},
+
+    {.name = "health",
+     .summary = "Say whether the broker is healthy, and if not, why",
+     .description = "Healthy means that every worker keeps up with the event log, no stream is "
+        "leaked, and publishing works.",
+     .reply = health_reply, .access = AS_ADMIN, .only_reads = true, .example = "ssectl health"},
+
+    {.name = "stats",
+     .summary = "Show counts of streams, events, history and workers",
+     .description = "Totals are counted since the broker started, and include workers that have "
+        "died.",
+     .reply = stats_reply, .access = AS_ADMIN, .only_reads = true,
+     .example = "ssectl --json stats"},
+
+    {.name = "streams",
+     .summary = "List live streams, or show one in full",
+     .description = "Lists the streams of this node that match every given filter.",
+     .fields = {FILTERS, PAGING},
+     .reply = streams_reply, .access = AS_ADMIN, .scope = FIELD_BIT(TOPIC), .only_reads = true,
+     .operand_count = 1, .example = "ssectl streams --subject user-42"},
+
+    {.name = "stuck",
+     .summary = "List streams that make no progress, and say why",
+     .description = "A stream is stuck when its connection is open but it has made no progress for "
+        "liveness.stuck_after.",
+     .fields = {FILTERS, PAGING},
+     .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
+     .operand_count = 1, .example = "ssectl stuck --topic news"},
+
+    {.name = "leaked",
+     .summary = "List streams that should have ended, and say why",
+     .description = "A stream is leaked when the broker still holds it although its connection "
+        "has closed or it should have ended. The audit releases such streams, which then end with "
+        "the reason leaked.",
+     .fields = {FILTERS, PAGING},
+     .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
+     .operand_count = 1, .example = "ssectl leaked"},
+
+    {.name = "ended",
+     .summary = "List recently ended streams, with the reason",
+     .description = "The newest comes first. The broker remembers at least the last 1,000.",
+     .fields = {
+        FILTERS,
+        FIELD(REASON, TEXT, "REASON", "Only streams that ended for this reason.",
+              .choices = END_REASONS(REASON_CHOICE)),
+        PAGING},
+     .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
+     .operand_count = 1, .example = "ssectl ended --reason stalled --limit 20"},
+
+    {.name = "watch",
+     .summary = "Report each stream that opens, gets stuck or ends",
+     .description = "Also reports recoveries, leaks and workers that die.",
+     .fields = {FILTERS},
+     .only_reads = true, .operand_count = 1, .example = "ssectl watch --topic room/7"},
+
+    {.name = "close",
+     .summary = "End streams, by id, topic or subject",
+     .description = "Ends the streams that match every given condition, of which there must be at "
+        "least one. Their clients may reconnect and resume; to prevent that, use revoke.",
+     .fields = {
+        FIELD(ID, TEXT, "ID", "The stream with this id."),
+        FIELD(TOPIC, TEXT, "SELECTOR", "Streams that subscribed with exactly this selector."),
+        FIELD(SUBJECT, TEXT, "SUBJECT", "Streams whose token has this subject.")},
+     .reply = closed_reply, .access = AS_ADMIN, .scope = FIELD_BIT(TOPIC),
+     .operand_count = 1, .example = "ssectl close --subject user-42"},
+
+    {.name = "revoke",
+     .summary = "End a subject's streams and refuse its current tokens",
+     .description = "Tokens issued after the revocation are accepted. A revocation survives "
+        "restarts.",
+     .fields = {
+        FIELD(SUBJECT, TEXT, "SUBJECT", "The tokens' sub claim.", REQUIRED),
+        FIELD(FOR, DURATION, "DURATION", "How long to refuse the tokens. The default is 24h.")},
+     .reply = closed_reply, .access = AS_ADMIN,
+     .operand_count = 1, .example = "ssectl revoke user-42 --for 7d"},
+
+    {.name = "reload",
+     .summary = "Make the broker read its configuration again",
+     .description = "No stream is dropped. If the file is bad, or a change needs a restart, "
+        "nothing changes and the command fails with the reason.",
+     .example = "ssectl reload"},
+
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,239 @@
+/* The HTTP API: /api/COMMAND and /api/batch. The worker passes the request to the master, which
+ * parses it, checks the token's grants and carries it out.
+ *
+ * The worker first refuses what it can, so that a client without a valid token costs the master
+ * little. It checks the command, the method, the origin, the query and the token, in that order. */
+#include "base/util/clock.h"
+#include "worker/api/authorize.h"
+#include "worker/api/commands/query.h"
+#include "worker/api/publish_to_master.h"
+#include "worker/api/router.h"
+
+#include <stdlib.h>
+
+#define PATH_PREFIX "/api/"
+/* The limit on the body for a caller that can only read public topics. */
+#define ANONYMOUS_BODY_BYTES (64u << 10)
+/* A long reply is dropped while the worker's clients have left this much unread. */
+#define MAX_UNSENT_BYTES (128u << 20)
+#define SHORT_REPLY_BYTES (64u << 10)
+
+/* The exchange's state. */
+struct api_exchange {
+    struct exchange *exchange;
+    struct master_publish *pending;
+    const struct command_spec *command; /* NULL for a batch */
+    bool has_token;
+    bool is_anonymous;        /* it has no valid token, and its listener has no open_publish */
+    struct error token_error; /* its code is ERROR_NONE unless the token is invalid */
+    size_t body_bytes, line_breaks;
+};
+
+static bool only_reads(const struct api_exchange *state)
+{
+    return state->command && state->command->only_reads;
+}
+
+/* Answers with the master's reply if there is one, and otherwise with the error in the same form.
+ * Frees the state. */
+static void respond(struct api_exchange *state, const struct error *error, struct text reply)
+{
+    struct exchange *exchange = state->exchange;
+    struct response response;
+    if (error) {
+        auth_refusal(&response, error, state->has_token ? TEXT("token") : TEXT_ABSENT,
+                     &exchange->cors);
+        buffer_clear(&response.body);
+        if (error->code == ERROR_BAD_METHOD)
+            response_add_header(&response, TEXT("Allow"), TEXT("POST, OPTIONS"));
+    } else {
+        response_start(&response, 200, &exchange->cors);
+        response_add_header(&response, TEXT("Content-Type"),
+                            state->command ? TEXT("application/json")
+                                           : TEXT("application/x-ndjson"));
+        response_add_header(&response, TEXT("Cache-Control"), TEXT("no-store"));
+        response_add_header(&response, TEXT("X-Content-Type-Options"), TEXT("nosniff"));
+    }
+    if (error && !reply.bytes) {
+        buffer_append_text(&response.body, TEXT("{\"ok\":false,\"error\":"));
+        error_append_json(&response.body, error);
+        buffer_append_text(&response.body, TEXT("}\n"));
+    }
+    buffer_append_text(&response.body, reply);
+    exchange_respond(exchange, &response);
+    free(state);
+}
+
+static void on_reply(void *owner, const struct error *error, struct text reply)
+{
+    struct api_exchange *state = owner;
+    struct error replacement;
+    if (error && error->code == ERROR_UNAUTHORIZED && state->token_error.code) {
+        /* The master was not given the invalid token, and so cannot say what is wrong with it. */
+        replacement = state->token_error;
+    } else if (reply.length > SHORT_REPLY_BYTES &&
+               state->exchange->worker->counters->unsent_bytes > MAX_UNSENT_BYTES) {
+        error_set(&replacement, only_reads(state) ? ERROR_UNAVAILABLE : ERROR_OUTCOME_UNKNOWN,
+                  "clients have left too much unread for this long reply to be sent");
+    } else if (error && error->code == ERROR_OUTCOME_UNKNOWN && only_reads(state)) {
+        error_set(&replacement, ERROR_UNAVAILABLE, "the broker did not answer in time; try again");
+    } else {
+        respond(state, error, reply);
+        return;
+    }
+    respond(state, &replacement, TEXT_ABSENT);
+}
+
+static bool is_post(const struct request *request)
+{
+    return text_equals(request->method, TEXT("POST"));
+}
+
+/* Finds the command, and checks that this method and this origin may use it. */
+static bool check_command(struct api_exchange *state, const struct request *request,
+                          struct api_request *api, struct error *error)
+{
+    struct text name = text_skip(request->path, strlen(PATH_PREFIX));
+    api->origin_may_change = !request->origin.bytes || state->exchange->cors.credentials;
+    api->idempotency_key = request->idempotency_key;
+    if (!text_equals(name, TEXT("batch"))) {
+        api->command = name;
+        state->command = command_spec_find(name, error);
+        if (!state->command ||
+            !command_spec_allows_http(state->command, api->origin_may_change, error))
+            return false;
+    } else if (api->idempotency_key.bytes) {
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "a batch takes no Idempotency-Key; give each publish its own \"key\"");
+    }
+    return is_post(request) || only_reads(state) ||
+           error_set(error, ERROR_BAD_METHOD, "%.*s takes only POST", TEXT_FORMAT(name));
+}
+
+static bool refuse_for_token(const struct api_exchange *state, const char *what,
+                             struct error *error)
+{
+    if (!state->token_error.code)
+        return error_set(error, ERROR_UNAUTHORIZED, "%s needs a token", what);
+    *error = state->token_error;
+    return false;
+}
+
+/* Only a valid token is passed on. As for a subscriber, an invalid one does not keep a single
+ * command from public topics. */
+static bool check_token(struct api_exchange *state, const struct request *request,
+                        struct text from_query, struct api_request *api, struct error *error)
+{
+    struct auth *auth = state->exchange->worker->auth;
+    const struct config *config = state->exchange->worker->config;
+    uint64_t wall_ms = clock_wall_ms();
+    struct text token = auth_find_token(auth, request, from_query, wall_ms);
+    state->has_token = token.length > 0;
+    api->open_publish = config->listeners[state->exchange->listener].open_publish;
+    if (state->has_token && auth_check_token(auth, token, wall_ms, &state->token_error)) {
+        api->token = token;
+        return true;
+    }
+
+    state->is_anonymous = !api->open_publish;
+    unsigned ways = (api->open_publish ? ACCESS_BIT(OPEN_PUBLISH) : 0) |
+                    (config->auth.public_selectors.count > 0 ? ACCESS_BIT(PUBLIC) : 0);
+    if (state->command)
+        return (ways & state->command->access) ||
+               refuse_for_token(state, state->command->name, error);
+    return api->open_publish || (ways && !state->has_token) ||
+           refuse_for_token(state, "a batch", error);
+}
+
+static bool begin(struct api_exchange *state, const struct request *request, struct error *error)
+{
+    struct api_request api = {0};
+    if (!check_command(state, request, &api, error))
+        return false;
+    struct api_query query;
+    bool is_accepted =
+        api_query_read(&query, request->query, is_post(request) ? NULL : state->command, error) &&
+        check_token(state, request, query.token, &api, error);
+    api.body = buffer_text(&query.json);
+    if (is_accepted && api.body.length > ANONYMOUS_BODY_BYTES && state->is_anonymous)
+        is_accepted = refuse_for_token(state, "a request of more than 64 KiB", error);
+    if (is_accepted)
+        state->pending = master_command_begin(state->exchange->worker, &api, on_reply, state);
+    api_query_free(&query);
+    return is_accepted && (state->pending || error_set(error, ERROR_UNAVAILABLE, "out of memory"));
+}
+
+static void on_head(struct exchange *exchange, const struct request *request)
+{
+    struct api_exchange *state = calloc(1, sizeof *state);
+    if (!state) {
+        exchange_respond_error(exchange, &(struct error){ERROR_UNAVAILABLE, "out of memory"});
+        return;
+    }
+    state->exchange = exchange;
+    exchange->state = state;
+    /* on_body applies the limits. A GET has its fields in the query, and so has no body. */
+    exchange->max_body_bytes = is_post(request) ? UINT64_MAX : 0;
+    struct error error;
+    if (!begin(state, request, &error))
+        respond(state, &error, TEXT_ABSENT);
+}
+
+static bool check_size(struct api_exchange *state, struct text piece, struct error *error)
+{
+    state->body_bytes += piece.length;
+    if (state->is_anonymous && state->body_bytes > ANONYMOUS_BODY_BYTES)
+        return refuse_for_token(state, "a request of more than 64 KiB", error);
+    if (state->body_bytes > API_MAX_BODY_BYTES)
+        return error_set(error, ERROR_TOO_LARGE,
+                         "the body is larger than %u MiB; nothing was carried out",
+                         API_MAX_BODY_BYTES >> 20);
+    for (struct text line;
+         !state->command && piece.length > 0 && text_split(&piece, '\n', &line);) {
+        if (state->line_breaks == API_MAX_BATCH_LINES)
+            return error_set(error, ERROR_TOO_LARGE,
+                             "a batch holds at most %d lines; nothing was carried out",
+                             API_MAX_BATCH_LINES);
+        state->line_breaks += piece.bytes != NULL;
+    }
+    return true;
+}
+
+static void on_body(struct exchange *exchange, struct text piece)
+{
+    struct api_exchange *state = exchange->state;
+    struct error error;
+    if (!check_size(state, piece, &error) ||
+        !master_publish_append(state->pending, piece, &error)) {
+        master_publish_cancel(state->pending);
+        respond(state, &error, TEXT_ABSENT);
+    }
+}
+
+static void on_end(struct exchange *exchange)
+{
+    const struct api_exchange *state = exchange->state;
+    master_publish_submit(state->pending);
+}
+
+static void on_abort(struct exchange *exchange)
+{
+    struct api_exchange *state = exchange->state;
+    master_publish_cancel(state->pending);
+    free(state);
+}
+
+static bool match(const struct config *config, struct text path)
+{
+    (void)config;
+    return text_starts_with(path, TEXT(PATH_PREFIX));
+}
+
+const struct handler commands_handler = {
+    .match = match,
+    .methods = "GET, HEAD, POST",
+    .head = on_head,
+    .body = on_body,
+    .end = on_end,
+    .abort = on_abort,
+};
