@@ -43,6 +43,12 @@ enum degradation_effect {
     X(HISTORY_DAMAGED, "history_damaged", WARNING, 3600000, "the history is damaged") \
     X(COMPACTION_FAILING, "compaction_failing", WARNING, UNTIL_CLEARED, \
       "segments cannot be rewritten, so deleted events stay on disk") \
+    /* A cluster. */ \
+    X(LACKS_KEPT_EVENTS, "lacks_kept_events", UNHEALTHY, UNTIL_CLEARED, \
+      "this node lacks kept events") \
+    X(REDIS_FULL, "redis_full", WARNING, 60000, "Redis ran out of memory") \
+    X(REDIS_NOT_ERASED, "redis_not_erased", WARNING, 60000, \
+      "deleted events cannot be erased from Redis") \
     /* The admin and publish sockets. */ \
     X(LOCAL_CLIENTS_LIMITED, "local_clients_limited", WARNING, 10000, \
       "local clients are being refused or disconnected") \

@@ -1,172 +1,219 @@
-/* Sends operations to Redis. All operations queued during one turn of the loop form a batch, which
- * is one run of sequencer.lua.
+/* Sends requests to Redis, as one transaction for all that gathered in a turn of the loop.
  *
- * A batch's callers are answered when Redis has replied, the required replicas have confirmed it,
- * and this node's log has caught up with it. The last condition lets a publisher read its own event
- * from this node straight away. It is skipped if it takes longer than READ_YOUR_WRITE_TIMEOUT_MS,
- * if Redis disconnects, or if the log cannot be written to. */
+ * A batch is answered when Redis has replied, the replicas have it, and this node's log has caught
+ * up with it, so that a publisher finds its own event here. The last wait is given up when it takes
+ * long, or when the connection is lost.
+ *
+ * If a batch does not run, because a guard failed or Redis needs a moment, the batch behind it does
+ * not run either. Their requests go back to the front of the queue, so the order never changes. */
 #include "broker/cluster/node_internal.h"
 
-#include "base/util/binary_codec.h"
 #include "base/util/clock.h"
-#include "broker/log/refusals.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define MAX_IN_FLIGHT 2
-#define CONGESTED_BYTES (1u << 20)
-#define CONGESTED_OPERATIONS 1024
-#define CONGESTED_UNANSWERED 8192
-#define READ_YOUR_WRITE_TIMEOUT_MS 1000
-#define LEADING_ARGUMENTS 9
-#define LEADING_RESULTS 2
-
-struct operation {
-    struct completion completion;
-    struct buffer revocation;
-    struct event_id id;    /* its epoch is 0 if the operation has no id */
-    struct error *refusal; /* owned; or NULL */
-};
+#define BATCH_REQUESTS 1024
+#define BATCH_TOPICS 4096
+#define BATCH_BYTES (1u << 20)
+#define UNANSWERED_REQUESTS 8192
+#define UNANSWERED_BYTES (16u << 20)
+#define CATCH_UP_TIMEOUT_MS 1000
+#define DUE_TIMERS_PER_POLL 256
+/* After this many conflicts in a row, each retry takes half as many requests. */
+#define CONFLICTS_BEFORE_HALVING 3
+/* A count of the replicas that is older than this is refreshed before a batch. */
+#define REPLICA_COUNT_MS 5
 
 struct batch {
     struct list link;
-    struct buffer operations;
+    struct list requests;
+    bool has_requests; /* it was sent with some */
     int replies_due;
-    struct event_id through; /* the last id in Redis after this batch; epoch 0 if it did not run */
+    enum {
+        BATCH_SENT,
+        BATCH_DONE,
+        BATCH_CONFLICT,
+        BATCH_NOT_RUN
+    } state;
+    struct event_id through; /* the last id in Redis after this batch; epoch 0 if unknown */
+    uint64_t last_position;  /* provisional */
     uint64_t sent_ms, replied_ms;
-    struct error failure; /* applies to all its operations; or ERROR_NONE */
+    struct buffer due;    /* for each timer that is due: its kind as one byte, its topic, and LF */
+    struct error failure; /* applies to all its requests; or ERROR_NONE */
 };
 
-static size_t count_of(const struct buffer *operations)
+static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
+
+static struct request *request_at(const struct list *link)
 {
-    return operations->length / sizeof(struct operation);
+    return container_of(link, struct request, link);
 }
 
-static struct operation *operation_at(const struct buffer *operations, size_t index)
+static void add_to_totals(struct request_totals *totals, const struct request *request)
 {
-    return (struct operation *)(void *)operations->bytes + index;
+    totals->count++;
+    totals->bytes += operation_bytes(&request->operation);
 }
 
-static void answer(struct cluster *cluster, const struct operation *operation,
+static void subtract_from_totals(struct request_totals *totals, const struct request *request)
+{
+    totals->count--;
+    totals->bytes -= operation_bytes(&request->operation);
+}
+
+/* Answering */
+
+/* Removes the request from its list and from `totals`, calls its completion, and frees it. */
+static void answer(struct cluster *cluster, struct request *request, struct request_totals *totals,
                    const struct error *failure)
 {
-    struct completion completion = operation->completion;
-    struct revocation revocation;
-    uint64_t node_id;
-    if (operation->id.epoch != 0 && operation->revocation.length > 0 &&
-        cluster_decode_revocation(buffer_text(&operation->revocation), &node_id, &revocation)) {
-        close_handler_call(cluster->close_streams,
-                           (struct close_request){.revocation = &revocation},
-                           failure ? NO_COMPLETION : completion);
-        if (!failure)
-            return;
-    }
-    if (failure || operation->refusal)
-        completion_fail(completion, failure ? failure : operation->refusal);
+    list_remove(&request->link);
+    subtract_from_totals(totals, request);
+    cluster->sender.expiries -= request->operation.kind == OPERATION_EXPIRE;
+    if (failure || request->refusal)
+        completion_fail(request->completion, failure ? failure : request->refusal);
     else
-        completion_succeed(completion, operation->id);
+        completion_succeed(request->completion, request->planned.id);
+    free(request->refusal);
+    free(request);
 }
 
-/* Answers the operations and frees them. */
-static void answer_all(struct cluster *cluster, struct buffer operations,
-                       const struct error *failure)
-{
-    for (size_t i = 0; i < count_of(&operations); i++) {
-        struct operation *operation = operation_at(&operations, i);
-        answer(cluster, operation, failure);
-        buffer_free(&operation->revocation);
-        free(operation->refusal);
-    }
-    buffer_free(&operations);
-}
-
-static bool can_answer(const struct cluster *cluster, const struct batch *batch)
-{
-    if (batch->replies_due > 0)
-        return false;
-    return count_of(&batch->operations) == 0 || !cluster->is_up ||
-           group_commit_error(cluster->group_commit) ||
-           !event_id_is_before(cluster_last_logged_id(cluster), batch->through) ||
-           clock_since(clock_monotonic_ms(), batch->replied_ms) >= READ_YOUR_WRITE_TIMEOUT_MS;
-}
-
-void batch_sender_answer_ready(struct cluster *cluster)
+static void fail_waiting(struct cluster *cluster, size_t count, struct error error)
 {
     struct batch_sender *sender = &cluster->sender;
-    while (!list_is_empty(&sender->batches) &&
-           can_answer(cluster, container_of(sender->batches.next, struct batch, link))) {
-        struct batch *batch = container_of(list_take(&sender->batches), struct batch, link);
-        sender->unanswered -= count_of(&batch->operations);
-        answer_all(cluster, batch->operations,
-                   batch->failure.code == ERROR_NONE ? NULL : &batch->failure);
-        free(batch);
-    }
+    sender->retry_count = sender->conflicts = 0;
+    for (; count > 0 && !list_is_empty(&sender->waiting); count--)
+        answer(cluster, request_at(sender->waiting.next), &sender->waiting_totals, &error);
     event_active(cluster->batch_done, 0, 0);
 }
 
-static void take_result(struct batch *batch, struct operation *operation, struct text result)
+void batch_sender_refuse(struct cluster *cluster, const struct error *error)
 {
-    struct text finished = TEXT("finished ");
-    if (result.length == 0 || cluster_id_parse(result, &operation->id))
+    cluster->sender.refusal = *error;
+    cluster->sender.wants_poll = false;
+    fail_waiting(cluster, cluster->sender.waiting_totals.count, *error);
+}
+
+static const struct error *failure_of(const struct batch *batch)
+{
+    return batch->failure.code == ERROR_NONE ? NULL : &batch->failure;
+}
+
+/* A revocation takes effect as soon as Redis has it, without waiting for this node's disk. */
+static void apply_revocations(struct cluster *cluster, struct batch *batch)
+{
+    list_for_each (link, &batch->requests) {
+        struct request *request = request_at(link);
+        struct revocation revocation;
+        uint64_t node_id;
+        if (request->kind != REQUEST_REVOKE ||
+            !cluster_decode_revocation(request->operation.data, &node_id, &revocation))
+            continue;
+        struct completion completion = failure_of(batch) ? NO_COMPLETION : request->completion;
+        if (!failure_of(batch))
+            request->completion = NO_COMPLETION;
+        close_handler_call(cluster->close_streams,
+                           (struct close_request){.revocation = &revocation}, completion);
+    }
+}
+
+static void submit_due_timers(struct cluster *cluster, const struct batch *batch)
+{
+    /* Another batch may have asked for the same timers. */
+    if (cluster->sender.expiries > 0 || batch->due.failed ||
+        !cluster_has_logged(cluster, batch->through))
         return;
-    operation->id.epoch = 0;
-    operation->refusal = malloc(sizeof *operation->refusal);
-    if (!operation->refusal)
-        error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "out of memory");
-    else if (text_starts_with(result, finished))
-        refusal_topic_finished(text_skip(result, finished.length), operation->refusal);
-    else
-        refusal_key_conflict(operation->refusal);
+    for (struct text rest = buffer_text(&batch->due), line;
+         text_split(&rest, '\n', &line) && line.length > 0;) {
+        struct operation expiry = operation_from_timer(text_skip(line, 1), line.bytes[0]);
+        cluster_submit(cluster, &expiry, NO_COMPLETION);
+    }
 }
 
-/* True for the errors that Redis returns before it runs any of the script. After any other error,
- * part of the batch may have been applied. */
-static bool means_not_run(const char *redis_error)
+static bool is_settled(const struct cluster *cluster, const struct batch *batch)
 {
-    static const char *const codes[] = {"OOM",     "MISCONF", "NOREPLICAS", "READONLY",
-                                        "LOADING", "BUSY",    "NOPERM",     "ERR Error compiling"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (text_starts_with(text_from(redis_error), text_from(codes[i])))
-            return true;
-    return false;
+    if (batch->replies_due > 0)
+        return false;
+    bool needs_log =
+        batch->state != BATCH_NOT_RUN && (batch->has_requests || batch->due.length > 0);
+    return !needs_log || !cluster->is_up || group_commit_error(cluster->group_commit) ||
+           cluster_has_logged(cluster, batch->through) ||
+           clock_since(clock_monotonic_ms(), batch->replied_ms) >= CATCH_UP_TIMEOUT_MS;
 }
 
-static void take_error(struct cluster *cluster, struct batch *batch, const char *redis_error)
+static void free_batch(struct batch *batch)
+{
+    list_remove(&batch->link);
+    buffer_free(&batch->due);
+    free(batch);
+}
+
+/* Puts the requests of every remaining batch back at the front of the queue. */
+static void requeue_batches(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
-    /* Only empty batches use EVALSHA. */
-    if (text_starts_with(text_from(redis_error), TEXT("NOSCRIPT"))) {
-        batch_sender_load_script(cluster);
+    const struct batch *first = container_of(sender->batches.next, struct batch, link);
+    bool is_conflict = first->state == BATCH_CONFLICT;
+    sender->retry_is_caught_up = cluster_has_logged(cluster, first->through);
+    sender->is_retry_due = false;
+    pending_state_settle(sender->sequencer.state, UINT64_MAX);
+
+    struct list *front = sender->waiting.next;
+    size_t first_count = 0; /* the requests that had the conflict */
+    list_for_each (link, &sender->batches) {
+        struct batch *batch = container_of(link, struct batch, link);
+        for (struct list *taken; (taken = list_take(&batch->requests));) {
+            struct request *request = request_at(taken);
+            free(request->refusal);
+            request->refusal = NULL;
+            subtract_from_totals(&sender->sent_totals, request);
+            add_to_totals(&sender->waiting_totals, request);
+            list_append(front, taken);
+            first_count += is_conflict;
+        }
+        is_conflict = false;
+        free_batch(batch);
+    }
+    sender->retry_count = first_count;
+    if (first_count == 0 || ++sender->conflicts < CONFLICTS_BEFORE_HALVING)
         return;
-    }
-    error_set(&sender->refusal, ERROR_UNAVAILABLE, "Redis refuses to publish: %s", redis_error);
-    batch->failure = sender->refusal;
-    if (!means_not_run(redis_error))
-        batch->failure.code = ERROR_OUTCOME_UNKNOWN;
+    sender->retry_count = (first_count + 1) / 2;
+    if (first_count == 1 &&
+        clock_since(clock_monotonic_ms(), request_at(sender->waiting.next)->arrived_ms) >=
+            cluster->timeout_ms)
+        fail_waiting(
+            cluster, 1,
+            (struct error){ERROR_UNAVAILABLE,
+                           "other nodes kept changing this topic until redis.timeout; try again"});
 }
 
-static void take_results(struct cluster *cluster, struct batch *batch, const redisReply *reply)
+static void answer_settled_batches(struct cluster *cluster)
 {
-    size_t count = count_of(&batch->operations);
-    uint64_t online = (uint64_t)reply->element[1]->integer;
-    cluster->sender.refusal.code = ERROR_NONE;
-    if (online < cluster->replicas) {
-        error_set(&cluster->sender.refusal, ERROR_UNAVAILABLE,
-                  "Redis has %" PRIu64 " replicas online, and redis.replicas asks for %" PRIu64,
-                  online, cluster->replicas);
-        batch->failure = cluster->sender.refusal;
-    } else if (reply->elements != LEADING_RESULTS + count) {
-        take_error(cluster, batch, "its answer has the wrong length");
-    } else {
-        for (size_t i = 0; i < count; i++)
-            take_result(batch, operation_at(&batch->operations, i),
-                        reply_text(reply->element[LEADING_RESULTS + i]));
+    struct batch_sender *sender = &cluster->sender;
+    while (!list_is_empty(&sender->batches)) {
+        struct batch *batch = container_of(sender->batches.next, struct batch, link);
+        if (!is_settled(cluster, batch))
+            break;
+        if (batch->state == BATCH_CONFLICT || batch->state == BATCH_NOT_RUN) {
+            if (sender->in_flight == 0)
+                requeue_batches(cluster);
+            break;
+        }
+        pending_state_settle(sender->sequencer.state, batch->last_position);
+        while (!list_is_empty(&batch->requests))
+            answer(cluster, request_at(batch->requests.next), &sender->sent_totals,
+                   failure_of(batch));
+        submit_due_timers(cluster, batch);
+        free_batch(batch);
     }
 }
 
-/* Redis replies in order, so a reply belongs to the oldest batch that is still waiting for one. */
+/* Replies */
+
+/* Replies keep their order, so each is for the oldest batch that lacks one. */
 static struct batch *awaited_batch(const struct cluster *cluster)
 {
     struct list *link = cluster->sender.batches.next;
@@ -175,18 +222,128 @@ static struct batch *awaited_batch(const struct cluster *cluster)
     return container_of(link, struct batch, link);
 }
 
+/* The script skips the batches that were sent behind one with requests that did not run. */
+static void retry_later(struct cluster *cluster, struct batch *batch)
+{
+    if (!batch->has_requests) {
+        batch->state = BATCH_DONE;
+        cluster->sender.wants_poll = true;
+        return;
+    }
+    cluster->sender.is_retry_due = true;
+    for (struct list *link = &batch->link; link != &cluster->sender.batches; link = link->next)
+        container_of(link, struct batch, link)->state = BATCH_NOT_RUN;
+}
+
+/* Redis makes these checks before it runs any of the script. */
+static bool means_not_run(struct text redis_error)
+{
+    static const char *const codes[] = {"MISCONF",
+                                        "NOREPLICAS",
+                                        "READONLY",
+                                        "LOADING",
+                                        "BUSY",
+                                        "NOPERM",
+                                        "ASK",
+                                        "TRYAGAIN",
+                                        "CLUSTERDOWN",
+                                        "CROSSSLOT",
+                                        "ERR Error compiling"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (text_starts_with(redis_error, text_from(codes[i])))
+            return true;
+    return false;
+}
+
+static const char *advice_for(struct text redis_error)
+{
+    if (text_starts_with(redis_error, TEXT("CROSSSLOT")))
+        return "; on a cluster-mode server, redis.stream needs a hash tag, as in \"{sse-broker}\"";
+    if (text_starts_with(redis_error, TEXT("ERR Error compiling")))
+        return "; the broker needs Redis 7 or later, or Valkey";
+    return "";
+}
+
+static void take_error(struct cluster *cluster, struct batch *batch, const char *message)
+{
+    struct text redis_error = text_from(message);
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "Redis refuses to publish: %s%s", message,
+              advice_for(redis_error));
+    if (text_starts_with(redis_error, TEXT("NOSCRIPT"))) {
+        cluster->sender.is_script_known = false;
+    } else if (text_starts_with(redis_error, TEXT("MOVED"))) {
+        cluster_expect_connection(cluster);
+    } else if (text_starts_with(redis_error, TEXT("OOM"))) {
+        full_redis_make_room(cluster, &error);
+    } else {
+        cluster->sender.refusal = batch->failure = error;
+        if (!means_not_run(redis_error))
+            batch->failure.code = ERROR_OUTCOME_UNKNOWN;
+        return;
+    }
+    retry_later(cluster, batch);
+}
+
+static void take_due_timers(struct cluster *cluster, struct batch *batch,
+                            const struct transaction_result *result)
+{
+    for (enum topic_timer timer = 0; timer < TOPIC_TIMER_COUNT; timer++) {
+        const redisReply *topics = result->due[timer];
+        for (size_t i = 0; i < topics->elements; i++) {
+            struct text topic = redis_reply_text(topics->element[i]);
+            if (topic_error(topic))
+                continue;
+            buffer_append(&batch->due, &(char){(char)timer}, 1);
+            buffer_append_text(&batch->due, topic);
+            buffer_append_text(&batch->due, TEXT("\n"));
+        }
+        cluster->sender.has_more_due |= topics->elements == DUE_TIMERS_PER_POLL;
+    }
+}
+
+static void take_result(struct cluster *cluster, struct batch *batch,
+                        const struct transaction_result *result)
+{
+    struct batch_sender *sender = &cluster->sender;
+    batch->through = result->last;
+    sender->is_server_checked = true;
+    if (result->status != TRANSACTION_DONE) {
+        retry_later(cluster, batch);
+        if (result->status == TRANSACTION_CONFLICT) {
+            batch->state = BATCH_CONFLICT;
+            facts_clear(&sender->sequencer.facts);
+            facts_learn(&sender->sequencer.facts, result->values);
+        }
+        return;
+    }
+    batch->state = BATCH_DONE;
+    if (batch->has_requests)
+        sender->conflicts = 0;
+    if (redis_client_server(cluster->redis)->replicas_online >= cluster->replicas)
+        sender->refusal.code = ERROR_NONE;
+    list_for_each (link, &batch->requests)
+        request_at(link)->planned.id = planned_id_resolve(request_at(link)->planned, result);
+    take_due_timers(cluster, batch, result);
+    if (result->unerased.epoch != 0)
+        eraser_start(cluster, result->unerased);
+}
+
 static void count_reply(struct cluster *cluster, struct batch *batch, const redisReply *reply)
 {
-    if (!reply && batch->failure.code == ERROR_NONE)
+    if (!reply && !failure_of(batch))
         error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
                   "the link to Redis broke before it answered; try again with the same key");
     if (--batch->replies_due > 0)
         return;
     batch->replied_ms = clock_monotonic_ms();
     cluster->sender.in_flight--;
-    if (cluster->sender.operations.length > 0)
-        event_active(cluster->sender.flush, EV_TIMEOUT, 0);
-    batch_sender_answer_ready(cluster);
+    if (batch->state == BATCH_DONE)
+        apply_revocations(cluster, batch);
+    else if (batch->state == BATCH_SENT) /* it failed, so later decisions must not build on it */
+        pending_state_settle(cluster->sender.sequencer.state, UINT64_MAX);
+    if (reply)
+        batch_sender_advance(cluster);
 }
 
 static void on_script_replied(void *context, uint64_t tag, const redisReply *reply)
@@ -194,13 +351,12 @@ static void on_script_replied(void *context, uint64_t tag, const redisReply *rep
     (void)tag;
     struct cluster *cluster = context;
     struct batch *batch = awaited_batch(cluster);
-    if (reply && reply_is_array(reply, LEADING_RESULTS) &&
-        cluster_id_parse(reply_text(reply->element[0]), &batch->through)) {
-        take_results(cluster, batch, reply);
-        cluster_on_script_reply(cluster, &batch->through, batch->sent_ms);
+    struct transaction_result result;
+    if (reply && transaction_parse_result(reply, &result)) {
+        take_result(cluster, batch, &result);
+        cluster_on_script_reply(cluster, &result.last, batch->sent_ms);
     } else if (reply) {
-        take_error(cluster, batch,
-                   reply->type == REDIS_REPLY_ERROR ? reply->str : "its answer makes no sense");
+        take_error(cluster, batch, redis_reply_error(reply));
         cluster_on_script_reply(cluster, NULL, batch->sent_ms);
     }
     count_reply(cluster, batch, reply);
@@ -211,7 +367,7 @@ static void on_wait_replied(void *context, uint64_t tag, const redisReply *reply
     (void)tag;
     struct cluster *cluster = context;
     struct batch *batch = awaited_batch(cluster);
-    if (reply && batch->failure.code == ERROR_NONE) {
+    if (reply && !failure_of(batch)) {
         if (reply->type == REDIS_REPLY_ERROR)
             error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
                       "Redis has it, but refuses to wait for its replicas: %s", reply->str);
@@ -224,130 +380,265 @@ static void on_wait_replied(void *context, uint64_t tag, const redisReply *reply
     count_reply(cluster, batch, reply);
 }
 
-static void on_script_loaded(void *context, uint64_t tag, const redisReply *reply)
+/* Sending */
+
+/* The list of revocations is for nodes that join after the entry has been trimmed. */
+static void add_revocation(struct cluster *cluster, struct text body)
 {
-    (void)tag;
-    struct cluster *cluster = context;
-    if (reply && reply->type == REDIS_REPLY_ERROR)
-        error_set(&cluster->sender.refusal, ERROR_UNAVAILABLE,
-                  "Redis refuses the script, which needs Redis 7 or Valkey: %s", reply->str);
+    struct transaction *transaction = &cluster->sender.sequencer.transaction;
+    struct revocation revocation;
+    uint64_t node_id;
+    if (!cluster_decode_revocation(body, &node_id, &revocation))
+        return;
+    char digits[2][DECIMAL_BYTES];
+    struct text key = key_name(&cluster->keys, KEY_REVOCATIONS);
+    const struct text prune[] = {TEXT("ZREMRANGEBYSCORE"), key, TEXT("-inf"),
+                                 text_decimal(clock_wall_ms(), digits[0])};
+    const struct text add[] = {TEXT("ZADD"), key, text_decimal(revocation.until_ms, digits[1]),
+                               body};
+    transaction_call(transaction, prune, COUNT_OF(prune));
+    transaction_call(transaction, add, COUNT_OF(add));
 }
 
-void batch_sender_load_script(struct cluster *cluster)
+static void decide(struct cluster *cluster, struct request *request, uint64_t now_us)
 {
-    struct text arguments[] = {TEXT("SCRIPT"), TEXT("LOAD"), buffer_text(&cluster->script.text)};
-    /* If this cannot be sent, the next EVALSHA fails with NOSCRIPT and loads the script again. */
-    (void)redis_client_send(cluster->redis, REDIS_FOR_COMMANDS,
-                            &(struct redis_command){.arguments = arguments,
-                                                    .argument_count = COUNT_OF(arguments),
-                                                    .replied = on_script_loaded,
-                                                    .context = cluster});
-}
-
-static bool send_script(struct cluster *cluster)
-{
-    struct event_id seen = cluster_last_logged_id(cluster);
-    if (event_id_is_before(seen, cluster->redis_last_id))
-        seen = cluster->redis_last_id;
-    /* A batch with operations is sent with EVAL and the script's full text. EVALSHA fails if Redis
-     * has dropped the script, and a retry could then run after the next batch, if another node
-     * loads the script in between. That would reorder events. */
-    bool by_sha1 = cluster->sender.operations.length == 0;
-    struct text sha1 = {cluster->script.sha1, sizeof cluster->script.sha1};
-    char digits[5][DECIMAL_BYTES];
-    const struct text leading[LEADING_ARGUMENTS] = {
-        by_sha1 ? TEXT("EVALSHA") : TEXT("EVAL"),
-        by_sha1 ? sha1 : buffer_text(&cluster->script.text),
-        TEXT("1"),
-        text_from(cluster->stream_key),
-        text_decimal(cluster->max_events, digits[0]),
-        text_decimal(cluster->replicas, digits[1]),
-        text_decimal(seen.epoch, digits[2]),
-        text_decimal(seen.number, digits[3]),
-        text_decimal(cluster->node_id % 1000, digits[4]),
-    };
-    struct buffer arguments = {0};
-    buffer_append(&arguments, leading, sizeof leading);
-    struct binary_reader reader = {.rest = buffer_text(&cluster->sender.arguments)};
-    while (!cluster->sender.arguments.failed && reader.rest.length > 0) {
-        struct text text = binary_get_text(&reader);
-        buffer_append(&arguments, &text, sizeof text);
+    struct redis_sequencer *sequencer = &cluster->sender.sequencer;
+    if (request->kind != REQUEST_OPERATION) {
+        bool is_revoke = request->kind == REQUEST_REVOKE;
+        request->planned = redis_sequencer_add_entry(
+            sequencer, is_revoke ? TEXT("revoke") : TEXT("close"), request->operation.data);
+        if (is_revoke)
+            add_revocation(cluster, request->operation.data);
+        return;
     }
-    struct redis_command command = {
-        .arguments = (void *)arguments.bytes,
-        .argument_count = arguments.length / sizeof(struct text),
-        .replied = on_script_replied,
-        .context = cluster,
+    struct decision decision;
+    request->planned = redis_sequencer_add(sequencer, &request->operation, now_us, &decision);
+    if (decision.refusal.code == ERROR_NONE)
+        return;
+    request->refusal = malloc(sizeof *request->refusal);
+    if (request->refusal)
+        *request->refusal = decision.refusal;
+    else
+        sequencer->transaction.failed = true;
+}
+
+/* With redis.max_bytes, less is sent at a time, so that trimming does not overtake the readers. */
+static size_t limit_bytes(const struct cluster *cluster, size_t usual, unsigned share)
+{
+    return cluster->limits.max_bytes > 0 ? min_u64(usual, cluster->limits.max_bytes / share)
+                                         : usual;
+}
+
+/* Moves requests from the queue into the batch, and builds its transaction. */
+static void fill_batch(struct cluster *cluster, struct batch *batch)
+{
+    struct batch_sender *sender = &cluster->sender;
+    size_t room = sender->retry_count > 0 ? sender->retry_count : BATCH_REQUESTS;
+    redis_sequencer_begin(&sender->sequencer,
+                          (struct attempt){.is_retry = sender->retry_count > 0,
+                                           .is_caught_up = sender->retry_is_caught_up,
+                                           .epoch = cluster->redis_last_id.epoch});
+    sender->retry_count = 0;
+    uint64_t now_us = clock_wall_us();
+    size_t topics = 0,
+           last_byte = sender->sent_totals.bytes + limit_bytes(cluster, BATCH_BYTES, 16);
+    for (; room > 0 && topics < BATCH_TOPICS && sender->sent_totals.bytes < last_byte &&
+           !list_is_empty(&sender->waiting);
+         room--) {
+        struct request *request = request_at(list_take(&sender->waiting));
+        subtract_from_totals(&sender->waiting_totals, request);
+        add_to_totals(&sender->sent_totals, request);
+        list_append(&batch->requests, &request->link);
+        topics += request->operation.topic_count;
+        decide(cluster, request, now_us);
+    }
+    batch->has_requests = !list_is_empty(&batch->requests);
+    batch->last_position = sender->sequencer.next_position - 1;
+}
+
+static bool awaits_batch_with_requests(const struct batch_sender *sender)
+{
+    const struct batch *last = container_of(sender->batches.previous, struct batch, link);
+    return sender->in_flight > 0 && last->has_requests;
+}
+
+static bool send_transaction(struct cluster *cluster, struct batch *batch)
+{
+    struct batch_sender *sender = &cluster->sender;
+    const struct redis_server_info *server = redis_client_server(cluster->redis);
+    struct event_id logged = cluster_last_logged_id(cluster);
+    struct transaction_header header = {
+        .script = &cluster->scripts[SCRIPT_APPEND],
+        .by_sha1 = sender->is_script_known,
+        .limits = cluster->limits,
+        .replication_id =
+            text_from(server->replication_id[0] ? server->replication_id : server->run_id),
+        .run_id = text_from(server->run_id),
+        .was_promoted = server->was_promoted,
+        .seen =
+            event_id_is_before(logged, cluster->redis_last_id) ? cluster->redis_last_id : logged,
+        .salt = cluster->node_id % 1000,
+        .predecessor = awaits_batch_with_requests(sender) ? sender->serial : 0,
+        .serial = batch->has_requests ? sender->serial + 1 : 0,
+        .due_limit = sender->wants_poll && sender->expiries == 0 ? DUE_TIMERS_PER_POLL : 0,
+        .logged = logged,
     };
-    bool sent = !arguments.failed && !cluster->sender.arguments.failed &&
-                redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command);
-    buffer_free(&arguments);
-    return sent;
+    /* A server that does not identify itself may be another one after each reconnection. */
+    char digits[DECIMAL_BYTES];
+    if (header.replication_id.length == 0 && !sender->is_server_checked) {
+        header.replication_id = text_decimal(cluster->node_id + cluster->connect_count, digits);
+        header.was_promoted = true;
+    }
+    sender->serial += batch->has_requests;
+    sender->wants_poll = false;
+    sender->is_script_known = true;
+    return transaction_send(
+        &sender->sequencer.transaction, &header, cluster->redis,
+        (struct redis_command){.replied = on_script_replied, .context = cluster});
 }
 
 static void send_wait(struct cluster *cluster, struct batch *batch)
 {
     char digits[2][DECIMAL_BYTES];
-    struct text arguments[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
-                               text_decimal(cluster->timeout_ms, digits[1])};
-    struct redis_command command = {
-        .arguments = arguments,
-        .argument_count = COUNT_OF(arguments),
-        .blocks_ms = cluster->timeout_ms,
-        .replied = on_wait_replied,
-        .context = cluster,
-    };
+    struct text wait[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
+                          text_decimal(cluster->timeout_ms, digits[1])};
+    struct redis_command command = {ARGUMENTS(wait), .blocks_ms = cluster->timeout_ms,
+                                    .replied = on_wait_replied, .context = cluster};
     if (redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command))
         batch->replies_due++;
     else
         error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN, "cannot wait for Redis's replicas");
 }
 
-static bool must_delay(const struct cluster *cluster)
-{
-    if (!cluster->is_up)
-        return clock_monotonic_ms() < cluster->first_connect_deadline_ms;
-    /* With replicas, send one batch at a time: a batch that queued behind a WAIT would use up its
-     * own timeout there. */
-    return cluster->sender.in_flight >= (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT);
-}
-
-void batch_sender_flush(struct cluster *cluster, bool even_if_empty)
+static void send_batch(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
-    if ((sender->operations.length == 0 && !even_if_empty) || must_delay(cluster))
+    struct batch *batch = malloc(sizeof *batch);
+    if (!batch) {
+        fail_waiting(cluster, BATCH_REQUESTS, no_memory);
         return;
-    struct batch *batch = cluster->is_up ? malloc(sizeof *batch) : NULL;
-    bool sent = batch && send_script(cluster);
-    struct buffer operations = sender->operations;
-    sender->operations = (struct buffer){0};
-    buffer_free(&sender->arguments);
-    if (sent) {
-        *batch = (struct batch){
-            .operations = operations, .replies_due = 1, .sent_ms = clock_monotonic_ms()};
+    }
+    *batch = (struct batch){.replies_due = 1, .sent_ms = clock_monotonic_ms()};
+    list_init(&batch->link);
+    list_init(&batch->requests);
+    fill_batch(cluster, batch);
+    if (send_transaction(cluster, batch)) {
         list_append(&sender->batches, &batch->link);
         sender->in_flight++;
-        sender->unanswered += count_of(&operations);
-        if (cluster->replicas > 0 && operations.length > 0)
+        if (cluster->replicas > 0 && batch->has_requests)
             send_wait(cluster, batch);
-    } else {
+        return;
+    }
+    const char *cause = redis_client_error(cluster->redis);
+    error_set(&batch->failure, ERROR_UNAVAILABLE, "%s", cause ? cause : no_memory.message);
+    pending_state_settle(sender->sequencer.state, UINT64_MAX);
+    sender->serial -= batch->has_requests;
+    while (!list_is_empty(&batch->requests))
+        answer(cluster, request_at(batch->requests.next), &sender->sent_totals, &batch->failure);
+    free_batch(batch);
+}
+
+/* Requests are refused for lack of replicas only on a count that was asked for after they came. */
+static bool must_count_replicas(const struct cluster *cluster)
+{
+    return cluster->replicas > 0 &&
+           (redis_client_server(cluster->redis)->replicas_online < cluster->replicas ||
+            clock_monotonic_ms() - cluster->sender.refreshed_ms > REPLICA_COUNT_MS);
+}
+
+static bool can_send(const struct cluster *cluster)
+{
+    const struct batch_sender *sender = &cluster->sender;
+    /* With replicas, send one batch at a time: a batch that queued behind a WAIT would use up its
+     * own timeout there. */
+    return cluster->full.state == ROOM_ENOUGH && !sender->is_retry_due && !sender->awaits_refresh &&
+           sender->in_flight < (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT) &&
+           sender->sent_totals.count < UNANSWERED_REQUESTS &&
+           sender->sent_totals.bytes < limit_bytes(cluster, UNANSWERED_BYTES, 4);
+}
+
+static void flush(struct cluster *cluster)
+{
+    struct batch_sender *sender = &cluster->sender;
+    if (!cluster->is_up || redis_client_error(cluster->redis)) {
         const char *cause = cluster->redis ? redis_client_error(cluster->redis) : "shutting down";
         struct error error;
-        error_set(&error, ERROR_UNAVAILABLE, "%s", cause ? cause : "out of memory");
-        free(batch);
-        answer_all(cluster, operations, &error);
+        error_set(&error, ERROR_UNAVAILABLE, "%s", cause ? cause : "Redis is unavailable");
+        if (clock_monotonic_ms() >= cluster->connect_deadline_ms)
+            fail_waiting(cluster, sender->waiting_totals.count, error);
+        return;
     }
-    event_active(cluster->batch_done, 0, 0);
+    if (sender->has_more_due && sender->expiries == 0 && list_is_empty(&sender->batches)) {
+        sender->has_more_due = false;
+        sender->wants_poll = true;
+    }
+    for (int i = 0; i < MAX_IN_FLIGHT && can_send(cluster); i++) {
+        bool has_requests = !list_is_empty(&sender->waiting);
+        if (!has_requests && !(sender->wants_poll && sender->in_flight == 0))
+            break;
+        if (has_requests && must_count_replicas(cluster)) {
+            sender->awaits_refresh = true;
+            redis_client_refresh(cluster->redis);
+        } else {
+            send_batch(cluster);
+        }
+    }
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    batch_sender_flush(context, false);
+    struct cluster *cluster = context;
+    flush(cluster);
+    event_active(cluster->batch_done, 0, 0);
+}
+
+void batch_sender_advance(struct cluster *cluster)
+{
+    answer_settled_batches(cluster);
+    event_active(cluster->sender.flush, EV_TIMEOUT, 0);
+}
+
+void batch_sender_on_refreshed(struct cluster *cluster)
+{
+    struct batch_sender *sender = &cluster->sender;
+    uint64_t online = redis_client_server(cluster->redis)->replicas_online;
+    bool was_awaited = sender->awaits_refresh;
+    sender->refreshed_ms = clock_monotonic_ms();
+    sender->awaits_refresh = false;
+    if (online < cluster->replicas) {
+        error_set(&sender->refusal, ERROR_UNAVAILABLE,
+                  "Redis has %" PRIu64 " replicas online, and redis.replicas asks for %" PRIu64,
+                  online, cluster->replicas);
+        if (was_awaited)
+            fail_waiting(cluster, sender->waiting_totals.count, sender->refusal);
+    }
+    if (was_awaited)
+        flush(cluster);
+}
+
+void batch_sender_add(struct cluster *cluster, enum request_kind kind,
+                      const struct operation *operation, struct completion completion)
+{
+    struct batch_sender *sender = &cluster->sender;
+    struct request *request = malloc(sizeof *request + operation_bytes(operation));
+    if (!request) {
+        completion_fail(completion, &no_memory);
+        return;
+    }
+    *request = (struct request){
+        .completion = completion, .kind = kind, .arrived_ms = clock_monotonic_ms()};
+    request->operation = operation_copy(operation, request->storage);
+    if (list_is_empty(&sender->waiting))
+        event_active(sender->flush, EV_TIMEOUT, 0);
+    list_append(&sender->waiting, &request->link);
+    add_to_totals(&sender->waiting_totals, request);
+    sender->expiries += operation->kind == OPERATION_EXPIRE;
 }
 
 bool batch_sender_init(struct cluster *cluster, struct event_base *base)
 {
+    list_init(&cluster->sender.waiting);
     list_init(&cluster->sender.batches);
     cluster->sender.flush = evtimer_new(base, on_flush, cluster);
     return cluster->sender.flush != NULL;
@@ -356,52 +647,21 @@ bool batch_sender_init(struct cluster *cluster, struct event_base *base)
 void batch_sender_free(struct cluster *cluster)
 {
     while (!cluster_is_idle(cluster) || !list_is_empty(&cluster->sender.batches)) {
-        batch_sender_answer_ready(cluster);
-        batch_sender_flush(cluster, false);
+        answer_settled_batches(cluster);
+        flush(cluster);
     }
     if (cluster->sender.flush)
         event_free(cluster->sender.flush);
-    buffer_free(&cluster->sender.arguments);
-}
-
-void batch_sender_add_text(struct cluster *cluster, struct text text)
-{
-    binary_put_text(&cluster->sender.arguments, text);
-}
-
-void batch_sender_add_number(struct cluster *cluster, uint64_t number)
-{
-    char digits[DECIMAL_BYTES];
-    batch_sender_add_text(cluster, text_decimal(number, digits));
-}
-
-void batch_sender_end_operation(struct cluster *cluster, struct text revocation,
-                                struct completion completion)
-{
-    struct batch_sender *sender = &cluster->sender;
-    if (sender->operations.length == 0)
-        event_active(sender->flush, EV_TIMEOUT, 0);
-    struct operation operation = {.completion = completion};
-    buffer_append_text(&operation.revocation, revocation);
-    if (!operation.revocation.failed)
-        buffer_append(&sender->operations, &operation, sizeof operation);
-    if (operation.revocation.failed || sender->operations.failed) {
-        static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
-        sender->arguments.failed = true; /* the arguments no longer match the operations */
-        buffer_free(&operation.revocation);
-        completion_fail(completion, &no_memory);
-    }
+    redis_sequencer_free(&cluster->sender.sequencer);
 }
 
 bool cluster_is_congested(const struct cluster *cluster)
 {
-    const struct batch_sender *sender = &cluster->sender;
-    return sender->arguments.length >= CONGESTED_BYTES ||
-           count_of(&sender->operations) >= CONGESTED_OPERATIONS ||
-           sender->unanswered >= CONGESTED_UNANSWERED;
+    const struct request_totals *waiting = &cluster->sender.waiting_totals;
+    return waiting->count >= BATCH_REQUESTS || waiting->bytes >= BATCH_BYTES;
 }
 
 bool cluster_is_idle(const struct cluster *cluster)
 {
-    return cluster->sender.operations.length == 0 && cluster->sender.unanswered == 0;
+    return cluster->sender.waiting_totals.count == 0 && cluster->sender.sent_totals.count == 0;
 }

@@ -1,13 +1,22 @@
-/* Decoders ignore bytes after the last field that they know. A later release can therefore add
- * fields while its nodes run in the same cluster as these. */
+/* Format 1 is what release 1 reads. It ignores bytes after a body's last field, and skips a kind
+ * that it does not know in silence. So whatever it must not misread goes in an entry of the kind
+ * "event" whose first field, the topics, is absent: release 1 cannot decode that, and reports a
+ * gap. */
 #include "broker/cluster/entry_codec.h"
 
 #include "base/config/config.h"
 #include "base/model/publication.h"
 #include "base/util/binary_codec.h"
+#include "broker/cluster/redis/protocol.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+/* The flags of a format 2 body. */
+enum {
+    FLAG_FIRST = 1,
+    KNOWN_FLAGS = FLAG_FIRST,
+};
 
 bool cluster_id_parse(struct text text, struct event_id *out)
 {
@@ -22,40 +31,122 @@ struct text cluster_id_format(struct event_id id, char out[REDIS_ID_TEXT_BYTES])
     return text_from(out);
 }
 
-void cluster_encode_event(struct buffer *out, const struct record *record, struct text name,
-                          struct text data)
+bool cluster_take_entry(struct text *reply, struct stream_entry *out)
 {
+    struct text rest = *reply, id, fields[6], other;
+    uint64_t count;
+    *out = (struct stream_entry){0};
+    if (!redis_take_array(&rest, &count) || count != 2 || !redis_take_string(&rest, &id) ||
+        !cluster_id_parse(id, &out->id) || !redis_take_array(&rest, &count))
+        return false;
+    for (uint64_t i = 0; i < count; i++)
+        if (!redis_take_string(&rest, i < COUNT_OF(fields) ? &fields[i] : &other))
+            return false;
+    /* The fields are "kind", KIND, "time", TIME, "body", BODY. */
+    uint64_t time_us;
+    if (count >= COUNT_OF(fields) && text_to_u64(fields[3], &time_us))
+        *out = (struct stream_entry){out->id, time_us, fields[1], fields[5]};
+    *reply = rest;
+    return true;
+}
+
+struct text cluster_encode_record(struct buffer *out, const struct new_record *new)
+{
+    const struct record *record = &new->record;
+    if (record->kind == RECORD_END) {
+        buffer_append_text(out, record->topics);
+        return new->is_abandoned ? TEXT("abandoned") : TEXT("finished");
+    }
+    if (record->kind != RECORD_EVENT || record->is_first || record->ttl_ms > 0) {
+        binary_put_text(out, TEXT_ABSENT);
+        binary_put_u8(out, record->kind);
+        binary_put_u8(out, record->is_first ? FLAG_FIRST : 0);
+        binary_put_u64(out, record->ttl_ms);
+    }
     binary_put_text(out, record->topics);
-    binary_put_text(out, name);
+    binary_put_text(out, new->name);
     binary_put_text(out, record->key);
     binary_put_u64(out, record->digest);
     binary_put_u64(out, record->duration_ms);
-    binary_put_text(out, data);
+    binary_put_text(out, new->data);
+    return TEXT("event");
 }
 
-static bool are_topics(struct text joined)
+static bool has_valid_topics(const struct record *record)
 {
+    if (record->kind == RECORD_DELETE)
+        return !selector_error(record->topics);
     size_t count = 0;
-    for (struct text topic; text_split(&joined, '\n', &topic); count++)
+    for (struct text rest = record->topics, topic; text_split(&rest, '\n', &topic); count++)
         if (topic_error(topic))
             return false;
-    return count > 0 && count <= SELECTORS_MAX;
+    return count > 0 && count <= (record->kind == RECORD_END ? 1 : SELECTORS_MAX);
 }
 
-bool cluster_decode_event(struct text body, struct record *record, struct text *name,
-                          struct text *data)
+static bool decode_body(struct text body, struct new_record *out)
 {
     struct binary_reader reader = {.rest = body};
+    struct record *record = &out->record;
+    uint8_t flags = 0;
+    record->kind = RECORD_EVENT;
     record->topics = binary_get_text(&reader);
-    *name = binary_get_text(&reader);
+    bool is_format_2 = !record->topics.bytes;
+    if (is_format_2) {
+        record->kind = binary_get_u8(&reader);
+        flags = binary_get_u8(&reader);
+        record->is_first = flags & FLAG_FIRST;
+        record->ttl_ms = binary_get_u64(&reader);
+        record->topics = binary_get_text(&reader);
+    }
+    out->name = binary_get_text(&reader);
     record->key = binary_get_text(&reader);
     record->digest = binary_get_u64(&reader);
     record->duration_ms = binary_get_u64(&reader);
-    *data = binary_get_text(&reader);
-    return !reader.failed && are_topics(record->topics) &&
-           name->length <= PUBLICATION_NAME_MAX_BYTES && text_is_printable(*name) &&
-           record->key.length <= PUBLICATION_NAME_MAX_BYTES &&
-           data->length <= CONFIG_MAX_EVENT_BYTES && text_is_utf8(*data);
+    out->data = binary_get_text(&reader);
+    if (reader.failed || (is_format_2 && !binary_is_done(&reader)) || (flags & ~KNOWN_FLAGS))
+        return false;
+    if (record->kind == RECORD_TOUCH || record->kind == RECORD_DELETE)
+        return !out->name.bytes && !record->key.bytes && !out->data.bytes;
+    return record->kind == RECORD_EVENT && out->name.length <= PUBLICATION_NAME_MAX_BYTES &&
+           text_is_printable(out->name) && record->key.length <= PUBLICATION_NAME_MAX_BYTES &&
+           out->data.length <= CONFIG_MAX_EVENT_BYTES && text_is_utf8(out->data);
+}
+
+enum entry_content cluster_decode_record(const struct stream_entry *entry, struct new_record *out)
+{
+    *out = (struct new_record){.record = {.id = entry->id, .time_us = entry->time_us},
+                               .is_abandoned = text_equals(entry->kind, TEXT("abandoned"))};
+    if (text_equals(entry->kind, TEXT("event"))) {
+        if (!decode_body(entry->body, out))
+            return ENTRY_UNREADABLE;
+    } else if (out->is_abandoned || text_equals(entry->kind, TEXT("finished"))) {
+        out->record.kind = RECORD_END;
+        out->record.topics = entry->body;
+    } else {
+        return ENTRY_OTHER;
+    }
+    return has_valid_topics(&out->record) ? ENTRY_RECORD : ENTRY_UNREADABLE;
+}
+
+void cluster_encode_note_id(struct buffer *out, struct event_id id)
+{
+    buffer_printf(out, "%020" PRIu64 "%020" PRIu64, id.epoch, id.number);
+}
+
+bool cluster_decode_note(struct text note, struct new_record *out)
+{
+    *out = (struct new_record){0};
+    struct record *record = &out->record;
+    size_t half = NOTE_ID_BYTES / 2;
+    if (note.length <= NOTE_ID_BYTES ||
+        !text_to_u64((struct text){note.bytes, half}, &record->id.epoch) ||
+        !text_to_u64((struct text){note.bytes + half, half}, &record->id.number))
+        return false;
+    char letter = note.bytes[NOTE_ID_BYTES];
+    record->kind = letter == NOTE_DELETION[0] ? RECORD_DELETE : RECORD_ERASED;
+    record->topics = text_skip(note, NOTE_ID_BYTES + 1);
+    return (letter == NOTE_DELETION[0] || letter == NOTE_ERASED[0]) &&
+           record->id.epoch >= FIRST_CLUSTER_EPOCH && has_valid_topics(record);
 }
 
 void cluster_encode_revocation(struct buffer *out, uint64_t node_id,

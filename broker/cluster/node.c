@@ -1,5 +1,4 @@
-/* Handles Redis connecting and disconnecting, measures how far the log lags behind Redis, and
- * builds each operation's arguments in the order that sequencer.lua reads them. */
+/* Starts and stops the parts of a node, follows the connection to Redis, and measures the lag. */
 #include "broker/cluster/node_internal.h"
 
 #include "base/os/loop.h"
@@ -9,19 +8,17 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* The script runs at least this often while Redis is connected. It fires the finish timers that are
- * due, so this is also their precision. */
+/* Each tick asks Redis for the timers that are due, so this is also their precision. */
 #define TICK_MS 100
-#define FIRST_CONNECTION_MS 1000
-
-static bool has_reached(const struct cluster *cluster, struct event_id id)
-{
-    return !event_id_is_before(cluster_last_logged_id(cluster), id);
-}
+#define CONNECTION_WAIT_MS 1000
+/* While the log cannot be written to, the revocations are read from their list this often. */
+#define STALLED_RELOAD_MS 1000
+#define LEAST_NOTES 10000
+#define USUAL_NOTE_BYTES 128
 
 static void measure_lag(struct cluster *cluster)
 {
-    if (cluster->lag_target.epoch != 0 && has_reached(cluster, cluster->lag_target)) {
+    if (cluster->lag_target.epoch != 0 && cluster_has_logged(cluster, cluster->lag_target)) {
         cluster->complete_ms = cluster->lag_target_ms;
         cluster->lag_target.epoch = 0;
         log_writer_note_complete(cluster->writer, cluster->complete_ms);
@@ -48,7 +45,12 @@ void cluster_on_script_reply(struct cluster *cluster, const struct event_id *las
 void cluster_on_log_advanced(struct cluster *cluster)
 {
     measure_lag(cluster);
-    batch_sender_answer_ready(cluster);
+    batch_sender_advance(cluster);
+}
+
+void cluster_expect_connection(struct cluster *cluster)
+{
+    cluster->connect_deadline_ms = clock_monotonic_ms() + CONNECTION_WAIT_MS;
 }
 
 static void on_up(void *context)
@@ -56,49 +58,81 @@ static void on_up(void *context)
     struct cluster *cluster = context;
     cluster->is_up = true;
     cluster->connect_count++;
-    cluster->first_connect_deadline_ms = 0;
-    batch_sender_load_script(cluster);
-    stream_reader_load_revocations(cluster);
-    batch_sender_flush(cluster, true);
+    cluster->connect_deadline_ms = 0;
+    cluster->sender.wants_poll = true;
+    cluster->sender.is_script_known = cluster->sender.is_server_checked = false;
+    revocation_loader_start(cluster);
+    batch_sender_advance(cluster);
 }
 
 static void on_down(void *context)
 {
     struct cluster *cluster = context;
-    cluster->is_up = cluster->script_has_run = false;
-    /* Start with a small read again, since the backlog may hold larger entries than the last read
-     * did. */
+    cluster->is_up = cluster->script_has_run = cluster->sender.awaits_refresh = false;
     cluster->reader.count = 0;
     cluster->sender.refusal.code = cluster->reader.refusal.code = ERROR_NONE;
-    batch_sender_answer_ready(cluster);
-    batch_sender_flush(cluster, false);
+    cluster->full.state = ROOM_ENOUGH;
+    batch_sender_advance(cluster);
+}
+
+static void on_refreshed(void *cluster)
+{
+    batch_sender_on_refreshed(cluster);
+}
+
+/* Reading the stream waits for the disk, but enforcing revocations must not. */
+static void reload_revocations_if_stalled(struct cluster *cluster)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    const struct stream_reader *reader = &cluster->reader;
+    bool is_stalled = group_commit_error(cluster->group_commit) ||
+                      (reader->is_committing && now_ms - reader->commit_started_ms >= TICK_MS);
+    if (is_stalled && !cluster->revocations.is_loading &&
+        now_ms - cluster->revocations.finished_ms >= STALLED_RELOAD_MS)
+        revocation_loader_start(cluster);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct cluster *cluster = context;
-    batch_sender_answer_ready(cluster);
-    batch_sender_flush(cluster, cluster->sender.in_flight == 0);
+    full_redis_tick(cluster);
+    cluster->sender.wants_poll = true;
+    batch_sender_advance(cluster);
     stream_reader_read(cluster);
+    if (cluster->is_up) {
+        /* Behind a proxy, the server can change while the connection stays. */
+        redis_client_refresh(cluster->redis);
+        reload_revocations_if_stalled(cluster);
+    }
 }
 
 static bool set_up(struct cluster *cluster, struct event_base *base, const struct config *config)
 {
-    cluster->stream_key = strdup(config->redis.stream);
-    buffer_printf(&cluster->revocations_key, "%s:revoked", config->redis.stream);
     cluster->tick = event_new(base, -1, EV_PERSIST, on_tick, cluster);
-    return batch_sender_init(cluster, base) && cluster->stream_key &&
-           !cluster->revocations_key.failed && cluster->tick &&
-           loop_set_timer(cluster->tick, TICK_MS) &&
-           random_fill(&cluster->node_id, sizeof cluster->node_id) &&
-           cluster_script_init(&cluster->script);
+    bool is_ready = batch_sender_init(cluster, base) && cluster->tick &&
+                    loop_set_timer(cluster->tick, TICK_MS) &&
+                    random_fill(&cluster->node_id, sizeof cluster->node_id) &&
+                    key_names_init(&cluster->keys, config->redis.stream, cluster->node_id);
+    for (enum script_name name = 0; is_ready && name < SCRIPT_COUNT; name++)
+        is_ready = cluster_script_init(name, &cluster->scripts[name]);
+    return is_ready;
+}
+
+static struct stream_limits limits_of(const struct config *config)
+{
+    struct stream_limits limits = {.max_events = config->redis.max_events,
+                                   .max_bytes = config->redis.max_bytes,
+                                   .max_notes = max_u64(config->redis.max_events, LEAST_NOTES)};
+    if (limits.max_bytes > 0)
+        limits.max_notes = min_u64(limits.max_notes, limits.max_bytes / USUAL_NOTE_BYTES);
+    return limits;
 }
 
 struct cluster *cluster_new(struct event_base *base, const struct config *config,
                             struct log_writer *writer, struct group_commit *group_commit,
-                            struct close_handler close_streams, struct event *batch_done,
-                            struct error *error)
+                            struct pending_state *pending, struct close_handler close_streams,
+                            struct event *batch_done, struct error *error)
 {
     error_set(error, ERROR_UNAVAILABLE, "redis: out of memory");
     struct cluster *cluster = malloc(sizeof *cluster);
@@ -109,19 +143,40 @@ struct cluster *cluster_new(struct event_base *base, const struct config *config
         .batch_done = batch_done,
         .writer = writer,
         .group_commit = group_commit,
-        .max_events = config->redis.max_events,
+        .limits = limits_of(config),
+        .format = config->redis.format,
         .replicas = config->redis.replicas,
         .timeout_ms = config->redis.timeout_ms,
-        .first_connect_deadline_ms = clock_monotonic_ms() + FIRST_CONNECTION_MS,
         .complete_ms = clock_monotonic_ms(),
+        .sender.sequencer = {.state = pending,
+                             .transaction.keys = &cluster->keys,
+                             .facts.hash_key = pending->hash_key},
     };
+    cluster_expect_connection(cluster);
+    cluster_configure(cluster, config);
     if (set_up(cluster, base, config))
         cluster->redis = redis_client_new(
-            base, config, &(struct redis_client_hooks){cluster, on_up, on_down}, error);
+            base, config, &(struct redis_client_hooks){cluster, on_up, on_down, on_refreshed},
+            error);
     if (cluster->redis)
         return cluster;
     cluster_free(cluster);
     return NULL;
+}
+
+void cluster_configure(struct cluster *cluster, const struct config *config)
+{
+    cluster->erase_within_ms = config->history.erase_within_ms;
+    /* The eraser cannot find the key of an event that has been trimmed, so keys must expire in time
+     * by themselves. */
+    cluster->sender.sequencer.key_lifetime_ms =
+        cluster->format > 1 ? max_u64(min_u64(IDEMPOTENCY_WINDOW_MS, cluster->erase_within_ms), 1)
+                            : IDEMPOTENCY_WINDOW_MS;
+    cluster->has_kept_classes = false;
+    for (size_t i = 0; i < config->history.class_count; i++)
+        if (config->history.classes[i].keep != KEEP_RECENT)
+            cluster->has_kept_classes = true;
+    log_copy_check_kept_events(cluster);
 }
 
 void cluster_free(struct cluster *cluster)
@@ -129,98 +184,85 @@ void cluster_free(struct cluster *cluster)
     if (!cluster)
         return;
     cluster->is_up = cluster->script_has_run = false;
-    cluster->first_connect_deadline_ms = 0;
+    cluster->connect_deadline_ms = 0;
     struct redis_client *redis = cluster->redis;
     cluster->redis = NULL;
-    if (redis)
-        redis_client_free(redis);
+    redis_client_free(redis);
     group_commit_flush(cluster->group_commit);
     batch_sender_free(cluster);
     if (cluster->tick)
         event_free(cluster->tick);
-    buffer_free(&cluster->revocations_key);
-    buffer_free(&cluster->scratch);
-    buffer_free(&cluster->script.text);
-    free(cluster->stream_key);
+    key_names_free(&cluster->keys);
+    for (size_t i = 0; i < SCRIPT_COUNT; i++)
+        buffer_free(&cluster->scripts[i].text);
     free(cluster);
 }
 
-/* Adds the number of topics, and then each topic with the time for which Redis should remember that
- * it is finished. */
-static void add_topics(struct cluster *cluster, struct text topics)
+/* The name of the feature for which the operation needs format 2, or NULL. */
+static const char *format_2_feature(const struct operation *operation)
 {
-    uint64_t count = 1;
-    for (size_t i = 0; i < topics.length; i++)
-        count += topics.bytes[i] == '\n';
-    batch_sender_add_number(cluster, count);
-    for (struct text topic; text_split(&topics, '\n', &topic);) {
-        batch_sender_add_text(cluster, topic);
-        batch_sender_add_number(cluster, log_writer_max_age_ms(cluster->writer, topic));
-    }
+    if (operation->kind == OPERATION_DELETE)
+        return "delete";
+    if (operation->kind == OPERATION_TOUCH)
+        return "touch";
+    if (operation->ttl_ms > 0 ||
+        (operation->kind == OPERATION_EXPIRE && operation->timer == TOPIC_TIMER_TTL))
+        return "ttl";
+    return operation->first ? "first" : NULL;
 }
 
-/* Adds the entry body that was encoded in `scratch`. The returned text is valid until `scratch` is
- * used again. */
-static struct text add_body(struct cluster *cluster)
+void cluster_submit(struct cluster *cluster, const struct operation *operation,
+                    struct completion completion)
 {
-    struct text body = buffer_text(&cluster->scratch);
-    batch_sender_add_text(cluster, body);
-    cluster->sender.arguments.failed = cluster->sender.arguments.failed || cluster->scratch.failed;
-    buffer_clear(&cluster->scratch);
-    return body;
-}
-
-void cluster_publish(struct cluster *cluster, const struct publication *publication,
-                     const struct record *event, uint64_t key_window_ms,
-                     struct completion completion)
-{
-    /* The log cannot be written to, so this node's own subscribers would not get the event. */
-    if (group_commit_error(cluster->group_commit)) {
+    const char *feature = cluster->format < 2 ? format_2_feature(operation) : NULL;
+    if (feature) {
+        struct error error;
+        error_set(&error, ERROR_BAD_REQUEST,
+                  "%s: nodes of release 1 could not read it; once every node is upgraded, set "
+                  "redis.format to 2",
+                  feature);
+        completion_fail(completion, &error);
+    } else if (group_commit_error(cluster->group_commit)) {
+        /* The log cannot be written to, so this node's own subscribers would not get the event. */
         completion_fail(completion, group_commit_error(cluster->group_commit));
-        return;
+    } else {
+        batch_sender_add(cluster, REQUEST_OPERATION, operation, completion);
     }
-    batch_sender_add_text(cluster, publication->data.bytes ? TEXT("publish") : TEXT("finish"));
-    if (publication->data.bytes) {
-        uint64_t max_age_ms = log_writer_max_age_ms(cluster->writer, event->topics);
-        cluster_encode_event(&cluster->scratch, event, publication->event, publication->data);
-        add_body(cluster);
-        batch_sender_add_text(cluster, publication->key.bytes ? publication->key : TEXT(""));
-        batch_sender_add_number(cluster, event->digest);
-        batch_sender_add_number(cluster, min_u64(max_age_ms, key_window_ms));
-        batch_sender_add_number(cluster, publication->final);
-        batch_sender_add_number(cluster, publication->finish_after_ms);
-    }
-    add_topics(cluster, event->topics);
-    batch_sender_end_operation(cluster, TEXT_ABSENT, completion);
+}
+
+/* Frees `body`. */
+static void submit_entry(struct cluster *cluster, enum request_kind kind, struct buffer *body,
+                         struct completion completion)
+{
+    if (body->failed)
+        completion_fail(completion, &(struct error){ERROR_UNAVAILABLE, "out of memory"});
+    else
+        batch_sender_add(cluster, kind, &(struct operation){.data = buffer_text(body)}, completion);
+    buffer_free(body);
 }
 
 void cluster_revoke(struct cluster *cluster, const struct revocation *revocation,
                     struct completion completion)
 {
-    batch_sender_add_text(cluster, TEXT("revoke"));
-    cluster_encode_revocation(&cluster->scratch, cluster->node_id, revocation);
-    struct text body = add_body(cluster);
-    batch_sender_add_number(cluster, revocation->until_ms);
-    batch_sender_end_operation(cluster, body, completion);
+    struct buffer body = {0};
+    cluster_encode_revocation(&body, cluster->node_id, revocation);
+    submit_entry(cluster, REQUEST_REVOKE, &body, completion);
 }
 
 void cluster_close_streams(struct cluster *cluster, const struct stream_filter *filter,
                            struct completion completion)
 {
-    batch_sender_add_text(cluster, TEXT("close"));
-    cluster_encode_close(&cluster->scratch, cluster->node_id, filter);
-    add_body(cluster);
-    batch_sender_end_operation(cluster, TEXT_ABSENT, completion);
+    struct buffer body = {0};
+    cluster_encode_close(&body, cluster->node_id, filter);
+    submit_entry(cluster, REQUEST_CLOSE, &body, completion);
 }
 
-void cluster_abandon(struct cluster *cluster, struct text topic)
+void cluster_expire(struct cluster *cluster, struct text topic, enum topic_timer timer)
 {
     /* A node that lags behind Redis cannot tell whether the topic has really been silent. */
-    if (!cluster->script_has_run || !cluster->reader.is_caught_up || cluster_is_congested(cluster))
-        return;
-    batch_sender_add_text(cluster, TEXT("abandon"));
-    add_topics(cluster, topic);
-    batch_sender_end_operation(cluster, TEXT_ABSENT, NO_COMPLETION);
+    struct operation expiry = operation_from_timer(topic, timer);
+    if (cluster->script_has_run && cluster->reader.is_caught_up && !cluster_is_congested(cluster))
+        cluster_submit(cluster, &expiry, NO_COMPLETION);
 }
 
 static const char *current_error(const struct cluster *cluster)
@@ -231,7 +273,8 @@ static const char *current_error(const struct cluster *cluster)
         return cluster->sender.refusal.message;
     if (cluster->reader.refusal.code != ERROR_NONE)
         return cluster->reader.refusal.message;
-    if (cluster->first_seen_id.epoch == 0 || !has_reached(cluster, cluster->first_seen_id))
+    if (cluster->first_seen_id.epoch == 0 || !cluster_has_logged(cluster, cluster->first_seen_id) ||
+        !cluster->revocations.has_loaded)
         return "this node is still catching up with Redis";
     return NULL;
 }

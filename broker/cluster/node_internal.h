@@ -1,22 +1,59 @@
-/* The state of a cluster node, shared by three files. node.c tracks the connection and builds the
- * operations, batch_sender.c sends them to Redis, and stream_reader.c copies the Redis stream into
- * the log. */
+/* The state of a cluster node, shared by the files that make it up:
+ *
+ *   node.c               the connection's ups and downs, the tick, the lag and the status
+ *   batch_sender.c       queues operations, sends them as transactions, and retries conflicts
+ *   stream_reader.c      reads the Redis stream
+ *   log_copy.c           appends what was read to the log
+ *   revocation_loader.c  reads the revocations that are in force
+ *   eraser.c             removes deleted events from Redis
+ *   full_redis.c         makes room when Redis is out of memory */
 #pragma once
 
-#include "broker/cluster/entry_codec.h"
 #include "broker/cluster/node.h"
-#include "broker/cluster/redis/client.h"
-#include "broker/cluster/script.h"
+#include "broker/cluster/redis_sequencer.h"
+
+/* Something that waits to be stored in Redis: an operation, a revocation or a close. */
+struct request {
+    struct list link;
+    struct completion completion;
+    enum request_kind {
+        REQUEST_OPERATION,
+        REQUEST_REVOKE,
+        REQUEST_CLOSE
+    } kind;
+    struct operation operation; /* for the other kinds, `data` is the body of the entry */
+    uint64_t arrived_ms;        /* monotonic */
+    struct planned_id planned;
+    struct error *refusal; /* owned; or NULL */
+    char storage[];
+};
+
+struct request_totals {
+    size_t count, bytes;
+};
 
 struct batch_sender {
     struct event *flush;
-    /* The script arguments of the unsent operations, each encoded with binary_put_text. */
-    struct buffer arguments;
-    struct buffer operations; /* the unsent operations, as struct operation */
-    struct list batches;      /* sent, but not yet answered to their callers; oldest first */
-    size_t in_flight;         /* batches that Redis has not yet replied to */
-    size_t unanswered;        /* operations in `batches` */
-    struct error refusal;     /* why Redis did not run the last batch; or ERROR_NONE */
+    struct redis_sequencer sequencer;
+    struct list waiting; /* requests that are not sent, oldest first */
+    struct list batches; /* sent, but not yet answered to their callers; oldest first */
+    struct request_totals waiting_totals, sent_totals;
+    size_t in_flight; /* batches that Redis has not yet replied to */
+    size_t expiries;  /* requests that are timers' expiries */
+    uint64_t serial;  /* of the last batch that had requests */
+
+    bool is_retry_due;       /* a batch did not run; send nothing until its requests are back */
+    size_t retry_count;      /* how many requests had a conflict and go next, by themselves */
+    bool retry_is_caught_up; /* the log had caught up with that conflict */
+    unsigned conflicts;      /* in a row */
+
+    bool wants_poll;        /* the next batch asks for due timers, and is sent even if empty */
+    bool has_more_due;      /* the last poll could not return all that are due */
+    bool is_script_known;   /* Redis has the script, as far as this node knows */
+    bool is_server_checked; /* the script has checked this connection's server */
+    bool awaits_refresh;
+    uint64_t refreshed_ms; /* when the server last described itself; monotonic */
+    struct error refusal;  /* why Redis did not run the last batch; or ERROR_NONE */
 };
 
 struct stream_reader {
@@ -24,8 +61,39 @@ struct stream_reader {
     /* The last read reached the end of the Redis stream. This keeps its value while Redis is
      * disconnected. */
     bool is_caught_up;
-    uint64_t count;     /* how many entries to ask for; 0 means FIRST_COUNT */
-    uint64_t resume_ms; /* after a failure, when to read again; monotonic */
+    bool needs_large_read;      /* the next entry is larger than a usual read */
+    uint64_t count;             /* how many entries to ask for; 0 means a few */
+    uint64_t resume_ms;         /* after a failure, when to read again; monotonic */
+    uint64_t commit_started_ms; /* monotonic */
+    struct buffer entries;      /* a reply that waits for the notes of its missing entries */
+    struct error refusal;
+};
+
+struct revocation_loader {
+    bool is_loading, must_restart, has_loaded;
+    uint64_t next_index;
+    uint64_t finished_ms; /* monotonic */
+};
+
+struct eraser {
+    bool is_running;
+    struct event_id through; /* the deletion that the sweep started from */
+    struct event_id cursor;  /* the sweep has examined this entry and all later ones */
+    uint64_t count;          /* how many entries to ask for */
+    uint64_t retry_ms;       /* when to ask for the lease again; monotonic */
+    /* The hashes of the deleted selectors so far, by open addressing. 0 is a free slot. */
+    uint64_t *deletions;
+    size_t deletion_count, capacity;
+};
+
+struct full_redis {
+    enum {
+        ROOM_ENOUGH,
+        ROOM_TRIMMING,
+        ROOM_WAITING
+    } state;
+    /* The last entry in the log at the last two ticks, newest first. */
+    struct event_id logged[2];
     struct error refusal;
 };
 
@@ -37,17 +105,18 @@ struct cluster {
     struct redis_client *redis;
     struct event *tick;
 
-    char *stream_key;
-    struct buffer revocations_key, scratch;
-    struct cluster_script script;
-    uint64_t max_events, replicas, timeout_ms;
+    struct key_names keys;
+    struct cluster_script scripts[SCRIPT_COUNT];
+    struct stream_limits limits;
+    uint64_t format, replicas, timeout_ms, erase_within_ms;
+    bool has_kept_classes;
     uint64_t node_id; /* random; identifies this run of this node */
 
     bool is_up;
     bool script_has_run; /* the script has replied since Redis was last connected */
     uint64_t connect_count;
-    /* Until this monotonic time, operations wait for the first connection instead of failing. */
-    uint64_t first_connect_deadline_ms;
+    /* Until this monotonic time, requests wait for a connection instead of failing. */
+    uint64_t connect_deadline_ms;
 
     struct event_id redis_last_id; /* the Redis stream's last id, from the latest reply */
     struct event_id first_seen_id; /* the same, from the first reply */
@@ -58,48 +127,79 @@ struct cluster {
 
     struct batch_sender sender;
     struct stream_reader reader;
+    struct revocation_loader revocations;
+    struct eraser eraser;
+    struct full_redis full;
 };
 
-/* Returns the last id from Redis that the log has committed. Its epoch is 0 if there is none. */
+/* The last id in the node's log; its epoch is 0 if there is none. */
 static inline struct event_id cluster_last_logged_id(const struct cluster *cluster)
 {
     return log_shared_last_cluster_id(log_writer_shared(cluster->writer));
 }
 
-static inline struct text reply_text(const redisReply *reply)
+static inline bool cluster_has_logged(const struct cluster *cluster, struct event_id id)
 {
-    return reply->type == REDIS_REPLY_STRING ? (struct text){reply->str, reply->len} : TEXT_ABSENT;
+    return !event_id_is_before(cluster_last_logged_id(cluster), id);
 }
 
-static inline bool reply_is_array(const redisReply *reply, size_t least)
-{
-    return reply->type == REDIS_REPLY_ARRAY && reply->elements >= least;
-}
+/* The number of arguments and the arguments, for the initialiser of a struct redis_command. */
+#define ARGUMENTS(array) .arguments = (array), .argument_count = COUNT_OF(array)
 
-/* node.c: the script has replied to a request that was sent at `asked_ms`. `last_id` is the Redis
- * stream's last id, or NULL if the script failed. */
+/* node.c */
+/* The script has replied. `last_id` is the stream's last id, or NULL if the script failed. */
 void cluster_on_script_reply(struct cluster *cluster, const struct event_id *last_id,
                              uint64_t asked_ms);
-/* A batch of entries from Redis has been committed to the log, or has failed. */
 void cluster_on_log_advanced(struct cluster *cluster);
+/* Makes requests wait a little for the next connection, instead of failing. */
+void cluster_expect_connection(struct cluster *cluster);
 
 /* batch_sender.c */
 bool batch_sender_init(struct cluster *cluster, struct event_base *base);
-/* Answers every pending operation. Free the Redis client first. */
+/* Call this after the Redis client is freed. It fails what is still waiting. */
 void batch_sender_free(struct cluster *cluster);
-void batch_sender_load_script(struct cluster *cluster);
-/* To queue an operation, add its arguments and then end it. If the operation is a revocation,
- * `revocation` is its encoded body; otherwise it is absent. */
-void batch_sender_add_text(struct cluster *cluster, struct text text);
-void batch_sender_add_number(struct cluster *cluster, uint64_t number);
-void batch_sender_end_operation(struct cluster *cluster, struct text revocation,
-                                struct completion completion);
-/* Sends the queued operations as one batch. With `even_if_empty`, it runs the script even without
- * operations, which fires the finish timers that are due and tests the connection. */
-void batch_sender_flush(struct cluster *cluster, bool even_if_empty);
-/* Calls the completions of the batches that are ready to be answered, oldest first. */
-void batch_sender_answer_ready(struct cluster *cluster);
+/* Copies the operation. */
+void batch_sender_add(struct cluster *cluster, enum request_kind kind,
+                      const struct operation *operation, struct completion completion);
+/* Answers the batches that are settled, and sends what can be sent. */
+void batch_sender_advance(struct cluster *cluster);
+void batch_sender_on_refreshed(struct cluster *cluster);
+/* Fails the requests that are not sent, and shows the error in the node's status. */
+void batch_sender_refuse(struct cluster *cluster, const struct error *error);
 
-/* stream_reader.c: starts the next read, unless one is in progress or it is too early. */
+/* stream_reader.c: starts a read, unless one is under way or cannot be made now. */
 void stream_reader_read(struct cluster *cluster);
-void stream_reader_load_revocations(struct cluster *cluster);
+
+/* log_copy.c */
+/* The undecoded elements of a reply. */
+struct raw_list {
+    struct text rest;
+    uint64_t count; /* as Redis announced it; `rest` may be cut off before the last */
+};
+
+struct copy_result {
+    uint64_t entries;  /* how many were taken */
+    uint64_t position; /* of the last record that was appended, or 0 */
+    bool has_lost_range;
+};
+
+/* True if entries are missing before or between these. Sets *last to the id of the last one. */
+bool log_copy_finds_hole(const struct cluster *cluster, struct raw_list entries,
+                         struct event_id *last);
+/* Appends the entries, and in place of missing ones their notes or a lost range. If
+ * `has_all_notes` is false, it stops at the first hole after the last note. */
+struct copy_result log_copy(struct cluster *cluster, struct raw_list entries, struct raw_list notes,
+                            bool has_all_notes);
+/* Reports in `health` whether this node has missed entries of classes that keep events. */
+void log_copy_check_kept_events(const struct cluster *cluster);
+
+/* revocation_loader.c: reads the list from its start, after any reading that is under way. */
+void revocation_loader_start(struct cluster *cluster);
+
+/* eraser.c: `deletion` is the last deletion, and its events may still be in Redis. */
+void eraser_start(struct cluster *cluster, struct event_id deletion);
+
+/* full_redis.c: Redis has refused a batch for lack of memory. Nothing may be sent until the state
+ * is ROOM_ENOUGH again. */
+void full_redis_make_room(struct cluster *cluster, const struct error *refusal);
+void full_redis_tick(struct cluster *cluster);

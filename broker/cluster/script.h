@@ -1,7 +1,15 @@
-/* The text of sequencer.lua, which is built into the program, in the form that is sent to Redis. */
+/* The Lua scripts of scripts/, which are built into the program, in the form that is sent to Redis.
+ */
 #pragma once
 
 #include "base/util/buffer.h"
+
+enum script_name {
+    SCRIPT_APPEND,
+    SCRIPT_ERASE,
+    SCRIPT_MAKE_ROOM,
+    SCRIPT_COUNT
+};
 
 struct cluster_script {
     struct buffer text;
@@ -9,4 +17,4 @@ struct cluster_script {
 };
 
 /* Returns false if out of memory, or if OpenSSL refuses SHA-1. Free `text` in either case. */
-bool cluster_script_init(struct cluster_script *out);
+bool cluster_script_init(enum script_name name, struct cluster_script *out);

@@ -184,3 +184,9 @@ bool finish_timers_have_room(const struct finish_timers *timers,
     }
     return true;
 }
+
+void finish_timer_read(const struct finish_timer *timer, uint64_t *duration_ms, uint64_t *since_ms)
+{
+    *duration_ms = timer->duration_ms;
+    *since_ms = timer->since_us / 1000;
+}

@@ -48,3 +48,5 @@ void finish_timers_remove_record(struct finish_timers *timers, struct topic *top
 /* False if the publication would start a timer while FINISH_TIMERS_MAX are already running. */
 bool finish_timers_have_room(const struct finish_timers *timers,
                              const struct publication *publication);
+
+void finish_timer_read(const struct finish_timer *timer, uint64_t *duration_ms, uint64_t *since_ms);

@@ -4,19 +4,12 @@
 
 #include "base/util/hash_table.h"
 #include "base/util/list.h"
-#include "shm/log/record.h"
-
-#define IDEMPOTENCY_WINDOW_MS 600000
+#include "broker/topics/topic_table.h"
 
 struct idempotency_keys {
     struct hash_key hash_key;
     struct hash_table by_key;
     struct list by_age;
-};
-
-struct idempotency_match {
-    uint64_t position; /* of the event */
-    uint64_t digest;
 };
 
 void idempotency_keys_init(struct idempotency_keys *keys, const struct hash_key *key);

@@ -1,14 +1,16 @@
-/* The path of a publish: publisher_submit checks the publication, and normalize.c turns it into a
- * record. On a single node, local_sequencer.c applies the rules and appends the record. In a
- * cluster it goes to Redis instead, and comes back through broker/cluster/stream_reader.c. Either
- * way, broker/log/group_commit.c then commits it, and the completion is called. */
+/* The path of a publish: publisher_submit checks the publication and turns it into an operation.
+ * The rules in rules.c decide which records that becomes. On a single node, local_sequencer.c
+ * appends them. In a cluster they go to Redis instead, and come back through
+ * broker/cluster/stream_reader.c. Either way, broker/log/group_commit.c then commits them, and the
+ * completion is called. */
 #include "broker/publish/publisher.h"
 
 #include "base/os/logging.h"
 #include "base/util/clock.h"
+#include "base/util/random.h"
 #include "broker/cluster/node.h"
+#include "broker/publish/deletion_counts.h"
 #include "broker/publish/local_sequencer.h"
-#include "broker/publish/normalize.h"
 #include "broker/publish/revoke.h"
 #include "broker/publish/tables.h"
 
@@ -16,9 +18,11 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-/* In a cluster, Redis runs the finish timers. The node's own timers are a fallback, and fire this
+/* In a cluster, Redis says when timers are due. The node's own timers are a fallback, and fire this
  * much later. */
 #define CLUSTER_GRACE_MS 2000
+/* How long a stored delete waits for its count. */
+#define DELETION_COUNT_TIMEOUT_MS 60000
 
 struct publisher {
     const struct config *config;
@@ -26,21 +30,27 @@ struct publisher {
     struct log_writer *writer;
     struct job_thread *delete_thread;
     struct publish_tables tables;
+    struct pending_state pending;
+    struct deletion_counts deletions;
     struct revoker revoker;
     struct group_commit *group_commit;
     struct cluster *cluster; /* NULL on a single node */
 
     struct buffer scratch;
     uint64_t events_at_start;
-    struct event *congestion_check; /* activated whenever a batch has been answered */
+    struct event *batch_done; /* activated whenever a batch has been answered */
     struct callback congestion_over;
     bool was_congested;
 };
 
-static void on_congestion_check(evutil_socket_t fd, short what, void *context)
+static void on_batch_done(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct publisher *publisher = context;
+    if (!publisher->cluster)
+        local_sequencer_settle(&publisher->pending, publisher->group_commit);
+    else
+        deletion_counts_expire(&publisher->deletions, DELETION_COUNT_TIMEOUT_MS);
     if (publisher->was_congested && !publisher_is_congested(publisher)) {
         publisher->was_congested = false;
         callback_call(publisher->congestion_over);
@@ -52,19 +62,30 @@ static void note_congestion(struct publisher *publisher)
     publisher->was_congested = publisher->was_congested || publisher_is_congested(publisher);
 }
 
+static void on_timer_expired(void *context, struct text topic, const struct topic_row *row,
+                             enum topic_timer timer)
+{
+    (void)row;
+    struct publisher *publisher = context;
+    struct operation expiry = operation_from_timer(topic, timer);
+    if (publisher->cluster)
+        cluster_expire(publisher->cluster, topic, timer);
+    else
+        local_sequencer_submit(&publisher->pending, publisher->group_commit, &expiry,
+                               NO_COMPLETION);
+    note_congestion(publisher);
+}
+
 static void on_finish_timer_expired(void *context, struct topic *topic)
 {
+    on_timer_expired(context, topic_name(topic), NULL, TOPIC_TIMER_FINISH);
+}
+
+__attribute__((unused)) static void on_deleted(void *context, uint64_t position, uint64_t topics)
+{
     struct publisher *publisher = context;
-    /* Do nothing if the topic has an end already, or an uncommitted event that will restart the
-     * timer. */
-    if (topic->end > 0 || topic->last > log_writer_shared(publisher->writer)->committed)
-        return;
-    struct record record = {.time_us = clock_wall_us(), .topics = topic_name(topic)};
-    if (publisher->cluster)
-        cluster_abandon(publisher->cluster, record.topics);
-    else
-        group_commit_append_end(publisher->group_commit, &record, true);
-    note_congestion(publisher);
+    deletion_counts_report(&publisher->deletions, log_writer_id(publisher->writer, position),
+                           topics);
 }
 
 static void on_cluster_close_request(void *context, struct close_request request,
@@ -82,9 +103,10 @@ static void release(struct publisher *publisher)
     group_commit_free(publisher->group_commit);
     job_thread_free(publisher->delete_thread);
     publish_tables_close(&publisher->tables);
+    pending_state_free(&publisher->pending);
     log_writer_close(publisher->writer);
-    if (publisher->congestion_check)
-        event_free(publisher->congestion_check);
+    if (publisher->batch_done)
+        event_free(publisher->batch_done);
     buffer_free(&publisher->scratch);
     free(publisher);
 }
@@ -96,8 +118,8 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
     if (!publisher->writer)
         return false;
     publisher->delete_thread = job_thread_new(base);
-    publisher->congestion_check = event_new(base, -1, 0, on_congestion_check, publisher);
-    if (publisher->delete_thread && publisher->congestion_check) {
+    publisher->batch_done = event_new(base, -1, 0, on_batch_done, publisher);
+    if (publisher->delete_thread && publisher->batch_done) {
         publisher->tables.finish_timers.expired = on_finish_timer_expired;
         publisher->tables.finish_timers.context = publisher;
         publisher->tables.finish_timers.grace_ms =
@@ -106,22 +128,26 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
                                  publisher->delete_thread, error))
             return false;
 
-        publisher->group_commit = group_commit_new(
-            base, publisher->writer, publisher->delete_thread, &publisher->tables.state_file,
-            log_changed, publisher->congestion_check);
+        publisher->group_commit =
+            group_commit_new(base, publisher->writer, publisher->delete_thread,
+                             &publisher->tables.state_file, log_changed, publisher->batch_done);
     }
     if (!publisher->group_commit)
         return error_set(error, ERROR_UNAVAILABLE, "cannot start the history's threads: %s",
                          strerror(errno));
     group_commit_configure(publisher->group_commit, publisher->config);
     publisher->events_at_start = log_writer_usage(publisher->writer).events_ever;
+    struct hash_key hash_key;
+    if (!random_fill(&hash_key, sizeof hash_key))
+        return error_set(error, ERROR_UNAVAILABLE, "cannot get random bytes: %s", strerror(errno));
+    pending_state_init(&publisher->pending,
+                       (struct committed_state){&publisher->tables, publisher->writer}, &hash_key);
     if (!publisher->config->redis.url)
         return true;
 
-    publisher->cluster =
-        cluster_new(base, publisher->config, publisher->writer, publisher->group_commit,
-                    (struct close_handler){on_cluster_close_request, publisher},
-                    publisher->congestion_check, error);
+    publisher->cluster = cluster_new(
+        base, publisher->config, publisher->writer, publisher->group_commit, &publisher->pending,
+        (struct close_handler){on_cluster_close_request, publisher}, publisher->batch_done, error);
     return publisher->cluster != NULL;
 }
 
@@ -136,6 +162,7 @@ struct publisher *publisher_open(struct event_base *base, const struct config *c
     }
     publisher->config = config;
     publisher->congestion_over = congestion_over;
+    deletion_counts_init(&publisher->deletions);
     publisher->revoker =
         (struct revoker){.tables = &publisher->tables, .close_streams = close_streams};
     if (start(publisher, base, log_changed, error))
@@ -149,6 +176,8 @@ void publisher_configure(struct publisher *publisher, const struct config *confi
     publisher->config = config;
     log_writer_configure(publisher->writer, config);
     group_commit_configure(publisher->group_commit, config);
+    if (publisher->cluster)
+        cluster_configure(publisher->cluster, config);
 }
 
 void publisher_close(struct publisher *publisher)
@@ -157,6 +186,7 @@ void publisher_close(struct publisher *publisher)
     publisher->cluster = NULL;
     do {
         group_commit_flush(publisher->group_commit);
+        deletion_counts_expire(&publisher->deletions, 0);
         state_file_save(&publisher->tables.state_file, NULL, NULL);
         job_thread_wait(publisher->delete_thread);
     } while (!publisher_is_idle(publisher));
@@ -176,57 +206,37 @@ int publisher_history_descriptor(const struct publisher *publisher)
     return log_writer_folder(publisher->writer);
 }
 
-/* Checks the publication against the limits, and normalises it. */
+/* Checks the publication against the limits, and turns it into an operation. */
 static bool admit(struct publisher *publisher, const struct publication *publication,
-                  struct record *event, struct error *error)
+                  struct operation *operation, struct completion *completion, struct error *error)
 {
     const struct config *config = publisher->config;
     if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
                            error))
         return false;
-    if (publication->kind != PUBLICATION_PUBLISH)
+    if (publication->kind != PUBLICATION_PUBLISH && !publisher->cluster)
         return error_set(error, ERROR_UNAVAILABLE, "this history cannot store a touch or a delete");
-    if (publication->finish_after_ms > 0 &&
-        !finish_timers_have_room(&publisher->tables.finish_timers, publication))
-        return error_set(error, ERROR_UNAVAILABLE,
-                         "finish_after: %d topics are waiting already; finish some",
-                         FINISH_TIMERS_MAX);
-    if (!normalize_publication(publication, &publisher->tables.topics.key, &publisher->scratch,
-                               event)) {
-        error_set(error, ERROR_UNAVAILABLE, "out of memory");
-        return false;
-    }
-    return true;
-}
-
-/* Only Redis can acknowledge in a cluster, because it may have lost an event that this node still
- * has. The node refuses by itself in one case: a new event on a topic that its log shows as
- * finished. */
-static void publish_in_cluster(struct publisher *publisher, const struct publication *publication,
-                               const struct record *event, struct completion completion)
-{
-    struct idempotency_match match;
-    bool is_repeat = event->key.bytes && idempotency_keys_find(&publisher->tables.keys, event->key,
-                                                               clock_wall_us(), &match);
-    if (publication->data.bytes && !is_repeat &&
-        local_sequencer_refuse_if_finished(&publisher->tables, publisher->group_commit,
-                                           event->topics, completion))
-        return;
-    cluster_publish(publisher->cluster, publication, event, IDEMPOTENCY_WINDOW_MS, completion);
+    if (operation_from_publication(publication, &publisher->pending.hash_key, &publisher->scratch,
+                                   operation) &&
+        (operation->kind != OPERATION_DELETE ||
+         deletion_counts_wrap(&publisher->deletions, operation->topic_count, completion)))
+        return true;
+    error_set(error, ERROR_UNAVAILABLE, "out of memory");
+    return false;
 }
 
 void publisher_submit(struct publisher *publisher, const struct publication *publication,
                       struct completion completion)
 {
     struct error error;
-    struct record event = {0};
-    if (!admit(publisher, publication, &event, &error))
+    struct operation operation;
+    if (!admit(publisher, publication, &operation, &completion, &error))
         completion_fail(completion, &error);
     else if (publisher->cluster)
-        publish_in_cluster(publisher, publication, &event, completion);
+        cluster_submit(publisher->cluster, &operation, completion);
     else
-        local_sequencer_publish(&publisher->tables, publisher->group_commit, publication, &event,
-                                completion);
+        local_sequencer_submit(&publisher->pending, publisher->group_commit, &operation,
+                               completion);
     note_congestion(publisher);
 }
 
@@ -239,6 +249,7 @@ bool publisher_is_congested(const struct publisher *publisher)
 bool publisher_is_idle(const struct publisher *publisher)
 {
     return group_commit_is_idle(publisher->group_commit) && publisher->revoker.pending_saves == 0 &&
+           deletion_counts_is_idle(&publisher->deletions) &&
            (!publisher->cluster || cluster_is_idle(publisher->cluster));
 }
 

@@ -33,7 +33,7 @@ int publisher_history_descriptor(const struct publisher *publisher);
 
 /* Checks and copies the publication. Publications that are submitted during one turn of the loop
  * are written together, in order. The outcome has the id of the event or the end, or for a delete
- * the number of topics that were deleted. A touch has neither. */
+ * the number of topics that were deleted. */
 void publisher_submit(struct publisher *publisher, const struct publication *publication,
                       struct completion completion);
 /* While this is true, callers should stop reading new publishes. They may still submit the ones

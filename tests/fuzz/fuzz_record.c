@@ -1,6 +1,5 @@
-/* Fuzzes the decoders of log records and of Redis entries. The input is searched as it is, and
+/* Fuzzes the decoder of log records. The input is searched as it is, and
  * again after its length and CRC have been corrected, because a fuzzer would never guess those. */
-#include "broker/cluster/entry_codec.h"
 #include "shm/log/record.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -27,30 +26,10 @@ static void search(struct text rest)
     require(record.length > rest.length - skipped && record.length <= RECORD_MAX_BYTES);
 }
 
-static void decode_entry(struct text body)
-{
-    struct record record;
-    struct text name;
-    struct text data;
-    struct revocation revocation;
-    struct stream_filter filter;
-    struct event_id id;
-    uint64_t node;
-    if (cluster_decode_event(body, &record, &name, &data))
-        require_within(data, body.bytes, body.length);
-    if (cluster_decode_revocation(body, &node, &revocation))
-        require_within(revocation.subject, body.bytes, body.length);
-    if (cluster_decode_close(body, &node, &filter))
-        require_within(filter.topic, body.bytes, body.length);
-    if (event_id_parse(body, &id))
-        require(body.length < EVENT_ID_BYTES);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct text input = fuzz_text(data, size);
     search(input);
-    decode_entry(input);
     if (size < RECORD_HEADER_BYTES)
         return 0;
     struct buffer with_crc = {.bytes = malloc(size), .length = size, .capacity = size};

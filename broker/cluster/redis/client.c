@@ -28,6 +28,12 @@ struct redis_client {
     struct redis_target target;
     struct redis_client_hooks hooks;
     struct redis_sentinel *sentinel; /* or NULL */
+    char *stream_key;
+    /* Where a cluster-mode server has said that the stream is. Its port is 0 if none has. */
+    struct redis_address redirection;
+    bool is_redirection_untried;
+    struct redis_server_info server;
+    bool is_refreshing;
     struct event *timer;
     enum client_state state;
     struct redis_connection *connections[REDIS_PURPOSE_COUNT];
@@ -63,16 +69,32 @@ static void on_selected(void *context, uint64_t purpose, const redisReply *reply
         redis_connection_fail(client->connections[purpose], "%s", reply->str);
 }
 
-static void on_role(void *context, uint64_t purpose, const redisReply *reply)
+static void on_redirected(void *context, const struct redis_address *server)
 {
     struct redis_client *client = context;
-    if (!reply || client->state != CLIENT_CONNECTING)
-        return;
-    if (reply->type != REDIS_REPLY_ARRAY || reply->elements == 0 ||
-        !text_equals(redis_reply_text(reply->element[0]), TEXT("master"))) {
-        redis_connection_fail(client->connections[purpose], "%s",
-                              reply->type == REDIS_REPLY_ERROR ? reply->str : "is not a master");
-    } else if (++client->connections_ready == REDIS_PURPOSE_COUNT) {
+    client->redirection = *server;
+    client->is_redirection_untried = true;
+}
+
+/* Returns false, and fails the connection, unless the server is a master. */
+static bool take_info(struct redis_client *client, enum redis_purpose purpose,
+                      const redisReply *reply)
+{
+    if (reply->type != REDIS_REPLY_STRING) {
+        redis_connection_fail(client->connections[purpose], "%s", redis_reply_error(reply));
+        return false;
+    }
+    redis_server_info_parse(redis_reply_text(reply), &client->server);
+    if (client->server.is_replica)
+        redis_connection_fail(client->connections[purpose], "is not a master");
+    return !client->server.is_replica;
+}
+
+static void on_first_info(void *context, uint64_t purpose, const redisReply *reply)
+{
+    struct redis_client *client = context;
+    if (reply && client->state == CLIENT_CONNECTING && take_info(client, purpose, reply) &&
+        ++client->connections_ready == REDIS_PURPOSE_COUNT) {
         client->state = CLIENT_UP;
         client->up_since_ms = clock_monotonic_ms();
         logging_info("connected to Redis");
@@ -84,37 +106,61 @@ static bool open_connection(struct redis_client *client, enum redis_purpose purp
                             const struct redis_address *server)
 {
     char digits[DECIMAL_BYTES];
-    struct text select_arguments[] = {TEXT("SELECT"),
-                                      text_decimal(client->target.database, digits)};
-    struct redis_command select = {.arguments = select_arguments,
-                                   .argument_count = 2,
-                                   .replied = on_selected,
-                                   .context = client,
-                                   .tag = purpose};
-    struct redis_command role = {.arguments = &TEXT("ROLE"),
-                                 .argument_count = 1,
-                                 .replied = on_role,
-                                 .context = client,
-                                 .tag = purpose};
-    struct redis_connect_options options = {&client->target, server,    &client->target.login,
-                                            client->attempt, on_failed, client};
+    const struct text select[] = {TEXT("SELECT"), text_decimal(client->target.database, digits)};
+    /* If another cluster-mode server has the stream, this is answered with a redirection. */
+    const struct text exists[] = {TEXT("EXISTS"), text_from(client->stream_key)};
+    const struct text info[] = {TEXT("INFO")};
+    struct redis_command commands[] = {
+        {.arguments = select, .argument_count = COUNT_OF(select), .replied = on_selected},
+        {.arguments = exists, .argument_count = COUNT_OF(exists)},
+        {.arguments = info, .argument_count = COUNT_OF(info), .replied = on_first_info},
+    };
+    struct redis_connect_options options = {.target = &client->target,
+                                            .server = server,
+                                            .login = &client->target.login,
+                                            .attempt = client->attempt,
+                                            .failed = on_failed,
+                                            .redirected = on_redirected,
+                                            .context = client};
     client->connections[purpose] = redis_connection_open(client->base, &options);
-    return client->connections[purpose] &&
-           (client->target.database == 0 ||
-            redis_connection_send(client->connections[purpose], &select)) &&
-           redis_connection_send(client->connections[purpose], &role);
+    bool sent = client->connections[purpose] != NULL;
+    for (size_t i = client->target.database == 0 ? 1 : 0; sent && i < COUNT_OF(commands); i++) {
+        commands[i].context = client;
+        commands[i].tag = purpose;
+        sent = redis_connection_send(client->connections[purpose], &commands[i]);
+    }
+    return sent;
+}
+
+/* In cluster mode, any server can say where the stream is. So if the one in redis.url does not
+ * answer, the last master's replica is tried in turn. Returns NULL if no sentinel has answered. */
+static const struct redis_address *pick_server(struct redis_client *client)
+{
+    if (client->sentinel)
+        return redis_sentinel_master(client->sentinel);
+    if (client->is_redirection_untried) {
+        client->is_redirection_untried = false;
+        return &client->redirection;
+    }
+    const struct redis_address *known[3] = {&client->target.server};
+    size_t count = 1;
+    if (client->redirection.port != 0)
+        known[count++] = &client->redirection;
+    if (client->server.is_cluster_mode && client->server.replica.port != 0)
+        known[count++] = &client->server.replica;
+    return known[client->attempt % count];
 }
 
 static void open_connections(struct redis_client *client)
 {
-    const struct redis_address *server =
-        client->sentinel ? redis_sentinel_master(client->sentinel) : &client->target.server;
+    const struct redis_address *server = pick_server(client);
     client->state = CLIENT_CONNECTING;
     client->connections_ready = 0;
     if (!server)
         redis_client_drop(client, redis_sentinel_error(client->sentinel));
     else if (!open_connection(client, REDIS_FOR_COMMANDS, server) ||
-             !open_connection(client, REDIS_FOR_READING, server))
+             !open_connection(client, REDIS_FOR_READING, server) ||
+             !open_connection(client, REDIS_FOR_UPKEEP, server))
         redis_client_drop(client, "out of memory or descriptors");
 }
 
@@ -141,7 +187,7 @@ static void close_and_retry(struct redis_client *client)
     }
     if (up_since_ms && clock_monotonic_ms() - up_since_ms >= STABLE_MS)
         client->pause_ms = FIRST_PAUSE_MS;
-    uint64_t pause_ms = client->pause_ms;
+    uint64_t pause_ms = client->is_redirection_untried ? FIRST_PAUSE_MS : client->pause_ms;
     client->pause_ms = min_u64(client->pause_ms * 2, LONGEST_PAUSE_MS);
     if (!loop_set_timer(client->timer, pause_ms))
         event_active(client->timer, EV_TIMEOUT, 0);
@@ -196,9 +242,10 @@ struct redis_client *redis_client_new(struct event_base *base, const struct conf
         return NULL;
     *client = (struct redis_client){.base = base,
                                     .hooks = *hooks,
+                                    .stream_key = strdup(config->redis.stream),
                                     .pause_ms = FIRST_PAUSE_MS,
                                     .error = "Redis is unavailable: still connecting"};
-    if (redis_target_load(&client->target, config, error) && start(client))
+    if (client->stream_key && redis_target_load(&client->target, config, error) && start(client))
         return client;
     redis_client_free(client);
     return NULL;
@@ -213,6 +260,7 @@ void redis_client_free(struct redis_client *client)
     if (client->timer)
         event_free(client->timer);
     redis_target_free(&client->target);
+    free(client->stream_key);
     free(client);
 }
 
@@ -226,4 +274,28 @@ bool redis_client_send(struct redis_client *client, enum redis_purpose purpose,
 {
     return client->state == CLIENT_UP &&
            redis_connection_send(client->connections[purpose], command);
+}
+
+const struct redis_server_info *redis_client_server(const struct redis_client *client)
+{
+    return &client->server;
+}
+
+static void on_refreshed(void *context, uint64_t tag, const redisReply *reply)
+{
+    (void)tag;
+    struct redis_client *client = context;
+    client->is_refreshing = false;
+    if (reply && take_info(client, REDIS_FOR_COMMANDS, reply))
+        client->hooks.refreshed(client->hooks.context);
+}
+
+void redis_client_refresh(struct redis_client *client)
+{
+    struct redis_command info = {.arguments = &TEXT("INFO"),
+                                 .argument_count = 1,
+                                 .replied = on_refreshed,
+                                 .context = client};
+    if (!client->is_refreshing)
+        client->is_refreshing = redis_client_send(client, REDIS_FOR_COMMANDS, &info);
 }

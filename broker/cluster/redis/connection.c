@@ -22,12 +22,15 @@
 /* Long enough for a resolver to fall back on its second server. */
 #define RESOLVE_MS 15000
 #define WRITE_BYTES ((size_t)1 << 20)
-/* The limit for one reply. A read of many of the largest events stays under it. */
-#define MAX_REPLY_BYTES ((size_t)1 << 30)
+/* The limit on a reply that is decoded. No command of ours comes near it. */
+#define MAX_REPLY_BYTES ((size_t)64 << 20)
+/* A larger buffer is freed after its reply. */
+#define KEPT_REPLY_BYTES ((size_t)1 << 20)
 
 struct awaited {
     struct list link;
     uint64_t blocks_ms;
+    size_t raw_bytes;
     redis_replied *replied;
     void *context;
     uint64_t tag;
@@ -37,6 +40,7 @@ struct redis_connection {
     struct redis_address server;
     uint64_t timeout_ms;
     redis_failed *failed;
+    void (*redirected)(void *context, const struct redis_address *server);
     void *context;
     bool has_failed;
 
@@ -45,7 +49,8 @@ struct redis_connection {
     struct event *deadline;
     struct bufferevent *socket;
     redisReader *reader;
-    size_t reply_bytes; /* read since the last whole reply */
+    struct redis_scanner scanner;
+    struct buffer reply; /* the start of the reply that is arriving */
     struct list awaited;
 };
 
@@ -91,49 +96,96 @@ static void give_reply(struct redis_connection *connection, const redisReply *re
     free(awaited);
 }
 
-static bool says_not_master(const redisReply *reply)
+static bool says_not_master(const char *redis_error)
 {
     static const char *const signs[] = {"READONLY", "UNBLOCKED", "MASTERDOWN", "LOADING"};
-    for (size_t i = 0; reply->type == REDIS_REPLY_ERROR && i < COUNT_OF(signs); i++)
-        if (strstr(reply->str, signs[i]))
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strstr(redis_error, signs[i]))
             return true;
     return false;
 }
 
-static void give_replies(struct redis_connection *connection)
+/* The error is "MOVED SLOT HOST:PORT". An empty host means the server's own. */
+static void follow_redirection(struct redis_connection *connection, const char *redis_error)
 {
-    while (!connection->has_failed) {
-        redisReply *reply;
-        if (redisReaderGetReply(connection->reader, (void **)&reply) != REDIS_OK) {
-            redis_connection_fail(connection, "does not speak the Redis protocol");
-            return;
-        }
-        if (!reply)
-            return;
-        connection->reply_bytes = 0;
-        if (list_is_empty(&connection->awaited)) {
-            redis_connection_fail(connection, "sent a reply to no command");
-        } else {
-            give_reply(connection, reply);
-            if (says_not_master(reply))
-                redis_connection_fail(connection, "%s", reply->str);
-        }
-        freeReplyObject(reply);
+    const char *host = strrchr(redis_error, ' ') + 1;
+    const char *colon = strrchr(host, ':');
+    struct redis_address server;
+    if (colon && connection->redirected &&
+        redis_address_set(&server,
+                          colon > host ? (struct text){host, (size_t)(colon - host)}
+                                       : text_from(connection->server.host),
+                          text_from(colon + 1)))
+        connection->redirected(connection->context, &server);
+    redis_connection_fail(connection, "%s", redis_error);
+}
+
+static void give_decoded_reply(struct redis_connection *connection)
+{
+    redisReply *reply = NULL;
+    struct buffer *bytes = &connection->reply;
+    if (redisReaderFeed(connection->reader, bytes->bytes, bytes->length) != REDIS_OK ||
+        redisReaderGetReply(connection->reader, (void **)&reply) != REDIS_OK || !reply) {
+        redis_connection_fail(connection, "sent a reply that cannot be decoded");
+        return;
     }
+    give_reply(connection, reply);
+    if (reply->type == REDIS_REPLY_ERROR && text_starts_with(text_from(reply->str), TEXT("MOVED ")))
+        follow_redirection(connection, reply->str);
+    else if (reply->type == REDIS_REPLY_ERROR && says_not_master(reply->str))
+        redis_connection_fail(connection, "%s", reply->str);
+    freeReplyObject(reply);
+}
+
+static void complete_reply(struct redis_connection *connection, bool wants_raw)
+{
+    struct buffer *bytes = &connection->reply;
+    uint64_t count;
+    if (wants_raw && redis_take_array(&(struct text){bytes->bytes, bytes->length}, &count))
+        give_reply(
+            connection,
+            &(redisReply){.type = REDIS_REPLY_STRING, .str = bytes->bytes, .len = bytes->length});
+    else
+        give_decoded_reply(connection);
+    if (bytes->capacity > KEPT_REPLY_BYTES)
+        buffer_free(bytes);
+    buffer_clear(bytes);
+}
+
+/* Takes the bytes that belong to the next reply from *input, and delivers it if it is complete. */
+static void take_input(struct redis_connection *connection, struct text *input)
+{
+    if (list_is_empty(&connection->awaited)) {
+        redis_connection_fail(connection, "sent a reply to no command");
+        return;
+    }
+    size_t raw_bytes = container_of(connection->awaited.next, struct awaited, link)->raw_bytes;
+    struct text taken = *input;
+    enum redis_scan scan = redis_scanner_feed(&connection->scanner, input);
+    taken.length -= input->length;
+    if (raw_bytes > 0)
+        taken.length = min_u64(taken.length, raw_bytes - connection->reply.length);
+    buffer_append_text(&connection->reply, taken);
+
+    if (scan == REDIS_SCAN_MALFORMED)
+        redis_connection_fail(connection, "does not speak the Redis protocol");
+    else if (connection->reply.failed || connection->reply.length > MAX_REPLY_BYTES)
+        redis_connection_fail(connection, "sent a reply that is too large to hold");
+    else if (scan == REDIS_SCAN_COMPLETE)
+        complete_reply(connection, raw_bytes > 0);
 }
 
 static void on_readable(struct bufferevent *socket, void *context)
 {
     struct redis_connection *connection = context;
     char bytes[16384];
-    for (size_t got;
-         (got = bufferevent_read(socket, bytes, sizeof bytes)) > 0 && !connection->has_failed;) {
-        connection->reply_bytes += got;
-        if (connection->reply_bytes > MAX_REPLY_BYTES ||
-            redisReaderFeed(connection->reader, bytes, got) != REDIS_OK)
-            redis_connection_fail(connection, "sent a reply that is too large to hold");
+    for (struct text input = {bytes, 0}; !connection->has_failed;) {
+        if (input.length == 0)
+            input = (struct text){bytes, bufferevent_read(socket, bytes, sizeof bytes)};
+        if (input.length == 0)
+            break;
+        take_input(connection, &input);
     }
-    give_replies(connection);
     if (!restart_deadline(connection))
         redis_connection_fail(connection, "out of memory");
 }
@@ -263,6 +315,7 @@ struct redis_connection *redis_connection_open(struct event_base *base,
         .server = *options->server,
         .timeout_ms = options->target->timeout_ms,
         .failed = options->failed,
+        .redirected = options->redirected,
         .context = options->context,
         .deadline = evtimer_new(base, on_deadline, connection),
         .socket = new_socket(base, options->target->tls, options->server->host),
@@ -298,27 +351,39 @@ void redis_connection_close(struct redis_connection *connection)
         bufferevent_free(connection->socket);
     if (connection->reader)
         redisReaderFree(connection->reader);
+    buffer_free(&connection->reply);
     free(connection);
 }
 
+/* Appends all of the command, or none of it. */
 static bool append_command(struct evbuffer *out, const struct redis_command *command)
 {
-    const char **arguments = calloc(command->argument_count, sizeof *arguments);
-    size_t *lengths = calloc(command->argument_count, sizeof *lengths);
-    char *formatted = NULL;
-    for (size_t i = 0; arguments && lengths && i < command->argument_count; i++) {
-        arguments[i] = command->arguments[i].bytes ? command->arguments[i].bytes : "";
-        lengths[i] = command->arguments[i].length;
+    struct redis_arguments head = {0};
+    size_t count = command->argument_count, bytes = 0;
+    bool failed = false;
+    for (size_t i = 0; i < command->list_count; i++) {
+        count += command->lists[i].count;
+        bytes += command->lists[i].bytes.length;
+        failed = failed || command->lists[i].bytes.failed;
     }
-    long long length =
-        arguments && lengths
-            ? redisFormatCommandArgv(&formatted, (int)command->argument_count, arguments, lengths)
-            : -1;
-    bool appended = length > 0 && evbuffer_add(out, formatted, (size_t)length) == 0;
-    redisFreeCommand(formatted);
-    free(arguments);
-    free(lengths);
-    return appended;
+    buffer_printf(&head.bytes, "*%zu\r\n", count);
+    for (size_t i = 0; i < command->argument_count; i++)
+        redis_arguments_add(&head, command->arguments[i]);
+
+    struct evbuffer_iovec space;
+    bytes += head.bytes.length;
+    failed = failed || head.bytes.failed ||
+             evbuffer_reserve_space(out, (ev_ssize_t)bytes, &space, 1) != 1;
+    if (!failed) {
+        space.iov_len = text_copy(space.iov_base, buffer_text(&head.bytes)).length;
+        for (size_t i = 0; i < command->list_count; i++)
+            space.iov_len += text_copy((char *)space.iov_base + space.iov_len,
+                                       buffer_text(&command->lists[i].bytes))
+                                 .length;
+        failed = evbuffer_commit_space(out, &space, 1) != 0;
+    }
+    buffer_free(&head.bytes);
+    return !failed;
 }
 
 bool redis_connection_send(struct redis_connection *connection, const struct redis_command *command)
@@ -327,6 +392,7 @@ bool redis_connection_send(struct redis_connection *connection, const struct red
     if (!awaited)
         return false;
     *awaited = (struct awaited){.blocks_ms = command->blocks_ms,
+                                .raw_bytes = command->raw_bytes,
                                 .replied = command->replied,
                                 .context = command->context,
                                 .tag = command->tag};

@@ -17,6 +17,8 @@ struct redis_connect_options {
     const struct redis_login *login;
     unsigned attempt; /* picks among the addresses of a name */
     redis_failed *failed;
+    /* May be NULL. Called before `failed` if a cluster-mode server names another for our keys. */
+    void (*redirected)(void *context, const struct redis_address *server);
     void *context;
 };
 
@@ -36,8 +38,3 @@ bool redis_connection_send(struct redis_connection *connection,
  * message. A second call does nothing. */
 void redis_connection_fail(struct redis_connection *connection, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-static inline struct text redis_reply_text(const redisReply *reply)
-{
-    return (struct text){reply->str, (size_t)reply->len};
-}

@@ -1,0 +1,204 @@
+/* A topic, a wildcard or a key has at most one change, which holds its newest value. */
+#include "broker/publish/pending_state.h"
+
+#include "base/model/topic.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct change {
+    struct hash_node node;
+    struct list link;
+    uint64_t position;
+    enum change_kind {
+        CHANGE_TOPIC,
+        CHANGE_WILDCARD,
+        CHANGE_KEY,
+        CHANGE_USAGE
+    } kind;
+    union {
+        struct {
+            struct topic_state topic;
+            uint64_t deleted; /* the position of the selector's pending deletion, or 0 */
+        };
+        uint64_t digest;
+        struct {
+            unsigned usage;
+            uint64_t amount;
+        };
+    };
+    size_t name_length;
+    char name[];
+};
+
+void pending_state_init(struct pending_state *state, struct committed_state committed,
+                        const struct hash_key *hash_key)
+{
+    *state = (struct pending_state){.committed = committed, .hash_key = *hash_key};
+    list_init(&state->changes);
+}
+
+void pending_state_settle(struct pending_state *state, uint64_t position)
+{
+    list_for_each (link, &state->changes) {
+        struct change *change = container_of(link, struct change, link);
+        if (change->position > position)
+            break;
+        if (change->kind == CHANGE_USAGE)
+            state->usage[change->usage] -= change->amount;
+        else
+            hash_table_remove(change->kind == CHANGE_KEY ? &state->keys : &state->topics,
+                              &change->node);
+        state->wildcard_deletions -= change->kind == CHANGE_WILDCARD;
+        list_remove(link);
+        free(change);
+    }
+    if (state->unstored <= position)
+        state->unstored = 0;
+}
+
+void pending_state_free(struct pending_state *state)
+{
+    if (state->changes.next)
+        pending_state_settle(state, UINT64_MAX);
+    hash_table_free(&state->topics, NULL);
+    hash_table_free(&state->keys, NULL);
+}
+
+static struct text name_of(const struct hash_node *node)
+{
+    const struct change *change = container_of(node, struct change, node);
+    return (struct text){change->name, change->name_length};
+}
+
+static struct change *find(const struct pending_state *state, const struct hash_table *table,
+                           struct text name)
+{
+    if (table->count == 0)
+        return NULL;
+    struct hash_node *node =
+        hash_table_find(table, hash_text(&state->hash_key, name), name, name_of);
+    return node ? container_of(node, struct change, node) : NULL;
+}
+
+/* The position of the last pending deletion of a wildcard that covers the topic, or 0. */
+static uint64_t last_wildcard_deletion(const struct pending_state *state, struct text topic)
+{
+    uint64_t last = 0;
+    for (size_t length = 0; state->wildcard_deletions > 0 && length <= topic.length; length++) {
+        if (length > 0 && topic.bytes[length - 1] != '/')
+            continue;
+        char wildcard[SELECTOR_MAX_BYTES];
+        memcpy(wildcard, topic.bytes, length);
+        wildcard[length] = '*';
+        const struct change *change =
+            find(state, &state->topics, (struct text){wildcard, length + 1});
+        if (change)
+            last = max_u64(last, change->deleted);
+    }
+    return last;
+}
+
+int pending_state_topic(const struct pending_state *state, struct text topic,
+                        struct topic_state *out, bool *is_pending)
+{
+    if (state->unstored)
+        return ENOMEM;
+    const struct change *change = find(state, &state->topics, topic);
+    bool is_deleted = last_wildcard_deletion(state, topic) > (change ? change->position : 0);
+    *is_pending = change || is_deleted;
+    if (!*is_pending)
+        return committed_state_topic(&state->committed, topic, out);
+    *out = is_deleted ? (struct topic_state){0} : change->topic;
+    return 0;
+}
+
+int pending_state_key(const struct pending_state *state, struct text key, uint64_t now_us,
+                      struct idempotency_match *out, bool *is_pending)
+{
+    if (state->unstored)
+        return ENOMEM;
+    const struct change *change = find(state, &state->keys, key);
+    *is_pending = change != NULL;
+    if (!change)
+        return committed_state_key(&state->committed, key, now_us, out);
+    *out = (struct idempotency_match){change->position, change->digest};
+    return 0;
+}
+
+int pending_state_last_deletion(const struct pending_state *state, struct text topic,
+                                uint64_t *position)
+{
+    const struct change *change = find(state, &state->topics, topic);
+    *position = max_u64(change ? change->deleted : 0, last_wildcard_deletion(state, topic));
+    return *position > 0 ? 0 : committed_state_last_deletion(&state->committed, topic, position);
+}
+
+uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)
+{
+    return committed_state_usage(&state->committed, usage) + state->usage[usage];
+}
+
+/* Finds or adds the change for `name`, and makes it the newest. Without a table, it always adds
+ * one. Returns NULL if out of memory. */
+static struct change *store(struct pending_state *state, struct hash_table *table,
+                            enum change_kind kind, struct text name, uint64_t position)
+{
+    struct change *change = table ? find(state, table, name) : NULL;
+    if (change) {
+        list_remove(&change->link);
+    } else {
+        change = malloc(sizeof *change + name.length);
+        if (change) {
+            *change = (struct change){.kind = kind, .name_length = name.length};
+            text_copy(change->name, name);
+        }
+        if (!change || (table && !hash_table_insert(table, &change->node,
+                                                    hash_text(&state->hash_key, name)))) {
+            free(change);
+            state->unstored = position;
+            return NULL;
+        }
+        state->wildcard_deletions += kind == CHANGE_WILDCARD;
+    }
+    change->position = position;
+    list_append(&state->changes, &change->link);
+    return change;
+}
+
+void pending_state_set_topic(struct pending_state *state, uint64_t position, struct text topic,
+                             const struct topic_state *value)
+{
+    struct change *change = store(state, &state->topics, CHANGE_TOPIC, topic, position);
+    if (change)
+        change->topic = *value;
+}
+
+void pending_state_delete(struct pending_state *state, uint64_t position, struct text selector)
+{
+    enum change_kind kind = selector_is_wildcard(selector) ? CHANGE_WILDCARD : CHANGE_TOPIC;
+    struct change *change = store(state, &state->topics, kind, selector, position);
+    if (change) {
+        change->topic = (struct topic_state){0};
+        change->deleted = position;
+    }
+}
+
+void pending_state_set_key(struct pending_state *state, struct text key,
+                           struct idempotency_match match)
+{
+    struct change *change = store(state, &state->keys, CHANGE_KEY, key, match.position);
+    if (change)
+        change->digest = match.digest;
+}
+
+void pending_state_add_usage(struct pending_state *state, uint64_t position, unsigned usage,
+                             uint64_t amount)
+{
+    struct change *change = store(state, NULL, CHANGE_USAGE, TEXT_ABSENT, position);
+    if (change) {
+        change->usage = usage;
+        change->amount = amount;
+        state->usage[usage] += amount;
+    }
+}

@@ -1,0 +1,355 @@
+/* Each rule first reads everything that it depends on and makes its checks, and only then appends.
+ * The changes to `struct topic_state` here must match what the topic table does when it later
+ * applies the same records. */
+#include "broker/publish/rules.h"
+
+#include <inttypes.h>
+
+/* The size of an event is estimated with the longest id, so it comes out up to this much above the
+ * stored size of an equal event. */
+#define SIZE_ESTIMATE_ERROR EVENT_ID_BYTES
+
+/* One application of the rules. */
+struct run {
+    const struct sequencer *sequencer;
+    const struct operation *operation;
+    uint64_t now_us;
+    struct decision *decision;
+    struct run_topic {
+        struct text name;
+        struct topic_state state;
+    } * topics; /* operation->topic_count of them, once they are read */
+};
+
+/* The room that an event needs in a class that keeps events. */
+struct room {
+    unsigned segment_list;
+    uint64_t event_bytes; /* 0 if the class does not keep events */
+    uint64_t growth;
+};
+
+static bool refuse_unreadable(struct run *run, int errnum)
+{
+    return error_set(&run->decision->refusal, ERROR_UNAVAILABLE,
+                     "cannot read the state of the topics: %s", strerror(errnum));
+}
+
+static bool read_topics(struct run *run)
+{
+    const struct sequencer *sequencer = run->sequencer;
+    struct run_topic *topic = run->topics;
+    for (struct text rest = run->operation->topics, name; text_split(&rest, '\n', &name); topic++) {
+        bool is_pending;
+        topic->name = name;
+        int errnum = pending_state_topic(sequencer->state, name, &topic->state, &is_pending);
+        if (!errnum && sequencer->read_topic)
+            errnum = sequencer->read_topic(sequencer->context, name, is_pending, &topic->state);
+        if (errnum)
+            return refuse_unreadable(run, errnum);
+    }
+    return true;
+}
+
+/* Finds the earlier event that has the operation's idempotency key. An event that has been deleted
+ * since does not count, so that a deleted topic can be published again from its start. */
+static bool find_earlier_event(struct run *run, struct idempotency_match *match)
+{
+    const struct sequencer *sequencer = run->sequencer;
+    struct text key = run->operation->key;
+    bool is_pending;
+    int errnum = pending_state_key(sequencer->state, key, run->now_us, match, &is_pending);
+    if (!errnum && sequencer->read_key)
+        errnum = sequencer->read_key(sequencer->context, key, is_pending, match);
+
+    bool is_deleted = !errnum && match->position > 0;
+    for (struct text rest = run->operation->topics, name;
+         is_deleted && text_split(&rest, '\n', &name);) {
+        uint64_t deletion = 0;
+        errnum = pending_state_last_deletion(sequencer->state, name, &deletion);
+        is_deleted = !errnum && deletion > match->position;
+    }
+    if (is_deleted)
+        match->position = 0;
+    return errnum ? refuse_unreadable(run, errnum) : true;
+}
+
+/* Returns false if the key decides the answer: the earlier event's id, or key_conflict. */
+static bool check_key_is_new(struct run *run)
+{
+    struct idempotency_match match = {0};
+    if (run->operation->key.bytes && !find_earlier_event(run, &match))
+        return false;
+    if (match.position == 0)
+        return true;
+    run->decision->position = match.position;
+    if (match.digest != run->operation->digest)
+        error_set(&run->decision->refusal, ERROR_KEY_CONFLICT,
+                  "key: it was used in the last ten minutes for an event with other content");
+    return false;
+}
+
+static bool refuse_finished(struct run *run, const struct run_topic *topic)
+{
+    run->decision->position = topic->state.end;
+    run->decision->finished_topic = topic->name;
+    /* Shorten a long topic so that the end of the message fits, without splitting a character. */
+    struct text name = topic->name;
+    size_t length = min_u64(name.length, 300);
+    while (length < name.length && (name.bytes[length] & 0xc0) == 0x80)
+        length--;
+    return error_set(&run->decision->refusal, ERROR_TOPIC_FINISHED, "topic \"%.*s%s\" is finished",
+                     (int)length, name.bytes, length < name.length ? "..." : "");
+}
+
+/* A finished topic takes no events. It takes a touch only if that just restarts its ttl. */
+static bool check_not_finished(struct run *run)
+{
+    const struct operation *operation = run->operation;
+    bool restarts_ttl = operation->kind == OPERATION_TOUCH && operation->finish_after_ms == 0;
+    for (size_t i = 0; i < operation->topic_count; i++) {
+        const struct topic_state *state = &run->topics[i].state;
+        if (state->end > 0 && !(restarts_ttl && state->timer_ms[TOPIC_TIMER_TTL] > 0))
+            return refuse_finished(run, &run->topics[i]);
+    }
+    return true;
+}
+
+static bool check_room_for_timers(struct run *run)
+{
+    const struct operation *operation = run->operation;
+    uint64_t new_timers = 0;
+    for (size_t i = 0; operation->finish_after_ms > 0 && i < operation->topic_count; i++)
+        new_timers += run->topics[i].state.timer_ms[TOPIC_TIMER_FINISH] == 0;
+    if (new_timers == 0 ||
+        pending_state_usage(run->sequencer->state, USAGE_FINISH_TIMERS) + new_timers <=
+            FINISH_TIMERS_MAX)
+        return true;
+    return error_set(&run->decision->refusal, ERROR_UNAVAILABLE,
+                     "finish_after: %d topics are waiting already; finish some", FINISH_TIMERS_MAX);
+}
+
+/* With keep "latest", an event frees the one that was the newest of all its topics. */
+static uint64_t replaced_bytes(const struct run *run)
+{
+    const struct topic_state *first = &run->topics[0].state;
+    for (size_t i = 1; i < run->operation->topic_count; i++)
+        if (run->topics[i].state.last_event != first->last_event)
+            return 0;
+    return first->last_event_bytes;
+}
+
+/* At least the number of bytes that the log will store. */
+static uint64_t estimate_bytes(const struct new_record *event)
+{
+    const struct record *record = &event->record;
+    uint64_t bytes = RECORD_HEADER_BYTES + record->topics.length + event->data.length +
+                     sizeof "data: \nid: \n" + EVENT_ID_BYTES;
+    for (size_t i = 0; i < event->data.length; i++) {
+        const char *byte = &event->data.bytes[i];
+        if (*byte == '\n' && i > 0 && byte[-1] == '\r')
+            bytes--;
+        else if (*byte == '\n' || *byte == '\r')
+            bytes += strlen("data: ");
+    }
+    size_t option_bytes = 4 + sizeof(uint64_t);
+    bytes += event->name.length > 0 ? strlen("event: \n") + event->name.length : 0;
+    bytes += record->key.bytes ? option_bytes + 4 + record->key.length : 0;
+    return bytes + option_bytes * ((record->duration_ms > 0) + (record->ttl_ms > 0));
+}
+
+static bool check_room_for_event(struct run *run, const struct new_record *event, struct room *out)
+{
+    const struct pending_state *state = run->sequencer->state;
+    const struct log_writer *writer = state->committed.writer;
+    *out = (struct room){.segment_list = log_writer_list_for(writer, event->record.topics)};
+    struct log_limits class = log_writer_limits(writer, out->segment_list);
+    if (class.keep == KEEP_RECENT)
+        return true;
+
+    out->event_bytes = estimate_bytes(event);
+    uint64_t freed = class.keep == KEEP_LATEST ? min_u64(replaced_bytes(run), out->event_bytes) : 0;
+    out->growth = out->event_bytes - freed;
+    /* A full class must still take a new value of the same size. */
+    uint64_t limit = class.max_bytes;
+    if (freed > 0 && out->growth <= SIZE_ESTIMATE_ERROR)
+        limit += limit / 16;
+    if (out->growth == 0 || pending_state_usage(state, out->segment_list) + out->growth <= limit)
+        return true;
+    return error_set(&run->decision->refusal, ERROR_STORAGE_FULL,
+                     "kept events fill the %" PRIu64 " bytes of this topic's history class; delete "
+                     "topics, or raise its max_bytes",
+                     class.max_bytes);
+}
+
+static void append(const struct run *run, struct new_record *new)
+{
+    new->record.time_us = run->now_us;
+    run->sequencer->append(run->sequencer->context, new);
+    run->decision->position = new->record.position;
+}
+
+static void store_topic(const struct run *run, const struct record *record,
+                        const struct run_topic *topic)
+{
+    const struct sequencer *sequencer = run->sequencer;
+    pending_state_set_topic(sequencer->state, record->position, topic->name, &topic->state);
+    if (sequencer->wrote_topic)
+        sequencer->wrote_topic(sequencer->context, record, topic->name, &topic->state);
+}
+
+/* Applies an event or a touch to one of its topics. `kept_bytes` is the size of a kept event. */
+static void write_topic(const struct run *run, const struct record *record, uint64_t kept_bytes,
+                        struct run_topic *topic)
+{
+    struct topic_state *state = &topic->state;
+    uint64_t *finish_after_ms = &state->timer_ms[TOPIC_TIMER_FINISH];
+    bool creates = !state->exists && (record->kind == RECORD_EVENT || record->duration_ms > 0);
+    if (creates) {
+        state->exists = true;
+        state->timer_ms[TOPIC_TIMER_TTL] = record->ttl_ms;
+    }
+    if (record->duration_ms > 0 && *finish_after_ms == 0)
+        pending_state_add_usage(run->sequencer->state, record->position, USAGE_FINISH_TIMERS, 1);
+    if (record->duration_ms > 0)
+        *finish_after_ms = record->duration_ms;
+    if (kept_bytes > 0) {
+        state->last_event = record->position;
+        state->last_event_bytes = kept_bytes;
+    }
+    state->written_ms = run->now_us / 1000;
+    /* Most events change nothing that a later decision depends on. */
+    if (creates || kept_bytes > 0 || *finish_after_ms > 0 || state->timer_ms[TOPIC_TIMER_TTL] > 0)
+        store_topic(run, record, topic);
+}
+
+static void append_end(const struct run *run, struct run_topic *topic, struct new_record end)
+{
+    end.record.kind = RECORD_END;
+    end.record.topics = topic->name;
+    append(run, &end);
+    topic->state.exists = true;
+    topic->state.end = end.record.position;
+    topic->state.timer_ms[TOPIC_TIMER_FINISH] = 0;
+    store_topic(run, &end.record, topic);
+}
+
+/* `first` and `ttl` count only for a topic that the event creates, so the record leaves them out
+ * otherwise: a node that missed the topic's start would take them at face value. A ttl that the
+ * topic has anyway stays in, which teaches it to such a node. */
+static struct record event_record(const struct run *run)
+{
+    const struct operation *operation = run->operation;
+    struct record event = {
+        .kind = RECORD_EVENT,
+        .continues = operation->final, /* an event and its ends survive a crash together */
+        .topics = operation->topics,
+        .key = operation->key,
+        .digest = operation->digest,
+        .duration_ms = operation->finish_after_ms,
+    };
+    for (size_t i = 0; i < operation->topic_count; i++) {
+        const struct topic_state *state = &run->topics[i].state;
+        if (!state->exists)
+            event.is_first = operation->first;
+        if (!state->exists || state->timer_ms[TOPIC_TIMER_TTL] == operation->ttl_ms)
+            event.ttl_ms = operation->ttl_ms;
+    }
+    return event;
+}
+
+static void publish(struct run *run)
+{
+    const struct operation *operation = run->operation;
+    if (!check_key_is_new(run) || !read_topics(run) || !check_not_finished(run) ||
+        !check_room_for_timers(run))
+        return;
+    struct new_record new = {event_record(run), .name = operation->name, .data = operation->data};
+    const struct record *event = &new.record;
+    struct room room;
+    if (!check_room_for_event(run, &new, &room))
+        return;
+
+    append(run, &new);
+    struct pending_state *state = run->sequencer->state;
+    if (event->key.bytes)
+        pending_state_set_key(state, event->key,
+                              (struct idempotency_match){event->position, event->digest});
+    if (room.growth > 0)
+        pending_state_add_usage(state, event->position, room.segment_list, room.growth);
+    for (size_t i = 0; i < operation->topic_count; i++)
+        write_topic(run, event, room.event_bytes, &run->topics[i]);
+    for (size_t i = 0; operation->final && i < operation->topic_count; i++)
+        append_end(run, &run->topics[i],
+                   (struct new_record){.record.continues = i + 1 < operation->topic_count});
+    run->decision->position = event->position;
+}
+
+/* The answer is the id of the last new end or, if there is none, of the last topic's end. */
+static void finish(struct run *run)
+{
+    size_t count = run->operation->topic_count;
+    if (!read_topics(run))
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (run->topics[i].state.end == 0)
+            append_end(run, &run->topics[i], (struct new_record){0});
+    if (run->decision->position == 0) {
+        run->decision->position = run->topics[count - 1].state.end;
+        run->decision->finished_topic = run->topics[count - 1].name;
+    }
+}
+
+static void touch(struct run *run)
+{
+    const struct operation *operation = run->operation;
+    if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run))
+        return;
+    struct new_record new = {.record = {.kind = RECORD_TOUCH,
+                                        .topics = operation->topics,
+                                        .duration_ms = operation->finish_after_ms}};
+    append(run, &new);
+    for (size_t i = 0; i < operation->topic_count; i++)
+        write_topic(run, &new.record, 0, &run->topics[i]);
+}
+
+/* Appends one record for each selector. The answer is the id of the last. */
+static void delete_topics(struct run *run)
+{
+    for (struct text rest = run->operation->topics, selector; text_split(&rest, '\n', &selector);) {
+        struct new_record new = {
+            .record = {.kind = RECORD_DELETE, .continues = rest.bytes != NULL, .topics = selector}};
+        append(run, &new);
+        pending_state_delete(run->sequencer->state, new.record.position, selector);
+    }
+}
+
+/* Does nothing if the timer has been stopped or restarted meanwhile. */
+static void expire(struct run *run)
+{
+    if (!read_topics(run))
+        return;
+    enum topic_timer timer = run->operation->timer;
+    const struct topic_state *state = &run->topics[0].state;
+    if (state->timer_ms[timer] == 0 ||
+        state->written_ms + state->timer_ms[timer] > run->now_us / 1000)
+        return;
+    if (timer == TOPIC_TIMER_FINISH)
+        append_end(run, &run->topics[0], (struct new_record){.is_abandoned = true});
+    else
+        delete_topics(run);
+}
+
+void rules_apply(const struct sequencer *sequencer, const struct operation *operation,
+                 uint64_t now_us, struct decision *out)
+{
+    static void (*const rules[])(struct run *) = {
+        [OPERATION_PUBLISH] = publish,      [OPERATION_FINISH] = finish, [OPERATION_TOUCH] = touch,
+        [OPERATION_DELETE] = delete_topics, [OPERATION_EXPIRE] = expire,
+    };
+    struct run_topic topics[SELECTORS_MAX];
+    /* Field by field, so that each publish does not clear the error's message too. */
+    out->position = 0;
+    out->finished_topic = TEXT_ABSENT;
+    out->refusal.code = ERROR_NONE;
+    rules[operation->kind](&(struct run){sequencer, operation, now_us, out, topics});
+}
