@@ -7,7 +7,7 @@
 
 #include "base/model/revocations.h"
 #include "base/model/stream_filter.h"
-#include "broker/publish/new_record.h"
+#include "broker/rules/new_record.h"
 
 /* Redis writes `<epoch>-<number>` with both in decimal. */
 #define REDIS_ID_TEXT_BYTES 42

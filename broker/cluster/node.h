@@ -6,8 +6,8 @@
 #include "base/model/status.h"
 #include "broker/cluster/close_request.h"
 #include "broker/log/group_commit.h"
-#include "broker/publish/operation.h"
-#include "broker/publish/pending_state.h"
+#include "broker/rules/operation.h"
+#include "broker/rules/pending_state.h"
 
 struct cluster;
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "broker/cluster/facts.h"
-#include "broker/publish/rules.h"
+#include "broker/rules/rules.h"
 
 #define TOPIC_BUCKETS 1024
 

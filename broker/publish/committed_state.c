@@ -1,5 +1,5 @@
 /* Reads the publish rules' inputs from the master's tables. */
-#include "broker/publish/committed_state.h"
+#include "broker/rules/committed_state.h"
 
 #include "broker/publish/tables.h"
 

@@ -2,7 +2,7 @@
  * the log, and answers once those are committed. */
 #pragma once
 
-#include "broker/publish/rules.h"
+#include "broker/rules/rules.h"
 
 void local_sequencer_submit(struct pending_state *state, struct group_commit *group,
                             const struct operation *operation, struct completion completion);

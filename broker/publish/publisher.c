@@ -1,5 +1,5 @@
 /* The path of a publish: publisher_submit checks the publication and turns it into an operation.
- * The rules in rules.c decide which records that becomes. On a single node, local_sequencer.c
+ * broker/rules/rules.c decides which records that becomes. On a single node, local_sequencer.c
  * appends them. In a cluster they go to Redis instead, and come back through
  * broker/cluster/stream_reader.c. Either way, broker/log/group_commit.c then commits them, and the
  * completion is called. */

@@ -1,6 +1,6 @@
 #!lua
 -- Runs one transaction: "if these keys hold these values, append these entries and change those
--- keys". The node has made every decision (broker/publish/rules.c). The script adds what only Redis
+-- keys". The node has made every decision (broker/rules/rules.c). The script adds what only Redis
 -- can: the ids, the time and the trimming. transaction.c builds the arguments and reads the reply.
 --
 -- Nodes of release 1 may run their own script on the same keys, so `meta`, `epochs` and the layout

@@ -1,5 +1,5 @@
 /* Puts publications into normal form, and copies operations. */
-#include "broker/publish/operation.h"
+#include "broker/rules/operation.h"
 
 /* Returns the number of different topics. */
 static size_t join_topics(const struct publication *publication, const struct hash_key *key,

@@ -7,7 +7,7 @@
 
 #include "base/util/hash_table.h"
 #include "base/util/list.h"
-#include "broker/publish/committed_state.h"
+#include "broker/rules/committed_state.h"
 
 struct pending_state {
     struct committed_state committed;

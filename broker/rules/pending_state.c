@@ -1,5 +1,5 @@
 /* A topic, a wildcard or a key has at most one change, which holds its newest value. */
-#include "broker/publish/pending_state.h"
+#include "broker/rules/pending_state.h"
 
 #include "base/model/topic.h"
 

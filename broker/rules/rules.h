@@ -1,13 +1,14 @@
 /* The publish rules. They decide which records an operation becomes, or why it is refused: they
  * know about idempotency keys, finished topics, timers, deletions and the budgets of kept events.
  *
- * The rules do no I/O. A sequencer calls them and stores the records: local_sequencer.c on a single
- * node, and broker/cluster/redis_sequencer.c in a cluster. */
+ * The rules do no I/O. A sequencer calls them and stores the records:
+ * broker/publish/local_sequencer.c on a single node, and broker/cluster/redis_sequencer.c in a
+ * cluster. */
 #pragma once
 
-#include "broker/publish/new_record.h"
-#include "broker/publish/operation.h"
-#include "broker/publish/pending_state.h"
+#include "broker/rules/new_record.h"
+#include "broker/rules/operation.h"
+#include "broker/rules/pending_state.h"
 
 /* What the rules need from a sequencer. Only `append` is required. */
 struct sequencer {

@@ -1,7 +1,7 @@
 /* Each rule first reads everything that it depends on and makes its checks, and only then appends.
  * The changes to `struct topic_state` here must match what the topic table does when it later
  * applies the same records. */
-#include "broker/publish/rules.h"
+#include "broker/rules/rules.h"
 
 #include <inttypes.h>
 
