@@ -14,6 +14,8 @@
 
 #define MAX_PENDING_COMMANDS 65536
 #define STREAMS_PER_TURN 4096
+/* Checking a stream copies its selectors, which can be a megabyte long. */
+#define TEXT_BYTES_PER_TURN (4u << 20)
 /* This bit is set in the request number of a CONFIG. An answer that says "not applied" is then
  * recognised even if it arrives after the command has timed out. */
 #define CONFIG_FLAG (UINT64_C(1) << 63)
@@ -115,7 +117,9 @@ static void answer_from_stream_table(struct worker_commands *commands, struct co
             ends_stream_at(commands, command, stream_table, command->filter.handle.index);
     } else if (command->reason != REASON_NONE) {
         uint32_t end = stream_table_high_water(stream_table);
-        for (int i = 0; i < STREAMS_PER_TURN && command->scan.index < end; i++)
+        uint32_t stop = (uint32_t)min_u64(end, (uint64_t)command->scan.index + STREAMS_PER_TURN);
+        for (size_t bytes = 0; command->scan.index < stop && bytes < TEXT_BYTES_PER_TURN;
+             bytes += commands->scratch.length)
             command->scan.count +=
                 ends_stream_at(commands, command, stream_table, command->scan.index++);
         if (command->scan.index < end)
