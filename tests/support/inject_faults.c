@@ -59,12 +59,12 @@ static struct {
 } opened[TRACKED_DESCRIPTORS];
 
 /* The function that this library's `name` hides. */
-#define REAL(name)                                              \
-    ({                                                          \
-        static __typeof__(name) *_Atomic real;                  \
-        if (!real)                                              \
-            real = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
-        real;                                                   \
+#define REAL(name)                          \
+    ({                                      \
+        static void *_Atomic real;          \
+        if (!real)                          \
+            real = dlsym(RTLD_NEXT, #name); \
+        (__typeof__(name) *)real;           \
     })
 
 __attribute__((constructor)) static void map_rules(int argc, char **argv)
