@@ -2,7 +2,8 @@
 
 VERSION := 1.0.0
 
-# release, or a test build under build/VARIANT: asan (ASan, UBSan, LSan), faults (planted faults).
+# release, or a test build under build/VARIANT: asan (ASan, UBSan, LSan), tsan (ThreadSanitizer),
+# faults (planted faults).
 VARIANT ?= release
 OUT := $(if $(filter release,$(VARIANT)),build,build/$(VARIANT))
 
@@ -15,6 +16,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
 FLAGS_release := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 FLAGS_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# ThreadSanitizer ignores fences, and gcc warns of that. Ours order accesses between processes.
+FLAGS_tsan := -O1 -fsanitize=thread -Wno-unknown-warning-option -Wno-tsan
 FLAGS_faults := -O1 -DPLANTED_FAULTS
 PREPROCESS := -std=c11 -I. -D_GNU_SOURCE -DSSE_BROKER_VERSION='"$(VERSION)"'
 COMPILE = $(CC) $(PREPROCESS) $(CPPFLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) $(FLAGS_$(VARIANT))

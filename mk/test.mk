@@ -10,7 +10,12 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/su
 	$(wildcard tests/unit/*/test_*.c)))
 NODE_MODULES := tests/node/node_modules/.package-lock.json
 
-.PHONY: test soak test-setup test-programs test-unit $(UNIT_TESTS:=.run)
+# The tests that exercise the master's threads. They run once more under ThreadSanitizer.
+THREAD_UNIT_TESTS := base/test_disk_task base/test_job_thread
+THREAD_E2E_TESTS := e2e/history e2e/process/test_reload.py e2e/process/test_shutdown.py \
+	e2e/process/test_injected_faults.py e2e/cluster/test_redis_access.py
+
+.PHONY: test test-threads soak test-setup test-programs test-unit $(UNIT_TESTS:=.run)
 
 test: test-setup
 	@$(MAKE) $(PARALLEL) --silent VARIANT=release test-unit
@@ -18,6 +23,12 @@ test: test-setup
 	@$(MAKE) $(PARALLEL) --silent VARIANT=asan all test-unit
 	$(PYTEST) -n $(TEST_JOBS)
 	$(PYTEST) -n $(TEST_JOBS) --variant=asan
+	@$(MAKE) --no-print-directory test-threads
+
+test-threads:
+	@echo "Building with ThreadSanitizer..."
+	@$(MAKE) $(PARALLEL) --silent VARIANT=tsan all $(THREAD_UNIT_TESTS:%=build/tsan/unit/%.run)
+	$(PYTEST) -n $(TEST_JOBS) --variant=tsan $(THREAD_E2E_TESTS)
 
 soak: test-setup
 	$(PYTEST) --soak --timeout=3600 --capture=tee-sys

@@ -16,7 +16,7 @@ from support.faults import Faults, build_fault_library
 
 
 def pytest_addoption(parser):
-    parser.addoption("--variant", default="release", choices=("release", "asan"),
+    parser.addoption("--variant", default="release", choices=("release", "asan", "tsan"),
                      help="the build to test")
     parser.addoption("--soak", action="store_true", help="run only the soak tests, at full size")
 
@@ -28,7 +28,7 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
-        if config.option.variant == "asan" and item.get_closest_marker("plain_only"):
+        if config.option.variant != "release" and item.get_closest_marker("plain_only"):
             return False
         if item.get_closest_marker("soak"):
             return config.option.soak
@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def variant(pytestconfig):
-    """The name of the build under test: release or asan."""
+    """The name of the build under test: release, asan or tsan."""
     return pytestconfig.option.variant
 
 
