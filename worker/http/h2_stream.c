@@ -58,7 +58,9 @@ ssize_t h2_stream_read_pending(nghttp2_session *library, int32_t id, uint8_t *to
 {
     (void)library, (void)source;
     struct h2_request *request = h2_request_find(session, id);
-    if (!request)
+    /* If bytes were lost for lack of memory, reset the stream, so that it does not look complete.
+     */
+    if (!request || request->pending.failed)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     struct text rest = text_skip(buffer_text(&request->pending), request->taken);
     if (rest.length == 0 && !request->ends)
