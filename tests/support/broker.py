@@ -17,7 +17,8 @@ from .programs import build_dir
 from .waiting import DEADLINE, wait_until
 
 CRASH_REPORT = re.compile(r"Sanitizer|runtime error:|Assertion .* failed|stack smashing")
-SANITIZER_OPTIONS = {"ASAN_OPTIONS": "detect_leaks=1", "UBSAN_OPTIONS": "print_stacktrace=1"}
+SANITIZER_OPTIONS = {"ASAN_OPTIONS": "detect_leaks=1", "UBSAN_OPTIONS": "print_stacktrace=1",
+                     "TSAN_OPTIONS": "handle_sigbus=0"}
 
 
 class Broker:
