@@ -39,6 +39,7 @@ enum degradation_effect {
     X(WORKER_BEHIND, "worker_behind", LOG_ONLY, UNTIL_CLEARED, \
       "a worker cannot keep up with the log") \
     /* The history folder. */ \
+    X(HISTORY_UNWRITABLE, "history_unwritable", LOG_ONLY, UNTIL_CLEARED, "publishing is refused") \
     X(DISK_STALLED, "disk_stalled", UNHEALTHY, UNTIL_CLEARED, "history.dir does not respond") \
     X(HISTORY_DAMAGED, "history_damaged", WARNING, 3600000, "the history is damaged") \
     X(COMPACTION_FAILING, "compaction_failing", WARNING, UNTIL_CLEARED, \

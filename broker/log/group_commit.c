@@ -12,7 +12,6 @@
 #include "base/model/topic.h"
 #include "base/os/degradation.h"
 #include "base/os/disk_task.h"
-#include "base/os/logging.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "broker/log/disk_probe.h"
@@ -77,17 +76,14 @@ void completion_succeed(struct completion completion, struct event_id id)
 
 static void record_failure(struct group_commit *group, int errnum)
 {
-    bool is_first = group->error.code == ERROR_NONE;
     error_set(&group->error, errnum == ENOMEM ? ERROR_UNAVAILABLE : ERROR_STORAGE_FULL,
               "cannot write to history.dir: %s", strerror(errnum));
-    if (is_first)
-        logging_error("%s; publishing is refused until that passes", group->error.message);
+    degradation_report(DEGRADED_HISTORY_UNWRITABLE, "%s", group->error.message);
 }
 
 static void record_success(struct group_commit *group)
 {
-    if (group->error.code != ERROR_NONE)
-        logging_info("history.dir can be written to again");
+    degradation_clear(DEGRADED_HISTORY_UNWRITABLE);
     group->error.code = ERROR_NONE;
     group->sync_error = 0;
 }

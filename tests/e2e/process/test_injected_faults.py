@@ -73,6 +73,7 @@ def test_no_acknowledged_event_is_lost_in_silence_and_the_broker_recovers(start_
         last = broker.publish(TOPICS, "last")
         wait_until(lambda: subscribing.check() and all(last in each.ids for each in subscribers))
     assert broker.worker_pids() == workers and "died of signal" not in broker.log
+    assert broker.log.count("degraded (history_unwritable)") <= 1 + broker.stats()["uptime_ms"] / 1e4
     assert re.search(r"out_of_memory|cannot write to history.dir", broker.log)
 
     sent = {event.id: event for publisher in publishers for event in publisher.acknowledged}
