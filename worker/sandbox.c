@@ -3,6 +3,7 @@
  * root also drops the capabilities that would make the remaining calls dangerous. */
 #include "worker/sandbox.h"
 
+#include "base/crypto/tls_server.h"
 #include "base/os/logging.h"
 #include "base/util/text.h"
 
@@ -40,7 +41,7 @@ static const char *const unrestricted_calls[] = {
     "setsockopt", "getsockname", "getpeername", "shutdown", "close",
     /* Reading the log's segment files. */
     "fstat", "fstat64", "newfstatat", "fstatat64", "statx", "pread64", "lseek", "_llseek",
-    "getdents64",
+    "preadv2", "fadvise64", "fadvise64_64", "getdents64",
     /* Memory. */
     "brk", "munmap", "mremap", "madvise",
     /* Clocks and random numbers. */
@@ -226,6 +227,8 @@ static bool is_under_valgrind(void)
 
 bool sandbox_enter(int history_fd, struct error *error)
 {
+    if (!tls_server_load_system_policy(error))
+        return false;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || (geteuid() == 0 && !drop_capabilities()))
         return error_set(error, ERROR_UNAVAILABLE, "cannot give up privileges: %s",
                          strerror(errno));

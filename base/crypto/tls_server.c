@@ -1,10 +1,13 @@
-/* Creates a TLS context for each listener that has a certificate. If none has, this file never
- * calls OpenSSL, whose initialisation costs memory. */
+/* Creates a TLS context for each listener that has a certificate. If none has, this file does
+ * not start OpenSSL, whose initialisation costs memory, unless the system has a policy to load. */
 #include "base/crypto/tls_server.h"
 
 #include "base/crypto/pem.h"
 
+#include <limits.h>
 #include <openssl/err.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 /* For TLS 1.2, allow only ciphers with forward secrecy and AEAD, as HTTP/2 also requires. */
 #define TLS12_CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
@@ -98,4 +101,42 @@ void tls_server_contexts_free(struct tls_server_contexts *contexts)
             SSL_CTX_free(contexts->by_listener[i]);
         contexts->by_listener[i] = NULL;
     }
+}
+
+/* A setting in openssl.cnf takes effect only through one of these keys, or an included file. */
+static bool line_sets_policy(const char *line)
+{
+    static const char *const keys[] = {".include",    "ssl_conf", "providers",
+                                       "alg_section", "engines",  "random"};
+    struct text setting = text_trim(text_from(line));
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (text_starts_with(setting, text_from(keys[i])))
+            return true;
+    return false;
+}
+
+/* It reads the file without OpenSSL's parser, since any use of that would start OpenSSL. */
+static bool system_has_policy(void)
+{
+    char default_path[PATH_MAX];
+    (void)snprintf(default_path, sizeof default_path, "%s/openssl.cnf",
+                   X509_get_default_cert_area());
+    const char *path = secure_getenv("OPENSSL_CONF");
+    FILE *file = fopen(path ? path : default_path, "re");
+    if (!file)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    bool found = false;
+    while (!found && getline(&line, &capacity, file) > 0)
+        found = line_sets_policy(line);
+    free(line);
+    (void)fclose(file);
+    return found;
+}
+
+bool tls_server_load_system_policy(struct error *error)
+{
+    return !system_has_policy() || OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL) ||
+           error_set(error, ERROR_BAD_CONFIG, "OpenSSL cannot load openssl.cnf");
 }

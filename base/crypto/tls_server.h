@@ -19,3 +19,8 @@ bool tls_server_contexts_load(struct tls_server_contexts *out, const struct conf
 
 /* Open connections are not affected, because each holds a reference to its own context. */
 void tls_server_contexts_free(struct tls_server_contexts *contexts);
+
+/* Call this before a process loses its access to files. OpenSSL reads openssl.cnf on first use,
+ * which may be a later reload, and ignores a file that it cannot read. So if the file sets any
+ * policy, this starts OpenSSL now. */
+bool tls_server_load_system_policy(struct error *error);

@@ -150,3 +150,23 @@ def test_check_names_a_tls_file_that_cannot_be_used(make_broker, field, damage, 
     path = Path(broker.config["listen"][0]["tls"][field])
     path.write_text(damage(path.read_text()))
     assert_check_fails(broker, f"listen[0].tls.{field}", str(path), cause)
+
+
+@pytest.mark.parametrize("included", [False, True], ids=["inline", "included"])
+def test_tls_that_a_reload_turns_on_obeys_the_system_policy(start_broker, folder, included):
+    policy = "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n" \
+             "[c]\nMinProtocol = TLSv1.3\n"
+    (folder / "policy.cnf").write_text(policy)
+    (folder / "openssl.cnf").write_text(f".include {folder}/policy.cnf\n" if included else policy)
+    broker = start_broker(listeners=("plain",), env={"OPENSSL_CONF": str(folder / "openssl.cnf")})
+    broker.reload({"listen": [{"address": broker.endpoint().text,
+                               "tls": default_authority().issue(broker.folder)}]})
+
+    def handshake(version):
+        context = default_authority().client_context("http/1.1")
+        context.maximum_version = version
+        context.wrap_socket(broker.endpoint().socket(), server_hostname="localhost").close()
+
+    handshake(ssl.TLSVersion.TLSv1_3)
+    with pytest.raises(ssl.SSLError, match="PROTOCOL_VERSION"):
+        handshake(ssl.TLSVersion.TLSv1_2)

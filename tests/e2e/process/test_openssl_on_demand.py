@@ -25,8 +25,10 @@ def pids_that_started_openssl(broker):
 
 
 def test_no_process_starts_openssl_until_a_reload_adds_a_key(start_broker, reporting_library):
+    no_policy = reporting_library.with_name("openssl.cnf")
+    no_policy.write_text("openssl_conf = init\n[init]\n# providers = provider_sect\n")
     broker = start_broker({"workers": 1}, listeners=("plain",), open_publish=True,
-                          env={"LD_PRELOAD": str(reporting_library)})
+                          env={"LD_PRELOAD": str(reporting_library), "OPENSSL_CONF": str(no_policy)})
     for protocol in ("http/1.0", "http/1.1", "h2c"):
         ended, closed, reset = (broker.subscribe("a", protocol=protocol, token=mint(["a"]))
                                 for _ in range(3))
