@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The status that a shell uses for a program that it cannot run. */
@@ -51,6 +53,16 @@ static void describe_start(const struct worker_process *worker,
     memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
 
+/* musl has no closefrom. Linux has had close_range since 5.9. */
+static void close_from(int first)
+{
+    struct rlimit limit;
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    for (rlim_t fd = (rlim_t)first; fd < limit.rlim_cur; fd++)
+        close((int)fd);
+}
+
 /* Moves the worker's descriptors to their new numbers. Apart from those, only standard error stays
  * open, whatever the master itself inherited. */
 static bool arrange_descriptors(struct inherited_fds *inherited)
@@ -66,7 +78,7 @@ static bool arrange_descriptors(struct inherited_fds *inherited)
     int null = open("/dev/null", O_RDWR);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
         return false;
-    closefrom(end);
+    close_from(end);
     return true;
 }
 

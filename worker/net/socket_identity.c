@@ -5,6 +5,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+/* musl lacks this name. The number is the same on all the supported architectures. */
+#ifndef SO_NETNS_COOKIE
+#define SO_NETNS_COOKIE 71
+#endif
+
 /* Returns 0 if the kernel does not support the option. */
 static uint64_t cookie_of(int fd, int option)
 {

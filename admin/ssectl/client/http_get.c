@@ -95,8 +95,11 @@ static bool start_tls(struct http_get *http, SSL_CTX *context, const char *host)
     http->tls = SSL_new(context);
     errno = 0;
     /* Send SNI only for a host name, because TLS does not allow an IP address in it. */
-    return (http->tls && SSL_set_fd(http->tls, http->fd) && SSL_set1_host(http->tls, host) &&
-            (ip_parse(text_from(host), &ip) || SSL_set_tlsext_host_name(http->tls, host)) &&
+    return (http->tls && SSL_set_fd(http->tls, http->fd) &&
+            (ip_parse(text_from(host), &ip)
+                 ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(http->tls), host)
+                 : X509_VERIFY_PARAM_set1_host(SSL_get0_param(http->tls), host, 0) &&
+                       SSL_set_tlsext_host_name(http->tls, host)) &&
             SSL_connect(http->tls) == 1) ||
            fail_io(http);
 }
