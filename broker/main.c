@@ -1,6 +1,7 @@
 /* The command line of sse-broker. The same program runs as the master and, with --worker, as a
  * worker. The exit status is 0 for success, 1 for a bad configuration or a failed start, and 2 for
  * bad usage. */
+#include "base/config/warnings.h"
 #include "broker/master.h"
 #include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
@@ -12,6 +13,9 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+_Static_assert(sizeof(void *) == 8, "sse-broker needs a 64-bit system: it maps its history and its "
+                                    "stream tables into memory");
 
 #define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
 #define EXIT_USAGE 2
@@ -75,6 +79,11 @@ static int print(const char *text)
     return fputs(text, stdout) >= 0 && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static void print_warning(const char *sentence)
+{
+    (void)fprintf(stderr, "sse-broker: warning: %s\n", sentence);
+}
+
 static int check(const char *path)
 {
     struct error error;
@@ -83,6 +92,7 @@ static int check(const char *path)
         (void)fprintf(stderr, "sse-broker: %s\n", error.message);
         return EXIT_FAILURE;
     }
+    config_find_warnings(config, print_warning);
     config_free(config);
     (void)printf("%s: ", path ? path : "the default configuration");
     return print("ok\n");

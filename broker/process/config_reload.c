@@ -2,6 +2,7 @@
  * owner's `apply`, and finish. */
 #include "broker/process/config_reload.h"
 
+#include "base/config/warnings.h"
 #include "base/os/job_thread.h"
 #include "broker/process/config_validate.h"
 
@@ -78,6 +79,8 @@ static void read_files(struct job *job)
 {
     struct config_reload *reload = container_of(job, struct config_reload, job);
     reload->loaded = config_validate_reload(reload->previous, &reload->error);
+    if (reload->loaded)
+        config_log_warnings(reload->loaded);
 }
 
 static void on_read(struct job *job)

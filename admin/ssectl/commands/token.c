@@ -138,6 +138,9 @@ static enum status check_usage(const struct command_line *command_line)
             error_text = selector_error(text_from(selector));
             if (error_text)
                 return usage_error(command_line, "--%s: the selector %s", grants[i], error_text);
+            const char *warning = selector_warning(text_from(selector));
+            if (warning)
+                print_error("warning: --%s: the selector %s", grants[i], warning);
         }
     }
     return STATUS_DONE;

@@ -1,0 +1,77 @@
+/* Warns of selectors that cannot match what they seem to, and of a limit that HTTP/2 cannot
+ * reach. */
+#include "base/config/warnings.h"
+
+#include "base/model/topic.h"
+
+#include <stdio.h>
+
+#define KEY_BYTES 64
+#define SENTENCE_BYTES (SELECTOR_MAX_BYTES + 256)
+/* nghttp2's fixed limit on one field of a head. */
+#define H2_FIELD_BYTES (64 << 10)
+
+typedef void warn_function(const char *sentence);
+
+static void warn_of_selector(const char *key, struct text selector, const char *problem,
+                             warn_function *warn)
+{
+    char sentence[SENTENCE_BYTES];
+    (void)snprintf(sentence, sizeof sentence, "%s: \"%.*s\" %s", key, TEXT_FORMAT(selector),
+                   problem);
+    warn(sentence);
+}
+
+static void check_stars(const char *key, struct config_texts selectors, warn_function *warn)
+{
+    for (size_t i = 0; i < selectors.count; i++) {
+        const char *problem = selector_warning(selectors.items[i]);
+        if (problem)
+            warn_of_selector(key, selectors.items[i], problem, warn);
+    }
+}
+
+static bool earlier_class_covers(const struct config *config, size_t index, struct text selector)
+{
+    for (size_t i = 0; i < index; i++) {
+        struct config_texts earlier = config->history.classes[i].topics;
+        for (size_t j = 0; j < earlier.count; j++)
+            if (selector_covers(earlier.items[j], selector))
+                return true;
+    }
+    return false;
+}
+
+static void check_class(const struct config *config, size_t index, warn_function *warn)
+{
+    struct config_texts selectors = config->history.classes[index].topics;
+    char key[KEY_BYTES];
+    (void)snprintf(key, sizeof key, "history.classes[%zu].topics", index);
+    check_stars(key, selectors, warn);
+    for (size_t i = 0; i < selectors.count; i++) {
+        if (earlier_class_covers(config, index, selectors.items[i]))
+            warn_of_selector(key, selectors.items[i],
+                             "has no effect, because an earlier class takes all its topics; list "
+                             "the narrower class first",
+                             warn);
+    }
+}
+
+void config_find_warnings(const struct config *config, warn_function *warn)
+{
+    check_stars("auth.public", config->auth.public_selectors, warn);
+    for (size_t i = 0; i < config->history.class_count; i++)
+        check_class(config, i, warn);
+    if (config->limits.header_bytes > H2_FIELD_BYTES)
+        warn("limits.header_bytes: on HTTP/2, a URL or a single header is still limited to 64 KiB");
+}
+
+static void log_warning(const char *sentence)
+{
+    logging_warning("configuration: %s", sentence);
+}
+
+void config_log_warnings(const struct config *config)
+{
+    config_find_warnings(config, log_warning);
+}
