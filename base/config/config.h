@@ -92,7 +92,7 @@ struct config {
         uint64_t streams; /* 0 means as many as the descriptor limit allows */
         uint64_t streams_per_subject, streams_per_address; /* 0 means no limit */
         uint64_t streams_per_connection;                   /* applies to HTTP/2 */
-        uint64_t selectors, event_bytes, header_bytes, request_timeout_ms;
+        uint64_t selectors, event_bytes, header_bytes, request_timeout_ms, idle_timeout_ms;
     } limits;
 
     struct {

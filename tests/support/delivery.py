@@ -49,7 +49,8 @@ def assert_delivers(broker, endpoint=None):
 
 def is_admitted(subscriber):
     """False if it was refused as overloaded, in a form that makes an EventSource try again."""
-    assert (subscriber.status, subscriber.headers["content-type"]) == (200, "text/event-stream")
+    assert (subscriber.status, subscriber.headers["content-type"]) == (
+        200, "text/event-stream; charset=utf-8")
     event = subscriber.next_event()
     if event.type == "broker.open":
         return True

@@ -52,4 +52,10 @@ void cors_answer_options(const struct request *request, const struct cors_grant 
     response_add_header(out, TEXT("Access-Control-Allow-Methods"), methods);
     response_add_header(out, TEXT("Access-Control-Allow-Headers"), headers);
     response_add_header(out, TEXT("Access-Control-Max-Age"), TEXT("7200"));
+    /* Chromium asks this before a public page may reach a private address. A "*" in cors.origins is
+     * not enough, since it would open the user's network to every page. */
+    struct text private_network =
+        request_header(request, TEXT("Access-Control-Request-Private-Network"));
+    if (grant->credentials && text_equals(private_network, TEXT("true")))
+        response_add_header(out, TEXT("Access-Control-Allow-Private-Network"), TEXT("true"));
 }

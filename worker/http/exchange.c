@@ -33,8 +33,55 @@ struct exchange *exchange_new(struct connection *connection, const struct reques
     return exchange;
 }
 
+/* A client that names text/event-stream knows that it is UTF-8, and may compare the whole
+ * Content-Type. A general HTTP client, such as Python's requests, would guess Latin-1. */
+static bool needs_charset(const struct request *request)
+{
+    struct header_list accept = request_list(request, TEXT("Accept"));
+    for (struct text type; header_list_next(&accept, &type);) {
+        if (text_equals_folded(type, TEXT("text/event-stream")))
+            return false;
+    }
+    return true;
+}
+
+/* Returns the content coding that the request declares, or NULL. Only real codings count: some
+ * clients write a charset in this header, and send plain text. */
+static const char *find_coding(const struct request *request)
+{
+    static const char *const codings[] = {"gzip",     "x-gzip",     "deflate", "br",  "zstd",
+                                          "compress", "x-compress", "dcb",     "dcz", "aes128gcm",
+                                          "snappy",   "lz4",        "bzip2",   "xz"};
+    struct header_list declared = request_list(request, TEXT("Content-Encoding"));
+    for (struct text name; header_list_next(&declared, &name);) {
+        for (size_t i = 0; i < COUNT_OF(codings); i++)
+            if (text_equals_folded(name, text_from(codings[i])))
+                return codings[i];
+    }
+    return NULL;
+}
+
+static void refuse_coding(struct exchange *exchange, const char *coding)
+{
+    struct error error;
+    struct response response;
+    error_set(&error, ERROR_BAD_ENCODING,
+              "Content-Encoding: %s is not supported; send the body uncompressed, without that "
+              "header",
+              coding);
+    response_error(&response, &error, &exchange->cors);
+    response_add_header(&response, TEXT("Accept-Encoding"), TEXT("identity"));
+    exchange_respond(exchange, &response);
+}
+
 void exchange_receive_head(struct exchange *exchange, const struct request *request)
 {
+    const char *coding = exchange->handler->body ? find_coding(request) : NULL;
+    if (coding) {
+        refuse_coding(exchange, coding);
+        return;
+    }
+    exchange->needs_charset = exchange->handler->opens_streams && needs_charset(request);
     exchange->handler->head(exchange, request);
 }
 
@@ -99,6 +146,8 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
     assert(exchange->handler->opens_streams && !head->body.bytes);
     struct worker *worker = exchange->worker;
     struct connection *connection = exchange->connection;
+    if (exchange->needs_charset)
+        response_declare_charset(head);
     /* A closed connection has already detached its streams, and would never detach this one. */
     if (exchange->head_only || connection->closed) {
         exchange_respond(exchange, head);

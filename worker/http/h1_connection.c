@@ -11,6 +11,7 @@
  * inside a handler's callback, so check is_h1 before using the session after one. */
 #include "worker/http/h1_connection.h"
 
+#include "worker/http/cors.h"
 #include "worker/http/exchange.h"
 #include "worker/http/h1_parse.h"
 #include "worker/http/h1_response.h"
@@ -26,6 +27,7 @@
 
 enum phase {
     AT_HEAD,
+    IN_LONG_HEAD, /* it is over the limit, and is read only to find its Origin */
     IN_HEAD_CALLBACK,
     IN_BODY,
     AT_END, /* no further request will be read */
@@ -50,7 +52,9 @@ struct session {
     bool is_idle;  /* no byte of the next request has arrived */
     bool is_held;
     bool input_ended;
-    bool is_last; /* the connection closes after the current request */
+    bool is_last;      /* the connection closes after the current request */
+    bool line_is_over; /* in a long head: the request line alone is over the limit */
+    struct h1_origin_search origin_search;
     struct h1_body body;
     /* The unanswered request whose body is arriving. While it is NULL, the body is discarded. */
     struct queued_response *receiving;
@@ -158,20 +162,57 @@ static const struct exchange_ops exchange_ops = {
     .pause_changed = on_pause_changed,
 };
 
+/* Answers a head that never reached a handler, and reads no further request. */
+static void answer_bad_head(struct connection *connection, const struct error *error,
+                            struct text origin)
+{
+    struct session *session = connection->session;
+    struct cors_grant cors = cors_grant_for(connection->worker->config, origin);
+    struct response response;
+    response_error(&response, error, &cors);
+    struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
+    if (queued)
+        complete_response(queued, &response, false);
+    buffer_free(&response.body);
+    session->phase = AT_END;
+}
+
+static void refuse_long_head(struct connection *connection, struct text origin)
+{
+    const struct session *session = connection->session;
+    struct error error;
+    request_refuse_size(&error, session->line_is_over,
+                        connection->worker->config->limits.header_bytes);
+    answer_bad_head(connection, &error, origin);
+}
+
+/* A page can read the refusal only if that names the page's origin. The Origin header of a long
+ * head may be still to come, so the refusal waits for it, if it could make a difference. */
+static void refuse_head(struct connection *connection, const struct error *error,
+                        struct text *input)
+{
+    struct session *session = connection->session;
+    struct text origin;
+    session->line_is_over = error->code == ERROR_TARGET_TOO_LONG;
+    bool is_long = session->line_is_over || error->code == ERROR_HEAD_TOO_LARGE;
+    if (!h1_find_origin(&session->origin_search, input, &origin) && is_long &&
+        cors_grant_for(connection->worker->config, TEXT_ABSENT).varies)
+        session->phase = IN_LONG_HEAD;
+    else
+        answer_bad_head(connection, error, origin);
+}
+
 /* For errors after which the start of the next request cannot be found. */
 static void refuse_and_close(struct connection *connection, const struct error *error)
 {
     struct session *session = connection->session;
-    if (session->receiving) {
+    struct text unfinished_head = buffer_text(&session->input);
+    if (session->receiving)
         exchange_fail(session->receiving->exchange, error);
-    } else if (session->phase == AT_HEAD) {
-        struct response response;
-        response_error(&response, error, NULL);
-        struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
-        if (queued)
-            complete_response(queued, &response, false);
-        buffer_free(&response.body);
-    }
+    else if (session->phase == AT_HEAD)
+        refuse_head(connection, error, &unfinished_head);
+    else if (session->phase == IN_LONG_HEAD)
+        refuse_long_head(connection, TEXT_ABSENT);
     session->phase = AT_END;
     connection_schedule(connection);
 }
@@ -202,7 +243,7 @@ static void begin_request(struct connection *connection, const struct h1_head *h
 
     session->phase = IN_BODY;
     h1_body_start(&session->body, head);
-    connection_start_request_timer(connection, false);
+    connection_await(connection, AWAITED_REST_OF_REQUEST);
     if (head->expects_continue &&
         head->content_length <= session->receiving->exchange->max_body_bytes) {
         buffer_append_text(connection_output(connection), TEXT("HTTP/1.1 100 Continue\r\n\r\n"));
@@ -222,16 +263,16 @@ static bool must_hold_head(const struct connection *connection)
            connection->worker->routes->is_congested(connection->worker);
 }
 
-/* step_head and step_body consume from *input, and return false if they can do no more for now. */
+/* The step_ functions consume from *input, and return false if they can do no more for now. */
 static bool step_head(struct connection *connection, struct text *input)
 {
     struct session *session = connection->session;
     const struct worker *worker = connection->worker;
     session->is_held = must_hold_head(connection);
-    if (input->length == 0 || session->is_held)
+    if (session->is_held || h1_is_before_request(*input))
         return false;
     if (session->is_idle && !session->is_first)
-        connection_start_request_timer(connection, false);
+        connection_await(connection, AWAITED_REST_OF_REQUEST);
     session->is_idle = false;
 
     struct h1_head head;
@@ -239,7 +280,7 @@ static bool step_head(struct connection *connection, struct text *input)
     enum h1_progress progress = h1_parse_head(*input, worker->config->limits.header_bytes,
                                               &session->scanned, &head, &error);
     if (progress == H1_REFUSED)
-        refuse_and_close(connection, &error);
+        refuse_head(connection, &error, input);
     if (progress != H1_DONE)
         return false;
     session->scanned = 0;
@@ -254,6 +295,17 @@ static bool step_head(struct connection *connection, struct text *input)
     *input = text_skip(*input, head.length);
     begin_request(connection, &head, handler);
     return true;
+}
+
+static bool step_long_head(struct connection *connection, struct text *input)
+{
+    struct session *session = connection->session;
+    uint64_t limit = connection->worker->config->limits.header_bytes;
+    struct text origin;
+    if (h1_find_origin(&session->origin_search, input, &origin) ||
+        session->origin_search.consumed > limit + REQUEST_HEAD_SLACK_BYTES)
+        refuse_long_head(connection, origin);
+    return false;
 }
 
 static void end_request(struct session *session)
@@ -315,11 +367,12 @@ static void update_connection(struct connection *connection)
                      session->is_held || session->input_ended || session->phase == AT_END);
     bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held;
     if (awaits_client && connection->deadline_ms == UINT64_MAX)
-        connection_start_request_timer(connection, false);
+        connection_await(connection, AWAITED_REST_OF_REQUEST);
     else if (!awaits_client && session->queue_length > 0)
         connection_set_deadline(connection, UINT64_MAX);
     else if (!awaits_client)
-        connection_start_request_timer(connection, true);
+        connection_await(connection, session->is_first || session->is_held ? AWAITED_FIRST_REQUEST
+                                                                           : AWAITED_NEXT_REQUEST);
 }
 
 static void become_h2(struct connection *connection, struct text input)
@@ -338,8 +391,9 @@ static struct text parse_input(struct connection *connection, struct text input)
     if (session->is_first && !connection->tls && text_starts_with(input, TEXT("PRI * HTTP/2.0")))
         become_h2(connection, input);
     for (bool more = true; more && is_h1(connection) && session->phase != AT_END;)
-        more = session->phase == AT_HEAD ? step_head(connection, &input)
-                                         : step_body(connection, &input);
+        more = session->phase == AT_HEAD        ? step_head(connection, &input)
+               : session->phase == IN_LONG_HEAD ? step_long_head(connection, &input)
+                                                : step_body(connection, &input);
     return is_h1(connection) && session->phase != AT_END ? input : TEXT("");
 }
 
@@ -430,7 +484,7 @@ static void on_drain(struct connection *connection)
 {
     struct session *session = connection->session;
     if (!session || session->queue_length == 0)
-        connection_start_request_timer(connection, true);
+        connection_await(connection, AWAITED_FIRST_REQUEST);
 }
 
 const struct protocol h1_protocol = {

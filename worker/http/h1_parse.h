@@ -26,6 +26,20 @@ struct h1_head {
 enum h1_progress h1_parse_head(struct text input, size_t max_bytes, uint32_t *scanned,
                                struct h1_head *out, struct error *error);
 
+/* True if `input` holds nothing but the line breaks that may come before a request. */
+bool h1_is_before_request(struct text input);
+
+/* The state of looking for the Origin header in a head that has been refused. All zero at first. */
+struct h1_origin_search {
+    size_t consumed;
+    bool at_line_start;
+};
+
+/* Consumes from *input, which starts as the refused head. Returns true when the search is over,
+ * with *origin absent if the head has none. Otherwise it leaves at most the start of one short line
+ * in *input; call again with that and what follows it. */
+bool h1_find_origin(struct h1_origin_search *search, struct text *input, struct text *origin);
+
 /* The state of parsing a body. Only the parser uses the fields. */
 struct h1_body {
     uint64_t left;     /* of the body, or of this chunk */

@@ -5,7 +5,10 @@
 #include "worker/http/h1_parse.h"
 
 /* Some clients end a body with a line break that its length does not count. */
-#define MAX_LEADING_BYTES 4
+#define LEADING_BYTES "\r\n\r\n"
+#define MAX_LEADING_BYTES (sizeof LEADING_BYTES - 1)
+/* No Origin line is longer than this, since a host name has at most 253 bytes. */
+#define MAX_ORIGIN_LINE_BYTES 512
 
 /* What the headers have said about framing so far. */
 struct framing {
@@ -223,10 +226,37 @@ enum h1_progress h1_parse_head(struct text input, size_t max_bytes, uint32_t *sc
         return parse_whole_head(head, out, error) ? H1_DONE : H1_REFUSED;
     }
     if (progress == H1_MORE && input.length == max_bytes) {
-        error_set(error, ERROR_HEAD_TOO_LARGE,
-                  "the request's head is over %zu bytes (limits.header_bytes)", max_bytes);
+        request_refuse_size(error, !memchr(input.bytes + start, '\n', max_bytes - start),
+                            max_bytes);
         return H1_REFUSED;
     }
     *scanned = (uint32_t)at;
     return progress;
+}
+
+bool h1_is_before_request(struct text input)
+{
+    return text_starts_with(TEXT(LEADING_BYTES), input);
+}
+
+bool h1_find_origin(struct h1_origin_search *search, struct text *input, struct text *origin)
+{
+    *origin = TEXT_ABSENT;
+    if (search->consumed == 0)
+        *input = text_skip(*input, count_leading_bytes(*input));
+    while (input->length > 0) {
+        const char *end = memchr(input->bytes, '\n', input->length);
+        if (!end && search->at_line_start && input->length < MAX_ORIGIN_LINE_BYTES)
+            break;
+        struct text line = {input->bytes, end ? (size_t)(end + 1 - input->bytes) : input->length};
+        *input = text_skip(*input, line.length);
+        search->consumed += line.length;
+        if (end && search->at_line_start) {
+            *origin = request_header(&(struct request){.header_lines = line}, TEXT("Origin"));
+            if (origin->bytes || line.length <= 2)
+                return true;
+        }
+        search->at_line_start = end != NULL;
+    }
+    return false;
 }

@@ -4,18 +4,12 @@
 
 #include "base/util/clock.h"
 #include "worker/fault_injection.h"
+#include "worker/http/cors.h"
 #include "worker/http/exchange.h"
+#include "worker/http/h2_guard.h"
 #include "worker/http/h2_stream.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-/* The bytes that a header line takes in HTTP/1 besides its name and value. Counting them makes
- * limits.header_bytes mean the same in both versions. */
-#define HEADER_OVERHEAD_BYTES 4
-/* A head that is over the limit gets 431. If it is over by this much, the connection is closed
- * without reading the rest. */
-#define HEAD_SLACK_BYTES ((size_t)256 << 10)
 
 struct h2_request *h2_request_find(struct h2_session *session, int32_t id)
 {
@@ -30,10 +24,19 @@ static void start_deadline(struct h2_request *request)
     connection_set_deadline(connection, min_u64(connection->deadline_ms, request->deadline_ms));
 }
 
+/* The exchange has been answered or cancelled. */
+static void forget_exchange(struct h2_request *request)
+{
+    request->session->unanswered -= request->exchange && request->has_end;
+    request->exchange = NULL;
+}
+
 void h2_request_free(struct h2_request *request)
 {
     struct h2_session *session = request->session;
-    exchange_cancel(request->exchange);
+    struct exchange *exchange = request->exchange;
+    forget_exchange(request);
+    exchange_cancel(exchange);
     h2_stream_drop_pending(request);
     list_remove(&request->link);
     free(request);
@@ -94,7 +97,7 @@ static void respond(void *owner, const struct response *response, bool head_only
 {
     struct h2_request *request = owner;
     bool has_data = response->body.length > 0 && !head_only;
-    request->exchange = NULL;
+    forget_exchange(request);
     reopen_window(request);
     submit_head(request, response, has_data);
     if (has_data) {
@@ -107,7 +110,7 @@ static void respond(void *owner, const struct response *response, bool head_only
 static bool begin_stream(void *owner, const struct response *head, struct transport *out)
 {
     struct h2_request *request = owner;
-    request->exchange = NULL;
+    forget_exchange(request);
     /* Streams take turns, whatever priorities the client asks for, so that none starves another. */
     nghttp2_extpri round_robin = {.urgency = NGHTTP2_EXTPRI_DEFAULT_URGENCY, .inc = 1};
     h2_request_check(request, nghttp2_is_fatal(nghttp2_session_change_extpri_stream_priority(
@@ -147,14 +150,8 @@ static void take_header(struct text *lines, struct text *name, struct text *valu
 static bool read_head(const struct h2_session *session, struct request *head,
                       bool *expects_continue, struct error *error)
 {
-    uint64_t limit = session->connection->worker->config->limits.header_bytes;
     if (session->head.failed || session->cookies.failed)
         return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
-    if (session->head_bytes > limit)
-        return error_set(error, ERROR_HEAD_TOO_LARGE,
-                         "the request's head is larger than the %" PRIu64
-                         " bytes of limits.header_bytes",
-                         limit);
     head->header_lines = buffer_text(&session->head);
     for (struct text lines = head->header_lines, name, value; lines.length > 0;) {
         take_header(&lines, &name, &value);
@@ -167,6 +164,9 @@ static bool read_head(const struct h2_session *session, struct request *head,
         else if (!request_add_header(head, name, value, error))
             return false;
     }
+    uint64_t limit = session->connection->worker->config->limits.header_bytes;
+    if (session->head_bytes > limit)
+        return request_refuse_size(error, session->line_bytes > limit, limit);
     return session->cookies.length == 0 ||
            request_add_header(head, TEXT("cookie"), buffer_text(&session->cookies), error);
 }
@@ -201,8 +201,10 @@ static void on_head(struct h2_request *request)
     if (read_head(session, &head, &expects_continue, &error)) {
         begin_exchange(request, &head, expects_continue);
     } else {
+        struct cors_grant cors = cors_grant_for(h2_request_worker(request)->config,
+                                                request_header(&head, TEXT("origin")));
         struct response response;
-        response_error(&response, &error, NULL);
+        response_error(&response, &error, &cors);
         respond(request, &response, text_equals(head.method, TEXT("HEAD")));
         buffer_free(&response.body);
     }
@@ -227,6 +229,7 @@ void h2_request_frame_received(struct h2_session *session, const nghttp2_frame *
         on_head(request);
     if (ends_stream(frame) && request->exchange) {
         request->has_end = true;
+        session->unanswered++;
         request->deadline_ms = UINT64_MAX;
         exchange_receive_end(request->exchange);
     }
@@ -248,7 +251,9 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
     struct h2_session *session = context;
     buffer_clear(&session->head);
     buffer_clear(&session->cookies);
-    session->head_bytes = 0;
+    /* HTTP/1 has a blank line after the head. */
+    session->head_bytes = 2;
+    session->line_bytes = 0;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     struct h2_request *request = malloc(sizeof *request);
@@ -258,10 +263,30 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     }
     *request = (struct h2_request){.session = session, .id = frame->hd.stream_id};
+    h2_guard_note_opened(session, request->id);
     list_init(&request->sending);
     list_append(&session->requests, &request->link);
     start_deadline(request);
     return 0;
+}
+
+/* Counts the bytes that the field would take in HTTP/1, so that limits.header_bytes means the same
+ * in both versions. */
+static void count_field(struct h2_session *session, struct text name, struct text value)
+{
+    size_t line_bytes = 0, header_bytes = 0;
+    if (text_equals(name, TEXT(":method")))
+        line_bytes = value.length + strlen(" ");
+    else if (text_equals(name, TEXT(":path")))
+        line_bytes = value.length + strlen(" HTTP/1.1\r\n");
+    else if (text_equals(name, TEXT(":authority")))
+        header_bytes = value.length + strlen("Host: \r\n");
+    else if (text_equals(name, TEXT("cookie")) && session->cookies.length > 0)
+        header_bytes = value.length + strlen("; ");
+    else if (!text_equals(name, TEXT(":scheme")))
+        header_bytes = name.length + value.length + strlen(": \r\n");
+    session->line_bytes += line_bytes;
+    session->head_bytes += line_bytes + header_bytes;
 }
 
 static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
@@ -273,10 +298,15 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
     struct text name = {(const char *)name_bytes, name_length};
     struct text value = {(const char *)value_bytes, value_length};
     uint64_t limit = session->connection->worker->config->limits.header_bytes;
-    session->head_bytes += name.length + value.length + HEADER_OVERHEAD_BYTES;
-    if (session->head_bytes > limit + HEAD_SLACK_BYTES)
+    count_field(session, name, value);
+    if (session->head_bytes > limit + REQUEST_HEAD_SLACK_BYTES) {
+        h2_guard_cut(session, NGHTTP2_ENHANCE_YOUR_CALM,
+                     "a request's head is far over limits.header_bytes");
         return NGHTTP2_ERR_CALLBACK_FAILURE;
-    if (session->head_bytes > limit || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    }
+    bool refusal_needs_it = text_equals(name, TEXT("origin")) || text_equals(name, TEXT(":method"));
+    if ((session->head_bytes > limit && !refusal_needs_it) ||
+        frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
 
     if (text_equals(name, TEXT("cookie"))) {
@@ -294,21 +324,43 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
     return 0;
 }
 
-/* Consuming bytes lets the client send more. A paused body keeps only its own window closed, and
- * not the connection's, so that the other requests can go on. */
+/* Consuming bytes lets the client send more. A paused body keeps only its own window closed, so
+ * that the other requests can go on. h2_requests_open_window consumes for the connection. */
 static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const uint8_t *bytes,
-                   size_t length, void *session)
+                   size_t length, void *context)
 {
     (void)flags;
+    struct h2_session *session = context;
     struct h2_request *request = h2_request_find(session, id);
+    session->withheld_bytes += length;
     if (request && request->exchange)
         exchange_receive_body(request->exchange, (struct text){(const char *)bytes, length});
-    bool paused = request && request->exchange && request->exchange->paused;
-    if (paused)
+    if (request && request->exchange && request->exchange->paused)
         request->paused_bytes += length;
-    int status = paused ? nghttp2_session_consume_connection(library, length)
-                        : nghttp2_session_consume(library, id, length);
-    return status == 0 ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+    else if (nghttp2_session_consume_stream(library, id, length) != 0)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    return 0;
+}
+
+void h2_requests_open_window(struct h2_session *session)
+{
+    const struct worker *worker = session->connection->worker;
+    if (session->withheld_bytes == 0)
+        return;
+    bool was_held = session->is_held;
+    session->is_held = session->unanswered > 0 && worker->routes->is_congested(worker);
+    if (session->is_held)
+        return;
+    if (nghttp2_session_consume_connection(session->library, session->withheld_bytes) != 0)
+        session->close_reason = REASON_OVERLOADED;
+    session->withheld_bytes = 0;
+    if (!was_held)
+        return;
+    list_for_each (node, &session->requests) {
+        struct h2_request *request = container_of(node, struct h2_request, link);
+        if (request->exchange && request->deadline_ms != UINT64_MAX)
+            start_deadline(request);
+    }
 }
 
 static int on_close(nghttp2_session *library, int32_t id, uint32_t code, void *session)
@@ -340,6 +392,9 @@ static void expire(struct h2_request *request)
     if (!request->has_head)
         /* No other frame may arrive until this header block ends, so close the connection. */
         request->session->close_reason = REASON_PROTOCOL_ERROR;
+    else if (request->exchange && request->session->is_held)
+        /* The client is waiting for the broker, not the other way round. */
+        start_deadline(request);
     else if (request->exchange)
         exchange_fail(request->exchange, &error);
     else

@@ -5,6 +5,7 @@
  * frames in nghttp2 and schedules the connection, so all of it is safe in nghttp2's callbacks. */
 #pragma once
 
+#include "worker/http/h2_guard.h"
 #include "worker/net/connection.h"
 #include "worker/stream/transport.h"
 
@@ -23,14 +24,21 @@ struct h2_session {
     struct buffer head;    /* lines of "name: value" and CR LF, for all but the cookies */
     struct buffer cookies; /* the cookie headers, joined */
     size_t head_bytes;     /* the size that counts against limits.header_bytes */
+    size_t line_bytes;     /* the part of that which is HTTP/1's request line */
+
+    /* Back-pressure on publishers: see h2_requests_open_window. */
+    size_t unanswered;     /* requests that have arrived whole, and wait for their handler */
+    size_t withheld_bytes; /* received, but not yet given back to the connection's window */
+    bool is_held;
+
+    struct h2_guard guard;
 
     /* For h2_session.c. */
-    uint64_t idle_ms;            /* since when there has been no request */
-    uint64_t last_input_ms;      /* when the client last sent anything */
-    uint64_t pinged_ms;          /* when the unanswered PING was sent; 0 if there is none */
-    uint64_t ping_grace_ms;      /* until this time, an unanswered PING does not count */
-    uint64_t budget_refilled_ms; /* when `frame_budget` was last refilled */
-    int64_t frame_budget;        /* how many control frames the client may still send */
+    uint64_t idle_ms;       /* since when there has been no request */
+    uint64_t last_input_ms; /* when the client last sent anything */
+    uint64_t pinged_ms;     /* when the unanswered PING was sent; 0 if there is none */
+    uint64_t ping_grace_ms; /* until this time, an unanswered PING does not count */
+    bool client_is_leaving; /* it has sent a GOAWAY without an error */
     /* A callback sets this to have the connection closed once nghttp2 has returned. */
     enum end_reason close_reason;
 };
@@ -77,6 +85,11 @@ void h2_request_set_callbacks(nghttp2_session_callbacks *callbacks);
 /* The session's own frame callbacks pass each frame on to these. */
 void h2_request_frame_received(struct h2_session *session, const nghttp2_frame *frame);
 void h2_request_frame_sent(struct h2_session *session, const nghttp2_frame *frame);
+
+/* Lets the client send as many body bytes again as have arrived. While the routes are congested, a
+ * connection that waits for an answer is held instead, as an HTTP/1 connection is: it can finish
+ * only the bodies that fit in its window. Its streams and its PINGs are not affected. */
+void h2_requests_open_window(struct h2_session *session);
 
 /* Ends the requests that are too slow to arrive, or whose response the client is too slow to take.
  * Streams have their own deadlines. Returns the next deadline. */

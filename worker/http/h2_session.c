@@ -1,4 +1,4 @@
-/* An HTTP/2 connection as a whole: passing bytes to and from nghttp2, limiting floods of frames,
+/* An HTTP/2 connection as a whole: passing bytes to and from nghttp2,
  * checking with PING that the client is alive, and closing.
  *
  * Frames are only queued while input is handled. on_proceed sends them at the end of the loop's
@@ -14,11 +14,10 @@
 /* Frames are gathered into writes of about this size. */
 #define WRITE_BYTES ((size_t)48 << 10)
 
-/* Control frames take work but carry no request. A client may send a burst of them, and after that
- * a number per second. Each DATA frame that the broker sends allows one more, because some clients
- * send a PING for the data that they read. */
-#define CONTROL_BURST 1000
-#define CONTROL_PER_SECOND 100
+/* How often a held connection looks whether the congestion is over. */
+#define HOLD_CHECK_MS 50
+/* Enough CONTINUATION frames for the largest head, even if they are small. nghttp2 allows 8. */
+#define MAX_CONTINUATIONS 1024
 /* How many frames may be queued for a client that does not read, besides two for each stream. */
 #define MAX_QUEUED_FRAMES 1000
 
@@ -32,55 +31,32 @@ static const struct config *config_of(const struct h2_session *session)
     return session->connection->worker->config;
 }
 
-static int64_t max_frame_budget(const struct h2_session *session)
-{
-    return CONTROL_BURST + (int64_t)config_of(session)->limits.streams_per_connection;
-}
-
-static void add_frame_budget(struct h2_session *session, uint64_t frames)
-{
-    session->frame_budget += (int64_t)frames;
-    if (session->frame_budget > max_frame_budget(session))
-        session->frame_budget = max_frame_budget(session);
-}
-
-static bool is_control(const nghttp2_frame_hd *header)
-{
-    if (header->type == NGHTTP2_DATA)
-        return header->length == 0 && !(header->flags & NGHTTP2_FLAG_END_STREAM);
-    return header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_WINDOW_UPDATE;
-}
-
-static int on_begin_frame(nghttp2_session *library, const nghttp2_frame_hd *header, void *context)
-{
-    (void)library;
-    struct h2_session *session = context;
-    uint64_t seconds = clock_since(session->last_input_ms, session->budget_refilled_ms) / 1000;
-    session->budget_refilled_ms += seconds * 1000;
-    add_frame_budget(session, seconds * CONTROL_PER_SECOND);
-    session->frame_budget -= is_control(header);
-    return session->frame_budget < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
-}
-
+/* After a GOAWAY without an error, the open requests go on to their end (RFC 9113, 6.8). */
 static int on_frame_received(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
     (void)library;
     struct h2_session *session = context;
-    if (frame->hd.type == NGHTTP2_GOAWAY && !session->close_reason)
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code == NGHTTP2_NO_ERROR)
+        session->client_is_leaving = true;
+    else if (frame->hd.type == NGHTTP2_GOAWAY && !session->close_reason)
         session->close_reason = REASON_CLIENT_CLOSED;
     h2_request_frame_received(session, frame);
     return 0;
 }
 
-static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *context)
+/* nghttp2 has refused a frame, and has queued RST_STREAM or GOAWAY for it. */
+static int on_frame_refused(nghttp2_session *library, const nghttp2_frame *frame, int error,
+                            void *session)
+{
+    (void)library, (void)error;
+    h2_guard_note_reset(session, frame->hd.stream_id);
+    return 0;
+}
+
+static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *session)
 {
     (void)library;
-    struct h2_session *session = context;
-    if (frame->hd.type == NGHTTP2_DATA)
-        add_frame_budget(session, 1);
-    /* For some errors, such as a flood of resets, nghttp2 sends GOAWAY but then carries on. */
-    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
-        session->close_reason = REASON_PROTOCOL_ERROR;
+    h2_guard_frame_sent(session, frame);
     h2_request_frame_sent(session, frame);
     return 0;
 }
@@ -112,20 +88,26 @@ static void send_goaway_and_close(struct h2_session *session)
     connection_finish(session->connection);
 }
 
+static bool had_request(const struct h2_session *session)
+{
+    return nghttp2_session_get_last_proc_stream_id(session->library) > 0;
+}
+
 static uint64_t idle_deadline_ms(const struct h2_session *session)
 {
     if (!list_is_empty(&session->requests))
         return UINT64_MAX;
-    return session->idle_ms + connection_timeout_ms(session->connection, true);
+    return session->idle_ms +
+           connection_timeout_ms(session->connection, had_request(session) ? AWAITED_NEXT_REQUEST
+                                                                           : AWAITED_FIRST_REQUEST);
 }
 
 /* A new connection to a stopping broker is kept until it has made a request or timed out, so that
  * the client is told to reconnect later. */
 static bool is_over(const struct h2_session *session)
 {
-    bool had_request = nghttp2_session_get_last_proc_stream_id(session->library) > 0;
     return list_is_empty(&session->requests) &&
-           ((session->connection->worker->draining && had_request) ||
+           ((session->connection->worker->draining && had_request(session)) ||
             !nghttp2_session_want_read(session->library));
 }
 
@@ -152,6 +134,7 @@ static uint64_t ping_deadline_ms(const struct h2_session *session)
 static void on_proceed(struct connection *connection)
 {
     struct h2_session *session = connection->session;
+    h2_requests_open_window(session);
     send_frames(session);
     if (connection->closed)
         return;
@@ -163,9 +146,10 @@ static void on_proceed(struct connection *connection)
     } else {
         extend_ping_grace(session);
         h2_streams_report_stalls(session);
-        connection_set_deadline(
-            connection, min_u64(connection->deadline_ms,
-                                min_u64(idle_deadline_ms(session), ping_deadline_ms(session))));
+        uint64_t due_ms = min_u64(idle_deadline_ms(session), ping_deadline_ms(session));
+        if (session->is_held)
+            due_ms = min_u64(due_ms, clock_monotonic_ms() + HOLD_CHECK_MS);
+        connection_set_deadline(connection, min_u64(connection->deadline_ms, due_ms));
     }
 }
 
@@ -178,19 +162,12 @@ static void on_received(struct connection *connection, struct text bytes)
         h2_streams_report_waits(session);
     }
     connection_schedule(connection);
-    if (session->close_reason)
-        return;
-    ssize_t status =
-        nghttp2_session_mem_recv(session->library, (const uint8_t *)bytes.bytes, bytes.length);
+    h2_guard_receive(session, bytes);
     size_t most_queued = MAX_QUEUED_FRAMES + 2 * config_of(session)->limits.streams_per_connection;
-    if (status >= 0 && (!connection->blocked ||
-                        nghttp2_session_get_outbound_queue_size(session->library) <= most_queued))
-        return;
-    session->close_reason = REASON_PROTOCOL_ERROR;
-    /* The connection is closed whether or not this GOAWAY can be sent. */
-    (void)nghttp2_session_terminate_session(session->library, status == NGHTTP2_ERR_BAD_CLIENT_MAGIC
-                                                                  ? NGHTTP2_PROTOCOL_ERROR
-                                                                  : NGHTTP2_ENHANCE_YOUR_CALM);
+    if (connection->blocked &&
+        nghttp2_session_get_outbound_queue_size(session->library) > most_queued)
+        h2_guard_cut(session, NGHTTP2_ENHANCE_YOUR_CALM,
+                     "a flood of frames whose answers the client does not read");
 }
 
 static void ping(struct h2_session *session, uint64_t now_ms)
@@ -232,7 +209,9 @@ static void on_waiting(struct connection *connection)
 static void on_closing(struct connection *connection, enum end_reason reason)
 {
     struct h2_session *session = connection->session;
-    /* Prefer the earlier reason: a client that sends GOAWAY often resets the connection too. */
+    /* A client that sends GOAWAY often resets the connection too, so prefer the earlier reason. */
+    if (session->client_is_leaving && reason == REASON_CLIENT_RESET)
+        reason = REASON_CLIENT_CLOSED;
     h2_streams_detach(session, session->close_reason ? session->close_reason : reason);
 }
 
@@ -266,12 +245,9 @@ void h2_session_begin(struct connection *connection)
         connection_close(connection, REASON_OVERLOADED);
         return;
     }
-    *session = (struct h2_session){.connection = connection,
-                                   .library = library,
-                                   .idle_ms = now_ms,
-                                   .last_input_ms = now_ms,
-                                   .budget_refilled_ms = now_ms};
-    session->frame_budget = max_frame_budget(session);
+    *session = (struct h2_session){
+        .connection = connection, .library = library, .idle_ms = now_ms, .last_input_ms = now_ms};
+    h2_guard_start(session);
     list_init(&session->requests);
     list_init(&session->sending);
     connection->session = session;
@@ -296,7 +272,12 @@ bool h2_sessions_start(struct worker *worker)
     nghttp2_option_set_no_closed_streams(shared->options, 1);
     /* h2_request.c opens the flow-control windows itself, so that a handler can pause a body. */
     nghttp2_option_set_no_auto_window_update(shared->options, 1);
-    nghttp2_session_callbacks_set_on_begin_frame_callback(shared->callbacks, on_begin_frame);
+    /* h2_guard.c limits resets. nghttp2's own limit of 33 a second would cut a proxy's connection
+     * when the proxy's visitors leave. */
+    nghttp2_option_set_stream_reset_rate_limit(shared->options, UINT32_MAX, UINT32_MAX);
+    nghttp2_option_set_max_continuations(shared->options, MAX_CONTINUATIONS);
+    nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(shared->callbacks,
+                                                                 on_frame_refused);
     nghttp2_session_callbacks_set_on_frame_recv_callback(shared->callbacks, on_frame_received);
     nghttp2_session_callbacks_set_on_frame_send_callback(shared->callbacks, on_frame_sent);
     h2_request_set_callbacks(shared->callbacks);

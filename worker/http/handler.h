@@ -27,7 +27,8 @@ struct handler {
 
     /* The request's head has arrived. The request is valid until this returns, and no longer. */
     void (*head)(struct exchange *exchange, const struct request *request);
-    /* A piece of the body has arrived, and is valid during the call. NULL ignores the body. */
+    /* A piece of the body has arrived, and is valid during the call. NULL ignores the body.
+     * If this is set, a request with a compressed body is refused before `head`. */
     void (*body)(struct exchange *exchange, struct text piece);
     /* The request is complete. Optional. */
     void (*end)(struct exchange *exchange);
@@ -65,6 +66,7 @@ struct exchange {
     struct connection *connection;
     uint64_t body_bytes;
     bool head_only; /* the method is HEAD */
+    bool needs_charset;
     bool paused;
     char origin[]; /* the text of cors.origin, copied because a reload frees the configuration */
 };

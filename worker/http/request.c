@@ -2,6 +2,8 @@
  * token. */
 #include "worker/http/request.h"
 
+#include <inttypes.h>
+
 #define KEPT(name, field, repeats)                                           \
     {                                                                        \
         {name, sizeof(name) - 1}, offsetof(struct request, field), (repeats) \
@@ -75,14 +77,46 @@ void request_set_target(struct request *request, struct text target)
     request->path = strip_authority(path);
 }
 
-struct text request_header(const struct request *request, struct text name)
+/* Consumes lines up to the next header with this name, and returns its value. */
+static struct text take_header(struct text *lines, struct text name)
 {
-    struct text line, found;
-    for (struct text rest = request->header_lines; text_split(&rest, '\n', &line);) {
+    for (struct text line, found; text_split(lines, '\n', &line);) {
         if (text_split(&line, ':', &found) && line.length > 0 && text_equals_folded(found, name))
             return text_trim((struct text){line.bytes, line.length - 1});
     }
     return TEXT_ABSENT;
+}
+
+struct text request_header(const struct request *request, struct text name)
+{
+    struct text lines = request->header_lines;
+    return take_header(&lines, name);
+}
+
+struct header_list request_list(const struct request *request, struct text name)
+{
+    return (struct header_list){.name = name, .lines = request->header_lines};
+}
+
+bool header_list_next(struct header_list *list, struct text *element)
+{
+    for (struct text whole;;) {
+        if (!list->elements.bytes)
+            list->elements = take_header(&list->lines, list->name);
+        if (!text_split(&list->elements, ',', &whole))
+            return false;
+        text_split(&whole, ';', element);
+        *element = text_trim(*element);
+        if (element->length > 0)
+            return true;
+    }
+}
+
+bool request_refuse_size(struct error *error, bool line_is_over, uint64_t limit)
+{
+    return error_set(error, line_is_over ? ERROR_TARGET_TOO_LONG : ERROR_HEAD_TOO_LARGE,
+                     "the request's %s is over %" PRIu64 " bytes (limits.header_bytes)",
+                     line_is_over ? "line, with its URL," : "head", limit);
 }
 
 static bool is_token_byte(char byte)

@@ -6,6 +6,10 @@
 
 #define REQUEST_MAX_REPEATS 8
 
+/* A head that is over limits.header_bytes is skipped, so that its refusal can carry CORS headers
+ * and an HTTP/2 connection can go on. If it is over by this much, the rest is not read. */
+#define REQUEST_HEAD_SLACK_BYTES ((size_t)256 << 10)
+
 /* A header that may come several times. */
 struct repeated_header {
     struct text values[REQUEST_MAX_REPEATS];
@@ -32,6 +36,20 @@ void request_set_target(struct request *request, struct text target);
 /* The value of the first header with this name, in any case; absent if there is none. HTTP/2's
  * :authority is found as Host. For cookies, use request_cookies. */
 struct text request_header(const struct request *request, struct text name);
+
+/* Walks the comma-separated elements of every header with one name, such as Accept. */
+struct header_list {
+    struct text name;
+    struct text lines, elements; /* those that have not been read */
+};
+
+struct header_list request_list(const struct request *request, struct text name);
+/* Reads the next element, without its parameters: "text/html" for "text/html;q=0.9". */
+bool header_list_next(struct header_list *list, struct text *element);
+
+/* Sets the error for a head that is over `limit`: 414 if the request line alone is, or else 431.
+ * Returns false. */
+bool request_refuse_size(struct error *error, bool line_is_over, uint64_t limit);
 
 /* Stores the header if it has a field above, whatever the case of its name. Fails if a header that
  * must be single is repeated, or if another is repeated too often. HTTP/2 sends each cookie as a

@@ -39,6 +39,15 @@ void response_start_event_stream(struct response *out, int status, const struct 
     response_add_header(out, TEXT("X-Accel-Buffering"), TEXT("no"));
 }
 
+void response_declare_charset(struct response *head)
+{
+    for (size_t i = 0; i < head->header_count; i++) {
+        if (text_equals(head->headers[i].name, TEXT("Content-Type")) &&
+            text_equals(head->headers[i].value, TEXT("text/event-stream")))
+            head->headers[i].value = TEXT("text/event-stream; charset=utf-8");
+    }
+}
+
 void response_error(struct response *out, const struct error *error, const struct cors_grant *cors)
 {
     response_start_json(out, error_code_status(error->code), cors);

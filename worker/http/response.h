@@ -38,6 +38,9 @@ void response_start_event_stream(struct response *out, int status, const struct 
 /* The error's status, and the body {"error":{"code":...,"message":...}}. */
 void response_error(struct response *out, const struct error *error, const struct cors_grant *cors);
 
+/* Adds "; charset=utf-8" to the Content-Type of an event stream. */
+void response_declare_charset(struct response *head);
+
 /* The value must not contain a line break. */
 void response_add_header(struct response *response, struct text name, struct text value);
 

@@ -18,6 +18,8 @@
 /* A step of a TLS handshake can take a millisecond or two. Connections beyond this limit stay
  * readable, and are served in a later turn. */
 #define HANDSHAKE_STEPS_PER_TURN 8
+/* The most connections that one turn frees, and that it tells of a drain. */
+#define CONNECTIONS_PER_TURN 1024
 #define LINGER_MS 2000
 /* How long a stopping broker waits for a request that may be on its way, or for a client to
  * close. */
@@ -39,6 +41,8 @@ struct connections {
     struct timer_heap *timers;
     struct epoll_set *epoll_set;
     unsigned handshake_steps; /* in this turn */
+    size_t left_to_drain;     /* how many connections, from the front of `all` */
+    bool all_closed;          /* the loop has ended, so there is no later turn */
     struct output *spares;    /* a pool of empty buffers, kept for reuse */
     size_t spare_bytes;
     struct buffer discard; /* a failed buffer, which ignores what is appended */
@@ -60,16 +64,20 @@ void connection_set_deadline(struct connection *connection, uint64_t deadline_ms
     set_timer(connection);
 }
 
-uint64_t connection_timeout_ms(const struct connection *connection, bool idle)
+uint64_t connection_timeout_ms(const struct connection *connection, enum awaited awaited)
 {
-    uint64_t wait_ms = connection->worker->config->limits.request_timeout_ms;
-    return idle && connection->worker->draining ? min_u64(wait_ms, DRAIN_GRACE_MS) : wait_ms;
+    const struct worker *worker = connection->worker;
+    uint64_t wait_ms = awaited == AWAITED_NEXT_REQUEST ? worker->config->limits.idle_timeout_ms
+                                                       : worker->config->limits.request_timeout_ms;
+    if (worker->draining && awaited != AWAITED_REST_OF_REQUEST)
+        return min_u64(wait_ms, DRAIN_GRACE_MS);
+    return wait_ms;
 }
 
-void connection_start_request_timer(struct connection *connection, bool idle)
+void connection_await(struct connection *connection, enum awaited awaited)
 {
     connection_set_deadline(connection,
-                            clock_monotonic_ms() + connection_timeout_ms(connection, idle));
+                            clock_monotonic_ms() + connection_timeout_ms(connection, awaited));
 }
 
 void connection_close(struct connection *connection, enum end_reason reason)
@@ -248,7 +256,7 @@ static void continue_handshake(struct connection *connection)
         connection_close(connection, REASON_CLIENT_CLOSED);
     } else if (SSL_is_init_finished(connection->tls)) {
         connection->handshaking = false;
-        connection_start_request_timer(connection, true);
+        connection_await(connection, AWAITED_FIRST_REQUEST);
         connection->protocol->tls_ready(connection);
     }
 }
@@ -377,7 +385,7 @@ void connection_open(struct worker *worker, int fd, size_t listener, const struc
     list_append(&worker->connections->all, &connection->all);
     count_connections(worker, 1);
     if (set_up(connection, peer))
-        connection_start_request_timer(connection, true);
+        connection_await(connection, AWAITED_FIRST_REQUEST);
     else
         connection_close(connection, REASON_OVERLOADED);
 }
@@ -403,11 +411,33 @@ static void destroy(struct connection *connection)
     free(connection);
 }
 
+/* Each connection that has been told moves to the back of the list. If others close meanwhile, a
+ * few are told twice, which is harmless. */
+static void continue_drain(struct connections *connections)
+{
+    size_t count = min_u64(connections->left_to_drain, CONNECTIONS_PER_TURN);
+    connections->left_to_drain -= count;
+    for (struct list *node; count-- > 0 && (node = list_take(&connections->all));) {
+        list_append(&connections->all, node);
+        struct connection *connection = container_of(node, struct connection, all);
+        if (connection->finishing || connection->handshaking) {
+            connection->deadline_ms =
+                min_u64(connection->deadline_ms, clock_monotonic_ms() + DRAIN_GRACE_MS);
+            set_timer(connection);
+        } else if (!connection->closed && connection->protocol->drain) {
+            connection->protocol->drain(connection);
+        }
+    }
+}
+
 void connections_reap(struct worker *worker)
 {
-    for (struct list *node; (node = list_take(&worker->connections->closed));)
+    struct connections *connections = worker->connections;
+    size_t budget = connections->all_closed ? SIZE_MAX : CONNECTIONS_PER_TURN;
+    for (struct list *node; budget-- > 0 && (node = list_take(&connections->closed));)
         destroy(container_of(node, struct connection, queued));
-    worker->connections->handshake_steps = 0;
+    connections->handshake_steps = 0;
+    continue_drain(connections);
 }
 
 void connections_run_scheduled(struct worker *worker)
@@ -425,25 +455,20 @@ void connections_run_scheduled(struct worker *worker)
 
 bool connections_have_work(const struct worker *worker)
 {
-    return !list_is_empty(&worker->connections->scheduled);
+    const struct connections *connections = worker->connections;
+    return !list_is_empty(&connections->scheduled) || !list_is_empty(&connections->closed) ||
+           connections->left_to_drain > 0;
 }
 
 void connections_drain(struct worker *worker)
 {
-    uint64_t grace_ms = clock_monotonic_ms() + DRAIN_GRACE_MS;
-    list_for_each (node, &worker->connections->all) {
-        struct connection *connection = container_of(node, struct connection, all);
-        if (connection->finishing || connection->handshaking) {
-            connection->deadline_ms = min_u64(connection->deadline_ms, grace_ms);
-            set_timer(connection);
-        } else if (!connection->closed && connection->protocol->drain) {
-            connection->protocol->drain(connection);
-        }
-    }
+    worker->connections->left_to_drain = (size_t)worker->counters->connections;
+    continue_drain(worker->connections);
 }
 
 void connections_close_all(struct worker *worker, enum end_reason reason)
 {
+    worker->connections->all_closed = true;
     list_for_each (node, &worker->connections->all)
         connection_close(container_of(node, struct connection, all), reason);
 }

@@ -94,11 +94,18 @@ void connection_pause(struct connection *connection, bool paused);
 
 /* Sets the monotonic time at which `timed_out` is called. UINT64_MAX means never. */
 void connection_set_deadline(struct connection *connection, uint64_t deadline_ms);
-/* How long the client has to send a request. That is limits.request_timeout, but less if the broker
- * is stopping and the client is `idle`, which means between requests. */
-uint64_t connection_timeout_ms(const struct connection *connection, bool idle);
+
+/* What the broker is waiting for the client to send. */
+enum awaited {
+    AWAITED_FIRST_REQUEST,   /* or a TLS handshake; limits.request_timeout applies */
+    AWAITED_REST_OF_REQUEST, /* limits.request_timeout applies */
+    AWAITED_NEXT_REQUEST,    /* limits.idle_timeout applies */
+};
+
+/* How long the client has for that. A stopping broker waits only briefly for a request to begin. */
+uint64_t connection_timeout_ms(const struct connection *connection, enum awaited awaited);
 /* Sets the deadline to connection_timeout_ms from now. */
-void connection_start_request_timer(struct connection *connection, bool idle);
+void connection_await(struct connection *connection, enum awaited awaited);
 
 /* Closes the connection gracefully once its output is written. Of the protocol's callbacks, only
  * `waiting`, `closing` and `release` are still called. It waits briefly for the client to close
@@ -115,9 +122,11 @@ void connection_close(struct connection *connection, enum end_reason reason);
 /* Calls `proceed` for each scheduled connection, and writes its output. */
 void connections_run_scheduled(struct worker *worker);
 bool connections_have_work(const struct worker *worker);
-/* Frees the connections that have been closed. */
+/* Frees connections that have been closed, and continues a drain. It does a bounded share of each
+ * in one turn. */
 void connections_reap(struct worker *worker);
 
 /* Tells each connection that the broker is stopping. */
 void connections_drain(struct worker *worker);
+/* For the end of the worker: the next connections_reap frees them all. */
 void connections_close_all(struct worker *worker, enum end_reason reason);

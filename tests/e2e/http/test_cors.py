@@ -61,3 +61,51 @@ def test_only_an_origin_listed_by_name_may_publish(broker):
         headers = {"Origin": origin, **bearer(mint(publish=["a"]))}
         assert broker.request("POST", events_path("a"), headers, origin).status == status
     assert subscriber.data(1) == [APP]
+
+
+@http1_and_http2
+@pytest.mark.config({"cors.origins": [APP]})
+def test_a_listed_origin_may_read_refusals_that_come_before_routing(broker, protocol):
+    for origin, expected in [(APP, (APP, "true")), (STRANGER, (None, None)), (None, (None, None))]:
+        for path, headers, status in [
+                ("/events", {"Origin": origin, "Cookie": "a=" + "x" * 17_000}, 431),
+                ("/events", {"Cookie": "a=" + "x" * 17_000, "Origin": origin}, 431),
+                ("/events", {**{f"p{n}": "x" * 30_000 for n in range(5)}, "Origin": origin}, 431),
+                ("/events?topic=" + "x" * 17_000, {"Origin": origin}, 414)]:
+            response = broker.request("GET", path, headers, protocol=protocol)
+            assert (response.status, cors_of(response)) == (status, expected)
+            assert "limits.header_bytes" in response.json()["error"]["message"]
+
+
+@pytest.mark.config({"cors.origins": [APP], "limits.header_bytes": "256B",
+                     "limits.request_timeout": "1s"})
+@pytest.mark.parametrize("pieces, status, origin", [
+    (["A: " + "x" * 300, "Origin: no\r", "\nOri", f"gin: {APP}\r", "\n"], 431, APP),
+    (["A: " + "x" * 300], 431, None),
+    ([f"Origin: {APP}\r\nAuthorization: a\r\nAuthorization: b\r\n\r\n"], 400, APP),
+    ([f"Origin: {APP}\r\n"], 408, APP),
+], ids=["in pieces", "never finished", "malformed", "slow"])
+def test_the_origin_is_found_in_an_http1_head_that_is_refused(broker, pieces, status, origin):
+    connection = broker.connect()
+    for piece in ["GET /events HTTP/1.1\r\nHost: a\r\n", *pieces]:
+        connection.send(piece)
+        broker.stats()  # Lets the worker see this piece alone.
+    response = connection.response()
+    assert (response.status, cors_of(response)[0]) == (status, origin)
+
+
+@pytest.mark.config({"cors.origins": [APP], "limits.request_timeout": "5m"})
+def test_the_search_for_an_origin_is_bounded(broker):
+    connection = broker.connect()
+    connection.send("GET /events HTTP/1.1\r\nA: " + "x" * 300_000)
+    assert connection.response().status == 431
+
+
+@http1_and_http2
+@pytest.mark.config({"cors.origins": ["*", APP]})
+def test_only_an_origin_listed_by_name_may_reach_a_private_network(broker, protocol):
+    for origin, asks, answer in [(APP, "true", "true"), (APP, None, None), (STRANGER, "true", None)]:
+        response = broker.request("OPTIONS", "/events", protocol=protocol, headers={
+            "Origin": origin, "Access-Control-Request-Method": "GET",
+            "Access-Control-Request-Private-Network": asks})
+        assert response.headers.get("access-control-allow-private-network") == answer

@@ -33,7 +33,7 @@ def assert_refused(response, status):
 def test_a_stream_has_its_headers_at_once_and_the_framing_of_its_protocol(broker, protocol):
     subscriber = broker.subscribe("news", protocol=protocol)
     assert subscriber.status == 200
-    assert subscriber.headers["content-type"] == "text/event-stream"
+    assert subscriber.headers["content-type"] == "text/event-stream; charset=utf-8"
     assert subscriber.headers["cache-control"] == "no-store, no-transform"
     assert subscriber.headers["x-accel-buffering"] == "no"
     assert "content-length" not in subscriber.headers

@@ -57,13 +57,12 @@ def test_losing_the_connection_completes_all_of_its_streams(broker, protocol, le
     assert end_reasons(broker.wait_live(0, timeout=3)) == {reason: 10}
 
 
-@pytest.mark.parametrize("code", [ErrorCodes.NO_ERROR, ErrorCodes.INTERNAL_ERROR])
-def test_goaway_from_the_client_completes_all_of_its_streams(broker, code):
+def test_goaway_with_an_error_from_the_client_completes_all_of_its_streams(broker):
     connection = broker.connect("h2c")
     subscribe_many(connection, 10)
     connection.ping()
     with connection.frames() as frames:
-        frames.close_connection(code)
+        frames.close_connection(ErrorCodes.INTERNAL_ERROR)
     assert broker.wait_live(0, timeout=3)["completed"] == 10
     connection.wait_closed()
 
@@ -239,7 +238,7 @@ def test_draining_at_window_zero_ends_at_the_deadline_with_its_first_reason(brok
     connection.ping()
 
 
-@pytest.mark.config({"limits.request_timeout": "300ms"})
+@pytest.mark.config({"limits.request_timeout": "300ms", "limits.idle_timeout": "300ms"})
 def test_a_connection_is_closed_in_time_once_it_has_no_streams(broker):
     unused, used = broker.connect("h2c"), broker.connect("h2")
     subscriber = Subscriber(used, "news")

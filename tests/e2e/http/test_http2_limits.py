@@ -1,34 +1,21 @@
 """Limits on what one HTTP/2 client can cost the broker, so that other clients are not affected."""
 
-import contextlib
 import struct
 
 import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 
-from support import Http1Connection, Subscriber, end_reasons, events_path, wait_until
-
-DATA, HEADERS, RST_STREAM, SETTINGS, PING, CONTINUATION = 0, 1, 3, 4, 6, 9
-END_STREAM, ACK, END_HEADERS = 1, 1, 4
-PATH = events_path("news").encode()
-# HPACK, with nothing added to the table: GET, http, then :path and :authority as literals.
-SUBSCRIBE = b"\x82\x86\x04" + bytes([len(PATH)]) + PATH + b"\x01\x01a"
-
-
-def frame(kind, flags=0, stream=0, payload=b""):
-    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
-
-
-def subscription(stream):
-    return frame(HEADERS, END_STREAM | END_HEADERS, stream, SUBSCRIBE)
+from support import Subscriber, end_reasons, wait_until
+from support.http2_frames import (ACK, CONTINUATION, DATA, END_HEADERS, END_STREAM, HEADERS, PING,
+                                  PREFACE, RST_STREAM, SETTINGS, SUBSCRIBE, frame, raw_connection,
+                                  subscription)
 
 
 def client_streams(count):
     return range(1, 2 * count, 2)
 
 
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS)
 FLOODS = {
     "resets": lambda: b"".join(subscription(stream) + frame(RST_STREAM, 0, stream, bytes(4))
                                for stream in client_streams(20_000)),
@@ -38,17 +25,10 @@ FLOODS = {
     # must get an RST_STREAM for each stream past the limit.
     "ping_acks": lambda: subscription(1) + frame(PING, ACK, payload=bytes(8)) * 5000,
     "refusals": lambda: b"".join(map(subscription, client_streams(60_000))),
+    "unknown_types": lambda: subscription(1) + frame(0xEE) * 5000,
     "continuations": lambda: frame(HEADERS, 0, 1, SUBSCRIBE)
     + frame(CONTINUATION, 0, 1, b"\x00\x01x\x64" + b"y" * 100) * 20_000,
 }
-
-
-def raw_connection(broker, opening):
-    """A connection that sends these bytes, and reads and answers nothing."""
-    connection = Http1Connection(broker.endpoint().socket(receive_buffer=4096))
-    with contextlib.suppress(ConnectionError):
-        connection.send(opening)
-    return connection
 
 
 # With long deadlines, only the bound on the flood can be what closes the connection.
@@ -63,7 +43,20 @@ def test_a_flood_of_frames_closes_only_its_own_connection(broker, variant, flood
     assert bystander.data(1) == ["hello"]
     wait_until(lambda: broker.descriptors() == descriptors)
     assert broker.wait_live(1)["opened"] < 10_000
+    broker.wait_log(r"closing the HTTP/2 connection from 127\.0\.0\.1:\d+")
     assert variant == "asan" or broker.memory() - memory < 4 << 20
+
+
+def test_any_number_of_streams_may_be_reset_once_they_are_open(broker):
+    connection = broker.connect("h2c")
+    stayer = Subscriber(connection, "news")
+    for _ in range(15):
+        leavers = [connection.start("GET", "/events?topic=other") for _ in range(200)]
+        for leaver in leavers:
+            leaver.wait_head().reset()
+    broker.publish("news", "hello")
+    assert stayer.data(1) == ["hello"]
+    assert end_reasons(broker.wait_live(1)) == {"h2_reset": 3000}
 
 
 @pytest.mark.config({"limits.streams_per_connection": 5})

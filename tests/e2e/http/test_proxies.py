@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from support import Endpoint, LineReader, Subscriber, find_program, reserve_port, spawn, wait_until
+from support import (Endpoint, LineReader, Subscriber, end_reasons, find_program, reserve_port,
+                     spawn, wait_until)
 from support.proxies import documented, run_proxy
 
 pytestmark = pytest.mark.plain_only
@@ -12,9 +13,9 @@ pytestmark = pytest.mark.plain_only
 NGINX_DEFAULTS = "server { listen 80; location / { proxy_pass http://127.0.0.1:8080; } }"
 
 
-def proxy(program, settings, broker):
+def proxy(program, settings, broker, upstream=None):
     endpoint = Endpoint(("127.0.0.1", reserve_port()))
-    settings = settings.replace("127.0.0.1:8080", broker.endpoint().text)
+    settings = settings.replace("127.0.0.1:8080", (upstream or broker.endpoint()).text)
     settings = re.sub(r"(listen|bind) :?80\b", rf"\1 {endpoint.text}", settings)
     return run_proxy(program, broker.folder, settings, endpoint)
 
@@ -58,3 +59,27 @@ def test_the_documented_settings_carry_a_client_through_an_outage(start_broker, 
         assert resumed.data(1) == ["two"]
         resumed.close()
         broker.wait_live(0)
+
+
+def test_events_pass_the_documented_nginx_and_a_second_one_in_front_of_it(start_broker):
+    broker = start_broker({"liveness.heartbeat": "1h"})
+    with (proxy("nginx", documented("nginx"), broker) as inner,
+          proxy("nginx", NGINX_DEFAULTS, broker, upstream=inner) as outer):
+        subscriber = outer.subscribe("news")
+        broker.publish("news", "hello")
+        assert subscriber.data(1) == ["hello"]
+
+
+def test_visitors_who_leave_haproxy_do_not_cut_those_who_share_its_http2_connection(start_broker):
+    broker = start_broker({"workers": 1})
+    settings = re.sub(r"server one .*", "http-reuse always\n    server one 127.0.0.1:8080 proto h2",
+                      documented("haproxy"))
+    with proxy("haproxy", "global\n    nbthread 1\n" + settings, broker) as front:
+        stayers = [front.subscribe("news") for _ in range(5)]
+        for _ in range(40):
+            for leaver in [front.subscribe("other") for _ in range(50)]:
+                leaver.reset()
+        broker.publish("news", "hello")
+        assert [stayer.data(1) for stayer in stayers] == [["hello"]] * 5
+        assert end_reasons(broker.wait_live(5)) == {"h2_reset": 2000}
+    assert "closing the HTTP/2 connection" not in broker.log

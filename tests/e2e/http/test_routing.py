@@ -21,7 +21,7 @@ def test_refusals_have_a_status_a_json_body_and_the_allowed_methods(broker, prot
 @http1_and_http2
 def test_head_gives_the_headers_of_get_and_opens_no_stream(broker, protocol):
     connection = broker.connect(protocol)
-    for path, status, kind in [("/events?topic=a", 200, "text/event-stream"),
+    for path, status, kind in [("/events?topic=a", 200, "text/event-stream; charset=utf-8"),
                                ("/nowhere", 404, "application/json"),
                                ("/healthz", 200, "application/json")]:
         response = connection.request("HEAD", path)

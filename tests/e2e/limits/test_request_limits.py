@@ -7,6 +7,8 @@ import pytest
 
 from support import Http1Connection, Subscriber, events_path, wait_until
 from support.delivery import assert_serves, is_admitted
+from support.http2_frames import (CONTINUATION, END_HEADERS, END_STREAM, HEADERS, PREFACE, frame,
+                                  raw_connection)
 
 every_transport = pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
 
@@ -41,7 +43,59 @@ def test_a_head_over_the_limit_gets_431(broker, protocol):
     assert status(padding="x" * 1700) == 200
     assert status(padding="x" * 2100) == 431
     assert status(**{f"padding{number}": "x" * 90 for number in range(30)}) == 431
-    assert status("/healthz?" + "x" * 3000) == 431
+    assert status("/healthz?" + "x" * 3000) == 414
+
+
+@every_transport
+@pytest.mark.parametrize("limit", [256, 16 << 10, 1 << 20])
+def test_the_head_limit_holds_to_the_byte(start_broker, protocol, limit):
+    broker = start_broker({"limits.header_bytes": f"{limit}B"})
+
+    def status(size):
+        """HTTP/2 takes 64 KiB in one header, so a large head has several."""
+        size -= len("GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n")
+        sizes = [50_000] * (size // 50_000) + [size % 50_000]
+        headers = {f"p{number:02}": "0" * (size - len("p00: \r\n"))
+                   for number, size in enumerate(sizes)}
+        return broker.connect(protocol, host="a").request("GET", "/healthz", headers).status
+
+    assert (status(limit), status(limit + 1)) == (200, 431)
+
+
+@every_transport
+@pytest.mark.config({"limits.header_bytes": "1KiB"})
+def test_414_begins_where_the_request_line_alone_is_over_the_limit(broker, protocol):
+    path = "/healthz?".ljust(1024 - len("GET  HTTP/1.1\r\n"), "x")
+    assert broker.request("GET", path, protocol=protocol).status == 431
+    assert broker.request("GET", path + "x", protocol=protocol).status == 414
+
+
+@pytest.mark.config({"limits.header_bytes": "1MiB"})
+def test_http2_takes_64_kib_in_one_field_and_says_so_when_there_is_more(broker):
+    def send(size):
+        """Sends a :path of this size, without Huffman coding."""
+        rest = size - 127
+        length = bytes([127, rest & 127 | 128, rest >> 7 & 127 | 128, rest >> 14])
+        block = b"\x82\x86\x01\x01a\x04" + length + b"/events?topic=a&".ljust(size, b"x")
+        first, *middle, last = (block[at:at + 16000] for at in range(0, len(block), 16000))
+        return raw_connection(broker, b"".join([
+            PREFACE, frame(HEADERS, END_STREAM, 1, first),
+            *(frame(CONTINUATION, 0, 1, piece) for piece in middle),
+            frame(CONTINUATION, END_HEADERS, 1, last)]))
+
+    send(64 << 10)
+    broker.wait_live(1)
+    send((64 << 10) + 1).wait_closed()
+    broker.wait_log("a URL or a header is over 64 KiB")
+    assert broker.request("GET", "/healthz?" + "x" * 1_000_000).status == 200
+
+
+@every_transport
+@pytest.mark.config({"limits.event_bytes": "16MiB"}, open_publish=True)
+def test_the_largest_event_limit_holds_to_the_byte(broker, protocol):
+    for size, status in [((16 << 20) + 1, 413), (16 << 20, 200)]:
+        response = broker.request("POST", events_path("a"), body=b"x" * size, protocol=protocol)
+        assert response.status == status
 
 
 @pytest.mark.config({"limits.request_timeout": "400ms"}, open_publish=True)
@@ -76,7 +130,8 @@ def test_an_unfinished_http2_body_gets_408_and_spares_its_siblings(broker):
     assert_serves(broker, sibling)
 
 
-@pytest.mark.config({"limits.request_timeout": "500ms", "liveness.drain_timeout": "200ms"})
+@pytest.mark.config({"limits.request_timeout": "500ms", "limits.idle_timeout": "500ms",
+                     "liveness.drain_timeout": "200ms"})
 def test_idle_connections_and_stalled_handshakes_are_closed_and_delay_nobody(broker, variant):
     bystander = broker.subscribe("news", protocol="https")
     descriptors, memory = broker.descriptors(), broker.memory()

@@ -130,6 +130,7 @@ static void start_worker(struct worker *worker)
     const uint64_t minute_ms = 60000;
     test.config.limits.header_bytes = test.config.limits.event_bytes = 1024;
     test.config.limits.streams_per_connection = 10;
+    test.config.limits.idle_timeout_ms = minute_ms;
     test.config.limits.request_timeout_ms = test.config.liveness.heartbeat_ms = minute_ms;
     test.config.liveness.stall_timeout_ms = test.config.liveness.drain_timeout_ms = minute_ms;
     history_fixture_open(&test.history, false);

@@ -24,6 +24,8 @@ enum purpose {
     X(ENVELOPE, "envelope", SUBSCRIBING, false)              \
     X(EVENT, "event", PUBLISHING, false)                     \
     X(FINAL, "final", PUBLISHING, false)                     \
+    X(FIRST, "first", PUBLISHING, false)                     \
+    X(TTL, "ttl", PUBLISHING, false)                         \
     X(FINISH_AFTER, "finish_after", PUBLISHING, false)
 
 /* clang-format off */
@@ -188,13 +190,25 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
     return true;
 }
 
+/* Leaves *ms unchanged if the parameter was not given. */
+static bool read_duration(const struct collected *found, enum parameter parameter, uint64_t *ms,
+                          struct error *error)
+{
+    struct text value = found->values[parameter];
+    return !value.bytes || (units_parse_duration(value, ms) && *ms > 0) ||
+           error_set(error, ERROR_BAD_REQUEST,
+                     "%s must be 1ms to 365000d, with its unit, such as 30s",
+                     parameters[parameter].name.bytes);
+}
+
 bool events_query_read_publish(struct events_query *query, struct text encoded,
                                struct publication *out, struct error *error)
 {
     struct collected found;
-    int final;
+    int final, first;
     if (!collect(query, encoded, PUBLISHING, &found, error) ||
-        !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, error))
+        !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, error) ||
+        !choose(&found, PARAMETER_FIRST, TEXT("1|true|0|false"), &first, error))
         return false;
     *out = (struct publication){
         .topics = query->topics,
@@ -202,13 +216,10 @@ bool events_query_read_publish(struct events_query *query, struct text encoded,
         .data = TEXT(""),
         .event = found.values[PARAMETER_EVENT],
         .final = final == 1 || final == 2,
+        .first = first == 1 || first == 2,
     };
-    struct text finish_after = found.values[PARAMETER_FINISH_AFTER];
-    if (finish_after.bytes &&
-        (!units_parse_duration(finish_after, &out->finish_after_ms) || out->finish_after_ms == 0))
-        return error_set(error, ERROR_BAD_REQUEST,
-                         "finish_after must be 1ms to 365000d, with its unit, such as 30s");
-    return true;
+    return read_duration(&found, PARAMETER_FINISH_AFTER, &out->finish_after_ms, error) &&
+           read_duration(&found, PARAMETER_TTL, &out->ttl_ms, error);
 }
 
 bool events_is_publish_parameter(struct text name)
