@@ -63,13 +63,24 @@ static struct segment *next_segment(const struct segment_list *list)
     return NULL;
 }
 
-static void report_damage(struct segment_list *list, struct segment *segment, int errnum)
+/* The segment's records up to `missing` could not be read. Returns false if eviction should wait
+ * for the error to pass. */
+static bool accept_damage(struct log_writer *writer, struct segment_list *list,
+                          struct segment *segment, uint64_t missing, int errnum)
 {
+    if (log_shared_in_lost_range(writer->shared, missing))
+        return true;
+    if (errnum == 0 || errnum == ENODATA)
+        errnum = list->scan.read_error;
+    if (errnum && errnum != ENOENT && !segment_stays_unreadable(segment)) {
+        segment_note_read_error(segment);
+        segment->needs_check = !segment->needs_repair;
+        segment_list_close_scan(list);
+        return false;
+    }
     degradation_report(DEGRADED_HISTORY_DAMAGED, "eviction skipped part of %s: %s",
                        segment_name(segment).text, errnum ? strerror(errnum) : "bad checksum");
-    /* The error may pass, so leave it to compaction to drop what should have been kept. */
-    if (list->state.keep == KEEP_LATEST)
-        segment->usage.has_kept = segment->needs_check = true;
+    return true;
 }
 
 static int scan_segment(struct log_writer *writer, struct segment_list *list,
@@ -109,9 +120,8 @@ static bool read_oldest(struct log_writer *writer, struct segment_list *list)
             return false;
         uint64_t missing = errnum ? segment->shared->last : list->oldest.previous;
         if (missing > list->swept && missing >= segment->shared->file.first &&
-            !log_shared_in_lost_range(writer->shared, missing))
-            report_damage(list, segment,
-                          errnum && errnum != ENODATA ? errnum : list->scan.read_error);
+            !accept_damage(writer, list, segment, missing, errnum))
+            return false;
         if (!errnum) {
             list->has_oldest = list->oldest_is_loaded = true;
             return true;

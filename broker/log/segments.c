@@ -1,8 +1,11 @@
 /* Creates, finds and removes segments, and keeps each list's sums. */
 #include "broker/log/segments.h"
 
+#include "base/util/clock.h"
+
 #include <unistd.h>
 
+#define UNREADABLE_PATIENCE_MS 30000
 #define SEGMENTS_PER_BUDGET 16
 #define SEGMENTS_PER_LARGE_BUDGET 256
 #define USUAL_SEGMENT_BYTES (UINT64_C(64) << 20)
@@ -59,6 +62,18 @@ int segment_open_scan(const struct segment *segment, int folder, uint64_t positi
     scan->secret = segment->shared->secret;
     scan->offset = log_offsets_seek(segment->offsets, position);
     return errnum;
+}
+
+void segment_note_read_error(struct segment *segment)
+{
+    if (!segment->unreadable_since_ms)
+        segment->unreadable_since_ms = clock_monotonic_ms();
+}
+
+bool segment_stays_unreadable(const struct segment *segment)
+{
+    return segment->unreadable_since_ms &&
+           clock_monotonic_ms() >= segment->unreadable_since_ms + UNREADABLE_PATIENCE_MS;
 }
 
 size_t segment_list_count_through(const struct segment_list *list, uint64_t position)

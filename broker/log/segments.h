@@ -98,6 +98,9 @@ void segment_append_names(const struct segment *segment, struct buffer *names);
 /* Opens a scan that finds `position` soon. Returns 0 or an errno value. */
 int segment_open_scan(const struct segment *segment, int folder, uint64_t position,
                       struct log_scan *scan);
+/* A read error may pass, so records are given up only once it has lasted for half a minute. */
+void segment_note_read_error(struct segment *segment);
+bool segment_stays_unreadable(const struct segment *segment);
 /* The size at which the list starts a new segment. */
 uint64_t segment_target_bytes(const struct segment_list *list);
 

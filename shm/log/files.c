@@ -152,21 +152,23 @@ int log_files_delete(int folder, struct text names)
 struct log_read log_file_read_at(int fd, char *to, size_t length, uint64_t offset)
 {
     struct log_read read = {0};
+    bool by_page = false;
     while (read.length < length) {
         uint64_t at = offset + read.length;
         size_t wanted = length - read.length;
-        if (read.errnum)
+        if (by_page)
             wanted = min_u64(wanted, PAGE_BYTES - at % PAGE_BYTES);
         ssize_t result = pread(fd, to + read.length, wanted, (off_t)at);
         if (result == 0)
             break;
         if (result > 0) {
             read.length += (size_t)result;
-        } else if (read.errnum) {
+        } else if (by_page) {
+            read.errnum = errno;
             memset(to + read.length, 0, wanted);
             read.length += wanted;
         } else {
-            read.errnum = errno; /* go on page by page, to lose as little as possible */
+            by_page = true; /* to lose as little as possible */
         }
     }
     return read;

@@ -1,6 +1,8 @@
 /* Loads, checks and caches blocks of segments. */
 #include "shm/log/segment_cache.h"
 
+#include "base/util/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,6 +14,8 @@
 /* The block that was loaded last may exceed this. */
 #define CACHE_BYTES ((size_t)4 << 20)
 #define READ_AHEAD_BYTES (256 << 10)
+/* An I/O error may pass, so it counts as damage only once it has lasted this long. */
+#define ERROR_PATIENCE_MS 1000
 
 struct open_file {
     struct segment_file file;
@@ -34,6 +38,7 @@ struct segment_cache {
     bool may_block;
     uint64_t file_uses;
     size_t bytes, next_to_drop;
+    uint64_t first_error_ms, last_error_ms; /* of the present run of I/O errors; monotonic */
     struct open_file files[OPEN_FILES];
     struct block blocks[BLOCK_SLOTS];
 };
@@ -126,6 +131,15 @@ static int read_cached(int fd, char *to, size_t length, uint64_t offset)
     return 0;
 }
 
+static bool should_retry_error(struct segment_cache *cache, const struct log_place *place)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    if (now_ms > cache->last_error_ms + ERROR_PATIENCE_MS)
+        cache->first_error_ms = now_ms;
+    cache->last_error_ms = now_ms;
+    return !place->is_damaged && now_ms < cache->first_error_ms + ERROR_PATIENCE_MS;
+}
+
 /* Fills `to`, with zeros where the file cannot be read. Returns an errno value only if a later try
  * may succeed. */
 static int read_block(struct segment_cache *cache, const struct log_place *place, char *to)
@@ -134,7 +148,7 @@ static int read_block(struct segment_cache *cache, const struct log_place *place
     int fd = get_descriptor(cache, place->file);
     if (fd < 0 && log_error_is_shortage(errno))
         return errno;
-    struct log_read read = {0};
+    struct log_read read = {.errnum = fd < 0 && errno != ENOENT ? errno : 0};
     if (fd >= 0) {
         int errnum = cache->may_block || place->is_damaged
                          ? EOPNOTSUPP
@@ -144,6 +158,8 @@ static int read_block(struct segment_cache *cache, const struct log_place *place
         /* Some file systems, such as tmpfs, have only blocking reads. */
         read = log_file_read_at(fd, to, length, place->offset);
     }
+    if (read.errnum && should_retry_error(cache, place))
+        return EAGAIN;
     memset(to + read.length, 0, length - read.length);
     return 0;
 }

@@ -5,14 +5,10 @@
 
 #include "base/os/degradation.h"
 #include "base/os/logging.h"
-#include "base/util/clock.h"
 #include "broker/log/compaction/copy.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-/* Pages that have been unreadable for this long are given up. */
-#define UNREADABLE_PATIENCE_MS 30000
 
 struct compaction {
     struct log_writer *writer;
@@ -40,9 +36,7 @@ static void add_source(struct compaction *compaction, struct segment *segment)
         .length = shared->length,
         .last = shared->last,
         .has_kept = segment->usage.has_kept,
-        .may_drop_unreadable =
-            segment->unreadable_since_ms &&
-            clock_monotonic_ms() >= segment->unreadable_since_ms + UNREADABLE_PATIENCE_MS,
+        .may_drop_unreadable = segment_stays_unreadable(segment),
     };
     if (shared->file.generation >= copy->file.generation)
         copy->file.generation = shared->file.generation + 1;
@@ -130,6 +124,8 @@ static void note_damage(struct compaction *compaction)
         struct segment *segment = compaction->sources[i];
         if (compaction->only_checks && !compaction->errnum)
             segment->needs_check = false;
+        if (!source->is_damaged && !compaction->errnum)
+            segment->unreadable_since_ms = 0;
         if (!source->is_damaged)
             continue;
         degradation_report(DEGRADED_HISTORY_DAMAGED,
@@ -137,8 +133,8 @@ static void note_damage(struct compaction *compaction)
                            segment_name(segment).text,
                            source->read_error ? strerror(source->read_error) : "bad checksum");
         segment->shared->is_damaged = segment->needs_repair = true;
-        if (source->read_error && !segment->unreadable_since_ms)
-            segment->unreadable_since_ms = clock_monotonic_ms();
+        if (source->read_error)
+            segment_note_read_error(segment);
     }
 }
 
