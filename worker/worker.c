@@ -57,6 +57,9 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
     degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
+    uint64_t suspect = log_reader_take_suspect(process->log);
+    if (suspect && worker->channel)
+        message_send_suspect(worker->channel, suspect);
     master_publishes_expire(worker);
     streams_follow_clock(worker);
     revocations_sweep(&worker->auth->revoked, clock_wall_ms(), REVOCATIONS_PER_TICK);

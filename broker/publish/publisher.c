@@ -201,6 +201,11 @@ int publisher_log_descriptor(const struct publisher *publisher)
     return log_writer_descriptor(publisher->writer);
 }
 
+void publisher_check_for_damage(struct publisher *publisher, uint64_t position)
+{
+    log_writer_suspect(publisher->writer, position);
+}
+
 int publisher_history_descriptor(const struct publisher *publisher)
 {
     return log_writer_folder(publisher->writer);

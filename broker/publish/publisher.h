@@ -30,6 +30,8 @@ void publisher_close(struct publisher *publisher);
  * write, and neither holds the folder's lock. */
 int publisher_log_descriptor(const struct publisher *publisher);
 int publisher_history_descriptor(const struct publisher *publisher);
+/* Has the log checked, and repaired if need be, where a worker could not read it. */
+void publisher_check_for_damage(struct publisher *publisher, uint64_t position);
 
 /* Checks and copies the publication. Publications that are submitted during one turn of the loop
  * are written together, in order. The outcome has the id of the event or the end, or for a delete

@@ -75,6 +75,11 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return supervisor->sent_command(supervisor->context, worker, body);
     if (type == MESSAGE_DONE)
         return worker_commands_handle_done(supervisor->commands, worker, body);
+    uint64_t position;
+    if (type == MESSAGE_SUSPECT && message_decode_suspect(body, &position)) {
+        publisher_check_for_damage(supervisor->publisher, position);
+        return true;
+    }
     if (type != MESSAGE_READY || body.length > 0 || worker->is_ready)
         return false;
     worker->is_ready = true;

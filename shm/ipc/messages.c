@@ -171,3 +171,16 @@ bool message_decode_published(struct text body, struct message_published *out)
     out->text = binary_get_text(&in);
     return binary_is_done(&in) && out->code < ERROR_CODE_COUNT;
 }
+
+void message_send_suspect(struct channel *channel, uint64_t position)
+{
+    binary_put_u64(channel_begin(channel, MESSAGE_SUSPECT), position);
+    channel_end(channel);
+}
+
+bool message_decode_suspect(struct text body, uint64_t *position)
+{
+    struct binary_reader in = {.rest = body};
+    *position = binary_get_u64(&in);
+    return binary_is_done(&in);
+}

@@ -33,6 +33,7 @@ enum message_type {
     MESSAGE_DONE,
     MESSAGE_PUBLISH,
     MESSAGE_COMMAND,
+    MESSAGE_SUSPECT, /* a position from log_reader_take_suspect; not answered */
 };
 
 /* The worker inherits the descriptors across exec. This message tells it their numbers. */
@@ -104,6 +105,7 @@ void message_send_end(struct channel *channel, const struct message_end *message
 void message_send_done(struct channel *channel, const struct message_done *message);
 void message_send_publish(struct channel *channel, const struct message_publish *message);
 void message_send_published(struct channel *channel, const struct message_published *message);
+void message_send_suspect(struct channel *channel, uint64_t position);
 
 bool message_decode_start(struct text body, struct message_start *out);
 bool message_decode_config(struct text body, struct message_config *out);
@@ -112,3 +114,4 @@ bool message_decode_end(struct text body, struct message_end *out);
 bool message_decode_done(struct text body, struct message_done *out);
 bool message_decode_publish(struct text body, struct message_publish *out);
 bool message_decode_published(struct text body, struct message_published *out);
+bool message_decode_suspect(struct text body, uint64_t *position);

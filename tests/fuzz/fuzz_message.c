@@ -30,6 +30,7 @@ static void try_as_master(struct text body)
 {
     struct message_done done;
     (void)message_decode_done(body, &done);
+    (void)message_decode_suspect(body, &done.count);
     struct message_publish publish;
     if (message_decode_publish(body, &publish)) {
         require_within(publish.publication, body);
