@@ -26,7 +26,7 @@ struct eviction_timer {
     struct log_writer *writer;
     struct job_thread *delete_thread;
     struct state_file *state_file;
-    struct callback log_changed;
+    struct callback log_changed, may_write;
     struct compactor *compactor;
     size_t unpolled_bytes; /* committed since the compactor last looked at the log */
     struct disk_task task;
@@ -152,12 +152,20 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 static void on_files_changed(void *context)
 {
-    delete_evicted_files(context);
+    struct eviction_timer *eviction = context;
+    delete_evicted_files(eviction);
+    callback_call(eviction->may_write);
+}
+
+bool eviction_timer_holds_writes(const struct eviction_timer *eviction)
+{
+    return compactor_is_behind(eviction->compactor);
 }
 
 void eviction_timer_tick(struct eviction_timer *eviction)
 {
     compactor_poll(eviction->compactor);
+    callback_call(eviction->may_write);
     /* Expiry is in wall time, but the timer uses the monotonic clock. Check in case the wall clock
      * has jumped. */
     uint64_t now_us = clock_wall_us();
@@ -170,7 +178,7 @@ void eviction_timer_tick(struct eviction_timer *eviction)
 struct eviction_timer *eviction_timer_new(struct event_base *base, struct log_writer *writer,
                                           struct job_thread *delete_thread,
                                           struct state_file *state_file,
-                                          struct callback log_changed)
+                                          struct callback log_changed, struct callback may_write)
 {
     struct eviction_timer *eviction = malloc(sizeof *eviction);
     if (!eviction)
@@ -180,6 +188,7 @@ struct eviction_timer *eviction_timer_new(struct event_base *base, struct log_wr
         .delete_thread = delete_thread,
         .state_file = state_file,
         .log_changed = log_changed,
+        .may_write = may_write,
         .compactor = compactor_new(base, writer, (struct callback){on_files_changed, eviction}),
         .task.callback = {evict_when_due, eviction},
         .timer = evtimer_new(base, on_timer, eviction),

@@ -9,12 +9,12 @@
 struct eviction_timer;
 
 /* The state file is saved before evicted records are deleted, because it holds the state that must
- * outlive them. `log_changed` is called when the timer has evicted records. Returns NULL if out of
- * memory. */
+ * outlive them. `log_changed` is called when the timer has evicted records. `may_write` is called
+ * when eviction_timer_holds_writes may have become false. Returns NULL if out of memory. */
 struct eviction_timer *eviction_timer_new(struct event_base *base, struct log_writer *writer,
                                           struct job_thread *delete_thread,
                                           struct state_file *state_file,
-                                          struct callback log_changed);
+                                          struct callback log_changed, struct callback may_write);
 /* Wait for the delete thread's jobs first. */
 void eviction_timer_free(struct eviction_timer *eviction);
 
@@ -23,3 +23,5 @@ void eviction_timer_free(struct eviction_timer *eviction);
 bool eviction_timer_evict(struct eviction_timer *eviction, size_t committed_bytes);
 /* Call this a few times a second. */
 void eviction_timer_tick(struct eviction_timer *eviction);
+/* True while the next batch should wait for compaction to free space. */
+bool eviction_timer_holds_writes(const struct eviction_timer *eviction);

@@ -186,7 +186,15 @@ static void on_flush(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct group_commit *group = context;
-    disk_task_schedule(&group->write_task);
+    if (!eviction_timer_holds_writes(group->eviction))
+        disk_task_schedule(&group->write_task);
+}
+
+static void on_may_write(void *context)
+{
+    struct group_commit *group = context;
+    if (!group_commit_is_idle(group))
+        event_active(group->flush, EV_TIMEOUT, 0);
 }
 
 static void on_batch_synced(struct file_job *job)
@@ -285,7 +293,8 @@ struct group_commit *group_commit_new(struct event_base *base, struct log_writer
         .batch_done = batch_done,
         .delete_thread = delete_thread,
         .fsync_thread = job_thread_new(base),
-        .eviction = eviction_timer_new(base, writer, delete_thread, state_file, log_changed),
+        .eviction = eviction_timer_new(base, writer, delete_thread, state_file, log_changed,
+                                       (struct callback){on_may_write, group}),
         .flush = evtimer_new(base, on_flush, group),
         .tick = event_new(base, -1, EV_PERSIST, on_tick, group),
         .write_task = {.callback = {write_batch, group}},

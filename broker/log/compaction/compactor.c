@@ -13,6 +13,7 @@
 
 #define RETRY_MS 1000
 #define POINT_TIMEOUT_MS 30000
+#define LONGEST_HOLD_MS 1000
 #define THREAD_NICENESS 5
 
 struct compactor {
@@ -22,7 +23,7 @@ struct compactor {
     struct job job;
     struct compaction *compaction; /* or NULL */
     bool is_working, is_stopping, has_failed;
-    uint64_t worked_ms, retry_ms; /* monotonic */
+    uint64_t started_ms, worked_ms, retry_ms; /* monotonic */
     struct erasure erasure;
 };
 
@@ -51,6 +52,7 @@ static void start(struct compactor *compactor, uint64_t now_ms)
     struct plan plan;
     if (now_ms < compactor->retry_ms)
         return;
+    compactor->started_ms = now_ms;
     if (plan_choose(compactor->writer, &plan))
         compactor->compaction = compaction_new(compactor->writer, &plan);
     else
@@ -97,6 +99,12 @@ void compactor_poll(struct compactor *compactor)
         degradation_report(DEGRADED_COMPACTION_FAILING, "history.erase_within has passed");
     else
         degradation_clear(DEGRADED_COMPACTION_FAILING);
+}
+
+bool compactor_is_behind(const struct compactor *compactor)
+{
+    return compactor->compaction && !compactor->has_failed && plan_is_overfull(compactor->writer) &&
+           clock_monotonic_ms() < compactor->started_ms + LONGEST_HOLD_MS;
 }
 
 static void on_worked(struct job *job)

@@ -17,3 +17,6 @@ void compactor_free(struct compactor *compactor);
 
 /* Starts a compaction if one is due. Call this a few times a second, and as the log grows. */
 void compactor_poll(struct compactor *compactor);
+/* True if garbage has grown so fast that writes should wait for the present compaction, to keep a
+ * class's files below twice its budget. One compaction holds them up for a second at most. */
+bool compactor_is_behind(const struct compactor *compactor);

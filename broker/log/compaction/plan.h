@@ -33,3 +33,5 @@ struct plan {
 /* Returns false if there is nothing to do. Nothing more is appended to the segments of a plan that
  * copies. */
 bool plan_choose(struct log_writer *writer, struct plan *out);
+/* True if garbage has brought some list's files close to twice its budget. */
+bool plan_is_overfull(const struct log_writer *writer);
