@@ -8,7 +8,7 @@ VARIANT ?= release
 OUT := $(if $(filter release,$(VARIANT)),build,build/$(VARIANT))
 
 BROKER_PACKAGES := libevent_core libevent_extra libevent_openssl libnghttp2 openssl jansson libsystemd libseccomp hiredis
-SSECTL_PACKAGES := openssl jansson
+SSECTL_PACKAGES := openssl jansson libcurl
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \

@@ -23,6 +23,7 @@ $(foreach page,$(notdir $(wildcard man/*.[158])), \
 $(foreach program,sse-broker ssectl, \
 	$(call $(1),share/ssectl.bash,$(DATADIR)/bash-completion/completions/$(program),644))
 $(call $(1),share/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
+$(call $(1),share/openapi.json,$(DATADIR)/sse-broker/openapi.json,644)
 $(call $(1),share/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
 $(foreach page,README.md $(wildcard docs/*.md docs/*/*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))

@@ -1,5 +1,5 @@
-# `make manuals` regenerates the JSON Schema, the bash completion, and the marked parts of man/ and
-# docs/reference/, from the tables of configuration keys and of ssectl's commands.
+# `make manuals` regenerates the JSON Schema, the OpenAPI description, the bash completion, and the
+# marked parts of man/ and docs/reference/, from the tables of configuration keys and of commands.
 
 .PHONY: manuals
 manuals: $(OUT)/dump-tables

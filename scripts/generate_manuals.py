@@ -1,10 +1,10 @@
-"""Generates the manuals from the tables of configuration keys and of ssectl's commands.
+"""Generates the manuals from the tables of configuration keys and of commands.
 
 Usage: generate_manuals.py DUMP_TABLES [--check]
 
-The JSON Schema is generated completely. In the reference pages, the man pages and the bash
-completion, only the lines between the two markers are replaced. With --check, nothing is written,
-and the exit status is 1 if any file is out of date.
+The JSON Schema and the OpenAPI description are generated completely. In the reference pages, the
+man pages and the bash completion, only the lines between the two markers are replaced. With --check,
+nothing is written, and the exit status is 1 if any file is out of date.
 """
 
 import json
@@ -14,6 +14,8 @@ import sys
 import textwrap
 from pathlib import Path
 from typing import Any, Iterator
+
+from generate_openapi import access_in_words, describe_api
 
 Row = dict[str, Any]
 
@@ -120,7 +122,62 @@ def keys_in_roff(tables: Row) -> Iterator[str]:
             yield from (".TP", roff(f"`{path}` ({default})"), roff(describe_key(key)))
 
 
+# The broker's commands
+
+TYPE_NAMES = {"text": "string", "texts": "string or array", "flag": "boolean", "count": "integer",
+              "json": "any JSON"}
+
+
+def fields_in_markdown(fields: list[Row]) -> Iterator[str]:
+    yield from ("", "| Field | Type | Meaning |", "|---|---|---|")
+    for field in fields:
+        kind = TYPE_NAMES.get(field["type"], field["type"]) + ", required" * field["required"]
+        meaning = describe_parameter({**field, "choices": field["choices"] or "", "repeats": False})
+        yield f"| `{field['name']}` | {kind} | {meaning} |"
+
+
+def reply_rows(members: list[Row], prefix: str = "") -> Iterator[str]:
+    for member in members:
+        yield f"| `{prefix}{member['name']}` | {member['help']} |"
+        yield from reply_rows(member["members"],
+                              prefix + member["name"] + "[]" * (member["type"] == "objects") + ".")
+
+
+def broker_commands_in_markdown(tables: Row) -> Iterator[str]:
+    first_with: dict[str, str] = {}
+    for command in tables["broker_commands"]:
+        yield from ("", f"### `{command['name']}`", "")
+        yield from textwrap.wrap(describe_command(command), 100, break_on_hyphens=False)
+        for part, sentence, table in (
+                ("fields", "It takes the fields of", fields_in_markdown(command["fields"])),
+                ("reply", "Its reply is like that of",
+                 ["", "| Reply | Meaning |", "|---|---|", *reply_rows(command["reply"])])):
+            first = first_with.setdefault(json.dumps(command[part]), command["name"])
+            if first != command["name"] and len(command[part]) > 1:
+                yield from ("", f"{sentence} [`{first}`](#{first}).")
+            elif command[part]:
+                yield from table
+    yield ""
+
+
+def access_in_markdown(tables: Row) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for command in tables["broker_commands"]:
+        methods = "GET, POST" if command["only_reads"] else "POST"
+        key = (methods if command["access"] else "none", access_in_words(command))
+        groups.setdefault(key, []).append(f"`{command['name']}`")
+    yield from ("", "| Commands | Methods | Need |", "|---|---|---|")
+    yield from (f"| {', '.join(names)} | {methods} | {need} |"
+                for (methods, need), names in groups.items())
+    yield ""
+
+
 # ssectl
+
+def describe_command(command: Row) -> str:
+    return " ".join(filter(None, [command["summary"] + ".", command["description"],
+                                  command.get("notes")]))
+
 
 def usage_of(command: Row) -> str:
     return " ".join(filter(None, [command["name"], command["operands"]]))
@@ -148,7 +205,7 @@ def commands_in_markdown(tables: Row) -> Iterator[str]:
     first_with: dict[str, str] = {}
     for command in tables["commands"]:
         yield from ("", f"### `{usage_of(command)}`", "")
-        yield from textwrap.wrap(f"{command['summary']}. {command['description']}", 100,
+        yield from textwrap.wrap(describe_command(command), 100,
                                  break_on_hyphens=False)
         yield from ("", f"    {command['example']}")
         first = first_with.setdefault(json.dumps(command["parameters"]), command["name"])
@@ -170,7 +227,7 @@ def commands_in_roff(tables: Row) -> Iterator[str]:
     yield ".SH COMMANDS"
     for command in tables["commands"]:
         yield f".SS {usage_of(command)}"
-        yield roff(f"{command['summary']}. {command['description']}")
+        yield roff(describe_command(command))
         yield from (".IP", ".EX", roff(command["example"]), ".EE")
         yield from parameters_in_roff(command["parameters"])
 
@@ -196,8 +253,11 @@ def render(tables: Row) -> Iterator[tuple[Path, str]]:
     schema = {"$schema": "http://json-schema.org/draft-07/schema#",
               "title": "The configuration of sse-broker", **schema_of_object(tables["keys"])}
     yield REPO / "share/broker.schema.json", json.dumps(schema, indent=2) + "\n"
+    yield REPO / "share/openapi.json", json.dumps(describe_api(tables), indent=2) + "\n"
     for name, writer in (("docs/reference/configuration.md", keys_in_markdown),
                          ("man/broker.json.5", keys_in_roff),
+                         ("docs/reference/admin-commands.md", broker_commands_in_markdown),
+                         ("docs/reference/http-api.md", access_in_markdown),
                          ("docs/reference/ssectl.md", commands_in_markdown),
                          ("man/ssectl.1", commands_in_roff),
                          ("share/ssectl.bash", completion)):

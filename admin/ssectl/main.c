@@ -1,5 +1,6 @@
 /* ssectl, the command-line client for sse-broker: parses the arguments and runs one command. */
 #include "admin/ssectl/cli/cli.h"
+#include "admin/ssectl/client/remote.h"
 #include "admin/ssectl/output/format.h"
 
 #include <stdio.h>
@@ -21,6 +22,15 @@ static enum status dispatch(const struct command_line *command_line)
     if (command->first_is_required && !argument_value(command_line, command->parameters[0]->name))
         return usage_error(command_line, "%s is missing; usage: ssectl %s %s",
                            command->parameters[0]->placeholder, command->name, command->operands);
+    const char *url = argument_value(command_line, "url");
+    /* tail also takes the URL of a subscription, and checks it itself. */
+    if (url && strcmp(command->name, "tail") != 0) {
+        if (argument_value(command_line, "socket"))
+            return usage_error(command_line, "give --socket or --url, not both");
+        if (!remote_url_is_valid(url))
+            return usage_error(command_line, "--url must be like https://HOST or "
+                                             "http://HOST:PORT, with no user name or query");
+    }
     return command->run(command_line);
 }
 

@@ -3,8 +3,15 @@
 
 #include "admin/ssectl/client/command_line.h"
 
-/* The last entry has a NULL name. */
-extern const struct command commands[];
+/* In each of these three lists, the last entry has a NULL name. */
+
+/* Every command of ssectl: the broker's, and then its own. */
+const struct command *cli_commands(void);
+extern const struct command own_commands[];
+/* What a command of the broker needs beyond its row in base/commands/table.c, if anything: `run`,
+ * `notes`, `operands` and further `parameters`. */
+extern const struct command command_additions[];
+
 /* The options that every command accepts. The last entry is NULL. */
 extern const struct parameter *const global_parameters[];
 

@@ -29,7 +29,8 @@ static void put_command(struct canvas *canvas, const struct command *command)
     canvas_line(canvas, STYLE_PLAIN, "Usage: ssectl %s [OPTION...]%s%s", command->name,
                 command->operands ? " " : "", command->operands ? command->operands : "");
     canvas_newline(canvas);
-    canvas_wrap(canvas, STYLE_PLAIN, 0, "%s. %s", command->summary, command->description);
+    canvas_wrap(canvas, STYLE_PLAIN, 0, "%s. %s%s%s", command->summary, command->description,
+                command->notes ? " " : "", command->notes ? command->notes : "");
     put_parameters(canvas, "Options", command->parameters);
     put_parameters(canvas, "Options for every command", global_parameters);
     canvas_newline(canvas);
@@ -40,10 +41,10 @@ static void put_command(struct canvas *canvas, const struct command *command)
 static void put_overview(struct canvas *canvas)
 {
     canvas_line(canvas, STYLE_PLAIN,
-                "Usage: ssectl [--socket PATH] [--json] COMMAND [ARGUMENT...]");
+                "Usage: ssectl [--socket PATH | --url URL] [--json] COMMAND [ARGUMENT...]");
     canvas_newline(canvas);
     canvas_line(canvas, STYLE_PLAIN, "Commands:");
-    for (const struct command *command = commands; command->name; command++)
+    for (const struct command *command = cli_commands(); command->name; command++)
         canvas_line(canvas, STYLE_PLAIN, "  %-10s%s", command->name, command->summary);
     put_parameters(canvas, "Options", global_parameters);
     canvas_newline(canvas);

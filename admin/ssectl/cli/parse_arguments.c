@@ -100,7 +100,7 @@ static enum status parse_command(struct command_line *command_line, const char *
     struct did_you_mean did_you_mean = {.word = word};
     if (strcmp(word, "help") == 0)
         return add(command_line, find_in(global_parameters, &did_you_mean), "", false);
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct command *command = cli_commands(); command->name; command++) {
         if (strcmp(command->name, word) == 0) {
             command_line->command = command;
             return STATUS_DONE;

@@ -1,6 +1,7 @@
 /* Finds and connects to the broker's admin socket, and moves bytes over it without blocking. */
 #include "admin/ssectl/client/admin_socket.h"
 
+#include "admin/ssectl/client/remote.h"
 #include "admin/ssectl/output/format.h"
 #include "base/config/default_paths.h"
 #include "base/os/address.h"
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #define MAX_REPLY_BYTES (256u << 20)
@@ -72,9 +74,24 @@ static bool open_default(struct admin_socket *admin)
     return fail_to_connect(admin, reported_error);
 }
 
+/* An unused eventfd is always writable and never readable. A caller's poll loop therefore calls
+ * admin_socket_transfer exactly when there are requests to send. */
+static bool open_remote(struct admin_socket *admin, const struct command_line *command_line)
+{
+    (void)snprintf(admin->path, sizeof admin->path, "%s", argument_value(command_line, "url"));
+    admin->remote = remote_open(command_line, &admin->error);
+    if (!admin->remote)
+        return false;
+    admin->fd = eventfd(0, EFD_CLOEXEC);
+    return admin->fd >= 0 ||
+           error_set(&admin->error, ERROR_UNAVAILABLE, "eventfd: %s", strerror(errno));
+}
+
 bool admin_socket_open(struct admin_socket *admin, const struct command_line *command_line)
 {
     *admin = (struct admin_socket){.fd = -1, .timeout_ms = command_line->timeout_ms};
+    if (argument_value(command_line, "url"))
+        return open_remote(admin, command_line);
     const char *path = argument_value(command_line, "socket");
     const char *variable = getenv("SSE_BROKER_SOCKET");
     if (!path && !(variable && variable[0]))
@@ -88,6 +105,8 @@ void admin_socket_close(struct admin_socket *admin)
     if (admin->fd >= 0)
         close(admin->fd);
     admin->fd = -1;
+    remote_close(admin->remote);
+    admin->remote = NULL;
     buffer_free(&admin->output);
     buffer_free(&admin->input.bytes);
 }
@@ -109,6 +128,12 @@ bool admin_socket_transfer(struct admin_socket *admin)
     struct buffer *output = &admin->output;
     if (output->failed)
         return fail_lost(admin, strerror(ENOMEM));
+    if (admin->remote) {
+        bool is_answered =
+            remote_exchange(admin->remote, buffer_text(output), &admin->input, &admin->error);
+        buffer_clear(output);
+        return is_answered && (!admin->input.bytes.failed || fail_lost(admin, strerror(ENOMEM)));
+    }
     if (output->length > 0) {
         ssize_t sent = send(admin->fd, output->bytes + admin->sent, output->length - admin->sent,
                             MSG_NOSIGNAL);

@@ -1,4 +1,5 @@
-/* A connection to the broker's admin socket. No call waits longer than the timeout.
+/* A connection to the broker's admin socket. With --url, the same requests go to the HTTP API
+ * instead. No call waits longer than the timeout.
  *
  * A call that returns false has stored the cause in `error`. The connection must then be closed. */
 #pragma once
@@ -11,8 +12,9 @@
 #include <poll.h>
 
 struct admin_socket {
-    int fd; /* -1 when closed */
-    char path[PATH_MAX];
+    int fd;                /* -1 when closed */
+    char path[PATH_MAX];   /* or the URL */
+    struct remote *remote; /* NULL without --url */
     uint64_t timeout_ms;
     struct buffer output;     /* the caller appends requests here, one per line */
     size_t sent;              /* how many bytes of `output` have been sent */
@@ -20,8 +22,8 @@ struct admin_socket {
     struct error error;
 };
 
-/* Connects to --socket, or else to $SSE_BROKER_SOCKET, or else tries each default path. Call
- * admin_socket_close even if this fails. */
+/* Uses --url, or connects to --socket, or else to $SSE_BROKER_SOCKET, or else tries each default
+ * path. Call admin_socket_close even if this fails. */
 bool admin_socket_open(struct admin_socket *admin, const struct command_line *command_line);
 void admin_socket_close(struct admin_socket *admin);
 
@@ -29,7 +31,8 @@ void admin_socket_close(struct admin_socket *admin);
 bool admin_socket_receive(struct admin_socket *admin, struct text *line);
 
 /* For a caller with its own poll loop: poll the returned descriptor, then call
- * admin_socket_transfer, which sends and receives what it can without waiting. */
+ * admin_socket_transfer, which sends and receives what it can without waiting. With --url, it
+ * waits for the replies. */
 struct pollfd admin_socket_pollfd(const struct admin_socket *admin);
 bool admin_socket_transfer(struct admin_socket *admin);
 /* Sets `error` to say that the broker did not answer in time. Always returns false. */

@@ -1,7 +1,7 @@
 /* A parsed ssectl command line, and the types that describe commands and their parameters.
  *
- * cli/table.c lists the commands, and cli/parse_arguments.c matches argv against that list. The
- * commands and the admin requests read the result through the functions here. */
+ * cli/derive_commands.c lists the commands, and cli/parse_arguments.c matches argv against that
+ * list. The commands and the admin requests read the result through the functions here. */
 #pragma once
 
 #include "base/util/text.h"
@@ -31,7 +31,7 @@ struct parameter {
     bool repeats;
 };
 
-#define COMMAND_MAX_PARAMETERS 12
+#define COMMAND_MAX_PARAMETERS 16
 
 struct command_line;
 
@@ -40,6 +40,7 @@ struct command {
     const char *operands; /* the operands as the usage line shows them */
     const char *summary;
     const char *description;
+    const char *notes; /* follow the description; may be NULL */
     const char *example;
     enum status (*run)(const struct command_line *command_line);
 

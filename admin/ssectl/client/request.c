@@ -25,16 +25,26 @@ static void add_list(struct buffer *out, const struct command_line *command_line
     buffer_append(out, "]", 1);
 }
 
+static bool is_among(const char *name, uint32_t fields)
+{
+    for (enum request_field field = 0; field < FIELD_COUNT; field++)
+        if ((fields & 1u << field) && text_equals(request_field_names[field], text_from(name)))
+            return true;
+    return false;
+}
+
 void request_add_arguments(struct buffer *out, const struct command_line *command_line,
-                           const char *except)
+                           uint32_t except)
 {
     for (const struct parameter *const *each = command_line->command->parameters; *each; each++) {
         const struct parameter *parameter = *each;
         const char *value = argument_value(command_line, parameter->name);
-        if (!value || !parameter->field || (except && strcmp(parameter->field, except) == 0))
+        if (!value || !parameter->field || is_among(parameter->field, except))
             continue;
         if (parameter->repeats) {
             add_list(out, command_line, parameter);
+        } else if (parameter->type == PARAMETER_FLAG) {
+            buffer_printf(out, ",\"%s\":true", parameter->field);
         } else if (parameter->type == PARAMETER_NUMBER) {
             buffer_printf(out, ",\"%s\":", parameter->field);
             buffer_append_decimal(out, argument_number(command_line, parameter->name, 0));
@@ -95,7 +105,7 @@ enum status request_run(const struct command_line *command_line, reply_printer *
     enum status status;
     if (admin_socket_open(&admin, command_line)) {
         request_begin(&admin.output, command_line->command->name);
-        request_add_arguments(&admin.output, command_line, NULL);
+        request_add_arguments(&admin.output, command_line, 0);
         request_end(&admin.output);
         status = request_print_reply(&admin, command_line, print);
     } else {

@@ -3,14 +3,15 @@
 
 #include "admin/ssectl/client/admin_socket.h"
 #include "admin/ssectl/output/reply.h"
+#include "base/commands/fields.h"
 
 /* To queue a request, call request_begin, add any number of fields, and call request_end. */
 void request_begin(struct buffer *out, const char *command);
 void request_add_text(struct buffer *out, const char *field, struct text value);
-/* Adds each given argument whose parameter has a `field`. Skips the field named `except`, which may
- * be NULL. */
+/* Adds each given argument whose parameter has a `field`. Skips the fields whose FIELD_BIT is
+ * in `except`. */
 void request_add_arguments(struct buffer *out, const struct command_line *command_line,
-                           const char *except);
+                           uint32_t except);
 void request_end(struct buffer *out);
 
 /* Waits for the next reply, and prints it unchanged if `print_raw` is set. On STATUS_DONE the

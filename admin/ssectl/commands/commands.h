@@ -3,6 +3,8 @@
 
 #include "admin/ssectl/client/command_line.h"
 
+enum status run_simple(const struct command_line *command_line);
+enum status run_history(const struct command_line *command_line);
 enum status run_publish(const struct command_line *command_line);
 enum status run_finish(const struct command_line *command_line);
 enum status run_stats(const struct command_line *command_line);

@@ -1,4 +1,4 @@
-/* ssectl streams, stuck, leaked, ended and topics. Each fetches its list page by page. */
+/* ssectl streams, stuck, leaked, ended, topics and history. Each fetches its list page by page. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -58,10 +58,19 @@ static const struct column topic_columns[] = {
     {0},
 };
 
+static const struct column event_columns[] = {
+    {.title = "TIME", .field = "time_ms", .format = CELL_TIME},
+    {.title = "ID", .field = "id"},
+    {.title = "TOPIC", .field = "topic"},
+    {.title = "EVENT", .field = "event"},
+    {.title = "DATA", .field = "data"},
+    {0},
+};
+
 struct listing {
     const char *field; /* the reply field that holds the rows */
     const char *adjective;
-    bool explains_causes;
+    bool explains_causes, has_gap;
     struct table table;
     struct canvas canvas;
     uint64_t row_count;
@@ -104,6 +113,8 @@ static void print_ending(struct listing *listing, const char *next)
         canvas_line(canvas, STYLE_DIM, "`ssectl streams ID` shows one; `ssectl close ID` ends it.");
     }
     canvas_print(canvas);
+    if (listing->has_gap)
+        print_error("gap: some events of this range were evicted, or may have been");
     if (next)
         print_error("there are more; use --all, or --after '%s'", next);
 }
@@ -112,7 +123,7 @@ static void ask_for_page(struct buffer *out, const struct command_line *command_
                          const char *after, bool every_page)
 {
     request_begin(out, command_line->command->name);
-    request_add_arguments(out, command_line, "after");
+    request_add_arguments(out, command_line, FIELD_BIT(AFTER));
     if (after)
         request_add_text(out, "after", text_from(after));
     if (every_page && !argument_value(command_line, "limit"))
@@ -134,6 +145,7 @@ static enum status fetch_pages(struct admin_socket *admin, const struct command_
         json_decref(reply);
         status = request_await_reply(admin, command_line->json, &reply);
         after = json_string_value(json_object_get(reply, "next"));
+        listing->has_gap |= reply_is_true(reply, "gap");
         if (!command_line->json)
             print_page(listing, json_object_get(reply, listing->field),
                        argument_value(command_line, "id") != NULL);
@@ -179,4 +191,9 @@ enum status run_ended(const struct command_line *command_line)
 enum status run_topics(const struct command_line *command_line)
 {
     return list(command_line, "topics", "", topic_columns);
+}
+
+enum status run_history(const struct command_line *command_line)
+{
+    return list(command_line, "events", "retained", event_columns);
 }

@@ -44,13 +44,8 @@ static enum status publish_data(struct admin_socket *admin, const struct command
                                 struct text data)
 {
     struct buffer *out = &admin->output;
-    const char *key = argument_value(command_line, "key");
     request_begin(out, "publish");
-    request_add_arguments(out, command_line, NULL);
-    if (key)
-        request_add_text(out, "key", text_from(key));
-    if (argument_value(command_line, "final"))
-        buffer_append_text(out, TEXT(",\"final\":true"));
+    request_add_arguments(out, command_line, FIELD_BIT(DATA));
     request_add_text(out, "data", data);
     request_end(out);
 

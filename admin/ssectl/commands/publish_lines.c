@@ -243,7 +243,7 @@ enum status publish_lines(struct admin_socket *admin, const struct command_line 
 {
     struct pipeline pipeline = {.admin = admin, .command_line = command_line};
     request_begin(&pipeline.prefix, "publish");
-    request_add_arguments(&pipeline.prefix, command_line, NULL);
+    request_add_arguments(&pipeline.prefix, command_line, FIELD_BIT(KEY) | FIELD_BIT(FINAL));
     admin->output.failed |= pipeline.prefix.failed;
 
     enum status status = report_result(&pipeline, run_pipeline(&pipeline));

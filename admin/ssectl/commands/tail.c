@@ -1,11 +1,11 @@
 /* ssectl tail: subscribes over HTTP, prints events, and reconnects with Last-Event-ID. */
 #include "admin/ssectl/commands/commands.h"
 
+#include "admin/ssectl/client/credentials.h"
 #include "admin/ssectl/client/http_get.h"
 #include "admin/ssectl/client/request.h"
 #include "admin/ssectl/client/sse_decoder.h"
 #include "admin/ssectl/commands/tail_url.h"
-#include "base/os/file.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>
@@ -16,7 +16,6 @@
 
 #define DEFAULT_RETRY_MS 2000
 #define DEFAULT_SILENCE_MS 60000
-#define MAX_TOKEN_BYTES 65536
 #define MAX_ERROR_BYTES 4096
 
 struct tail {
@@ -160,21 +159,15 @@ static void handle_refusal(struct tail *tail, struct http_get *http)
 
 static bool add_token(struct buffer *headers, const struct command_line *command_line)
 {
-    const char *path = argument_value(command_line, "token-file");
-    const char *given = argument_value(command_line, "token");
-    struct buffer content = {0};
-    const char *cause = path ? file_read(path, MAX_TOKEN_BYTES, &content) : NULL;
-    struct text token = path ? text_trim(file_secret(buffer_text(&content)))
-                             : text_from(given ? given : getenv("SSE_BROKER_TOKEN"));
-    bool ok = !cause && text_is_printable(token);
-    if (cause)
-        print_error("cannot read %s: %s", path, cause);
-    else if (!ok)
-        print_error("the token is not one line of text");
-    else if (token.length > 0)
-        buffer_printf(headers, "Authorization: Bearer %.*s\r\n", TEXT_FORMAT(token));
-    buffer_free(&content);
-    return ok;
+    struct error error;
+    size_t length = headers->length;
+    if (!credentials_append_header(headers, command_line, &error)) {
+        print_error("%s", error.message);
+        return false;
+    }
+    if (headers->length > length)
+        buffer_append_text(headers, TEXT("\r\n"));
+    return true;
 }
 
 static void handle_response(struct tail *tail, struct http_get *http)

@@ -84,6 +84,10 @@ static void append_unsigned(struct buffer *token, const struct token_spec *spec)
     add_grants(&json, spec->command_line, "subscribe");
     buffer_append(&json, ",", 1);
     add_grants(&json, spec->command_line, "publish");
+    if (argument_value(spec->command_line, "admin")) {
+        buffer_append(&json, ",", 1);
+        add_grants(&json, spec->command_line, "admin");
+    }
     buffer_append(&json, "}}", 2);
     base64url_append(token, buffer_text(&json));
     token->failed |= json.failed;
@@ -131,7 +135,7 @@ static enum status check_usage(const struct command_line *command_line)
         return usage_error(command_line, "give --secret-file or --private-key, not both");
     if (!has_secret && !has_key && !argument_value(command_line, "config"))
         return usage_error(command_line, "name a key: --config, --secret-file or --private-key");
-    static const char *const grants[] = {"subscribe", "publish"};
+    static const char *const grants[] = {"subscribe", "publish", "admin"};
     for (size_t i = 0; i < COUNT_OF(grants); i++) {
         const char *selector, *error_text;
         for (size_t at = 0; (selector = argument_next(command_line, grants[i], &at));) {
@@ -161,7 +165,7 @@ enum status run_token(const struct command_line *command_line)
     bool ok = print_token(command_line, config);
     config_free(config);
     if (ok && !argument_value(command_line, "subscribe") &&
-        !argument_value(command_line, "publish"))
-        print_error("this token grants nothing; see --subscribe and --publish");
+        !argument_value(command_line, "publish") && !argument_value(command_line, "admin"))
+        print_error("this token grants nothing; see --subscribe, --publish and --admin");
     return ok ? STATUS_DONE : STATUS_REFUSED;
 }

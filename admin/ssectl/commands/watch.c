@@ -65,7 +65,7 @@ static enum status probe(const struct command_line *command_line)
 static enum status follow(struct admin_socket *admin, const struct command_line *command_line)
 {
     request_begin(&admin->output, "watch");
-    request_add_arguments(&admin->output, command_line, NULL);
+    request_add_arguments(&admin->output, command_line, 0);
     request_end(&admin->output);
     json_t *reply;
     enum status status = request_await_reply(admin, command_line->json, &reply);

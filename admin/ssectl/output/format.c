@@ -130,6 +130,18 @@ struct short_text format_time(uint64_t wall_ms)
     return make_short_text("%02d:%02d:%02d", local.tm_hour, local.tm_min, local.tm_sec);
 }
 
+struct short_text format_date_time(uint64_t wall_ms)
+{
+    struct short_text out = {""};
+    struct tm parts;
+    time_t seconds = (time_t)(wall_ms / 1000);
+    size_t length =
+        gmtime_r(&seconds, &parts) ? strftime(out.text, sizeof out.text, "%FT%T", &parts) : 0;
+    (void)snprintf(out.text + length, sizeof out.text - length, ".%03uZ",
+                   (unsigned)(wall_ms % 1000));
+    return out;
+}
+
 void print_error(const char *format, ...)
 {
     char message[2048];

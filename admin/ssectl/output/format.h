@@ -23,6 +23,8 @@ struct short_text format_rate(double per_second); /* 0.5, 120, 34.5k */
 struct short_text format_bytes(uint64_t bytes);   /* 1.5MiB */
 struct short_text format_duration(uint64_t ms);   /* 250ms, 4.2s, 3m05s, 2d04h */
 struct short_text format_time(uint64_t wall_ms);  /* 23:59:07, in local time */
+/* 2026-01-31T23:59:07.250Z, which is RFC 3339. */
+struct short_text format_date_time(uint64_t wall_ms);
 
 static inline const char *plural(uint64_t count)
 {

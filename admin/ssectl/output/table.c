@@ -32,6 +32,7 @@ void table_format(struct buffer *out, enum cell_format format, const json_t *val
     } else {
         struct short_text label = format == CELL_BYTES      ? format_bytes(number)
                                   : format == CELL_DURATION ? format_duration(number)
+                                  : format == CELL_TIME     ? format_date_time(number)
                                                             : format_count(number);
         buffer_append_text(out, text_from(label.text));
     }

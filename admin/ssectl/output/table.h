@@ -14,6 +14,7 @@ enum cell_format {
     CELL_RATE,
     CELL_BYTES,
     CELL_DURATION,
+    CELL_TIME, /* Unix milliseconds */
 };
 
 struct column {

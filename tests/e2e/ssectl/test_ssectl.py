@@ -8,8 +8,9 @@ import pytest
 
 from support import DEADLINE, LineReader, block_streams, spawn, wait_until
 
-COMMANDS = ("top health stats streams stuck leaked ended topics watch close revoke publish finish "
-            "tail token reload").split()
+COMMANDS = ["publish", "finish", "touch", "delete", "topics", "health", "stats",
+            "streams", "stuck", "leaked", "ended", "watch", "close", "revoke", "reload", "top", "tail",
+            "token"]
 
 
 @pytest.fixture

@@ -1,0 +1,45 @@
+"""Runs the code of the guide to backends exactly as it is printed."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import DEADLINE, REPO
+from support.tokens import key_setting, mint
+
+pytestmark = [pytest.mark.plain_only, pytest.mark.config({"auth.keys": [key_setting()]})]
+
+
+def code_in(language):
+    guide = (REPO / "docs/guides/backend.md").read_text()
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```$", guide, re.S | re.M))
+
+
+def run(broker, command, secret=key_setting()["secret"]):
+    env = {**os.environ, "no_proxy": "*", "BROKER": broker.url(), "BROKER_SECRET": secret,
+           "PATH": f"{broker.build}:{os.environ['PATH']}"}
+    return subprocess.run(command, cwd=broker.folder, env=env, capture_output=True, text=True,
+                          timeout=DEADLINE)
+
+
+def test_the_python_code_does_what_the_guide_says(broker):
+    user = broker.subscribe("user/42/*", token=mint(["user/42/*"], sub="user-42"))
+    observer = broker.subscribe("user/*", token=mint(["*"]))
+    assert user.stream_id and observer.stream_id
+    result = run(broker, [sys.executable, "-c", code_in("python")])
+    assert result.returncode == 0, result.stderr
+    welcome, *orders = observer.take(251)
+    assert [order.json()["order"] for order in orders] == list(range(250))
+    assert result.stdout.splitlines() == [welcome.last_event_id, "1 streams closed"]
+    assert broker.end_reason(user.stream_id) == "revoked"
+
+    refused = run(broker, [sys.executable, "-c", code_in("python")], secret="x" * 32)
+    assert "BrokerError: the token has a wrong signature" in refused.stderr
+
+
+def test_the_shell_code_reaches_the_broker(broker):
+    result = run(broker, ["sh", "-euc", code_in("sh")])
+    assert (result.returncode, result.stdout) == (0, broker.ssectl("health").stdout)
