@@ -44,6 +44,10 @@ enum degradation_effect {
     X(HISTORY_DAMAGED, "history_damaged", WARNING, 3600000, "the history is damaged") \
     X(COMPACTION_FAILING, "compaction_failing", WARNING, UNTIL_CLEARED, \
       "segments cannot be rewritten, so deleted events stay on disk") \
+    X(INDEX_REBUILDING, "index_rebuilding", UNHEALTHY, UNTIL_CLEARED, \
+      "publishing is paused while the topic index is rebuilt") \
+    X(INDEX_NOT_SAVED, "index_not_saved", WARNING, UNTIL_CLEARED, \
+      "the topic index cannot be saved") \
     /* A cluster. */ \
     X(LACKS_KEPT_EVENTS, "lacks_kept_events", UNHEALTHY, UNTIL_CLEARED, \
       "this node lacks kept events") \

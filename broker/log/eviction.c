@@ -135,8 +135,6 @@ static enum log_eviction ask_owner(struct log_writer *writer, const struct recor
     const struct log_observer *observer = &writer->observer;
     if (record->kind == RECORD_FILLER)
         return LOG_RELEASED_BEFORE;
-    if (observer->evicted)
-        observer->evicted(observer->context, record);
     return observer->evict ? observer->evict(observer->context, record) : LOG_EVICTED;
 }
 
@@ -298,6 +296,11 @@ void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *n
     /* Write the head first, or a crash would make these files look lost rather than evicted. If
      * that fails, the disk space is needed all the more, and the only cost is an uncertain gap. */
     (void)log_head_write(writer, writer->shared->committed, NULL);
+}
+
+uint64_t log_writer_live_bytes(const struct log_writer *writer, unsigned list_index)
+{
+    return writer->lists[list_index].live_bytes;
 }
 
 struct log_usage log_writer_usage(const struct log_writer *writer)

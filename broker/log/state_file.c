@@ -44,6 +44,11 @@ void state_file_add(struct state_file *file, const struct record *record)
     record_end(&file->pending, record_begin(&file->pending, record));
 }
 
+void state_file_request_compaction(struct state_file *file)
+{
+    file->failed = true;
+}
+
 static int replace_file(int folder, struct text content)
 {
     int errnum = log_file_replace(folder, LOG_STATE_FILE, content, true);

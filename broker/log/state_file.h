@@ -31,6 +31,8 @@ int state_file_load(int folder, bool (*visit)(void *context, const struct record
                     void *context);
 
 void state_file_add(struct state_file *file, const struct record *record);
+/* Makes the next save replace the file. */
+void state_file_request_compaction(struct state_file *file);
 /* Writes and syncs the added records on the delete thread. `saved` may be NULL. */
 void state_file_save(struct state_file *file, state_file_saved *saved, void *context);
 /* Wait for the delete thread's jobs first. */

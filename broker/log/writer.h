@@ -40,7 +40,6 @@ struct log_observer {
     /* Called before readers can see the record. It may call log_writer_read and log_writer_release
      * for this record and earlier ones. */
     void (*committed)(void *context, const struct record *record);
-    void (*evicted)(void *context, const struct record *record);
     /* Called before the list's evicted_through moves, and never in a list with KEEP_ALL. When a
      * list changes from KEEP_LATEST to KEEP_RECENT, it is called once more for the records that
      * eviction had passed and that are still in the files. */
@@ -115,6 +114,8 @@ struct log_limits {
     enum config_keep keep;
 };
 struct log_limits log_writer_limits(const struct log_writer *writer, unsigned list_index);
+/* The bytes that count against a list's budget. */
+uint64_t log_writer_live_bytes(const struct log_writer *writer, unsigned list_index);
 /* How long an event on this topic is kept. */
 uint64_t log_writer_max_age_ms(const struct log_writer *writer, struct text topic);
 

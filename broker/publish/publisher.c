@@ -23,6 +23,8 @@
 #define CLUSTER_GRACE_MS 2000
 /* How long a stored delete waits for its count. */
 #define DELETION_COUNT_TIMEOUT_MS 60000
+/* How long a stop goes on with deletions. The next start does the rest. */
+#define STOP_DELETIONS_MS 200
 
 struct publisher {
     const struct config *config;
@@ -76,12 +78,7 @@ static void on_timer_expired(void *context, struct text topic, const struct topi
     note_congestion(publisher);
 }
 
-static void on_finish_timer_expired(void *context, struct topic *topic)
-{
-    on_timer_expired(context, topic_name(topic), NULL, TOPIC_TIMER_FINISH);
-}
-
-__attribute__((unused)) static void on_deleted(void *context, uint64_t position, uint64_t topics)
+static void on_deleted(void *context, uint64_t position, uint64_t topics)
 {
     struct publisher *publisher = context;
     deletion_counts_report(&publisher->deletions, log_writer_id(publisher->writer, position),
@@ -120,11 +117,7 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
     publisher->delete_thread = job_thread_new(base);
     publisher->batch_done = event_new(base, -1, 0, on_batch_done, publisher);
     if (publisher->delete_thread && publisher->batch_done) {
-        publisher->tables.finish_timers.expired = on_finish_timer_expired;
-        publisher->tables.finish_timers.context = publisher;
-        publisher->tables.finish_timers.grace_ms =
-            publisher->config->redis.url ? CLUSTER_GRACE_MS : 0;
-        if (!publish_tables_open(&publisher->tables, base, publisher->writer,
+        if (!publish_tables_open(&publisher->tables, base, publisher->writer, publisher->config,
                                  publisher->delete_thread, error))
             return false;
 
@@ -141,7 +134,15 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
     if (!random_fill(&hash_key, sizeof hash_key))
         return error_set(error, ERROR_UNAVAILABLE, "cannot get random bytes: %s", strerror(errno));
     pending_state_init(&publisher->pending,
-                       (struct committed_state){&publisher->tables, publisher->writer}, &hash_key);
+                       (struct committed_state){publisher->tables.topics, publisher->writer},
+                       &hash_key);
+    topic_table_listen(publisher->tables.topics,
+                       &(struct topic_table_listener){
+                           .context = publisher,
+                           .expired = on_timer_expired,
+                           .deleted = on_deleted,
+                           .grace_ms = publisher->config->redis.url ? CLUSTER_GRACE_MS : 0,
+                       });
     if (!publisher->config->redis.url)
         return true;
 
@@ -175,6 +176,7 @@ void publisher_configure(struct publisher *publisher, const struct config *confi
 {
     publisher->config = config;
     log_writer_configure(publisher->writer, config);
+    topic_table_configure(publisher->tables.topics, config);
     group_commit_configure(publisher->group_commit, config);
     if (publisher->cluster)
         cluster_configure(publisher->cluster, config);
@@ -186,10 +188,13 @@ void publisher_close(struct publisher *publisher)
     publisher->cluster = NULL;
     do {
         group_commit_flush(publisher->group_commit);
+        topic_table_finish_deletions(publisher->tables.topics, STOP_DELETIONS_MS);
         deletion_counts_expire(&publisher->deletions, 0);
         state_file_save(&publisher->tables.state_file, NULL, NULL);
         job_thread_wait(publisher->delete_thread);
     } while (!publisher_is_idle(publisher));
+    /* A failure is logged, and only makes the next start slower. */
+    (void)topic_table_save(publisher->tables.topics);
     int errnum = log_writer_finish(publisher->writer);
     if (errnum)
         logging_error("cannot sync history.dir: %s", strerror(errnum));
@@ -211,6 +216,11 @@ int publisher_history_descriptor(const struct publisher *publisher)
     return log_writer_folder(publisher->writer);
 }
 
+struct topic_table *publisher_topics(const struct publisher *publisher)
+{
+    return publisher->tables.topics;
+}
+
 /* Checks the publication against the limits, and turns it into an operation. */
 static bool admit(struct publisher *publisher, const struct publication *publication,
                   struct operation *operation, struct completion *completion, struct error *error)
@@ -219,8 +229,6 @@ static bool admit(struct publisher *publisher, const struct publication *publica
     if (!publication_check(publication, config->limits.selectors, config->limits.event_bytes,
                            error))
         return false;
-    if (publication->kind != PUBLICATION_PUBLISH && !publisher->cluster)
-        return error_set(error, ERROR_UNAVAILABLE, "this history cannot store a touch or a delete");
     if (operation_from_publication(publication, &publisher->pending.hash_key, &publisher->scratch,
                                    operation) &&
         (operation->kind != OPERATION_DELETE ||
@@ -303,8 +311,32 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
         cluster_status(publisher->cluster, out);
 }
 
+struct topic_page {
+    size_t room;
+    topic_visitor *visit;
+    void *context;
+};
+
+static bool visit_row(void *context, struct text topic, const struct topic_row *row)
+{
+    struct topic_page *page = context;
+    if (row->events == 0 && row->end == 0)
+        return true;
+    page->visit(page->context,
+                &(struct topic_status){topic, row->events, topic_row_rate(row, clock_wall_ms()),
+                                       row->end > 0});
+    return --page->room > 0;
+}
+
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
                            size_t limit, topic_visitor *visit, void *context)
 {
-    topic_table_list(&publisher->tables.topics, prefix, after, limit, visit, context);
+    struct topic_page page = {limit, visit, context};
+    struct buffer last = {0};
+    buffer_append_text(&last, after);
+    for (bool done = false; !done && page.room > 0;)
+        if (topic_reader_scan(topic_table_reader(publisher->tables.topics), prefix, &last,
+                              page.room + 16, visit_row, &page, &done) != INDEX_OK)
+            break;
+    buffer_free(&last);
 }

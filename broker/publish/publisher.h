@@ -54,6 +54,7 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
                            struct completion completion);
 
 void publisher_status(struct publisher *publisher, struct history_status *out);
-/* See topic_table_list. */
+struct topic_table *publisher_topics(const struct publisher *publisher);
+/* Visits up to `limit` topics that have something retained, in byte order. */
 void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
                            size_t limit, topic_visitor *visit, void *context);

@@ -1,28 +1,26 @@
-/* Everything that the master keeps in memory about the log's content: topics, idempotency keys,
- * finish timers and revocations. The tables are updated through the writer's struct log_observer,
- * so recovery at start-up and live publishing fill them in the same way. */
+/* What the master keeps about the log's content: the topic table, and the revocations with the
+ * state file that stores them. */
 #pragma once
 
-#include "broker/log/writer.h"
-#include "broker/publish/finish_timers.h"
-#include "broker/publish/idempotency_keys.h"
+#include "broker/log/state_file.h"
 #include "broker/publish/revocations.h"
+#include "broker/topics/topic_table.h"
 
 struct publish_tables {
-    struct topic_table topics;
-    struct idempotency_keys keys;
-    struct finish_timers finish_timers;
+    struct topic_table *topics;
     struct revocations revocations;
     struct state_file state_file;
+    /* The finish timers that history format 1 kept in the state file, as encoded records. They stay
+     * in that file until the topic index has stored them. */
+    struct buffer old_timers;
     struct event *sweep;
 };
 
-/* Loads the state file and recovers the log. *tables must be zeroed, except for the fields
- * `expired`, `context` and `grace_ms` of its finish timers. Call publish_tables_close even after a
- * failure. */
+/* Loads the state file, opens the topic table and recovers the log. *tables must be zeroed. Call
+ * publish_tables_close even after a failure. */
 bool publish_tables_open(struct publish_tables *tables, struct event_base *base,
-                         struct log_writer *writer, struct job_thread *delete_thread,
-                         struct error *error);
+                         struct log_writer *writer, const struct config *config,
+                         struct job_thread *delete_thread, struct error *error);
 /* Wait for the delete thread's jobs first. */
 void publish_tables_close(struct publish_tables *tables);
 

@@ -24,7 +24,7 @@ enum {
 };
 
 struct committed_state {
-    struct publish_tables *tables;
+    struct topic_table *table;
     const struct log_writer *writer;
 };
 

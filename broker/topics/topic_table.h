@@ -2,30 +2,58 @@
  *
  * All of it is derived from the log's committed records and evictions, and stored in the topic
  * index. Records that are appended but not committed are not shown: the publish rules keep those
- * in an overlay of their own, using topic_row_apply.
+ * in an overlay of their own.
  *
  * Functions that return an int give 0 or an errno value. EAGAIN means that the index is being
  * rebuilt or cannot be read for now; the request should fail as `unavailable`. */
 #pragma once
 
-#include "shm/log/record.h"
+#include "broker/log/writer.h"
 #include "shm/topics/topic_reader.h"
 
 #define IDEMPOTENCY_WINDOW_MS 600000
 #define FINISH_TIMERS_MAX 250000
 
+struct event_base;
 struct topic_table;
+
+/* A finish timer from the state file of history format 1. */
+struct old_timer {
+    uint64_t position; /* it takes the records up to here into account */
+    uint64_t time_ms;
+    uint64_t duration_ms; /* 0: the timer is over */
+    struct text topic;
+};
+
+/* Opens the index, or rebuilds it if it is missing or damaged, and recovers the log, of which the
+ * table becomes the observer. Blocks. `old_timers` is an array of struct old_timer in order of
+ * position, and counts only in a rebuild. Borrows the config until topic_table_configure. */
+struct topic_table *topic_table_open(struct event_base *base, struct log_writer *log,
+                                     const struct config *config, struct text old_timers,
+                                     struct error *error);
+void topic_table_configure(struct topic_table *table, const struct config *config);
+/* Goes on with the deletions that are under way, for at most this long. Blocks. */
+void topic_table_finish_deletions(struct topic_table *table, uint64_t timeout_ms);
+/* Saves the index, so that the next start reads no record. Blocks. Call it before
+ * log_writer_finish. Returns 0 or an errno value. */
+int topic_table_save(struct topic_table *table);
+/* Call it before log_writer_close, once compaction has stopped. */
+void topic_table_close(struct topic_table *table);
+
+/* True once the index is on disk, with all that it took over from history format 1. */
+bool topic_table_is_saved(const struct topic_table *table);
+/* A reader has found damage, so the index is rebuilt from the log. */
+void topic_table_report_damage(struct topic_table *table);
 
 /* The shared memory for topic_reader_open. */
 int topic_table_descriptor(const struct topic_table *table);
 /* The master's own reader, for listings. It may block. */
 struct topic_reader *topic_table_reader(struct topic_table *table);
 
-/* The committed row; all zeros for an unknown topic. */
+/* The committed row; all zeros for an unknown topic. If it has a timer, `written_ms` is moved by
+ * the steps that the wall clock has taken since, so that it still measures the topic's silence. */
 int topic_table_get(struct topic_table *table, struct text topic, struct topic_row *out);
 
-/* Changes a topic's row as committing this event, end, touch or deletion does. */
-void topic_row_apply(struct topic_row *row, const struct record *record);
 /* Events a second, over about the five seconds before `now_ms`. */
 double topic_row_rate(const struct topic_row *row, uint64_t now_ms);
 
@@ -42,7 +70,8 @@ int topic_table_find_key(struct topic_table *table, struct text key, uint64_t no
 uint64_t topic_table_finish_timers(const struct topic_table *table);
 
 /* The bytes of a segment list that eviction may not free: everything readable with keep: "all",
- * and each topic's newest event and end with keep: "latest". The rules answer storage_full when a
+ * and each topic's newest event and end with keep: "latest". There, an event counts once for each
+ * topic of which it is the newest. The rules answer storage_full when a
  * publish would take this past the class's max_bytes. */
 uint64_t topic_table_kept_bytes(const struct topic_table *table, unsigned segment_list);
 

@@ -14,8 +14,7 @@ enum key_space {
     KEYS_WILDCARD = 1,    /* a wildcard without its star; the value is a row */
     KEYS_TIMER = 2,       /* a due time and a topic */
     KEYS_IDEMPOTENCY = 3, /* the keyed hash of an idempotency key */
-    KEYS_DELETION = 4,    /* the position of a deletion that is still being applied */
-    KEYS_OLD_MARK = 5,    /* an eviction mark of history format 1; see old_marks.h */
+    KEYS_OLD_MARK = 4,    /* an eviction mark of history format 1; see old_marks.h */
     KEYS_TOPIC = ' ',     /* not a key space: the lowest byte that a topic can start with */
 };
 

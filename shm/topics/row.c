@@ -23,7 +23,12 @@
     NUMBER(finish_after_ms)          \
     NUMBER(ttl_ms)                   \
     NUMBER(timer_ms)                 \
-    POSITION(kept)                   \
+    NUMBER(silent_since_ms)          \
+    NUMBER(last_event_list)          \
+    NUMBER(end_list)                 \
+    NUMBER(end_bytes)                \
+    POSITION(kept_event)             \
+    POSITION(kept_end)               \
     POSITION(trimmed)                \
     POSITION(erased)                 \
     POSITION(deleted)                \
@@ -94,9 +99,17 @@ enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t
         return TOPIC_ERASED;
     if (position < row->first_readable)
         return TOPIC_TRIMMED;
-    if (past_eviction && position != row->kept && position != row->end)
+    if (past_eviction && position != row->kept_event && position != row->kept_end)
         return TOPIC_EVICTED;
     return TOPIC_READABLE;
+}
+
+bool topic_row_holds(const struct topic_row *row, uint64_t position, bool past_eviction)
+{
+    if (past_eviction)
+        return position == row->kept_event || position == row->kept_end;
+    return (row->created > 0 || row->deleted > 0) && position > row->released &&
+           (position >= row->created || row->deleted > 0);
 }
 
 void topic_row_delete(struct topic_row *row, uint64_t position)
@@ -107,6 +120,8 @@ void topic_row_delete(struct topic_row *row, uint64_t position)
         .first_readable = position,
         .empty_ms = row->empty_ms,
         .released = row->released,
+        .kept_event = row->kept_event,
+        .kept_end = row->kept_end,
         .forgotten = row->forgotten,
     };
 }

@@ -44,10 +44,14 @@ struct topic_row {
     uint64_t finish_after_ms, ttl_ms; /* 0: no such timer */
 
     /* Topics only, for the master's own bookkeeping. */
-    uint64_t released;       /* hidden entries up to here no longer count against a budget */
-    uint64_t kept;           /* an event that eviction has passed over, because of keep: "latest" */
-    uint64_t timer_ms;       /* when its entry in the timer queue is due; 0 if it has none */
-    uint64_t rate_events[2]; /* events in the period of written_ms, and in the period before */
+    uint64_t released; /* hidden entries up to here no longer count against a budget */
+    /* An event and an end that eviction has passed over, because of keep: "latest". */
+    uint64_t kept_event, kept_end;
+    uint64_t last_event_list, end_list, end_bytes;
+    /* These two are on a clock that ignores steps of the wall clock. */
+    uint64_t silent_since_ms; /* written_ms, if the topic has a timer */
+    uint64_t timer_ms;        /* when its entry in the timer queue is due; 0 if it has none */
+    uint64_t rate_events[2];  /* events in the period of written_ms, and in the period before */
 };
 
 /* True if the topic has something retained or a timer running; for a wildcard, if any of its
@@ -71,13 +75,17 @@ enum topic_visibility {
 enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t position,
                                            bool past_eviction);
 
+/* True while the entry counts against its budget on this topic's account. A hidden entry does so
+ * until the master has released it. */
+bool topic_row_holds(const struct topic_row *row, uint64_t position, bool past_eviction);
+
 /* Changes a topic's row as the deletion record at `position` does. */
 void topic_row_delete(struct topic_row *row, uint64_t position);
 
 /* The last position that the row says was lost or hidden. */
 uint64_t topic_row_last_position(const struct topic_row *row);
 
-#define TOPIC_ROW_MAX_BYTES 256
+#define TOPIC_ROW_MAX_BYTES 320
 
 /* Returns the length, which is never 0. */
 size_t topic_row_encode(const struct topic_row *row, char out[TOPIC_ROW_MAX_BYTES]);

@@ -59,6 +59,8 @@ def test_memory_levels_off_over_many_short_topics(start_broker, soak):
     count, max_age = (100_000, "3s") if soak else (4000, "100ms")
     broker = start_broker({"history.max_age": max_age, "workers": 1})
     quiet = broker.subscribe("quiet")
+    # The topic index's two memtables have a fixed size. Fill them first.
+    broker.admin.publish_all((f"early/{number}/done", "x") for number in range(50_000))
     readings = []
     for turn in range(10):
         broker.admin.publish_all((f"job/{turn}/{number}/done", "x") for number in range(count))

@@ -1,8 +1,6 @@
 /* The publisher within one batch, and on a disk that fails. */
 #include "base/util/clock.h"
-#include "broker/publish/idempotency_keys.h"
 #include "broker/publish/publisher.h"
-#include "broker/publish/topic_table.h"
 #include "tests/unit/support/test_log.h"
 #include "tests/unit/support/unit.h"
 
@@ -200,62 +198,6 @@ static void a_failed_periodic_sync_stops_publishing_until_the_disk_works(void **
     assert_string_equal(final_story(fixture), "ab");
 }
 
-static void a_key_lasts_ten_minutes(void **state)
-{
-    (void)state;
-    struct idempotency_keys keys;
-    struct idempotency_match match;
-    uint64_t end_us = 5 + UINT64_C(600000000);
-    idempotency_keys_init(&keys, &(struct hash_key){{1, 2}});
-    assert_true(idempotency_keys_add(
-        &keys, &(struct record){.position = 9, .time_us = 5, .key = TEXT("k")}));
-    idempotency_keys_expire(&keys, end_us - 1, 10);
-    assert_true(idempotency_keys_find(&keys, TEXT("k"), end_us - 1, &match) && match.position == 9);
-    assert_false(idempotency_keys_find(&keys, TEXT("k"), end_us, &match));
-    idempotency_keys_expire(&keys, end_us, 10);
-    assert_true(list_is_empty(&keys.by_age));
-    idempotency_keys_free(&keys);
-}
-
-static void append_name(void *context, const struct topic_status *status)
-{
-    buffer_append_text(context, status->topic);
-}
-
-static void the_topic_table_lists_in_order_through_any_adding_and_pruning(void **state)
-{
-    (void)state;
-    enum {
-        NAMES = 1000
-    };
-    struct topic_table topic_table = {.key = {{1, 2}}};
-    bool present[NAMES] = {0};
-    char name[8];
-    uint64_t seed = 1;
-    for (int step = 0; step < 20000; step++) {
-        int number = (int)random_below(&seed, NAMES);
-        (void)snprintf(name, sizeof name, "%03d", number);
-        struct topic *topic = topic_table_find_or_add(&topic_table, text_from(name));
-        assert_int_equal(topic->events, present[number]);
-        topic->events = present[number] = !present[number];
-        topic_table_prune(&topic_table, topic);
-    }
-    struct buffer expected = {0};
-    struct buffer listed = {0};
-    for (int number = 0; number < NAMES; number++)
-        if (present[number])
-            buffer_printf(&expected, "%03d", number);
-    for (int number = 351; number < 400; number++)
-        if (present[number])
-            buffer_printf(&expected, "%03d", number);
-    topic_table_list(&topic_table, TEXT_ABSENT, TEXT_ABSENT, NAMES, append_name, &listed);
-    topic_table_list(&topic_table, TEXT("3"), TEXT("350"), NAMES, append_name, &listed);
-    assert_text_equal(buffer_text(&listed), buffer_text(&expected));
-    buffer_free(&expected);
-    buffer_free(&listed);
-    topic_table_free(&topic_table);
-}
-
 #define publisher_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -266,8 +208,6 @@ int main(void)
         publisher_test(a_failed_write_leaves_no_key_no_end_and_no_finish_timer),
         publisher_test(a_failed_sync_fails_its_batch_and_the_one_behind_it),
         publisher_test(a_failed_periodic_sync_stops_publishing_until_the_disk_works),
-        cmocka_unit_test(a_key_lasts_ten_minutes),
-        cmocka_unit_test(the_topic_table_lists_in_order_through_any_adding_and_pruning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
