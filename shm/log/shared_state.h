@@ -70,7 +70,7 @@ struct event_id log_shared_last_cluster_id(const struct log_shared *shared);
 
 /* Joins the range with those that it touches. If the table is full, the oldest range is dropped and
  * `uncertain_through` covers it. */
-void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range lost_range);
+void log_shared_add_lost_range(struct log_shared *shared, struct log_lost_range added);
 bool log_shared_next_lost_range(const struct log_shared *shared, uint64_t after,
                                 struct log_lost_range *out);
 bool log_shared_in_lost_range(const struct log_shared *shared, uint64_t position);
