@@ -57,9 +57,16 @@ def publishing_rows(title: str, scenario: str, baseline: str | None = None) -> l
 
 def restart_rows(title: str, scenario: str, baseline: str | None = None) -> list[Row]:
     within = 10 if baseline else None
+    twice = 2 if baseline else None
+
+    def start_up(what: str, metric: str, under: int) -> Row:
+        return Row(f"{title}: {what}", scenario, metric, baseline, under=under, within=twice)
+
     return [
         Row(f"{title}: events retained", scenario, "history_events", baseline),
-        Row(f"{title}: start-up", scenario, "start_ms", baseline, within=within),
+        start_up("start-up", "start_ms", under=300),
+        start_up("start-up after a kill", "start_after_kill_ms", under=1000),
+        start_up("replacing a worker", "worker_ms", under=1000),
         Row(f"{title}: pause in publishing", scenario, "pause_ms", baseline),
         Row(f"{title}: memory", scenario, "total_mb", baseline, within=within),
         Row(f"{title}: memory without mapped files", scenario, "without_files_mb", baseline),
@@ -86,6 +93,9 @@ BROKER_ALONE = [
     Row("Audit: longest slice, in CPU time", "audit", "longest_slice_ms", under=10),
     Row("Audit: longest slice, in elapsed time", "audit", "longest_slice_wall_ms"),
     Row("Audit: CPU of all processes, with heartbeats", "audit", "tree_percent"),
+    Row("Compaction of a full default history: time", "compaction", "compaction_ms"),
+    Row("Compaction: live subscribers' p99 before it", "compaction", "calm_p99_ms"),
+    Row("Compaction: live subscribers' p99 during it", "compaction", "p99_ms", under=20),
     *restart_rows("Default history", "restart"),
     *restart_rows("Ten times the history", "restart-10x", baseline="restart"),
 ]

@@ -1,12 +1,14 @@
 """Scenarios for what sse-broker alone has: the admin socket, history, the audit and the cluster."""
 
+import os
+import signal
 import statistics
 import time
 from functools import partial
 
 from bench import Metrics, RunFailed
 from bench.load import Load
-from bench.processes import memory, wait_until_quiet
+from bench.processes import memory, wait_until, wait_until_quiet
 from bench.scenarios_scale import open_streams
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
@@ -105,6 +107,34 @@ def restart_once(trial: Trial, broker: Broker, topic: int) -> Metrics:
     }
 
 
+def recover_once(trial: Trial, broker: Broker, topic: int) -> Metrics:
+    """Kills a worker, and then every process, with events that the saved index does not cover."""
+
+    def deliver() -> float:
+        arriving = trial.load()
+        arriving.subscribe(broker, 1, first_topic=topic)
+        arriving.arrivals(arriving.publish(broker.admin_address, first_topic=topic, events=1))
+        delivered = time.monotonic()
+        arriving.call("release")
+        return delivered
+
+    trial.load().publish(
+        broker.admin_address, topics=HISTORY_TOPICS, window=1024, events=trial.size(50_000)
+    )
+    worker = broker.pids()[-1]
+    os.kill(worker, signal.SIGKILL)
+    worker_killed = time.monotonic()
+    wait_until(lambda: worker not in broker.pids(), "the worker to die")
+    replaced = deliver()
+    broker.kill()
+    killed = time.monotonic()
+    broker.start()
+    return {
+        "worker_ms": 1000 * (replaced - worker_killed),
+        "start_after_kill_ms": 1000 * (deliver() - killed),
+    }
+
+
 def restart(trial: Trial, history_mib: int) -> Metrics:
     """Filling takes long, so one history serves for three restarts."""
     history_mib = trial.size(history_mib)
@@ -112,8 +142,36 @@ def restart(trial: Trial, history_mib: int) -> Metrics:
     fill_history(broker, trial.load(), history_mib << 20)
     starts = [restart_once(trial, broker, HISTORY_TOPICS + turn) for turn in range(3)]
     history = broker.call("stats")["history"]
+    for turn, start in enumerate(starts):
+        start |= recover_once(trial, broker, HISTORY_TOPICS + len(starts) + turn)
     medians = {name: statistics.median(start[name] for start in starts) for name in starts[0]}
     return medians | {"history_mb": history["bytes"] / 1e6, "history_events": history["events"]}
+
+
+def compaction(trial: Trial) -> Metrics:
+    """Live delivery while a deletion makes the broker rewrite every segment of a full history."""
+    history_mib, live_streams = trial.size(DEFAULT_HISTORY_MIB), 100
+    broker = trial.broker({"history.max_bytes": f"{history_mib}MiB", "history.erase_within": "1s"})
+    fill_history(broker, trial.load(), history_mib << 20)
+    segments = list((trial.disk / "broker").glob("*.log"))
+    segment_bytes = sum(path.stat().st_size for path in segments)
+    live = trial.load()
+    live.subscribe(broker, live_streams, first_topic=HISTORY_TOPICS)
+    publishing = {"first_topic": HISTORY_TOPICS, "rate": 200, "window": 4096}
+    calm = live.arrivals(live_streams * live.publish(broker.address(), events=200, **publishing))
+
+    live.call("publish", address=broker.address(), **publishing)
+    started = time.monotonic()
+    broker.call("delete", topic="t0")  # it has events in every full segment
+    wait_until(lambda: sum(path.exists() for path in segments) <= 1, "the compaction")
+    seconds = time.monotonic() - started
+    during = live.arrivals(live_streams * live.call("stop")["events"])
+    return {
+        "rewritten_mb": segment_bytes / 1e6,
+        "compaction_ms": 1000 * seconds,
+        "calm_p99_ms": calm.percentile_ms(99),
+        "p99_ms": during.percentile_ms(99),
+    }
 
 
 SCENARIOS = [
@@ -121,6 +179,7 @@ SCENARIOS = [
     Scenario("admin-always", partial(admin_publishing, sync="always")),
     Scenario("cluster", cluster),
     Scenario("audit", audit, once=True),
+    Scenario("compaction", compaction),
     Scenario("restart", partial(restart, history_mib=DEFAULT_HISTORY_MIB), once=True),
     Scenario("restart-10x", partial(restart, history_mib=10 * DEFAULT_HISTORY_MIB), once=True),
 ]

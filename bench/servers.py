@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import signal
 import socket
 import subprocess
 from collections.abc import Sequence
@@ -67,6 +69,10 @@ class Server:
 
     def stop(self) -> None:
         self.process.terminate()
+        self.process.wait(60)
+
+    def kill(self) -> None:
+        os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait(60)
 
     def pids(self) -> list[int]:
