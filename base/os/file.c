@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define READ_BYTES 16384
@@ -61,4 +63,16 @@ bool file_is_utf16(struct text content)
     for (size_t i = 0; i < length; i++)
         zeros += content.bytes[i] == '\0';
     return length >= 4 && zeros * 3 >= length && zeros < length;
+}
+
+ssize_t file_pread_cached(int fd, void *to, size_t length, uint64_t offset)
+{
+    struct iovec vector = {to, length};
+#ifdef RWF_NOWAIT
+    return preadv2(fd, &vector, 1, (off_t)offset, RWF_NOWAIT);
+#else
+    /* musl before 1.2.5 has neither the function nor the flag. */
+    const long no_wait = 8;
+    return syscall(SYS_preadv2, fd, &vector, 1L, offset, 0L, no_wait);
+#endif
 }

@@ -4,9 +4,15 @@
 
 #include "base/util/buffer.h"
 
+#include <sys/types.h>
+
 /* Replaces the content of `out` with the file's. Returns NULL, or the reason for failure, such as
  * "Permission denied". The path may be a pipe; a pipe without a writer reads as empty. */
 const char *file_read(const char *path, size_t max_bytes, struct buffer *out);
+
+/* As pread, but reads only from the page cache, and fails with EAGAIN instead of waiting for the
+ * disk. */
+ssize_t file_pread_cached(int fd, void *to, size_t length, uint64_t offset);
 
 /* Returns the content without a leading UTF-8 byte-order mark. */
 struct text file_without_bom(struct text content);

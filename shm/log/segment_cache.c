@@ -1,12 +1,12 @@
 /* Loads, checks and caches blocks of segments. */
 #include "shm/log/segment_cache.h"
 
+#include "base/os/file.h"
 #include "base/util/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define OPEN_FILES 8
@@ -118,12 +118,11 @@ static int get_descriptor(struct segment_cache *cache, struct segment_file file)
 static int read_cached(int fd, char *to, size_t length, uint64_t offset)
 {
     for (size_t done = 0; done < length;) {
-        struct iovec rest = {to + done, length - done};
-        ssize_t result = preadv2(fd, &rest, 1, (off_t)(offset + done), RWF_NOWAIT);
+        ssize_t result = file_pread_cached(fd, to + done, length - done, offset + done);
         int errnum = result < 0 ? errno : EIO;
         if (errnum == EAGAIN)
-            (void)posix_fadvise(fd, (off_t)(offset + done), (off_t)rest.iov_len + READ_AHEAD_BYTES,
-                                POSIX_FADV_WILLNEED);
+            (void)posix_fadvise(fd, (off_t)(offset + done),
+                                (off_t)(length - done) + READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
         if (result <= 0)
             return errnum;
         done += (size_t)result;

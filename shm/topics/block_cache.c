@@ -1,6 +1,7 @@
 /* A set-associative cache of checked blocks. Each set replaces its least recently used block. */
 #include "shm/topics/block_cache.h"
 
+#include "base/os/file.h"
 #include "base/util/binary_codec.h"
 #include "base/util/clock.h"
 #include "base/util/crc32c.h"
@@ -10,7 +11,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define WAYS 4
@@ -123,8 +123,7 @@ static enum index_result read_bytes(struct block_cache *cache, struct run_file *
     if (file->fd < 0)
         return failure();
     if (!cache->may_block) {
-        struct iovec vector = {out, block.length};
-        ssize_t length = preadv2(file->fd, &vector, 1, (off_t)block.offset, RWF_NOWAIT);
+        ssize_t length = file_pread_cached(file->fd, out, block.length, block.offset);
         if (length == (ssize_t)block.length)
             return INDEX_OK;
         /* Any other error, such as a file system without RWF_NOWAIT, is left to pread. */
