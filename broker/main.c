@@ -14,8 +14,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-_Static_assert(sizeof(void *) == 8, "sse-broker needs a 64-bit system: it maps its history and its "
-                                    "stream tables into memory");
+_Static_assert(sizeof(void *) == 8, "sse-broker needs a 64-bit system");
 
 #define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
 #define EXIT_USAGE 2

@@ -4,6 +4,7 @@
 #include "broker/master.h"
 
 #include "admin/admin.h"
+#include "base/config/warnings.h"
 #include "base/os/degradation.h"
 #include "base/os/disk_task.h"
 #include "base/os/loop.h"
@@ -170,6 +171,7 @@ static bool start(struct master *master, const char *config_path, struct error *
     if (!master->config)
         return false;
     logging_configure(master->config->log.level, master->config->log.json);
+    config_log_warnings(master->config);
     systemd_notify_init(&master->notifier);
 
     if (!bind_and_drop_root(master, error))

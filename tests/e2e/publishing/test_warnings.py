@@ -43,9 +43,10 @@ def test_check_accepts_a_doubtful_configuration_with_warnings(make_broker):
         assert line.startswith(f"sse-broker: warning: {sentence}")
 
 
-def test_a_reload_logs_the_warnings(broker):
-    broker.reload(DOUBTFUL)
-    assert all(sentence in broker.log for sentence in SENTENCES)
+@pytest.mark.config(DOUBTFUL)
+def test_a_start_and_a_reload_log_the_warnings(broker):
+    broker.reload()
+    assert [broker.log.count(sentence) for sentence in SENTENCES] == [2] * len(SENTENCES)
 
 
 def test_ssectl_token_warns_of_a_literal_star(broker):
