@@ -126,7 +126,8 @@ void exchange_cancel(struct exchange *exchange)
 
 void exchange_respond(struct exchange *exchange, struct response *response)
 {
-    if (response->body.failed)
+    /* A 503 would stop an EventSource for good, whereas it retries after a closed connection. */
+    if (response->body.failed || (exchange->handler->opens_streams && response->status == 503))
         connection_close(exchange->connection, REASON_OVERLOADED);
     exchange->ops->respond(exchange->owner, response, exchange->head_only);
     buffer_free(&response->body);

@@ -173,6 +173,8 @@ static void answer_bad_head(struct connection *connection, const struct error *e
     struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
     if (queued)
         complete_response(queued, &response, false);
+    if (response.body.failed)
+        connection_close(connection, REASON_OVERLOADED);
     buffer_free(&response.body);
     session->phase = AT_END;
 }

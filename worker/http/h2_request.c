@@ -99,11 +99,14 @@ static void respond(void *owner, const struct response *response, bool head_only
     bool has_data = response->body.length > 0 && !head_only;
     forget_exchange(request);
     reopen_window(request);
-    submit_head(request, response, has_data);
     if (has_data) {
         h2_stream_send(request, buffer_text(&response->body));
         request->ends = true;
     }
+    /* If memory ran out, the connection is closing, and a head would promise a body that is lost.
+     */
+    if (!response->body.failed && !request->pending.failed)
+        submit_head(request, response, has_data);
     start_deadline(request);
 }
 
@@ -150,8 +153,6 @@ static void take_header(struct text *lines, struct text *name, struct text *valu
 static bool read_head(const struct h2_session *session, struct request *head,
                       bool *expects_continue, struct error *error)
 {
-    if (session->head.failed || session->cookies.failed)
-        return error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
     head->header_lines = buffer_text(&session->head);
     for (struct text lines = head->header_lines, name, value; lines.length > 0;) {
         take_header(&lines, &name, &value);
@@ -198,7 +199,9 @@ static void on_head(struct h2_request *request)
     bool expects_continue = false;
     struct error error;
     request->has_head = true;
-    if (read_head(session, &head, &expects_continue, &error)) {
+    if (session->head.failed || session->cookies.failed) {
+        h2_request_check(request, NGHTTP2_ERR_NOMEM);
+    } else if (read_head(session, &head, &expects_continue, &error)) {
         begin_exchange(request, &head, expects_continue);
     } else {
         struct cors_grant cors = cors_grant_for(h2_request_worker(request)->config,

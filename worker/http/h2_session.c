@@ -7,6 +7,7 @@
 #include "worker/http/h2_session.h"
 
 #include "base/util/clock.h"
+#include "worker/http/h2_memory.h"
 #include "worker/http/h2_stream.h"
 
 #include <stdlib.h>
@@ -239,8 +240,8 @@ void h2_session_begin(struct connection *connection)
     uint64_t now_ms = clock_monotonic_ms();
     struct h2_session *session = malloc(sizeof *session);
     nghttp2_session *library;
-    if (!session ||
-        nghttp2_session_server_new2(&library, shared->callbacks, session, shared->options) != 0) {
+    if (!session || nghttp2_session_server_new3(&library, shared->callbacks, session,
+                                                shared->options, h2_memory()) != 0) {
         free(session);
         connection_close(connection, REASON_OVERLOADED);
         return;

@@ -30,7 +30,6 @@ FAULTS = {
     "syncs": lambda faults, seed: faults.io_errors("sync", one_in=20, seed=seed),
 }
 KNOWN_FAILURES = {
-    "worker_allocations": "a subscriber can get 503, and a publisher an empty reply",
     "worker_file_calls": "a worker never tries again to open a segment",
 }
 
