@@ -150,11 +150,36 @@ struct job *command_create_job(struct admin *admin, const struct command_spec *c
     return implementation_of(command)->create_job(admin, request);
 }
 
+static bool has_star(struct json_value value)
+{
+    return value.raw.length > 0 && memchr(value.raw.bytes, '*', value.raw.length);
+}
+
+/* Looks at the strings as they were written, since a field can be decoded only once. */
+static void warn_of_literal_stars(const struct admin_request *request, struct reply *reply)
+{
+    if (has_star(request->fields[FIELD_PREFIX]))
+        reply_warn(reply, "prefix", "has a \"*\" that is taken literally; a prefix needs none");
+    if (!has_star(request->fields[FIELD_TOPIC]))
+        return;
+    struct json_scanner scanner = json_scan_start(request->fields[FIELD_TOPIC].raw);
+    (void)json_scan_take(&scanner, '[');
+    struct json_value topic;
+    while (json_scan_value(&scanner, &topic) && topic.kind == JSON_KIND_STRING) {
+        const char *problem =
+            selector_warning((struct text){topic.raw.bytes + 1, topic.raw.length - 2});
+        if (problem)
+            reply_warn(reply, "topic", problem);
+        (void)json_scan_take(&scanner, ',');
+    }
+}
+
 bool command_start(struct admin *admin, const struct command_spec *command,
                    struct admin_request *request, struct reply *reply,
                    struct running_command *running)
 {
     const struct implementation *found = implementation_of(command);
+    warn_of_literal_stars(request, reply);
     if (found->execute)
         return found->execute(admin, request, reply);
     *running = (struct running_command){found->create_job(admin, request), reply};

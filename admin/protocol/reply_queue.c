@@ -13,7 +13,8 @@ struct reply {
     struct list node;
     struct reply_queue *queue; /* NULL once the connection has closed */
     bool is_ready;
-    struct buffer line; /* holds the reply while it waits for earlier ones */
+    struct buffer line;                        /* holds the reply while it waits for earlier ones */
+    const char *warned_field, *warned_problem; /* NULL if there is no warning */
     size_t ref_length;
     char ref[];
 };
@@ -61,6 +62,22 @@ struct reply *reply_begin(struct reply_queue *queue, struct text ref)
     return reply;
 }
 
+void reply_warn(struct reply *reply, const char *field, const char *problem)
+{
+    reply->warned_field = field;
+    reply->warned_problem = problem;
+}
+
+static void append_warning(const struct reply *reply, struct buffer *out)
+{
+    struct buffer sentence = {0};
+    buffer_printf(&sentence, "\"%s\" %s", reply->warned_field, reply->warned_problem);
+    buffer_append_text(out, TEXT(",\"warnings\":["));
+    buffer_append_json(out, buffer_text(&sentence));
+    buffer_append_text(out, TEXT("]"));
+    buffer_free(&sentence);
+}
+
 static struct buffer *begin_line(struct reply *reply, bool ok)
 {
     bool is_first = reply->queue && reply->queue->pending.next == &reply->node;
@@ -70,6 +87,8 @@ static struct buffer *begin_line(struct reply *reply, bool ok)
         buffer_append_text(out, TEXT(",\"ref\":"));
         buffer_append(out, reply->ref, reply->ref_length);
     }
+    if (ok && reply->warned_field)
+        append_warning(reply, out);
     return out;
 }
 

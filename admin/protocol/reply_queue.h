@@ -37,6 +37,10 @@ bool reply_queue_is_full(const struct reply_queue *queue);
  * memory runs out, it returns NULL and marks the output as failed. */
 struct reply *reply_begin(struct reply_queue *queue, struct text ref);
 
+/* If the reply succeeds, it has `warnings` with the sentence "FIELD PROBLEM". Both strings must be
+ * static. */
+void reply_warn(struct reply *reply, const char *field, const char *problem);
+
 /* Finish each reply with exactly one of these three. In `members`, each member is preceded by a
  * comma. reply_completion finishes the reply when the completion is called. */
 void reply_succeed(struct reply *reply, struct text members);

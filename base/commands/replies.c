@@ -12,19 +12,29 @@
                     .is_nullable = true)
 #define SUBSCRIBERS MEMBER("subscribers", COUNT, "The streams on this node that would get an " \
                            "event on the topic, including through wildcards.")
+#define WARNINGS MEMBER("warnings", TEXTS, "A sentence for each likely mistake in the request.", \
+                        .is_optional = true)
+
+const struct reply_field touch_reply[] = {
+    WARNINGS,
+    {0},
+};
 
 const struct reply_field id_reply[] = {
     MEMBER("id", TEXT, "The event's id."),
+    WARNINGS,
     {0},
 };
 
 const struct reply_field deleted_reply[] = {
     MEMBER("deleted", COUNT, "How many topics were deleted."),
+    WARNINGS,
     {0},
 };
 
 const struct reply_field closed_reply[] = {
     MEMBER("closed", COUNT, "How many streams were ended on this node."),
+    WARNINGS,
     {0},
 };
 
@@ -36,6 +46,7 @@ const struct reply_field topic_reply[] = {
     MEMBER("last_id", TEXT, "The id of its newest event, even if that was evicted, or null if it "
            "has had none.", .is_nullable = true),
     SUBSCRIBERS,
+    WARNINGS,
     {0},
 };
 
@@ -52,6 +63,7 @@ const struct reply_field history_reply[] = {
     MEMBER("events", OBJECTS, "One page of events.", .members = event_members),
     NEXT,
     MEMBER("gap", FLAG, "True if events of this page's range were evicted, or may have been."),
+    WARNINGS,
     {0},
 };
 
@@ -67,6 +79,7 @@ static const struct reply_field topic_members[] = {
 const struct reply_field topics_reply[] = {
     MEMBER("topics", OBJECTS, "One page of topics.", .members = topic_members),
     NEXT,
+    WARNINGS,
     {0},
 };
 
@@ -108,6 +121,7 @@ static const struct reply_field stream_members[] = {
 const struct reply_field streams_reply[] = {
     MEMBER("streams", OBJECTS, "One page of streams.", .members = stream_members),
     NEXT,
+    WARNINGS,
     {0},
 };
 

@@ -64,7 +64,7 @@ const struct command_spec command_specs[] = {
         FIELD(TOPIC, TEXTS, "TOPIC", "A topic to touch.", REQUIRED),
         FIELD(FINISH_AFTER, DURATION, "DURATION", "Set the topic's finish_after timer to this, "
               "and create the topic if it is unknown.")},
-     .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
+     .reply = touch_reply, .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
      .operand_count = 1, .example = "ssectl touch answer/17 --finish-after 30s"},
 
     {.name = "delete",

@@ -59,6 +59,18 @@ void request_end(struct buffer *out)
     buffer_append_text(out, TEXT("}\n"));
 }
 
+/* The warnings of `health` are not about the request, and are printed as its output. */
+static void print_warnings(json_t *reply)
+{
+    json_t *warnings =
+        json_object_get(reply, "healthy") ? NULL : json_object_get(reply, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *sentence = json_string_value(json_array_get(warnings, i));
+        if (sentence)
+            print_error("warning: %s", sentence);
+    }
+}
+
 enum status request_await_reply(struct admin_socket *admin, bool print_raw, json_t **reply)
 {
     struct text line;
@@ -74,6 +86,7 @@ enum status request_await_reply(struct admin_socket *admin, bool print_raw, json
     if (print_raw)
         print_line(line);
     if (reply_is_true(parsed, "ok")) {
+        print_warnings(parsed);
         *reply = parsed;
         return STATUS_DONE;
     }

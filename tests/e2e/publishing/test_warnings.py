@@ -62,3 +62,15 @@ def test_first_and_ttl_are_parameters_of_an_http_publish(broker):
     for name in "first", "ttl":
         response = broker.request("POST", events_path("b", **{name: "5"}), body="x")
         assert response.status == 400 and response.json()["error"]["message"].startswith(name)
+
+
+def test_admin_commands_warn_of_a_literal_star(broker):
+    for command, fields in [("publish", {"topic": ["a", "org/*/inbox"], "data": "x"}),
+                            ("finish", {"topic": "b*"}), ("close", {"topic": "org/*/inbox/*"}),
+                            ("streams", {"topic": "news*"}), ("topics", {"prefix": "org/*"})]:
+        (warning,) = broker.admin.call(command, **fields)["warnings"]
+        assert STAR in warning
+    assert "warnings" not in broker.admin.call("close", topic="org/*")
+    assert "warnings" not in broker.admin.call("publish", topic="a", data="*")
+    result = broker.ssectl("publish", "org/*/inbox", "x")
+    assert result.returncode == 0 and STAR in result.stderr
