@@ -114,7 +114,7 @@ static bool handle_line(struct api_call *call, struct text line)
             ? admin_request_command(&request, call->api.command)
             : NULL;
     if (!command || !command_spec_allows_http(command, call->api.origin_may_change, &error) ||
-        !check_limits(call, &error)) {
+        !admin_request_check_fields(&request, command) || !check_limits(call, &error)) {
         start(call, NULL, &request);
         return true;
     }

@@ -141,7 +141,8 @@ static bool refuse_unknown_field(const struct admin_request *request, struct tex
     return false;
 }
 
-static bool check_fields(const struct admin_request *request, const struct command_spec *spec)
+bool admin_request_check_fields(const struct admin_request *request,
+                                const struct command_spec *spec)
 {
     struct text command = text_from(spec->name);
     uint32_t allowed = FIELD_BIT(REF), required = 0;
@@ -173,8 +174,7 @@ const struct command_spec *admin_request_command(struct admin_request *request, 
         refuse_field(request, FIELD_CMD, "names another command than the path does");
         return NULL;
     }
-    const struct command_spec *command = command_spec_find(given, request->error);
-    return command && check_fields(request, command) ? command : NULL;
+    return command_spec_find(given, request->error);
 }
 
 static bool decode(struct admin_request *request, enum request_field field, struct text raw,

@@ -31,10 +31,12 @@ bool admin_request_parse(struct admin_request *request, struct text line, struct
 struct text admin_request_ref_at_start(struct text piece);
 struct text admin_request_ref_at_end(struct text piece);
 
-/* Returns the request's command, after checking that the request has the right fields for it. If
- * `name` is not absent, it names the command, and `cmd` may be left out. Returns NULL on failure.
- */
+/* Returns the request's command, or NULL on failure. If `name` is not absent, it names the command,
+ * and `cmd` may be left out. */
 const struct command_spec *admin_request_command(struct admin_request *request, struct text name);
+/* Fails if the request has a field that the command does not take, or lacks a required one. */
+bool admin_request_check_fields(const struct admin_request *request,
+                                const struct command_spec *spec);
 
 /* Read each field at most once, because the scratch buffer has room to decode it only once. A field
  * that is absent or null leaves the output unchanged. */

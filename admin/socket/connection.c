@@ -114,6 +114,8 @@ static bool handle_line(struct admin_connection *connection, struct text line)
                   command->name);
         command = NULL;
     }
+    if (command && !admin_request_check_fields(&request, command))
+        command = NULL;
     if (command && command->is_publishing && !admin_connection_may_publish(connection)) {
         error_set(&error, ERROR_UNAVAILABLE,
                   "this socket has too many clients to take another publisher; close some, or "

@@ -79,7 +79,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                              ? admin_request_command(&request, TEXT_ABSENT)
                                              : NULL;
     require(command || error.code != ERROR_NONE);
-    if (command)
+    if (command && admin_request_check_fields(&request, command))
         read_fields(&request, command);
     require(request.decode_space <= scratch.bytes + line.length);
 
