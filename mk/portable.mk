@@ -5,7 +5,7 @@ MUSL_INCLUDE := build/musl/include
 MULTIARCH = $(shell $(CC) -print-multiarch)
 # The libraries' and the kernel's headers, without glibc's beside them.
 MUSL_BORROWED = $(addprefix /usr/include/,event2 hiredis jansson.h jansson_config.h nghttp2 \
-	seccomp.h seccomp-syscalls.h systemd linux asm-generic $(MULTIARCH)/asm)
+	seccomp.h seccomp-syscalls.h systemd linux asm-generic $(MULTIARCH)/asm $(MULTIARCH)/curl)
 MUSL_TARGETS := $(addprefix musl/,broker/main.c $(LIBRARY_SOURCES) $(SSECTL_SOURCES))
 .PHONY: check-musl $(MUSL_TARGETS)
 
