@@ -6,7 +6,7 @@
  *
  * If a batch does not run, because a guard failed or Redis needs a moment, the batch behind it does
  * not run either. Their requests go back to the front of the queue, so the order never changes. */
-#include "broker/cluster/node_internal.h"
+#include "broker/cluster/batch.h"
 
 #include "base/util/clock.h"
 
@@ -21,36 +21,12 @@
 #define UNANSWERED_REQUESTS 8192
 #define UNANSWERED_BYTES (16u << 20)
 #define CATCH_UP_TIMEOUT_MS 1000
-#define DUE_TIMERS_PER_POLL 256
 /* After this many conflicts in a row, each retry takes half as many requests. */
 #define CONFLICTS_BEFORE_HALVING 3
 /* A count of the replicas that is older than this is refreshed before a batch. */
 #define REPLICA_COUNT_MS 5
 
-struct batch {
-    struct list link;
-    struct list requests;
-    bool has_requests; /* it was sent with some */
-    int replies_due;
-    enum {
-        BATCH_SENT,
-        BATCH_DONE,
-        BATCH_CONFLICT,
-        BATCH_NOT_RUN
-    } state;
-    struct event_id through; /* the last id in Redis after this batch; epoch 0 if unknown */
-    uint64_t last_position;  /* provisional */
-    uint64_t sent_ms, replied_ms;
-    struct buffer due;    /* for each timer that is due: its kind as one byte, its topic, and LF */
-    struct error failure; /* applies to all its requests; or ERROR_NONE */
-};
-
 static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
-
-static struct request *request_at(const struct list *link)
-{
-    return container_of(link, struct request, link);
-}
 
 static void add_to_totals(struct request_totals *totals, const struct request *request)
 {
@@ -95,29 +71,6 @@ void batch_sender_refuse(struct cluster *cluster, const struct error *error)
     cluster->sender.refusal = *error;
     cluster->sender.wants_poll = false;
     fail_waiting(cluster, cluster->sender.waiting_totals.count, *error);
-}
-
-static const struct error *failure_of(const struct batch *batch)
-{
-    return batch->failure.code == ERROR_NONE ? NULL : &batch->failure;
-}
-
-/* A revocation takes effect as soon as Redis has it, without waiting for this node's disk. */
-static void apply_revocations(struct cluster *cluster, struct batch *batch)
-{
-    list_for_each (link, &batch->requests) {
-        struct request *request = request_at(link);
-        struct revocation revocation;
-        uint64_t node_id;
-        if (request->kind != REQUEST_REVOKE ||
-            !cluster_decode_revocation(request->operation.data, &node_id, &revocation))
-            continue;
-        struct completion completion = failure_of(batch) ? NO_COMPLETION : request->completion;
-        if (!failure_of(batch))
-            request->completion = NO_COMPLETION;
-        close_handler_call(cluster->close_streams,
-                           (struct close_request){.revocation = &revocation}, completion);
-    }
 }
 
 static void submit_due_timers(struct cluster *cluster, const struct batch *batch)
@@ -209,175 +162,6 @@ static void answer_settled_batches(struct cluster *cluster)
         submit_due_timers(cluster, batch);
         free_batch(batch);
     }
-}
-
-/* Replies */
-
-/* Replies keep their order, so each is for the oldest batch that lacks one. */
-static struct batch *awaited_batch(const struct cluster *cluster)
-{
-    struct list *link = cluster->sender.batches.next;
-    while (container_of(link, struct batch, link)->replies_due == 0)
-        link = link->next;
-    return container_of(link, struct batch, link);
-}
-
-/* The script skips the batches that were sent behind one with requests that did not run. */
-static void retry_later(struct cluster *cluster, struct batch *batch)
-{
-    if (!batch->has_requests) {
-        batch->state = BATCH_DONE;
-        cluster->sender.wants_poll = true;
-        return;
-    }
-    cluster->sender.is_retry_due = true;
-    for (struct list *link = &batch->link; link != &cluster->sender.batches; link = link->next)
-        container_of(link, struct batch, link)->state = BATCH_NOT_RUN;
-}
-
-/* Redis makes these checks before it runs any of the script. */
-static bool means_not_run(struct text redis_error)
-{
-    static const char *const codes[] = {"MISCONF",
-                                        "NOREPLICAS",
-                                        "READONLY",
-                                        "LOADING",
-                                        "BUSY",
-                                        "NOPERM",
-                                        "ASK",
-                                        "TRYAGAIN",
-                                        "CLUSTERDOWN",
-                                        "CROSSSLOT",
-                                        "ERR Error compiling"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (text_starts_with(redis_error, text_from(codes[i])))
-            return true;
-    return false;
-}
-
-static const char *advice_for(struct text redis_error)
-{
-    if (text_starts_with(redis_error, TEXT("CROSSSLOT")))
-        return "; on a cluster-mode server, redis.stream needs a hash tag, as in \"{sse-broker}\"";
-    if (text_starts_with(redis_error, TEXT("ERR Error compiling")))
-        return "; the broker needs Redis 7 or later, or Valkey";
-    return "";
-}
-
-static void take_error(struct cluster *cluster, struct batch *batch, const char *message)
-{
-    struct text redis_error = text_from(message);
-    struct error error;
-    error_set(&error, ERROR_UNAVAILABLE, "Redis refuses to publish: %s%s", message,
-              advice_for(redis_error));
-    if (text_starts_with(redis_error, TEXT("NOSCRIPT"))) {
-        cluster->sender.is_script_known = false;
-    } else if (text_starts_with(redis_error, TEXT("MOVED"))) {
-        cluster_expect_connection(cluster);
-    } else if (text_starts_with(redis_error, TEXT("OOM"))) {
-        full_redis_make_room(cluster, &error);
-    } else {
-        cluster->sender.refusal = batch->failure = error;
-        if (!means_not_run(redis_error))
-            batch->failure.code = ERROR_OUTCOME_UNKNOWN;
-        return;
-    }
-    retry_later(cluster, batch);
-}
-
-static void take_due_timers(struct cluster *cluster, struct batch *batch,
-                            const struct transaction_result *result)
-{
-    for (enum topic_timer timer = 0; timer < TOPIC_TIMER_COUNT; timer++) {
-        const redisReply *topics = result->due[timer];
-        for (size_t i = 0; i < topics->elements; i++) {
-            struct text topic = redis_reply_text(topics->element[i]);
-            if (topic_error(topic))
-                continue;
-            buffer_append(&batch->due, &(char){(char)timer}, 1);
-            buffer_append_text(&batch->due, topic);
-            buffer_append_text(&batch->due, TEXT("\n"));
-        }
-        cluster->sender.has_more_due |= topics->elements == DUE_TIMERS_PER_POLL;
-    }
-}
-
-static void take_result(struct cluster *cluster, struct batch *batch,
-                        const struct transaction_result *result)
-{
-    struct batch_sender *sender = &cluster->sender;
-    batch->through = result->last;
-    sender->is_server_checked = true;
-    if (result->status != TRANSACTION_DONE) {
-        retry_later(cluster, batch);
-        if (result->status == TRANSACTION_CONFLICT) {
-            batch->state = BATCH_CONFLICT;
-            facts_clear(&sender->sequencer.facts);
-            facts_learn(&sender->sequencer.facts, result->values);
-        }
-        return;
-    }
-    batch->state = BATCH_DONE;
-    if (batch->has_requests)
-        sender->conflicts = 0;
-    if (redis_client_server(cluster->redis)->replicas_online >= cluster->replicas)
-        sender->refusal.code = ERROR_NONE;
-    list_for_each (link, &batch->requests)
-        request_at(link)->planned.id = planned_id_resolve(request_at(link)->planned, result);
-    take_due_timers(cluster, batch, result);
-    if (result->unerased.epoch != 0)
-        eraser_start(cluster, result->unerased);
-}
-
-static void count_reply(struct cluster *cluster, struct batch *batch, const redisReply *reply)
-{
-    if (!reply && !failure_of(batch))
-        error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
-                  "the link to Redis broke before it answered; try again with the same key");
-    if (--batch->replies_due > 0)
-        return;
-    batch->replied_ms = clock_monotonic_ms();
-    cluster->sender.in_flight--;
-    if (batch->state == BATCH_DONE)
-        apply_revocations(cluster, batch);
-    else if (batch->state == BATCH_SENT) /* it failed, so later decisions must not build on it */
-        pending_state_settle(cluster->sender.sequencer.state, UINT64_MAX);
-    if (reply)
-        batch_sender_advance(cluster);
-}
-
-static void on_script_replied(void *context, uint64_t tag, const redisReply *reply)
-{
-    (void)tag;
-    struct cluster *cluster = context;
-    struct batch *batch = awaited_batch(cluster);
-    struct transaction_result result;
-    if (reply && transaction_parse_result(reply, &result)) {
-        take_result(cluster, batch, &result);
-        cluster_on_script_reply(cluster, &result.last, batch->sent_ms);
-    } else if (reply) {
-        take_error(cluster, batch, redis_reply_error(reply));
-        cluster_on_script_reply(cluster, NULL, batch->sent_ms);
-    }
-    count_reply(cluster, batch, reply);
-}
-
-static void on_wait_replied(void *context, uint64_t tag, const redisReply *reply)
-{
-    (void)tag;
-    struct cluster *cluster = context;
-    struct batch *batch = awaited_batch(cluster);
-    if (reply && !failure_of(batch)) {
-        if (reply->type == REDIS_REPLY_ERROR)
-            error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
-                      "Redis has it, but refuses to wait for its replicas: %s", reply->str);
-        else if (reply->integer < (long long)cluster->replicas)
-            error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
-                      "Redis has it, but only %lld of the %" PRIu64
-                      " replicas of redis.replicas confirmed it within redis.timeout",
-                      reply->integer, cluster->replicas);
-    }
-    count_reply(cluster, batch, reply);
 }
 
 /* Sending */
@@ -494,7 +278,7 @@ static bool send_transaction(struct cluster *cluster, struct batch *batch)
     sender->is_script_known = true;
     return transaction_send(
         &sender->sequencer.transaction, &header, cluster->redis,
-        (struct redis_command){.replied = on_script_replied, .context = cluster});
+        (struct redis_command){.replied = batch_on_script_reply, .context = cluster});
 }
 
 static void send_wait(struct cluster *cluster, struct batch *batch)
@@ -503,7 +287,7 @@ static void send_wait(struct cluster *cluster, struct batch *batch)
     struct text wait[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
                           text_decimal(cluster->timeout_ms, digits[1])};
     struct redis_command command = {ARGUMENTS(wait), .blocks_ms = cluster->timeout_ms,
-                                    .replied = on_wait_replied, .context = cluster};
+                                    .replied = batch_on_wait_reply, .context = cluster};
     if (redis_client_send(cluster->redis, REDIS_FOR_COMMANDS, &command))
         batch->replies_due++;
     else

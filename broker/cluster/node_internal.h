@@ -2,6 +2,7 @@
  *
  *   node.c               the connection's ups and downs, the tick, the lag and the status
  *   batch_sender.c       queues operations, sends them as transactions, and retries conflicts
+ *   batch_replies.c      takes Redis's replies to those
  *   stream_reader.c      reads the Redis stream
  *   log_copy.c           appends what was read to the log
  *   revocation_loader.c  reads the revocations that are in force

@@ -273,7 +273,8 @@ static struct bufferevent *new_socket(struct event_base *base, SSL_CTX *context,
     SSL *tls = SSL_new(context);
     bool named = tls && (ip_parse(text_from(host), &ip)
                              ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
-                             : SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host));
+                             : X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), host, 0) &&
+                                   SSL_set_tlsext_host_name(tls, host));
     if (!named) {
         SSL_free(tls);
         return NULL;

@@ -98,6 +98,15 @@ local function add_fact(key, field, value)
     facts[length + 1], facts[length + 2], facts[length + 3] = key, field, value
 end
 
+-- Most clusters have no timers of one kind or the other, so this saves a call for each topic.
+local existing = {}
+local function exists(key)
+    if existing[key] == nil then
+        existing[key] = call('EXISTS', key) == 1
+    end
+    return existing[key]
+end
+
 -- Lua can pass only a few thousand arguments to a call.
 local CHUNK = 1000
 
@@ -119,7 +128,7 @@ end
 -- Checks that the next `count` arguments are fields of no hash in `timer_keys`.
 local function check_absent_fields(count)
     for _, key in ipairs(timer_keys) do
-        if count > 0 and call('EXISTS', key) == 1 then
+        if count > 0 and exists(key) then
             for first = taken + 1, taken + count, CHUNK do
                 local final = math.min(first + CHUNK - 1, taken + count)
                 for i, value in ipairs(call('HMGET', key, unpack(ARGV, first, final))) do
@@ -141,7 +150,7 @@ function sources.string(key)
 end
 
 function sources.field(key, field)
-    return call('HGET', key, field)
+    return exists(key) and call('HGET', key, field)
 end
 
 function sources.deadline(key, member)
@@ -149,13 +158,20 @@ function sources.deadline(key, member)
     return deadline and (tonumber(deadline) <= now_ms and 'due' or 'later')
 end
 
+-- Each guard is a source, a key, a field and a pattern. This check must come last, because it adds
+-- its facts only if some guard has failed.
 local function check_patterns(count)
+    local argv, find = ARGV, string.find
     for i = 1, count do
-        local source, key, field, pattern = take(4)
-        values[i] = sources[source](key, field) or ''
-        holds = holds and string.find(values[i], pattern) ~= nil
-        add_fact(key, field, values[i])
+        local at = taken + 4 * i - 3
+        local value = sources[argv[at]](argv[at + 1], argv[at + 2]) or ''
+        values[i] = value
+        holds = holds and find(value, argv[at + 3]) ~= nil
     end
+    for i = 1, holds and 0 or count do
+        add_fact(argv[taken + 4 * i - 2], argv[taken + 4 * i - 1], values[i])
+    end
+    taken = taken + 4 * count
 end
 
 local function check_deletions_are_read(read_through)
@@ -171,16 +187,16 @@ end
 
 -- Entries and writes.
 
-local first_id, first_number = '', 0
+local ids = {}
 
 local function add_entries(count)
     local next_id, argv = epoch .. '-*', ARGV
-    for i = taken + 1, taken + 2 * count, 2 do
-        last = call('XADD', stream, next_id, 'kind', argv[i], 'time', stamp, 'body', argv[i + 1])
+    for i = 1, count do
+        local at = taken + 2 * i
+        ids[i] = call('XADD', stream, next_id, 'kind', argv[at - 1], 'time', stamp, 'body', argv[at])
     end
     taken = taken + 2 * count
-    first_number = select(2, split_id(last)) - count + 1
-    first_id = epoch .. '-' .. decimal(first_number)
+    last = ids[count]
 end
 
 -- `sizes` holds the ids of some entries, scored by the number of bytes that were added before them.
@@ -189,7 +205,7 @@ local function trim_by_size(max_bytes, before, after)
     if math.floor(before / step) == math.floor(after / step) then
         return
     end
-    call('ZADD', sizes, decimal(before), first_id)
+    call('ZADD', sizes, decimal(before), ids[1])
     local oldest = math.min(after + step - max_bytes, before)
     call('ZREMRANGEBYSCORE', sizes, '-inf', '(' .. decimal(oldest))
     if oldest > 0 then
@@ -208,19 +224,21 @@ end
 -- Sets a key to the id of one of this transaction's entries, followed by a text.
 function writes.id()
     local key, entry, suffix, lifetime_ms = take(4)
-    call('SET', key, epoch .. '-' .. decimal(first_number + entry) .. suffix, 'PX', lifetime_ms)
+    call('SET', key, ids[entry + 1] .. suffix, 'PX', lifetime_ms)
 end
 
+local deadlines = {}
 function writes.deadline()
     local key, member, duration_ms = take(3)
-    call('ZADD', key, decimal(now_ms + duration_ms + 1), member)
+    deadlines[duration_ms] = deadlines[duration_ms] or decimal(now_ms + duration_ms + 1)
+    call('ZADD', key, deadlines[duration_ms], member)
 end
 
 -- Notes that one of this transaction's entries is a deletion. entry_codec.h describes a note.
 function writes.deletion()
     local entry, text = take(2)
-    local at = decimal(first_number + entry)
-    deleted = epoch .. '-' .. at
+    deleted = ids[entry + 1]
+    local at = string.match(deleted, '%d+$')
     call('HSET', meta, 'deleted', deleted)
     call('ZADD', notes, 0,
          string.rep('0', 20 - #epoch) .. epoch .. string.rep('0', 20 - #at) .. at .. text)
@@ -261,8 +279,8 @@ if predecessor ~= '0' and call('GET', node) ~= predecessor then
 end
 check_absent_keys(absent_keys)
 check_absent_fields(absent_fields)
-check_patterns(patterns)
 check_deletions_are_read(read_through)
+check_patterns(patterns)
 if not holds then
     return {'conflict', last, facts}
 end
@@ -271,5 +289,5 @@ apply(entry_count, entry_bytes)
 if serial ~= '0' then
     call('SET', node, serial, 'PX', 60000)
 end
-return {'done', last, values, first_id, deleted ~= erased and deleted or '',
+return {'done', last, values, ids[1] or '', deleted ~= erased and deleted or '',
         due_members(deadline_keys[1], due_limit), due_members(deadline_keys[2], due_limit)}

@@ -1,0 +1,39 @@
+/* A batch is the requests of one transaction. batch_sender.c sends it and finally answers its
+ * requests. In between, batch_replies.c records what Redis replied. */
+#pragma once
+
+#include "broker/cluster/node_internal.h"
+
+#define DUE_TIMERS_PER_POLL 256
+
+struct batch {
+    struct list link;
+    struct list requests;
+    bool has_requests; /* it was sent with some */
+    int replies_due;
+    enum {
+        BATCH_SENT,
+        BATCH_DONE,
+        BATCH_CONFLICT,
+        BATCH_NOT_RUN
+    } state;
+    struct event_id through; /* the last id in Redis after this batch; epoch 0 if unknown */
+    uint64_t last_position;  /* provisional */
+    uint64_t sent_ms, replied_ms;
+    struct buffer due;    /* for each timer that is due: its kind as one byte, its topic, and LF */
+    struct error failure; /* applies to all its requests; or ERROR_NONE */
+};
+
+static inline struct request *request_at(const struct list *link)
+{
+    return container_of(link, struct request, link);
+}
+
+static inline const struct error *failure_of(const struct batch *batch)
+{
+    return batch->failure.code == ERROR_NONE ? NULL : &batch->failure;
+}
+
+/* The reply callbacks for the transaction and for the WAIT behind it. The context is the cluster.
+ */
+redis_replied batch_on_script_reply, batch_on_wait_reply;
