@@ -1,12 +1,15 @@
 """Nodes and Redis servers for the cluster tests."""
 
 import contextlib
+import shutil
 
 import pytest
 
 from .admin import AdminError
 from .redis_server import RedisServer
 from .waiting import wait_until
+
+FORMAT_2 = {"redis.format": 2}
 
 
 class Cluster:
@@ -18,9 +21,14 @@ class Cluster:
         self._cleanup.callback(server.kill)
         return server.start()
 
-    def node(self, url, settings=None, ready=True, **options):
+    def node(self, url, settings=None, ready=True, build=None, history=None, **options):
+        """`build` is the folder of other programs to run; `history` is a folder to start from."""
         node = self._make_broker({"workers": 1, "redis.url": url, **(settings or {})},
-                                 listeners=("plain",), **options).start()
+                                 listeners=("plain",), **options)
+        node.build = build or node.build
+        if history:
+            shutil.copytree(history, node.history_dir)
+        node.start()
         if ready:
             wait_healthy(node)
         return node
@@ -54,3 +62,18 @@ def refusal(node, topic, data, **fields):
     with pytest.raises(AdminError) as failure:
         node.publish(topic, data, **fields)
     return failure.value.code
+
+
+def wait_caught_up(redis, *nodes, stream="sse-broker"):
+    """Waits until the nodes have read everything that Redis has now."""
+    last = redis.call("HGET", f"{stream}:meta", "last")
+    epoch, number = last.split("-")
+    for node in nodes:
+        wait_until(lambda: _has_read(node, f"{int(epoch):x}", int(number)), "the node to catch up")
+
+
+def _has_read(node, epoch, number):
+    subscriber = node.subscribe("catch-up")
+    opening_epoch, _, opening_number = (subscriber.until("broker.open").id or "").partition("-")
+    subscriber.close()
+    return opening_epoch == epoch and int(opening_number) >= number

@@ -195,3 +195,40 @@ def test_foreign_entries_in_the_redis_stream_reach_no_subscriber(cluster):
     redis.call("XADD", "sse-broker", "*", "kind", "event", "time", int(time.time() * 1e6),
                "body", "junk")
     assert set(received_so_far(node, subscriber, "a")) == {"gap evicted?"}
+
+
+def test_pipelined_publishes_keep_their_order_while_another_node_causes_conflicts(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url)
+    subscriber = two.subscribe("a")
+    for start in range(0, 2000, 100):
+        one.admin.send(*({"cmd": "publish", "topic": "a", "data": data}
+                         for data in numbered(100, start=start)))
+        two.admin.send(*({"cmd": "publish", "topic": "a", "data": "other",
+                          "finish_after": f"{3600 + start + n}s"} for n in range(10)))
+        if start % 500 == 400:
+            assert all(one.admin.receive()["ok"] for _ in range(500))
+    assert all(two.admin.receive()["ok"] for _ in range(200))
+    assert [data for data in subscriber.data(2200) if data != "other"] == numbered(2000)
+
+
+def test_no_event_follows_an_end_that_another_node_races_it_with(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url)
+    subscriber = two.subscribe("*")
+    one.admin.send(*({"cmd": "publish", "topic": f"t{n}", "data": f"t{n}"} for n in range(300)))
+    two.admin.send(*({"cmd": "finish", "topic": f"t{n}"} for n in reversed(range(300))))
+    accepted = [one.admin.receive()["ok"] for _ in range(300)]
+    assert all(two.admin.receive()["ok"] for _ in range(300))
+    order = received_so_far(one, subscriber, "last")
+    for n, was_accepted in enumerate(accepted):
+        before_its_end = order[:order.index(f"end t{n} finished")]
+        assert order.count(f"t{n}") == before_its_end.count(f"t{n}") == was_accepted
+
+
+def test_a_batch_may_name_more_topics_than_lua_can_pass_to_a_call(cluster):
+    one, two = cluster.nodes(2, cluster.redis().url, {"limits.selectors": 1000})
+    two.publish("waiting", "x", finish_after="1h")
+    with one.paused(one.pid):
+        two.admin.call("finish", topic="9/999")
+        one.admin.send(*({"cmd": "publish", "topic": [f"{n}/{i}" for i in range(1000)], "data": "x"}
+                         for n in range(10)))
+    assert [one.admin.receive()["ok"] for _ in range(10)] == [True] * 9 + [False]
