@@ -15,7 +15,6 @@ int committed_state_topic(const struct committed_state *state, struct text topic
         .end = row.end,
         .timer_ms = {[TOPIC_TIMER_FINISH] = row.finish_after_ms, [TOPIC_TIMER_TTL] = row.ttl_ms},
         .written_ms = row.written_ms,
-        .last_event = row.last_event,
         .last_event_bytes = row.events > 0 ? row.last_event_bytes : 0,
     };
     return 0;

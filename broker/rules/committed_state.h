@@ -10,10 +10,10 @@
 /* The part of a topic's row that decisions depend on. All zeros is an unknown topic. */
 struct topic_state {
     bool exists;
-    uint64_t end;                          /* the position of its end; 0 if it is open */
-    uint64_t timer_ms[TOPIC_TIMER_COUNT];  /* by enum topic_timer; 0 if it has no such timer */
-    uint64_t written_ms;                   /* the wall time from which the timers count */
-    uint64_t last_event, last_event_bytes; /* its newest event; used in classes that keep events */
+    uint64_t end;                         /* the position of its end; 0 if it is open */
+    uint64_t timer_ms[TOPIC_TIMER_COUNT]; /* by enum topic_timer; 0 if it has no such timer */
+    uint64_t written_ms;                  /* the wall time from which the timers count */
+    uint64_t last_event_bytes; /* the size of its newest event; used in classes that keep events */
 };
 
 /* The amounts that the rules limit. An index below LOG_SEGMENT_LISTS means the bytes that are kept

@@ -128,16 +128,6 @@ static bool check_room_for_timers(struct run *run)
                      "finish_after: %d topics are waiting already; finish some", FINISH_TIMERS_MAX);
 }
 
-/* With keep "latest", an event frees the one that was the newest of all its topics. */
-static uint64_t replaced_bytes(const struct run *run)
-{
-    const struct topic_state *first = &run->topics[0].state;
-    for (size_t i = 1; i < run->operation->topic_count; i++)
-        if (run->topics[i].state.last_event != first->last_event)
-            return 0;
-    return first->last_event_bytes;
-}
-
 /* At least the number of bytes that the log will store. */
 static uint64_t estimate_bytes(const struct new_record *event)
 {
@@ -167,11 +157,15 @@ static bool check_room_for_event(struct run *run, const struct new_record *event
         return true;
 
     out->event_bytes = estimate_bytes(event);
-    uint64_t freed = class.keep == KEEP_LATEST ? min_u64(replaced_bytes(run), out->event_bytes) : 0;
-    out->growth = out->event_bytes - freed;
+    /* With keep "latest", the event counts once for each topic, and frees that topic's last. */
+    size_t copies = class.keep == KEEP_LATEST ? run->operation->topic_count : 1;
+    uint64_t freed = 0;
+    for (size_t i = 0; class.keep == KEEP_LATEST && i < copies; i++)
+        freed += run->topics[i].state.last_event_bytes;
+    out->growth = copies * out->event_bytes - min_u64(freed, copies * out->event_bytes);
     /* A full class must still take a new value of the same size. */
     uint64_t limit = class.max_bytes;
-    if (freed > 0 && out->growth <= SIZE_ESTIMATE_ERROR)
+    if (freed > 0 && out->growth <= copies * SIZE_ESTIMATE_ERROR)
         limit += limit / 16;
     if (out->growth == 0 || pending_state_usage(state, out->segment_list) + out->growth <= limit)
         return true;
@@ -212,10 +206,8 @@ static void write_topic(const struct run *run, const struct record *record, uint
         pending_state_add_usage(run->sequencer->state, record->position, USAGE_FINISH_TIMERS, 1);
     if (record->duration_ms > 0)
         *finish_after_ms = record->duration_ms;
-    if (kept_bytes > 0) {
-        state->last_event = record->position;
+    if (kept_bytes > 0)
         state->last_event_bytes = kept_bytes;
-    }
     state->written_ms = run->now_us / 1000;
     /* Most events change nothing that a later decision depends on. */
     if (creates || kept_bytes > 0 || *finish_after_ms > 0 || state->timer_ms[TOPIC_TIMER_TTL] > 0)
