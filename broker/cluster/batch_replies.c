@@ -78,8 +78,7 @@ static void take_error(struct cluster *cluster, struct batch *batch, const char 
     retry_later(cluster, batch);
 }
 
-static void take_due_timers(struct cluster *cluster, struct batch *batch,
-                            const struct transaction_result *result)
+static void take_due_timers(struct batch *batch, const struct transaction_result *result)
 {
     for (enum topic_timer timer = 0; timer < TOPIC_TIMER_COUNT; timer++) {
         const redisReply *topics = result->due[timer];
@@ -91,7 +90,6 @@ static void take_due_timers(struct cluster *cluster, struct batch *batch,
             buffer_append_text(&batch->due, topic);
             buffer_append_text(&batch->due, TEXT("\n"));
         }
-        cluster->sender.has_more_due |= topics->elements == DUE_TIMERS_PER_POLL;
     }
 }
 
@@ -117,7 +115,7 @@ static void take_result(struct cluster *cluster, struct batch *batch,
         sender->refusal.code = ERROR_NONE;
     list_for_each (link, &batch->requests)
         request_at(link)->planned.id = planned_id_resolve(request_at(link)->planned, result);
-    take_due_timers(cluster, batch, result);
+    take_due_timers(batch, result);
     if (result->unerased.epoch != 0)
         eraser_start(cluster, result->unerased);
 }

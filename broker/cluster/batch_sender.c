@@ -49,6 +49,9 @@ static void answer(struct cluster *cluster, struct request *request, struct requ
     list_remove(&request->link);
     subtract_from_totals(totals, request);
     cluster->sender.expiries -= request->operation.kind == OPERATION_EXPIRE;
+    /* Timers that cannot be ended now would only come straight back. */
+    if (request->operation.kind == OPERATION_EXPIRE && (failure || request->refusal))
+        cluster->sender.has_more_due = false;
     if (failure || request->refusal)
         completion_fail(request->completion, failure ? failure : request->refusal);
     else
@@ -84,6 +87,7 @@ static void submit_due_timers(struct cluster *cluster, const struct batch *batch
         struct operation expiry = operation_from_timer(text_skip(line, 1), line.bytes[0]);
         cluster_submit(cluster, &expiry, NO_COMPLETION);
     }
+    cluster->sender.has_more_due |= cluster->sender.expiries >= DUE_TIMERS_PER_POLL;
 }
 
 static bool is_settled(const struct cluster *cluster, const struct batch *batch)

@@ -1,5 +1,6 @@
 /* The values in Redis are: for an end, its id; for an idempotency key, "ID DIGEST"; and for a
- * timer, "DURATION MAX_AGE" in a hash, with its deadline in a sorted set.
+ * timer, "DURATION MAX_AGE ID" in a hash, with its deadline in a sorted set. Release 1 neither
+ * writes nor reads a timer's id, which is that of the entry that set it.
  *
  * Redis and the log can disagree for good reasons, so the two are combined:
  * - Redis knows of state whose entries were trimmed before this node read them.
@@ -95,6 +96,14 @@ static struct text first_word(struct text value)
     return word;
 }
 
+static struct text last_word(struct text value)
+{
+    struct text word = value;
+    while (text_split(&value, ' ', &word))
+        continue;
+    return word;
+}
+
 static uint64_t number_in(struct text word)
 {
     uint64_t number;
@@ -124,15 +133,15 @@ static int apply_facts(struct redis_sequencer *sequencer, struct text name,
     if (end.length > 0 && state->end == 0 && position_in(sequencer, end) >= deletion)
         state->end = position_in(sequencer, end);
 
-    /* A timer has no id. If the log has no such timer, and has missed nothing since the topic was
-     * last deleted, the one in Redis is stale. */
     const struct log_shared *log = log_writer_shared(writer_of(sequencer));
-    bool may_have_missed = max_u64(log->lost_ranges_through, log->uncertain_through) > deletion;
+    bool may_have_missed = log->lost_ranges_through > 0 || log->uncertain_through > 0;
     for (enum topic_timer timer = 0; timer < TOPIC_TIMER_COUNT; timer++) {
         struct text value = fact(sequencer, timer_cell(timer, name));
         uint64_t *timer_ms = &state->timer_ms[timer];
-        if (!sequencer->attempt.is_caught_up ? value.bytes != NULL
-                                             : value.length > 0 && (*timer_ms || may_have_missed))
+        /* A timer that the log lacks counts only if the node may have missed its entry. */
+        bool is_missed = may_have_missed && position_in(sequencer, last_word(value)) >= deletion;
+        if (sequencer->attempt.is_caught_up ? value.length > 0 && (*timer_ms > 0 || is_missed)
+                                            : value.bytes != NULL)
             *timer_ms = number_in(first_word(value));
         state->exists = state->exists || *timer_ms > 0;
     }
@@ -335,10 +344,11 @@ static void restart_timer(struct redis_sequencer *sequencer, struct guarded_topi
 {
     if (timer_ms != topic->timer_ms[timer]) {
         /* Release 1 reads the max_age when it finishes the topic. */
-        buffer_printf(fresh_scratch(sequencer), "%" PRIu64 " %" PRIu64, timer_ms,
+        buffer_printf(fresh_scratch(sequencer), "%" PRIu64 " %" PRIu64 " ", timer_ms,
                       log_writer_max_age_ms(writer_of(sequencer), topic->name));
         transaction_set_field(&sequencer->transaction, timer_cell(timer, topic->name),
-                              buffer_text(&sequencer->scratch));
+                              buffer_text(&sequencer->scratch),
+                              sequencer->transaction.entry_count - 1);
     } else if (topic->is_restarted[timer]) {
         return;
     }

@@ -71,6 +71,16 @@ void transaction_set_id(struct transaction *transaction, struct cell cell, size_
     redis_arguments_add_number(writes, lifetime_ms);
 }
 
+void transaction_set_field(struct transaction *transaction, struct cell cell, struct text prefix,
+                           size_t entry)
+{
+    struct redis_arguments *writes = begin_write(transaction, TEXT("field"));
+    add_key(transaction, PART_WRITES, cell);
+    redis_arguments_add(writes, cell.name);
+    redis_arguments_add(writes, prefix);
+    redis_arguments_add_number(writes, entry);
+}
+
 void transaction_set_deadline(struct transaction *transaction, struct cell cell, uint64_t after_ms)
 {
     struct redis_arguments *writes = begin_write(transaction, TEXT("deadline"));
@@ -92,13 +102,6 @@ void transaction_call(struct transaction *transaction, const struct text *argume
     redis_arguments_add_number(writes, count);
     for (size_t i = 0; i < count; i++)
         redis_arguments_add(writes, arguments[i]);
-}
-
-void transaction_set_field(struct transaction *transaction, struct cell cell, struct text value)
-{
-    const struct text command[] = {TEXT("HSET"), key_name(transaction->keys, cell.key), cell.name,
-                                   value};
-    transaction_call(transaction, command, COUNT_OF(command));
 }
 
 void transaction_remove(struct transaction *transaction, struct cell cell)

@@ -56,7 +56,9 @@ size_t transaction_append(struct transaction *transaction, struct text kind, str
 /* Sets a CELL_STRING to the id of an entry, followed by `suffix`. */
 void transaction_set_id(struct transaction *transaction, struct cell cell, size_t entry,
                         struct text suffix, uint64_t lifetime_ms);
-void transaction_set_field(struct transaction *transaction, struct cell cell, struct text value);
+/* Sets a CELL_FIELD to `prefix`, followed by the id of an entry. */
+void transaction_set_field(struct transaction *transaction, struct cell cell, struct text prefix,
+                           size_t entry);
 void transaction_set_deadline(struct transaction *transaction, struct cell cell, uint64_t after_ms);
 void transaction_remove(struct transaction *transaction, struct cell cell);
 /* Keeps a note of a deletion, for nodes that miss its entry, and for the eraser. */

@@ -227,6 +227,12 @@ function writes.id()
     call('SET', key, ids[entry + 1] .. suffix, 'PX', lifetime_ms)
 end
 
+-- Sets a hash's field to a text, followed by the id of one of this transaction's entries.
+function writes.field()
+    local key, field, prefix, entry = take(4)
+    call('HSET', key, field, prefix .. ids[entry + 1])
+end
+
 local deadlines = {}
 function writes.deadline()
     local key, member, duration_ms = take(3)
