@@ -42,11 +42,11 @@ static void subtract_from_totals(struct request_totals *totals, const struct req
 
 /* Answering */
 
-/* Removes the request from its list and from `totals`, calls its completion, and frees it. */
+/* Subtracts the request from `totals`, calls its completion, and frees it. It must be on no list.
+ */
 static void answer(struct cluster *cluster, struct request *request, struct request_totals *totals,
                    const struct error *failure)
 {
-    list_remove(&request->link);
     subtract_from_totals(totals, request);
     cluster->sender.expiries -= request->operation.kind == OPERATION_EXPIRE;
     /* Timers that cannot be ended now would only come straight back. */
@@ -65,7 +65,7 @@ static void fail_waiting(struct cluster *cluster, size_t count, struct error err
     struct batch_sender *sender = &cluster->sender;
     sender->retry_count = sender->conflicts = 0;
     for (; count > 0 && !list_is_empty(&sender->waiting); count--)
-        answer(cluster, request_at(sender->waiting.next), &sender->waiting_totals, &error);
+        answer(cluster, request_at(list_take(&sender->waiting)), &sender->waiting_totals, &error);
     event_active(cluster->batch_done, 0, 0);
 }
 
@@ -103,7 +103,6 @@ static bool is_settled(const struct cluster *cluster, const struct batch *batch)
 
 static void free_batch(struct batch *batch)
 {
-    list_remove(&batch->link);
     buffer_free(&batch->due);
     free(batch);
 }
@@ -120,7 +119,7 @@ static void requeue_batches(struct cluster *cluster)
 
     struct list *front = sender->waiting.next;
     size_t first_count = 0; /* the requests that had the conflict */
-    list_for_each (link, &sender->batches) {
+    for (struct list *link; (link = list_take(&sender->batches));) {
         struct batch *batch = container_of(link, struct batch, link);
         for (struct list *taken; (taken = list_take(&batch->requests));) {
             struct request *request = request_at(taken);
@@ -161,10 +160,10 @@ static void answer_settled_batches(struct cluster *cluster)
         }
         pending_state_settle(sender->sequencer.state, batch->last_position);
         while (!list_is_empty(&batch->requests))
-            answer(cluster, request_at(batch->requests.next), &sender->sent_totals,
+            answer(cluster, request_at(list_take(&batch->requests)), &sender->sent_totals,
                    failure_of(batch));
         submit_due_timers(cluster, batch);
-        free_batch(batch);
+        free_batch(container_of(list_take(&sender->batches), struct batch, link));
     }
 }
 
@@ -322,7 +321,8 @@ static void send_batch(struct cluster *cluster)
     pending_state_settle(sender->sequencer.state, UINT64_MAX);
     sender->serial -= batch->has_requests;
     while (!list_is_empty(&batch->requests))
-        answer(cluster, request_at(batch->requests.next), &sender->sent_totals, &batch->failure);
+        answer(cluster, request_at(list_take(&batch->requests)), &sender->sent_totals,
+               &batch->failure);
     free_batch(batch);
 }
 

@@ -191,7 +191,7 @@ struct copy_result log_copy(struct cluster *cluster, struct raw_list entries, st
     while ((copy.result.entries == 0 || !group_commit_is_congested(cluster->group_commit)) &&
            cluster_take_entry(&entries.rest, &entry) && event_id_is_before(copy.last, entry.id)) {
         if (!entry.kind.bytes)
-            entry.time_us = clock_wall_us();
+            entry = (struct stream_entry){entry.id, clock_wall_us(), TEXT(""), TEXT("")};
         if (!append_notes_before(&copy, &entry) && !has_all_notes &&
             is_after_hole(&entry, copy.last)) {
             if (event_id_is_before(copy.last, copy.last_note))

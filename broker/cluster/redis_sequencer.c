@@ -214,7 +214,7 @@ static void guard_timers(struct redis_sequencer *sequencer, struct guarded_topic
         topic->timer_ms[timer] =
             value.bytes ? number_in(first_word(value)) : state->timer_ms[timer];
         if (value.bytes || state->timer_ms[timer] == 0) {
-            guard_exactly(sequencer, cell, value);
+            guard_exactly(sequencer, cell, value.bytes ? value : TEXT(""));
         } else {
             buffer_printf(fresh_scratch(sequencer), "^%" PRIu64 " ", state->timer_ms[timer]);
             transaction_guard(&sequencer->transaction, cell, buffer_text(&sequencer->scratch));

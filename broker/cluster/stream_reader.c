@@ -115,10 +115,10 @@ static void read_notes(struct cluster *cluster, struct raw_list entries, struct 
 /* The reply is a list of one stream, which is its key and its entries. */
 static bool find_entries(struct text reply, struct raw_list *out)
 {
-    uint64_t count;
+    uint64_t streams, parts;
     struct text key;
     out->rest = reply;
-    return redis_take_array(&out->rest, &count) && redis_take_array(&out->rest, &count) &&
+    return redis_take_array(&out->rest, &streams) && redis_take_array(&out->rest, &parts) &&
            redis_take_string(&out->rest, &key) && redis_take_array(&out->rest, &out->count);
 }
 

@@ -40,11 +40,16 @@ static struct waiter *oldest_waiter(const struct deletion_counts *counts)
                : container_of(counts->waiters.next, struct waiter, link);
 }
 
+static struct waiter *take_oldest_waiter(struct deletion_counts *counts)
+{
+    return container_of(list_take(&counts->waiters), struct waiter, link);
+}
+
+/* Frees the waiter, which must be on no list. */
 static void answer(struct waiter *waiter, const struct error *error)
 {
     struct completion completion = waiter->completion;
     struct outcome outcome = {.error = error, .count = waiter->topics};
-    list_remove(&waiter->link);
     free(waiter);
     completion_call(completion, &outcome);
 }
@@ -77,7 +82,7 @@ static void answer_ready(struct deletion_counts *counts)
         examined = waiter->next_result;
         if (!is_complete)
             break;
-        answer(waiter, NULL);
+        answer(take_oldest_waiter(counts), NULL);
     }
     if (deletion_counts_is_idle(counts))
         buffer_free(&counts->results);
@@ -91,8 +96,10 @@ static void on_stored(void *owner, uint64_t tag, const struct outcome *outcome)
     struct waiter *waiter = owner;
     struct deletion_counts *counts = waiter->counts;
     waiter->stored_ms = clock_monotonic_ms();
-    if (outcome->error || !event_id_parse(outcome->id, &waiter->last_id))
+    if (outcome->error || !event_id_parse(outcome->id, &waiter->last_id)) {
+        list_remove(&waiter->link);
         answer(waiter, outcome->error);
+    }
     answer_ready(counts);
 }
 
@@ -130,7 +137,7 @@ void deletion_counts_expire(struct deletion_counts *counts, uint64_t timeout_ms)
     for (struct waiter *waiter;
          (waiter = oldest_waiter(counts)) && waiter->last_id.epoch != 0 &&
          clock_since(clock_monotonic_ms(), waiter->stored_ms) >= timeout_ms;) {
-        answer(waiter, &late);
+        answer(take_oldest_waiter(counts), &late);
         answer_ready(counts);
     }
 }
