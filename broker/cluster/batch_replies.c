@@ -101,7 +101,7 @@ static void take_result(struct cluster *cluster, struct batch *batch,
     sender->is_server_checked = true;
     if (result->status != TRANSACTION_DONE) {
         retry_later(cluster, batch);
-        if (result->status == TRANSACTION_CONFLICT) {
+        if (result->status == TRANSACTION_CONFLICT && batch->has_requests) {
             batch->state = BATCH_CONFLICT;
             facts_clear(&sender->sequencer.facts);
             facts_learn(&sender->sequencer.facts, result->values);

@@ -187,7 +187,11 @@ static void add_revocation(struct cluster *cluster, struct text body)
     transaction_call(transaction, add, COUNT_OF(add));
 }
 
-static void decide(struct cluster *cluster, struct request *request, uint64_t now_us)
+/* Until a batch is answered, those of its records that have been read back count twice against a
+ * budget. So while `is_usage_exact` is false, this does not refuse a request for lack of room, and
+ * returns false instead. */
+static bool decide(struct cluster *cluster, struct request *request, uint64_t now_us,
+                   bool is_usage_exact)
 {
     struct redis_sequencer *sequencer = &cluster->sender.sequencer;
     if (request->kind != REQUEST_OPERATION) {
@@ -196,17 +200,20 @@ static void decide(struct cluster *cluster, struct request *request, uint64_t no
             sequencer, is_revoke ? TEXT("revoke") : TEXT("close"), request->operation.data);
         if (is_revoke)
             add_revocation(cluster, request->operation.data);
-        return;
+        return true;
     }
     struct decision decision;
     request->planned = redis_sequencer_add(sequencer, &request->operation, now_us, &decision);
     if (decision.refusal.code == ERROR_NONE)
-        return;
+        return true;
+    if (decision.lacks_room && !is_usage_exact)
+        return false;
     request->refusal = malloc(sizeof *request->refusal);
     if (request->refusal)
         *request->refusal = decision.refusal;
     else
         sequencer->transaction.failed = true;
+    return true;
 }
 
 /* With redis.max_bytes, less is sent at a time, so that trimming does not overtake the readers. */
@@ -226,18 +233,23 @@ static void fill_batch(struct cluster *cluster, struct batch *batch)
                                            .is_caught_up = sender->retry_is_caught_up,
                                            .epoch = cluster->redis_last_id.epoch});
     sender->retry_count = 0;
+    sender->awaits_settling = false;
     uint64_t now_us = clock_wall_us();
+    bool is_usage_exact = !pending_state_has_usage(sender->sequencer.state);
     size_t topics = 0,
            last_byte = sender->sent_totals.bytes + limit_bytes(cluster, BATCH_BYTES, 16);
     for (; room > 0 && topics < BATCH_TOPICS && sender->sent_totals.bytes < last_byte &&
            !list_is_empty(&sender->waiting);
          room--) {
-        struct request *request = request_at(list_take(&sender->waiting));
+        struct request *request = request_at(sender->waiting.next);
+        sender->awaits_settling = !decide(cluster, request, now_us, is_usage_exact);
+        if (sender->awaits_settling)
+            break;
+        list_take(&sender->waiting);
         subtract_from_totals(&sender->waiting_totals, request);
         add_to_totals(&sender->sent_totals, request);
         list_append(&batch->requests, &request->link);
         topics += request->operation.topic_count;
-        decide(cluster, request, now_us);
     }
     batch->has_requests = !list_is_empty(&batch->requests);
     batch->last_position = sender->sequencer.next_position - 1;
@@ -339,7 +351,9 @@ static bool can_send(const struct cluster *cluster)
     const struct batch_sender *sender = &cluster->sender;
     /* With replicas, send one batch at a time: a batch that queued behind a WAIT would use up its
      * own timeout there. */
-    return cluster->full.state == ROOM_ENOUGH && !sender->is_retry_due && !sender->awaits_refresh &&
+    return cluster->full.state == ROOM_ENOUGH &&
+           (!sender->awaits_settling || list_is_empty(&sender->batches)) && !sender->is_retry_due &&
+           !sender->awaits_refresh &&
            sender->in_flight < (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT) &&
            sender->sent_totals.count < UNANSWERED_REQUESTS &&
            sender->sent_totals.bytes < limit_bytes(cluster, UNANSWERED_BYTES, 4);

@@ -53,6 +53,7 @@ struct batch_sender {
     bool is_script_known;   /* Redis has the script, as far as this node knows */
     bool is_server_checked; /* the script has checked this connection's server */
     bool awaits_refresh;
+    bool awaits_settling;  /* send nothing until every batch has been answered */
     uint64_t refreshed_ms; /* when the server last described itself; monotonic */
     struct error refusal;  /* why Redis did not run the last batch; or ERROR_NONE */
 };

@@ -139,6 +139,14 @@ uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)
     return committed_state_usage(&state->committed, usage) + state->usage[usage];
 }
 
+bool pending_state_has_usage(const struct pending_state *state)
+{
+    for (size_t i = 0; i < USAGE_COUNT; i++)
+        if (state->usage[i] > 0)
+            return true;
+    return false;
+}
+
 /* Finds or adds the change for `name`, and makes it the newest. Without a table, it always adds
  * one. Returns NULL if out of memory. */
 static struct change *store(struct pending_state *state, struct hash_table *table,

@@ -38,6 +38,8 @@ int pending_state_key(const struct pending_state *state, struct text key, uint64
 int pending_state_last_deletion(const struct pending_state *state, struct text topic,
                                 uint64_t *position);
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage);
+/* True if a pending change adds to any usage. */
+bool pending_state_has_usage(const struct pending_state *state);
 
 void pending_state_set_topic(struct pending_state *state, uint64_t position, struct text topic,
                              const struct topic_state *value);

@@ -124,6 +124,7 @@ static bool check_room_for_timers(struct run *run)
         pending_state_usage(run->sequencer->state, USAGE_FINISH_TIMERS) + new_timers <=
             FINISH_TIMERS_MAX)
         return true;
+    run->decision->lacks_room = true;
     return error_set(&run->decision->refusal, ERROR_UNAVAILABLE,
                      "finish_after: %d topics are waiting already; finish some", FINISH_TIMERS_MAX);
 }
@@ -169,6 +170,7 @@ static bool check_room_for_event(struct run *run, const struct new_record *event
         limit += limit / 16;
     if (out->growth == 0 || pending_state_usage(state, out->segment_list) + out->growth <= limit)
         return true;
+    run->decision->lacks_room = true;
     return error_set(&run->decision->refusal, ERROR_STORAGE_FULL,
                      "kept events fill the %" PRIu64 " bytes of this topic's history class; delete "
                      "topics, or raise its max_bytes",
@@ -342,6 +344,7 @@ void rules_apply(const struct sequencer *sequencer, const struct operation *oper
     /* Field by field, so that each publish does not clear the error's message too. */
     out->position = 0;
     out->finished_topic = TEXT_ABSENT;
+    out->lacks_room = false;
     out->refusal.code = ERROR_NONE;
     rules[operation->kind](&(struct run){sequencer, operation, now_us, out, topics});
 }

@@ -34,6 +34,7 @@ struct decision {
     uint64_t position;
     /* If that record is an end that existed before, this is its topic. Otherwise it is absent. */
     struct text finished_topic;
+    bool lacks_room;      /* it is refused because of a budget */
     struct error refusal; /* its code is ERROR_NONE on success */
 };
 
