@@ -62,18 +62,3 @@ def refusal(node, topic, data, **fields):
     with pytest.raises(AdminError) as failure:
         node.publish(topic, data, **fields)
     return failure.value.code
-
-
-def wait_caught_up(redis, *nodes, stream="sse-broker"):
-    """Waits until the nodes have read everything that Redis has now."""
-    last = redis.call("HGET", f"{stream}:meta", "last")
-    epoch, number = last.split("-")
-    for node in nodes:
-        wait_until(lambda: _has_read(node, f"{int(epoch):x}", int(number)), "the node to catch up")
-
-
-def _has_read(node, epoch, number):
-    subscriber = node.subscribe("catch-up")
-    opening_epoch, _, opening_number = (subscriber.until("broker.open").id or "").partition("-")
-    subscriber.close()
-    return opening_epoch == epoch and int(opening_number) >= number

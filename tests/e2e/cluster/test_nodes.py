@@ -1,11 +1,13 @@
 """Nodes that share a working Redis act as one broker."""
 
+import random
+import re
 import time
 
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.cluster import refusal, wait_healthy
+from support.cluster import FORMAT_2, refusal, wait_healthy
 from support.delivery import received_so_far, summarize
 from support.tokens import bearer, key_setting, mint
 
@@ -232,3 +234,43 @@ def test_a_batch_may_name_more_topics_than_lua_can_pass_to_a_call(cluster):
         one.admin.send(*({"cmd": "publish", "topic": [f"{n}/{i}" for i in range(1000)], "data": "x"}
                          for n in range(10)))
     assert [one.admin.receive()["ok"] for _ in range(10)] == [True] * 9 + [False]
+
+
+def random_request(chance, serial):
+    topic = f"g{chance.randrange(2)}/t{chance.randrange(4)}"
+    timer = chance.choice([{}, {}, {"finish_after": "20ms"}, {"ttl": "30ms"}, {"final": True}])
+    return chance.choices([
+        {"cmd": "publish", "topic": topic, "data": f"<{serial}>", **timer},
+        {"cmd": "finish", "topic": topic},
+        {"cmd": "touch", "topic": topic, "finish_after": "10ms"},
+        {"cmd": "delete", "topic": chance.choice([topic, topic[:3] + "*"])},
+    ], weights=[12, 1, 1, 3])[0]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_racing_nodes_leave_a_redis_stream_that_obeys_the_rules(cluster, seed):
+    chance, redis = random.Random(seed), cluster.redis()
+    redis.call("SET", "sse-broker:eraser", "")  # Nothing is erased while this lease lasts.
+    nodes = cluster.nodes(3, redis.url, FORMAT_2)
+    accepted = [[] for _ in nodes]
+    for turn in range(40):
+        batches = [[random_request(chance, f"{n} {turn} {i}") for i in range(20)] for n in range(3)]
+        for node, batch in zip(nodes, batches, strict=True):
+            node.admin.send(*batch)
+        for n, batch in enumerate(batches):
+            for request in batch:
+                reply = nodes[n].admin.receive()
+                assert reply["ok"] or reply["error"]["code"] == "topic_finished"
+                if reply["ok"] and "data" in request:
+                    accepted[n].append(request["data"])
+
+    finished, stored = set(), []
+    for _, (_, kind, _, _, _, body) in redis.call("XRANGE", "sse-broker", "-", "+")[1:]:
+        topic, event = re.search(r"g\d/(t\d|\*)", body)[0], re.search(r"<\d \d+ \d+>", body)
+        if kind == "event" and not event and body[4] == "\7":
+            finished = {each for each in finished if not each.startswith(topic.rstrip("*"))}
+        elif kind != "event" or event:
+            assert topic not in finished
+            stored += [event[0]] if event else []
+            finished |= set() if event else {topic}
+    assert [[data for data in stored if data[1] == str(n)] for n in range(3)] == accepted
