@@ -106,6 +106,10 @@ void log_writer_release(struct log_writer *writer, const struct record *record);
  * next call. */
 enum log_step log_writer_read(struct log_writer *writer, uint64_t position, struct log_entry *out);
 
+/* While paused, no compaction starts, and one that has not replaced its files yet is given up.
+ * Returns true once none is under way. */
+bool log_writer_pause_compaction(struct log_writer *writer, bool is_paused);
+
 /* The segment list that an event on these topics is written to. */
 uint8_t log_writer_list_for(const struct log_writer *writer, struct text topics);
 /* The limits of a list. The list of a class that is no longer configured keeps its last ones. */

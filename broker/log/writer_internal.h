@@ -48,6 +48,7 @@ struct log_writer {
     /* Arrays of struct log_name. The last saved point may still need the retired files. */
     struct buffer retired_files, files_to_delete;
     uint64_t points_begun, last_point_finished, last_point_saved; /* points are numbered from 1 */
+    bool is_compacting, is_compaction_paused;
     struct callback point_finished;
     uint64_t erased_through; /* the deletions up to this position have had their data erased */
     size_t last_compacted_list;

@@ -146,6 +146,7 @@ static bool pass_entry(struct topic_table *table, struct topic *topic, uint64_t 
     enum log_step step = log_writer_read(table->log, position, &entry);
     if (step == LOG_RETRY)
         return false;
+    entry.past_eviction = step == LOG_ENTRY && entry.past_eviction && !table->is_starting_empty;
     bool is_held = step == LOG_ENTRY && !entry.is_deletion &&
                    topic_row_holds(row, position, entry.past_eviction);
     if (position >= row->first_readable) {
@@ -239,8 +240,8 @@ void hiding_after_event(struct topic_table *table, struct topic *topic)
 {
     /* If entries were waiting to be released already, a job for them exists. */
     size_t budget = WORK_PER_EVENT;
-    if (!has_unreleased(&topic->row) && !catch_up(table, topic, &budget) &&
-        !hiding_is_full(&table->hiding))
+    bool has_job = has_unreleased(&topic->row);
+    if (!catch_up(table, topic, &budget) && !has_job && !hiding_is_full(&table->hiding))
         add_job(table, 0, topic->key.text);
     evict_replaced(table, topic, &topic->row.kept_event);
     evict_replaced(table, topic, &topic->row.kept_end);

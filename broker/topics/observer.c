@@ -226,8 +226,10 @@ static void on_committed(void *context, const struct record *record)
     struct topic_table *table = context;
     if (!follows_the_log(table))
         return;
-    if (table->old_timers.length > 0)
+    if (table->is_starting_empty) {
+        rebuild_adopt_earlier_losses(table);
         rebuild_apply_old_timers(table, record->position);
+    }
     table_apply_commit(table, record);
     table->rebuild.released_through = record->position;
     table_note_work(table, record);
@@ -251,10 +253,9 @@ static enum log_eviction on_evict(void *context, const struct record *record)
     if (!may_evict(table, record))
         return LOG_EVICT_LATER;
     const struct log_segment_list *list = &table->log_shared->segments.lists[record->list_index];
+    bool was_passed = record->position <= list->evicted_through && !table->is_starting_empty;
     enum log_eviction decision =
-        record_is_entry(record)
-            ? table_apply_eviction(table, record, record->position <= list->evicted_through)
-            : LOG_EVICTED;
+        record_is_entry(record) ? table_apply_eviction(table, record, was_passed) : LOG_EVICTED;
     if ((decision == LOG_EVICTED || decision == LOG_RELEASED_BEFORE) && !list->holds_kept) {
         summary_raise(&table->summary->unlisted, record->position);
         summary_raise(&table->summary->gone_through[record->list_index], record->position);

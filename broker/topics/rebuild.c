@@ -28,21 +28,23 @@ void table_break(struct topic_table *table, const char *cause)
     table_wake(table);
 }
 
-/* The last position that eviction or compaction may have removed. */
-static uint64_t last_removed(const struct log_shared *log)
+/* Only the lost index knew which entries had been deleted, trimmed or replaced before eviction or
+ * compaction removed them. So a cursor from before those gets an uncertain gap. */
+static void forget_removed_entries(struct topic_table *table, bool are_evictions_known)
 {
-    uint64_t last = 0;
+    const struct log_shared *log = table->log_shared;
     for (uint32_t used = log->lists_used; used; used &= used - 1) {
         const struct log_segment_list *list = &log->segments.lists[__builtin_ctz(used)];
         const struct log_segment_order *order = &list->orders[list->version % 2];
-        last = max_u64(last, list->evicted_through);
+        uint64_t last = are_evictions_known && !list->holds_kept ? 0 : list->evicted_through;
         for (size_t i = 0; i < order->count; i++) {
             const struct log_segment *segment = &log->segments.segments[order->slots[i]];
             if (segment->file.generation > 0)
                 last = max_u64(last, segment->last);
         }
+        summary_raise(&table->summary->unlisted, max_u64(last, list->evicted_through));
+        summary_raise(&table->summary->forgotten, last);
     }
-    return last;
 }
 
 static void start_rebuild(struct topic_table *table)
@@ -60,9 +62,9 @@ static void start_rebuild(struct topic_table *table)
     summary->deletions_pending = false;
     summary->old_marks_through = 0;
     summary->uncertain_is_recent = true;
-    summary_raise(&summary->uncertain, table->log_shared->last_evicted_entry);
-    summary_raise(&summary->forgotten, last_removed(table->log_shared));
-    summary_raise(&summary->unlisted, last_removed(table->log_shared));
+    summary_raise(&summary->uncertain,
+                  max_u64(summary->evicted, table->log_shared->last_evicted_entry));
+    forget_removed_entries(table, false);
 
     table->rebuild.position = summary->all_gone_through;
     table->rebuild.not_before_ms = clock_monotonic_ms() + PAUSE_MS;
@@ -109,7 +111,8 @@ uint64_t rebuild_work(struct topic_table *table)
 {
     if (table->state == TABLE_BROKEN) {
         uint64_t wait_ms = clock_since(table->rebuild.not_before_ms, clock_monotonic_ms());
-        if (wait_ms > 0 || table->point)
+        /* A compaction would drop records that the rebuild has counted. */
+        if (!log_writer_pause_compaction(table->log, true) || wait_ms > 0 || table->point)
             return max_u64(wait_ms, RETRY_MS);
         start_rebuild(table);
     }
@@ -125,6 +128,7 @@ uint64_t rebuild_work(struct topic_table *table)
             table->rebuild.released_through = table->log_shared->committed;
             table->is_point_wanted = true;
             index_writer_set_rebuilding(table->writer, false);
+            log_writer_pause_compaction(table->log, false);
             degradation_clear(DEGRADED_INDEX_REBUILDING);
             break;
         }
@@ -170,6 +174,9 @@ static void set_position(struct topic_table *table, struct text text, uint64_t p
 
 void rebuild_adopt_earlier_losses(struct topic_table *table)
 {
+    if (table->has_earlier_losses)
+        return;
+    table->has_earlier_losses = true;
     const struct log_shared *log = table->log_shared;
     const struct eviction_marks *marks = &log->eviction_marks;
     struct index_summary *summary = table->summary;
@@ -188,8 +195,5 @@ void rebuild_adopt_earlier_losses(struct topic_table *table)
     summary->old_marks_key[0] = marks->key.words[0];
     summary->old_marks_key[1] = marks->key.words[1];
     table->totals.old_marks_since_ms = table->totals.uncertain_since_ms = clock_wall_ms();
-    summary_raise(&summary->unlisted, last_removed(log));
-    /* Only the lost index knew which of the removed entries had been deleted or trimmed. */
-    if (summary->old_marks_through == 0)
-        summary_raise(&summary->forgotten, last_removed(log));
+    forget_removed_entries(table, summary->old_marks_through > 0);
 }

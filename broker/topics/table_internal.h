@@ -79,6 +79,9 @@ struct topic_table {
     struct hiding hiding;
     struct timers timers;
     struct rebuild rebuild;
+    /* Recovery started from an empty index. It replays even the records that eviction has passed in
+     * a class that keeps events, and then has them evicted again. */
+    bool is_starting_empty, has_earlier_losses;
     struct text old_timers; /* those that recovery has not reached yet */
 
     struct log_point *point; /* of the save that is under way */
@@ -195,5 +198,5 @@ void table_break(struct topic_table *table, const char *cause);
 uint64_t rebuild_work(struct topic_table *table);
 /* Applies the old timers that come before `position`. */
 void rebuild_apply_old_timers(struct topic_table *table, uint64_t position);
-/* Follows a recovery that started from an empty index. */
+/* Records what was lost before the first record that recovery replays. Acts only once. */
 void rebuild_adopt_earlier_losses(struct topic_table *table);

@@ -268,6 +268,7 @@ static bool recover(struct topic_table *table, struct text old_timers, struct er
     bool is_resumed = table->is_saved = resume(table);
     if (!is_resumed) {
         index_writer_clear(table->writer);
+        table->is_starting_empty = true;
         table->old_timers = old_timers;
     }
     table->summary->forget_after_ms = table->config->history.forget_after_ms;
@@ -275,10 +276,11 @@ static bool recover(struct topic_table *table, struct text old_timers, struct er
     if (!log_writer_recover(table->log, &observer, error))
         return false;
     if (!is_resumed) {
-        rebuild_apply_old_timers(table, UINT64_MAX);
         rebuild_adopt_earlier_losses(table);
+        rebuild_apply_old_timers(table, UINT64_MAX);
         table->is_point_wanted = table->log_shared->committed > 0 || old_timers.length > 0;
     }
+    table->is_starting_empty = false;
     table->old_timers = TEXT_ABSENT;
     table->rebuild.released_through = table->log_shared->committed;
     if (table_is_working(table)) {

@@ -200,6 +200,11 @@ static bool may_have_lost(const struct index_summary *summary, uint64_t after)
            summary->forgotten > after || summary->old_marks_through > after;
 }
 
+static uint64_t if_after(uint64_t position, uint64_t after)
+{
+    return position > after ? position : 0;
+}
+
 /* Adds the losses from before the index was built, which no row records. */
 static enum index_result add_earlier_losses(struct topic_reader *reader, struct text selector,
                                             const struct selector_key *key, uint64_t after,
@@ -219,16 +224,11 @@ static enum index_result add_earlier_losses(struct topic_reader *reader, struct 
         if (result != INDEX_OK)
             return result;
         uint64_t *loss = mark.is_certain ? &out->evicted : &uncertain;
-        *loss = max_u64(*loss, mark.position);
+        *loss = max_u64(*loss, if_after(mark.position, after));
     }
     uint64_t *loss = summary->uncertain_is_recent ? &out->uncertain : &out->forgotten;
-    *loss = max_u64(*loss, uncertain);
+    *loss = max_u64(*loss, if_after(uncertain, after));
     return INDEX_OK;
-}
-
-static uint64_t if_after(uint64_t position, uint64_t after)
-{
-    return position > after ? position : 0;
 }
 
 enum index_result topic_reader_loss(struct topic_reader *reader, struct text selector,
@@ -245,13 +245,13 @@ enum index_result topic_reader_loss(struct topic_reader *reader, struct text sel
         return result;
 
     struct topic_loss loss = {.evicted = row.evicted, .trimmed = row.trimmed, .erased = row.erased};
-    if (row.flags & TOPIC_FIRST) {
+    if (row.flags & TOPIC_FIRST)
         loss.first = row.created;
-    } else {
+    else
         loss.forgotten = row.forgotten;
-        if (row.deleted == 0)
-            result = add_earlier_losses(reader, selector, &key, after, &loss);
-    }
+    /* What came before a deletion or a `first` is not this topic's loss. */
+    result = add_earlier_losses(reader, selector, &key,
+                                max_u64(after, max_u64(row.deleted, loss.first)), &loss);
     if (key.is_ancestor)
         loss = (struct topic_loss){
             .uncertain = max_u64(loss.uncertain, loss.evicted),

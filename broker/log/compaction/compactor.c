@@ -39,9 +39,10 @@ static void finish(struct compactor *compactor, int errnum)
 {
     compaction_free(compactor->compaction);
     compactor->compaction = NULL;
+    compactor->writer->is_compacting = false;
     compactor->retry_ms = errnum ? clock_monotonic_ms() + RETRY_MS : 0;
     /* EAGAIN means that the log's owner cannot judge records for the moment. */
-    compactor->has_failed = errnum && errnum != EAGAIN;
+    compactor->has_failed = errnum && errnum != EAGAIN && !compactor->writer->is_compaction_paused;
     if (compactor->has_failed)
         degradation_report(DEGRADED_COMPACTION_FAILING, "%s", strerror(errnum));
     callback_call(compactor->files_changed);
@@ -50,20 +51,22 @@ static void finish(struct compactor *compactor, int errnum)
 static void start(struct compactor *compactor, uint64_t now_ms)
 {
     struct plan plan;
-    if (now_ms < compactor->retry_ms)
+    if (now_ms < compactor->retry_ms || compactor->writer->is_compaction_paused)
         return;
     compactor->started_ms = now_ms;
     if (plan_choose(compactor->writer, &plan))
         compactor->compaction = compaction_new(compactor->writer, &plan);
     else
         compactor->has_failed = false;
+    compactor->writer->is_compacting = compactor->compaction != NULL;
 }
 
 static void proceed(struct compactor *compactor, uint64_t now_ms)
 {
     struct compaction *compaction = compactor->compaction;
     if (compaction_step(compaction) == COMPACTION_POINT) {
-        if (now_ms > compactor->worked_ms + POINT_TIMEOUT_MS)
+        if (now_ms > compactor->worked_ms + POINT_TIMEOUT_MS ||
+            compactor->writer->is_compaction_paused)
             compaction_cancel(compaction);
         compaction_advance(compaction);
     }
@@ -105,6 +108,12 @@ bool compactor_is_behind(const struct compactor *compactor)
 {
     return compactor->compaction && !compactor->has_failed && plan_is_overfull(compactor->writer) &&
            clock_monotonic_ms() < compactor->started_ms + LONGEST_HOLD_MS;
+}
+
+bool log_writer_pause_compaction(struct log_writer *writer, bool is_paused)
+{
+    writer->is_compaction_paused = is_paused;
+    return !writer->is_compacting;
 }
 
 static void on_worked(struct job *job)
