@@ -138,7 +138,7 @@ def recover_once(trial: Trial, broker: Broker, topic: int) -> Metrics:
 def restart(trial: Trial, history_mib: int) -> Metrics:
     """Filling takes long, so one history serves for three restarts."""
     history_mib = trial.size(history_mib)
-    broker = trial.broker({"history.max_bytes": f"{history_mib}MiB"})
+    broker = trial.broker({"workers": 2, "history.max_bytes": f"{history_mib}MiB"})
     fill_history(broker, trial.load(), history_mib << 20)
     starts = [restart_once(trial, broker, HISTORY_TOPICS + turn) for turn in range(3)]
     history = broker.call("stats")["history"]

@@ -6,7 +6,7 @@ from bench.results import Figure, Results
 from bench.rows import BROKER_ALONE, COMPARISON, SCALE, Row
 from bench.servers import BROKER, NCHAN
 
-UNITS = {"_bytes": " B", "_mb": " MB", "_us": " µs", "_ms": " ms", "_percent": "%", "_second": "/s"}
+UNITS = {"_bytes": " B", "_mb": " MB", "_mib": " MiB", "_us": " µs", "_ms": " ms", "_percent": "%", "_second": "/s"}
 TARGET_COLUMNS = ["Target", "Met"]  # the last cells of every row
 
 
