@@ -16,6 +16,7 @@
 #include "broker/process/config_validate.h"
 #include "broker/process/drop_privileges.h"
 #include "broker/process/signals_and_limits.h"
+#include "broker/topics/topic_table.h"
 #include "broker/workers/commands.h"
 
 #include <event2/event.h>
@@ -128,6 +129,7 @@ static bool create_supervision(struct master *master)
     arguments->listeners = &master->listeners;
     arguments->log_fd = publisher_log_descriptor(master->publisher);
     arguments->history_fd = publisher_history_descriptor(master->publisher);
+    arguments->index_fd = topic_table_descriptor(publisher_topics(master->publisher));
     arguments->worker_load = worker_load_create(arguments->worker_slots);
     if (!arguments->worker_load ||
         !random_fill(arguments->ticket_keys, sizeof arguments->ticket_keys))

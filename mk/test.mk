@@ -45,6 +45,12 @@ test-programs: all $(NODE_MODULES)
 $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --loglevel=error
 
+# See tests/unit/support/counted_reads.h.
+COUNTING_TESTS := $(addprefix $(OUT)/unit/worker/,test_history_model test_replay_cost)
+COUNTED_READS := $(addprefix log_reader_,read follow) \
+	$(addprefix topic_reader_,row forwards backwards loss deletion scan visibility)
+$(COUNTING_TESTS): private LINK += $(COUNTED_READS:%=-Wl,--wrap=%)
+
 # The unit tests of one VARIANT. A test's output is shown only if it fails.
 test-unit: $(UNIT_TESTS:=.run)
 

@@ -1,7 +1,7 @@
 /* The life of a worker, and its event loop.
  *
  * A worker receives its descriptors and then its configuration from the master, enters the sandbox,
- * indexes the log, and serves clients until it is told to drain.
+ * and serves clients until it is told to drain.
  *
  * Each turn of the loop has two halves. First libevent runs the callbacks for sockets, timers and
  * the master's messages, which mostly queue work. Then end_turn reads new log entries, sends to the
@@ -35,12 +35,29 @@
 #define LOG_ENTRIES_PER_TURN 4096
 #define REVOCATIONS_PER_TICK 2048
 #define LONGEST_TICK_MS 250
+#define READER_REFRESH_MS 1000
 
 void worker_fail(struct worker_process *process, const char *doing, const char *cause)
 {
     logging_error("cannot %s: %s", doing, cause);
     process->failed = true;
     process->phase = STOPPED;
+}
+
+/* Reports damage, which only the master can repair, and closes files that are no longer needed. */
+static void look_after_readers(struct worker_process *process)
+{
+    struct channel *channel = process->worker.channel;
+    uint64_t suspect = log_reader_take_suspect(process->log);
+    if (suspect && channel)
+        message_send_suspect(channel, suspect);
+    if (topic_reader_take_damage(process->topics) && channel)
+        message_send_empty(channel, MESSAGE_INDEX_DAMAGED);
+    if (process->loop_heartbeat.tick_ms - process->readers_refreshed_ms >= READER_REFRESH_MS) {
+        process->readers_refreshed_ms = process->loop_heartbeat.tick_ms;
+        log_reader_refresh(process->log);
+        topic_reader_refresh(process->topics);
+    }
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -57,9 +74,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
     degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
-    uint64_t suspect = log_reader_take_suspect(process->log);
-    if (suspect && worker->channel)
-        message_send_suspect(worker->channel, suspect);
+    look_after_readers(process);
     master_publishes_expire(worker);
     streams_follow_clock(worker);
     revocations_sweep(&worker->auth->revoked, clock_wall_ms(), REVOCATIONS_PER_TICK);
@@ -78,6 +93,12 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 static void on_wake(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
+}
+
+static void on_retry(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    log_tail_retry(((struct worker_process *)context)->worker.log_tail);
 }
 
 static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
@@ -123,10 +144,13 @@ static bool take_descriptors(struct worker_process *process, struct error *error
     degradation_use_table(stream_table_writer_degradations(worker->stream_table));
     worker->counters = stream_table_writer_counters(worker->stream_table);
     process->log = log_reader_open(start->log_fd, start->history_fd, error);
+    if (process->log)
+        process->topics = topic_reader_open(start->index_fd, start->history_fd, false, error);
     close(start->stream_table_fd);
     close(start->worker_load_fd);
     close(start->log_fd);
-    return process->log != NULL;
+    close(start->index_fd);
+    return process->topics != NULL;
 }
 
 static bool start_modules(struct worker_process *process)
@@ -136,14 +160,15 @@ static bool start_modules(struct worker_process *process)
     process->wake = event_new(worker->base, process->start.wake_fd, EV_READ | EV_PERSIST | EV_ET,
                               on_wake, NULL);
     process->tick = evtimer_new(worker->base, on_tick, process);
+    process->retry = evtimer_new(worker->base, on_retry, process);
     process->drain_deadline = evtimer_new(worker->base, on_drain_deadline, process);
-    worker->log_tail = log_tail_new(process->log, stream_wake, worker);
+    worker->log_tail = log_tail_new(process->log, process->topics, stream_wake, worker);
     worker->routes = &router_routes;
     worker->auth = auth_new();
-    return process->wake && process->tick && process->drain_deadline && worker->log_tail &&
-           worker->auth && event_add(process->wake, NULL) == 0 && streams_start(worker) &&
-           connections_start(worker, &h1_protocol) && master_publishes_start(worker) &&
-           h2_sessions_start(worker);
+    return process->wake && process->tick && process->retry && process->drain_deadline &&
+           worker->log_tail && worker->auth && event_add(process->wake, NULL) == 0 &&
+           streams_start(worker) && connections_start(worker, &h1_protocol) &&
+           master_publishes_start(worker) && h2_sessions_start(worker);
 }
 
 void worker_start(struct worker_process *process)
@@ -225,6 +250,10 @@ static void end_turn(struct worker_process *process, uint64_t began_ms)
     streams_continue_ending(worker);
     streams_continue_refresh(worker);
     streams_send(worker);
+    uint64_t retry_ms = log_tail_retry_delay_ms(worker->log_tail);
+    if (retry_ms > 0 && !evtimer_pending(process->retry, NULL) &&
+        !loop_set_timer(process->retry, retry_ms))
+        log_tail_retry(worker->log_tail);
     connections_run_scheduled(worker);
     streams_reap(worker);
     connections_reap(worker);
@@ -267,9 +296,11 @@ static void tear_down(struct worker_process *process)
     auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);
+    topic_reader_close(process->topics);
     if (process->log)
         log_reader_close(process->log);
-    struct event *events[] = {process->wake, process->tick, process->drain_deadline};
+    struct event *events[] = {process->wake, process->tick, process->retry,
+                              process->drain_deadline};
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i])
             event_free(events[i]);

@@ -9,7 +9,7 @@
 enum worker_phase {
     AWAITING_START,
     AWAITING_CONFIG,
-    READING_LOG, /* it indexes the existing history before it accepts connections */
+    READING_LOG, /* it passes what was published since it opened the log */
     SERVING,
     STOPPED,
 };
@@ -21,8 +21,10 @@ struct worker_process {
     bool has_all_revocations;
     struct message_start start;
     struct log_reader *log;
+    struct topic_reader *topics;
+    uint64_t readers_refreshed_ms;
     enum log_tail_progress log_tail_progress;
-    struct event *wake, *tick, *drain_deadline;
+    struct event *wake, *tick, *retry, *drain_deadline;
     struct loop_heartbeat loop_heartbeat;
     uint64_t tick_due_us;
 };

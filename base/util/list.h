@@ -38,6 +38,18 @@ static inline void list_append(struct list *head, struct list *node)
     head->previous = node;
 }
 
+/* Moves every member of `from` to the end of `head`, in constant time. */
+static inline void list_append_all(struct list *head, struct list *from)
+{
+    if (list_is_empty(from))
+        return;
+    from->next->previous = head->previous;
+    head->previous->next = from->next;
+    from->previous->next = head;
+    head->previous = from->previous;
+    list_init(from);
+}
+
 /* Does nothing if the member is on no list. */
 static inline void list_remove(struct list *node)
 {

@@ -19,7 +19,7 @@
 
 /* The descriptors that a worker gets, in the order of their new numbers. */
 struct inherited_fds {
-    int fds[6 + CONFIG_MAX_LISTENERS];
+    int fds[7 + CONFIG_MAX_LISTENERS];
     int count;
 };
 
@@ -45,6 +45,7 @@ static void describe_start(const struct worker_process *worker,
     start->wake_fd = pass_to_worker(inherited, worker->wake_fd);
     start->log_fd = pass_to_worker(inherited, arguments->log_fd);
     start->history_fd = pass_to_worker(inherited, arguments->history_fd);
+    start->index_fd = pass_to_worker(inherited, arguments->index_fd);
     for (size_t i = LISTENER_FIRST_PUBLIC; i < arguments->listeners->count; i++) {
         const struct listen_socket *listen_socket = &arguments->listeners->sockets[i];
         start->listeners[start->listener_count].fd = pass_to_worker(inherited, listen_socket->fd);

@@ -6,6 +6,7 @@
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
+#include "broker/topics/topic_table.h"
 #include "broker/workers/publish_requests.h"
 
 #include <event2/event.h>
@@ -79,6 +80,10 @@ static bool on_message(void *context, uint8_t type, struct text body)
     if (type == MESSAGE_SUSPECT && message_decode_suspect(body, &position)) {
         publisher_check_for_damage(supervisor->publisher, position);
         return true;
+    }
+    if (type == MESSAGE_INDEX_DAMAGED) {
+        topic_table_report_damage(publisher_topics(supervisor->publisher));
+        return body.length == 0;
     }
     if (type != MESSAGE_READY || body.length > 0 || worker->is_ready)
         return false;

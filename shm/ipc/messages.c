@@ -20,6 +20,7 @@ void message_send_start(struct channel *channel, const struct message_start *mes
     binary_put_u32(out, (uint32_t)message->wake_fd);
     binary_put_u32(out, (uint32_t)message->log_fd);
     binary_put_u32(out, (uint32_t)message->history_fd);
+    binary_put_u32(out, (uint32_t)message->index_fd);
     binary_put_u32(out, message->listener_count);
     for (size_t i = 0; i < message->listener_count; i++) {
         binary_put_u32(out, (uint32_t)message->listeners[i].fd);
@@ -40,6 +41,7 @@ bool message_decode_start(struct text body, struct message_start *out)
     out->wake_fd = (int)binary_get_u32(&in);
     out->log_fd = (int)binary_get_u32(&in);
     out->history_fd = (int)binary_get_u32(&in);
+    out->index_fd = (int)binary_get_u32(&in);
     out->listener_count = binary_get_u32(&in);
     if (out->listener_count > CONFIG_MAX_LISTENERS || out->worker_slot >= out->worker_slots)
         return false;

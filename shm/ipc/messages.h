@@ -2,7 +2,7 @@
  *
  * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START and
  * CONFIG, and a REVOKE for each revocation in force, followed by REVOCATIONS_SENT. The worker
- * answers READY once it has all of these, has read the log and is accepting connections.
+ * answers READY once it has all of these, and is accepting connections.
  *
  * A decoder returns false if the body is too short or has bytes left over. The texts that it
  * returns point into the body. */
@@ -33,7 +33,8 @@ enum message_type {
     MESSAGE_DONE,
     MESSAGE_PUBLISH,
     MESSAGE_COMMAND,
-    MESSAGE_SUSPECT, /* a position from log_reader_take_suspect; not answered */
+    MESSAGE_SUSPECT,       /* a position from log_reader_take_suspect; not answered */
+    MESSAGE_INDEX_DAMAGED, /* no body; not answered */
 };
 
 /* The worker inherits the descriptors across exec. This message tells it their numbers. */
@@ -43,6 +44,7 @@ struct message_start {
     int stream_table_fd, worker_load_fd;
     int wake_fd;            /* an eventfd, written after each commit or eviction */
     int log_fd, history_fd; /* for log_reader_open */
+    int index_fd;           /* for topic_reader_open */
     uint32_t listener_count;
     struct {
         int fd; /* non-blocking; in the config's order */

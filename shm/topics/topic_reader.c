@@ -61,6 +61,11 @@ uint64_t topic_reader_dropped_through(const struct topic_reader *reader)
     return reader->summary->unlisted;
 }
 
+uint64_t topic_reader_last_deletion(const struct topic_reader *reader)
+{
+    return reader->summary->deleted;
+}
+
 bool topic_reader_take_damage(struct topic_reader *reader)
 {
     return index_reader_take_damage(reader->index);

@@ -66,6 +66,9 @@ enum index_result topic_reader_backwards(struct topic_reader *reader, struct tex
  * after the walk. */
 uint64_t topic_reader_dropped_through(const struct topic_reader *reader);
 
+/* The position of the last deletion of anything, or 0. */
+uint64_t topic_reader_last_deletion(const struct topic_reader *reader);
+
 /* True, once, if a call has given INDEX_DAMAGED. */
 bool topic_reader_take_damage(struct topic_reader *reader);
 

@@ -41,8 +41,8 @@ static inline enum h1_progress transcript_head(struct arrival *input, struct h1_
     buffer_printf(out, "%.*s %.*s%s%s%s", TEXT_FORMAT(request->method),
                   TEXT_FORMAT(request->target), head->is_http10 ? " 1.0" : "",
                   head->keep_alive ? "" : " close", head->expects_continue ? " continue" : "");
-    if (request->last_event_id.bytes)
-        buffer_printf(out, " id=%.*s", TEXT_FORMAT(request->last_event_id));
+    for (size_t i = 0; i < request->last_event_ids.count; i++)
+        buffer_printf(out, " id=%.*s", TEXT_FORMAT(request->last_event_ids.values[i]));
     return progress;
 }
 

@@ -13,7 +13,7 @@
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
 
-/* The most that `gap` may append. */
+/* The most that `gap` or `caught_up` may append. */
 #define ENCODER_GAP_MAX_BYTES 256
 
 enum gap_kind {
@@ -56,6 +56,15 @@ struct encoder {
      * the client cannot be told. */
     void (*gap)(const struct encoder *encoder, enum gap_kind kind, struct text id,
                 struct buffer *out);
+
+    /* Says that the replay is over. `is_complete` is false if a selected topic's newest event had
+     * been evicted. It is needed only with the option reports_caught_up. */
+    void (*caught_up)(const struct encoder *encoder, bool is_complete, struct text id,
+                      struct buffer *out);
+
+    /* Says that the selector's topics were deleted. It is needed only with reports_deletions. */
+    void (*deleted)(const struct encoder *encoder, struct text selector, struct text id,
+                    struct buffer *out);
 
     /* Writes the last bytes of a stream that the broker ends. */
     void (*end)(const struct encoder *encoder, const struct encoder_ending *ending,

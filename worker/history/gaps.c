@@ -1,172 +1,270 @@
-/* Finds the events that a subscription has missed, and reports each loss once, through its encoder.
+/* Finds the events that a subscription has missed, and reports them in as few gaps as it can.
  *
- * A loss is reported only when the index has caught up with it: the index has been read that far,
- * and holds no evicted entry. Anything that goes missing from the index after that is a new
- * loss. */
+ * The topic index knows the last position that each selector has lost. A gap covers every loss up
+ * to that position, so the index is not asked again until the cursor has passed it. Until then,
+ * only what is evicted or deleted after the gap was written is a new gap. A gap stays pending until
+ * there is something else to send. Losses that are found meanwhile join it, and its id is as late
+ * as possible, so that a client that resumes from it is not told again.
+ *
+ * A client that reads more slowly than events are evicted would get a gap before every batch. When
+ * eviction overtakes it repeatedly, it therefore skips ahead in that retention class. */
 #include "worker/history/internal.h"
 
-static void write_gap(struct batch_builder *builder, enum gap_kind kind)
+#define OVERTAKEN_BEFORE_SKIPPING 2
+
+enum step gap_note(struct batch_builder *builder, enum gap_kind kind, uint64_t through)
 {
-    const struct encoder *encoder = builder->subscription->encoder;
-    char id[EVENT_ID_BYTES];
-    if (encoder->gap)
-        encoder->gap(encoder, kind,
-                     subscription_give_id(builder->log_tail, builder->subscription, id),
-                     builder->out);
+    struct catch_up *catch_up = subscription_begin_catch_up(builder->subscription);
+    if (!catch_up)
+        return STEP_FAILED;
+    struct gap_state *gap = &catch_up->gap;
+    if (!gap->is_pending || gap->kind == GAP_MAYBE_EVICTED)
+        gap->kind = kind;
+    gap->is_pending = true;
+    gap->covered = max_u64(gap->covered, through);
+    builder->is_shareable = false;
+    return STEP_DONE;
 }
 
-enum step gap_remove_evicted(struct batch_builder *builder)
+/* True if eviction has passed the cursor in the list that the subscription last sent from. */
+static bool is_overtaken(const struct batch_builder *builder)
 {
-    if (builder->work_left == 0)
-        return STEP_FULL;
-    size_t count = log_tail_remove_evicted(builder->log_tail, builder->work_left);
-    builder->work_left -= count;
-    return count > 0 ? STEP_AGAIN : STEP_DONE;
+    const struct log_reader *log = builder->log_tail->log;
+    const struct gap_state *gap = &builder->subscription->catch_up->gap;
+    return gap->has_sent_since && !log_reader_list_keeps(log, gap->last_sent_list) &&
+           log_reader_evicted_through(log, gap->last_sent_list) > builder->subscription->cursor;
 }
 
-enum step gap_report(struct batch_builder *builder, bool certain)
+/* Call this before noting a gap for evictions. Returns the position up to which the subscription
+ * now skips entries, or 0. */
+static uint64_t skip_ahead_if_overtaken(struct batch_builder *builder)
 {
-    struct log_tail *log_tail = builder->log_tail;
-    struct subscription *subscription = builder->subscription;
-    if (batch_room(builder) < ENCODER_GAP_MAX_BYTES)
-        return STEP_FULL;
-    uint64_t gap_end = log_tail->position;
-    if (subscription_has_snapshot_list(subscription)) {
-        replay_latest_drop_evicted(log_tail, subscription);
-        gap_end = subscription->catch_up->snapshot_position;
+    const struct log_tail *log_tail = builder->log_tail;
+    struct catch_up *catch_up = builder->subscription->catch_up;
+    if (!catch_up || catch_up->gap.is_pending || !builder->subscription->encoder->gap ||
+        !is_overtaken(builder))
+        return 0;
+    struct gap_state *gap = &catch_up->gap;
+    if (gap->overtaken_count < OVERTAKEN_BEFORE_SKIPPING) {
+        gap->overtaken_count++;
+        return 0;
     }
-    /* Move the gap's id as far forward as possible, so that a client that resumes from it is not
-     * told of the same loss again. */
-    selectors_merge_pending(log_tail, subscription);
-    uint64_t next = position_merge_peek(&log_tail->merge);
-    subscription->cursor = max_u64(subscription->cursor, next != 0 ? next - 1 : gap_end);
-    write_gap(builder, certain ? GAP_EVICTED : GAP_MAYBE_EVICTED);
-    builder->result->gaps_evicted++;
+    uint64_t evicted = log_reader_evicted_through(log_tail->log, gap->last_sent_list);
+    gap->skipped_list = gap->last_sent_list;
+    gap->skipped_through = evicted + (max_u64(log_tail->position, evicted) - evicted) / 2;
+    return gap->skipped_through;
+}
+
+bool gap_skips(const struct subscription *subscription, const struct log_entry *entry)
+{
+    const struct catch_up *catch_up = subscription->catch_up;
+    return catch_up && entry->position <= catch_up->gap.skipped_through &&
+           entry->record->list_index == catch_up->gap.skipped_list;
+}
+
+/* Returns a loss's position if that is after both limits, and otherwise 0. */
+static uint64_t if_after(uint64_t position, uint64_t after, uint64_t ignored)
+{
+    return position > max_u64(after, ignored) ? position : 0;
+}
+
+/* Keeps only the losses that need a new gap. Hidden entries that the log and the index still have
+ * are judged one by one, when they are reached. */
+static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_through,
+                               struct topic_loss *loss)
+{
+    static const struct gap_state none;
+    const struct subscription *subscription = builder->subscription;
+    const struct gap_state *gap = subscription->catch_up ? &subscription->catch_up->gap : &none;
+    uint64_t after = max_u64(subscription->cursor, gap->covered);
+    enum step step = batch_lookup(builder, builder->selection.count,
+                                  selection_loss(&builder->selection, after, false, loss));
+    if (step != STEP_DONE)
+        return step;
+    /* A list of newest events had only retained ones, so none of its losses preceded the replay. */
+    loss->evicted =
+        if_after(loss->evicted, after, newest_is_listed(subscription) ? 0 : gap->ignored.evicted);
+    /* The index gives a deep wildcard's hidden events as forgotten. */
+    if (subscription->has_deep_wildcard && gone_through <= after)
+        loss->forgotten = 0;
+    loss->uncertain = max_u64(if_after(loss->uncertain, after, gap->ignored.uncertain),
+                              if_after(loss->forgotten, after, gap->ignored.forgotten));
+    if (!if_after(min_u64(loss->trimmed, gone_through), after, gap->ignored.trimmed))
+        loss->trimmed = 0;
+    /* Events that were trimmed while the stream was open are lost only if they are also gone. */
+    if (loss->trimmed > 0 && !newest_would_conflate(subscription) &&
+        (!subscription->catch_up ||
+         !if_after(subscription->catch_up->start_trimmed, after, gap->ignored.trimmed))) {
+        loss->uncertain = max_u64(loss->uncertain, min_u64(loss->trimmed, gone_through));
+        loss->trimmed = 0;
+    }
+    /* A wildcard's deletion reaches the rows gradually, so `erased` can rise with no new deletion.
+     */
+    const struct catch_up *catch_up = subscription->catch_up;
+    uint64_t settled =
+        max_u64(gap->written_at, catch_up && catch_up->is_replay ? catch_up->start : 0);
+    if (subscription->reports_deletions ||
+        max_u64(loss->erased, topic_reader_last_deletion(builder->log_tail->topics)) <= settled)
+        loss->erased = 0;
+    loss->erased = if_after(loss->erased, after, gap->ignored.erased);
+    return STEP_DONE;
+}
+
+enum step gap_check(struct batch_builder *builder, uint64_t gone_through)
+{
+    struct subscription *subscription = builder->subscription;
+    struct topic_loss loss;
+    enum step step = find_new_loss(builder, gone_through, &loss);
+    if (gone_through <= subscription->cursor)
+        loss.erased = 0;
+    uint64_t certain = max_u64(loss.evicted, max_u64(loss.trimmed, loss.erased));
+    if (step != STEP_DONE || max_u64(certain, loss.uncertain) == 0)
+        return step;
+    builder->is_shareable = false;
+    if (certain > 0 && newest_would_conflate(subscription) && !newest_is_listed(subscription)) {
+        /* Only the loss of a topic's newest event is a gap, and the topics' rows show that. */
+        if (builder->log_tail->position < certain)
+            return STEP_WAIT_FOR_TAIL;
+        if (!subscription_begin_catch_up(subscription))
+            return STEP_FAILED;
+        newest_begin(builder->log_tail, &subscription->catch_up->newest,
+                     builder->log_tail->position, NEWEST_SCAN);
+        return STEP_AGAIN;
+    }
+    if (loss.evicted > 0)
+        certain = max_u64(certain, skip_ahead_if_overtaken(builder));
+    return gap_note(builder, certain > 0 ? GAP_EVICTED : GAP_MAYBE_EVICTED,
+                    max_u64(certain, loss.uncertain));
+}
+
+static bool was_evicted_since_gap(const struct batch_builder *builder, unsigned list,
+                                  uint64_t position)
+{
+    return builder->subscription->catch_up->gap.evicted_then[list] < position &&
+           log_reader_evicted_through(builder->log_tail->log, list) >= position;
+}
+
+enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint64_t last)
+{
+    const struct subscription *subscription = builder->subscription;
+    const struct gap_state *gap = &subscription->catch_up->gap;
+    if (gap->is_pending || gap->written_at == 0)
+        return STEP_DONE;
+    /* The entries are gone, so their lists are unknown, and the earlier gap may have been for them.
+     */
+    for (unsigned list = 0; list < LOG_SEGMENT_LISTS; list++) {
+        if (was_evicted_since_gap(builder, list,
+                                  max_u64(first, min_u64(gap->evicted_then[list] + 1, last))))
+            return gap_note(builder, GAP_MAYBE_EVICTED, skip_ahead_if_overtaken(builder));
+    }
+    return STEP_DONE;
+}
+
+enum step gap_check_uncertain(struct batch_builder *builder)
+{
+    struct topic_loss loss;
+    enum step step = find_new_loss(builder, 0, &loss);
+    if (step != STEP_DONE || loss.uncertain == 0)
+        return step;
+    return gap_note(builder, GAP_MAYBE_EVICTED, loss.uncertain);
+}
+
+enum step gap_note_evicted(struct batch_builder *builder, const struct log_entry *entry)
+{
+    const struct catch_up *catch_up = builder->subscription->catch_up;
+    if (catch_up && entry->position <= catch_up->gap.covered &&
+        !was_evicted_since_gap(builder, entry->record->list_index, entry->position))
+        return STEP_DONE;
+    return gap_note(builder, GAP_EVICTED, 0);
+}
+
+enum step gap_note_deletion(struct batch_builder *builder, uint64_t deletion)
+{
+    const struct catch_up *catch_up = builder->subscription->catch_up;
+    return catch_up && deletion <= catch_up->gap.written_at ? STEP_DONE
+                                                            : gap_note(builder, GAP_EVICTED, 0);
+}
+
+enum step gap_check_lost_range(struct batch_builder *builder, uint64_t *until)
+{
+    struct subscription *subscription = builder->subscription;
+    const struct catch_up *catch_up = subscription->catch_up;
+    const struct log_reader *log = builder->log_tail->log;
+    uint64_t after = max_u64(subscription->cursor, catch_up ? catch_up->gap.lost_ranges_passed : 0);
+    uint64_t first, last;
+    bool in_replay = catch_up && catch_up->is_replay && after < catch_up->start;
+    if (!(in_replay ? log_reader_next_recent_lost_range
+                    : log_reader_next_lost_range)(log, after, &first, &last))
+        return STEP_DONE;
+    if (first > subscription->cursor + 1) {
+        *until = min_u64(*until, first - 1);
+        return STEP_DONE;
+    }
+    batch_charge(builder, 1);
+    if (gap_note(builder, GAP_MAYBE_EVICTED, 0) != STEP_DONE)
+        return STEP_FAILED;
+    subscription->catch_up->gap.lost_ranges_passed = last;
     return STEP_AGAIN;
 }
 
-static void report_unknown_cursor(struct batch_builder *builder)
+static void note_eviction_progress(struct batch_builder *builder)
 {
-    write_gap(builder, GAP_UNKNOWN_CURSOR);
-    builder->subscription->unknown_cursor = false;
-    builder->subscription->needs_topic_end = builder->subscription->encoder->sends_topic_ends;
-    builder->result->gaps_unknown_cursor++;
+    struct gap_state *gap = &builder->subscription->catch_up->gap;
+    for (unsigned list = 0; list < LOG_SEGMENT_LISTS; list++)
+        gap->evicted_then[list] = log_reader_evicted_through(builder->log_tail->log, list);
 }
 
-/* The evictions that the log knows of for the subscription's selectors, and that have not been
- * reported. `through` is 0 if there are none. */
-static struct log_loss find_loss(const struct log_tail *log_tail,
-                                 const struct subscription *subscription)
+void gap_ignore_losses(struct batch_builder *builder, uint64_t through)
 {
-    uint64_t gap_reported_through =
-        subscription->catch_up ? subscription->catch_up->gap_reported_through : 0;
-    uint64_t after = max_u64(subscription->cursor, gap_reported_through);
-    struct log_loss all = {0};
-    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
-        struct log_loss loss;
-        if (log_reader_loss(log_tail->reader,
-                            index_key_selector(subscription->selector_refs[i].key), after, &loss)) {
-            all.certain |= loss.certain;
-            all.through = max_u64(all.through, loss.through);
-        }
-    }
-    return all;
+    struct catch_up *catch_up = builder->subscription->catch_up;
+    note_eviction_progress(builder);
+    catch_up->gap.covered = through;
+    catch_up->gap.written_at = catch_up->start;
 }
 
-static uint64_t count_kept_before_gap(struct log_tail *log_tail,
-                                      const struct subscription *subscription)
+/* Makes the pending gap also cover what has been lost since it was noted. */
+static enum step extend_gap(struct batch_builder *builder, struct gap_state *gap)
 {
-    const struct catch_up *catch_up = subscription->catch_up;
-    uint64_t after =
-        catch_up->has_snapshot_list ? catch_up->snapshot_position : subscription->cursor;
-    uint64_t count = 0;
-    selectors_merge(log_tail, subscription, after);
-    for (; log_tail->merge.count > 0 &&
-           position_merge_peek(&log_tail->merge) <= catch_up->gap_reported_through;
-         count++)
-        position_merge_advance(&log_tail->merge);
-    return count;
-}
-
-/* True if one of the entries counted in kept_before_gap may have been evicted. A full log evicts
- * all the time, but seldom among those entries, so the recent evictions are checked before counting
- * again. */
-static bool must_recount(const struct log_tail *log_tail, const struct subscription *subscription)
-{
-    struct catch_up *catch_up = subscription->catch_up;
-    if (!catch_up || catch_up->gap_reported_through <= subscription->cursor)
-        return false;
-    if (catch_up->kept_before_gap == NOT_COUNTED ||
-        log_tail->evicted_count - catch_up->counted_at > RECENT_EVICTIONS)
-        return true;
-    for (; catch_up->counted_at < log_tail->evicted_count; catch_up->counted_at++) {
-        uint64_t position = log_tail->recent_evictions[catch_up->counted_at % RECENT_EVICTIONS];
-        if (position > subscription->cursor && position <= catch_up->gap_reported_through)
-            return true;
-    }
-    return false;
-}
-
-/* Records that evictions up to `through` have been reported. Returns false if memory runs out. */
-static bool note_gap_reported(struct log_tail *log_tail, struct subscription *subscription,
-                              uint64_t through)
-{
-    if (through <= subscription->cursor)
-        return true;
-    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
-    if (!catch_up)
-        return false;
-    catch_up->gap_reported_through = through;
-    catch_up->kept_before_gap = count_kept_before_gap(log_tail, subscription);
-    catch_up->counted_at = log_tail->evicted_count;
-    return true;
-}
-
-static enum step report_new_loss(struct batch_builder *builder, struct log_loss loss)
-{
-    enum step step = gap_report(builder, loss.certain);
-    if (step == STEP_AGAIN &&
-        !note_gap_reported(builder->log_tail, builder->subscription, loss.through))
-        return STEP_FAILED;
-    return step;
-}
-
-/* Counts the entries before the last gap again, and reports a new gap if there are fewer. */
-static enum step recount(struct batch_builder *builder)
-{
-    struct subscription *subscription = builder->subscription;
-    struct catch_up *catch_up = subscription->catch_up;
-    uint64_t kept_before_gap = count_kept_before_gap(builder->log_tail, subscription);
-    enum step step = STEP_DONE;
-    if (catch_up->kept_before_gap != NOT_COUNTED && kept_before_gap < catch_up->kept_before_gap) {
-        bool all_were_wanted =
-            !subscription->deep &&
-            (catch_up->has_snapshot_list || catch_up->snapshot_position <= subscription->cursor);
-        step = gap_report(builder, all_were_wanted);
-    }
-    if (step != STEP_FULL) {
-        catch_up->kept_before_gap = kept_before_gap;
-        catch_up->counted_at = builder->log_tail->evicted_count;
-    }
-    return step;
-}
-
-enum step gap_check(struct batch_builder *builder)
-{
-    struct log_tail *log_tail = builder->log_tail;
-    struct subscription *subscription = builder->subscription;
-    if (subscription->unknown_cursor)
-        report_unknown_cursor(builder);
-
-    struct log_loss loss = find_loss(log_tail, subscription);
-    if (loss.through == 0 && !must_recount(log_tail, subscription))
-        return STEP_DONE;
-    uint64_t needed =
-        loss.through != 0 ? loss.through : subscription->catch_up->gap_reported_through;
-    if (needed > log_tail->position)
-        return log_tail_park(log_tail, subscription, needed) ? STEP_PARKED : STEP_FAILED;
-    enum step step = gap_remove_evicted(builder);
+    struct topic_loss loss;
+    subscription_select(builder, true);
+    enum step step = find_new_loss(builder, 0, &loss);
     if (step != STEP_DONE)
         return step;
-    return loss.through != 0 ? report_new_loss(builder, loss) : recount(builder);
+    gap->covered =
+        max_u64(max_u64(gap->covered, loss.erased), max_u64(loss.evicted, loss.uncertain));
+    gap->covered = max_u64(gap->covered, builder->subscription->catch_up->start_trimmed);
+    bool needs_every_event =
+        !builder->subscription->conflates && !newest_is_active(builder->subscription);
+    if (loss.evicted > 0 && needs_every_event && gap->kind == GAP_MAYBE_EVICTED)
+        gap->kind = GAP_EVICTED;
+    return STEP_DONE;
+}
+
+enum step gap_write(struct batch_builder *builder)
+{
+    struct subscription *subscription = builder->subscription;
+    if (!subscription->catch_up || !subscription->catch_up->gap.is_pending)
+        return STEP_DONE;
+    if (batch_room(builder) < ENCODER_GAP_MAX_BYTES)
+        return STEP_FULL;
+    struct gap_state *gap = &subscription->catch_up->gap;
+    /* Read these first: what is evicted from here on counts as a later loss. */
+    note_eviction_progress(builder);
+    enum step step = extend_gap(builder, gap);
+    if (step != STEP_DONE)
+        return step;
+    const struct encoder *encoder = subscription->encoder;
+    char id[EVENT_ID_BYTES];
+    if (encoder->gap)
+        encoder->gap(encoder, gap->kind, subscription_give_id(builder->log_tail, subscription, id),
+                     builder->out);
+    if (gap->kind == GAP_UNKNOWN_CURSOR)
+        builder->result->gaps_unknown_cursor++;
+    else
+        builder->result->gaps_evicted++;
+    gap->is_pending = false;
+    gap->has_sent_since = false;
+    gap->written_at = log_reader_committed(builder->log_tail->log);
+    gap->was_written = true;
+    return STEP_DONE;
 }

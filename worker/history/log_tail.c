@@ -1,26 +1,39 @@
-/* Reads new log entries into the index, and wakes the subscriptions that select them.
+/* Follows the log, and wakes the subscriptions that select its new entries.
  *
  * A subscription that has sent everything sleeps on the waiting list of each of its keys. A key's
- * next entry empties that list, so a burst of events costs only one visit to each subscriber. */
+ * next entry empties that list, so a burst of events costs only one visit to each subscriber. The
+ * list is first moved to refs_to_wake as a whole, so that waking can stop and resume anywhere. */
 #include "worker/history/internal.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
-struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, void *context)
+#define SHORTEST_RETRY_MS 2
+#define LONGEST_RETRY_MS 200
+/* Many subscriptions that wait, as while the topic index is rebuilt, try again less often. */
+#define RETRIES_PER_MS 32
+
+struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topics,
+                              log_tail_wake *wake, void *context)
 {
     struct log_tail *log_tail = calloc(1, sizeof *log_tail);
-    if (!log_tail || !topic_index_init(&log_tail->index)) {
+    if (!log_tail || !selector_keys_init(&log_tail->keys)) {
         free(log_tail);
         return NULL;
     }
-    log_tail->reader = reader;
+    log_tail->log = log;
+    log_tail->topics = topics;
     log_tail->wake = wake;
     log_tail->context = context;
-    log_tail->position = log_reader_position(reader);
-    list_init(&log_tail->awaiting_index);
-    list_init(&log_tail->awaiting_cluster);
+    log_tail->position = log_tail->woken_through = log_reader_followed(log);
+    struct list *lists[] = {
+        &log_tail->refs_to_wake,    &log_tail->keys_to_wake,     &log_tail->ready,
+        &log_tail->cursors_to_try,  &log_tail->awaiting_tail,    &log_tail->awaiting_disk,
+        &log_tail->awaiting_cursor, &log_tail->awaiting_backlog, &log_tail->newest_lists,
+    };
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        list_init(lists[i]);
     return log_tail;
 }
 
@@ -28,40 +41,36 @@ void log_tail_free(struct log_tail *log_tail)
 {
     if (!log_tail)
         return;
-    topic_index_free(&log_tail->index);
+    selector_keys_free(&log_tail->keys);
     partial_events_free(&log_tail->partial_events);
     buffer_free(&log_tail->batch_cache.bytes);
+    buffer_free(&log_tail->scan_after);
     free(log_tail);
 }
 
 const struct log_reader *log_tail_reader(const struct log_tail *log_tail)
 {
-    return log_tail->reader;
+    return log_tail->log;
 }
 
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription)
 {
     assert(subscription->state == SUBSCRIPTION_AWAKE);
     subscription_end_catch_up(log_tail, subscription);
-    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
-        struct selector_ref *selector_ref = &subscription->selector_refs[i];
-        if (list_is_empty(&selector_ref->waiting))
-            list_append(&selector_ref->key->waiting, &selector_ref->waiting);
+    for (size_t i = 0; i < subscription->ref_count; i++) {
+        struct key_ref *ref = &subscription->refs[i];
+        if (list_is_empty(&ref->waiting))
+            list_append(&ref->key->waiting, &ref->waiting);
     }
     subscription->state = SUBSCRIPTION_ASLEEP;
     subscription->live = true;
-    log_tail->sleeping_count++;
+    subscription->behind = false;
 }
 
-bool log_tail_park(struct log_tail *log_tail, struct subscription *subscription, uint64_t position)
+void log_tail_park(struct subscription *subscription, struct list *list)
 {
-    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
-    if (!catch_up)
-        return false;
-    catch_up->parked_until = position;
-    list_append(&log_tail->awaiting_index, &catch_up->parked);
+    list_append(list, &subscription->catch_up->parked);
     subscription->state = SUBSCRIPTION_PARKED;
-    return true;
 }
 
 static void wake(struct log_tail *log_tail, struct subscription *subscription)
@@ -70,98 +79,86 @@ static void wake(struct log_tail *log_tail, struct subscription *subscription)
     log_tail->wake(log_tail->context, subscription->owner);
 }
 
-/* Wakes the subscriptions that sleep on a key. It must run before log_tail.position moves past the
- * new entry. */
-static void wake_key(void *context, struct index_key *key)
+static void wake_sleeper(struct log_tail *log_tail, struct subscription *subscription)
 {
-    struct log_tail *log_tail = context;
-    for (struct list *node; (node = list_take(&key->waiting));) {
-        struct subscription *subscription =
-            container_of(node, struct selector_ref, waiting)->subscription;
-        if (subscription->state != SUBSCRIPTION_ASLEEP)
-            continue;
-        /* The entries that passed while it slept were not for it. Skip them, so that their eviction
-         * is not mistaken for a gap. */
-        subscription->cursor = max_u64(subscription->cursor, log_tail->position);
-        log_tail->sleeping_count--;
-        wake(log_tail, subscription);
-    }
+    if (subscription->state != SUBSCRIPTION_ASLEEP)
+        return;
+    /* The entries that passed while it slept were not for it. Skip them, so that their eviction is
+     * not mistaken for a gap. */
+    subscription->cursor = max_u64(subscription->cursor, log_tail->woken_through);
+    wake(log_tail, subscription);
 }
 
-/* Moves past positions that the reader skipped. If entries were lost before they were read, their
- * topics are unknown, so every subscription is woken to check for a gap. The reader also skips
- * records that are not entries, and those must not wake anyone. */
-static void skip_to(struct log_tail *log_tail, uint64_t position)
+static void notify_key(struct log_tail *log_tail, struct selector_key *key, bool may_be_end)
 {
-    struct log_loss loss;
-    uint64_t first = 0;
-    uint64_t last = 0;
-    bool lost = log_reader_loss(log_tail->reader, TEXT("*"), log_tail->position, &loss) ||
-                log_reader_next_lost_range(log_tail->reader, log_tail->position, &first, &last);
-    for (size_t i = 0; lost && i < log_tail->index.referenced_count && log_tail->sleeping_count > 0;
-         i++)
-        wake_key(log_tail, log_tail->index.referenced[i]);
-    log_tail->position = position;
+    if (!key)
+        return;
+    key->last = log_tail->position;
+    key->may_be_finished |= may_be_end && key->kind == KEY_TOPIC;
+    list_append_all(&log_tail->refs_to_wake, &key->waiting);
 }
 
-static bool add_entry(struct log_tail *log_tail, const struct log_entry *entry)
+/* `name` is a topic, or a selector that is being deleted. */
+static void notify_keys(struct log_tail *log_tail, struct text name, const struct log_entry *entry)
 {
-    if (!topic_index_add(&log_tail->index, entry, wake_key, log_tail)) {
-        log_tail->unindexed = entry->position;
-        errno = ENOMEM;
-        return false;
-    }
-    log_tail->unindexed = 0;
-    log_tail->position = entry->position;
-    return true;
-}
-
-static bool retry_unindexed(struct log_tail *log_tail)
-{
-    struct log_entry entry;
-    if (log_reader_get(log_tail->reader, log_tail->unindexed, &entry))
-        return add_entry(log_tail, &entry);
-    skip_to(log_tail, log_tail->unindexed);
-    log_tail->unindexed = 0;
-    return true;
-}
-
-static enum log_tail_progress follow(struct log_tail *log_tail, size_t budget)
-{
-    if (log_tail->unindexed != 0 && !retry_unindexed(log_tail))
-        return LOG_TAIL_FAILED;
-    for (; budget > 0; budget--) {
-        struct log_entry entry;
-        switch (log_reader_next(log_tail->reader, &entry)) {
-        case LOG_ENTRY:
-            if (!add_entry(log_tail, &entry))
-                return LOG_TAIL_FAILED;
+    const struct selector_keys *keys = &log_tail->keys;
+    notify_key(log_tail, selector_keys_find(keys, name, KEY_TOPIC), entry->is_end);
+    struct text deepest = {name.bytes, 0};
+    for (size_t length = 0, depth = 0;; depth++) {
+        struct text prefix = {name.bytes, length};
+        notify_key(log_tail, selector_keys_find(keys, prefix, KEY_WILDCARD), false);
+        if (depth <= TOPIC_PREFIX_DEPTH)
+            deepest = prefix;
+        const char *slash = memchr(name.bytes + length, '/', name.length - length);
+        if (!slash)
             break;
-        case LOG_SKIPPED:
-        case LOG_DAMAGED:
-            skip_to(log_tail, log_reader_position(log_tail->reader));
-            break;
-        case LOG_END:
-            /* The log may end with records that are not entries. */
-            log_tail->position = log_reader_position(log_tail->reader);
-            return LOG_TAIL_CAUGHT_UP;
-        case LOG_RETRY:
-            return LOG_TAIL_FAILED;
-        }
+        length = (size_t)(slash + 1 - name.bytes);
     }
-    return LOG_TAIL_MORE;
+    if (entry->is_deletion && selector_is_wildcard(name))
+        notify_key(log_tail, selector_keys_find(keys, deepest, KEY_DELETION), false);
 }
 
-size_t log_tail_remove_evicted(struct log_tail *log_tail, size_t budget)
+/* Returns the number of topics. */
+static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entry)
 {
+    log_tail->previous_entry = log_tail->last_entry;
+    log_tail->last_entry = log_tail->position = entry->position;
+    log_tail->last_entry_time_us = entry->time_us;
     size_t count = 0;
-    struct log_entry entry;
-    for (; count < budget && log_reader_take_evicted(log_tail->reader, &entry); count++) {
-        partial_events_copy_evicted(&log_tail->partial_events, &entry);
-        topic_index_remove(&log_tail->index, &entry);
-        log_tail->recent_evictions[log_tail->evicted_count++ % RECENT_EVICTIONS] = entry.position;
-    }
+    struct text name;
+    for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++)
+        notify_keys(log_tail, name, entry);
     return count;
+}
+
+/* True if the positions after log_tail.position, up to `through`, may have held an entry. */
+static bool has_missed_entries(const struct log_tail *log_tail, uint64_t through)
+{
+    uint64_t position, first, last;
+    struct position_page page = {&position, .capacity = 1};
+    return topic_reader_forwards(log_tail->topics, TEXT("*"), log_tail->position, through, &page) !=
+               INDEX_OK ||
+           page.count > 0 || !page.done ||
+           topic_reader_dropped_through(log_tail->topics) > log_tail->position ||
+           (log_reader_next_lost_range(log_tail->log, log_tail->position, &first, &last) &&
+            first <= through);
+}
+
+/* Moves past positions that gave no entry. If entries were gone before they were read, their topics
+ * are unknown here, so every subscription is woken to check for a gap. */
+static void pass_without_entry(struct log_tail *log_tail, bool is_damaged)
+{
+    uint64_t through = log_reader_followed(log_tail->log);
+    if (is_damaged || has_missed_entries(log_tail, through)) {
+        log_tail->unseen_through = through;
+        list_append_all(&log_tail->keys_to_wake, &log_tail->keys.all);
+    }
+    log_tail->position = through;
+}
+
+static struct catch_up *first_parked(const struct list *list)
+{
+    return list_is_empty(list) ? NULL : container_of(list->next, struct catch_up, parked);
 }
 
 static void unpark(struct log_tail *log_tail, struct catch_up *catch_up)
@@ -170,61 +167,113 @@ static void unpark(struct log_tail *log_tail, struct catch_up *catch_up)
     wake(log_tail, catch_up->subscription);
 }
 
-/* Tries again to find a client's cursor that was ahead of the log. Returns false if it is still
- * ahead and `may_wait` is set. Otherwise the subscription is woken. */
-static bool resolve_waiting_cursor(struct log_tail *log_tail, struct catch_up *catch_up,
-                                   bool may_wait)
+/* A subscription that opened while this node lagged behind its cluster starts with the first entry
+ * that was published after it opened. Returns false if the oldest one must go on waiting. */
+static bool release_from_backlog(struct log_tail *log_tail)
 {
-    struct subscription *subscription = catch_up->subscription;
-    uint64_t position = 0;
-    enum log_cursor kind = log_reader_resolve(
-        log_tail->reader, (struct text){catch_up->id, catch_up->id_length}, &position);
-    if (kind == CURSOR_AHEAD && may_wait)
+    struct catch_up *catch_up = first_parked(&log_tail->awaiting_backlog);
+    if (!catch_up)
         return false;
-    if (kind == CURSOR_KNOWN) {
-        subscription->cursor = subscription->client_position = position;
-    } else {
-        /* Do not start earlier than this: the client may already have some of the entries that
-         * arrived while it waited. */
-        subscription->cursor = max_u64(subscription->cursor, position);
-        subscription->unknown_cursor = true;
-    }
+    bool is_newer = log_tail->last_entry_time_us >= catch_up->opened_wall_us;
+    if (!is_newer && (log_reader_complete_ms(log_tail->log) < catch_up->opened_ms ||
+                      log_reader_committed(log_tail->log) > log_tail->position))
+        return false;
+    struct subscription *subscription = catch_up->subscription;
+    subscription->cursor =
+        max_u64(subscription->cursor, is_newer ? log_tail->previous_entry : log_tail->last_entry);
     unpark(log_tail, catch_up);
     return true;
 }
 
-static void release_parked(struct log_tail *log_tail)
+/* Does one of the wake-ups that are owed. Returns false if there is none. */
+static bool wake_next(struct log_tail *log_tail)
 {
-    list_for_each (node, &log_tail->awaiting_index) {
-        struct catch_up *catch_up = container_of(node, struct catch_up, parked);
-        if (catch_up->parked_until <= log_tail->position)
-            unpark(log_tail, catch_up);
+    struct list *node;
+    struct catch_up *catch_up;
+    if ((node = list_take(&log_tail->refs_to_wake))) {
+        wake_sleeper(log_tail, container_of(node, struct key_ref, waiting)->subscription);
+    } else if ((node = list_take(&log_tail->keys_to_wake))) {
+        list_append(&log_tail->keys.all, node);
+        notify_key(log_tail, container_of(node, struct selector_key, link), true);
+    } else if ((catch_up = first_parked(&log_tail->ready))) {
+        unpark(log_tail, catch_up);
+    } else {
+        return release_from_backlog(log_tail);
     }
-    /* Polls are frequent, so stop at the first cursor that is still ahead. log_tail_tick tries them
-     * all. */
-    list_for_each (node, &log_tail->awaiting_cluster) {
-        if (!resolve_waiting_cursor(log_tail, container_of(node, struct catch_up, parked), true))
+    return true;
+}
+
+/* Looks for the cursors that were ahead of the log: for all of them after a tick, and otherwise
+ * only until the first that is still ahead. Returns what is left of the budget. */
+static size_t try_cursors(struct log_tail *log_tail, size_t budget)
+{
+    for (struct catch_up *catch_up; budget > 0; budget--) {
+        bool after_tick = !list_is_empty(&log_tail->cursors_to_try);
+        catch_up =
+            first_parked(after_tick ? &log_tail->cursors_to_try : &log_tail->awaiting_cursor);
+        if (!catch_up)
             break;
+        if (start_position_try_cursor(log_tail, catch_up)) {
+            unpark(log_tail, catch_up);
+        } else if (after_tick) {
+            list_remove(&catch_up->parked);
+            list_append(&log_tail->awaiting_cursor, &catch_up->parked);
+        } else {
+            break;
+        }
     }
+    return budget;
+}
+
+static enum log_tail_progress follow(struct log_tail *log_tail, size_t budget)
+{
+    for (size_t spent = 0; spent / LOG_TAIL_WAKES_PER_UNIT < budget;) {
+        if (wake_next(log_tail)) {
+            spent++;
+            continue;
+        }
+        log_tail->woken_through = log_tail->position;
+        struct log_entry entry;
+        enum log_step step = log_reader_follow(log_tail->log, &entry);
+        if (step == LOG_END)
+            return LOG_TAIL_CAUGHT_UP;
+        if (step == LOG_RETRY)
+            return errno == EAGAIN ? LOG_TAIL_WAITING : LOG_TAIL_FAILED;
+        size_t cost = 1;
+        if (step == LOG_ENTRY)
+            cost = pass_entry(log_tail, &entry);
+        else
+            pass_without_entry(log_tail, step == LOG_DAMAGED);
+        spent += cost * LOG_TAIL_WAKES_PER_UNIT;
+        list_append_all(&log_tail->ready, &log_tail->awaiting_tail);
+    }
+    return LOG_TAIL_MORE;
 }
 
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget)
 {
-    /* Remove evicted entries first: that frees memory and descriptors that reading may need. */
-    bool removed_all = log_tail_remove_evicted(log_tail, budget) < budget;
-    enum log_tail_progress progress = follow(log_tail, budget);
-    log_tail->caught_up = progress == LOG_TAIL_CAUGHT_UP;
-    release_parked(log_tail);
-    return log_tail->caught_up && !removed_all ? LOG_TAIL_MORE : progress;
+    log_tail->progress = follow(log_tail, budget);
+    if (try_cursors(log_tail, budget / 4 + 1) == 0 && log_tail->progress == LOG_TAIL_CAUGHT_UP)
+        log_tail->progress = LOG_TAIL_MORE;
+    return log_tail->progress;
 }
 
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms)
 {
-    /* A node that lags behind its cluster cannot know that an id does not exist. If it reported the
-     * cursor as unknown, it would repeat events that the client already has as it caught up. */
-    uint64_t known_ms = min_u64(now_ms, log_reader_complete_ms(log_tail->reader));
-    list_for_each (node, &log_tail->awaiting_cluster) {
-        struct catch_up *catch_up = container_of(node, struct catch_up, parked);
-        resolve_waiting_cursor(log_tail, catch_up, known_ms < catch_up->parked_until);
-    }
+    log_tail->now_ms = now_ms;
+    list_append_all(&log_tail->cursors_to_try, &log_tail->awaiting_cursor);
+}
+
+uint64_t log_tail_retry_delay_ms(const struct log_tail *log_tail)
+{
+    if (log_tail->progress != LOG_TAIL_WAITING && list_is_empty(&log_tail->awaiting_disk))
+        return 0;
+    return min_u64(SHORTEST_RETRY_MS + log_tail->awaiting_disk_count / RETRIES_PER_MS,
+                   LONGEST_RETRY_MS);
+}
+
+void log_tail_retry(struct log_tail *log_tail)
+{
+    list_append_all(&log_tail->ready, &log_tail->awaiting_disk);
+    log_tail->awaiting_disk_count = 0;
 }

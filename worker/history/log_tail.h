@@ -1,11 +1,16 @@
-/* A worker's index of the log, and the subscriptions that read from it. It does no socket I/O.
+/* Follows the end of the log, and serves the subscriptions that read from it. It does no socket
+ * I/O, never waits for the disk, and keeps nothing for each event or topic.
  *
  * A subscription is a cursor into the log, not a queue of events. Live delivery and replay
- * therefore take the same path, subscription_read_batch. */
+ * therefore take the same path, subscription_read_batch.
+ *
+ * Work is counted in units of one entry read or one lookup in the topic index. Every call that
+ * walks takes a budget, and the next call continues where it stopped. */
 #pragma once
 
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
+#include "shm/topics/topic_reader.h"
 #include "worker/history/subscribe_options.h"
 
 struct log_tail;
@@ -18,8 +23,9 @@ struct subscription;
  * header. */
 typedef void log_tail_wake(void *context, uint32_t owner);
 
-/* Borrows the reader. Returns NULL if memory runs out. */
-struct log_tail *log_tail_new(struct log_reader *reader, log_tail_wake *wake, void *context);
+/* Borrows the readers. Returns NULL if memory runs out. */
+struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topics,
+                              log_tail_wake *wake, void *context);
 /* Close every subscription first. */
 void log_tail_free(struct log_tail *log_tail);
 
@@ -27,40 +33,59 @@ const struct log_reader *log_tail_reader(const struct log_tail *log_tail);
 
 enum log_tail_progress {
     LOG_TAIL_CAUGHT_UP,
-    LOG_TAIL_MORE,   /* the budget ran out: call again soon */
-    LOG_TAIL_FAILED, /* out of descriptors or memory; nothing is lost, call again later */
+    LOG_TAIL_MORE,    /* the budget ran out: call again soon */
+    LOG_TAIL_WAITING, /* the next entry is still being read from the disk */
+    LOG_TAIL_FAILED,  /* out of descriptors or memory; nothing is lost, call again later */
 };
 
-/* Adds up to `budget` new entries to the index, removes up to as many evicted ones, and wakes the
- * subscriptions that have new entries. */
+#define LOG_TAIL_WAKES_PER_UNIT 16
+
+/* The budget for a poll that only checks that the log can be read. */
+#define LOG_TAIL_REQUEST_BUDGET 1
+
+/* Passes new entries, and wakes the subscriptions that select them. */
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget);
 
-/* The budget for a poll before answering a request. It reaches the end of the log, unless the
- * worker has been stopped for a while. */
-#define LOG_TAIL_REQUEST_BUDGET 65536
-
-/* Call this a few times a second. A client's cursor may be ahead of this node's log; once the log
- * is known to be complete, this treats such a cursor as unknown. */
+/* Call this a few times a second, and log_tail_poll afterwards. */
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);
 
-/* True if every selector is a finished topic, and nothing is left to send for these options. Call
- * log_tail_poll first. */
-bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options);
+/* If something is waiting for the disk, the time after which to call log_tail_retry and then
+ * log_tail_poll. Otherwise 0. */
+uint64_t log_tail_retry_delay_ms(const struct log_tail *log_tail);
+void log_tail_retry(struct log_tail *log_tail);
 
-/* A subscription with no cursor and no replay starts at the committed position, even if the index
- * is behind that. No wake comes for its first batch: call subscription_write_opening, and then
- * subscription_read_batch. Returns NULL if memory runs out. */
+/* The next two return false if the topic index cannot answer yet: ask again in a few ms. */
+
+/* Whether every selector is a finished topic, and nothing is left to send for these options. */
+bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options,
+                      bool *is_over);
+/* Whether the broker knows any of the selected topics. */
+bool log_tail_knows_topic(struct log_tail *log_tail, const struct subscribe_options *options,
+                          bool *is_known);
+
+struct subscription_start {
+    uint32_t owner;
+    struct text stream_id; /* for the encoder's opening, as is `retry_ms` */
+    uint64_t retry_ms;
+    uint64_t now_ms; /* monotonic */
+};
+
+/* Appends the encoder's opening to `out`, unless a replay has yet to find where it starts: a batch
+ * then has the opening. No wake comes for the first batch. Returns NULL if memory runs out. */
 struct subscription *subscription_open(struct log_tail *log_tail,
-                                       const struct subscribe_options *options, uint32_t owner,
-                                       uint64_t now_ms);
+                                       const struct subscribe_options *options,
+                                       const struct subscription_start *start, struct buffer *out);
 void subscription_close(struct log_tail *log_tail, struct subscription *subscription);
 
 const struct encoder *subscription_encoder(const struct subscription *subscription);
 
-/* Has the encoder append the first bytes of the stream. `cursor` is the one in its options. */
-void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                struct text stream_id, struct text cursor, uint64_t retry_ms,
-                                struct buffer *out);
+struct batch_limits {
+    size_t bytes; /* at least 1,024; only one deletion with a long selector may exceed it */
+    /* The last step may exceed it, by BATCH_WORK_SLACK and a few lookups for each selector. */
+    size_t work;
+};
+
+#define BATCH_WORK_SLACK 640
 
 /* What one call of subscription_read_batch has produced. */
 struct batch {
@@ -68,16 +93,20 @@ struct batch {
     uint32_t gaps_evicted, gaps_unknown_cursor;
     uint64_t live_time_us; /* when the first was published; 0 for none, or in a replay */
     uint64_t behind;       /* roughly how many events are still waiting */
-    bool more;             /* read another batch; no wake will come for it */
-    bool finished;         /* every selector is a finished topic, and all has been sent */
-    bool failed;           /* out of memory, or the rest of a partly sent event is gone */
+    size_t work;
+    bool more;     /* read another batch; no wake will come for it */
+    bool finished; /* every selector is a finished topic, and all has been sent */
+    bool failed;   /* out of memory, or the rest of a partly sent event is gone */
 };
 
-/* Appends the events after the cursor, up to `limit` bytes, which must be at least 1,024. A batch
- * ends between events, except that an event larger than `limit` is sent in parts over several
- * batches. Such an event can still be completed after it is evicted: see partial_events.h. */
+/* Appends the events after the cursor. A batch ends between events, except that an event larger
+ * than the limit is sent in parts over several batches. Such an event can still be completed after
+ * it is evicted: see partial_events.h. */
 void subscription_read_batch(struct log_tail *log_tail, struct subscription *subscription,
-                             size_t limit, struct buffer *out, struct batch *result);
+                             struct batch_limits limits, struct buffer *out, struct batch *result);
+
+/* Call this when there is something to send, but the client has not taken the last batch. */
+void subscription_note_blocked(struct subscription *subscription);
 
 /* True while an event is partly sent. Nothing else may be written to the stream then. The batch
  * that completes such an event has nothing after it. */
@@ -88,4 +117,4 @@ void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subs
                             struct buffer *out);
 
 /* Roughly how many events are waiting to be sent. */
-uint64_t subscription_behind(struct log_tail *log_tail, const struct subscription *subscription);
+uint64_t subscription_behind(struct log_tail *log_tail, struct subscription *subscription);

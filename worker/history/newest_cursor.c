@@ -37,9 +37,11 @@ static bool is_newer(const struct candidate *a, const struct candidate *b)
 
 struct text newest_cursor(const struct log_reader *log, const struct text *lists, size_t count)
 {
-    struct candidate newest = {.text = count > 0 ? lists[0] : TEXT_ABSENT, .rank = MALFORMED};
+    struct candidate newest = {.text = TEXT_ABSENT, .rank = MALFORMED};
     size_t tried = 0;
     for (size_t i = 0; i < count; i++) {
+        if (newest.text.length == 0)
+            newest.text = lists[i];
         struct text id;
         for (struct text rest = lists[i]; tried < MAX_TRIED && text_split(&rest, ',', &id);) {
             struct candidate candidate = examine(log, text_trim(id));

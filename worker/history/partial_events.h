@@ -1,13 +1,13 @@
-/* Tracks the events that some stream has partly sent. Half an event cannot be taken back, so if
- * such an event is evicted, it is copied, once for all of its readers. Nothing is copied until
- * then. */
+/* Keeps copies of the events that some stream has partly sent. Half an event cannot be taken back,
+ * and the log may evict it at any moment. All of an event's readers share one copy. */
 #pragma once
 
 #include "base/util/hash_table.h"
 #include "shm/log/reader.h"
 
-/* The limit for all copies together. If an evicted event does not fit, the streams that are sending
- * it are disconnected, and their clients resume. */
+/* The limit for all copies together. An event that does not fit is read from the log each time. If
+ * it is then evicted, the streams that are sending it are disconnected, and their clients resume.
+ */
 #define PARTIAL_EVENTS_MAX_BYTES (64u << 20)
 
 /* All zeros is empty. */
@@ -19,19 +19,17 @@ struct partial_events {
 struct partial_event {
     struct hash_node node; /* its hash is the event's position */
     size_t readers;
-    char *copy;             /* NULL unless the event was evicted and copied */
-    struct log_entry entry; /* points into `copy` */
+    char *copy; /* NULL if the event did not fit */
+    /* These two point into `copy`. */
+    struct log_entry entry;
+    struct record record;
 };
 
-/* Adds a reader to the event at `position`. Returns NULL if memory runs out. */
+/* Adds a reader to the event. Returns NULL if memory runs out. */
 struct partial_event *partial_events_acquire(struct partial_events *partial_events,
-                                             uint64_t position);
+                                             const struct log_entry *entry);
 void partial_events_release(struct partial_events *partial_events,
                             struct partial_event *partial_event);
-
-/* Call this for each evicted entry. It copies the entry if a stream has partly sent it. */
-void partial_events_copy_evicted(struct partial_events *partial_events,
-                                 const struct log_entry *entry);
 
 /* Every event must have been released. */
 void partial_events_free(struct partial_events *partial_events);

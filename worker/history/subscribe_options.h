@@ -6,14 +6,20 @@
 enum replay {
     REPLAY_NONE,
     REPLAY_ALL,
-    REPLAY_LATEST,
+    REPLAY_LATEST, /* the newest event of each topic */
+    REPLAY_LAST,   /* the last `replay_count` events */
 };
 
 struct subscribe_options {
     const struct text *selectors; /* valid, at least one, and no two alike */
     size_t selector_count;
     struct text cursor; /* the id to resume after, not yet checked; empty for none */
-    enum replay replay; /* ignored when there is a cursor */
+    /* Ignored when there is a cursor, except REPLAY_LATEST with `conflate` and an unknown one. */
+    enum replay replay;
+    uint64_t replay_count;
+    bool conflate;          /* while behind or resuming, send only each topic's newest event */
+    bool reports_caught_up; /* call the encoder's `caught_up` after the replay */
+    bool reports_deletions; /* call the encoder's `deleted`, instead of reporting a gap */
     const struct encoder *encoder;
 };
 

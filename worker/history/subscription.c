@@ -1,14 +1,11 @@
-/* Opens and closes subscriptions, decides where each one starts, and writes openings and
- * heartbeats. read_batch.c sends their events. */
+/* Opens and closes subscriptions, and writes their openings and heartbeats. */
 #include "worker/history/internal.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-/* In a cluster, a client's cursor may be ahead of this node's log. It counts as unknown if it is
- * still ahead once the log holds all that the cluster had this long after the stream opened. The
- * delay lets the nodes agree on one Redis server after a failover. */
-#define AHEAD_TIMEOUT_MS 1000
+_Static_assert(SELECTORS_MAX < 1 << 10 && SELECTORS_MAX * (TOPIC_PREFIX_DEPTH + 2) < 1 << 14,
+               "the counts fit in struct subscription");
 
 struct catch_up *subscription_begin_catch_up(struct subscription *subscription)
 {
@@ -19,6 +16,7 @@ struct catch_up *subscription_begin_catch_up(struct subscription *subscription)
         return NULL;
     catch_up->subscription = subscription;
     list_init(&catch_up->parked);
+    list_init(&catch_up->newest.link);
     subscription->catch_up = catch_up;
     return catch_up;
 }
@@ -31,7 +29,7 @@ void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *s
     list_remove(&catch_up->parked);
     if (catch_up->partial_event)
         partial_events_release(&log_tail->partial_events, catch_up->partial_event);
-    position_set_free(&catch_up->snapshot_list);
+    newest_begin(log_tail, &catch_up->newest, 0, NEWEST_FILTER);
     free(catch_up);
     subscription->catch_up = NULL;
 }
@@ -40,138 +38,145 @@ struct text subscription_give_id(struct log_tail *log_tail, struct subscription 
                                  char id[EVENT_ID_BYTES])
 {
     subscription->client_position = subscription->cursor;
-    return (struct text){id, log_reader_format_id(log_tail->reader, subscription->cursor, id)};
-}
-
-/* True if a finished topic has something to send after the position `after`. Its last entry is its
- * end, which counts only `with_end`. */
-static bool has_something_left(const struct index_key *key, uint64_t after, bool with_end)
-{
-    return (with_end ? key->entries.last : position_set_last_but_one(&key->entries)) > after;
-}
-
-bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options *options)
-{
-    for (size_t i = 0; i < options->selector_count; i++) {
-        const struct index_key *key = topic_index_find(&log_tail->index, options->selectors[i]);
-        if (!key || !key->finished)
-            return false;
-    }
-    uint64_t after = 0;
-    if (options->cursor.length == 0 && options->replay == REPLAY_NONE)
-        return true;
-    /* An unknown cursor still has to be reported as a gap, if the encoder reports gaps. */
-    if (options->cursor.length > 0 &&
-        log_reader_resolve(log_tail->reader, options->cursor, &after) != CURSOR_KNOWN)
-        return !options->encoder->gap;
-    for (size_t i = 0; i < options->selector_count; i++) {
-        const struct index_key *key = topic_index_find(&log_tail->index, options->selectors[i]);
-        if (has_something_left(key, after, options->encoder->sends_topic_ends))
-            return false;
-    }
-    return true;
-}
-
-/* Returns false if memory runs out. `selector_ref_count` then says how many keys to release. */
-static bool acquire_keys(struct log_tail *log_tail, struct subscription *subscription,
-                         const struct subscribe_options *options)
-{
-    while (subscription->selector_ref_count < options->selector_count) {
-        struct index_key *key = topic_index_acquire(
-            &log_tail->index, options->selectors[subscription->selector_ref_count]);
-        if (!key)
-            break;
-        subscription->selector_refs[subscription->selector_ref_count++].key = key;
-        subscription->deep |= key->deep;
-    }
-    selectors_sort(subscription);
-    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
-        list_init(&subscription->selector_refs[i].waiting);
-        subscription->selector_refs[i].subscription = subscription;
-    }
-    return subscription->selector_ref_count == options->selector_count;
-}
-
-static bool await_cursor(struct log_tail *log_tail, struct subscription *subscription,
-                         struct text id, uint64_t now_ms)
-{
-    struct catch_up *catch_up = subscription_begin_catch_up(subscription);
-    if (!catch_up)
-        return false;
-    catch_up->id_length = text_copy(catch_up->id, id).length;
-    catch_up->parked_until = now_ms + AHEAD_TIMEOUT_MS;
-    list_append(&log_tail->awaiting_cluster, &catch_up->parked);
-    subscription->state = SUBSCRIPTION_PARKED;
-    return true;
-}
-
-static bool resume(struct log_tail *log_tail, struct subscription *subscription, struct text id,
-                   uint64_t now_ms)
-{
-    uint64_t position = 0;
-    enum log_cursor kind = log_reader_resolve(log_tail->reader, id, &position);
-    if (kind == CURSOR_KNOWN) {
-        subscription->cursor = subscription->client_position = position;
-        return true;
-    }
-    if (kind == CURSOR_AHEAD && id.length <= EVENT_ID_BYTES)
-        return await_cursor(log_tail, subscription, id, now_ms);
-    subscription->unknown_cursor = true;
-    /* Finished topics get no more events, so send their ends to tell the client why. */
-    return !selectors_are_finished(subscription) ||
-           replay_latest_start(log_tail, subscription, true);
+    return (struct text){id, log_reader_format_id(log_tail->log, subscription->cursor, id)};
 }
 
 /* Returns false if memory runs out. */
-static bool set_start_position(struct log_tail *log_tail, struct subscription *subscription,
-                               const struct subscribe_options *options, uint64_t now_ms)
+static bool add_ref(struct log_tail *log_tail, struct subscription *subscription, struct text stem,
+                    enum key_kind kind)
 {
-    subscription->cursor = log_reader_committed(log_tail->reader);
-    if (options->cursor.length > 0)
-        return resume(log_tail, subscription, options->cursor, now_ms);
-    if (options->replay == REPLAY_LATEST)
-        return replay_latest_start(log_tail, subscription, false);
-    if (options->replay == REPLAY_ALL) {
-        subscription->cursor = 0;
-        return true;
-    }
-    subscription->live = true;
-    subscription->needs_topic_end = options->encoder->sends_topic_ends;
+    struct key_ref *ref = &subscription->refs[subscription->ref_count];
+    ref->key = selector_keys_acquire(&log_tail->keys, stem, kind, log_tail->position);
+    if (!ref->key)
+        return false;
+    list_init(&ref->waiting);
+    ref->subscription = subscription;
+    subscription->ref_count++;
     return true;
 }
 
+/* Finds the stems of the wildcards that cover a selector, down to TOPIC_PREFIX_DEPTH. Returns how
+ * many there are. */
+static size_t find_wildcards_above(struct text selector, struct text stems[TOPIC_PREFIX_DEPTH + 1])
+{
+    size_t count = 0;
+    for (size_t length = 0; length <= selector.length && count <= TOPIC_PREFIX_DEPTH; length++) {
+        if (length == 0 || selector.bytes[length - 1] == '/')
+            stems[count++] = (struct text){selector.bytes, length};
+    }
+    return count;
+}
+
+static size_t count_refs(const struct subscribe_options *options)
+{
+    size_t count = options->selector_count;
+    struct text stems[TOPIC_PREFIX_DEPTH + 1];
+    for (size_t i = 0; options->reports_deletions && i < options->selector_count; i++)
+        count += find_wildcards_above(options->selectors[i], stems);
+    return count;
+}
+
+static bool add_refs(struct log_tail *log_tail, struct subscription *subscription,
+                     const struct subscribe_options *options)
+{
+    struct text *selectors = log_tail->selectors;
+    memcpy(selectors, options->selectors, options->selector_count * sizeof *selectors);
+    selection_sort(selectors, options->selector_count);
+    for (size_t i = 0; i < options->selector_count; i++) {
+        bool is_wildcard = selector_is_wildcard(selectors[i]);
+        struct text stem = {selectors[i].bytes, selectors[i].length - is_wildcard};
+        if (!add_ref(log_tail, subscription, stem, is_wildcard ? KEY_WILDCARD : KEY_TOPIC))
+            return false;
+        subscription->has_deep_wildcard |= selector_is_deep(selectors[i]);
+    }
+    subscription->selector_count = subscription->ref_count & 0x3ff;
+    for (size_t i = 0; options->reports_deletions && i < options->selector_count; i++) {
+        struct text stems[TOPIC_PREFIX_DEPTH + 1];
+        for (size_t count = find_wildcards_above(selectors[i], stems); count > 0; count--) {
+            if (!add_ref(log_tail, subscription, stems[count - 1], KEY_DELETION))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* A replay's opening has an id from which the client gets the whole replay, so it must wait until
+ * the start is known. */
+static void write_or_owe_opening(struct log_tail *log_tail, struct subscription *subscription,
+                                 struct text cursor, const struct subscription_start *start,
+                                 struct buffer *out)
+{
+    struct catch_up *catch_up = subscription->catch_up;
+    if (cursor.length == 0 && catch_up && catch_up->is_replay) {
+        assert(start->stream_id.length < sizeof catch_up->stream_id);
+        text_copy(catch_up->stream_id, start->stream_id);
+        catch_up->retry_ms = start->retry_ms;
+        catch_up->owes_opening = true;
+        return;
+    }
+    char id[EVENT_ID_BYTES];
+    const struct encoder_opening opening = {
+        .stream_id = start->stream_id,
+        .id = cursor.length > 0 ? cursor_to_repeat(cursor)
+                                : subscription_give_id(log_tail, subscription, id),
+        .retry_ms = start->retry_ms,
+    };
+    subscription->encoder->open(subscription->encoder, &opening, out);
+}
+
+void subscription_write_owed_opening(struct log_tail *log_tail, struct subscription *subscription,
+                                     struct buffer *out)
+{
+    struct catch_up *catch_up = subscription->catch_up;
+    if (!catch_up || !catch_up->owes_opening)
+        return;
+    catch_up->owes_opening = false;
+    char id[EVENT_ID_BYTES];
+    const struct encoder_opening opening = {
+        .stream_id = text_from(catch_up->stream_id),
+        .id = catch_up->stage == STAGE_SENDING ? subscription_give_id(log_tail, subscription, id)
+                                               : TEXT(""),
+        .retry_ms = catch_up->retry_ms,
+    };
+    subscription->encoder->open(subscription->encoder, &opening, out);
+}
+
 struct subscription *subscription_open(struct log_tail *log_tail,
-                                       const struct subscribe_options *options, uint32_t owner,
-                                       uint64_t now_ms)
+                                       const struct subscribe_options *options,
+                                       const struct subscription_start *start, struct buffer *out)
 {
     assert(options->selector_count > 0 && options->selector_count <= SELECTORS_MAX);
     struct subscription *subscription =
-        calloc(1, sizeof *subscription + options->selector_count * sizeof(struct selector_ref));
+        calloc(1, sizeof *subscription + count_refs(options) * sizeof(struct key_ref));
     if (!subscription)
         return NULL;
-    subscription->owner = owner;
+    subscription->owner = start->owner;
     subscription->state = SUBSCRIPTION_AWAKE;
     subscription->encoder = options->encoder;
-    subscription->resumed = options->cursor.length > 0;
-    if (acquire_keys(log_tail, subscription, options) &&
-        set_start_position(log_tail, subscription, options, now_ms))
-        return subscription;
-    subscription_close(log_tail, subscription);
-    return NULL;
+    subscription->conflates = options->conflate;
+    subscription->reports_deletions = options->reports_deletions;
+    if (!add_refs(log_tail, subscription, options) ||
+        !start_position_begin(log_tail, subscription, options, start->now_ms)) {
+        subscription_close(log_tail, subscription);
+        return NULL;
+    }
+    write_or_owe_opening(log_tail, subscription, options->cursor, start, out);
+    return subscription;
 }
 
-void subscription_write_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                struct text stream_id, struct text cursor, uint64_t retry_ms,
-                                struct buffer *out)
+void subscription_close(struct log_tail *log_tail, struct subscription *subscription)
 {
-    char id[EVENT_ID_BYTES];
-    const struct encoder_opening opening = {
-        .stream_id = stream_id,
-        .id = subscription->resumed ? cursor_to_repeat(cursor)
-                                    : subscription_give_id(log_tail, subscription, id),
-        .retry_ms = retry_ms,
-    };
-    subscription->encoder->open(subscription->encoder, &opening, out);
+    if (!subscription)
+        return;
+    subscription_end_catch_up(log_tail, subscription);
+    for (size_t i = 0; i < subscription->ref_count; i++) {
+        struct key_ref *ref = &subscription->refs[i];
+        if (ref->key->references == 1 && ref->key == log_tail->batch_cache.cache_key.key)
+            log_tail->batch_cache.cache_key.key = NULL;
+        list_remove(&ref->waiting);
+        selector_keys_release(&log_tail->keys, ref->key);
+    }
+    free(subscription);
 }
 
 const struct encoder *subscription_encoder(const struct subscription *subscription)
@@ -179,18 +184,35 @@ const struct encoder *subscription_encoder(const struct subscription *subscripti
     return subscription->encoder;
 }
 
-void subscription_close(struct log_tail *log_tail, struct subscription *subscription)
+void subscription_select(struct batch_builder *builder, bool all)
 {
-    if (!subscription)
-        return;
-    if (subscription->state == SUBSCRIPTION_ASLEEP)
-        log_tail->sleeping_count--;
-    subscription_end_catch_up(log_tail, subscription);
-    for (size_t i = 0; i < subscription->selector_ref_count; i++) {
-        list_remove(&subscription->selector_refs[i].waiting);
-        topic_index_release(&log_tail->index, subscription->selector_refs[i].key);
+    struct log_tail *log_tail = builder->log_tail;
+    const struct subscription *subscription = builder->subscription;
+    all |= subscription->cursor < log_tail->unseen_through;
+    for (size_t i = subscription->selector_count; i < subscription->ref_count; i++)
+        all |= subscription->refs[i].key->last > subscription->cursor;
+    size_t count = 0;
+    for (size_t i = 0; i < subscription->selector_count; i++) {
+        const struct selector_key *key = subscription->refs[i].key;
+        if (all || key->last > subscription->cursor) {
+            log_tail->selectors[count++] = selector_key_text(key);
+            builder->only_key = key;
+        }
     }
-    free(subscription);
+    if (all || count != 1)
+        builder->only_key = NULL;
+    builder->selection = (struct selection){
+        .log = log_tail->log,
+        .topics = log_tail->topics,
+        .selectors = log_tail->selectors,
+        .count = count,
+        .has_deep_wildcard = subscription->has_deep_wildcard,
+    };
+}
+
+void subscription_note_blocked(struct subscription *subscription)
+{
+    subscription->behind |= subscription->state != SUBSCRIPTION_ASLEEP;
 }
 
 bool subscription_is_mid_event(const struct subscription *subscription)
@@ -204,25 +226,12 @@ void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subs
     assert(!subscription_is_mid_event(subscription));
     const struct encoder *encoder = subscription->encoder;
     if (subscription->state != SUBSCRIPTION_ASLEEP) {
+        subscription_write_owed_opening(log_tail, subscription, out);
         encoder->heartbeat(encoder, TEXT(""), false, out);
         return;
     }
-    subscription->cursor = max_u64(subscription->cursor, log_tail->position);
+    subscription->cursor = max_u64(subscription->cursor, log_tail->woken_through);
     bool id_is_new = subscription->cursor > subscription->client_position;
     char id[EVENT_ID_BYTES];
     encoder->heartbeat(encoder, subscription_give_id(log_tail, subscription, id), id_is_new, out);
-}
-
-uint64_t subscription_behind(struct log_tail *log_tail, const struct subscription *subscription)
-{
-    if (subscription->state == SUBSCRIPTION_ASLEEP)
-        return 0;
-    selectors_merge_pending(log_tail, subscription);
-    uint64_t count =
-        position_merge_estimate(&log_tail->merge) + subscription_is_mid_event(subscription);
-    if (subscription_has_snapshot_list(subscription)) {
-        selectors_merge(log_tail, subscription, subscription->catch_up->snapshot_position);
-        count += position_merge_estimate(&log_tail->merge);
-    }
-    return count;
 }

@@ -3,6 +3,7 @@
 #include "worker/http/request.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define KEPT(name, field, repeats)                                           \
     {                                                                        \
@@ -16,7 +17,7 @@ static const struct kept_header {
 } kept_headers[] = {
     KEPT("Authorization", authorization, false),
     KEPT("Origin", origin, false),
-    KEPT("Last-Event-ID", last_event_id, false),
+    KEPT("Last-Event-ID", last_event_ids, true),
     KEPT("Idempotency-Key", idempotency_key, false),
     KEPT("Access-Control-Request-Method", preflight_method, false),
     KEPT("Access-Control-Request-Headers", preflight_headers, false),
@@ -53,6 +54,46 @@ bool request_add_header(struct request *request, struct text name, struct text v
             return keep(request, header, value, error);
     }
     return true;
+}
+
+#define MAX_TEXTS (5 + COUNT_OF(kept_headers) * REQUEST_MAX_REPEATS)
+
+/* Returns how many texts the request has. */
+static size_t list_texts(struct request *request, struct text *texts[MAX_TEXTS])
+{
+    size_t count = 0;
+    texts[count++] = &request->method;
+    texts[count++] = &request->target;
+    texts[count++] = &request->path;
+    texts[count++] = &request->query;
+    texts[count++] = &request->header_lines;
+    for (size_t i = 0; i < COUNT_OF(kept_headers); i++) {
+        void *field = (char *)request + kept_headers[i].offset;
+        struct repeated_header *repeated = field;
+        if (!kept_headers[i].repeats)
+            texts[count++] = field;
+        for (size_t j = 0; kept_headers[i].repeats && j < repeated->count; j++)
+            texts[count++] = &repeated->values[j];
+    }
+    return count;
+}
+
+struct request *request_copy(const struct request *request)
+{
+    struct request moved = *request;
+    struct text *texts[MAX_TEXTS];
+    size_t count = list_texts(&moved, texts);
+    size_t size = sizeof moved;
+    for (size_t i = 0; i < count; i++)
+        size += texts[i]->length;
+    struct request *copy = malloc(size);
+    if (!copy)
+        return NULL;
+    char *to = (char *)(copy + 1);
+    for (size_t i = 0; i < count; to += texts[i++]->length)
+        *texts[i] = text_copy(to, *texts[i]);
+    *copy = moved;
+    return copy;
 }
 
 /* A target may be a whole URL, which is how clients write it for a proxy. Returns its path, or an

@@ -25,10 +25,13 @@ struct request {
     struct text header_lines;
 
     /* These headers are picked out as the head is parsed, and are checked for repeats. */
-    struct text authorization, origin, last_event_id, idempotency_key;
+    struct text authorization, origin, idempotency_key;
     struct text preflight_method, preflight_headers;
-    struct repeated_header cookies, forwarded_for;
+    struct repeated_header cookies, forwarded_for, last_event_ids;
 };
+
+/* Copies the request and its texts into one block, for free(). Returns NULL if memory runs out. */
+struct request *request_copy(const struct request *request);
 
 /* Sets `target`, `path` and `query`. */
 void request_set_target(struct request *request, struct text target);

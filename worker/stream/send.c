@@ -19,10 +19,14 @@
 
 /* Limits for one turn of the loop. Streams that are catching up get less, so that live streams are
  * not delayed. */
-#define WOKEN_STREAMS 512
-#define WOKEN_BYTES ((size_t)2 << 20)
-#define CATCHING_UP_STREAMS 64
-#define CATCHING_UP_BYTES ((size_t)512 << 10)
+struct turn_limits {
+    size_t streams, bytes, work;
+};
+
+static const struct turn_limits WOKEN = {512, (size_t)2 << 20, 8192};
+static const struct turn_limits CATCHING_UP = {64, (size_t)512 << 10, 2048};
+#define NEW_STREAMS_WORK 2048
+#define BATCH_WORK 1024
 
 static size_t batch_limit(const struct worker *worker, const struct stream *stream)
 {
@@ -31,10 +35,13 @@ static size_t batch_limit(const struct worker *worker, const struct stream *stre
     return worker->counters->unsent_bytes > budget ? SMALL_BATCH_BYTES : BATCH_BYTES;
 }
 
-static void read_batch(struct worker *worker, struct stream *stream, struct batch *batch)
+static void read_batch(struct worker *worker, struct stream *stream, size_t work,
+                       struct batch *batch)
 {
-    subscription_read_batch(worker->log_tail, stream->subscription, batch_limit(worker, stream),
+    const struct batch_limits limits = {batch_limit(worker, stream), work};
+    subscription_read_batch(worker->log_tail, stream->subscription, limits,
                             &worker->streams->scratch, batch);
+    worker->streams->send_work += batch->work;
     stream_table_post_behind(worker->stream_table, stream_index(worker, stream), batch->behind);
 }
 
@@ -74,11 +81,12 @@ static void requeue(struct worker *worker, struct stream *stream)
         list_append(&worker->streams->catching_up, &stream->queued);
 }
 
-void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t now_ms)
+/* Sends the stream's next batch, or a heartbeat if one is due and there is nothing else. */
+static void send_batch(struct worker *worker, struct stream *stream, size_t work, uint64_t now_ms)
 {
     struct buffer *scratch = &worker->streams->scratch;
     struct batch batch = {0};
-    read_batch(worker, stream, &batch);
+    read_batch(worker, stream, work, &batch);
     if (stream->heartbeat_due && scratch->length == 0 && !batch.finished &&
         !subscription_is_mid_event(stream->subscription)) {
         subscription_heartbeat(worker->log_tail, stream->subscription, scratch);
@@ -90,6 +98,12 @@ void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t no
         stream_raise(worker, stream, ON_END, REASON_FINISHED);
     if (send_scratch(worker, stream, &batch, now_ms) && batch.more)
         requeue(worker, stream);
+}
+
+void stream_send_first_batch(struct worker *worker, struct stream *stream, uint64_t now_ms)
+{
+    send_batch(worker, stream, worker->streams->send_work < NEW_STREAMS_WORK ? BATCH_WORK : 0,
+               now_ms);
 }
 
 void stream_append_end(struct worker *worker, const struct encoder *encoder, enum end_reason reason,
@@ -120,14 +134,17 @@ static void continue_draining(struct worker *worker, struct stream *stream, uint
         return;
     }
     struct batch batch;
-    read_batch(worker, stream, &batch);
-    if (send_scratch(worker, stream, &batch, now_ms))
+    read_batch(worker, stream, BATCH_WORK, &batch);
+    if (send_scratch(worker, stream, &batch, now_ms) &&
+        (batch.more || !subscription_is_mid_event(stream->subscription)))
         requeue(worker, stream);
 }
 
 static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
 {
     buffer_clear(&worker->streams->scratch);
+    if (stream->backlogged && stream->subscription)
+        subscription_note_blocked(stream->subscription);
     if (!stream->transport || stream->backlogged || stream->end_sent)
         return;
     /* The timer may fire a turn late, and no event may be sent after the token has expired. */
@@ -138,7 +155,7 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
         stream_lookup_is_marked(worker->streams->lookup, stream_index(worker, stream)))
         requeue(worker, stream);
     else if (state == STATE_STREAMING)
-        stream_send_batch(worker, stream, now_ms);
+        send_batch(worker, stream, BATCH_WORK, now_ms);
     else if (state == STATE_DRAINING)
         continue_draining(worker, stream, now_ms);
 }
@@ -155,27 +172,31 @@ static void prefetch(const struct worker *worker, const struct stream *stream)
 
 /* A stream that is queued again waits for the next turn, because only then has its transport
  * reported whether it could write the last batch. */
-static void serve_queue(struct worker *worker, struct list *queue, size_t streams, size_t bytes)
+static void serve_queue(struct worker *worker, struct list *queue, struct turn_limits limits)
 {
     if (list_is_empty(queue))
         return;
     uint64_t now_ms = clock_monotonic_ms();
-    struct list end_of_turn;
-    list_append(queue, &end_of_turn);
-    for (size_t sent = 0; streams > 0 && sent < bytes && queue->next != &end_of_turn; streams--) {
+    struct list *end_of_turn = &worker->streams->end_of_turn;
+    list_append(queue, end_of_turn);
+    worker->streams->send_work = 0;
+    for (size_t sent = 0; limits.streams > 0 && sent < limits.bytes &&
+                          worker->streams->send_work < limits.work && queue->next != end_of_turn;
+         limits.streams--) {
         struct stream *stream = container_of(list_take(queue), struct stream, queued);
-        if (queue->next != &end_of_turn)
+        if (queue->next != end_of_turn)
             prefetch(worker, container_of(queue->next, struct stream, queued));
         serve(worker, stream, now_ms);
         sent += worker->streams->scratch.length;
     }
-    list_remove(&end_of_turn);
+    list_remove(end_of_turn);
 }
 
 void streams_send(struct worker *worker)
 {
-    serve_queue(worker, &worker->streams->catching_up, CATCHING_UP_STREAMS, CATCHING_UP_BYTES);
-    serve_queue(worker, &worker->streams->woken, WOKEN_STREAMS, WOKEN_BYTES);
+    serve_queue(worker, &worker->streams->catching_up, CATCHING_UP);
+    serve_queue(worker, &worker->streams->woken, WOKEN);
+    worker->streams->send_work = 0;
 }
 
 void stream_final_flush(struct worker *worker, struct stream *stream)

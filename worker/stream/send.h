@@ -18,8 +18,9 @@ void stream_final_flush(struct worker *worker, struct stream *stream);
 /* The rest is for subscribe.c. Each of these appends to the streams' scratch buffer, and a send
  * includes whatever that buffer already holds. */
 
-/* Sends the stream's next batch, or a heartbeat if one is due and there is nothing else. */
-void stream_send_batch(struct worker *worker, struct stream *stream, uint64_t now_ms);
+/* Sends a new stream's opening and first batch in one write. If other new streams have used up this
+ * turn's work, the batch waits for a later turn. */
+void stream_send_first_batch(struct worker *worker, struct stream *stream, uint64_t now_ms);
 
 /* Sends the last bytes of a draining stream, and finishes its response. `id` is for the encoder's
  * `end`. */

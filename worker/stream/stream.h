@@ -44,7 +44,9 @@ struct streams {
     struct list woken;       /* streams that have something new to send */
     struct list catching_up; /* streams that had more to send than one batch */
     struct list ended;       /* streams for streams_reap */
+    struct list end_of_turn; /* marks the end of the queue that is being served */
     struct buffer scratch;   /* the bytes of the write that is being built */
+    size_t send_work;        /* done so far for the new streams, or for the queue being served */
 
     struct clock_step_watch clock_watch;
     /* The slots below this one have yet to get their new deadlines and limits. */

@@ -51,28 +51,25 @@ static void shed(struct worker *worker, struct stream *stream,
     stream_send_end(worker, stream, options->encoder, cursor_to_repeat(options->cursor), now_ms);
 }
 
-/* Returns false if memory runs out. */
+/* Leaves the opening in the scratch buffer. Returns false if memory runs out. */
 static bool open_subscription(struct worker *worker, struct stream *stream,
-                              const struct subscriber *subscriber, uint64_t now_ms)
+                              const struct subscriber *subscriber, struct stream_handle handle,
+                              uint64_t now_ms)
 {
     if (subscriber->expires_ms)
         stream_set_token_expiry(worker, stream, subscriber->expires_ms);
-    stream->subscription = subscription_open(worker->log_tail, &subscriber->options,
-                                             stream_index(worker, stream), now_ms);
-    return stream->subscription != NULL;
-}
-
-/* The opening and the first batch share one write. */
-static void send_opening(struct worker *worker, struct stream *stream, struct stream_handle handle,
-                         struct text cursor, uint64_t now_ms)
-{
     char id[STREAM_ID_BYTES];
     stream_id_format(worker->serial, handle, id);
+    const struct subscription_start start = {
+        .owner = stream_index(worker, stream),
+        .stream_id = text_from(id),
+        .retry_ms = worker->config->retry_ms,
+        .now_ms = now_ms,
+    };
     buffer_clear(&worker->streams->scratch);
-    subscription_write_opening(worker->log_tail, stream->subscription, text_from(id), cursor,
-                               worker->config->retry_ms, &worker->streams->scratch);
-    stream_raise(worker, stream, ON_READY, REASON_NONE);
-    stream_send_batch(worker, stream, now_ms);
+    stream->subscription = subscription_open(worker->log_tail, &subscriber->options, &start,
+                                             &worker->streams->scratch);
+    return stream->subscription != NULL;
 }
 
 void stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
@@ -87,8 +84,10 @@ void stream_subscribe(struct worker *worker, const struct subscriber *subscriber
     uint64_t now_ms = clock_monotonic_ms();
     if (worker->draining || (transport->holds_descriptor && connection->descriptors_are_low) ||
         !stream_limits_admit(worker, stream) ||
-        !open_subscription(worker, stream, subscriber, now_ms))
+        !open_subscription(worker, stream, subscriber, *transport->handle, now_ms)) {
         shed(worker, stream, &subscriber->options, now_ms);
-    else
-        send_opening(worker, stream, *transport->handle, subscriber->options.cursor, now_ms);
+        return;
+    }
+    stream_raise(worker, stream, ON_READY, REASON_NONE);
+    stream_send_first_batch(worker, stream, now_ms);
 }

@@ -85,3 +85,9 @@ def test_a_shed_stream_repeats_a_well_formed_cursor_and_no_other(broker, protoco
     for given, repeated in (cursor, cursor), (f"junk, {cursor}", cursor), ("1-1\nid: x", None):
         [bye] = broker.subscribe("a", protocol=protocol, last_event_id=given).rest()
         assert (bye.type, bye.id) == ("broker.bye", repeated)
+
+
+def test_the_cursor_header_may_be_repeated(broker):
+    one, two, _ = broker.admin.publish_all(("a", data) for data in "123")
+    headers = {"Last-Event-ID": f"{two}\r\nLast-Event-ID: {one}"}
+    assert broker.subscribe("a", headers=headers).data(1) == ["3"]

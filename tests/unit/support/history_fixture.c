@@ -1,12 +1,17 @@
 /* The fixture evicts by setting one class's max_age to zero for a moment. */
 #include "tests/unit/support/history_fixture.h"
 
+#include "base/model/topic.h"
+#include "broker/topics/topic_table.h"
 #include "tests/unit/support/unit.h"
+
+#include <event2/event.h>
 
 #define LONG_AGE_MS 1000000000
 #define AMPLE_BYTES (UINT64_C(1) << 30)
 
-static const struct text CLASS_TOPICS[] = {{"a/2/x", 5}, {"b", 1}, {"a/1", 3}};
+static const struct text CLASS_TOPICS[] = {{"a/2/x", 5},       {"b", 1},       {"a/1", 3},
+                                           {"a/latest/*", 10}, {"a/few/*", 7}, {"a/all/*", 7}};
 
 static void count_wake(void *context, uint32_t owner)
 {
@@ -18,7 +23,14 @@ void history_fixture_open(struct history_fixture *fixture, bool clustered)
 {
     *fixture = (struct history_fixture){
         .classes = {{{CLASS_TOPICS, 2}, AMPLE_BYTES, LONG_AGE_MS},
-                    {{CLASS_TOPICS + 2, 1}, AMPLE_BYTES, LONG_AGE_MS}},
+                    {{CLASS_TOPICS + 2, 1}, AMPLE_BYTES, LONG_AGE_MS},
+                    {{CLASS_TOPICS + 3, 1}, AMPLE_BYTES, LONG_AGE_MS, KEEP_LATEST},
+                    {{CLASS_TOPICS + 4, 1},
+                     AMPLE_BYTES,
+                     LONG_AGE_MS,
+                     KEEP_RECENT,
+                     HISTORY_FIXTURE_MAX_EVENTS},
+                    {{CLASS_TOPICS + 5, 1}, AMPLE_BYTES, LONG_AGE_MS, KEEP_ALL}},
     };
     test_log_prepare(&fixture->log);
     fixture->log.config.history.max_bytes = AMPLE_BYTES;
@@ -26,9 +38,19 @@ void history_fixture_open(struct history_fixture *fixture, bool clustered)
     fixture->log.config.history.classes = fixture->classes;
     fixture->log.config.history.class_count = COUNT_OF(fixture->classes);
     fixture->log.config.redis.url = clustered ? "redis://unused" : NULL;
-    test_log_start(&fixture->log);
+    fixture->log.config.history.forget_after_ms = UINT64_MAX / 2;
+    struct error error;
+    assert_non_null(fixture->base = event_base_new());
+    struct log_writer *writer = fixture->log.writer = log_writer_open(&fixture->log.config, &error);
+    if (!writer ||
+        !(fixture->table =
+              topic_table_open(fixture->base, writer, &fixture->log.config, TEXT_ABSENT, &error)) ||
+        !(fixture->topics = topic_reader_open(topic_table_descriptor(fixture->table),
+                                              log_writer_folder(writer), true, &error)))
+        fail_msg("%s", error.message);
+    log_writer_note_complete(writer, 1);
     fixture->reader = test_log_reader(&fixture->log);
-    fixture->log_tail = log_tail_new(fixture->reader, count_wake, fixture);
+    fixture->log_tail = log_tail_new(fixture->reader, fixture->topics, count_wake, fixture);
     assert_non_null(fixture->log_tail);
 }
 
@@ -36,14 +58,19 @@ void history_fixture_close(struct history_fixture *fixture)
 {
     log_tail_free(fixture->log_tail);
     log_reader_close(fixture->reader);
+    topic_reader_close(fixture->topics);
+    topic_table_close(fixture->table);
     test_log_remove(&fixture->log);
+    event_base_free(fixture->base);
 }
 
 unsigned history_fixture_class(struct text topic)
 {
-    if (text_equals(topic, CLASS_TOPICS[2]))
-        return 2;
-    return text_equals(topic, CLASS_TOPICS[0]) || text_equals(topic, CLASS_TOPICS[1]);
+    for (unsigned i = 0; i < COUNT_OF(CLASS_TOPICS); i++) {
+        if (selector_covers(CLASS_TOPICS[i], topic))
+            return i == 0 ? 1 : i;
+    }
+    return 0;
 }
 
 static void commit(struct history_fixture *fixture, enum record_kind kind, struct text topics,
@@ -67,6 +94,17 @@ void history_fixture_finish(struct history_fixture *fixture, struct text topic)
     commit(fixture, RECORD_END, topic, TEXT("end"));
 }
 
+void history_fixture_delete(struct history_fixture *fixture, struct text selector)
+{
+    commit(fixture, RECORD_DELETE, selector, TEXT_ABSENT);
+}
+
+void history_fixture_maintain(struct history_fixture *fixture)
+{
+    topic_table_finish_deletions(fixture->table, 10000);
+    assert_int_equal(topic_table_save(fixture->table), 0);
+}
+
 void history_fixture_make_lost_range(struct history_fixture *fixture, uint64_t count)
 {
     for (; count > 0; count--)
@@ -88,9 +126,10 @@ struct subscription *history_fixture_subscribe(struct history_fixture *fixture,
                                                const struct subscribe_options *options,
                                                uint32_t owner, struct buffer *out)
 {
-    struct subscription *subscription = subscription_open(fixture->log_tail, options, owner, 0);
+    const struct subscription_start start = {
+        .owner = owner, .stream_id = TEXT("s"), .now_ms = fixture->now_ms};
+    struct subscription *subscription = subscription_open(fixture->log_tail, options, &start, out);
     assert_non_null(subscription);
-    subscription_write_opening(fixture->log_tail, subscription, TEXT("s"), TEXT(""), 0, out);
     return subscription;
 }
 

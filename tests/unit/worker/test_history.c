@@ -1,4 +1,5 @@
 /* The edge cases of subscriptions that a test through sockets cannot bring about. */
+#include "base/util/clock.h"
 #include "tests/unit/support/history_fixture.h"
 #include "tests/unit/support/unit.h"
 #include "worker/api/events/encoder.h"
@@ -63,8 +64,8 @@ static uint32_t subscribe(struct context *context, const char *selector,
 
 static void read_one_batch(struct context *context, uint32_t owner)
 {
-    subscription_read_batch(context->fixture.log_tail, context->subscriptions[owner], LIMIT,
-                            &context->out, &context->batch);
+    subscription_read_batch(context->fixture.log_tail, context->subscriptions[owner],
+                            (struct batch_limits){LIMIT, 100}, &context->out, &context->batch);
 }
 
 /* Reads batches until there are no more. Returns the data of all the events, each followed by a
@@ -120,28 +121,69 @@ static void a_burst_wakes_its_subscribers_once_and_nobody_else(void **state)
     }
 }
 
-static void
-an_idle_subscription_gets_no_gap_when_the_log_cannot_tell_which_topics_it_evicted(void **state)
+static void waking_many_subscribers_is_spread_over_polls(void **state)
 {
     struct context *context = *state;
-    uint32_t idle = subscribe(context, "quiet", (struct subscribe_options){0});
-    read_all(context, idle);
-    struct log_loss loss;
-    for (unsigned topic = 0; !log_reader_loss(context->fixture.reader, TEXT("quiet"), 0, &loss);) {
-        buffer_clear(&context->values);
-        for (int i = 0; i < 100; i++)
-            buffer_printf(&context->values, "%s%u/1/2/3/4/5/6/7/8", i ? "\n" : "", topic++);
-        history_fixture_publish(&context->fixture, buffer_text(&context->values), TEXT(""));
-        history_fixture_catch_up(&context->fixture);
-        history_fixture_evict(&context->fixture, 0, context->fixture.last);
+    struct history_fixture *fixture = &context->fixture;
+    const struct text selector = TEXT("x");
+    const struct subscribe_options options = {
+        &selector, 1, .encoder = events_encoder((struct events_format){.control = true})};
+    struct subscription *subscriptions[10 * LOG_TAIL_WAKES_PER_UNIT];
+    const struct batch_limits limits = {LIMIT, 10};
+    for (size_t i = 0; i < COUNT_OF(subscriptions); i++) {
+        subscriptions[i] = history_fixture_subscribe(fixture, &options, 0, &context->out);
+        subscription_read_batch(fixture->log_tail, subscriptions[i], limits, &context->out,
+                                &context->batch);
     }
-    publish(context, "quiet", "news");
-    history_fixture_catch_up(&context->fixture);
-    assert_text_equal(read_all(context, idle), TEXT("news "));
+    publish(context, "x", "news");
+    for (unsigned polls = 1; polls <= 4; polls++) {
+        assert_int_equal(log_tail_poll(fixture->log_tail, 2), LOG_TAIL_MORE);
+        assert_in_range(fixture->wakes[0], polls, polls * 2 * LOG_TAIL_WAKES_PER_UNIT);
+        /* A heartbeat must not move a cursor past the event before its wake-up has come. */
+        subscription_heartbeat(fixture->log_tail, subscriptions[COUNT_OF(subscriptions) - 1],
+                               &context->out);
+    }
+    history_fixture_catch_up(fixture);
+    assert_int_equal(fixture->wakes[0], COUNT_OF(subscriptions));
+    for (size_t i = 0; i < COUNT_OF(subscriptions); i++) {
+        subscription_read_batch(fixture->log_tail, subscriptions[i], limits, &context->out,
+                                &context->batch);
+        assert_int_equal(context->batch.events, 1);
+        subscription_close(fixture->log_tail, subscriptions[i]);
+    }
+}
+
+static void a_lagging_node_does_not_send_its_backlog_as_live_events(void **state)
+{
+    struct context *context = *state;
+    struct history_fixture *fixture = &context->fixture;
+    fixture->now_ms = 10000;
+    uint32_t live = subscribe(context, "x", (struct subscribe_options){0});
+    uint32_t replaying = subscribe(context, "x", (struct subscribe_options){.replay = REPLAY_ALL});
+    history_fixture_make_lost_range(fixture, 1);
+    publish(context, "x", "old");
+    history_fixture_catch_up(fixture);
+    assert_text_equal(read_all(context, live), TEXT(""));
     assert_text_equal(
-        read_all(context,
-                 subscribe(context, "quiet", (struct subscribe_options){.replay = REPLAY_ALL})),
-        TEXT("{\"reason\":\"evicted\",\"certain\":false} news "));
+        read_all(context, replaying),
+        TEXT("{\"stream\":\"s\"} {\"reason\":\"evicted\",\"certain\":false} old "));
+    struct record record = {.kind = RECORD_EVENT,
+                            .time_us = clock_wall_us(),
+                            .topics = TEXT("x"),
+                            .id = {FIRST_CLUSTER_EPOCH, ++fixture->last}};
+    test_log_append(&fixture->log, record, TEXT_ABSENT, TEXT("new"));
+    history_fixture_catch_up(fixture);
+    assert_text_equal(read_all(context, live), TEXT("new "));
+
+    publish(context, "x", "old");
+    history_fixture_catch_up(fixture);
+    uint32_t later = subscribe(context, "x", (struct subscribe_options){0});
+    publish(context, "x", "old");
+    log_writer_note_complete(fixture->log.writer, fixture->now_ms);
+    history_fixture_catch_up(fixture);
+    publish(context, "x", "skewed");
+    history_fixture_catch_up(fixture);
+    assert_text_equal(read_all(context, later), TEXT("skewed "));
 }
 
 static void a_ping_has_no_id_while_an_event_waits(void **state)
@@ -162,7 +204,7 @@ static void a_ping_has_no_id_while_an_event_waits(void **state)
     assert_text_equal(buffer_text(&context->out), TEXT(":\nevent: broker.ping\ndata: {}\n\n"));
 }
 
-static void latest_waits_for_an_index_that_lags(void **state)
+static void latest_waits_for_a_log_tail_that_lags(void **state)
 {
     struct context *context = *state;
     publish(context, "m/a", "stale");
@@ -170,7 +212,7 @@ static void latest_waits_for_an_index_that_lags(void **state)
     publish(context, "m/a", "a");
     assert_int_equal(log_tail_poll(context->fixture.log_tail, 1), LOG_TAIL_MORE);
     uint32_t owner = subscribe(context, "m/*", (struct subscribe_options){.replay = REPLAY_LATEST});
-    assert_text_equal(read_all(context, owner), TEXT(""));
+    assert_text_equal(read_all(context, owner), TEXT("{\"stream\":\"s\"} "));
     publish(context, "m/b", "live");
     history_fixture_catch_up(&context->fixture);
     assert_int_equal(context->fixture.wakes[owner], 1);
@@ -196,12 +238,15 @@ static void a_cursor_ahead_of_the_node_waits_until_the_log_is_complete(void **st
     publish(context, "x", "3");
     history_fixture_catch_up(&context->fixture);
     log_tail_tick(context->fixture.log_tail, 100);
+    history_fixture_catch_up(&context->fixture);
     assert_true(context->fixture.wakes[near] == 1 && context->fixture.wakes[far] == 0);
     assert_text_equal(read_all(context, near), TEXT("3 "));
     log_tail_tick(context->fixture.log_tail, 5000);
+    history_fixture_catch_up(&context->fixture);
     assert_int_equal(context->fixture.wakes[far], 0);
     log_writer_note_complete(context->fixture.log.writer, 5000);
     log_tail_tick(context->fixture.log_tail, 5000);
+    history_fixture_catch_up(&context->fixture);
     assert_int_equal(context->fixture.wakes[far], 1);
     assert_text_equal(read_all(context, far),
                       TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false} 2 3 "));
@@ -222,11 +267,12 @@ static void a_topic_that_finishes_as_a_stream_opens_still_sends_its_end(void **s
     history_fixture_catch_up(&context->fixture);
     log_writer_note_complete(context->fixture.log.writer, 5000);
     log_tail_tick(context->fixture.log_tail, 5000);
+    history_fixture_catch_up(&context->fixture);
 
     const uint32_t owners[] = {early, live, lost, ahead};
     for (size_t i = 0; i < COUNT_OF(owners); i++) {
         struct text values = read_all(context, owners[i]);
-        if (owners[i] == ahead)
+        if (owners[i] == ahead || owners[i] == lost)
             assert_text_equal(values,
                               TEXT("{\"reason\":\"unknown_cursor\",\"certain\":false} end "));
         else
@@ -261,10 +307,10 @@ int main(void)
 #define TEST(name, set_up) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         TEST(a_burst_wakes_its_subscribers_once_and_nobody_else, set_up_alone),
-        TEST(an_idle_subscription_gets_no_gap_when_the_log_cannot_tell_which_topics_it_evicted,
-             set_up_alone),
+        TEST(waking_many_subscribers_is_spread_over_polls, set_up_alone),
+        TEST(a_lagging_node_does_not_send_its_backlog_as_live_events, set_up_in_cluster),
         TEST(a_ping_has_no_id_while_an_event_waits, set_up_alone),
-        TEST(latest_waits_for_an_index_that_lags, set_up_alone),
+        TEST(latest_waits_for_a_log_tail_that_lags, set_up_alone),
         TEST(a_cursor_ahead_of_the_node_waits_until_the_log_is_complete, set_up_in_cluster),
         TEST(a_topic_that_finishes_as_a_stream_opens_still_sends_its_end, set_up_in_cluster),
         TEST(evicted_partial_events_share_one_copy_within_the_budget, set_up_alone),

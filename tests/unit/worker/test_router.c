@@ -125,12 +125,12 @@ static void selectors_are_decoded_and_count_once(void **state)
 static void the_cursor_header_wins_unless_it_is_empty(void **state)
 {
     struct fixture *fixture = *state;
-    fixture->request.last_event_id = TEXT("header");
+    fixture->request.last_event_ids = (struct repeated_header){{TEXT("header")}, 1};
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.subscriber.options.cursor, TEXT("header")));
-    fixture->request.last_event_id = TEXT("");
+    assert_true(text_equals(fixture->route.query.cursors.values[0], TEXT("header")));
+    fixture->request.last_event_ids.values[0] = TEXT("");
     decide(fixture, "GET", "/events?topic=public/a&last_event_id=query");
-    assert_true(text_equals(fixture->route.subscriber.options.cursor, TEXT("query")));
+    assert_true(text_equals(fixture->route.query.cursors.values[0], TEXT("query")));
 }
 
 static void a_cached_token_is_valid_from_nbf_until_just_before_exp(void **state)

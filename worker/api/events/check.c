@@ -23,9 +23,9 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
                                      &error))
         return refuse(check, &error, TEXT_ABSENT, refusal);
     /* A browser reconnects with its original URL, so the header is newer than the parameter. */
-    if (request->last_event_id.length > 0) {
-        out->options.cursor = request->last_event_id;
-        query->cursors = (struct repeated_header){{request->last_event_id}, 1};
+    for (size_t i = 0; i < request->last_event_ids.count; i++) {
+        if (request->last_event_ids.values[i].length > 0)
+            query->cursors = request->last_event_ids;
     }
 
     struct text token = auth_find_token(check->auth, request, query->token, check->wall_ms);

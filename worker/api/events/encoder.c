@@ -1,5 +1,6 @@
-/* Writes the control events of /events: broker.open, broker.gap, broker.ping and broker.bye. The
- * fifth, broker.end, is stored in the log as the entry that ends a topic. */
+/* Writes the control events of /events: broker.open, broker.gap, broker.caught_up, broker.deleted,
+ * broker.ping and broker.bye. One more, broker.end, is stored in the log as the entry that ends a
+ * topic. */
 #include "worker/api/events/encoder.h"
 
 #include "base/model/sse_encode.h"
@@ -59,6 +60,21 @@ static void gap_control(const struct encoder *encoder, enum gap_kind kind, struc
     sse_append_event(out, TEXT("broker.gap"), text_from(data[kind]), id);
 }
 
+static void caught_up_control(const struct encoder *encoder, bool is_complete, struct text id,
+                              struct buffer *out)
+{
+    (void)encoder;
+    struct text data = is_complete ? TEXT("{\"complete\":true}") : TEXT("{\"complete\":false}");
+    sse_append_event(out, TEXT("broker.caught_up"), data, id);
+}
+
+static void deleted_control(const struct encoder *encoder, struct text selector, struct text id,
+                            struct buffer *out)
+{
+    (void)encoder;
+    append_control(out, TEXT("broker.deleted"), TEXT("topic"), selector, id);
+}
+
 /* Nothing is added to a finished stream, whose last event is the end of its last topic. */
 static void end_plain(const struct encoder *encoder, const struct encoder_ending *ending,
                       struct buffer *out)
@@ -99,8 +115,9 @@ static void heartbeat_control(const struct encoder *encoder, struct text id, boo
 }
 
 #define PLAIN .open = open_plain, .end = end_plain
-#define CONTROL \
-    .open = open_control, .gap = gap_control, .end = end_control, .sends_topic_ends = true
+#define CONTROL                                                               \
+    .open = open_control, .gap = gap_control, .caught_up = caught_up_control, \
+    .deleted = deleted_control, .end = end_control, .sends_topic_ends = true
 #define ENVELOPE .event = event_in_envelope, .shares_batches = true
 
 const struct encoder *events_encoder(struct events_format format)

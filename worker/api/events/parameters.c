@@ -22,6 +22,10 @@ enum purpose {
     X(CONTROL, "control", SUBSCRIBING, false)                \
     X(HEARTBEAT, "heartbeat", SUBSCRIBING, false)            \
     X(ENVELOPE, "envelope", SUBSCRIBING, false)              \
+    X(CONFLATE, "conflate", SUBSCRIBING, false)              \
+    X(CAUGHT_UP, "caught_up", SUBSCRIBING, false)            \
+    X(MISSING, "missing", SUBSCRIBING, false)                \
+    X(DELETED, "deleted", SUBSCRIBING, false)                \
     X(EVENT, "event", PUBLISHING, false)                     \
     X(FINAL, "final", PUBLISHING, false)                     \
     X(FIRST, "first", PUBLISHING, false)                     \
@@ -164,16 +168,35 @@ static bool check_selectors(const struct text *selectors, size_t count, size_t m
     return true;
 }
 
+static bool read_replay(struct text value, struct subscribe_options *out, struct error *error)
+{
+    if (!value.bytes)
+        out->replay = REPLAY_NONE;
+    else if (text_equals(value, TEXT("all")))
+        out->replay = REPLAY_ALL;
+    else if (text_equals(value, TEXT("latest")))
+        out->replay = REPLAY_LATEST;
+    else if (text_to_u64(value, &out->replay_count))
+        out->replay = out->replay_count > 0 ? REPLAY_LAST : REPLAY_NONE;
+    else
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "replay has an unknown value; write replay=all|latest, or a number of "
+                         "events, or leave it out");
+    return true;
+}
+
 bool events_query_read_subscribe(struct events_query *query, struct text encoded,
                                  size_t max_selectors, struct subscribe_options *out,
                                  struct error *error)
 {
-    static const enum replay replays[] = {REPLAY_NONE, REPLAY_ALL, REPLAY_LATEST};
     struct collected found;
-    int replay, control, heartbeat, envelope;
+    int control, heartbeat, envelope, conflate, caught_up, missing, deleted;
     if (!collect(query, encoded, SUBSCRIBING, &found, error) ||
         !check_selectors(query->topics, found.topic_count, max_selectors, error) ||
-        !choose(&found, PARAMETER_REPLAY, TEXT("all|latest"), &replay, error) ||
+        !choose(&found, PARAMETER_CONFLATE, TEXT("1|true|0|false"), &conflate, error) ||
+        !choose(&found, PARAMETER_CAUGHT_UP, TEXT("event"), &caught_up, error) ||
+        !choose(&found, PARAMETER_MISSING, TEXT("204"), &missing, error) ||
+        !choose(&found, PARAMETER_DELETED, TEXT("event"), &deleted, error) ||
         !choose(&found, PARAMETER_CONTROL, TEXT("off|on"), &control, error) ||
         !choose(&found, PARAMETER_HEARTBEAT, TEXT("event"), &heartbeat, error) ||
         !choose(&found, PARAMETER_ENVELOPE, TEXT("json"), &envelope, error))
@@ -183,11 +206,13 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
     *out = (struct subscribe_options){
         .selectors = query->topics,
         .selector_count = found.topic_count,
-        .cursor = query->cursors.count > 0 ? query->cursors.values[0] : TEXT_ABSENT,
-        .replay = replays[replay],
+        .conflate = conflate == 1 || conflate == 2,
+        .reports_caught_up = caught_up == 1 && format.control,
+        .reports_deletions = deleted == 1 && format.control,
         .encoder = events_encoder(format),
     };
-    return true;
+    query->missing_is_204 = missing == 1;
+    return read_replay(found.values[PARAMETER_REPLAY], out, error);
 }
 
 /* Leaves *ms unchanged if the parameter was not given. */

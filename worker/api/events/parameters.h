@@ -17,13 +17,14 @@ struct events_query {
     struct form form;
     struct text token;              /* the `token` parameter; absent if it is not given */
     struct repeated_header cursors; /* the values of last_event_id that are not empty */
+    bool missing_is_204;            /* missing=204 */
     struct text topics[SELECTORS_MAX];
 };
 
 /* The `match` of both handlers. */
 bool events_match_path(const struct config *config, struct text path);
 
-/* A selector that is repeated counts once. */
+/* A selector that is repeated counts once. The caller chooses the cursor from query->cursors. */
 bool events_query_read_subscribe(struct events_query *query, struct text encoded,
                                  size_t max_selectors, struct subscribe_options *out,
                                  struct error *error);

@@ -1,0 +1,91 @@
+/* A reference-counted hash table of selectors. */
+#include "worker/history/selector_keys.h"
+
+#include "base/util/random.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+bool selector_keys_init(struct selector_keys *keys)
+{
+    list_init(&keys->all);
+    return random_fill(&keys->secret, sizeof keys->secret);
+}
+
+void selector_keys_free(struct selector_keys *keys)
+{
+    assert(keys->table.count == 0);
+    hash_table_free(&keys->table, NULL);
+}
+
+static struct text stem_of(const struct hash_node *node)
+{
+    const struct selector_key *key = container_of(node, struct selector_key, node);
+    return (struct text){key->selector, key->length - (size_t)(key->kind != KEY_TOPIC)};
+}
+
+/* Keys with the same stem and different kinds never have the same hash. */
+static uint64_t hash_of(const struct selector_keys *keys, struct text stem, enum key_kind kind)
+{
+    return hash_text(&keys->secret, stem) + kind;
+}
+
+struct selector_key *selector_keys_find(const struct selector_keys *keys, struct text stem,
+                                        enum key_kind kind)
+{
+    if (kind == KEY_TOPIC
+            ? keys->topic_count == 0
+            : stem.length >= SELECTOR_MAX_BYTES || keys->wildcards_by_length[stem.length] == 0)
+        return NULL;
+    struct hash_node *node =
+        hash_table_find(&keys->table, hash_of(keys, stem, kind), stem, stem_of);
+    return node ? container_of(node, struct selector_key, node) : NULL;
+}
+
+struct selector_key *selector_keys_acquire(struct selector_keys *keys, struct text stem,
+                                           enum key_kind kind, uint64_t position)
+{
+    struct selector_key *key = selector_keys_find(keys, stem, kind);
+    if (key) {
+        key->references++;
+        return key;
+    }
+    size_t length = stem.length + (kind != KEY_TOPIC);
+    key = malloc(sizeof *key + length);
+    if (!key)
+        return NULL;
+    *key = (struct selector_key){
+        .last = position,
+        .references = 1,
+        .length = (uint16_t)length,
+        .kind = (uint8_t)kind,
+        .may_be_finished = kind == KEY_TOPIC,
+    };
+    if (!hash_table_insert(&keys->table, &key->node, hash_of(keys, stem, kind))) {
+        free(key);
+        return NULL;
+    }
+    text_copy(key->selector, stem);
+    list_init(&key->waiting);
+    list_append(&keys->all, &key->link);
+    if (kind == KEY_TOPIC) {
+        keys->topic_count++;
+    } else {
+        key->selector[stem.length] = '*';
+        keys->wildcards_by_length[stem.length]++;
+    }
+    return key;
+}
+
+void selector_keys_release(struct selector_keys *keys, struct selector_key *key)
+{
+    if (--key->references > 0)
+        return;
+    if (key->kind == KEY_TOPIC)
+        keys->topic_count--;
+    else
+        keys->wildcards_by_length[key->length - 1]--;
+    hash_table_remove(&keys->table, &key->node);
+    list_remove(&key->link);
+    free(key);
+}
