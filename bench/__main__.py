@@ -10,14 +10,16 @@ import time
 from fnmatch import fnmatchcase
 
 from bench import OUTPUT, REPO, RunFailed, docs, tables
-from bench import scenarios_broker, scenarios_compared, scenarios_scale
+from bench import scenarios_broker, scenarios_compared, scenarios_replay, scenarios_scale
 from bench.processes import LOAD_CORE, SERVER_CORE
 from bench.results import Results, Series, describe_commit, describe_machine
 from bench.servers import BROKER, NCHAN
 from bench.trial import PROFILERS, Scenario, Trial
 
 SUITES = {
-    "standard": scenarios_compared.SCENARIOS + scenarios_broker.SCENARIOS,
+    "standard": (
+        scenarios_compared.SCENARIOS + scenarios_broker.SCENARIOS + scenarios_replay.SCENARIOS
+    ),
     "scale": scenarios_scale.SCENARIOS,
 }
 DESCRIPTORS_NEEDED = 17_000

@@ -98,6 +98,11 @@ BROKER_ALONE = [
     Row("Compaction: live subscribers' p99 during it", "compaction", "p99_ms", under=20),
     *restart_rows("Default history", "restart"),
     *restart_rows("Ten times the history", "restart-10x", baseline="restart"),
+    Row("Beside 100 replays: a live stream's p99", "replay-beside-live", "p99_ms", under=20),
+    Row("Beside 100 replays: events replayed", "replay-beside-live", "replayed_per_second"),
+    Row("`replay=latest`: CPU per value, 1,000 topics", "latest", "cpu_us"),
+    Row("`replay=latest`: 100,000 topics", "latest-topics", "cpu_us", "latest", within=2),
+    Row("`replay=latest`: ten times the history", "latest-history", "cpu_us", "latest", within=1.5),
 ]
 
 BASE = "growth-base"
