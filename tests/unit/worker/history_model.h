@@ -29,7 +29,7 @@ struct published {
     size_t size;
     bool is_passed; /* by eviction, which may have kept it */
     uint64_t evicted_at, trimmed_at;
-    uint64_t erased_at[2]; /* under each topic */
+    uint64_t erased_at[2];    /* under each topic */
     uint64_t last_deleted_at; /* of any of its topics */
 };
 

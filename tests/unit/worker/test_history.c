@@ -164,9 +164,8 @@ static void a_lagging_node_does_not_send_its_backlog_as_live_events(void **state
     publish(context, "x", "old");
     history_fixture_catch_up(fixture);
     assert_text_equal(read_all(context, live), TEXT(""));
-    assert_text_equal(
-        read_all(context, replaying),
-        TEXT("{\"stream\":\"s\"} {\"reason\":\"evicted\",\"certain\":false} old "));
+    assert_text_equal(read_all(context, replaying),
+                      TEXT("{\"stream\":\"s\"} {\"reason\":\"evicted\",\"certain\":false} old "));
     struct record record = {.kind = RECORD_EVENT,
                             .time_us = clock_wall_us(),
                             .topics = TEXT("x"),

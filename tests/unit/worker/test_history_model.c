@@ -7,7 +7,7 @@
 #include "tests/unit/worker/history_model.h"
 #include "worker/api/events/encoder.h"
 
-#include <stdio.h>//DBG
+#include <stdio.h> //DBG
 #include <stdlib.h>
 
 #define ROUNDS 900
@@ -58,26 +58,31 @@ static void describe(const struct client *client)
     const struct subscribe_options *options = &client->options;
     for (size_t i = 0; i < options->selector_count; i++)
         print_error("%.*s ", TEXT_FORMAT(client->selectors[i]));
-    print_error("client %td\n", client-clients);//DBG
-    print_error("replay=%d conflate=%d deleted=%d start=%lu@%lu cursor=%lu gaps=%u@%lu now=%lu@%lu\n",
-                connection->is_replay ? (int)options->replay : 0, options->conflate, options->reports_deletions,
-                connection->start, connection->opened_at, client->position, connection->gaps, connection->gap_at, model.last, model.clock);
-    for (uint64_t position = client->position + 1, shown = 0; position <= model.last && shown < 40; position++) {
+    print_error("client %td\n", client - clients); // DBG
+    print_error(
+        "replay=%d conflate=%d deleted=%d start=%lu@%lu cursor=%lu gaps=%u@%lu now=%lu@%lu\n",
+        connection->is_replay ? (int)options->replay : 0, options->conflate,
+        options->reports_deletions, connection->start, connection->opened_at, client->position,
+        connection->gaps, connection->gap_at, model.last, model.clock);
+    for (uint64_t position = client->position + 1, shown = 0; position <= model.last && shown < 40;
+         position++) {
         const struct published *event = &model.published[position];
         if (event->deleted)
             print_error("%lu deletes %s\n", position, event->deleted);
         if ((selects(client, event->topics[0]) || selects(client, event->topics[1])) && ++shown)
-            print_error("%lu %s %s evicted@%lu trimmed@%lu erased@%lu,%lu\n", position, event->topics[0], event->topics[1] ? event->topics[1] : "",
-                        event->evicted_at, event->trimmed_at, event->erased_at[0], event->erased_at[1]);
+            print_error("%lu %s %s evicted@%lu trimmed@%lu erased@%lu,%lu\n", position,
+                        event->topics[0], event->topics[1] ? event->topics[1] : "",
+                        event->evicted_at, event->trimmed_at, event->erased_at[0],
+                        event->erased_at[1]);
     }
 }
 
-#define check(condition) \
-    do { \
-        if (!(condition)) { \
-            describe(client); \
+#define check(condition)                \
+    do {                                \
+        if (!(condition)) {             \
+            describe(client);           \
             fail_msg("%s", #condition); \
-        } \
+        }                               \
     } while (0)
 
 static bool selects(const struct client *client, const char *topic)
@@ -151,12 +156,14 @@ static bool may_be_skipped(const struct client *client, uint64_t position)
         return true;
     bool in_replay = connection->is_replay && position <= connection->start;
     /* A wildcard remembers evictions on a topic that was deleted since, and the topic does not. */
-    if (in_replay && erased_at(client, published) && erased_at(client, published) < connection->opened_at)
+    if (in_replay && erased_at(client, published) &&
+        erased_at(client, published) < connection->opened_at)
         return true;
     for (uint64_t later = position + 1; in_replay && later <= connection->start; later++) {
         /* It would be beyond max_events even if it had not been evicted. */
         const struct published *newer = &model.published[later];
-        if (newer->topics[0] == published->topics[0] && newer->trimmed_at && newer->trimmed_at < connection->opened_at)
+        if (newer->topics[0] == published->topics[0] && newer->trimmed_at &&
+            newer->trimmed_at < connection->opened_at)
             return true;
     }
     bool wants_newest =
@@ -174,8 +181,10 @@ static void check_skipped(const struct client *client, uint64_t position)
     const struct connection *connection = &client->connection;
     for (uint64_t skipped = client->position + 1; skipped < position; skipped++) {
         const struct published *published = &model.published[skipped];
-        bool precedes_replay = client->position == 0 && connection->is_replay && client->options.replay != REPLAY_ALL;
-        if (!published->topics[0] && !published->deleted && client->format.control && !precedes_replay)
+        bool precedes_replay =
+            client->position == 0 && connection->is_replay && client->options.replay != REPLAY_ALL;
+        if (!published->topics[0] && !published->deleted && client->format.control &&
+            !precedes_replay)
             check(connection->gap_at > 0);
         if (!is_due(client, skipped) || may_be_skipped(client, skipped))
             continue;
@@ -200,12 +209,16 @@ static void check_gap(struct client *client, uint64_t position, bool is_certain)
         uint64_t lost = is_due(client, later) ? lost_at(client, later) : 0;
         is_new |= lost > connection->gap_at;
         deletions += published->deleted != NULL;
-        /* A deleted event may be reported twice if it is then evicted, or its topic deleted again. */
-        is_new |= lost > 0 && published->last_deleted_at && max_u64(published->evicted_at, published->last_deleted_at) > connection->gap_at;
+        /* A deleted event may be reported twice if it is then evicted, or its topic deleted again.
+         */
+        is_new |= lost > 0 && published->last_deleted_at &&
+                  max_u64(published->evicted_at, published->last_deleted_at) > connection->gap_at;
         is_new |= is_due(client, later) && connection->gaps > GAPS_BEFORE_SKIPPING - 1 &&
                   later <= position;
-        bool is_selected = selects(client, published->topics[0]) || selects(client, published->topics[1]);
-        is_possible |= (is_selected && (lost_at(client, later) || published->trimmed_at)) || (!published->topics[0] && !published->deleted);
+        bool is_selected =
+            selects(client, published->topics[0]) || selects(client, published->topics[1]);
+        is_possible |= (is_selected && (lost_at(client, later) || published->trimmed_at)) ||
+                       (!published->topics[0] && !published->deleted);
     }
     /* The index may take one deletion for an event that the next one has hidden. */
     is_new |= deletions >= 2;
@@ -258,7 +271,9 @@ static void take_block(struct client *client, struct text block)
     struct text id = {id_line + 5, block.length - lines.length - 5};
     uint64_t position = 0;
     check(log_reader_resolve(model.fixture.reader, id, &position) == CURSOR_KNOWN);
-    if (getenv("C") && client-clients==atoi(getenv("C"))) printf("@%lu %lu %.70s\n", model.clock, position, lines.bytes[0]=='e' ? lines.bytes+14 : "ev");//DBG
+    if (getenv("C") && client - clients == atoi(getenv("C")))
+        printf("@%lu %lu %.70s\n", model.clock, position,
+               lines.bytes[0] == 'e' ? lines.bytes + 14 : "ev"); // DBG
     bool is_control = text_starts_with(lines, TEXT("event: broker."));
     if (!is_control)
         check_event(client, position, lines);
@@ -295,7 +310,10 @@ static void mark_left_out(struct client *client)
             !is_due(client, position) || published->trimmed_at || erased_at(client, published);
         bool *left_out = &client->connection.left_out[position];
         if (client->options.replay == REPLAY_ALL)
-            *left_out = is_hidden && (!published->evicted_at || published->evicted_at > earlier(published->trimmed_at, erased_at(client, published)));
+            *left_out =
+                is_hidden && (!published->evicted_at ||
+                              published->evicted_at >
+                                  earlier(published->trimmed_at, erased_at(client, published)));
         else if (is_hidden || published->evicted_at)
             *left_out = true;
         else if (client->options.replay == REPLAY_LATEST)
