@@ -7,6 +7,7 @@
 #include "admin/commands/health.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
+#include "admin/history/readers.h"
 #include "admin/socket/listener.h"
 #include "admin/streams/dead_worker_streams.h"
 #include "admin/web/server.h"
@@ -51,6 +52,7 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     admin->audit = audit_new(admin, on_leak);
     admin->dead_worker_streams = dead_worker_streams_new();
     admin->watch = watch_new(admin);
+    admin->history_readers = history_readers_new(admin);
     admin->api_calls = api_calls_new(admin);
     admin->lag.timer = evtimer_new(admin->base, on_lag_probe, admin);
     admin->admin_listener = admin_listener_new(admin, sockets->admin_fd, false);
@@ -59,8 +61,8 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     if (sockets->http_fd >= 0)
         admin->web_server = web_server_new(admin, sockets->http_fd);
     return admin->jobs && admin->audit && admin->dead_worker_streams && admin->watch &&
-           admin->api_calls && admin->lag.timer && admin->admin_listener &&
-           (admin->publish_listener || sockets->publish_fd < 0) &&
+           admin->api_calls && admin->history_readers && admin->lag.timer &&
+           admin->admin_listener && (admin->publish_listener || sockets->publish_fd < 0) &&
            (admin->web_server || sockets->http_fd < 0);
 }
 
@@ -111,6 +113,7 @@ void admin_free(struct admin *admin)
     admin_listener_free(admin->publish_listener);
     web_server_free(admin->web_server);
     api_calls_free(admin->api_calls);
+    history_readers_free(admin->history_readers);
     watch_free(admin->watch);
     dead_worker_streams_free(admin->dead_worker_streams);
     audit_free(admin->audit);

@@ -17,6 +17,7 @@ struct admin {
     struct dead_worker_streams *dead_worker_streams;
     struct watch *watch;
     struct api_calls *api_calls;
+    struct history_readers *history_readers;
     struct admin_listener *admin_listener;
     struct admin_listener *publish_listener; /* or NULL */
     struct web_server *web_server;           /* or NULL */

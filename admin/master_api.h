@@ -7,6 +7,11 @@
 #include "base/os/completion.h"
 #include "shm/ipc/messages.h"
 
+/* For log_reader_open and topic_reader_open. */
+struct history_descriptors {
+    int log, index, folder;
+};
+
 struct master_api {
     void *context;
 
@@ -34,8 +39,8 @@ struct master_api {
     struct channel *(*worker_channel)(void *context, uint64_t serial);
 
     void (*history_status)(void *context, struct history_status *out);
-    /* Calls `visit`, in byte order, for up to `limit` topics that have something retained, start
-     * with `prefix` and sort after `after`. */
-    void (*list_topics)(void *context, struct text prefix, struct text after, size_t limit,
-                        topic_visitor *visit, void *visit_context);
+    /* The master keeps the descriptors. Returns false once it has closed its history. */
+    bool (*history_descriptors)(void *context, struct history_descriptors *out);
+    /* Has the log checked for damage; see log_reader_take_suspect. */
+    void (*check_position)(void *context, uint64_t position);
 };

@@ -6,6 +6,7 @@
 #include "admin/admin.h"
 #include "broker/master_shutdown.h"
 #include "broker/process/config_reload.h"
+#include "broker/topics/topic_table.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -202,12 +203,24 @@ static void api_history_status(void *context, struct history_status *out)
         publisher_status(master->publisher, out);
 }
 
-static void api_list_topics(void *context, struct text prefix, struct text after, size_t limit,
-                            topic_visitor *visit, void *visit_context)
+static bool api_history_descriptors(void *context, struct history_descriptors *out)
+{
+    struct master *master = context;
+    if (master->phase == PHASE_STOPPED)
+        return false;
+    *out = (struct history_descriptors){
+        .log = publisher_log_descriptor(master->publisher),
+        .index = topic_table_descriptor(publisher_topics(master->publisher)),
+        .folder = publisher_history_descriptor(master->publisher),
+    };
+    return true;
+}
+
+static void api_check_position(void *context, uint64_t position)
 {
     struct master *master = context;
     if (master->phase != PHASE_STOPPED)
-        publisher_list_topics(master->publisher, prefix, after, limit, visit, visit_context);
+        publisher_check_for_damage(master->publisher, position);
 }
 
 static const struct revocations *api_revocations(void *context)
@@ -240,6 +253,7 @@ struct master_api master_api_for_admin(struct master *master)
         .revocations = api_revocations,
         .worker_channel = api_worker_channel,
         .history_status = api_history_status,
-        .list_topics = api_list_topics,
+        .history_descriptors = api_history_descriptors,
+        .check_position = api_check_position,
     };
 }

@@ -8,6 +8,8 @@
 #include "admin/commands/list_topics.h"
 #include "admin/commands/stats.h"
 #include "admin/context.h"
+#include "admin/history/list_events.h"
+#include "admin/history/show_topic.h"
 #include "admin/streams/filter.h"
 #include "admin/streams/worker_totals.h"
 
@@ -113,6 +115,7 @@ static const struct implementation {
 } implementations[] = {
     {"publish", .execute = execute_publish},   {"finish", .execute = execute_publish},
     {"touch", .execute = execute_touch},       {"delete", .execute = execute_delete},
+    {"topic", .create_job = show_topic},       {"history", .create_job = list_events},
     {"topics", .create_job = list_topics},     {"health", .create_job = create_health_job},
     {"stats", .create_job = create_stats_job}, {"streams", .create_job = list_streams},
     {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},

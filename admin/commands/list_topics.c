@@ -1,4 +1,4 @@
-/* Builds the reply to `topics` from two sources: the stored topics, which the master lists, and the
+/* Builds the reply to `topics` from two sources: the rows of the topic index, and the
  * selectors of the live streams.
  *
  * The job first chooses the rows and then counts their subscribers, so its memory depends on
@@ -11,6 +11,7 @@
 #include "admin/commands/top_k.h"
 #include "admin/commands/topic_rows.h"
 #include "admin/context.h"
+#include "admin/history/readers.h"
 #include "admin/streams/iterator.h"
 
 #include <inttypes.h>
@@ -20,7 +21,7 @@
 #define MAX_SORTED_ROWS 1000
 /* With more subscribed topics than this, the choice of the most subscribed is an estimate. */
 #define RANKED_TOPICS 16384
-#define STORED_TOPICS_PER_CALL 1024
+#define KEYS_PER_SCAN 512
 /* The scores of a top_k are integers. A rate of one event a second has this score. */
 #define RATE_SCALE 1000
 
@@ -28,6 +29,9 @@ struct topic_listing;
 
 /* Runs one slice of a stage. Returns true once the stage is complete. */
 typedef bool stage(struct topic_listing *listing, struct slice slice);
+
+typedef void stored_user(struct topic_listing *listing, struct text topic,
+                         const struct topic_row *row);
 
 struct topic_listing {
     struct job job;
@@ -42,42 +46,53 @@ struct topic_listing {
     struct buffer text;
     void (*use_selectors)(struct topic_listing *listing, struct text selectors);
 
-    struct buffer last_stored; /* the last stored topic visited; the walk continues after it */
-    size_t stored_count;
-    void (*use_stored)(struct topic_listing *listing, const struct topic_status *status);
+    struct selection readers;
+    uint64_t now_ms, waiting_since_ms;
+    struct buffer last_stored; /* the last key that the scan has passed; empty before a scan */
+    size_t stored_count, max_stored;
+    stored_user *use_stored;
 };
 
-static void visit_stored(void *context, const struct topic_status *status)
+static bool visit_stored(void *context, struct text topic, const struct topic_row *row)
 {
     struct topic_listing *listing = context;
-    listing->use_stored(listing, status);
-    listing->stored_count++;
-    buffer_clear(&listing->last_stored);
-    buffer_append_text(&listing->last_stored, status->topic);
+    if (row->events > 0 || row->end > 0) {
+        listing->use_stored(listing, topic, row);
+        listing->stored_count++;
+    }
+    return listing->stored_count < listing->max_stored;
 }
 
-/* Calls `use` for up to `max` stored topics in the requested range. Returns false if the slice
- * ended first; the next call then continues the walk. */
-static bool walk_stored(struct topic_listing *listing, size_t max, struct slice slice,
-                        void (*use)(struct topic_listing *, const struct topic_status *))
+/* Returns false if the stage has to wait for the index, or has failed. */
+static bool was_read(struct topic_listing *listing, enum index_result result)
 {
-    const struct master_api *master = &listing->job.admin->master;
+    if (result == INDEX_OK)
+        listing->waiting_since_ms = 0;
+    else
+        history_readers_retry(&listing->job, &listing->waiting_since_ms);
+    return result == INDEX_OK;
+}
+
+/* Calls `use` for up to `max` topics in the requested range that have something retained. Returns
+ * false if the slice ended first; the next call then continues the scan. */
+static bool walk_stored(struct topic_listing *listing, size_t max, struct slice slice,
+                        stored_user *use)
+{
     listing->use_stored = use;
-    do {
-        /* Pass a copy of the starting point, because visit_stored overwrites last_stored. */
-        buffer_clear(&listing->text);
-        buffer_append_text(&listing->text, buffer_text(listing->stored_count ? &listing->last_stored
-                                                                             : &listing->after));
-        size_t wanted = min_u64(max - listing->stored_count, STORED_TOPICS_PER_CALL);
-        size_t expected = listing->stored_count + wanted;
-        master->list_topics(master->context, buffer_text(&listing->prefix),
-                            buffer_text(&listing->text), wanted, visit_stored, listing);
-        if (listing->stored_count < expected || listing->stored_count == max) {
-            listing->stored_count = 0;
-            return true;
-        }
-    } while (!slice_is_over(slice));
-    return false;
+    listing->max_stored = max;
+    if (listing->last_stored.length == 0)
+        buffer_append_text(&listing->last_stored, buffer_text(&listing->after));
+    bool is_done = false;
+    while (!is_done && listing->stored_count < max) {
+        if (slice_is_over(slice) ||
+            !was_read(listing,
+                      topic_reader_scan(listing->readers.topics, buffer_text(&listing->prefix),
+                                        &listing->last_stored, KEYS_PER_SCAN, visit_stored, listing,
+                                        &is_done)))
+            return false;
+    }
+    listing->stored_count = listing->last_stored.length = 0;
+    return true;
 }
 
 static bool visit_stream(void *context, const struct iterator_item *item)
@@ -110,21 +125,15 @@ static bool matches_request(const struct topic_listing *listing, struct text sel
            selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector);
 }
 
-static void fill_row(void *context, const struct topic_status *status)
+static void add_stored_row(struct topic_listing *listing, struct text topic,
+                           const struct topic_row *stored)
 {
-    struct topic_row *row = context;
-    if (text_equals(status->topic, row->topic)) {
-        row->events = status->events;
-        row->rate = status->rate;
-        row->finished = status->finished;
+    struct listing_row *row = topic_rows_add(&listing->rows, topic);
+    if (row) {
+        row->events = stored->events;
+        row->rate = topic_row_rate(stored, listing->now_ms);
+        row->finished = stored->end > 0;
     }
-}
-
-static void add_stored_row(struct topic_listing *listing, const struct topic_status *status)
-{
-    struct topic_row *row = topic_rows_add(&listing->rows, status->topic);
-    if (row)
-        fill_row(row, status);
 }
 
 static bool add_first_stored(struct topic_listing *listing, struct slice slice)
@@ -144,9 +153,10 @@ static bool add_first_subscribed(struct topic_listing *listing, struct slice sli
     return walk_streams(listing, slice, add_selector_rows);
 }
 
-static void offer_events(struct topic_listing *listing, const struct topic_status *status)
+static void offer_events(struct topic_listing *listing, struct text topic,
+                         const struct topic_row *row)
 {
-    top_k_offer(&listing->top_k, status->topic, status->events);
+    top_k_offer(&listing->top_k, topic, row->events);
 }
 
 static bool rank_by_events(struct topic_listing *listing, struct slice slice)
@@ -154,9 +164,11 @@ static bool rank_by_events(struct topic_listing *listing, struct slice slice)
     return walk_stored(listing, SIZE_MAX, slice, offer_events);
 }
 
-static void offer_rate(struct topic_listing *listing, const struct topic_status *status)
+static void offer_rate(struct topic_listing *listing, struct text topic,
+                       const struct topic_row *row)
 {
-    top_k_offer(&listing->top_k, status->topic, (uint64_t)(status->rate * RATE_SCALE));
+    top_k_offer(&listing->top_k, topic,
+                (uint64_t)(topic_row_rate(row, listing->now_ms) * RATE_SCALE));
 }
 
 static bool rank_by_rate(struct topic_listing *listing, struct slice slice)
@@ -179,16 +191,17 @@ static bool rank_by_subscribers(struct topic_listing *listing, struct slice slic
 /* Empties the top_k, and makes a row for each of its `limit` highest topics. */
 static bool add_ranked(struct topic_listing *listing, struct slice slice)
 {
-    const struct master_api *master = &listing->job.admin->master;
     struct top_k *top_k = &listing->top_k;
     for (; top_k->count > 0; top_k_remove_lowest(top_k)) {
         if (slice_is_over(slice))
             return false;
-        struct topic_row *row = top_k->count <= listing->limit
-                                    ? topic_rows_add(&listing->rows, top_k_lowest(top_k))
-                                    : NULL;
-        if (row)
-            master->list_topics(master->context, row->topic, TEXT(""), 1, fill_row, row);
+        if (top_k->count > listing->limit)
+            continue;
+        struct text topic = top_k_lowest(top_k);
+        struct topic_row row;
+        if (!was_read(listing, topic_reader_row(listing->readers.topics, topic, &row)))
+            return false;
+        add_stored_row(listing, topic, &row);
     }
     return true;
 }
@@ -210,10 +223,10 @@ static bool write_answer(struct topic_listing *listing, struct slice slice)
     struct buffer *out = &listing->job.answer;
     topic_rows_end_count(rows);
     if (listing->compare)
-        qsort(rows->rows, rows->count, sizeof(struct topic_row *), listing->compare);
+        qsort(rows->rows, rows->count, sizeof(struct listing_row *), listing->compare);
     buffer_append_text(out, TEXT(",\"topics\":["));
     for (size_t i = 0; i < rows->count && i < listing->limit; i++) {
-        const struct topic_row *row = rows->rows[i];
+        const struct listing_row *row = rows->rows[i];
         buffer_append_text(out, i ? TEXT(",{\"topic\":") : TEXT("{\"topic\":"));
         buffer_append_json(out, row->topic);
         buffer_printf(out,
@@ -236,8 +249,8 @@ static int larger_first(uint64_t a, uint64_t b)
 
 static int compare_events(const void *first, const void *second)
 {
-    const struct topic_row *a = *(struct topic_row *const *)first;
-    const struct topic_row *b = *(struct topic_row *const *)second;
+    const struct listing_row *a = *(struct listing_row *const *)first;
+    const struct listing_row *b = *(struct listing_row *const *)second;
     int sign = larger_first(a->events, b->events);
     sign = sign ? sign : larger_first(a->subscribers, b->subscribers);
     return sign ? sign : text_compare(a->topic, b->topic);
@@ -245,15 +258,15 @@ static int compare_events(const void *first, const void *second)
 
 static int compare_subscribers(const void *first, const void *second)
 {
-    int sign = larger_first((*(struct topic_row *const *)first)->subscribers,
-                            (*(struct topic_row *const *)second)->subscribers);
+    int sign = larger_first((*(struct listing_row *const *)first)->subscribers,
+                            (*(struct listing_row *const *)second)->subscribers);
     return sign ? sign : compare_events(first, second);
 }
 
 static int compare_rates(const void *first, const void *second)
 {
-    double a = (*(struct topic_row *const *)first)->rate;
-    double b = (*(struct topic_row *const *)second)->rate;
+    double a = (*(struct listing_row *const *)first)->rate;
+    double b = (*(struct listing_row *const *)second)->rate;
     int sign = (a < b) - (a > b);
     return sign ? sign : compare_subscribers(first, second);
 }
@@ -282,6 +295,9 @@ static const struct order {
 static bool step(struct job *job, struct slice slice)
 {
     struct topic_listing *listing = container_of(job, struct topic_listing, job);
+    if (!history_readers_lend(job, &listing->readers))
+        return true;
+    listing->now_ms = clock_wall_ms();
     for (;;) {
         job->answer.failed |= listing->rows.failed || listing->top_k.failed ||
                               listing->prefix.failed || listing->after.failed ||
@@ -289,7 +305,7 @@ static bool step(struct job *job, struct slice slice)
         if (job->answer.failed || !*listing->stage)
             return true;
         if (!(*listing->stage)(listing, slice))
-            return false;
+            return job->error != NULL;
         listing->stage++;
     }
 }

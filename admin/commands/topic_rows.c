@@ -14,7 +14,7 @@ struct row_range {
 
 void topic_rows_init(struct topic_rows *rows, size_t capacity)
 {
-    *rows = (struct topic_rows){.rows = calloc(capacity, sizeof(struct topic_row *))};
+    *rows = (struct topic_rows){.rows = calloc(capacity, sizeof(struct listing_row *))};
     rows->capacity = rows->rows ? capacity : 0;
     rows->failed = !rows->rows;
 }
@@ -47,14 +47,14 @@ static bool is_at(const struct topic_rows *rows, size_t index, struct text topic
     return index < rows->count && text_equals(rows->rows[index]->topic, topic);
 }
 
-struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic)
+struct listing_row *topic_rows_add(struct topic_rows *rows, struct text topic)
 {
     size_t index = search(rows, topic, false);
     if (is_at(rows, index, topic))
         return rows->rows[index];
     if (index == rows->capacity)
         return NULL;
-    struct topic_row *row = calloc(1, sizeof *row + topic.length);
+    struct listing_row *row = calloc(1, sizeof *row + topic.length);
     if (!row) {
         rows->failed = true;
         return NULL;
@@ -63,7 +63,7 @@ struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic)
     if (rows->count == rows->capacity)
         free(rows->rows[--rows->count]);
     memmove(&rows->rows[index + 1], &rows->rows[index],
-            (rows->count++ - index) * sizeof(struct topic_row *));
+            (rows->count++ - index) * sizeof(struct listing_row *));
     rows->rows[index] = row;
     return row;
 }

@@ -4,7 +4,7 @@
 
 #include "base/util/text.h"
 
-struct topic_row {
+struct listing_row {
     uint64_t events;
     uint64_t subscribers;
     double rate;
@@ -14,7 +14,7 @@ struct topic_row {
 };
 
 struct topic_rows {
-    struct topic_row **rows;
+    struct listing_row **rows;
     size_t count, capacity;
     bool failed; /* memory ran out */
 };
@@ -24,7 +24,7 @@ void topic_rows_free(struct topic_rows *rows);
 
 /* Returns the topic's row, creating it if necessary. Returns NULL if the topic sorts after all rows
  * of a full table, or if memory runs out. */
-struct topic_row *topic_rows_add(struct topic_rows *rows, struct text topic);
+struct listing_row *topic_rows_add(struct topic_rows *rows, struct text topic);
 
 /* Counts one stream as one subscriber of each row that its selectors match. `selectors` are
  * separated by LF. No row may be added after the first call, and the counts are valid only after

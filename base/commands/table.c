@@ -75,7 +75,7 @@ const struct command_spec command_specs[] = {
      .reply = deleted_reply, .access = AS_ADMIN, .scope = FIELD_BIT(TOPIC),
      .operand_count = 1, .example = "ssectl delete 'user/42/*'"},
 
-/*LATER    {.name = "topic",
+    {.name = "topic",
      .summary = "Show one topic's state, size and subscribers",
      .description = "A topic that the broker does not know is no error: its state is unknown.",
      .fields = {FIELD(TOPIC, TEXT, "TOPIC", "The topic.", REQUIRED)},
@@ -96,7 +96,7 @@ const struct command_spec command_specs[] = {
      .reply = history_reply, .access = AS_SUBSCRIBER, .scope = FIELD_BIT(TOPIC), .only_reads = true,
      .operand_count = 1, .example = "ssectl history room/7 --reverse --limit 20"},
 
-LATER*/    {.name = "topics",
+    {.name = "topics",
      .summary = "List topics with their subscribers and retained events",
      .description = "Lists each topic that has retained events or that a live stream names.",
      .fields = {

@@ -1,4 +1,4 @@
-/* Writes events and retry fields in the text/event-stream format. */
+/* Writes events and retry fields in the text/event-stream format, and reads such events back. */
 #include "base/model/sse_encode.h"
 
 static void append_field(struct buffer *out, struct text label, struct text value)
@@ -28,6 +28,21 @@ void sse_append_event(struct buffer *out, struct text name, struct text data, st
     if (id.length > 0)
         append_field(out, TEXT("id: "), id);
     buffer_append_text(out, TEXT("\n"));
+}
+
+void sse_decode_event(struct text wire, struct text *name, struct buffer *data)
+{
+    *name = TEXT("");
+    struct text separator = TEXT("");
+    for (struct text line; text_split(&wire, '\n', &line);) {
+        if (text_starts_with(line, TEXT("event: ")))
+            *name = text_skip(line, strlen("event: "));
+        if (!text_starts_with(line, TEXT("data: ")))
+            continue;
+        buffer_append_text(data, separator);
+        buffer_append_text(data, text_skip(line, strlen("data: ")));
+        separator = TEXT("\n");
+    }
 }
 
 void sse_append_retry(struct buffer *out, uint64_t ms)

@@ -12,5 +12,9 @@
  * id line, skip that event when they resume. */
 void sse_append_event(struct buffer *out, struct text name, struct text data, struct text id);
 
+/* Undoes sse_append_event: appends the data, as a client would get it, to `data`. *name points into
+ * `wire`, and is empty for an unnamed event. */
+void sse_decode_event(struct text wire, struct text *name, struct buffer *data);
+
 /* Appends a retry field without a blank line, so that it becomes part of the next event. */
 void sse_append_retry(struct buffer *out, uint64_t ms);

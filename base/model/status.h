@@ -1,4 +1,4 @@
-/* What the master reports about its history and its topics, for the admin commands. */
+/* What the master reports about its history, for the admin commands. */
 #pragma once
 
 #include "base/util/text.h"
@@ -15,12 +15,3 @@ struct history_status {
         uint64_t reconnects;
     } redis;
 };
-
-struct topic_status {
-    struct text topic;
-    uint64_t events; /* events still in the history */
-    double rate;     /* recent events per second */
-    bool finished;
-};
-
-typedef void topic_visitor(void *context, const struct topic_status *status);

@@ -310,33 +310,3 @@ void publisher_status(struct publisher *publisher, struct history_status *out)
     if (publisher->cluster)
         cluster_status(publisher->cluster, out);
 }
-
-struct topic_page {
-    size_t room;
-    topic_visitor *visit;
-    void *context;
-};
-
-static bool visit_row(void *context, struct text topic, const struct topic_row *row)
-{
-    struct topic_page *page = context;
-    if (row->events == 0 && row->end == 0)
-        return true;
-    page->visit(page->context,
-                &(struct topic_status){topic, row->events, topic_row_rate(row, clock_wall_ms()),
-                                       row->end > 0});
-    return --page->room > 0;
-}
-
-void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
-                           size_t limit, topic_visitor *visit, void *context)
-{
-    struct topic_page page = {limit, visit, context};
-    struct buffer last = {0};
-    buffer_append_text(&last, after);
-    for (bool done = false; !done && page.room > 0;)
-        if (topic_reader_scan(topic_table_reader(publisher->tables.topics), prefix, &last,
-                              page.room + 16, visit_row, &page, &done) != INDEX_OK)
-            break;
-    buffer_free(&last);
-}

@@ -55,6 +55,3 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
 
 void publisher_status(struct publisher *publisher, struct history_status *out);
 struct topic_table *publisher_topics(const struct publisher *publisher);
-/* Visits up to `limit` topics that have something retained, in byte order. */
-void publisher_list_topics(struct publisher *publisher, struct text prefix, struct text after,
-                           size_t limit, topic_visitor *visit, void *context);

@@ -4,8 +4,6 @@
 
 #include "base/util/clock.h"
 
-#define RATE_PERIOD_MS 5000
-
 /* How far a memtable may outgrow its size, while the disk is slow, before changes are held back. */
 #define BACKLOG_FOR_EVICTION (4u << 20)
 #define BACKLOG_FOR_PUBLISHING (16u << 20)
@@ -15,24 +13,13 @@
 /* Events are counted by their own times, so those read back at a start do not look like a burst. */
 static void set_written(struct topic_row *row, uint64_t time_ms)
 {
-    uint64_t period = time_ms / RATE_PERIOD_MS, last_period = row->written_ms / RATE_PERIOD_MS;
+    uint64_t period = time_ms / TOPIC_RATE_PERIOD_MS,
+             last_period = row->written_ms / TOPIC_RATE_PERIOD_MS;
     if (period != last_period && period + 1 != last_period) {
         row->rate_events[1] = period == last_period + 1 ? row->rate_events[0] : 0;
         row->rate_events[0] = 0;
     }
     row->written_ms = time_ms;
-}
-
-double topic_row_rate(const struct topic_row *row, uint64_t now_ms)
-{
-    /* A window one period long slides over the counts, each taken as evenly spread. */
-    uint64_t period_start_ms = row->written_ms - row->written_ms % RATE_PERIOD_MS;
-    double periods = ((double)now_ms - (double)period_start_ms) / RATE_PERIOD_MS, events = 0;
-    for (int i = 0; i < 2; i++) {
-        double share = 2 - i - periods;
-        events += (double)row->rate_events[i] * (share > 1 ? 1 : share > 0 ? share : 0);
-    }
-    return events * 1000 / RATE_PERIOD_MS;
 }
 
 static void create_if_unknown(struct topic_row *row, const struct record *record)

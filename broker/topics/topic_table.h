@@ -54,9 +54,6 @@ struct topic_reader *topic_table_reader(struct topic_table *table);
  * the steps that the wall clock has taken since, so that it still measures the topic's silence. */
 int topic_table_get(struct topic_table *table, struct text topic, struct topic_row *out);
 
-/* Events a second, over about the five seconds before `now_ms`. */
-double topic_row_rate(const struct topic_row *row, uint64_t now_ms);
-
 struct idempotency_match {
     uint64_t position; /* of the event; 0 if the key is not known */
     uint64_t digest;

@@ -130,3 +130,15 @@ uint64_t topic_row_last_position(const struct topic_row *row)
 {
     return max_u64(max_u64(row->evicted, row->trimmed), max_u64(row->erased, row->forgotten));
 }
+
+double topic_row_rate(const struct topic_row *row, uint64_t now_ms)
+{
+    /* A window one period long slides over the counts, each taken as evenly spread. */
+    uint64_t period_start_ms = row->written_ms - row->written_ms % TOPIC_RATE_PERIOD_MS;
+    double periods = ((double)now_ms - (double)period_start_ms) / TOPIC_RATE_PERIOD_MS, events = 0;
+    for (int i = 0; i < 2; i++) {
+        double share = 2 - i - periods;
+        events += (double)row->rate_events[i] * (share > 1 ? 1 : share > 0 ? share : 0);
+    }
+    return events * 1000 / TOPIC_RATE_PERIOD_MS;
+}

@@ -11,6 +11,8 @@
  * ancestor at this depth, and has a row only to record its own deletion. */
 #define TOPIC_PREFIX_DEPTH 8
 
+#define TOPIC_RATE_PERIOD_MS 5000
+
 enum topic_flag {
     TOPIC_FIRST = 1,     /* created with `first`: no loss before `created` counts against it */
     TOPIC_ABANDONED = 2, /* its end has the reason "abandoned" */
@@ -84,6 +86,9 @@ void topic_row_delete(struct topic_row *row, uint64_t position);
 
 /* The last position that the row says was lost or hidden. */
 uint64_t topic_row_last_position(const struct topic_row *row);
+
+/* Events a second, over about the five seconds before `now_ms`. */
+double topic_row_rate(const struct topic_row *row, uint64_t now_ms);
 
 #define TOPIC_ROW_MAX_BYTES 320
 

@@ -1,6 +1,6 @@
 """The `topics` command: counts, paging and sorting."""
 
-
+from support import wait_until
 
 
 def fill_topics(broker):
@@ -37,3 +37,16 @@ def test_topics_finds_the_busiest_among_thousands(broker):
     assert topic == "zebra" and 0 < rate <= 200 / 5
     assert top("subscribers", 1) == [("news/a", 3)]
     assert len(broker.admin.listing("topics", prefix="many/", limit=2500)) == 3000
+
+
+def test_topics_with_nothing_retained_are_passed_over(start_broker):
+    broker = start_broker({"history.max_bytes": "4MiB"})
+    names = [f"t/{number:05}" for number in range(12_000)]
+    broker.admin.publish_all((name, "x" * 800) for name in names)
+
+    def listed_exactly():
+        retained = broker.stats()["history"]["events"]
+        rows = broker.admin.listing("topics", limit=700)
+        return retained < 6000 and [row["topic"] for row in rows] == names[-retained:]
+    wait_until(listed_exactly)
+    assert broker.admin.call("topics", sort="events", prefix="t/00")["topics"] == []

@@ -18,16 +18,19 @@ STREAM_FILTERS = {"state": "streaming", "topic": "a", "subject": "user", "limit"
 # In this order, so that the listings have rows.
 REQUESTS = {
     "publish": {"topic": ["a", "b"], "data": None, "event": "e", "key": "k", "final": False,
-                "finish_after": "1h", "ref": {"any": "value"}},
+                "finish_after": "1h", "first": True, "ttl": "1h", "ref": {"any": "value"}},
     "finish": {"topic": "b"},
+    "touch": {"topic": "a", "finish_after": "1h"},
+    "topic": {"topic": "a"},
+    "history": {"topic": ["a", "b"], "since": "2020-01-01T00:00:00Z", "limit": 1},
     "topics": {"prefix": "", "limit": 1},
     "health": {}, "stats": {},
     "streams": STREAM_FILTERS, "stuck": STREAM_FILTERS, "leaked": STREAM_FILTERS,
     "close": {"subject": "user"},
     "ended": {"reason": "client_closed"},
     "revoke": {"subject": "user", "for": "1m"},
+    "delete": {"topic": "*"},
 }
-PENDING = {"touch", "delete"}
 
 
 def strict(schema):
@@ -69,7 +72,7 @@ def test_the_description_is_valid_openapi():
 
 @pytest.mark.config({"auth.keys": [key_setting()]})
 def test_every_operation_takes_and_gives_what_is_described(broker):
-    assert {f"/api/{name}" for name in [*REQUESTS, *PENDING, "batch"]} == set(DESCRIPTION["paths"])
+    assert {f"/api/{name}" for name in [*REQUESTS, "batch"]} == set(DESCRIPTION["paths"])
     token = grant(["*"], ["*"], ["*"])
     streams = [broker.subscribe("a", token=grant(subscribe=["a"], sub="user")) for _ in range(3)]
     assert all(stream.stream_id for stream in streams)

@@ -27,13 +27,13 @@ def run(broker, command, secret=key_setting()["secret"]):
 
 def test_the_python_code_does_what_the_guide_says(broker):
     user = broker.subscribe("user/42/*", token=mint(["user/42/*"], sub="user-42"))
-    observer = broker.subscribe("user/*", token=mint(["*"]))
-    assert user.stream_id and observer.stream_id
+    assert user.stream_id
     result = run(broker, [sys.executable, "-c", code_in("python")])
     assert result.returncode == 0, result.stderr
-    welcome, *orders = observer.take(251)
-    assert [order.json()["order"] for order in orders] == list(range(250))
-    assert result.stdout.splitlines() == [welcome.last_event_id, "1 streams closed"]
+    [welcome] = user.take(1)
+    assert welcome.json() == {"text": "Welcome"}
+    assert result.stdout.splitlines() == [
+        welcome.last_event_id, "250 orders", "1 streams closed", "2 topics deleted"]
     assert broker.end_reason(user.stream_id) == "revoked"
 
     refused = run(broker, [sys.executable, "-c", code_in("python")], secret="x" * 32)

@@ -8,7 +8,7 @@ import pytest
 
 from support import DEADLINE, LineReader, block_streams, spawn, wait_until
 
-COMMANDS = ["publish", "finish", "touch", "delete", "topics", "health", "stats",
+COMMANDS = ["publish", "finish", "touch", "delete", "topic", "history", "topics", "health", "stats",
             "streams", "stuck", "leaked", "ended", "watch", "close", "revoke", "reload", "top", "tail",
             "token"]
 

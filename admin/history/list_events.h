@@ -1,0 +1,8 @@
+/* The `history` command, which gives one page of the retained events of some topics. */
+#pragma once
+
+#include "admin/protocol/request.h"
+#include "admin/streams/sliced_jobs.h"
+
+/* Returns the job that builds the reply. On failure, returns NULL and sets the request's error. */
+struct job *list_events(struct admin *admin, struct admin_request *request);
