@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any, Iterator
@@ -21,9 +22,35 @@ HERE = Path(__file__).resolve().parent
 
 
 class Broker:
-    def __init__(self, folder: Path, port: int) -> None:
-        self.folder = folder
+    def __init__(self, build: Path, folder: Path, port: int) -> None:
+        self.build, self.folder = build, folder
         self.url = f"http://127.0.0.1:{port}"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()
+
+    def start(self) -> None:
+        self._process = subprocess.Popen(
+            [self.build / "sse-broker", "--config", self.folder / "broker.json"])
+        ask = [str(self.build / "ssectl"), "--socket", str(self.folder / "admin.sock"), "health"]
+        while subprocess.run(ask, capture_output=True).returncode != 0:
+            if self._process.poll() is not None:
+                sys.exit("The broker did not start.")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.terminate()
+                self._process.wait()
+            self._process = None
+
+    def restart(self) -> None:
+        """Stops the broker for a second, which is long enough to see in the page."""
+        with self._lock:
+            if self._process:
+                self.stop()
+                time.sleep(1)
+                self.start()
 
     def publish(self, topic: str, data: Any, **fields: Any) -> None:
         """Publishes on the publish socket: one line of JSON out, and one back."""
@@ -86,18 +113,13 @@ def _find_programs(description: str | None) -> Path:
 
 
 @contextlib.contextmanager
-def _running(build: Path, folder: Path, config: dict[str, Any]) -> Iterator[None]:
-    (folder / "broker.json").write_text(json.dumps(config))
-    ask = [str(build / "ssectl"), "--socket", str(folder / "admin.sock"), "health"]
-    with subprocess.Popen([build / "sse-broker", "--config", folder / "broker.json"]) as process:
-        try:
-            while subprocess.run(ask, capture_output=True).returncode != 0:
-                if process.poll() is not None:
-                    sys.exit("The broker did not start.")
-                time.sleep(0.05)
-            yield
-        finally:
-            process.terminate()
+def _running(broker: Broker, config: dict[str, Any]) -> Iterator[None]:
+    (broker.folder / "broker.json").write_text(json.dumps(config))
+    try:
+        broker.start()
+        yield
+    finally:
+        broker.stop()
 
 
 @contextlib.contextmanager
@@ -114,8 +136,8 @@ def demo(page: type[Page], description: str | None, open_publish: bool = False,
           http.server.ThreadingHTTPServer(("127.0.0.1", 0), page) as server):
         folder, port = Path(name), _free_port()
         origin = f"http://127.0.0.1:{server.server_port}"
-        page.broker = Broker(folder, port)
-        with _running(build, folder, {
+        page.broker = Broker(build, folder, port)
+        with _running(page.broker, {
             "listen": [{"address": f"127.0.0.1:{port}", "open_publish": open_publish}],
             "workers": 1,
             "admin": {"socket": "admin.sock", "publish_socket": "publish.sock"},

@@ -1,11 +1,12 @@
 """The examples, started as a user starts them and driven in Chromium."""
 
+import contextlib
 import re
 from pathlib import Path
 
 import pytest
 
-from support import DEADLINE, REPO, LineReader, spawn
+from support import DEADLINE, REPO, Admin, LineReader, spawn
 
 pytestmark = pytest.mark.plain_only
 
@@ -18,7 +19,7 @@ def example(request, browser):
             lines = LineReader(process.stdout)
             browser.driver.get(re.search(r"http://\S+", lines.line())[0])
             folder = Path(re.search(r"--socket (\S+)/admin.sock", lines.line())[1])
-            yield
+            yield folder
         finally:
             process.terminate()
             assert process.wait(DEADLINE) == 0
@@ -59,6 +60,23 @@ def test_the_dashboard_opens_with_the_latest_values_and_goes_on(example, browser
     browser.wait("document.querySelectorAll('#tiles h2').length === 4")
     assert browser.run("return " + text_of("#tiles h2")) == "machine/cores"
     assert int(browser.run("return " + text_of("#tiles output"))) >= 1
+
+
+@running("dashboard")
+def test_the_dashboard_goes_on_after_its_broker_restarts(example, browser):
+    points = "document.querySelector('#tiles > :last-child polyline').points.length"
+    browser.wait("document.querySelectorAll('#tiles h2').length === 4")
+    browser.run("document.getElementById('restart').click()")
+    browser.wait(text_of("#status") + " === 'reconnecting'")
+    before = browser.run("return " + points)
+    browser.wait(f"{text_of('#status')} === 'live' && {points} >= {before + 2}")
+    browser.driver.refresh()
+    browser.wait(text_of("#status") + " === 'live'")
+    assert browser.run("return " + text_of("#tiles h2")) == "machine/cores"
+
+    with contextlib.closing(Admin(example / "admin.sock")) as admin:
+        admin.call("delete", topic="machine/cores")
+    browser.wait(text_of("#tiles h2") + " === 'machine/load'")
 
 
 @running("answer")
