@@ -2,6 +2,7 @@
 #include "base/config/parser.h"
 
 #include "base/os/file.h"
+#include "base/util/json_load.h"
 #include "base/util/random.h"
 
 #include <ctype.h>
@@ -94,9 +95,8 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text)
     /* Decode integers as reals, so that a huge one is not a syntax error and reaches the range
      * check, whose message names the key. */
     json_error_t json_error;
-    json_t *root =
-        json_loadb(text.bytes, text.length,
-                   JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &json_error);
+    json_t *root = json_load_text(
+        text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &json_error);
     if (json_is_object(root))
         return root;
     if (root)

@@ -3,6 +3,7 @@
 #include "base/config/parser.h"
 
 #include "base/util/did_you_mean.h"
+#include "base/util/json_load.h"
 
 #include <assert.h>
 
@@ -104,7 +105,7 @@ static bool read_default(struct config_parser *parser, const struct key_spec *sp
         return config_fail(parser, "is missing. %s", spec->help);
     if (!spec->default_json)
         return true;
-    json_t *value = json_loads(spec->default_json, JSON_DECODE_ANY, NULL);
+    json_t *value = json_load_text(text_from(spec->default_json), JSON_DECODE_ANY, NULL);
     bool ok = value ? read_key(parser, spec, value, base) : config_fail(parser, "out of memory");
     json_decref(value);
     return ok;

@@ -4,6 +4,7 @@
 
 #include "base/os/logging.h"
 #include "base/util/base64url.h"
+#include "base/util/json_load.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -237,8 +238,8 @@ bool jwks_load(struct token_keys *key_set, const struct config_file *file,
                enum jwks_logging logging, struct error *error)
 {
     json_error_t json_error;
-    json_t *set = json_loadb(file->content.bytes, file->content.length,
-                             JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
+    json_t *set = json_load_text((struct text){file->content.bytes, file->content.length},
+                                 JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
     /* Do not use jansson's message: it quotes the input, which may be a secret. */
     if (!set)
         return error_set(error, ERROR_BAD_CONFIG,

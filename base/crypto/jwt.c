@@ -4,6 +4,7 @@
 
 #include "base/model/topic.h"
 #include "base/util/base64url.h"
+#include "base/util/json_load.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -44,8 +45,8 @@ static json_t *decode_object(struct text part, size_t json_flags)
     /* Decode integers as reals, so that one beyond 64 bits in an unrelated claim is not an
      * error. */
     if (base64url_decode(&json, part))
-        value = json_loadb(json.bytes, json.length,
-                           json_flags | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+        value = json_load_text(buffer_text(&json),
+                               json_flags | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     buffer_free(&json);
     if (json_is_object(value))
         return value;

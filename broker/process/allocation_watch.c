@@ -6,7 +6,6 @@
 #include "base/os/degradation.h"
 
 #include <event2/event.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
@@ -43,5 +42,4 @@ void *__wrap_realloc(void *memory, size_t size)
 void allocation_watch_libraries(void)
 {
     event_set_mem_functions(__wrap_malloc, __wrap_realloc, free);
-    json_set_alloc_funcs(__wrap_malloc, free);
 }

@@ -2,5 +2,6 @@
  * handles a failure need not also report it. */
 #pragma once
 
-/* Extends the reports to allocations inside libevent and jansson. Call it before using either. */
+/* Extends the reports to allocations inside libevent. Call it before using libevent. Those of
+ * jansson go through base/util/json_load.c, and so are reported too. */
 void allocation_watch_libraries(void);

@@ -1,9 +1,11 @@
 /* Looks up fields in the broker's JSON replies. */
 #include "admin/ssectl/output/reply.h"
 
+#include "base/util/json_load.h"
+
 json_t *reply_parse(struct text line)
 {
-    json_t *reply = json_loadb(line.bytes, line.length, JSON_ALLOW_NUL, NULL);
+    json_t *reply = json_load_text(line, JSON_ALLOW_NUL, NULL);
     if (json_is_object(reply))
         return reply;
     json_decref(reply);

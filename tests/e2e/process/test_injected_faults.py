@@ -29,9 +29,6 @@ FAULTS = {
     "worker_file_calls": lambda faults, seed: faults.io_errors("open", "read", process="worker"),
     "syncs": lambda faults, seed: faults.io_errors("sync", one_in=20, seed=seed),
 }
-KNOWN_FAILURES = {
-    "worker_file_calls": "a worker never tries again to open a segment",
-}
 
 
 class PatientPublisher(Publisher):
@@ -53,10 +50,7 @@ def assert_complete(subscriber, sent):
     assert subscriber.gaps or {event_id for event_id, _ in received} == wanted
 
 
-@pytest.mark.parametrize("fault", [
-    pytest.param(name, marks=pytest.mark.xfail(name in KNOWN_FAILURES,
-                                               reason=KNOWN_FAILURES.get(name, "")))
-    for name in FAULTS])
+@pytest.mark.parametrize("fault", FAULTS)
 def test_no_acknowledged_event_is_lost_in_silence_and_the_broker_recovers(start_broker, faults,
                                                                           fault, soak):
     broker = start_broker({"history.sync": "always" if fault == "syncs" else "periodic"},
