@@ -230,10 +230,11 @@ static enum step take_gone(struct batch_builder *builder, const struct position_
     if (subscription->catch_up && position <= subscription->catch_up->gap.covered)
         return gap_check_covered(builder, position, position);
     struct log_entry entry;
-    while (*index + 1 < page->count && !(page->positions[*index + 1] & POSITION_SUPERSEDED) &&
-           log_reader_read(builder->log_tail->log, page->positions[*index + 1], &entry) ==
-               LOG_SKIPPED) {
+    while (*index + 1 < page->count && !(page->positions[*index + 1] & POSITION_SUPERSEDED)) {
         batch_charge(builder, 1);
+        if (log_reader_read(builder->log_tail->log, page->positions[*index + 1], &entry) !=
+            LOG_SKIPPED)
+            break;
         ++*index;
     }
     return gap_check(builder, page->positions[*index]);

@@ -181,7 +181,8 @@ static void enter_last_stage(struct log_tail *log_tail, struct catch_up *catch_u
     }
 }
 
-/* A lost range may have held the newest event of any topic that has had none since. */
+/* A lost range may have held the newest event of any topic that has had none since. A wildcard
+ * always selects such a topic: one whose only event was in the range. */
 static enum step note_lost_newest_events(struct batch_builder *builder)
 {
     struct catch_up *catch_up = builder->subscription->catch_up;
@@ -190,11 +191,13 @@ static enum step note_lost_newest_events(struct batch_builder *builder)
     if (!log_reader_next_recent_lost_range(log, catch_up->gap.lost_ranges_passed, &first, &last))
         return STEP_DONE;
     for (size_t i = 0; !catch_up->is_incomplete && i < builder->selection.count; i++) {
+        struct text selector = builder->selection.selectors[i];
         struct topic_row row;
-        enum step step = batch_read_row(builder, builder->selection.selectors[i], &row);
+        enum step step = batch_read_row(builder, selector, &row);
         if (step != STEP_DONE)
             return step;
         catch_up->is_incomplete =
+            selector_is_wildcard(selector) ||
             log_reader_next_recent_lost_range(log, row.last_event, &first, &last);
     }
     return STEP_DONE;

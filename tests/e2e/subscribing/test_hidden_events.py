@@ -144,8 +144,12 @@ def test_a_lost_range_does_not_count_against_a_topic_that_began_with_first(broke
     segment.write_bytes(segment.read_bytes().replace(b"to be damaged", b"to be dAmaged"))
     broker.start()
     assert received_so_far(broker, broker.subscribe("old", replay="all"), "old") == ["before", "gap evicted?", "after"]
-    for selector, complete in ("old", True), ("*", False):
+
+    def is_complete(selector):
         caught_up = broker.subscribe(selector, replay="latest", caught_up="event").until("broker.caught_up")
-        assert caught_up.json() == {"complete": complete}
+        return caught_up.json()["complete"]
+
+    wait_until(lambda: not is_complete("*"), "the damage that the replay found to become a lost range")
+    assert is_complete("old")
     broker.publish("declared", "start", first=True)
     assert received_so_far(broker, broker.subscribe("declared", replay="all"), "declared") == ["start"]

@@ -1,5 +1,6 @@
 /* The JSON envelope, written in pieces. */
 #include "base/model/sse_encode.h"
+#include "base/model/topic.h"
 #include "tests/unit/support/unit.h"
 #include "worker/api/events/json_envelope.h"
 
