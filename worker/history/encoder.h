@@ -78,6 +78,9 @@ struct encoder {
     /* False leaves out the entries that mark the end of a topic. */
     bool sends_topic_ends;
 
+    /* True if a replay must also report, as a gap, the events that max_events has hidden. */
+    bool needs_whole_topics;
+
     /* True if the output of `event` does not depend on its `encoder` argument. A batch is then
      * encoded once, and copied to the other subscribers whose encoders have the same `event`. */
     bool shares_batches;

@@ -166,6 +166,8 @@ static enum step position_replay(struct batch_builder *builder, struct topic_los
     if (catch_up->replay == REPLAY_LAST)
         gap_ignore_losses(builder, catch_up->gap.ignored.evicted);
     subscription->cursor = after;
+    if (subscription->encoder->needs_whole_topics && loss.trimmed > loss.erased)
+        return gap_note(builder, GAP_EVICTED, 0);
     return STEP_DONE;
 }
 

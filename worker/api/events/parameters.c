@@ -3,6 +3,7 @@
 #include "worker/api/events/parameters.h"
 
 #include "base/util/units.h"
+#include "worker/api/events/ai_formats.h"
 #include "worker/api/events/encoder.h"
 
 enum purpose {
@@ -26,6 +27,7 @@ enum purpose {
     X(CAUGHT_UP, "caught_up", SUBSCRIBING, false)            \
     X(MISSING, "missing", SUBSCRIBING, false)                \
     X(DELETED, "deleted", SUBSCRIBING, false)                \
+    X(FORMAT, "format", SUBSCRIBING, false)                  \
     X(EVENT, "event", PUBLISHING, false)                     \
     X(FINAL, "final", PUBLISHING, false)                     \
     X(FIRST, "first", PUBLISHING, false)                     \
@@ -185,6 +187,29 @@ static bool read_replay(struct text value, struct subscribe_options *out, struct
     return true;
 }
 
+/* Applies `format`, and refuses the parameters that would spoil an answer for its client. */
+static bool read_ai_format(const struct collected *found, struct events_query *query,
+                           struct subscribe_options *out, struct error *error)
+{
+    int format;
+    if (!choose(found, PARAMETER_FORMAT, TEXT(AI_FORMAT_NAMES), &format, error))
+        return false;
+    if (format == 0)
+        return true;
+    if ((found->values[PARAMETER_REPLAY].bytes && out->replay != REPLAY_ALL) || out->conflate ||
+        found->values[PARAMETER_ENVELOPE].bytes ||
+        text_equals(found->values[PARAMETER_CONTROL], TEXT("on")))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "format sends the whole answer and nothing else; leave out replay, "
+                         "conflate, envelope and control");
+    out->encoder = ai_format_encoder((enum ai_format)(format - 1));
+    out->replay = REPLAY_ALL;
+    out->reports_caught_up = false;
+    out->reports_deletions = true;
+    query->missing_is_204 = true;
+    return true;
+}
+
 bool events_query_read_subscribe(struct events_query *query, struct text encoded,
                                  size_t max_selectors, struct subscribe_options *out,
                                  struct error *error)
@@ -212,7 +237,8 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
         .encoder = events_encoder(format),
     };
     query->missing_is_204 = missing == 1;
-    return read_replay(found.values[PARAMETER_REPLAY], out, error);
+    return read_replay(found.values[PARAMETER_REPLAY], out, error) &&
+           read_ai_format(&found, query, out, error);
 }
 
 /* Leaves *ms unchanged if the parameter was not given. */
