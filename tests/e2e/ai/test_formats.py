@@ -48,7 +48,7 @@ def test_an_answer_that_is_cut_ends_in_an_error_chunk(broker, cause):
 
 
 @pytest.mark.config({**SMALL_HISTORY, "history.classes": [
-    {"topics": ["short/*"], "max_events": 2, "max_bytes": "1MiB"}]})
+    {"topics": ["short/*"], "max_events": 2, "max_bytes": "4MiB"}]})
 def test_a_start_that_was_evicted_or_trimmed_is_an_error_before_any_event(broker):
     broker.publish("long", "1")
     flood(broker)
