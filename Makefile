@@ -28,7 +28,7 @@ SSECTL_LIBS = $(shell pkg-config --libs $(SSECTL_PACKAGES)) -lm
 sources_under = $(sort $(shell find $(1) -name '*.c'))
 SSECTL_SOURCES := $(call sources_under,admin/ssectl)
 LIBRARY_SOURCES := $(filter-out broker/main.c $(SSECTL_SOURCES), \
-	$(call sources_under,base shm worker admin broker))
+	$(call sources_under,base shm worker outgoing admin broker))
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 LIBRARY := $(OUT)/libbroker.a
 

@@ -1,11 +1,13 @@
-/* The command line of sse-broker. The same program runs as the master and, with --worker, as a
- * worker. The exit status is 0 for success, 1 for a bad configuration or a failed start, and 2 for
- * bad usage. */
+/* The command line of sse-broker. The same program runs as the master, as a worker and as the
+ * outgoing process. The exit status is 0 for success, 1 for a bad configuration or a failed start,
+ * and 2 for bad usage. */
 #include "base/config/warnings.h"
 #include "broker/master.h"
 #include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
+#include "outgoing/process.h"
 #include "shm/ipc/messages.h"
+#include "shm/ipc/outgoing_messages.h"
 #include "worker/worker.h"
 
 #include <errno.h>
@@ -97,13 +99,13 @@ static int check(const char *path)
     return print("ok\n");
 }
 
-static int run_worker(void)
+static int run_child(const char *name, int (*child_main)(void))
 {
     /* Set the process name, because after fexecve it may be the number of a descriptor. */
-    (void)prctl(PR_SET_NAME, "sse-broker-work");
-    int status = worker_main();
-    /* The worker gets SIGCONT once for each thread of a dying master (see spawn.c). Turn that off
-     * now: a sanitizer's leak check stops the process at exit, and a late SIGCONT would make it
+    (void)prctl(PR_SET_NAME, name);
+    int status = child_main();
+    /* A child gets SIGCONT once for each thread of a dying master (see child_process.c). Turn that
+     * off now: a sanitizer's leak check stops the process at exit, and a late SIGCONT would make it
      * hang. */
     (void)prctl(PR_SET_PDEATHSIG, 0);
     return status;
@@ -113,7 +115,9 @@ int main(int argc, char **argv)
 {
     allocation_watch_libraries();
     if (argc == 2 && strcmp(argv[1], WORKER_ARGUMENT) == 0)
-        return run_worker();
+        return run_child("sse-broker-work", worker_main);
+    if (argc == 2 && strcmp(argv[1], OUTGOING_ARGUMENT) == 0)
+        return run_child("sse-broker-http", outgoing_main);
 
     struct options options = {0};
     struct error error;

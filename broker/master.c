@@ -12,6 +12,7 @@
 #include "base/util/random.h"
 #include "broker/master_callbacks.h"
 #include "broker/master_shutdown.h"
+#include "broker/outgoing/outgoing.h"
 #include "broker/process/config_reload.h"
 #include "broker/process/config_validate.h"
 #include "broker/process/drop_privileges.h"
@@ -68,6 +69,12 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
         shutdown_abort(master, "out of memory");
 }
 
+static void reap_children(struct master *master)
+{
+    outgoing_reap(master->outgoing);
+    supervisor_reap(master->supervisor);
+}
+
 static void on_signal(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
@@ -75,7 +82,7 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     struct signalfd_siginfo signal;
     while (read(fd, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGCHLD)
-            supervisor_reap(master->supervisor);
+            reap_children(master);
         else if (signal.ssi_signo != SIGHUP)
             shutdown_begin(master);
         else if (master->phase <= PHASE_SERVING)
@@ -182,7 +189,8 @@ static bool start(struct master *master, const char *config_path, struct error *
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     if (!open_history(master, error))
         return false;
-    if (!create_supervision(master))
+    master->outgoing = outgoing_new(master->base, master->config);
+    if (!master->outgoing || !create_supervision(master))
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     if (!open_admin(master, error))
         return false;
@@ -204,6 +212,7 @@ static void release(struct master *master)
     bool can_free_config = config_reload_free(master->reload);
     if (master->admin)
         admin_free(master->admin);
+    outgoing_free(master->outgoing);
     supervisor_free(master->supervisor);
     worker_load_destroy(master->spawn_arguments.worker_load);
     listeners_close(&master->listeners);

@@ -33,6 +33,7 @@ struct master {
     uint64_t drain_deadline_ms, linger_deadline_ms;
 
     struct publisher *publisher;
+    struct outgoing *outgoing;
     struct supervisor *supervisor;
     struct worker_commands *commands;
     struct config_reload *reload;

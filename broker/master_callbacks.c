@@ -5,6 +5,7 @@
 
 #include "admin/admin.h"
 #include "broker/master_shutdown.h"
+#include "broker/outgoing/outgoing.h"
 #include "broker/process/config_reload.h"
 #include "broker/topics/topic_table.h"
 
@@ -96,6 +97,7 @@ void master_apply_config(void *context, struct config *next, struct completion c
     struct config *previous = master->config;
     master->config = next;
     logging_configure(next->log.level, next->log.json);
+    outgoing_configure(master->outgoing, next);
     publisher_configure(master->publisher, next);
     admin_configure(master->admin, next);
     config_free(previous);

@@ -1,6 +1,6 @@
 # `make lint`, `make format` and `make compile_commands.json`.
 
-SOURCE_FOLDERS := $(wildcard admin base bench broker debian examples scripts shm tests \
+SOURCE_FOLDERS := $(wildcard admin base bench broker debian examples outgoing scripts shm tests \
 	worker .ci)
 # debian/ fills with copies when the package is built.
 find_sources = $(sort $(shell find $(SOURCE_FOLDERS) \( -name node_modules -o -path 'debian/*/*' \) \

@@ -34,6 +34,8 @@ ALLOWED: dict[str, list[str]] = {
     "worker/api/": ["worker/http/", "base/commands/"],
     "worker/": ["worker/api/"],
 
+    "outgoing/": ["shm/ipc/"],
+
     "admin/protocol/": ["base/commands/", "base/crypto/"],
     "admin/master_api.h": ["shm/ipc/"],
     "admin/admin.h": ["admin/master_api.h"],
@@ -62,9 +64,11 @@ ALLOWED: dict[str, list[str]] = {
     "broker/publish/": ["broker/cluster/", "broker/topics/"],
     "broker/listen/": ["base/crypto/"],
     "broker/workers/": ["broker/listen/", "broker/publish/", "shm/ipc/"],
+    "broker/outgoing/": ["broker/workers/"],
+    "broker/identity/": ["broker/outgoing/"],
     "broker/process/": ["broker/workers/"],
-    "broker/master": ["broker/process/", "admin/admin.h"],
-    "broker/main.c": ["broker/master", "worker/"],
+    "broker/master": ["broker/identity/", "broker/process/", "admin/admin.h"],
+    "broker/main.c": ["broker/master", "worker/", "outgoing/"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 REPO = Path(__file__).resolve().parents[1]

@@ -14,6 +14,7 @@
 #define CONFIG_MAX_LISTENERS 32
 #define CONFIG_MAX_WORKERS 256
 #define CONFIG_MAX_CLASSES 15
+#define CONFIG_MAX_ISSUERS 64
 #define CONFIG_MAX_EVENT_BYTES (16u << 20)
 #define CONFIG_MAX_HEADER_BYTES (1u << 20)
 #define CONFIG_MAX_BUNDLE_BYTES (16u << 20)
@@ -56,6 +57,23 @@ struct config_key {
     struct text secret; /* from `secret` or `secret_file`; absent for a public key */
     struct config_file public_key;
 };
+
+struct config_issuer {
+    const char *issuer, *audience;
+    const char *jwks_url; /* may be NULL */
+    const struct config_key *keys;
+    size_t key_count;
+    uint64_t refresh_interval_ms;
+    const char *subject;                           /* a template; NULL for the token's `sub` */
+    struct config_texts subscribe, publish, admin; /* templates */
+    bool trust_grants;
+};
+
+/* True if the issuer's keys come from its jwks_url, or from OpenID discovery. */
+static inline bool config_issuer_fetches_keys(const struct config_issuer *issuer)
+{
+    return issuer->key_count == 0;
+}
 
 struct config {
     const char *path; /* absolute; NULL if there is no file and all keys have their defaults */
@@ -100,10 +118,19 @@ struct config {
         size_t key_count;
         struct config_file jwks;
         const char *issuer, *audience; /* each may be NULL */
+        const struct config_issuer *issuers;
+        size_t issuer_count;
+        const char *authorize_url; /* may be NULL */
+        uint64_t authorize_reuse_ms;
         uint64_t leeway_ms;
         const char *cookie;
         struct config_texts public_selectors; /* holds the default if not given */
     } auth;
+
+    struct {
+        uint64_t timeout_ms;
+        struct config_file ca;
+    } outgoing;
 
     struct config_texts cors_origins; /* "*", or origins as browsers send them */
     const struct network *trusted_proxies;

@@ -189,6 +189,15 @@ static const struct key_spec auth_keys[] = {
     {0},
 };
 
+static const struct key_spec outgoing_keys[] = {
+    {KEY("timeout", DURATION, outgoing.timeout_ms), .default_json = QUOTED("5s"),
+     RANGE("1ms", "1m"),
+     .help = "The time limit for one request, from the name lookup to the end of the response."},
+    {KEY("ca_file", FILE, outgoing.ca), .unset = "the system's authorities",
+     .help = "PEM file with the certificate authorities to trust for `https://`."},
+    {0},
+};
+
 static const struct key_spec cors_keys[] = {
     {KEY("origins", STRINGS, cors_origins), .default_json = "[]", .check = config_check_origin,
      .example = "[\"https://app.example.com\"]",
@@ -283,6 +292,9 @@ const struct key_spec config_keys[] = {
      .help = "Limits on what clients may ask for."},
     {SECTION("auth", auth_keys), .default_json = "{}",
      .help = "Who may subscribe, and publish over HTTP."},
+    {SECTION("outgoing", outgoing_keys), .default_json = "{}",
+     .help = "The HTTP requests that the broker makes: for key sets, to `auth.authorize_url`, and "
+             "for webhooks."},
     {SECTION("cors", cors_keys), .default_json = "{}",
      .help = "Which other sites' pages may use the broker."},
     {SECTION("redis", redis_keys), .default_json = "{}", .needs_restart = true, .master_only = true,

@@ -3,6 +3,7 @@
 
 #include "base/model/topic.h"
 #include "base/os/address.h"
+#include "base/os/url.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -60,6 +61,16 @@ const char *config_check_host_port(char *value)
     const char *suffix = skip_host(value);
     uint64_t port;
     return suffix && parse_port(suffix, &port) ? NULL : "is not host:port";
+}
+
+const char *config_check_http_url(char *value)
+{
+    return url_error(value);
+}
+
+const char *config_check_secure_url(char *value)
+{
+    return url_secure_error(value);
 }
 
 const char *config_check_redis_url(char *value)

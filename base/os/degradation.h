@@ -54,6 +54,10 @@ enum degradation_effect {
     X(REDIS_FULL, "redis_full", WARNING, 60000, "Redis ran out of memory") \
     X(REDIS_NOT_ERASED, "redis_not_erased", WARNING, 60000, \
       "deleted events cannot be erased from Redis") \
+    /* Outgoing HTTP. */ \
+    X(OUTGOING_DIED, "outgoing_died", WARNING, 60000, "the outgoing process failed") \
+    X(KEY_SET_STALE, "key_set_stale", WARNING, UNTIL_CLEARED, "a key set cannot be fetched") \
+    X(AUTHORIZE_FAILING, "authorize_failing", WARNING, 30000, "auth.authorize_url is failing") \
     /* The admin and publish sockets. */ \
     X(LOCAL_CLIENTS_LIMITED, "local_clients_limited", WARNING, 10000, \
       "local clients are being refused or disconnected") \

@@ -1,21 +1,17 @@
-/* Starts a worker by forking and executing this same program with --worker. The worker inherits its
- * descriptors under consecutive numbers from WORKER_CHANNEL_FD, and the START message says which is
- * which. */
+/* A worker inherits its descriptors under consecutive numbers from WORKER_CHANNEL_FD, and the START
+ * message says which is which. */
 #include "broker/workers/spawn.h"
+
+#include "broker/workers/child_process.h"
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-/* The status that a shell uses for a program that it cannot run. */
-#define EXIT_CANNOT_EXECUTE 127
+_Static_assert(WORKER_CHANNEL_FD == CHILD_FIRST_FD, "the channel is the first descriptor");
 
 /* The descriptors that a worker gets, in the order of their new numbers. */
 struct inherited_fds {
@@ -54,72 +50,6 @@ static void describe_start(const struct worker_process *worker,
     memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
 
-/* musl has no closefrom. Linux has had close_range since 5.9. */
-static void close_from(int first)
-{
-    struct rlimit limit;
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    for (rlim_t fd = (rlim_t)first; fd < limit.rlim_cur; fd++)
-        close((int)fd);
-}
-
-/* Moves the worker's descriptors to their new numbers. Apart from those, only standard error stays
- * open, whatever the master itself inherited. */
-static bool arrange_descriptors(struct inherited_fds *inherited)
-{
-    int end = WORKER_CHANNEL_FD + inherited->count;
-    /* First copy them all above the target range, since one may have the number that another
-     * needs. */
-    for (int i = 0; i < inherited->count; i++)
-        inherited->fds[i] = fcntl(inherited->fds[i], F_DUPFD, end);
-    for (int i = 0; i < inherited->count; i++)
-        if (dup2(inherited->fds[i], WORKER_CHANNEL_FD + i) < 0)
-            return false;
-    int null = open("/dev/null", O_RDWR);
-    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0)
-        return false;
-    close_from(end);
-    return true;
-}
-
-/* The master has threads, so only async-signal-safe calls may come before the exec. */
-static _Noreturn void become_worker(struct inherited_fds *inherited)
-{
-    static char name[] = "sse-broker", argument[] = WORKER_ARGUMENT;
-    char *arguments[] = {name, argument, NULL};
-    /* Ask for SIGCONT when the master dies. A stopped worker would otherwise never see its channel
-     * close, and would hold the listening sockets for ever.
-     *
-     * /proc/self/exe is the running version even after an upgrade has replaced the file. */
-    if (prctl(PR_SET_PDEATHSIG, SIGCONT) == 0 && arrange_descriptors(inherited)) {
-        /* Open it and use fexecve: under Valgrind, executing that path would run Valgrind
-         * itself. */
-        int program = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-        if (program >= 0)
-            fexecve(program, arguments, environ);
-    }
-    _exit(EXIT_CANNOT_EXECUTE);
-}
-
-static pid_t fork_worker(struct inherited_fds *inherited)
-{
-    /* The worker starts with all signals blocked except those of a crash, which a sanitizer needs
-     * in order to report it. */
-    static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS};
-    sigset_t blocked, usual;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
-        sigdelset(&blocked, crash_signals[i]);
-
-    pthread_sigmask(SIG_SETMASK, &blocked, &usual);
-    pid_t pid = fork();
-    if (pid == 0)
-        become_worker(inherited);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    return pid;
-}
-
 static bool launch(struct worker_process *worker, struct event_base *base,
                    const struct spawn_arguments *arguments, const struct channel_handlers *handlers)
 {
@@ -138,7 +68,7 @@ static bool launch(struct worker_process *worker, struct event_base *base,
         pass_to_worker(&inherited, ends[1]);
         describe_start(worker, arguments, &inherited, &start);
         message_send_start(worker->channel, &start);
-        worker->pid = fork_worker(&inherited);
+        worker->pid = child_process_start(WORKER_ARGUMENT, inherited.fds, inherited.count, environ);
     }
     close(ends[1]);
     return worker->pid > 0;

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.plain_only
 DOCS = sorted((REPO / "docs").rglob("*.md"))
 PAGES = [REPO / "README.md", REPO / "examples/README.md", *DOCS]
 SOURCE_FOLDERS = ["admin", "base", "bench", "broker", "debian", "docs", "examples", "man", "mk",
-                  "scripts", "share", "shm", "systemd", "tests", "worker"]
+                  "outgoing", "scripts", "share", "shm", "systemd", "tests", "worker"]
 # A path from the root of the tree. It may contain the wildcard `*`.
 SOURCE_PATH = re.compile(rf"(?<![\w/.$-])(?:{'|'.join(SOURCE_FOLDERS)})/(?:[\w/.*-]*[\w/*])?")
 
@@ -52,7 +52,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_page_that_a_source_comment_names_exists():
-    sources = [file for folder in ("admin", "base", "broker", "shm", "worker")
+    sources = [file for folder in ("admin", "base", "broker", "outgoing", "shm", "worker")
                for file in (REPO / folder).rglob("*") if file.suffix in (".c", ".h", ".lua")]
     pages = [(file, page) for file in sources
              for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())]

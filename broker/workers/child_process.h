@@ -1,0 +1,11 @@
+/* Starts a worker or the outgoing process, by forking and executing this same program. The child
+ * therefore inherits none of the master's memory, and always has the master's version. */
+#pragma once
+
+#include <sys/types.h>
+
+#define CHILD_FIRST_FD 3
+
+/* Runs `sse-broker ARGUMENT`. The child gets `fds` under consecutive numbers from CHILD_FIRST_FD.
+ * Returns its pid, or -1 with errno set. */
+pid_t child_process_start(const char *argument, int *fds, int count, char *const *environment);
