@@ -1,10 +1,12 @@
 /* The command line of sse-broker. The same program runs as the master, as a worker and as the
  * outgoing process. The exit status is 0 for success, 1 for a bad configuration or a failed start,
  * and 2 for bad usage. */
+#include "base/config/default_paths.h"
 #include "base/config/warnings.h"
 #include "broker/master.h"
 #include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
+#include "broker/process/deployment_warnings.h"
 #include "outgoing/process.h"
 #include "shm/ipc/messages.h"
 #include "shm/ipc/outgoing_messages.h"
@@ -18,27 +20,29 @@
 
 _Static_assert(sizeof(void *) == 8, "sse-broker needs a 64-bit system");
 
-#define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
 #define EXIT_USAGE 2
-#define USAGE "usage: sse-broker [--config FILE] [--check] [--version] [--help]\n"
+#define USAGE "usage: sse-broker [--config FILE] [--set KEY=VALUE]... [--check | --print-config]\n"
 
-static const char help[] =
-    USAGE "\n"
-          "Serves Server-Sent Events. Runs in the foreground and logs to standard error.\n"
-          "\n"
-          "  -c, --config FILE  the configuration; without it " SYSTEM_CONFIG "\n"
-          "                     if that exists, and otherwise the defaults\n"
-          "      --check        check the configuration, its certificates and its keys, and exit\n"
-          "  -V, --version      print the version and exit\n"
-          "  -h, --help         print this text and exit\n"
-          "\n"
-          "SIGTERM and SIGINT end every stream in good order, then exit. SIGHUP reloads.\n"
-          "Exit status: 0 done, 1 bad configuration or could not start, 2 bad usage.\n"
-          "See also ssectl --help and broker.json(5).\n";
+static const char help[] = USAGE
+    "\n"
+    "Serves Server-Sent Events. Runs in the foreground and logs to standard error.\n"
+    "\n"
+    "  -c, --config FILE    the configuration; without it " SYSTEM_CONFIG "\n"
+    "                       if that exists, and otherwise the defaults\n"
+    "      --set KEY=VALUE  override a key, as in --set history.max_bytes=1GiB\n"
+    "      --check          check the configuration, its certificates and its keys, and exit\n"
+    "      --print-config   print the effective configuration, with secrets hidden, and exit\n"
+    "  -V, --version        print the version and exit\n"
+    "  -h, --help           print this text and exit\n"
+    "\n"
+    "SIGTERM and SIGINT end every stream in good order, then exit. SIGHUP reloads.\n"
+    "Exit status: 0 done, 1 bad configuration or could not start, 2 bad usage.\n"
+    "See also ssectl --help and broker.json(5).\n";
 
 struct options {
     const char *config_path;
-    bool check, version, help;
+    struct buffer overrides; /* see struct config_input */
+    bool check, print_config, version, help;
 };
 
 static bool is_flag(const char *argument, const char *short_name, const char *long_name)
@@ -46,15 +50,44 @@ static bool is_flag(const char *argument, const char *short_name, const char *lo
     return strcmp(argument, short_name) == 0 || strcmp(argument, long_name) == 0;
 }
 
+/* Reads the value of an option that is written as NAME VALUE or NAME=VALUE. A missing value is
+ * empty. Returns false if the argument is not this option. */
+static bool take_value(char ***arguments, const char *name, const char **value)
+{
+    const char *argument = **arguments;
+    size_t length = strlen(name);
+    if (strncmp(argument, name, length) != 0 || (argument[length] && argument[length] != '='))
+        return false;
+    if (argument[length])
+        *value = argument + length + 1;
+    else
+        *value = (*arguments)[1] ? *++*arguments : "";
+    return true;
+}
+
+static bool add_override(struct options *options, const char *setting, struct error *error)
+{
+    if (setting[0] == '=' || !strchr(setting, '='))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "--set needs KEY=VALUE, as in --set log.level=debug");
+    buffer_append(&options->overrides, setting, strlen(setting) + 1);
+    return !options->overrides.failed || error_set(error, ERROR_UNAVAILABLE, "out of memory");
+}
+
 static bool parse_options(char **arguments, struct options *options, struct error *error)
 {
     for (; *arguments; arguments++) {
-        if (is_flag(*arguments, "-c", "--config"))
-            options->config_path = arguments[1] ? *++arguments : "";
-        else if (text_starts_with(text_from(*arguments), TEXT("--config=")))
-            options->config_path = strchr(*arguments, '=') + 1;
+        const char *value;
+        if (take_value(&arguments, "--set", &value)) {
+            if (!add_override(options, value, error))
+                return false;
+        } else if (take_value(&arguments, "-c", &value) ||
+                   take_value(&arguments, "--config", &value))
+            options->config_path = value;
         else if (strcmp(*arguments, "--check") == 0)
             options->check = true;
+        else if (strcmp(*arguments, "--print-config") == 0)
+            options->print_config = true;
         else if (is_flag(*arguments, "-V", "--version"))
             options->version = true;
         else if (is_flag(*arguments, "-h", "--help"))
@@ -85,18 +118,50 @@ static void print_warning(const char *sentence)
     (void)fprintf(stderr, "sse-broker: warning: %s\n", sentence);
 }
 
-static int check(const char *path)
+static int fail(const struct error *error)
+{
+    (void)fprintf(stderr, "sse-broker: %s\n", error->message);
+    return EXIT_FAILURE;
+}
+
+static int check(const struct config_input *input)
 {
     struct error error;
-    struct config *config = config_validate_load(path, &error);
-    if (!config) {
-        (void)fprintf(stderr, "sse-broker: %s\n", error.message);
-        return EXIT_FAILURE;
-    }
+    struct config *config = config_validate_load(input, &error);
+    if (!config)
+        return fail(&error);
     config_find_warnings(config, print_warning);
+    deployment_find_warnings(config, print_warning);
     config_free(config);
-    (void)printf("%s: ", path ? path : "the default configuration");
+    (void)printf("%s: ", input->path ? input->path : "the default configuration");
     return print("ok\n");
+}
+
+static int print_config(const struct config_input *input)
+{
+    struct error error;
+    struct config *config = config_validate_load(input, &error);
+    char *json = config ? config_print(config, &error) : NULL;
+    config_free(config);
+    if (!json)
+        return fail(&error);
+    int status = print(json) == EXIT_SUCCESS ? print("\n") : EXIT_FAILURE;
+    free(json);
+    return status;
+}
+
+static int run(const struct options *options)
+{
+    if (options->help)
+        return print(help);
+    if (options->version)
+        return print("sse-broker " SSE_BROKER_VERSION "\n");
+    struct config_input input = {options->config_path ? options->config_path
+                                                      : default_config_path(),
+                                 buffer_text(&options->overrides)};
+    if (options->print_config)
+        return print_config(&input);
+    return options->check ? check(&input) : master_run(&input);
 }
 
 static int run_child(const char *name, int (*child_main)(void))
@@ -121,15 +186,11 @@ int main(int argc, char **argv)
 
     struct options options = {0};
     struct error error;
-    if (argc > 0 && !parse_options(argv + 1, &options, &error)) {
+    int status = EXIT_USAGE;
+    if (argc == 0 || parse_options(argv + 1, &options, &error))
+        status = run(&options);
+    else
         (void)fprintf(stderr, "sse-broker: %s\n" USAGE, error.message);
-        return EXIT_USAGE;
-    }
-    if (options.help)
-        return print(help);
-    if (options.version)
-        return print("sse-broker " SSE_BROKER_VERSION "\n");
-
-    const char *path = options.config_path ? options.config_path : default_config_path();
-    return options.check ? check(path) : master_run(path);
+    buffer_free(&options.overrides);
+    return status;
 }

@@ -171,12 +171,12 @@ static bool open_admin(struct master *master, struct error *error)
     return master->admin != NULL;
 }
 
-static bool start(struct master *master, const char *config_path, struct error *error)
+static bool start(struct master *master, const struct config_input *input, struct error *error)
 {
     if (!signals_and_limits_prepare())
         return error_set(error, ERROR_UNAVAILABLE, "cannot prepare the process: %m");
     logging_start("master");
-    master->config = config_validate_load(config_path, error);
+    master->config = config_validate_load(input, error);
     if (!master->config)
         return false;
     logging_configure(master->config->log.level, master->config->log.json);
@@ -229,11 +229,11 @@ static void release(struct master *master)
         config_free(master->config);
 }
 
-int master_run(const char *config_path)
+int master_run(const struct config_input *input)
 {
     struct master master = {.signal_fd = -1};
     struct error error;
-    if (!start(&master, config_path, &error)) {
+    if (!start(&master, input, &error)) {
         logging_error("%s", error.message);
         master.exit_status = EXIT_FAILURE;
     } else if (!disk_task_run_loop(master.base)) {

@@ -41,4 +41,4 @@ struct master {
 };
 
 /* Runs a broker until it is told to stop, and returns the exit status. */
-int master_run(const char *config_path);
+int master_run(const struct config_input *input);

@@ -11,6 +11,8 @@
 #include "base/util/error.h"
 #include "base/util/text.h"
 
+#include <limits.h>
+
 #define CONFIG_MAX_LISTENERS 32
 #define CONFIG_MAX_WORKERS 256
 #define CONFIG_MAX_CLASSES 15
@@ -23,6 +25,12 @@
 struct config_file {
     const char *path;
     struct text content;
+};
+
+/* An entry in the list of all files that the configuration names. */
+struct config_named_file {
+    const char *key, *path;
+    const struct config_named_file *next;
 };
 
 /* A list of strings. Every text in a config is followed by a NUL. */
@@ -78,6 +86,7 @@ static inline bool config_issuer_fetches_keys(const struct config_issuer *issuer
 struct config {
     const char *path; /* absolute; NULL if there is no file and all keys have their defaults */
     struct text bundle;
+    const struct config_named_file *named_files;
 
     const struct config_listener *listeners;
     size_t listener_count;
@@ -163,13 +172,28 @@ struct config {
     } log;
 };
 
-/* Reads the file at `path`, or uses the defaults if `path` is NULL. Blocks on the disk. On failure
- * it returns NULL and sets a bad_config error that names the file and the key or line. */
+/* What the command line says about the configuration. */
+struct config_input {
+    const char *path;      /* NULL: there is no file */
+    struct text overrides; /* each KEY=VALUE of --set, followed by a NUL */
+};
+
+/* Reads the file, and applies the overrides. Blocks on the disk. On failure it returns NULL and
+ * sets a bad_config error that names the file and the key or line. */
+struct config *config_load_input(const struct config_input *input, struct error *error);
+/* The same, without overrides. */
 struct config *config_load(const char *path, struct error *error);
 
-/* Reads the file that `current` came from again. Defaults that depend on the machine or the user
- * keep their first values, because the broker may have changed its user since. Fails like
- * config_load or config_can_reload. */
+/* Reads only admin.socket from a file, so the caller needs none of the secrets, files or variables
+ * that other keys name. `out` is empty if the key is not set. Fails like config_load. */
+bool config_find_admin_socket(const char *path, char out[PATH_MAX], struct error *error);
+
+/* Returns every key's effective value as JSON, with secrets hidden. The caller frees it. */
+char *config_print(struct config *config, struct error *error);
+
+/* Reads the file that `current` came from again, and applies the same overrides. Defaults that
+ * depend on the machine or the user keep their first values, because the broker may have changed
+ * its user since. Fails like config_load or config_can_reload. */
 struct config *config_reload(const struct config *current, struct error *error);
 
 /* Rebuilds the config that the bundle was made from, with `redis` at its defaults. It makes system

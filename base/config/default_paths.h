@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
 #define DEFAULT_ADMIN_SOCKETS_MAX 4
 
 /* The socket is in the first of these that applies: $RUNTIME_DIRECTORY, /run/sse-broker for root,

@@ -1,4 +1,6 @@
-/* Parses the configuration file as JSON. A syntax error is reported with its line and advice. */
+/* Parses the configuration file as JSON, with comments and trailing commas allowed. Those are
+ * overwritten with spaces, so that jansson's line numbers stay right. A syntax error is reported
+ * with its line and advice. */
 #include "base/config/parser.h"
 
 #include "base/os/file.h"
@@ -11,8 +13,8 @@
 static const struct {
     const char *start, *advice;
 } common_mistakes[] = {
-    {"/", "JSON has no comments"},
-    {"#", "JSON has no comments"},
+    {"/", "a comment starts with // or #, or lies between /* and */"},
+    {"$", "a variable needs double quotes, as in \"${NAME}\""},
     {"`", "this is a Markdown fence; delete it"},
     {"'", "JSON strings take double quotes"},
     {"\xe2\x80\x9c", "this is a typographic quote; use a plain \""},
@@ -29,14 +31,7 @@ static const char *advise(struct text text, size_t end)
         if (end >= start.length && text_starts_with(text_skip(text, end - start.length), start))
             return common_mistakes[i].advice;
     }
-    if (end == 0 || (text.bytes[end - 1] != '}' && text.bytes[end - 1] != ']'))
-        return NULL;
-    size_t before = end - 1;
-    while (before > 0 && isspace((unsigned char)text.bytes[before - 1]))
-        before--;
-    return before > 0 && text.bytes[before - 1] == ','
-               ? "JSON allows no comma before a closing bracket"
-               : NULL;
+    return NULL;
 }
 
 static bool fail_syntax(struct config_parser *parser, struct text text, json_error_t *json_error)
@@ -75,13 +70,52 @@ static bool is_blank(struct text text)
     return true;
 }
 
-json_t *config_parse_syntax(struct config_parser *parser, struct text text)
+/* The length of the comment with which the text starts, or 0. An unclosed comment does not count,
+ * so that it is reported. */
+static size_t comment_length(struct text text)
 {
-    text = file_without_bom(text);
-    if (file_is_utf16(text)) {
-        config_fail(parser, "the file is saved as UTF-16; save it as UTF-8");
-        return NULL;
+    if (text_starts_with(text, TEXT("/*"))) {
+        const char *end = memmem(text.bytes + 2, text.length - 2, "*/", 2);
+        return end ? (size_t)(end - text.bytes) + 2 : 0;
     }
+    if (text.bytes[0] != '#' && !text_starts_with(text, TEXT("//")))
+        return 0;
+    size_t length = 0;
+    while (length < text.length && text.bytes[length] != '\n' && text.bytes[length] != '\r')
+        length++;
+    return length;
+}
+
+/* The length of the string with which the text starts, including its quotes. */
+static size_t string_length(struct text text)
+{
+    size_t at = 1;
+    while (at < text.length && text.bytes[at] != '"')
+        at += text.bytes[at] == '\\' ? 2 : 1;
+    return min_u64(at + 1, text.length);
+}
+
+static void blank_comments_and_trailing_commas(char *bytes, size_t length)
+{
+    char *comma = NULL; /* the last token, if it is a comma that follows a value */
+    char previous = '[';
+    for (size_t at = 0; at < length;) {
+        struct text rest = {bytes + at, length - at};
+        for (size_t i = comment_length(rest); i-- > 0;)
+            bytes[at + i] = bytes[at + i] == '\n' ? '\n' : ' ';
+        char token = bytes[at];
+        if (!isspace((unsigned char)token)) {
+            if (comma && (token == '}' || token == ']'))
+                *comma = ' ';
+            comma = token == ',' && !strchr("[{,:", previous) ? bytes + at : NULL;
+            previous = token;
+        }
+        at += token == '"' ? string_length(rest) : 1;
+    }
+}
+
+static json_t *parse_strict(struct config_parser *parser, struct text text)
+{
     if (is_blank(text)) {
         config_fail(parser, "line 1: the file is empty; {} gives all the defaults");
         return NULL;
@@ -92,11 +126,8 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text)
     if (random_fill(&seed, sizeof seed))
         json_object_seed(seed | 1);
 
-    /* Decode integers as reals, so that a huge one is not a syntax error and reaches the range
-     * check, whose message names the key. */
     json_error_t json_error;
-    json_t *root = json_load_text(
-        text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &json_error);
+    json_t *root = json_load_text(text, CONFIG_JSON_FLAGS, &json_error);
     if (json_is_object(root))
         return root;
     if (root)
@@ -105,4 +136,18 @@ json_t *config_parse_syntax(struct config_parser *parser, struct text text)
         fail_syntax(parser, text, &json_error);
     json_decref(root);
     return NULL;
+}
+
+json_t *config_parse_syntax(struct config_parser *parser, struct text text)
+{
+    text = file_without_bom(text);
+    if (file_is_utf16(text)) {
+        config_fail(parser, "the file is saved as UTF-16; save it as UTF-8");
+        return NULL;
+    }
+    char *strict = config_copy(parser, text);
+    if (!strict)
+        return NULL;
+    blank_comments_and_trailing_commas(strict, text.length);
+    return parse_strict(parser, (struct text){strict, text.length});
 }

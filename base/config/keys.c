@@ -37,7 +37,8 @@ static const struct key_spec tls_keys[] = {
 static const struct key_spec listener_keys[] = {
     {KEY_IN(config_listener, "address", ADDRESS, address), .required = true, .needs_restart = true,
      .example = QUOTED("127.0.0.1:8080"),
-     .help = "`host:port`, `[::1]:port` or `unix:PATH`. A host is an IP address or `localhost`."},
+     .help = "`host:port`, `[::1]:port`, `:port` or `unix:PATH`. A host is an IP address or "
+             "`localhost`."},
     {SECTION("tls", tls_keys), .unset = "plain HTTP",
      .example = "{\"cert\": \"cert.pem\", \"key\": \"key.pem\"}",
      .help = "Serve HTTPS on this listener."},
@@ -254,6 +255,7 @@ static const char *const level_names[] = {LOG_LEVELS(LEVEL_NAME) NULL};
 
 static const struct key_spec log_keys[] = {
     {KEY("level", ENUM, log.level), .default_json = QUOTED("info"), .choices = level_names,
+     .synonyms = (const char *const[]){"warn", "warning", NULL},
      .help = "The lowest severity that is logged."},
     {KEY("format", SWITCH, log.json), .default_json = QUOTED("text"), CHOICES("text", "json"),
      .help = "Write plain text, or one JSON object per line."},

@@ -47,6 +47,7 @@ struct key_spec {
 
     const char *minimum, *maximum; /* limits on a number, or on the length of a list */
     const char *const *choices;    /* the allowed values, ending with NULL */
+    const char *const *synonyms;   /* pairs of another word and the choice that it means */
     key_check *check;
 
     const struct key_spec *members; /* the keys of an OBJECT, or of each item of OBJECTS */

@@ -24,7 +24,8 @@ fail(struct config_parser *parser, struct text subject, const char *format, va_l
 {
     char message[sizeof parser->error->message];
     (void)vsnprintf(message, sizeof message, format, arguments);
-    error_set(parser->error, ERROR_BAD_CONFIG, "%s: %s%s%.*s%s", parser->name, parser->key,
+    error_set(parser->error, ERROR_BAD_CONFIG, "%s: %s%s%.*s%s",
+              config_key_is_overridden(parser) ? "--set" : parser->name, parser->key,
               parser->key[0] ? ": " : "", TEXT_FORMAT(subject), message);
 }
 
@@ -141,10 +142,23 @@ static bool add_file(struct config_parser *parser, const char *path)
     return true;
 }
 
+static bool note_named_file(struct config_parser *parser, const char *path)
+{
+    struct config *config = &parser->store->config;
+    const char *key = config_copy(parser, text_from(parser->key));
+    struct config_named_file *file = key ? config_allocate(parser, sizeof *file) : NULL;
+    if (file) {
+        *file = (struct config_named_file){key, path, config->named_files};
+        config->named_files = file;
+    }
+    return file != NULL;
+}
+
 bool config_read_file(struct config_parser *parser, const char *path, struct config_file *out)
 {
     out->path = config_resolve(parser, path);
-    if (!out->path || (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
+    if (!out->path || !note_named_file(parser, out->path) ||
+        (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
         return false;
     struct text content = file_without_bom(find_file(parser, out->path));
     if (content.length == 0)

@@ -8,11 +8,16 @@
 
 #include <jansson.h>
 
-/* Every input to a config, except the files that it names. */
+/* Integers are decoded as reals, so that a huge one is not a syntax error and reaches the range
+ * check, whose message names the key. */
+#define CONFIG_JSON_FLAGS (JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL)
+
+/* Every input to a config, except the environment and the files that it names. */
 struct config_source {
     struct text path;   /* absolute; absent if there is no file */
     struct text folder; /* the folder that relative paths start from */
     struct text json;
+    struct text overrides; /* see struct config_input */
     struct text default_socket, default_history;
     uint64_t cores;
 };
@@ -32,6 +37,7 @@ struct config_parser {
     const char *name;    /* the file's name, for messages */
     char key[256];       /* the full path of the key being read, as in "listen[0].address" */
     bool may_read;       /* files may be read from disk; otherwise they must be in `files` */
+    bool is_expanded;    /* the JSON comes from a bundle, so its strings are final */
     struct buffer files; /* the path and the content of each file named so far */
 };
 
@@ -60,7 +66,22 @@ bool config_read_file(struct config_parser *parser, const char *path, struct con
 /* json_syntax.c: parses the file's text into a JSON object, which the caller must release. */
 json_t *config_parse_syntax(struct config_parser *parser, struct text text);
 
-/* walk.c: reads the keys listed in `members` from `object` into the struct at `base`. It then
+/* config.c: parses the source's text and applies its overrides. The caller releases the result. */
+json_t *config_parse_input(struct config_parser *parser);
+
+/* overrides.c */
+bool config_apply_overrides(struct config_parser *parser, json_t *root);
+/* True if the key being read got its value from an override. */
+bool config_key_is_overridden(const struct config_parser *parser);
+
+/* expand.c: expands a string, or each string of a list, in place. */
+bool config_expand(struct config_parser *parser, const struct key_spec *spec, json_t *value);
+/* The length of the ${NAME} with which the string starts, or 0. */
+size_t config_reference_length(const char *string);
+
+/* walk.c: returns NULL if `members` is NULL or has no such key. */
+const struct key_spec *config_find_key(const struct key_spec *members, struct text name);
+/* Reads the keys listed in `members` from `object` into the struct at `base`. It then
  * removes master_only keys from `object`, and their files from `parser->files`, so that they stay
  * out of the bundle. */
 bool config_read_object(struct config_parser *parser, const struct key_spec *members,

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define MAX_LIST_ITEMS 10000
 
@@ -71,16 +72,23 @@ bool config_check_length(struct config_parser *parser, const struct key_spec *sp
 static bool read_boolean(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
-    *(bool *)field = json_is_true(value);
-    return json_is_boolean(value) || config_fail_type(parser, spec, value);
+    /* A variable or an override can only give a string. */
+    struct text word = text_from(json_string_value(value));
+    bool is_true = *(bool *)field = json_is_true(value) || text_equals_folded(word, TEXT("true"));
+    return is_true || json_is_false(value) || text_equals_folded(word, TEXT("false")) ||
+           config_fail_type(parser, spec, value);
 }
 
 static bool read_count(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                        void *field)
 {
-    if (!json_is_number(value))
+    const char *string = json_string_value(value);
+    uint64_t quoted = 0;
+    if (!string && !json_is_number(value))
         return config_fail_type(parser, spec, value);
-    double number = json_number_value(value);
+    if (string && !text_to_u64(text_from(string), &quoted))
+        return config_fail_value(parser, string, "is not %s", expectation(spec));
+    double number = string ? (double)quoted : json_number_value(value);
     if (number < (double)bound(spec, spec->minimum, 0) ||
         number > (double)bound(spec, spec->maximum, UINT32_MAX) ||
         number != (double)(uint64_t)number)
@@ -94,11 +102,8 @@ static bool read_count(struct config_parser *parser, const struct key_spec *spec
 static bool read_workers(struct config_parser *parser, const struct key_spec *spec, json_t *value,
                          void *field)
 {
-    if (!json_is_string(value))
+    if (!text_equals_folded(text_from(json_string_value(value)), TEXT("auto")))
         return read_count(parser, spec, value, field);
-    if (strcmp(json_string_value(value), "auto") != 0)
-        return config_fail_value(parser, json_string_value(value),
-                                 "is not \"auto\"; write that, or a number without quotes");
     *(uint64_t *)field = min_u64(max_u64(parser->store->source.cores, 1), CONFIG_MAX_WORKERS);
     return true;
 }
@@ -119,7 +124,8 @@ static bool read_quantity(struct config_parser *parser, const struct key_spec *s
     if (!parse_quantity(spec->type, string, &number))
         return config_fail_value(
             parser, string, "is not %s; write a number and one of %s, as in %s", expectation(spec),
-            is_size ? "B, KiB, MiB, GiB or TiB" : "ms, s, m, h or d", example(spec));
+            is_size ? "B, KiB, MiB, GiB, TiB, kB, MB, GB or TB" : "ms, s, m, h or d",
+            example(spec));
     if (number < bound(spec, spec->minimum, 0) || number > bound(spec, spec->maximum, UINT64_MAX))
         return config_fail_value(parser, string,
                                  "is out of range; it must be from \"%s\" to \"%s\"", spec->minimum,
@@ -168,13 +174,22 @@ static char *checked_copy(struct config_parser *parser, const struct key_spec *s
     return NULL;
 }
 
+static struct text without_synonym(const struct key_spec *spec, struct text word)
+{
+    for (const char *const *pair = spec->synonyms; pair && *pair; pair += 2)
+        if (text_equals_folded(word, text_from(pair[0])))
+            return text_from(pair[1]);
+    return word;
+}
+
 static bool choose(struct config_parser *parser, const struct key_spec *spec, const json_t *value,
                    size_t *index)
 {
     const char *string = json_string_value(value);
+    struct text word = without_synonym(spec, text_from(string));
     struct buffer names = {0};
     for (*index = 0; spec->choices[*index]; ++*index) {
-        if (string && strcmp(string, spec->choices[*index]) == 0)
+        if (string && text_equals_folded(word, text_from(spec->choices[*index])))
             break;
         buffer_printf(&names, "%s\"%s\"", *index ? ", " : "", spec->choices[*index]);
     }
@@ -255,8 +270,12 @@ static bool read_address(struct config_parser *parser, const struct key_spec *sp
         return path && (address_from_path(path, field) ||
                         config_fail_value(parser, path, "%s", config_check_socket_path(path)));
     }
+    char any_host[ADDRESS_TEXT_BYTES];
+    (void)snprintf(any_host, sizeof any_host, "0.0.0.0%s", string);
+    bool has_only_port = string[0] == ':' && !strchr(string + 1, ':');
     const char *error_text =
-        strstr(string, "://") ? "is a URL" : address_parse(text_from(string), field);
+        strstr(string, "://") ? "is a URL"
+                              : address_parse(text_from(has_only_port ? any_host : string), field);
     return !error_text ||
            config_fail_value(parser, string, "%s; write it like %s", error_text, example(spec));
 }

@@ -9,7 +9,7 @@
 
 /* NOLINTBEGIN(misc-no-recursion) */
 
-static const struct key_spec *find_member(const struct key_spec *members, struct text name)
+const struct key_spec *config_find_key(const struct key_spec *members, struct text name)
 {
     for (; members && members->name; members++)
         if (text_equals(text_from(members->name), name))
@@ -21,7 +21,7 @@ static const struct key_spec *find_member(const struct key_spec *members, struct
 static bool find_anywhere(const struct key_spec *members, const char *name, struct buffer *path)
 {
     size_t length = path->length;
-    if (find_member(members, text_from(name))) {
+    if (config_find_key(members, text_from(name))) {
         buffer_append_text(path, text_from(name));
         return true;
     }
@@ -42,7 +42,7 @@ static bool fail_unknown(struct config_parser *parser, const struct key_spec *me
         did_you_mean_offer(&did_you_mean, member->name);
     struct text rest = text_from(name), first;
     bool dotted = text_split(&rest, '.', &first) && rest.length > 0 && text_is_printable(rest) &&
-                  find_member(members, first);
+                  config_find_key(members, first);
 
     struct buffer advice = {0}, path = {0};
     if (dotted) {
@@ -94,7 +94,8 @@ static bool read_key(struct config_parser *parser, const struct key_spec *spec, 
     if (spec->type == KEY_TYPE_OBJECTS)
         return read_objects(parser, spec, value, base);
     if (spec->type != KEY_TYPE_OBJECT)
-        return config_read_value(parser, spec, value, base + spec->offset);
+        return config_expand(parser, spec, value) &&
+               config_read_value(parser, spec, value, base + spec->offset);
     return json_is_object(value) ? config_read_object(parser, spec->members, value, base)
                                  : config_fail_type(parser, spec, value);
 }
@@ -118,15 +119,14 @@ bool config_read_object(struct config_parser *parser, const struct key_spec *mem
     const char *name;
     json_t *value;
     json_object_foreach (object, name, value)
-        if (!find_member(members, text_from(name)))
+        if (!config_find_key(members, text_from(name)))
             return fail_unknown(parser, members, name);
 
     for (const struct key_spec *spec = members; spec->name; spec++) {
         size_t mark = config_enter(parser, spec->name);
         size_t files_before = parser->files.length;
         value = json_object_get(object, spec->name);
-        /* For a key without a default, null means the same as leaving the key out. */
-        bool absent = !value || (json_is_null(value) && !spec->default_json);
+        bool absent = !value || json_is_null(value);
         if (!(absent ? read_default(parser, spec, base) : read_key(parser, spec, value, base)))
             return false;
         parser->key[mark] = '\0';

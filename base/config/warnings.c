@@ -1,7 +1,8 @@
-/* Warns of selectors that cannot match what they seem to, and of a limit that HTTP/2 cannot
- * reach. */
+/* Warns of selectors that cannot match what they seem to, of secrets that seem to hold a variable,
+ * and of a limit that HTTP/2 cannot reach. */
 #include "base/config/warnings.h"
 
+#include "base/config/parser.h"
 #include "base/model/topic.h"
 
 #include <stdio.h>
@@ -57,11 +58,27 @@ static void check_class(const struct config *config, size_t index, warn_function
     }
 }
 
+static void check_secret(const struct config *config, size_t index, warn_function *warn)
+{
+    const char *secret = config->auth.keys[index].secret.bytes;
+    const char *dollar = secret ? strstr(secret, "${") : NULL;
+    if (!dollar || config_reference_length(dollar) == 0)
+        return;
+    char sentence[SENTENCE_BYTES];
+    (void)snprintf(sentence, sizeof sentence,
+                   "auth.keys[%zu]: the secret is used as written, with its ${...}; a variable "
+                   "must be the whole value of \"secret\"",
+                   index);
+    warn(sentence);
+}
+
 void config_find_warnings(const struct config *config, warn_function *warn)
 {
     check_stars("auth.public", config->auth.public_selectors, warn);
     for (size_t i = 0; i < config->history.class_count; i++)
         check_class(config, i, warn);
+    for (size_t i = 0; i < config->auth.key_count; i++)
+        check_secret(config, i, warn);
     if (config->limits.header_bytes > H2_FIELD_BYTES)
         warn("limits.header_bytes: on HTTP/2, a URL or a single header is still limited to 64 KiB");
 }

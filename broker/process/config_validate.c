@@ -39,9 +39,9 @@ static struct config *keep_if_usable(struct config *config, struct error *error)
     return NULL;
 }
 
-struct config *config_validate_load(const char *path, struct error *error)
+struct config *config_validate_load(const struct config_input *input, struct error *error)
 {
-    return keep_if_usable(config_load(path, error), error);
+    return keep_if_usable(config_load_input(input, error), error);
 }
 
 struct config *config_validate_reload(const struct config *current, struct error *error)

@@ -8,5 +8,5 @@
 #include "base/config/config.h"
 
 /* Like config_load and config_reload, with the additional checks. */
-struct config *config_validate_load(const char *path, struct error *error);
+struct config *config_validate_load(const struct config_input *input, struct error *error);
 struct config *config_validate_reload(const struct config *current, struct error *error);

@@ -44,6 +44,7 @@ class Broker:
         self.ca_file = folder / "ca.crt"
         self.env = {**SANITIZER_OPTIONS, **os.environ, **(env or {})}
         self.prefix = [*(namespace.prefix if namespace else ()), *prefix]
+        self.arguments = []  # more of the command line
         self.process = None
         # The end of a test fails on a dead worker or a leaked stream, unless these say otherwise.
         self.expect_worker_deaths = False
@@ -87,7 +88,8 @@ class Broker:
 
     @property
     def command(self):
-        return [*self.prefix, str(self.build / "sse-broker"), "--config", str(self.config_file)]
+        return [*self.prefix, str(self.build / "sse-broker"), "--config", str(self.config_file),
+                *self.arguments]
 
     @property
     def pid(self):

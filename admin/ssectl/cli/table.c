@@ -15,7 +15,10 @@
 /* clang-format off */
 const struct parameter *const global_parameters[] = {
     OPTION("socket", "PATH", "The broker's admin socket. The default is $SSE_BROKER_SOCKET, or "
-           "else the socket of a broker that does not set admin.socket.", .type = PARAMETER_FILE),
+           "else a default socket or the one in /etc/sse-broker/broker.json.",
+           .type = PARAMETER_FILE),
+    PATH("config", "Take the admin socket from this configuration. The token command takes the "
+         "secret, its kid, the issuer and the audience from it."),
     WORD("url", "URL", "Reach the broker at this http:// or https:// address instead of its admin "
          "socket."),
     PATH("token-file", "A file with the token to send over HTTP, read again for each request."),
@@ -106,8 +109,6 @@ const struct command own_commands[] = {
                "also allow the commands that concern the whole broker.", .repeats = true),
         OPTION("for", "DURATION", "How long the token lasts. The default is 1h.",
                .type = PARAMETER_DURATION),
-        PATH("config", "Take the secret, its kid, the issuer and the audience from this "
-             "configuration."),
         PATH("secret-file", "Sign with the secret in this file."),
         PATH("private-key", "Sign with the RSA, P-256 or Ed25519 key in this PEM file."),
         OPTION("alg", "ALG", "The algorithm, if not HS256 or the one that the key implies.",

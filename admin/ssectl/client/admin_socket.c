@@ -3,6 +3,7 @@
 
 #include "admin/ssectl/client/remote.h"
 #include "admin/ssectl/output/format.h"
+#include "base/config/config.h"
 #include "base/config/default_paths.h"
 #include "base/os/address.h"
 #include "base/util/clock.h"
@@ -45,15 +46,30 @@ static bool fail_to_connect(struct admin_socket *admin, int error_number)
     const char *advice = error_number == EACCES ? "join the socket's group, or use sudo"
                          : error_number == ECONNREFUSED
                              ? "no broker is listening there"
-                             : "start the broker, or give its admin.socket with --socket";
+                             : "start the broker, or give its admin.socket with --socket, or its "
+                               "configuration with --config";
     return error_set(&admin->error, ERROR_UNAVAILABLE, "cannot reach the broker at %s: %s; %s",
                      admin->path, strerror(error_number), advice);
 }
 
+/* The last default path is that of the system's broker, whose configuration may name another. A
+ * configuration that this user cannot read changes nothing. */
+static size_t list_candidates(char paths[DEFAULT_ADMIN_SOCKETS_MAX + 1][PATH_MAX])
+{
+    size_t count = default_admin_sockets(paths);
+    char configured[PATH_MAX];
+    struct error ignored;
+    if (!config_find_admin_socket(SYSTEM_CONFIG, configured, &ignored) || !configured[0])
+        return count;
+    memcpy(paths[count], paths[count - 1], PATH_MAX);
+    memcpy(paths[count - 1], configured, PATH_MAX);
+    return count + 1;
+}
+
 static bool open_default(struct admin_socket *admin)
 {
-    char paths[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX];
-    size_t count = default_admin_sockets(paths), reported = 0;
+    char paths[DEFAULT_ADMIN_SOCKETS_MAX + 1][PATH_MAX];
+    size_t count = list_candidates(paths), reported = 0;
     int reported_error = ENOENT;
     for (size_t i = 0; i < count; i++) {
         if (!default_admin_socket_is_trusted(paths[i]))
@@ -93,6 +109,13 @@ bool admin_socket_open(struct admin_socket *admin, const struct command_line *co
     if (argument_value(command_line, "url"))
         return open_remote(admin, command_line);
     const char *path = argument_value(command_line, "socket");
+    const char *config_path = argument_value(command_line, "config");
+    char configured[PATH_MAX];
+    if (!path && config_path) {
+        if (!config_find_admin_socket(config_path, configured, &admin->error))
+            return false;
+        path = configured[0] ? configured : NULL;
+    }
     const char *variable = getenv("SSE_BROKER_SOCKET");
     if (!path && !(variable && variable[0]))
         return open_default(admin);

@@ -20,7 +20,7 @@ def test_help_and_version_go_to_standard_output(build):
     assert "--config FILE" in result.stdout
 
 
-@pytest.mark.parametrize("argument", ["--nonsense", "--config", "--config=", "broker.json"])
+@pytest.mark.parametrize("argument", ["--nonsense", "--config", "--config=", "--set", "broker.json"])
 def test_bad_usage_exits_2_and_names_the_argument(build, argument):
     result = run(build, argument)
     assert (result.returncode, result.stdout) == (2, "")

@@ -33,12 +33,25 @@ def test_a_shipped_configuration_is_valid(build, name):
 @pytest.mark.parametrize("config, words", [
     ({"liveness": {"heartbeat": 15}}, 'broker.json: liveness.heartbeat: 15 has no unit; write "15s"'),
     ({"worker": 2}, 'broker.json: worker: unknown key; did you mean "workers"?'),
-    (b'{\n  "workers": 2,\n}\n', "broker.json: line 3"),
+    (b'{\n  "workers": 2\n"retry": "1s"}\n', "broker.json: line 3"),
     ("{}".encode("utf-16"), "UTF-16"),
 ])
 def test_check_exits_1_and_names_the_key_or_line(build, folder, config, words):
     result = check(build, folder, config)
     assert result.returncode == 1 and words in result.stderr
+
+
+@pytest.mark.plain_only
+@pytest.mark.parametrize("config", [
+    {"history": {"max_bytes": "256MB", "max_age": "1h30m"}, "limits": {"event_bytes": "1Mi"}},
+    {"workers": "2", "log": {"level": "WARN"}, "auth": None, "retry": None},
+    {"listen": [{"address": ":8080", "open_publish": "true"}], "workers": "${SSE_TEST_WORKERS}"},
+])
+def test_the_schema_and_the_parser_accept_the_forms_that_people_type(build, folder, config,
+                                                                     monkeypatch):
+    monkeypatch.setenv("SSE_TEST_WORKERS", "2")
+    assert check(build, folder, config).returncode == 0
+    jsonschema.validate(config, SCHEMA)
 
 
 def test_check_accepts_a_file_saved_on_windows(build, folder):
@@ -52,10 +65,11 @@ def sample_values(schema):
             yield from ({name: value} for value in sample_values(key))
             yield {name: {"no_such_key": 1}}
         elif "default" in key or "minimum" in key:
-            values = [None, True, *key.get("enum", []), *filter(None, [key.get("default")])]
+            values = [None, True, *key.get("examples", []), *filter(None, [key.get("default")])]
             if "minimum" in key:
                 values += [key["minimum"] - 1, key["minimum"], key["maximum"], key["maximum"] + 1]
-            if "pattern" in key or "enum" in key:
+                values.append(str(key["minimum"]))
+            if "pattern" in key:
                 values.append("5 parsecs")
             yield from ({name: value} for value in values)
 
@@ -104,7 +118,7 @@ def test_completion_offers_commands_options_and_values(words, expected):
 
 @pytest.mark.plain_only
 def test_each_option_of_the_broker_is_in_its_man_page_and_completion(build):
-    options = set(re.findall(r"--[a-z]+", run(build / "sse-broker", "--help").stdout))
+    options = set(re.findall(r"--[a-z-]+", run(build / "sse-broker", "--help").stdout))
     page = (REPO / "man/sse-broker.8").read_text().replace("\\-", "-")
-    assert set(re.findall(r"--[a-z]+", page)) == options
+    assert set(re.findall(r"--[a-z-]+", page)) == options
     assert set(complete("_sse_broker", "sse-broker", "--")) == options

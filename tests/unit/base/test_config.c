@@ -147,8 +147,8 @@ static void a_bad_value_is_refused_with_its_key_and_advice(void **state)
         {"{'retry':'15'}", "retry: 15 has no unit"},
         {"{'retry':'2 weeks'}", "retry: \"2 weeks\" is not a duration"},
         {"{'retry':'0s'}", "retry: \"0s\" is out of range; it must be from \"1ms\""},
-        {"{'retry':null}", "retry: must be a duration, not null"},
-        {"{'history':{'max_bytes':'256MB'}}", "history.max_bytes: \"256MB\" is not a size"},
+        {"{'retry':true}", "retry: must be a duration, not true"},
+        {"{'history':{'max_bytes':'256M'}}", "history.max_bytes: \"256M\" is not a size"},
         {"{'history':{'max_bytes':'3MiB'}}", "from \"4MiB\""},
         {"{'history':{'sync':'never'}}", "is not one of \"periodic\", \"always\""},
         {"{'history':{'classes':[{'topics':[]}]}}", "history.classes[0].topics: is empty"},
@@ -156,7 +156,7 @@ static void a_bad_value_is_refused_with_its_key_and_advice(void **state)
         {"{'workers':0}", "workers: 0 is out of range; write a whole number from 1 to 256"},
         {"{'workers':1.5}", "workers: 1.5 is out of range"},
         {"{'workers':99999999999999999999999}", "workers: 1e+23 is out of range"},
-        {"{'workers':'2'}", "a number without quotes"},
+        {"{'workers':'two'}", "is not a whole number or \"auto\""},
         {"{'limits':{'streams':-1}}", "limits.streams: -1 is out of range"},
         {"{'limits':[]}", "limits: must be an object, not a list"},
         {"{'listen':[]}", "listen: is empty"},
@@ -198,7 +198,7 @@ static void an_unknown_key_gets_a_suggestion(void **state)
     assert_refused("{'heartbeat':'1s'}", "did you mean liveness.heartbeat?");
     assert_refused("{'open_publish':true}", "did you mean listen[].open_publish?");
     assert_refused("{'log.level':'info'}", "nest it, as in {\"log\": {\"level\": ...}}");
-    assert_refused("{'log':{'level':'warn'}}", "warning");
+    assert_refused("{'log':{'level':'loud'}}", "warning");
     assert_refused("{'log':{'zzz':1}}", "log.zzz: unknown key; the keys here are level, format");
     assert_refused("{'\\u001b[2J':1}", "unknown key");
 }
@@ -206,8 +206,8 @@ static void an_unknown_key_gets_a_suggestion(void **state)
 static void bad_json_is_refused_with_its_line(void **state)
 {
     (void)state;
-    assert_refused("{\r\n'workers':1,\r\n}", "line 3, column 1: bad JSON: JSON allows no comma");
-    assert_refused("{\n// two\n}", "line 2, column 1: bad JSON: JSON has no comments");
+    assert_refused("{/*\r\n*/'workers':1,\r\n,}", "line 3, column 1: bad JSON");
+    assert_refused("{\n/* two\n}", "line 2, column 1: bad JSON: a comment starts");
     assert_refused("{\n'workers':1\n'retry':'1s'}", "line 3, column 7: bad JSON: a comma");
     assert_refused("{\n\xe2\x80\x9cworkers\xe2\x80\x9d:1}", "typographic quote");
     assert_refused("{\n'user':'\xe9'}", "save the file as UTF-8");
