@@ -143,8 +143,9 @@ static void finish_batch(struct group_commit *group, int errnum)
         record_success(group);
         group->written_bytes = 0;
         group->has_unsynced = true;
-        callback_call(group->log_changed);
+        /* Answer first, so that a worker gets its answers and its wake-up in one message. */
         answer_all(group, &group->writing, NULL);
+        callback_call(group->log_changed);
         /* Eviction comes last, because it may have to read from the disk. */
         eviction_timer_evict(group->eviction, committed_bytes);
     }

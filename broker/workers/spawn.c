@@ -94,6 +94,9 @@ struct worker_process *worker_process_spawn(struct event_base *base,
 
 void worker_process_wake(const struct worker_process *worker)
 {
+    /* A worker reads the log in every turn of its loop, so a message wakes it just as well. */
+    if (worker->channel && channel_flush(worker->channel))
+        return;
     /* The write fails only if the counter is full, and then a wake-up is already pending. */
     if (worker->wake_fd >= 0)
         (void)eventfd_write(worker->wake_fd, 1);

@@ -176,6 +176,14 @@ void channel_end(struct channel *channel)
         event_active(channel->writable, EV_WRITE, 0);
 }
 
+bool channel_flush(struct channel *channel)
+{
+    if (channel->waits_for_room || channel_queued_bytes(channel) == 0)
+        return false;
+    flush(channel);
+    return channel_queued_bytes(channel) == 0;
+}
+
 size_t channel_queued_bytes(const struct channel *channel)
 {
     return channel->out.length - channel->sent;

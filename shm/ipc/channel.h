@@ -30,6 +30,10 @@ void channel_free(struct channel *channel);
 struct buffer *channel_begin(struct channel *channel, uint8_t type);
 void channel_end(struct channel *channel);
 
+/* Sends the queued messages now, instead of later in this turn of the loop. Returns true if there
+ * were any, and they have all been sent. */
+bool channel_flush(struct channel *channel);
+
 size_t channel_queued_bytes(const struct channel *channel);
 
 /* Stops or resumes reading, for back-pressure. Messages already read are still dispatched. */
