@@ -10,6 +10,7 @@ struct worker_load;
 enum stream_quota_kind {
     STREAM_QUOTA_SUBJECT,
     STREAM_QUOTA_ADDRESS,
+    STREAM_QUOTA_TENANT,
 };
 
 /* Hashes a subject or an address to the key under which its streams are counted. It is never 0. */

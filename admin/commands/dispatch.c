@@ -10,6 +10,7 @@
 #include "admin/context.h"
 #include "admin/history/list_events.h"
 #include "admin/history/show_topic.h"
+#include "admin/protocol/access.h"
 #include "admin/streams/filter.h"
 #include "admin/streams/worker_totals.h"
 
@@ -25,6 +26,8 @@ static bool submit(struct admin *admin, struct admin_request *request, enum publ
     if (!admin_request_publication(request, &publication, topics))
         return false;
     publication.kind = kind;
+    if (request->caller && request->caller->claims)
+        publication.subject = request->caller->claims->subject;
     publication.final |= kind == PUBLICATION_PUBLISH && !publication.data.bytes;
     admin->master.publish(admin->master.context, &publication, reply_completion(reply, shape));
     return true;

@@ -6,6 +6,7 @@
 #include "admin/audit/audit.h"
 #include "admin/commands/health.h"
 #include "admin/context.h"
+#include "base/model/tenant.h"
 
 #include <inttypes.h>
 
@@ -16,7 +17,7 @@ struct metric_values {
     struct stream_counters total;
     struct history_status history;
     struct audit_stats audit;
-    uint64_t by_cause[CAUSE_COUNT], gaps[2];
+    uint64_t by_cause[CAUSE_COUNT], gaps[2], quotas[QUOTA_COUNT];
     uint64_t is_healthy, can_publish, has_kernel, has_redis_link;
     uint64_t uptime_ms, live, history_max_bytes, audit_age_ms, master_lag_us;
     uint64_t workers, stalled_workers, restarts;
@@ -63,12 +64,24 @@ static const char *gap_label(size_t index)
     return index == 0 ? "evicted" : "unknown_cursor";
 }
 
+static const char *refusing_quota_label(size_t index)
+{
+    return index < QUOTA_FIRST_EVICTING ? quota_key(index) : NULL;
+}
+
+static const char *evicting_quota_label(size_t index)
+{
+    return index < QUOTA_FIRST_EVICTING ? NULL : quota_key(index);
+}
+
 static const struct label states = {"state", STATE_COUNT, state_label};
 static const struct label protocols = {"protocol", PROTOCOL_COUNT, protocol_label};
 static const struct label reasons = {"reason", REASON_COUNT, reason_label};
 static const struct label stuck_causes = {"cause", CAUSE_COUNT, stuck_label};
 static const struct label leak_causes = {"cause", CAUSE_COUNT, leak_label};
 static const struct label gap_reasons = {"reason", 2, gap_label};
+static const struct label refusing_quotas = {"limit", QUOTA_COUNT, refusing_quota_label};
+static const struct label evicting_quotas = {"limit", QUOTA_COUNT, evicting_quota_label};
 
 static const uint64_t latency_bounds[HISTOGRAM_BOUNDS] = LATENCY_BOUNDS_US;
 static const uint64_t lifetime_bounds[HISTOGRAM_BOUNDS] = LIFETIME_BOUNDS_US;
@@ -117,6 +130,11 @@ static const struct metric metrics[] = {
      AT(total.latency), .bounds_us = latency_bounds},
     {"spill_bytes", "Bytes that workers hold for clients that could not take them.",
      AT(total.unsent_bytes)},
+
+    {"quota_refusals_total", "Requests refused at a limit for one tenant or publishing subject.",
+     AT(quotas), .label = &refusing_quotas},
+    {"tenant_evictions_total", "Events and ends evicted because of their tenant's size.",
+     AT(quotas), .label = &evicting_quotas},
 
     {"history_events", "Events retained.", AT(history.events)},
     {"history_bytes", "Size of the event log.", AT(history.bytes)},
@@ -191,6 +209,8 @@ static void gather(struct metric_values *all, const struct stats_snapshot *snaps
         .master_lag_us = admin->lag.latest_us,
     };
     memcpy(all->by_cause, snapshot->by_cause, sizeof all->by_cause);
+    quota_counts(all->quotas);
+    all->quotas[QUOTA_STREAMS] = snapshot->total.tenant_sheds;
     gather_workers(all, admin);
 }
 

@@ -119,8 +119,15 @@ struct config {
         uint64_t streams; /* 0 means as many as the descriptor limit allows */
         uint64_t streams_per_subject, streams_per_address; /* 0 means no limit */
         uint64_t streams_per_connection;                   /* applies to HTTP/2 */
+        uint64_t publish_rate_per_subject;                 /* 0 means no limit */
         uint64_t selectors, event_bytes, header_bytes, request_timeout_ms, idle_timeout_ms;
     } limits;
+
+    struct {
+        const char *topics; /* the pattern; NULL if there are no tenants */
+        struct text prefix; /* the part of the pattern before the placeholder */
+        uint64_t max_bytes, publish_rate, streams, timers; /* 0 means no limit */
+    } tenants;
 
     struct {
         const struct config_key *keys;

@@ -1,6 +1,8 @@
 /* The last step of parsing: fills in computed defaults, and checks keys that must agree. */
 #include "base/config/parser.h"
 
+#include "base/model/tenant.h"
+
 #include <stdlib.h>
 
 static void fill_defaults(struct config_store *store)
@@ -11,6 +13,8 @@ static void fill_defaults(struct config_store *store)
         config->admin.socket = store->source.default_socket.bytes;
     if (!config->history.dir)
         config->history.dir = store->source.default_history.bytes;
+    if (config->tenants.topics)
+        config->tenants.prefix = tenant_pattern_prefix(text_from(config->tenants.topics));
     if (!config->auth.public_selectors.items && config->auth.key_count == 0 &&
         !config->auth.jwks.path)
         config->auth.public_selectors = (struct config_texts){&everything, 1};

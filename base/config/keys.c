@@ -23,6 +23,7 @@
     KEY(key, DURATION, field), .default_json = QUOTED(value), RANGE("1ms", "7d")
 #define BYTES_RANGE RANGE("4MiB", "64TiB")
 #define AGE_RANGE RANGE("1ms", "3650d")
+#define RATE_RANGE RANGE("1", "10000000")
 #define STREAMS_RANGE RANGE("1", "1000000000")
 
 /* clang-format off */
@@ -133,6 +134,9 @@ static const struct key_spec limit_keys[] = {
     {KEY("streams_per_connection", COUNT, limits.streams_per_connection), .default_json = "256",
      RANGE("1", "100000"),
      .help = "The most concurrent streams on one HTTP/2 connection."},
+    {KEY("publish_rate_per_subject", COUNT, limits.publish_rate_per_subject), RATE_RANGE,
+     .help = "The most publishes a second on this node whose tokens have the same `sub`, with a "
+             "burst of one second's worth. Further ones get 429."},
     {KEY("selectors", COUNT, limits.selectors), .default_json = "100",
      RANGE("1", DIGITS_OF(SELECTORS_MAX)),
      .help = "The most selectors in one subscription, and the most topics on one event."},
@@ -148,6 +152,26 @@ static const struct key_spec limit_keys[] = {
     {TIMEOUT("idle_timeout", limits.idle_timeout_ms, "130s"),
      .help = "How long a kept-alive connection may be idle between requests. Keep it longer than "
              "the time for which a proxy keeps idle connections."},
+    {0},
+};
+
+static const struct key_spec tenant_keys[] = {
+    {KEY("topics", STRING, tenants.topics), .required = true, .check = config_check_tenant_pattern,
+     .example = QUOTED("org/{tenant}/*"),
+     .help = "Which topics belong to which tenant. It ends in `{tenant}/*`."},
+    {KEY("max_bytes", SIZE, tenants.max_bytes), .unset = "no limit", RANGE("1KiB", "64TiB"),
+     .example = QUOTED("16MiB"),
+     .help = "A tenant's share of the history. Beyond it, the tenant loses its own oldest events, "
+             "or gets `storage_full` if those are kept."},
+    {KEY("publish_rate", COUNT, tenants.publish_rate), .unset = "no limit", RATE_RANGE,
+     .help = "The most publishes a second for one tenant, with a burst of one second's worth. "
+             "Further ones get 429."},
+    {KEY("streams", COUNT, tenants.streams), .unset = "no limit", STREAMS_RANGE,
+     .help = "The most live streams on one tenant's topics. Further subscribers are told to retry "
+             "later."},
+    {KEY("timers", COUNT, tenants.timers), .unset = "no limit", RANGE("1", "250000"),
+     .help = "The most `finish_after` timers running on one tenant's topics. A request for another "
+             "gets 429."},
     {0},
 };
 
@@ -292,6 +316,9 @@ const struct key_spec config_keys[] = {
      .help = "The event log, from which clients resume."},
     {SECTION("limits", limit_keys), .default_json = "{}",
      .help = "Limits on what clients may ask for."},
+    {SECTION("tenants", tenant_keys), .unset = "no tenants",
+     .example = "{\"topics\": \"org/{tenant}/*\", \"max_bytes\": \"16MiB\"}",
+     .help = "Limits for each tenant of an application, on each node."},
     {SECTION("auth", auth_keys), .default_json = "{}",
      .help = "Who may subscribe, and publish over HTTP."},
     {SECTION("outgoing", outgoing_keys), .default_json = "{}",

@@ -1,6 +1,7 @@
 /* Checks the syntax of selectors, cookie names, socket paths, hosts, Redis URLs and origins. */
 #include "base/config/value_checks.h"
 
+#include "base/model/tenant.h"
 #include "base/model/topic.h"
 #include "base/os/address.h"
 #include "base/os/url.h"
@@ -15,6 +16,11 @@
 const char *config_check_selector(char *value)
 {
     return selector_error(text_from(value));
+}
+
+const char *config_check_tenant_pattern(char *value)
+{
+    return tenant_pattern_error(text_from(value));
 }
 
 const char *config_check_cookie(char *value)

@@ -3,6 +3,7 @@
 #pragma once
 
 const char *config_check_selector(char *value);
+const char *config_check_tenant_pattern(char *value);
 const char *config_check_cookie(char *value);
 const char *config_check_socket_path(char *value);
 const char *config_check_not_unix(char *value);

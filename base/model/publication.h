@@ -22,6 +22,7 @@ struct publication {
     struct text data;         /* if absent, there is no event and the topics are only finished */
     struct text event;        /* the event's name; absent for an unnamed event */
     struct text key;          /* the idempotency key; may be absent */
+    struct text subject;      /* from the publisher's token; may be absent */
     bool final;               /* finish the topics after this event */
     uint64_t finish_after_ms; /* 0 if not given */
     /* These two count only for the topics that this event creates. */

@@ -18,6 +18,7 @@
     X(TOO_LARGE, "too_large", 413)               \
     X(TARGET_TOO_LONG, "too_large", 414)         \
     X(BAD_ENCODING, "unsupported_encoding", 415) \
+    X(RATE_LIMITED, "rate_limited", 429)         \
     X(HEAD_TOO_LARGE, "too_large", 431)          \
     X(STORAGE_FULL, "storage_full", 503)         \
     X(UNAVAILABLE, "unavailable", 503)           \

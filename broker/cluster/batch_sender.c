@@ -208,6 +208,7 @@ static bool decide(struct cluster *cluster, struct request *request, uint64_t no
         return true;
     if (decision.lacks_room && !is_usage_exact)
         return false;
+    rules_report(&request->operation, &decision);
     request->refusal = malloc(sizeof *request->refusal);
     if (request->refusal)
         *request->refusal = decision.refusal;

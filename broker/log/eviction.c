@@ -213,6 +213,18 @@ static uint64_t used_bytes(const struct segment_list *list)
     return list->live_bytes + list->committed_count * LOG_FILE_HEADER_BYTES;
 }
 
+static bool has_too_many_files(const struct log_writer *writer, const struct segment_list *list)
+{
+    return list->count > MAX_SEGMENTS_PER_LIST ||
+           (writer->pool.used > MAX_SEGMENTS && list->count > MAX_SEGMENTS / LOG_SEGMENT_LISTS);
+}
+
+static uint64_t expiry_us(const struct log_writer *writer, const struct segment_list *list)
+{
+    return time_bounds_apply(&writer->time_bounds, list->oldest.position, list->oldest.time_us) +
+           list->state.max_age_ms * 1000;
+}
+
 /* The wall time at which the oldest record must be evicted, which is 0 if the list is too large. */
 static uint64_t eviction_time_us(const struct log_writer *writer, const struct segment_list *list)
 {
@@ -225,13 +237,25 @@ static uint64_t eviction_time_us(const struct log_writer *writer, const struct s
     uint64_t room = list->state.max_bytes - segment_target_bytes(list);
     if (oldest->position == list->newest_event)
         room += list->newest_event_bytes;
-    bool has_too_many_files =
-        list->count > MAX_SEGMENTS_PER_LIST ||
-        (writer->pool.used > MAX_SEGMENTS && list->count > MAX_SEGMENTS / LOG_SEGMENT_LISTS);
-    if (used_bytes(list) > room || has_too_many_files)
-        return 0;
-    return time_bounds_apply(&writer->time_bounds, oldest->position, oldest->time_us) +
-           list->state.max_age_ms * 1000;
+    return used_bytes(list) > room || has_too_many_files(writer, list) ? 0
+                                                                       : expiry_us(writer, list);
+}
+
+/* Evicts the oldest record, unless the owner makes room with another. Returns false if nothing more
+ * can be done just now. */
+static bool evict_one(struct log_writer *writer, struct segment_list *list, uint64_t now_us,
+                      size_t *spent)
+{
+    const struct log_observer *observer = &writer->observer;
+    enum log_room room = LOG_ROOM_EVICT_OLDEST;
+    if (writer->config->tenants.topics && observer->make_room && expiry_us(writer, list) > now_us &&
+        !has_too_many_files(writer, list)) {
+        if (!list->oldest_is_loaded && !read_oldest(writer, list))
+            return false;
+        room = observer->make_room(observer->context, &list->oldest, spent);
+    }
+    *spent += 1 + (room == LOG_ROOM_EVICT_OLDEST ? list->oldest.length / BYTES_PER_RECORD : 0);
+    return room == LOG_ROOM_EVICT_OLDEST ? evict_oldest(writer, list) : room == LOG_ROOM_WORKED;
 }
 
 /* Returns the wall time at which the list next needs eviction. */
@@ -239,10 +263,8 @@ static uint64_t evict_from_list(struct log_writer *writer, struct segment_list *
                                 uint64_t now_us, size_t budget)
 {
     bool more = list->has_oldest || read_oldest(writer, list);
-    for (size_t spent = 0; more && spent < budget && eviction_time_us(writer, list) <= now_us;) {
-        spent += 1 + list->oldest.length / BYTES_PER_RECORD;
-        more = evict_oldest(writer, list);
-    }
+    for (size_t spent = 0; more && spent < budget && eviction_time_us(writer, list) <= now_us;)
+        more = evict_one(writer, list, now_us, &spent);
     if (log_scan_shrink(&list->scan))
         list->oldest_is_loaded = false;
     if (more)

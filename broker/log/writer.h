@@ -23,6 +23,13 @@ enum log_eviction {
     LOG_EVICT_LATER,     /* the owner cannot decide now; the log asks again shortly */
 };
 
+/* What the owner does about a segment list that is over its max_bytes. */
+enum log_room {
+    LOG_ROOM_EVICT_OLDEST, /* nothing: the log evicts its oldest record */
+    LOG_ROOM_WORKED,       /* it may have released other records; the log asks again if need be */
+    LOG_ROOM_LATER,        /* it cannot decide now; the log asks again shortly */
+};
+
 /* What the owner decides about a record that compaction is about to copy. */
 enum log_need {
     LOG_NEEDED,
@@ -44,6 +51,9 @@ struct log_observer {
      * list changes from KEEP_LATEST to KEEP_RECENT, it is called once more for the records that
      * eviction had passed and that are still in the files. */
     enum log_eviction (*evict)(void *context, const struct record *record);
+    /* Called before `evict` if the record would be evicted only for its room. Adds the cost of what
+     * it does to *work, in evictions of a small record. */
+    enum log_room (*make_room)(void *context, const struct record *oldest, size_t *work);
 
     /* Called on the compaction thread, for events, ends, touches and settings. */
     enum log_need (*is_needed)(void *context, const struct record *record, bool past_eviction);

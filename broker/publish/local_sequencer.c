@@ -26,6 +26,7 @@ void local_sequencer_submit(struct pending_state *state, struct group_commit *gr
     struct sequencer sequencer = {.state = state, .context = group, .append = append};
     struct decision decision;
     rules_apply(&sequencer, operation, clock_wall_us(), &decision);
+    rules_report(operation, &decision);
     if (completion.done)
         group_commit_answer(group, decision.position,
                             decision.refusal.code == ERROR_NONE ? NULL : &decision.refusal,

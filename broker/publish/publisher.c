@@ -13,6 +13,7 @@
 #include "broker/publish/local_sequencer.h"
 #include "broker/publish/revoke.h"
 #include "broker/publish/tables.h"
+#include "broker/quotas/admission.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -33,6 +34,7 @@ struct publisher {
     struct job_thread *delete_thread;
     struct publish_tables tables;
     struct pending_state pending;
+    struct admission admission;
     struct deletion_counts deletions;
     struct revoker revoker;
     struct group_commit *group_commit;
@@ -101,6 +103,7 @@ static void release(struct publisher *publisher)
     job_thread_free(publisher->delete_thread);
     publish_tables_close(&publisher->tables);
     pending_state_free(&publisher->pending);
+    admission_free(&publisher->admission);
     log_writer_close(publisher->writer);
     if (publisher->batch_done)
         event_free(publisher->batch_done);
@@ -133,6 +136,7 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
     struct hash_key hash_key;
     if (!random_fill(&hash_key, sizeof hash_key))
         return error_set(error, ERROR_UNAVAILABLE, "cannot get random bytes: %s", strerror(errno));
+    admission_init(&publisher->admission, &hash_key);
     pending_state_init(&publisher->pending,
                        (struct committed_state){publisher->tables.topics, publisher->writer},
                        &hash_key);
@@ -233,7 +237,8 @@ static bool admit(struct publisher *publisher, const struct publication *publica
                                    operation) &&
         (operation->kind != OPERATION_DELETE ||
          deletion_counts_wrap(&publisher->deletions, operation->topic_count, completion)))
-        return true;
+        return admission_check(&publisher->admission, config, publication->subject, operation,
+                               error);
     error_set(error, ERROR_UNAVAILABLE, "out of memory");
     return false;
 }

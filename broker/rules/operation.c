@@ -74,13 +74,13 @@ bool operation_from_publication(const struct publication *publication, const str
 size_t operation_bytes(const struct operation *operation)
 {
     return operation->topics.length + operation->name.length + operation->data.length +
-           operation->key.length;
+           operation->key.length + operation->tenant.length;
 }
 
 struct operation operation_copy(const struct operation *operation, char *storage)
 {
     struct operation copy = *operation;
-    struct text *texts[] = {&copy.topics, &copy.name, &copy.data, &copy.key};
+    struct text *texts[] = {&copy.topics, &copy.name, &copy.data, &copy.key, &copy.tenant};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = text_copy(storage, *texts[i]);
         storage += texts[i]->length;

@@ -19,7 +19,8 @@ struct operation {
     struct text topics; /* joined by LF, without duplicates; selectors for a delete */
     size_t topic_count;
     struct text name, data, key;
-    uint64_t digest; /* of the publication's content; set if there is a key */
+    struct text tenant; /* absent if the topics have none; see broker/quotas/admission.h */
+    uint64_t digest;    /* of the publication's content; set if there is a key */
     bool final, first;
     uint64_t finish_after_ms, ttl_ms;
     enum topic_timer timer; /* for OPERATION_EXPIRE */

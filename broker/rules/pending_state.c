@@ -14,6 +14,7 @@ struct change {
         CHANGE_TOPIC,
         CHANGE_WILDCARD,
         CHANGE_KEY,
+        CHANGE_TENANT, /* the sums of the usage changes for one tenant; it follows them all */
         CHANGE_USAGE
     } kind;
     union {
@@ -22,8 +23,9 @@ struct change {
             uint64_t deleted; /* the position of the selector's pending deletion, or 0 */
         };
         uint64_t digest;
+        struct tenant_usage tenant;
         struct {
-            unsigned usage;
+            uint64_t *sum; /* the number that `amount` has been added to */
             uint64_t amount;
         };
     };
@@ -45,7 +47,9 @@ void pending_state_settle(struct pending_state *state, uint64_t position)
         if (change->position > position)
             break;
         if (change->kind == CHANGE_USAGE)
-            state->usage[change->usage] -= change->amount;
+            *change->sum -= change->amount;
+        else if (change->kind == CHANGE_TENANT)
+            hash_table_remove(&state->tenants, &change->node);
         else
             hash_table_remove(change->kind == CHANGE_KEY ? &state->keys : &state->topics,
                               &change->node);
@@ -63,6 +67,7 @@ void pending_state_free(struct pending_state *state)
         pending_state_settle(state, UINT64_MAX);
     hash_table_free(&state->topics, NULL);
     hash_table_free(&state->keys, NULL);
+    hash_table_free(&state->tenants, NULL);
 }
 
 static struct text name_of(const struct hash_node *node)
@@ -134,6 +139,18 @@ int pending_state_last_deletion(const struct pending_state *state, struct text t
     return *position > 0 ? 0 : committed_state_last_deletion(&state->committed, topic, position);
 }
 
+int pending_state_tenant(const struct pending_state *state, struct text tenant,
+                         struct tenant_usage *out)
+{
+    int errnum = state->unstored ? ENOMEM : topic_table_tenant(state->committed.table, tenant, out);
+    const struct change *change = errnum ? NULL : find(state, &state->tenants, tenant);
+    if (change) {
+        out->finish_timers += change->tenant.finish_timers;
+        out->kept_bytes += change->tenant.kept_bytes;
+    }
+    return errnum;
+}
+
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)
 {
     return committed_state_usage(&state->committed, usage) + state->usage[usage];
@@ -144,7 +161,7 @@ bool pending_state_has_usage(const struct pending_state *state)
     for (size_t i = 0; i < USAGE_COUNT; i++)
         if (state->usage[i] > 0)
             return true;
-    return false;
+    return state->tenants.count > 0;
 }
 
 /* Finds or adds the change for `name`, and makes it the newest. Without a table, it always adds
@@ -200,13 +217,31 @@ void pending_state_set_key(struct pending_state *state, struct text key,
         change->digest = match.digest;
 }
 
+static void add_to_sum(struct pending_state *state, uint64_t position, uint64_t *sum,
+                       uint64_t amount)
+{
+    struct change *change = amount ? store(state, NULL, CHANGE_USAGE, TEXT_ABSENT, position) : NULL;
+    if (change) {
+        change->sum = sum;
+        change->amount = amount;
+        *sum += amount;
+    }
+}
+
 void pending_state_add_usage(struct pending_state *state, uint64_t position, unsigned usage,
                              uint64_t amount)
 {
-    struct change *change = store(state, NULL, CHANGE_USAGE, TEXT_ABSENT, position);
-    if (change) {
-        change->usage = usage;
-        change->amount = amount;
-        state->usage[usage] += amount;
-    }
+    add_to_sum(state, position, &state->usage[usage], amount);
+}
+
+void pending_state_add_to_tenant(struct pending_state *state, uint64_t position, struct text tenant,
+                                 struct tenant_usage amount)
+{
+    struct change *sums = store(state, &state->tenants, CHANGE_TENANT, tenant, position);
+    if (!sums)
+        return;
+    add_to_sum(state, position, &sums->tenant.finish_timers, amount.finish_timers);
+    add_to_sum(state, position, &sums->tenant.kept_bytes, amount.kept_bytes);
+    list_remove(&sums->link);
+    list_append(&state->changes, &sums->link);
 }

@@ -12,7 +12,7 @@
 struct pending_state {
     struct committed_state committed;
     struct hash_key hash_key;
-    struct hash_table topics, keys;
+    struct hash_table topics, keys, tenants;
     struct list changes;       /* oldest first */
     size_t wildcard_deletions; /* how many of the changes delete a wildcard */
     uint64_t usage[USAGE_COUNT];
@@ -28,7 +28,7 @@ void pending_state_free(struct pending_state *state);
 /* Forgets the changes up to `position`, because they are committed or have failed. */
 void pending_state_settle(struct pending_state *state, uint64_t position);
 
-/* These three return 0 or an errno value. `is_pending` tells whether the result comes from a
+/* These four return 0 or an errno value. `is_pending` tells whether the result comes from a
  * pending change. */
 int pending_state_topic(const struct pending_state *state, struct text topic,
                         struct topic_state *out, bool *is_pending);
@@ -37,6 +37,8 @@ int pending_state_key(const struct pending_state *state, struct text key, uint64
 /* The position of the last deletion of the topic or of a wildcard that covers it, or 0. */
 int pending_state_last_deletion(const struct pending_state *state, struct text topic,
                                 uint64_t *position);
+int pending_state_tenant(const struct pending_state *state, struct text tenant,
+                         struct tenant_usage *out);
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage);
 /* True if a pending change adds to any usage. */
 bool pending_state_has_usage(const struct pending_state *state);
@@ -48,3 +50,5 @@ void pending_state_set_key(struct pending_state *state, struct text key,
                            struct idempotency_match match);
 void pending_state_add_usage(struct pending_state *state, uint64_t position, unsigned usage,
                              uint64_t amount);
+void pending_state_add_to_tenant(struct pending_state *state, uint64_t position, struct text tenant,
+                                 struct tenant_usage amount);

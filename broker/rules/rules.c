@@ -3,6 +3,8 @@
  * applies the same records. */
 #include "broker/rules/rules.h"
 
+#include "base/model/tenant.h"
+
 #include <inttypes.h>
 
 /* The size of an event is estimated with the longest id, so it comes out up to this much above the
@@ -19,6 +21,7 @@ struct run {
         struct text name;
         struct topic_state state;
     } * topics; /* operation->topic_count of them, once they are read */
+    struct tenant_usage tenant_growth;
 };
 
 /* The room that an event needs in a class that keeps events. */
@@ -26,6 +29,7 @@ struct room {
     unsigned segment_list;
     uint64_t event_bytes; /* 0 if the class does not keep events */
     uint64_t growth;
+    bool is_replacement; /* of kept events that have about its size */
 };
 
 static bool refuse_unreadable(struct run *run, int errnum)
@@ -114,12 +118,63 @@ static bool check_not_finished(struct run *run)
     return true;
 }
 
+static bool is_tenants(const struct run *run, size_t topic_index)
+{
+    const struct topic_table *table = run->sequencer->state->committed.table;
+    return run->operation->tenant.bytes &&
+           topic_table_tenant_of(table, run->topics[topic_index].name).bytes;
+}
+
+/* `may_overdraw` is for an event that replaces a kept one of about its size. */
+static bool check_tenant_quotas(struct run *run, bool may_overdraw)
+{
+    const struct pending_state *state = run->sequencer->state;
+    struct tenant_usage *growth = &run->tenant_growth, usage;
+    if (!run->operation->tenant.bytes)
+        return true;
+    struct tenant_usage limits = topic_table_tenant_limits(state->committed.table);
+    growth->finish_timers = limits.finish_timers > 0 ? growth->finish_timers : 0;
+    growth->kept_bytes = limits.kept_bytes > 0 ? growth->kept_bytes : 0;
+    if (growth->finish_timers == 0 && growth->kept_bytes == 0)
+        return true;
+    int errnum = pending_state_tenant(state, run->operation->tenant, &usage);
+    if (errnum)
+        return refuse_unreadable(run, errnum);
+
+    uint64_t max_bytes = limits.kept_bytes + (may_overdraw ? limits.kept_bytes / 16 : 0);
+    if (growth->finish_timers > 0 &&
+        usage.finish_timers + growth->finish_timers > limits.finish_timers)
+        error_set(&run->decision->refusal, ERROR_RATE_LIMITED,
+                  "finish_after: the tenant would have more than the %" PRIu64
+                  " timers of tenants.timers; finish some topics",
+                  limits.finish_timers);
+    else if (growth->kept_bytes > 0 && usage.kept_bytes + growth->kept_bytes > max_bytes)
+        error_set(&run->decision->refusal, ERROR_STORAGE_FULL,
+                  "the tenant's kept events fill the %" PRIu64
+                  " bytes of tenants.max_bytes; delete some of its topics",
+                  limits.kept_bytes);
+    else
+        return true;
+    run->decision->lacks_room = run->decision->is_over_quota = true;
+    return false;
+}
+
+static void charge_tenant(const struct run *run, const struct record *record)
+{
+    if (run->tenant_growth.finish_timers > 0 || run->tenant_growth.kept_bytes > 0)
+        pending_state_add_to_tenant(run->sequencer->state, record->position, run->operation->tenant,
+                                    run->tenant_growth);
+}
+
 static bool check_room_for_timers(struct run *run)
 {
     const struct operation *operation = run->operation;
     uint64_t new_timers = 0;
-    for (size_t i = 0; operation->finish_after_ms > 0 && i < operation->topic_count; i++)
-        new_timers += run->topics[i].state.timer_ms[TOPIC_TIMER_FINISH] == 0;
+    for (size_t i = 0; operation->finish_after_ms > 0 && i < operation->topic_count; i++) {
+        bool is_new = run->topics[i].state.timer_ms[TOPIC_TIMER_FINISH] == 0;
+        new_timers += is_new;
+        run->tenant_growth.finish_timers += is_new && is_tenants(run, i);
+    }
     if (new_timers == 0 ||
         pending_state_usage(run->sequencer->state, USAGE_FINISH_TIMERS) + new_timers <=
             FINISH_TIMERS_MAX)
@@ -165,9 +220,13 @@ static bool check_room_for_event(struct run *run, const struct new_record *event
         freed += run->topics[i].state.last_event_bytes;
     out->growth = copies * out->event_bytes - min_u64(freed, copies * out->event_bytes);
     /* A full class must still take a new value of the same size. */
-    uint64_t limit = class.max_bytes;
-    if (freed > 0 && out->growth <= copies * SIZE_ESTIMATE_ERROR)
-        limit += limit / 16;
+    out->is_replacement = freed > 0 && out->growth <= copies * SIZE_ESTIMATE_ERROR;
+    uint64_t limit = class.max_bytes + (out->is_replacement ? class.max_bytes / 16 : 0);
+    for (size_t i = 0; i < run->operation->topic_count; i++) {
+        uint64_t replaced = class.keep == KEEP_LATEST ? run->topics[i].state.last_event_bytes : 0;
+        if (is_tenants(run, i))
+            run->tenant_growth.kept_bytes += out->event_bytes - min_u64(replaced, out->event_bytes);
+    }
     if (out->growth == 0 || pending_state_usage(state, out->segment_list) + out->growth <= limit)
         return true;
     run->decision->lacks_room = true;
@@ -260,10 +319,11 @@ static void publish(struct run *run)
     struct new_record new = {event_record(run), .name = operation->name, .data = operation->data};
     const struct record *event = &new.record;
     struct room room;
-    if (!check_room_for_event(run, &new, &room))
+    if (!check_room_for_event(run, &new, &room) || !check_tenant_quotas(run, room.is_replacement))
         return;
 
     append(run, &new);
+    charge_tenant(run, event);
     struct pending_state *state = run->sequencer->state;
     if (event->key.bytes)
         pending_state_set_key(state, event->key,
@@ -296,12 +356,14 @@ static void finish(struct run *run)
 static void touch(struct run *run)
 {
     const struct operation *operation = run->operation;
-    if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run))
+    if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run) ||
+        !check_tenant_quotas(run, false))
         return;
     struct new_record new = {.record = {.kind = RECORD_TOUCH,
                                         .topics = operation->topics,
                                         .duration_ms = operation->finish_after_ms}};
     append(run, &new);
+    charge_tenant(run, &new.record);
     for (size_t i = 0; i < operation->topic_count; i++)
         write_topic(run, &new.record, 0, &run->topics[i]);
 }
@@ -344,7 +406,14 @@ void rules_apply(const struct sequencer *sequencer, const struct operation *oper
     /* Field by field, so that each publish does not clear the error's message too. */
     out->position = 0;
     out->finished_topic = TEXT_ABSENT;
-    out->lacks_room = false;
+    out->lacks_room = out->is_over_quota = false;
     out->refusal.code = ERROR_NONE;
-    rules[operation->kind](&(struct run){sequencer, operation, now_us, out, topics});
+    rules[operation->kind](&(struct run){sequencer, operation, now_us, out, topics, {0}});
+}
+
+void rules_report(const struct operation *operation, const struct decision *decision)
+{
+    if (decision->is_over_quota)
+        quota_report(decision->refusal.code == ERROR_STORAGE_FULL ? QUOTA_KEPT_BYTES : QUOTA_TIMERS,
+                     operation->tenant);
 }

@@ -35,9 +35,12 @@ struct decision {
     /* If that record is an end that existed before, this is its topic. Otherwise it is absent. */
     struct text finished_topic;
     bool lacks_room;      /* it is refused because of a budget */
+    bool is_over_quota;   /* that budget is its tenant's */
     struct error refusal; /* its code is ERROR_NONE on success */
 };
 
 /* Applies one operation. If it is refused, nothing has been appended. */
 void rules_apply(const struct sequencer *sequencer, const struct operation *operation,
                  uint64_t now_us, struct decision *out);
+/* Call this once a decision is final. It logs and counts a refusal for a tenant's quota. */
+void rules_report(const struct operation *operation, const struct decision *decision);

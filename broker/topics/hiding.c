@@ -1,4 +1,5 @@
-/* Deletions and max_events. Both hide a topic's entries by raising its first readable position.
+/* Deletions, max_events and the tenants' evictions. Each hides a topic's entries by raising its
+ * first readable position.
  *
  * A hidden entry still counts against its budget until it is released. The topic's `released`
  * position follows `first_readable` entry by entry, and the log is told when the last of an entry's
@@ -245,6 +246,56 @@ void hiding_after_event(struct topic_table *table, struct topic *topic)
         add_job(table, 0, topic->key.text);
     evict_replaced(table, topic, &topic->row.kept_event);
     evict_replaced(table, topic, &topic->row.kept_end);
+}
+
+/* Evicting for a tenant. */
+
+static bool is_kept_for_good(struct topic_table *table, uint64_t position)
+{
+    struct log_entry entry;
+    return log_writer_read(table->log, position, &entry) == LOG_ENTRY && !entry.is_deletion &&
+           log_writer_limits(table->log, entry.record->list_index).keep == KEEP_ALL;
+}
+
+/* Unlike a trimmed event, an evicted one is a gap for a replay too. */
+static bool evict_entry(struct topic_table *table, struct topic *topic, uint64_t position,
+                        size_t *budget)
+{
+    struct topic_row *row = &topic->row;
+    uint64_t trimmed = row->trimmed;
+    summary_raise(&table->summary->hidden, position);
+    if (!pass_entry(table, topic, position, budget))
+        return false;
+    row->trimmed = trimmed;
+    row_note_evicted(row, position);
+    return true;
+}
+
+bool hiding_evict_through(struct topic_table *table, struct topic *topic, uint64_t position,
+                          size_t *budget)
+{
+    struct topic_row *row = &topic->row;
+    if (!catch_up(table, topic, budget))
+        return false;
+    while (row->first_readable <= position) {
+        uint64_t positions[16];
+        struct position_page page = {.positions = positions, .capacity = COUNT_OF(positions)};
+        uint64_t after =
+            max_u64(max_u64(row->released, row->created - 1), table->summary->all_gone_through);
+        if (*budget == 0 || !table_check(table, index_reader_walk(table->index, &topic->key, after,
+                                                                  position, false, &page)))
+            return false;
+        spend(budget, 1);
+        for (size_t i = 0; i < page.count; i++) {
+            if (positions[i] < position && is_kept_for_good(table, positions[i]))
+                return true;
+            if (!evict_entry(table, topic, positions[i], budget))
+                return false;
+        }
+        row->released = page.done ? position : page.resume;
+        row->first_readable = row->released + 1;
+    }
+    return true;
 }
 
 /* Deleting. */

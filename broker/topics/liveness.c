@@ -20,6 +20,7 @@ struct filter {
     uint64_t committed, deletions_done_through, forget_before_ms, steady_ms;
     uint64_t gone_through[POSTING_LISTS];
     bool has_old_marks;
+    uint64_t tenants_generation;
     /* Positions that a segment was last found to cover, and has not been compacted. */
     struct held_range {
         uint64_t first, last;
@@ -80,6 +81,8 @@ static enum merge_verdict judge(struct merge_filter *base, struct text key, stru
         return judge_row(filter, value);
     if (space == KEYS_IDEMPOTENCY && idempotency_has_expired(value, filter->steady_ms))
         return MERGE_DROP;
+    if (space == KEYS_TENANT && account_key_is_void(key, filter->tenants_generation))
+        return MERGE_DROP;
     return space == KEYS_OLD_MARK && !filter->has_old_marks ? MERGE_DROP : MERGE_KEEP;
 }
 
@@ -99,6 +102,7 @@ struct merge_filter *liveness_begin_merge(void *context, bool has_oldest)
     filter->deletions_done_through = hiding_done_through(table);
     filter->forget_before_ms = row_forget_before_ms(table->summary);
     filter->steady_ms = table_steady_ms(table);
+    filter->tenants_generation = table->totals.tenants.generation;
     filter->has_old_marks = table->summary->old_marks_through > 0;
     for (size_t i = 0; i < POSTING_LISTS; i++)
         filter->gone_through[i] = table->summary->gone_through[i];

@@ -66,6 +66,8 @@ static void apply_event(struct topic_table *table, struct topic *topic, const st
     row->last_event_bytes = record->length;
     row->last_event_list = record->list_index;
     hiding_after_event(table, topic);
+    if (tenants_are_on(table))
+        tenants_after_event(table, topic);
 }
 
 static void apply_end(struct topic_row *row, const struct record *record)
@@ -127,6 +129,17 @@ void table_apply_commit(struct topic_table *table, const struct record *record)
     }
     if (record->key.bytes)
         idempotency_add(table, record);
+    if (tenants_are_on(table) && record_is_entry(record))
+        tenants_after_entry(table, record);
+}
+
+void row_note_evicted(struct topic_row *row, uint64_t position)
+{
+    row->evicted = max_u64(row->evicted, position);
+    if (row->last_event == position)
+        row->last_event_bytes = row->last_event_list = 0;
+    if (row->end == position)
+        clear_end(row);
 }
 
 static void evict_from_row(struct topic_row *row, const struct record *record)
@@ -137,15 +150,11 @@ static void evict_from_row(struct topic_row *row, const struct record *record)
         row->kept_end = 0;
     if (record->position < row->first_readable)
         return;
-    row->evicted = max_u64(row->evicted, record->position);
     if (record->kind == RECORD_EVENT) {
         row->events -= row->events > 0;
         row->bytes -= min_u64(row->bytes, record->length);
     }
-    if (row->last_event == record->position)
-        row->last_event_bytes = row->last_event_list = 0;
-    if (row->end == record->position)
-        clear_end(row);
+    row_note_evicted(row, record->position);
 }
 
 /* Where a row notes that it keeps this entry; NULL if the entry is not its newest event or end. */
@@ -252,6 +261,14 @@ static enum log_eviction on_evict(void *context, const struct record *record)
     return decision;
 }
 
+static enum log_room on_make_room(void *context, const struct record *oldest, size_t *work)
+{
+    struct topic_table *table = context;
+    if (!tenants_are_on(table))
+        return LOG_ROOM_EVICT_OLDEST;
+    return may_evict(table, oldest) ? tenants_make_room(table, oldest, work) : LOG_ROOM_LATER;
+}
+
 static uint64_t on_released_through(void *context)
 {
     const struct topic_table *table = context;
@@ -272,6 +289,7 @@ struct log_observer table_observer(struct topic_table *table)
         .added = on_added,
         .committed = on_committed,
         .evict = on_evict,
+        .make_room = on_make_room,
         .is_needed = liveness_of_record,
         .released_through = on_released_through,
         .point_wanted = on_point_wanted,

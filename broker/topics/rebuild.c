@@ -51,6 +51,7 @@ static void start_rebuild(struct topic_table *table)
 {
     index_writer_clear(table->writer);
     hiding_clear(&table->hiding);
+    tenants_configure(table, true);
     buffer_clear(&table->timers.cursor);
     table->timers.next_ms = 0;
     table->is_saved = false;

@@ -117,6 +117,8 @@ void topic_store(struct topic_table *table, struct topic *topic)
         return;
     count_in_totals(&table->totals, stored, UINT64_MAX);
     count_in_totals(&table->totals, row, 1);
+    if (tenants_are_on(table))
+        tenants_count_change(table, topic);
     summary_raise(&table->summary->evicted, row->evicted);
     summary_raise(&table->summary->hidden, max_u64(row->erased, row->trimmed));
 

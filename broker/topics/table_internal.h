@@ -8,6 +8,7 @@
  *   idempotency.c   idempotency keys
  *   liveness.c      what merges and the log's compaction may drop
  *   rebuild.c       repair while running, and what is taken over from history format 1
+ *   tenants/        what each tenant uses, and evicting for its budget
  *
  * A commit cannot fail. So when the index cannot be read or changed, the table marks itself broken
  * and ignores changes until it has been rebuilt from the log. */
@@ -17,6 +18,7 @@
 #include "base/util/binary_codec.h"
 #include "base/util/clock_step.h"
 #include "broker/topics/index_writer.h"
+#include "broker/topics/tenants/tenants.h"
 #include "broker/topics/topic_table.h"
 #include "shm/topics/row_lookup.h"
 
@@ -36,6 +38,7 @@ struct table_totals {
     uint64_t old_marks_since_ms;
     uint64_t limits_hash;    /* of the max_events limits that have been applied to all topics */
     uint64_t healed_through; /* rows no longer count the damaged records up to here */
+    struct tenant_totals tenants;
 };
 
 struct hiding {
@@ -79,6 +82,7 @@ struct topic_table {
     struct hiding hiding;
     struct timers timers;
     struct rebuild rebuild;
+    struct tenants tenants;
     /* Recovery started from an empty index. It replays even the records that eviction has passed in
      * a class that keeps events, and then has them evicted again. */
     bool is_starting_empty, has_earlier_losses;
@@ -110,6 +114,11 @@ uint64_t table_steady_time_of(struct topic_table *table, uint64_t wall_ms);
 static inline bool table_is_working(const struct topic_table *table)
 {
     return table->state != TABLE_BROKEN;
+}
+
+static inline bool tenants_are_on(const struct topic_table *table)
+{
+    return table->totals.tenants.config_hash != 0;
 }
 
 static inline void summary_raise(_Atomic uint64_t *field, uint64_t value)
@@ -147,6 +156,8 @@ void wildcard_delete(struct topic_table *table, struct text selector, uint64_t p
 
 struct log_observer table_observer(struct topic_table *table);
 void table_apply_commit(struct topic_table *table, const struct record *record);
+/* Makes the row forget its newest event or its end, if that is at the evicted `position`. */
+void row_note_evicted(struct topic_row *row, uint64_t position);
 enum log_eviction table_apply_eviction(struct topic_table *table, const struct record *record,
                                        bool past_eviction);
 
@@ -163,6 +174,10 @@ void hiding_apply_deletion(struct topic_table *table, const struct record *recor
 void hiding_delete_covered(struct topic_table *table, struct topic *topic, uint64_t position);
 /* Applies max_events after an event, and releases what the event has replaced. */
 void hiding_after_event(struct topic_table *table, struct topic *topic);
+/* Evicts the topic's entries up to the readable one at `position`, unless one before it is in a
+ * class that keeps everything. Returns false if it must be called again. */
+bool hiding_evict_through(struct topic_table *table, struct topic *topic, uint64_t position,
+                          size_t *budget);
 /* Has every topic checked against max_events, and for records that were lost to damage. */
 void hiding_check_all(struct topic_table *table);
 /* Does one slice of the jobs. Returns true if more is left. */

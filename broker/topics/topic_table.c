@@ -183,6 +183,8 @@ static uint64_t do_work(struct topic_table *table)
         !index_writer_flush_error(table->writer))
         return SAVE_RETRY_MS;
     bool has_more = hiding_work(table);
+    if (tenants_are_on(table) && table_is_working(table) && tenants_work(table))
+        has_more = true;
     uint64_t wait_ms = table_is_working(table) ? timers_work(table) : 0;
     return has_more ? 0 : wait_ms;
 }
@@ -272,6 +274,7 @@ static bool recover(struct topic_table *table, struct text old_timers, struct er
         table->old_timers = old_timers;
     }
     table->summary->forget_after_ms = table->config->history.forget_after_ms;
+    tenants_configure(table, !is_resumed);
     struct log_observer observer = table_observer(table);
     if (!log_writer_recover(table->log, &observer, error))
         return false;
@@ -336,6 +339,7 @@ void topic_table_configure(struct topic_table *table, const struct config *confi
     if (limits_hash != 0 && limits_hash != table->totals.limits_hash)
         hiding_check_all(table);
     table->totals.limits_hash = limits_hash;
+    tenants_configure(table, false);
     table_wake(table);
 }
 
@@ -352,6 +356,7 @@ void topic_table_close(struct topic_table *table)
     if (table->timer)
         event_free(table->timer);
     hiding_clear(&table->hiding);
+    tenants_free(&table->tenants);
     buffer_free(&table->timers.cursor);
     free(table);
 }

@@ -72,6 +72,18 @@ uint64_t topic_table_finish_timers(const struct topic_table *table);
  * publish would take this past the class's max_bytes. */
 uint64_t topic_table_kept_bytes(const struct topic_table *table, unsigned segment_list);
 
+struct tenant_usage {
+    uint64_t finish_timers;
+    uint64_t kept_bytes; /* an event counts once for each of the tenant's topics that has it */
+};
+
+/* Absent if the topic belongs to no tenant. */
+struct text topic_table_tenant_of(const struct topic_table *table, struct text topic);
+/* For a moment after tenants.topics has changed, the numbers may be too low. */
+int topic_table_tenant(struct topic_table *table, struct text tenant, struct tenant_usage *out);
+/* The configuration's limits on those numbers; 0 means none. */
+struct tenant_usage topic_table_tenant_limits(const struct topic_table *table);
+
 enum topic_timer {
     TOPIC_TIMER_FINISH, /* finish_after has passed: finish the topic as abandoned */
     TOPIC_TIMER_TTL,    /* ttl has passed: delete the topic */

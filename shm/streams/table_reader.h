@@ -48,6 +48,7 @@ struct stream_counters {
     uint64_t delivered, bytes, heartbeats;
     uint64_t gaps_evicted, gaps_unknown_cursor;
     uint64_t sheds;            /* subscribers turned away at a limit or during shutdown */
+    uint64_t tenant_sheds;     /* those of them that tenants.streams turned away */
     uint64_t stale_handles;    /* lookups of a handle whose stream had already ended */
     struct histogram latency;  /* time from publish to socket write; one sample for each write */
     struct histogram lifetime; /* how long completed streams lasted */

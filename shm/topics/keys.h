@@ -15,6 +15,7 @@ enum key_space {
     KEYS_TIMER = 2,       /* a due time and a topic */
     KEYS_IDEMPOTENCY = 3, /* the keyed hash of an idempotency key */
     KEYS_OLD_MARK = 4,    /* an eviction mark of history format 1; see old_marks.h */
+    KEYS_TENANT = 5,      /* a tenant's account; see broker/topics/tenants/accounts.c */
     KEYS_TOPIC = ' ',     /* not a key space: the lowest byte that a topic can start with */
 };
 

@@ -98,7 +98,7 @@ enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t
     if (position <= row->deleted || position <= row->erased)
         return TOPIC_ERASED;
     if (position < row->first_readable)
-        return TOPIC_TRIMMED;
+        return position <= row->evicted ? TOPIC_EVICTED : TOPIC_TRIMMED;
     if (past_eviction && position != row->kept_event && position != row->kept_end)
         return TOPIC_EVICTED;
     return TOPIC_READABLE;

@@ -73,7 +73,8 @@ enum topic_visibility {
 
 /* Whether the entry at `position` may be read under the topic with this row. `past_eviction` says
  * that the entry is at or before its segment list's evicted_through. The log still holds such an
- * entry only in a class that keeps events. */
+ * entry only in a class that keeps events. An entry that was evicted for a tenant's sake is
+ * before both first_readable and `evicted`. */
 enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t position,
                                            bool past_eviction);
 

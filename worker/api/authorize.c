@@ -119,9 +119,8 @@ bool auth_check_subscriber(struct auth *auth, struct text token,
     return true;
 }
 
-bool auth_check_publisher(struct auth *auth, struct text token,
-                          const struct publication *publication, uint64_t wall_ms,
-                          struct error *error)
+bool auth_check_publisher(struct auth *auth, struct text token, struct publication *publication,
+                          uint64_t wall_ms, struct error *error)
 {
     if (token.length == 0)
         return error_set(error, ERROR_UNAUTHORIZED,
@@ -130,6 +129,7 @@ bool auth_check_publisher(struct auth *auth, struct text token,
     const struct claims *claims = auth_check_token(auth, token, wall_ms, error);
     if (!claims)
         return false;
+    publication->subject = claims->subject;
     for (size_t i = 0; i < publication->topic_count; i++)
         if (!is_within(&claims->grants[GRANT_PUBLISH], publication->topics[i]))
             return refuse_selector(error, ERROR_FORBIDDEN, "the token does not grant publishing to",

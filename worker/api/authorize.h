@@ -45,6 +45,5 @@ const struct claims *auth_check_token(struct auth *auth, struct text token, uint
 bool auth_check_subscriber(struct auth *auth, struct text token,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error);
-bool auth_check_publisher(struct auth *auth, struct text token,
-                          const struct publication *publication, uint64_t wall_ms,
-                          struct error *error);
+bool auth_check_publisher(struct auth *auth, struct text token, struct publication *publication,
+                          uint64_t wall_ms, struct error *error);

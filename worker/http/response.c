@@ -53,7 +53,7 @@ void response_error(struct response *out, const struct error *error, const struc
     response_start_json(out, error_code_status(error->code), cors);
     response_add_header(out, TEXT("Cache-Control"), TEXT("no-store"));
     response_add_header(out, TEXT("X-Content-Type-Options"), TEXT("nosniff"));
-    if (out->status == 503)
+    if (out->status == 503 || out->status == 429)
         response_add_header(out, TEXT("Retry-After"), TEXT("1"));
 
     buffer_append_text(&out->body, TEXT("{\"error\":"));
@@ -80,6 +80,7 @@ struct text response_reason_phrase(int status)
         {413, "Content Too Large"},
         {414, "URI Too Long"},
         {415, "Unsupported Media Type"},
+        {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
         {503, "Service Unavailable"},
     };

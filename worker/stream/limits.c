@@ -2,6 +2,8 @@
  * for each kind of quota that it is counted in, and one that says it was admitted. */
 #include "worker/stream/limits.h"
 
+#include "worker/stream/tenant_limit.h"
+
 #define QUOTA_KINDS 2
 #define QUOTA_BIT(kind) (1U << (kind))
 #define ADMITTED QUOTA_BIT(QUOTA_KINDS)
@@ -47,6 +49,8 @@ void stream_limits_recount(struct worker *worker, struct stream *stream)
             stream->quotas |= QUOTA_BIT(kind);
         }
     }
+    if (stream->quotas & ADMITTED)
+        tenant_limit_count(worker, stream);
 }
 
 bool stream_limits_admit(struct worker *worker, struct stream *stream)
@@ -59,6 +63,8 @@ bool stream_limits_admit(struct worker *worker, struct stream *stream)
         if (key && stream_quota_total(worker->worker_load, key) >= limit_of(worker, kind))
             return false;
     }
+    if (!tenant_limit_allows(worker, stream))
+        return false;
     stream->quotas = ADMITTED;
     worker_load_add_streams(worker->worker_load, 1);
     stream_limits_recount(worker, stream);
@@ -74,5 +80,6 @@ void stream_limits_release(struct worker *worker, struct stream *stream)
     }
     if (stream->quotas & ADMITTED)
         worker_load_add_streams(worker->worker_load, -1);
+    tenant_limit_release(worker, stream);
     stream->quotas = 0;
 }

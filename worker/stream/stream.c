@@ -357,6 +357,7 @@ void streams_stop(struct worker *worker)
     region_unmap(streams->all, ALL_BYTES);
     region_unmap(streams->token_expiry_ms, TOKEN_EXPIRY_BYTES);
     stream_lookup_free(streams->lookup);
+    hash_table_free(&streams->counted_tenants, NULL);
     timer_heap_free(streams->timers);
     buffer_free(&streams->scratch);
     free(streams);

@@ -7,6 +7,7 @@
 
 #include "base/os/timer_heap.h"
 #include "base/util/clock_step.h"
+#include "base/util/hash_table.h"
 #include "base/util/list.h"
 #include "shm/ipc/messages.h"
 #include "worker/context.h"
@@ -51,6 +52,8 @@ struct streams {
     struct clock_step_watch clock_watch;
     /* The slots below this one have yet to get their new deadlines and limits. */
     uint32_t unrefreshed_slots;
+
+    struct hash_table counted_tenants; /* for tenant_limit.c */
 
     /* For end_matching.c. */
     struct list end_commands;

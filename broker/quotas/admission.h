@@ -1,0 +1,26 @@
+/* The checks on tenants and subjects that need no state of any topic. They run once for each
+ * request, on the node that accepts it, before the publish rules. */
+#pragma once
+
+#include "broker/quotas/rate_table.h"
+#include "broker/rules/operation.h"
+
+#define SCOPED_KEY_PREFIX "tenant:"
+#define SCOPED_KEY_HASH_BYTES 16
+
+struct admission {
+    struct hash_key hash_key;
+    struct rate_table tenants, subjects;
+    char scoped_key[sizeof SCOPED_KEY_PREFIX - 1 + 2 * (size_t)SCOPED_KEY_HASH_BYTES];
+};
+
+/* `hash_key` is any random key. */
+void admission_init(struct admission *admission, const struct hash_key *hash_key);
+/* Also takes a struct that is all zeros. */
+void admission_free(struct admission *admission);
+
+/* Refuses an operation that spans tenants or exceeds a rate, and otherwise counts it. `subject` is
+ * absent without a token. Sets the operation's tenant, and replaces its idempotency key by one that
+ * no other tenant can use, which is valid until the next call. */
+bool admission_check(struct admission *admission, const struct config *config, struct text subject,
+                     struct operation *operation, struct error *error);
