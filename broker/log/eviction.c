@@ -141,8 +141,8 @@ static enum log_eviction ask_owner(struct log_writer *writer, const struct recor
 static void note_evicted_entry(struct log_writer *writer, const struct record *record)
 {
     struct log_shared *shared = writer->shared;
-    if (writer->keeps_marks)
-        eviction_marks_add(&shared->eviction_marks, record->topics, record->position);
+    if (writer->marks)
+        eviction_marks_add(writer->marks, record->topics, record->position);
     if (shared->last_evicted_entry < record->position)
         atomic_store_explicit(&shared->last_evicted_entry, record->position, memory_order_release);
 }

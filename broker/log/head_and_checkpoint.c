@@ -253,8 +253,8 @@ void log_writer_checkpoint(const struct log_writer *writer, struct buffer *conte
         binary_put_u64(content,
                        shared->lists_used >> i & 1 ? shared->segments.lists[i].evicted_through : 0);
     log_ids_and_losses_encode(shared, content);
-    if (writer->keeps_marks)
-        eviction_marks_encode(&shared->eviction_marks, content);
+    if (writer->marks)
+        eviction_marks_encode(writer->marks, content);
     log_file_append_crc(content);
 }
 
@@ -280,7 +280,7 @@ static void decode_checkpoint(struct log_writer *writer, struct log_header heade
     log_ids_and_losses_decode(shared, header.version, &reader);
     writer->checkpoint_has_marks = reader.rest.length > 0;
     if (writer->checkpoint_has_marks)
-        eviction_marks_decode(&shared->eviction_marks, &reader);
+        eviction_marks_decode(writer->marks, &reader);
 }
 
 void log_checkpoint_read(struct log_writer *writer)

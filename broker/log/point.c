@@ -159,14 +159,24 @@ static void finish_segment(struct log_writer *writer, const struct grown_segment
         segment->saved_length = grown->length;
 }
 
+/* The owner's saved state now says what was evicted, so the checkpoint no longer has to. */
+static void drop_marks(struct log_writer *writer)
+{
+    writer->checkpoint_version += writer->marks != NULL;
+    free(writer->marks);
+    writer->marks = NULL;
+}
+
 void log_point_finish(struct log_writer *writer, struct log_point *point, bool saved)
 {
     for (size_t i = 0; i < point->grown_count; i++)
         finish_segment(writer, &point->grown[i]);
     buffer_append_text(&writer->files_to_delete, buffer_text(&point->retired_files));
     writer->last_point_finished = point->number;
-    if (saved)
+    if (saved) {
         writer->last_point_saved = point->number;
+        drop_marks(writer);
+    }
     free_point(point);
     if (writer->point_finished.function)
         callback_call(writer->point_finished);
@@ -288,6 +298,7 @@ bool log_point_resume(struct log_writer *writer, struct text bytes)
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         load_offsets(writer, &writer->lists[i], &content);
     buffer_free(&content);
+    drop_marks(writer);
     writer->is_resumed = true;
     writer->resumed_at = position;
     return true;

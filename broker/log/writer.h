@@ -13,6 +13,7 @@
 #include "shm/log/reader.h"
 #include "shm/log/shared_state.h"
 
+struct eviction_marks;
 struct log_writer;
 
 /* What the owner decides about a record that eviction has reached. */
@@ -81,6 +82,8 @@ void log_writer_close(struct log_writer *writer);
 int log_writer_descriptor(const struct log_writer *writer);
 int log_writer_folder(const struct log_writer *writer);
 const struct log_shared *log_writer_shared(const struct log_writer *writer);
+/* NULL once a point has been saved or resumed from. */
+const struct eviction_marks *log_writer_marks(const struct log_writer *writer);
 /* Tells readers that this log has committed everything that the cluster had at the monotonic time
  * `at_ms`. */
 void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms);

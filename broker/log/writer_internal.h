@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/os/callback.h"
+#include "broker/log/eviction_marks.h"
 #include "broker/log/segments.h"
 #include "broker/log/time_bounds.h"
 #include "broker/log/writer.h"
@@ -54,10 +55,10 @@ struct log_writer {
     size_t last_compacted_list;
 
     char boot_id[BOOT_ID_BYTES];
-    bool head_marked_open; /* the head file on disk says that this run has the log open */
-    bool always_synced;    /* history.sync has been "always" since the start */
-    bool folder_changed;   /* the folder has a new file and must be synced */
-    bool keeps_marks;      /* no point holds the owner's record of evictions yet */
+    bool head_marked_open;        /* the head file on disk says that this run has the log open */
+    bool always_synced;           /* history.sync has been "always" since the start */
+    bool folder_changed;          /* the folder has a new file and must be synced */
+    struct eviction_marks *marks; /* NULL once a point holds the owner's record of evictions */
     uint64_t checkpoint_version;
     uint64_t eviction_due_us;
     uint64_t events_ever;

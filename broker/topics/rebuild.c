@@ -5,6 +5,7 @@
 
 #include "base/os/degradation.h"
 #include "base/util/clock.h"
+#include "broker/log/eviction_marks.h"
 #include "shm/topics/old_marks.h"
 #include "shm/topics/varint.h"
 
@@ -14,6 +15,7 @@
 #define RETRY_MS 10
 
 _Static_assert(OLD_MARK_SETS == EVICTION_MARK_SETS, "the marks keep their sets");
+_Static_assert(TOPIC_PREFIX_DEPTH == EVICTION_MARK_DEPTH, "each wildcard with a row has a mark");
 
 void table_break(struct topic_table *table, const char *cause)
 {
@@ -179,10 +181,10 @@ void rebuild_adopt_earlier_losses(struct topic_table *table)
         return;
     table->has_earlier_losses = true;
     const struct log_shared *log = table->log_shared;
-    const struct eviction_marks *marks = &log->eviction_marks;
+    const struct eviction_marks *marks = log_writer_marks(table->log);
     struct index_summary *summary = table->summary;
     for (size_t index = 0; index < EVICTION_MARK_SETS; index++) {
-        if (!(marks->used[index / 64] >> index % 64 & 1))
+        if (!eviction_marks_uses_set(marks, index))
             continue;
         summary->old_marks_through = log->last_evicted_entry;
         const struct eviction_mark_set *set = &marks->sets[index];

@@ -4,7 +4,6 @@
 #include "shm/log/reader.h"
 
 #include "base/util/clock.h"
-#include "shm/log/mapped_reader.h"
 #include "shm/log/segment_cache.h"
 #include "shm/log/shared_state.h"
 
@@ -20,7 +19,6 @@
 struct log_reader {
     const struct log_shared *shared;
     struct segment_cache *cache;
-    struct mapped_reader *mapped;
 
     uint64_t followed;
     bool is_caught_up;
@@ -43,9 +41,8 @@ static struct log_reader *open_reader(int log_fd, int history_fd, bool may_block
         reader->cache = segment_cache_new(history_fd, may_block);
         reader->copy = malloc(RECENT_RECORD_MAX_BYTES);
         reader->shared = log_shared_attach(log_fd);
-        reader->mapped = mapped_reader_open(reader->shared, history_fd);
     }
-    if (!reader || !reader->cache || !reader->copy || !reader->shared || !reader->mapped) {
+    if (!reader || !reader->cache || !reader->copy || !reader->shared) {
         error_set(error, ERROR_UNAVAILABLE, "cannot map the event log: %s", strerror(errno));
         log_reader_close(reader);
         return NULL;
@@ -68,7 +65,6 @@ void log_reader_close(struct log_reader *reader)
 {
     if (!reader)
         return;
-    mapped_reader_close(reader->mapped);
     segment_cache_free(reader->cache);
     log_shared_detach(reader->shared);
     free(reader->copy);
@@ -261,11 +257,6 @@ uint64_t log_reader_take_suspect(struct log_reader *reader)
     return suspect;
 }
 
-uint64_t log_reader_uncertain_through(const struct log_reader *reader)
-{
-    return reader->shared->uncertain_through;
-}
-
 uint64_t log_reader_evicted_through(const struct log_reader *reader, unsigned list_index)
 {
     return reader->shared->segments.lists[list_index].evicted_through;
@@ -324,9 +315,4 @@ size_t log_reader_format_id(const struct log_reader *reader, uint64_t position,
                             char out[EVENT_ID_BYTES])
 {
     return event_id_format(log_shared_id(reader->shared, position), out);
-}
-
-struct mapped_reader *log_reader_mapped(const struct log_reader *reader)
-{
-    return reader->mapped;
 }

@@ -7,10 +7,6 @@
 #include "base/util/error.h"
 #include "shm/log/record.h"
 
-/* Evictions are tracked for topic prefixes with up to this many slashes. A deeper wildcard is
- * answered from its prefix at this depth, so that answer is uncertain. */
-#define LOG_PREFIX_DEPTH 8
-
 /* An entry is an event, a topic's end or a deletion. Its pointers are valid until the next call of
  * log_reader_follow, log_reader_read or log_reader_refresh. */
 struct log_entry {
@@ -71,9 +67,6 @@ void log_reader_refresh(struct log_reader *reader);
  * damage, or has been waiting for the disk for long. */
 uint64_t log_reader_take_suspect(struct log_reader *reader);
 
-/* The last position up to which entries of unknown topics may have been evicted, or 0. */
-uint64_t log_reader_uncertain_through(const struct log_reader *reader);
-
 /* Eviction has passed a segment list's records up to this position. */
 uint64_t log_reader_evicted_through(const struct log_reader *reader, unsigned list_index);
 /* True if the list's class has `keep` set to "latest" or "all". */
@@ -84,29 +77,6 @@ bool log_reader_is_clustered(const struct log_reader *reader);
  * longest max_age. Those no longer count against a replay that has no cursor. */
 bool log_reader_next_recent_lost_range(const struct log_reader *reader, uint64_t after,
                                        uint64_t *first, uint64_t *last);
-
-/* Advances through the log in order of position, across all retention classes. */
-enum log_step log_reader_next(struct log_reader *reader, struct log_entry *out);
-uint64_t log_reader_position(const struct log_reader *reader);
-
-/* Looks up an entry that log_reader_next has returned before. Returns false if it has been evicted
- * since, and log_reader_loss then reports that. This runs for every delivery, so it is fast. */
-bool log_reader_get(struct log_reader *reader, uint64_t position, struct log_entry *out);
-
-/* Returns, one per call, the entries that log_reader_next returned and that have been evicted
- * since. They come in order within each retention class. It also unmaps segments that are no longer
- * needed. Returns false when there are no more. */
-bool log_reader_take_evicted(struct log_reader *reader, struct log_entry *out);
-
-struct log_loss {
-    bool certain;     /* false if the evicted entries may or may not have matched the selector */
-    uint64_t through; /* no matching entry after this position was evicted */
-};
-
-/* True if an entry that matches `selector` and comes after the position `after` has been, or may
- * have been, evicted. It returns at once if nothing at all after `after` has been evicted. */
-bool log_reader_loss(const struct log_reader *reader, struct text selector, uint64_t after,
-                     struct log_loss *out);
 
 /* Finds the first lost range that ends after `after`. A lost range holds positions whose entries
  * were damaged or never reached this node, so their topics are unknown. It returns at once if there

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/model/event_id.h"
-#include "shm/log/eviction_marks.h"
+#include "shm/log/reader.h"
 #include "shm/log/recent_records.h"
 #include "shm/log/segment_table.h"
 
@@ -50,7 +50,6 @@ struct log_shared {
     /* The version picks the current one, and the writer fills the other. */
     struct log_lost_ranges lost_ranges[2];
     struct recent_records recent;
-    struct eviction_marks eviction_marks;
     struct log_segment_table segments;
 };
 

@@ -71,7 +71,7 @@ static bool make_shared(struct log_writer *writer, struct error *error)
 {
     struct log_shared *shared = writer->shared = log_shared_create(&writer->shared_fd);
     if (!shared || !event_id_draw_epoch(&writer->epoch) || !read_boot_id(writer->boot_id) ||
-        !random_fill(&shared->eviction_marks.key, sizeof shared->eviction_marks.key))
+        !(writer->marks = eviction_marks_new()))
         return fail(writer, "set up shared memory for", error);
     shared->origin = writer->epoch;
     shared->clustered = writer->config->redis.url != NULL;
@@ -92,7 +92,6 @@ struct log_writer *log_writer_open(const struct config *config, struct error *er
         return NULL;
     }
     writer->config = config;
-    writer->keeps_marks = true;
     writer->always_synced = config->history.sync_always;
     writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
@@ -144,6 +143,7 @@ void log_writer_close(struct log_writer *writer)
     buffer_free(&writer->head);
     buffer_free(&writer->retired_files);
     buffer_free(&writer->files_to_delete);
+    free(writer->marks);
     free(writer);
 }
 
@@ -160,6 +160,11 @@ int log_writer_folder(const struct log_writer *writer)
 const struct log_shared *log_writer_shared(const struct log_writer *writer)
 {
     return writer->shared;
+}
+
+const struct eviction_marks *log_writer_marks(const struct log_writer *writer)
+{
+    return writer->marks;
 }
 
 void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms)

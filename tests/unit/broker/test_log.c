@@ -1,6 +1,9 @@
 /* The log in normal operation: reading, eviction, retention classes, eviction marks and ids. */
 #include "tests/unit/support/test_log.h"
 #include "base/util/clock.h"
+#include "broker/log/eviction_marks.h"
+#include "broker/log/point.h"
+#include "shm/log/shared_state.h"
 #include "tests/unit/support/unit.h"
 
 #include <dirent.h>
@@ -37,17 +40,6 @@ static uint64_t segment_bytes(const struct test_log *log)
             bytes += (uint64_t)status.st_size;
     closedir(folder);
     return bytes;
-}
-
-static const char *loss(struct test_log *log, const char *selector, uint64_t after)
-{
-    struct log_reader *reader = test_log_reader(log);
-    struct log_loss found;
-    bool lost = log_reader_loss(reader, text_from(selector), after, &found);
-    log_reader_close(reader);
-    if (!lost)
-        return "none";
-    return found.certain ? "certain" : "uncertain";
 }
 
 static void readers_see_nothing_before_the_commit_and_nothing_rolled_back(void **state)
@@ -145,29 +137,6 @@ static void a_class_keeps_its_events_when_classes_are_reordered_or_removed(void 
     assert_int_equal(segment_bytes(log), 0);
 }
 
-static void losses_are_exact_for_topics_and_prefixes_also_after_a_restart(void **state)
-{
-    struct test_log *log = *state;
-    test_log_event(log, "a/b/c\nplain", "x");
-    test_log_event(log, "a/\n1/2/3/4/5/6/7/8/9/deep", "x");
-    test_log_expire(log);
-    for (int round = 0; round < 2; round++) {
-        assert_string_equal(loss(log, "plain", 0), "certain");
-        assert_string_equal(loss(log, "plain", 1), "none");
-        assert_string_equal(loss(log, "a/b/*", 0), "certain");
-        assert_string_equal(loss(log, "a/b/*", 1), "none");
-        assert_string_equal(loss(log, "a/b/", 0), "none");
-        assert_string_equal(loss(log, "a/*", 1), "certain");
-        assert_string_equal(loss(log, "b/*", 0), "none");
-        assert_string_equal(loss(log, "*", 1), "certain");
-        assert_string_equal(loss(log, "*", 2), "none");
-        assert_string_equal(loss(log, "1/2/3/4/5/6/7/8/*", 0), "certain");
-        assert_string_equal(loss(log, "1/2/3/4/5/6/7/8/other/*", 0), "uncertain");
-        test_log_stop(log, true);
-        test_log_start(log);
-    }
-}
-
 static void eviction_marks_that_a_crash_lost_make_gaps_uncertain(void **state)
 {
     struct test_log *log = *state;
@@ -177,8 +146,39 @@ static void eviction_marks_that_a_crash_lost_make_gaps_uncertain(void **state)
     test_log_stop(log, false);
     test_log_start(log);
     assert_string_equal(test_log_story(log), ".y");
-    assert_string_equal(loss(log, "a", 0), "uncertain");
-    assert_string_equal(loss(log, "a", 1), "none");
+    assert_int_equal(log_writer_shared(log->writer)->uncertain_through, 1);
+}
+
+static uint64_t mark_of(const struct eviction_marks *table, struct text topic, bool *is_exact)
+{
+    uint64_t hash = hash_text(&table->key, topic);
+    const struct eviction_mark_set *set = &table->sets[hash % EVICTION_MARK_SETS];
+    for (size_t way = 0; way < EVICTION_MARK_WAYS; way++)
+        if ((*is_exact = set->hashes[way] == hash))
+            return set->positions[way];
+    return set->forgotten_through;
+}
+
+static void eviction_marks_outlive_a_restart_but_not_the_first_point(void **state)
+{
+    struct test_log *log = *state;
+    test_log_event(log, "a", "x");
+    test_log_expire(log);
+    test_log_stop(log, true);
+    test_log_start(log);
+    bool is_exact;
+    assert_int_equal(mark_of(log_writer_marks(log->writer), TEXT("a"), &is_exact), 1);
+    assert_true(is_exact);
+    assert_int_equal(log_writer_shared(log->writer)->uncertain_through, 0);
+
+    log_point_finish(log->writer, log_point_new(log->writer), false);
+    assert_non_null(log_writer_marks(log->writer));
+    log_point_finish(log->writer, log_point_new(log->writer), true);
+    assert_null(log_writer_marks(log->writer));
+    /* This start does not resume from the point, as if the index had been lost. */
+    test_log_stop(log, true);
+    test_log_start(log);
+    assert_int_equal(log_writer_shared(log->writer)->uncertain_through, 1);
 }
 
 static void a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain(void **state)
@@ -187,10 +187,9 @@ static void a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain(
     enum {
         TOPICS = 400000
     };
-    struct eviction_marks *table =
-        mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(table, MAP_FAILED);
-    size_t certain = 0;
+    struct eviction_marks *table = eviction_marks_new();
+    assert_non_null(table);
+    size_t exact = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (uint64_t i = 0; i < TOPICS; i++) {
             char name[24];
@@ -200,13 +199,14 @@ static void a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain(
                 eviction_marks_add(table, topic, position);
                 continue;
             }
-            struct log_loss found = eviction_marks_find(table, topic);
-            assert_true(found.certain ? found.through == position : found.through >= position);
-            certain += found.certain;
+            bool is_exact;
+            uint64_t mark = mark_of(table, topic, &is_exact);
+            assert_true(is_exact ? mark == position : mark >= position);
+            exact += is_exact;
         }
     }
-    assert_in_range(certain, 200000, EVICTION_MARK_SETS * EVICTION_MARK_WAYS);
-    munmap(table, sizeof *table);
+    assert_in_range(exact, 200000, EVICTION_MARK_SETS * EVICTION_MARK_WAYS);
+    free(table);
 }
 
 static void cursors_survive_many_restarts_and_the_eviction_of_their_events(void **state)
@@ -243,32 +243,23 @@ static void cursors_survive_many_restarts_and_the_eviction_of_their_events(void 
 static bool follow_to(struct log_reader *reader, uint64_t last)
 {
     uint64_t given = 0;
-    uint64_t taken = 0;
-    struct log_entry entry;
-    struct log_loss lost;
-    while (log_reader_position(reader) < last) {
-        uint64_t before = log_reader_position(reader);
-        enum log_step step = log_reader_next(reader, &entry);
-        if (step == LOG_END)
+    while (log_reader_followed(reader) < last) {
+        uint64_t position = log_reader_followed(reader) + 1;
+        struct log_entry entry;
+        enum log_step step = log_reader_follow(reader, &entry);
+        if (step == LOG_END || step == LOG_RETRY)
             usleep(100);
-        if (step == LOG_SKIPPED &&
-            !(log_reader_loss(reader, TEXT("*"), log_reader_position(reader) - 1, &lost) &&
-              lost.certain))
+        if (step == LOG_DAMAGED)
             return false;
-        if (step == LOG_ENTRY) {
-            uint64_t position = before + 1;
-            if (entry.position != position || strtoull(entry.wire.bytes + 6, NULL, 10) != position)
+        for (; step == LOG_SKIPPED && position <= log_reader_followed(reader); position++)
+            if (position > log_reader_evicted_through(reader, position % 5 < 2))
                 return false;
-            if (log_reader_get(reader, position, &entry)
-                    ? entry.position != position
-                    : !log_reader_loss(reader, entry.topics, before, &lost))
-                return false;
-            given++;
-        }
-        while (log_reader_take_evicted(reader, &entry))
-            taken++;
+        if (step == LOG_ENTRY &&
+            (entry.position != position || strtoull(entry.wire.bytes + 6, NULL, 10) != position))
+            return false;
+        given += step == LOG_ENTRY;
     }
-    return given > 0 && taken <= given && !log_reader_loss(reader, TEXT("quiet"), 0, &lost);
+    return given > 0;
 }
 
 static void a_reader_in_another_process_gets_each_entry_or_its_loss(void **state)
@@ -313,7 +304,7 @@ int main(void)
         log_test(the_newest_event_is_kept_beyond_max_bytes_but_not_beyond_max_age),
         log_test(age_evicts_record_by_record_and_also_at_start),
         log_test(a_class_keeps_its_events_when_classes_are_reordered_or_removed),
-        log_test(losses_are_exact_for_topics_and_prefixes_also_after_a_restart),
+        log_test(eviction_marks_outlive_a_restart_but_not_the_first_point),
         log_test(eviction_marks_that_a_crash_lost_make_gaps_uncertain),
         cmocka_unit_test(a_full_eviction_mark_table_never_hides_a_loss_or_is_wrongly_certain),
         log_test(cursors_survive_many_restarts_and_the_eviction_of_their_events),

@@ -219,19 +219,6 @@ static void without_head_and_checkpoint_the_events_and_their_ids_remain(void **s
     assert_true(event_id_equals(log_writer_id(log->writer, 1), id));
 }
 
-static void damage_under_a_running_writer_is_an_uncertain_loss(void **state)
-{
-    struct test_log *log = *state;
-    test_log_event(log, "t", "a");
-    write_file(log, segment_named(0, 1).text, TEXT("cut"));
-    struct log_reader *reader = test_log_reader(log);
-    struct log_entry entry;
-    struct log_loss loss;
-    assert_int_equal(log_reader_next(reader, &entry), LOG_SKIPPED);
-    assert_true(log_reader_loss(reader, TEXT("t"), 0, &loss) && !loss.certain);
-    log_reader_close(reader);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,7 +231,6 @@ int main(void)
         log_test(a_power_cut_is_a_gap_and_lost_ids_are_not_reused),
         log_test(a_power_cut_is_no_gap_if_every_event_was_synced),
         log_test(without_head_and_checkpoint_the_events_and_their_ids_remain),
-        log_test(damage_under_a_running_writer_is_an_uncertain_loss),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -158,8 +158,11 @@ const char *test_log_story(struct test_log *log)
     while (log_reader_next_lost_range(reader, lost_range.last, &lost_range.first, &lost_range.last))
         memset(story + lost_range.first - 1, '?', lost_range.last - lost_range.first + 1);
     struct log_entry entry;
-    for (enum log_step step; (step = log_reader_next(reader, &entry)) != LOG_END;) {
-        if (step == LOG_SKIPPED)
+    for (uint64_t position = 1; position <= length; position++) {
+        enum log_step step;
+        while ((step = log_reader_read(reader, position, &entry)) == LOG_RETRY)
+            usleep(100);
+        if (step != LOG_ENTRY)
             continue;
         assert_int_equal(story[entry.position - 1], '.');
         story[entry.position - 1] = *(entry.is_end ? "$" : entry.wire.bytes + strlen("data: "));
