@@ -110,6 +110,21 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
     return STEP_DONE;
 }
 
+/* The index names only the last deleted event. If the subscription still gets that one under
+ * another of its topics, an earlier one may or may not have been lost. */
+static enum step doubt_erased_if_readable(struct batch_builder *builder, struct topic_loss *loss)
+{
+    struct log_entry entry;
+    struct text topic;
+    batch_charge(builder, 1);
+    enum selected selected = selection_read(&builder->selection, loss->erased, &entry, &topic);
+    if (selected == SELECTED_READABLE || selected == SELECTED_TRIMMED) {
+        loss->uncertain = max_u64(loss->uncertain, loss->erased);
+        loss->erased = 0;
+    }
+    return selected == SELECTED_RETRY ? STEP_WAIT_FOR_DISK : STEP_DONE;
+}
+
 enum step gap_check(struct batch_builder *builder, uint64_t gone_through)
 {
     struct subscription *subscription = builder->subscription;
@@ -117,6 +132,8 @@ enum step gap_check(struct batch_builder *builder, uint64_t gone_through)
     enum step step = find_new_loss(builder, gone_through, &loss);
     if (gone_through <= subscription->cursor)
         loss.erased = 0;
+    if (step == STEP_DONE && loss.erased > 0)
+        step = doubt_erased_if_readable(builder, &loss);
     uint64_t certain = max_u64(loss.evicted, max_u64(loss.trimmed, loss.erased));
     if (step != STEP_DONE || max_u64(certain, loss.uncertain) == 0)
         return step;

@@ -153,7 +153,9 @@ static enum step position_replay(struct batch_builder *builder, struct topic_los
     catch_up->gap.ignored = (struct topic_loss){
         .trimmed = catch_up->start_trimmed,
         .erased = min_u64(loss.erased, catch_up->start),
-        .forgotten = catch_up->start,
+        /* A deep wildcard's deleted events are given as forgotten, so later ones must count. */
+        .forgotten = subscription->has_deep_wildcard ? min_u64(loss.forgotten, catch_up->start)
+                                                     : catch_up->start,
     };
     if (catch_up->replay == REPLAY_ALL) {
         after = before_reported_losses(builder, &loss, after);

@@ -389,13 +389,6 @@ static void run_model(struct fixture *f, uint64_t seed, bool may_rebuild)
     }
 }
 
-/* Set SEED to try others. */
-static uint64_t first_seed(void)
-{
-    const char *seed = getenv("SEED");
-    return seed ? strtoull(seed, NULL, 10) : 1;
-}
-
 static void the_table_matches_a_model_through_restarts_and_crashes(void **state)
 {
     run_model(*state, first_seed(), false);

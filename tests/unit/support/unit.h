@@ -5,6 +5,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -20,4 +21,11 @@ static inline uint32_t random_below(uint64_t *seed, uint32_t bound)
 {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     return (uint32_t)((*seed >> 32) * bound >> 32);
+}
+
+/* For a model test: 1, unless the environment variable SEED gives another number. */
+static inline uint64_t first_seed(void)
+{
+    const char *seed = getenv("SEED");
+    return seed ? strtoull(seed, NULL, 10) : 1;
 }

@@ -7,10 +7,7 @@
 #include "tests/unit/worker/history_model.h"
 #include "worker/api/events/encoder.h"
 
-#include <stdio.h> //DBG
-#include <stdlib.h>
-
-#define ROUNDS 900
+#define ROUNDS 900 /* set SEED to the first one */
 #define STEPS 1500
 #define CLIENTS 8
 #define MAX_SELECTORS 3
@@ -43,6 +40,7 @@ struct client {
     struct connection connection;
 };
 
+static uint64_t round_number;
 static struct history_model model;
 static struct client clients[CLIENTS];
 static struct {
@@ -56,9 +54,9 @@ static void describe(const struct client *client)
 {
     const struct connection *connection = &client->connection;
     const struct subscribe_options *options = &client->options;
+    print_error("round %lu: ", round_number);
     for (size_t i = 0; i < options->selector_count; i++)
         print_error("%.*s ", TEXT_FORMAT(client->selectors[i]));
-    print_error("client %td\n", client - clients); // DBG
     print_error(
         "replay=%d conflate=%d deleted=%d start=%lu@%lu cursor=%lu gaps=%u@%lu now=%lu@%lu\n",
         connection->is_replay ? (int)options->replay : 0, options->conflate,
@@ -203,7 +201,9 @@ static void check_gap(struct client *client, uint64_t position, bool is_certain)
 {
     struct connection *connection = &client->connection;
     unsigned deletions = 0;
-    bool is_new = false, is_possible = has_deep_wildcard(client);
+    /* A client that is skipping ahead is before the end of its last gap, so any eviction counts. */
+    bool is_new = false,
+         is_possible = has_deep_wildcard(client) || connection->gaps >= GAPS_BEFORE_SKIPPING;
     for (uint64_t later = client->position + 1; later <= model.last; later++) {
         const struct published *published = &model.published[later];
         uint64_t lost = is_due(client, later) ? lost_at(client, later) : 0;
@@ -217,12 +217,14 @@ static void check_gap(struct client *client, uint64_t position, bool is_certain)
                   later <= position;
         bool is_selected =
             selects(client, published->topics[0]) || selects(client, published->topics[1]);
-        is_possible |= (is_selected && (lost_at(client, later) || published->trimmed_at)) ||
+        is_possible |= (is_selected && (lost_at(client, later) || published->trimmed_at ||
+                                        published->erased_at[0] || published->erased_at[1])) ||
                        (!published->topics[0] && !published->deleted);
     }
     /* The index may take one deletion for an event that the next one has hidden. */
     is_new |= deletions >= 2;
-    check(is_new || (is_possible && !is_certain));
+    check(is_new || !is_certain);
+    check(is_new || is_possible);
     connection->gap_at = model.clock;
     connection->gap_position = client->position;
     connection->gaps++;
@@ -271,9 +273,6 @@ static void take_block(struct client *client, struct text block)
     struct text id = {id_line + 5, block.length - lines.length - 5};
     uint64_t position = 0;
     check(log_reader_resolve(model.fixture.reader, id, &position) == CURSOR_KNOWN);
-    if (getenv("C") && client - clients == atoi(getenv("C")))
-        printf("@%lu %lu %.70s\n", model.clock, position,
-               lines.bytes[0] == 'e' ? lines.bytes + 14 : "ev"); // DBG
     bool is_control = text_starts_with(lines, TEXT("event: broker."));
     if (!is_control)
         check_event(client, position, lines);
@@ -479,10 +478,10 @@ static void finish_round(void)
 static void each_event_arrives_once_and_in_order_or_is_covered_by_a_correct_gap(void **state)
 {
     (void)state;
-    for (uint64_t round = 1; round <= ROUNDS; round++) {
+    for (uint64_t round = first_seed(); round < first_seed() + ROUNDS; round++) {
         memset(&model, 0, sizeof model);
         memset(clients, 0, sizeof clients);
-        model.seed = counted_reads.seed = round;
+        model.seed = counted_reads.seed = round_number = round;
         counted_reads.fixture = &model.fixture;
         counted_reads.retry_one_in = round % 5 < 2 ? 30 : 0;
         history_fixture_open(&model.fixture, false);
