@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 
 from bench import OUTPUT, REPO, RunFailed, docs, tables
 from bench import scenarios_broker, scenarios_compared, scenarios_replay, scenarios_scale
+from bench import scenarios_topics
 from bench.processes import LOAD_CORE, SERVER_CORE
 from bench.results import Results, Series, describe_commit, describe_machine
 from bench.servers import BROKER, NCHAN
@@ -18,7 +19,10 @@ from bench.trial import PROFILERS, Scenario, Trial
 
 SUITES = {
     "standard": (
-        scenarios_compared.SCENARIOS + scenarios_broker.SCENARIOS + scenarios_replay.SCENARIOS
+        scenarios_compared.SCENARIOS
+        + scenarios_broker.SCENARIOS
+        + scenarios_replay.SCENARIOS
+        + scenarios_topics.SCENARIOS
     ),
     "scale": scenarios_scale.SCENARIOS,
 }

@@ -83,6 +83,15 @@ def hold_rows(title: str, scenario: str) -> list[Row]:
     ]
 
 
+def full_history_rows(title: str, scenario: str) -> list[Row]:
+    return [
+        Row(f"{title}: peak memory, with a restart", scenario, "peak_mib", under=64),
+        Row(f"{title}: CPU per event", scenario, "cpu_us"),
+        Row(f"{title}: the index on disk", scenario, "index_mb"),
+        Row(f"{title}: start-up after a kill", scenario, "start_after_kill_ms", under=1000),
+    ]
+
+
 BROKER_ALONE = [
     Row("Burst, 64 in flight: events in one read", "burst-64", "events_per_read"),
     Row("Burst, 64 in flight: deliveries", "burst-64", "per_second"),
@@ -98,6 +107,10 @@ BROKER_ALONE = [
     Row("Compaction: live subscribers' p99 during it", "compaction", "p99_ms", under=20),
     *restart_rows("Default history", "restart"),
     *restart_rows("Ten times the history", "restart-10x", baseline="restart"),
+    Row("A million topics: memory", "million-topics", "without_files_mib", under=64),
+    Row("A million topics: the largest worker", "million-topics", "worker_mib", under=16),
+    *full_history_rows("Full of tiny events", "full-tiny-events"),
+    *full_history_rows("Full of new topics", "full-new-topics"),
     Row("Beside 100 replays: a live stream's p99", "replay-beside-live", "p99_ms", under=20),
     Row("Beside 100 replays: events replayed", "replay-beside-live", "replayed_per_second"),
     Row("`replay=latest`: CPU per value, 1,000 topics", "latest", "cpu_us"),

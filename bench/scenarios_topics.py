@@ -12,7 +12,7 @@ from bench.scenarios_broker import DEFAULT_HISTORY_MIB
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
 
-TINY_EVENT_BYTES = 24
+TINY_EVENT_BYTES = 33  # the least that the load generator can check
 # Enough of them to fill the default history about one and a half times.
 TINY_EVENTS = 3_000_000
 BUSY_TOPICS = 10_000
@@ -80,6 +80,8 @@ def full_history(trial: Trial, new_topics: bool) -> Metrics:
             )
         if broker.call("stats")["history"]["events"] >= events:
             raise RunFailed("the history was not full")
+        load.call("release")
+        load = trial.load()
         broker.kill()
         killed = time.monotonic()
         broker.start()
