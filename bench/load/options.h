@@ -23,7 +23,8 @@
     X(deliveries, 0, UINT64_MAX, "deliveries to wait for, counted from the last report")      \
     X(heartbeats, 0, UINT64_MAX, "streams that must have had a heartbeat")
 
-#define OPTIONS_MAX_TOPIC 2000000
+/* The highest first_topic, plus the most topics. */
+#define OPTIONS_MAX_TOPIC 11000000
 
 struct options {
 #define X(name, initial, largest, meaning) uint64_t name;
