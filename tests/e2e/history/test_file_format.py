@@ -1,15 +1,19 @@
-"""History folders written by another release: 1.0.0 opens, and an unknown version is refused."""
+"""History folders written by another release: each released format opens, and an unknown version is refused."""
 
+import json
 import shutil
 
 import pytest
 
-from support import REPO
+from support import REPO, wait_until
 from support.cluster import refusal
 from support.delivery import summarize
 from support.tokens import key_setting, mint
 
+pytest_plugins = ["support.clock"]
+
 FIXTURE = REPO / "tests/fixtures/history-1"
+FIXTURE_2 = REPO / "tests/fixtures/history-2"
 
 
 @pytest.mark.parametrize("name", ["head", "checkpoint", "notes", "01-*.log"])
@@ -52,3 +56,46 @@ def test_the_history_of_the_first_release_opens(make_broker):
     subscriber = broker.subscribe("tokens/1")
     broker.publish("tokens/1", "restarts a timer that is stored only in the state file")
     assert subscriber.until("broker.end").json()["reason"] == "abandoned"
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_the_history_of_the_second_release_opens(make_broker, clock, has_index):
+    """Never regenerate the fixture. The broker's clock is set to a minute after it was written."""
+    written = json.loads(FIXTURE_2.with_suffix(".json").read_text())
+    ids = written["ids"]
+    broker = make_broker({"history": written["history"], "auth.keys": [key_setting()],
+                          "auth.public": ["*"]}, env=clock.env)
+    shutil.copytree(FIXTURE_2, broker.history_dir)
+    if not has_index:
+        (broker.history_dir / "index").unlink()
+    clock.step(written["written_at"] + 60 - int(clock.now()))
+    broker.start()
+    assert "warn" not in broker.log.lower()
+
+    def stored(selector):
+        events = broker.admin.call("history", topic=selector)["events"]
+        assert [event["id"] for event in events] == [ids[event["data"]] for event in events]
+        return [event["data"] for event in events]
+
+    assert stored("*") == ["first\nof two lines", "last", "héllo", "latest 2", "all 0", "all 1",
+                           "all 2", "few 1", "few 2", "for two hours", "after a restart"]
+    assert stored("user/*") == []
+    assert broker.publish("news", "first\nof two lines", event="headline", key="k") == ids[
+        "first\nof two lines"]
+    assert refusal(broker, "answer", "late") == "topic_finished"
+    lossy = broker.subscribe("brief/a", last_event_id=ids["brief 0"])
+    assert summarize(lossy.take(1)) == ["gap evicted" if has_index else "gap evicted?"]
+    if has_index:
+        resumed = broker.subscribe("news", last_event_id=ids["first\nof two lines"])
+        assert resumed.data(2) == ["héllo", "after a restart"]
+
+    broker.reload({"auth.public": []})
+    for subject, status in ("ann", 401), ("bob", 200):
+        token = mint(["*"], sub=subject, exp=clock.now() + 600)
+        assert broker.subscribe("news", token=token).status == status
+
+    broker.stop()
+    clock.step(3 * 3600)
+    broker.start()
+    wait_until(lambda: [broker.admin.call("topic", topic=topic)["state"]
+                        for topic in ("silent", "expiring")] == ["abandoned", "unknown"])
