@@ -13,7 +13,7 @@ SHELL_FILES = $(sort $(call find_sources,-name '*.sh' -o -name '*.bash') \
 	$(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh/ { print FILENAME } { nextfile }' \
 		$(call find_sources,! -name '*.*')))
 
-LINTERS := lint-format lint-includes lint-python lint-shell
+LINTERS := lint-format lint-includes lint-python lint-shell lint-js
 TIDY_TARGETS := $(C_SOURCES:%=tidy/%)
 .PHONY: lint format $(LINTERS) $(TIDY_TARGETS) compile_commands.json
 
