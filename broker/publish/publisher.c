@@ -136,7 +136,7 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
     struct hash_key hash_key;
     if (!random_fill(&hash_key, sizeof hash_key))
         return error_set(error, ERROR_UNAVAILABLE, "cannot get random bytes: %s", strerror(errno));
-    admission_init(&publisher->admission, &hash_key);
+    admission_init(&publisher->admission, &publisher->pending);
     pending_state_init(&publisher->pending,
                        (struct committed_state){publisher->tables.topics, publisher->writer},
                        &hash_key);

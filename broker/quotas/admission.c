@@ -7,9 +7,9 @@
 #include <inttypes.h>
 #include <openssl/sha.h>
 
-void admission_init(struct admission *admission, const struct hash_key *hash_key)
+void admission_init(struct admission *admission, const struct pending_state *topics)
 {
-    admission->hash_key = *hash_key;
+    admission->topics = topics;
     rate_table_init(&admission->tenants);
     rate_table_init(&admission->subjects);
 }
@@ -59,6 +59,22 @@ static bool scope_key(struct admission *admission, struct operation *operation, 
     return true;
 }
 
+/* Such a request is how a publisher that is refused ends its stream and frees its timer. It adds at
+ * most one record for each topic, and creating the topic was counted. */
+static bool finishes_known_topics(const struct admission *admission,
+                                  const struct operation *operation)
+{
+    if (operation->kind != OPERATION_FINISH)
+        return false;
+    for (struct text rest = operation->topics, topic; text_split(&rest, '\n', &topic);) {
+        struct topic_state state;
+        bool is_pending;
+        if (pending_state_topic(admission->topics, topic, &state, &is_pending) || !state.exists)
+            return false;
+    }
+    return true;
+}
+
 struct rate_limit {
     enum quota quota;
     struct rate_table *table;
@@ -69,21 +85,23 @@ struct rate_limit {
 
 /* A request that one limit refuses is not counted against the other. */
 static bool check_rates(struct admission *admission, const struct config *config,
-                        struct text subject, struct text tenant, struct error *error)
+                        struct text subject, const struct operation *operation, struct error *error)
 {
+    struct text tenant = operation->tenant;
     struct rate_limit limits[] = {
         {QUOTA_SUBJECT_RATE, &admission->subjects, subject,
          .per_second = subject.length > 0 ? config->limits.publish_rate_per_subject : 0},
         {QUOTA_PUBLISH_RATE, &admission->tenants, tenant,
          .per_second = tenant.bytes ? config->tenants.publish_rate : 0},
     };
-    if (limits[0].per_second == 0 && limits[1].per_second == 0)
+    if ((limits[0].per_second == 0 && limits[1].per_second == 0) ||
+        finishes_known_topics(admission, operation))
         return true;
     uint64_t now_us = clock_monotonic_us();
     for (struct rate_limit *limit = limits; limit < limits + COUNT_OF(limits); limit++) {
         if (limit->per_second == 0)
             continue;
-        limit->hash = hash_text(&admission->hash_key, limit->name);
+        limit->hash = hash_text(&admission->topics->hash_key, limit->name);
         if (rate_table_allows(limit->table, limit->hash, limit->per_second, now_us))
             continue;
         quota_report(limit->quota, limit->name);
@@ -107,5 +125,5 @@ bool admission_check(struct admission *admission, const struct config *config, s
     if (config->tenants.topics && (!find_tenant(config->tenants.prefix, operation, error) ||
                                    !scope_key(admission, operation, error)))
         return false;
-    return check_rates(admission, config, subject, operation->tenant, error);
+    return check_rates(admission, config, subject, operation, error);
 }

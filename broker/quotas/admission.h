@@ -1,21 +1,22 @@
-/* The checks on tenants and subjects that need no state of any topic. They run once for each
- * request, on the node that accepts it, before the publish rules. */
+/* The checks on tenants and subjects that run exactly once for each request, on the node that
+ * accepts it. The publish rules, which a cluster may apply more than once, come after them. */
 #pragma once
 
 #include "broker/quotas/rate_table.h"
 #include "broker/rules/operation.h"
+#include "broker/rules/pending_state.h"
 
 #define SCOPED_KEY_PREFIX "tenant:"
 #define SCOPED_KEY_HASH_BYTES 16
 
 struct admission {
-    struct hash_key hash_key;
+    const struct pending_state *topics;
     struct rate_table tenants, subjects;
     char scoped_key[sizeof SCOPED_KEY_PREFIX - 1 + 2 * (size_t)SCOPED_KEY_HASH_BYTES];
 };
 
-/* `hash_key` is any random key. */
-void admission_init(struct admission *admission, const struct hash_key *hash_key);
+/* Borrows `topics`. */
+void admission_init(struct admission *admission, const struct pending_state *topics);
 /* Also takes a struct that is all zeros. */
 void admission_free(struct admission *admission);
 

@@ -10,6 +10,8 @@
 /* The size of an event is estimated with the longest id, so it comes out up to this much above the
  * stored size of an equal event. */
 #define SIZE_ESTIMATE_ERROR EVENT_ID_BYTES
+/* An end holds its topic twice, and at most this much more. */
+#define END_BYTES (RECORD_HEADER_BYTES + EVENT_ID_BYTES + 80)
 
 /* One application of the rules. */
 struct run {
@@ -159,10 +161,10 @@ static bool check_tenant_quotas(struct run *run, bool may_overdraw)
     return false;
 }
 
-static void charge_tenant(const struct run *run, const struct record *record)
+static void charge_tenant(const struct run *run, uint64_t position)
 {
     if (run->tenant_growth.finish_timers > 0 || run->tenant_growth.kept_bytes > 0)
-        pending_state_add_to_tenant(run->sequencer->state, record->position, run->operation->tenant,
+        pending_state_add_to_tenant(run->sequencer->state, position, run->operation->tenant,
                                     run->tenant_growth);
 }
 
@@ -323,7 +325,7 @@ static void publish(struct run *run)
         return;
 
     append(run, &new);
-    charge_tenant(run, event);
+    charge_tenant(run, event->position);
     struct pending_state *state = run->sequencer->state;
     if (event->key.bytes)
         pending_state_set_key(state, event->key,
@@ -338,15 +340,29 @@ static void publish(struct run *run)
     run->decision->position = event->position;
 }
 
+/* A topic that exists can always be finished. Other ends that are kept need room in the budget. */
+static bool check_room_for_ends(struct run *run)
+{
+    const struct log_writer *writer = run->sequencer->state->committed.writer;
+    for (size_t i = 0; i < run->operation->topic_count; i++) {
+        const struct run_topic *topic = &run->topics[i];
+        if (!topic->state.exists && is_tenants(run, i) &&
+            log_writer_limits(writer, log_writer_list_for(writer, topic->name)).keep != KEEP_RECENT)
+            run->tenant_growth.kept_bytes += END_BYTES + 2 * topic->name.length;
+    }
+    return check_tenant_quotas(run, false);
+}
+
 /* The answer is the id of the last new end or, if there is none, of the last topic's end. */
 static void finish(struct run *run)
 {
     size_t count = run->operation->topic_count;
-    if (!read_topics(run))
+    if (!read_topics(run) || !check_room_for_ends(run))
         return;
     for (size_t i = 0; i < count; i++)
         if (run->topics[i].state.end == 0)
             append_end(run, &run->topics[i], (struct new_record){0});
+    charge_tenant(run, run->decision->position);
     if (run->decision->position == 0) {
         run->decision->position = run->topics[count - 1].state.end;
         run->decision->finished_topic = run->topics[count - 1].name;
@@ -363,7 +379,7 @@ static void touch(struct run *run)
                                         .topics = operation->topics,
                                         .duration_ms = operation->finish_after_ms}};
     append(run, &new);
-    charge_tenant(run, &new.record);
+    charge_tenant(run, new.record.position);
     for (size_t i = 0; i < operation->topic_count; i++)
         write_topic(run, &new.record, 0, &run->topics[i]);
 }

@@ -184,14 +184,28 @@ static enum step take_erased(struct batch_builder *builder, const struct log_ent
     return gap_note_deletion(builder, max_u64(deletion, entry->position));
 }
 
-/* The class keeps each topic's newest event, so this entry has a successor. */
+/* A stream that wants only each topic's newest event misses nothing if the entry has a successor.
+ */
+static enum step take_evicted_newest(struct batch_builder *builder, const struct log_entry *entry,
+                                     struct text topic)
+{
+    const struct catch_up *catch_up = builder->subscription->catch_up;
+    if (entry->past_eviction || (catch_up && entry->position <= catch_up->gap.ignored.evicted))
+        return STEP_DONE;
+    struct topic_row row;
+    enum step step = batch_read_row(builder, topic, &row);
+    return step == STEP_DONE && row.last_event <= entry->position ? gap_note_evicted(builder, entry)
+                                                                  : step;
+}
+
+/* The log still has the entry: its class keeps newer ones, or it was evicted for its tenant. */
 static enum step take_evicted(struct batch_builder *builder, const struct log_entry *entry,
                               struct text topic)
 {
     const struct subscription *subscription = builder->subscription;
     const struct catch_up *catch_up = subscription->catch_up;
     if (newest_is_active(subscription) || newest_would_conflate(subscription))
-        return STEP_DONE;
+        return take_evicted_newest(builder, entry, topic);
     if (catch_up && entry->position <= catch_up->gap.ignored.evicted &&
         !catch_up->gap.was_written) {
         /* With no successor by then, it was still kept when the replay opened. */

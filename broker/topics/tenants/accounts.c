@@ -139,6 +139,20 @@ static uint32_t add_row(struct account *account, const struct topic_row *row, ui
            add_to_part(account, row->end_list, sign * row->end_bytes, sign * row->end_bytes);
 }
 
+/* An account or a part that was empty has no entry before its first, so a sweep need not look at
+ * those that it had long ago. */
+static void skip_earlier_entries(struct account *account, uint32_t lists_before,
+                                 const struct topic *topic)
+{
+    uint64_t position = max_u64(topic->row.last_event, topic->row.end);
+    if (topic->stored.bytes > 0 || topic->stored.end > 0 || position == 0)
+        return;
+    if (lists_before == 0)
+        account->swept = position - 1;
+    for (uint32_t added = account->lists & ~lists_before; added; added &= added - 1)
+        account->parts[__builtin_ctz(added)].swept = position - 1;
+}
+
 void tenants_count_change(struct topic_table *table, const struct topic *topic)
 {
     struct account account;
@@ -146,8 +160,11 @@ void tenants_count_change(struct topic_table *table, const struct topic *topic)
          text_compare(topic->key.text, buffer_text(&table->tenants.last_counted)) > 0) ||
         !account_load(table, account_name(table, topic->key.text), &account))
         return;
+    uint32_t lists_before = account.lists;
     uint32_t lists = add_row(&account, &topic->stored, UINT64_MAX);
     lists |= add_row(&account, &topic->row, 1);
+    if (table->totals.tenants.is_counted)
+        skip_earlier_entries(&account, lists_before, topic);
     account.newest = max_u64(account.newest, max_u64(topic->row.last_event, topic->row.end));
     account_store(table, &account);
     account_rank(table, &account, lists);

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from support import wait_until
+from support.api import code_of
 from support.cluster import FORMAT_2, refusal
 from support.delivery import SMALL_HISTORY
 from support.history import segments
@@ -216,3 +217,40 @@ def test_every_node_applies_its_budget_but_only_the_accepting_node_refuses(clust
     taken += attempt(lenient, kept).count("ok")
     assert 100 < taken < 130
     wait_until(lambda: events(strict, "org/a/") == taken)
+
+
+@pytest.mark.config({**BUDGETED, **keeping("all")})
+def test_finishing_unknown_topics_cannot_overfill_a_budget_of_kept_events(broker):
+    broker.publish("org/a/kept/open", "x")
+    broker.admin.send(*({"cmd": "finish", "topic": f"org/a/kept/{n}"} for n in range(600)))
+    codes = [code_of(broker.admin.receive()) for _ in range(600)]
+    assert codes[0] == "ok" and codes[-1] == "storage_full"
+    assert broker.stats()["history"]["bytes"] <= BUDGET
+    broker.admin.call("finish", topic="org/a/kept/open")
+
+
+@pytest.mark.config(BUDGETED)
+def test_a_conflating_stream_gets_a_gap_only_if_a_topics_newest_event_was_evicted(broker):
+    start = broker.publish("news", "x")
+    fill(broker, "a", 100)
+    fill(broker, "b", 1, topics=1)
+    fill(broker, "b/other", 100, topics=1)
+    assert numbers(replayed(broker, "org/a/*", last_event_id=start, conflate="1")) == [97, 98, 99]
+    assert numbers(replayed(broker, "org/b/*", last_event_id=start, conflate="1")) == ["gap", 99]
+    assert numbers(replayed(broker, "org/b/*", replay="latest")) == [99]
+
+
+@pytest.mark.config(BUDGETED)
+def test_the_accounts_are_rebuilt_with_an_index_that_is_damaged_while_running(broker):
+    fill(broker, "a", 200)
+    before = replayed(broker, "org/a/*")
+    broker.restart()
+    for run in broker.history_dir.glob("index-*.run"):
+        with run.open("r+b") as file:
+            file.write(bytes(run.stat().st_size))
+    # The master has cached the blocks that it read at the start, but a worker has not.
+    assert replayed(broker, "org/a/*") == before
+    assert "index_rebuilding" in broker.log
+    fill(broker, "a", 30, start=200)
+    assert_full(broker, "a")
+    assert broker.stats()["history"]["bytes"] == stored(broker, "a")

@@ -35,6 +35,9 @@ def test_a_tenant_over_its_rate_gets_429_on_every_route_until_it_waits(broker):
         assert (response.status, response.headers["retry-after"]) == (429, "1")
         assert response.json()["error"]["code"] == "rate_limited"
         assert "tenants.publish_rate" in response.json()["error"]["message"]
+    broker.admin.send(*({"cmd": "finish", "topic": f"org/a/{n % 5}"} for n in range(50)))
+    assert all(broker.admin.receive()["ok"] for _ in range(50))
+    wait_until(lambda: code_of(broker.admin.request("finish", topic=f"org/a/{time.time()}")) != "ok")
     broker.admin.call("delete", topic="org/a/*")
     wait_until(lambda: post(broker, "org/a/x").status == 200)
     assert broker.log.count('tenant "a" is at tenants.publish_rate') == 1
