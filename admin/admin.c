@@ -45,7 +45,7 @@ static void on_leak(struct admin *admin, const struct stream_info *info)
 
 static bool create_parts(struct admin *admin, const struct admin_sockets *sockets)
 {
-    admin->totals = worker_totals_new(admin->config->workers);
+    admin->totals = worker_totals_new();
     if (!admin->totals)
         return false;
     admin->jobs = jobs_new(admin->base);
@@ -149,7 +149,8 @@ void admin_drain(struct admin *admin, bool stop_accepting)
 void admin_worker_started(struct admin *admin, size_t worker_slot, pid_t pid, uint64_t serial,
                           const struct stream_table *stream_table)
 {
-    assert(worker_slot < admin->totals->worker_count);
+    assert(worker_slot < MAX_WORKER_SLOTS);
+    admin->totals->worker_count = max_u64(admin->totals->worker_count, worker_slot + 1);
     worker_entry_start(&admin->totals->workers[worker_slot], pid, serial, stream_table);
 }
 

@@ -52,3 +52,22 @@ void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_t
 
 /* Writes a status line for the service manager, such as "1200 streams, 3 stuck, 2 workers". */
 void admin_summary(struct admin *admin, char *out, size_t size);
+
+/* The rest is for upgrades. */
+
+/* Which requests wait, unread, for the next master. */
+enum admin_hold {
+    HOLD_NOTHING,
+    HOLD_COMMANDS, /* all but publishes */
+    HOLD_EVERYTHING,
+};
+
+void admin_hold(struct admin *admin, enum admin_hold hold);
+/* True if no request of a kind that is held is still under way, apart from `upgrade` itself. */
+bool admin_is_idle(const struct admin *admin);
+
+/* See base/os/handover.h. Register the old workers with admin_worker_started before restoring.
+ * *upgrade_command is set if a client is waiting for the reply to `upgrade`. */
+void admin_save(struct admin *admin, struct buffer *out);
+bool admin_restore(struct admin *admin, struct binary_reader *in,
+                   struct completion *upgrade_command);

@@ -10,6 +10,7 @@ struct admin {
     struct master_api master;
     uint64_t started_ms;
     bool is_draining;
+    enum admin_hold hold;
 
     struct worker_totals *totals;
     struct jobs *jobs;

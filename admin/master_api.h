@@ -29,6 +29,8 @@ struct master_api {
     void (*revoke)(void *context, struct text subject, uint64_t for_ms,
                    struct completion completion);
     void (*reload)(void *context, struct completion completion);
+    /* The outcome's `id` is the new version, and its `count` is 1 if the streams were kept. */
+    void (*upgrade)(void *context, struct completion completion);
 
     /* Tells a worker to release a leaked stream. */
     void (*repair)(void *context, uint64_t serial, struct stream_handle handle);

@@ -36,13 +36,15 @@ static const char help[] = USAGE
     "  -h, --help           print this text and exit\n"
     "\n"
     "SIGTERM and SIGINT end every stream in good order, then exit. SIGHUP reloads.\n"
+    "SIGUSR2 upgrades to the program now at this one's path, and keeps the streams.\n"
     "Exit status: 0 done, 1 bad configuration or could not start, 2 bad usage.\n"
     "See also ssectl --help and broker.json(5).\n";
 
 struct options {
     const char *config_path;
     struct buffer overrides; /* see struct config_input */
-    bool check, print_config, version, help;
+    char **arguments;
+    bool check, try_upgrade, print_config, version, help;
 };
 
 static bool is_flag(const char *argument, const char *short_name, const char *long_name)
@@ -86,6 +88,8 @@ static bool parse_options(char **arguments, struct options *options, struct erro
             options->config_path = value;
         else if (strcmp(*arguments, "--check") == 0)
             options->check = true;
+        else if (strcmp(*arguments, TRIAL_FLAG) == 0)
+            options->try_upgrade = true;
         else if (strcmp(*arguments, "--print-config") == 0)
             options->print_config = true;
         else if (is_flag(*arguments, "-V", "--version"))
@@ -137,6 +141,16 @@ static int check(const struct config_input *input)
     return print("ok\n");
 }
 
+/* A running master calls this in a child process, before it upgrades to this program. */
+static int try_upgrade(const struct config_input *input, char **arguments)
+{
+    struct error error;
+    struct config *config = config_validate_load(input, &error);
+    bool can_take_over = config && trial_report(config, arguments, &error);
+    config_free(config);
+    return can_take_over ? EXIT_SUCCESS : fail(&error);
+}
+
 static int print_config(const struct config_input *input)
 {
     struct error error;
@@ -159,9 +173,11 @@ static int run(const struct options *options)
     struct config_input input = {options->config_path ? options->config_path
                                                       : default_config_path(),
                                  buffer_text(&options->overrides)};
+    if (options->try_upgrade)
+        return try_upgrade(&input, options->arguments);
     if (options->print_config)
         return print_config(&input);
-    return options->check ? check(&input) : master_run(&input);
+    return options->check ? check(&input) : master_run(&input, options->arguments);
 }
 
 static int run_child(const char *name, int (*child_main)(void))
@@ -184,7 +200,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], OUTGOING_ARGUMENT) == 0)
         return run_child("sse-broker-http", outgoing_main);
 
-    struct options options = {0};
+    struct options options = {.arguments = argv};
     struct error error;
     int status = EXIT_USAGE;
     if (argc == 0 || parse_options(argv + 1, &options, &error))

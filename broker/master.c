@@ -11,6 +11,7 @@
 #include "base/util/clock.h"
 #include "base/util/random.h"
 #include "broker/master_callbacks.h"
+#include "broker/master_handover.h"
 #include "broker/master_shutdown.h"
 #include "broker/outgoing/outgoing.h"
 #include "broker/process/config_reload.h"
@@ -83,6 +84,8 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
     while (read(fd, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGCHLD)
             reap_children(master);
+        else if (signal.ssi_signo == SIGUSR2)
+            upgrade_request(master, NO_COMPLETION);
         else if (signal.ssi_signo != SIGHUP)
             shutdown_begin(master);
         else if (master->phase <= PHASE_SERVING)
@@ -105,7 +108,8 @@ static bool bind_and_drop_root(struct master *master, struct error *error)
     if (!service_user_find(config->user, &user, error))
         return false;
     const struct file_owner *owner = user.must_switch ? &user.ids : NULL;
-    if (!listeners_open(&master->listeners, config, owner, error))
+    if (!listeners_open(&master->listeners, config, owner, &master->upgrade.inherited.sockets,
+                        error))
         return false;
     if (owner && !folder_create(text_from(config->history.dir), 0700, owner))
         return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot create %s: %m",
@@ -124,7 +128,7 @@ static bool create_loop(struct master *master)
     master->signals = event_new(base, master->signal_fd, EV_READ | EV_PERSIST, on_signal, master);
     master->tick = evtimer_new(base, on_tick, master);
     return master->signals && master->tick && event_add(master->signals, NULL) == 0 &&
-           shutdown_prepare(master);
+           shutdown_prepare(master) && upgrade_prepare(master);
 }
 
 /* Creates the modules that start, command and reconfigure workers. Returns false, with errno set,
@@ -132,16 +136,10 @@ static bool create_loop(struct master *master)
 static bool create_supervision(struct master *master)
 {
     struct spawn_arguments *arguments = &master->spawn_arguments;
-    arguments->worker_slots = master->workers.slot_count = master->config->workers;
     arguments->listeners = &master->listeners;
     arguments->log_fd = publisher_log_descriptor(master->publisher);
     arguments->history_fd = publisher_history_descriptor(master->publisher);
     arguments->index_fd = topic_table_descriptor(publisher_topics(master->publisher));
-    arguments->worker_load = worker_load_create(arguments->worker_slots);
-    if (!arguments->worker_load ||
-        !random_fill(arguments->ticket_keys, sizeof arguments->ticket_keys))
-        return false;
-
     master->commands = worker_commands_new(master->base, &master->workers);
     master->supervisor = supervisor_new(master->base, &master->workers, arguments, master->commands,
                                         master->publisher, master_on_worker_changed,
@@ -171,6 +169,30 @@ static bool open_admin(struct master *master, struct error *error)
     return master->admin != NULL;
 }
 
+static bool start_afresh(struct master *master, struct error *error)
+{
+    struct spawn_arguments *arguments = &master->spawn_arguments;
+    arguments->worker_load = worker_load_create(master->config->workers);
+    if (!arguments->worker_load ||
+        !random_fill(arguments->ticket_keys, sizeof arguments->ticket_keys))
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
+    return true;
+}
+
+/* The old workers are still serving, so publishing goes on without waiting for the new ones. */
+static bool take_over(struct master *master, struct error *error)
+{
+    struct completion command = NO_COMPLETION;
+    if (!master_handover_restore(master, &command, error))
+        return false;
+    master->phase = PHASE_SERVING;
+    master->notifier.is_serving = true;
+    admin_start(master->admin);
+    listeners_log(&master->listeners, master->config);
+    upgrade_await_workers(master, command);
+    return true;
+}
+
 static bool start(struct master *master, const struct config_input *input, struct error *error)
 {
     if (!signals_and_limits_prepare())
@@ -194,9 +216,12 @@ static bool start(struct master *master, const struct config_input *input, struc
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     if (!open_admin(master, error))
         return false;
+    listeners_commit(&master->listeners);
+    if (!(upgrade_is_taking_over(&master->upgrade) ? take_over : start_afresh)(master, error))
+        return false;
     master_heartbeat_post(master->spawn_arguments.worker_load, clock_monotonic_ms());
     event_active(master->tick, EV_TIMEOUT, 0);
-    return supervisor_start(master->supervisor, error);
+    return supervisor_start(master->supervisor, master->config->workers, error);
 }
 
 /* The order matters. The publisher, the worker commands and the reload still call their pending
@@ -209,12 +234,14 @@ static void release(struct master *master)
         publisher_close(master->publisher);
     master->publisher = NULL;
     worker_commands_free(master->commands);
+    upgrade_stop(&master->upgrade);
     bool can_free_config = config_reload_free(master->reload);
     if (master->admin)
         admin_free(master->admin);
     outgoing_free(master->outgoing);
     supervisor_free(master->supervisor);
     worker_load_destroy(master->spawn_arguments.worker_load);
+    upgrade_restart_if_due(master);
     listeners_close(&master->listeners);
 
     struct event *events[] = {master->signals, master->tick, master->shutdown_timer};
@@ -229,16 +256,20 @@ static void release(struct master *master)
         config_free(master->config);
 }
 
-int master_run(const struct config_input *input)
+int master_run(const struct config_input *input, char **arguments)
 {
     struct master master = {.signal_fd = -1};
     struct error error;
+    upgrade_init(&master.upgrade, arguments);
     if (!start(&master, input, &error)) {
         logging_error("%s", error.message);
+        upgrade_abandon_start(&master, &error);
         master.exit_status = EXIT_FAILURE;
     } else if (!disk_task_run_loop(master.base)) {
         logging_error("the event loop failed: %m");
         master.exit_status = EXIT_FAILURE;
+    } else {
+        upgrade_hand_over_if_due(&master);
     }
     release(&master);
     if (master.exit_status == EXIT_SUCCESS)

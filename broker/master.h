@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/util/clock_step.h"
+#include "broker/master_upgrade.h"
 #include "broker/process/systemd_notify.h"
 #include "broker/workers/worker_list.h"
 
@@ -24,6 +25,8 @@ struct master {
     struct spawn_arguments spawn_arguments;
     struct worker_list workers;
     struct notifier notifier;
+    struct upgrade upgrade;
+    uint64_t published_before_upgrade; /* events, since the process started */
 
     struct event_base *base;
     int signal_fd;
@@ -40,5 +43,6 @@ struct master {
     struct admin *admin;
 };
 
-/* Runs a broker until it is told to stop, and returns the exit status. */
-int master_run(const struct config_input *input);
+/* Runs a broker until it is told to stop, and returns the exit status. `arguments` is main's argv,
+ * with which an upgrade executes the next program. */
+int master_run(const struct config_input *input, char **arguments);

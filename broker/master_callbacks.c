@@ -41,12 +41,17 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
     switch (change) {
     case WORKER_STARTED:
         message_send_config(worker->channel, &(struct message_config){0, master->config->bundle});
+        /* fall through */
+    case WORKER_ADOPTED:
         admin_worker_started(master->admin, worker->slot, worker->pid, worker->serial,
                              worker->stream_table);
         break;
     case WORKER_READY:
-        if (master->phase == PHASE_STARTING && supervisor_all_ready(master->supervisor))
+        if (!supervisor_all_ready(master->supervisor))
+            break;
+        if (master->phase == PHASE_STARTING)
             start_serving(master);
+        upgrade_on_workers_ready(master);
         break;
     case WORKER_EXITED:
     case WORKER_FAILED:
@@ -55,6 +60,8 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
         worker->stream_table = NULL;
         if (change == WORKER_FAILED && master->phase == PHASE_STARTING)
             shutdown_abort(master, "a worker could not start");
+        else if (change == WORKER_FAILED && !worker->is_old)
+            upgrade_on_worker_failed(master);
         break;
     }
 }
@@ -188,6 +195,11 @@ static void api_reload(void *context, struct completion completion)
         config_reload_request(master->reload, completion);
 }
 
+static void api_upgrade(void *context, struct completion completion)
+{
+    upgrade_request(context, completion);
+}
+
 static void api_repair(void *context, uint64_t serial, struct stream_handle handle)
 {
     struct master *master = context;
@@ -203,6 +215,7 @@ static void api_history_status(void *context, struct history_status *out)
         *out = (struct history_status){.error = "the broker is stopping"};
     else
         publisher_status(master->publisher, out);
+    out->published += master->published_before_upgrade;
 }
 
 static bool api_history_descriptors(void *context, struct history_descriptors *out)
@@ -251,6 +264,7 @@ struct master_api master_api_for_admin(struct master *master)
         .close = api_close,
         .revoke = api_revoke,
         .reload = api_reload,
+        .upgrade = api_upgrade,
         .repair = api_repair,
         .revocations = api_revocations,
         .worker_channel = api_worker_channel,

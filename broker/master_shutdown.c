@@ -18,12 +18,15 @@
 /* The extra time that systemd is asked to allow for the final fsync of the history. */
 #define CLOSE_ALLOWANCE_MS 10000
 
-/* A socket inherited from systemd stays open after this broker exits. So stop accepting on it: new
- * clients then wait in its queue for the next broker, instead of getting an error from this one. */
+/* A socket inherited from systemd, or kept for an upgrade, stays open after this broker exits. So
+ * stop accepting on it: new clients then wait in its queue for the next broker, instead of getting
+ * an error from this one. */
 static void stop_accepting_on_inherited_sockets(struct master *master, uint64_t now_ms)
 {
     const struct listen_socket *sockets = master->listeners.sockets;
-    if (!sockets[LISTENER_ADMIN].inherited && !sockets[LISTENER_PUBLISH].inherited)
+    if (sockets[LISTENER_ADMIN].origin == SOCKET_BOUND &&
+        sockets[LISTENER_PUBLISH].origin == SOCKET_BOUND &&
+        master->upgrade.step != UPGRADE_RESTARTING)
         return;
     admin_drain(master->admin, true);
     master->linger_deadline_ms = now_ms + LINGER_MS;
@@ -61,19 +64,29 @@ bool shutdown_prepare(struct master *master)
     return master->shutdown_timer != NULL;
 }
 
-void shutdown_begin(struct master *master)
+static uint64_t allowed_ms(const struct master *master)
 {
-    if (master->phase >= PHASE_DRAINING)
-        return;
-    uint64_t allowed_ms = master->config->liveness.drain_timeout_ms + EXIT_GRACE_MS;
+    return master->config->liveness.drain_timeout_ms + EXIT_GRACE_MS;
+}
+
+void shutdown_begin_restart(struct master *master)
+{
     master->phase = PHASE_DRAINING;
-    master->drain_deadline_ms = clock_monotonic_ms() + allowed_ms;
+    master->drain_deadline_ms = clock_monotonic_ms() + allowed_ms(master);
     logging_info("draining");
-    systemd_notify_stopping(&master->notifier, allowed_ms + CLOSE_ALLOWANCE_MS);
     admin_drain(master->admin, false);
     supervisor_drain(master->supervisor);
-    listeners_close_public(&master->listeners);
     event_active(master->shutdown_timer, EV_TIMEOUT, 0);
+}
+
+void shutdown_begin(struct master *master)
+{
+    upgrade_cancel(master);
+    if (master->phase >= PHASE_DRAINING)
+        return;
+    shutdown_begin_restart(master);
+    systemd_notify_stopping(&master->notifier, allowed_ms(master) + CLOSE_ALLOWANCE_MS);
+    listeners_close_public(&master->listeners);
 }
 
 void shutdown_abort(struct master *master, const char *cause)

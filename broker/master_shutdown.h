@@ -11,6 +11,9 @@ bool shutdown_prepare(struct master *master);
 
 /* Starts the shutdown. A second call does nothing. */
 void shutdown_begin(struct master *master);
+/* The same for an upgrade that cannot keep the streams. The listeners stay open, and systemd is not
+ * told that the service is stopping. */
+void shutdown_begin_restart(struct master *master);
 
 /* Logs `cause`, ends the loop at once, and makes the exit status 1. */
 void shutdown_abort(struct master *master, const char *cause);

@@ -68,7 +68,8 @@ ALLOWED: dict[str, list[str]] = {
     "broker/outgoing/": ["broker/workers/"],
     "broker/identity/": ["broker/outgoing/"],
     "broker/process/": ["broker/workers/"],
-    "broker/master": ["broker/identity/", "broker/process/", "admin/admin.h"],
+    "broker/upgrade/": ["broker/listen/", "shm/"],
+    "broker/master": ["broker/upgrade/", "broker/identity/", "broker/process/", "admin/admin.h"],
     "broker/main.c": ["broker/master", "worker/", "outgoing/"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SIZE_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
@@ -27,6 +28,20 @@ int region_create(const char *name, size_t size)
 {
     int fd = create_unsealed(name, size);
     return fd < 0 || fcntl(fd, F_ADD_SEALS, SIZE_SEALS) == 0 ? fd : close_after_failure(fd);
+}
+
+int region_create_growable(const char *name, size_t size)
+{
+    int fd = create_unsealed(name, size);
+    return fd < 0 || fcntl(fd, F_ADD_SEALS, SIZE_SEALS & ~F_SEAL_GROW) == 0
+               ? fd
+               : close_after_failure(fd);
+}
+
+size_t region_size(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
 }
 
 void *region_create_single_writer(const char *name, size_t size, int *fd)
@@ -55,6 +70,15 @@ void *region_map(int fd, size_t size, bool writable)
     (void)madvise(memory, size, MADV_DONTDUMP);
     (void)madvise(memory, size, MADV_NOHUGEPAGE);
     return memory;
+}
+
+bool region_replace(void *memory, size_t size, int fd)
+{
+    void *next = region_map(fd, size, false);
+    if (next && mremap(next, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, memory) != MAP_FAILED)
+        return true;
+    region_unmap(next, size);
+    return false;
 }
 
 void region_unmap(void *memory, size_t size)

@@ -26,7 +26,7 @@ static struct worker_load *map_worker_load(int fd, size_t slot_count)
 
 struct worker_load *worker_load_create(size_t slot_count)
 {
-    int fd = region_create("sse-broker-board", worker_load_size(slot_count));
+    int fd = region_create_growable("sse-broker-board", worker_load_size(slot_count));
     if (fd < 0)
         return NULL;
     struct worker_load *load = map_worker_load(fd, slot_count);
@@ -44,12 +44,51 @@ int worker_load_descriptor(const struct worker_load *load)
     return load->fd;
 }
 
+size_t worker_load_slot_count(const struct worker_load *load)
+{
+    return load->slot_count;
+}
+
 struct worker_load *worker_load_attach(int fd, size_t slot_count, size_t own_slot)
 {
     struct worker_load *load = map_worker_load(fd, slot_count);
     if (load)
         load->own = worker_slot_at(load, own_slot);
     return load;
+}
+
+static size_t slots_in(int fd)
+{
+    return (max_u64(region_size(fd), PAGE_BYTES) - PAGE_BYTES) / WORKER_SLOT_BYTES;
+}
+
+struct worker_load *worker_load_adopt(int fd)
+{
+    struct worker_load *load = fd < 0 ? NULL : map_worker_load(fd, slots_in(fd));
+    if (load)
+        load->fd = fd;
+    return load;
+}
+
+bool worker_load_reserve(struct worker_load *load, size_t slot_count)
+{
+    return slot_count <= load->slot_count ||
+           (ftruncate(load->fd, (off_t)worker_load_size(slot_count)) == 0 &&
+            worker_load_remap(load, load->fd));
+}
+
+bool worker_load_remap(struct worker_load *load, int fd)
+{
+    size_t slot_count = slots_in(fd);
+    char *memory = region_map(fd, worker_load_size(slot_count), true);
+    if (!memory)
+        return false;
+    if (load->own)
+        load->own = (struct worker_slot *)(memory + ((char *)load->own - (char *)load->layout));
+    region_unmap(load->layout, worker_load_size(load->slot_count));
+    load->layout = (struct worker_load_layout *)memory;
+    load->slot_count = slot_count;
+    return true;
 }
 
 void worker_load_destroy(struct worker_load *load)

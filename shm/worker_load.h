@@ -10,14 +10,24 @@
 #include "shm/master_heartbeat.h"
 #include "shm/stream_quota_counts.h"
 
+/* The most workers that can run at once, counting the old ones that upgrades have left. */
+#define MAX_WORKER_SLOTS 1024
+
 struct worker_load;
 
 /* The master creates the memory. Returns NULL, with errno set, on failure. The descriptor is
  * close-on-exec. */
 struct worker_load *worker_load_create(size_t slot_count);
 int worker_load_descriptor(const struct worker_load *load);
+size_t worker_load_slot_count(const struct worker_load *load);
 /* A worker maps the memory. The caller still owns `fd`. */
 struct worker_load *worker_load_attach(int fd, size_t slot_count, size_t own_slot);
+/* After an upgrade, the new master takes over the descriptor, and makes room for its own workers
+ * beside the old ones. Each old worker then maps the larger memory. All three set errno on
+ * failure. */
+struct worker_load *worker_load_adopt(int fd);
+bool worker_load_reserve(struct worker_load *load, size_t slot_count);
+bool worker_load_remap(struct worker_load *load, int fd);
 void worker_load_destroy(struct worker_load *load);
 
 /* The master clears a dead worker's slot before it starts the replacement. */

@@ -3,6 +3,7 @@
 
 #include "base/config/config.h"
 #include "base/crypto/tls_server.h"
+#include "base/util/clock.h"
 #include "shm/ipc/channel.h"
 #include "shm/streams/table_writer.h"
 #include "shm/worker_load.h"
@@ -15,6 +16,7 @@ struct worker {
     uint64_t serial;            /* the first part of this worker's stream ids */
     uint64_t network_namespace; /* the cookie of the broker's; 0 if the kernel does not say */
     bool draining;
+    uint64_t retiring_since_ms; /* monotonic; 0 unless an upgrade has replaced this worker */
 
     struct stream_table_writer *stream_table;
     struct stream_counters *counters;
@@ -40,4 +42,24 @@ static inline uint64_t worker_check_interval_ms(const struct worker *worker)
         min_u64(min_u64(config->liveness.stuck_after_ms, config->liveness.peer_timeout_ms),
                 config->liveness.stall_timeout_ms);
     return max_u64(min_u64(shortest / 4, 1000), 2);
+}
+
+/* When a retiring worker ends whatever it still has. */
+static inline uint64_t worker_retired_by_ms(const struct worker *worker)
+{
+    return worker->retiring_since_ms + worker->config->liveness.retire_timeout_ms;
+}
+
+/* A retiring worker moves its clients to the new workers during this much of its last time. */
+static inline uint64_t worker_moving_ms(const struct worker *worker)
+{
+    return worker->config->liveness.retire_timeout_ms / 10;
+}
+
+/* True if connections should close as soon as they have no request. */
+static inline bool worker_is_closing_connections(const struct worker *worker)
+{
+    return worker->draining ||
+           (worker->retiring_since_ms > 0 &&
+            clock_monotonic_ms() + worker_moving_ms(worker) >= worker_retired_by_ms(worker));
 }

@@ -6,6 +6,7 @@
 #include "worker/api/authorize.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/net/accept.h"
+#include "worker/retirement.h"
 #include "worker/sandbox.h"
 #include "worker/stream/end_matching.h"
 #include "worker/worker_internal.h"
@@ -116,6 +117,12 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return handle_published(&process->worker, body);
     case MESSAGE_REPLY:
         return handle_reply(&process->worker, body);
+    case MESSAGE_ATTACH:
+        retirement_attach(process);
+        return true;
+    case MESSAGE_RETIRE:
+        retirement_begin(process);
+        return true;
     case MESSAGE_DRAIN:
         worker_drain(process);
         return true;

@@ -22,6 +22,7 @@
 #include "worker/net/accept.h"
 #include "worker/net/connection.h"
 #include "worker/net/socket_identity.h"
+#include "worker/retirement.h"
 #include "worker/stream/end_matching.h"
 #include "worker/stream/send.h"
 #include "worker/stream/transport_check.h"
@@ -186,6 +187,10 @@ bool worker_configure(struct worker_process *process, struct text bundle, struct
     struct worker *worker = &process->worker;
     struct tls_server_contexts tls = {0};
     struct config *config = config_from_bundle(bundle, error);
+    if (config && worker->config)
+        retirement_keep_listener_order(
+            process, config,
+            process->listeners[worker->config->listeners == process->listeners[0]]);
     if (!config || !tls_server_contexts_load(&tls, config, process->start.ticket_keys, error) ||
         !auth_configure(worker->auth, config, error)) {
         tls_server_contexts_free(&tls);
@@ -257,6 +262,7 @@ static void end_turn(struct worker_process *process, uint64_t began_ms)
     connections_run_scheduled(worker);
     streams_reap(worker);
     connections_reap(worker);
+    retirement_check(process);
     if (worker->draining && worker->streams->live == 0) {
         acceptor_close(worker, false);
         if (worker->counters->connections == 0)

@@ -20,6 +20,8 @@ struct worker_process {
     bool failed; /* the exit status will be 1 */
     bool has_all_revocations;
     struct message_start start;
+    /* The configuration in use has its listeners in one of these, and the next one in the other. */
+    struct config_listener listeners[2][CONFIG_MAX_LISTENERS];
     struct log_reader *log;
     struct topic_reader *topics;
     uint64_t readers_refreshed_ms;

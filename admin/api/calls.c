@@ -201,6 +201,11 @@ void api_calls_add(struct api_calls *calls, uint64_t serial, const struct messag
     advance(call);
 }
 
+bool api_calls_are_idle(const struct api_calls *calls)
+{
+    return calls->count == 0;
+}
+
 void api_calls_configure(struct api_calls *calls)
 {
     calls->has_keys = false;

@@ -17,3 +17,6 @@ void api_calls_configure(struct api_calls *calls);
 
 /* Copies the message, carries it out, and replies to the worker with this serial. */
 void api_calls_add(struct api_calls *calls, uint64_t serial, const struct message_command *message);
+
+/* True if no call is under way. */
+bool api_calls_are_idle(const struct api_calls *calls);

@@ -10,6 +10,7 @@
 
 #include "admin/audit/socket_cache.h"
 #include "admin/context.h"
+#include "base/os/handover.h"
 #include "base/os/loop.h"
 #include "shm/streams/stream_id.h"
 
@@ -360,4 +361,14 @@ void audit_configure(struct audit *audit)
 const struct audit_stats *audit_stats(const struct audit *audit)
 {
     return &audit->stats;
+}
+
+void audit_save(const struct audit *audit, struct buffer *out)
+{
+    handover_put_struct(out, audit->stats.leaks, sizeof audit->stats.leaks);
+}
+
+void audit_restore(struct audit *audit, struct binary_reader *in)
+{
+    handover_get_struct(in, audit->stats.leaks, sizeof audit->stats.leaks);
 }

@@ -40,3 +40,7 @@ const struct audit_stats *audit_stats(const struct audit *audit);
  * has ended. `text` is used as in stream_table_snapshot. */
 bool audit_inspect_stream(struct audit *audit, const struct iterator_item *item,
                           struct stream_info *out, struct buffer *text);
+
+/* These carry the counts of leaks through an upgrade; see base/os/handover.h. */
+void audit_save(const struct audit *audit, struct buffer *out);
+void audit_restore(struct audit *audit, struct binary_reader *in);

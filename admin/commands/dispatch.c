@@ -98,6 +98,13 @@ static bool execute_reload(struct admin *admin, struct admin_request *request, s
     return true;
 }
 
+static bool execute_upgrade(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    (void)request;
+    admin->master.upgrade(admin->master.context, reply_completion(reply, REPLY_UPGRADED));
+    return true;
+}
+
 static struct job *create_stats_job(struct admin *admin, struct admin_request *request)
 {
     return stats_snapshot_job_new(admin, stats_write, request->error);
@@ -124,6 +131,7 @@ static const struct implementation {
     {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},
     {"ended", .create_job = list_ended},       {"close", .execute = execute_close},
     {"revoke", .execute = execute_revoke},     {"reload", .execute = execute_reload},
+    {"upgrade", .execute = execute_upgrade},
 };
 
 static void on_job_finished(void *owner, struct job *job)

@@ -49,11 +49,19 @@ struct worker_trouble {
     char sentence[SENTENCE_BYTES];
 };
 
+static bool has_old_worker(const struct admin *admin)
+{
+    for (size_t i = 0; i < admin->totals->worker_count; i++)
+        if (admin->totals->workers[i].is_old && admin->totals->workers[i].stream_table)
+            return true;
+    return false;
+}
+
 static void check_worker(const struct admin *admin, const struct worker_entry *worker,
                          struct worker_trouble *out)
 {
     long pid = worker->pid;
-    out->kind = TROUBLE_NOT_SERVING;
+    out->kind = worker_entry_is_unused(worker) ? TROUBLE_NONE : TROUBLE_NOT_SERVING;
     if (!worker->stream_table) {
         (void)snprintf(out->sentence, SENTENCE_BYTES,
                        "worker %ld has ended, and has not been replaced yet", pid);
@@ -65,6 +73,9 @@ static void check_worker(const struct admin *admin, const struct worker_entry *w
     stream_table_read_loop_heartbeat(worker->stream_table, &loop);
     uint64_t behind_ms = clock_since(condition.now_ms, loop.followed_ms);
     if (loop.followed_ms == 0) {
+        /* During an upgrade, the old workers serve until their successors are ready. */
+        if (worker->starts == 1 && has_old_worker(admin) && !worker_is_stalled(&condition))
+            out->kind = TROUBLE_NONE;
         (void)snprintf(out->sentence, SENTENCE_BYTES,
                        "worker %ld is starting, and has not read the log yet", pid);
     } else if (worker_is_stalled(&condition)) {

@@ -24,7 +24,7 @@ struct ended_listing {
     struct job job;
     struct page page;
     struct end_key cursor; /* the listing continues with the streams older than this */
-    struct source sources[CONFIG_MAX_WORKERS];
+    struct source sources[MAX_WORKER_SLOTS];
 };
 
 /* Reads one entry of a worker's ring. It has no stream if the slot has been reused. Slots are

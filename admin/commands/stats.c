@@ -134,6 +134,7 @@ static void put_worker(struct buffer *out, const struct worker_entry *worker,
     put_number(out, "connections", counters.connections);
     put_number(out, "loop_lag_us", loop.lag_us);
     put_flag(out, "stalled", worker_is_stalled(&condition));
+    put_flag(out, "retiring", worker->is_old);
 }
 
 static void put_processes(struct buffer *out, const struct admin *admin)

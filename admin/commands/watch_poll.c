@@ -8,6 +8,7 @@
 
 #include "admin/audit/audit.h"
 #include "admin/context.h"
+#include "base/os/handover.h"
 #include "base/os/loop.h"
 
 #include <event2/event.h>
@@ -43,7 +44,7 @@ struct watch {
     struct admin *admin;
     struct list watchers;
     struct event *timer; /* pending while anyone watches */
-    struct ring_positions read_positions[CONFIG_MAX_WORKERS];
+    struct ring_positions read_positions[MAX_WORKER_SLOTS];
     size_t next_worker; /* the worker to read first; it rotates, for fairness */
     struct list dead;
     size_t dead_count;
@@ -284,7 +285,7 @@ void watch_report_leak(struct watch *watch, const struct stream_info *info)
 void watch_worker_ended(struct watch *watch, const struct worker_entry *worker,
                         struct stream_table *stream_table, uint64_t streams, uint64_t died_ms)
 {
-    if (streams > 0 || !watch->admin->is_draining)
+    if (streams > 0 || !(watch->admin->is_draining || worker->is_old))
         watchers_report_worker_died(&watch->watchers, worker->pid, streams);
     struct dead_worker *dead = list_is_empty(&watch->watchers) ? NULL : calloc(1, sizeof *dead);
     if (!dead) {
@@ -310,6 +311,41 @@ void watch_finish(struct watch *watch)
     read_running_workers(watch, slice);
     read_dead_workers(watch, slice);
     release_state(watch);
+}
+
+void watch_save(struct watch *watch, struct buffer *out)
+{
+    watch_finish(watch);
+    handover_put_struct(out, watch->read_positions, sizeof watch->read_positions);
+}
+
+void watch_restore(struct watch *watch, struct binary_reader *in)
+{
+    handover_get_struct(in, watch->read_positions, sizeof watch->read_positions);
+    watch->iterator = (struct stream_iterator){.scope = SCOPE_STUCK_OR_LEAKED};
+}
+
+void watcher_save(const struct watcher *watcher, struct buffer *out)
+{
+    binary_put_u64(out, watcher->missed);
+    filter_save(&watcher->filter, out);
+}
+
+struct watcher *watcher_restore(struct watch *watch, struct text saved,
+                                struct output_buffer *output, struct event *wake)
+{
+    struct binary_reader in = {.rest = saved};
+    struct watcher *watcher = malloc(sizeof *watcher);
+    if (!watcher)
+        return NULL;
+    *watcher = (struct watcher){.output = output, .wake = wake, .missed = binary_get_u64(&in)};
+    list_append(&watch->watchers, &watcher->node);
+    if (!filter_restore(&watcher->filter, &in)) {
+        watcher_free(watcher);
+        return NULL;
+    }
+    set_timer(watch, 0);
+    return watcher;
 }
 
 struct watch *watch_new(struct admin *admin)

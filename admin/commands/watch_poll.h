@@ -28,3 +28,11 @@ void watch_worker_ended(struct watch *watch, const struct worker_entry *worker,
 
 /* Reports the remaining changes, within a short time limit, before the broker stops. */
 void watch_finish(struct watch *watch);
+
+/* These carry the watchers through an upgrade, so that they miss no change; see base/os/handover.h.
+ * watcher_restore takes all that watcher_save wrote, and returns NULL if memory runs out. */
+void watch_save(struct watch *watch, struct buffer *out);
+void watch_restore(struct watch *watch, struct binary_reader *in);
+void watcher_save(const struct watcher *watcher, struct buffer *out);
+struct watcher *watcher_restore(struct watch *watch, struct text saved,
+                                struct output_buffer *output, struct event *wake);

@@ -46,6 +46,14 @@ bool reply_queue_is_full(const struct reply_queue *queue)
     return queue->count >= MAX_PENDING || queue->bytes >= MAX_PENDING_REF_BYTES;
 }
 
+struct text reply_queue_first_ref(const struct reply_queue *queue)
+{
+    if (list_is_empty(&queue->pending))
+        return TEXT("");
+    const struct reply *reply = container_of(queue->pending.next, struct reply, node);
+    return (struct text){reply->ref, reply->ref_length};
+}
+
 struct reply *reply_begin(struct reply_queue *queue, struct text ref)
 {
     struct reply *reply = malloc(sizeof *reply + ref.length);
@@ -144,6 +152,10 @@ static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcom
     if (shape == REPLY_ID) {
         buffer_append_text(out, TEXT(",\"id\":"));
         buffer_append_json(out, outcome->id);
+    } else if (shape == REPLY_UPGRADED) {
+        buffer_append_text(out, TEXT(",\"version\":"));
+        buffer_append_json(out, outcome->id);
+        buffer_printf(out, ",\"streams_kept\":%s", outcome->count ? "true" : "false");
     } else if (shape != REPLY_PLAIN) {
         buffer_append_text(out,
                            shape == REPLY_CLOSED ? TEXT(",\"closed\":") : TEXT(",\"deleted\":"));

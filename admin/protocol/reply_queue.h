@@ -14,6 +14,7 @@ enum reply_shape {
     REPLY_ID,
     REPLY_CLOSED,
     REPLY_DELETED,
+    REPLY_UPGRADED,
 };
 
 struct reply_queue {
@@ -32,6 +33,8 @@ void reply_queue_init(struct reply_queue *queue, struct output_buffer *output, s
  * they are then discarded. */
 void reply_queue_abandon(struct reply_queue *queue);
 bool reply_queue_is_full(const struct reply_queue *queue);
+/* The `ref` of the oldest pending reply, which is empty if there is none. */
+struct text reply_queue_first_ref(const struct reply_queue *queue);
 
 /* Adds a pending reply at the end of the queue. `ref` is the request's `ref` as JSON, or absent. If
  * memory runs out, it returns NULL and marks the output as failed. */

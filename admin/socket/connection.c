@@ -92,6 +92,14 @@ static void refuse_truncated_line(struct admin_connection *connection, struct te
         reply_fail(reply, &error);
 }
 
+/* True if the master takes no such command for now, because of congestion or an upgrade. */
+static bool must_wait(const struct admin *admin, const struct command_spec *command)
+{
+    if (!command->is_publishing)
+        return admin->hold != HOLD_NOTHING;
+    return admin->hold == HOLD_EVERYTHING || admin->master.is_congested(admin->master.context);
+}
+
 /* Parses one line and starts its command. Returns false if the command must wait; the line is then
  * parsed again later. */
 static bool handle_line(struct admin_connection *connection, struct text line)
@@ -101,7 +109,6 @@ static bool handle_line(struct admin_connection *connection, struct text line)
         return true;
 
     struct admin_connections *connections = connection->connections;
-    const struct master_api *master = &connections->admin->master;
     struct error error;
     struct admin_request request;
     const struct command_spec *command =
@@ -125,10 +132,12 @@ static bool handle_line(struct admin_connection *connection, struct text line)
     if (command) {
         connection->is_waiting_for_replies =
             !command->is_publishing && connection->replies.count > 0;
-        connection->is_congested = command->is_publishing && master->is_congested(master->context);
+        connection->is_congested = must_wait(connections->admin, command);
         if (connection->is_waiting_for_replies || connection->is_congested)
             return false;
         connection->is_exclusive = !command->is_publishing;
+        connection->last_command_was_upgrade =
+            !command->is_publishing && strcmp(command->name, "upgrade") == 0;
     }
     struct reply *reply = reply_begin(&connection->replies, request.fields[FIELD_REF].raw);
     if (reply && (!command || !run_command(connection, command, &request, reply)))

@@ -35,8 +35,9 @@ struct admin_connection {
 
     bool is_operator_only; /* it was accepted beyond the socket's limit, and may not publish */
     bool is_exclusive;     /* a command is running that no other may overlap */
+    bool last_command_was_upgrade;
     bool is_waiting_for_replies; /* the next line waits for earlier replies */
-    bool is_congested;           /* the next line waits until the master accepts publishes again */
+    bool is_congested;           /* the next line waits for admin_resume */
     bool is_yielding;            /* the next line waits for the next turn of the loop */
     struct running_command running;
     struct watcher *watcher;

@@ -191,7 +191,7 @@ static bool make_room_for_operator(struct admin_connections *connections)
     return oldest != NULL;
 }
 
-void admin_connections_add(struct admin_connections *connections, int fd)
+struct admin_connection *admin_connections_add(struct admin_connections *connections, int fd)
 {
     struct client_limits limits = client_limits_compute(connections->admin->config);
     bool is_full = !has_room_for_client(connections, limits);
@@ -202,15 +202,16 @@ void admin_connections_add(struct admin_connections *connections, int fd)
                                             !make_room_for_operator(connections)))) {
         send_refusal(fd);
         close(fd);
-        return;
+        return NULL;
     }
     struct admin_connection *connection = admin_connection_new(connections, fd);
     if (!connection)
-        return;
+        return NULL;
     connection->is_operator_only = is_full;
     connections->operator_only_count += is_full;
     if (!evtimer_pending(connections->check_timer, NULL))
         schedule_check(connections);
+    return connection;
 }
 
 /* The work of one turn. */

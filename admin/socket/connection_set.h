@@ -29,8 +29,8 @@ bool admin_connections_init(struct admin_connections *connections, struct admin 
 void admin_connections_close(struct admin_connections *connections);
 
 /* Serves a new client, or refuses it if the socket is full. Takes ownership of the non-blocking
- * `fd`. */
-void admin_connections_add(struct admin_connections *connections, int fd);
+ * `fd`. Returns NULL if it was refused. */
+struct admin_connection *admin_connections_add(struct admin_connections *connections, int fd);
 
 /* Wakes the connections that were waiting for the master to accept publishes again. */
 void admin_connections_resume(struct admin_connections *connections);

@@ -91,3 +91,8 @@ void admin_listener_resume(struct admin_listener *listener)
     if (listener)
         admin_connections_resume(&listener->connections);
 }
+
+struct admin_connections *admin_listener_connections(struct admin_listener *listener)
+{
+    return listener ? &listener->connections : NULL;
+}

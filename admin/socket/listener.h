@@ -14,3 +14,6 @@ struct admin_listener *admin_listener_new(struct admin *admin, int fd, bool is_p
 void admin_listener_free(struct admin_listener *listener);
 void admin_listener_set_accepting(struct admin_listener *listener, bool is_accepting);
 void admin_listener_resume(struct admin_listener *listener);
+
+/* Returns NULL for NULL. */
+struct admin_connections *admin_listener_connections(struct admin_listener *listener);

@@ -2,6 +2,8 @@
  * text. */
 #include "admin/streams/dead_worker_streams.h"
 
+#include "base/os/handover.h"
+
 #include <stdlib.h>
 
 #define MAX_STREAMS 4096
@@ -135,4 +137,31 @@ const struct saved_stream *dead_worker_streams_before(const struct dead_worker_s
             low = middle + 1;
     }
     return low < saved->count ? saved->streams[low] : NULL;
+}
+
+void dead_worker_streams_encode(const struct dead_worker_streams *saved, struct buffer *out)
+{
+    binary_put_u32(out, (uint32_t)saved->count);
+    for (size_t i = 0; i < saved->count; i++) {
+        const struct stream_info *info = &saved->streams[i]->info;
+        handover_put_struct(out, info, sizeof *info);
+        binary_put_text(out, info->stream.identity.subject);
+        binary_put_text(out, info->stream.selectors);
+        binary_put_u64(out, saved->streams[i]->key.position);
+    }
+}
+
+void dead_worker_streams_decode(struct dead_worker_streams *saved, struct binary_reader *in)
+{
+    struct save_progress progress = {.saved = saved};
+    for (uint32_t count = binary_get_u32(in); count > 0 && !in->failed; count--) {
+        struct stream_info info;
+        bool is_usable = handover_get_struct(in, &info, sizeof info);
+        /* These are the struct's only pointers. */
+        info.stream.identity.subject = binary_get_text(in);
+        info.stream.selectors = binary_get_text(in);
+        uint64_t position = binary_get_u64(in);
+        if (is_usable && !in->failed && progress.count < MAX_STREAMS)
+            save_stream(&progress, &info, position);
+    }
 }

@@ -36,3 +36,7 @@ void dead_worker_streams_save(struct dead_worker_streams *saved, const struct wo
  * dead_worker_streams_save. */
 const struct saved_stream *dead_worker_streams_before(const struct dead_worker_streams *saved,
                                                       struct end_key key);
+
+/* These carry the saved streams through an upgrade; see base/os/handover.h. */
+void dead_worker_streams_encode(const struct dead_worker_streams *saved, struct buffer *out);
+void dead_worker_streams_decode(struct dead_worker_streams *saved, struct binary_reader *in);

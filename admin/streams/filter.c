@@ -95,3 +95,32 @@ bool filter_matches(const struct filter *filter, const struct stream_info *info)
            (filter->reason == REASON_NONE || filter->reason == stream->status.reason) &&
            snapshot_matches(stream, filter->topic, filter->subject);
 }
+
+void filter_save(const struct filter *filter, struct buffer *out)
+{
+    binary_put_u8(out, filter->by_id);
+    binary_put_u64(out, filter->serial);
+    binary_put_u32(out, filter->handle.index);
+    binary_put_u32(out, filter->handle.generation);
+    binary_put_u8(out, filter->state);
+    binary_put_u8(out, filter->reason);
+    binary_put_text(out, filter->topic);
+    binary_put_text(out, filter->subject);
+}
+
+bool filter_restore(struct filter *filter, struct binary_reader *in)
+{
+    *filter = (struct filter){.by_id = binary_get_u8(in)};
+    filter->serial = binary_get_u64(in);
+    filter->handle.index = binary_get_u32(in);
+    filter->handle.generation = binary_get_u32(in);
+    filter->state = binary_get_u8(in);
+    filter->reason = binary_get_u8(in);
+    struct text topic = binary_get_text(in), subject = binary_get_text(in);
+    char *space = buffer_reserve(&filter->storage, topic.length + subject.length + 1);
+    if (!space)
+        return false;
+    filter->topic = text_copy(space, topic);
+    filter->subject = text_copy(space + topic.length, subject);
+    return !in->failed;
+}

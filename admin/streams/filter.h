@@ -4,6 +4,7 @@
 
 #include "admin/protocol/request.h"
 #include "admin/streams/stream_info.h"
+#include "base/util/binary_codec.h"
 
 /* The longest subject that a stream table can hold. */
 #define STORED_SUBJECT_MAX_BYTES UINT16_MAX
@@ -25,3 +26,7 @@ struct filter {
 bool filter_read(struct filter *filter, struct admin_request *request);
 void filter_free(struct filter *filter);
 bool filter_matches(const struct filter *filter, const struct stream_info *info);
+
+/* These carry a filter through an upgrade. Call filter_free even after a failure. */
+void filter_save(const struct filter *filter, struct buffer *out);
+bool filter_restore(struct filter *filter, struct binary_reader *in);

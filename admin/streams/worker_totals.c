@@ -3,18 +3,15 @@
  * instruction a worker is killed. */
 #include "admin/streams/worker_totals.h"
 
+#include "base/os/handover.h"
 #include "base/util/clock.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-struct worker_totals *worker_totals_new(size_t worker_count)
+struct worker_totals *worker_totals_new(void)
 {
-    struct worker_totals *totals =
-        calloc(1, sizeof *totals + worker_count * sizeof totals->workers[0]);
-    if (totals)
-        totals->worker_count = worker_count;
-    return totals;
+    return calloc(1, sizeof(struct worker_totals));
 }
 
 void worker_totals_free(struct worker_totals *totals)
@@ -24,6 +21,41 @@ void worker_totals_free(struct worker_totals *totals)
     for (size_t i = 0; i < totals->worker_count; i++)
         findings_free(&totals->workers[i].findings);
     free(totals);
+}
+
+void worker_totals_save(const struct worker_totals *totals, struct buffer *out)
+{
+    uint64_t earlier_restarts = totals->earlier_restarts;
+    for (size_t i = 0; i < totals->worker_count; i++) {
+        const struct worker_entry *worker = &totals->workers[i];
+        if (!worker->stream_table) {
+            earlier_restarts += worker_entry_restarts(worker);
+            continue;
+        }
+        binary_put_u64(out, worker->started_ms);
+        binary_put_u64(out, worker->starts);
+    }
+    binary_put_u64(out, earlier_restarts);
+    handover_put_struct(out, &totals->dead_workers, sizeof totals->dead_workers);
+}
+
+void worker_totals_restore(struct worker_totals *totals, struct binary_reader *in)
+{
+    for (size_t i = 0; i < totals->worker_count; i++) {
+        struct worker_entry *worker = &totals->workers[i];
+        if (!worker->stream_table)
+            continue;
+        worker->is_old = true;
+        worker->started_ms = binary_get_u64(in);
+        worker->starts = binary_get_u64(in);
+    }
+    totals->earlier_restarts = binary_get_u64(in);
+    handover_get_struct(in, &totals->dead_workers, sizeof totals->dead_workers);
+}
+
+bool worker_entry_is_unused(const struct worker_entry *worker)
+{
+    return !worker->stream_table && (worker->is_old || worker->starts == 0);
 }
 
 void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,

@@ -4,6 +4,8 @@
 
 #include "admin/streams/findings.h"
 #include "admin/streams/worker_condition.h"
+#include "base/util/binary_codec.h"
+#include "shm/worker_load.h"
 
 #include <sys/types.h>
 
@@ -16,18 +18,27 @@ struct worker_entry {
     uint64_t started_ms;
     /* How many workers have been started in this worker slot. */
     uint64_t starts;
+    bool is_old; /* it was started before the last upgrade, and will not be replaced */
     struct findings findings;
 };
 
 struct worker_totals {
-    size_t worker_count;
+    size_t worker_count;                 /* no later slot has had a worker */
+    uint64_t earlier_restarts;           /* of the workers that had exited by the last upgrade */
     struct stream_counters dead_workers; /* summed over dead workers, without the gauges */
-    struct worker_entry workers[];       /* indexed by worker slot */
+    struct worker_entry workers[MAX_WORKER_SLOTS]; /* indexed by worker slot */
 };
 
 /* Returns NULL if memory runs out. */
-struct worker_totals *worker_totals_new(size_t worker_count);
+struct worker_totals *worker_totals_new(void);
 void worker_totals_free(struct worker_totals *totals);
+
+/* See base/os/handover.h. The restore marks every running worker as old. */
+void worker_totals_save(const struct worker_totals *totals, struct buffer *out);
+void worker_totals_restore(struct worker_totals *totals, struct binary_reader *in);
+
+/* True if the slot has no worker and expects none, as after an old worker has exited. */
+bool worker_entry_is_unused(const struct worker_entry *worker);
 
 /* Records that a worker has been started. The entry must not have a running worker. */
 void worker_entry_start(struct worker_entry *worker, pid_t pid, uint64_t serial,

@@ -22,8 +22,9 @@ struct metric_values {
     uint64_t uptime_ms, live, history_max_bytes, audit_age_ms, master_lag_us;
     uint64_t workers, stalled_workers, restarts;
     size_t worker_count;
-    uint64_t worker_streams[CONFIG_MAX_WORKERS];
-    uint64_t worker_lag_us[CONFIG_MAX_WORKERS], worker_age_ms[CONFIG_MAX_WORKERS];
+    bool is_slot_unused[MAX_WORKER_SLOTS];
+    uint64_t worker_streams[MAX_WORKER_SLOTS];
+    uint64_t worker_lag_us[MAX_WORKER_SLOTS], worker_age_ms[MAX_WORKER_SLOTS];
 };
 
 /* The label of a metric whose value is an array. `value` returns the label's value for an index, or
@@ -172,9 +173,11 @@ static const struct metric metrics[] = {
 static void gather_workers(struct metric_values *all, const struct admin *admin)
 {
     all->worker_count = admin->totals->worker_count;
+    all->restarts = admin->totals->earlier_restarts;
     for (size_t i = 0; i < all->worker_count; i++) {
         const struct worker_entry *worker = &admin->totals->workers[i];
         all->restarts += worker_entry_restarts(worker);
+        all->is_slot_unused[i] = worker_entry_is_unused(worker);
         if (!worker->stream_table)
             continue;
         struct worker_condition condition =
@@ -242,12 +245,12 @@ static void write_histogram(struct buffer *out, const struct metric *metric,
 }
 
 static void write_samples(struct buffer *out, const struct metric *metric, const uint64_t *values,
-                          size_t worker_count)
+                          const struct metric_values *all)
 {
     const struct label *label = metric->label;
-    size_t count = label ? label->count : metric->is_by_worker ? worker_count : 1;
+    size_t count = label ? label->count : metric->is_by_worker ? all->worker_count : 1;
     for (size_t i = 0; i < count; i++) {
-        if (label && !label->value(i))
+        if (label ? !label->value(i) : metric->is_by_worker && all->is_slot_unused[i])
             continue;
         buffer_printf(out, "sse_broker_%s", metric->name);
         if (label)
@@ -280,7 +283,7 @@ void metrics_write(const struct stats_snapshot *snapshot, struct buffer *out)
         } else {
             write_heading(out, metric->name, metric->help,
                           strstr(metric->name, "_total") ? "counter" : "gauge");
-            write_samples(out, metric, values, all.worker_count);
+            write_samples(out, metric, values, &all);
         }
     }
 }

@@ -22,6 +22,8 @@
 #define ACCEPTS_PER_TURN 8
 #define MAX_HEADER_BYTES 16384
 #define IDLE_SECONDS 30
+/* How long an upgrade waits for the request of a client that has just connected. */
+#define REQUEST_GRACE_MS 100
 #define CLEANUP_SECONDS 1
 #define STATUS_FORBIDDEN 403
 
@@ -62,6 +64,7 @@ struct web_server {
     struct evconnlistener *listener; /* owned by `evhttp` */
     struct event *cleanup_timer, *next_turn;
     unsigned accepted; /* since accepting last paused */
+    uint64_t last_accepted_ms;
     bool is_accepting, is_loopback;
     struct list pending_requests;
     size_t pending_count;
@@ -244,6 +247,7 @@ static void trim_connections(struct web_server *server, size_t max_open)
 static struct bufferevent *on_connection(struct event_base *base, void *context)
 {
     struct web_server *server = context;
+    server->last_accepted_ms = clock_monotonic_ms();
     trim_connections(server, client_limits_compute(server->admin->config).http - 1);
     /* libevent would accept every waiting client now, but the connections that were shut down keep
      * their descriptors until the next turn of the loop. */
@@ -359,4 +363,9 @@ void web_server_set_accepting(struct web_server *server, bool is_accepting)
         evconnlistener_enable(server->listener);
     else
         evconnlistener_disable(server->listener);
+}
+
+bool web_server_is_idle(const struct web_server *server)
+{
+    return !server || clock_monotonic_ms() >= server->last_accepted_ms + REQUEST_GRACE_MS;
 }

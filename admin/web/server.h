@@ -14,3 +14,5 @@ struct web_server *web_server_new(struct admin *admin, int fd);
 /* These two do nothing if `server` is NULL, as it is when admin.http is not configured. */
 void web_server_free(struct web_server *server);
 void web_server_set_accepting(struct web_server *server, bool is_accepting);
+/* True for NULL, and if the clients that were accepted have had time to ask and be answered. */
+bool web_server_is_idle(const struct web_server *server);

@@ -32,6 +32,14 @@ const struct reply_field deleted_reply[] = {
     {0},
 };
 
+const struct reply_field upgrade_reply[] = {
+    MEMBER("version", TEXT, "The version of the new program."),
+    MEMBER("streams_kept", FLAG,
+           "False if the new program cannot work with the old workers. The broker then restarts in "
+           "an orderly way, and clients resume."),
+    {0},
+};
+
 const struct reply_field closed_reply[] = {
     MEMBER("closed", COUNT, "How many streams were ended on this node."),
     WARNINGS,

@@ -188,6 +188,15 @@ const struct command_spec command_specs[] = {
         "nothing changes and the command fails with the reason.",
      .example = "ssectl reload"},
 
+    {.name = "upgrade",
+     .summary = "Start the program now at the broker's path, and drop no stream",
+     .description = "The master keeps its pid, and reads the configuration again, including "
+        "`workers`, `listen` and `admin`. The old workers keep their streams for up to "
+        "`liveness.retire_timeout`. If the new program cannot start, the old one goes on and the "
+        "command fails with the reason.",
+     .reply = upgrade_reply,
+     .example = "ssectl upgrade"},
+
     {0},
 };
 /* clang-format on */

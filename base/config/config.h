@@ -101,6 +101,7 @@ struct config {
     struct {
         uint64_t heartbeat_ms, peer_timeout_ms, stuck_after_ms, stall_timeout_ms;
         uint64_t worker_timeout_ms, audit_interval_ms, drain_timeout_ms;
+        uint64_t retire_timeout_ms;
     } liveness;
 
     uint64_t retry_ms;

@@ -21,6 +21,11 @@ static bool under_variable(const char *variable, const char *rest, char out[PATH
     return snprintf(out, PATH_MAX, "%.*s/%s", (int)strcspn(value, ":"), value, rest) < PATH_MAX;
 }
 
+static bool started_as_root(void)
+{
+    return geteuid() == 0 || getenv(STARTED_AS_ROOT_VARIABLE);
+}
+
 static void temporary_socket(char out[PATH_MAX])
 {
     (void)snprintf(out, PATH_MAX, TEMPORARY_FOLDER "/admin.sock", geteuid());
@@ -31,7 +36,7 @@ size_t default_admin_sockets(char out[DEFAULT_ADMIN_SOCKETS_MAX][PATH_MAX])
     size_t count = 0;
     if (under_variable("RUNTIME_DIRECTORY", "admin.sock", out[count]))
         count++;
-    if (geteuid() != 0) {
+    if (!started_as_root()) {
         if (under_variable("XDG_RUNTIME_DIR", "sse-broker/admin.sock", out[count]))
             count++;
         temporary_socket(out[count++]);
@@ -62,7 +67,7 @@ void default_history_dir(char out[PATH_MAX])
 {
     if (under_variable("STATE_DIRECTORY", "history", out))
         return;
-    if (geteuid() == 0)
+    if (started_as_root())
         (void)snprintf(out, PATH_MAX, "/var/lib/sse-broker/history");
     else if (!under_variable("XDG_STATE_HOME", "sse-broker/history", out) &&
              !under_variable("HOME", ".local/state/sse-broker/history", out))

@@ -7,6 +7,10 @@
 #include <stddef.h>
 
 #define SYSTEM_CONFIG "/etc/sse-broker/broker.json"
+/* A broker that has given up root sets this for the program that it upgrades to, so that the
+ * default paths stay the same. */
+#define STARTED_AS_ROOT_VARIABLE "SSE_BROKER_STARTED_AS_ROOT"
+
 #define DEFAULT_ADMIN_SOCKETS_MAX 4
 
 /* The socket is in the first of these that applies: $RUNTIME_DIRECTORY, /run/sse-broker for root,

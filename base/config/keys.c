@@ -75,6 +75,10 @@ static const struct key_spec liveness_keys[] = {
      .help = "The pause between passes of the audit, which looks for leaked and stuck streams."},
     {TIMEOUT("drain_timeout", liveness.drain_timeout_ms, "5s"),
      .help = "The time limit for ending a stream cleanly, and for shutting down the broker."},
+    {KEY("retire_timeout", DURATION, liveness.retire_timeout_ms), .default_json = QUOTED("1h"),
+     RANGE("1ms", "365d"),
+     .help = "How long the old workers keep their streams after an upgrade. The streams that are "
+             "left reconnect to the new workers, spread over the last tenth of this time."},
     {0},
 };
 

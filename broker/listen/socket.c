@@ -197,7 +197,7 @@ static bool covers_ipv4(int fd, const struct address *held, const struct address
            getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &length) == 0 && !v6_only;
 }
 
-bool listen_socket_adopt(struct listen_socket *listener, int fd)
+bool listen_socket_adopt(struct listen_socket *listener, int fd, enum socket_origin origin)
 {
     const struct address *wanted = &listener->address;
     struct address held = {.length = sizeof held.storage};
@@ -210,8 +210,18 @@ bool listen_socket_adopt(struct listen_socket *listener, int fd)
     if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0 || (!is_unix(&held) && !tune_tcp(fd)))
         return false;
     listener->fd = fd;
-    listener->inherited = true;
+    listener->origin = origin;
     return true;
+}
+
+void listen_socket_own_file(struct listen_socket *listener)
+{
+    struct stat status;
+    if (!is_unix(&listener->address) || lstat(path_of(&listener->address), &status) != 0)
+        return;
+    listener->file.is_ours = true;
+    listener->file.device = status.st_dev;
+    listener->file.inode = status.st_ino;
 }
 
 void listen_socket_close(struct listen_socket *listener)

@@ -129,6 +129,11 @@ void config_reload_request(struct config_reload *reload, struct completion compl
         event_active(reload->start, 0, 0);
 }
 
+bool config_reload_is_idle(const struct config_reload *reload)
+{
+    return reload->phase == RELOAD_IDLE && !reload->is_requested;
+}
+
 struct config_reload *config_reload_new(struct event_base *base, struct config *const *current,
                                         struct notifier *notifier, config_apply *apply,
                                         void *context)

@@ -24,3 +24,5 @@ struct config_reload *config_reload_new(struct event_base *base, struct config *
 bool config_reload_free(struct config_reload *reload);
 
 void config_reload_request(struct config_reload *reload, struct completion completion);
+/* True if no reload is running or waiting to run. */
+bool config_reload_is_idle(const struct config_reload *reload);

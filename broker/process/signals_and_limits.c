@@ -14,6 +14,7 @@ static sigset_t handled_signals(void)
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGUSR2);
     sigaddset(&signals, SIGCHLD);
     return signals;
 }

@@ -9,5 +9,6 @@
  * inherit the signal mask. Returns false, with errno set, on failure. */
 bool signals_and_limits_prepare(void);
 
-/* Returns a non-blocking signalfd for SIGTERM, SIGINT, SIGHUP and SIGCHLD, or -1 with errno set. */
+/* Returns a non-blocking signalfd for SIGTERM, SIGINT, SIGHUP, SIGUSR2 and SIGCHLD, or -1 with
+ * errno set. */
 int signals_open_fd(void);

@@ -24,7 +24,8 @@ void systemd_notify_init(struct notifier *notifier)
     uint64_t timeout_us;
     *notifier = (struct notifier){.has_manager = getenv("NOTIFY_SOCKET") != NULL,
                                   .ping_interval_ms = UINT64_MAX};
-    if (sd_watchdog_enabled(true, &timeout_us) > 0)
+    /* The variables stay in the environment, for the program that an upgrade executes. */
+    if (sd_watchdog_enabled(false, &timeout_us) > 0)
         notifier->ping_interval_ms = timeout_us / 1000 / PINGS_PER_TIMEOUT;
 }
 

@@ -400,8 +400,10 @@ void index_writer_free(struct index_writer *writer)
         job_thread_free(writer->merges[i].task.thread);
     job_thread_free(writer->flush.task.thread);
     job_thread_free(writer->save.task.thread);
-    if (writer->shared)
+    if (writer->shared) {
+        writer->shared->is_closed = true;
         close(writer->fd);
+    }
     region_unmap(writer->shared, sizeof *writer->shared);
     buffer_free(&writer->retired);
     buffer_free(&writer->save.state);

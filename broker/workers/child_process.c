@@ -65,8 +65,9 @@ static _Noreturn void become_child(const char *argument, int *fds, int count,
 pid_t child_process_start(const char *argument, int *fds, int count, char *const *environment)
 {
     /* The child starts with all signals blocked except those of a crash, which a sanitizer needs
-     * in order to report it. */
-    static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGSYS};
+     * in order to report it. SIGABRT is blocked too, because systemd's watchdog sends it to every
+     * process of the service when only the master hangs; abort() unblocks it. */
+    static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS};
     sigset_t blocked, usual;
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)

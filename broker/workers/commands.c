@@ -26,7 +26,7 @@ struct command {
     struct completion completion;
     uint64_t sent_ms;
     uint64_t count;
-    bool awaited[CONFIG_MAX_WORKERS]; /* by worker slot */
+    bool awaited[MAX_WORKER_SLOTS]; /* by worker slot */
     size_t awaited_count;
 
     enum end_reason reason; /* REASON_NONE for a configuration */
@@ -246,6 +246,27 @@ void worker_commands_configure(struct worker_commands *commands, struct text bun
     await_answers(commands, command, completion);
 }
 
+/* An old worker's version may not know a key that the configuration now uses. It must not go on
+ * with the old keys and limits, so it sends its clients to the new workers. */
+static void replace_outdated_worker(struct worker_process *worker)
+{
+    if (!worker->is_old) {
+        worker_process_kill(worker, "could not apply the new configuration");
+        return;
+    }
+    logging_warning("old worker %d cannot apply the new configuration; its streams move now",
+                    worker->pid);
+    message_send_empty(worker->channel, MESSAGE_DRAIN);
+}
+
+void worker_commands_retire(struct worker_commands *commands, struct worker_process *worker,
+                            struct text bundle)
+{
+    message_send_empty(worker->channel, MESSAGE_RETIRE);
+    message_send_config(worker->channel,
+                        &(struct message_config){++commands->last_request | CONFIG_FLAG, bundle});
+}
+
 bool worker_commands_handle_done(struct worker_commands *commands, struct worker_process *worker,
                                  struct text body)
 {
@@ -253,7 +274,7 @@ bool worker_commands_handle_done(struct worker_commands *commands, struct worker
     if (!message_decode_done(body, &message))
         return false;
     if ((message.request & CONFIG_FLAG) && message.count != 1)
-        worker_process_kill(worker, "could not apply the new configuration");
+        replace_outdated_worker(worker);
     struct hash_node *node = hash_table_first(&commands->by_request, message.request);
     if (node)
         record_answer(commands, container_of(node, struct command, node), worker->slot,
@@ -273,9 +294,12 @@ struct worker_commands *worker_commands_new(struct event_base *base,
     struct worker_commands *commands = malloc(sizeof *commands);
     if (!commands)
         return NULL;
-    *commands = (struct worker_commands){.workers = workers,
-                                         .overdue = evtimer_new(base, on_overdue, commands),
-                                         .revocation_sender = revocation_sender_new(base, workers)};
+    *commands = (struct worker_commands){
+        .workers = workers,
+        /* An old worker may still answer a request of the previous master. */
+        .last_request = clock_monotonic_us(),
+        .overdue = evtimer_new(base, on_overdue, commands),
+        .revocation_sender = revocation_sender_new(base, workers)};
     list_init(&commands->pending);
     if (!commands->overdue || !commands->revocation_sender) {
         worker_commands_free(commands);

@@ -27,12 +27,16 @@ void worker_commands_end_streams(struct worker_commands *commands, uint64_t seri
  * the master's table already. */
 void worker_commands_revoke(struct worker_commands *commands, const struct revocation *revocation,
                             struct completion completion);
-/* Starts copying the master's table to the new worker in this slot. */
+/* Starts copying the master's table to the new or adopted worker in this slot. */
 void worker_commands_send_revocations(struct worker_commands *commands, size_t slot,
                                       struct revocations *revocations);
 /* A worker that cannot apply the configuration is killed, and so replaced. */
 void worker_commands_configure(struct worker_commands *commands, struct text bundle,
                                struct completion completion);
+
+/* Tells an old worker to stop accepting, and to use this configuration until it exits. */
+void worker_commands_retire(struct worker_commands *commands, struct worker_process *worker,
+                            struct text bundle);
 
 /* Handles a DONE message, and returns false if it is malformed. */
 bool worker_commands_handle_done(struct worker_commands *commands, struct worker_process *worker,

@@ -15,7 +15,7 @@ struct revocation_sender {
     struct recipient {
         struct revocation_cursor cursor;
         bool has_whole_table;
-    } in_slot[CONFIG_MAX_WORKERS];
+    } in_slot[MAX_WORKER_SLOTS];
 };
 
 /* Returns true if the worker has been sent everything. */
@@ -82,7 +82,7 @@ void revocation_sender_free(struct revocation_sender *sender)
 {
     if (!sender)
         return;
-    for (size_t slot = 0; slot < CONFIG_MAX_WORKERS; slot++)
+    for (size_t slot = 0; slot < MAX_WORKER_SLOTS; slot++)
         revocation_cursor_close(&sender->in_slot[slot].cursor);
     event_free(sender->retry);
     free(sender);

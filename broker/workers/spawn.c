@@ -4,6 +4,8 @@
 
 #include "broker/workers/child_process.h"
 
+#include "base/os/handover.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <signal.h>
@@ -33,7 +35,8 @@ static void describe_start(const struct worker_process *worker,
 {
     *start = (struct message_start){.serial = worker->serial,
                                     .worker_slot = (uint32_t)worker->slot,
-                                    .worker_slots = (uint32_t)arguments->worker_slots};
+                                    .worker_slots =
+                                        (uint32_t)worker_load_slot_count(arguments->worker_load)};
     start->stream_table_fd =
         pass_to_worker(inherited, stream_table_descriptor(worker->stream_table));
     start->worker_load_fd =
@@ -45,7 +48,7 @@ static void describe_start(const struct worker_process *worker,
     for (size_t i = LISTENER_FIRST_PUBLIC; i < arguments->listeners->count; i++) {
         const struct listen_socket *listen_socket = &arguments->listeners->sockets[i];
         start->listeners[start->listener_count].fd = pass_to_worker(inherited, listen_socket->fd);
-        start->listeners[start->listener_count++].inherited = listen_socket->inherited;
+        start->listeners[start->listener_count++].inherited = listen_socket->origin != SOCKET_BOUND;
     }
     memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
@@ -90,6 +93,57 @@ struct worker_process *worker_process_spawn(struct event_base *base,
     worker_process_release(worker);
     errno = cause;
     return NULL;
+}
+
+void worker_process_save(struct worker_process *worker, struct buffer *out)
+{
+    binary_put_u32(out, (uint32_t)worker->slot);
+    binary_put_u64(out, worker->serial);
+    binary_put_u32(out, (uint32_t)worker->pid);
+    binary_put_u8(out, worker->is_ready);
+    binary_put_u8(out, worker->was_killed);
+    handover_put_descriptor(out, stream_table_descriptor(worker->stream_table));
+    binary_put_u8(out, worker->channel != NULL);
+    if (worker->channel) {
+        handover_put_descriptor(out, worker->wake_fd);
+        channel_save(worker->channel, out);
+    }
+}
+
+struct worker_process *worker_process_restore(struct event_base *base, struct binary_reader *in,
+                                              const struct channel_handlers *handlers)
+{
+    struct worker_process *worker = malloc(sizeof *worker);
+    if (!worker)
+        return NULL;
+    *worker = (struct worker_process){.wake_fd = -1, .is_old = true, .references = 1};
+    worker->slot = binary_get_u32(in);
+    worker->serial = binary_get_u64(in);
+    worker->pid = (pid_t)binary_get_u32(in);
+    worker->is_ready = binary_get_u8(in);
+    worker->was_killed = binary_get_u8(in);
+    worker->stream_table = stream_table_adopt(handover_get_descriptor(in));
+    bool is_connected = binary_get_u8(in);
+    if (is_connected) {
+        worker->wake_fd = handover_get_descriptor(in);
+        worker->channel = channel_restore(base, in, handlers, worker);
+    }
+    if (!in->failed && worker->slot < MAX_WORKER_SLOTS && worker->stream_table &&
+        (worker->channel || !is_connected))
+        return worker;
+    worker_process_release(worker);
+    return NULL;
+}
+
+void worker_process_attach(struct worker_process *worker, const struct spawn_arguments *arguments)
+{
+    const int fds[ATTACH_DESCRIPTORS] = {
+        [ATTACH_LOG] = arguments->log_fd,
+        [ATTACH_INDEX] = arguments->index_fd,
+        [ATTACH_WORKER_LOAD] = worker_load_descriptor(arguments->worker_load),
+    };
+    channel_send_descriptors(worker->channel, fds, ATTACH_DESCRIPTORS);
+    message_send_empty(worker->channel, MESSAGE_ATTACH);
 }
 
 void worker_process_wake(const struct worker_process *worker)

@@ -11,7 +11,6 @@ struct supervisor;
 /* What every worker is given at its start. The caller keeps ownership of all of it. */
 struct spawn_arguments {
     struct worker_load *worker_load;
-    size_t worker_slots;
     const struct listeners *listeners;
     int log_fd, history_fd, index_fd;
     uint8_t ticket_keys[sizeof((struct message_start){0}.ticket_keys)];
@@ -26,6 +25,7 @@ struct worker_process {
     struct stream_table *stream_table;
     struct channel *channel; /* NULL once it has broken */
     int wake_fd;
+    bool is_old;       /* an earlier master started it, so it is not replaced when it ends */
     bool is_ready;     /* it has sent READY */
     bool was_killed;   /* by worker_process_kill */
     size_t references; /* one for the worker slot, and one for each unanswered publish */
@@ -37,6 +37,14 @@ struct worker_process *worker_process_spawn(struct event_base *base,
                                             const struct spawn_arguments *arguments, size_t slot,
                                             uint64_t serial,
                                             const struct channel_handlers *handlers);
+
+/* These carry a worker through an upgrade; see base/os/handover.h. worker_process_restore returns
+ * NULL on failure. */
+void worker_process_save(struct worker_process *worker, struct buffer *out);
+struct worker_process *worker_process_restore(struct event_base *base, struct binary_reader *in,
+                                              const struct channel_handlers *handlers);
+/* Gives an old worker the shared memory of this master. */
+void worker_process_attach(struct worker_process *worker, const struct spawn_arguments *arguments);
 
 /* Tells the worker that the log has changed. */
 void worker_process_wake(const struct worker_process *worker);

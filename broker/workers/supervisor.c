@@ -31,7 +31,7 @@
 struct slot {
     struct supervisor *supervisor;
     size_t index;
-    struct event *respawn;
+    struct event *respawn; /* NULL unless this master keeps a worker of its own in the slot */
     unsigned early_exits, short_lives; /* in a row */
     /* While workers keep dying, how long the next one must live to count as a recovery; else 0. */
     uint64_t recovery_ms;
@@ -53,15 +53,16 @@ struct supervisor {
     worker_sent_command *sent_command;
     void *context;
     uint64_t next_serial;
-    bool draining;
-    struct slot slots[];
+    bool draining, is_holding;
+    bool has_old_workers; /* that this master has not told to retire yet */
+    struct slot slots[MAX_WORKER_SLOTS];
 };
 
 bool supervisor_all_ready(const struct supervisor *supervisor)
 {
     const struct worker_list *workers = supervisor->workers;
     for (size_t i = 0; i < workers->slot_count; i++)
-        if (!workers->in_slot[i] || !workers->in_slot[i]->is_ready)
+        if (supervisor->slots[i].respawn && !(workers->in_slot[i] && workers->in_slot[i]->is_ready))
             return false;
     return true;
 }
@@ -70,6 +71,10 @@ static bool on_message(void *context, uint8_t type, struct text body)
 {
     struct worker_process *worker = context;
     struct supervisor *supervisor = worker->supervisor;
+    if (supervisor->is_holding && type != MESSAGE_DONE && type != MESSAGE_READY) {
+        channel_defer(worker->channel, type, body);
+        return true;
+    }
     if (type == MESSAGE_PUBLISH)
         return publish_request_handle(supervisor->publisher, worker, body);
     if (type == MESSAGE_COMMAND)
@@ -102,10 +107,11 @@ static void on_broken(void *context, const char *cause)
     worker_process_disconnect(worker);
 }
 
+static const struct channel_handlers handlers = {on_message, on_broken};
+
 /* Returns NULL, with errno set, on failure. */
 static struct worker_process *start_worker(struct slot *slot)
 {
-    static const struct channel_handlers handlers = {on_message, on_broken};
     struct supervisor *supervisor = slot->supervisor;
     struct worker_process *worker =
         worker_process_spawn(supervisor->base, supervisor->spawn_arguments, slot->index,
@@ -164,6 +170,8 @@ static void log_exit(const struct worker_process *worker, int status)
                       strsignal(WTERMSIG(status)));
     else if (WEXITSTATUS(status) != 0)
         logging_error("worker %d exited with status %d", pid, WEXITSTATUS(status));
+    else if (worker->is_old)
+        logging_info("old worker %d has retired", pid);
     else if (!worker->supervisor->draining)
         logging_warning("worker %d exited", pid);
 }
@@ -199,7 +207,8 @@ static void handle_exit(struct supervisor *supervisor, struct worker_process *wo
     struct slot *slot = &supervisor->slots[worker->slot];
     log_exit(worker, status);
     uint64_t lived_ms = clock_monotonic_ms() - slot->started_ms;
-    if (!supervisor->draining)
+    bool is_replaced = !supervisor->draining && !worker->is_old;
+    if (is_replaced)
         count_death(slot, worker->pid, lived_ms);
     bool is_early = !worker->is_ready || lived_ms < EARLY_EXIT_MS;
     slot->early_exits = is_early ? slot->early_exits + 1 : 0;
@@ -211,7 +220,7 @@ static void handle_exit(struct supervisor *supervisor, struct worker_process *wo
     supervisor->changed(supervisor->context, worker, failed ? WORKER_FAILED : WORKER_EXITED);
     worker_commands_stop_awaiting(supervisor->commands, slot->index);
     worker_process_release(worker);
-    if (supervisor->draining)
+    if (!is_replaced)
         return;
 
     uint64_t delay_ms = respawn_delay_ms(slot->early_exits);
@@ -290,11 +299,102 @@ void supervisor_drain(struct supervisor *supervisor)
     }
 }
 
-bool supervisor_start(struct supervisor *supervisor, struct error *error)
+void supervisor_hold_requests(struct supervisor *supervisor, bool is_holding)
 {
-    for (size_t i = 0; i < supervisor->workers->slot_count; i++)
-        if (!start_worker(&supervisor->slots[i]))
+    supervisor->is_holding = is_holding;
+    for (size_t i = 0; !is_holding && i < supervisor->workers->slot_count; i++) {
+        const struct worker_process *worker = worker_list_connected(supervisor->workers, i);
+        if (worker)
+            channel_resume_deferred(worker->channel);
+    }
+}
+
+void supervisor_save(const struct supervisor *supervisor, struct buffer *out)
+{
+    const struct worker_list *workers = supervisor->workers;
+    binary_put_u64(out, supervisor->next_serial);
+    for (size_t i = 0; i < workers->slot_count; i++) {
+        if (!workers->in_slot[i])
+            continue;
+        binary_put_u8(out, true);
+        worker_process_save(workers->in_slot[i], out);
+    }
+    binary_put_u8(out, false);
+}
+
+bool supervisor_restore(struct supervisor *supervisor, struct binary_reader *in)
+{
+    struct worker_list *workers = supervisor->workers;
+    supervisor->next_serial = binary_get_u64(in);
+    while (binary_get_u8(in)) {
+        struct worker_process *worker = worker_process_restore(supervisor->base, in, &handlers);
+        if (!worker)
+            return false;
+        worker->supervisor = supervisor;
+        supervisor->has_old_workers = true;
+        workers->in_slot[worker->slot] = worker;
+        workers->slot_count = max_u64(workers->slot_count, worker->slot + 1);
+        if (!worker->channel)
+            supervisor->slots[worker->slot].channel_error = "it broke before the upgrade";
+        supervisor->changed(supervisor->context, worker, WORKER_ADOPTED);
+    }
+    return !in->failed;
+}
+
+void supervisor_retire_old_workers(struct supervisor *supervisor, struct text bundle)
+{
+    for (size_t i = 0; supervisor->has_old_workers && i < supervisor->workers->slot_count; i++) {
+        struct worker_process *worker = worker_list_connected(supervisor->workers, i);
+        if (worker && worker->is_old)
+            worker_commands_retire(supervisor->commands, worker, bundle);
+    }
+    supervisor->has_old_workers = false;
+}
+
+/* Returns false, with errno set, on failure. */
+static bool choose_slots(struct supervisor *supervisor, size_t count)
+{
+    struct worker_list *workers = supervisor->workers;
+    for (size_t i = 0; count > 0 && i < MAX_WORKER_SLOTS; i++) {
+        struct slot *slot = &supervisor->slots[i];
+        if (workers->in_slot[i])
+            continue;
+        workers->slot_count = max_u64(workers->slot_count, i + 1);
+        slot->respawn = evtimer_new(supervisor->base, on_respawn, slot);
+        if (!slot->respawn)
+            return false;
+        count--;
+    }
+    return worker_load_reserve(supervisor->spawn_arguments->worker_load, workers->slot_count);
+}
+
+static void attach_old_workers(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->workers->slot_count; i++) {
+        struct worker_process *worker = worker_list_connected(supervisor->workers, i);
+        if (!worker)
+            continue;
+        worker_process_attach(worker, supervisor->spawn_arguments);
+        /* The previous master may not have finished sending them. */
+        worker_commands_send_revocations(supervisor->commands, i,
+                                         publisher_revocations(supervisor->publisher));
+    }
+}
+
+bool supervisor_start(struct supervisor *supervisor, size_t count, struct error *error)
+{
+    if (!choose_slots(supervisor, count))
+        return error_set(error, ERROR_UNAVAILABLE, "cannot start a worker: %m");
+    attach_old_workers(supervisor);
+    for (struct slot *slot = supervisor->slots; slot < supervisor->slots + MAX_WORKER_SLOTS;
+         slot++) {
+        if (!slot->respawn || start_worker(slot))
+            continue;
+        /* Exiting would end the old workers' streams. */
+        if (!supervisor->has_old_workers)
             return error_set(error, ERROR_UNAVAILABLE, "cannot start a worker: %m");
+        respawn_after(slot, LONGEST_DELAY_MS);
+    }
     return true;
 }
 
@@ -309,8 +409,7 @@ struct supervisor *supervisor_new(struct event_base *base, struct worker_list *w
     uint32_t first_serial;
     if (!random_fill(&first_serial, sizeof first_serial))
         return NULL;
-    struct supervisor *supervisor =
-        calloc(1, sizeof *supervisor + workers->slot_count * sizeof *supervisor->slots);
+    struct supervisor *supervisor = malloc(sizeof *supervisor);
     if (!supervisor)
         return NULL;
     *supervisor = (struct supervisor){
@@ -324,15 +423,8 @@ struct supervisor *supervisor_new(struct event_base *base, struct worker_list *w
         .context = context,
         .next_serial = (uint64_t)first_serial + 1,
     };
-    for (size_t i = 0; i < workers->slot_count; i++) {
-        struct slot *slot = &supervisor->slots[i];
-        *slot = (struct slot){
-            .supervisor = supervisor, .index = i, .respawn = evtimer_new(base, on_respawn, slot)};
-        if (!slot->respawn) {
-            supervisor_free(supervisor);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < MAX_WORKER_SLOTS; i++)
+        supervisor->slots[i] = (struct slot){.supervisor = supervisor, .index = i};
     return supervisor;
 }
 

@@ -1,6 +1,7 @@
-/* Keeps a worker running in every worker slot. It replaces workers that die or hang, with a growing
- * delay if they keep dying. It also passes each message from a worker to the module that handles
- * it. */
+/* Keeps a worker running for each of the configured `workers`. It replaces workers that die or
+ * hang, with a growing delay if they keep dying. It also passes each message from a worker to the
+ * module that handles it. Workers that an earlier master started are supervised too, but are not
+ * replaced. */
 #pragma once
 
 #include "broker/publish/publisher.h"
@@ -10,6 +11,7 @@ struct supervisor;
 
 enum worker_change {
     WORKER_STARTED, /* START has been sent; the owner must send CONFIG */
+    WORKER_ADOPTED, /* an earlier master started it */
     WORKER_READY,   /* it has read the log and is accepting connections */
     WORKER_EXITED,  /* it exited with status 0 or by SIGKILL, and its slot is empty */
     WORKER_FAILED,  /* it crashed or exited with an error, and its slot is empty */
@@ -32,9 +34,9 @@ struct supervisor *supervisor_new(struct event_base *base, struct worker_list *w
 /* Kills and reaps any worker that is left. Does nothing for NULL. */
 void supervisor_free(struct supervisor *supervisor);
 
-/* Starts a worker in every slot. */
-bool supervisor_start(struct supervisor *supervisor, struct error *error);
-/* True if every slot has a worker that is accepting connections. */
+/* Starts `count` workers in the lowest empty slots, and attaches the old workers, if any. */
+bool supervisor_start(struct supervisor *supervisor, size_t count, struct error *error);
+/* True if all of this master's own workers are accepting connections. */
 bool supervisor_all_ready(const struct supervisor *supervisor);
 
 /* Call this on SIGCHLD. */
@@ -48,3 +50,14 @@ void supervisor_check_progress(struct supervisor *supervisor, uint64_t interval_
 
 /* Tells every worker to end its streams and exit. No worker is replaced from now on. */
 void supervisor_drain(struct supervisor *supervisor);
+
+/* The rest is for upgrades. */
+
+/* While `is_holding`, publishes and commands from the workers wait, and are saved with their
+ * channels. */
+void supervisor_hold_requests(struct supervisor *supervisor, bool is_holding);
+/* See base/os/handover.h. Restore before supervisor_start. */
+void supervisor_save(const struct supervisor *supervisor, struct buffer *out);
+bool supervisor_restore(struct supervisor *supervisor, struct binary_reader *in);
+/* Makes the old workers stop accepting, and gives them the configuration in `bundle`. */
+void supervisor_retire_old_workers(struct supervisor *supervisor, struct text bundle);

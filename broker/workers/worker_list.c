@@ -9,6 +9,23 @@ bool worker_list_is_empty(const struct worker_list *workers)
     return true;
 }
 
+bool worker_list_has_unanswered_publishes(const struct worker_list *workers)
+{
+    for (size_t slot = 0; slot < workers->slot_count; slot++)
+        if (workers->in_slot[slot] && workers->in_slot[slot]->references > 1)
+            return true;
+    return false;
+}
+
+bool worker_list_has_room_for_upgrade(const struct worker_list *workers)
+{
+    size_t running = 0;
+    for (size_t slot = 0; slot < workers->slot_count; slot++)
+        running += workers->in_slot[slot] != NULL;
+    /* Going back to the previous program needs a further set of slots. */
+    return running + (size_t)2 * CONFIG_MAX_WORKERS <= MAX_WORKER_SLOTS;
+}
+
 struct worker_process *worker_list_connected(const struct worker_list *workers, size_t slot)
 {
     struct worker_process *worker = workers->in_slot[slot];

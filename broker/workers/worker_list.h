@@ -5,11 +5,14 @@
 #include "broker/workers/spawn.h"
 
 struct worker_list {
-    size_t slot_count;
-    struct worker_process *in_slot[CONFIG_MAX_WORKERS]; /* NULL while the slot is empty */
+    size_t slot_count;                                /* no later slot is used */
+    struct worker_process *in_slot[MAX_WORKER_SLOTS]; /* NULL while the slot is empty */
 };
 
 bool worker_list_is_empty(const struct worker_list *workers);
+bool worker_list_has_unanswered_publishes(const struct worker_list *workers);
+/* True if there are enough empty slots for a new master's workers, however many it wants. */
+bool worker_list_has_room_for_upgrade(const struct worker_list *workers);
 /* Returns the slot's worker if messages can be sent to it, and otherwise NULL. */
 struct worker_process *worker_list_connected(const struct worker_list *workers, size_t slot);
 

@@ -4,10 +4,11 @@
  * loop. */
 #pragma once
 
-#include "base/util/buffer.h"
+#include "base/util/binary_codec.h"
 
 #define CHANNEL_MAX_MESSAGE_BYTES (20u << 20)
 #define CHANNEL_MAX_QUEUE_BYTES (64u << 20)
+#define CHANNEL_MAX_DESCRIPTORS 4
 
 struct event_base;
 struct channel;
@@ -38,3 +39,22 @@ size_t channel_queued_bytes(const struct channel *channel);
 
 /* Stops or resumes reading, for back-pressure. Messages already read are still dispatched. */
 void channel_pause(struct channel *channel, bool paused);
+
+/* Sends descriptors with the next bytes, so they arrive no later than any message that is queued
+ * afterwards. They must stay open until then. A second call replaces those that are still unsent.
+ */
+void channel_send_descriptors(struct channel *channel, const int *fds, size_t count);
+/* Takes ownership of the descriptors that arrived last. Returns false unless there are `count`. */
+bool channel_take_descriptors(struct channel *channel, int *fds, size_t count);
+
+/* Keeps the message that is being handled for later. While many are kept, reading stops. */
+void channel_defer(struct channel *channel, uint8_t type, struct text body);
+/* Dispatches the deferred messages again, ahead of any others, and resumes reading. Do not call it
+ * from `message`. */
+void channel_resume_deferred(struct channel *channel);
+
+/* These carry a channel through exec, with the bytes that are queued or deferred in either
+ * direction; see base/os/handover.h. channel_restore returns NULL on failure. */
+void channel_save(struct channel *channel, struct buffer *out);
+struct channel *channel_restore(struct event_base *base, struct binary_reader *in,
+                                const struct channel_handlers *handlers, void *context);

@@ -1,4 +1,5 @@
-/* The messages between the master and a worker. Both run the same executable.
+/* The messages between the master and a worker. After an upgrade the two may be different builds,
+ * so a change here needs a new BROKER_ABI; see shm/abi.h.
  *
  * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START and
  * CONFIG, and a REVOKE for each revocation in force, followed by REVOCATIONS_SENT. The worker
@@ -28,6 +29,8 @@ enum message_type {
     MESSAGE_PUBLISHED, /* one for each PUBLISH, in any order */
     MESSAGE_REVOCATIONS_SENT, /* no body */
     MESSAGE_REPLY,            /* one or more for each COMMAND; see command_messages.h */
+    MESSAGE_ATTACH, /* no body, but descriptors: use the shared memory of an upgraded master */
+    MESSAGE_RETIRE, /* no body: stop accepting, and exit 0 when empty or after retire_timeout */
     /* To the master. */
     MESSAGE_READY, /* no body */
     MESSAGE_DONE,
@@ -35,6 +38,14 @@ enum message_type {
     MESSAGE_COMMAND,
     MESSAGE_SUSPECT,       /* a position from log_reader_take_suspect; not answered */
     MESSAGE_INDEX_DAMAGED, /* no body; not answered */
+};
+
+/* The descriptors that come with MESSAGE_ATTACH. */
+enum attach_descriptor {
+    ATTACH_LOG,
+    ATTACH_INDEX,
+    ATTACH_WORKER_LOAD,
+    ATTACH_DESCRIPTORS,
 };
 
 /* The worker inherits the descriptors across exec. This message tells it their numbers. */

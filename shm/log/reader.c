@@ -6,6 +6,7 @@
 #include "base/util/clock.h"
 #include "shm/log/segment_cache.h"
 #include "shm/log/shared_state.h"
+#include "shm/region.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -59,6 +60,12 @@ struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *err
 struct log_reader *log_reader_open_blocking(int log_fd, int history_fd, struct error *error)
 {
     return open_reader(log_fd, history_fd, true, error);
+}
+
+bool log_reader_reattach(struct log_reader *reader, int log_fd)
+{
+    /* Mapping over the old state keeps every pointer to it valid. */
+    return region_replace((void *)reader->shared, sizeof *reader->shared, log_fd);
 }
 
 void log_reader_close(struct log_reader *reader)
@@ -117,7 +124,8 @@ static enum block_result read_from_list(struct log_reader *reader, unsigned list
     if (locate(reader, list_index, position, &place) != position)
         return BLOCK_ABSENT;
     errno = EAGAIN;
-    return segment_file_equals(place.file, tried) ? BLOCK_DAMAGED : BLOCK_RETRY;
+    return segment_file_equals(place.file, tried) && !reader->shared->is_closed ? BLOCK_DAMAGED
+                                                                                : BLOCK_RETRY;
 }
 
 static enum block_result read_from_files(struct log_reader *reader, uint64_t position)

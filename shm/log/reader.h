@@ -28,6 +28,9 @@ struct log_reader;
 struct log_reader *log_reader_open(int log_fd, int history_fd, struct error *error);
 /* The same, for a thread that may wait for the disk. */
 struct log_reader *log_reader_open_blocking(int log_fd, int history_fd, struct error *error);
+/* Moves to the shared state of the master that has taken over in an upgrade. The reader keeps its
+ * position. Returns false, with errno set, on failure. */
+bool log_reader_reattach(struct log_reader *reader, int log_fd);
 void log_reader_close(struct log_reader *reader);
 
 /* The last committed position. Everything acknowledged is at or before it. */

@@ -45,6 +45,8 @@ struct log_shared {
     _Atomic uint64_t complete_ms; /* see log_writer_note_complete */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
+    /* The writer has closed. After an upgrade another one may be replacing the files named here. */
+    _Atomic bool is_closed;
 
     struct log_epoch epochs[LOG_EPOCHS]; /* a ring: index it modulo its size */
     /* The version picks the current one, and the writer fills the other. */

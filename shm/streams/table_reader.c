@@ -11,12 +11,20 @@
 
 struct stream_table *stream_table_create(void)
 {
-    struct stream_table *table = calloc(1, sizeof *table);
-    if (!table)
+    return stream_table_adopt(
+        region_create("sse-broker-streams", sizeof(struct stream_table_layout)));
+}
+
+struct stream_table *stream_table_adopt(int fd)
+{
+    if (fd < 0)
         return NULL;
-    table->fd = region_create("sse-broker-streams", sizeof *table->layout);
-    if (table->fd >= 0)
-        table->layout = region_map(table->fd, sizeof *table->layout, false);
+    struct stream_table *table = malloc(sizeof *table);
+    if (!table) {
+        close(fd);
+        return NULL;
+    }
+    *table = (struct stream_table){region_map(fd, sizeof *table->layout, false), fd};
     if (!table->layout) {
         stream_table_destroy(table);
         return NULL;

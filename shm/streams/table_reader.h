@@ -128,6 +128,8 @@ struct stream_table;
 /* The master creates the table. Returns NULL, with errno set, on failure. The descriptor is
  * close-on-exec. */
 struct stream_table *stream_table_create(void);
+/* Takes ownership of the descriptor of a table that an earlier master created. */
+struct stream_table *stream_table_adopt(int fd);
 int stream_table_descriptor(const struct stream_table *table);
 void stream_table_destroy(struct stream_table *table);
 

@@ -115,7 +115,7 @@ static bool view_was_good(struct index_reader *reader, enum index_result result)
             return false;
     if (result != INDEX_DAMAGED)
         return true;
-    if (reader->shared->view_version != reader->view_version)
+    if (reader->shared->view_version != reader->view_version || reader->shared->is_closed)
         return false;
     reader->found_damage = true;
     return true;

@@ -57,6 +57,8 @@ struct index_shared {
      * so a copy is good if the version is the same after it. */
     _Atomic uint64_t view_version;
     struct index_view views[2];
+    /* The writer has closed. After an upgrade another one may be merging these runs away. */
+    _Atomic bool is_closed;
     struct index_summary summary;
     struct memtable memtables[2]; /* by generation % 2 */
 };

@@ -42,6 +42,19 @@ struct topic_reader *topic_reader_open(int index_fd, int history_fd, bool may_bl
     return NULL;
 }
 
+bool topic_reader_reattach(struct topic_reader *reader, int index_fd, int history_fd,
+                           struct error *error)
+{
+    struct topic_reader *other = topic_reader_open(index_fd, history_fd, false, error);
+    if (!other)
+        return false;
+    struct topic_reader previous = *reader;
+    *reader = *other;
+    *other = previous;
+    topic_reader_close(other);
+    return true;
+}
+
 void topic_reader_close(struct topic_reader *reader)
 {
     if (reader && reader->mapping) {

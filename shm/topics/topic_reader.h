@@ -26,6 +26,10 @@ struct topic_reader *topic_reader_open(int index_fd, int history_fd, bool may_bl
 /* Reads through an index reader, which it borrows. Returns NULL if out of memory. */
 struct index_reader;
 struct topic_reader *topic_reader_over(struct index_reader *index);
+/* Moves a reader that may not block to the index of the master that has taken over in an upgrade.
+ */
+bool topic_reader_reattach(struct topic_reader *reader, int index_fd, int history_fd,
+                           struct error *error);
 void topic_reader_close(struct topic_reader *reader);
 
 /* Closes files that the master has removed. Other calls do so too; call this about once a second

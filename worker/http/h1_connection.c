@@ -223,9 +223,9 @@ static void begin_request(struct connection *connection, const struct h1_head *h
                           const struct handler *handler)
 {
     struct session *session = connection->session;
-    const struct h1_framing framing = {.is_http10 = head->is_http10,
-                                       .keep_alive =
-                                           head->keep_alive && !connection->worker->draining};
+    const struct h1_framing framing = {
+        .is_http10 = head->is_http10,
+        .keep_alive = head->keep_alive && !worker_is_closing_connections(connection->worker)};
     struct queued_response *queued = queue_response(connection, framing);
     if (queued)
         queued->exchange = exchange_new(connection, &head->request, handler, &exchange_ops, queued);

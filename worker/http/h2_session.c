@@ -108,7 +108,7 @@ static uint64_t idle_deadline_ms(const struct h2_session *session)
 static bool is_over(const struct h2_session *session)
 {
     return list_is_empty(&session->requests) &&
-           ((session->connection->worker->draining && had_request(session)) ||
+           ((worker_is_closing_connections(session->connection->worker) && had_request(session)) ||
             !nghttp2_session_want_read(session->library));
 }
 

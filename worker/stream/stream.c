@@ -52,6 +52,20 @@ static uint64_t max_age_deadline_ms(const struct worker *worker, const struct st
            age_ms * stream->age_jitter / (UINT64_C(10) * UINT8_MAX);
 }
 
+/* When a retiring worker ends the stream, so that its client moves to a new worker. A stream that
+ * opened after the moving began is left to the end: its client may be reconnecting over an HTTP/2
+ * connection that other streams keep open, and would be sent away again and again. */
+static uint64_t retirement_deadline_ms(const struct worker *worker, const struct stream *stream)
+{
+    if (worker->retiring_since_ms == 0)
+        return UINT64_MAX;
+    uint64_t end_ms = worker_retired_by_ms(worker), moving_ms = worker_moving_ms(worker);
+    if (stream_table_opened_ms(worker->stream_table, stream_index(worker, stream)) + moving_ms >=
+        end_ms)
+        return end_ms;
+    return end_ms - moving_ms * stream->age_jitter / UINT8_MAX;
+}
+
 /* How long the token has left by the wall clock. The stream must have a token. */
 static uint64_t token_left_ms(const struct worker *worker, const struct stream *stream)
 {
@@ -94,6 +108,7 @@ static uint64_t post_deadline(struct worker *worker, struct stream *stream, uint
     uint64_t due_ms = timeout_ms(worker, stream);
     if (stream_status(worker, stream).reason == REASON_NONE) {
         due_ms = min_u64(due_ms, max_age_deadline_ms(worker, stream));
+        due_ms = min_u64(due_ms, retirement_deadline_ms(worker, stream));
         if (stream->has_token)
             due_ms = min_u64(due_ms, now_ms + token_left_ms(worker, stream));
     }
@@ -179,6 +194,8 @@ static void on_deadline(struct timer *timer, void *context)
     stream_check_token(worker, stream);
     if (now_ms >= max_age_deadline_ms(worker, stream))
         stream_raise(worker, stream, ON_END, REASON_MAX_AGE);
+    if (now_ms >= retirement_deadline_ms(worker, stream))
+        stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
 
     if (now_ms >= timeout_ms(worker, stream) &&
         !stream_raise(worker, stream, ON_TIMEOUT, REASON_NONE)) {

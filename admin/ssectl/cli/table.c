@@ -64,6 +64,7 @@ const struct command command_additions[] = {
     {.name = "close", .run = run_close},
     {.name = "revoke", .run = run_revoke},
     {.name = "reload", .run = run_reload},
+    {.name = "upgrade", .run = run_upgrade},
     {0},
 };
 

@@ -1,4 +1,4 @@
-/* ssectl close, revoke and reload. Each sends one request and prints one line. */
+/* ssectl close, revoke, reload and upgrade. Each sends one request and prints one line. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -39,4 +39,20 @@ static enum status print_reloaded(struct canvas *canvas, const json_t *reply)
 enum status run_reload(const struct command_line *command_line)
 {
     return request_run(command_line, print_reloaded);
+}
+
+static enum status print_upgraded(struct canvas *canvas, const json_t *reply)
+{
+    if (reply_is_true(reply, "streams_kept"))
+        canvas_line(canvas, STYLE_PLAIN, "upgraded to %s", reply_string(reply, "version"));
+    else
+        canvas_line(canvas, STYLE_PLAIN,
+                    "restarting: %s cannot take over the open streams, so clients will resume",
+                    reply_string(reply, "version"));
+    return STATUS_DONE;
+}
+
+enum status run_upgrade(const struct command_line *command_line)
+{
+    return request_run(command_line, print_upgraded);
 }

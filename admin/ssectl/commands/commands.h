@@ -16,6 +16,7 @@ enum status run_topics(const struct command_line *command_line);
 enum status run_close(const struct command_line *command_line);
 enum status run_revoke(const struct command_line *command_line);
 enum status run_reload(const struct command_line *command_line);
+enum status run_upgrade(const struct command_line *command_line);
 enum status run_watch(const struct command_line *command_line);
 enum status run_top(const struct command_line *command_line);
 enum status run_tail(const struct command_line *command_line);

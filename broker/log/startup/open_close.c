@@ -137,6 +137,8 @@ void log_writer_close(struct log_writer *writer)
         if (fds[i] >= 0)
             close(fds[i]);
     log_reader_close(writer->reader);
+    if (writer->shared)
+        writer->shared->is_closed = true;
     log_shared_detach(writer->shared);
     buffer_free(&writer->batch);
     buffer_free(&writer->written);
