@@ -13,6 +13,7 @@
     X(reading, 1, 1, "0: read the response's head and nothing more")                          \
     X(first_topic, 0, 1000000, "the first topic's number")                                    \
     X(topics, 1, 10000000, "topics to take in turn")                                          \
+    X(nested, 0, 1, "1: publish to tN/x in place of tN, on the admin socket")                 \
     X(bytes, 128, 65536, "an event's size")                                                   \
     X(publishers, 1, 64, "connections to publish on")                                         \
     X(window, 1, 4096, "events in flight on each")                                            \

@@ -86,7 +86,8 @@ static void queue_event(struct publisher *publisher, uint64_t stamp_us)
 
     struct buffer *output = &publisher->link.output;
     if (uses_admin_socket(group)) {
-        buffer_printf(output, "{\"cmd\":\"publish\",\"topic\":\"t%" PRIu32 "\",\"data\":\"", topic);
+        buffer_printf(output, "{\"cmd\":\"publish\",\"topic\":\"t%" PRIu32 "%s\",\"data\":\"",
+                      topic, options->nested ? "/x" : "");
         payload_append(output, &payload, options->bytes);
         buffer_append_text(output, TEXT("\"}\n"));
     } else {
