@@ -73,6 +73,13 @@ def restart_rows(title: str, scenario: str, baseline: str | None = None) -> list
     ]
 
 
+def upgrade_rows(title: str, scenario: str) -> list[Row]:
+    return [
+        Row(f"{title}: longest pause in ten upgrades", scenario, "longest_pause_ms", under=100),
+        Row(f"{title}: one upgrade takes", scenario, "upgrade_ms"),
+    ]
+
+
 def hold_rows(title: str, scenario: str) -> list[Row]:
     return [
         Row(f"{title}: total memory", scenario, "total_mb"),
@@ -107,6 +114,8 @@ BROKER_ALONE = [
     Row("Compaction: live subscribers' p99 during it", "compaction", "p99_ms", under=20),
     *restart_rows("Default history", "restart"),
     *restart_rows("Ten times the history", "restart-10x", baseline="restart"),
+    *upgrade_rows("Default history, 10,000 streams", "upgrade"),
+    *upgrade_rows("Ten times the history, 10,000 streams", "upgrade-10x"),
     Row("A million topics: memory", "million-topics", "without_files_mib", under=64),
     Row("A million topics: the largest worker", "million-topics", "worker_mib", under=16),
     *full_history_rows("Full of tiny events", "full-tiny-events"),
