@@ -185,6 +185,7 @@ static bool take_over(struct master *master, struct error *error)
     struct completion command = NO_COMPLETION;
     if (!master_handover_restore(master, &command, error))
         return false;
+    publisher_note_upgrade(master->publisher);
     master->phase = PHASE_SERVING;
     master->notifier.is_serving = true;
     admin_start(master->admin);

@@ -1,4 +1,5 @@
-/* The steps of an upgrade. While requests are held, a timer checks whether the step is over. */
+/* The steps of an upgrade. While a step waits for other work, a timer checks whether that is done.
+ */
 #include "broker/master_upgrade.h"
 
 #include "admin/admin.h"
@@ -6,6 +7,7 @@
 #include "broker/master_handover.h"
 #include "broker/master_shutdown.h"
 #include "broker/process/config_reload.h"
+#include "broker/topics/topic_table.h"
 #include "broker/workers/supervisor.h"
 
 #include <fcntl.h>
@@ -16,6 +18,7 @@
 /* How long the requests that are under way have to finish, in each of the two steps. Workers give
  * up on a held publish after limits.request_timeout, which is 10 s by default. */
 #define FINISH_TIMEOUT_MS 3000
+#define SAVE_TIMEOUT_MS 30000
 #define WORKERS_TIMEOUT_MS 30000
 
 static void close_if_open(int *fd)
@@ -59,12 +62,16 @@ static void finish(struct master *master, const struct error *error)
     upgrade->inherited.failure.code = ERROR_NONE;
 }
 
-static void begin_finishing(struct master *master, enum upgrade_step step, enum admin_hold hold)
+static void begin_step(struct master *master, enum upgrade_step step)
 {
     struct upgrade *upgrade = &master->upgrade;
     upgrade->step = step;
-    upgrade->deadline_ms = clock_monotonic_ms() + FINISH_TIMEOUT_MS;
-    hold_requests(master, hold);
+    upgrade->deadline_ms =
+        clock_monotonic_ms() + (step == UPGRADE_SAVING ? SAVE_TIMEOUT_MS : FINISH_TIMEOUT_MS);
+    if (step == UPGRADE_SAVING)
+        topic_table_begin_save(publisher_topics(master->publisher));
+    else
+        hold_requests(master, step == UPGRADE_FINISHING_COMMANDS ? HOLD_COMMANDS : HOLD_EVERYTHING);
     event_active(upgrade->timer, EV_TIMEOUT, 0);
 }
 
@@ -84,11 +91,13 @@ static void go_back(struct master *master, const char *cause)
     upgrade->next_fd = inherited->previous_fd;
     upgrade->is_going_back = true;
     inherited->previous_fd = -1;
-    begin_finishing(master, UPGRADE_FINISHING_COMMANDS, HOLD_COMMANDS);
+    begin_step(master, UPGRADE_FINISHING_COMMANDS);
 }
 
 static bool has_finished_step(const struct master *master)
 {
+    if (master->upgrade.step == UPGRADE_SAVING)
+        return !topic_table_is_saving(publisher_topics(master->publisher));
     if (!admin_is_idle(master->admin) || !config_reload_is_idle(master->reload))
         return false;
     return master->upgrade.step == UPGRADE_FINISHING_COMMANDS ||
@@ -98,6 +107,8 @@ static bool has_finished_step(const struct master *master)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
+    static const struct error unsaved = {ERROR_UNAVAILABLE,
+                                         "history.dir is taking long to sync; try again later"};
     static const struct error busy = {
         ERROR_UNAVAILABLE, "a command or a publish is taking long to finish; try again later"};
     struct master *master = context;
@@ -107,9 +118,9 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     } else if (!has_finished_step(master)) {
         if (clock_monotonic_ms() >= upgrade->deadline_ms ||
             !loop_set_timer(upgrade->timer, STEP_MS))
-            finish(master, &busy);
-    } else if (upgrade->step == UPGRADE_FINISHING_COMMANDS) {
-        begin_finishing(master, UPGRADE_FINISHING_PUBLISHES, HOLD_EVERYTHING);
+            finish(master, upgrade->step == UPGRADE_SAVING ? &unsaved : &busy);
+    } else if (upgrade->step != UPGRADE_FINISHING_PUBLISHES) {
+        begin_step(master, upgrade->step + 1);
     } else {
         upgrade->step = UPGRADE_EXECUTING;
         event_base_loopbreak(master->base);
@@ -135,7 +146,7 @@ static void on_tried(void *context, const struct trial_result *result)
     if (result->error.code)
         finish(master, &result->error);
     else if (result->is_compatible)
-        begin_finishing(master, UPGRADE_FINISHING_COMMANDS, HOLD_COMMANDS);
+        begin_step(master, UPGRADE_SAVING);
     else
         restart(master, result->version);
 }

@@ -16,6 +16,7 @@ struct master;
 enum upgrade_step {
     UPGRADE_IDLE,
     UPGRADE_TRYING,              /* the new program is checking the configuration */
+    UPGRADE_SAVING,              /* the history is synced now, so that closing it later is quick */
     UPGRADE_FINISHING_COMMANDS,  /* admin commands are held, but publishing goes on */
     UPGRADE_FINISHING_PUBLISHES, /* publishes are held too */
     UPGRADE_EXECUTING,           /* the loop is ending, and the hand-over comes next */

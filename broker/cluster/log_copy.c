@@ -142,10 +142,12 @@ static void apply_control_entry(struct cluster *cluster, const struct stream_ent
         node_id != cluster->node_id)
         close_handler_call(cluster->close_streams,
                            (struct close_request){.revocation = &revocation}, NO_COMPLETION);
-    /* A close from before this node started was not meant for its streams. */
+    /* A close from before this node started was not meant for its streams. An upgrade keeps the
+     * streams, so it must not miss a close. */
     if (text_equals(entry->kind, TEXT("close")) &&
         cluster_decode_close(entry->body, &node_id, &filter) && node_id != cluster->node_id &&
-        cluster->first_seen_id.epoch != 0 && event_id_is_before(cluster->first_seen_id, entry->id))
+        (cluster->has_older_streams || (cluster->first_seen_id.epoch != 0 &&
+                                        event_id_is_before(cluster->first_seen_id, entry->id))))
         close_handler_call(cluster->close_streams, (struct close_request){.filter = &filter},
                            NO_COMPLETION);
 }

@@ -164,6 +164,11 @@ struct cluster *cluster_new(struct event_base *base, const struct config *config
     return NULL;
 }
 
+void cluster_note_upgrade(struct cluster *cluster)
+{
+    cluster->has_older_streams = true;
+}
+
 void cluster_configure(struct cluster *cluster, const struct config *config)
 {
     cluster->erase_within_ms = config->history.erase_within_ms;

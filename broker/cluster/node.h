@@ -23,6 +23,8 @@ struct cluster *cluster_new(struct event_base *base, const struct config *config
                             struct event *batch_done, struct error *error);
 /* Takes the `history` settings of a reloaded config. */
 void cluster_configure(struct cluster *cluster, const struct config *config);
+/* Call this after an upgrade, so that closes which were sent during it reach the old workers. */
+void cluster_note_upgrade(struct cluster *cluster);
 /* Calls every pending completion, and commits what was appended to the log. */
 void cluster_free(struct cluster *cluster);
 

@@ -122,6 +122,7 @@ struct cluster {
 
     struct event_id redis_last_id; /* the Redis stream's last id, from the latest reply */
     struct event_id first_seen_id; /* the same, from the first reply */
+    bool has_older_streams;        /* an upgrade has kept streams from before that reply */
     /* For measuring lag: `lag_target` was the last id in Redis at `lag_target_ms`. When the log
      * reaches that id, that time becomes `complete_ms`. */
     struct event_id lag_target;

@@ -186,6 +186,12 @@ void publisher_configure(struct publisher *publisher, const struct config *confi
         cluster_configure(publisher->cluster, config);
 }
 
+void publisher_note_upgrade(struct publisher *publisher)
+{
+    if (publisher->cluster)
+        cluster_note_upgrade(publisher->cluster);
+}
+
 void publisher_close(struct publisher *publisher)
 {
     cluster_free(publisher->cluster);

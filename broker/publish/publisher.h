@@ -23,6 +23,8 @@ struct publisher *publisher_open(struct event_base *base, const struct config *c
                                  struct callback log_changed, struct callback congestion_over,
                                  struct close_handler close_streams, struct error *error);
 void publisher_configure(struct publisher *publisher, const struct config *config);
+/* Call this before the loop runs if an upgrade has kept streams from before publisher_open. */
+void publisher_note_upgrade(struct publisher *publisher);
 /* Commits and syncs the log, calls every pending completion, and frees the publisher. */
 void publisher_close(struct publisher *publisher);
 

@@ -145,6 +145,17 @@ int topic_table_save(struct topic_table *table)
     return 0;
 }
 
+void topic_table_begin_save(struct topic_table *table)
+{
+    table->is_point_wanted = true;
+    table_wake(table);
+}
+
+bool topic_table_is_saving(const struct topic_table *table)
+{
+    return table->is_point_wanted || table->point;
+}
+
 bool topic_table_is_saved(const struct topic_table *table)
 {
     return table->is_saved;

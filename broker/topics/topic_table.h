@@ -42,6 +42,9 @@ void topic_table_close(struct topic_table *table);
 
 /* True once the index is on disk, with all that it took over from history format 1. */
 bool topic_table_is_saved(const struct topic_table *table);
+/* Saves the index in the background. topic_table_is_saving is true until that has ended. */
+void topic_table_begin_save(struct topic_table *table);
+bool topic_table_is_saving(const struct topic_table *table);
 /* A reader has found damage, so the index is rebuilt from the log. */
 void topic_table_report_damage(struct topic_table *table);
 

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import ssl
+import time
 
 import pytest
 
@@ -241,3 +242,15 @@ def test_a_node_of_a_cluster_upgrades_while_both_nodes_publish(cluster):
     wait_healthy(node)
     other.admin.call("revoke", subject="u")
     assert subscribers[0].until("broker.bye").json() == {"reason": "revoked"}
+
+
+def test_a_close_that_another_node_sends_during_the_upgrade_is_obeyed(cluster):
+    node, other = cluster.nodes(2, cluster.redis().url)
+    subscribers = [node.subscribe(f"t/{number}") for number in range(100)]
+    node.admin.send({"cmd": "upgrade"})
+    for number in range(100):
+        other.admin.call("close", topic=f"t/{number}")
+        time.sleep(0.002)  # This spreads the closes over the upgrade.
+    assert node.admin.receive()["ok"]
+    for subscriber in subscribers:
+        assert subscriber.until("broker.bye").json() == {"reason": "closed_by_admin"}
