@@ -81,10 +81,18 @@ void hiding_encode(const struct hiding *hiding, struct buffer *out)
     binary_put_text(out, TEXT_ABSENT);
 }
 
+static bool are_selectors(struct text selectors)
+{
+    for (struct text selector; text_split(&selectors, '\n', &selector);)
+        if (selector_error(selector))
+            return false;
+    return true;
+}
+
 bool hiding_decode(struct topic_table *table, struct binary_reader *reader)
 {
     for (struct text selectors; (selectors = binary_get_text(reader)).length > 0;)
-        if (!add_job(table, binary_get_u64(reader), selectors))
+        if (!are_selectors(selectors) || !add_job(table, binary_get_u64(reader), selectors))
             return false;
     return true;
 }

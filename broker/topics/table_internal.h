@@ -166,7 +166,7 @@ enum log_eviction table_apply_eviction(struct topic_table *table, const struct r
 void hiding_init(struct hiding *hiding);
 void hiding_clear(struct hiding *hiding);
 void hiding_encode(const struct hiding *hiding, struct buffer *out);
-/* False if out of memory. */
+/* False if the jobs are malformed, or memory runs out. */
 bool hiding_decode(struct topic_table *table, struct binary_reader *reader);
 
 void hiding_apply_deletion(struct topic_table *table, const struct record *record);

@@ -5,21 +5,10 @@
 #include "base/util/clock.h"
 #include "broker/log/compaction/compaction.h"
 #include "broker/log/point.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/sample_folder.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#define MAX_FILES 24
 #define SAMPLE_RECORDS 24
 
-struct sample_file {
-    char name[256]; /* empty for the point */
-    struct buffer content;
-};
-
-static char path[] = "/dev/shm/sse-broker-fuzz-XXXXXX";
 static const struct text selector = {"kept", 4};
 static const struct config_class class = {
     .topics = {&selector, 1}, .max_bytes = 8192, .max_age_ms = 3600000, .keep = KEEP_ALL};
@@ -28,8 +17,6 @@ static const struct config config = {.history = {.dir = path,
                                                  .max_age_ms = 3600000,
                                                  .classes = &class,
                                                  .class_count = 1}};
-static struct sample_file sample[MAX_FILES];
-static size_t file_count = 1;
 static uint32_t secret;
 
 static void append(struct log_writer *writer, uint8_t kind, const char *topic)
@@ -52,29 +39,6 @@ static void compact(struct log_writer *writer, uint64_t suspect)
         }
         compaction_free(compaction);
     }
-}
-
-/* Removes the folder's files. With `keep`, they become the sample. */
-static void empty_folder(bool keep)
-{
-    DIR *folder = opendir(path);
-    require(folder);
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (keep && entry->d_type == DT_REG) {
-            require(file_count < MAX_FILES);
-            memcpy(sample[file_count].name, entry->d_name, strlen(entry->d_name));
-            require(log_file_read(dirfd(folder), entry->d_name, &sample[file_count++].content) ==
-                    0);
-        }
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    }
-    closedir(folder);
-}
-
-static void remove_folder(void)
-{
-    empty_folder(false);
-    rmdir(path);
 }
 
 static void make_sample(void)
