@@ -102,10 +102,11 @@ static void add_bucket(struct hash_table *table)
     rehash_bucket(table, added & (table->mask >> 1));
 }
 
-/* Merges up to `most` buckets, while the table has more than four buckets for each node. */
-static void shrink_if_sparse(struct hash_table *table, size_t most)
+/* Merges a few buckets, while the table has more than four buckets for each node. */
+static void shrink_if_sparse(struct hash_table *table)
 {
-    for (; most > 0 && table->bucket_count > max_u64(table->count * 4, LEAST_BUCKETS); most--) {
+    for (int most = 8; most > 0 && table->bucket_count > max_u64(table->count * 4, LEAST_BUCKETS);
+         most--) {
         rehash_bucket(table, --table->bucket_count);
         if (table->bucket_count == (table->mask >> 1) + 1)
             table->mask >>= 1;
@@ -151,24 +152,7 @@ void hash_table_remove(struct hash_table *table, struct hash_node *node)
         link = &(*link)->next;
     *link = node->next;
     table->count--;
-    shrink_if_sparse(table, 8);
-}
-
-void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *, void *context),
-                       void *context)
-{
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct hash_node **link = &table->buckets[i]; *link;) {
-            struct hash_node *next = (*link)->next;
-            if (keep(*link, context)) {
-                link = &(*link)->next;
-            } else {
-                *link = next;
-                table->count--;
-            }
-        }
-    }
-    shrink_if_sparse(table, table->bucket_count);
+    shrink_if_sparse(table);
 }
 
 void hash_table_free(struct hash_table *table, void (*release)(struct hash_node *))

@@ -46,10 +46,5 @@ static inline struct hash_node *hash_table_find(const struct hash_table *table, 
 bool hash_table_insert(struct hash_table *table, struct hash_node *node, uint64_t hash);
 void hash_table_remove(struct hash_table *table, struct hash_node *node);
 
-/* Calls `keep` for each node, and removes the node if that returns false. `keep` may free a node
- * for which it returns false. */
-void hash_table_filter(struct hash_table *table, bool (*keep)(struct hash_node *, void *context),
-                       void *context);
-
 /* Calls `release` for each node, unless `release` is NULL, and leaves the table empty. */
 void hash_table_free(struct hash_table *table, void (*release)(struct hash_node *));

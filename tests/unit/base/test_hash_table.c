@@ -118,14 +118,6 @@ static void insert_or_remove(struct model *model, bool insert)
     assert_true(model->table.bucket_count + 8 >= buckets_before);
 }
 
-static bool keep_one_in_eight(struct hash_node *node, void *seed)
-{
-    struct item *item = container_of(node, struct item, node);
-    assert_true(item->present);
-    item->present = random_below(seed, 8) == 0;
-    return item->present;
-}
-
 /* Makes random changes, three in four of them towards `count`, until the table has that size. */
 static void resize_randomly(struct model *model, size_t count)
 {
@@ -149,9 +141,7 @@ static void random_changes_agree_with_a_model_and_move_few_buckets(void **unused
     }
     for (int round = 0; round < 4; round++) {
         resize_randomly(&model, ITEMS);
-        hash_table_filter(&model.table, keep_one_in_eight, &model.seed);
-        check_against_model(&model);
-        assert_true(model.table.bucket_count <= model.table.count * 4);
+        resize_randomly(&model, ITEMS / 8);
         resize_randomly(&model, ITEMS / 2 + random_below(&model.seed, ITEMS / 2));
         resize_randomly(&model, 0);
         assert_true(model.table.capacity <= 64);
