@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/model/publication.h"
+#include "base/model/readiness.h"
 #include "base/model/status.h"
 #include "base/os/completion.h"
 #include "shm/ipc/messages.h"
@@ -28,6 +29,7 @@ struct master_api {
                   struct completion completion);
     void (*revoke)(void *context, struct text subject, uint64_t for_ms,
                    struct completion completion);
+    void (*backup)(void *context, struct text dir, struct completion completion);
     void (*reload)(void *context, struct completion completion);
     /* The outcome's `id` is the new version, and its `count` is 1 if the streams were kept. */
     void (*upgrade)(void *context, struct completion completion);
@@ -40,6 +42,7 @@ struct master_api {
     /* For replying to a worker. NULL if that worker has gone. Do not keep the pointer. */
     struct channel *(*worker_channel)(void *context, uint64_t serial);
 
+    enum readiness (*readiness)(void *context);
     void (*history_status)(void *context, struct history_status *out);
     /* The master keeps the descriptors. Returns false once it has closed its history. */
     bool (*history_descriptors)(void *context, struct history_descriptors *out);

@@ -3,6 +3,7 @@
  * and 2 for bad usage. */
 #include "base/config/default_paths.h"
 #include "base/config/warnings.h"
+#include "broker/backup/verify.h"
 #include "broker/master.h"
 #include "broker/process/allocation_watch.h"
 #include "broker/process/config_validate.h"
@@ -21,7 +22,9 @@
 _Static_assert(sizeof(void *) == 8, "sse-broker needs a 64-bit system");
 
 #define EXIT_USAGE 2
-#define USAGE "usage: sse-broker [--config FILE] [--set KEY=VALUE]... [--check | --print-config]\n"
+#define USAGE                                                                             \
+    "usage: sse-broker [--config FILE] [--set KEY=VALUE]... [--check | --print-config]\n" \
+    "       sse-broker --verify DIR\n"
 
 static const char help[] = USAGE
     "\n"
@@ -32,16 +35,17 @@ static const char help[] = USAGE
     "      --set KEY=VALUE  override a key, as in --set history.max_bytes=1GiB\n"
     "      --check          check the configuration, its certificates and its keys, and exit\n"
     "      --print-config   print the effective configuration, with secrets hidden, and exit\n"
+    "      --verify DIR     check a history folder or a backup without changing it, and exit\n"
     "  -V, --version        print the version and exit\n"
     "  -h, --help           print this text and exit\n"
     "\n"
     "SIGTERM and SIGINT end every stream in good order, then exit. SIGHUP reloads.\n"
     "SIGUSR2 upgrades to the program now at this one's path, and keeps the streams.\n"
-    "Exit status: 0 done, 1 bad configuration or could not start, 2 bad usage.\n"
+    "Exit status: 0 done, 1 bad configuration, damage or could not start, 2 bad usage.\n"
     "See also ssectl --help and broker.json(5).\n";
 
 struct options {
-    const char *config_path;
+    const char *config_path, *verify_dir;
     struct buffer overrides; /* see struct config_input */
     char **arguments;
     bool check, try_upgrade, print_config, version, help;
@@ -86,6 +90,8 @@ static bool parse_options(char **arguments, struct options *options, struct erro
         } else if (take_value(&arguments, "-c", &value) ||
                    take_value(&arguments, "--config", &value))
             options->config_path = value;
+        else if (take_value(&arguments, "--verify", &value))
+            options->verify_dir = value;
         else if (strcmp(*arguments, "--check") == 0)
             options->check = true;
         else if (strcmp(*arguments, TRIAL_FLAG) == 0)
@@ -102,6 +108,8 @@ static bool parse_options(char **arguments, struct options *options, struct erro
     }
     if (options->config_path && !*options->config_path)
         return error_set(error, ERROR_BAD_REQUEST, "--config needs a file");
+    if (options->verify_dir && !*options->verify_dir)
+        return error_set(error, ERROR_BAD_REQUEST, "--verify needs a folder");
     return true;
 }
 
@@ -170,6 +178,8 @@ static int run(const struct options *options)
         return print(help);
     if (options->version)
         return print("sse-broker " SSE_BROKER_VERSION "\n");
+    if (options->verify_dir)
+        return verify_history(options->verify_dir) ? EXIT_SUCCESS : EXIT_FAILURE;
     struct config_input input = {options->config_path ? options->config_path
                                                       : default_config_path(),
                                  buffer_text(&options->overrides)};

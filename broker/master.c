@@ -12,6 +12,7 @@
 #include "base/util/random.h"
 #include "broker/master_callbacks.h"
 #include "broker/master_handover.h"
+#include "broker/master_readiness.h"
 #include "broker/master_shutdown.h"
 #include "broker/outgoing/outgoing.h"
 #include "broker/process/config_reload.h"
@@ -54,6 +55,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
     master_heartbeat_post(master->spawn_arguments.worker_load, now_ms);
+    master_update_readiness(master);
     check_clock(master);
     degradation_tick();
     supervisor_check_progress(master->supervisor, master->tick_interval_ms,
@@ -86,6 +88,8 @@ static void on_signal(evutil_socket_t fd, short what, void *context)
             reap_children(master);
         else if (signal.ssi_signo == SIGUSR2)
             upgrade_request(master, NO_COMPLETION);
+        else if (signal.ssi_signo == SIGTERM)
+            shutdown_begin_after_delay(master);
         else if (signal.ssi_signo != SIGHUP)
             shutdown_begin(master);
         else if (master->phase <= PHASE_SERVING)

@@ -19,6 +19,7 @@ enum master_phase {
 
 struct master {
     enum master_phase phase;
+    bool is_stop_delayed; /* SIGTERM has arrived, and liveness.stop_delay has begun */
     int exit_status;
     struct config *config;
     struct listeners listeners;

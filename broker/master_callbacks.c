@@ -4,6 +4,7 @@
 #include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
+#include "broker/master_readiness.h"
 #include "broker/master_shutdown.h"
 #include "broker/outgoing/outgoing.h"
 #include "broker/process/config_reload.h"
@@ -27,6 +28,7 @@ static bool refuse_after(const struct master *master, enum master_phase last_pha
 static void start_serving(struct master *master)
 {
     master->phase = PHASE_SERVING;
+    master_update_readiness(master);
     admin_start(master->admin);
     listeners_log(&master->listeners, master->config);
     logging_info("sse-broker " SSE_BROKER_VERSION " is ready, with %zu worker%s",
@@ -200,12 +202,24 @@ static void api_upgrade(void *context, struct completion completion)
     upgrade_request(context, completion);
 }
 
+static void api_backup(void *context, struct text dir, struct completion completion)
+{
+    struct master *master = context;
+    if (!refuse_after(master, PHASE_SERVING, completion))
+        publisher_backup(master->publisher, dir, completion);
+}
+
 static void api_repair(void *context, uint64_t serial, struct stream_handle handle)
 {
     struct master *master = context;
     worker_commands_end_streams(master->commands, serial,
                                 &(struct stream_filter){.by_handle = true, .handle = handle},
                                 REASON_LEAKED, NO_COMPLETION);
+}
+
+static enum readiness api_readiness(void *context)
+{
+    return master_readiness(context);
 }
 
 static void api_history_status(void *context, struct history_status *out)
@@ -265,9 +279,11 @@ struct master_api master_api_for_admin(struct master *master)
         .revoke = api_revoke,
         .reload = api_reload,
         .upgrade = api_upgrade,
+        .backup = api_backup,
         .repair = api_repair,
         .revocations = api_revocations,
         .worker_channel = api_worker_channel,
+        .readiness = api_readiness,
         .history_status = api_history_status,
         .history_descriptors = api_history_descriptors,
         .check_position = api_check_position,

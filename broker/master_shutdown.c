@@ -4,6 +4,7 @@
 #include "admin/admin.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
+#include "broker/master_readiness.h"
 #include "broker/publish/publisher.h"
 #include "broker/workers/supervisor.h"
 
@@ -51,6 +52,8 @@ static void on_step(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct master *master = context;
+    if (master->phase < PHASE_DRAINING) /* liveness.stop_delay is over */
+        shutdown_begin(master);
     advance(master, clock_monotonic_ms());
     if (master->phase == PHASE_STOPPED)
         event_base_loopbreak(master->base);
@@ -73,6 +76,7 @@ void shutdown_begin_restart(struct master *master)
 {
     master->phase = PHASE_DRAINING;
     master->drain_deadline_ms = clock_monotonic_ms() + allowed_ms(master);
+    master_update_readiness(master);
     logging_info("draining");
     admin_drain(master->admin, false);
     supervisor_drain(master->supervisor);
@@ -87,6 +91,21 @@ void shutdown_begin(struct master *master)
     shutdown_begin_restart(master);
     systemd_notify_stopping(&master->notifier, allowed_ms(master) + CLOSE_ALLOWANCE_MS);
     listeners_close_public(&master->listeners);
+}
+
+void shutdown_begin_after_delay(struct master *master)
+{
+    uint64_t delay_ms = master->config->liveness.stop_delay_ms;
+    if (delay_ms == 0 || master->phase != PHASE_SERVING || master->is_stop_delayed ||
+        !loop_set_timer(master->shutdown_timer, delay_ms)) {
+        shutdown_begin(master);
+        return;
+    }
+    upgrade_cancel(master);
+    master->is_stop_delayed = true;
+    master_update_readiness(master);
+    logging_info("no longer ready; draining in %.1f s", (double)delay_ms / 1000);
+    systemd_notify_stopping(&master->notifier, delay_ms + CLOSE_ALLOWANCE_MS);
 }
 
 void shutdown_abort(struct master *master, const char *cause)

@@ -14,6 +14,8 @@ void shutdown_begin(struct master *master);
 /* The same for an upgrade that cannot keep the streams. The listeners stay open, and systemd is not
  * told that the service is stopping. */
 void shutdown_begin_restart(struct master *master);
+/* Calls shutdown_begin after liveness.stop_delay, or at once if that delay has already begun. */
+void shutdown_begin_after_delay(struct master *master);
 
 /* Logs `cause`, ends the loop at once, and makes the exit status 1. */
 void shutdown_abort(struct master *master, const char *cause);

@@ -171,7 +171,8 @@ void upgrade_request(struct master *master, struct completion completion)
     static const struct error under_way = {
         ERROR_UNAVAILABLE, "the broker is starting, stopping or upgrading; try again shortly"};
     struct upgrade *upgrade = &master->upgrade;
-    if (master->phase != PHASE_SERVING || upgrade->step != UPGRADE_IDLE) {
+    if (master->phase != PHASE_SERVING || master->is_stop_delayed ||
+        upgrade->step != UPGRADE_IDLE) {
         logging_warning("upgrade refused: %s", under_way.message);
         completion_fail(completion, &under_way);
         return;

@@ -12,3 +12,13 @@ uint64_t master_heartbeat_read(const struct worker_load *load)
 {
     return load->layout->master_heartbeat_ms;
 }
+
+void master_readiness_post(struct worker_load *load, enum readiness readiness)
+{
+    load->layout->readiness = readiness;
+}
+
+enum readiness master_readiness_read(const struct worker_load *load)
+{
+    return load->layout->readiness;
+}

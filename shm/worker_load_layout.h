@@ -30,6 +30,7 @@ struct worker_slot {
 /* The start of the shared memory. It takes PAGE_BYTES, and the workers' slots follow it. */
 struct worker_load_layout {
     _Atomic uint64_t master_heartbeat_ms;
+    _Atomic uint32_t readiness;
     struct hash_key key;
 };
 

@@ -91,6 +91,15 @@ static bool execute_revoke(struct admin *admin, struct admin_request *request, s
     return true;
 }
 
+static bool execute_backup(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    struct text dir = TEXT_ABSENT;
+    if (!admin_request_text(request, FIELD_DIR, &dir))
+        return false;
+    admin->master.backup(admin->master.context, dir, reply_completion(reply, REPLY_BYTES));
+    return true;
+}
+
 static bool execute_reload(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     (void)request;
@@ -131,7 +140,7 @@ static const struct implementation {
     {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},
     {"ended", .create_job = list_ended},       {"close", .execute = execute_close},
     {"revoke", .execute = execute_revoke},     {"reload", .execute = execute_reload},
-    {"upgrade", .execute = execute_upgrade},
+    {"upgrade", .execute = execute_upgrade},   {"backup", .execute = execute_backup},
 };
 
 static void on_job_finished(void *owner, struct job *job)

@@ -157,8 +157,9 @@ static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcom
         buffer_append_json(out, outcome->id);
         buffer_printf(out, ",\"streams_kept\":%s", outcome->count ? "true" : "false");
     } else if (shape != REPLY_PLAIN) {
-        buffer_append_text(out,
-                           shape == REPLY_CLOSED ? TEXT(",\"closed\":") : TEXT(",\"deleted\":"));
+        static const char *const counts[] = {
+            [REPLY_CLOSED] = "closed", [REPLY_DELETED] = "deleted", [REPLY_BYTES] = "bytes"};
+        buffer_printf(out, ",\"%s\":", counts[shape]);
         buffer_append_decimal(out, outcome->count);
     }
     end_line(reply, out);

@@ -15,6 +15,7 @@ enum reply_shape {
     REPLY_CLOSED,
     REPLY_DELETED,
     REPLY_UPGRADED,
+    REPLY_BYTES,
 };
 
 struct reply_queue {

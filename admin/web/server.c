@@ -16,6 +16,7 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_CONNECTIONS CLIENT_LIMIT_HTTP
@@ -30,12 +31,25 @@
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define JSON "application/json"
 
-/* A resource has either fixed content or a command. The one with neither is the metrics. */
+static const char *probe_health(const struct admin *admin)
+{
+    return admin->is_draining ? readiness_problem(READINESS_STOPPING) : NULL;
+}
+
+static const char *probe_readiness(const struct admin *admin)
+{
+    return readiness_problem(admin->master.readiness(admin->master.context));
+}
+
+/* A resource has fixed content, a command or a probe. The one with none is the metrics. */
 static const struct resource {
     const char *path, *type;
     const char *content; /* the response body */
     const char *command; /* an admin request, whose reply is the response body */
+    const char *(*probe)(const struct admin *admin); /* returns what is wrong, or NULL */
 } resources[] = {
+    {"/healthz", JSON, .probe = probe_health},
+    {"/readyz", JSON, .probe = probe_readiness},
     {"/metrics", .type = "text/plain; version=0.0.4; charset=utf-8"},
     {"/", "text/html; charset=utf-8", .content = asset_html},
     {"/status.css", "text/css; charset=utf-8", .content = asset_css},
@@ -102,6 +116,16 @@ static void respond(struct evhttp_request *request, int status, const char *type
 static void respond_error(struct evhttp_request *request, int status, const char *message)
 {
     respond(request, status, PLAIN_TEXT, text_from(message));
+}
+
+static void respond_to_probe(struct evhttp_request *request, const char *problem)
+{
+    char body[256] = "{\"ok\":true}\n";
+    if (problem)
+        (void)snprintf(body, sizeof body,
+                       "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"%s\"}}\n",
+                       problem);
+    respond(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, JSON, text_from(body));
 }
 
 static void pending_request_free(struct pending_request *pending)
@@ -194,8 +218,8 @@ static void on_request(struct evhttp_request *request, void *context)
     const struct resource *resource =
         find_resource(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
     const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
-    /* Prometheus on another machine uses a host name. That is safe to allow for the metrics,
-     * because they contain no topic or subject. */
+    /* Prometheus on another machine uses a host name. That is safe to allow for the metrics and the
+     * probes, because they contain no topic or subject. */
     bool takes_any_host =
         !server->is_loopback && resource && !resource->content && !resource->command;
     if (host && !takes_any_host && !is_own_host(server, host)) {
@@ -207,6 +231,8 @@ static void on_request(struct evhttp_request *request, void *context)
     } else if (!resource) {
         respond_error(request, HTTP_NOTFOUND,
                       "Not found. The status page is /, the metrics /metrics.\n");
+    } else if (resource->probe) {
+        respond_to_probe(request, resource->probe(server->admin));
     } else if (resource->content) {
         respond(request, HTTP_OK, resource->type, text_from(resource->content));
     } else {

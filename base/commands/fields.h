@@ -18,6 +18,7 @@
     X(ID, "id")                     \
     X(STATE, "state")               \
     X(SUBJECT, "subject")           \
+    X(DIR, "dir")                   \
     X(REASON, "reason")             \
     X(PREFIX, "prefix")             \
     X(SORT, "sort")                 \

@@ -40,6 +40,11 @@ const struct reply_field upgrade_reply[] = {
     {0},
 };
 
+const struct reply_field backup_reply[] = {
+    MEMBER("bytes", COUNT, "The size of the backup."),
+    {0},
+};
+
 const struct reply_field closed_reply[] = {
     MEMBER("closed", COUNT, "How many streams were ended on this node."),
     WARNINGS,

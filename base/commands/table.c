@@ -182,6 +182,16 @@ const struct command_spec command_specs[] = {
      .reply = closed_reply, .access = AS_ADMIN,
      .operand_count = 1, .example = "ssectl revoke user-42 --for 7d"},
 
+    {.name = "backup",
+     .summary = "Copy the history into a folder, while publishing goes on",
+     .description = "The copy has every event that was acknowledged before the command, and opens "
+        "as a history.dir. The reply comes when it is complete and synced to disk.",
+     .fields = {
+        FIELD(DIR, TEXT, "DIR", "A new or empty folder on the broker's machine, which the broker "
+              "may write to. Except in ssectl, the path must be absolute.", REQUIRED)},
+     .reply = backup_reply,
+     .operand_count = 1, .example = "ssectl backup /var/lib/sse-broker/backups/monday"},
+
     {.name = "reload",
      .summary = "Make the broker read its configuration again",
      .description = "No stream is dropped. If the file is bad, or a change needs a restart, "

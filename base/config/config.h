@@ -102,8 +102,10 @@ struct config {
         uint64_t heartbeat_ms, peer_timeout_ms, stuck_after_ms, stall_timeout_ms;
         uint64_t worker_timeout_ms, audit_interval_ms, drain_timeout_ms;
         uint64_t retire_timeout_ms;
+        uint64_t stop_delay_ms; /* 0 means none */
     } liveness;
 
+    const char *base_path; /* NULL or empty for none; otherwise it has no final slash */
     uint64_t retry_ms;
     uint64_t max_stream_age_ms; /* 0 means no limit */
 

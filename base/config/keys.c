@@ -79,6 +79,9 @@ static const struct key_spec liveness_keys[] = {
      RANGE("1ms", "365d"),
      .help = "How long the old workers keep their streams after an upgrade. The streams that are "
              "left reconnect to the new workers, spread over the last tenth of this time."},
+    {KEY("stop_delay", DURATION, liveness.stop_delay_ms), RANGE("0s", "1h"), .example = QUOTED("5s"),
+     .help = "After SIGTERM, serve for this long with `/readyz` at 503, and only then end the "
+             "streams. This gives a load balancer time to stop sending clients."},
     {0},
 };
 
@@ -297,6 +300,10 @@ const struct key_spec config_keys[] = {
      RANGE("1", DIGITS_OF(CONFIG_MAX_WORKERS)),
      .help = "The number of processes that serve subscribers. `\"auto\"` is one for each core "
              "that the broker's affinity and CPU quota allow."},
+    {KEY("base_path", STRING, base_path), .check = config_check_base_path,
+     .example = QUOTED("/realtime"),
+     .help = "A prefix for every route on the listeners: with `/realtime`, clients subscribe at "
+             "`/realtime/events`."},
     {TIMEOUT("retry", retry_ms, "2s"),
      .help = "How long clients are told to wait before they reconnect."},
     {KEY("max_stream_age", DURATION, max_stream_age_ms), RANGE("1ms", "365d"),

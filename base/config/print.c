@@ -27,7 +27,7 @@ static json_t *take_string(struct buffer *buffer)
 /* Doubles the dollar sign of each "${", so that loading does not take it for a variable. */
 static json_t *print_text(const char *string)
 {
-    if (!string)
+    if (!string || !string[0])
         return json_null();
     struct buffer out = {0};
     for (const char *at = string; *at; at++)

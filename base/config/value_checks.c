@@ -119,3 +119,15 @@ const char *config_check_origin(char *value)
         (void)snprintf(suffix, strlen(suffix) + 1, ":%u", (unsigned)port);
     return NULL;
 }
+
+const char *config_check_base_path(char *value)
+{
+    size_t length = strlen(value);
+    if (value[0] != '/')
+        return "must start with a slash, as in \"/realtime\"";
+    if (strspn(value, LETTERS_AND_DIGITS "/-._~") != length || strstr(value, "//"))
+        return "may hold only letters, digits, \"-\", \".\", \"_\", \"~\" and single slashes";
+    if (value[length - 1] == '/')
+        value[length - 1] = '\0';
+    return NULL;
+}

@@ -12,5 +12,8 @@ const char *config_check_http_url(char *value);
 const char *config_check_secure_url(char *value);
 const char *config_check_redis_url(char *value);
 
+/* Also removes a final slash. */
+const char *config_check_base_path(char *value);
+
 /* Also rewrites the origin as browsers send it: lower case, no default port, no final slash. */
 const char *config_check_origin(char *value);

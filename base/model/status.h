@@ -10,6 +10,7 @@ struct history_status {
     bool is_sync_overdue; /* the periodic fsync is late; publishing still works */
     struct {
         bool enabled, connected;
+        bool has_backlog;    /* it lacks events or revocations that Redis had when it connected */
         uint64_t lag_events; /* events in Redis that are not yet in this node's log */
         uint64_t lag_ms;     /* time since this node last knew that it had every event */
         uint64_t reconnects;

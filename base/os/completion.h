@@ -8,7 +8,7 @@
 struct outcome {
     const struct error *error; /* NULL on success */
     struct text id;            /* the event id, for a publish or a finish */
-    uint64_t count;            /* the number of streams closed */
+    uint64_t count;            /* streams closed, topics deleted or bytes written */
 };
 
 struct completion {

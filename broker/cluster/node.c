@@ -270,6 +270,12 @@ void cluster_expire(struct cluster *cluster, struct text topic, enum topic_timer
         cluster_submit(cluster, &expiry, NO_COMPLETION);
 }
 
+static bool has_backlog(const struct cluster *cluster)
+{
+    return cluster->first_seen_id.epoch == 0 ||
+           !cluster_has_logged(cluster, cluster->first_seen_id) || !cluster->revocations.has_loaded;
+}
+
 static const char *current_error(const struct cluster *cluster)
 {
     if (redis_client_error(cluster->redis))
@@ -278,8 +284,7 @@ static const char *current_error(const struct cluster *cluster)
         return cluster->sender.refusal.message;
     if (cluster->reader.refusal.code != ERROR_NONE)
         return cluster->reader.refusal.message;
-    if (cluster->first_seen_id.epoch == 0 || !cluster_has_logged(cluster, cluster->first_seen_id) ||
-        !cluster->revocations.has_loaded)
+    if (has_backlog(cluster))
         return "this node is still catching up with Redis";
     return NULL;
 }
@@ -291,6 +296,7 @@ void cluster_status(const struct cluster *cluster, struct history_status *out)
     bool lags = event_id_is_before(logged, redis_last_id);
     out->redis.enabled = true;
     out->redis.connected = cluster->is_up;
+    out->redis.has_backlog = has_backlog(cluster);
     out->redis.reconnects = cluster->connect_count > 0 ? cluster->connect_count - 1 : 0;
     if (lags)
         out->redis.lag_events = logged.epoch == redis_last_id.epoch

@@ -311,7 +311,8 @@ void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *n
         buffer_append_text(&writer->files_to_delete, buffer_text(&writer->retired_files));
         buffer_clear(&writer->retired_files);
     }
-    if (writer->files_to_delete.length == 0 && !writer->files_to_delete.failed)
+    if (writer->holds_files ||
+        (writer->files_to_delete.length == 0 && !writer->files_to_delete.failed))
         return;
     buffer_append_text(names, buffer_text(&writer->files_to_delete));
     buffer_clear(&writer->files_to_delete);

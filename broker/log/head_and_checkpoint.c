@@ -17,6 +17,7 @@
 enum {
     HEAD_CLOSED = 1,
     HEAD_ALWAYS_SYNCED = 2,
+    HEAD_BACKUP = 4,
 };
 
 static void put_epoch(struct buffer *out, struct log_epoch epoch)
@@ -75,19 +76,17 @@ static void get_list(struct binary_reader *reader, uint32_t version, size_t inde
     out->lists[index] = state;
 }
 
-static void encode_head(struct log_writer *writer, uint64_t committed,
-                        const uint64_t lasts[LOG_SEGMENT_LISTS], bool closed)
+static void encode_head(const struct log_writer *writer, uint64_t committed,
+                        const uint64_t lasts[LOG_SEGMENT_LISTS], uint8_t flags, struct buffer *out)
 {
     const struct log_shared *shared = writer->shared;
-    struct buffer *out = &writer->head;
     uint64_t epochs = shared->epoch_count;
     uint8_t count = count_lists_in_use(writer);
 
     buffer_clear(out);
     log_file_append_header(out, writer->secret);
     binary_put_u8(out, count);
-    binary_put_u8(out,
-                  (closed ? HEAD_CLOSED : 0) | (writer->always_synced ? HEAD_ALWAYS_SYNCED : 0));
+    binary_put_u8(out, flags);
     buffer_append(out, writer->boot_id, BOOT_ID_BYTES);
     binary_put_u64(out, shared->origin);
     binary_put_u64(out, committed);
@@ -100,6 +99,16 @@ static void encode_head(struct log_writer *writer, uint64_t committed,
             put_list(out, list, i, lasts ? lasts[i] : list->state.last);
     }
     log_file_append_crc(out);
+}
+
+static uint8_t run_flags(const struct log_writer *writer, bool closed)
+{
+    return (closed ? HEAD_CLOSED : 0) | (writer->always_synced ? HEAD_ALWAYS_SYNCED : 0);
+}
+
+void log_head_encode_for_backup(const struct log_writer *writer, struct buffer *out)
+{
+    encode_head(writer, writer->shared->committed, NULL, HEAD_BACKUP, out);
 }
 
 /* This is a single write within one page, so a crash of the process cannot leave it half done.
@@ -120,13 +129,13 @@ static int write_head_file(struct log_writer *writer)
 int log_head_write(struct log_writer *writer, uint64_t committed,
                    const uint64_t lasts[LOG_SEGMENT_LISTS])
 {
-    encode_head(writer, committed, lasts, false);
+    encode_head(writer, committed, lasts, run_flags(writer, false), &writer->head);
     return write_head_file(writer);
 }
 
 int log_head_sync(struct log_writer *writer, bool closed)
 {
-    encode_head(writer, writer->shared->committed, NULL, closed);
+    encode_head(writer, writer->shared->committed, NULL, run_flags(writer, closed), &writer->head);
     int errnum = write_head_file(writer);
     if (!errnum &&
         (DISK_CALL(fdatasync(writer->head_fd)) < 0 || DISK_CALL(fsync(writer->folder)) < 0))
@@ -145,6 +154,7 @@ static bool decode_head(struct text content, struct log_head *out)
     struct text boot_id = binary_get_bytes(&reader, BOOT_ID_BYTES);
     out->closed = flags & HEAD_CLOSED;
     out->always_synced = flags & HEAD_ALWAYS_SYNCED;
+    out->is_backup = flags & HEAD_BACKUP;
     out->origin = binary_get_u64(&reader);
     out->committed = binary_get_u64(&reader);
     out->epoch = get_epoch(&reader);

@@ -5,6 +5,7 @@
  * - eviction.c evicts old records and removes segments.
  * - head_and_checkpoint.c reads and writes those two files.
  * - point.c saves and loads the state that spares a start from reading the segments.
+ * - snapshot.c captures the state for a backup.
  * - startup/ opens the folder and recovers from it.
  * - compaction/ rewrites segments. */
 #pragma once
@@ -21,7 +22,7 @@
 struct log_head {
     bool is_present; /* and intact; otherwise the rest is zero */
     char boot_id[BOOT_ID_BYTES];
-    bool closed, always_synced;
+    bool closed, always_synced, is_backup;
     uint64_t origin, committed, format2_from, erased_through;
     struct log_epoch epoch; /* the last one */
     uint64_t evicted_through[LOG_SEGMENT_LISTS];
@@ -50,6 +51,7 @@ struct log_writer {
     struct buffer retired_files, files_to_delete;
     uint64_t points_begun, last_point_finished, last_point_saved; /* points are numbered from 1 */
     bool is_compacting, is_compaction_paused;
+    bool holds_files; /* a backup is opening the files, so none may be removed */
     struct callback point_finished;
     uint64_t erased_through; /* the deletions up to this position have had their data erased */
     size_t last_compacted_list;
@@ -102,6 +104,8 @@ void log_checkpoint_read(struct log_writer *writer);
  * or is NULL if nothing is being committed. */
 int log_head_write(struct log_writer *writer, uint64_t committed,
                    const uint64_t lasts[LOG_SEGMENT_LISTS]);
+/* Appends a head after which recovery reports that later events may be missing. */
+void log_head_encode_for_backup(const struct log_writer *writer, struct buffer *out);
 /* Writes the head as things stand, and syncs it. Blocks. */
 int log_head_sync(struct log_writer *writer, bool closed);
 /* The runs of ids and the lost ranges, which both the checkpoint and a point hold. Decoding adds

@@ -8,6 +8,7 @@
 #include "base/os/logging.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
+#include "broker/backup/backup.h"
 #include "broker/cluster/node.h"
 #include "broker/publish/deletion_counts.h"
 #include "broker/publish/local_sequencer.h"
@@ -39,6 +40,7 @@ struct publisher {
     struct revoker revoker;
     struct group_commit *group_commit;
     struct cluster *cluster; /* NULL on a single node */
+    struct backup *backup;   /* NULL unless one is running */
 
     struct buffer scratch;
     uint64_t events_at_start;
@@ -194,6 +196,7 @@ void publisher_note_upgrade(struct publisher *publisher)
 
 void publisher_close(struct publisher *publisher)
 {
+    backup_cancel(publisher->backup);
     cluster_free(publisher->cluster);
     publisher->cluster = NULL;
     do {
@@ -301,6 +304,12 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
         cluster_close_streams(publisher->cluster, filter, completion);
     else
         completion_succeed(completion, (struct event_id){0});
+}
+
+void publisher_backup(struct publisher *publisher, struct text dir, struct completion completion)
+{
+    backup_start(&publisher->backup, event_get_base(publisher->batch_done), publisher->writer, dir,
+                 completion);
 }
 
 void publisher_status(struct publisher *publisher, struct history_status *out)

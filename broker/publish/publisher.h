@@ -55,5 +55,8 @@ struct revocations *publisher_revocations(struct publisher *publisher);
 void publisher_relay_close(struct publisher *publisher, const struct stream_filter *filter,
                            struct completion completion);
 
+/* Copies the history into a new folder. See backup_start. */
+void publisher_backup(struct publisher *publisher, struct text dir, struct completion completion);
+
 void publisher_status(struct publisher *publisher, struct history_status *out);
 struct topic_table *publisher_topics(const struct publisher *publisher);

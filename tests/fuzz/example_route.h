@@ -31,8 +31,9 @@ static inline void example_route_check(struct events_check check, struct example
     const struct cors_grant cors = cors_grant_for(example_config(), check.request->origin);
     check.cors = &cors;
     example_route_free(out);
-    out->handler = router_routes.find(example_config(), check.request);
-    out->accepted = out->handler == &health_handler;
+    struct request routed = *check.request;
+    out->handler = router_routes.find(example_config(), &routed);
+    out->accepted = out->handler == &health_handler || out->handler == &readiness_handler;
     if (out->handler == &events_subscribe_handler)
         out->accepted =
             events_check_subscribe(&check, &out->query, &out->subscriber, &out->response);

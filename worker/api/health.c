@@ -1,12 +1,20 @@
-/* GET /healthz: 200 if this worker can serve subscribers and publishers, and otherwise 503. */
+/* The two probes, which answer 200 or 503. GET /healthz says whether this worker can serve
+ * subscribers and publishers. GET /readyz also says whether the node should get new clients. */
+#include "shm/master_heartbeat.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
 
-static bool match(const struct config *config, struct text path)
+static bool match_health(const struct config *config, struct text path)
 {
     (void)config;
     return text_equals(path, TEXT("/healthz"));
+}
+
+static bool match_readiness(const struct config *config, struct text path)
+{
+    (void)config;
+    return text_equals(path, TEXT("/readyz"));
 }
 
 static bool check_health(struct worker *worker, struct error *error)
@@ -21,11 +29,18 @@ static bool check_health(struct worker *worker, struct error *error)
     return true;
 }
 
-static void on_head(struct exchange *exchange, const struct request *request)
+static bool check_readiness(struct worker *worker, struct error *error)
 {
-    (void)request;
+    const char *problem = readiness_problem(master_readiness_read(worker->worker_load));
+    return problem ? error_set(error, ERROR_UNAVAILABLE, "%s", problem)
+                   : check_health(worker, error);
+}
+
+static void answer(struct exchange *exchange,
+                   bool (*check)(struct worker *worker, struct error *error))
+{
     struct error error;
-    if (!check_health(exchange->worker, &error)) {
+    if (!check(exchange->worker, &error)) {
         exchange_respond_error(exchange, &error);
         return;
     }
@@ -36,4 +51,19 @@ static void on_head(struct exchange *exchange, const struct request *request)
     exchange_respond(exchange, &response);
 }
 
-const struct handler health_handler = {.match = match, .methods = "GET, HEAD", .head = on_head};
+static void on_health(struct exchange *exchange, const struct request *request)
+{
+    (void)request;
+    answer(exchange, check_health);
+}
+
+static void on_readiness(struct exchange *exchange, const struct request *request)
+{
+    (void)request;
+    answer(exchange, check_readiness);
+}
+
+const struct handler health_handler = {
+    .match = match_health, .methods = "GET, HEAD", .head = on_health};
+const struct handler readiness_handler = {
+    .match = match_readiness, .methods = "GET, HEAD", .head = on_readiness};

@@ -10,10 +10,8 @@
 
 /* The first handler that matches both the path and the method gets the request. */
 static const struct handler *const handlers[] = {
-    &events_subscribe_handler,
-    &events_publish_handler,
-    &commands_handler,
-    &health_handler,
+    &events_subscribe_handler, &events_publish_handler, &commands_handler,
+    &health_handler,           &readiness_handler,
 };
 
 static bool serves_method(const struct handler *handler, struct text method)
@@ -51,6 +49,10 @@ void router_answer_unrouted(const struct config *config, const struct request *r
         error_set(&error, ERROR_UNAVAILABLE, "out of memory");
     } else if (!request->path.bytes) {
         error_set(&error, ERROR_BAD_REQUEST, "the target is neither a path nor a URL");
+    } else if (methods.length == 0 && text_from(config->base_path).length > 0) {
+        error_set(&error, ERROR_NOT_FOUND,
+                  "no such path; every route is under %s, as in %s/events?topic=NAME",
+                  config->base_path, config->base_path);
     } else if (methods.length == 0) {
         error_set(&error, ERROR_NOT_FOUND,
                   "no such path; there are /events?topic=NAME, /api/COMMAND and /healthz");
@@ -74,10 +76,20 @@ static void on_unrouted_head(struct exchange *exchange, const struct request *re
     buffer_free(&allowed);
 }
 
-static const struct handler *find_handler(const struct config *config,
-                                          const struct request *request)
+/* A path outside base_path becomes empty, which no route matches. */
+static struct text without_base_path(const struct config *config, struct text path)
+{
+    struct text base = text_from(config->base_path);
+    if (base.length == 0 || !path.bytes)
+        return path;
+    struct text rest = text_starts_with(path, base) ? text_skip(path, base.length) : TEXT("");
+    return text_starts_with(rest, TEXT("/")) ? rest : TEXT("");
+}
+
+static const struct handler *find_handler(const struct config *config, struct request *request)
 {
     static const struct handler unrouted = {.head = on_unrouted_head};
+    request->path = without_base_path(config, request->path);
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
         if (handlers[i]->match(config, request->path) &&
             serves_method(handlers[i], request->method))

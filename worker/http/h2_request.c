@@ -172,8 +172,7 @@ static bool read_head(const struct h2_session *session, struct request *head,
            request_add_header(head, TEXT("cookie"), buffer_text(&session->cookies), error);
 }
 
-static void begin_exchange(struct h2_request *request, const struct request *head,
-                           bool expects_continue)
+static void begin_exchange(struct h2_request *request, struct request *head, bool expects_continue)
 {
     const struct worker *worker = h2_request_worker(request);
     request->exchange =

@@ -43,8 +43,9 @@ struct handler {
 
 /* How the HTTP layer reaches the routes, which it does not know by name. See api/router.h. */
 struct routes {
-    /* The handler for a request. It is never NULL: a handler also refuses unknown paths. */
-    const struct handler *(*find)(const struct config *config, const struct request *request);
+    /* The handler for a request. It is never NULL: a handler also refuses unknown paths. It
+     * removes base_path from the request's path, so call it only once for a request. */
+    const struct handler *(*find)(const struct config *config, struct request *request);
     /* True while so many answers are outstanding that pipelined requests should not be read. */
     bool (*is_congested)(const struct worker *worker);
 };

@@ -42,6 +42,7 @@ const struct command command_additions[] = {
         "any other reason, no more lines are sent.",
      .parameters = {
         FLAG("lines", "Publish each line of standard input, empty or not, as one event.")}},
+    {.name = "backup", .run = run_backup, .notes = "The default --timeout is 24h."},
     {.name = "finish", .run = run_finish},
     {.name = "history", .run = run_history, .parameters = {ALL_PAGES},
      .notes = "A gap is reported on standard error."},

@@ -3,6 +3,8 @@
 
 #include "base/os/folder.h"
 #include "base/util/random.h"
+#include "broker/log/snapshot.h"
+#include "broker/log/startup/inspect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,6 +48,10 @@ static bool lock_folder(struct log_writer *writer, struct error *error)
 static bool read_folder(struct log_writer *writer, struct error *error)
 {
     static const char *const names[] = {LOG_HEAD_FILE, LOG_CHECKPOINT_FILE, LOG_STATE_FILE};
+    if (faccessat(writer->folder, LOG_INCOMPLETE_FILE, F_OK, 0) == 0)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "history.dir: %s is a backup that was not finished; use another one",
+                         writer->config->history.dir);
     struct log_header header;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!log_file_check_version(writer->folder, writer->config->history.dir, names[i], &header,
@@ -84,7 +90,15 @@ static bool make_shared(struct log_writer *writer, struct error *error)
     return writer->reader != NULL;
 }
 
-struct log_writer *log_writer_open(const struct config *config, struct error *error)
+static bool open_folder_to_read(struct log_writer *writer, struct error *error)
+{
+    writer->folder = open(writer->config->history.dir, FOLDER_FLAGS);
+    return writer->folder >= 0 || fail(writer, "open", error);
+}
+
+static struct log_writer *
+create(const struct config *config,
+       bool (*open_folder)(struct log_writer *writer, struct error *error), struct error *error)
 {
     struct log_writer *writer = calloc(1, sizeof *writer);
     if (!writer) {
@@ -96,10 +110,20 @@ struct log_writer *log_writer_open(const struct config *config, struct error *er
     writer->shared_fd = writer->folder = writer->lock = writer->head_fd = -1;
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++)
         writer->lists[i].fd = writer->lists[i].scan.fd = -1;
-    if (lock_folder(writer, error) && make_shared(writer, error) && read_folder(writer, error))
+    if (open_folder(writer, error) && make_shared(writer, error) && read_folder(writer, error))
         return writer;
     log_writer_close(writer);
     return NULL;
+}
+
+struct log_writer *log_writer_open(const struct config *config, struct error *error)
+{
+    return create(config, lock_folder, error);
+}
+
+struct log_writer *log_writer_open_read_only(const struct config *config, struct error *error)
+{
+    return create(config, open_folder_to_read, error);
 }
 
 int log_writer_finish(struct log_writer *writer)

@@ -183,7 +183,7 @@ static void prepare(struct recovery *recovery)
     struct log_shared *shared = writer->shared;
     const struct log_head *head = recovery->head;
     recovery->head_is_exact =
-        head->is_present &&
+        head->is_present && !head->is_backup &&
         (head->closed || memcmp(head->boot_id, writer->boot_id, BOOT_ID_BYTES) == 0);
     recovery->end = max_u64(max_u64(head->committed, shared->committed), writer->resumed_at);
     shared->committed = writer->resumed_at;
@@ -200,13 +200,17 @@ static void prepare(struct recovery *recovery)
     buffer_clear(&writer->files_to_delete);
 }
 
-/* After a power cut, acknowledged events may be missing from the end of the log. One lost position
- * represents them all. It gets an id in the new epoch, which none of those events had. */
+/* After a power cut, or in a backup, acknowledged events may be missing from the end of the log.
+ * One lost position represents them all. It gets an id in the new epoch, which none of those events
+ * had. */
 static void mark_tail_uncertain(struct recovery *recovery)
 {
     struct log_writer *writer = recovery->writer;
-    logging_warning("history: the log was not closed, and its last events may not have reached the "
-                    "disk; subscribers that resume get a gap");
+    logging_warning(
+        "history: %s; subscribers that resume get a gap",
+        recovery->head->is_backup
+            ? "this is a backup, which lacks any later events"
+            : "the log was not closed, and its last events may not have reached the disk");
     uint64_t position = ++recovery->end;
     log_add_lost_range(writer, position, position);
     log_shared_assign_id(writer->shared, position, (struct event_id){writer->epoch, position});

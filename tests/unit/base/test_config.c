@@ -144,6 +144,8 @@ static void a_bad_value_is_refused_with_its_key_and_advice(void **state)
     static const char *const cases[][2] = {
         {"{'liveness':{'heartbeat':15}}",
          "liveness.heartbeat: 15 has no unit; write \"15s\" or \"15ms\""},
+        {"{'base_path':'sse'}", "base_path: \"sse\" must start with a slash"},
+        {"{'base_path':'/a?b'}", "may hold only letters"},
         {"{'retry':'15'}", "retry: 15 has no unit"},
         {"{'retry':'2 weeks'}", "retry: \"2 weeks\" is not a duration"},
         {"{'retry':'0s'}", "retry: \"0s\" is out of range; it must be from \"1ms\""},
