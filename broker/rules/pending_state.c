@@ -164,12 +164,13 @@ bool pending_state_has_usage(const struct pending_state *state)
     return state->tenants.count > 0;
 }
 
-/* Finds or adds the change for `name`, and makes it the newest. Without a table, it always adds
- * one. Returns NULL if out of memory. */
+/* Finds or adds the change for `name`, and makes it the newest. A usage has no table, and is always
+ * added. Returns NULL if out of memory. */
 static struct change *store(struct pending_state *state, struct hash_table *table,
                             enum change_kind kind, struct text name, uint64_t position)
 {
-    struct change *change = table ? find(state, table, name) : NULL;
+    bool is_named = kind != CHANGE_USAGE;
+    struct change *change = is_named ? find(state, table, name) : NULL;
     if (change) {
         list_remove(&change->link);
     } else {
@@ -178,8 +179,8 @@ static struct change *store(struct pending_state *state, struct hash_table *tabl
             *change = (struct change){.kind = kind, .name_length = name.length};
             text_copy(change->name, name);
         }
-        if (!change || (table && !hash_table_insert(table, &change->node,
-                                                    hash_text(&state->hash_key, name)))) {
+        if (!change || (is_named && !hash_table_insert(table, &change->node,
+                                                       hash_text(&state->hash_key, name)))) {
             free(change);
             state->unstored = position;
             return NULL;

@@ -275,6 +275,7 @@ static bool evict_entry(struct topic_table *table, struct topic *topic, uint64_t
     if (!pass_entry(table, topic, position, budget))
         return false;
     row->trimmed = trimmed;
+    row->tenant_eviction = ++table->summary->tenant_evictions;
     row_note_evicted(row, position);
     return true;
 }

@@ -73,7 +73,7 @@ bool topic_load(struct topic_table *table, struct text name, struct topic *out)
 
 /* What a topic's change means for each wildcard above it. */
 struct wildcard_change {
-    uint64_t evicted, trimmed, erased;
+    uint64_t evicted, trimmed, erased, tenant_eviction;
     int topics;
 };
 
@@ -90,6 +90,7 @@ static void change_wildcards(struct topic_table *table, struct text selector,
         row.evicted = max_u64(row.evicted, change.evicted);
         row.trimmed = max_u64(row.trimmed, change.trimmed);
         row.erased = max_u64(row.erased, change.erased);
+        row.tenant_eviction = max_u64(row.tenant_eviction, change.tenant_eviction);
         if (change.topics > 0 || row.topics > 0)
             row.topics += (uint64_t)change.topics;
         store_row(table, &key, &row);
@@ -126,9 +127,11 @@ void topic_store(struct topic_table *table, struct topic *topic)
         .evicted = if_raised(row->evicted, stored->evicted),
         .trimmed = if_raised(row->trimmed, stored->trimmed),
         .erased = if_raised(row->erased, stored->erased),
+        .tenant_eviction = if_raised(row->tenant_eviction, stored->tenant_eviction),
         .topics = topic_row_in_use(row) - topic_row_in_use(stored),
     };
-    if (change.evicted || change.trimmed || change.erased || change.topics)
+    if (change.evicted || change.trimmed || change.erased || change.tenant_eviction ||
+        change.topics)
         change_wildcards(table, topic->key.text, change);
     store_row(table, &topic->key, row);
     topic->stored = *row;

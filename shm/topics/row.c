@@ -34,7 +34,8 @@
     POSITION(deleted)                \
     POSITION(first_readable)         \
     POSITION(released)               \
-    POSITION(forgotten)
+    POSITION(forgotten)              \
+    NUMBER(tenant_eviction)
 
 _Static_assert((sizeof(struct topic_row) / 8 + 1) * VARINT_MAX_BYTES <= TOPIC_ROW_MAX_BYTES,
                "any row can be encoded");

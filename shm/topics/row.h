@@ -23,6 +23,9 @@ struct topic_row {
     uint64_t evicted; /* the last entry that was evicted while it was readable */
     uint64_t trimmed; /* the last event that max_events hid */
     uint64_t erased;  /* the last entry that a deletion hid */
+    /* The summary's tenant_evictions after its last eviction for a tenant. Those are not in order
+     * of position, so `evicted` does not show that another has happened. */
+    uint64_t tenant_eviction;
 
     /* Topics and wildcards. */
     uint64_t deleted;  /* the last record that deleted exactly this topic or wildcard */

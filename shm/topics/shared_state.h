@@ -49,6 +49,7 @@ struct index_summary {
     /* No readable entry is at or before these positions: in any list, and in each list. */
     _Atomic uint64_t all_gone_through;
     _Atomic uint64_t gone_through[POSTING_LISTS];
+    _Atomic uint64_t tenant_evictions; /* how many entries were ever evicted for a tenant */
 };
 
 struct index_shared {

@@ -79,6 +79,11 @@ uint64_t topic_reader_last_deletion(const struct topic_reader *reader)
     return reader->summary->deleted;
 }
 
+uint64_t topic_reader_tenant_evictions(const struct topic_reader *reader)
+{
+    return reader->summary->tenant_evictions;
+}
+
 bool topic_reader_take_damage(struct topic_reader *reader)
 {
     return index_reader_take_damage(reader->index);

@@ -73,6 +73,9 @@ uint64_t topic_reader_dropped_through(const struct topic_reader *reader);
 /* The position of the last deletion of anything, or 0. */
 uint64_t topic_reader_last_deletion(const struct topic_reader *reader);
 
+/* A number that grows whenever an entry is evicted for a tenant; see struct topic_row. */
+uint64_t topic_reader_tenant_evictions(const struct topic_reader *reader);
+
 /* True, once, if a call has given INDEX_DAMAGED. */
 bool topic_reader_take_damage(struct topic_reader *reader);
 

@@ -161,6 +161,25 @@ static bool was_evicted_since_gap(const struct batch_builder *builder, unsigned 
            log_reader_evicted_through(builder->log_tail->log, list) >= position;
 }
 
+/* Call this for a missing entry that the last gap covers. It notes an uncertain gap if a selected
+ * topic has had an eviction for its tenant since. */
+static enum step check_tenant_evictions(struct batch_builder *builder)
+{
+    const struct gap_state *gap = &builder->subscription->catch_up->gap;
+    if (gap->is_pending || gap->written_at == 0 ||
+        topic_reader_tenant_evictions(builder->log_tail->topics) == gap->tenant_evictions_then)
+        return STEP_DONE;
+    for (size_t i = 0; i < builder->selection.count; i++) {
+        struct topic_row row;
+        enum step step = batch_read_row(builder, builder->selection.selectors[i], &row);
+        if (step != STEP_DONE)
+            return step;
+        if (row.tenant_eviction > gap->tenant_evictions_then)
+            return gap_note(builder, GAP_MAYBE_EVICTED, 0);
+    }
+    return STEP_DONE;
+}
+
 enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint64_t last)
 {
     const struct subscription *subscription = builder->subscription;
@@ -174,7 +193,7 @@ enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint6
                                   max_u64(first, min_u64(gap->evicted_then[list] + 1, last))))
             return gap_note(builder, GAP_MAYBE_EVICTED, skip_ahead_if_overtaken(builder));
     }
-    return STEP_DONE;
+    return check_tenant_evictions(builder);
 }
 
 enum step gap_check_uncertain(struct batch_builder *builder)
@@ -191,7 +210,7 @@ enum step gap_note_evicted(struct batch_builder *builder, const struct log_entry
     const struct catch_up *catch_up = builder->subscription->catch_up;
     if (catch_up && entry->position <= catch_up->gap.covered &&
         !was_evicted_since_gap(builder, entry->record->list_index, entry->position))
-        return STEP_DONE;
+        return check_tenant_evictions(builder);
     return gap_note(builder, GAP_EVICTED, 0);
 }
 
@@ -229,6 +248,7 @@ static void note_eviction_progress(struct batch_builder *builder)
     struct gap_state *gap = &builder->subscription->catch_up->gap;
     for (unsigned list = 0; list < LOG_SEGMENT_LISTS; list++)
         gap->evicted_then[list] = log_reader_evicted_through(builder->log_tail->log, list);
+    gap->tenant_evictions_then = topic_reader_tenant_evictions(builder->log_tail->topics);
 }
 
 void gap_ignore_losses(struct batch_builder *builder, uint64_t through)

@@ -99,6 +99,7 @@ struct gap_state {
     /* When the last gap was written: the committed position, and each list's evicted_through. */
     uint64_t written_at;
     uint64_t evicted_then[LOG_SEGMENT_LISTS];
+    uint64_t tenant_evictions_then;
 
     /* For skipping ahead of eviction. */
     uint64_t skipped_through;

@@ -4,12 +4,13 @@ import random
 
 import pytest
 
-from support import wait_until
+from support import Subscriber, wait_until
 from support.api import code_of
 from support.cluster import FORMAT_2, refusal
-from support.delivery import SMALL_HISTORY
+from support.delivery import SMALL_HISTORY, received_so_far, summarize
 from support.history import segments
 from support.tenants import KILOBYTE, attempt, counted, events, replayed, stored, tenants
+from support.upgrades import upgrade
 
 BUDGET = 64 << 10
 BUDGETED = tenants(max_bytes="64KiB")
@@ -21,7 +22,7 @@ def fill(broker, tenant, count, topics=3, start=0):
 
 
 def numbers(received):
-    return [item if item == "gap" else int(item.split()[0]) for item in received]
+    return ["gap" if item.startswith("gap") else int(item.split()[0]) for item in received]
 
 
 def assert_full(broker, tenant, budget=BUDGET):
@@ -135,17 +136,23 @@ def test_a_reload_applies_new_tenants_and_budgets_to_stored_events(broker):
     assert_full(broker.start(), "a")
 
 
-@pytest.mark.parametrize("interruption", ["restart", "kill", "lost index"])
+@pytest.mark.parametrize("interruption", ["restart", "kill", "lost index", "upgrade"])
 @pytest.mark.config(BUDGETED)
 def test_budgets_and_gaps_survive(broker, interruption):
     fill(broker, "a", 100)
     broker.restart()
     fill(broker, "a", 30, start=100)
     before = replayed(broker, "org/a/*")
-    broker.stop() if interruption == "restart" else broker.kill()
-    if interruption == "lost index":
-        (broker.history_dir / "index").unlink()
-    assert replayed(broker.start(), "org/a/*") == before
+    if interruption == "upgrade":
+        upgrade(broker)
+    elif interruption == "restart":
+        broker.restart()
+    else:
+        broker.kill()
+        if interruption == "lost index":
+            (broker.history_dir / "index").unlink()
+        broker.start()
+    assert replayed(broker, "org/a/*") == before
     fill(broker, "a", 30, start=130)
     assert_full(broker, "a")
     assert broker.stats()["history"]["bytes"] == stored(broker, "a")
@@ -254,3 +261,47 @@ def test_the_accounts_are_rebuilt_with_an_index_that_is_damaged_while_running(br
     fill(broker, "a", 30, start=200)
     assert_full(broker, "a")
     assert broker.stats()["history"]["bytes"] == stored(broker, "a")
+
+
+@pytest.mark.config(tenants(max_bytes="1MiB"))
+def test_a_stream_of_all_tenants_gets_a_new_gap_for_what_one_loses_after_the_last_gap(broker):
+    start = broker.publish("news", "x")
+    fill(broker, "b", 900)
+    fill(broker, "a", 1000, start=1000)
+    # The stream gets a gap for the loss of tenant "a", and stalls among the older events of "b".
+    subscriber = Subscriber(broker.connect(receive_buffer=4096), "org/*", last_event_id=start)
+    assert subscriber.take(1)[0].type == "broker.gap"
+    fill(broker, "b", 850, start=5000)
+    received = numbers(received_so_far(broker, subscriber, "org/c/marker"))
+    jump = next(index for index, number in enumerate(received) if number != index)
+    assert jump < 800 and received[jump] == "gap"
+
+
+@pytest.mark.config({**tenants(max_bytes="256KiB"), **SMALL_HISTORY})
+def test_slow_streams_miss_nothing_without_a_gap_while_tenants_evict_and_files_compact(broker):
+    chance = random.Random(7)
+    sent = dict.fromkeys(range(20), 0)
+    streams = {tenant: Subscriber(broker.connect(receive_buffer=4096), f"org/{tenant}/*")
+               for tenant in range(4)}
+    broker.wait_live(4)
+    received = {tenant: [] for tenant in streams}
+
+    def read(tenant, count):
+        while count and received[tenant][-1:] != [sent[tenant] - 1]:
+            received[tenant] += numbers(summarize(streams[tenant].take(1)))
+            count -= 1
+
+    for _ in range(150):
+        tenant = chance.choice([chance.randrange(4), chance.randrange(20)])
+        count = chance.randrange(1, 250)
+        fill(broker, tenant, count, start=sent[tenant])
+        sent[tenant] += count
+        if tenant in streams:
+            read(tenant, chance.randrange(150))
+    for tenant, items in received.items():
+        fill(broker, tenant, 1, start=sent[tenant])
+        sent[tenant] += 1
+        read(tenant, sent[tenant])
+        assert "gap" in items
+        assert [pair for pair in zip([-1, *items], items)
+                if "gap" not in pair and pair[1] != pair[0] + 1] == []

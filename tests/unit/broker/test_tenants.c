@@ -22,7 +22,7 @@ static void a_selector_has_a_tenant_only_if_it_lies_within_one(void **unused)
         assert_null(tenant_pattern_error(pattern));
         struct text tenant = tenant_of(tenant_pattern_prefix(pattern), text_from(cases[i][1]));
         assert_int_equal(tenant.bytes != NULL, cases[i][2] != NULL);
-        assert_true(text_equals(tenant, text_from(cases[i][2])));
+        assert_true(!cases[i][2] || !tenant.bytes || text_equals(tenant, text_from(cases[i][2])));
     }
 }
 
