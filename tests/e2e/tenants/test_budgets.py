@@ -1,6 +1,7 @@
 """tenants.max_bytes, and which tenant loses events when a class is full."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -305,3 +306,13 @@ def test_slow_streams_miss_nothing_without_a_gap_while_tenants_evict_and_files_c
         assert "gap" in items
         assert [pair for pair in zip([-1, *items], items)
                 if "gap" not in pair and pair[1] != pair[0] + 1] == []
+
+
+@pytest.mark.config({**tenants(max_bytes="16MiB"), **keeping("all")})
+def test_a_start_knows_a_tenants_size_without_reading_its_events(broker):
+    large = {"topic": "org/a/kept/log", "data": KILOBYTE * 100}
+    assert attempt(broker, [large] * 170)[-1] == "storage_full"
+    broker.restart()
+    counters = dict(line.split(": ") for line in Path(f"/proc/{broker.pid}/io").read_text().splitlines())
+    assert int(counters["rchar"]) < 4 << 20
+    assert attempt(broker, [large]) == ["storage_full"]
