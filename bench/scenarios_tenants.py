@@ -16,7 +16,7 @@ def full_history(trial: Trial, limits: dict[str, object] | None, floods: bool) -
     """Overfills the history evenly, and then measures as many events from all or from one."""
     settings: dict[str, object] = {"history.max_bytes": f"{max(4, trial.size(HISTORY_MIB))}MiB"}
     if limits is not None:
-        settings["tenants"] = {"topics": "t{tenant}/*", **limits}
+        settings["tenants"] = limits | {"topics": "t{tenant}/*"}
     broker = trial.broker(settings)
     tenants, events = trial.size(TENANTS), trial.size(EVENTS)
     publish = partial(

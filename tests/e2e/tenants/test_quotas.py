@@ -16,6 +16,14 @@ def post(broker, topic, headers=None, protocol="http/1.1"):
     return broker.request("POST", f"/events?topic={topic}", headers, b"x", protocol)
 
 
+def post_pipelined(broker, topic, count):
+    """Returns the bytes of all the responses."""
+    head = f"POST /events?topic={topic} HTTP/1.1\r\nHost: broker\r\nContent-Length: 1\r\n"
+    with broker.endpoint().socket() as client:
+        client.sendall((f"{head}\r\nx" * (count - 1) + f"{head}Connection: close\r\n\r\nx").encode())
+        return b"".join(iter(lambda: client.recv(65536), b""))
+
+
 def first_refusal(send):
     return wait_until(lambda: (response := send()).status != 200 and response, "a refusal")
 
@@ -159,21 +167,20 @@ def test_one_of_10000_tenants_floods_a_full_history_and_loses_only_its_own(start
     broker.admin.publish_all([("logs", KILOBYTE * 4)] * 2500)
     assert events(broker, "logs") < 2000
 
-    accepted, refused = 0, 0
-    while accepted * 32000 < 16 << 20:
-        codes = attempt(broker, [{"topic": f"org/flood/{n % 4}", "data": KILOBYTE * 32}
-                                 for n in range(32)])
-        accepted, refused = accepted + codes.count("ok"), refused + codes.count("rate_limited")
-        assert set(codes) <= {"ok", "rate_limited"}
-        if not refused:
-            refused = attempt(broker, [{"topic": "org/flood/0"}] * 1000).count("rate_limited")
-            assert first_refusal(lambda: post(broker, "org/flood/0")).status == 429
-        time.sleep(0.05 * codes.count("rate_limited") / 32)
+    wait_until(lambda: b"HTTP/1.1 429 " in post_pipelined(broker, "org/flood/0", 500), "a 429")
+    codes = []
+
+    def flood():
+        codes.extend(attempt(broker, [{"topic": f"org/flood/{n % 4}", "data": KILOBYTE * 64}
+                                      for n in range(16)]))
+        return codes.count("ok") * 64000 > 16 << 20
+
+    wait_until(flood, "the flood to exceed twice the history")
+    assert set(codes) <= {"ok", "rate_limited"}
     broker.admin.publish_all((topic, "again") for topic in quiet)
 
-    assert refused > 0
     assert replayed(broker, "org/flood/*")[0] == "gap"
-    assert events(broker, "org/flood/") < accepted / 2
+    assert events(broker, "org/flood/") < codes.count("ok") / 2
     assert broker.stats()["history"]["bytes"] <= 8 << 20
     broker.kill()
     rows = {row["topic"]: row["events"] for row in broker.start().admin.listing("topics", prefix="org/")}
