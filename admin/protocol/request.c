@@ -260,6 +260,7 @@ bool admin_request_publication(struct admin_request *request, struct publication
            admin_request_text(request, FIELD_EVENT, &out->event) &&
            admin_request_text(request, FIELD_KEY, &out->key) &&
            admin_request_flag(request, FIELD_FINAL, &out->final) &&
+           admin_request_flag(request, FIELD_ABANDONED, &out->abandoned) &&
            admin_request_flag(request, FIELD_FIRST, &out->first) &&
            admin_request_duration(request, FIELD_TTL, &out->ttl_ms) &&
            admin_request_duration(request, FIELD_FINISH_AFTER, &out->finish_after_ms);

@@ -12,6 +12,7 @@
     X(EVENT, "event")               \
     X(KEY, "key")                   \
     X(FINAL, "final")               \
+    X(ABANDONED, "abandoned")       \
     X(FINISH_AFTER, "finish_after") \
     X(FIRST, "first")               \
     X(TTL, "ttl")                   \

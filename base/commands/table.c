@@ -52,7 +52,10 @@ const struct command_spec command_specs[] = {
      .summary = "Finish a topic, so that its subscribers stop for good",
      .description = "Sends broker.end to the topic's subscribers, and answers with that event's "
         "id. The topic refuses new events for as long as broker.end stays in the history.",
-     .fields = {FIELD(TOPIC, TEXTS, "TOPIC", "A topic to finish.", REQUIRED)},
+     .fields = {
+        FIELD(TOPIC, TEXTS, "TOPIC", "A topic to finish.", REQUIRED),
+        FIELD(ABANDONED, FLAG, NULL, "Give the reason \"abandoned\", which tells subscribers that "
+              "the producer failed.")},
      .reply = id_reply, .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
      .operand_count = 1, .example = "ssectl finish answer/17"},
 

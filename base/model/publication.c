@@ -40,26 +40,42 @@ static bool check_name(const char *field, struct text name, struct error *error)
     return true;
 }
 
+bool publication_check_event(struct text name, struct text data, size_t max_data_bytes,
+                             struct error *error)
+{
+    if (!check_name("event", name, error))
+        return false;
+    if (text_starts_with(name, TEXT("broker.")))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "event: names that start with \"broker.\" are the broker's own");
+    if (data.length > max_data_bytes)
+        return error_set(error, ERROR_TOO_LARGE,
+                         "data: %zu bytes are more than the %zu of limits.event_bytes", data.length,
+                         max_data_bytes);
+    if (!text_is_utf8(data))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "data is not UTF-8; encode binary data, for example as base64");
+    return true;
+}
+
 bool publication_check(const struct publication *publication, size_t max_topics,
                        size_t max_data_bytes, struct error *error)
 {
     if (!check_topics(publication, max_topics, error) ||
-        !check_name("event", publication->event, error) ||
         !check_name("key", publication->key, error))
         return false;
-    if (text_starts_with(publication->event, TEXT("broker.")))
-        return error_set(error, ERROR_BAD_REQUEST,
-                         "event: names that start with \"broker.\" are the broker's own");
     if (publication->key.bytes && publication->key.length == 0)
         return error_set(error, ERROR_BAD_REQUEST, "key is empty; leave it out instead");
-    if (publication->data.length > max_data_bytes)
-        return error_set(error, ERROR_TOO_LARGE,
-                         "data: %zu bytes are more than the %zu of limits.event_bytes",
-                         publication->data.length, max_data_bytes);
-    if (!text_is_utf8(publication->data))
-        return error_set(error, ERROR_BAD_REQUEST,
-                         "data is not UTF-8; encode binary data, for example as base64");
-    return true;
+    return publication_check_event(publication->event, publication->data, max_data_bytes, error);
+}
+
+struct text publication_number_key(struct text key, uint64_t number, char *out)
+{
+    char digits[DECIMAL_BYTES];
+    size_t length = text_copy(out, key).length;
+    out[length++] = ':';
+    length += text_copy(out + length, text_decimal(number, digits)).length;
+    return (struct text){out, length};
 }
 
 void publication_encode(const struct publication *publication, struct buffer *out)

@@ -15,15 +15,27 @@ enum publication_kind {
     PUBLICATION_DELETE,  /* uses only `topics`, which are selectors */
 };
 
+/* Set, in the master only, on the publications of a relayed body. Except for the one that opens
+ * them, their topics must exist and be open, so that a deletion or a finish stops the relay. */
+struct relay_place {
+    /* The lowest number in the batch that was refused, or UINT64_MAX. Higher numbers are refused
+     * too. It must outlive the completion, and is NULL if the publication is not relayed. */
+    uint64_t *first_refused;
+    uint64_t number; /* within the batch, from 1; 0 if it does not depend on the others */
+    bool opens;      /* a touch that creates its topics, with `first` and `ttl_ms` */
+};
+
 struct publication {
     const struct text *topics;
     size_t topic_count;
     enum publication_kind kind;
-    struct text data;         /* if absent, there is no event and the topics are only finished */
-    struct text event;        /* the event's name; absent for an unnamed event */
-    struct text key;          /* the idempotency key; may be absent */
-    struct text subject;      /* from the publisher's token; may be absent */
-    bool final;               /* finish the topics after this event */
+    struct text data;    /* if absent, there is no event and the topics are only finished */
+    struct text event;   /* the event's name; absent for an unnamed event */
+    struct text key;     /* the idempotency key; may be absent */
+    struct text subject; /* from the publisher's token; may be absent */
+    bool final;          /* finish the topics after this event */
+    bool abandoned;      /* with no data: the reason of the ends is "abandoned" */
+    struct relay_place relay;
     uint64_t finish_after_ms; /* 0 if not given */
     /* These two count only for the topics that this event creates. */
     bool first;      /* the topic starts here, so no earlier loss counts against it */
@@ -33,6 +45,16 @@ struct publication {
 /* Checks the topics, the name, the key and the data. Fails with bad_request or too_large. */
 bool publication_check(const struct publication *publication, size_t max_topics,
                        size_t max_data_bytes, struct error *error);
+
+/* The same checks, for only an event's name and data. */
+bool publication_check_event(struct text name, struct text data, size_t max_data_bytes,
+                             struct error *error);
+
+#define PUBLICATION_KEY_SUFFIX_BYTES (1 + DECIMAL_BYTES)
+
+/* Writes KEY:NUMBER, the key of one event of a stream. `out` needs room for the key and
+ * PUBLICATION_KEY_SUFFIX_BYTES. */
+struct text publication_number_key(struct text key, uint64_t number, char *out);
 
 /* The data is encoded last and without a length, so the caller may append more data afterwards. */
 void publication_encode(const struct publication *publication, struct buffer *out);

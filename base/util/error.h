@@ -15,6 +15,7 @@
     X(TIMEOUT, "request_timeout", 408)           \
     X(KEY_CONFLICT, "key_conflict", 409)         \
     X(TOPIC_FINISHED, "topic_finished", 409)     \
+    X(TOPIC_DELETED, "topic_deleted", 409)       \
     X(TOO_LARGE, "too_large", 413)               \
     X(TARGET_TOO_LONG, "too_large", 414)         \
     X(BAD_ENCODING, "unsupported_encoding", 415) \

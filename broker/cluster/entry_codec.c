@@ -15,7 +15,8 @@
 /* The flags of a format 2 body. */
 enum {
     FLAG_FIRST = 1,
-    KNOWN_FLAGS = FLAG_FIRST,
+    FLAG_CREATES = 16,
+    KNOWN_FLAGS = FLAG_CREATES | FLAG_FIRST,
 };
 
 bool cluster_id_parse(struct text text, struct event_id *out)
@@ -60,7 +61,8 @@ struct text cluster_encode_record(struct buffer *out, const struct new_record *n
     if (record->kind != RECORD_EVENT || record->is_first || record->ttl_ms > 0) {
         binary_put_text(out, TEXT_ABSENT);
         binary_put_u8(out, record->kind);
-        binary_put_u8(out, record->is_first ? FLAG_FIRST : 0);
+        binary_put_u8(out,
+                      (record->is_first ? FLAG_FIRST : 0) | (record->creates ? FLAG_CREATES : 0));
         binary_put_u64(out, record->ttl_ms);
     }
     binary_put_text(out, record->topics);
@@ -95,6 +97,7 @@ static bool decode_body(struct text body, struct new_record *out)
         record->kind = binary_get_u8(&reader);
         flags = binary_get_u8(&reader);
         record->is_first = flags & FLAG_FIRST;
+        record->creates = flags & FLAG_CREATES;
         record->ttl_ms = binary_get_u64(&reader);
         record->topics = binary_get_text(&reader);
     }

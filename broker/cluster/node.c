@@ -209,7 +209,7 @@ static const char *format_2_feature(const struct operation *operation)
     if (operation->kind == OPERATION_DELETE)
         return "delete";
     if (operation->kind == OPERATION_TOUCH)
-        return "touch";
+        return operation->relay.opens ? "split" : "touch";
     if (operation->ttl_ms > 0 ||
         (operation->kind == OPERATION_EXPIRE && operation->timer == TOPIC_TIMER_TTL))
         return "ttl";

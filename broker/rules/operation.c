@@ -55,6 +55,12 @@ bool operation_from_publication(const struct publication *publication, const str
         if (scratch->failed)
             return false;
     }
+    out->abandoned = publication->abandoned;
+    out->relay = publication->relay;
+    if (out->relay.opens) {
+        out->first = publication->first;
+        out->ttl_ms = publication->ttl_ms;
+    }
     if (out->kind == OPERATION_TOUCH)
         out->finish_after_ms = publication->finish_after_ms;
     if (out->kind != OPERATION_PUBLISH)

@@ -21,7 +21,8 @@ struct operation {
     struct text name, data, key;
     struct text tenant; /* absent if the topics have none; see broker/quotas/admission.h */
     uint64_t digest;    /* of the publication's content; set if there is a key */
-    bool final, first;
+    bool final, first, abandoned;
+    struct relay_place relay;
     uint64_t finish_after_ms, ttl_ms;
     enum topic_timer timer; /* for OPERATION_EXPIRE */
 };

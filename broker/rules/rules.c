@@ -107,15 +107,20 @@ static bool refuse_finished(struct run *run, const struct run_topic *topic)
                      (int)length, name.bytes, length < name.length ? "..." : "");
 }
 
-/* A finished topic takes no events. It takes a touch only if that just restarts its ttl. */
+/* A finished topic takes no events. It takes a touch only if that just restarts its ttl. A relay
+ * created its topics when it began, so one that does not exist has been deleted since. */
 static bool check_not_finished(struct run *run)
 {
     const struct operation *operation = run->operation;
-    bool restarts_ttl = operation->kind == OPERATION_TOUCH && operation->finish_after_ms == 0;
+    bool is_relayed = operation->relay.first_refused != NULL;
+    bool restarts_ttl =
+        operation->kind == OPERATION_TOUCH && operation->finish_after_ms == 0 && !is_relayed;
     for (size_t i = 0; i < operation->topic_count; i++) {
         const struct topic_state *state = &run->topics[i].state;
         if (state->end > 0 && !(restarts_ttl && state->timer_ms[TOPIC_TIMER_TTL] > 0))
             return refuse_finished(run, &run->topics[i]);
+        if (is_relayed && !operation->relay.opens && !state->exists)
+            return error_set(&run->decision->refusal, ERROR_TOPIC_DELETED, "the topic was deleted");
     }
     return true;
 }
@@ -260,7 +265,8 @@ static void write_topic(const struct run *run, const struct record *record, uint
 {
     struct topic_state *state = &topic->state;
     uint64_t *finish_after_ms = &state->timer_ms[TOPIC_TIMER_FINISH];
-    bool creates = !state->exists && (record->kind == RECORD_EVENT || record->duration_ms > 0);
+    bool creates = !state->exists &&
+                   (record->kind == RECORD_EVENT || record->duration_ms > 0 || record->creates);
     if (creates) {
         state->exists = true;
         state->timer_ms[TOPIC_TIMER_TTL] = record->ttl_ms;
@@ -356,12 +362,16 @@ static bool check_room_for_ends(struct run *run)
 /* The answer is the id of the last new end or, if there is none, of the last topic's end. */
 static void finish(struct run *run)
 {
-    size_t count = run->operation->topic_count;
-    if (!read_topics(run) || !check_room_for_ends(run))
+    const struct operation *operation = run->operation;
+    size_t count = operation->topic_count;
+    bool is_relayed = operation->relay.first_refused != NULL;
+    if (!read_topics(run) || (is_relayed && !operation->abandoned && !check_not_finished(run)) ||
+        !check_room_for_ends(run))
         return;
     for (size_t i = 0; i < count; i++)
-        if (run->topics[i].state.end == 0)
-            append_end(run, &run->topics[i], (struct new_record){0});
+        if (run->topics[i].state.end == 0 && (run->topics[i].state.exists || !is_relayed))
+            append_end(run, &run->topics[i],
+                       (struct new_record){.is_abandoned = operation->abandoned});
     charge_tenant(run, run->decision->position);
     if (run->decision->position == 0) {
         run->decision->position = run->topics[count - 1].state.end;
@@ -375,9 +385,9 @@ static void touch(struct run *run)
     if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run) ||
         !check_tenant_quotas(run, false))
         return;
-    struct new_record new = {.record = {.kind = RECORD_TOUCH,
-                                        .topics = operation->topics,
-                                        .duration_ms = operation->finish_after_ms}};
+    struct new_record new = {.record = event_record(run)};
+    new.record.kind = RECORD_TOUCH;
+    new.record.creates = operation->relay.opens;
     append(run, &new);
     charge_tenant(run, new.record.position);
     for (size_t i = 0; i < operation->topic_count; i++)
@@ -424,7 +434,17 @@ void rules_apply(const struct sequencer *sequencer, const struct operation *oper
     out->finished_topic = TEXT_ABSENT;
     out->lacks_room = out->is_over_quota = false;
     out->refusal.code = ERROR_NONE;
+    const struct relay_place *relay = &operation->relay;
+    if (relay->number > 0 && *relay->first_refused < relay->number) {
+        error_set(&out->refusal, ERROR_UNAVAILABLE, "an earlier event of the stream was refused");
+        return;
+    }
     rules[operation->kind](&(struct run){sequencer, operation, now_us, out, topics, {0}});
+    /* A cluster may decide again on the same operation, and then accept what it had refused. */
+    if (relay->number > 0 && out->refusal.code != ERROR_NONE)
+        *relay->first_refused = relay->number;
+    else if (relay->number > 0 && *relay->first_refused == relay->number)
+        *relay->first_refused = UINT64_MAX;
 }
 
 void rules_report(const struct operation *operation, const struct decision *decision)

@@ -92,7 +92,8 @@ static void apply_to_topic(struct topic_table *table, struct topic *topic,
     } else if (record->kind == RECORD_ERASED) {
         row->erased = record->position;
         summary_raise(&table->summary->unlisted, record->position);
-    } else if (row->created > 0 || record->duration_ms > 0 || record->kind == RECORD_SETTINGS) {
+    } else if (row->created > 0 || record->duration_ms > 0 || record->creates ||
+               record->kind == RECORD_SETTINGS) {
         create_if_unknown(row, record);
         restart_timers(table, row, record);
     }

@@ -6,7 +6,7 @@
 static void answer(void *owner, uint64_t request, const struct outcome *outcome)
 {
     struct worker_process *worker = owner;
-    struct message_published message = {request, ERROR_NONE, outcome->id};
+    struct message_published message = {.request = request, .text = outcome->id};
     if (outcome->error) {
         message.code = outcome->error->code;
         message.text = text_from(outcome->error->message);

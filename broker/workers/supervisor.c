@@ -8,6 +8,7 @@
 #include "base/util/random.h"
 #include "broker/topics/topic_table.h"
 #include "broker/workers/publish_requests.h"
+#include "broker/workers/relay_requests.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
@@ -77,6 +78,8 @@ static bool on_message(void *context, uint8_t type, struct text body)
     }
     if (type == MESSAGE_PUBLISH)
         return publish_request_handle(supervisor->publisher, worker, body);
+    if (type == MESSAGE_RELAY)
+        return relay_request_handle(supervisor->publisher, worker, body);
     if (type == MESSAGE_COMMAND)
         return supervisor->sent_command(supervisor->context, worker, body);
     if (type == MESSAGE_DONE)

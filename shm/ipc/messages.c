@@ -138,13 +138,24 @@ bool message_decode_done(struct text body, struct message_done *out)
     return binary_is_done(&in);
 }
 
-void message_send_publish(struct channel *channel, const struct message_publish *message)
+static void send_publish_as(struct channel *channel, enum message_type type,
+                            const struct message_publish *message)
 {
-    struct buffer *out = channel_begin(channel, MESSAGE_PUBLISH);
+    struct buffer *out = channel_begin(channel, type);
     binary_put_u64(out, message->request);
     binary_put_u64(out, message->deadline_ms);
     binary_put_text(out, message->publication);
     channel_end(channel);
+}
+
+void message_send_publish(struct channel *channel, const struct message_publish *message)
+{
+    send_publish_as(channel, MESSAGE_PUBLISH, message);
+}
+
+void message_send_relay(struct channel *channel, const struct message_publish *message)
+{
+    send_publish_as(channel, MESSAGE_RELAY, message);
 }
 
 bool message_decode_publish(struct text body, struct message_publish *out)
@@ -162,6 +173,7 @@ void message_send_published(struct channel *channel, const struct message_publis
     binary_put_u64(out, message->request);
     binary_put_u8(out, message->code);
     binary_put_text(out, message->text);
+    binary_put_u64(out, message->stored);
     channel_end(channel);
 }
 
@@ -171,6 +183,7 @@ bool message_decode_published(struct text body, struct message_published *out)
     out->request = binary_get_u64(&in);
     out->code = binary_get_u8(&in);
     out->text = binary_get_text(&in);
+    out->stored = binary_get_u64(&in);
     return binary_is_done(&in) && out->code < ERROR_CODE_COUNT;
 }
 

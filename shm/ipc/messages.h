@@ -26,7 +26,7 @@ enum message_type {
     MESSAGE_REVOKE,    /* answered like END */
     MESSAGE_END,       /* answered by DONE, with the number of streams that it began to end */
     MESSAGE_DRAIN,     /* no body: end every stream, and exit 0 within drain_timeout */
-    MESSAGE_PUBLISHED, /* one for each PUBLISH, in any order */
+    MESSAGE_PUBLISHED, /* one for each PUBLISH or RELAY, in any order */
     MESSAGE_REVOCATIONS_SENT, /* no body */
     MESSAGE_REPLY,            /* one or more for each COMMAND; see command_messages.h */
     MESSAGE_ATTACH, /* no body, but descriptors: use the shared memory of an upgraded master */
@@ -36,6 +36,7 @@ enum message_type {
     MESSAGE_DONE,
     MESSAGE_PUBLISH,
     MESSAGE_COMMAND,
+    MESSAGE_RELAY,         /* as PUBLISH, but with a batch from relay_batch.h for the publication */
     MESSAGE_SUSPECT,       /* a position from log_reader_take_suspect; not answered */
     MESSAGE_INDEX_DAMAGED, /* no body; not answered */
 };
@@ -108,6 +109,7 @@ struct message_published {
     uint64_t request;
     enum error_code code;
     struct text text; /* the event id, or the error message */
+    uint64_t stored; /* for RELAY: how many of the batch's events are stored, also after an error */
 };
 
 void message_send_empty(struct channel *channel, enum message_type type);
@@ -117,6 +119,7 @@ void message_send_revoke(struct channel *channel, const struct message_revoke *m
 void message_send_end(struct channel *channel, const struct message_end *message);
 void message_send_done(struct channel *channel, const struct message_done *message);
 void message_send_publish(struct channel *channel, const struct message_publish *message);
+void message_send_relay(struct channel *channel, const struct message_publish *message);
 void message_send_published(struct channel *channel, const struct message_published *message);
 void message_send_suspect(struct channel *channel, uint64_t position);
 

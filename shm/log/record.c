@@ -28,6 +28,7 @@ enum flag {
     FLAG_BINARY = 2,
     FLAG_PRIVATE = 4,
     FLAG_FIRST = 8,
+    FLAG_CREATES = 16,
 };
 
 /* The options: each one's tag, and its field in struct record. */
@@ -99,7 +100,8 @@ size_t record_begin(struct buffer *out, const struct record *record)
     header[AT_KIND] = (char)record->kind;
     header[AT_FLAGS] =
         (char)((record->continues ? FLAG_CONTINUES : 0) | (record->is_binary ? FLAG_BINARY : 0) |
-               (record->is_private ? FLAG_PRIVATE : 0) | (record->is_first ? FLAG_FIRST : 0));
+               (record->is_private ? FLAG_PRIVATE : 0) | (record->is_first ? FLAG_FIRST : 0) |
+               (record->creates ? FLAG_CREATES : 0));
     header[AT_LIST_INDEX] = (char)record->list_index;
     store64(header + AT_POSITION, record->position);
     store64(header + AT_PREVIOUS, record->previous);
@@ -201,6 +203,7 @@ void record_view(const char *bytes, struct record *out)
     out->is_binary = bytes[AT_FLAGS] & FLAG_BINARY;
     out->is_private = bytes[AT_FLAGS] & FLAG_PRIVATE;
     out->is_first = bytes[AT_FLAGS] & FLAG_FIRST;
+    out->creates = bytes[AT_FLAGS] & FLAG_CREATES;
     out->position = load64(bytes + AT_POSITION);
     out->previous = load64(bytes + AT_PREVIOUS);
     out->time_us = load64(bytes + AT_TIME);

@@ -37,6 +37,7 @@ struct record {
     bool is_binary;  /* `wire` is the publisher's bytes as they came, not an SSE event */
     bool is_private; /* only a token's grant gives access to it */
     bool is_first;   /* the publisher declared that its topics start here */
+    bool creates;    /* a touch that creates its topics, with or without a duration */
     uint64_t position;
     uint64_t previous; /* the position of the previous record in its segment list, or 0 */
     uint64_t time_us;

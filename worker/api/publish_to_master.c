@@ -24,7 +24,8 @@ struct master_publish {
     struct worker *worker;
     master_publish_done *done;
     void *owner;
-    bool is_command;
+    bool is_command, is_relay;
+    uint64_t stored;
     struct buffer encoded; /* once a command is submitted, this collects its reply */
     size_t body_bytes;
     uint64_t submitted_ms;
@@ -43,13 +44,6 @@ bool master_publishes_start(struct worker *worker)
     if (worker->master_publishes)
         list_init(&worker->master_publishes->waiting);
     return worker->master_publishes != NULL;
-}
-
-void master_publishes_stop(struct worker *worker)
-{
-    if (worker->master_publishes)
-        hash_table_free(&worker->master_publishes->by_number, NULL);
-    free(worker->master_publishes);
 }
 
 static struct master_publish *publish_new(struct worker *worker, master_publish_done *done,
@@ -87,6 +81,22 @@ struct master_publish *master_command_begin(struct worker *worker,
     return publish;
 }
 
+struct master_publish *master_relay_begin(struct worker *worker, const struct relay_batch *batch,
+                                          master_publish_done *done, void *owner)
+{
+    struct master_publish *publish = publish_new(worker, done, owner);
+    if (publish) {
+        publish->is_relay = true;
+        relay_batch_encode(batch, &publish->encoded);
+    }
+    return publish;
+}
+
+uint64_t master_publish_stored(const struct master_publish *publish)
+{
+    return publish->stored;
+}
+
 static void drop_body(struct master_publish *publish)
 {
     publish->worker->master_publishes->body_bytes -= publish->body_bytes;
@@ -116,16 +126,23 @@ static void refuse(struct master_publish *publish, enum error_code code, struct 
     complete(publish, &error, TEXT_ABSENT);
 }
 
-bool master_publish_append(struct master_publish *publish, struct text piece, struct error *error)
+bool master_publishes_hold(struct worker *worker, size_t *held, size_t bytes, struct error *error)
 {
-    struct master_publishes *publishes = publish->worker->master_publishes;
-    if (publish->body_bytes + piece.length > SMALL_BODY_BYTES &&
-        publishes->body_bytes + piece.length > MAX_BODY_BYTES)
+    size_t total = worker->master_publishes->body_bytes - *held + bytes;
+    if (bytes > max_u64(*held, SMALL_BODY_BYTES) && total > MAX_BODY_BYTES)
         return error_set(error, ERROR_UNAVAILABLE,
                          "too many large bodies are arriving at once; try again");
+    worker->master_publishes->body_bytes = total;
+    *held = bytes;
+    return true;
+}
+
+bool master_publish_append(struct master_publish *publish, struct text piece, struct error *error)
+{
+    if (!master_publishes_hold(publish->worker, &publish->body_bytes,
+                               publish->body_bytes + piece.length, error))
+        return false;
     buffer_append_text(&publish->encoded, piece);
-    publish->body_bytes += piece.length;
-    publishes->body_bytes += piece.length;
     return true;
 }
 
@@ -176,8 +193,9 @@ void master_publish_submit(struct master_publish *publish)
     if (publish->is_command)
         message_send_command(worker->channel, publishes->last_number, deadline_ms, encoded);
     else
-        message_send_publish(worker->channel, &(struct message_publish){publishes->last_number,
-                                                                        deadline_ms, encoded});
+        (publish->is_relay ? message_send_relay : message_send_publish)(
+            worker->channel,
+            &(struct message_publish){publishes->last_number, deadline_ms, encoded});
     drop_body(publish);
 }
 
@@ -187,6 +205,7 @@ void master_publishes_handle_reply(struct worker *worker, const struct message_p
     if (!node)
         return;
     struct master_publish *publish = container_of(node, struct master_publish, node);
+    publish->stored = reply->stored;
     if (reply->code == ERROR_NONE)
         complete(publish, NULL, reply->text);
     else
@@ -222,6 +241,25 @@ void master_commands_handle_reply(struct worker *worker, const struct message_re
                  buffer_text(&command->encoded));
 }
 
+static void expire_oldest(struct master_publishes *publishes)
+{
+    struct master_publish *oldest =
+        container_of(list_take(&publishes->waiting), struct master_publish, waiting);
+    hash_table_remove(&publishes->by_number, &oldest->node);
+    refuse_as_unknown(oldest);
+}
+
+void master_publishes_stop(struct worker *worker)
+{
+    struct master_publishes *publishes = worker->master_publishes;
+    if (!publishes)
+        return;
+    while (!list_is_empty(&publishes->waiting))
+        expire_oldest(publishes);
+    hash_table_free(&publishes->by_number, NULL);
+    free(publishes);
+}
+
 void master_publishes_expire(struct worker *worker)
 {
     struct list *waiting = &worker->master_publishes->waiting;
@@ -230,9 +268,7 @@ void master_publishes_expire(struct worker *worker)
         struct master_publish *oldest = container_of(waiting->next, struct master_publish, waiting);
         if (!master_is_silent(worker) && now_ms < oldest->submitted_ms + reply_timeout_ms(worker))
             return;
-        list_take(waiting);
-        hash_table_remove(&worker->master_publishes->by_number, &oldest->node);
-        refuse_as_unknown(oldest);
+        expire_oldest(worker->master_publishes);
     }
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "shm/ipc/command_messages.h"
+#include "shm/ipc/relay_batch.h"
 #include "worker/context.h"
 
 struct master_publish;
@@ -14,7 +15,7 @@ struct master_publish;
 typedef void master_publish_done(void *owner, const struct error *error, struct text id);
 
 bool master_publishes_start(struct worker *worker);
-/* Every publish must have been completed or cancelled. */
+/* Fails the submitted publishes that are left. All others must have been cancelled. */
 void master_publishes_stop(struct worker *worker);
 
 /* Copies the publication. Returns NULL if memory runs out. */
@@ -27,6 +28,16 @@ struct master_publish *master_publish_begin(struct worker *worker,
 struct master_publish *master_command_begin(struct worker *worker,
                                             const struct api_request *request,
                                             master_publish_done *done, void *owner);
+
+/* Copies a batch of a relayed body. In `done`, master_publish_stored says how many of its events
+ * are known to be stored. */
+struct master_publish *master_relay_begin(struct worker *worker, const struct relay_batch *batch,
+                                          master_publish_done *done, void *owner);
+uint64_t master_publish_stored(const struct master_publish *publish);
+
+/* Counts `bytes` of body data, in place of *held, against the limit for all of the worker's
+ * publishes. Only an increase can fail. */
+bool master_publishes_hold(struct worker *worker, size_t *held, size_t bytes, struct error *error);
 
 /* Adds to the event's data, whose size the caller must limit. Fails if the worker already holds too
  * much data for all its publishes together; cancel the publish then. */

@@ -63,6 +63,17 @@ bool log_tail_is_over(struct log_tail *log_tail, const struct subscribe_options 
 bool log_tail_knows_topic(struct log_tail *log_tail, const struct subscribe_options *options,
                           bool *is_known);
 
+enum topic_fate {
+    FATE_OPEN, /* also while the topic index cannot answer */
+    FATE_FINISHED,
+    FATE_ABANDONED,
+    FATE_DELETED,
+};
+
+/* What has become of a topic since the record with this id. With an empty id, only its end counts.
+ */
+enum topic_fate log_tail_topic_fate(struct log_tail *log_tail, struct text topic, struct text id);
+
 struct subscription_start {
     uint32_t owner;
     struct text stream_id; /* for the encoder's opening, as is `retry_ms` */

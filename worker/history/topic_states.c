@@ -106,3 +106,18 @@ bool log_tail_knows_topic(struct log_tail *log_tail, const struct subscribe_opti
     }
     return true;
 }
+
+enum topic_fate log_tail_topic_fate(struct log_tail *log_tail, struct text topic, struct text id)
+{
+    uint64_t after = 0, deletion = 0;
+    if (id.length > 0 &&
+        (log_reader_resolve(log_tail->log, id, &after) != CURSOR_KNOWN ||
+         topic_reader_deletion(log_tail->topics, topic, after, &deletion) != INDEX_OK))
+        return FATE_OPEN;
+    if (deletion > 0)
+        return FATE_DELETED;
+    struct topic_row row;
+    if (topic_reader_row(log_tail->topics, topic, &row) != INDEX_OK || row.end <= after)
+        return FATE_OPEN;
+    return row.flags & TOPIC_ABANDONED ? FATE_ABANDONED : FATE_FINISHED;
+}

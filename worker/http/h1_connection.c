@@ -367,7 +367,8 @@ static void update_connection(struct connection *connection)
     }
     connection_pause(connection,
                      session->is_held || session->input_ended || session->phase == AT_END);
-    bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held;
+    bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held &&
+                         !(session->receiving && session->receiving->exchange->times_body);
     if (awaits_client && connection->deadline_ms == UINT64_MAX)
         connection_await(connection, AWAITED_REST_OF_REQUEST);
     else if (!awaits_client && session->queue_length > 0)

@@ -19,6 +19,10 @@ struct h2_request *h2_request_find(struct h2_session *session, int32_t id)
 static void start_deadline(struct h2_request *request)
 {
     struct connection *connection = request->session->connection;
+    if (request->exchange && request->exchange->times_body) {
+        request->deadline_ms = UINT64_MAX;
+        return;
+    }
     request->deadline_ms =
         clock_monotonic_ms() + connection->worker->config->limits.request_timeout_ms;
     connection_set_deadline(connection, min_u64(connection->deadline_ms, request->deadline_ms));
@@ -184,6 +188,8 @@ static void begin_exchange(struct h2_request *request, struct request *head, boo
     }
     start_deadline(request);
     exchange_receive_head(request->exchange, head);
+    if (request->exchange && request->exchange->times_body)
+        request->deadline_ms = UINT64_MAX;
     nghttp2_nv status = header_of(TEXT(":status"), TEXT("100"));
     if (request->exchange && expects_continue)
         h2_request_check(request,

@@ -59,9 +59,11 @@ struct exchange {
     /* A handler may set these. */
     void *state;             /* its own; NULL at first */
     uint64_t max_body_bytes; /* limits.event_bytes, unless `head` changes it */
+    bool times_body; /* set in `head`: the handler's own time limit replaces limits.request_timeout
+                      */
+    const struct handler *handler; /* `head` may pass the other callbacks to another handler */
 
     /* The rest belongs to the HTTP layer. */
-    const struct handler *handler;
     const struct exchange_ops *ops;
     void *owner; /* the argument of `ops` */
     struct connection *connection;

@@ -58,6 +58,12 @@ bool events_check_publish(const struct events_check *check, struct events_query 
     if (!events_query_read_publish(query, request->query, out, &error))
         return refuse(check, &error, TEXT_ABSENT, refusal);
     out->key = request->idempotency_key;
+    size_t max_key_bytes = PUBLICATION_NAME_MAX_BYTES - PUBLICATION_KEY_SUFFIX_BYTES;
+    if (query->split != SPLIT_NONE && out->key.length > max_key_bytes) {
+        error_set(&error, ERROR_BAD_REQUEST,
+                  "with split, Idempotency-Key may have at most %zu bytes", max_key_bytes);
+        return refuse(check, &error, TEXT_ABSENT, refusal);
+    }
     if (!publication_check(out, config->limits.selectors, config->limits.event_bytes, &error))
         return refuse(check, &error, TEXT_ABSENT, refusal);
 

@@ -31,6 +31,8 @@ enum purpose {
     X(EVENT, "event", PUBLISHING, false)                     \
     X(FINAL, "final", PUBLISHING, false)                     \
     X(FIRST, "first", PUBLISHING, false)                     \
+    X(SPLIT, "split", PUBLISHING, false)                     \
+    X(UNTIL, "until", PUBLISHING, false)                     \
     X(TTL, "ttl", PUBLISHING, false)                         \
     X(FINISH_AFTER, "finish_after", PUBLISHING, false)
 
@@ -252,12 +254,27 @@ static bool read_duration(const struct collected *found, enum parameter paramete
                      parameters[parameter].name.bytes);
 }
 
+static bool read_split(const struct collected *found, struct events_query *query,
+                       struct error *error)
+{
+    int split;
+    if (!choose(found, PARAMETER_SPLIT, TEXT("sse|lines"), &split, error))
+        return false;
+    query->split = (enum split)split;
+    query->until = found->values[PARAMETER_UNTIL];
+    if (query->until.bytes && (query->split == SPLIT_NONE || query->until.length == 0))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "until needs split, and the name or data of the last event, as in "
+                         "split=sse&until=message_stop");
+    return true;
+}
+
 bool events_query_read_publish(struct events_query *query, struct text encoded,
                                struct publication *out, struct error *error)
 {
     struct collected found;
     int final, first;
-    if (!collect(query, encoded, PUBLISHING, &found, error) ||
+    if (!collect(query, encoded, PUBLISHING, &found, error) || !read_split(&found, query, error) ||
         !choose(&found, PARAMETER_FINAL, TEXT("1|true|0|false"), &final, error) ||
         !choose(&found, PARAMETER_FIRST, TEXT("1|true|0|false"), &first, error))
         return false;

@@ -6,6 +6,7 @@
 
 #include "base/config/config.h"
 #include "base/model/publication.h"
+#include "base/model/sse_parser.h"
 #include "base/util/did_you_mean.h"
 #include "worker/history/subscribe_options.h"
 #include "worker/http/form.h"
@@ -18,6 +19,8 @@ struct events_query {
     struct text token;              /* the `token` parameter; absent if it is not given */
     struct repeated_header cursors; /* the values of last_event_id that are not empty */
     bool missing_is_204;            /* missing=204 */
+    enum split split;
+    struct text until; /* absent if it is not given */
     struct text topics[SELECTORS_MAX];
 };
 

@@ -1,8 +1,9 @@
 /* POST /events: publishes the request's body as one event, and answers with the event's id once the
- * master has stored it. */
+ * master has stored it. relay.c takes over a request with `split`. */
 #include "base/util/clock.h"
 #include "worker/api/events/check.h"
 #include "worker/api/events/publish_warnings.h"
+#include "worker/api/events/relay.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 
@@ -73,10 +74,12 @@ static void on_head(struct exchange *exchange, const struct request *request)
     struct events_query query;
     struct publication publication;
     struct response refusal;
-    if (events_check_publish(&check, &query, &publication, &refusal))
-        begin_publish(exchange, request, &publication);
-    else
+    if (!events_check_publish(&check, &query, &publication, &refusal))
         exchange_respond(exchange, &refusal);
+    else if (query.split != SPLIT_NONE)
+        relay_begin(exchange, request, &query, &publication);
+    else
+        begin_publish(exchange, request, &publication);
     events_query_free(&query);
 }
 
