@@ -39,9 +39,14 @@ const struct command command_additions[] = {
         "byte. With --lines, each line of input is an event, sent as soon as it is read; line N has "
         "the key KEY:N, and --final applies after the last line. A line that is too long or not "
         "UTF-8 is reported and skipped, and the exit status is 1. If the broker refuses a line for "
-        "any other reason, no more lines are sent.",
+        "any other reason, no more lines are sent. --sse treats each event of an event stream in "
+        "the same way, but stops at any bad event. If that stream is incomplete, the exit status is "
+        "1, and --final finishes the topics as abandoned.",
      .parameters = {
-        FLAG("lines", "Publish each line of standard input, empty or not, as one event.")}},
+        FLAG("lines", "Publish each line of standard input, empty or not, as one event."),
+        FLAG("sse", "Read standard input as an event stream, and publish each event with its name."),
+        WORD("until", "TEXT", "With --sse: the stream is incomplete unless an event has this name or "
+             "data.")}},
     {.name = "backup", .run = run_backup, .notes = "The default --timeout is 24h."},
     {.name = "finish", .run = run_finish},
     {.name = "history", .run = run_history, .parameters = {ALL_PAGES},

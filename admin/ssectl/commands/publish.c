@@ -1,4 +1,5 @@
-/* ssectl publish for a single event, and ssectl finish. publish_lines.c handles --lines. */
+/* ssectl publish for a single event, and ssectl finish. publish_lines.c handles --lines and --sse.
+ */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/commands/publish_lines.h"
@@ -73,6 +74,13 @@ enum status run_publish(const struct command_line *command_line)
 {
     const char *data = argument_value(command_line, "data");
     bool by_line = argument_value(command_line, "lines") != NULL;
+    bool by_event = argument_value(command_line, "sse") != NULL;
+    const char *until = argument_value(command_line, "until");
+    if (by_event && (data || by_line))
+        return usage_error(command_line,
+                           "--sse reads standard input, and takes no DATA or --lines");
+    if (until && (!by_event || !until[0]))
+        return usage_error(command_line, "--until needs --sse, and the last event's name or data");
     if (data && by_line)
         return usage_error(command_line, "--lines reads standard input, and takes no DATA");
 
@@ -80,7 +88,7 @@ enum status run_publish(const struct command_line *command_line)
     enum status status;
     if (!admin_socket_open(&admin, command_line))
         status = admin_socket_print_error(&admin);
-    else if (by_line)
+    else if (by_line || by_event)
         status = publish_lines(&admin, command_line);
     else if (data)
         status = publish_data(&admin, command_line, text_from(data));

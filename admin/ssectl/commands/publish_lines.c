@@ -1,4 +1,5 @@
-/* ssectl publish --lines: publishes each line of standard input as an event.
+/* ssectl publish --lines: publishes each line of standard input as an event. With --sse, the
+ * input is an event stream, and each of its events takes the place of a line.
  *
  * Requests are pipelined: a line is sent as soon as it is complete, without waiting for earlier
  * replies. The broker replies in order, so a ring of line numbers matches each reply to its line.
@@ -7,6 +8,8 @@
 #include "admin/ssectl/commands/publish_lines.h"
 
 #include "base/config/config.h"
+#include "base/model/publication.h"
+#include "base/model/sse_parser.h"
 #include "base/os/file.h"
 #include "base/util/clock.h"
 
@@ -23,6 +26,11 @@ struct pipeline {
     const struct command_line *command_line;
     struct buffer prefix; /* the JSON that every request starts with */
 
+    const char *unit;         /* "line" or "event", for messages */
+    struct sse_parser parser; /* its `split` is SPLIT_NONE without --sse */
+    struct text unparsed;     /* input that was taken for the parser */
+    bool may_resume; /* the broker was at fault, and --key lets the same input be sent again */
+
     struct line_reader input;
     bool input_ended;
     bool overlong;       /* the current line is too long, and its start has been dropped */
@@ -38,8 +46,30 @@ struct pipeline {
 
 static void skip_line(struct pipeline *pipeline, const char *error_text)
 {
-    print_error("line %" PRIu64 ": not published: %s", pipeline->line_count, error_text);
+    print_error("%s %" PRIu64 ": not published: %s", pipeline->unit, pipeline->line_count,
+                error_text);
     pipeline->failed++;
+}
+
+static void send_event(struct pipeline *pipeline, struct text name, struct text data)
+{
+    struct buffer *out = &pipeline->admin->output;
+    buffer_append_text(out, buffer_text(&pipeline->prefix));
+    const char *key = argument_value(pipeline->command_line, "key");
+    if (key) {
+        struct buffer numbered = {0};
+        buffer_printf(&numbered, "%s:%" PRIu64, key, pipeline->line_count);
+        request_add_text(out, "key", buffer_text(&numbered));
+        out->failed |= numbered.failed;
+        buffer_free(&numbered);
+    }
+    if (!name.bytes)
+        name = text_from(argument_value(pipeline->command_line, "event"));
+    if (name.bytes)
+        request_add_text(out, "event", name);
+    request_add_text(out, "data", data);
+    request_end(out);
+    pipeline->in_flight[pipeline->sent++ % MAX_IN_FLIGHT] = pipeline->line_count;
 }
 
 static void send_line(struct pipeline *pipeline, struct text line)
@@ -59,19 +89,30 @@ static void send_line(struct pipeline *pipeline, struct text line)
         return;
     }
 
-    struct buffer *out = &pipeline->admin->output;
-    buffer_append_text(out, buffer_text(&pipeline->prefix));
-    const char *key = argument_value(pipeline->command_line, "key");
-    if (key) {
-        struct buffer numbered = {0};
-        buffer_printf(&numbered, "%s:%" PRIu64, key, pipeline->line_count);
-        request_add_text(out, "key", buffer_text(&numbered));
-        out->failed |= numbered.failed;
-        buffer_free(&numbered);
+    send_event(pipeline, TEXT_ABSENT, line);
+}
+
+/* Queues the stream's next event. Returns false if that needs more input. An answer with a hole is
+ * worse than a short one, so a bad event stops the stream. */
+static bool send_from_stream(struct pipeline *pipeline)
+{
+    if (pipeline->unparsed.length == 0)
+        pipeline->unparsed =
+            line_reader_take_bytes(&pipeline->input, line_reader_buffered(&pipeline->input));
+    struct sse_event event;
+    struct error error;
+    enum sse_parse result = sse_parser_next(&pipeline->parser, &pipeline->unparsed, &event, &error);
+    if (result == SSE_PARSE_MORE)
+        return false;
+    pipeline->line_count++;
+    if (result == SSE_PARSE_EVENT &&
+        publication_check_event(event.name, event.data, CONFIG_MAX_EVENT_BYTES, &error)) {
+        send_event(pipeline, event.name, event.data);
+    } else {
+        skip_line(pipeline, error.message);
+        pipeline->stopped = true;
     }
-    request_add_text(out, "data", line);
-    request_end(out);
-    pipeline->in_flight[pipeline->sent++ % MAX_IN_FLIGHT] = pipeline->line_count;
+    return true;
 }
 
 /* Queues lines until the pipeline is full. Returns true if it needs more input. */
@@ -81,7 +122,10 @@ static bool send_lines(struct pipeline *pipeline)
            pipeline->admin->output.length < MAX_QUEUED_BYTES) {
         struct text line;
         size_t waiting = line_reader_buffered(&pipeline->input);
-        if (line_reader_take(&pipeline->input, &line)) {
+        if (pipeline->parser.split == SPLIT_SSE) {
+            if (!send_from_stream(pipeline))
+                return !pipeline->input_ended;
+        } else if (line_reader_take(&pipeline->input, &line)) {
             send_line(pipeline, line);
         } else if (pipeline->input_ended && (waiting > 0 || pipeline->overlong)) {
             send_line(pipeline, line_reader_take_bytes(&pipeline->input, waiting));
@@ -115,8 +159,8 @@ static bool read_input(struct pipeline *pipeline)
 static void report_refused_range(struct pipeline *pipeline)
 {
     if (pipeline->refused_first)
-        print_error("lines %" PRIu64 " to %" PRIu64 ": refused as well", pipeline->refused_first,
-                    pipeline->refused_last);
+        print_error("%ss %" PRIu64 " to %" PRIu64 ": refused as well", pipeline->unit,
+                    pipeline->refused_first, pipeline->refused_last);
     pipeline->refused_first = 0;
 }
 
@@ -132,10 +176,13 @@ static void handle_refusal(struct pipeline *pipeline, uint64_t number, const jso
         return;
     }
     report_refused_range(pipeline);
-    print_error("line %" PRIu64 ": %s: %s (%s)", number,
+    print_error("%s %" PRIu64 ": %s: %s (%s)", pipeline->unit, number,
                 outcome_unknown ? "perhaps not published" : "not published",
                 reply_string(reply, "error.message"), code);
-    pipeline->stopped |= strcmp(code, "too_large") != 0;
+    pipeline->stopped |= pipeline->parser.split == SPLIT_SSE || strcmp(code, "too_large") != 0;
+    pipeline->may_resume = argument_value(pipeline->command_line, "key") &&
+                           (outcome_unknown || strcmp(code, "unavailable") == 0 ||
+                            strcmp(code, "storage_full") == 0 || strcmp(code, "rate_limited") == 0);
 }
 
 static void handle_replies(struct pipeline *pipeline)
@@ -199,7 +246,7 @@ static bool run_pipeline(struct pipeline *pipeline)
 }
 
 static enum status finish_topics(struct admin_socket *admin,
-                                 const struct command_line *command_line)
+                                 const struct command_line *command_line, bool abandoned)
 {
     enum status status = STATUS_DONE;
     const char *topic;
@@ -208,6 +255,8 @@ static enum status finish_topics(struct admin_socket *admin,
         json_t *reply;
         request_begin(&admin->output, "finish");
         request_add_text(&admin->output, "topic", text_from(topic));
+        if (abandoned)
+            buffer_append_text(&admin->output, TEXT(",\"abandoned\":true"));
         request_end(&admin->output);
         status = request_await_reply(admin, command_line->json, &reply);
         json_decref(reply);
@@ -222,31 +271,51 @@ static enum status report_result(struct pipeline *pipeline, bool connected)
     if (!connected)
         admin_socket_print_error(pipeline->admin);
     if (pipeline->answered < pipeline->sent)
-        print_error("lines %" PRIu64 " to %" PRIu64 ": not acknowledged, so perhaps not published",
-                    pipeline->in_flight[pipeline->answered % MAX_IN_FLIGHT],
+        print_error("%ss %" PRIu64 " to %" PRIu64 ": not acknowledged, so perhaps not published",
+                    pipeline->unit, pipeline->in_flight[pipeline->answered % MAX_IN_FLIGHT],
                     pipeline->in_flight[(pipeline->sent - 1) % MAX_IN_FLIGHT]);
     if (!pipeline->input_ended || line_reader_buffered(&pipeline->input) > 0)
-        print_error("stopped: nothing from line %" PRIu64 " on was sent", pipeline->line_count + 1);
+        print_error("stopped: nothing from %s %" PRIu64 " on was sent", pipeline->unit,
+                    pipeline->line_count + 1);
     if (!command_line->json)
         printf("published %s event%s\n", format_count(pipeline->published).text,
                plural(pipeline->published));
 
     bool final = argument_value(command_line, "final") != NULL;
+    bool is_stream = pipeline->parser.split == SPLIT_SSE;
+    struct error error;
+    if (is_stream && connected && !pipeline->stopped &&
+        !sse_parser_check_complete(&pipeline->parser, final, &error)) {
+        print_error("%s", error.message);
+        pipeline->stopped = true;
+    }
     if (connected && !pipeline->stopped && pipeline->failed == 0)
-        return final ? finish_topics(pipeline->admin, command_line) : STATUS_DONE;
-    if (final)
-        print_error("not finishing, since some lines are missing; `ssectl finish` does it anyway");
+        return final ? finish_topics(pipeline->admin, command_line, false) : STATUS_DONE;
+    if (final && is_stream && connected && !pipeline->may_resume)
+        finish_topics(pipeline->admin, command_line, true);
+    else if (final)
+        print_error("not finishing, since some %ss are missing; `ssectl finish` does it anyway",
+                    pipeline->unit);
     return connected ? STATUS_REFUSED : STATUS_UNREACHABLE;
 }
 
 enum status publish_lines(struct admin_socket *admin, const struct command_line *command_line)
 {
-    struct pipeline pipeline = {.admin = admin, .command_line = command_line};
+    struct pipeline pipeline = {.admin = admin, .command_line = command_line, .unit = "line"};
+    if (argument_value(command_line, "sse")) {
+        pipeline.unit = "event";
+        pipeline.parser =
+            (struct sse_parser){.split = SPLIT_SSE,
+                                .max_data_bytes = CONFIG_MAX_EVENT_BYTES,
+                                .until = text_from(argument_value(command_line, "until"))};
+    }
     request_begin(&pipeline.prefix, "publish");
-    request_add_arguments(&pipeline.prefix, command_line, FIELD_BIT(KEY) | FIELD_BIT(FINAL));
+    request_add_arguments(&pipeline.prefix, command_line,
+                          FIELD_BIT(KEY) | FIELD_BIT(FINAL) | FIELD_BIT(EVENT));
     admin->output.failed |= pipeline.prefix.failed;
 
     enum status status = report_result(&pipeline, run_pipeline(&pipeline));
+    sse_parser_free(&pipeline.parser);
     buffer_free(&pipeline.prefix);
     buffer_free(&pipeline.input.bytes);
     return status;

@@ -1,4 +1,4 @@
-/* The entry point of `ssectl publish --lines`, which publish.c calls. */
+/* The entry point of `ssectl publish --lines` and `--sse`, which publish.c calls. */
 #pragma once
 
 #include "admin/ssectl/client/request.h"
