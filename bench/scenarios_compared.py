@@ -83,6 +83,28 @@ def unicast(trial: Trial, window: int) -> Metrics:
     return usage.per(arrivals.deliveries) | arrivals.metrics()
 
 
+def answers(trial: Trial) -> Metrics:
+    """Each answer has its own producer and reader, and 250 tokens. sse-broker takes it as one
+    streamed POST, and Nchan, which has no such request, as a POST for each token."""
+    count, tokens_per_second = trial.size(1000), 50
+    server = trial.server(2 * count)
+    load = trial.load()
+    load.subscribe(server, count, topics=count)
+    load.call("release")  # sse-broker ends each stream when its answer is finished
+    with trial.measure(server) as usage:
+        tokens = load.publish(
+            server.address(),
+            topics=count,
+            publishers=count,
+            in_turn=1,
+            split=int(trial.server_name == BROKER),
+            rate=count * tokens_per_second,
+            events=count * trial.size(250),
+        )
+        arrivals = load.arrivals(tokens)
+    return usage.per(arrivals.deliveries) | arrivals.metrics()
+
+
 def churn(trial: Trial) -> Metrics:
     streams = trial.size(15_000)
     server = trial.server(2000)
@@ -131,6 +153,7 @@ SCENARIOS = [
     compared("paced-h2", paced, transport=HTTP2_TLS),
     compared("unicast", unicast, window=32),
     compared("unicast-unpipelined", unicast, window=1),
+    compared("answers", answers),
     compared("churn", churn),
     compared("non-readers", non_readers),
 ]

@@ -15,7 +15,9 @@
     X(topics, 1, 10000000, "topics to take in turn")                                          \
     X(nested, 0, 1, "1: publish to tN/x in place of tN, on the admin socket")                 \
     X(bytes, 128, 65536, "an event's size")                                                   \
-    X(publishers, 1, 64, "connections to publish on")                                         \
+    X(publishers, 1, 10000, "connections to publish on")                                      \
+    X(split, 0, 1, "stream each connection's events in one POST with split=sse")              \
+    X(in_turn, 0, 1, "give each event to the next connection, not to the first with room")    \
     X(window, 1, 4096, "events in flight on each")                                            \
     X(audience, 0, 10000000, "an event stays in flight until this many streams here have it") \
     X(events, UINT64_MAX, UINT64_MAX, "stop publishing after this many")                      \

@@ -67,8 +67,10 @@ static bool receive(struct link *link, struct text bytes)
     struct text rest = content_or_fail(&publisher->replies);
     for (size_t length; (length = measure(rest)) > 0;) {
         rest = (struct text){rest.bytes + length, rest.length - length};
-        group->acknowledged++;
-        if (++publisher->acknowledged > publisher->sent)
+        /* The one reply to a streamed body acknowledges all of its events. */
+        uint64_t events = group->options.split ? publisher->sent : 1;
+        group->acknowledged += events;
+        if ((publisher->acknowledged += events) > publisher->sent)
             fail("more acknowledgements than events");
     }
     if (rest.length > MAX_REPLY_BYTES)
@@ -90,6 +92,15 @@ static void queue_event(struct publisher *publisher, uint64_t stamp_us)
                       topic, options->nested ? "/x" : "");
         payload_append(output, &payload, options->bytes);
         buffer_append_text(output, TEXT("\"}\n"));
+    } else if (options->split) {
+        if (publisher->sent == 0)
+            buffer_printf(output,
+                          "POST /events?topic=t%" PRIu32 "&split=sse&final=1 HTTP/1.1\r\n"
+                          "Host: localhost\r\nTransfer-Encoding: chunked\r\n\r\n",
+                          topic);
+        buffer_printf(output, "%" PRIx64 "\r\ndata: ", options->bytes + strlen("data: \n\n"));
+        payload_append(output, &payload, options->bytes);
+        buffer_append_text(output, TEXT("\n\n\r\n"));
     } else {
         buffer_printf(output,
                       "POST /events?topic=t%" PRIu32 " HTTP/1.1\r\n"
@@ -109,7 +120,7 @@ static bool has_room(const struct publisher *publisher)
 {
     const struct publishers *group = publisher->group;
     const struct options *options = &group->options;
-    return publisher->sent - publisher->acknowledged < options->window &&
+    return (options->split || publisher->sent - publisher->acknowledged < options->window) &&
            (!options->audience ||
             group->sent - group->loop->tally.fully_delivered < options->window);
 }
@@ -128,25 +139,52 @@ static uint64_t next_stamp_us(const struct publishers *group, uint64_t now_us)
     return group->options.rate && latest_us < now_us ? latest_us : now_us;
 }
 
+static bool is_due(const struct publishers *group, uint64_t now_us)
+{
+    return group->sent < group->options.events && next_due_us(group) <= now_us;
+}
+
+/* Each event is a write of its own, as it is for producers that are separate programs. */
+static void send_in_turn(struct publishers *group, uint64_t now_us)
+{
+    for (size_t i = 0; i < group->options.publishers && is_due(group, now_us); i++) {
+        struct publisher *publisher = &group->members[group->sent % group->options.publishers];
+        if (!has_room(publisher))
+            return;
+        queue_event(publisher, next_stamp_us(group, now_us));
+        link_flush(&publisher->link);
+    }
+}
+
+static void send_where_there_is_room(struct publishers *group, uint64_t now_us)
+{
+    for (size_t i = 0; i < group->options.publishers; i++) {
+        struct publisher *publisher = &group->members[i];
+        uint64_t before = group->sent;
+        while (is_due(group, now_us) && has_room(publisher))
+            queue_event(publisher, next_stamp_us(group, now_us));
+        if (group->sent > before)
+            link_flush(&publisher->link);
+    }
+}
+
 int publishers_advance(struct publishers *group)
 {
     if (!group->sending)
         return -1;
     const struct options *options = &group->options;
     uint64_t now_us = clock_monotonic_us();
-    for (size_t i = 0; i < options->publishers; i++) {
-        struct publisher *publisher = &group->members[i];
-        uint64_t before = group->sent;
-        while (group->sent < options->events && next_due_us(group) <= now_us && has_room(publisher))
-            queue_event(publisher, next_stamp_us(group, now_us));
-        if (group->sent > before)
-            link_flush(&publisher->link);
-    }
+    if (options->in_turn)
+        send_in_turn(group, now_us);
+    else
+        send_where_there_is_room(group, now_us);
     if (group->sent == options->events ||
         (options->milliseconds && now_us - group->started_us >= options->milliseconds * 1000))
-        group->sending = false;
+        publishers_stop(group);
 
     uint64_t wait_us = clock_since(next_due_us(group), now_us);
+    if (group->sending && options->split && wait_us == 0)
+        return 0;
     return group->sending && wait_us ? (int)((wait_us + 999) / 1000) : -1;
 }
 
@@ -166,6 +204,9 @@ void publishers_start(struct publishers *group, const struct options *options)
         fail("the previous publish has not finished");
     if (options->topics < options->publishers)
         fail("topics: each publisher needs one of its own");
+    if (options->split &&
+        (!options->in_turn || !options->rate || options->topics != options->publishers))
+        fail("split: needs in_turn, a rate, and one topic for each publisher");
     if (options->audience && options->topics > 1)
         fail("audience: works with one topic only");
 
@@ -191,6 +232,14 @@ struct publishers *publishers_new(struct loop *loop)
 
 void publishers_stop(struct publishers *group)
 {
+    for (size_t i = 0; group->sending && group->options.split && i < group->options.publishers;
+         i++) {
+        struct publisher *publisher = &group->members[i];
+        if (publisher->sent > 0) {
+            buffer_append_text(&publisher->link.output, TEXT("0\r\n\r\n"));
+            link_flush(&publisher->link);
+        }
+    }
     group->sending = false;
 }
 
