@@ -80,11 +80,28 @@ def test_the_dashboard_goes_on_after_its_broker_restarts(example, browser):
 
 
 @running("answer")
-def test_the_answer_is_exact_after_a_refresh_in_the_middle(example, browser):
+def test_the_answer_is_exact_after_a_refresh_and_a_restart_in_the_middle(example, browser):
     source = (REPO / "examples/answer.py").read_text()
     script = re.search(r'SCRIPT = """(.*?)"""', source, re.S)[1].replace("\\\n", "")
     browser.run("document.getElementById('ask').click()")
     assert script.startswith(browser.wait(text_of("#answer")))
+    browser.run("document.getElementById('restart').click()")
+    browser.wait(text_of("#status") + " === 'reconnecting'")
+    assert browser.run("return " + text_of("#answer")) != script
     browser.driver.refresh()
     browser.wait(text_of("#status") + " === 'finished'")
     assert browser.run("return " + text_of("#answer")) == script
+
+
+@running("answer")
+def test_a_stopped_or_unknown_answer_and_a_failed_request_show_an_error(example, browser):
+    browser.run("document.getElementById('ask').click()")
+    browser.wait(text_of("#answer"))
+    browser.run("document.getElementById('stop').click()")
+    assert "stopped" in browser.wait(text_of("#error"))
+    browser.run("location.hash = 'other'")
+    browser.wait(text_of("#error") + ".includes('unknown')")
+    browser.run("for (const id of ['restart', 'ask']) document.getElementById(id).click();"
+                "window.asking = setInterval(() => document.getElementById('ask').click(), 100)")
+    browser.wait(text_of("#error") + ".includes('status 502')")
+    browser.run("clearInterval(asking)")

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from support import DEADLINE, REPO, LineReader, node_command, spawn
+from support.provider import ANSWER, Provider
 from support.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
@@ -104,9 +105,14 @@ def test_the_page_code_shows_events_and_reloads_its_state_after_a_gap(broker, br
 @pytest.mark.config({"auth.keys": [key_setting()]})
 def test_the_answer_commands_publish_an_answer_that_is_replayed_and_ends(broker):
     token = mint(["answer/*"], publish=["answer/*"])
-    results = [run(language, code, BROKER=broker.url(), TOKEN=token)
-               for language, code in snippets("stream-an-answer.md")]
-    assert [result.returncode for result in results] == [0, 0, 0]
-    _, *parts, end = re.findall(r"^data: (.*)", results[-1].stdout, re.M)
-    assert "".join(parts) == "The answer is 42."
-    assert json.loads(end) == {"topic": "answer/7", "reason": "finished"}
+    with Provider() as provider:
+        results = [run(language, code, BROKER=broker.url(), TOKEN=token, PROVIDER=provider.url,
+                       API_KEY="key", MODEL="mock")
+                   for language, code in snippets("stream-an-answer.md") if language == "sh"]
+    assert [result.returncode for result in results] == [0] * 4
+    assert provider.requests[0]["model"] == "mock"
+    _, *parts, end = map(json.loads, re.findall(r"^data: (.*)", results[1].stdout, re.M))
+    assert "".join(part.get("delta", {}).get("text", "") for part in parts) == ANSWER
+    assert end == {"topic": "answer/7", "reason": "finished"}
+    assert [broker.admin.call("topic", topic=f"answer/{number}")["state"] for number in (8, 9)] == [
+        "abandoned", "finished"]

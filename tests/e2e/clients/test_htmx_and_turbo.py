@@ -1,0 +1,64 @@
+"""Runs the code of the guide to htmx and Turbo, with the real libraries in Chromium."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from support import DEADLINE, REPO, holds_for
+
+pytestmark = [pytest.mark.plain_only,
+              pytest.mark.config({"cors.origins": ["*"], "retry": "50ms"}, open_publish=True)]
+
+LIBRARIES = {"htmx": "htmx.org/dist/htmx.min.js", "sse": "htmx-ext-sse/dist/sse.min.js",
+             "turbo": "@hotwired/turbo/dist/turbo.es2017-umd.js"}
+
+
+def section(index, broker):
+    """The section's page with its libraries inlined, and a function that runs its commands."""
+    guide = (REPO / "docs/guides/htmx-and-turbo.md").read_text()
+    page, commands = (re.findall(rf"^```{language}\n(.*?)^```$", guide, re.S | re.M)[index]
+                      for language in ("html", "sh"))
+
+    def inline(match):
+        source = (REPO / "tests/node/node_modules" / LIBRARIES[match[1]]).read_text()
+        return "<script>" + source.replace("</script", "<\\/script")
+
+    def publish():
+        subprocess.run(["sh", "-euc", commands], check=True, timeout=DEADLINE,
+                       env={**os.environ, "no_proxy": "*", "BROKER": broker.url(), "TOKEN": "-"})
+
+    return re.sub(r'<script src="/(\w+).js">', inline, page.replace("BROKER", broker.url())), publish
+
+
+def items(browser):
+    return browser.run("return [...document.querySelectorAll('li')].map(item => item.textContent)")
+
+
+def test_htmx_shows_each_step_once_across_a_restart_and_after_a_refresh(broker, browser):
+    broker.reload({"cors.origins": [browser.origin]})
+    page, publish = section(0, broker)
+    broker.publish("job/7", "<li>Started</li>", event="step")
+    browser.show(page)
+    browser.wait("document.querySelector('li')")
+    broker.restart()
+    publish()
+    for _ in range(2):
+        browser.wait("document.querySelector('#status b')")
+        holds_for(0.7, lambda: items(browser) == ["Started", "Resized 12 images"])
+        browser.driver.refresh()
+
+
+def test_turbo_appends_a_message_once_and_resumes_after_a_restart(broker, browser):
+    broker.reload({"cors.origins": [browser.origin]})
+    page, publish = section(1, broker)
+    publish()
+    browser.show(page)
+    browser.wait("document.querySelector('li')")
+    broker.restart()
+    publish()
+    broker.publish("room/1", '<turbo-stream action="append" target="messages">'
+                             '<template><li id="last">Bye</li></template></turbo-stream>')
+    browser.wait("document.getElementById('last')")
+    assert items(browser) == ["Hello", "Bye"]
