@@ -38,6 +38,8 @@ COMPARISON = [
     Row("Paced over HTTP/2: p99 latency", "paced-h2", "p99_ms", advantage=1),
     Row("Unicast: CPU per event", "unicast", "cpu_us", advantage=1.8),
     Row("Unicast, unpipelined: CPU per event", "unicast-unpipelined", "cpu_us"),
+    Row("1,000 answers: CPU per token", "answers", "cpu_us", advantage=2),
+    Row("1,000 answers: p99 latency", "answers", "p99_ms"),
     Row("Churn: CPU per stream", "churn", "cpu_us", advantage=1),
     Row("Non-readers: growth in memory", "non-readers", "growth_mb", under=15),
     Row("Non-readers: kernel socket memory", "non-readers", "kernel_mb", under=10),

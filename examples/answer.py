@@ -79,7 +79,7 @@ class Application(Page):
             self.broker.restart()
             self.answer()
         elif action == "stop":
-            self.command("finish", topic=f"answer/{answer_id}", abandoned=True)
+            self.call_api("finish", topic=f"answer/{answer_id}", abandoned=True)
         else:
             # This example has no tokens, so anyone who can reach the broker may subscribe to
             # answer/*, or publish there. notifications.py shows the tokens.
@@ -87,10 +87,10 @@ class Application(Page):
             topic = f"answer/{answer_id}"
             # The topic must be known before the page asks for it, which may be before the
             # producer's request has arrived.
-            if self.command("touch", answer_id, topic=topic, finish_after="1m"):
+            if self.call_api("touch", answer_id, topic=topic, finish_after="1m"):
                 threading.Thread(target=produce, args=[self.broker.url, topic], daemon=True).start()
 
-    def command(self, name: str, reply: str = "", **fields: object) -> bool:
+    def call_api(self, name: str, reply: str = "", **fields: object) -> bool:
         """Runs a command of the HTTP API, and answers the page."""
         try:
             is_done = post(self.broker.url, f"/api/{name}", json.dumps(fields).encode(), {}) == 200

@@ -12,6 +12,7 @@ from support.delivery import SMALL_HISTORY, flood
 from support.provider import WORDS, Provider
 from support.relay import Upload, sse
 from support.tokens import bearer, key_setting, mint
+from support.upgrades import upgrade
 
 pytestmark = pytest.mark.config({"workers": 1}, open_publish=True, listeners=("plain",))
 both_versions = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
@@ -238,3 +239,18 @@ def test_a_relay_in_a_cluster_is_read_stopped_and_resumed_on_another_node(cluste
 def test_a_cluster_in_format_1_refuses_a_relay_and_says_what_to_set(cluster):
     response = post(cluster.node(cluster.redis().url, open_publish=True), sse(1))
     assert response.status == 400 and "redis.format" in response.json()["error"]["message"]
+
+
+def test_a_relay_goes_on_through_an_upgrade(broker):
+    upload = Upload(broker, "a", final=1).send(sse(1))
+    wait_until(lambda: stored(broker))
+    upgrade(broker)
+    assert upload.send(sse(2)).end().json()["events"] == 2
+    assert (stored(broker), state(broker)) == (["1", "2"], "finished")
+
+
+@pytest.mark.config({"tenants": {"topics": "org/{tenant}/*", "publish_rate": 10}}, open_publish=True)
+def test_a_tenant_over_its_rate_keeps_a_start_without_holes(broker):
+    status, code, count = failure(post(broker, sse(*range(100)), topic="org/1/a", final=1))
+    assert (status, code, state(broker, "org/1/a")) == (429, "rate_limited", "abandoned")
+    assert stored(broker, "org/1/a") == [str(number) for number in range(count)] != []
