@@ -15,8 +15,8 @@ _ssectl() {
     local commands='publish finish touch delete topic history topics health stats streams stuck leaked ended watch close revoke backup reload upgrade top tail token'
     local common='--socket --config --url --token-file --token --ca-file --json --timeout --help --version'
     local -A options=(
-        [publish]='--topic --data --event --key --final --finish-after --first --ttl --lines'
-        [finish]='--topic'
+        [publish]='--topic --data --event --key --final --finish-after --first --ttl --lines --sse --until'
+        [finish]='--topic --abandoned'
         [touch]='--topic --finish-after'
         [delete]='--topic'
         [topic]='--topic'
@@ -76,6 +76,7 @@ _ssectl() {
         [--token-file]='FILE'
         [--topic]=''
         [--ttl]=''
+        [--until]=''
         [--url]=''
     )
     # End of generated lines.

@@ -157,8 +157,9 @@ static const struct key_spec limit_keys[] = {
      .help = "The time limit for a TLS handshake, for a request's headers and for its body. Each "
              "is timed separately."},
     {TIMEOUT("idle_timeout", limits.idle_timeout_ms, "130s"),
-     .help = "How long a kept-alive connection may be idle between requests. Keep it longer than "
-             "the time for which a proxy keeps idle connections."},
+     .help = "How long a kept-alive connection may be idle between requests, and how long "
+             "the body of a publish with split may be silent. Keep it longer than the time for "
+             "which a proxy keeps idle connections."},
     {0},
 };
 

@@ -29,7 +29,11 @@ void h1_response_append(const struct response *response, struct h1_framing frami
         buffer_append_decimal(out, response->body.length);
         buffer_append_text(out, TEXT("\r\n"));
     }
-    if (!framing.keep_alive)
+    /* After "Connection: close", the fetch of Node.js 20 takes a lost connection for the end of a
+     * chunked body. This other header also keeps it from reusing the connection. */
+    if (framing.streams && !framing.is_http10 && response->omits_close)
+        buffer_append_text(out, TEXT("Keep-Alive: timeout=0\r\n"));
+    else if (!framing.keep_alive)
         buffer_append_text(out, TEXT("Connection: close\r\n"));
     else if (framing.is_http10)
         buffer_append_text(out, TEXT("Connection: keep-alive\r\n"));

@@ -13,6 +13,7 @@ void response_add_header(struct response *response, struct text name, struct tex
 void response_start(struct response *out, int status, const struct cors_grant *cors)
 {
     out->status = status;
+    out->omits_close = false;
     out->header_count = 0;
     out->body = (struct buffer){0};
     if (!cors)

@@ -70,6 +70,7 @@ static void answer(struct exchange *exchange, int status, const struct subscribe
 {
     struct response head;
     response_start_event_stream(&head, status, &exchange->cors);
+    head.omits_close = subscriber->options.encoder->needs_whole_topics;
     if (status == 204)
         exchange_respond(exchange, &head);
     else
