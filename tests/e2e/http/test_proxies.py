@@ -7,6 +7,7 @@ import pytest
 from support import (Endpoint, LineReader, Subscriber, end_reasons, find_program, reserve_port,
                      spawn, wait_until)
 from support.proxies import documented, run_proxy
+from support.relay import Upload, sse
 
 pytestmark = pytest.mark.plain_only
 
@@ -83,3 +84,16 @@ def test_visitors_who_leave_haproxy_do_not_cut_those_who_share_its_http2_connect
         assert [stayer.data(1) for stayer in stayers] == [["hello"]] * 5
         assert end_reasons(broker.wait_live(5)) == {"h2_reset": 2000}
     assert "closing the HTTP/2 connection" not in broker.log
+
+
+@pytest.mark.parametrize("program", ["nginx", "haproxy"])
+def test_the_documented_settings_pass_on_a_relayed_body_and_its_stop(start_broker, program):
+    broker = start_broker(open_publish=True)
+    subscriber = broker.subscribe("a")
+    with proxy(program, documented(program), broker) as front:
+        upload = Upload(front, "a", final=1)
+        for data in "one", "x" * 600_000, "y" * 600_000:
+            upload.send(sse(data))
+            assert subscriber.data(1) == [data]
+        broker.admin.call("finish", topic="a")
+        assert upload.response().status == 409
