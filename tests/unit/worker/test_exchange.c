@@ -81,8 +81,7 @@ static void on_abort(struct exchange *exchange)
     test.aborts++;
 }
 
-static const struct handler *find_handler(const struct config *config,
-                                          const struct request *request)
+static const struct handler *find_handler(const struct config *config, struct request *request)
 {
     (void)config, (void)request;
     static const struct handler handler = {
