@@ -140,11 +140,11 @@ def test_a_key_lets_the_body_be_sent_again_across_a_restart_and_after_the_end(br
 
 
 def check_nothing_follows_a_refused_event(broker):
-    assert post(broker, sse(1, 2), KEY, topic="c").status == 200
-    assert failure(post(broker, sse(1, "other", 3), KEY, topic="c", final=1)) == (
+    broker.publish("elsewhere", "takes the second event's key", key="answer-1:2")
+    assert failure(post(broker, sse(1, 2, 3), KEY, topic="c", final=1)) == (
         409, "key_conflict", 1)
-    assert (stored(broker, "c"), state(broker, "c")) == (["1", "2"], "abandoned")
-    assert post(broker, sse(1, 2), KEY, topic="c", final=1).status == 409
+    assert (stored(broker, "c"), state(broker, "c")) == (["1"], "abandoned")
+    assert post(broker, sse(1), KEY, topic="c", final=1).status == 409
 
 
 def test_nothing_is_stored_after_an_event_that_the_master_refuses(broker):
