@@ -96,6 +96,11 @@ void admin_start(struct admin *admin)
     schedule_lag_probe(admin);
 }
 
+void admin_keys_changed(struct admin *admin)
+{
+    api_calls_configure(admin->api_calls);
+}
+
 void admin_configure(struct admin *admin, const struct config *config)
 {
     admin->config = config;

@@ -26,6 +26,8 @@ struct admin *admin_new(struct event_base *base, const struct config *config,
                         struct error *error);
 void admin_start(struct admin *admin);
 void admin_configure(struct admin *admin, const struct config *config);
+/* Call this when a fetched key set has changed. */
+void admin_keys_changed(struct admin *admin);
 /* Writes the replies that can be written without blocking, and frees everything. Every completion
  * that was passed to the master must have been called by now. */
 void admin_free(struct admin *admin);

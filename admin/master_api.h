@@ -39,6 +39,8 @@ struct master_api {
 
     /* The revocations in force, or NULL once the master has stopped. */
     const struct revocations *(*revocations)(void *context);
+    /* An issuer's fetched key set; empty if it has none. Do not keep the text. */
+    struct text (*key_set)(void *context, struct text issuer);
     /* For replying to a worker. NULL if that worker has gone. Do not keep the pointer. */
     struct channel *(*worker_channel)(void *context, uint64_t serial);
 

@@ -10,6 +10,8 @@
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
+#include "broker/identity/authorizer.h"
+#include "broker/identity/key_sets.h"
 #include "broker/master_callbacks.h"
 #include "broker/master_handover.h"
 #include "broker/master_readiness.h"
@@ -58,6 +60,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     master_update_readiness(master);
     check_clock(master);
     degradation_tick();
+    authorizer_tick(master->authorizer);
     supervisor_check_progress(master->supervisor, master->tick_interval_ms,
                               master->config->liveness.worker_timeout_ms);
     systemd_notify_watchdog(&master->notifier, now_ms);
@@ -153,6 +156,22 @@ static bool create_supervision(struct master *master)
     return master->commands && master->supervisor && master->reload;
 }
 
+/* Creates the outgoing process and the modules that use it. Returns false, with errno set, on
+ * failure. */
+static bool create_outgoing(struct master *master)
+{
+    master->outgoing = outgoing_new(master->base, master->config);
+    if (!master->outgoing)
+        return false;
+    master->key_sets =
+        key_sets_new(master->base, master->config, master->outgoing, &master->workers,
+                     publisher_history_descriptor(master->publisher),
+                     (struct callback){master_on_keys_changed, master});
+    master->authorizer = authorizer_new(master->config, master->outgoing, &master->workers,
+                                        publisher_revocations(master->publisher));
+    return master->key_sets && master->authorizer;
+}
+
 static bool open_history(struct master *master, struct error *error)
 {
 
@@ -216,8 +235,7 @@ static bool start(struct master *master, const struct config_input *input, struc
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     if (!open_history(master, error))
         return false;
-    master->outgoing = outgoing_new(master->base, master->config);
-    if (!master->outgoing || !create_supervision(master))
+    if (!create_outgoing(master) || !create_supervision(master))
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     if (!open_admin(master, error))
         return false;
@@ -235,6 +253,7 @@ static void release(struct master *master)
 {
     master->phase = PHASE_STOPPED;
     master->notifier.is_serving = false;
+    shutdown_stop_outgoing(master);
     if (master->publisher)
         publisher_close(master->publisher);
     master->publisher = NULL;
@@ -243,7 +262,6 @@ static void release(struct master *master)
     bool can_free_config = config_reload_free(master->reload);
     if (master->admin)
         admin_free(master->admin);
-    outgoing_free(master->outgoing);
     supervisor_free(master->supervisor);
     worker_load_destroy(master->spawn_arguments.worker_load);
     upgrade_restart_if_due(master);

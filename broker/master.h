@@ -38,6 +38,8 @@ struct master {
 
     struct publisher *publisher;
     struct outgoing *outgoing;
+    struct key_sets *key_sets;
+    struct authorizer *authorizer;
     struct supervisor *supervisor;
     struct worker_commands *commands;
     struct config_reload *reload;

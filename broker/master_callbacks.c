@@ -4,6 +4,8 @@
 #include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
+#include "broker/identity/authorizer.h"
+#include "broker/identity/key_sets.h"
 #include "broker/master_readiness.h"
 #include "broker/master_shutdown.h"
 #include "broker/outgoing/outgoing.h"
@@ -45,6 +47,7 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
         message_send_config(worker->channel, &(struct message_config){0, master->config->bundle});
         /* fall through */
     case WORKER_ADOPTED:
+        key_sets_send(master->key_sets, worker);
         admin_worker_started(master->admin, worker->slot, worker->pid, worker->serial,
                              worker->stream_table);
         break;
@@ -68,10 +71,27 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
     }
 }
 
-bool master_on_worker_command(void *context, const struct worker_process *worker, struct text body)
+bool master_on_worker_command(void *context, const struct worker_process *worker, uint8_t type,
+                              struct text body)
 {
     const struct master *master = context;
-    return admin_handle_command(master->admin, worker->serial, body);
+    if (type == MESSAGE_COMMAND)
+        return admin_handle_command(master->admin, worker->serial, body);
+    struct message_ask ask;
+    if (!message_decode_ask(body, &ask))
+        return false;
+    const struct asker asker = {worker->serial, ask.request};
+    if (ask.issuer.bytes)
+        key_sets_ask(master->key_sets, ask.issuer, asker);
+    else
+        authorizer_ask(master->authorizer, &ask, asker);
+    return true;
+}
+
+void master_on_keys_changed(void *context)
+{
+    const struct master *master = context;
+    admin_keys_changed(master->admin);
 }
 
 void master_on_log_changed(void *context)
@@ -84,6 +104,8 @@ void master_on_close_request(void *context, struct close_request request,
                              struct completion completion)
 {
     struct master *master = context;
+    if (request.revocation && master->authorizer)
+        authorizer_revoke(master->authorizer, request.revocation->subject);
     if (request.revocation)
         worker_commands_revoke(master->commands, request.revocation, completion);
     else
@@ -107,6 +129,8 @@ void master_apply_config(void *context, struct config *next, struct completion c
     master->config = next;
     logging_configure(next->log.level, next->log.json);
     outgoing_configure(master->outgoing, next);
+    key_sets_configure(master->key_sets, next);
+    authorizer_configure(master->authorizer, next);
     publisher_configure(master->publisher, next);
     admin_configure(master->admin, next);
     config_free(previous);
@@ -115,6 +139,7 @@ void master_apply_config(void *context, struct config *next, struct completion c
     master->tick_interval_ms = 0;
     event_active(master->tick, EV_TIMEOUT, 0);
     worker_commands_configure(master->commands, next->bundle, completion);
+    key_sets_send(master->key_sets, NULL);
 }
 
 /* The rest of this file implements struct master_api. These functions can be called even while the
@@ -258,6 +283,12 @@ static const struct revocations *api_revocations(void *context)
     return master->phase == PHASE_STOPPED ? NULL : publisher_revocations(master->publisher);
 }
 
+static struct text api_key_set(void *context, struct text issuer)
+{
+    const struct master *master = context;
+    return master->key_sets ? key_sets_find(master->key_sets, issuer) : TEXT_ABSENT;
+}
+
 static struct channel *api_worker_channel(void *context, uint64_t serial)
 {
     const struct master *master = context;
@@ -282,6 +313,7 @@ struct master_api master_api_for_admin(struct master *master)
         .backup = api_backup,
         .repair = api_repair,
         .revocations = api_revocations,
+        .key_set = api_key_set,
         .worker_channel = api_worker_channel,
         .readiness = api_readiness,
         .history_status = api_history_status,

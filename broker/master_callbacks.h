@@ -9,7 +9,9 @@
 /* For supervisor_new. */
 void master_on_worker_changed(void *context, struct worker_process *worker,
                               enum worker_change change);
-bool master_on_worker_command(void *context, const struct worker_process *worker, struct text body);
+bool master_on_worker_command(void *context, const struct worker_process *worker, uint8_t type,
+                              struct text body);
+void master_on_keys_changed(void *context);
 
 /* For publisher_open. */
 void master_on_log_changed(void *context);

@@ -3,7 +3,7 @@
 
 #include "admin/admin.h"
 #include "base/os/handover.h"
-#include "broker/outgoing/outgoing.h"
+#include "broker/master_shutdown.h"
 #include "broker/workers/supervisor.h"
 #include "shm/abi.h"
 #include "shm/region.h"
@@ -34,9 +34,8 @@ static void encode(struct master *master, struct buffer *out)
 
 int master_handover_save(struct master *master)
 {
+    shutdown_stop_outgoing(master);
     close_history(master);
-    outgoing_free(master->outgoing);
-    master->outgoing = NULL;
     struct buffer state = {0};
     encode(master, &state);
     errno = ENOMEM;

@@ -4,6 +4,8 @@
 #include "admin/admin.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
+#include "broker/identity/authorizer.h"
+#include "broker/identity/key_sets.h"
 #include "broker/master_readiness.h"
 #include "broker/publish/publisher.h"
 #include "broker/workers/supervisor.h"
@@ -114,4 +116,14 @@ void shutdown_abort(struct master *master, const char *cause)
     master->phase = PHASE_STOPPED;
     master->exit_status = EXIT_FAILURE;
     event_base_loopbreak(master->base);
+}
+
+void shutdown_stop_outgoing(struct master *master)
+{
+    key_sets_free(master->key_sets);
+    authorizer_free(master->authorizer);
+    outgoing_free(master->outgoing);
+    master->key_sets = NULL;
+    master->authorizer = NULL;
+    master->outgoing = NULL;
 }

@@ -19,3 +19,7 @@ void shutdown_begin_after_delay(struct master *master);
 
 /* Logs `cause`, ends the loop at once, and makes the exit status 1. */
 void shutdown_abort(struct master *master, const char *cause);
+
+/* Frees the outgoing process and the modules that use it, which tells their waiting clients to
+ * retry. Call it before the history is closed. A second call does nothing. */
+void shutdown_stop_outgoing(struct master *master);

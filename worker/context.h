@@ -23,6 +23,7 @@ struct worker {
     struct log_tail *log_tail;
     const struct routes *routes;
     struct auth *auth;
+    struct auth_waits *auth_waits;
     struct tls_server_contexts tls;
 
     struct acceptor *acceptor;

@@ -3,7 +3,7 @@
 #include "worker/master_messages.h"
 
 #include "base/util/clock.h"
-#include "worker/api/authorize.h"
+#include "worker/api/authorize_later.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/net/accept.h"
 #include "worker/retirement.h"
@@ -96,6 +96,29 @@ static bool handle_reply(struct worker *worker, struct text body)
     return true;
 }
 
+static bool handle_key_set(struct worker_process *process, struct text body)
+{
+    struct message_key_set message;
+    struct error error;
+    if (!process->worker.config || !message_decode_key_set(body, &message))
+        return false;
+    /* The master has loaded this set, so only memory can be lacking. The replacement gets it again.
+     */
+    if (!token_verifier_set_fetched_keys(&process->worker.auth->verifier, message.issuer,
+                                         message.jwks, &error))
+        worker_fail(process, "load a key set", error.message);
+    return true;
+}
+
+static bool handle_answer(struct worker *worker, struct text body)
+{
+    struct message_answer message;
+    if (!message_decode_answer(body, &message))
+        return false;
+    auth_waits_handle_answer(worker, &message);
+    return true;
+}
+
 static bool on_message(void *context, uint8_t type, struct text body)
 {
     struct worker_process *process = context;
@@ -123,6 +146,10 @@ static bool on_message(void *context, uint8_t type, struct text body)
     case MESSAGE_RETIRE:
         retirement_begin(process);
         return true;
+    case MESSAGE_KEY_SET:
+        return handle_key_set(process, body);
+    case MESSAGE_ANSWER:
+        return handle_answer(&process->worker, body);
     case MESSAGE_DRAIN:
         worker_drain(process);
         return true;

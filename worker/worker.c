@@ -12,7 +12,7 @@
 #include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
-#include "worker/api/authorize.h"
+#include "worker/api/authorize_later.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
@@ -169,7 +169,7 @@ static bool start_modules(struct worker_process *process)
     return process->wake && process->tick && process->retry && process->drain_deadline &&
            worker->log_tail && worker->auth && event_add(process->wake, NULL) == 0 &&
            streams_start(worker) && connections_start(worker, &h1_protocol) &&
-           master_publishes_start(worker) && h2_sessions_start(worker);
+           master_publishes_start(worker) && auth_waits_start(worker) && h2_sessions_start(worker);
 }
 
 void worker_start(struct worker_process *process)
@@ -299,6 +299,7 @@ static void tear_down(struct worker_process *process)
     connections_stop(worker);
     streams_stop(worker);
     tls_server_contexts_free(&worker->tls);
+    auth_waits_stop(worker);
     auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);

@@ -45,19 +45,35 @@ static enum call_wait wait_before(const struct api_call *call, const struct comm
 }
 
 /* The keys are loaded on first use, so a master that gets no token needs no cryptography. */
-static const struct claims *authenticate(struct api_calls *calls, struct text token,
+static bool load_keys(struct api_calls *calls, struct error *error)
+{
+    const struct admin *admin = calls->admin;
+    bool ok = token_verifier_configure(&calls->verifier, admin->config, error);
+    for (size_t i = 0; ok && i < admin->config->auth.issuer_count; i++) {
+        struct text issuer = text_from(admin->config->auth.issuers[i].issuer);
+        struct text jwks = admin->master.key_set(admin->master.context, issuer);
+        ok = jwks.length == 0 ||
+             token_verifier_set_fetched_keys(&calls->verifier, issuer, jwks, error);
+    }
+    return ok;
+}
+
+static const struct claims *authenticate(struct api_calls *calls, const struct api_request *api,
                                          struct error *error)
 {
     const struct admin *admin = calls->admin;
-    if (!calls->has_keys && !token_verifier_configure(&calls->verifier, admin->config, error)) {
+    if (!calls->has_keys && !load_keys(calls, error)) {
         logging_error("the HTTP API cannot load the token keys: %s", error->message);
         error_set(error, ERROR_UNAVAILABLE, "the token keys cannot be loaded; try again");
         return NULL;
     }
     calls->has_keys = true;
     const struct revocations *revoked = admin->master.revocations(admin->master.context);
+    if (revoked && api->answer.length > 0)
+        return token_verifier_check_answer(&calls->verifier, revoked, api->answer,
+                                           api->answer_issued_us, clock_wall_ms(), error);
     if (revoked)
-        return token_verifier_check(&calls->verifier, revoked, token, clock_wall_ms(), error);
+        return token_verifier_check(&calls->verifier, revoked, api->token, clock_wall_ms(), error);
     error_set(error, ERROR_UNAVAILABLE, "the broker is stopping; try again shortly");
     return NULL;
 }
@@ -68,8 +84,8 @@ static struct caller identify(struct api_call *call, struct error *token_error)
         .public_selectors = &call->calls->admin->config->auth.public_selectors,
         .open_publish = call->api.open_publish,
     };
-    if (call->api.token.length > 0) {
-        caller.claims = authenticate(call->calls, call->api.token, token_error);
+    if (call->api.token.length > 0 || call->api.answer.length > 0) {
+        caller.claims = authenticate(call->calls, &call->api, token_error);
         caller.token_error = caller.claims ? NULL : token_error;
     }
     return caller;

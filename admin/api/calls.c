@@ -153,16 +153,18 @@ static struct text keep_text(char **space, struct text text)
 static struct api_call *call_new(struct api_calls *calls, const struct api_request *api)
 {
     struct error ignored;
-    struct api_call *call = job_new(calls->admin,
-                                    sizeof *call + api->command.length + api->token.length +
-                                        api->idempotency_key.length + api->body.length,
-                                    &ignored);
+    struct api_call *call =
+        job_new(calls->admin,
+                sizeof *call + api->command.length + api->token.length + api->answer.length +
+                    api->idempotency_key.length + api->body.length,
+                &ignored);
     if (!call)
         return NULL;
     char *space = call->texts;
     call->api = *api;
     call->api.command = keep_text(&space, api->command);
     call->api.token = keep_text(&space, api->token);
+    call->api.answer = keep_text(&space, api->answer);
     call->api.idempotency_key = keep_text(&space, api->idempotency_key);
     call->rest = call->api.body = keep_text(&space, api->body);
     call->job.step = start_commands;
@@ -183,7 +185,8 @@ static struct api_call *call_new(struct api_calls *calls, const struct api_reque
 void api_calls_add(struct api_calls *calls, uint64_t serial, const struct message_command *message)
 {
     size_t bytes = message->api.body.length;
-    bool is_anonymous = !message->api.token.bytes && !message->api.open_publish;
+    bool is_anonymous =
+        !message->api.token.bytes && !message->api.answer.bytes && !message->api.open_publish;
     bool has_room = calls->count < (is_anonymous ? MAX_CALLS_FOR_ANONYMOUS : MAX_CALLS) &&
                     (bytes <= SMALL_BODY_BYTES || calls->body_bytes + bytes <= MAX_BODY_BYTES);
     uint64_t now_ms = clock_monotonic_ms();

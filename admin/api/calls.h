@@ -12,7 +12,7 @@ struct api_calls *api_calls_new(struct admin *admin);
 /* Drops the calls that are not answered yet. Does nothing for NULL. */
 void api_calls_free(struct api_calls *calls);
 
-/* Call this when the configuration has changed. */
+/* Call this when the configuration or a fetched key set has changed. */
 void api_calls_configure(struct api_calls *calls);
 
 /* Copies the message, carries it out, and replies to the worker with this serial. */

@@ -49,14 +49,20 @@ static bool check_scope(const struct caller *caller, const struct command_spec *
         return false;
     }
     struct buffer claims = {0};
-    for (size_t i = 0; i < COUNT_OF(token_grants); i++)
-        if (command->access & 1u << token_grants[i].way)
-            buffer_printf(&claims, "%s%s", claims.length ? " or " : "", token_grants[i].claim);
+    struct text hint = TEXT_ABSENT;
+    for (size_t i = 0; i < COUNT_OF(token_grants); i++) {
+        if (!(command->access & 1u << token_grants[i].way))
+            continue;
+        if (caller->claims && claims.length == 0)
+            hint = caller->claims->hints[token_grants[i].kind];
+        buffer_printf(&claims, "%s%s", claims.length ? " or " : "", token_grants[i].claim);
+    }
     scope.text.length = min_u64(scope.text.length, MAX_QUOTED_BYTES);
     error_set(error, caller->claims ? ERROR_FORBIDDEN : ERROR_UNAUTHORIZED,
-              "%s needs a token whose %.*s covers %s\"%.*s\"", command->name,
+              "%s needs a token whose %.*s covers %s\"%.*s\"%.*s", command->name,
               TEXT_FORMAT(buffer_text(&claims)),
-              scope.is_prefix ? "every topic that starts with " : "", TEXT_FORMAT(scope.text));
+              scope.is_prefix ? "every topic that starts with " : "", TEXT_FORMAT(scope.text),
+              TEXT_FORMAT(hint));
     buffer_free(&claims);
     return false;
 }

@@ -2,6 +2,7 @@
 #include "base/config/parser.h"
 
 #include "base/model/tenant.h"
+#include "base/os/url.h"
 
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ static void fill_defaults(struct config_store *store)
     if (config->tenants.topics)
         config->tenants.prefix = tenant_pattern_prefix(text_from(config->tenants.topics));
     if (!config->auth.public_selectors.items && config->auth.key_count == 0 &&
-        !config->auth.jwks.path)
+        !config->auth.jwks.path && config->auth.issuer_count == 0 && !config->auth.authorize_url)
         config->auth.public_selectors = (struct config_texts){&everything, 1};
 
     /* Casting away const is safe, because the config is still being built. */
@@ -90,16 +91,45 @@ static bool check_key(struct config_parser *parser, const struct config_key *key
                        key->alg, hash_bytes, key->secret.length, hash_bytes);
 }
 
-static bool check_keys(struct config_parser *parser, const struct config *config)
+static bool check_keys(struct config_parser *parser, const char *list,
+                       const struct config_key *keys, size_t count)
 {
-    for (size_t i = 0; i < config->auth.key_count; i++) {
-        size_t mark = config_enter(parser, "auth.keys");
+    for (size_t i = 0; i < count; i++) {
+        size_t mark = config_enter(parser, list);
         config_enter_item(parser, i);
-        if (!check_key(parser, &config->auth.keys[i]))
+        if (!check_key(parser, &keys[i]))
             return false;
         parser->key[mark] = '\0';
     }
     return true;
+}
+
+static bool check_issuer(struct config_parser *parser, const struct config_issuer *issuers,
+                         size_t index)
+{
+    const struct config_issuer *issuer = &issuers[index];
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(issuers[i].issuer, issuer->issuer) == 0)
+            return config_fail(parser, "has the same issuer as auth.issuers[%zu]; merge them", i);
+    if (issuer->jwks_url && issuer->key_count > 0)
+        return config_fail(parser, "has both jwks_url and keys; remove one of them");
+    const char *problem = url_secure_error(issuer->issuer);
+    if (problem && !issuer->jwks_url && issuer->key_count == 0)
+        return config_fail(parser, "for OpenID discovery, the issuer %s; or give jwks_url or keys",
+                           problem);
+    return check_keys(parser, "keys", issuer->keys, issuer->key_count);
+}
+
+static bool check_auth(struct config_parser *parser, const struct config *config)
+{
+    for (size_t i = 0; i < config->auth.issuer_count; i++) {
+        size_t mark = config_enter(parser, "auth.issuers");
+        config_enter_item(parser, i);
+        if (!check_issuer(parser, config->auth.issuers, i))
+            return false;
+        parser->key[mark] = '\0';
+    }
+    return check_keys(parser, "auth.keys", config->auth.keys, config->auth.key_count);
 }
 
 static bool check_classes(struct config_parser *parser, const struct config *config)
@@ -129,6 +159,6 @@ bool config_cross_check(struct config_parser *parser)
 {
     const struct config *config = &parser->store->config;
     fill_defaults(parser->store);
-    return check_addresses(parser, config) && check_keys(parser, config) &&
+    return check_addresses(parser, config) && check_auth(parser, config) &&
            check_classes(parser, config) && check_redis(parser, config);
 }

@@ -199,6 +199,41 @@ static const struct key_spec token_key_keys[] = {
     {0},
 };
 
+#define GRANT_TEMPLATES(key, field) \
+    KEY_IN(config_issuer, key, STRINGS, field), .default_json = "[]", .maximum = "100", \
+    .check = config_check_grant_template, .example = "[\"user/{sub}/*\"]"
+
+static const struct key_spec issuer_keys[] = {
+    {KEY_IN(config_issuer, "issuer", STRING, issuer), .required = true,
+     .help = "The `iss` of this provider's tokens, exactly as they have it."},
+    {KEY_IN(config_issuer, "audience", STRING, audience), .required = true,
+     .help = "Refuse tokens whose `aud` does not include this."},
+    {KEY_IN(config_issuer, "jwks_url", STRING, jwks_url), .check = config_check_secure_url,
+     .unset = "OpenID discovery", .example = QUOTED("https://id.example.com/jwks"),
+     .help = "Where to fetch the provider's keys: by HTTPS, or by HTTP on loopback."},
+    {KEY_IN(config_issuer, "keys", OBJECTS, keys), .default_json = "[]", .maximum = "256",
+     .members = token_key_keys, .item_bytes = sizeof(struct config_key),
+     .count_offset = offsetof(struct config_issuer, key_count),
+     .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]",
+     .help = "The provider's keys, in place of fetching them."},
+    {KEY_IN(config_issuer, "refresh_interval", DURATION, refresh_interval_ms),
+     .default_json = QUOTED("5m"), RANGE("100ms", "7d"),
+     .help = "How often the keys are fetched again. A withdrawn key works for up to this long."},
+    {KEY_IN(config_issuer, "subject", STRING, subject), .unset = "`{sub}`",
+     .check = config_check_subject_template, .example = QUOTED("staff:{sub}"),
+     .help = "A template for the subject in revocations, limits and presence."},
+    {GRANT_TEMPLATES("subscribe", subscribe),
+     .help = "Templates for the selectors that a token may subscribe to. `{claim}` and "
+             "`{claim.member}` are replaced, and an array gives a grant for each element."},
+    {GRANT_TEMPLATES("publish", publish),
+     .help = "Templates for the selectors that a token may publish to."},
+    {GRANT_TEMPLATES("admin", admin),
+     .help = "Templates for the selectors that a token may administer over the HTTP API."},
+    {KEY_IN(config_issuer, "trust_grants", BOOLEAN, trust_grants), .default_json = "false",
+     .help = "Also accept the grants that are written in the token's `sse` claim."},
+    {0},
+};
+
 static const struct key_spec auth_keys[] = {
     {KEY("keys", OBJECTS, auth.keys), .default_json = "[]", .maximum = "256",
      ITEMS(token_key_keys, config_key, auth.key_count),
@@ -210,13 +245,27 @@ static const struct key_spec auth_keys[] = {
      .help = "Refuse tokens whose `iss` is not this."},
     {KEY("audience", STRING, auth.audience),
      .help = "Refuse tokens whose `aud` does not include this."},
+    {KEY("issuers", OBJECTS, auth.issuers), .default_json = "[]",
+     ITEMS(issuer_keys, config_issuer, auth.issuer_count), .maximum = DIGITS_OF(CONFIG_MAX_ISSUERS),
+     .example = "[{\"issuer\": \"https://id.example.com/\", \"audience\": \"api\"}]",
+     .help = "Identity providers. A token's `iss` picks the entry, and only that entry's keys "
+             "verify it."},
+    {KEY("authorize_url", STRING, auth.authorize_url), .check = config_check_http_url,
+     .example = QUOTED("http://127.0.0.1:3000/sse-auth"),
+     .help = "Your application's endpoint that says what a client with a session cookie or an "
+             "opaque token may subscribe to."},
+    {KEY("authorize_reuse", DURATION, auth.authorize_reuse_ms), .default_json = QUOTED("5s"),
+     RANGE("0s", "1h"),
+     .help = "How long an answer of `authorize_url` is reused for the same credentials, topics and "
+             "address."},
     {KEY("leeway", DURATION, auth.leeway_ms), .default_json = QUOTED("30s"), RANGE("0s", "1h"),
      .help = "Accept a token this long before its `nbf`, since the issuer's clock may be ahead. "
              "`exp` is always exact."},
     {KEY("cookie", STRING, auth.cookie), .default_json = QUOTED("sse_token"),
      .check = config_check_cookie,
      .help = "The name of the cookie that may carry a token."},
-    {KEY("public", STRINGS, auth.public_selectors), .unset = "`[\"*\"]` without keys, `[]` with",
+    {KEY("public", STRINGS, auth.public_selectors), 
+     .unset = "`[]` with keys, `issuers` or `authorize_url`, else `[\"*\"]`",
      .check = config_check_selector, .example = "[\"news/*\"]",
      .help = "Selectors that anyone may subscribe to without a token."},
     {0},
@@ -235,6 +284,7 @@ static const struct key_spec cors_keys[] = {
     {KEY("origins", STRINGS, cors_origins), .default_json = "[]", .check = config_check_origin,
      .example = "[\"https://app.example.com\"]",
      .help = "Origins whose pages may subscribe, with cookies, and publish. "
+             "`https://*.example.com` lets every subdomain subscribe, with cookies. "
              "`\"*\"` lets every page subscribe, without cookies."},
     {0},
 };

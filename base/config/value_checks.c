@@ -1,6 +1,7 @@
 /* Checks the syntax of selectors, cookie names, socket paths, hosts, Redis URLs and origins. */
 #include "base/config/value_checks.h"
 
+#include "base/model/claim_template.h"
 #include "base/model/tenant.h"
 #include "base/model/topic.h"
 #include "base/os/address.h"
@@ -21,6 +22,16 @@ const char *config_check_selector(char *value)
 const char *config_check_tenant_pattern(char *value)
 {
     return tenant_pattern_error(text_from(value));
+}
+
+const char *config_check_grant_template(char *value)
+{
+    return grant_template_error(text_from(value));
+}
+
+const char *config_check_subject_template(char *value)
+{
+    return subject_template_error(text_from(value));
 }
 
 const char *config_check_cookie(char *value)
@@ -94,8 +105,6 @@ const char *config_check_origin(char *value)
 {
     if (strcmp(value, "*") == 0)
         return NULL;
-    if (strchr(value, '*'))
-        return "has a wildcard in it; list each origin, or \"*\" alone";
     size_t scheme = strspn(value, LETTERS_AND_DIGITS "+-.");
     if (scheme == 0 || strncmp(value + scheme, "://", 3) != 0)
         return "has no scheme; write it like \"https://app.example.com\"";
@@ -105,6 +114,13 @@ const char *config_check_origin(char *value)
     if (path[0] != '\0' && strcmp(path, "/") != 0)
         return "has a path; an origin is only a scheme, a host and perhaps a port";
     *path = '\0';
+
+    if (strncmp(host, "*.", 2) == 0 && host[2] != '[' && host[2] != '.')
+        host += 2;
+    if (strchr(host, '*'))
+        return "has a wildcard that is not its whole first label; write \"https://*.example.com\"";
+    if (host[-1] == '.' && !strchr(host, '.') && strncmp(host, "localhost", 9) != 0)
+        return "has a wildcard for a whole top-level domain; write \"https://*.example.com\"";
 
     char *suffix = skip_host(host);
     uint64_t port = 0;

@@ -8,6 +8,8 @@ const char *config_check_cookie(char *value);
 const char *config_check_socket_path(char *value);
 const char *config_check_not_unix(char *value);
 const char *config_check_host_port(char *value);
+const char *config_check_grant_template(char *value);
+const char *config_check_subject_template(char *value);
 const char *config_check_http_url(char *value);
 const char *config_check_secure_url(char *value);
 const char *config_check_redis_url(char *value);

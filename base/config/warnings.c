@@ -1,5 +1,5 @@
 /* Warns of selectors that cannot match what they seem to, of secrets that seem to hold a variable,
- * and of a limit that HTTP/2 cannot reach. */
+ * of issuers that grant nothing or share subjects, and of a limit that HTTP/2 cannot reach. */
 #include "base/config/warnings.h"
 
 #include "base/config/parser.h"
@@ -72,6 +72,37 @@ static void check_secret(const struct config *config, size_t index, warn_functio
     warn(sentence);
 }
 
+static const char *subject_of(const struct config_issuer *issuer)
+{
+    return issuer->subject ? issuer->subject : "{sub}";
+}
+
+static void check_issuer(const struct config *config, size_t index, warn_function *warn)
+{
+    const struct config_issuer *issuer = &config->auth.issuers[index];
+    char key[KEY_BYTES], sentence[SENTENCE_BYTES];
+    (void)snprintf(key, sizeof key, "auth.issuers[%zu]", index);
+    check_stars(key, issuer->subscribe, warn);
+    check_stars(key, issuer->publish, warn);
+    check_stars(key, issuer->admin, warn);
+    if (!issuer->trust_grants &&
+        issuer->subscribe.count + issuer->publish.count + issuer->admin.count == 0) {
+        (void)snprintf(sentence, sizeof sentence,
+                       "%s: its tokens grant nothing; add \"subscribe\", or set trust_grants", key);
+        warn(sentence);
+    }
+    for (size_t i = 0; i < index && !strstr(subject_of(issuer), "{iss}"); i++) {
+        if (strcmp(subject_of(&config->auth.issuers[i]), subject_of(issuer)) != 0)
+            continue;
+        (void)snprintf(sentence, sizeof sentence,
+                       "%s.subject: is the same as that of auth.issuers[%zu], so a user of one "
+                       "can count as a user of the other; give it a prefix, as in \"staff:{sub}\"",
+                       key, i);
+        warn(sentence);
+        break;
+    }
+}
+
 void config_find_warnings(const struct config *config, warn_function *warn)
 {
     check_stars("auth.public", config->auth.public_selectors, warn);
@@ -79,6 +110,8 @@ void config_find_warnings(const struct config *config, warn_function *warn)
         check_class(config, i, warn);
     for (size_t i = 0; i < config->auth.key_count; i++)
         check_secret(config, i, warn);
+    for (size_t i = 0; i < config->auth.issuer_count; i++)
+        check_issuer(config, i, warn);
     if (config->limits.header_bytes > H2_FIELD_BYTES)
         warn("limits.header_bytes: on HTTP/2, a URL or a single header is still limited to 64 KiB");
 }

@@ -13,6 +13,13 @@
 #include <openssl/evp.h>
 #include <openssl/param_build.h>
 
+/* Where a set comes from, and how it is loaded. Messages show the first two fields in a row. */
+struct source {
+    const char *kind, *name;
+    bool is_public; /* anyone can fetch it, so a secret in it is none */
+    enum jwks_logging logging;
+};
+
 static const char *member(const json_t *key, const char *name)
 {
     return json_string_value(json_object_get(key, name));
@@ -180,13 +187,16 @@ static const char *add_secret(struct token_keys *key_set, const json_t *key,
 }
 
 /* Returns NULL if the key was added, or else why it was not. */
-static const char *add_key(struct token_keys *key_set, const json_t *key)
+static const char *add_key(struct token_keys *key_set, const json_t *key,
+                           const struct source *source)
 {
     if (!member(key, "kty"))
         return "is not an object with a kty";
     const struct key_kind *kind = find_kind(key);
     if (!kind)
         return "has a kty or a crv that is not supported";
+    if (!kind->build && source->is_public)
+        return "is a shared secret, which a published set cannot keep";
     const char *named = member(key, "alg");
     const struct algorithm *algorithm = token_algorithm_find(named ? named : kind->algorithm);
     if (!algorithm)
@@ -197,55 +207,70 @@ static const char *add_key(struct token_keys *key_set, const json_t *key)
     return error_text;
 }
 
-static void log_skipped(const char *path, size_t index, const json_t *key, const char *cause)
+static void log_skipped(const struct source *source, size_t index, const json_t *key,
+                        const char *cause)
 {
     const char *kid = member(key, "kid");
     logging_write(is_for_verifying(key) ? LEVEL_WARNING : LEVEL_INFO,
-                  "auth.jwks_file: %s: skipping keys[%zu] (kid %.100s), which %s", path, index,
-                  kid ? kid : "not given", cause);
+                  "%s %s: skipping keys[%zu] (kid %.100s), which %s", source->kind, source->name,
+                  index, kid ? kid : "not given", cause);
 }
 
-static bool add_set(struct token_keys *key_set, const json_t *set, const char *path,
-                    enum jwks_logging logging, struct error *error)
+static bool add_set(struct token_keys *key_set, const json_t *set, const struct source *source,
+                    struct error *error)
 {
     const json_t *keys = json_object_get(set, "keys");
     if (!json_is_array(keys))
-        return error_set(error, ERROR_BAD_CONFIG,
-                         "auth.jwks_file: %s is not a key set; write {\"keys\":[...]}", path);
+        return error_set(error, ERROR_BAD_CONFIG, "%s %s is not a key set; write {\"keys\":[...]}",
+                         source->kind, source->name);
     size_t before = key_set->count;
     const char *first_cause = "is missing";
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const json_t *key = json_array_get(keys, i);
         errno = 0;
-        const char *cause =
-            is_for_verifying(key) ? add_key(key_set, key) : "is not for verifying signatures";
+        const char *cause = is_for_verifying(key) ? add_key(key_set, key, source)
+                                                  : "is not for verifying signatures";
         /* A key that found no room may be a good one, so it must not be skipped. */
         if (cause && (errno == ENOMEM || errno == ENOSPC))
-            return error_set(error, ERROR_BAD_CONFIG, "auth.jwks_file: %s: keys[%zu] %s", path, i,
+            return error_set(error, ERROR_BAD_CONFIG, "%s %s: keys[%zu] %s", source->kind,
+                             source->name, i,
                              errno == ENOMEM ? "cannot be loaded: out of memory" : cause);
-        if (cause && logging == JWKS_LOG_SKIPPED_KEYS)
-            log_skipped(path, i, key, cause);
+        if (cause && source->logging == JWKS_LOG_SKIPPED_KEYS)
+            log_skipped(source, i, key, cause);
         if (cause && i == 0)
             first_cause = cause;
     }
     return key_set->count > before ||
            error_set(error, ERROR_BAD_CONFIG,
-                     "auth.jwks_file: %s has no signing key that can be used; keys[0] %s", path,
-                     first_cause);
+                     "%s %s has no signing key that can be used; keys[0] %s", source->kind,
+                     source->name, first_cause);
+}
+
+static bool load(struct token_keys *key_set, struct text json, const struct source *source,
+                 struct error *error)
+{
+    json_error_t json_error;
+    json_t *set =
+        json_load_text(json, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
+    /* Do not use jansson's message: it quotes the input, which may be a secret. */
+    if (!set)
+        return error_set(error, ERROR_BAD_CONFIG, "%s %s is not valid JSON at line %d, column %d",
+                         source->kind, source->name, json_error.line, json_error.column);
+    bool loaded = add_set(key_set, set, source, error);
+    json_decref(set);
+    return loaded;
 }
 
 bool jwks_load(struct token_keys *key_set, const struct config_file *file,
                enum jwks_logging logging, struct error *error)
 {
-    json_error_t json_error;
-    json_t *set = json_load_text((struct text){file->content.bytes, file->content.length},
-                                 JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &json_error);
-    /* Do not use jansson's message: it quotes the input, which may be a secret. */
-    if (!set)
-        return error_set(error, ERROR_BAD_CONFIG,
-                         "auth.jwks_file: %s is not valid JSON at line %d, column %d", file->path,
-                         json_error.line, json_error.column);
-    bool loaded = add_set(key_set, set, file->path, logging, error);
-    json_decref(set);
-    return loaded;
+    const struct source source = {"auth.jwks_file:", file->path, false, logging};
+    return load(key_set, file->content, &source, error);
+}
+
+bool jwks_load_fetched(struct token_keys *key_set, const char *issuer, struct text json,
+                       enum jwks_logging logging, struct error *error)
+{
+    const struct source source = {"the key set of", issuer, true, logging};
+    return load(key_set, json, &source, error);
 }

@@ -15,3 +15,6 @@ enum jwks_logging {
 /* On failure, some of the keys may already have been added. */
 bool jwks_load(struct token_keys *key_set, const struct config_file *file,
                enum jwks_logging logging, struct error *error);
+/* The same for a set that an issuer publishes, in which shared secrets are skipped. */
+bool jwks_load_fetched(struct token_keys *key_set, const char *issuer, struct text json,
+                       enum jwks_logging logging, struct error *error);

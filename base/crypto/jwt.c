@@ -1,57 +1,33 @@
-/* Verifies a JWT. The signature is checked before the claims are parsed, so the only untrusted
- * input that reaches the JSON parser is the header, whose size is limited. */
+/* Verifies a JWT. With auth.issuers, the claims have to be parsed before the signature is checked,
+ * because `iss` chooses the keys. Otherwise only the header is parsed before that. */
 #include "base/crypto/jwt.h"
 
-#include "base/model/topic.h"
 #include "base/util/base64url.h"
 #include "base/util/json_load.h"
-
-#include <jansson.h>
-#include <stdlib.h>
 
 /* The limit on the encoded header. It leaves room for a certificate chain, which some issuers
  * add. */
 #define MAX_HEADER_BYTES 8192
-/* The end of the year 9999. Later times are clamped to it, so that adding to them cannot
- * overflow. */
-#define LATEST_SECONDS 253402300799.0
+#define MAX_QUOTED_BYTES 120
 
-static const char *const grant_names[GRANT_KIND_COUNT] = {"subscribe", "publish", "admin"};
-
-struct parts {
-    struct text header, payload, signature;
+/* A token as it is being read. Release it with free_token. */
+struct token {
+    struct text header_part, payload_part, signature_part;
+    json_t *header, *payload; /* NULL unless parsed, and an object */
+    const struct algorithm *algorithm;
+    const char *kid;                 /* may be NULL */
+    const struct jwt_issuer *issuer; /* NULL if `iss` is none of the policy's issuers */
 };
+
+static void free_token(struct token *token)
+{
+    json_decref(token->header);
+    json_decref(token->payload);
+}
 
 static bool refuse(struct error *error, const char *error_text)
 {
     return error_set(error, ERROR_UNAUTHORIZED, "the token %s", error_text);
-}
-
-static bool split(struct text token, struct parts *parts, struct error *error)
-{
-    if (token.length > JWT_MAX_BYTES)
-        return refuse(error, "is longer than 64 KiB");
-    if (!text_split(&token, '.', &parts->header) || !text_split(&token, '.', &parts->payload) ||
-        !text_split(&token, '.', &parts->signature) || token.bytes)
-        return refuse(error, "is not a signed JWT, which has three parts");
-    return parts->header.length <= MAX_HEADER_BYTES || refuse(error, "has too long a header");
-}
-
-/* Decodes one base64url part of a token. Returns NULL unless it is a JSON object. */
-static json_t *decode_object(struct text part, size_t json_flags)
-{
-    struct buffer json = {0};
-    json_t *value = NULL;
-    /* Decode integers as reals, so that one beyond 64 bits in an unrelated claim is not an
-     * error. */
-    if (base64url_decode(&json, part))
-        value = json_load_text(buffer_text(&json),
-                               json_flags | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    buffer_free(&json);
-    if (json_is_object(value))
-        return value;
-    json_decref(value);
-    return NULL;
 }
 
 static struct text string_text(const json_t *string)
@@ -59,44 +35,139 @@ static struct text string_text(const json_t *string)
     return (struct text){json_string_value(string), json_string_length(string)};
 }
 
-/* Returns NULL for a member that is missing or null. Some libraries write null for an unset
- * claim. */
-static const json_t *optional(const json_t *object, const char *name)
+/* What a message shows for a value that the client chose. */
+static const char *quotable(const json_t *value)
 {
-    const json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
-static bool check_signature(const struct token_keys *keys, const json_t *header,
-                            const struct parts *parts, struct error *error)
-{
-    if (!header)
-        return refuse(error, "has a header that is not a JSON object in base64url");
-    const struct algorithm *algorithm =
-        token_algorithm_find(json_string_value(json_object_get(header, "alg")));
-    if (!algorithm)
-        return refuse(error, "must be signed with " TOKEN_ALGORITHM_NAMES);
-    if (json_object_get(header, "crit"))
-        return refuse(error, "asks in crit for an extension that is not supported");
-    const json_t *kid = optional(header, "kid");
-    if (kid && !json_is_string(kid))
-        return refuse(error, "has a kid that is not a string");
-
-    struct text message = {parts->header.bytes, parts->header.length + 1 + parts->payload.length};
-    struct buffer signature = {0};
-    enum signature_result result = SIGNATURE_BAD;
-    if (base64url_decode(&signature, parts->signature))
-        result = token_keys_verify(keys, algorithm, json_string_value(kid), message,
-                                   buffer_text(&signature));
-    buffer_free(&signature);
-    if (result == SIGNATURE_NO_KEY)
-        return refuse(error, "has an alg or a kid that no configured key has");
-    return result == SIGNATURE_GOOD || refuse(error, "has a wrong signature");
+    if (!value || json_is_null(value))
+        return "(missing)";
+    struct text text = string_text(value);
+    return json_is_string(value) && text.length <= MAX_QUOTED_BYTES && text_is_printable(text)
+               ? text.bytes
+               : "(not shown)";
 }
 
 static bool is_string(const json_t *value, const char *wanted)
 {
     return json_is_string(value) && text_equals(string_text(value), text_from(wanted));
+}
+
+static bool read_header(struct text text, struct token *token, struct error *error)
+{
+    if (text.length > JWT_MAX_BYTES)
+        return refuse(error, "is longer than 64 KiB");
+    if (!text_split(&text, '.', &token->header_part) ||
+        !text_split(&text, '.', &token->payload_part) ||
+        !text_split(&text, '.', &token->signature_part) || text.bytes)
+        return refuse(error, "is not a signed JWT, which has three parts");
+    if (token->header_part.length > MAX_HEADER_BYTES)
+        return refuse(error, "has too long a header");
+    /* The header's strings are used as C strings, so only the claims may hold a NUL. */
+    struct buffer json = {0};
+    if (base64url_decode(&json, token->header_part))
+        token->header = json_load_text(buffer_text(&json),
+                                       JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    buffer_free(&json);
+    return json_is_object(token->header) ||
+           refuse(error, "has a header that is not a JSON object in base64url");
+}
+
+static bool check_header(struct token *token, struct error *error)
+{
+    token->algorithm =
+        token_algorithm_find(json_string_value(json_object_get(token->header, "alg")));
+    if (!token->algorithm)
+        return refuse(error, "must be signed with " TOKEN_ALGORITHM_NAMES);
+    if (json_object_get(token->header, "crit"))
+        return refuse(error, "asks in crit for an extension that is not supported");
+    const json_t *kid = json_object_get(token->header, "kid");
+    token->kid = json_string_value(kid);
+    return token->kid || !kid || json_is_null(kid) ||
+           refuse(error, "has a kid that is not a string");
+}
+
+static bool read_payload(struct token *token, struct error *error)
+{
+    struct buffer json = {0};
+    if (!token->payload && base64url_decode(&json, token->payload_part))
+        token->payload = claims_parse_json(buffer_text(&json));
+    buffer_free(&json);
+    return token->payload || refuse(error, "has claims that are not a JSON object in base64url");
+}
+
+/* Reads as much of the token as is needed to choose its keys. */
+static bool read_token(const struct jwt_policy *policy, struct text text, struct token *token,
+                       struct error *error)
+{
+    if (!read_header(text, token, error) || !check_header(token, error) ||
+        (policy->issuer_count > 0 && !read_payload(token, error)))
+        return false;
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        if (is_string(json_object_get(token->payload, "iss"), policy->issuers[i].config->issuer))
+            token->issuer = &policy->issuers[i];
+    return true;
+}
+
+/* Puts the token's `iss` beside the configured ones, after `cause` if there is one. */
+static bool refuse_issuer(const struct jwt_policy *policy, const struct token *token,
+                          const char *cause, struct error *error)
+{
+    struct buffer expected = {0};
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        buffer_printf(&expected, "%s\"%s\"", i > 0 ? ", " : "", policy->issuers[i].config->issuer);
+    error_set(error, ERROR_UNAUTHORIZED, "%s%sthe token's iss is \"%s\", but auth.issuers has %.*s",
+              cause, *cause ? "; " : "", quotable(json_object_get(token->payload, "iss")),
+              TEXT_FORMAT(buffer_text(&expected)));
+    buffer_free(&expected);
+    return false;
+}
+
+static bool refuse_key(const struct token *token, struct error *error)
+{
+    const char *kid = quotable(json_object_get(token->header, "kid"));
+    const char *alg = token->algorithm->name;
+    if (!token->issuer)
+        return error_set(error, ERROR_UNAUTHORIZED,
+                         "the token has an alg or a kid that no configured key has: %s and \"%s\"",
+                         alg, kid);
+    const struct config_issuer *issuer = token->issuer->config;
+    if (config_issuer_fetches_keys(issuer) && token->algorithm->family == FAMILY_HMAC)
+        return error_set(error, ERROR_UNAUTHORIZED,
+                         "the token is signed with %s, and a key set cannot hold that secret; give "
+                         "the issuer %s \"keys\"",
+                         alg, issuer->issuer);
+    if (token->issuer->keys.count == 0)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "the keys of %s could not be fetched yet; the broker's health says why",
+                         issuer->issuer);
+    return error_set(error, ERROR_UNAUTHORIZED,
+                     "the token's kid \"%s\" is unknown: %s has no such key for %s", kid,
+                     issuer->issuer, alg);
+}
+
+static bool check_signature(const struct jwt_policy *policy, const struct token *token,
+                            struct error *error)
+{
+    const struct token_keys *keys = token->issuer ? &token->issuer->keys : policy->keys;
+    struct text message = {token->header_part.bytes,
+                           token->header_part.length + 1 + token->payload_part.length};
+    struct buffer signature = {0};
+    enum signature_result result = SIGNATURE_BAD;
+    if (base64url_decode(&signature, token->signature_part))
+        result =
+            token_keys_verify(keys, token->algorithm, token->kid, message, buffer_text(&signature));
+    buffer_free(&signature);
+    if (result == SIGNATURE_GOOD)
+        return true;
+
+    struct error cause;
+    if (result == SIGNATURE_NO_KEY)
+        refuse_key(token, &cause);
+    else
+        refuse(&cause, "has a wrong signature");
+    if (!token->issuer && policy->issuer_count > 0)
+        return refuse_issuer(policy, token, keys->count > 0 ? cause.message : "", error);
+    *error = cause;
+    return false;
 }
 
 static bool names_audience(const json_t *claim, const char *audience)
@@ -107,122 +178,54 @@ static bool names_audience(const json_t *claim, const char *audience)
     return is_string(claim, audience);
 }
 
-static bool check_issuer_audience_subject(const struct jwt_policy *policy, const json_t *payload,
-                                          struct error *error)
+static bool check_issuer_and_audience(const struct jwt_policy *policy, const struct token *token,
+                                      struct error *error)
 {
-    if (!payload)
-        return refuse(error, "has claims that are not a JSON object in base64url");
-    if (policy->issuer && !is_string(json_object_get(payload, "iss"), policy->issuer))
-        return refuse(error, "has an iss that is not auth.issuer");
-    if (policy->audience && !names_audience(json_object_get(payload, "aud"), policy->audience))
-        return refuse(error, "has no aud that is auth.audience");
-    const json_t *subject = optional(payload, "sub");
-    if (subject && !json_is_string(subject))
-        return refuse(error, "has a sub that is not a string");
-    return json_string_length(subject) <= SUBJECT_MAX_BYTES ||
-           refuse(error, "has a sub longer than 1,024 bytes");
+    const json_t *iss = json_object_get(token->payload, "iss");
+    if (!token->issuer && policy->issuer && !is_string(iss, policy->issuer))
+        return error_set(error, ERROR_UNAUTHORIZED,
+                         "the token has an iss that is not auth.issuer: \"%s\" instead of \"%s\"",
+                         quotable(iss), policy->issuer);
+    const json_t *aud = json_object_get(token->payload, "aud");
+    const char *audience = token->issuer ? token->issuer->config->audience : policy->audience;
+    return !audience || names_audience(aud, audience) ||
+           error_set(error, ERROR_UNAUTHORIZED,
+                     "the token has no aud that is %s: \"%s\"%s instead of \"%s\"",
+                     token->issuer ? "its issuer's audience" : "auth.audience",
+                     quotable(json_is_array(aud) ? json_array_get(aud, 0) : aud),
+                     json_array_size(aud) > 1 ? " and others" : "", audience);
 }
 
-static bool check_times(const json_t *payload, struct error *error)
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, struct error *error)
 {
-    static const char *const names[] = {"exp", "nbf", "iat"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const json_t *time = optional(payload, names[i]);
-        if (time && !json_is_number(time))
-            return error_set(error, ERROR_UNAUTHORIZED, "the token's %s is not a number of seconds",
-                             names[i]);
-    }
-    return optional(payload, "exp") || refuse(error, "has no exp, which is required");
-}
-
-static bool check_grants(const json_t *payload, struct error *error)
-{
-    const json_t *grants = optional(payload, "sse");
-    bool valid = !grants || json_is_object(grants);
-    /* A malformed sse.admin only grants nothing. Release 1.0.0 ignored that member, so a token may
-     * use it for something else. */
-    for (size_t kind = 0; kind < GRANT_ADMIN; kind++) {
-        const json_t *list = optional(grants, grant_names[kind]);
-        valid &= !list || json_is_array(list);
-        for (size_t i = 0; i < json_array_size(list); i++)
-            valid &= json_is_string(json_array_get(list, i));
-    }
-    return valid || refuse(error, "has an sse claim that is not "
-                                  "{\"subscribe\":[SELECTOR],\"publish\":[SELECTOR]}");
-}
-
-/* Returns a time claim in microseconds, or 0 if it is absent. */
-static uint64_t time_us(const json_t *payload, const char *name)
-{
-    double seconds = json_number_value(json_object_get(payload, name));
-    if (seconds <= 0)
-        return 0;
-    return (uint64_t)((seconds < LATEST_SECONDS ? seconds : LATEST_SECONDS) * 1000000);
-}
-
-/* Copies the text to *space, and advances *space past it. An empty text becomes absent. */
-static struct text copy_text(char **space, struct text text)
-{
-    if (text.length == 0)
-        return TEXT_ABSENT;
-    struct text copy = text_copy(*space, text);
-    *space += text.length;
-    return copy;
-}
-
-static struct claims *copy_claims(const json_t *payload, struct text token)
-{
-    const json_t *lists[GRANT_KIND_COUNT];
-    size_t count = 0;
-    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
-        lists[kind] = json_object_get(json_object_get(payload, "sse"), grant_names[kind]);
-        count += json_array_size(lists[kind]);
-    }
-    /* Allow the token's length twice: once for its copy, and once for the strings decoded from it,
-     * which together are shorter than the token. */
-    struct claims *claims = malloc(sizeof *claims + count * sizeof(struct text) + 2 * token.length);
-    if (!claims)
-        return NULL;
-    char *space = (char *)(claims->selectors + count);
-    claims->token = copy_text(&space, token);
-    claims->subject = copy_text(&space, string_text(json_object_get(payload, "sub")));
-    claims->expires_ms = time_us(payload, "exp") / 1000;
-    claims->not_before_ms = time_us(payload, "nbf") / 1000;
-    claims->issued_us = time_us(payload, "iat");
-
-    struct text *next = claims->selectors;
-    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++) {
-        const struct text *first = next;
-        for (size_t i = 0; i < json_array_size(lists[kind]); i++) {
-            struct text selector = string_text(json_array_get(lists[kind], i));
-            if (!selector_error(selector))
-                *next++ = copy_text(&space, selector);
-        }
-        claims->grants[kind] = (struct config_texts){first, (size_t)(next - first)};
-    }
-    return claims;
-}
-
-struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error)
-{
-    struct parts parts = {0};
-    if (!split(token, &parts, error))
-        return NULL;
-    /* The header's strings are used as C strings, so only the claims may hold a NUL. */
-    json_t *header = decode_object(parts.header, 0);
-    bool signature_ok = check_signature(policy->keys, header, &parts, error);
-    json_decref(header);
-    if (!signature_ok)
-        return NULL;
-
-    json_t *payload = decode_object(parts.payload, JSON_ALLOW_NUL);
+    struct token token = {0};
     struct claims *claims = NULL;
-    if (check_issuer_audience_subject(policy, payload, error) && check_times(payload, error) &&
-        check_grants(payload, error)) {
-        claims = copy_claims(payload, token);
-        if (!claims)
-            error_set(error, ERROR_UNAVAILABLE, "out of memory");
-    }
-    json_decref(payload);
+    if (read_token(policy, text, &token, error) && check_signature(policy, &token, error) &&
+        read_payload(&token, error) && check_issuer_and_audience(policy, &token, error))
+        claims = claims_from_token(token.payload, text, token.issuer ? token.issuer->config : NULL,
+                                   error);
+    free_token(&token);
     return claims;
+}
+
+const struct config_issuer *jwt_find_issuer_lacking_key(const struct jwt_policy *policy,
+                                                        struct text text)
+{
+    struct token token = {0};
+    struct error ignored;
+    bool lacks_key = read_token(policy, text, &token, &ignored) && token.issuer &&
+                     config_issuer_fetches_keys(token.issuer->config) &&
+                     token.algorithm->family != FAMILY_HMAC &&
+                     !token_keys_include(&token.issuer->keys, token.algorithm, token.kid);
+    free_token(&token);
+    return lacks_key ? token.issuer->config : NULL;
+}
+
+bool jwt_is_token(struct text text)
+{
+    struct token token = {0};
+    struct error ignored;
+    bool is_token = read_header(text, &token, &ignored);
+    free_token(&token);
+    return is_token;
 }

@@ -1,34 +1,36 @@
 /* Verifies a JSON Web Token and reads its claims. Verification does not look at the clock: the
- * caller must check `expires_ms` and `not_before_ms`. No error message quotes any part of a
- * token. */
+ * caller must check `expires_ms` and `not_before_ms`. An error message may quote the token's `iss`,
+ * `aud`, `alg` and `kid`, but nothing from which the token could be rebuilt. */
 #pragma once
 
+#include "base/crypto/claims.h"
 #include "base/crypto/token_keys.h"
 
 #define JWT_MAX_BYTES (64u << 10)
-#define SUBJECT_MAX_BYTES 1024
 
-enum grant_kind {
-    GRANT_SUBSCRIBE,
-    GRANT_PUBLISH,
-    GRANT_ADMIN,
-    GRANT_KIND_COUNT,
-};
-
-/* The claims and everything that they point to are one allocation. Release it with free(). */
-struct claims {
-    struct text token;
-    struct text subject;                          /* absent if the claim is missing or empty */
-    uint64_t expires_ms, not_before_ms;           /* wall time */
-    uint64_t issued_us;                           /* wall time; 0 if the token has no iat */
-    struct config_texts grants[GRANT_KIND_COUNT]; /* invalid selectors are left out */
-    struct text selectors[];
+/* An entry of auth.issuers, and the only keys that verify its tokens. */
+struct jwt_issuer {
+    const struct config_issuer *config;
+    struct token_keys keys; /* empty until a key set has been fetched */
 };
 
 struct jwt_policy {
+    /* These three are for the tokens whose `iss` is none of `issuers`. */
     const struct token_keys *keys;
     const char *issuer, *audience; /* NULL accepts any */
+
+    const struct jwt_issuer *issuers;
+    size_t issuer_count;
 };
 
-/* Returns NULL on failure. The error is unauthorized, or unavailable if memory ran out. */
+/* Returns NULL on failure. The error is unauthorized, or else unavailable: if memory ran out, or if
+ * the token's issuer has no keys yet. */
 struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error);
+
+/* The token's issuer, if its keys are fetched and none of them has the token's `kid` and `alg`.
+ * Otherwise NULL. It checks no signature. */
+const struct config_issuer *jwt_find_issuer_lacking_key(const struct jwt_policy *policy,
+                                                        struct text token);
+
+/* True if the text has three parts, of which the first is a JSON object in base64url. */
+bool jwt_is_token(struct text text);

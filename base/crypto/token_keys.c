@@ -103,16 +103,16 @@ const char *token_keys_add_any_rsa(struct token_keys *key_set, const char *kid, 
     return add_public(key_set, added, kid);
 }
 
-static bool add_configured(struct token_keys *key_set, const struct config_key *key, size_t index,
-                           struct error *error)
+static bool add_configured(struct token_keys *key_set, const struct config_key *key,
+                           const char *list, size_t index, struct error *error)
 {
     const struct algorithm *algorithm = token_algorithm_find(key->alg);
     if (!algorithm)
-        return error_set(error, ERROR_BAD_CONFIG,
-                         "auth.keys[%zu].alg: write " TOKEN_ALGORITHM_NAMES, index);
+        return error_set(error, ERROR_BAD_CONFIG, "%s[%zu].alg: write " TOKEN_ALGORITHM_NAMES, list,
+                         index);
     if (!key->public_key.path) {
         const char *error_text = token_keys_add_secret(key_set, algorithm, key->kid, key->secret);
-        return !error_text || error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu]: the secret %s",
+        return !error_text || error_set(error, ERROR_BAD_CONFIG, "%s[%zu]: the secret %s", list,
                                         index, error_text);
     }
     EVP_PKEY *public_key;
@@ -120,16 +120,27 @@ static bool add_configured(struct token_keys *key_set, const struct config_key *
     if (!error_text)
         error_text = token_keys_add_public(key_set, algorithm, key->kid, public_key);
     EVP_PKEY_free(public_key);
-    return !error_text ||
-           error_set(error, ERROR_BAD_CONFIG, "auth.keys[%zu].public_key_file: %s %s", index,
-                     key->public_key.path, error_text);
+    return !error_text || error_set(error, ERROR_BAD_CONFIG, "%s[%zu].public_key_file: %s %s", list,
+                                    index, key->public_key.path, error_text);
 }
 
 bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
                                struct error *error)
 {
     for (size_t i = 0; i < config->auth.key_count; i++)
-        if (!add_configured(key_set, &config->auth.keys[i], i, error))
+        if (!add_configured(key_set, &config->auth.keys[i], "auth.keys", i, error))
+            return false;
+    return true;
+}
+
+bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config *config,
+                                size_t index, struct error *error)
+{
+    const struct config_issuer *issuer = &config->auth.issuers[index];
+    char list[64];
+    (void)snprintf(list, sizeof list, "auth.issuers[%zu].keys", index);
+    for (size_t i = 0; i < issuer->key_count; i++)
+        if (!add_configured(key_set, &issuer->keys[i], list, i, error))
             return false;
     return true;
 }
@@ -196,8 +207,10 @@ static bool verify_ecdsa(const struct token_key *key, struct text message, struc
     return good;
 }
 
-static bool is_for(const struct token_key *key, const struct algorithm *algorithm)
+static bool is_for(const struct token_key *key, const struct algorithm *algorithm, const char *kid)
 {
+    if (kid && key->kid && strcmp(kid, key->kid) != 0)
+        return false;
     return key->algorithm == algorithm ||
            (key->is_for_whole_family && token_algorithm_takes(algorithm, key->public_key));
 }
@@ -215,6 +228,15 @@ static bool verify(const struct token_key *key, const struct algorithm *algorith
     }
 }
 
+bool token_keys_include(const struct token_keys *key_set, const struct algorithm *algorithm,
+                        const char *kid)
+{
+    for (size_t i = 0; i < key_set->count; i++)
+        if (is_for(&key_set->keys[i], algorithm, kid))
+            return true;
+    return false;
+}
+
 enum signature_result token_keys_verify(const struct token_keys *key_set,
                                         const struct algorithm *algorithm, const char *kid,
                                         struct text message, struct text signature)
@@ -222,7 +244,7 @@ enum signature_result token_keys_verify(const struct token_keys *key_set,
     enum signature_result result = SIGNATURE_NO_KEY;
     for (size_t i = 0; i < key_set->count; i++) {
         const struct token_key *key = &key_set->keys[i];
-        if ((kid && key->kid && strcmp(kid, key->kid) != 0) || !is_for(key, algorithm))
+        if (!is_for(key, algorithm, kid))
             continue;
         if (verify(key, algorithm, message, signature))
             return SIGNATURE_GOOD;

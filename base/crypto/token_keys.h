@@ -26,6 +26,9 @@ const char *token_keys_add_any_rsa(struct token_keys *key_set, const char *kid, 
 /* Adds the keys listed in auth.keys. Fails with bad_config. */
 bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
                                struct error *error);
+/* The same for auth.issuers[index].keys. */
+bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config *config,
+                                size_t index, struct error *error);
 void token_keys_free(struct token_keys *key_set);
 
 enum signature_result {
@@ -39,3 +42,6 @@ enum signature_result {
 enum signature_result token_keys_verify(const struct token_keys *key_set,
                                         const struct algorithm *algorithm, const char *kid,
                                         struct text message, struct text signature);
+/* True if token_keys_verify would try at least one key. */
+bool token_keys_include(const struct token_keys *key_set, const struct algorithm *algorithm,
+                        const char *kid);

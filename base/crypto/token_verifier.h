@@ -13,6 +13,8 @@
 struct token_verifier {
     const struct config *config;
     struct token_keys keys;
+    struct jwt_issuer issuers[CONFIG_MAX_ISSUERS]; /* in the configuration's order */
+    struct claims *answer; /* the last result of token_verifier_check_answer */
     struct hash_key token_key;
     struct claims *cached[VERIFIER_CACHED_TOKENS]; /* by the token's hash; NULL if empty */
 };
@@ -22,12 +24,27 @@ bool token_verifier_init(struct token_verifier *verifier);
 void token_verifier_free(struct token_verifier *verifier);
 
 /* Loads the configuration's keys, and borrows the configuration until the next successful call. On
- * failure the error is bad_config, and nothing has changed. */
+ * failure the error is bad_config, and nothing has changed. On success it has no fetched key sets.
+ */
 bool token_verifier_configure(struct token_verifier *verifier, const struct config *config,
                               struct error *error);
 
-/* The claims are valid until the next call. On failure, returns NULL; the error is unauthorized, or
- * unavailable if memory ran out. */
+/* Replaces the keys of an issuer whose keys are fetched. It ignores any other issuer. On failure
+ * the issuer has no keys. */
+bool token_verifier_set_fetched_keys(struct token_verifier *verifier, struct text issuer,
+                                     struct text jwks, struct error *error);
+/* See jwt_find_issuer_lacking_key. */
+const struct config_issuer *token_verifier_find_issuer_lacking_key(struct token_verifier *verifier,
+                                                                   struct text token);
+
+/* The claims are valid until the next call. On failure, returns NULL, with an error as for
+ * jwt_verify. */
 const struct claims *token_verifier_check(struct token_verifier *verifier,
                                           const struct revocations *revoked, struct text token,
                                           uint64_t wall_ms, struct error *error);
+/* The same for the body of a 200 from auth.authorize_url. Every failure is unavailable, since a new
+ * answer may well be good. */
+const struct claims *token_verifier_check_answer(struct token_verifier *verifier,
+                                                 const struct revocations *revoked,
+                                                 struct text json, uint64_t issued_us,
+                                                 uint64_t wall_ms, struct error *error);

@@ -39,13 +39,18 @@ bool ip_is_loopback(const struct ip *ip)
     return memcmp(ip->bytes, &in6addr_loopback, sizeof ip->bytes) == 0;
 }
 
+void ip_format_host(const struct ip *ip, char out[IP_TEXT_BYTES])
+{
+    bool v4 = ip_is_v4(ip);
+    if (!inet_ntop(v4 ? AF_INET : AF_INET6, ip->bytes + (v4 ? V4_OFFSET : 0), out, IP_TEXT_BYTES))
+        out[0] = '\0';
+}
+
 void ip_format(const struct ip *ip, uint16_t port, char out[ADDRESS_TEXT_BYTES])
 {
     char host[INET6_ADDRSTRLEN];
-    bool v4 = ip_is_v4(ip);
-    if (!inet_ntop(v4 ? AF_INET : AF_INET6, ip->bytes + (v4 ? V4_OFFSET : 0), host, sizeof host))
-        host[0] = '\0';
-    (void)snprintf(out, ADDRESS_TEXT_BYTES, v4 ? "%s:%u" : "[%s]:%u", host, port);
+    ip_format_host(ip, host);
+    (void)snprintf(out, ADDRESS_TEXT_BYTES, ip_is_v4(ip) ? "%s:%u" : "[%s]:%u", host, port);
 }
 
 bool network_parse(struct text text, struct network *out)

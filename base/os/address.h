@@ -21,6 +21,7 @@ struct address {
 };
 
 #define ADDRESS_TEXT_BYTES 120
+#define IP_TEXT_BYTES 46
 
 /* Parses an address such as "192.0.2.1" or "2001:db8::1". */
 bool ip_parse(struct text text, struct ip *out);
@@ -28,6 +29,8 @@ bool ip_is_v4(const struct ip *ip);
 bool ip_is_loopback(const struct ip *ip);
 /* Writes an address and a port, such as "192.0.2.1:80" or "[2001:db8::1]:80". */
 void ip_format(const struct ip *ip, uint16_t port, char out[ADDRESS_TEXT_BYTES]);
+/* The address alone, without brackets. */
+void ip_format_host(const struct ip *ip, char out[IP_TEXT_BYTES]);
 
 /* Parses a network such as "10.0.0.0/8" or "2001:db8::/32", or a single address. */
 bool network_parse(struct text text, struct network *out);

@@ -23,6 +23,10 @@ static bool check_keys(const struct config *config, struct error *error)
                   (!config->auth.jwks.path ||
                    jwks_load(&keys, &config->auth.jwks, JWKS_LOG_SKIPPED_KEYS, error));
     token_keys_free(&keys);
+    for (size_t i = 0; usable && i < config->auth.issuer_count; i++) {
+        usable = token_keys_add_issuers_own(&keys, config, i, error);
+        token_keys_free(&keys);
+    }
     return usable;
 }
 

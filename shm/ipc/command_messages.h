@@ -12,6 +12,10 @@
 struct api_request {
     struct text command; /* its name; absent for a batch */
     struct text token, idempotency_key;
+    /* In place of a token: an answer of auth.authorize_url. The master cannot verify it, but it
+     * grants only reading, and a worker can read the history anyway. */
+    struct text answer;
+    uint64_t answer_issued_us;
     bool open_publish;      /* the listener has open_publish */
     bool origin_may_change; /* see command_spec_allows_http */
     struct text body;       /* a JSON object, or for a batch one on each line */

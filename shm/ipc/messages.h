@@ -29,14 +29,17 @@ enum message_type {
     MESSAGE_PUBLISHED, /* one for each PUBLISH or RELAY, in any order */
     MESSAGE_REVOCATIONS_SENT, /* no body */
     MESSAGE_REPLY,            /* one or more for each COMMAND; see command_messages.h */
-    MESSAGE_ATTACH, /* no body, but descriptors: use the shared memory of an upgraded master */
-    MESSAGE_RETIRE, /* no body: stop accepting, and exit 0 when empty or after retire_timeout */
+    MESSAGE_ATTACH,  /* no body, but descriptors: use the shared memory of an upgraded master */
+    MESSAGE_RETIRE,  /* no body: stop accepting, and exit 0 when empty or after retire_timeout */
+    MESSAGE_KEY_SET, /* see auth_messages.h */
+    MESSAGE_ANSWER,  /* one for each ASK */
     /* To the master. */
     MESSAGE_READY, /* no body */
     MESSAGE_DONE,
     MESSAGE_PUBLISH,
     MESSAGE_COMMAND,
-    MESSAGE_RELAY,         /* as PUBLISH, but with a batch from relay_batch.h for the publication */
+    MESSAGE_RELAY, /* as PUBLISH, but with a batch from relay_batch.h for the publication */
+    MESSAGE_ASK,
     MESSAGE_SUSPECT,       /* a position from log_reader_take_suspect; not answered */
     MESSAGE_INDEX_DAMAGED, /* no body; not answered */
 };

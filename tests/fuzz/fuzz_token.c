@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct token_keys keys;
     struct error error;
     require(keys.count > 0 || token_keys_add_configured(&keys, example_config(), &error));
-    const struct jwt_policy policy = {&keys, "issuer", "audience"};
+    const struct jwt_policy policy = {.keys = &keys, .issuer = "issuer", .audience = "audience"};
     struct text rest = fuzz_text(data, size);
     require(!jwt_verify(&policy, rest, &error));
 

@@ -56,6 +56,16 @@ const struct claims *auth_check_token(struct auth *auth, struct text token, uint
     return token_verifier_check(&auth->verifier, &auth->revoked, token, wall_ms, error);
 }
 
+const struct claims *auth_check_answer(struct auth *auth, const struct auth_answer *answer,
+                                       uint64_t wall_ms, struct error *error)
+{
+    if (!answer->code)
+        return token_verifier_check_answer(&auth->verifier, &auth->revoked, answer->text,
+                                           answer->issued_us, wall_ms, error);
+    error_set(error, answer->code, "%.*s", TEXT_FORMAT(answer->text));
+    return NULL;
+}
+
 /* A browser sends every cookie whose domain and path fit, so one that the application set earlier
  * for another path may come before the current one. */
 static struct text choose_cookie(struct auth *auth, const struct request *request, uint64_t wall_ms)
@@ -88,33 +98,39 @@ static bool is_within(const struct config_texts *grants, struct text selector)
 }
 
 static bool refuse_selector(struct error *error, enum error_code code, const char *cause,
-                            struct text selector)
+                            struct text selector, struct text hint)
 {
     bool cut = selector.length > MAX_QUOTED_BYTES;
     if (cut)
         selector.length = MAX_QUOTED_BYTES;
-    return error_set(error, code, "%s \"%.*s%s\"", cause, TEXT_FORMAT(selector), cut ? "..." : "");
+    return error_set(error, code, "%s \"%.*s%s\"%.*s", cause, TEXT_FORMAT(selector),
+                     cut ? "..." : "", TEXT_FORMAT(hint));
 }
 
-bool auth_check_subscriber(struct auth *auth, struct text token,
+bool auth_check_subscriber(struct auth *auth, struct text token, const struct auth_answer *answer,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error)
 {
-    *claims = token.length > 0 ? auth_check_token(auth, token, wall_ms, error) : NULL;
+    if (answer)
+        *claims = auth_check_answer(auth, answer, wall_ms, error);
+    else
+        *claims = token.length > 0 ? auth_check_token(auth, token, wall_ms, error) : NULL;
     for (size_t i = 0; i < options->selector_count; i++) {
         struct text selector = options->selectors[i];
         if (is_within(&auth->config->auth.public_selectors, selector))
             continue;
-        if (token.length == 0)
+        if (token.length == 0 && !answer)
             return refuse_selector(error, ERROR_UNAUTHORIZED, "a token is needed to subscribe to",
-                                   selector);
+                                   selector, TEXT_ABSENT);
         /* An invalid token matters only for a selector that is not public. A stale cookie must not
          * keep anyone from public topics. */
         if (!*claims)
             return false;
         if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))
             return refuse_selector(error, ERROR_FORBIDDEN,
-                                   "the token does not grant subscribing to", selector);
+                                   answer ? "the application does not grant subscribing to"
+                                          : "the token does not grant subscribing to",
+                                   selector, (*claims)->hints[GRANT_SUBSCRIBE]);
     }
     return true;
 }
@@ -133,6 +149,6 @@ bool auth_check_publisher(struct auth *auth, struct text token, struct publicati
     for (size_t i = 0; i < publication->topic_count; i++)
         if (!is_within(&claims->grants[GRANT_PUBLISH], publication->topics[i]))
             return refuse_selector(error, ERROR_FORBIDDEN, "the token does not grant publishing to",
-                                   publication->topics[i]);
+                                   publication->topics[i], claims->hints[GRANT_PUBLISH]);
     return true;
 }

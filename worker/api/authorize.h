@@ -15,6 +15,14 @@ struct auth {
     struct revocations revoked;
 };
 
+/* What came of asking auth.authorize_url. It is one allocation. */
+struct auth_answer {
+    enum error_code code;
+    struct text text;   /* the body of the 200, or the error message */
+    uint64_t issued_us; /* wall time */
+    char bytes[];
+};
+
 /* Returns NULL if memory runs out, or if the kernel gives no random key. */
 struct auth *auth_new(void);
 void auth_free(struct auth *auth);
@@ -37,12 +45,17 @@ void auth_refusal(struct response *out, const struct error *error, struct text t
 /* See token_verifier_check. */
 const struct claims *auth_check_token(struct auth *auth, struct text token, uint64_t wall_ms,
                                       struct error *error);
+/* The same for an answer, which stands for a token. A 401 or 403 of the application is passed on.
+ */
+const struct claims *auth_check_answer(struct auth *auth, const struct auth_answer *answer,
+                                       uint64_t wall_ms, struct error *error);
 
 /* In the checks below, an empty token means that there is none. They fail with unauthorized or
- * forbidden, or with unavailable if memory runs out. */
+ * forbidden, or with unavailable if the client should try again. */
 
-/* *claims is valid until the next call, and NULL for an anonymous subscriber. */
-bool auth_check_subscriber(struct auth *auth, struct text token,
+/* Unless `answer` is NULL, it is used in place of the token. *claims is valid until the next call,
+ * and NULL for an anonymous subscriber. */
+bool auth_check_subscriber(struct auth *auth, struct text token, const struct auth_answer *answer,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error);
 bool auth_check_publisher(struct auth *auth, struct text token, struct publication *publication,

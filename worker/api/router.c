@@ -5,6 +5,7 @@
  * handler goes on with the origin, the parameters, the token and the token's grants. */
 #include "worker/api/router.h"
 
+#include "worker/api/authorize_later.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/http/cors.h"
 
@@ -100,5 +101,6 @@ static const struct handler *find_handler(const struct config *config, struct re
 
 const struct routes router_routes = {
     .find = find_handler,
+    .delay = auth_wait_for_keys,
     .is_congested = master_publishes_are_congested,
 };

@@ -1,20 +1,45 @@
-/* CORS grants and preflight responses. Origins are compared whole, with no suffixes or patterns. */
+/* CORS grants and preflight responses. */
 #include "worker/http/cors.h"
 
 /* The longest Access-Control-Request-Headers that is copied into the response. */
 #define MAX_ECHOED_BYTES 2048
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
+
+/* True if `listed` has a star for its first label, and `origin` has one or more labels there. */
+static bool is_subdomain(struct text listed, struct text origin)
+{
+    struct text scheme;
+    if (!text_split(&listed, '*', &scheme) || !listed.bytes || !text_starts_with(origin, scheme) ||
+        origin.length <= scheme.length + listed.length ||
+        !text_equals(text_skip(origin, origin.length - listed.length), listed))
+        return false;
+    struct text labels = {origin.bytes + scheme.length,
+                          origin.length - scheme.length - listed.length};
+    for (struct text label; text_split(&labels, '.', &label);) {
+        for (size_t i = 0; i < label.length; i++)
+            if (!label.bytes[i] || !strchr(LABEL_CHARACTERS, label.bytes[i]))
+                return false;
+        if (label.length == 0)
+            return false;
+    }
+    return true;
+}
 
 struct cors_grant cors_grant_for(const struct config *config, struct text origin)
 {
     struct cors_grant grant = {0};
     for (size_t i = 0; i < config->cors_origins.count; i++) {
         struct text listed = config->cors_origins.items[i];
-        if (text_equals(listed, TEXT("*")))
-            grant.origin = listed;
-        else if (text_equals(listed, origin))
-            return (struct cors_grant){.origin = listed, .credentials = true, .varies = true};
-        else
-            grant.varies = true;
+        if (text_equals(listed, TEXT("*"))) {
+            grant.origin = grant.credentials ? grant.origin : listed;
+            continue;
+        }
+        grant.varies = true;
+        if (text_equals(listed, origin) && !memchr(listed.bytes, '*', listed.length))
+            return (struct cors_grant){
+                .origin = listed, .credentials = true, .may_publish = true, .varies = true};
+        if (is_subdomain(listed, origin))
+            grant = (struct cors_grant){.origin = origin, .credentials = true, .varies = true};
     }
     return grant;
 }

@@ -9,6 +9,42 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A paused body stops well before this. */
+#define MAX_SUSPENDED_BODY_BYTES (1u << 20)
+
+struct suspension {
+    struct request *request;
+    struct callback cancel;
+    struct buffer body; /* what has arrived meanwhile */
+    bool has_end;
+    bool is_resuming; /* exchange_resume is running, and will free this */
+    bool is_over;     /* during that, the exchange was freed or suspended anew */
+};
+
+static bool is_suspended(const struct exchange *exchange)
+{
+    return exchange->suspension && !exchange->suspension->is_resuming;
+}
+
+static void free_suspension(struct suspension *suspension)
+{
+    if (!suspension)
+        return;
+    free(suspension->request);
+    buffer_free(&suspension->body);
+    free(suspension);
+}
+
+static void free_exchange(struct exchange *exchange)
+{
+    if (exchange->suspension && exchange->suspension->is_resuming)
+        exchange->suspension->is_over = true;
+    else
+        free_suspension(exchange->suspension);
+    free(exchange->auth_answer);
+    free(exchange);
+}
+
 struct exchange *exchange_new(struct connection *connection, const struct request *request,
                               const struct handler *handler, const struct exchange_ops *ops,
                               void *owner)
@@ -82,11 +118,26 @@ void exchange_receive_head(struct exchange *exchange, const struct request *requ
         return;
     }
     exchange->needs_charset = exchange->handler->opens_streams && needs_charset(request);
-    exchange->handler->head(exchange, request);
+    const struct routes *routes = exchange->worker->routes;
+    if (!routes->delay || !routes->delay(exchange, request))
+        exchange->handler->head(exchange, request);
+}
+
+static void hold_body(struct exchange *exchange, struct text piece)
+{
+    struct buffer *body = &exchange->suspension->body;
+    exchange_pause_body(exchange, true);
+    buffer_append_text(body, piece);
+    if (body->failed || body->length > MAX_SUSPENDED_BODY_BYTES)
+        exchange_fail(exchange, &(struct error){ERROR_UNAVAILABLE, "out of memory"});
 }
 
 void exchange_receive_body(struct exchange *exchange, struct text piece)
 {
+    if (is_suspended(exchange)) {
+        hold_body(exchange, piece);
+        return;
+    }
     exchange->body_bytes += piece.length;
     if (exchange->body_bytes > exchange->max_body_bytes) {
         struct error error;
@@ -101,13 +152,64 @@ void exchange_receive_body(struct exchange *exchange, struct text piece)
 
 void exchange_receive_end(struct exchange *exchange)
 {
-    if (exchange->handler->end)
+    if (is_suspended(exchange))
+        exchange->suspension->has_end = true;
+    else if (exchange->handler->end)
         exchange->handler->end(exchange);
+}
+
+bool exchange_suspend(struct exchange *exchange, const struct request *request,
+                      struct callback cancel)
+{
+    assert(!is_suspended(exchange));
+    struct suspension *suspension = calloc(1, sizeof *suspension);
+    if (!suspension || !(suspension->request = request_copy(request))) {
+        free(suspension);
+        return false;
+    }
+    suspension->cancel = cancel;
+    /* It may be suspended again from within exchange_resume, which then has nothing to pass on. */
+    struct suspension *earlier = exchange->suspension;
+    if (earlier) {
+        suspension->body = earlier->body;
+        suspension->has_end = earlier->has_end;
+        earlier->body = (struct buffer){0};
+        earlier->is_over = true;
+    }
+    exchange->suspension = suspension;
+    /* Pausing also keeps later pipelined requests from overtaking this one. They already wait for a
+     * request that may open a stream, and without the pause its client is seen to leave. */
+    if (!exchange->handler->opens_streams)
+        exchange_pause_body(exchange, true);
+    return true;
+}
+
+void exchange_resume(struct exchange *exchange)
+{
+    struct suspension *suspension = exchange->suspension;
+    suspension->is_resuming = true;
+    exchange_pause_body(exchange, false);
+    exchange->handler->head(exchange, suspension->request);
+    if (!suspension->is_over && suspension->body.length > 0) {
+        struct buffer body = suspension->body;
+        suspension->body = (struct buffer){0};
+        exchange_receive_body(exchange, buffer_text(&body));
+        buffer_free(&body);
+    }
+    if (!suspension->is_over && suspension->has_end) {
+        suspension->has_end = false;
+        exchange_receive_end(exchange);
+    }
+    if (!suspension->is_over)
+        exchange->suspension = NULL;
+    free_suspension(suspension);
 }
 
 static void abort_handler(struct exchange *exchange)
 {
-    if (exchange->handler->abort)
+    if (is_suspended(exchange))
+        callback_call(exchange->suspension->cancel);
+    if (exchange->handler->abort && (exchange->state || !is_suspended(exchange)))
         exchange->handler->abort(exchange);
 }
 
@@ -119,9 +221,10 @@ void exchange_fail(struct exchange *exchange, const struct error *error)
 
 void exchange_cancel(struct exchange *exchange)
 {
-    if (exchange)
-        abort_handler(exchange);
-    free(exchange);
+    if (!exchange)
+        return;
+    abort_handler(exchange);
+    free_exchange(exchange);
 }
 
 void exchange_respond(struct exchange *exchange, struct response *response)
@@ -131,7 +234,7 @@ void exchange_respond(struct exchange *exchange, struct response *response)
         connection_close(exchange->connection, REASON_OVERLOADED);
     exchange->ops->respond(exchange->owner, response, exchange->head_only);
     buffer_free(&response->body);
-    free(exchange);
+    free_exchange(exchange);
 }
 
 void exchange_respond_error(struct exchange *exchange, const struct error *error)
@@ -163,7 +266,7 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
     struct transport transport;
     if (exchange->ops->begin_stream(exchange->owner, head, &transport))
         stream_subscribe(worker, subscriber, &carrier, &transport);
-    free(exchange);
+    free_exchange(exchange);
 }
 
 void exchange_pause_body(struct exchange *exchange, bool paused)

@@ -12,6 +12,7 @@
  * api/health.c is the simplest handler, and api/events/publish.c is one that answers later. */
 #pragma once
 
+#include "base/os/callback.h"
 #include "worker/context.h"
 #include "worker/http/request.h"
 #include "worker/http/response.h"
@@ -46,6 +47,8 @@ struct routes {
     /* The handler for a request. It is never NULL: a handler also refuses unknown paths. It
      * removes base_path from the request's path, so call it only once for a request. */
     const struct handler *(*find)(const struct config *config, struct request *request);
+    /* Called before the handler's `head`. Returns true if it has suspended the exchange. */
+    bool (*delay)(struct exchange *exchange, const struct request *request);
     /* True while so many answers are outstanding that pipelined requests should not be read. */
     bool (*is_congested)(const struct worker *worker);
 };
@@ -55,6 +58,7 @@ struct exchange {
     struct worker *worker;
     size_t listener;        /* the index in the configuration of the listener that was used */
     struct cors_grant cors; /* for the request's origin; pass it to response_start */
+    struct auth_answer *auth_answer; /* see api/authorize_later.h; freed with the exchange */
 
     /* A handler may set these. */
     void *state;             /* its own; NULL at first */
@@ -68,7 +72,8 @@ struct exchange {
     void *owner; /* the argument of `ops` */
     struct connection *connection;
     uint64_t body_bytes;
-    bool head_only; /* the method is HEAD */
+    struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
+    bool head_only;                /* the method is HEAD */
     bool needs_charset;
     bool paused;
     char origin[]; /* the text of cors.origin, copied because a reload frees the configuration */
@@ -90,6 +95,14 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
  * not run during a pause, and starts again after it. On HTTP/2, what the client had already been
  * allowed to send still arrives: at most 64 KiB of `body`, and perhaps `end`. */
 void exchange_pause_body(struct exchange *exchange, bool paused);
+
+/* Puts the request aside, with a copy of its head. The handler gets no callback until
+ * exchange_resume, which calls `head` again, and then passes on whatever arrived meanwhile. If the
+ * exchange ends before that, `cancel` is called, and then `abort` if `state` is not NULL. Returns
+ * false if memory runs out. */
+bool exchange_suspend(struct exchange *exchange, const struct request *request,
+                      struct callback cancel);
+void exchange_resume(struct exchange *exchange);
 
 /* The address of the connection's peer; NULL on a Unix socket. */
 const struct ip *exchange_peer(const struct exchange *exchange);

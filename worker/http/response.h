@@ -9,7 +9,8 @@
 struct cors_grant {
     struct text origin; /* the value of Access-Control-Allow-Origin; absent for none */
     bool credentials;
-    bool varies; /* the response depends on the Origin header */
+    bool may_publish; /* cors.origins lists the origin by name */
+    bool varies;      /* the response depends on the Origin header */
 };
 
 struct header {

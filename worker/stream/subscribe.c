@@ -82,7 +82,8 @@ void stream_subscribe(struct worker *worker, const struct subscriber *subscriber
         return;
     }
     uint64_t now_ms = clock_monotonic_ms();
-    if (worker->draining || (transport->holds_descriptor && connection->descriptors_are_low) ||
+    if (subscriber->must_retry || worker->draining ||
+        (transport->holds_descriptor && connection->descriptors_are_low) ||
         !stream_limits_admit(worker, stream) ||
         !open_subscription(worker, stream, subscriber, *transport->handle, now_ms)) {
         shed(worker, stream, &subscriber->options, now_ms);

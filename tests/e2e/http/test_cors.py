@@ -109,3 +109,26 @@ def test_only_an_origin_listed_by_name_may_reach_a_private_network(broker, proto
             "Origin": origin, "Access-Control-Request-Method": "GET",
             "Access-Control-Request-Private-Network": asks})
         assert response.headers.get("access-control-allow-private-network") == answer
+
+
+@pytest.mark.config({"cors.origins": ["HTTPS://*.Example.com:443", "https://admin.example.com"]},
+                    open_publish=True)
+def test_a_wildcard_origin_may_subscribe_with_cookies_but_not_publish(broker):
+    def allowed(origin):
+        headers = broker.request("GET", "/healthz", {"Origin": origin}).headers
+        assert headers["vary"] == "Origin"
+        return (headers.get("access-control-allow-origin"),
+                headers.get("access-control-allow-credentials"))
+
+    for origin in ("https://a.example.com", "https://pr-7.eu.example.com"):
+        assert allowed(origin) == (origin, "true")
+        assert broker.subscribe("a", headers={"Origin": origin}).status == 200
+        assert broker.request("POST", "/events?topic=a", {"Origin": origin}, "x").status == 403
+        assert broker.request("POST", "/api/publish", {"Origin": origin},
+                              '{"topic":"a","data":"x"}').status == 403
+    for origin in ("https://example.com", "https://.example.com", "https://badexample.com",
+                   "http://a.example.com", "https://a.example.com:8443", "https://*.example.com",
+                   "https://a.example.com.test", "https://a.test/.example.com", "null"):
+        assert allowed(origin) == (None, None), origin
+    assert broker.request("POST", "/events?topic=a", {"Origin": "https://admin.example.com"},
+                          "x").status == 200

@@ -125,7 +125,7 @@ static ssize_t read_h2_body(nghttp2_session *session, int32_t id, uint8_t *to, s
 
 static void start_worker(struct worker *worker)
 {
-    static const struct routes routes = {find_handler, is_congested};
+    static const struct routes routes = {.find = find_handler, .is_congested = is_congested};
     const uint64_t minute_ms = 60000;
     test.config.limits.header_bytes = test.config.limits.event_bytes = 1024;
     test.config.limits.streams_per_connection = 10;

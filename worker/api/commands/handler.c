@@ -2,9 +2,13 @@
  * parses it, checks the token's grants and carries it out.
  *
  * The worker first refuses what it can, so that a client without a valid token costs the master
- * little. It checks the command, the method, the origin, the query and the token, in that order. */
+ * little. It checks the command, the method, the origin, the query and the token, in that order.
+ *
+ * A read without a token is passed on too. If the master refuses it and auth.authorize_url is set,
+ * the worker asks that about the request's topics, and passes the request on again. */
 #include "base/util/clock.h"
-#include "worker/api/authorize.h"
+#include "base/util/json_load.h"
+#include "worker/api/authorize_later.h"
 #include "worker/api/commands/query.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
@@ -27,7 +31,17 @@ struct api_exchange {
     bool is_anonymous;        /* it has no valid token, and its listener has no open_publish */
     struct error token_error; /* its code is ERROR_NONE unless the token is invalid */
     size_t body_bytes, line_breaks;
+    /* These are set only while auth.authorize_url may be asked about the request. */
+    struct request *request;
+    struct buffer fields; /* the command's, as JSON */
 };
+
+static void free_state(struct api_exchange *state)
+{
+    free(state->request);
+    buffer_free(&state->fields);
+    free(state);
+}
 
 static bool only_reads(const struct api_exchange *state)
 {
@@ -61,13 +75,33 @@ static void respond(struct api_exchange *state, const struct error *error, struc
     }
     buffer_append_text(&response.body, reply);
     exchange_respond(exchange, &response);
-    free(state);
+    free_state(state);
+}
+
+/* Returns true if the exchange is now waiting for auth.authorize_url. */
+static bool ask_application(struct api_exchange *state)
+{
+    json_t *fields = json_load_text(buffer_text(&state->fields), JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *named = json_object_get(fields, "topic");
+    struct text topics[SELECTORS_MAX];
+    size_t count = json_is_array(named) ? json_array_size(named) : json_is_string(named);
+    count = count <= state->exchange->worker->config->limits.selectors ? count : 0;
+    for (size_t i = 0; i < count; i++)
+        topics[i] =
+            text_from(json_string_value(json_is_array(named) ? json_array_get(named, i) : named));
+    bool is_waiting =
+        count > 0 && auth_ask_application(state->exchange, state->request, topics, count);
+    json_decref(fields);
+    return is_waiting;
 }
 
 static void on_reply(void *owner, const struct error *error, struct text reply)
 {
     struct api_exchange *state = owner;
     struct error replacement;
+    state->pending = NULL;
+    if (error && error->code == ERROR_UNAUTHORIZED && state->request && ask_application(state))
+        return;
     if (error && error->code == ERROR_UNAUTHORIZED && state->token_error.code) {
         /* The master was not given the invalid token, and so cannot say what is wrong with it. */
         replacement = state->token_error;
@@ -94,7 +128,7 @@ static bool check_command(struct api_exchange *state, const struct request *requ
                           struct api_request *api, struct error *error)
 {
     struct text name = text_skip(request->path, strlen(PATH_PREFIX));
-    api->origin_may_change = !request->origin.bytes || state->exchange->cors.credentials;
+    api->origin_may_change = !request->origin.bytes || state->exchange->cors.may_publish;
     api->idempotency_key = request->idempotency_key;
     if (!text_equals(name, TEXT("batch"))) {
         api->command = name;
@@ -130,12 +164,24 @@ static bool check_token(struct api_exchange *state, const struct request *reques
     struct text token = auth_find_token(auth, request, from_query, wall_ms);
     state->has_token = token.length > 0;
     api->open_publish = config->listeners[state->exchange->listener].open_publish;
+    const struct auth_answer *answer = state->exchange->auth_answer;
+    if (answer) {
+        api->answer = answer->text;
+        api->answer_issued_us = answer->issued_us;
+        return auth_check_answer(auth, answer, wall_ms, error) != NULL;
+    }
     if (state->has_token && auth_check_token(auth, token, wall_ms, &state->token_error)) {
         api->token = token;
         return true;
     }
 
     state->is_anonymous = !api->open_publish;
+    if (state->command && (state->command->access & ACCESS_BIT(SUBSCRIBE)) &&
+        auth_can_ask_application(state->exchange, request, from_query)) {
+        state->is_anonymous = true;
+        state->request = request_copy(request);
+        return state->request || error_set(error, ERROR_UNAVAILABLE, "out of memory");
+    }
     unsigned ways = (api->open_publish ? ACCESS_BIT(OPEN_PUBLISH) : 0) |
                     (config->auth.public_selectors.count > 0 ? ACCESS_BIT(PUBLIC) : 0);
     if (state->command)
@@ -157,14 +203,38 @@ static bool begin(struct api_exchange *state, const struct request *request, str
     api.body = buffer_text(&query.json);
     if (is_accepted && api.body.length > ANONYMOUS_BODY_BYTES && state->is_anonymous)
         is_accepted = refuse_for_token(state, "a request of more than 64 KiB", error);
+    if (is_accepted && state->request)
+        buffer_append_text(&state->fields, api.body);
     if (is_accepted)
         state->pending = master_command_begin(state->exchange->worker, &api, on_reply, state);
     api_query_free(&query);
     return is_accepted && (state->pending || error_set(error, ERROR_UNAVAILABLE, "out of memory"));
 }
 
+/* Passes the request on again, now that auth.authorize_url has answered. Its body is complete. */
+static void repeat(struct api_exchange *state, const struct request *request)
+{
+    free(state->request);
+    state->request = NULL;
+    state->token_error.code = ERROR_NONE;
+    struct error error;
+    if (!begin(state, request, &error)) {
+        respond(state, &error, TEXT_ABSENT);
+    } else if (is_post(request) &&
+               !master_publish_append(state->pending, buffer_text(&state->fields), &error)) {
+        master_publish_cancel(state->pending);
+        respond(state, &error, TEXT_ABSENT);
+    } else {
+        master_publish_submit(state->pending);
+    }
+}
+
 static void on_head(struct exchange *exchange, const struct request *request)
 {
+    if (exchange->state) {
+        repeat(exchange->state, request);
+        return;
+    }
     struct api_exchange *state = calloc(1, sizeof *state);
     if (!state) {
         exchange_respond_error(exchange, &(struct error){ERROR_UNAVAILABLE, "out of memory"});
@@ -207,6 +277,8 @@ static void on_body(struct exchange *exchange, struct text piece)
         !master_publish_append(state->pending, piece, &error)) {
         master_publish_cancel(state->pending);
         respond(state, &error, TEXT_ABSENT);
+    } else if (state->request) {
+        buffer_append_text(&state->fields, piece);
     }
 }
 
@@ -219,8 +291,9 @@ static void on_end(struct exchange *exchange)
 static void on_abort(struct exchange *exchange)
 {
     struct api_exchange *state = exchange->state;
-    master_publish_cancel(state->pending);
-    free(state);
+    if (state->pending)
+        master_publish_cancel(state->pending);
+    free_state(state);
 }
 
 static bool match(const struct config *config, struct text path)

@@ -30,8 +30,11 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
 
     struct text token = auth_find_token(check->auth, request, query->token, check->wall_ms);
     const struct claims *claims;
-    if (!auth_check_subscriber(check->auth, token, &out->options, check->wall_ms, &claims, &error))
+    if (!auth_check_subscriber(check->auth, token, check->answer, &out->options, check->wall_ms,
+                               &claims, &error)) {
+        out->must_retry = error.code == ERROR_UNAVAILABLE;
         return refuse(check, &error, token, refusal);
+    }
     if (claims) {
         out->subject = claims->subject;
         out->expires_ms = claims->expires_ms;
@@ -49,7 +52,7 @@ bool events_check_publish(const struct events_check *check, struct events_query 
     struct error error;
     /* Any web page can make a browser POST here, with the user's cookies and from inside the
      * user's network. */
-    if (request->origin.bytes && !check->cors->credentials) {
+    if (request->origin.bytes && !check->cors->may_publish) {
         query->form = (struct form){0};
         error_set(&error, ERROR_FORBIDDEN,
                   "a page may publish only if cors.origins lists its origin by name");

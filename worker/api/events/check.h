@@ -14,6 +14,7 @@ struct events_check {
     size_t listener;
     const struct ip *peer; /* NULL on a Unix socket */
     uint64_t wall_ms;
+    const struct auth_answer *answer; /* a subscriber's, from auth.authorize_url; may be NULL */
 };
 
 /* Each returns true with *out filled in, or false with the response to send in *refusal. *out

@@ -3,6 +3,7 @@
  * The status depends on the topics' rows, which may have to come from the disk. The handler then
  * keeps a copy of the request, and handles it again shortly, with all of its checks. */
 #include "base/os/loop.h"
+#include "worker/api/authorize_later.h"
 #include "worker/api/events/check.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
@@ -87,20 +88,34 @@ static void handle(struct exchange *exchange, const struct request *request)
         .listener = exchange->listener,
         .peer = exchange_peer(exchange),
         .wall_ms = clock_wall_ms(),
+        .answer = exchange->auth_answer,
     };
     struct events_query query;
     struct subscriber subscriber;
     struct response refusal;
     int status = 200;
     bool is_allowed = events_check_subscribe(&check, &query, &subscriber, &refusal);
-    if (is_allowed)
+    if (!is_allowed && refusal.status == 401 &&
+        auth_can_ask_application(exchange, request, query.token)) {
+        if (auth_ask_application(exchange, request, subscriber.options.selectors,
+                                 subscriber.options.selector_count)) {
+            buffer_free(&refusal.body);
+            events_query_free(&query);
+            return;
+        }
+        subscriber.must_retry = true;
+    }
+    if (subscriber.must_retry)
+        buffer_free(&refusal.body);
+    bool gets_stream = is_allowed || subscriber.must_retry;
+    if (gets_stream)
         subscriber.options.cursor =
             newest_cursor(log_tail_reader(log_tail), query.cursors.values, query.cursors.count);
     if (!is_allowed || find_status(log_tail, &query, &subscriber.options, &status) ||
         !try_again_later(exchange, request)) {
         /* Answering frees the exchange, and the subscriber borrows from the waiting request. */
         struct waiting *waiting = exchange->state;
-        if (is_allowed)
+        if (gets_stream)
             answer(exchange, status, &subscriber);
         else
             exchange_respond(exchange, &refusal);
