@@ -1,36 +1,17 @@
 """Runs the code in the guides exactly as it is printed."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-from support import DEADLINE, REPO, LineReader, node_command, spawn
+from support import LineReader, spawn
 from support.provider import ANSWER, Provider
+from support.guides import COMMANDS, environment, run, snippets
 from support.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
-
-GUIDES = REPO / "docs/guides"
-COMMANDS = {"sh": lambda code: ["sh", "-euc", code], "js": node_command,
-            "python": lambda code: [sys.executable, "-c", code]}
-
-
-def snippets(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", (GUIDES / page).read_text(), re.S | re.M)
-
-
-def environment(**variables):
-    return {**os.environ, "no_proxy": "*", **variables}
-
-
-def run(language, code, cwd=None, **variables):
-    return subprocess.run(COMMANDS[language](code), cwd=cwd, capture_output=True, text=True,
-                          env=environment(**variables), timeout=DEADLINE)
 
 
 @pytest.mark.config({"auth.keys": [key_setting()], "admin.publish_socket": "publish.sock"})
