@@ -26,12 +26,13 @@ static json_t *dump_keys(const struct key_spec *key)
     for (; key && key->name; key++)
         json_array_append_new(
             list,
-            json_pack("{ss ss ss ss? ss? ss? ss? ss? so so sb sb so}", "name", key->name, "type",
+            json_pack("{ss ss ss ss? ss? ss? ss? ss? so so sb sb sb so}", "name", key->name, "type",
                       types[key->type], "help", key->help, "fallback", key->default_json, "unset",
                       key->unset, "example", key->example, "minimum", key->minimum, "maximum",
                       key->maximum, "choices", dump_choices(key->choices), "synonyms",
                       dump_choices(key->synonyms), "required", key->required, "needs_restart",
-                      key->needs_restart, "members", dump_keys(key->members)));
+                      key->needs_restart, "upgrade_applies", key->upgrade_applies, "members",
+                      dump_keys(key->members)));
     return list;
 }
 

@@ -89,7 +89,8 @@ def describe_key(key: Row) -> str:
     elif key["maximum"]:
         words.append(f"At most {key['maximum']} entries.")
     if key["needs_restart"]:
-        words.append("A change needs a restart.")
+        remedy = "`ssectl upgrade` or a restart" if key["upgrade_applies"] else "a restart"
+        words.append(f"A change needs {remedy}.")
     return " ".join(words)
 
 

@@ -37,6 +37,7 @@ static const struct key_spec tls_keys[] = {
 
 static const struct key_spec listener_keys[] = {
     {KEY_IN(config_listener, "address", ADDRESS, address), .required = true, .needs_restart = true,
+     .upgrade_applies = true,
      .example = QUOTED("127.0.0.1:8080"),
      .help = "`host:port`, `[::1]:port`, `:port` or `unix:PATH`. A host is an IP address or "
              "`localhost`."},
@@ -348,6 +349,7 @@ const struct key_spec config_keys[] = {
     {.name = "$schema", .type = KEY_TYPE_IGNORED,
      .help = "Where editors find the JSON Schema. The broker ignores it."},
     {KEY("workers", WORKERS, workers), .default_json = QUOTED("auto"), .needs_restart = true,
+     .upgrade_applies = true,
      RANGE("1", DIGITS_OF(CONFIG_MAX_WORKERS)),
      .help = "The number of processes that serve subscribers. `\"auto\"` is one for each core "
              "that the broker's affinity and CPU quota allow."},
@@ -371,6 +373,7 @@ const struct key_spec config_keys[] = {
      RANGE("1", DIGITS_OF(CONFIG_MAX_LISTENERS)),
      .help = "Where subscribers and HTTP publishers connect."},
     {SECTION("admin", admin_keys), .default_json = "{}", .needs_restart = true,
+     .upgrade_applies = true,
      .help = "Where operators and local publishers connect."},
     {SECTION("liveness", liveness_keys), .default_json = "{}",
      .help = "How soon dead and stuck streams are noticed and ended."},
@@ -389,7 +392,9 @@ const struct key_spec config_keys[] = {
     {SECTION("cors", cors_keys), .default_json = "{}",
      .help = "Which other sites' pages may use the broker."},
     {SECTION("redis", redis_keys), .default_json = "{}", .needs_restart = true, .master_only = true,
-     .help = "Joins several nodes into one broker. Without `url`, Redis is not used."},
+     .upgrade_applies = true,
+     .help = "Joins several nodes into one broker. Without `url`, Redis is not used. Adding or "
+             "removing `url` needs a restart."},
     {SECTION("log", log_keys), .default_json = "{}",
      .help = "Log messages, which are written to standard error."},
     {0},

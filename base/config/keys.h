@@ -54,9 +54,10 @@ struct key_spec {
     size_t item_bytes, count_offset;
 
     bool required;
-    bool needs_restart; /* a reload may not change this key or any of its members */
-    bool master_only;   /* left out of the bundle, as are the files that only this key names */
-    bool sensitive;     /* no message may quote the value */
+    bool needs_restart;   /* a reload may not change this key or any of its members */
+    bool upgrade_applies; /* with needs_restart: an upgrade in place can change it too */
+    bool master_only;     /* left out of the bundle, as are the files that only this key names */
+    bool sensitive;       /* no message may quote the value */
 };
 
 extern const struct key_spec config_keys[];

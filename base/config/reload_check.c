@@ -45,12 +45,12 @@ static bool same_value(const struct key_spec *spec, const void *a, const void *b
     }
 }
 
-static bool refuse(struct error *error, const char *section, const char *name)
+static bool refuse(struct error *error, const char *section, const char *name, bool upgrade_applies)
 {
-    return error_set(error, ERROR_RESTART_REQUIRED,
-                     "%s%s%s: changing this needs a restart; restart the broker, or undo the "
-                     "change and reload",
-                     section, section[0] ? "." : "", name);
+    return error_set(
+        error, ERROR_RESTART_REQUIRED,
+        "%s%s%s: changing this needs a restart%s; do that, or undo the change and reload", section,
+        section[0] ? "." : "", name, upgrade_applies ? ", or `ssectl upgrade`" : "");
 }
 
 static bool same_listeners(const struct config *a, const struct config *b)
@@ -66,16 +66,16 @@ bool config_can_reload(const struct config *current, const struct config *next, 
     if (!same_listeners(current, next))
         return error_set(error, ERROR_RESTART_REQUIRED,
                          "listen[].address: changing the addresses, or only their order, needs a "
-                         "restart; restart the broker, or undo the change and reload");
+                         "restart, or `ssectl upgrade`; do that, or undo the change and reload");
     for (const struct key_spec *key = config_keys; key->name; key++) {
         if (key->type != KEY_TYPE_OBJECT) {
             if (key->needs_restart && !same_value(key, current, next))
-                return refuse(error, "", key->name);
+                return refuse(error, "", key->name, key->upgrade_applies);
             continue;
         }
         for (const struct key_spec *member = key->members; member->name; member++)
             if ((key->needs_restart || member->needs_restart) && !same_value(member, current, next))
-                return refuse(error, key->name, member->name);
+                return refuse(error, key->name, member->name, key->upgrade_applies);
     }
     return true;
 }
