@@ -94,9 +94,8 @@ def test_admin_connections_keep_their_input_output_and_watch(broker):
     assert line["event"] == "ended" and old.stream_id in json.dumps(line)
 
 
-@pytest.mark.config({**WITH_KEY, "limits.streams_per_subject": 2, "liveness.audit_interval": "20ms"},
-                    admin_http=True)
-def test_old_workers_are_listed_counted_audited_and_obeyed(broker):
+@pytest.mark.config({**WITH_KEY, "limits.streams_per_subject": 2}, admin_http=True)
+def test_old_workers_are_listed_counted_and_obey_commands(broker):
     def subscribe(subject):
         return broker.subscribe("a", token=mint(["a"], sub=subject))
 
@@ -122,6 +121,19 @@ def test_old_workers_are_listed_counted_audited_and_obeyed(broker):
     assert broker.admin.call("health")["healthy"]
     metrics = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
     assert metrics.count("\nsse_broker_worker_streams{") == len(broker.stats()["workers"])
+
+
+@pytest.mark.plain_only
+def test_the_audit_repairs_a_leak_in_an_old_worker_and_the_count_survives(start_broker):
+    broker = start_broker({"liveness.audit_interval": "20ms", "liveness.stuck_after": "400ms"},
+                          variant="faults", env={"SSE_BROKER_FAULT": "skip_teardown"})
+    subscriber = broker.subscribe("news")
+    stream_id = subscriber.stream_id
+    upgrade(broker)
+    subscriber.reset()
+    assert broker.wait_listed("ended", stream_id)["cause"] == "socket_gone"
+    upgrade(broker)
+    assert broker.wait_live(0)["leaked_total_by_cause"] == {"socket_gone": 1}
 
 
 def test_a_stopped_worker_catches_up_after_two_upgrades(start_broker):
