@@ -13,7 +13,7 @@ SHELL_FILES = $(sort $(call find_sources,-name '*.sh' -o -name '*.bash') \
 	$(shell awk 'FNR == 1 && /^.!.*[\/ ](ba)?sh/ { print FILENAME } { nextfile }' \
 		$(call find_sources,! -name '*.*')))
 
-LINTERS := lint-format lint-includes lint-python lint-shell lint-js
+LINTERS := lint-format lint-includes lint-abi lint-python lint-shell lint-js
 TIDY_TARGETS := $(C_SOURCES:%=tidy/%)
 .PHONY: lint format $(LINTERS) $(TIDY_TARGETS) compile_commands.json
 
@@ -30,6 +30,9 @@ lint-format:
 
 lint-includes:
 	scripts/check_includes.py
+
+lint-abi:
+	scripts/check_abi.py
 
 # Folder by folder, because programs in different folders may share a name.
 lint-python:
