@@ -71,6 +71,7 @@ static void make_sample(void)
 static void change(struct text input, struct buffer *content)
 {
     const uint8_t *bytes = (const uint8_t *)input.bytes;
+    require(content->bytes && content->length > sizeof(uint32_t));
     content->length -= sizeof(uint32_t);
     for (size_t at = 0; at + 3 <= input.length; at += 3)
         content->bytes[(size_t)(bytes[at] | bytes[at + 1] << 8) % content->length] =
