@@ -73,7 +73,7 @@ bool topic_load(struct topic_table *table, struct text name, struct topic *out)
 
 /* What a topic's change means for each wildcard above it. */
 struct wildcard_change {
-    uint64_t evicted, trimmed, erased, tenant_eviction;
+    uint64_t evicted, trimmed, erased, erased_by, tenant_eviction;
     int topics;
 };
 
@@ -91,6 +91,7 @@ static void change_wildcards(struct topic_table *table, struct text selector,
         row.trimmed = max_u64(row.trimmed, change.trimmed);
         row.erased = max_u64(row.erased, change.erased);
         row.tenant_eviction = max_u64(row.tenant_eviction, change.tenant_eviction);
+        row.erased_by = max_u64(row.erased_by, change.erased_by);
         if (change.topics > 0 || row.topics > 0)
             row.topics += (uint64_t)change.topics;
         store_row(table, &key, &row);
@@ -128,6 +129,7 @@ void topic_store(struct topic_table *table, struct topic *topic)
         .trimmed = if_raised(row->trimmed, stored->trimmed),
         .erased = if_raised(row->erased, stored->erased),
         .tenant_eviction = if_raised(row->tenant_eviction, stored->tenant_eviction),
+        .erased_by = row->erased_by,
         .topics = topic_row_in_use(row) - topic_row_in_use(stored),
     };
     if (change.evicted || change.trimmed || change.erased || change.tenant_eviction ||

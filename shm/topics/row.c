@@ -35,7 +35,8 @@
     POSITION(first_readable)         \
     POSITION(released)               \
     POSITION(forgotten)              \
-    NUMBER(tenant_eviction)
+    NUMBER(tenant_eviction)          \
+    POSITION(erased_by)
 
 _Static_assert((sizeof(struct topic_row) / 8 + 1) * VARINT_MAX_BYTES <= TOPIC_ROW_MAX_BYTES,
                "any row can be encoded");
@@ -117,6 +118,7 @@ void topic_row_delete(struct topic_row *row, uint64_t position)
 {
     *row = (struct topic_row){
         .erased = max_u64(row->erased, max_u64(row->last_event, row->end)),
+        .erased_by = row->last_event > 0 || row->end > 0 ? position : row->erased_by,
         .deleted = position,
         .first_readable = position,
         .empty_ms = row->empty_ms,

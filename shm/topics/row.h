@@ -20,9 +20,10 @@ enum topic_flag {
 
 struct topic_row {
     /* Topics and wildcards. For a wildcard, each is the highest value among its topics. */
-    uint64_t evicted; /* the last entry that was evicted while it was readable */
-    uint64_t trimmed; /* the last event that max_events hid */
-    uint64_t erased;  /* the last entry that a deletion hid */
+    uint64_t evicted;   /* the last entry that was evicted while it was readable */
+    uint64_t trimmed;   /* the last event that max_events hid */
+    uint64_t erased;    /* the last entry that a deletion hid */
+    uint64_t erased_by; /* the last deletion that hid an entry, which may be an earlier entry */
     /* The summary's tenant_evictions after its last eviction for a tenant. Those are not in order
      * of position, so `evicted` does not show that another has happened. */
     uint64_t tenant_eviction;

@@ -161,6 +161,7 @@ enum index_result selection_loss(const struct selection *selection, uint64_t aft
         out->uncertain = max_u64(out->uncertain, loss.uncertain);
         out->trimmed = max_u64(out->trimmed, loss.trimmed);
         out->erased = max_u64(out->erased, loss.erased);
+        out->erased_by = max_u64(out->erased_by, loss.erased_by);
         out->forgotten = max_u64(out->forgotten, loss.forgotten);
         out->first = i == 0 ? loss.first : min_u64(out->first, loss.first);
     }

@@ -285,6 +285,7 @@ enum index_result topic_reader_loss(struct topic_reader *reader, struct text sel
         .uncertain = if_after(loss.uncertain, after),
         .trimmed = if_after(loss.trimmed, after),
         .erased = if_after(loss.erased, after),
+        .erased_by = row.erased_by,
         .forgotten = if_after(loss.forgotten, after),
         .first = loss.first,
     };

@@ -86,6 +86,7 @@ struct topic_loss {
     uint64_t uncertain; /* entries up to here may have been evicted: an uncertain gap */
     uint64_t trimmed;   /* a gap for a cursor, but not for `replay` */
     uint64_t erased;    /* a gap for a cursor without deleted=event, but not for `replay` */
+    uint64_t erased_by; /* the last deletion that hid any entry; not compared with the cursor */
     uint64_t forgotten; /* an uncertain gap for a cursor, but not for `replay` */
     /* The topic was created here with `first`: ignore the log's lost ranges before it. Set only
      * by topic_reader_loss with `exact`. */

@@ -8,3 +8,11 @@ def topics(broker, **filters):
 
 def segments(broker):
     return list(broker.history_dir.glob("*.log"))
+
+
+def folder_holds(broker, text):
+    """Whether any file of the history may hold these bytes."""
+    try:
+        return any(text in path.read_bytes() for path in broker.history_dir.iterdir())
+    except FileNotFoundError:  # Its successor may not have been listed.
+        return True

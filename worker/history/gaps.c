@@ -68,6 +68,24 @@ static uint64_t if_after(uint64_t position, uint64_t after, uint64_t ignored)
     return position > max_u64(after, ignored) ? position : 0;
 }
 
+/* Deletions up to this position need no further gap. */
+static uint64_t deletions_settled(const struct subscription *subscription)
+{
+    const struct catch_up *catch_up = subscription->catch_up;
+    return catch_up ? max_u64(catch_up->gap.written_at, catch_up->is_replay ? catch_up->start : 0)
+                    : 0;
+}
+
+/* The index names only the last deleted entry, so a new deletion of earlier entries does not raise
+ * it. Returns the position up to which such a deletion may have hidden entries, or 0. */
+static uint64_t newly_erased_through(const struct subscription *subscription,
+                                     const struct topic_loss *loss)
+{
+    if (subscription->reports_deletions || loss->erased_by <= deletions_settled(subscription))
+        return 0;
+    return max_u64(loss->erased, subscription->has_deep_wildcard ? loss->forgotten : 0);
+}
+
 /* Keeps only the losses that need a new gap. Hidden entries that the log and the index still have
  * are judged one by one, when they are reached. */
 static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_through,
@@ -81,6 +99,7 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
                                   selection_loss(&builder->selection, after, false, loss));
     if (step != STEP_DONE)
         return step;
+    uint64_t newly_erased = newly_erased_through(subscription, loss);
     /* A list of newest events had only retained ones, so none of its losses preceded the replay. */
     loss->evicted =
         if_after(loss->evicted, after, newest_is_listed(subscription) ? 0 : gap->ignored.evicted);
@@ -89,6 +108,9 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
         loss->forgotten = 0;
     loss->uncertain = max_u64(if_after(loss->uncertain, after, gap->ignored.uncertain),
                               if_after(loss->forgotten, after, gap->ignored.forgotten));
+    if (newly_erased <= gap->ignored.erased)
+        loss->uncertain =
+            max_u64(loss->uncertain, if_after(min_u64(newly_erased, gone_through), after, 0));
     if (!if_after(min_u64(loss->trimmed, gone_through), after, gap->ignored.trimmed))
         loss->trimmed = 0;
     /* Events that were trimmed while the stream was open are lost only if they are also gone. */
@@ -100,11 +122,9 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
     }
     /* A wildcard's deletion reaches the rows gradually, so `erased` can rise with no new deletion.
      */
-    const struct catch_up *catch_up = subscription->catch_up;
-    uint64_t settled =
-        max_u64(gap->written_at, catch_up && catch_up->is_replay ? catch_up->start : 0);
     if (subscription->reports_deletions ||
-        max_u64(loss->erased, topic_reader_last_deletion(builder->log_tail->topics)) <= settled)
+        max_u64(loss->erased, topic_reader_last_deletion(builder->log_tail->topics)) <=
+            deletions_settled(subscription))
         loss->erased = 0;
     loss->erased = if_after(loss->erased, after, gap->ignored.erased);
     return STEP_DONE;
@@ -180,6 +200,19 @@ static enum step check_tenant_evictions(struct batch_builder *builder)
     return STEP_DONE;
 }
 
+static enum step check_covered_deletions(struct batch_builder *builder, uint64_t first)
+{
+    const struct subscription *subscription = builder->subscription;
+    if (topic_reader_last_deletion(builder->log_tail->topics) <= deletions_settled(subscription))
+        return STEP_DONE;
+    struct topic_loss loss;
+    enum step step = batch_lookup(builder, builder->selection.count,
+                                  selection_loss(&builder->selection, first - 1, false, &loss));
+    return step == STEP_DONE && newly_erased_through(subscription, &loss) > 0
+               ? gap_note(builder, GAP_MAYBE_EVICTED, 0)
+               : step;
+}
+
 enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint64_t last)
 {
     const struct subscription *subscription = builder->subscription;
@@ -193,7 +226,8 @@ enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint6
                                   max_u64(first, min_u64(gap->evicted_then[list] + 1, last))))
             return gap_note(builder, GAP_MAYBE_EVICTED, skip_ahead_if_overtaken(builder));
     }
-    return check_tenant_evictions(builder);
+    enum step step = check_covered_deletions(builder, first);
+    return step == STEP_DONE && !gap->is_pending ? check_tenant_evictions(builder) : step;
 }
 
 enum step gap_check_uncertain(struct batch_builder *builder)

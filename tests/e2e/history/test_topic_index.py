@@ -8,20 +8,13 @@ from support import numbered, wait_until
 from support.cluster import refusal, wait_healthy
 from support.delivery import SMALL_HISTORY, flood, received_so_far, summarize
 from support.health import wait_degraded, wait_recovered
-from support.history import segments
+from support.history import folder_holds, segments
 
 KEPT = {"history.max_bytes": "4MiB", "history.classes": [{"topics": ["kept/*"], "keep": "latest"}]}
 
 
 def replay_all(broker, topic):
     return received_so_far(broker, broker.subscribe(topic, replay="all"), topic)
-
-
-def folder_holds(broker, text):
-    try:
-        return any(text in path.read_bytes() for path in broker.history_dir.iterdir())
-    except FileNotFoundError:  # Its successor may not have been listed.
-        return True
 
 
 @pytest.mark.plain_only

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support import block_streams, numbered, wait_until
+from support import block_streams, numbered, publish_numbered, wait_until
 from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.history import folder_holds
 
 
 def deleted(selector):
@@ -54,6 +55,26 @@ def test_a_blocked_stream_gets_a_gap_instead_of_deleted_events(broker):
     delete(broker, "*")
     *events, gap = received_so_far(broker, subscriber, "a")
     assert gap == "gap evicted" and events == data[:len(events)] and len(events) < len(data)
+
+
+@pytest.mark.config({"history.erase_within": "1s"})
+@pytest.mark.parametrize("selectors, selector", [
+    ("a/*", "a/big/1"), ("a/*", "a/big/*"), ("a/big/1 a/gone a/end", "a/big/1"), ("a/*", "b")])
+def test_a_replay_is_told_of_events_that_are_erased_under_it(broker, selectors, selector):
+    """The index names only the last deleted event, which here was deleted before the replay."""
+    data = publish_numbered(broker, "a/big/1", 64, 16 << 10)
+    broker.admin.publish_all([("a/gone", "deleted before"), ("b", "deleted since")])
+    delete(broker, "a/gone")
+    subscriber = broker.subscribe(*selectors.split(), replay="all")
+    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"])
+    delete(broker, selector)
+    erased = b"deleted since" if selector == "b" else data[-1].encode()
+    wait_until(lambda: not folder_holds(broker, erased))
+    received = received_so_far(broker, subscriber, "a/end")
+    if selector == "b":
+        assert received == data
+    else:
+        assert received[:-1] == data[:len(received) - 1] and received[-1].startswith("gap evicted")
 
 
 @http1_and_http2
