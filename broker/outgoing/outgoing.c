@@ -16,7 +16,6 @@
 
 /* A process that misses this many heartbeats in a row is killed. */
 #define MAX_MISSED_HEARTBEATS 5
-#define MAX_VARIABLES 32
 
 struct outgoing_call {
     struct list link;
@@ -113,20 +112,6 @@ static void send_settings(struct outgoing *outgoing)
     message_send_settings(outgoing->channel, &settings);
 }
 
-/* The master's environment may hold secrets, so only what the libraries read is passed on. */
-static void choose_environment(char *chosen[MAX_VARIABLES + 1])
-{
-    static const char *const prefixes[] = {
-        "https_proxy=",    "HTTPS_PROXY=", "no_proxy=",        "NO_PROXY=",     "OPENSSL_",
-        "JOURNAL_STREAM=", "TZ=",          "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS="};
-    size_t count = 0;
-    for (char **variable = environ; *variable && count < MAX_VARIABLES; variable++)
-        for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-            if (text_starts_with(text_from(*variable), text_from(prefixes[i])))
-                chosen[count++] = *variable;
-    chosen[count] = NULL;
-}
-
 /* Returns false, with errno set, on failure. */
 static bool start_process(struct outgoing *outgoing)
 {
@@ -134,11 +119,11 @@ static bool start_process(struct outgoing *outgoing)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
-    char *environment[MAX_VARIABLES + 1];
-    choose_environment(environment);
+    static const char *const variables[] = {
+        "https_proxy=", "HTTPS_PROXY=", "no_proxy=", "NO_PROXY=", NULL};
     outgoing->channel = channel_new(outgoing->base, ends[0], &handlers, outgoing);
     pid_t pid =
-        outgoing->channel ? child_process_start(OUTGOING_ARGUMENT, &ends[1], 1, environment) : -1;
+        outgoing->channel ? child_process_start(OUTGOING_ARGUMENT, &ends[1], 1, variables) : -1;
     close(ends[1]);
     if (pid < 0) {
         disconnect(outgoing);

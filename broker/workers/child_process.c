@@ -12,6 +12,7 @@
 
 /* The status that a shell uses for a program that it cannot run. */
 #define EXIT_CANNOT_EXECUTE 127
+#define MAX_VARIABLES 64
 
 /* musl has no closefrom. Linux has had close_range since 5.9. */
 static void close_from(int first)
@@ -62,8 +63,32 @@ static _Noreturn void become_child(const char *argument, int *fds, int count,
     _exit(EXIT_CANNOT_EXECUTE);
 }
 
-pid_t child_process_start(const char *argument, int *fds, int count, char *const *environment)
+static bool starts_with_any(const char *variable, const char *const *prefixes)
 {
+    for (; *prefixes; prefixes++)
+        if (text_starts_with(text_from(variable), text_from(*prefixes)))
+            return true;
+    return false;
+}
+
+static void choose_environment(const char *const *extra, char *chosen[MAX_VARIABLES + 1])
+{
+    static const char *const common[] = {
+        "OPENSSL_", "JOURNAL_STREAM=", "TZ=",           "LD_LIBRARY_PATH=", "GLIBC_TUNABLES=",
+        "MALLOC_",  "ASAN_OPTIONS=",   "LSAN_OPTIONS=", "TSAN_OPTIONS=",    "UBSAN_OPTIONS=",
+        NULL};
+    size_t count = 0;
+    for (char **variable = environ; *variable && count < MAX_VARIABLES; variable++)
+        if (starts_with_any(*variable, common) || starts_with_any(*variable, extra))
+            chosen[count++] = *variable;
+    chosen[count] = NULL;
+}
+
+pid_t child_process_start(const char *argument, int *fds, int count, const char *const *variables)
+{
+    char *environment[MAX_VARIABLES + 1];
+    choose_environment(variables, environment);
+
     /* The child starts with all signals blocked except those of a crash, which a sanitizer needs
      * in order to report it. SIGABRT is blocked too, because systemd's watchdog sends it to every
      * process of the service when only the master hangs; abort() unblocks it. */

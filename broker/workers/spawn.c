@@ -56,6 +56,8 @@ static void describe_start(const struct worker_process *worker,
 static bool launch(struct worker_process *worker, struct event_base *base,
                    const struct spawn_arguments *arguments, const struct channel_handlers *handlers)
 {
+    /* Tests inject faults through these. */
+    static const char *const variables[] = {"LD_PRELOAD=", "SSE_TEST_", "SSE_BROKER_FAULT=", NULL};
     int ends[2];
     worker->stream_table = stream_table_create();
     if (!worker->stream_table)
@@ -71,7 +73,8 @@ static bool launch(struct worker_process *worker, struct event_base *base,
         pass_to_worker(&inherited, ends[1]);
         describe_start(worker, arguments, &inherited, &start);
         message_send_start(worker->channel, &start);
-        worker->pid = child_process_start(WORKER_ARGUMENT, inherited.fds, inherited.count, environ);
+        worker->pid =
+            child_process_start(WORKER_ARGUMENT, inherited.fds, inherited.count, variables);
     }
     close(ends[1]);
     return worker->pid > 0;

@@ -67,6 +67,25 @@ def test_a_restored_broker_has_the_state_reuses_no_id_and_reports_gaps(broker, r
         assert (gap.type, gap.json()["reason"]) == ("broker.gap", "unknown_cursor")
 
 
+def holds(folder, data):
+    try:
+        return any(data in path.read_bytes() for path in folder.iterdir())
+    except FileNotFoundError:  # Compaction is replacing a file.
+        return True
+
+
+@pytest.mark.config({**SETTINGS, "history": {"erase_within": "1h"}})
+def test_a_restored_broker_erases_deleted_data_and_its_backups_lack_it(broker, restore):
+    broker.publish("a", "personal data")
+    broker.admin.call("delete", topic="a")
+    folder = backup(broker)
+    assert holds(folder, b"personal data")
+    restored = restore(folder)
+    assert restored.admin.call("history", topic="a")["events"] == []
+    wait_until(lambda: not holds(restored.history_dir, b"personal data"), "the erasure")
+    assert not holds(backup(restored), b"personal data")
+
+
 @contextlib.contextmanager
 def churning(broker):
     """Keeps eviction and compaction busy. Yields a list whose length is the acknowledged rounds."""

@@ -3,23 +3,27 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import AdminError
 from support.tokens import mint, signing_key, subscribe_status
+from support.upgrades import upgrade
 
 FROM_VARIABLE = {"auth.keys": [{"alg": "HS256", "secret": "${SIGNING_SECRET_FROM_THE_ENVIRONMENT}"}]}
 SECRET = signing_key("HS256", "main")
 ENVIRONMENT = {"SIGNING_SECRET_FROM_THE_ENVIRONMENT": SECRET}
 
 
-def test_variables_and_overrides_hold_in_the_workers_and_after_a_reload(make_broker):
+def test_variables_and_overrides_hold_in_the_workers_and_after_a_reload_or_upgrade(make_broker):
     broker = make_broker(FROM_VARIABLE, env=ENVIRONMENT)
     broker.arguments = ["--set", "auth.public=open/*", "--set=auth.issuer=$${us}"]
     broker.start()
     for settings in {}, {"auth.public": ["*"], "auth.issuer": "them"}:
         broker.reload(settings)
+        if settings:
+            upgrade(broker)
         assert broker.subscribe("open/1").status == 200
         assert broker.subscribe("a").status == 401
         assert subscribe_status(broker, mint(["a"], iss="${us}")) == 200
@@ -27,6 +31,14 @@ def test_variables_and_overrides_hold_in_the_workers_and_after_a_reload(make_bro
         assert subscribe_status(broker, forged) == 401
     with pytest.raises(AdminError, match="auth.audience: the environment variable NOT_SET is not"):
         broker.reload({"auth.audience": "${NOT_SET}"})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read a worker's environment")
+def test_the_workers_do_not_inherit_the_variables(start_broker):
+    broker = start_broker({"redis.password": "${PASSWORD}"}, env={"PASSWORD": "hunter2"})
+    assert b"hunter2" in Path(f"/proc/{broker.pid}/environ").read_bytes()
+    for pid in broker.worker_pids():
+        assert b"hunter2" not in Path(f"/proc/{pid}/environ").read_bytes()
 
 
 def test_the_printed_configuration_has_no_secret_and_runs_the_same_broker(make_broker):
