@@ -131,10 +131,18 @@ static json_t *print_address(const struct address *address)
     return print_text(text);
 }
 
+/* Any URL may carry a secret in its login or its query. */
+static bool may_hold_secret(const struct key_spec *spec, const char *base)
+{
+    const char *string = spec->type == KEY_TYPE_STRING ? FIELD(const char *) : NULL;
+    return spec->sensitive || spec->type == KEY_TYPE_SECRET ||
+           (string && strstr(string, "://") && strpbrk(string, "@?"));
+}
+
 static json_t *print_value(struct config_parser *parser, const struct key_spec *spec,
                            const json_t *written, const char *base)
 {
-    if (spec->sensitive || spec->type == KEY_TYPE_SECRET)
+    if (may_hold_secret(spec, base))
         return print_hidden(parser->key, spec, json_string_value(written));
     switch (spec->type) {
     case KEY_TYPE_BOOLEAN:

@@ -201,6 +201,7 @@ static void printing_hides_every_secret(void **state)
         {"{'redis':{'url':'redis://hunter2@h'}}", "\"redis://${SSE_BROKER_REDIS_URL_PASSWORD}@h\""},
         {"{'redis':{'url':'redis://:${SECRET}@h'}}", "\"redis://:${SECRET}@h\""},
         {"{'redis':{'url':'unix:/s?password=hunter2'}}", "\"${SSE_BROKER_REDIS_URL}\""},
+        {"{'auth':{'issuer':'https://h/?key=hunter2'}}", "\"${SSE_BROKER_AUTH_ISSUER}\""},
         {"{'redis':{'url':'redis://h:1'}}", "\"redis://h:1\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
