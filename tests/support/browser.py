@@ -1,5 +1,6 @@
 """Headless Chromium, driven through Selenium, and a web server for the pages that it loads."""
 
+import contextlib
 import http.server
 import os
 import threading
@@ -56,6 +57,17 @@ class Browser:
     def wait(self, expression, timeout=DEADLINE):
         """Waits until a JavaScript expression is true, and returns its value."""
         return wait_until(lambda: self.run(f"return {expression}"), expression, timeout)
+
+    @contextlib.contextmanager
+    def second_tab(self):
+        """Works in a new tab for the block, and then closes it."""
+        first = self.driver.current_window_handle
+        self.driver.switch_to.new_window("tab")
+        try:
+            yield
+        finally:
+            self.driver.close()
+            self.driver.switch_to.window(first)
 
     def reset(self):
         self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})

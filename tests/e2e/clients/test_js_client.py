@@ -1,12 +1,14 @@
 """The JavaScript client, installed from its packed package. Most cases are in tests/node/client."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
 
 from support import DEADLINE, REPO, find_program
-from support.tokens import key_setting
+from support.js_guides import esbuild, guide_files, write_application
+from support.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
 
@@ -38,3 +40,51 @@ def test_random_changes_and_disconnections_lose_and_repeat_nothing(broker, soak)
 def test_the_same_holds_when_each_request_goes_to_any_node_of_a_cluster(cluster, soak):
     nodes = cluster.nodes(2, cluster.redis().url, SETTINGS)
     run_tests("property", *nodes, SEEDS="100" if soak else "2")
+
+
+GUIDE_PAGE = """<!doctype html><script type="module">
+    %s
+    window.seen = [];
+    // This stands for the application's route.
+    const send = window.fetch;
+    window.fetch = async (url, init) => url === "/broker-token" ? new Response(token) : send(url, init);
+    window.start = url => window.page = guide.connect(url, 42, {
+        show: (topic, value) => seen.push([topic, value]),
+        reload: () => seen.push("reload"),
+        setOnline: value => window.online = value,
+        showError: message => seen.push(message),
+    });
+</script>"""
+
+
+def test_the_guides_page_and_backend_work_together_across_restarts(start_broker, browser, folder):
+    broker = start_broker({**SETTINGS, "cors.origins": [browser.origin]})
+    application = write_application(folder, guide_files("javascript-client.md"))
+    browser.show(GUIDE_PAGE % esbuild(application, "page.js", "--bundle", "--global-name=guide"))
+    browser.run("window.token = arguments[0]; start(arguments[1])",
+                mint(["user/42/*", "price/*"]), broker.url())
+    browser.wait("window.online")
+
+    env = {**os.environ, "BROKER": broker.url(), "TOKEN": mint(["price/*"], ["price/*", "user/*"])}
+    assert subprocess.check_output([find_program("node"), "backend.js"], cwd=application, env=env,
+                                   text=True, timeout=DEADLINE) == "19.75\n"
+    browser.run("return page.watch('ACME')")
+    broker.kill()
+    browser.wait("!online")
+    broker.start()
+    broker.publish("price/ACME", "20")
+    browser.wait("online && seen.length > 2")
+    browser.run("page.unwatch('ACME')")
+    broker.publish("price/ACME", "21")
+    broker.publish("user/42/inbox", "1")
+    browser.wait("seen.length > 3")
+
+    broker.stop()
+    shutil.rmtree(broker.history_dir)
+    broker.start()
+    browser.wait("seen.length > 4")
+    assert browser.run("return seen") == [
+        ["user/42/inbox", {"text": "Your order has shipped"}], ["price/ACME", 19.75],
+        ["price/ACME", 20], ["user/42/inbox", 1], "reload"]
+    browser.run("page.close()")
+    broker.wait_live(0)

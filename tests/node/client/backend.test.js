@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { Broker } from "sse-broker-client";
 
-import { backend, BROKER, intercepted, mint, newTopics } from "./support.js";
+import { backend, BROKER, intercepted, mint, newTopics, waitUntil } from "./support.js";
 
 async function stored(topic) {
   return (await backend.history(topic)).events.map(event => event.data);
@@ -60,4 +60,61 @@ test("a bad command in a batch fails alone, and history is read in pages", async
   const first = await backend.history(topic, { limit: 1, since: new Date(0) });
   const second = await backend.history(topic, { after: first.next });
   assert.deepEqual([...first.events, ...second.events].map(event => event.data), ["1\n", "2"]);
+});
+
+/** A stream that the test writes to. `cancelled` is the reason with which its reader gave up. */
+function source() {
+  const result = {};
+  result.stream = new ReadableStream({
+    start: controller => { result.controller = controller; },
+    cancel: reason => { result.cancelled = reason; },
+  });
+  return result;
+}
+
+const waitForEvents = (topic, count) => waitUntil(async () => (await backend.topic(topic)).events === count);
+
+test("a relay publishes each event as it arrives, and finishes the topic", async () => {
+  const [topic] = newTopics("a");
+  const { stream, controller } = source();
+  const relayed = backend.relay(topic, stream, { split: "lines", final: true });
+  controller.enqueue("é\ntw");
+  await waitForEvents(topic, 1);
+  controller.enqueue(new TextEncoder().encode("o\n"));
+  controller.close();
+  assert.equal((await relayed).events, 2);
+  assert.deepEqual([await stored(topic), (await backend.topic(topic)).state], [["é", "two"], "finished"]);
+});
+
+test("a relay that is sent again stores each event once", async () => {
+  const [topic] = newTopics("a");
+  let attempts = 0;
+  const broker = intercepted(async send => {
+    const response = await send();
+    return ++attempts === 1 ? new Response("", { status: 502 }) : response;
+  });
+  await broker.relay(topic, new Response("data: 1\n\ndata: 2\n\n").body, { final: true });
+  assert.deepEqual([attempts, await stored(topic)], [2, ["1", "2"]]);
+});
+
+test("finishing the topic ends a paused relay and cancels its source", async () => {
+  const [topic] = newTopics("a");
+  const paused = source();
+  const refused = assert.rejects(backend.relay(topic, paused.stream), { code: "topic_finished" });
+  paused.controller.enqueue("data: 1\n\n");
+  await waitForEvents(topic, 1);
+  await backend.finish(topic);
+  await refused;
+  assert.equal(paused.cancelled.code, "topic_finished");
+});
+
+test("a source that fails abandons the topic", async () => {
+  const [topic] = newTopics("a");
+  const { stream, controller } = source();
+  const failed = assert.rejects(backend.relay(topic, stream, { final: true }), /the model died/);
+  controller.enqueue("data: 1\n\n");
+  await waitForEvents(topic, 1);
+  controller.error(new Error("the model died"));
+  await failed;
+  await waitUntil(async () => (await backend.topic(topic)).state === "abandoned");
 });
