@@ -1,7 +1,7 @@
 // Sends a stream to `POST /events?split=…`, and sends it again if the connection fails.
 //
 // The broker skips the events that it has already stored under the request's idempotency key, so a
-// retry sends the body from its start. The body is kept in memory for that, up to a limit.
+// retry sends the body from its start. The body is kept in memory for that, within limits.
 
 import type { PublishOptions } from "./commands.js";
 import { type Endpoint, withQuery } from "./endpoint.js";
@@ -9,6 +9,8 @@ import { randomKey, Retries } from "./retry.js";
 
 /** A relay that has sent more than this goes on, but cannot be retried. */
 const MAX_KEPT_BYTES = 16 * 1024 * 1024;
+/** The broker keeps a key for ten minutes. A later retry would store the first events twice. */
+const MAX_KEPT_MS = 9 * 60 * 1000;
 
 export type RelaySource = ReadableStream<Uint8Array | string>;
 
@@ -32,6 +34,7 @@ class RepeatableBody {
   readonly #reader: ReadableStreamDefaultReader<Uint8Array | string>;
   /** Promises, so that a chunk that a failed attempt was waiting for reaches the next attempt. */
   readonly #chunks = new Map<number, Promise<Uint8Array | undefined>>();
+  readonly #keptUntil = Date.now() + MAX_KEPT_MS;
   #bytes = 0;
 
   constructor(source: RelaySource) {
@@ -39,7 +42,7 @@ class RepeatableBody {
   }
 
   get canRepeat(): boolean {
-    return this.#bytes <= MAX_KEPT_BYTES;
+    return this.#bytes <= MAX_KEPT_BYTES && Date.now() < this.#keptUntil;
   }
 
   open(): ReadableStream<Uint8Array> {
@@ -47,8 +50,9 @@ class RepeatableBody {
     return new ReadableStream({
       pull: async controller => {
         const chunk = this.#chunks.get(index) ?? this.#readSource();
-        if (this.canRepeat) this.#chunks.set(index++, chunk);
-        else this.#chunks.clear();
+        if (this.canRepeat) this.#chunks.set(index, chunk);
+        else this.#chunks.delete(index);
+        index++;
         const bytes = await chunk;
         if (bytes) controller.enqueue(bytes);
         else controller.close();

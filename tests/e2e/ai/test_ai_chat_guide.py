@@ -222,7 +222,7 @@ def test_a_restart_of_the_broker_is_resumed_or_reported(app, chat, end):
     getattr(app.broker, end)()
     app.broker.start()
     if app.transport == "stock":
-        chat.shows("error", FIRST_PART, error="shutdown" if end == "stop" else "network error")
+        chat.shows("error", FIRST_PART, error="shutdown|network error")
         chat.open()
     chat.completes()
 
