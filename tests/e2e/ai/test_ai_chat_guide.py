@@ -211,9 +211,9 @@ def test_a_killed_producer_is_an_error_also_after_a_refresh(app, chat):
 def test_a_provider_that_dies_is_an_error_and_its_answer_is_not_saved(app, chat):
     chat.start_answer()
     app.provider.die()
-    chat.shows("error", FIRST_PART, error=".")
+    chat.shows("error", FIRST_PART, error="did not finish|abandoned")
     chat.open()
-    chat.shows("error", FIRST_PART, error=".")
+    chat.shows("error", FIRST_PART, error="did not finish|abandoned")
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
