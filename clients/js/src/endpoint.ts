@@ -73,10 +73,20 @@ export class Endpoint {
   #currentToken(topics: string[]): Promise<string | undefined> {
     const source = this.#options.token;
     if (typeof source !== "function") return Promise.resolve(source);
-    return this.#token ??= Promise.resolve({ topics }).then(source).catch((error: unknown) => {
-      this.forgetToken();
-      throw error;
+    if (this.#token) return this.#token;
+
+    // Every request waits for this call, so one that never returns must count as a failure.
+    let timer: ReturnType<typeof setTimeout>;
+    const timeout = new Promise<never>((_, reject) => {
+      timer = setTimeout(() => reject(new Error("the token function did not return in time")), this.idleTimeout);
     });
+    this.#token = Promise.race([Promise.resolve({ topics }).then(source), timeout])
+      .finally(() => clearTimeout(timer))
+      .catch((error: unknown) => {
+        this.forgetToken();
+        throw error;
+      });
+    return this.#token;
   }
 
   async #sendWith(token: string | undefined, request: BrokerRequest): Promise<Response> {

@@ -151,6 +151,14 @@ test("an expired token is renewed, and nothing is lost meanwhile", async t => {
   assert.deepEqual([await drain(seen, topic), seen.disconnects], [["meanwhile"], ["token_expired", "network"]]);
 });
 
+test("a token function that never returns is called again", async t => {
+  let calls = 0;
+  const token = () => ++calls === 1 ? new Promise(() => {}) : mint();
+  const seen = record(t, "a", { broker: new Broker(BROKER, { token, idleTimeout: 500 }) });
+  await waitUntil(() => seen.connects > 0);
+  assert.equal(calls, 2);
+});
+
 test("a token is renewed for an added topic, and a refused topic fails alone", async t => {
   const [first, granted, secret] = newTopics("first", "granted", "secret");
   const token = ({ topics }) => mint({ subscribe: topics.filter(topic => topic !== secret) });
