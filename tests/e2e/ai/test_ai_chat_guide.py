@@ -48,7 +48,6 @@ class Application:
         self.origin = f"http://127.0.0.1:{self.port}"
         self.broker = Broker(parent, {
             "auth.keys": [key_setting()], "cors.origins": [self.origin], "retry": "50ms",
-            "history.classes": [{"topics": ["answer/short-lived/*"], "max_age": "200ms"}],
         }, variant=variant, listeners=("plain",))
         self.folder = write_application(parent, self._files())
         guide = (REPO / "docs/guides/ai-chat.md").read_text()
@@ -265,9 +264,10 @@ def test_an_overload_is_an_error_if_it_lasts(app, chat):
 
 
 def test_an_evicted_start_is_an_error(app, chat):
-    chat.id = "short-lived"
     chat.start_answer()
+    app.broker.reload({"history.max_age": "1ms"})
     wait_until(lambda: app.broker.admin.call("topic", topic=chat.saved["topic"])["events"] == 0)
+    app.broker.reload({"history.max_age": None})
     chat.open()
     chat.shows("error", error="gap")
 
