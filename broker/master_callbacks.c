@@ -139,7 +139,6 @@ void master_apply_config(void *context, struct config *next, struct completion c
     master->tick_interval_ms = 0;
     event_active(master->tick, EV_TIMEOUT, 0);
     worker_commands_configure(master->commands, next->bundle, completion);
-    key_sets_send(master->key_sets, NULL);
 }
 
 /* The rest of this file implements struct master_api. These functions can be called even while the

@@ -211,6 +211,7 @@ bool api_calls_are_idle(const struct api_calls *calls)
 
 void api_calls_configure(struct api_calls *calls)
 {
+    token_verifier_free(&calls->verifier);
     calls->has_keys = false;
 }
 

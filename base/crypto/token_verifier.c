@@ -31,6 +31,24 @@ void token_verifier_free(struct token_verifier *verifier)
     verifier->answer = NULL;
 }
 
+static bool has_same_source(const struct config_issuer *a, const struct config_issuer *b)
+{
+    return config_issuer_fetches_keys(a) && config_issuer_fetches_keys(b) &&
+           strcmp(a->issuer, b->issuer) == 0 &&
+           text_equals(text_from(a->jwks_url), text_from(b->jwks_url));
+}
+
+static void move_fetched_keys(struct token_verifier *from, struct jwt_issuer *to)
+{
+    for (size_t i = 0; i < CONFIG_MAX_ISSUERS; i++) {
+        struct jwt_issuer *old = &from->issuers[i];
+        if (old->keys.count > 0 && has_same_source(old->config, to->config)) {
+            to->keys = old->keys;
+            old->keys = (struct token_keys){0};
+        }
+    }
+}
+
 bool token_verifier_configure(struct token_verifier *verifier, const struct config *config,
                               struct error *error)
 {
@@ -42,6 +60,8 @@ bool token_verifier_configure(struct token_verifier *verifier, const struct conf
         next.issuers[i].config = &config->auth.issuers[i];
         ok = token_keys_add_issuers_own(&next.issuers[i].keys, config, i, error);
     }
+    for (size_t i = 0; ok && i < config->auth.issuer_count; i++)
+        move_fetched_keys(verifier, &next.issuers[i]);
     token_verifier_free(ok ? verifier : &next);
     if (ok)
         *verifier = next;

@@ -23,8 +23,9 @@ struct token_verifier {
 bool token_verifier_init(struct token_verifier *verifier);
 void token_verifier_free(struct token_verifier *verifier);
 
-/* Loads the configuration's keys, and borrows the configuration until the next successful call. On
- * failure the error is bad_config, and nothing has changed. On success it has no fetched key sets.
+/* Loads the configuration's keys, and borrows the configuration until the next successful call or
+ * token_verifier_free. On failure the error is bad_config, and nothing has changed. A fetched key
+ * set is kept if its issuer and jwks_url are unchanged.
  */
 bool token_verifier_configure(struct token_verifier *verifier, const struct config *config,
                               struct error *error);

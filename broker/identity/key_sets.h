@@ -22,8 +22,7 @@ void key_sets_free(struct key_sets *sets);
 /* Keeps the sets whose issuer and jwks_url have not changed. */
 void key_sets_configure(struct key_sets *sets, const struct config *config);
 
-/* A CONFIG makes a worker forget its sets, so call this after each. With NULL, it sends to every
- * worker. */
+/* Sends every set to a new worker. Call it after the worker's first CONFIG. */
 void key_sets_send(const struct key_sets *sets, const struct worker_process *worker);
 
 /* The issuer's present set; empty if it has none. It is valid until control returns to the loop. */

@@ -4,8 +4,7 @@
 
 #include "shm/ipc/messages.h"
 
-/* An issuer's fetched keys. The master sends every set after each CONFIG, and one when it changes.
- */
+/* An issuer's fetched keys. The master sends them to a new worker, and when they change. */
 struct message_key_set {
     struct text issuer;
     struct text jwks;

@@ -162,3 +162,14 @@ def test_https_is_verified_against_the_configured_authorities(make_broker):
         assert not provider.calls
         broker.reload({"outgoing.ca_file": str(broker.ca_file)})
         assert subscribe_status(broker, provider.token(), INBOX) == 200
+
+
+def test_a_reload_to_another_jwks_url_drops_the_old_keys(start_broker, provider):
+    broker = start(start_broker, provider, admin=["user/{sub}/*"])
+    api = Api(broker, provider.token())
+    assert verdict(api.post("delete", topic=INBOX)) == (200, "ok")
+    other = {"issuer": "other", "audience": "api", "keys": [key_setting()], "trust_grants": True}
+    broker.reload({"auth.issuers": [other, provider.setting(admin=["user/{sub}/*"])]})
+    assert verdict(api.post("delete", topic=INBOX)) == (200, "ok")
+    broker.reload({"auth.issuers": [provider.setting(jwks_url=provider.url + "/gone")]})
+    assert verdict(api.get("topic", topic=INBOX)) == (503, "unavailable")
