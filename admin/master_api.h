@@ -45,6 +45,10 @@ struct master_api {
     struct channel *(*worker_channel)(void *context, uint64_t serial);
 
     enum readiness (*readiness)(void *context);
+    /* Visits the topic's members whose subjects sort after `after`, and counts all of them. */
+    size_t (*list_members)(void *context, struct text topic, struct text after,
+                           presence_visitor *visit, void *visit_context);
+
     void (*history_status)(void *context, struct history_status *out);
     /* The master keeps the descriptors. Returns false once it has closed its history. */
     bool (*history_descriptors)(void *context, struct history_descriptors *out);

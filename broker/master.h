@@ -43,6 +43,7 @@ struct master {
     struct supervisor *supervisor;
     struct worker_commands *commands;
     struct config_reload *reload;
+    struct presence *presence; /* NULL without presence.topics */
     struct admin *admin;
 };
 

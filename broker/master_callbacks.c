@@ -9,6 +9,7 @@
 #include "broker/master_readiness.h"
 #include "broker/master_shutdown.h"
 #include "broker/outgoing/outgoing.h"
+#include "broker/presence/presence.h"
 #include "broker/process/config_reload.h"
 #include "broker/topics/topic_table.h"
 
@@ -50,6 +51,8 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
         key_sets_send(master->key_sets, worker);
         admin_worker_started(master->admin, worker->slot, worker->pid, worker->serial,
                              worker->stream_table);
+        if (change == WORKER_ADOPTED)
+            presence_adopt_worker(master->presence, worker->serial);
         break;
     case WORKER_READY:
         if (!supervisor_all_ready(master->supervisor))
@@ -63,6 +66,7 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
         /* The admin side takes over the stream table, to account for the worker's streams. */
         admin_worker_ended(master->admin, worker->slot, worker->stream_table);
         worker->stream_table = NULL;
+        presence_remove_worker(master->presence, worker->serial);
         if (change == WORKER_FAILED && master->phase == PHASE_STARTING)
             shutdown_abort(master, "a worker could not start");
         else if (change == WORKER_FAILED && !worker->is_old)
@@ -75,6 +79,8 @@ bool master_on_worker_command(void *context, const struct worker_process *worker
                               struct text body)
 {
     const struct master *master = context;
+    if (type == MESSAGE_PRESENCE)
+        return presence_handle_message(master->presence, worker->serial, body);
     if (type == MESSAGE_COMMAND)
         return admin_handle_command(master->admin, worker->serial, body);
     struct message_ask ask;
@@ -132,6 +138,7 @@ void master_apply_config(void *context, struct config *next, struct completion c
     key_sets_configure(master->key_sets, next);
     authorizer_configure(master->authorizer, next);
     publisher_configure(master->publisher, next);
+    presence_configure(master->presence, next);
     admin_configure(master->admin, next);
     config_free(previous);
     /* Run the tick now, because the new timeouts may be shorter. An interval of 0 keeps this extra
@@ -299,6 +306,13 @@ static struct channel *api_worker_channel(void *context, uint64_t serial)
     return NULL;
 }
 
+static size_t api_list_members(void *context, struct text topic, struct text after,
+                               presence_visitor *visit, void *visit_context)
+{
+    const struct master *master = context;
+    return presence_list(master->presence, topic, after, visit, visit_context);
+}
+
 struct master_api master_api_for_admin(struct master *master)
 {
     return (struct master_api){
@@ -314,6 +328,7 @@ struct master_api master_api_for_admin(struct master *master)
         .revocations = api_revocations,
         .key_set = api_key_set,
         .worker_channel = api_worker_channel,
+        .list_members = api_list_members,
         .readiness = api_readiness,
         .history_status = api_history_status,
         .history_descriptors = api_history_descriptors,

@@ -4,6 +4,7 @@
 #include "admin/admin.h"
 #include "base/os/handover.h"
 #include "broker/master_shutdown.h"
+#include "broker/presence/presence.h"
 #include "broker/workers/supervisor.h"
 #include "shm/abi.h"
 #include "shm/region.h"
@@ -21,11 +22,12 @@ static void close_history(struct master *master)
     master->publisher = NULL;
 }
 
-static void encode(struct master *master, struct buffer *out)
+static void encode(struct master *master, uint64_t node_id, struct buffer *out)
 {
     const struct spawn_arguments *arguments = &master->spawn_arguments;
     binary_put_text(out, TEXT(BROKER_ABI));
     binary_put_u64(out, master->published_before_upgrade);
+    binary_put_u64(out, node_id);
     handover_put_struct(out, arguments->ticket_keys, sizeof arguments->ticket_keys);
     handover_put_descriptor(out, worker_load_descriptor(arguments->worker_load));
     supervisor_save(master->supervisor, out);
@@ -34,10 +36,11 @@ static void encode(struct master *master, struct buffer *out)
 
 int master_handover_save(struct master *master)
 {
+    uint64_t node_id = presence_node_id(master->presence);
     shutdown_stop_outgoing(master);
     close_history(master);
     struct buffer state = {0};
-    encode(master, &state);
+    encode(master, node_id, &state);
     errno = ENOMEM;
     int fd = state.failed ? -1 : region_create("sse-broker-handover", state.length);
     void *memory = fd < 0 ? NULL : region_map(fd, state.length, true);
@@ -54,6 +57,7 @@ static bool decode(struct master *master, struct binary_reader *in,
     if (!text_equals(binary_get_text(in), TEXT(BROKER_ABI)))
         return false;
     master->published_before_upgrade = binary_get_u64(in);
+    presence_keep_node_id(master->presence, binary_get_u64(in));
     handover_get_struct(in, arguments->ticket_keys, sizeof arguments->ticket_keys);
     arguments->worker_load = worker_load_adopt(handover_get_descriptor(in));
     return arguments->worker_load && supervisor_restore(master->supervisor, in) &&

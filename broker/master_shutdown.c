@@ -7,6 +7,7 @@
 #include "broker/identity/authorizer.h"
 #include "broker/identity/key_sets.h"
 #include "broker/master_readiness.h"
+#include "broker/presence/presence.h"
 #include "broker/publish/publisher.h"
 #include "broker/workers/supervisor.h"
 
@@ -81,6 +82,7 @@ void shutdown_begin_restart(struct master *master)
     master_update_readiness(master);
     logging_info("draining");
     admin_drain(master->admin, false);
+    presence_stop(master->presence);
     supervisor_drain(master->supervisor);
     event_active(master->shutdown_timer, EV_TIMEOUT, 0);
 }
@@ -120,6 +122,8 @@ void shutdown_abort(struct master *master, const char *cause)
 
 void shutdown_stop_outgoing(struct master *master)
 {
+    presence_free(master->presence);
+    master->presence = NULL;
     key_sets_free(master->key_sets);
     authorizer_free(master->authorizer);
     outgoing_free(master->outgoing);

@@ -29,6 +29,7 @@ struct worker {
     struct acceptor *acceptor;
     struct connections *connections;
     struct streams *streams;
+    struct stream_presence *presence;
     struct master_publishes *master_publishes;
     struct transport_check *transport_check;
     struct h2_shared *h2;

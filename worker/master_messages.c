@@ -6,6 +6,7 @@
 #include "worker/api/authorize_later.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/net/accept.h"
+#include "worker/presence/stream_presence.h"
 #include "worker/retirement.h"
 #include "worker/sandbox.h"
 #include "worker/stream/end_matching.h"
@@ -150,6 +151,8 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return handle_key_set(process, body);
     case MESSAGE_ANSWER:
         return handle_answer(&process->worker, body);
+    case MESSAGE_PRESENCE:
+        return stream_presence_handle_message(&process->worker, body);
     case MESSAGE_DRAIN:
         worker_drain(process);
         return true;

@@ -22,6 +22,7 @@
 #include "worker/net/accept.h"
 #include "worker/net/connection.h"
 #include "worker/net/socket_identity.h"
+#include "worker/presence/stream_presence.h"
 #include "worker/retirement.h"
 #include "worker/stream/end_matching.h"
 #include "worker/stream/send.h"
@@ -168,8 +169,9 @@ static bool start_modules(struct worker_process *process)
     worker->auth = auth_new();
     return process->wake && process->tick && process->retry && process->drain_deadline &&
            worker->log_tail && worker->auth && event_add(process->wake, NULL) == 0 &&
-           streams_start(worker) && connections_start(worker, &h1_protocol) &&
-           master_publishes_start(worker) && auth_waits_start(worker) && h2_sessions_start(worker);
+           streams_start(worker) && stream_presence_start(worker, stream_wake) &&
+           connections_start(worker, &h1_protocol) && master_publishes_start(worker) &&
+           auth_waits_start(worker) && h2_sessions_start(worker);
 }
 
 void worker_start(struct worker_process *process)
@@ -261,6 +263,7 @@ static void end_turn(struct worker_process *process, uint64_t began_ms)
         log_tail_retry(worker->log_tail);
     connections_run_scheduled(worker);
     streams_reap(worker);
+    stream_presence_flush(worker);
     connections_reap(worker);
     retirement_check(process);
     if (worker->draining && worker->streams->live == 0) {
@@ -298,6 +301,7 @@ static void tear_down(struct worker_process *process)
     master_publishes_stop(worker);
     connections_stop(worker);
     streams_stop(worker);
+    stream_presence_stop(worker);
     tls_server_contexts_free(&worker->tls);
     auth_waits_stop(worker);
     auth_free(worker->auth);

@@ -4,6 +4,7 @@
 
 #include "admin/commands/health.h"
 #include "admin/commands/list_ended.h"
+#include "admin/commands/list_members.h"
 #include "admin/commands/list_streams.h"
 #include "admin/commands/list_topics.h"
 #include "admin/commands/stats.h"
@@ -139,8 +140,9 @@ static const struct implementation {
     {"stats", .create_job = create_stats_job}, {"streams", .create_job = list_streams},
     {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},
     {"ended", .create_job = list_ended},       {"close", .execute = execute_close},
-    {"revoke", .execute = execute_revoke},     {"reload", .execute = execute_reload},
-    {"upgrade", .execute = execute_upgrade},   {"backup", .execute = execute_backup},
+    {"revoke", .execute = execute_revoke},     {"presence", .execute = list_members},
+    {"reload", .execute = execute_reload},     {"upgrade", .execute = execute_upgrade},
+    {"backup", .execute = execute_backup},
 };
 
 static void on_job_finished(void *owner, struct job *job)

@@ -80,6 +80,22 @@ const struct reply_field history_reply[] = {
     {0},
 };
 
+static const struct reply_field presence_members[] = {
+    MEMBER("subject", TEXT, "The subject of the member's token."),
+    MEMBER("info", JSON, "The token's `sse.info`, or null.", .is_nullable = true),
+    MEMBER("streams", COUNT, "Its streams on the topic, on all nodes. It is 0 during the grace "
+           "period."),
+    {0},
+};
+
+const struct reply_field presence_reply[] = {
+    MEMBER("members", OBJECTS, "One page of members.", .members = presence_members),
+    MEMBER("count", COUNT, "The number of members on all pages."),
+    NEXT,
+    WARNINGS,
+    {0},
+};
+
 static const struct reply_field topic_members[] = {
     MEMBER("topic", TEXT, "The topic's name."),
     SUBSCRIBERS,

@@ -99,6 +99,14 @@ const struct command_spec command_specs[] = {
      .reply = history_reply, .access = AS_SUBSCRIBER, .scope = FIELD_BIT(TOPIC), .only_reads = true,
      .operand_count = 1, .example = "ssectl history room/7 --reverse --limit 20"},
 
+    {.name = "presence",
+     .summary = "List the subjects that are subscribed to a topic",
+     .description = "Lists the members of a topic in presence.topics, on every node, in the order "
+        "of their subjects.",
+     .fields = {FIELD(TOPIC, TEXT, "TOPIC", "The topic.", REQUIRED), PAGING},
+     .reply = presence_reply, .access = ACCESS_BIT(SUBSCRIBE), .scope = FIELD_BIT(TOPIC),
+     .only_reads = true, .operand_count = 1, .example = "ssectl presence room/7"},
+
     {.name = "topics",
      .summary = "List topics with their subscribers and retained events",
      .description = "Lists each topic that has retained events or that a live stream names.",

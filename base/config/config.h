@@ -151,6 +151,13 @@ struct config {
         struct config_file ca;
     } outgoing;
 
+    struct {
+        struct config_texts topics; /* selectors; with none, there is no presence */
+        uint64_t grace_ms, node_timeout_ms;
+        const char *webhook_url;    /* may be NULL */
+        struct text webhook_secret; /* see webhook_secret.h */
+    } presence;
+
     struct config_texts cors_origins; /* "*", or origins as browsers send them */
     const struct network *trusted_proxies;
     size_t trusted_proxy_count;

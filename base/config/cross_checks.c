@@ -1,5 +1,6 @@
 /* The last step of parsing: fills in computed defaults, and checks keys that must agree. */
 #include "base/config/parser.h"
+#include "base/config/webhook_secret.h"
 
 #include "base/model/tenant.h"
 #include "base/os/url.h"
@@ -145,6 +146,27 @@ static bool check_classes(struct config_parser *parser, const struct config *con
     return true;
 }
 
+static bool check_webhooks(struct config_parser *parser, const struct config *config)
+{
+    /* A bundle has no secret, and the master has checked it already. */
+    if (!config->presence.webhook_url || parser->is_expanded)
+        return true;
+    if (config->presence.topics.count == 0)
+        return config_fail(parser, "presence.webhook_url: needs presence.topics");
+    struct buffer key = {0};
+    bool is_valid = webhook_secret_decode(&key, config->presence.webhook_secret);
+    size_t key_bytes = key.length;
+    buffer_free(&key);
+    const char *problem = !config->presence.webhook_secret.bytes ? "is needed with webhook_url"
+                          : !is_valid                            ? "has invalid base64"
+                                                                 : "is too short";
+    return key_bytes >= WEBHOOK_KEY_MIN_BYTES ||
+           config_fail(parser,
+                       "presence.webhook_secret: %s; make one with: "
+                       "echo whsec_$(openssl rand -base64 32)",
+                       problem);
+}
+
 static bool check_redis(struct config_parser *parser, const struct config *config)
 {
     if (!config->redis.cert.path != !config->redis.key.path)
@@ -160,5 +182,6 @@ bool config_cross_check(struct config_parser *parser)
     const struct config *config = &parser->store->config;
     fill_defaults(parser->store);
     return check_addresses(parser, config) && check_auth(parser, config) &&
-           check_classes(parser, config) && check_redis(parser, config);
+           check_classes(parser, config) && check_webhooks(parser, config) &&
+           check_redis(parser, config);
 }

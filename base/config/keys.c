@@ -290,6 +290,27 @@ static const struct key_spec cors_keys[] = {
     {0},
 };
 
+static const struct key_spec presence_keys[] = {
+    {KEY("topics", STRINGS, presence.topics), .default_json = "[]", .needs_restart = true,
+     .check = config_check_selector, .example = "[\"room/*\"]",
+     .help = "Selectors of the topics whose members are tracked."},
+    {KEY("grace", DURATION, presence.grace_ms), .default_json = QUOTED("5s"), RANGE("0s", "1d"),
+     .help = "A subject leaves a topic when it has had no stream there for this long. Keep it "
+             "above twice `retry`."},
+    {KEY("node_timeout", DURATION, presence.node_timeout_ms), .default_json = QUOTED("10s"),
+     RANGE("2s", "1d"),
+     .help = "In a cluster, the streams of a node that has been silent this long count as ended."},
+    {KEY("webhook_url", STRING, presence.webhook_url), .needs_restart = true, .sensitive = true,
+     .check = config_check_http_url, .example = QUOTED("http://app.internal/presence"),
+     .help = "Receives a POST when a subject joins or leaves, and when a topic becomes occupied or "
+             "empty."},
+    {KEY("webhook_secret", SECRET, presence.webhook_secret), .sensitive = true, .master_only = true,
+     .help = "Signs the webhooks: `whsec_` and at least 24 bytes in base64, or the key itself."},
+    {KEY("webhook_secret_file", SECRET_FILE, presence.webhook_secret), .master_only = true,
+     .help = "A file that holds the secret, in place of `webhook_secret`."},
+    {0},
+};
+
 static const struct key_spec redis_keys[] = {
     {KEY("url", STRING, redis.url), .sensitive = true, .check = config_check_redis_url,
      .example = QUOTED("redis://127.0.0.1:6379"),
@@ -389,6 +410,8 @@ const struct key_spec config_keys[] = {
     {SECTION("outgoing", outgoing_keys), .default_json = "{}",
      .help = "The HTTP requests that the broker makes: for key sets, to `auth.authorize_url`, and "
              "for webhooks."},
+    {SECTION("presence", presence_keys), .default_json = "{}",
+     .help = "Which subjects are subscribed to a topic."},
     {SECTION("cors", cors_keys), .default_json = "{}",
      .help = "Which other sites' pages may use the broker."},
     {SECTION("redis", redis_keys), .default_json = "{}", .needs_restart = true, .master_only = true,

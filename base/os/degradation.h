@@ -58,6 +58,17 @@ enum degradation_effect {
     X(OUTGOING_DIED, "outgoing_died", WARNING, 60000, "the outgoing process failed") \
     X(KEY_SET_STALE, "key_set_stale", WARNING, UNTIL_CLEARED, "a key set cannot be fetched") \
     X(AUTHORIZE_FAILING, "authorize_failing", WARNING, 30000, "auth.authorize_url is failing") \
+    /* Presence. */ \
+    X(PRESENCE_FULL, "presence_full", WARNING, 60000, "presence is leaving out members") \
+    X(PRESENCE_INFO_TOO_LARGE, "presence_info_too_large", WARNING, 60000, \
+      "a token's sse.info was left out of presence") \
+    X(PRESENCE_NOT_SHARED, "presence_not_shared", WARNING, 3000, \
+      "Redis refuses to carry presence between the nodes") \
+    X(WEBHOOKS_FAILING, "webhooks_failing", WARNING, UNTIL_CLEARED, \
+      "presence.webhook_url fails, so webhooks are waiting") \
+    X(WEBHOOKS_DROPPED, "webhooks_dropped", WARNING, 3600000, "webhooks were dropped") \
+    X(WEBHOOKS_NOT_SAVED, "webhooks_not_saved", WARNING, UNTIL_CLEARED, \
+      "waiting webhooks would not survive a restart") \
     /* The admin and publish sockets. */ \
     X(LOCAL_CLIENTS_LIMITED, "local_clients_limited", WARNING, 10000, \
       "local clients are being refused or disconnected") \

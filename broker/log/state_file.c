@@ -1,5 +1,5 @@
-/* All writes run on the delete thread, which works in order. So a record that replaces an evicted
- * one is on disk before that thread deletes the evicted record's segment. */
+/* Writes to "notes" run on the delete thread, which works in order. So a record that replaces an
+ * evicted one is on disk before that thread deletes the evicted record's segment. */
 #include "broker/log/state_file.h"
 
 #include "base/os/logging.h"
@@ -14,7 +14,10 @@
 #define SLACK_BYTES (256u << 10)
 
 struct pending_save {
-    struct file_job job;
+    struct job job;
+    struct buffer bytes;
+    bool replaces;
+    int errnum;
     struct state_file *file;
     state_file_saved *saved;
     void *context;
@@ -49,15 +52,15 @@ void state_file_request_compaction(struct state_file *file)
     file->failed = true;
 }
 
-static int replace_file(int folder, struct text content)
+static int replace_file(int folder, const char *name, struct text content)
 {
-    int errnum = log_file_replace(folder, LOG_STATE_FILE, content, true);
+    int errnum = log_file_replace(folder, name, content, true);
     return !errnum && fsync(folder) < 0 ? errno : errnum;
 }
 
-static int append_to_file(int folder, struct text content)
+static int append_to_file(int folder, const char *name, struct text content)
 {
-    int fd = openat(folder, LOG_STATE_FILE, O_WRONLY | O_CLOEXEC);
+    int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return errno;
     off_t end = lseek(fd, 0, SEEK_END);
@@ -68,14 +71,26 @@ static int append_to_file(int folder, struct text content)
     return errnum;
 }
 
-static void on_saved(struct file_job *job)
+static void write_file(struct job *job)
 {
     struct pending_save *save = container_of(job, struct pending_save, job);
-    if (job->errnum)
+    const struct state_file *file = save->file;
+    if (save->bytes.failed)
+        save->errnum = ENOMEM;
+    else if (save->replaces)
+        save->errnum = replace_file(file->folder, file->name, buffer_text(&save->bytes));
+    else
+        save->errnum = append_to_file(file->folder, file->name, buffer_text(&save->bytes));
+}
+
+static void on_saved(struct job *job)
+{
+    struct pending_save *save = container_of(job, struct pending_save, job);
+    if (save->errnum)
         save->file->failed = true;
     if (save->saved)
-        save->saved(save->context, job->errnum);
-    buffer_free(&job->bytes);
+        save->saved(save->context, save->errnum);
+    buffer_free(&save->bytes);
     free(save);
 }
 
@@ -101,16 +116,15 @@ void state_file_save(struct state_file *file, state_file_saved *saved, void *con
         file->failed = false;
     }
     *save = (struct pending_save){
-        .job = {.run = replace ? replace_file : append_to_file,
-                .done = on_saved,
-                .folder = file->folder,
-                .bytes = file->pending},
+        .job = {.run = write_file, .done = on_saved},
+        .bytes = file->pending,
+        .replaces = replace,
         .file = file,
         .saved = saved,
         .context = context,
     };
     file->pending = (struct buffer){0};
-    file_job_submit(file->delete_thread, &save->job);
+    job_thread_submit(file->thread, &save->job);
 }
 
 void state_file_free(struct state_file *file)

@@ -1,7 +1,9 @@
 /* The state file, which is named "notes" in the history folder. It holds revocations and finish
  * timers, which must survive the eviction of the log's records. Records are appended to it. When it
  * has doubled in size, or a write has failed, it is compacted: replaced by a file that holds only
- * the current state. */
+ * the current state.
+ *
+ * Another file can be kept in the same way. Its owner puts its own records in `pending`. */
 #pragma once
 
 #include "base/os/callback.h"
@@ -9,7 +11,8 @@
 #include "shm/log/record.h"
 
 struct state_file {
-    struct job_thread *delete_thread;
+    const char *name;
+    struct job_thread *thread;
     int folder;
     /* Used for compaction. It must call state_file_add for every record that is still needed. */
     struct callback write_all;
@@ -33,7 +36,7 @@ int state_file_load(int folder, bool (*visit)(void *context, const struct record
 void state_file_add(struct state_file *file, const struct record *record);
 /* Makes the next save replace the file. */
 void state_file_request_compaction(struct state_file *file);
-/* Writes and syncs the added records on the delete thread. `saved` may be NULL. */
+/* Writes and syncs the added records on the thread. `saved` may be NULL. */
 void state_file_save(struct state_file *file, state_file_saved *saved, void *context);
-/* Wait for the delete thread's jobs first. */
+/* Wait for the thread's jobs first. */
 void state_file_free(struct state_file *file);

@@ -6,6 +6,7 @@ static const struct endpoint_limits limits[ENDPOINT_KIND_COUNT] = {
     [ENDPOINT_DISCOVERY] = {.calls = CONFIG_MAX_ISSUERS, .response_bytes = 256 << 10},
     [ENDPOINT_KEY_SET] = {.calls = CONFIG_MAX_ISSUERS, .response_bytes = 256 << 10},
     [ENDPOINT_AUTHORIZE] = {.calls = 32, .response_bytes = 64 << 10},
+    [ENDPOINT_WEBHOOK] = {.calls = WEBHOOK_CALLS},
 };
 
 const struct endpoint_limits *endpoint_limits(enum endpoint_kind kind)
@@ -36,6 +37,9 @@ void endpoint_append_url(const struct config *config, const struct endpoint *end
     case ENDPOINT_AUTHORIZE:
         url = config->auth.authorize_url;
         break;
+    case ENDPOINT_WEBHOOK:
+        url = config->presence.webhook_url;
+        break;
     case ENDPOINT_KIND_COUNT:
         break;
     }
@@ -47,5 +51,5 @@ bool endpoints_are_configured(const struct config *config)
     for (size_t i = 0; i < config->auth.issuer_count; i++)
         if (config_issuer_fetches_keys(&config->auth.issuers[i]))
             return true;
-    return config->auth.authorize_url != NULL;
+    return config->auth.authorize_url || config->presence.webhook_url;
 }

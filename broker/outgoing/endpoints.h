@@ -5,10 +5,13 @@
 #include "base/config/config.h"
 #include "base/util/buffer.h"
 
+#define WEBHOOK_CALLS 8
+
 enum endpoint_kind {
     ENDPOINT_DISCOVERY, /* an issuer's OpenID configuration */
     ENDPOINT_KEY_SET,
     ENDPOINT_AUTHORIZE,
+    ENDPOINT_WEBHOOK,
     ENDPOINT_KIND_COUNT,
 };
 

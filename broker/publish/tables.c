@@ -60,8 +60,10 @@ static int start(struct publish_tables *tables, struct event_base *base, int fol
 {
     if (!revocations_init(&tables->revocations, REVOCATIONS_CAPACITY))
         return errno;
-    tables->state_file = (struct state_file){
-        .delete_thread = delete_thread, .folder = folder, .write_all = {write_all, tables}};
+    tables->state_file = (struct state_file){.name = LOG_STATE_FILE,
+                                             .thread = delete_thread,
+                                             .folder = folder,
+                                             .write_all = {write_all, tables}};
     tables->sweep = event_new(base, -1, EV_PERSIST, on_sweep, tables);
     if (!tables->sweep || !loop_set_timer(tables->sweep, SWEEP_MS))
         return ENOMEM;

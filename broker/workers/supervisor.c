@@ -80,7 +80,7 @@ static bool on_message(void *context, uint8_t type, struct text body)
         return publish_request_handle(supervisor->publisher, worker, body);
     if (type == MESSAGE_RELAY)
         return relay_request_handle(supervisor->publisher, worker, body);
-    if (type == MESSAGE_COMMAND || type == MESSAGE_ASK)
+    if (type == MESSAGE_PRESENCE || type == MESSAGE_COMMAND || type == MESSAGE_ASK)
         return supervisor->sent_command(supervisor->context, worker, type, body);
     if (type == MESSAGE_DONE)
         return worker_commands_handle_done(supervisor->commands, worker, body);

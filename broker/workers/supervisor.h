@@ -20,7 +20,7 @@ enum worker_change {
 typedef void worker_changed(void *context, struct worker_process *worker,
                             enum worker_change change);
 
-/* Handles a COMMAND or an ASK message, and returns false if it is malformed. */
+/* Handles a COMMAND, ASK or PRESENCE message, and returns false if it is malformed. */
 typedef bool worker_sent_command(void *context, const struct worker_process *worker, uint8_t type,
                                  struct text body);
 

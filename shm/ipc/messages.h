@@ -14,6 +14,7 @@
 #include "base/model/revocations.h"
 #include "base/model/stream_filter.h"
 #include "shm/ipc/channel.h"
+#include "shm/presence/messages.h"
 #include "shm/streams/table_reader.h"
 
 #define WORKER_ARGUMENT "--worker"
@@ -42,6 +43,8 @@ enum message_type {
     MESSAGE_ASK,
     MESSAGE_SUSPECT,       /* a position from log_reader_take_suspect; not answered */
     MESSAGE_INDEX_DAMAGED, /* no body; not answered */
+    /* In both directions. */
+    MESSAGE_PRESENCE, /* see shm/presence/messages.h */
 };
 
 /* The descriptors that come with MESSAGE_ATTACH. */

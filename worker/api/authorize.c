@@ -117,7 +117,9 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
         *claims = token.length > 0 ? auth_check_token(auth, token, wall_ms, error) : NULL;
     for (size_t i = 0; i < options->selector_count; i++) {
         struct text selector = options->selectors[i];
-        if (is_within(&auth->config->auth.public_selectors, selector))
+        bool shows_members =
+            options->watches_presence && presence_is_tracked(auth->config, selector);
+        if (!shows_members && is_within(&auth->config->auth.public_selectors, selector))
             continue;
         if (token.length == 0 && !answer)
             return refuse_selector(error, ERROR_UNAUTHORIZED, "a token is needed to subscribe to",

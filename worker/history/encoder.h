@@ -12,6 +12,7 @@
 #include "base/model/stream_state.h"
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
+#include "shm/presence/messages.h"
 
 /* The most that `gap` or `caught_up` may append. */
 #define ENCODER_GAP_MAX_BYTES 256
@@ -41,6 +42,13 @@ struct encoder_event {
     size_t *progress;              /* 0 at first; the encoder's own count of what it has written */
 };
 
+struct encoder_presence {
+    struct text topic;
+    uint64_t count;                        /* of all the topic's members */
+    const struct presence_member *members; /* the first `listed` of them, without topics */
+    size_t listed;
+};
+
 struct encoder {
     /* Writes the first bytes of the stream. It is not called for a stream that is shed. */
     void (*open)(const struct encoder *encoder, const struct encoder_opening *opening,
@@ -65,6 +73,13 @@ struct encoder {
     /* Says that the selector's topics were deleted. It is needed only with reports_deletions. */
     void (*deleted)(const struct encoder *encoder, struct text selector, struct text id,
                     struct buffer *out);
+
+    /* These two are needed only with watches_presence. A snapshot replaces all that the client has
+     * been told of its topic's members, and a change follows a snapshot. */
+    void (*presence)(const struct encoder *encoder, const struct encoder_presence *snapshot,
+                     struct buffer *out);
+    void (*presence_change)(const struct encoder *encoder, bool has_joined,
+                            const struct presence_member *member, struct buffer *out);
 
     /* Writes the last bytes of a stream that the broker ends. */
     void (*end)(const struct encoder *encoder, const struct encoder_ending *ending,

@@ -20,6 +20,7 @@ struct subscribe_options {
     bool conflate;          /* while behind or resuming, send only each topic's newest event */
     bool reports_caught_up; /* call the encoder's `caught_up` after the replay */
     bool reports_deletions; /* call the encoder's `deleted`, instead of reporting a gap */
+    bool watches_presence;  /* call the encoder's `presence` and `presence_change` */
     const struct encoder *encoder;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/util/clock.h"
 #include "worker/history/log_tail.h"
+#include "worker/presence/stream_presence.h"
 #include "worker/stream/lookup.h"
 
 #include <stdlib.h>
@@ -81,12 +82,24 @@ static void requeue(struct worker *worker, struct stream *stream)
         list_append(&worker->streams->catching_up, &stream->queued);
 }
 
+/* Presence events go between the log's events, and not before the opening, which a replay may
+ * delay. */
+static void add_presence(struct worker *worker, struct stream *stream, struct batch *batch)
+{
+    struct buffer *scratch = &worker->streams->scratch;
+    if (stream->has_presence && !batch->finished && stream->sent_bytes + scratch->length > 0 &&
+        !subscription_is_mid_event(stream->subscription))
+        batch->more |= stream_presence_read(worker, stream_index(worker, stream),
+                                            batch_limit(worker, stream), scratch);
+}
+
 /* Sends the stream's next batch, or a heartbeat if one is due and there is nothing else. */
 static void send_batch(struct worker *worker, struct stream *stream, size_t work, uint64_t now_ms)
 {
     struct buffer *scratch = &worker->streams->scratch;
     struct batch batch = {0};
     read_batch(worker, stream, work, &batch);
+    add_presence(worker, stream, &batch);
     if (stream->heartbeat_due && scratch->length == 0 && !batch.finished &&
         !subscription_is_mid_event(stream->subscription)) {
         subscription_heartbeat(worker->log_tail, stream->subscription, scratch);

@@ -9,6 +9,7 @@
 #include "shm/region.h"
 #include "worker/fault_injection.h"
 #include "worker/history/log_tail.h"
+#include "worker/presence/stream_presence.h"
 #include "worker/stream/limits.h"
 #include "worker/stream/lookup.h"
 
@@ -289,6 +290,8 @@ static void reap(struct worker *worker, struct stream *stream)
 
     if (stream->subscription)
         subscription_close(worker->log_tail, stream->subscription);
+    if (stream->has_presence)
+        stream_presence_close(worker, stream_index(worker, stream));
     stream_limits_release(worker, stream);
     stream_lookup_remove(worker->streams->lookup, stream_index(worker, stream));
     list_remove(&stream->queued);

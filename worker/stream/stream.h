@@ -29,7 +29,8 @@ struct stream {
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
-    bool has_token : 1; /* its expiry is in streams.token_expiry_ms */
+    bool has_token : 1;    /* its expiry is in streams.token_expiry_ms */
+    bool has_presence : 1; /* see stream_presence_applies */
     bool heartbeat_due : 1;
     bool end_sent : 1;
     bool suspected : 1; /* the last scan in transport_check.c found it closed */

@@ -4,6 +4,7 @@
 #include "base/util/clock.h"
 #include "shm/streams/stream_id.h"
 #include "worker/history/log_tail.h"
+#include "worker/presence/stream_presence.h"
 #include "worker/stream/limits.h"
 #include "worker/stream/send.h"
 
@@ -72,6 +73,18 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
     return stream->subscription != NULL;
 }
 
+/* Returns false if memory runs out. */
+static bool open_presence(struct worker *worker, struct stream *stream,
+                          const struct subscriber *subscriber)
+{
+    if (!stream_presence_applies(worker->config, subscriber->subject, &subscriber->options))
+        return true;
+    stream->has_presence =
+        stream_presence_open(worker, stream_index(worker, stream), subscriber->subject,
+                             subscriber->info, &subscriber->options);
+    return stream->has_presence;
+}
+
 void stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
                       const struct subscriber_connection *connection,
                       const struct transport *transport)
@@ -84,7 +97,7 @@ void stream_subscribe(struct worker *worker, const struct subscriber *subscriber
     uint64_t now_ms = clock_monotonic_ms();
     if (subscriber->must_retry || worker->draining ||
         (transport->holds_descriptor && connection->descriptors_are_low) ||
-        !stream_limits_admit(worker, stream) ||
+        !stream_limits_admit(worker, stream) || !open_presence(worker, stream, subscriber) ||
         !open_subscription(worker, stream, subscriber, *transport->handle, now_ms)) {
         shed(worker, stream, &subscriber->options, now_ms);
         return;

@@ -8,6 +8,7 @@
 struct subscriber {
     struct subscribe_options options;
     struct text subject; /* absent without a token, or if the token has no `sub` */
+    struct text info;    /* the token's sse.info, as JSON; may be absent */
     uint64_t expires_ms; /* the wall time at which the token expires; 0 without a token */
     bool must_retry;     /* it cannot be authorised for now, and so is shed */
     bool forwarded;      /* a trusted proxy gave the client's address, which is in `client` */

@@ -51,6 +51,7 @@ const struct command command_additions[] = {
     {.name = "finish", .run = run_finish},
     {.name = "history", .run = run_history, .parameters = {ALL_PAGES},
      .notes = "A gap is reported on standard error."},
+    {.name = "presence", .run = run_presence, .parameters = {ALL_PAGES}},
     {.name = "topics", .run = run_topics, .parameters = {ALL_PAGES},
      .notes = "SUBSCRIBERS includes the streams that match the topic by a wildcard. EVENTS/S is the "
         "rate of publishing over about the last five seconds."},

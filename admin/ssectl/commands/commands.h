@@ -14,6 +14,7 @@ enum status run_stuck_or_leaked(const struct command_line *command_line);
 enum status run_ended(const struct command_line *command_line);
 enum status run_topics(const struct command_line *command_line);
 enum status run_backup(const struct command_line *command_line);
+enum status run_presence(const struct command_line *command_line);
 enum status run_close(const struct command_line *command_line);
 enum status run_revoke(const struct command_line *command_line);
 enum status run_reload(const struct command_line *command_line);

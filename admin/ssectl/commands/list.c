@@ -1,4 +1,5 @@
-/* ssectl streams, stuck, leaked, ended, topics and history. Each fetches its list page by page. */
+/* ssectl streams, stuck, leaked, ended, topics, history and presence. Each fetches its list page by
+ * page. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -64,6 +65,13 @@ static const struct column event_columns[] = {
     {.title = "TOPIC", .field = "topic"},
     {.title = "EVENT", .field = "event"},
     {.title = "DATA", .field = "data"},
+    {0},
+};
+
+static const struct column member_columns[] = {
+    {.title = "SUBJECT", .field = "subject"},
+    {.title = "STREAMS", .field = "streams", .format = CELL_COUNT},
+    {.title = "INFO", .field = "info", .format = CELL_JSON},
     {0},
 };
 
@@ -191,6 +199,11 @@ enum status run_ended(const struct command_line *command_line)
 enum status run_topics(const struct command_line *command_line)
 {
     return list(command_line, "topics", "", topic_columns);
+}
+
+enum status run_presence(const struct command_line *command_line)
+{
+    return list(command_line, "members", "", member_columns);
 }
 
 enum status run_history(const struct command_line *command_line)

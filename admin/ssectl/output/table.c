@@ -3,6 +3,8 @@
 
 #include "admin/ssectl/output/reply.h"
 
+#include <stdlib.h>
+
 #define GAP 2
 /* To fit a table, shrinkable columns are cut to the first width before any column is dropped, and
  * down to the second width once no more can be dropped. */
@@ -14,7 +16,11 @@
 void table_format(struct buffer *out, enum cell_format format, const json_t *value)
 {
     uint64_t number = (uint64_t)json_integer_value(value);
-    if (json_is_string(value)) {
+    if (format == CELL_JSON && !json_is_null(value)) {
+        char *json = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        buffer_append_text(out, text_from(json));
+        free(json);
+    } else if (json_is_string(value)) {
         buffer_append(out, json_string_value(value), json_string_length(value));
     } else if (json_is_array(value)) {
         for (size_t i = 0; i < json_array_size(value); i++) {
@@ -119,7 +125,7 @@ static void put_cells(const struct table *table, struct canvas *canvas, const js
         if (width == 0)
             continue;
         struct text text = row ? cell_text(&cell, column, row) : text_from(column->title);
-        bool is_number = column->format != CELL_TEXT && column->format != CELL_VERDICT;
+        bool is_number = column->format >= CELL_COUNT;
         canvas_pad(canvas, blank, start + (is_number ? width - min_u64(text.length, width) : 0));
         canvas_put_text(canvas,
                         style == STYLE_PLAIN && column->format == CELL_VERDICT

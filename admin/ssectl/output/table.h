@@ -10,7 +10,8 @@
 enum cell_format {
     CELL_TEXT,    /* a string, a list of strings, a boolean or a bare number */
     CELL_VERDICT, /* a string, in the colour of the row's verdict */
-    CELL_COUNT,
+    CELL_JSON,    /* any value, written as JSON */
+    CELL_COUNT,   /* this and the formats below are aligned to the right */
     CELL_RATE,
     CELL_BYTES,
     CELL_DURATION,

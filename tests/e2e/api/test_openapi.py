@@ -23,6 +23,7 @@ REQUESTS = {
     "touch": {"topic": "a", "finish_after": "1h"},
     "topic": {"topic": "a"},
     "history": {"topic": ["a", "b"], "since": "2020-01-01T00:00:00Z", "limit": 1},
+    "presence": {"topic": "a", "limit": 1},
     "topics": {"prefix": "", "limit": 1},
     "health": {}, "stats": {},
     "streams": STREAM_FILTERS, "stuck": STREAM_FILTERS, "leaked": STREAM_FILTERS,

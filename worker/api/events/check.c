@@ -37,6 +37,7 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
     }
     if (claims) {
         out->subject = claims->subject;
+        out->info = claims->info;
         out->expires_ms = claims->expires_ms;
     }
     out->forwarded =

@@ -5,6 +5,7 @@
 
 #include "base/model/sse_encode.h"
 #include "worker/api/events/json_envelope.h"
+#include "worker/api/events/presence_events.h"
 
 /* Appends an event whose data is a JSON object with one string member. The value is a stream id or
  * the name of an end reason, and neither needs escapes. */
@@ -117,7 +118,8 @@ static void heartbeat_control(const struct encoder *encoder, struct text id, boo
 #define PLAIN .open = open_plain, .end = end_plain
 #define CONTROL                                                               \
     .open = open_control, .gap = gap_control, .caught_up = caught_up_control, \
-    .deleted = deleted_control, .end = end_control, .sends_topic_ends = true
+    .deleted = deleted_control, .presence = presence_events_snapshot,         \
+    .presence_change = presence_events_change, .end = end_control, .sends_topic_ends = true
 #define ENVELOPE .event = event_in_envelope, .shares_batches = true
 
 const struct encoder *events_encoder(struct events_format format)

@@ -28,6 +28,7 @@ enum purpose {
     X(MISSING, "missing", SUBSCRIBING, false)                \
     X(DELETED, "deleted", SUBSCRIBING, false)                \
     X(FORMAT, "format", SUBSCRIBING, false)                  \
+    X(PRESENCE, "presence", SUBSCRIBING, false)              \
     X(EVENT, "event", PUBLISHING, false)                     \
     X(FINAL, "final", PUBLISHING, false)                     \
     X(FIRST, "first", PUBLISHING, false)                     \
@@ -217,13 +218,14 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
                                  struct error *error)
 {
     struct collected found;
-    int control, heartbeat, envelope, conflate, caught_up, missing, deleted;
+    int control, heartbeat, envelope, conflate, caught_up, missing, presence, deleted;
     if (!collect(query, encoded, SUBSCRIBING, &found, error) ||
         !check_selectors(query->topics, found.topic_count, max_selectors, error) ||
         !choose(&found, PARAMETER_CONFLATE, TEXT("1|true|0|false"), &conflate, error) ||
         !choose(&found, PARAMETER_CAUGHT_UP, TEXT("event"), &caught_up, error) ||
         !choose(&found, PARAMETER_MISSING, TEXT("204"), &missing, error) ||
         !choose(&found, PARAMETER_DELETED, TEXT("event"), &deleted, error) ||
+        !choose(&found, PARAMETER_PRESENCE, TEXT("1|true|0|false"), &presence, error) ||
         !choose(&found, PARAMETER_CONTROL, TEXT("off|on"), &control, error) ||
         !choose(&found, PARAMETER_HEARTBEAT, TEXT("event"), &heartbeat, error) ||
         !choose(&found, PARAMETER_ENVELOPE, TEXT("json"), &envelope, error))
@@ -235,6 +237,7 @@ bool events_query_read_subscribe(struct events_query *query, struct text encoded
         .selector_count = found.topic_count,
         .conflate = conflate == 1 || conflate == 2,
         .reports_caught_up = caught_up == 1 && format.control,
+        .watches_presence = (presence == 1 || presence == 2) && format.control,
         .reports_deletions = deleted == 1 && format.control,
         .encoder = events_encoder(format),
     };

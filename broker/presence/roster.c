@@ -1,0 +1,430 @@
+/* Each topic has an array of its members, sorted by subject, which serves both lookups and pages.
+ * Each member has a share for every source that has streams for it. The members that have no share
+ * wait in one list, in the order in which their grace periods end. */
+#include "broker/presence/roster.h"
+
+#include "base/os/degradation.h"
+#include "base/os/loop.h"
+#include "base/util/hash_table.h"
+#include "base/util/random.h"
+
+#include <stdlib.h>
+
+#define MAX_BYTES (256u << 20)
+#define LEAVES_PER_TURN 1024
+
+struct topic {
+    struct hash_node node;
+    struct list in_all;
+    struct text name;
+    struct member **members;
+    size_t count, capacity;
+    char storage[];
+};
+
+struct member {
+    struct topic *topic;
+    struct text subject;
+    struct text info; /* allocated separately */
+    struct share *shares;
+    struct list leaving; /* on roster.leaving while it has no share */
+    uint64_t idle_since_ms;
+    char storage[];
+};
+
+struct share {
+    struct list in_source;
+    struct share *next; /* of the same member */
+    struct member *member;
+    const struct roster_source *source;
+    uint32_t streams;
+};
+
+struct roster {
+    struct roster_hooks hooks;
+    struct hash_key hash_key;
+    struct hash_table topics;
+    struct list all_topics, leaving;
+    struct event *timer;
+    uint64_t grace_ms, released_ms;
+    bool is_held;
+    size_t bytes; /* of the topics and the members, each counted with one share */
+};
+
+/* Topics */
+
+static struct text name_of(const struct hash_node *node)
+{
+    return container_of(node, struct topic, node)->name;
+}
+
+static struct topic *find_topic(const struct roster *roster, struct text name)
+{
+    struct hash_node *node =
+        hash_table_find(&roster->topics, hash_text(&roster->hash_key, name), name, name_of);
+    return node ? container_of(node, struct topic, node) : NULL;
+}
+
+static struct topic *create_topic(struct roster *roster, struct text name)
+{
+    struct topic *topic = calloc(1, sizeof *topic + name.length);
+    if (!topic ||
+        !hash_table_insert(&roster->topics, &topic->node, hash_text(&roster->hash_key, name))) {
+        free(topic);
+        return NULL;
+    }
+    topic->name = text_copy(topic->storage, name);
+    list_append(&roster->all_topics, &topic->in_all);
+    roster->bytes += sizeof *topic + name.length;
+    return topic;
+}
+
+static void free_member(struct member *member)
+{
+    for (struct share *share = member->shares, *next; share; share = next) {
+        next = share->next;
+        free(share);
+    }
+    free((char *)member->info.bytes);
+    free(member);
+}
+
+static void free_topic(struct hash_node *node)
+{
+    struct topic *topic = container_of(node, struct topic, node);
+    for (size_t i = 0; i < topic->count; i++)
+        free_member(topic->members[i]);
+    list_remove(&topic->in_all);
+    free(topic->members);
+    free(topic);
+}
+
+static void remove_topic_if_empty(struct roster *roster, struct topic *topic)
+{
+    if (topic->count > 0)
+        return;
+    roster->bytes -= sizeof *topic + topic->name.length;
+    hash_table_remove(&roster->topics, &topic->node);
+    free_topic(&topic->node);
+}
+
+/* The index of the first member whose subject sorts after this one. */
+static size_t index_after(const struct topic *topic, struct text subject)
+{
+    size_t low = 0, high = topic->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (text_compare(topic->members[middle]->subject, subject) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool make_room(struct topic *topic)
+{
+    if (topic->count < topic->capacity)
+        return true;
+    size_t capacity = max_u64(2 * topic->capacity, 2);
+    struct member **members = reallocarray(topic->members, capacity, sizeof(struct member *));
+    if (!members)
+        return false;
+    topic->members = members;
+    topic->capacity = capacity;
+    return true;
+}
+
+/* Members */
+
+static size_t member_bytes(struct text subject)
+{
+    return sizeof(struct member) + sizeof(struct share) + subject.length;
+}
+
+static struct member *find_member(const struct roster *roster, const struct presence_member *wanted)
+{
+    const struct topic *topic = find_topic(roster, wanted->topic);
+    size_t index = topic ? index_after(topic, wanted->subject) : 0;
+    return index > 0 && text_equals(topic->members[index - 1]->subject, wanted->subject)
+               ? topic->members[index - 1]
+               : NULL;
+}
+
+/* If memory runs out, the member keeps the info that it had. */
+static void set_info(struct roster *roster, struct member *member, struct text info)
+{
+    if (text_equals(member->info, info))
+        return;
+    char *copy = info.length > 0 ? malloc(info.length) : NULL;
+    if (!copy && info.length > 0)
+        return;
+    roster->bytes = roster->bytes - member->info.length + info.length;
+    free((char *)member->info.bytes);
+    member->info = copy ? text_copy(copy, info) : TEXT_ABSENT;
+}
+
+static struct member *add_member(struct roster *roster, const struct presence_member *new)
+{
+    if (roster->bytes >= MAX_BYTES) {
+        degradation_report(DEGRADED_PRESENCE_FULL, "the members take %u MiB", MAX_BYTES >> 20);
+        return NULL;
+    }
+    struct topic *topic = find_topic(roster, new->topic);
+    if (!topic && !(topic = create_topic(roster, new->topic)))
+        return NULL;
+    struct member *member =
+        make_room(topic) ? calloc(1, sizeof *member + new->subject.length) : NULL;
+    if (!member) {
+        remove_topic_if_empty(roster, topic);
+        return NULL;
+    }
+    member->topic = topic;
+    member->subject = text_copy(member->storage, new->subject);
+    list_init(&member->leaving);
+    set_info(roster, member, new->info);
+    roster->bytes += member_bytes(member->subject);
+
+    size_t index = index_after(topic, member->subject);
+    memmove(topic->members + index + 1, topic->members + index,
+            (topic->count++ - index) * sizeof(struct member *));
+    topic->members[index] = member;
+    return member;
+}
+
+static struct presence_member describe(const struct member *member, bool only_local)
+{
+    struct presence_member out = {member->topic->name, member->subject, member->info, 0};
+    for (const struct share *share = member->shares; share; share = share->next)
+        if (share->source->is_local || !only_local)
+            out.streams += share->streams;
+    return out;
+}
+
+static void announce(struct roster *roster, const struct member *member, bool has_joined)
+{
+    const struct roster_change change = {has_joined, describe(member, false), member->topic->count};
+    roster->hooks.changed(roster->hooks.context, &change);
+}
+
+static void remove_member(struct roster *roster, struct member *member, bool announces)
+{
+    struct topic *topic = member->topic;
+    size_t index = index_after(topic, member->subject);
+    memmove(topic->members + index - 1, topic->members + index,
+            (topic->count-- - index) * sizeof(struct member *));
+    list_remove(&member->leaving);
+    if (announces)
+        announce(roster, member, false);
+    roster->bytes -= member_bytes(member->subject) + member->info.length;
+    free_member(member);
+    remove_topic_if_empty(roster, topic);
+}
+
+/* The grace period */
+
+static struct member *next_to_leave(const struct roster *roster, uint64_t *wait_ms)
+{
+    if (roster->is_held || list_is_empty(&roster->leaving))
+        return NULL;
+    struct member *member = container_of(roster->leaving.next, struct member, leaving);
+    uint64_t due_ms = max_u64(member->idle_since_ms, roster->released_ms) + roster->grace_ms;
+    *wait_ms = clock_since(due_ms, clock_monotonic_ms());
+    return member;
+}
+
+static void set_timer(struct roster *roster)
+{
+    uint64_t wait_ms;
+    if (next_to_leave(roster, &wait_ms) && !loop_set_timer(roster->timer, wait_ms))
+        event_active(roster->timer, EV_TIMEOUT, 0);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct roster *roster = context;
+    for (int i = 0; i < LEAVES_PER_TURN; i++) {
+        uint64_t wait_ms;
+        struct member *member = next_to_leave(roster, &wait_ms);
+        if (!member || wait_ms > 0)
+            break;
+        remove_member(roster, member, true);
+    }
+    set_timer(roster);
+}
+
+static void restart_grace(struct roster *roster, struct member *member)
+{
+    list_remove(&member->leaving);
+    if (member->shares)
+        return;
+    member->idle_since_ms = clock_monotonic_ms();
+    list_append(&roster->leaving, &member->leaving);
+    if (roster->leaving.next == &member->leaving)
+        set_timer(roster);
+}
+
+void roster_set_grace(struct roster *roster, uint64_t grace_ms)
+{
+    roster->grace_ms = grace_ms;
+    set_timer(roster);
+}
+
+void roster_hold(struct roster *roster, bool is_held)
+{
+    if (roster->is_held && !is_held)
+        roster->released_ms = clock_monotonic_ms();
+    roster->is_held = is_held;
+    set_timer(roster);
+}
+
+/* Sources */
+
+/* Returns the link that points to the source's share, or else the NULL that ends the list. */
+static struct share **find_share(struct member *member, const struct roster_source *source)
+{
+    struct share **link = &member->shares;
+    while (*link && (*link)->source != source)
+        link = &(*link)->next;
+    return link;
+}
+
+static void set_streams(struct roster *roster, struct roster_source *source, struct member *member,
+                        uint32_t streams)
+{
+    struct share **link = find_share(member, source);
+    struct share *share = *link;
+    if (share)
+        list_remove(&share->in_source);
+    if (share && streams == 0) {
+        *link = share->next;
+        free(share);
+    } else if (streams > 0 && (share || (share = *link = calloc(1, sizeof *share)))) {
+        share->member = member;
+        share->source = source;
+        share->streams = streams;
+        list_append(&source->shares, &share->in_source);
+    }
+    restart_grace(roster, member);
+    if (source->is_local) {
+        const struct presence_member local = describe(member, true);
+        roster->hooks.local_streams_changed(roster->hooks.context, &local);
+    }
+}
+
+/* An unknown member with no streams came and went between two reports. It still joins. */
+static void apply(struct roster *roster, struct roster_source *source,
+                  const struct presence_member *reported)
+{
+    struct member *member = find_member(roster, reported);
+    bool is_new = !member;
+    if (is_new && !(member = add_member(roster, reported)))
+        return;
+    /* The end of an old stream must not bring back that stream's info. */
+    const struct share *share = *find_share(member, source);
+    if (reported->streams >= (share ? share->streams : 1))
+        set_info(roster, member, reported->info);
+    set_streams(roster, source, member, reported->streams);
+    if (is_new)
+        announce(roster, member, true);
+}
+
+static void drop_unconfirmed(struct roster *roster, struct roster_source *source)
+{
+    for (struct list *link; (link = list_take(&source->unconfirmed));)
+        set_streams(roster, source, container_of(link, struct share, in_source)->member, 0);
+}
+
+void roster_source_init(struct roster_source *source, bool is_local)
+{
+    source->is_local = is_local;
+    list_init(&source->shares);
+    list_init(&source->unconfirmed);
+}
+
+bool roster_apply_report(struct roster *roster, struct roster_source *source, struct text report,
+                         unsigned *flags)
+{
+    struct binary_reader reader = {.rest = report};
+    *flags = binary_get_u8(&reader);
+    if (*flags & REPORT_STARTS_FULL)
+        list_append_all(&source->unconfirmed, &source->shares);
+    for (struct presence_member member; presence_member_get(&reader, &member);)
+        apply(roster, source, &member);
+    if (!reader.failed && (*flags & REPORT_ENDS_FULL))
+        drop_unconfirmed(roster, source);
+    return !reader.failed;
+}
+
+void roster_clear_source(struct roster *roster, struct roster_source *source)
+{
+    list_append_all(&source->unconfirmed, &source->shares);
+    drop_unconfirmed(roster, source);
+}
+
+void roster_restore(struct roster *roster, const struct presence_member *member)
+{
+    struct member *added = find_member(roster, member) ? NULL : add_member(roster, member);
+    if (added)
+        restart_grace(roster, added);
+}
+
+void roster_unrestore(struct roster *roster, const struct presence_member *member)
+{
+    struct member *found = find_member(roster, member);
+    if (found)
+        remove_member(roster, found, false);
+}
+
+/* Reading */
+
+size_t roster_count(const struct roster *roster, struct text topic)
+{
+    const struct topic *found = find_topic(roster, topic);
+    return found ? found->count : 0;
+}
+
+void roster_visit(const struct roster *roster, struct text topic, struct text after,
+                  presence_visitor *visit, void *context)
+{
+    const struct topic *found = find_topic(roster, topic);
+    if (!found)
+        return;
+    for (size_t i = index_after(found, after); i < found->count; i++) {
+        const struct presence_member member = describe(found->members[i], false);
+        if (!visit(context, &member))
+            break;
+    }
+}
+
+void roster_visit_all(const struct roster *roster, presence_visitor *visit, void *context)
+{
+    list_for_each (link, &roster->all_topics)
+        roster_visit(roster, container_of(link, struct topic, in_all)->name, TEXT_ABSENT, visit,
+                     context);
+}
+
+struct roster *roster_new(struct event_base *base, const struct roster_hooks *hooks)
+{
+    struct roster *roster = malloc(sizeof *roster);
+    if (!roster)
+        return NULL;
+    *roster = (struct roster){.hooks = *hooks, .timer = evtimer_new(base, on_timer, roster)};
+    list_init(&roster->all_topics);
+    list_init(&roster->leaving);
+    if (roster->timer && random_fill(&roster->hash_key, sizeof roster->hash_key))
+        return roster;
+    roster_free(roster);
+    return NULL;
+}
+
+void roster_free(struct roster *roster)
+{
+    if (!roster)
+        return;
+    if (roster->timer)
+        event_free(roster->timer);
+    hash_table_free(&roster->topics, free_topic);
+    free(roster);
+}

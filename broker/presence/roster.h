@@ -1,0 +1,60 @@
+/* Who is in which topic. The roster adds up the reports of its sources, which are this node's
+ * workers and the other nodes. A subject joins with its first stream, and leaves when it has had
+ * none for the grace period. */
+#pragma once
+
+#include "base/util/list.h"
+#include "shm/presence/messages.h"
+
+struct event_base;
+struct roster;
+
+/* Embed one of these for each worker or node. */
+struct roster_source {
+    struct list shares;      /* its number of streams for each member */
+    struct list unconfirmed; /* during a full report, the shares that it has not yet repeated */
+    bool is_local;
+};
+
+struct roster_change {
+    bool has_joined;
+    struct presence_member member;
+    size_t count; /* the topic's members after the change */
+};
+
+/* The hooks borrow their arguments. They may read the roster, but not change it. */
+struct roster_hooks {
+    void *context;
+    void (*changed)(void *context, const struct roster_change *change);
+    /* A local source has reported on a member. `streams` is the sum of the local sources. */
+    void (*local_streams_changed)(void *context, const struct presence_member *member);
+};
+
+/* Returns NULL on failure. */
+struct roster *roster_new(struct event_base *base, const struct roster_hooks *hooks);
+/* Calls no hook, and leaves the sources that remain unusable. Does nothing for NULL. */
+void roster_free(struct roster *roster);
+
+void roster_set_grace(struct roster *roster, uint64_t grace_ms);
+/* Nobody leaves while the roster is held. Every grace period starts again at its release. */
+void roster_hold(struct roster *roster, bool is_held);
+
+void roster_source_init(struct roster_source *source, bool is_local);
+/* Takes a report's flags and members. Returns false if it is malformed. */
+bool roster_apply_report(struct roster *roster, struct roster_source *source, struct text report,
+                         unsigned *flags);
+/* The source's streams have all ended. */
+void roster_clear_source(struct roster *roster, struct roster_source *source);
+
+/* These two rebuild the members of an earlier run, before any source has reported. They call no
+ * hook. A restored member has no streams, and so leaves unless one comes. */
+void roster_restore(struct roster *roster, const struct presence_member *member);
+void roster_unrestore(struct roster *roster, const struct presence_member *member);
+
+size_t roster_count(const struct roster *roster, struct text topic);
+
+/* Visits the topic's members whose subjects sort after `after`, in byte order. */
+void roster_visit(const struct roster *roster, struct text topic, struct text after,
+                  presence_visitor *visit, void *context);
+/* Visits the members of every topic. */
+void roster_visit_all(const struct roster *roster, presence_visitor *visit, void *context);
