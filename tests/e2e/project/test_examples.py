@@ -53,6 +53,46 @@ def test_a_notification_reaches_its_own_user_alone(example, browser):
     assert "red" not in browser.run("return " + text_of("#inbox"))
 
 
+def sign_in(browser, user):
+    browser.run("const me = document.getElementById('me'); me.value = arguments[0]; me.onchange()", user)
+
+
+def wait_signed_in(browser, user):
+    browser.wait(f"document.getElementById('me').value === '{user}' && "
+                 f"{text_of('#inbox')}.includes('Welcome, {user}')")
+
+
+@running("notifications")
+def test_the_signed_in_user_survives_a_reload_and_back_and_is_shown_online(example, browser):
+    wait_signed_in(browser, "red")
+    browser.wait(text_of("#online") + " === 'red'")
+    sign_in(browser, "green")
+    wait_signed_in(browser, "green")
+    browser.driver.refresh()
+    wait_signed_in(browser, "green")
+    browser.wait(text_of("#online") + " === 'greenred'")
+
+    browser.driver.get(browser.driver.current_url + "?again")
+    wait_signed_in(browser, "green")
+    sign_in(browser, "blue")
+    wait_signed_in(browser, "blue")
+    browser.driver.back()
+    wait_signed_in(browser, "blue")
+    browser.wait(text_of("#online") + " === 'blue'")
+
+
+@running("notifications")
+def test_a_failed_send_or_sign_in_is_shown(example, browser):
+    wait_signed_in(browser, "red")
+    (example / "publish.sock").unlink()
+    browser.run("document.forms.send.requestSubmit()")
+    browser.wait(text_of("#problem") + ".startsWith('Could not send: the broker')")
+    browser.run("document.getElementById('me').add(new Option('nobody'))")
+    sign_in(browser, "nobody")
+    browser.wait(text_of("#problem") + " === 'Could not sign in: no such user'")
+    wait_signed_in(browser, "red")
+
+
 @running("dashboard")
 def test_the_dashboard_opens_with_the_latest_values_and_goes_on(example, browser):
     browser.wait("document.querySelector('#tiles > :last-child polyline')?.points.length >= 2")
