@@ -18,6 +18,7 @@ ABI_HEADER = REPO / "shm/abi.h"
 
 # Every type and constant in these headers is part of a message or of shared memory.
 HEADERS = [
+    "shm/presence/messages.h",
     "shm/ipc/*.h", "shm/*_layout.h", "shm/streams/table_layout.h", "shm/streams/table_reader.h",
     "shm/log/shared_state.h", "shm/log/segment_table.h", "shm/log/segment_file.h",
     "shm/log/recent_records.h", "shm/log/eviction_marks.h", "shm/log/record.h",
@@ -27,7 +28,8 @@ HEADERS = [
 ]
 # In these files, and in any that includes one of the headers below, the order of the encoding calls
 # is the format.
-ENCODERS = ["shm/ipc/*.c", "base/model/publication.c", "base/config/config.c",
+ENCODERS = ["shm/presence/*.c", "worker/presence/*.c", "broker/presence/worker_links.c",
+            "shm/ipc/*.c", "base/model/publication.c", "base/config/config.c",
             "admin/handover.c", "admin/streams/filter.c", "broker/workers/*.c"]
 ENCODER_INCLUDES = re.compile(r'#include "base/os/handover\.h"')
 
