@@ -4,6 +4,7 @@
 
 #include "admin/admin.h"
 #include "base/os/loop.h"
+#include "broker/identity/authorizer.h"
 #include "broker/master_handover.h"
 #include "broker/master_shutdown.h"
 #include "broker/process/config_reload.h"
@@ -18,6 +19,9 @@
 /* How long the requests that are under way have to finish, in each of the two steps. Workers give
  * up on a held publish after limits.request_timeout, which is 10 s by default. */
 #define FINISH_TIMEOUT_MS 3000
+/* A slow auth.authorize_url must not prevent an upgrade, so after this long its callers are told to
+ * try again instead. */
+#define AUTHORIZE_TIMEOUT_MS 1000
 #define SAVE_TIMEOUT_MS 30000
 #define WORKERS_TIMEOUT_MS 30000
 
@@ -30,7 +34,9 @@ static void close_if_open(int *fd)
 
 static void hold_requests(struct master *master, enum admin_hold hold)
 {
-    supervisor_hold_requests(master->supervisor, hold == HOLD_EVERYTHING);
+    static const enum held_requests from_workers[] = {
+        [HOLD_NOTHING] = HELD_NONE, [HOLD_COMMANDS] = HELD_ASKS, [HOLD_EVERYTHING] = HELD_ALL};
+    supervisor_hold_requests(master->supervisor, from_workers[hold]);
     admin_hold(master->admin, hold);
 }
 
@@ -66,8 +72,7 @@ static void begin_step(struct master *master, enum upgrade_step step)
 {
     struct upgrade *upgrade = &master->upgrade;
     upgrade->step = step;
-    upgrade->deadline_ms =
-        clock_monotonic_ms() + (step == UPGRADE_SAVING ? SAVE_TIMEOUT_MS : FINISH_TIMEOUT_MS);
+    upgrade->step_began_ms = clock_monotonic_ms();
     if (step == UPGRADE_SAVING)
         topic_table_begin_save(publisher_topics(master->publisher));
     else
@@ -94,14 +99,21 @@ static void go_back(struct master *master, const char *cause)
     begin_step(master, UPGRADE_FINISHING_COMMANDS);
 }
 
+static uint64_t step_age_ms(const struct upgrade *upgrade)
+{
+    return clock_monotonic_ms() - upgrade->step_began_ms;
+}
+
 static bool has_finished_step(const struct master *master)
 {
     if (master->upgrade.step == UPGRADE_SAVING)
         return !topic_table_is_saving(publisher_topics(master->publisher));
     if (!admin_is_idle(master->admin) || !config_reload_is_idle(master->reload))
         return false;
-    return master->upgrade.step == UPGRADE_FINISHING_COMMANDS ||
-           !worker_list_has_unanswered_publishes(&master->workers);
+    if (master->upgrade.step == UPGRADE_FINISHING_COMMANDS)
+        return authorizer_is_idle(master->authorizer) ||
+               step_age_ms(&master->upgrade) >= AUTHORIZE_TIMEOUT_MS;
+    return !worker_list_has_unanswered_publishes(&master->workers);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
@@ -116,7 +128,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (upgrade->step == UPGRADE_AWAITING_WORKERS) {
         go_back(master, "its workers do not become ready");
     } else if (!has_finished_step(master)) {
-        if (clock_monotonic_ms() >= upgrade->deadline_ms ||
+        if (step_age_ms(upgrade) >=
+                (upgrade->step == UPGRADE_SAVING ? SAVE_TIMEOUT_MS : FINISH_TIMEOUT_MS) ||
             !loop_set_timer(upgrade->timer, STEP_MS))
             finish(master, upgrade->step == UPGRADE_SAVING ? &unsaved : &busy);
     } else if (upgrade->step != UPGRADE_FINISHING_PUBLISHES) {

@@ -33,7 +33,7 @@ struct upgrade {
     bool is_going_back; /* that is the previous program */
     struct completion completion;
     struct event *timer;
-    uint64_t deadline_ms;
+    uint64_t step_began_ms;
 };
 
 /* Call this first, before any thread starts. */

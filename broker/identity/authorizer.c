@@ -307,6 +307,11 @@ struct authorizer *authorizer_new(const struct config *config, struct outgoing *
     return NULL;
 }
 
+bool authorizer_is_idle(const struct authorizer *authorizer)
+{
+    return list_is_empty(&authorizer->queued) && list_is_empty(&authorizer->calling);
+}
+
 void authorizer_free(struct authorizer *authorizer)
 {
     if (!authorizer)

@@ -29,3 +29,6 @@ void authorizer_revoke(struct authorizer *authorizer, struct text subject);
 
 /* Call this regularly. It frees the answers that can no longer be reused. */
 void authorizer_tick(struct authorizer *authorizer);
+
+/* True if no question is waiting for its answer. */
+bool authorizer_is_idle(const struct authorizer *authorizer);

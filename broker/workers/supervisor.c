@@ -54,7 +54,8 @@ struct supervisor {
     worker_sent_command *sent_command;
     void *context;
     uint64_t next_serial;
-    bool draining, is_holding;
+    bool draining;
+    enum held_requests held;
     bool has_old_workers; /* that this master has not told to retire yet */
     struct slot slots[MAX_WORKER_SLOTS];
 };
@@ -68,11 +69,18 @@ bool supervisor_all_ready(const struct supervisor *supervisor)
     return true;
 }
 
+static bool is_held(const struct supervisor *supervisor, uint8_t type)
+{
+    if (supervisor->held == HELD_ALL)
+        return type != MESSAGE_DONE && type != MESSAGE_READY;
+    return supervisor->held == HELD_ASKS && type == MESSAGE_ASK;
+}
+
 static bool on_message(void *context, uint8_t type, struct text body)
 {
     struct worker_process *worker = context;
     struct supervisor *supervisor = worker->supervisor;
-    if (supervisor->is_holding && type != MESSAGE_DONE && type != MESSAGE_READY) {
+    if (is_held(supervisor, type)) {
         channel_defer(worker->channel, type, body);
         return true;
     }
@@ -302,10 +310,10 @@ void supervisor_drain(struct supervisor *supervisor)
     }
 }
 
-void supervisor_hold_requests(struct supervisor *supervisor, bool is_holding)
+void supervisor_hold_requests(struct supervisor *supervisor, enum held_requests held)
 {
-    supervisor->is_holding = is_holding;
-    for (size_t i = 0; !is_holding && i < supervisor->workers->slot_count; i++) {
+    supervisor->held = held;
+    for (size_t i = 0; held == HELD_NONE && i < supervisor->workers->slot_count; i++) {
         const struct worker_process *worker = worker_list_connected(supervisor->workers, i);
         if (worker)
             channel_resume_deferred(worker->channel);

@@ -53,9 +53,14 @@ void supervisor_drain(struct supervisor *supervisor);
 
 /* The rest is for upgrades. */
 
-/* While `is_holding`, publishes and commands from the workers wait, and are saved with their
- * channels. */
-void supervisor_hold_requests(struct supervisor *supervisor, bool is_holding);
+/* Which of the workers' requests wait. They are saved with the channels. */
+enum held_requests {
+    HELD_NONE,
+    HELD_ASKS,
+    HELD_ALL,
+};
+
+void supervisor_hold_requests(struct supervisor *supervisor, enum held_requests held);
 /* See base/os/handover.h. Restore before supervisor_start. */
 void supervisor_save(const struct supervisor *supervisor, struct buffer *out);
 bool supervisor_restore(struct supervisor *supervisor, struct binary_reader *in);

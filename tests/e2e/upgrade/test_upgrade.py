@@ -4,7 +4,9 @@ import json
 import signal
 import socket
 import ssl
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,6 +18,7 @@ from support.cluster import wait_healthy
 from support.delivery import is_admitted
 from support.tokens import key_setting, mint, subscribe_status
 from support.upgrades import StrictPublisher, upgrade, wait_retired, with_version, workers
+from support.web_server import WebServer
 
 WITH_KEY = {"auth.keys": [key_setting()]}
 
@@ -203,6 +206,23 @@ def test_streams_move_at_the_end_of_retire_timeout_and_resume(broker):
     assert [row["reason"] for row in ended] == ["shutdown"] * len(subscribers)
     broker.publish("news", "after")
     assert broker.subscribe("news", last_event_id=subscribers[0].last_event_id).data(1) == ["after"]
+
+
+def test_a_subscriber_that_waits_for_authorize_url_is_admitted(start_broker):
+    asked = threading.Event()
+
+    def allow_slowly(call):
+        asked.set()
+        time.sleep(0.6)
+        return 200, {"sub": "ann", "subscribe": ["news"], "expires_in": 600}
+
+    with WebServer(allow_slowly) as application, ThreadPoolExecutor() as pool:
+        broker = start_broker({"auth.authorize_url": application.url + "/auth"})
+        subscriber = pool.submit(broker.subscribe, "news", headers={"Cookie": "session=ann"})
+        wait_until(asked.is_set)
+        upgrade(broker)
+        broker.publish("news", "hello")
+        assert subscriber.result().data(1) == ["hello"]
 
 
 def test_a_tls_session_resumes_on_a_new_worker(broker):
