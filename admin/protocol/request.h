@@ -3,9 +3,9 @@
  * rejects a field sets a bad_request error that names the field. */
 #pragma once
 
-#include "admin/protocol/json_scanner.h"
 #include "base/commands/table.h"
 #include "base/model/publication.h"
+#include "base/util/json_scanner.h"
 
 struct caller;
 

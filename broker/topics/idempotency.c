@@ -2,7 +2,7 @@
  * erasing an event leaves its key in no file. Merges drop the keys that have expired. */
 #include "broker/topics/table_internal.h"
 
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 #include <endian.h>
 #include <errno.h>

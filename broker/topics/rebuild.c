@@ -5,9 +5,9 @@
 
 #include "base/os/degradation.h"
 #include "base/util/clock.h"
+#include "base/util/varint.h"
 #include "broker/log/eviction_marks.h"
 #include "shm/topics/old_marks.h"
-#include "shm/topics/varint.h"
 
 #define RECORDS_PER_SLICE 1024
 /* A disk that keeps failing must not cause one rebuild after another without a pause. */

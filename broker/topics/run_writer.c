@@ -2,7 +2,7 @@
  * is written out, and its last key becomes an item of the level above. */
 #include "broker/topics/run_writer.h"
 
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 #include <errno.h>
 #include <fcntl.h>

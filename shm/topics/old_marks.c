@@ -1,7 +1,7 @@
 /* Hashes a name as format 1 did, and looks for its mark or else its set's floor. */
 #include "shm/topics/old_marks.h"
 
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 static struct text make_key(char kind, uint64_t number, struct key_bytes *out)
 {

@@ -3,7 +3,7 @@
  * takes one byte. */
 #include "shm/topics/row.h"
 
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 /* In the order of their bits. This order is part of the history format: add fields at the end. */
 #define ROW_FIELDS(POSITION, NUMBER) \

@@ -5,7 +5,7 @@
  * of a child, and the key and bound are those of the child's last item. */
 #include "shm/topics/run.h"
 
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 struct item {
     struct text key;

@@ -6,7 +6,7 @@
 #include "broker/topics/table_internal.h"
 
 #include "base/model/tenant.h"
-#include "shm/topics/varint.h"
+#include "base/util/varint.h"
 
 #include <endian.h>
 

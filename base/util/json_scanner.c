@@ -1,5 +1,5 @@
 /* Scans JSON strictly as RFC 8259 defines it, and accepts only UTF-8. */
-#include "admin/protocol/json_scanner.h"
+#include "base/util/json_scanner.h"
 
 #include <ctype.h>
 
