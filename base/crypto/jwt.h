@@ -25,12 +25,12 @@ struct jwt_policy {
 
 /* Returns NULL on failure. The error is unauthorized, or else unavailable: if memory ran out, or if
  * the token's issuer has no keys yet. */
-struct claims *jwt_verify(const struct jwt_policy *policy, struct text token, struct error *error);
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, struct error *error);
 
 /* The token's issuer, if its keys are fetched and none of them has the token's `kid` and `alg`.
  * Otherwise NULL. It checks no signature. */
 const struct config_issuer *jwt_find_issuer_lacking_key(const struct jwt_policy *policy,
-                                                        struct text token);
+                                                        struct text text);
 
 /* True if the text has three parts, of which the first is a JSON object in base64url. */
 bool jwt_is_token(struct text text);

@@ -144,10 +144,11 @@ static void append_filled(struct text rest, struct placeholders *all, struct buf
         buffer_append_text(out, literal);
         const struct placeholder *placeholder = name.bytes ? find(all, name) : NULL;
         const json_t *value = placeholder ? present_value(placeholder) : NULL;
+        const char *string = json_string_value(value);
         if (json_is_integer(value))
             buffer_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-        else
-            buffer_append(out, json_string_value(value), json_string_length(value));
+        else if (string)
+            buffer_append(out, string, json_string_length(value));
     }
 }
 

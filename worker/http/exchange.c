@@ -196,12 +196,14 @@ void exchange_resume(struct exchange *exchange)
         exchange_receive_body(exchange, buffer_text(&body));
         buffer_free(&body);
     }
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): freeing the exchange sets is_over. */
     if (!suspension->is_over && suspension->has_end) {
         suspension->has_end = false;
         exchange_receive_end(exchange);
     }
     if (!suspension->is_over)
         exchange->suspension = NULL;
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
     free_suspension(suspension);
 }
 
