@@ -2,14 +2,12 @@
 
 import base64
 import hmac
-import http.server
-import json
-import threading
 import time
 
 from .client import Subscriber
 from .tokens import key_setting, mint
 from .waiting import DEADLINE, wait_until
+from .web_server import WebServer
 
 ROOM = "room/1"
 PRESENCE = {"auth.keys": [key_setting()], "presence.topics": ["room/*"], "presence.grace": "200ms"}
@@ -59,8 +57,8 @@ def changes(watcher, count):
 
 
 def follow_count(watcher, wanted):
-    """Reads until the events add up to this many members, as a client counts them. Returns them."""
-    count, events = None, []
+    """Reads from an empty room on, until the events add up to this many members. Returns them."""
+    count, events = 0, []
     give_up = time.monotonic() + DEADLINE
     while count != wanted:
         events += watcher.take(1, give_up - time.monotonic())
@@ -71,19 +69,7 @@ def follow_count(watcher, wanted):
     return events
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.receiver.take(self.headers, body)
-        self.send_response(status)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-class Receiver:
+class Receiver(WebServer):
     """Checks each webhook's signature, and answers with `status`."""
 
     def __init__(self):
@@ -91,23 +77,20 @@ class Receiver:
         self.attempts = []  # (monotonic time, webhook-id) of every request
         self.accepted = []  # the bodies that were answered with success
         self.bad_signatures = 0
-        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.receiver = self
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        self.settings = {
-            **PRESENCE, "presence.webhook_url": f"http://127.0.0.1:{self._server.server_port}/hook",
-            "presence.webhook_secret": "whsec_" + base64.b64encode(WEBHOOK_KEY).decode()}
+        super().__init__(self._answer)
+        self.settings = {**PRESENCE, "presence.webhook_url": self.url + "/hook",
+                         "presence.webhook_secret": "whsec_" + base64.b64encode(WEBHOOK_KEY).decode()}
 
-    def take(self, headers, body):
-        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
+    def _answer(self, call):
+        headers, status = call.headers, self.status
+        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + call.raw_body
         expected = "v1," + base64.b64encode(hmac.digest(WEBHOOK_KEY, signed, "sha256")).decode()
         self.bad_signatures += (headers["webhook-signature"] != expected
                                 or abs(int(headers["webhook-timestamp"]) - time.time()) > DEADLINE)
-        status = self.status
-        if status < 300:
-            self.accepted.append(json.loads(body))
         self.attempts.append((time.monotonic(), headers["webhook-id"]))
-        return status
+        if status < 300:
+            self.accepted.append(call.body)
+        return status, b""
 
     def summary(self):
         """Such as ["occupied", "join ann"]."""
@@ -117,8 +100,3 @@ class Receiver:
     def wait(self, last):
         wait_until(lambda: last in self.summary(), f"the webhook {last!r}")
         return self.summary()
-
-    def close(self):
-        self._server.shutdown()
-        self._server.server_close()
-        assert self.bad_signatures == 0

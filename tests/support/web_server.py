@@ -12,7 +12,7 @@ import jwt
 from .tokens import mint, signing_key
 from .waiting import DEADLINE
 
-Call = collections.namedtuple("Call", "path headers body")
+Call = collections.namedtuple("Call", "path headers body raw_body")
 _key_lock = threading.Lock()
 
 
@@ -29,7 +29,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        call = Call(self.path, self.headers, json.loads(body) if body else None)
+        call = Call(self.path, self.headers, json.loads(body) if body else None, body)
         server.calls.append(call)
         server.may_answer.wait(DEADLINE)
         status, content, *headers = server.answer(call)

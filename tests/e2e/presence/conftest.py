@@ -1,7 +1,5 @@
 """The fixture for the webhook tests."""
 
-import contextlib
-
 import pytest
 
 from support.presence import Receiver
@@ -9,5 +7,6 @@ from support.presence import Receiver
 
 @pytest.fixture
 def receiver():
-    with contextlib.closing(Receiver()) as started:
+    with Receiver() as started:
         yield started
+    assert started.bad_signatures == 0

@@ -17,9 +17,8 @@ pytestmark = pytest.mark.plain_only
 def test_the_guide_shows_lists_and_reports_the_members(start_broker, browser, receiver):
     page = (REPO / "docs/guides/who-is-online.md").read_text()
     config, claims, script, command, python = re.findall(r"^```\w+\n(.*?)^```$", page, re.S | re.M)
-    guide, requests, take = {}, [], receiver.take
+    guide = {}
     exec(python, guide)
-    receiver.take = lambda *request: requests.append(request) or take(*request)
     broker = start_broker({**receiver.settings, **json.loads(config), "cors.origins": ["*"]})
     broker.reload({"presence.grace": "100ms"})
     token = mint(**json.loads(claims))
@@ -38,7 +37,7 @@ def test_the_guide_shows_lists_and_reports_the_members(start_broker, browser, re
         **os.environ, "no_proxy": "*", "TOKEN": token, "BROKER": broker.url()})
     assert json.loads(listing)["members"] == [{"subject": "42", "info": {"name": "Ada"}, "streams": 1}]
 
-    headers, body = wait_until(lambda: requests)[0]
+    _, headers, _, body = wait_until(lambda: receiver.calls)[0]
     secret = receiver.settings["presence.webhook_secret"]
     assert guide["read_webhook"](secret, headers, body)["type"] == "presence.occupied"
     with pytest.raises(PermissionError):

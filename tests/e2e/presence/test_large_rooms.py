@@ -41,7 +41,9 @@ def test_a_room_that_joins_and_reconnects_at_once_costs_few_events_for_each_memb
 
     connections = open_all()
     # Telling each member of everyone who came later would take half the room for each.
-    assert presence_events(connections) < 60 * len(subjects)
+    events = presence_events(connections)
+    print(f"{events} events for {len(subjects)} joins")
+    assert events < 60 * len(subjects)
     for connection in connections:
         connection.close()
     wait_members(broker, dict.fromkeys(subjects, 0))
@@ -61,7 +63,7 @@ def test_a_lone_watcher_gets_every_join_and_a_snapshot_lists_a_hundred(broker):
 
 @pytest.mark.config({**ONE_WORKER, "liveness.stall_timeout": "1h"})
 def test_a_watcher_that_falls_behind_gets_a_new_snapshot_in_place_of_the_changes(broker):
-    slow = Subscriber(broker.connect(receive_buffer=4096), ROOM, token=token(None), presence=1)
+    slow = Subscriber(broker.connect(receive_buffer=65536), ROOM, token=token(None), presence=1)
     assert changes(slow, 1) == [("presence", [])]
     crowd(broker, [f"u{number}" for number in range(500)], info="x" * 4000)
     wait_until(lambda: broker.admin.call("presence", topic=ROOM, limit=1)["count"] == 500)

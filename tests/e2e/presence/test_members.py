@@ -7,8 +7,9 @@ import pytest
 from support import AdminError, holds_for, wait_until
 from support.api import Api, verdict
 from support.health import wait_degraded
-from support.presence import (PRESENCE, ROOM, changes, enter, members, token, wait_members)
+from support.presence import PRESENCE, ROOM, changes, enter, members, token, wait_members
 from support.tokens import mint
+from support.web_server import WebServer
 
 LONG_GRACE = {**PRESENCE, "presence.grace": "1h"}
 
@@ -114,6 +115,18 @@ def test_seeing_presence_needs_a_grant_even_on_a_public_topic(broker):
     assert Api(broker, token("ann")).get("presence", topic=ROOM).json() == {
         "ok": True, "count": 1, "next": None,
         "members": [{"subject": "eve", "info": None, "streams": 1}]}
+
+
+def test_a_session_cookie_makes_a_member_and_a_watcher(start_broker):
+    answer = {"sub": "ann", "subscribe": ["room/*"], "expires_in": 60, "info": {"name": "Ann"}}
+    with WebServer(lambda call: (200, answer)) as application:
+        broker = start_broker({**PRESENCE, "auth.public": ["room/*"],
+                               "auth.authorize_url": application.url})
+        watcher = broker.subscribe(ROOM, presence=1, headers={"Cookie": "session=1"})
+        assert watcher.until("broker.presence").json()["members"] == [
+            {"subject": "ann", "info": {"name": "Ann"}}]
+        assert Api(broker, headers={"Cookie": "session=1"}).get(
+            "presence", topic=ROOM).json()["count"] == 1
 
 
 @pytest.mark.config(PRESENCE)
