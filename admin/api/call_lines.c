@@ -83,6 +83,7 @@ static struct caller identify(struct api_call *call, struct error *token_error)
     struct caller caller = {
         .public_selectors = &call->calls->admin->config->auth.public_selectors,
         .open_publish = call->api.open_publish,
+        .peer = call->api.peer,
     };
     if (call->api.token.length > 0 || call->api.answer.length > 0) {
         caller.claims = authenticate(call->calls, &call->api, token_error);

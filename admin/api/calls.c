@@ -156,7 +156,7 @@ static struct api_call *call_new(struct api_calls *calls, const struct api_reque
     struct api_call *call =
         job_new(calls->admin,
                 sizeof *call + api->command.length + api->token.length + api->answer.length +
-                    api->idempotency_key.length + api->body.length,
+                    api->idempotency_key.length + api->peer.length + api->body.length,
                 &ignored);
     if (!call)
         return NULL;
@@ -166,6 +166,7 @@ static struct api_call *call_new(struct api_calls *calls, const struct api_reque
     call->api.token = keep_text(&space, api->token);
     call->api.answer = keep_text(&space, api->answer);
     call->api.idempotency_key = keep_text(&space, api->idempotency_key);
+    call->api.peer = keep_text(&space, api->peer);
     call->rest = call->api.body = keep_text(&space, api->body);
     call->job.step = start_commands;
     call->job.release = release;

@@ -27,6 +27,8 @@ static bool submit(struct admin *admin, struct admin_request *request, enum publ
     if (!admin_request_publication(request, &publication, topics))
         return false;
     publication.kind = kind;
+    if (request->caller)
+        publication.peer = request->caller->peer;
     if (request->caller && request->caller->claims)
         publication.subject = request->caller->claims->subject;
     publication.final |= kind == PUBLICATION_PUBLISH && !publication.data.bytes;

@@ -11,6 +11,7 @@ struct caller {
     const struct error *token_error; /* why the token is not valid; NULL if it is, or is missing */
     const struct config_texts *public_selectors;
     bool open_publish; /* the request came through a listener with open_publish */
+    struct text peer;  /* as in struct publication */
 };
 
 /* On failure, sets the request's error: unauthorized or forbidden, or bad_request if the field that

@@ -89,6 +89,7 @@ void publication_encode(const struct publication *publication, struct buffer *ou
     binary_put_text(out, publication->event);
     binary_put_text(out, publication->key);
     binary_put_text(out, publication->subject);
+    binary_put_text(out, publication->peer);
     binary_put_u32(out, (uint32_t)publication->topic_count);
     for (size_t i = 0; i < publication->topic_count; i++)
         binary_put_text(out, publication->topics[i]);
@@ -108,6 +109,7 @@ bool publication_decode(struct text encoded, struct publication *out,
     out->event = binary_get_text(&reader);
     out->key = binary_get_text(&reader);
     out->subject = binary_get_text(&reader);
+    out->peer = binary_get_text(&reader);
     out->topic_count = binary_get_u32(&reader);
     if (out->topic_count > SELECTORS_MAX || (flags & ~ALL_FLAGS) || kind > PUBLICATION_DELETE)
         return false;

@@ -33,6 +33,7 @@ struct publication {
     struct text event;   /* the event's name; absent for an unnamed event */
     struct text key;     /* the idempotency key; may be absent */
     struct text subject; /* from the publisher's token; may be absent */
+    struct text peer;    /* the publisher's address, without a port; absent on a Unix socket */
     bool final;          /* finish the topics after this event */
     bool abandoned;      /* with no data: the reason of the ends is "abandoned" */
     struct relay_place relay;

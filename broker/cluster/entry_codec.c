@@ -71,6 +71,11 @@ struct text cluster_encode_record(struct buffer *out, const struct new_record *n
     binary_put_u64(out, record->digest);
     binary_put_u64(out, record->duration_ms);
     binary_put_text(out, new->data);
+    /* Release 1 ignores these two, and serves the event correctly without them. */
+    if (record->subject.bytes || record->peer.bytes) {
+        binary_put_text(out, record->subject);
+        binary_put_text(out, record->peer);
+    }
     return TEXT("event");
 }
 
@@ -83,6 +88,19 @@ static bool has_valid_topics(const struct record *record)
         if (topic_error(topic))
             return false;
     return count > 0 && count <= (record->kind == RECORD_END ? 1 : SELECTORS_MAX);
+}
+
+/* Leaves the reader and the record unchanged unless the rest starts with a valid publisher. */
+static bool decode_publisher(struct binary_reader *reader, struct record *record)
+{
+    struct binary_reader rest = *reader;
+    struct text subject = binary_get_text(&rest), peer = binary_get_text(&rest);
+    if (rest.failed || subject.length > UINT16_MAX || peer.length > IP_TEXT_BYTES)
+        return false;
+    record->subject = subject;
+    record->peer = peer;
+    *reader = rest;
+    return true;
 }
 
 static bool decode_body(struct text body, struct new_record *out)
@@ -106,6 +124,8 @@ static bool decode_body(struct text body, struct new_record *out)
     record->digest = binary_get_u64(&reader);
     record->duration_ms = binary_get_u64(&reader);
     out->data = binary_get_text(&reader);
+    if (reader.rest.length > 0 && !decode_publisher(&reader, record) && is_format_2)
+        return false;
     if (reader.failed || (is_format_2 && !binary_is_done(&reader)) || (flags & ~KNOWN_FLAGS))
         return false;
     if (record->kind == RECORD_TOUCH || record->kind == RECORD_DELETE)

@@ -69,6 +69,8 @@ bool operation_from_publication(const struct publication *publication, const str
     out->name = publication->event;
     out->data = publication->data;
     out->key = publication->key;
+    out->subject = publication->subject;
+    out->peer = publication->peer;
     out->digest = publication->key.bytes ? digest(publication, out->topics) : 0;
     out->final = publication->final;
     out->first = publication->first;
@@ -80,13 +82,15 @@ bool operation_from_publication(const struct publication *publication, const str
 size_t operation_bytes(const struct operation *operation)
 {
     return operation->topics.length + operation->name.length + operation->data.length +
-           operation->key.length + operation->tenant.length;
+           operation->key.length + operation->tenant.length + operation->subject.length +
+           operation->peer.length;
 }
 
 struct operation operation_copy(const struct operation *operation, char *storage)
 {
     struct operation copy = *operation;
-    struct text *texts[] = {&copy.topics, &copy.name, &copy.data, &copy.key, &copy.tenant};
+    struct text *texts[] = {&copy.topics, &copy.name,    &copy.data, &copy.key,
+                            &copy.tenant, &copy.subject, &copy.peer};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = text_copy(storage, *texts[i]);
         storage += texts[i]->length;

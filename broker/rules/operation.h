@@ -19,8 +19,9 @@ struct operation {
     struct text topics; /* joined by LF, without duplicates; selectors for a delete */
     size_t topic_count;
     struct text name, data, key;
-    struct text tenant; /* absent if the topics have none; see broker/quotas/admission.h */
-    uint64_t digest;    /* of the publication's content; set if there is a key */
+    struct text subject, peer; /* of an event's publisher; either may be absent */
+    struct text tenant;        /* absent if the topics have none; see broker/quotas/admission.h */
+    uint64_t digest;           /* of the publication's content; set if there is a key */
     bool final, first, abandoned;
     struct relay_place relay;
     uint64_t finish_after_ms, ttl_ms;

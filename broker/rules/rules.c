@@ -207,6 +207,8 @@ static uint64_t estimate_bytes(const struct new_record *event)
     size_t option_bytes = 4 + sizeof(uint64_t);
     bytes += event->name.length > 0 ? strlen("event: \n") + event->name.length : 0;
     bytes += record->key.bytes ? option_bytes + 4 + record->key.length : 0;
+    bytes += record->subject.bytes ? 4 + record->subject.length : 0;
+    bytes += record->peer.bytes ? 4 + record->peer.length : 0;
     return bytes + option_bytes * ((record->duration_ms > 0) + (record->ttl_ms > 0));
 }
 
@@ -306,6 +308,8 @@ static struct record event_record(const struct run *run)
         .topics = operation->topics,
         .key = operation->key,
         .digest = operation->digest,
+        .subject = operation->subject,
+        .peer = operation->peer,
         .duration_ms = operation->finish_after_ms,
     };
     for (size_t i = 0; i < operation->topic_count; i++) {

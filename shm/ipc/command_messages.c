@@ -8,6 +8,7 @@ void api_request_encode(const struct api_request *request, struct buffer *out)
     binary_put_text(out, request->command);
     binary_put_text(out, request->token);
     binary_put_text(out, request->idempotency_key);
+    binary_put_text(out, request->peer);
     binary_put_text(out, request->answer);
     binary_put_u64(out, request->answer_issued_us);
     binary_put_u8(out, request->open_publish);
@@ -33,6 +34,7 @@ bool message_decode_command(struct text body, struct message_command *out)
     out->api.command = binary_get_text(&in);
     out->api.token = binary_get_text(&in);
     out->api.idempotency_key = binary_get_text(&in);
+    out->api.peer = binary_get_text(&in);
     out->api.answer = binary_get_text(&in);
     out->api.answer_issued_us = binary_get_u64(&in);
     out->api.open_publish = binary_get_u8(&in);

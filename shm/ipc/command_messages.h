@@ -12,6 +12,7 @@
 struct api_request {
     struct text command; /* its name; absent for a batch */
     struct text token, idempotency_key;
+    struct text peer; /* as in struct publication */
     /* In place of a token: an answer of auth.authorize_url. The master cannot verify it, but it
      * grants only reading, and a worker can read the history anyway. */
     struct text answer;
