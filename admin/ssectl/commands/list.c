@@ -5,6 +5,7 @@
 #include "admin/ssectl/client/request.h"
 #include "admin/ssectl/output/explain.h"
 #include "admin/ssectl/output/table.h"
+#include "base/model/cause_advice.h"
 
 #include <stdio.h>
 
@@ -113,7 +114,7 @@ static void print_ending(struct listing *listing, const char *next)
         if (listing->causes_seen[cause]) {
             canvas_newline(canvas);
             explain_cause(canvas, cause);
-            closable |= !cause_is_leak(cause);
+            closable |= cause_advice[cause].closing_helps;
         }
     }
     if (closable) {

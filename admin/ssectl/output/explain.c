@@ -1,29 +1,8 @@
-/* The advice for each cause of a stuck or leaked stream, and the detailed view of one stream. */
+/* Draws the cause of a stuck or leaked stream, and the detailed view of one stream. */
 #include "admin/ssectl/output/explain.h"
 
 #include "admin/ssectl/output/table.h"
-
-static const char *const advice[CAUSE_COUNT] = {
-    [CAUSE_NOT_READING] =
-        "Look for a paused tab, a blocked program or a slow proxy. It catches up if it reads "
-        "again, and ends after liveness.stall_timeout if not. Closing it now is safe.",
-    [CAUSE_H2_WINDOW] =
-        "The client's code has stopped reading this response. It catches up if it reads again, "
-        "and ends after liveness.stall_timeout if not. Closing it spares its sibling streams.",
-    [CAUSE_UNACKNOWLEDGED] =
-        "Usually a device that slept or lost its network. It ends after liveness.peer_timeout. If "
-        "many show at once, check the network and the load balancer.",
-    [CAUSE_WORKER_STALLED] =
-        "The client is not at fault: see whether the worker is stopped or starved of CPU. It is "
-        "replaced after liveness.worker_timeout, or at once if you kill it; clients then resume.",
-    [CAUSE_SOCKET_GONE] =
-        "The audit releases the stream as soon as its worker runs. If the worker was not stalled, "
-        "this is a bug in the broker: report it, with the log's line about the leak.",
-    [CAUSE_H2_STREAM_GONE] = "The audit releases the stream. This is a bug in the broker: report "
-                             "it, with the log's line about the leak.",
-    [CAUSE_NOT_COMPLETED] = "The audit releases the stream. This is a bug in the broker: report "
-                            "it, with the log's line about the leak.",
-};
+#include "base/model/cause_advice.h"
 
 enum stream_cause explain_cause_of(const json_t *stream)
 {
@@ -47,7 +26,7 @@ void explain_cause(struct canvas *canvas, enum stream_cause cause)
     canvas_put(canvas, cause_is_leak(cause) ? STYLE_BAD : STYLE_WARNING, "%s:", cause_name(cause));
     canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s.", cause_description(cause));
     explain_label(canvas, "To do");
-    canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s", advice[cause]);
+    canvas_wrap(canvas, STYLE_PLAIN, EXPLAIN_INDENT, "%s", cause_advice[cause].text);
 }
 
 void explain_state_history(struct canvas *canvas, const json_t *stream)
