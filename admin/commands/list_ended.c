@@ -67,7 +67,7 @@ static bool add_if_matching(struct ended_listing *listing, const struct stream_i
                             uint64_t now_ms)
 {
     struct page *page = &listing->page;
-    if (!filter_matches(&page->filter, info))
+    if (!page_wants(page, info))
         return true;
     if (!page_add(page, info, now_ms))
         return false;

@@ -39,6 +39,7 @@ struct topic_listing {
     int (*compare)(const void *, const void *); /* NULL for a paged listing by name */
     size_t limit;
     struct buffer prefix, after;
+    struct search search;
     struct topic_rows rows;
     struct top_k top_k;
 
@@ -56,7 +57,7 @@ struct topic_listing {
 static bool visit_stored(void *context, struct text topic, const struct topic_row *row)
 {
     struct topic_listing *listing = context;
-    if (row->events > 0 || row->end > 0) {
+    if ((row->events > 0 || row->end > 0) && search_matches(&listing->search, topic)) {
         listing->use_stored(listing, topic, row);
         listing->stored_count++;
     }
@@ -122,7 +123,8 @@ static bool matches_request(const struct topic_listing *listing, struct text sel
 {
     return text_starts_with(selector, buffer_text(&listing->prefix)) &&
            text_compare(selector, buffer_text(&listing->after)) > 0 &&
-           selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector);
+           selector.length <= TOPIC_MAX_BYTES && !selector_is_wildcard(selector) &&
+           search_matches(&listing->search, selector);
 }
 
 static void add_stored_row(struct topic_listing *listing, struct text topic,
@@ -348,6 +350,7 @@ static bool read_request(struct topic_listing *listing, struct admin_request *re
     if (!admin_request_text(request, FIELD_PREFIX, &prefix) ||
         !admin_request_text(request, FIELD_AFTER, &after) ||
         !admin_request_text(request, FIELD_SORT, &sort) ||
+        !search_read(&listing->search, request) ||
         !admin_request_limit(request, MAX_ROWS, &listing->limit))
         return false;
     buffer_append_text(&listing->prefix, prefix);

@@ -12,7 +12,7 @@ bool page_begin(struct page *page, struct buffer *out, struct admin_request *req
     *page = (struct page){.out = out, .limit = PAGE_DEFAULT_LIMIT};
     *after = TEXT_ABSENT;
     buffer_append_text(out, TEXT(",\"streams\":["));
-    return filter_read(&page->filter, request) &&
+    return filter_read(&page->filter, request) && search_read(&page->search, request) &&
            admin_request_limit(request, SIZE_MAX, &page->limit) &&
            admin_request_text(request, FIELD_AFTER, after);
 }
@@ -27,6 +27,11 @@ bool page_refuse_cursor(struct error *error)
 {
     return error_set(error, ERROR_BAD_REQUEST,
                      "\"after\" must be the \"next\" of an earlier page of this listing");
+}
+
+bool page_wants(const struct page *page, const struct stream_info *info)
+{
+    return filter_matches(&page->filter, info) && search_matches_stream(&page->search, info);
 }
 
 bool page_add(struct page *page, const struct stream_info *info, uint64_t now_ms)

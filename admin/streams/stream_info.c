@@ -37,3 +37,15 @@ enum stream_state stream_info_state(const struct stream_info *info)
     enum stream_state state = info->stream.status.state;
     return state == STATE_FREE ? STATE_COMPLETE : state;
 }
+
+void stream_info_format_peer(const struct stream_info *info, char out[ADDRESS_TEXT_BYTES])
+{
+    const struct stream_identity *identity = &info->stream.identity;
+    const struct socket_identity *socket = &identity->socket;
+    if (identity->forwarded)
+        ip_format(&identity->client, socket->family == AF_UNIX ? 0 : socket->peer_port, out);
+    else if (socket->family != AF_UNIX)
+        ip_format(&socket->peer_ip, socket->peer_port, out);
+    else
+        memcpy(out, "unix", sizeof "unix");
+}

@@ -29,3 +29,6 @@ uint64_t stream_info_changed_ms(const struct stream_info *info);
 
 /* The state that operators see. An ended stream, whose slot is free, is shown as complete. */
 enum stream_state stream_info_state(const struct stream_info *info);
+
+/* Writes `address:port`, or `unix`. Behind a trusted proxy, the address is the client's. */
+void stream_info_format_peer(const struct stream_info *info, char out[ADDRESS_TEXT_BYTES]);

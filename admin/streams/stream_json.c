@@ -16,14 +16,11 @@ static void append_optional(struct buffer *out, const char *name, struct text va
         buffer_append_text(out, TEXT("null"));
 }
 
-static void append_client(struct buffer *out, const struct stream_identity *identity)
+static void append_client(struct buffer *out, const struct stream_info *info)
 {
-    const struct socket_identity *socket = &identity->socket;
-    char peer[ADDRESS_TEXT_BYTES] = "unix";
-    if (identity->forwarded)
-        ip_format(&identity->client, socket->family == AF_UNIX ? 0 : socket->peer_port, peer);
-    else if (socket->family != AF_UNIX)
-        ip_format(&socket->peer_ip, socket->peer_port, peer);
+    const struct stream_identity *identity = &info->stream.identity;
+    char peer[ADDRESS_TEXT_BYTES];
+    stream_info_format_peer(info, peer);
     buffer_printf(out, ",\"protocol\":\"%s\",\"tls\":%s,\"peer\":\"%s\"",
                   protocol_name(identity->protocol), identity->tls ? "true" : "false", peer);
     append_optional(out, "subject", identity->subject);
@@ -60,7 +57,7 @@ void stream_json_append_members(struct buffer *out, const struct stream_info *in
     stream_id_format(info->serial, stream->handle, id);
     buffer_printf(out, "\"id\":\"%s\",\"worker\":%ld,\"state\":\"%s\"", id, (long)info->pid,
                   state_name(stream_info_state(info)));
-    append_client(out, &stream->identity);
+    append_client(out, info);
     append_topics(out, stream->selectors);
     buffer_printf(out,
                   ",\"age_ms\":%" PRIu64 ",\"events\":%" PRIu64 ",\"bytes\":%" PRIu64

@@ -22,6 +22,7 @@
     X(DIR, "dir")                   \
     X(REASON, "reason")             \
     X(PREFIX, "prefix")             \
+    X(SEARCH, "search")             \
     X(SORT, "sort")                 \
     X(LIMIT, "limit")               \
     X(AFTER, "after")               \

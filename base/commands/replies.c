@@ -150,6 +150,8 @@ static const struct reply_field stream_members[] = {
 const struct reply_field streams_reply[] = {
     MEMBER("streams", OBJECTS, "One page of streams.", .members = stream_members),
     NEXT,
+    MEMBER("total", COUNT, "With `sort`, the number of matching streams on all pages.",
+           .is_optional = true),
     WARNINGS,
     {0},
 };

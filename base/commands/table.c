@@ -24,6 +24,15 @@
     FIELD(TOPIC, TEXT, "SELECTOR", "Only streams that subscribed with exactly this selector."), \
     FIELD(SUBJECT, TEXT, "SUBJECT", "Only streams whose token has this subject.")
 
+#define SEARCH_STREAMS \
+    FIELD(SEARCH, TEXT, "TEXT", "Only streams with this text in their subject, selectors, peer or " \
+          "id. The case of ASCII letters is ignored.")
+
+#define SORT_STREAMS \
+    FIELD(SORT, TEXT, "COLUMN", "Put the largest first, or subjects in byte order. A page then has " \
+          "at most 1,000 rows.", .choices = "age events bytes behind subject "), \
+    FIELD(REVERSE, FLAG, NULL, "Reverse the order of the sorted column.")
+
 #define PAGING \
     FIELD(LIMIT, COUNT, "N", "One page of at most this many rows."), \
     FIELD(AFTER, TEXT, "CURSOR", "Start where an earlier page stopped.")
@@ -112,6 +121,8 @@ const struct command_spec command_specs[] = {
      .description = "Lists each topic that has retained events or that a live stream names.",
      .fields = {
         FIELD(PREFIX, TEXT, "PREFIX", "Only topics that start with this."),
+        FIELD(SEARCH, TEXT, "TEXT", "Only topics that contain this. The case of ASCII letters is "
+              "ignored."),
         FIELD(SORT, TEXT, "COLUMN", "Give one page, with the largest first.",
               .choices = "subscribers events rate "),
         PAGING},
@@ -134,7 +145,7 @@ const struct command_spec command_specs[] = {
     {.name = "streams",
      .summary = "List live streams, or show one in full",
      .description = "Lists the streams of this node that match every given filter.",
-     .fields = {FILTERS, PAGING},
+     .fields = {FILTERS, SEARCH_STREAMS, SORT_STREAMS, PAGING},
      .reply = streams_reply, .access = AS_ADMIN, .scope = FIELD_BIT(TOPIC), .only_reads = true,
      .operand_count = 1, .example = "ssectl streams --subject user-42"},
 
@@ -142,7 +153,7 @@ const struct command_spec command_specs[] = {
      .summary = "List streams that make no progress, and say why",
      .description = "A stream is stuck when its connection is open but it has made no progress for "
         "liveness.stuck_after.",
-     .fields = {FILTERS, PAGING},
+     .fields = {FILTERS, SEARCH_STREAMS, SORT_STREAMS, PAGING},
      .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
      .operand_count = 1, .example = "ssectl stuck --topic news"},
 
@@ -151,7 +162,7 @@ const struct command_spec command_specs[] = {
      .description = "A stream is leaked when the broker still holds it although its connection "
         "has closed or it should have ended. The audit releases such streams, which then end with "
         "the reason leaked.",
-     .fields = {FILTERS, PAGING},
+     .fields = {FILTERS, SEARCH_STREAMS, SORT_STREAMS, PAGING},
      .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
      .operand_count = 1, .example = "ssectl leaked"},
 
@@ -162,6 +173,7 @@ const struct command_spec command_specs[] = {
         FILTERS,
         FIELD(REASON, TEXT, "REASON", "Only streams that ended for this reason.",
               .choices = END_REASONS(REASON_CHOICE)),
+        SEARCH_STREAMS,
         PAGING},
      .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
      .operand_count = 1, .example = "ssectl ended --reason stalled --limit 20"},
