@@ -161,7 +161,9 @@ static void set_info(struct roster *roster, struct member *member, struct text i
         return;
     roster->bytes = roster->bytes - member->info.length + info.length;
     free((char *)member->info.bytes);
-    member->info = copy ? text_copy(copy, info) : TEXT_ABSENT;
+    if (copy)
+        memcpy(copy, info.bytes, info.length);
+    member->info = (struct text){copy, info.length};
 }
 
 static struct member *add_member(struct roster *roster, const struct presence_member *new)

@@ -97,7 +97,9 @@ static struct tally_entry *update(struct tally *tally, const struct presence_mem
         return NULL;
     }
     free((char *)entry->member.info.bytes);
-    entry->member.info = info ? text_copy(info, member->info) : TEXT_ABSENT;
+    if (info)
+        memcpy(info, member->info.bytes, member->info.length);
+    entry->member.info = (struct text){info, member->info.length};
     mark_changed(tally, entry);
     return entry;
 }
