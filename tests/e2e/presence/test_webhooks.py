@@ -10,8 +10,10 @@ from support.health import wait_degraded, wait_recovered
 from support.presence import PRESENCE, ROOM, enter, members, token, wait_members
 
 
-def test_webhooks_are_signed_and_come_in_order(receiver, start_broker):
-    broker = start_broker(receiver.settings)
+def test_webhooks_are_signed_and_come_in_order(receiver, start_broker, folder):
+    settings = {**receiver.settings, "presence.webhook_secret_file": str(folder / "secret")}
+    (folder / "secret").write_text(settings.pop("presence.webhook_secret") + "\n")
+    broker = start_broker(settings)
     ann = enter(broker, "ann", info={"name": "Ann"})
     receiver.wait("join ann")
     enter(broker, "bob").close()
