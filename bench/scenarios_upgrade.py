@@ -6,6 +6,7 @@ from functools import partial
 
 from bench import Metrics, RunFailed
 from bench.scenarios_broker import DEFAULT_HISTORY_MIB, HISTORY_TOPICS, fill_history
+from bench.servers import HTTP1
 from bench.trial import Scenario, Trial
 
 UPGRADES = 10
@@ -26,8 +27,8 @@ def upgrades(trial: Trial, history_mib: int) -> Metrics:
     steady, probe = trial.load(), trial.load()
     live = {"first_topic": HISTORY_TOPICS, "topics": LIVE_TOPICS}
     probed = {"first_topic": HISTORY_TOPICS + LIVE_TOPICS}
-    steady.subscribe(broker, streams, **live)
-    probe.subscribe(broker, 1, **probed)
+    steady.subscribe(broker, streams, HTTP1, **live)
+    probe.subscribe(broker, 1, HTTP1, **probed)
     steady.call("publish", address=broker.address(), rate=200, window=4096, **live)
 
     pauses, durations = [], []

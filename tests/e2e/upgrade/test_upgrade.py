@@ -1,6 +1,7 @@
 """The `upgrade` command: what survives it, and what it applies."""
 
 import json
+import os
 import signal
 import socket
 import ssl
@@ -70,6 +71,29 @@ def test_the_signal_and_ssectl_upgrade_and_leave_no_descriptor_behind(broker):
     wait_until(lambda: held() == before, f"{before} descriptors")
     broker.stop()
     assert not broker.admin_socket.exists()
+
+
+def test_a_symbolic_link_is_followed_anew(make_broker, installation, folder, build):
+    broker, current = make_broker({"workers": 1}), folder / "current"
+    current.symlink_to(build)
+    broker.build = current
+    broker.start()
+    installation.replace(with_version("7.0.1"))
+    current.unlink()
+    current.symlink_to(installation.folder)
+    assert upgrade(broker)["version"] == "7.0.1"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+@pytest.mark.plain_only
+def test_a_broker_that_has_given_up_root_upgrades(make_broker, installation, folder):
+    broker = make_broker({"user": "nobody"}, listeners=("plain",))
+    for each in (folder, broker.folder):
+        each.chmod(0o755)
+    subscriber = installation.start(broker).subscribe("news")
+    upgrade(broker)
+    broker.publish("news", "hello")
+    assert subscriber.data(1) == ["hello"]
 
 
 def test_admin_connections_keep_their_input_output_and_watch(broker):
