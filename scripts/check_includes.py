@@ -33,8 +33,10 @@ ALLOWED: dict[str, list[str]] = {
     "worker/presence/": ["worker/history/"],
     "worker/stream/": ["worker/presence/", "worker/fault_injection.h"],
     "worker/http/": ["worker/net/", "worker/stream/"],
+    "worker/http/h2/": ["worker/http/"],
+    "worker/http/h1/": ["worker/http/h2/"],
     "worker/api/": ["worker/http/", "base/commands/"],
-    "worker/": ["worker/api/"],
+    "worker/": ["worker/api/", "worker/http/h1/"],
 
     "outgoing/": ["shm/ipc/"],
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/util/buffer.h"
-#include "worker/http/h1_parse.h"
+#include "worker/http/h1/parse.h"
 
 #define TRANSCRIPT_HEAD_BYTES 256
 #define TRANSCRIPT_BODY_BYTES 64

@@ -23,7 +23,7 @@ struct header {
 /* It borrows the texts of its headers, and owns its body. Sending it frees the body. */
 struct response {
     int status;
-    bool omits_close; /* for the head of a stream: see h1_response.c */
+    bool omits_close; /* for the head of a stream: see h1/response.c */
     size_t header_count;
     struct buffer body; /* of any size */
     struct header headers[RESPONSE_MAX_HEADERS];

@@ -1,13 +1,13 @@
 /* Receives an HTTP/2 request through nghttp2's callbacks, passes it to its handler as an exchange,
- * and submits the response. h2_stream.c sends the response's data. */
-#include "worker/http/h2_request.h"
+ * and submits the response. h2/stream.c sends the response's data. */
+#include "worker/http/h2/request.h"
 
 #include "base/util/clock.h"
 #include "worker/fault_injection.h"
 #include "worker/http/cors.h"
 #include "worker/http/exchange.h"
-#include "worker/http/h2_guard.h"
-#include "worker/http/h2_stream.h"
+#include "worker/http/h2/guard.h"
+#include "worker/http/h2/stream.h"
 
 #include <stdlib.h>
 

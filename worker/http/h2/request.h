@@ -5,7 +5,7 @@
  * frames in nghttp2 and schedules the connection, so all of it is safe in nghttp2's callbacks. */
 #pragma once
 
-#include "worker/http/h2_guard.h"
+#include "worker/http/h2/guard.h"
 #include "worker/net/connection.h"
 #include "worker/stream/transport.h"
 
@@ -33,7 +33,7 @@ struct h2_session {
 
     struct h2_guard guard;
 
-    /* For h2_session.c. */
+    /* For h2/session.c. */
     uint64_t idle_ms;       /* since when there has been no request */
     uint64_t last_input_ms; /* when the client last sent anything */
     uint64_t pinged_ms;     /* when the unanswered PING was sent; 0 if there is none */

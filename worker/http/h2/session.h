@@ -1,4 +1,4 @@
-/* HTTP/2 connections, through nghttp2. h2_request.h handles the requests on them. */
+/* HTTP/2 connections, through nghttp2. h2/request.h handles the requests on them. */
 #pragma once
 
 #include "worker/net/connection.h"

@@ -1,5 +1,5 @@
 /* The status line, the headers and the body of an HTTP/1 response. */
-#include "worker/http/h1_response.h"
+#include "worker/http/h1/response.h"
 
 static void append_header(struct buffer *out, struct text name, struct text value)
 {

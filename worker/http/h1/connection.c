@@ -7,16 +7,16 @@
  * The connection is "held" while it has to leave its input unread: see must_hold_head and
  * step_body. on_proceed tries the input again after each response and after a pause.
  *
- * When a request becomes a stream, the session is freed and h1_stream.c takes over. That can happen
+ * When a request becomes a stream, the session is freed and h1/stream.c takes over. That can happen
  * inside a handler's callback, so check is_h1 before using the session after one. */
-#include "worker/http/h1_connection.h"
+#include "worker/http/h1/connection.h"
 
 #include "worker/http/cors.h"
 #include "worker/http/exchange.h"
-#include "worker/http/h1_parse.h"
-#include "worker/http/h1_response.h"
-#include "worker/http/h1_stream.h"
-#include "worker/http/h2_session.h"
+#include "worker/http/h1/parse.h"
+#include "worker/http/h1/response.h"
+#include "worker/http/h1/stream.h"
+#include "worker/http/h2/session.h"
 #include "worker/net/tls_io.h"
 
 #include <stdlib.h>

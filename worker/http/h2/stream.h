@@ -2,7 +2,7 @@
  * streams. Only the other h2_ files use this. */
 #pragma once
 
-#include "worker/http/h2_request.h"
+#include "worker/http/h2/request.h"
 
 /* Makes the request the transport of a new stream. */
 void h2_stream_begin(struct h2_request *request, struct transport *out);

@@ -1,6 +1,6 @@
 /* Implements stream/transport.h on an HTTP/1 connection. The connection's protocol shows how far
  * the stream is: `streaming`, then either `finishing` or `aborted`. */
-#include "worker/http/h1_stream.h"
+#include "worker/http/h1/stream.h"
 
 #include <stdlib.h>
 

@@ -4,11 +4,11 @@
  * Frames are only queued while input is handled. on_proceed sends them at the end of the loop's
  * turn, outside nghttp2's callbacks, and then acts on any `close_reason` that a callback has
  * set. */
-#include "worker/http/h2_session.h"
+#include "worker/http/h2/session.h"
 
 #include "base/util/clock.h"
-#include "worker/http/h2_memory.h"
-#include "worker/http/h2_stream.h"
+#include "worker/http/h2/memory.h"
+#include "worker/http/h2/stream.h"
 
 #include <stdlib.h>
 
@@ -271,9 +271,9 @@ bool h2_sessions_start(struct worker *worker)
         nghttp2_option_new(&shared->options) != 0)
         return false;
     nghttp2_option_set_no_closed_streams(shared->options, 1);
-    /* h2_request.c opens the flow-control windows itself, so that a handler can pause a body. */
+    /* h2/request.c opens the flow-control windows itself, so that a handler can pause a body. */
     nghttp2_option_set_no_auto_window_update(shared->options, 1);
-    /* h2_guard.c limits resets. nghttp2's own limit of 33 a second would cut a proxy's connection
+    /* h2/guard.c limits resets. nghttp2's own limit of 33 a second would cut a proxy's connection
      * when the proxy's visitors leave. */
     nghttp2_option_set_stream_reset_rate_limit(shared->options, UINT32_MAX, UINT32_MAX);
     nghttp2_option_set_max_continuations(shared->options, MAX_CONTINUATIONS);

@@ -2,7 +2,7 @@
  * head, and refuses at once any input that can never become a valid head. The second reads the
  * fields of a complete head. Each error is therefore noticed at the same place in the input,
  * however the input was split into reads. */
-#include "worker/http/h1_parse.h"
+#include "worker/http/h1/parse.h"
 
 /* Some clients end a body with a line break that its length does not count. */
 #define LEADING_BYTES "\r\n\r\n"

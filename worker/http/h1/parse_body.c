@@ -1,7 +1,7 @@
 /* Parses a request's body, which has a Content-Length or is chunked. Data is handed to the caller
  * in runs. The chunk framing between the runs goes through a state machine one byte at a time, so
  * no input has to be buffered. */
-#include "worker/http/h1_parse.h"
+#include "worker/http/h1/parse.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
  *
  * Bytes wait in the request's `pending` buffer until nghttp2 takes them, which flow control can
  * delay. A stream whose bytes are still there at the end of the loop's turn is stalled. */
-#include "worker/http/h2_stream.h"
+#include "worker/http/h2/stream.h"
 
 #include "base/util/clock.h"
 

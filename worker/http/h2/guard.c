@@ -10,11 +10,11 @@
  *   them, so that limits.streams_per_connection never holds it back.
  * - Each HEADERS or DATA frame that the broker sends allows one more control frame, because clients
  *   answer those with PING, PRIORITY or RST_STREAM. */
-#include "worker/http/h2_guard.h"
+#include "worker/http/h2/guard.h"
 
 #include "base/os/logging.h"
 #include "base/util/clock.h"
-#include "worker/http/h2_request.h"
+#include "worker/http/h2/request.h"
 
 #define CONTROL_BURST 1000
 #define CONTROL_PER_SECOND 100

@@ -1,6 +1,6 @@
 /* Passes nghttp2's allocations to the C library from our own code, so that failures are reported
  * like ours, and works around a bug in its handling of one of them. */
-#include "worker/http/h2_memory.h"
+#include "worker/http/h2/memory.h"
 
 #include "base/os/logging.h"
 
