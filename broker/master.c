@@ -57,7 +57,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct master *master = context;
     uint64_t now_ms = clock_monotonic_ms();
-    master_heartbeat_post(master->spawn_arguments.worker_load, now_ms);
+    master_heartbeat_set(master->spawn_arguments.worker_load, now_ms);
     master_update_readiness(master);
     check_clock(master);
     degradation_tick();
@@ -258,7 +258,7 @@ static bool start(struct master *master, const struct config_input *input, struc
     listeners_commit(&master->listeners);
     if (!(upgrade_is_taking_over(&master->upgrade) ? take_over : start_afresh)(master, error))
         return false;
-    master_heartbeat_post(master->spawn_arguments.worker_load, clock_monotonic_ms());
+    master_heartbeat_set(master->spawn_arguments.worker_load, clock_monotonic_ms());
     event_active(master->tick, EV_TIMEOUT, 0);
     return supervisor_start(master->supervisor, master->config->workers, error);
 }

@@ -31,5 +31,5 @@ static enum readiness decide(const struct master *master)
 
 void master_update_readiness(struct master *master)
 {
-    master_readiness_post(master->spawn_arguments.worker_load, decide(master));
+    master_readiness_set(master->spawn_arguments.worker_load, decide(master));
 }

@@ -3,7 +3,7 @@
 
 #include "shm/worker_load_layout.h"
 
-void master_heartbeat_post(struct worker_load *load, uint64_t now_ms)
+void master_heartbeat_set(struct worker_load *load, uint64_t now_ms)
 {
     load->layout->master_heartbeat_ms = now_ms;
 }
@@ -13,7 +13,7 @@ uint64_t master_heartbeat_read(const struct worker_load *load)
     return load->layout->master_heartbeat_ms;
 }
 
-void master_readiness_post(struct worker_load *load, enum readiness readiness)
+void master_readiness_set(struct worker_load *load, enum readiness readiness)
 {
     load->layout->readiness = readiness;
 }

@@ -9,8 +9,8 @@
 
 struct worker_load;
 
-void master_heartbeat_post(struct worker_load *load, uint64_t now_ms);
+void master_heartbeat_set(struct worker_load *load, uint64_t now_ms);
 uint64_t master_heartbeat_read(const struct worker_load *load);
 
-void master_readiness_post(struct worker_load *load, enum readiness readiness);
+void master_readiness_set(struct worker_load *load, enum readiness readiness);
 enum readiness master_readiness_read(const struct worker_load *load);

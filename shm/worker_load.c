@@ -108,7 +108,7 @@ void worker_load_clear_slot(struct worker_load *load, size_t slot)
         memset(cleared, 0, sizeof *cleared);
 }
 
-void worker_load_post_connections(struct worker_load *load, uint64_t connections)
+void worker_load_set_connections(struct worker_load *load, uint64_t connections)
 {
     atomic_store_explicit(&load->own->connections, connections, memory_order_relaxed);
 }
@@ -118,7 +118,7 @@ void worker_load_add_streams(struct worker_load *load, int64_t change)
     load->own->streams += (uint64_t)change;
 }
 
-void worker_load_post_accepting(struct worker_load *load, uint64_t now_ms)
+void worker_load_set_accepting(struct worker_load *load, uint64_t now_ms)
 {
     atomic_store_explicit(&load->own->accepting_ms, now_ms, memory_order_relaxed);
 }

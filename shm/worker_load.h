@@ -33,10 +33,10 @@ void worker_load_destroy(struct worker_load *load);
 /* The master clears a dead worker's slot before it starts the replacement. */
 void worker_load_clear_slot(struct worker_load *load, size_t slot);
 
-void worker_load_post_connections(struct worker_load *load, uint64_t connections);
+void worker_load_set_connections(struct worker_load *load, uint64_t connections);
 void worker_load_add_streams(struct worker_load *load, int64_t change);
 /* Records the monotonic time at which this worker was accepting connections, or 0 if it is not. */
-void worker_load_post_accepting(struct worker_load *load, uint64_t now_ms);
+void worker_load_set_accepting(struct worker_load *load, uint64_t now_ms);
 uint64_t worker_load_total_streams(const struct worker_load *load);
 /* The fewest connections held by another worker that was accepting at `since_ms` or later;
  * UINT64_MAX if there is none. */

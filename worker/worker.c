@@ -72,7 +72,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     process->loop_heartbeat.ticks++;
     process->loop_heartbeat.lag_us =
         process->tick_due_us ? clock_since(now_us, process->tick_due_us) : 0;
-    stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
+    stream_table_set_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
 
     degradation_tick();
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
@@ -220,9 +220,9 @@ static void follow_log(struct worker_process *process)
     process->log_tail_progress = progress;
     if (progress != LOG_TAIL_CAUGHT_UP)
         return;
-    if (process->loop_heartbeat.followed_ms != process->loop_heartbeat.tick_ms) {
-        process->loop_heartbeat.followed_ms = process->loop_heartbeat.tick_ms;
-        stream_table_post_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
+    if (process->loop_heartbeat.caught_up_ms != process->loop_heartbeat.tick_ms) {
+        process->loop_heartbeat.caught_up_ms = process->loop_heartbeat.tick_ms;
+        stream_table_set_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
     }
     if (process->phase == READING_LOG && process->has_all_revocations) {
         process->phase = SERVING;

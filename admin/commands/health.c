@@ -71,8 +71,8 @@ static void check_worker(const struct admin *admin, const struct worker_entry *w
     struct worker_condition condition = worker_entry_condition(worker, limit_ms);
     struct loop_heartbeat loop;
     stream_table_read_loop_heartbeat(worker->stream_table, &loop);
-    uint64_t behind_ms = clock_since(condition.now_ms, loop.followed_ms);
-    if (loop.followed_ms == 0) {
+    uint64_t behind_ms = clock_since(condition.now_ms, loop.caught_up_ms);
+    if (loop.caught_up_ms == 0) {
         /* During an upgrade, the old workers serve until their successors are ready. */
         if (worker->starts == 1 && has_old_worker(admin) && !worker_is_stalled(&condition))
             out->kind = TROUBLE_NONE;

@@ -81,7 +81,7 @@ static void put_streams(struct buffer *out, const struct stats_snapshot *snapsho
     put_number(out, "stuck", snapshot->stuck);
     put_number(out, "leaked", snapshot->leaked);
     put_number(out, "leaked_total", leaked_total);
-    put_number(out, "shed", snapshot->total.sheds);
+    put_number(out, "shed", snapshot->total.shed_count);
     put_breakdowns(out, &snapshot->total);
     put_causes(out, "stuck_by_cause", snapshot->by_cause, false);
     put_causes(out, "leaked_by_cause", snapshot->by_cause, true);

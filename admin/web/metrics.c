@@ -115,7 +115,7 @@ static const struct metric metrics[] = {
     {"streams_opened_total", "Streams opened, shed ones included.", AT(total.opened)},
     {"streams_ended_total", "Streams completed.", AT(total.by_reason), .label = &reasons},
     {"streams_shed_total", "Subscribers turned away at a limit or while draining.",
-     AT(total.sheds)},
+     AT(total.shed_count)},
     {"leaks_total", "Leaks that the audit has found.", AT(audit.leaks), .label = &leak_causes},
     {"stream_lifetime_seconds", "How long streams lived, but for those of workers that died.",
      AT(total.lifetime), .bounds_us = lifetime_bounds},

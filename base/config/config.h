@@ -59,7 +59,7 @@ struct config_class {
     uint64_t max_events; /* for each topic; 0 means no limit */
 };
 
-struct config_key {
+struct config_token_key {
     const char *alg;
     const char *kid;    /* may be NULL */
     struct text secret; /* from `secret` or `secret_file`; absent for a public key */
@@ -69,7 +69,7 @@ struct config_key {
 struct config_issuer {
     const char *issuer, *audience;
     const char *jwks_url; /* may be NULL */
-    const struct config_key *keys;
+    const struct config_token_key *keys;
     size_t key_count;
     uint64_t refresh_interval_ms;
     const char *subject;                           /* a template; NULL for the token's `sub` */
@@ -133,7 +133,7 @@ struct config {
     } tenants;
 
     struct {
-        const struct config_key *keys;
+        const struct config_token_key *keys;
         size_t key_count;
         struct config_file jwks;
         const char *issuer, *audience; /* each may be NULL */

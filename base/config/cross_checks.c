@@ -76,7 +76,7 @@ static bool check_addresses(struct config_parser *parser, const struct config *c
            check_socket(parser, "admin.publish_socket", config->admin.publish_socket);
 }
 
-static bool check_key(struct config_parser *parser, const struct config_key *key)
+static bool check_key(struct config_parser *parser, const struct config_token_key *key)
 {
     if (strncmp(key->alg, "HS", 2) != 0)
         return (key->public_key.path && !key->secret.bytes) ||
@@ -93,7 +93,7 @@ static bool check_key(struct config_parser *parser, const struct config_key *key
 }
 
 static bool check_keys(struct config_parser *parser, const char *list,
-                       const struct config_key *keys, size_t count)
+                       const struct config_token_key *keys, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         size_t mark = config_enter(parser, list);

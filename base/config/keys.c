@@ -185,17 +185,17 @@ static const struct key_spec tenant_keys[] = {
 };
 
 static const struct key_spec token_key_keys[] = {
-    {KEY_IN(config_key, "alg", STRING, alg), .required = true,
+    {KEY_IN(config_token_key, "alg", STRING, alg), .required = true,
      CHOICES("HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512",
              "ES256", "ES384", "ES512", "EdDSA", "Ed25519", "Ed448"),
      .help = "The one algorithm that this key verifies."},
-    {KEY_IN(config_key, "kid", STRING, kid),
+    {KEY_IN(config_token_key, "kid", STRING, kid),
      .help = "The key's name, as tokens give it in their `kid` header."},
-    {KEY_IN(config_key, "secret", SECRET, secret), .sensitive = true,
+    {KEY_IN(config_token_key, "secret", SECRET, secret), .sensitive = true,
      .help = "For HS256, HS384 and HS512: the shared secret, of at least 32, 48 or 64 bytes."},
-    {KEY_IN(config_key, "secret_file", SECRET_FILE, secret),
+    {KEY_IN(config_token_key, "secret_file", SECRET_FILE, secret),
      .help = "A file that holds the secret, in place of `secret`."},
-    {KEY_IN(config_key, "public_key_file", FILE, public_key),
+    {KEY_IN(config_token_key, "public_key_file", FILE, public_key),
      .help = "For the other algorithms: a PEM file with the public key."},
     {0},
 };
@@ -213,7 +213,7 @@ static const struct key_spec issuer_keys[] = {
      .unset = "OpenID discovery", .example = QUOTED("https://id.example.com/jwks"),
      .help = "Where to fetch the provider's keys: by HTTPS, or by HTTP on loopback."},
     {KEY_IN(config_issuer, "keys", OBJECTS, keys), .default_json = "[]", .maximum = "256",
-     .members = token_key_keys, .item_bytes = sizeof(struct config_key),
+     .members = token_key_keys, .item_bytes = sizeof(struct config_token_key),
      .count_offset = offsetof(struct config_issuer, key_count),
      .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]",
      .help = "The provider's keys, in place of fetching them."},
@@ -237,7 +237,7 @@ static const struct key_spec issuer_keys[] = {
 
 static const struct key_spec auth_keys[] = {
     {KEY("keys", OBJECTS, auth.keys), .default_json = "[]", .maximum = "256",
-     ITEMS(token_key_keys, config_key, auth.key_count),
+     ITEMS(token_key_keys, config_token_key, auth.key_count),
      .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]",
      .help = "Keys that verify tokens. To rotate a key, list both the old and the new one."},
     {KEY("jwks_file", FILE, auth.jwks),

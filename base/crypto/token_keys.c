@@ -103,7 +103,7 @@ const char *token_keys_add_any_rsa(struct token_keys *key_set, const char *kid, 
     return add_public(key_set, added, kid);
 }
 
-static bool add_configured(struct token_keys *key_set, const struct config_key *key,
+static bool add_configured(struct token_keys *key_set, const struct config_token_key *key,
                            const char *list, size_t index, struct error *error)
 {
     const struct algorithm *algorithm = token_algorithm_find(key->alg);

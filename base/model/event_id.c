@@ -37,7 +37,7 @@ bool event_id_parse(struct text text, struct event_id *out)
     return out->epoch != 0 && text_equals(text, (struct text){again, event_id_format(*out, again)});
 }
 
-bool event_id_draw_epoch(uint64_t *epoch)
+bool event_id_random_epoch(uint64_t *epoch)
 {
     if (!random_fill(epoch, sizeof *epoch))
         return false;

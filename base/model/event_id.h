@@ -23,7 +23,7 @@ bool event_id_parse(struct text text, struct event_id *out);
 
 /* Picks a single node's epoch. Returns false, with errno set, if the kernel gave no random
  * bytes. */
-bool event_id_draw_epoch(uint64_t *epoch);
+bool event_id_random_epoch(uint64_t *epoch);
 
 static inline bool event_id_is_before(struct event_id a, struct event_id b)
 {

@@ -121,7 +121,7 @@ void timer_heap_set(struct timer_heap *timers, struct timer *timer, uint64_t due
     schedule(timers);
 }
 
-void timer_heap_set_by(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
+void timer_heap_set_no_later_than(struct timer_heap *timers, struct timer *timer, uint64_t due_ms)
 {
     if (timer->index == 0 || due_ms < timers->heap[timer->index].due_ms)
         timer_heap_set(timers, timer, due_ms);

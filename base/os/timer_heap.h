@@ -28,6 +28,6 @@ bool timer_heap_reserve(struct timer_heap *timers, size_t count);
 void timer_heap_set(struct timer_heap *timers, struct timer *timer, uint64_t due_ms);
 /* Like timer_heap_set, but only ever moves a timer earlier. The owner must check its real deadline
  * when the timer fires. */
-void timer_heap_set_by(struct timer_heap *timers, struct timer *timer, uint64_t due_ms);
+void timer_heap_set_no_later_than(struct timer_heap *timers, struct timer *timer, uint64_t due_ms);
 /* Does nothing if the timer is not set. */
 void timer_heap_cancel(struct timer_heap *timers, struct timer *timer);

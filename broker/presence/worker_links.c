@@ -16,8 +16,8 @@
 struct watch {
     struct hash_node node;
     struct text topic;
-    struct list owed;        /* on link.owed while a snapshot is due */
-    bool has_missed_changes; /* so none is sent before that snapshot */
+    struct list in_snapshots_due; /* on link.snapshots_due while a snapshot is due */
+    bool has_missed_changes;      /* so none is sent before that snapshot */
     char storage[];
 };
 
@@ -26,8 +26,8 @@ struct link {
     uint64_t serial;
     struct roster_source source;
     struct hash_table watches;
-    struct list owed;
-    bool owes_report;
+    struct list snapshots_due;
+    bool report_is_due;
 };
 
 struct worker_links {
@@ -56,7 +56,7 @@ static struct link *find_or_add_link(struct worker_links *links, uint64_t serial
         return link;
     link->serial = serial;
     roster_source_init(&link->source, true);
-    list_init(&link->owed);
+    list_init(&link->snapshots_due);
     list_append(&links->all, &link->in_all);
     return link;
 }
@@ -91,8 +91,8 @@ static void free_link(struct link *link)
 
 static void owe_snapshot(struct worker_links *links, struct link *link, struct watch *watch)
 {
-    if (list_is_empty(&watch->owed))
-        list_append(&link->owed, &watch->owed);
+    if (list_is_empty(&watch->in_snapshots_due))
+        list_append(&link->snapshots_due, &watch->in_snapshots_due);
     event_active(links->send_snapshots, EV_TIMEOUT, 0);
 }
 
@@ -131,12 +131,14 @@ static void on_send_snapshots(evutil_socket_t fd, short what, void *context)
         return;
     list_for_each (node, &links->all) {
         struct link *link = container_of(node, struct link, in_all);
-        struct channel *channel = list_is_empty(&link->owed) ? NULL : channel_of(links, link);
-        while (channel && !list_is_empty(&link->owed) &&
+        struct channel *channel =
+            list_is_empty(&link->snapshots_due) ? NULL : channel_of(links, link);
+        while (channel && !list_is_empty(&link->snapshots_due) &&
                channel_queued_bytes(channel) < CHANNEL_BUSY_BYTES)
-            send_snapshot(links->roster, channel,
-                          container_of(list_take(&link->owed), struct watch, owed));
-        if (channel && !list_is_empty(&link->owed) &&
+            send_snapshot(
+                links->roster, channel,
+                container_of(list_take(&link->snapshots_due), struct watch, in_snapshots_due));
+        if (channel && !list_is_empty(&link->snapshots_due) &&
             !loop_set_timer(links->send_snapshots, RETRY_MS))
             event_active(links->send_snapshots, EV_TIMEOUT, 0);
     }
@@ -176,7 +178,7 @@ static bool start_watching(struct worker_links *links, struct link *link, struct
             return false;
         }
         watch->topic = text_copy(watch->storage, topic);
-        list_init(&watch->owed);
+        list_init(&watch->in_snapshots_due);
         /* The worker may have a snapshot from an earlier watch, or from an earlier master. */
         watch->has_missed_changes = true;
     }
@@ -189,7 +191,7 @@ static void stop_watching(struct worker_links *links, struct link *link, struct 
     struct watch *watch = find_watch(link, topic, hash_text(&links->hash_key, topic));
     if (!watch)
         return;
-    list_remove(&watch->owed);
+    list_remove(&watch->in_snapshots_due);
     hash_table_remove(&link->watches, &watch->node);
     free(watch);
 }
@@ -204,7 +206,7 @@ bool worker_links_handle_message(struct worker_links *links, uint64_t serial, st
     if (kind == PRESENCE_REPORT) {
         unsigned flags;
         bool is_valid = roster_apply_report(links->roster, &link->source, reader.rest, &flags);
-        link->owes_report &= !(flags & REPORT_ENDS_FULL);
+        link->report_is_due &= !(flags & REPORT_ENDS_FULL);
         return is_valid;
     }
     struct text topic = binary_get_text(&reader);
@@ -225,13 +227,13 @@ void worker_links_ask_for_report(struct worker_links *links, uint64_t serial)
     channel_end(channel);
     struct link *link = find_or_add_link(links, serial);
     if (link)
-        link->owes_report = true;
+        link->report_is_due = true;
 }
 
 bool worker_links_await_reports(const struct worker_links *links)
 {
     list_for_each (node, &links->all)
-        if (container_of(node, struct link, in_all)->owes_report)
+        if (container_of(node, struct link, in_all)->report_is_due)
             return true;
     return false;
 }

@@ -47,7 +47,7 @@ struct stream_counters {
     uint64_t opened;
     uint64_t delivered, bytes, heartbeats;
     uint64_t gaps_evicted, gaps_unknown_cursor;
-    uint64_t sheds;            /* subscribers turned away at a limit or during shutdown */
+    uint64_t shed_count;       /* subscribers turned away at a limit or during shutdown */
     uint64_t tenant_sheds;     /* those of them that tenants.streams turned away */
     uint64_t stale_handles;    /* lookups of a handle whose stream had already ended */
     struct histogram latency;  /* time from publish to socket write; one sample for each write */
@@ -62,10 +62,10 @@ struct stream_counters {
 /* Shows that a worker's event loop is running. The worker updates it from a timer, several times
  * within each `stuck_after`. Times are monotonic. */
 struct loop_heartbeat {
-    uint64_t tick_ms;     /* when the timer last fired; 0 before the first time */
-    uint64_t ticks;       /* how many times it has fired */
-    uint64_t followed_ms; /* when the worker last reached the end of the log */
-    uint64_t lag_us;      /* how late the last tick was */
+    uint64_t tick_ms;      /* when the timer last fired; 0 before the first time */
+    uint64_t ticks;        /* how many times it has fired */
+    uint64_t caught_up_ms; /* when the worker last reached the end of the log */
+    uint64_t lag_us;       /* how late the last tick was */
 };
 
 /* What is needed to look up a connection's socket in the kernel. */

@@ -74,11 +74,11 @@ static struct stream_slot *slot_at(const struct stream_table_writer *writer, uin
     return &writer->table.layout->slots[index];
 }
 
-void stream_table_post_loop_heartbeat(struct stream_table_writer *writer,
-                                      const struct loop_heartbeat *loop_heartbeat)
+void stream_table_set_loop_heartbeat(struct stream_table_writer *writer,
+                                     const struct loop_heartbeat *loop_heartbeat)
 {
     struct loop_heartbeat *shared = &writer->table.layout->loop_heartbeat;
-    SHARED_STORE(shared->followed_ms, loop_heartbeat->followed_ms);
+    SHARED_STORE(shared->caught_up_ms, loop_heartbeat->caught_up_ms);
     SHARED_STORE(shared->lag_us, loop_heartbeat->lag_us);
     SHARED_STORE(shared->ticks, loop_heartbeat->ticks);
     SHARED_STORE(shared->tick_ms, loop_heartbeat->tick_ms);
@@ -288,8 +288,8 @@ static void release(struct stream_table_writer *writer, uint32_t index, enum end
     free_slot(writer, index);
 }
 
-void stream_table_move(struct stream_table_writer *writer, uint32_t index,
-                       struct stream_status next, uint64_t now_ms)
+void stream_table_set_status(struct stream_table_writer *writer, uint32_t index,
+                             struct stream_status next, uint64_t now_ms)
 {
     struct stream_slot *slot = slot_at(writer, index);
     struct stream_counters *counters = stream_table_writer_counters(writer);
@@ -307,8 +307,8 @@ void stream_table_move(struct stream_table_writer *writer, uint32_t index,
         release(writer, index, next.reason, now_ms);
 }
 
-void stream_table_post_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
-                            uint64_t bytes)
+void stream_table_add_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
+                           uint64_t bytes)
 {
     struct stream_slot *slot = slot_at(writer, index);
     struct stream_counters *counters = stream_table_writer_counters(writer);
@@ -318,19 +318,19 @@ void stream_table_post_sent(struct stream_table_writer *writer, uint32_t index, 
     counter_add(&counters->bytes, (int64_t)bytes);
 }
 
-void stream_table_post_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind)
+void stream_table_set_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind)
 {
     SHARED_STORE(slot_at(writer, index)->behind, (uint32_t)min_u64(behind, UINT32_MAX));
 }
 
-void stream_table_post_deadline(struct stream_table_writer *writer, uint32_t index,
-                                uint64_t deadline_ms)
+void stream_table_set_deadline(struct stream_table_writer *writer, uint32_t index,
+                               uint64_t deadline_ms)
 {
     SHARED_STORE(slot_at(writer, index)->deadline_ms, deadline_ms);
 }
 
-void stream_table_post_cause(struct stream_table_writer *writer, uint32_t index,
-                             enum stream_cause cause, uint64_t since_ms)
+void stream_table_set_cause(struct stream_table_writer *writer, uint32_t index,
+                            enum stream_cause cause, uint64_t since_ms)
 {
     SHARED_STORE(slot_at(writer, index)->cause, since_ms << 8 | cause);
     set_cause_bit(writer, index, cause != CAUSE_NONE);

@@ -24,8 +24,8 @@ static inline void counter_add(uint64_t *counter, int64_t change)
     __atomic_store_n(counter, *counter + (uint64_t)change, __ATOMIC_RELEASE);
 }
 
-void stream_table_post_loop_heartbeat(struct stream_table_writer *writer,
-                                      const struct loop_heartbeat *loop_heartbeat);
+void stream_table_set_loop_heartbeat(struct stream_table_writer *writer,
+                                     const struct loop_heartbeat *loop_heartbeat);
 void stream_table_observe_latency(struct stream_table_writer *writer, uint64_t us);
 
 /* Allocates a slot in the state OPENING. Returns false if there is no free slot or no room for
@@ -44,13 +44,13 @@ uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32
 bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle);
 
 /* Stores a live slot's next status. STATE_FREE releases the slot and counts the end reason. */
-void stream_table_move(struct stream_table_writer *writer, uint32_t index,
-                       struct stream_status next, uint64_t now_ms);
+void stream_table_set_status(struct stream_table_writer *writer, uint32_t index,
+                             struct stream_status next, uint64_t now_ms);
 
-void stream_table_post_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
-                            uint64_t bytes);
-void stream_table_post_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind);
-void stream_table_post_deadline(struct stream_table_writer *writer, uint32_t index,
-                                uint64_t deadline_ms);
-void stream_table_post_cause(struct stream_table_writer *writer, uint32_t index,
-                             enum stream_cause cause, uint64_t since_ms);
+void stream_table_add_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
+                           uint64_t bytes);
+void stream_table_set_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind);
+void stream_table_set_deadline(struct stream_table_writer *writer, uint32_t index,
+                               uint64_t deadline_ms);
+void stream_table_set_cause(struct stream_table_writer *writer, uint32_t index,
+                            enum stream_cause cause, uint64_t since_ms);

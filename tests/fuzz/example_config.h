@@ -12,7 +12,7 @@
 static inline const struct config *example_config(void)
 {
     static const struct config_listener listeners[2] = {[1] = {.open_publish = true}};
-    static const struct config_key key = {.alg = "HS256", .secret = {EXAMPLE_SECRET, 32}};
+    static const struct config_token_key key = {.alg = "HS256", .secret = {EXAMPLE_SECRET, 32}};
     static const struct text public_selector = {"public/*", 8};
     static const struct text origin = {"https://app.test", 16};
     /* 10.0.0.0/8 */

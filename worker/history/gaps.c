@@ -132,7 +132,8 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
 
 /* The index names only the last deleted event. If the subscription still gets that one under
  * another of its topics, an earlier one may or may not have been lost. */
-static enum step doubt_erased_if_readable(struct batch_builder *builder, struct topic_loss *loss)
+static enum step make_erased_uncertain_if_readable(struct batch_builder *builder,
+                                                   struct topic_loss *loss)
 {
     struct log_entry entry;
     struct text topic;
@@ -153,7 +154,7 @@ enum step gap_check(struct batch_builder *builder, uint64_t gone_through)
     if (gone_through <= subscription->cursor)
         loss.erased = 0;
     if (step == STEP_DONE && loss.erased > 0)
-        step = doubt_erased_if_readable(builder, &loss);
+        step = make_erased_uncertain_if_readable(builder, &loss);
     uint64_t certain = max_u64(loss.evicted, max_u64(loss.trimmed, loss.erased));
     if (step != STEP_DONE || max_u64(certain, loss.uncertain) == 0)
         return step;

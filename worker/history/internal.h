@@ -126,7 +126,7 @@ struct catch_up {
     uint64_t counted_after;  /* in STAGE_COUNT_BACK, the entries after this have been counted */
     uint64_t oldest_counted; /* in STAGE_COUNT_BACK, the oldest readable entry among those */
 
-    bool owes_opening, owes_caught_up;
+    bool opening_is_due, caught_up_is_due;
     bool is_incomplete; /* a selected topic's newest event has been evicted */
     char stream_id[STREAM_ID_BYTES];
     uint64_t retry_ms;
@@ -170,7 +170,7 @@ struct log_tail {
     uint64_t last_entry, previous_entry, last_entry_time_us; /* of the last two that it read */
     struct selector_keys keys;
 
-    /* Wake-ups that are owed. The tail does not advance until these lists are empty. */
+    /* Pending wake-ups. The tail does not advance until these lists are empty. */
     struct list refs_to_wake;   /* of key_refs */
     struct list keys_to_wake;   /* of selector_keys */
     struct list ready;          /* of catch_ups */
@@ -264,9 +264,9 @@ void subscription_end_catch_up(struct log_tail *log_tail, struct subscription *s
 /* Formats the id of the cursor, which the caller must pass on to the client. */
 struct text subscription_give_id(struct log_tail *log_tail, struct subscription *subscription,
                                  char id[EVENT_ID_BYTES]);
-/* Writes the opening if it is still owed. It has an id only if the start is known. */
-void subscription_write_owed_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                     struct buffer *out);
+/* Writes the opening if it is still due. It has an id only if the start is known. */
+void subscription_write_opening_if_due(struct log_tail *log_tail, struct subscription *subscription,
+                                       struct buffer *out);
 /* Sets the builder's selection: all of the selectors, or those that have entries after the cursor.
  */
 void subscription_select(struct batch_builder *builder, bool all);

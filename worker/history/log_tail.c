@@ -185,7 +185,7 @@ static bool release_from_backlog(struct log_tail *log_tail)
     return true;
 }
 
-/* Does one of the wake-ups that are owed. Returns false if there is none. */
+/* Does one of the pending wake-ups. Returns false if there is none. */
 static bool wake_next(struct log_tail *log_tail)
 {
     struct list *node;

@@ -167,7 +167,7 @@ static enum step write_caught_up(struct batch_builder *builder)
     subscription->encoder->caught_up(subscription->encoder, !subscription->catch_up->is_incomplete,
                                      subscription_give_id(builder->log_tail, subscription, id),
                                      builder->out);
-    subscription->catch_up->owes_caught_up = false;
+    subscription->catch_up->caught_up_is_due = false;
     return STEP_AGAIN;
 }
 
@@ -209,9 +209,9 @@ static enum step run_next_step(struct batch_builder *builder)
         return send_rest_of_partial_event(builder);
     if (catch_up && catch_up->stage != STAGE_SENDING)
         return batch_is_out_of_work(builder) ? STEP_FULL : start_position_continue(builder);
-    if (catch_up && catch_up->owes_opening)
-        subscription_write_owed_opening(builder->log_tail, subscription, builder->out);
-    if (catch_up && catch_up->owes_caught_up && subscription->cursor >= catch_up->start)
+    if (catch_up && catch_up->opening_is_due)
+        subscription_write_opening_if_due(builder->log_tail, subscription, builder->out);
+    if (catch_up && catch_up->caught_up_is_due && subscription->cursor >= catch_up->start)
         return write_caught_up(builder);
     if (subscription->cursor >= builder->log_tail->position)
         return conclude(builder);

@@ -95,7 +95,7 @@ bool start_position_begin(struct log_tail *log_tail, struct subscription *subscr
     catch_up->start = subscription->cursor;
     catch_up->replay = options->replay;
     catch_up->events_to_find = options->replay_count;
-    catch_up->owes_caught_up = options->reports_caught_up;
+    catch_up->caught_up_is_due = options->reports_caught_up;
     if (options->cursor.length > 0) {
         resume(log_tail, subscription, options->cursor);
     } else if (options->replay != REPLAY_NONE) {
@@ -222,7 +222,7 @@ static enum step note_earlier_losses(struct batch_builder *builder)
     }
     catch_up->start_trimmed = min_u64(loss.trimmed, catch_up->start);
     catch_up->gap.lost_ranges_passed = max_u64(loss.first, 1) - 1;
-    if (catch_up->owes_caught_up)
+    if (catch_up->caught_up_is_due)
         step = note_lost_newest_events(builder);
     if (step == STEP_DONE && catch_up->is_replay)
         step = position_replay(builder, loss);
@@ -230,7 +230,7 @@ static enum step note_earlier_losses(struct batch_builder *builder)
         return step;
     /* The scan for replay=latest finds the evicted topics by itself. */
     bool scans = catch_up->is_replay && catch_up->replay == REPLAY_LATEST;
-    if (catch_up->owes_caught_up && !scans && (loss.evicted > 0 || loss.uncertain > 0))
+    if (catch_up->caught_up_is_due && !scans && (loss.evicted > 0 || loss.uncertain > 0))
         catch_up->stage = STAGE_COMPLETE;
     else
         enter_last_stage(builder->log_tail, catch_up);

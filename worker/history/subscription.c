@@ -102,16 +102,16 @@ static bool add_refs(struct log_tail *log_tail, struct subscription *subscriptio
 
 /* A replay's opening has an id from which the client gets the whole replay, so it must wait until
  * the start is known. */
-static void write_or_owe_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                 struct text cursor, const struct subscription_start *start,
-                                 struct buffer *out)
+static void write_or_defer_opening(struct log_tail *log_tail, struct subscription *subscription,
+                                   struct text cursor, const struct subscription_start *start,
+                                   struct buffer *out)
 {
     struct catch_up *catch_up = subscription->catch_up;
     if (cursor.length == 0 && catch_up && catch_up->is_replay) {
         assert(start->stream_id.length < sizeof catch_up->stream_id);
         text_copy(catch_up->stream_id, start->stream_id);
         catch_up->retry_ms = start->retry_ms;
-        catch_up->owes_opening = true;
+        catch_up->opening_is_due = true;
         return;
     }
     char id[EVENT_ID_BYTES];
@@ -124,13 +124,13 @@ static void write_or_owe_opening(struct log_tail *log_tail, struct subscription 
     subscription->encoder->open(subscription->encoder, &opening, out);
 }
 
-void subscription_write_owed_opening(struct log_tail *log_tail, struct subscription *subscription,
-                                     struct buffer *out)
+void subscription_write_opening_if_due(struct log_tail *log_tail, struct subscription *subscription,
+                                       struct buffer *out)
 {
     struct catch_up *catch_up = subscription->catch_up;
-    if (!catch_up || !catch_up->owes_opening)
+    if (!catch_up || !catch_up->opening_is_due)
         return;
-    catch_up->owes_opening = false;
+    catch_up->opening_is_due = false;
     char id[EVENT_ID_BYTES];
     const struct encoder_opening opening = {
         .stream_id = text_from(catch_up->stream_id),
@@ -160,7 +160,7 @@ struct subscription *subscription_open(struct log_tail *log_tail,
         subscription_close(log_tail, subscription);
         return NULL;
     }
-    write_or_owe_opening(log_tail, subscription, options->cursor, start, out);
+    write_or_defer_opening(log_tail, subscription, options->cursor, start, out);
     return subscription;
 }
 
@@ -226,7 +226,7 @@ void subscription_heartbeat(struct log_tail *log_tail, struct subscription *subs
     assert(!subscription_is_mid_event(subscription));
     const struct encoder *encoder = subscription->encoder;
     if (subscription->state != SUBSCRIPTION_ASLEEP) {
-        subscription_write_owed_opening(log_tail, subscription, out);
+        subscription_write_opening_if_due(log_tail, subscription, out);
         encoder->heartbeat(encoder, TEXT(""), false, out);
         return;
     }

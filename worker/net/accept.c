@@ -39,7 +39,7 @@ struct acceptor {
 static void post_accepting(struct worker *worker)
 {
     bool accepting = !worker->acceptor->paused && !worker->draining && !worker->retiring_since_ms;
-    worker_load_post_accepting(worker->worker_load, accepting ? clock_monotonic_ms() : 0);
+    worker_load_set_accepting(worker->worker_load, accepting ? clock_monotonic_ms() : 0);
 }
 
 static void pause_for(struct worker *worker, uint64_t ms)

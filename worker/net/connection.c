@@ -53,7 +53,8 @@ static void set_timer(struct connection *connection)
 {
     uint64_t due_ms = min_u64(connection->deadline_ms, connection->peer_check_ms);
     if (due_ms != UINT64_MAX && !connection->closed)
-        timer_heap_set_by(connection->worker->connections->timers, &connection->timer, due_ms);
+        timer_heap_set_no_later_than(connection->worker->connections->timers, &connection->timer,
+                                     due_ms);
 }
 
 void connection_set_deadline(struct connection *connection, uint64_t deadline_ms)
@@ -344,7 +345,7 @@ static void on_timer(struct timer *timer, void *context)
 static void count_connections(struct worker *worker, int change)
 {
     counter_add(&worker->counters->connections, change);
-    worker_load_post_connections(worker->worker_load, worker->counters->connections);
+    worker_load_set_connections(worker->worker_load, worker->counters->connections);
 }
 
 static bool set_up(struct connection *connection, const struct address *peer)

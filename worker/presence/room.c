@@ -197,11 +197,11 @@ static void on_timer(struct timer *timer, void *context)
         buffer_free(&room->snapshot);
 
     if (room->dropping_until_ms > now_ms)
-        timer_heap_set_by(rooms->timers, timer, room->dropping_until_ms);
+        timer_heap_set_no_later_than(rooms->timers, timer, room->dropping_until_ms);
     else if (room->dropping_until_ms > 0 && !room->is_asking)
         queue_request(rooms, room);
     if (needs_snapshot || room->changes.length > 0)
-        timer_heap_set_by(rooms->timers, timer, now_ms + WINDOW_MS);
+        timer_heap_set_no_later_than(rooms->timers, timer, now_ms + WINDOW_MS);
 }
 
 /* Counts a change, and says whether the room can afford to pass it on. After a window with too many
@@ -237,7 +237,7 @@ static bool store_change(struct rooms *rooms, struct room *room, struct text cha
 static void drop_until_window_ends(struct rooms *rooms, struct room *room, uint64_t now_ms)
 {
     room->dropping_until_ms = room->window_end_ms > now_ms ? room->window_end_ms : now_ms + 1;
-    timer_heap_set_by(rooms->timers, &room->timer, room->dropping_until_ms);
+    timer_heap_set_no_later_than(rooms->timers, &room->timer, room->dropping_until_ms);
 }
 
 bool rooms_handle_change(struct rooms *rooms, struct text fields)
@@ -255,8 +255,8 @@ bool rooms_handle_change(struct rooms *rooms, struct text fields)
     if (room->dropping_until_ms > 0)
         return true;
     if (is_affordable && store_change(rooms, room, fields))
-        timer_heap_set_by(rooms->timers, &room->timer,
-                          room->woken_ms + room->watcher_count / WAKES_PER_MS);
+        timer_heap_set_no_later_than(rooms->timers, &room->timer,
+                                     room->woken_ms + room->watcher_count / WAKES_PER_MS);
     else
         drop_until_window_ends(rooms, room, now_ms);
     return true;
@@ -290,7 +290,7 @@ bool rooms_handle_snapshot(struct rooms *rooms, struct text fields)
     room->snapshot = members;
     room->member_count = member_count;
     room->snapshot_position = end_position(room);
-    timer_heap_set_by(rooms->timers, &room->timer, now_ms + WINDOW_MS);
+    timer_heap_set_no_later_than(rooms->timers, &room->timer, now_ms + WINDOW_MS);
 
     if (is_for_all || (room->dropping_until_ms > 0 && room->dropping_until_ms <= now_ms)) {
         room->dropping_until_ms = 0;

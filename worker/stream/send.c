@@ -43,15 +43,15 @@ static void read_batch(struct worker *worker, struct stream *stream, size_t work
     subscription_read_batch(worker->log_tail, stream->subscription, limits,
                             &worker->streams->scratch, batch);
     worker->streams->send_work += batch->work;
-    stream_table_post_behind(worker->stream_table, stream_index(worker, stream), batch->behind);
+    stream_table_set_behind(worker->stream_table, stream_index(worker, stream), batch->behind);
 }
 
 static void count(struct worker *worker, struct stream *stream, const struct batch *batch)
 {
     stream->sent_bytes =
         (uint32_t)min_u64(stream->sent_bytes + worker->streams->scratch.length, UINT32_MAX);
-    stream_table_post_sent(worker->stream_table, stream_index(worker, stream), batch->events,
-                           worker->streams->scratch.length);
+    stream_table_add_sent(worker->stream_table, stream_index(worker, stream), batch->events,
+                          worker->streams->scratch.length);
     counter_add(&worker->counters->gaps_evicted, batch->gaps_evicted);
     counter_add(&worker->counters->gaps_unknown_cursor, batch->gaps_unknown_cursor);
     if (batch->live_time_us)

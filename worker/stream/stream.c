@@ -113,7 +113,7 @@ static uint64_t post_deadline(struct worker *worker, struct stream *stream, uint
         if (stream->has_token)
             due_ms = min_u64(due_ms, now_ms + token_left_ms(worker, stream));
     }
-    stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), due_ms);
+    stream_table_set_deadline(worker->stream_table, stream_index(worker, stream), due_ms);
     return due_ms;
 }
 
@@ -128,13 +128,13 @@ static void set_deadline(struct worker *worker, struct stream *stream, uint64_t 
         due_ms = min_u64(due_ms, now_ms + worker_check_interval_ms(worker));
     if (FAULT(lose_timer))
         return;
-    timer_heap_set_by(worker->streams->timers, &stream->timer, due_ms);
+    timer_heap_set_no_later_than(worker->streams->timers, &stream->timer, due_ms);
 }
 
 static void post_behind(struct worker *worker, struct stream *stream)
 {
-    stream_table_post_behind(worker->stream_table, stream_index(worker, stream),
-                             subscription_behind(worker->log_tail, stream->subscription));
+    stream_table_set_behind(worker->stream_table, stream_index(worker, stream),
+                            subscription_behind(worker->log_tail, stream->subscription));
 }
 
 bool stream_raise(struct worker *worker, struct stream *stream, enum stream_event event,
@@ -145,7 +145,7 @@ bool stream_raise(struct worker *worker, struct stream *stream, enum stream_even
     if (after.state == before.state)
         return false;
     uint64_t now_ms = clock_monotonic_ms();
-    stream_table_move(worker->stream_table, stream_index(worker, stream), after, now_ms);
+    stream_table_set_status(worker->stream_table, stream_index(worker, stream), after, now_ms);
     stream->since_ms = now_ms;
 
     switch (after.state) {
@@ -159,7 +159,7 @@ bool stream_raise(struct worker *worker, struct stream *stream, enum stream_even
     case STATE_ERROR:
     case STATE_COMPLETE:
         timer_heap_cancel(worker->streams->timers, &stream->timer);
-        stream_table_post_deadline(worker->stream_table, stream_index(worker, stream), 0);
+        stream_table_set_deadline(worker->stream_table, stream_index(worker, stream), 0);
         if (event != ON_REAP && !FAULT(skip_reaper))
             enqueue(&worker->streams->ended, stream);
         break;
@@ -243,7 +243,7 @@ void transport_waits(struct worker *worker, struct stream_handle handle, enum st
     struct stream *stream = stream_of(worker, handle);
     if (!stream || stream->suspected)
         return;
-    stream_table_post_cause(worker->stream_table, handle.index, cause, since_ms);
+    stream_table_set_cause(worker->stream_table, handle.index, cause, since_ms);
     if (stream_status(worker, stream).state == STATE_BLOCKED)
         stream->since_ms = max_u64(stream->since_ms, since_ms);
 }

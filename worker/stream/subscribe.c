@@ -35,7 +35,7 @@ static void shed_without_slot(struct worker *worker, const struct subscribe_opti
 {
     /* No slot has this index, so the transport's reports are dropped. */
     *transport->handle = (struct stream_handle){.index = STREAM_TABLE_MAX_SLOTS};
-    counter_add(&worker->counters->sheds, 1);
+    counter_add(&worker->counters->shed_count, 1);
     buffer_clear(&worker->streams->scratch);
     stream_append_end(worker, options->encoder, REASON_OVERLOADED,
                       cursor_to_repeat(options->cursor));
@@ -46,7 +46,7 @@ static void shed_without_slot(struct worker *worker, const struct subscribe_opti
 static void shed(struct worker *worker, struct stream *stream,
                  const struct subscribe_options *options, uint64_t now_ms)
 {
-    counter_add(&worker->counters->sheds, 1);
+    counter_add(&worker->counters->shed_count, 1);
     stream_raise(worker, stream, ON_END, worker->draining ? REASON_SHUTDOWN : REASON_OVERLOADED);
     buffer_clear(&worker->streams->scratch);
     stream_send_end(worker, stream, options->encoder, cursor_to_repeat(options->cursor), now_ms);

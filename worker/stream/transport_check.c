@@ -21,8 +21,8 @@ static void check_stream(struct worker *worker, struct stream *stream)
     bool gone =
         stream->transport && stream->ops->is_gone && stream->ops->is_gone(stream->transport);
     if (gone && stream->suspected)
-        stream_table_post_cause(worker->stream_table, stream_index(worker, stream),
-                                CAUSE_H2_STREAM_GONE, clock_monotonic_ms());
+        stream_table_set_cause(worker->stream_table, stream_index(worker, stream),
+                               CAUSE_H2_STREAM_GONE, clock_monotonic_ms());
     stream->suspected = gone;
 }
 

@@ -24,7 +24,7 @@ static bool use_configured_secret(struct token_spec *spec, const struct config *
                                   const char *alg)
 {
     for (size_t i = 0; i < config->auth.key_count; i++) {
-        const struct config_key *key = &config->auth.keys[i];
+        const struct config_token_key *key = &config->auth.keys[i];
         if (key->secret.bytes && (!alg || strcmp(alg, key->alg) == 0) &&
             (!spec->kid || text_equals(text_from(spec->kid), text_from(key->kid)))) {
             spec->kid = key->kid;

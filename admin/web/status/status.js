@@ -229,7 +229,7 @@ function showProcesses({ workers, audit, redis }) {
     numberCell(exact(worker.restarts)),
   ]));
   find("#audit").textContent = `Audited ${duration(audit.age_ms)} ago, ` + (audit.kernel === "ok"
-    ? "with the kernel as a witness." : "without the kernel: closed sockets go unseen.");
+    ? "checking each socket with the kernel." : "without the kernel: closed sockets go unseen.");
   find("#redis").hidden = !redis;
   if (redis) {
     find("#redis").textContent = redis.connected

@@ -76,7 +76,7 @@ static bool read_boot_id(char out[BOOT_ID_BYTES])
 static bool make_shared(struct log_writer *writer, struct error *error)
 {
     struct log_shared *shared = writer->shared = log_shared_create(&writer->shared_fd);
-    if (!shared || !event_id_draw_epoch(&writer->epoch) || !read_boot_id(writer->boot_id) ||
+    if (!shared || !event_id_random_epoch(&writer->epoch) || !read_boot_id(writer->boot_id) ||
         !(writer->marks = eviction_marks_new()))
         return fail(writer, "set up shared memory for", error);
     shared->origin = writer->epoch;

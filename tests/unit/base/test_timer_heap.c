@@ -36,7 +36,7 @@ static void timers_fire_once_in_order_however_they_were_moved(void **unused)
         } else if (i % 3 == 1) {
             timer_heap_set(timers, &alarm->timer, alarm->due_ms = due_ms);
         } else {
-            timer_heap_set_by(timers, &alarm->timer, due_ms);
+            timer_heap_set_no_later_than(timers, &alarm->timer, due_ms);
             alarm->due_ms = alarm->due_ms ? min_u64(alarm->due_ms, due_ms) : due_ms;
         }
     }

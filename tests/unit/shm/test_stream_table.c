@@ -46,12 +46,12 @@ static struct stream_handle open_numbered(uint32_t number)
 
 static void end(struct stream_handle handle)
 {
-    stream_table_move(writer, handle.index, (struct stream_status){STATE_ERROR, REASON_H2_RESET},
-                      2000);
-    stream_table_move(writer, handle.index, (struct stream_status){STATE_COMPLETE, REASON_H2_RESET},
-                      2001);
-    stream_table_move(writer, handle.index, (struct stream_status){STATE_FREE, REASON_H2_RESET},
-                      2001);
+    stream_table_set_status(writer, handle.index,
+                            (struct stream_status){STATE_ERROR, REASON_H2_RESET}, 2000);
+    stream_table_set_status(writer, handle.index,
+                            (struct stream_status){STATE_COMPLETE, REASON_H2_RESET}, 2001);
+    stream_table_set_status(writer, handle.index,
+                            (struct stream_status){STATE_FREE, REASON_H2_RESET}, 2001);
 }
 
 static void a_snapshot_holds_the_identity_and_filters_on_every_selector(void **unused)
@@ -100,11 +100,11 @@ static void the_scan_for_causes_finds_only_live_streams_that_have_one(void **unu
     (void)unused;
     for (uint32_t i = 0; i < 200; i++)
         open_numbered(i);
-    stream_table_post_cause(writer, 3, CAUSE_NOT_READING, 5);
-    stream_table_post_cause(writer, 130, CAUSE_H2_WINDOW, 5);
+    stream_table_set_cause(writer, 3, CAUSE_NOT_READING, 5);
+    stream_table_set_cause(writer, 130, CAUSE_H2_WINDOW, 5);
     assert_int_equal(stream_table_next_with_cause(table, 0), 3);
     assert_int_equal(stream_table_next_with_cause(table, 4), 130);
-    stream_table_post_cause(writer, 3, CAUSE_NONE, 0);
+    stream_table_set_cause(writer, 3, CAUSE_NONE, 0);
     end(stream_table_handle(writer, 130));
     assert_int_equal(stream_table_next_with_cause(table, 0), UINT32_MAX);
 }
