@@ -144,6 +144,8 @@ static int check(const struct config_input *input)
         return fail(&error);
     config_find_warnings(config, print_warning);
     deployment_find_warnings(config, print_warning);
+    if (!config_validate_expiry(config, &error))
+        print_warning(error.message);
     config_free(config);
     (void)printf("%s: ", input->path ? input->path : "the default configuration");
     return print("ok\n");

@@ -5,11 +5,11 @@
 
 #include "admin/admin.h"
 #include "base/config/warnings.h"
+#include "base/crypto/tls_tickets.h"
 #include "base/os/degradation.h"
 #include "base/os/disk_task.h"
 #include "base/os/loop.h"
 #include "base/util/clock.h"
-#include "base/util/random.h"
 #include "broker/identity/authorizer.h"
 #include "broker/identity/key_sets.h"
 #include "broker/master_callbacks.h"
@@ -52,6 +52,25 @@ static void check_clock(struct master *master)
                            (double)llabs(step_ms) / 1000);
 }
 
+static bool rotate_ticket_keys(struct master *master)
+{
+    return tls_tickets_rotate(worker_load_ticket_keys(master->spawn_arguments.worker_load),
+                              clock_wall_ms());
+}
+
+static void maintain_tls(struct master *master, uint64_t now_ms)
+{
+    struct error error;
+    /* If this fails, the next tick tries again. */
+    (void)rotate_ticket_keys(master);
+    if (config_validate_expiry(master->config, &error))
+        degradation_clear(DEGRADED_CERTIFICATE_EXPIRED);
+    else
+        degradation_report(DEGRADED_CERTIFICATE_EXPIRED, "%s", error.message);
+    if (master->phase == PHASE_SERVING && master->upgrade.step == UPGRADE_IDLE)
+        config_reload_watch_certificates(master->reload, now_ms);
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -60,6 +79,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     master_heartbeat_set(master->spawn_arguments.worker_load, now_ms);
     master_update_readiness(master);
     check_clock(master);
+    maintain_tls(master, now_ms);
     degradation_tick();
     authorizer_tick(master->authorizer);
     supervisor_check_progress(master->supervisor, master->tick_interval_ms,
@@ -212,8 +232,7 @@ static bool start_afresh(struct master *master, struct error *error)
 {
     struct spawn_arguments *arguments = &master->spawn_arguments;
     arguments->worker_load = worker_load_create(master->config->workers);
-    if (!arguments->worker_load ||
-        !random_fill(arguments->ticket_keys, sizeof arguments->ticket_keys))
+    if (!arguments->worker_load || !rotate_ticket_keys(master))
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
     return true;
 }

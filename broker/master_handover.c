@@ -28,7 +28,6 @@ static void encode(struct master *master, uint64_t node_id, struct buffer *out)
     binary_put_text(out, TEXT(BROKER_ABI));
     binary_put_u64(out, master->published_before_upgrade);
     binary_put_u64(out, node_id);
-    handover_put_struct(out, arguments->ticket_keys, sizeof arguments->ticket_keys);
     handover_put_descriptor(out, worker_load_descriptor(arguments->worker_load));
     supervisor_save(master->supervisor, out);
     admin_save(master->admin, out);
@@ -58,7 +57,6 @@ static bool decode(struct master *master, struct binary_reader *in,
         return false;
     master->published_before_upgrade = binary_get_u64(in);
     presence_keep_node_id(master->presence, binary_get_u64(in));
-    handover_get_struct(in, arguments->ticket_keys, sizeof arguments->ticket_keys);
     arguments->worker_load = worker_load_adopt(handover_get_descriptor(in));
     return arguments->worker_load && supervisor_restore(master->supervisor, in) &&
            admin_restore(master->admin, in, upgrade_command) && binary_is_done(in);

@@ -141,3 +141,8 @@ uint64_t worker_load_least_connections(const struct worker_load *load, uint64_t 
     }
     return least;
 }
+
+struct tls_ticket_keys *worker_load_ticket_keys(const struct worker_load *load)
+{
+    return &load->layout->ticket_keys;
+}

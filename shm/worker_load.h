@@ -41,3 +41,7 @@ uint64_t worker_load_total_streams(const struct worker_load *load);
 /* The fewest connections held by another worker that was accepting at `since_ms` or later;
  * UINT64_MAX if there is none. */
 uint64_t worker_load_least_connections(const struct worker_load *load, uint64_t since_ms);
+
+/* The TLS ticket keys, which the master rotates. They are in this memory because it outlives an
+ * upgrade. The pointer is valid until the memory is mapped again. */
+struct tls_ticket_keys *worker_load_ticket_keys(const struct worker_load *load);

@@ -1,9 +1,10 @@
 /* The layout of the shared memory behind worker_load.c, stream_quota_counts.c and
  * master_heartbeat.c. Only those three files include it.
  *
- *   | header: master's heartbeat, hash key | slot of worker 0 | slot of worker 1 | ... | */
+ *   | header: master's heartbeat, keys | slot of worker 0 | slot of worker 1 | ... | */
 #pragma once
 
+#include "base/crypto/tls_tickets.h"
 #include "base/util/hash_table.h"
 
 #include <stdatomic.h>
@@ -32,6 +33,7 @@ struct worker_load_layout {
     _Atomic uint64_t master_heartbeat_ms;
     _Atomic uint32_t readiness;
     struct hash_key key;
+    struct tls_ticket_keys ticket_keys;
 };
 
 /* One process's private handle on the shared memory. */

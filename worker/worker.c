@@ -184,16 +184,22 @@ void worker_start(struct worker_process *process)
         worker_fail(process, "start", "out of memory");
 }
 
+static const struct tls_ticket_keys *get_ticket_keys(void *worker_load)
+{
+    return worker_load_ticket_keys(worker_load);
+}
+
 bool worker_configure(struct worker_process *process, struct text bundle, struct error *error)
 {
     struct worker *worker = &process->worker;
     struct tls_server_contexts tls = {0};
+    const struct tls_ticket_source tickets = {get_ticket_keys, worker->worker_load};
     struct config *config = config_from_bundle(bundle, error);
     if (config && worker->config)
         retirement_keep_listener_order(
             process, config,
             process->listeners[worker->config->listeners == process->listeners[0]]);
-    if (!config || !tls_server_contexts_load(&tls, config, process->start.ticket_keys, error) ||
+    if (!config || !tls_server_contexts_load(&tls, config, tickets, error) ||
         !auth_configure(worker->auth, config, error)) {
         tls_server_contexts_free(&tls);
         config_free(config);

@@ -164,7 +164,8 @@ static void put_listeners(struct buffer *out, const struct config *config)
         buffer_append_text(out, i ? TEXT(",{") : TEXT("{"));
         put_name(out, "address");
         buffer_append_json(out, text_from(address));
-        put_flag(out, "tls", config->listeners[i].cert.path != NULL);
+        put_flag(out, "tls", config->listeners[i].tls.cert.path != NULL);
+        put_flag(out, "proxy_protocol", config->listeners[i].proxy_protocol);
         end_object(out);
     }
     buffer_append_text(out, TEXT("]"));

@@ -43,7 +43,7 @@ void stream_info_format_peer(const struct stream_info *info, char out[ADDRESS_TE
     const struct stream_identity *identity = &info->stream.identity;
     const struct socket_identity *socket = &identity->socket;
     if (identity->forwarded)
-        ip_format(&identity->client, socket->family == AF_UNIX ? 0 : socket->peer_port, out);
+        ip_format(&identity->client.ip, identity->client.port, out);
     else if (socket->family != AF_UNIX)
         ip_format(&socket->peer_ip, socket->peer_port, out);
     else

@@ -267,12 +267,53 @@ static void write_heading(struct buffer *out, const char *name, const char *help
                   type);
 }
 
+static void write_label_value(struct buffer *out, const char *value)
+{
+    /* A scraper refuses the whole page if a label is not UTF-8. */
+    bool is_printable = text_is_printable(text_from(value));
+    for (const char *at = value; *at; at++)
+        buffer_printf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "",
+                      is_printable || (*at >= ' ' && *at <= '~') ? *at : '?');
+}
+
+/* True if an earlier certificate of the listener has the same file, and so the same labels. */
+static bool is_repeated(const struct config_listener *listener, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(config_certificate_at(listener, i)->cert.path,
+                   config_certificate_at(listener, index)->cert.path) == 0)
+            return true;
+    return false;
+}
+
+static void write_certificates(struct buffer *out, const struct config *config)
+{
+    static const char name[] = "certificate_expiry_timestamp_seconds";
+    if (config_count_all_certificates(config) > 0)
+        write_heading(out, name, "When a certificate in use expires, in Unix time.", "gauge");
+    for (size_t i = 0; i < config->listener_count; i++) {
+        const struct config_listener *listener = &config->listeners[i];
+        char address[ADDRESS_TEXT_BYTES];
+        address_format(&listener->address, address);
+        for (size_t j = 0; j < config_certificate_count(listener); j++) {
+            if (is_repeated(listener, j))
+                continue;
+            buffer_printf(out, "sse_broker_%s{listener=\"", name);
+            write_label_value(out, address);
+            buffer_append_text(out, TEXT("\",file=\""));
+            write_label_value(out, config_certificate_at(listener, j)->cert.path);
+            buffer_printf(out, "\"} %" PRId64 "\n", config_certificate_at(listener, j)->expires);
+        }
+    }
+}
+
 void metrics_write(const struct stats_snapshot *snapshot, struct buffer *out)
 {
     struct metric_values all;
     gather(&all, snapshot);
     write_heading(out, "build_info", "The running version.", "gauge");
     buffer_append_text(out, TEXT("sse_broker_build_info{version=\"" SSE_BROKER_VERSION "\"} 1\n"));
+    write_certificates(out, snapshot->admin->config);
     for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
         const void *values = (const char *)&all + metric->offset;
         if (metric->needs_redis && !snapshot->history.redis.enabled)

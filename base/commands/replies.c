@@ -175,7 +175,8 @@ const struct reply_field stats_reply[] = {
            .is_optional = true),
     MEMBER("workers", OBJECTS, "The state of each worker process."),
     MEMBER("master", OBJECT, "The state of the master process."),
-    MEMBER("listeners", OBJECTS, "The address of each listener, and whether it uses TLS."),
+    MEMBER("listeners", OBJECTS, "The address of each listener, and whether it uses TLS and "
+           "the PROXY protocol."),
     MEMBER("audit", OBJECT, "The progress and the cost of the audit."),
     MEMBER("version", TEXT, "The broker's version."),
     MEMBER("uptime_ms", COUNT, "The time since the broker started."),

@@ -95,6 +95,7 @@ struct recipe {
     bool (*read)(struct config_parser *parser, json_t *root);
     struct text files; /* the files that the JSON names; if absent, they are read from disk */
     bool is_expanded;
+    const struct config_named_file *replacements, *earlier_files; /* see struct config_parser */
 };
 
 static bool parse(const struct recipe *recipe, struct config_parser *parser)
@@ -122,7 +123,9 @@ static struct config *build(const struct config_source *source, const struct rec
                                    .error = error,
                                    .name = recipe->name,
                                    .may_read = !recipe->files.bytes,
-                                   .is_expanded = recipe->is_expanded};
+                                   .is_expanded = recipe->is_expanded,
+                                   .replacements = recipe->replacements,
+                                   .earlier_files = recipe->earlier_files};
     buffer_append_text(&parser.files, recipe->files);
     bool ok = parse(recipe, &parser);
     buffer_free(&parser.files);
@@ -212,6 +215,17 @@ struct config *config_reload(const struct config *current, struct error *error)
     return NULL;
 }
 
+struct config *config_replace_files(const struct config *current,
+                                    const struct config_named_file *replacements,
+                                    struct error *error)
+{
+    const struct recipe recipe = {.name = current->path ? current->path : "configuration",
+                                  .read = read_everything,
+                                  .replacements = replacements,
+                                  .earlier_files = current->named_files};
+    return build(&container_of(current, const struct config_store, config)->source, &recipe, error);
+}
+
 struct config *config_from_bundle(struct text bundle, struct error *error)
 {
     struct binary_reader reader = {.rest = bundle};
@@ -242,6 +256,22 @@ struct config *config_from_json(struct text json, struct error *error)
     return build(&source,
                  &(struct recipe){"configuration", read_everything, TEXT(""), .is_expanded = false},
                  error);
+}
+
+size_t config_count_all_certificates(const struct config *config)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < config->listener_count; i++)
+        count += config_certificate_count(&config->listeners[i]);
+    return count;
+}
+
+bool config_trusts_proxy(const struct config *config, const struct ip *ip)
+{
+    for (size_t i = 0; ip && i < config->trusted_proxy_count; i++)
+        if (network_contains(&config->trusted_proxies[i], ip))
+            return true;
+    return !ip && config->trust_unix_proxies;
 }
 
 void config_free(struct config *config)

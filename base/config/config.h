@@ -14,11 +14,13 @@
 #include <limits.h>
 
 #define CONFIG_MAX_LISTENERS 32
+#define CONFIG_MAX_CERTIFICATES 100 /* in one listener's tls.certificates */
 #define CONFIG_MAX_WORKERS 256
 #define CONFIG_MAX_CLASSES 15
 #define CONFIG_MAX_ISSUERS 64
 #define CONFIG_MAX_EVENT_BYTES (16u << 20)
 #define CONFIG_MAX_HEADER_BYTES (1u << 20)
+#define CONFIG_MAX_FILE_BYTES (4u << 20)
 #define CONFIG_MAX_BUNDLE_BYTES (16u << 20)
 
 /* A file that the configuration names. `path` is NULL if the key is not set. */
@@ -30,6 +32,7 @@ struct config_file {
 /* An entry in the list of all files that the configuration names. */
 struct config_named_file {
     const char *key, *path;
+    struct text content;
     const struct config_named_file *next;
 };
 
@@ -39,11 +42,31 @@ struct config_texts {
     size_t count;
 };
 
+struct config_certificate {
+    struct config_file cert, key; /* both are set, or neither */
+    int64_t expires;              /* seconds of Unix time; only config_validate.c sets it */
+};
+
 struct config_listener {
     struct address address;
-    struct config_file cert, key; /* both are set, or neither */
+    struct config_certificate tls; /* the default certificate; unset for plain HTTP */
+    const struct config_certificate *more_certificates;
+    size_t more_certificate_count;
+    bool proxy_protocol;
     bool open_publish;
 };
+
+/* These count and index all of a listener's certificates. The default one has index 0. */
+static inline size_t config_certificate_count(const struct config_listener *listener)
+{
+    return listener->tls.cert.path ? 1 + listener->more_certificate_count : 0;
+}
+
+static inline const struct config_certificate *
+config_certificate_at(const struct config_listener *listener, size_t index)
+{
+    return index == 0 ? &listener->tls : &listener->more_certificates[index - 1];
+}
 
 /* Which of a class's events eviction leaves alone. The history folder stores these numbers. */
 enum config_keep {
@@ -189,6 +212,12 @@ struct config {
     } log;
 };
 
+/* The number of certificates on all listeners. */
+size_t config_count_all_certificates(const struct config *config);
+
+/* True if trusted_proxies lists the address. NULL stands for the peer of a Unix socket. */
+bool config_trusts_proxy(const struct config *config, const struct ip *ip);
+
 /* What the command line says about the configuration. */
 struct config_input {
     const char *path;      /* NULL: there is no file */
@@ -212,6 +241,12 @@ char *config_print(struct config *config, struct error *error);
  * depend on the machine or the user keep their first values, because the broker may have changed
  * its user since. Fails like config_load or config_can_reload. */
 struct config *config_reload(const struct config *current, struct error *error);
+
+/* Returns a copy of `current` in which the listed files have other contents. It reads no file.
+ * Fails like config_load. */
+struct config *config_replace_files(const struct config *current,
+                                    const struct config_named_file *replacements,
+                                    struct error *error);
 
 /* Rebuilds the config that the bundle was made from, with `redis` at its defaults. It makes system
  * calls only for memory and random numbers, so it works inside a worker's sandbox. */

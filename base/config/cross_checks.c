@@ -76,6 +76,20 @@ static bool check_addresses(struct config_parser *parser, const struct config *c
            check_socket(parser, "admin.publish_socket", config->admin.publish_socket);
 }
 
+static bool check_proxies(struct config_parser *parser, const struct config *config)
+{
+    for (size_t i = 0; i < config->listener_count; i++) {
+        bool is_unix = config->listeners[i].address.storage.ss_family == AF_UNIX;
+        if (config->listeners[i].proxy_protocol &&
+            !(is_unix ? config->trust_unix_proxies : config->trusted_proxy_count > 0))
+            return config_fail(parser,
+                               "listen[%zu].proxy_protocol: would refuse every connection; add %s "
+                               "to trusted_proxies",
+                               i, is_unix ? "\"unix\"" : "the proxy's address");
+    }
+    return true;
+}
+
 static bool check_key(struct config_parser *parser, const struct config_token_key *key)
 {
     if (strncmp(key->alg, "HS", 2) != 0)
@@ -181,7 +195,7 @@ bool config_cross_check(struct config_parser *parser)
 {
     const struct config *config = &parser->store->config;
     fill_defaults(parser->store);
-    return check_addresses(parser, config) && check_auth(parser, config) &&
-           check_classes(parser, config) && check_webhooks(parser, config) &&
-           check_redis(parser, config);
+    return check_addresses(parser, config) && check_proxies(parser, config) &&
+           check_auth(parser, config) && check_classes(parser, config) &&
+           check_webhooks(parser, config) && check_redis(parser, config);
 }

@@ -27,11 +27,26 @@
 #define STREAMS_RANGE RANGE("1", "1000000000")
 
 /* clang-format off */
+#define CERTIFICATE_KEYS(owner, cert_field, key_field) \
+    {KEY_IN(owner, "cert", FILE, cert_field), .required = true, \
+     .help = "PEM file with the certificate, followed by the rest of its chain."}, \
+    {KEY_IN(owner, "key", FILE, key_field), .required = true, \
+     .help = "PEM file with the certificate's private key, not encrypted."}
+
+static const struct key_spec certificate_keys[] = {
+    CERTIFICATE_KEYS(config_certificate, cert, key),
+    {0},
+};
+
 static const struct key_spec tls_keys[] = {
-    {KEY_IN(config_listener, "cert", FILE, cert), .required = true,
-     .help = "PEM file with the certificate, followed by the rest of its chain."},
-    {KEY_IN(config_listener, "key", FILE, key), .required = true,
-     .help = "PEM file with the certificate's private key, not encrypted."},
+    CERTIFICATE_KEYS(config_listener, tls.cert, tls.key),
+    {KEY_IN(config_listener, "certificates", OBJECTS, more_certificates),
+     .members = certificate_keys, .item_bytes = sizeof(struct config_certificate),
+     .count_offset = offsetof(struct config_listener, more_certificate_count),
+     RANGE("0", DIGITS_OF(CONFIG_MAX_CERTIFICATES)), .default_json = "[]",
+     .example = "[{\"cert\": \"other.pem\", \"key\": \"other.key\"}]",
+     .help = "More certificates, chosen by the name that the client asks for (SNI). A client that "
+             "asks for none of their names gets `cert`."},
     {0},
 };
 
@@ -44,6 +59,9 @@ static const struct key_spec listener_keys[] = {
     {SECTION("tls", tls_keys), .unset = "plain HTTP",
      .example = "{\"cert\": \"cert.pem\", \"key\": \"key.pem\"}",
      .help = "Serve HTTPS on this listener."},
+    {KEY_IN(config_listener, "proxy_protocol", BOOLEAN, proxy_protocol), .default_json = "false",
+     .help = "Every connection must come from `trusted_proxies`, and start with a PROXY protocol "
+             "header, version 1 or 2, that gives the client's address."},
     {KEY_IN(config_listener, "open_publish", BOOLEAN, open_publish), .default_json = "false",
      .help = "Let anyone who can reach this listener publish over HTTP without a token."},
     {0},
@@ -385,7 +403,7 @@ const struct key_spec config_keys[] = {
      .help = "End streams at about this age. Their clients reconnect and resume."},
     {KEY("trusted_proxies", PROXIES, trusted_proxies), .default_json = "[]",
      .example = "[\"10.0.0.0/8\"]",
-     .help = "Addresses and CIDR networks whose `X-Forwarded-For` is trusted. "
+     .help = "Addresses and CIDR networks whose `X-Forwarded-For` and PROXY headers are trusted. "
              "`\"unix\"` stands for peers on Unix sockets."},
     {KEY("user", STRING, user), .needs_restart = true,
      .help = "When started as root, become this user once the listeners are bound."},

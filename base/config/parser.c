@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_FILE_BYTES (4u << 20)
 #define MAX_QUOTED_BYTES 160
 
 struct config_block {
@@ -126,12 +125,31 @@ static struct text find_file(const struct config_parser *parser, const char *pat
     return TEXT_ABSENT;
 }
 
+static const struct config_named_file *find_named(const struct config_named_file *file,
+                                                  const char *path)
+{
+    while (file && strcmp(file->path, path) != 0)
+        file = file->next;
+    return file;
+}
+
+/* Returns NULL, or the reason for failure. */
+static const char *fetch_file(const struct config_parser *parser, const char *path,
+                              struct buffer *out)
+{
+    const struct config_named_file *known = find_named(parser->replacements, path);
+    if (!known && !(known = find_named(parser->earlier_files, path)))
+        return file_read(path, CONFIG_MAX_FILE_BYTES, out);
+    buffer_append_text(out, known->content);
+    return out->failed ? "out of memory" : NULL;
+}
+
 static bool add_file(struct config_parser *parser, const char *path)
 {
     if (!parser->may_read)
         return config_fail_value(parser, path, "cannot be read here");
     struct buffer content = {0};
-    const char *cause = file_read(path, MAX_FILE_BYTES, &content);
+    const char *cause = fetch_file(parser, path, &content);
     binary_put_text(&parser->files, text_from(path));
     binary_put_text(&parser->files, buffer_text(&content));
     buffer_free(&content);
@@ -142,13 +160,13 @@ static bool add_file(struct config_parser *parser, const char *path)
     return true;
 }
 
-static bool note_named_file(struct config_parser *parser, const char *path)
+static bool note_named_file(struct config_parser *parser, const struct config_file *named)
 {
     struct config *config = &parser->store->config;
     const char *key = config_copy(parser, text_from(parser->key));
     struct config_named_file *file = key ? config_allocate(parser, sizeof *file) : NULL;
     if (file) {
-        *file = (struct config_named_file){key, path, config->named_files};
+        *file = (struct config_named_file){key, named->path, named->content, config->named_files};
         config->named_files = file;
     }
     return file != NULL;
@@ -157,8 +175,7 @@ static bool note_named_file(struct config_parser *parser, const char *path)
 bool config_read_file(struct config_parser *parser, const char *path, struct config_file *out)
 {
     out->path = config_resolve(parser, path);
-    if (!out->path || !note_named_file(parser, out->path) ||
-        (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
+    if (!out->path || (!find_file(parser, out->path).bytes && !add_file(parser, out->path)))
         return false;
     struct text content = file_without_bom(find_file(parser, out->path));
     if (content.length == 0)
@@ -166,5 +183,5 @@ bool config_read_file(struct config_parser *parser, const char *path, struct con
     if (file_is_utf16(content))
         return config_fail(parser, "%s is saved as UTF-16; save it as UTF-8", out->path);
     out->content = (struct text){config_copy(parser, content), content.length};
-    return out->content.bytes != NULL;
+    return out->content.bytes && note_named_file(parser, out);
 }

@@ -39,6 +39,8 @@ struct config_parser {
     bool may_read;       /* files may be read from disk; otherwise they must be in `files` */
     bool is_expanded;    /* the JSON comes from a bundle, so its strings are final */
     struct buffer files; /* the path and the content of each file named so far */
+    /* Contents to use instead of reading the disk. The first list takes precedence. */
+    const struct config_named_file *replacements, *earlier_files;
 };
 
 /* parser.c */

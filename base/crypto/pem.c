@@ -113,18 +113,23 @@ const char *pem_use_chain(SSL_CTX *context, struct text pem)
     return error_text;
 }
 
+const char *pem_read_key_of(const X509 *certificate, struct text pem, EVP_PKEY **out)
+{
+    const char *error_text = read_private_key(pem, out);
+    if (error_text || X509_check_private_key(certificate, *out))
+        return error_text;
+    ERR_clear_error();
+    EVP_PKEY_free(*out);
+    *out = NULL;
+    return "does not match the certificate, which must come first in the cert file";
+}
+
 const char *pem_use_key(SSL_CTX *context, struct text pem)
 {
     EVP_PKEY *key;
-    const char *error_text = read_private_key(pem, &key);
-    if (error_text)
-        return error_text;
-    if (!X509_check_private_key(SSL_CTX_get0_certificate(context), key)) {
-        ERR_clear_error();
-        error_text = "does not match the certificate, which must come first in the cert file";
-    } else if (!SSL_CTX_use_PrivateKey(context, key)) {
+    const char *error_text = pem_read_key_of(SSL_CTX_get0_certificate(context), pem, &key);
+    if (!error_text && !SSL_CTX_use_PrivateKey(context, key))
         error_text = "holds a key that cannot be used";
-    }
     EVP_PKEY_free(key);
     return error_text;
 }

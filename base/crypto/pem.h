@@ -14,6 +14,8 @@ bool pem_has_marker(struct text pem, struct text marker);
 const char *pem_read_certificates(struct text pem, STACK_OF(X509) * *out);
 /* Reads a public key, or takes the public key from a certificate. */
 const char *pem_read_public_key(struct text pem, EVP_PKEY **out);
+/* Reads a private key, which must be the certificate's. */
+const char *pem_read_key_of(const X509 *certificate, struct text pem, EVP_PKEY **out);
 
 /* These install a certificate with its chain, and the matching private key. Call them in this
  * order. */

@@ -27,6 +27,13 @@ bool ip_parse(struct text text, struct ip *out)
             inet_pton(AF_INET6, string, out->bytes) == 1);
 }
 
+struct ip ip_from_bytes(const void *bytes, size_t length)
+{
+    struct ip ip = v4_mapped;
+    memcpy(ip.bytes + sizeof ip.bytes - length, bytes, length);
+    return ip;
+}
+
 bool ip_is_v4(const struct ip *ip)
 {
     return memcmp(ip->bytes, v4_mapped.bytes, V4_OFFSET) == 0;

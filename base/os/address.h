@@ -25,6 +25,8 @@ struct address {
 
 /* Parses an address such as "192.0.2.1" or "2001:db8::1". */
 bool ip_parse(struct text text, struct ip *out);
+/* Makes an address from its 4 or 16 bytes, in network order. */
+struct ip ip_from_bytes(const void *bytes, size_t length);
 bool ip_is_v4(const struct ip *ip);
 bool ip_is_loopback(const struct ip *ip);
 /* Writes an address and a port, such as "192.0.2.1:80" or "[2001:db8::1]:80". */

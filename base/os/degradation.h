@@ -38,6 +38,13 @@ enum degradation_effect {
     X(WORKER_STALLED, "worker_stalled", LOG_ONLY, UNTIL_CLEARED, "a worker is not running") \
     X(WORKER_BEHIND, "worker_behind", LOG_ONLY, UNTIL_CLEARED, \
       "a worker cannot keep up with the log") \
+    /* Listeners. */ \
+    X(CERTIFICATE_EXPIRED, "certificate_expired", WARNING, UNTIL_CLEARED, \
+      "an expired certificate is in use") \
+    X(CERTIFICATE_NOT_RENEWED, "certificate_not_renewed", WARNING, UNTIL_CLEARED, \
+      "a changed certificate cannot be used, so the previous one stays") \
+    X(PROXY_HEADER_REFUSED, "proxy_header_refused", WARNING, 30000, \
+      "a listener with proxy_protocol refused a connection") \
     /* The history folder. */ \
     X(HISTORY_UNWRITABLE, "history_unwritable", LOG_ONLY, UNTIL_CLEARED, "publishing is refused") \
     X(DISK_STALLED, "disk_stalled", UNHEALTHY, UNTIL_CLEARED, "history.dir does not respond") \

@@ -224,10 +224,10 @@ static void log_public(const struct listen_socket *listener, const struct config
     const char *origin = listener->origin == SOCKET_UNIT ? " (inherited)" : "";
     const char *publishing = config->open_publish ? ", publishing without a token" : "";
     if (listener->address.storage.ss_family == AF_UNIX)
-        logging_info("listening on %s%s%s%s", address, origin, config->cert.path ? " with TLS" : "",
-                     publishing);
+        logging_info("listening on %s%s%s%s", address, origin,
+                     config->tls.cert.path ? " with TLS" : "", publishing);
     else
-        logging_info("listening on %s://%s%s%s", config->cert.path ? "https" : "http", address,
+        logging_info("listening on %s://%s%s%s", config->tls.cert.path ? "https" : "http", address,
                      origin, publishing);
 }
 

@@ -1,9 +1,12 @@
 /* A reload goes through these steps: on_start (loop), read_files (thread), on_read (loop), the
- * owner's `apply`, and finish. */
+ * owner's `apply`, and finish. A check for renewed certificates takes the same steps, but tells
+ * neither systemd nor any waiter. */
 #include "broker/process/config_reload.h"
 
 #include "base/config/warnings.h"
+#include "base/os/degradation.h"
 #include "base/os/job_thread.h"
+#include "broker/process/certificate_renewal.h"
 #include "broker/process/config_validate.h"
 
 #include <event2/event.h>
@@ -12,6 +15,7 @@
 #define MAX_WAITERS 4096
 /* How long the master's exit waits for a read that is in progress. */
 #define EXIT_TIMEOUT_MS 1000
+#define RENEWAL_INTERVAL_MS 1000
 
 struct waiter {
     struct list link;
@@ -36,9 +40,12 @@ struct config_reload {
     struct list running_waiters; /* they get the result of the running reload */
     struct list next_waiters;    /* they get the result of the next one */
     size_t waiter_count;
+    uint64_t next_renewal_ms;
 
     /* The thread owns these while the phase is RELOAD_READING. */
     struct job job;
+    bool is_renewal; /* this run only looks for renewed certificates */
+    struct certificate_renewal renewal;
     const struct config *previous;
     struct config *loaded;
     struct error error;
@@ -56,7 +63,7 @@ static void answer_all(struct config_reload *reload, struct list *waiters,
     }
 }
 
-static void finish(struct config_reload *reload, const struct error *error)
+static void report(struct config_reload *reload, const struct error *error)
 {
     if (error)
         logging_warning("reload refused (%s): %s", error_code_name(error->code), error->message);
@@ -64,6 +71,14 @@ static void finish(struct config_reload *reload, const struct error *error)
         logging_info("reloaded the configuration");
     systemd_notify_reloaded(reload->notifier);
     answer_all(reload, &reload->running_waiters, error);
+}
+
+static void finish(struct config_reload *reload, const struct error *error)
+{
+    if (!reload->is_renewal)
+        report(reload, error);
+    else if (error)
+        logging_warning("a worker did not take the renewed certificates: %s", error->message);
     reload->phase = RELOAD_IDLE;
     if (reload->is_requested)
         event_active(reload->start, 0, 0);
@@ -78,6 +93,10 @@ static void on_applied(void *owner, uint64_t tag, const struct outcome *outcome)
 static void read_files(struct job *job)
 {
     struct config_reload *reload = container_of(job, struct config_reload, job);
+    if (reload->is_renewal) {
+        reload->loaded = certificate_renewal_check(&reload->renewal, reload->previous);
+        return;
+    }
     reload->loaded = config_validate_reload(reload->previous, &reload->error);
     if (reload->loaded)
         config_log_warnings(reload->loaded);
@@ -94,20 +113,36 @@ static void on_read(struct job *job)
     if (reload->loaded)
         reload->apply(reload->context, reload->loaded, (struct completion){on_applied, reload, 0});
     else
-        finish(reload, &reload->error);
+        finish(reload, reload->is_renewal ? NULL : &reload->error);
+}
+
+static void begin_reading(struct config_reload *reload, bool is_renewal)
+{
+    reload->phase = RELOAD_READING;
+    reload->is_renewal = is_renewal;
+    reload->previous = *reload->current;
+    job_thread_submit(reload->thread, &reload->job);
 }
 
 static void on_start(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct config_reload *reload = context;
-    reload->phase = RELOAD_READING;
     reload->is_requested = false;
     for (struct list *link; (link = list_take(&reload->next_waiters));)
         list_append(&reload->running_waiters, link);
     systemd_notify_reloading(reload->notifier);
-    reload->previous = *reload->current;
-    job_thread_submit(reload->thread, &reload->job);
+    begin_reading(reload, false);
+}
+
+void config_reload_watch_certificates(struct config_reload *reload, uint64_t now_ms)
+{
+    if (config_count_all_certificates(*reload->current) == 0) {
+        degradation_clear(DEGRADED_CERTIFICATE_NOT_RENEWED);
+    } else if (now_ms >= reload->next_renewal_ms && config_reload_is_idle(reload)) {
+        reload->next_renewal_ms = now_ms + RENEWAL_INTERVAL_MS;
+        begin_reading(reload, true);
+    }
 }
 
 void config_reload_request(struct config_reload *reload, struct completion completion)

@@ -24,5 +24,8 @@ struct config_reload *config_reload_new(struct event_base *base, struct config *
 bool config_reload_free(struct config_reload *reload);
 
 void config_reload_request(struct config_reload *reload, struct completion completion);
+/* Call this several times a second. Once a second it looks for renewed certificates, and gives
+ * `apply` the current configuration with those. */
+void config_reload_watch_certificates(struct config_reload *reload, uint64_t now_ms);
 /* True if no reload is running or waiting to run. */
 bool config_reload_is_idle(const struct config_reload *reload);

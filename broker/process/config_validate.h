@@ -7,6 +7,14 @@
 
 #include "base/config/config.h"
 
-/* Like config_load and config_reload, with the additional checks. */
+/* Like config_load, config_reload and config_replace_files, with the additional checks. Only a
+ * reload refuses an expired certificate: refusing to start would take down the other listeners. */
 struct config *config_validate_load(const struct config_input *input, struct error *error);
 struct config *config_validate_reload(const struct config *current, struct error *error);
+struct config *config_validate_renew(const struct config *current,
+                                     const struct config_named_file *replacements,
+                                     struct error *error);
+
+/* For a config from one of those. Returns false if a listener's certificate has expired, and sets a
+ * bad_config error that names it. It does not block. */
+bool config_validate_expiry(const struct config *config, struct error *error);

@@ -50,7 +50,6 @@ static void describe_start(const struct worker_process *worker,
         start->listeners[start->listener_count].fd = pass_to_worker(inherited, listen_socket->fd);
         start->listeners[start->listener_count++].inherited = listen_socket->origin != SOCKET_BOUND;
     }
-    memcpy(start->ticket_keys, arguments->ticket_keys, sizeof start->ticket_keys);
 }
 
 static bool launch(struct worker_process *worker, struct event_base *base,

@@ -13,7 +13,6 @@ struct spawn_arguments {
     struct worker_load *worker_load;
     const struct listeners *listeners;
     int log_fd, history_fd, index_fd;
-    uint8_t ticket_keys[sizeof((struct message_start){0}.ticket_keys)];
 };
 
 struct worker_process {

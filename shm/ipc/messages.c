@@ -26,7 +26,6 @@ void message_send_start(struct channel *channel, const struct message_start *mes
         binary_put_u32(out, (uint32_t)message->listeners[i].fd);
         binary_put_u8(out, message->listeners[i].inherited);
     }
-    buffer_append(out, message->ticket_keys, sizeof message->ticket_keys);
     channel_end(channel);
 }
 
@@ -49,11 +48,7 @@ bool message_decode_start(struct text body, struct message_start *out)
         out->listeners[i].fd = (int)binary_get_u32(&in);
         out->listeners[i].inherited = binary_get_u8(&in);
     }
-    struct text keys = binary_get_bytes(&in, sizeof out->ticket_keys);
-    if (!binary_is_done(&in))
-        return false;
-    memcpy(out->ticket_keys, keys.bytes, keys.length);
-    return true;
+    return binary_is_done(&in);
 }
 
 void message_send_config(struct channel *channel, const struct message_config *message)

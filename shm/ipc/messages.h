@@ -70,7 +70,6 @@ struct message_start {
          * leaves the pending connections in its queue. */
         bool inherited;
     } listeners[CONFIG_MAX_LISTENERS];
-    uint8_t ticket_keys[80];
 };
 
 /* In these messages the reply repeats `request`. A `request` of 0 asks for no reply. */

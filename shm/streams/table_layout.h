@@ -15,7 +15,7 @@
  *   steps[]:  | monotonic milliseconds 56 | state 8 |   (0 if unused)
  *   cause:    | monotonic milliseconds 56 | cause 8 |
  *
- * Its text is the client's 16-byte address if SLOT_FORWARDED is set, then the subject, then the
+ * Its text is a struct client_address if SLOT_FORWARDED is set, then the subject, then the
  * selectors joined by LF.
  *
  * To reuse a slot, the writer stores the next generation with FREE and no reason, writes the

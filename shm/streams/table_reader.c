@@ -102,7 +102,7 @@ static bool copy_text(const struct stream_table *table, const struct stream_slot
                       uint8_t flags, struct stream_snapshot *out, struct buffer *text)
 {
     uint64_t offset = SHARED_LOAD(slot->text_offset), length = SHARED_LOAD(slot->text_length);
-    size_t client_length = flags & SLOT_FORWARDED ? sizeof(struct ip) : 0;
+    size_t client_length = flags & SLOT_FORWARDED ? sizeof out->identity.client : 0;
     size_t subject_length = SHARED_LOAD(slot->subject_length);
     if (length > SLOT_MAX_TEXT_BYTES || offset + length > STREAM_TABLE_TEXT_BYTES ||
         client_length + subject_length > length)

@@ -81,13 +81,18 @@ struct socket_identity {
     uint8_t family; /* the socket's family: AF_INET6 for an IPv4 peer of an IPv6 listener */
 };
 
+struct client_address {
+    struct ip ip;
+    uint16_t port;
+};
+
 /* The facts about a stream that are set when it opens and never change. */
 struct stream_identity {
     struct socket_identity socket;
     enum stream_protocol protocol;
     bool tls;
     bool forwarded; /* a trusted proxy gave the client's address, which is in `client` */
-    struct ip client;
+    struct client_address client;
     struct text subject; /* may be absent */
 };
 

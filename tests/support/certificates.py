@@ -19,14 +19,14 @@ LOOPBACK_NAMES = x509.SubjectAlternativeName([
 ])
 
 
-def _certify(name, extension, issuer=None, key=None):
+def _certify(name, extension, issuer=None, key=None, days=1):
     """A (certificate, key) pair, signed by the pair `issuer` or else by itself."""
     key = key or ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     issuer_name, issuer_key = (issuer[0].subject, issuer[1]) if issuer else (subject, key)
     now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(issuer_name, subject, key.public_key(),
-                                      x509.random_serial_number(), now - day, now + day)
+                                      x509.random_serial_number(), now - day, now + days * day)
     return builder.add_extension(extension, critical=False).sign(issuer_key, hashes.SHA256()), key
 
 
@@ -39,9 +39,10 @@ class Authority:
         self._intermediate = _certify("test intermediate", may_sign, root)
         self.root_pem = root[0].public_bytes(PEM).decode()
 
-    def issue(self, folder, name="localhost", key=None):
-        """Writes NAME.crt and NAME.key, valid for loopback. Returns a listener's `tls` setting."""
-        certificate, key = _certify(name, LOOPBACK_NAMES, self._intermediate, key)
+    def issue(self, folder, name="localhost", key=None, hosts=None, days=1):
+        """Writes NAME.crt and NAME.key, for `hosts` or loopback. Returns a listener's `tls`."""
+        names = x509.SubjectAlternativeName(map(x509.DNSName, hosts)) if hosts else LOOPBACK_NAMES
+        certificate, key = _certify(name, names, self._intermediate, key, days)
         chain_file, key_file = Path(folder, f"{name}.crt"), Path(folder, f"{name}.key")
         chain_file.write_bytes(certificate.public_bytes(PEM)
                                + self._intermediate[0].public_bytes(PEM))

@@ -19,10 +19,10 @@ http {
 """
 
 
-def documented(program):
+def documented(program, block=0):
     """The settings that the guide for this proxy prints."""
     guide = (REPO / "docs/guides" / f"{program}.md").read_text()
-    return re.search(rf"```{program}\n(.*?)```", guide, re.S)[1]
+    return re.findall(r"```(?:nginx|haproxy|caddyfile|yaml)\n(.*?)```", guide, re.S)[block]
 
 
 def accepts(endpoint):

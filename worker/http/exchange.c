@@ -259,9 +259,12 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
         exchange_respond(exchange, head);
         return;
     }
-    socket_identity_complete(connection->socket, connection->fd, worker->network_namespace);
+    struct peer *peer = connection->peer;
+    socket_identity_complete(&peer->socket, connection->fd, worker->network_namespace);
     const struct subscriber_connection carrier = {
-        .socket = *connection->socket,
+        .socket = peer->socket,
+        .is_proxied = peer->proxied.is_known,
+        .client = {peer->proxied.ip, peer->proxied.port},
         .tls = connection->tls != NULL,
         .descriptors_are_low = acceptor_is_nearly_full(worker),
     };
@@ -281,5 +284,5 @@ void exchange_pause_body(struct exchange *exchange, bool paused)
 
 const struct ip *exchange_peer(const struct exchange *exchange)
 {
-    return exchange->connection->is_unix ? NULL : &exchange->connection->socket->peer_ip;
+    return peer_ip(exchange->connection->peer);
 }

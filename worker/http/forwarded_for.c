@@ -3,14 +3,6 @@
  * not a trusted proxy. */
 #include "worker/http/forwarded_for.h"
 
-static bool is_trusted(const struct config *config, const struct ip *ip)
-{
-    for (size_t i = 0; i < config->trusted_proxy_count; i++)
-        if (network_contains(&config->trusted_proxies[i], ip))
-            return true;
-    return false;
-}
-
 /* Some load balancers add the port: "192.0.2.1:4711", "[2001:db8::1]:4711". */
 static bool parse_hop(struct text hop, struct ip *out)
 {
@@ -37,8 +29,7 @@ static struct text take_last_hop(struct text *list)
 bool forwarded_for_find_client(const struct config *config, const struct ip *peer,
                                const struct repeated_header *forwarded_for, struct ip *client)
 {
-    if (forwarded_for->count == 0 ||
-        !(peer ? is_trusted(config, peer) : config->trust_unix_proxies))
+    if (forwarded_for->count == 0 || !config_trusts_proxy(config, peer))
         return false;
     bool found = false;
     for (size_t i = forwarded_for->count; i-- > 0;) {
@@ -52,7 +43,7 @@ bool forwarded_for_find_client(const struct config *config, const struct ip *pee
                 return found;
             *client = ip;
             found = true;
-            if (!is_trusted(config, &ip))
+            if (!config_trusts_proxy(config, &ip))
                 return true;
         }
     }

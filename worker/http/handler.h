@@ -104,5 +104,5 @@ bool exchange_suspend(struct exchange *exchange, const struct request *request,
                       struct callback cancel);
 void exchange_resume(struct exchange *exchange);
 
-/* The address of the connection's peer; NULL on a Unix socket. */
+/* The address of the connection's peer, or the one in its PROXY header; NULL on a Unix socket. */
 const struct ip *exchange_peer(const struct exchange *exchange);

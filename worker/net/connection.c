@@ -248,6 +248,16 @@ void connection_finish(struct connection *connection)
         linger(connection);
 }
 
+static void read_proxy_header(struct connection *connection)
+{
+    enum end_reason reason =
+        peer_read_header(connection->peer, connection->fd, connection->worker->config);
+    if (reason)
+        connection_close(connection, reason);
+    else if (!connection->peer->header)
+        connection->handshaking = connection->tls != NULL;
+}
+
 static void continue_handshake(struct connection *connection)
 {
     struct socket_io_result result = tls_io_handshake(connection->tls);
@@ -307,6 +317,11 @@ static bool is_ready_for(const struct connection *connection, unsigned ready,
 static void on_ready(void *owner, unsigned ready)
 {
     struct connection *connection = owner;
+    if (connection->handshaking && connection->peer->header && !connection->closed) {
+        read_proxy_header(connection);
+        if (connection->peer->header)
+            return;
+    }
     if (connection->handshaking) {
         if (!connection->closed &&
             connection->worker->connections->handshake_steps++ < HANDSHAKE_STEPS_PER_TURN)
@@ -351,12 +366,11 @@ static void count_connections(struct worker *worker, int change)
 static bool set_up(struct connection *connection, const struct address *peer)
 {
     struct worker *worker = connection->worker;
-    connection->socket = calloc(1, sizeof *connection->socket);
-    if (!connection->socket)
+    bool expects_header = worker->config->listeners[connection->listener].proxy_protocol;
+    connection->peer = peer_new(peer, expects_header);
+    if (!connection->peer)
         return false;
-    connection->is_unix =
-        !address_to_ip(peer, &connection->socket->peer_ip, &connection->socket->peer_port);
-    connection->socket->family = connection->is_unix ? AF_UNIX : (uint8_t)peer->storage.ss_family;
+    connection->is_unix = connection->peer->socket.family == AF_UNIX;
     int size = UNIX_SEND_BUFFER_BYTES;
     if (connection->is_unix &&
         setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
@@ -364,7 +378,7 @@ static bool set_up(struct connection *connection, const struct address *peer)
     SSL_CTX *context = worker->tls.by_listener[connection->listener];
     if (context && !(connection->tls = tls_io_new(connection->fd, context)))
         return false;
-    connection->handshaking = context != NULL;
+    connection->handshaking = context || expects_header;
     return timer_heap_reserve(worker->connections->timers, worker->counters->connections) &&
            epoll_set_watch(worker->connections->epoll_set, connection->fd, connection,
                            &connection->interests, EPOLL_SET_READ);
@@ -408,7 +422,7 @@ static void destroy(struct connection *connection)
     close(connection->fd);
     list_remove(&connection->all);
     count_connections(connection->worker, -1);
-    free(connection->socket);
+    peer_free(connection->peer);
     free(connection);
 }
 

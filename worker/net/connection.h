@@ -9,6 +9,7 @@
 #include "base/os/timer_heap.h"
 #include "base/util/list.h"
 #include "worker/context.h"
+#include "worker/net/peer.h"
 
 struct connection;
 
@@ -47,9 +48,9 @@ struct connection {
         struct stream_handle stream; /* for a protocol that carries a single stream */
     };
     SSL *tls;
-    struct output *output;          /* NULL while nothing is unsent */
-    struct socket_identity *socket; /* NULL once no more requests can come */
-    uint64_t deadline_ms;           /* UINT64_MAX for none */
+    struct output *output; /* NULL while nothing is unsent */
+    struct peer *peer;     /* NULL once no more requests can come */
+    uint64_t deadline_ms;  /* UINT64_MAX for none */
     struct timer timer;
     int fd;
 
@@ -62,10 +63,10 @@ struct connection {
     uint8_t listener;
     uint8_t interests; /* enum epoll_set_interest */
     bool is_unix : 1;
-    bool handshaking : 1;
-    bool blocked : 1;   /* the socket did not take all of the output */
-    bool stalled : 1;   /* the protocol has told its single stream of a stall */
-    bool finishing : 1; /* closes once the output is written */
+    bool handshaking : 1; /* the PROXY header or the TLS handshake is not complete */
+    bool blocked : 1;     /* the socket did not take all of the output */
+    bool stalled : 1;     /* the protocol has told its single stream of a stall */
+    bool finishing : 1;   /* closes once the output is written */
     bool closed : 1;
     bool reset : 1; /* closes with a reset */
 };
@@ -97,7 +98,7 @@ void connection_set_deadline(struct connection *connection, uint64_t deadline_ms
 
 /* What the broker is waiting for the client to send. */
 enum awaited {
-    AWAITED_FIRST_REQUEST,   /* or a TLS handshake; limits.request_timeout applies */
+    AWAITED_FIRST_REQUEST,   /* or a handshake; limits.request_timeout applies */
     AWAITED_REST_OF_REQUEST, /* limits.request_timeout applies */
     AWAITED_NEXT_REQUEST,    /* limits.idle_timeout applies */
 };

@@ -32,7 +32,7 @@ static uint64_t key_of(struct worker *worker, const struct stream *stream,
                    : 0;
     if (!identity->forwarded && identity->socket.family == AF_UNIX)
         return 0;
-    const struct ip *ip = identity->forwarded ? &identity->client : &identity->socket.peer_ip;
+    const struct ip *ip = identity->forwarded ? &identity->client.ip : &identity->socket.peer_ip;
     size_t length = ip_is_v4(ip) ? sizeof ip->bytes : IPV6_NETWORK_BYTES;
     return stream_quota_key(worker->worker_load, kind,
                             (struct text){(const char *)ip->bytes, length});

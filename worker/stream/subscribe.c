@@ -13,14 +13,19 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
                                   const struct subscriber_connection *connection,
                                   const struct transport *transport)
 {
-    const struct stream_identity identity = {
+    struct stream_identity identity = {
         .socket = connection->socket,
         .protocol = transport->protocol,
         .tls = connection->tls,
-        .forwarded = subscriber->forwarded,
-        .client = subscriber->client,
+        .forwarded = subscriber->forwarded || connection->is_proxied,
+        .client = connection->client,
         .subject = subscriber->subject,
     };
+    if (subscriber->forwarded)
+        identity.client.ip = subscriber->client;
+    /* X-Forwarded-For has no port, so the connection's is shown with its address. */
+    if (!connection->is_proxied && connection->socket.family != AF_UNIX)
+        identity.client.port = connection->socket.peer_port;
     struct stream *stream = stream_open(worker, &identity, subscriber->options.selectors,
                                         subscriber->options.selector_count, transport->handle);
     if (stream) {

@@ -18,6 +18,8 @@ struct subscriber {
 /* What the stream needs to know about the connection that carries it. */
 struct subscriber_connection {
     struct socket_identity socket;
+    bool is_proxied; /* a PROXY header gave `client` */
+    struct client_address client;
     bool tls;
     bool descriptors_are_low; /* the worker is close to its descriptor limit */
 };

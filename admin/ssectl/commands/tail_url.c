@@ -82,13 +82,20 @@ static bool use_listener(struct http_endpoint *endpoint, const json_t *listener)
     return set_authority(endpoint, loopback ? text_from(authority) : text);
 }
 
-/* Prefers a listener without TLS, because a certificate seldom names the listener's IP address. */
+/* Prefers a listener without TLS, because a certificate seldom names the listener's IP address. One
+ * that expects the PROXY protocol serves only proxies. */
 static const json_t *choose_listener(const json_t *listeners)
 {
-    for (size_t i = 0; i < json_array_size(listeners); i++)
-        if (!reply_is_true(json_array_get(listeners, i), "tls"))
-            return json_array_get(listeners, i);
-    return json_array_get(listeners, 0);
+    const json_t *first = NULL;
+    for (size_t i = 0; i < json_array_size(listeners); i++) {
+        const json_t *listener = json_array_get(listeners, i);
+        if (reply_is_true(listener, "proxy_protocol"))
+            continue;
+        if (!reply_is_true(listener, "tls"))
+            return listener;
+        first = first ? first : listener;
+    }
+    return first;
 }
 
 static enum status ask_broker(struct http_endpoint *endpoint,
@@ -107,7 +114,8 @@ static enum status ask_broker(struct http_endpoint *endpoint,
     admin_socket_close(&admin);
     if (status == STATUS_DONE &&
         !use_listener(endpoint, choose_listener(json_object_get(stats, "listeners"))))
-        status = usage_error(command_line, "the broker names no listener; give a URL");
+        status = usage_error(command_line,
+                             "the broker names no listener for direct clients; give a URL");
     json_decref(stats);
     return status;
 }

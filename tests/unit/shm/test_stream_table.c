@@ -59,7 +59,7 @@ static void a_snapshot_holds_the_identity_and_filters_on_every_selector(void **u
     (void)unused;
     struct stream_identity identity = {
         .protocol = PROTOCOL_H2, .tls = true, .forwarded = true, .subject = TEXT("a\nb")};
-    assert_true(ip_parse(TEXT("192.0.2.7"), &identity.client));
+    assert_true(ip_parse(TEXT("192.0.2.7"), &identity.client.ip));
     struct text selectors[] = {TEXT("news"), TEXT("user/1/*"), TEXT("last")};
     struct stream_handle handle;
     struct stream_snapshot seen;

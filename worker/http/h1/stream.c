@@ -117,8 +117,8 @@ bool h1_stream_begin(struct connection *connection, bool is_http10, struct trans
         return false;
     connection->protocol = &streaming;
     connection_set_deadline(connection, UINT64_MAX);
-    free(connection->socket);
-    connection->socket = NULL;
+    peer_free(connection->peer);
+    connection->peer = NULL;
     *out = (struct transport){
         .ops = is_http10 ? &plain : &chunked,
         .context = connection,

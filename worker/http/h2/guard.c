@@ -50,9 +50,8 @@ static void log_cut(const struct h2_session *session, const char *cause)
         unlogged++;
         return;
     }
-    char peer[ADDRESS_TEXT_BYTES] = "a Unix socket";
-    if (!connection->is_unix)
-        ip_format(&connection->socket->peer_ip, connection->socket->peer_port, peer);
+    char peer[ADDRESS_TEXT_BYTES];
+    peer_format(connection->peer, peer);
     if (unlogged > 0)
         logging_warning("closed %ju more HTTP/2 connections for errors", (uintmax_t)unlogged);
     logging_warning("closing the HTTP/2 connection from %s, with %zu streams: %s", peer,
