@@ -8,6 +8,7 @@ PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/support/%, \
 	$(wildcard tests/unit/*/test_*.c)))
+TRAEFIK := build/traefik/bin/traefik
 NODE_MODULES := tests/node/node_modules/.package-lock.json
 
 # The tests that exercise the master's threads. They run once more under ThreadSanitizer.
@@ -40,7 +41,12 @@ test-setup:
 	@$(MAKE) $(PARALLEL) --silent VARIANT=faults all
 
 # All that the end-to-end tests run. Other makefiles may add to it.
-test-programs: all $(NODE_MODULES)
+test-programs: all $(NODE_MODULES) $(if $(shell command -v micromamba),$(TRAEFIK))
+
+# Debian does not package Traefik, so it comes from conda-forge. Without it, its tests are skipped.
+$(TRAEFIK):
+	micromamba create --yes --quiet --prefix $(abspath build/traefik) \
+		--override-channels --channel conda-forge traefik=3.7
 
 $(NODE_MODULES): tests/node/package-lock.json
 	cd tests/node && npm ci --loglevel=error
