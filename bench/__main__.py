@@ -14,7 +14,7 @@ from bench import scenarios_broker, scenarios_compared, scenarios_replay, scenar
 from bench import scenarios_tenants, scenarios_topics, scenarios_upgrade
 from bench.processes import LOAD_CORE, SERVER_CORE
 from bench.results import Results, Series, describe_commit, describe_machine
-from bench.servers import BROKER, NCHAN
+from bench.servers import BROKER, BUN, NCHAN
 from bench.trial import PROFILERS, Scenario, Trial
 
 SUITES = {
@@ -139,7 +139,7 @@ def parse_options() -> argparse.Namespace:
     add = runner.add_argument
     add("scenarios", nargs="+", metavar="SCENARIO", help="a name, a pattern or a suite")
     add("--runs", type=int, help="rounds: 3, or 1 with --quick or --profile")
-    add("--only", choices=(BROKER, NCHAN), help="run one server; the other's results are kept")
+    add("--only", choices=(BROKER, NCHAN, BUN), help="run one server; other results are kept")
     add("--append", action="store_true", help="add to the saved runs")
     add("--quick", action="store_true", help="a twentieth of the size; kept apart from the results")
     add("--profile", choices=PROFILERS, help="write build/bench/SCENARIO.SERVER.TOOL; kept apart")

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench import REPO, Metrics
+from bench.servers import BUN_PROGRAM
 
 PACKAGES = {"nginx": "nginx", "Nchan": "libnginx-mod-nchan", "Redis": "redis-server"}
 
@@ -69,4 +70,6 @@ def describe_machine() -> str:
     for name, package in PACKAGES.items():
         if version := output_of("dpkg-query", "-Wf", "${source:Upstream-Version}", package):
             parts.append(f"{name} {version.partition('+')[0]}")
+    if version := output_of(str(BUN_PROGRAM), "--version"):
+        parts.append(f"Bun {version}")
     return ", ".join(parts)

@@ -1,4 +1,4 @@
-"""Scenarios that put the same load on sse-broker and on Nchan."""
+"""Scenarios that put the same load on sse-broker and on its peers, Nchan and a Bun server."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from bench import Metrics
 from bench.processes import memory, socket_memory, wait_until_quiet
-from bench.servers import BROKER, HTTP1, HTTP1_TLS, HTTP2_TLS, NCHAN, Transport
+from bench.servers import BROKER, BUN, HTTP1, HTTP1_TLS, HTTP2_TLS, NCHAN, Transport
 from bench.trial import Scenario, Trial
 
 # A stream holds on to nginx's pools and buffers, so Nchan gets small ones where streams last.
@@ -71,12 +71,14 @@ def paced(trial: Trial, transport: Transport) -> Metrics:
     return broadcast(trial, trial.size(10_000), transport, SMALL_POOLS, publishing)
 
 
-def unicast(trial: Trial, window: int) -> Metrics:
+def unicast(trial: Trial, publishers: int, window: int) -> Metrics:
     streams = trial.size(10_000)
     server = trial.server(streams)
     load = trial.load()
     load.subscribe(server, streams, topics=streams)
-    publish = partial(load.publish, server.address(), topics=streams, publishers=4, window=window)
+    publish = partial(
+        load.publish, server.address(), topics=streams, publishers=publishers, window=window
+    )
     load.arrivals(publish(events=streams))
     with trial.measure(server) as usage:
         arrivals = load.arrivals(publish(milliseconds=trial.size(2000)))
@@ -140,20 +142,25 @@ def compared(name: str, run: Callable[..., Metrics], **arguments: Any) -> Scenar
     return Scenario(name, partial(run, **arguments), (BROKER, NCHAN))
 
 
+def with_bun(name: str, run: Callable[..., Metrics], **arguments: Any) -> Scenario:
+    return Scenario(name, partial(run, **arguments), (BROKER, NCHAN, BUN))
+
+
 SCENARIOS = [
-    compared("idle", idle, streams=10_000, transport=HTTP1),
+    with_bun("idle", idle, streams=10_000, transport=HTTP1),
     compared("idle-h2", idle, streams=10_000, transport=HTTP2_TLS),
     compared("idle-tls", idle, streams=2000, transport=HTTP1_TLS),
-    *(compared(f"burst-{window}", burst, window=window) for window in (64, 16, 4, 1)),
+    *(with_bun(f"burst-{window}", burst, window=window) for window in (64, 16, 4, 1)),
     compared("burst-nagle", burst, window=64, tuning=NAGLE),
     compared("burst-tls", burst, window=64, transport=HTTP1_TLS),
     compared("burst-h2", burst, window=64, transport=HTTP2_TLS),
-    compared("paced", paced, transport=HTTP1),
+    with_bun("paced", paced, transport=HTTP1),
     compared("paced-tls", paced, transport=HTTP1_TLS),
     compared("paced-h2", paced, transport=HTTP2_TLS),
-    compared("unicast", unicast, window=32),
-    compared("unicast-unpipelined", unicast, window=1),
+    with_bun("unicast", unicast, publishers=4, window=32),
+    with_bun("unicast-unpipelined", unicast, publishers=4, window=1),
+    with_bun("unicast-many", unicast, publishers=64, window=1),
     compared("answers", answers),
-    compared("churn", churn),
+    with_bun("churn", churn),
     compared("non-readers", non_readers),
 ]

@@ -1,4 +1,4 @@
-"""The servers under test. Both answer GET and POST on /events?topic=NAME, plain and over TLS."""
+"""The servers under test. Each answers GET and POST on /events?topic=NAME."""
 
 import http.client
 import json
@@ -18,6 +18,8 @@ from bench.processes import LOAD_CORE, SERVER_CORE, find_program, pinned, tree, 
 
 BROKER = "sse-broker"
 NCHAN = "Nchan"
+BUN = "Bun"
+BUN_PROGRAM = REPO / "bench/bun/node_modules/@oven/bun-linux-x64/bin/bun"
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,14 @@ class Nchan(Server):
             template.safe_substitute(ADDRESS=self.address(), TLS=tls, SLOTS=slots, TUNING=tuning)
         )
         self.command = ["nginx", "-p", folder, "-c", config]
+
+
+class Bun(Server):
+    """bench/bun/server.js, which speaks only HTTP/1.1 without TLS."""
+
+    def __init__(self, stack: ExitStack, folder: Path) -> None:
+        super().__init__(stack, folder.name)
+        self.command = [BUN_PROGRAM, REPO / "bench/bun/server.js", str(self.port)]
 
 
 class Redis(Server):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from bench.results import Figure, Results
 from bench.rows import BROKER_ALONE, COMPARISON, SCALE, Row
-from bench.servers import BROKER, NCHAN
+from bench.servers import BROKER, BUN, NCHAN
 
 UNITS = {"_bytes": " B", "_mb": " MB", "_mib": " MiB", "_us": " µs", "_ms": " ms", "_percent": "%", "_second": "/s"}
 TARGET_COLUMNS = ["Target", "Met"]  # the last cells of every row
@@ -48,12 +48,23 @@ def target_cells(row: Row, ours: Figure | None, factor: float | None) -> list[st
     return [", ".join(checks), verdict]
 
 
-def comparison_cells(results: Results, row: Row) -> list[str]:
-    ours, theirs = (results.figure(row.scenario, each, row.metric) for each in (BROKER, NCHAN))
+def peer_cells(ours: Figure | None, theirs: Figure | None, metric: str) -> list[str]:
     factor = ratio(theirs, ours)
     shown = "" if factor is None else f"{number(factor)}×" + (" **(behind)**" if factor < 1 else "")
-    figures = [with_spread(figure, row.metric) for figure in (ours, theirs)]
-    return [row.title, *figures, shown, *target_cells(row, ours, factor)]
+    return [with_spread(theirs, metric), shown]
+
+
+def comparison_cells(results: Results, row: Row) -> list[str]:
+    """The targets are set against Nchan. Bun takes part in only some scenarios."""
+    servers = BROKER, NCHAN, BUN
+    ours, nchan, bun = (results.figure(row.scenario, each, row.metric) for each in servers)
+    return [
+        row.title,
+        with_spread(ours, row.metric),
+        *peer_cells(ours, nchan, row.metric),
+        *(peer_cells(ours, bun, row.metric) if (row.scenario, BUN) in results.series else ["", ""]),
+        *target_cells(row, ours, ratio(nchan, ours)),
+    ]
 
 
 def broker_cells(results: Results, row: Row) -> list[str]:
@@ -90,7 +101,7 @@ def render(results: Results, scenarios: Collection[str], targets: bool = True) -
 
     The target columns tell a developer about a regression. The docs leave them out.
     """
-    compared = ["", BROKER, NCHAN, "Advantage"]
+    compared = ["", BROKER, NCHAN, "Advantage", BUN, "Advantage"]
     alone = ["", BROKER, "Compared with baseline"]
     tables = {}
     for name, header, rows, cells in (

@@ -14,7 +14,7 @@ from typing import Any
 from bench import OUTPUT, Metrics, RunFailed
 from bench.load import Load
 from bench.processes import LOAD_CORE, cpu_seconds, pinned, wait_until_quiet
-from bench.servers import BROKER, HTTP1, Broker, Nchan, Redis, Server, Transport
+from bench.servers import BROKER, BUN, HTTP1, Broker, Bun, Nchan, Redis, Server, Transport
 
 QUICK_DIVISOR = 20
 
@@ -77,6 +77,10 @@ class Trial(ExitStack):
         """Starts the server that this run measures, with room for `streams`."""
         if self.server_name == BROKER:
             return self.broker(broker_settings or {}, tls=transport.tls)
+        if self.server_name == BUN:
+            bun = Bun(self, self._folder("bun"))
+            bun.start()
+            return bun
         connections = streams // (transport.http2 or 1)
         nchan = Nchan(self, self._folder("nchan"), transport, connections, nchan_tuning)
         nchan.start()

@@ -3,6 +3,7 @@
 # BENCH_ARGS goes to the driver: make bench BENCH_ARGS='--runs 5'
 
 LOAD_SOURCES := $(wildcard bench/load/*.c) base/os/address.c base/util/buffer.c base/util/clock.c base/util/text.c
+BUN_MODULES := bench/bun/node_modules/.package-lock.json
 
 .PHONY: bench bench-scale bench-docs bench-setup
 
@@ -18,7 +19,10 @@ bench-docs:
 bench-setup:
 	@scripts/install-packages build bench
 	@echo "Building..."
-	@$(MAKE) $(PARALLEL) --silent VARIANT=release all build/bench/load
+	@$(MAKE) $(PARALLEL) --silent VARIANT=release all build/bench/load $(BUN_MODULES)
+
+$(BUN_MODULES): bench/bun/package-lock.json
+	cd bench/bun && npm ci --loglevel=error
 
 test-programs: build/bench/load
 

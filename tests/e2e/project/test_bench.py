@@ -82,7 +82,8 @@ def test_separate_runs_merge_into_a_page_that_shows_losses(tmp_path):
         Results(tmp_path).save(Series(scenario, server, "a machine", "0", runs, list(failures)))
 
     save("unicast", "sse-broker", 1, 30, 10)
-    save("unicast", "Nchan", 20)
+    save("unicast", "Nchan", 30)
+    save("unicast", "Bun", 5)
     save("churn", "sse-broker", 50, failures=["a gap"])
     save("churn", "Nchan", 40)
     (tmp_path / docs.PAGE).parent.mkdir()
@@ -90,12 +91,13 @@ def test_separate_runs_merge_into_a_page_that_shows_losses(tmp_path):
     docs.write(Results(tmp_path), tmp_path)
 
     rows = table_rows(tables.render(Results(tmp_path), {"unicast", "churn"})["comparison"])
-    assert rows["Unicast: CPU per event"] == ["10 µs (1–30)", "20 µs", "2×", "1.8× or more", "yes"]
-    assert rows["Churn: CPU per stream"][2:] == ["0.8× **(behind)**", "1× or more", "**no**"]
+    assert rows["Unicast: CPU per event"] == [
+        "10 µs (1–30)", "30 µs", "3×", "5 µs", "0.5× **(behind)**", "2.5× or more", "yes"]
+    assert rows["Churn: CPU per stream"][2:] == ["0.8× **(behind)**", "", "", "1× or more", "**no**"]
 
     # The page has the same figures as the terminal, without the targets.
     page = (tmp_path / docs.PAGE).read_text(encoding="utf-8")
     for title in "Unicast: CPU per event", "Churn: CPU per stream":
-        assert table_rows(page)[title] == rows[title][:3]
+        assert table_rows(page)[title] == rows[title][:5]
     assert "`churn` on sse-broker that did not count: 1" in page
     assert (tmp_path / docs.CHART).read_text(encoding="utf-8").count('class="behind"') == 1
