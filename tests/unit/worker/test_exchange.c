@@ -127,6 +127,8 @@ static void start_worker(struct worker *worker)
 {
     static const struct routes routes = {.find = find_handler, .is_congested = is_congested};
     const uint64_t minute_ms = 60000;
+    static const struct config_listener plain_listener;
+    test.config.listeners = &plain_listener;
     test.config.limits.header_bytes = test.config.limits.event_bytes = 1024;
     test.config.limits.streams_per_connection = 10;
     test.config.limits.idle_timeout_ms = minute_ms;
