@@ -82,9 +82,9 @@ static void submit_head(struct h2_request *request, const struct response *respo
     if (response->body.length > 0)
         headers[count++] =
             header_of(TEXT("content-length"), text_decimal(response->body.length, length));
-    nghttp2_data_provider data = {.read_callback = h2_stream_read_pending};
-    h2_request_check(request, nghttp2_submit_response(request->session->library, request->id,
-                                                      headers, count, has_data ? &data : NULL));
+    uint8_t flags = has_data ? NGHTTP2_FLAG_NONE : NGHTTP2_FLAG_END_STREAM;
+    h2_request_check(request, nghttp2_submit_headers(request->session->library, flags, request->id,
+                                                     NULL, headers, count, NULL));
 }
 
 /* Lets the client send as much again as it sent while the body was paused. */

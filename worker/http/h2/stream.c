@@ -1,7 +1,10 @@
 /* The response data of an HTTP/2 request, and its use as the transport of a stream.
  *
  * Bytes wait in the request's `pending` buffer until nghttp2 takes them, which flow control can
- * delay. A stream whose bytes are still there at the end of the loop's turn is stalled. */
+ * delay. A stream whose bytes are still there at the end of the loop's turn is stalled.
+ *
+ * A DATA frame is submitted for each batch of bytes. One deferred frame would do for a whole
+ * response, but nghttp2 would keep 160 bytes for it in every idle stream. */
 #include "worker/http/h2/stream.h"
 
 #include "base/util/clock.h"
@@ -53,8 +56,8 @@ static void report_wait(struct h2_request *request)
         transport_waits(connection->worker, request->stream, cause, since_ms);
 }
 
-ssize_t h2_stream_read_pending(nghttp2_session *library, int32_t id, uint8_t *to, size_t room,
-                               uint32_t *flags, nghttp2_data_source *source, void *session)
+static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, size_t room,
+                            uint32_t *flags, nghttp2_data_source *source, void *session)
 {
     (void)library, (void)source;
     struct h2_request *request = h2_request_find(session, id);
@@ -75,8 +78,7 @@ ssize_t h2_stream_read_pending(nghttp2_session *library, int32_t id, uint8_t *to
         return (ssize_t)length;
 
     h2_stream_drop_pending(request);
-    if (request->ends)
-        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    *flags |= NGHTTP2_DATA_FLAG_EOF | (request->ends ? 0 : NGHTTP2_DATA_FLAG_NO_END_STREAM);
     if (request->stalled && request->has_stream) {
         request->stalled = false;
         report_wait(request);
@@ -89,6 +91,7 @@ void h2_stream_send(void *transport, struct text bytes)
 {
     struct h2_request *request = transport;
     struct h2_session *session = request->session;
+    bool needs_frame = request->pending.length == 0 && (bytes.length > 0 || request->ends);
     buffer_append_text(&request->pending, bytes);
     h2_request_check(request, request->pending.failed);
     if (request->pending.failed)
@@ -96,9 +99,12 @@ void h2_stream_send(void *transport, struct text bytes)
     counter_add(&h2_request_worker(request)->counters->unsent_bytes, (int64_t)bytes.length);
     if (list_is_empty(&request->sending))
         list_append(&session->sending, &request->sending);
-    /* This also fails when the data was not deferred, which is harmless. */
-    h2_request_check(request,
-                     nghttp2_is_fatal(nghttp2_session_resume_data(session->library, request->id)));
+    const nghttp2_data_provider data = {.read_callback = read_pending};
+    int status = needs_frame ? nghttp2_submit_data(session->library, NGHTTP2_FLAG_END_STREAM,
+                                                   request->id, &data)
+                             : 0;
+    /* This also fails when the HTTP/2 stream is already closed, which is harmless. */
+    h2_request_check(request, nghttp2_is_fatal(status));
 }
 
 static void finish_stream(void *transport)

@@ -10,10 +10,6 @@ void h2_stream_begin(struct h2_request *request, struct transport *out);
 /* Queues response data. `transport` is the h2_request. */
 void h2_stream_send(void *transport, struct text bytes);
 
-/* The callback through which nghttp2 takes the queued data. */
-ssize_t h2_stream_read_pending(nghttp2_session *library, int32_t id, uint8_t *to, size_t room,
-                               uint32_t *flags, nghttp2_data_source *source, void *session);
-
 /* Frees the queued data, whether or not it has been sent. */
 void h2_stream_drop_pending(struct h2_request *request);
 
