@@ -33,7 +33,7 @@ struct event_listing {
 
     struct selection selection;
     struct text *selectors; /* one allocation, with their bytes */
-    struct buffer grants;   /* the caller's subscribe grants, which private events need */
+    struct read_grants *grants;
     struct event_id cursor; /* from `after` */
     bool has_since, is_reverse;
     size_t limit;
@@ -120,12 +120,9 @@ static void append_event(struct event_listing *listing, const struct log_entry *
     listing->last = entry->position;
 }
 
-static bool is_listed(const struct event_listing *listing, const struct log_entry *entry,
-                      struct text topic)
+static bool is_listed(const struct event_listing *listing, const struct log_entry *entry)
 {
-    return !entry->is_end && entry->time_us >= listing->search.time_us &&
-           (!entry->record->is_private ||
-            any_selector_covers(buffer_text(&listing->grants), topic));
+    return !entry->is_end && entry->time_us >= listing->search.time_us;
 }
 
 /* It reads one event beyond a full page, so that `next` is null exactly when none follows. */
@@ -142,7 +139,7 @@ static enum walk_result read_event(struct event_listing *listing)
         return WALK_RETRY;
     listing->walk.taken++;
     listing->has_gap |= selected == SELECTED_DAMAGED;
-    if (selected != SELECTED_READABLE || !is_listed(listing, &entry, topic))
+    if (selected != SELECTED_READABLE || !is_listed(listing, &entry))
         return WALK_AGAIN;
     listing->has_more =
         listing->count == listing->limit || listing->job.answer.length >= PAGE_BYTES;
@@ -212,7 +209,7 @@ static void release(struct job *job)
 {
     struct event_listing *listing = container_of(job, struct event_listing, job);
     free(listing->selectors);
-    buffer_free(&listing->grants);
+    read_grants_release(listing->grants);
     buffer_free(&listing->data);
 }
 
@@ -245,6 +242,19 @@ static bool read_selectors(struct event_listing *listing, struct admin_request *
     return true;
 }
 
+static bool read_grants(struct event_listing *listing, const struct admin_request *request)
+{
+    const struct caller *caller = request->caller;
+    if (!caller)
+        listing->grants = read_grants_all();
+    else if (caller->claims && !read_grants_from_selectors(
+                                   &caller->claims->grants[GRANT_SUBSCRIBE], listing->selectors,
+                                   listing->selection.count, &listing->grants))
+        return error_set(request->error, ERROR_UNAVAILABLE, "the broker is out of memory");
+    listing->selection.grants = listing->grants;
+    return true;
+}
+
 static bool read_range(struct event_listing *listing, struct admin_request *request)
 {
     struct text after = TEXT_ABSENT, since = TEXT_ABSENT;
@@ -273,9 +283,8 @@ struct job *list_events(struct admin *admin, struct admin_request *request)
     listing->job.step = step;
     listing->job.release = release;
     buffer_append_text(&listing->job.answer, TEXT(",\"events\":["));
-    access_append_grants(&listing->grants, request->caller, GRANT_SUBSCRIBE);
-    listing->job.answer.failed |= listing->grants.failed;
-    if (read_selectors(listing, request) && read_range(listing, request))
+    if (read_selectors(listing, request) && read_grants(listing, request) &&
+        read_range(listing, request))
         return &listing->job;
     job_free(&listing->job);
     return NULL;

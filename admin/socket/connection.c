@@ -43,7 +43,7 @@ void admin_connection_free(struct admin_connection *connection)
 
 static size_t max_line_bytes(const struct config *config)
 {
-    return (config->limits.event_bytes + config->limits.selectors * TOPIC_MAX_BYTES) *
+    return (config->limits.event_bytes + config->limits.selectors * NATIVE_TOPIC_MAX_BYTES) *
                ESCAPED_BYTES_PER_BYTE +
            LINE_SLACK_BYTES;
 }

@@ -7,7 +7,9 @@ enum {
     FLAG_HAS_DATA = 1,
     FLAG_FINAL = 2,
     FLAG_FIRST = 4,
-    ALL_FLAGS = FLAG_HAS_DATA | FLAG_FINAL | FLAG_FIRST,
+    FLAG_PUBLIC = 64,
+    FLAG_PRIVATE = 128,
+    ALL_FLAGS = FLAG_PUBLIC | FLAG_PRIVATE | FLAG_HAS_DATA | FLAG_FINAL | FLAG_FIRST,
 };
 
 static bool check_topics(const struct publication *publication, size_t max_topics,
@@ -15,14 +17,16 @@ static bool check_topics(const struct publication *publication, size_t max_topic
 {
     if (publication->topic_count == 0)
         return error_set(error, ERROR_BAD_REQUEST, "topic: name at least one topic");
-    if (publication->topic_count > max_topics)
+    bool is_update = update_is_set(&publication->update);
+    if (publication->topic_count > (is_update ? SELECTORS_MAX : max_topics))
         return error_set(error, ERROR_BAD_REQUEST,
                          "topic: %zu topics are more than the %zu of limits.selectors",
                          publication->topic_count, max_topics);
     for (size_t i = 0; i < publication->topic_count; i++) {
         struct text topic = publication->topics[i];
-        const char *error_text =
-            publication->kind == PUBLICATION_DELETE ? selector_error(topic) : topic_error(topic);
+        const char *error_text = publication->kind == PUBLICATION_DELETE ? selector_error(topic)
+                                 : is_update                             ? stored_topic_error(topic)
+                                                                         : topic_error(topic);
         if (error_text)
             return error_set(error, ERROR_BAD_REQUEST, "topic %s", error_text);
     }
@@ -58,11 +62,25 @@ bool publication_check_event(struct text name, struct text data, size_t max_data
     return true;
 }
 
+bool update_check(const struct update_fields *update, struct error *error)
+{
+    uint64_t retry_ms;
+    if (update->id.length > PUBLICATION_ID_MAX_BYTES)
+        return error_set(error, ERROR_BAD_REQUEST, "id is longer than 1,024 bytes");
+    if (!text_is_printable(update->id))
+        return error_set(error, ERROR_BAD_REQUEST, "id must be UTF-8 without control characters");
+    if (update->retry.bytes && (update->retry.length > PUBLICATION_RETRY_MAX_BYTES ||
+                                !text_to_u64(update->retry, &retry_ms)))
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "retry must be a number of milliseconds, in digits only");
+    return true;
+}
+
 bool publication_check(const struct publication *publication, size_t max_topics,
                        size_t max_data_bytes, struct error *error)
 {
     if (!check_topics(publication, max_topics, error) ||
-        !check_name("key", publication->key, error))
+        !check_name("key", publication->key, error) || !update_check(&publication->update, error))
         return false;
     if (publication->key.bytes && publication->key.length == 0)
         return error_set(error, ERROR_BAD_REQUEST, "key is empty; leave it out instead");
@@ -82,6 +100,8 @@ void publication_encode(const struct publication *publication, struct buffer *ou
 {
     binary_put_u8(out, (publication->data.bytes ? FLAG_HAS_DATA : 0) |
                            (publication->final ? FLAG_FINAL : 0) |
+                           (publication->update.is_public ? FLAG_PUBLIC : 0) |
+                           (publication->update.is_private ? FLAG_PRIVATE : 0) |
                            (publication->first ? FLAG_FIRST : 0));
     binary_put_u8(out, (uint8_t)publication->kind);
     binary_put_u64(out, publication->ttl_ms);
@@ -90,6 +110,10 @@ void publication_encode(const struct publication *publication, struct buffer *ou
     binary_put_text(out, publication->key);
     binary_put_text(out, publication->subject);
     binary_put_text(out, publication->peer);
+    if (update_is_set(&publication->update)) {
+        binary_put_text(out, publication->update.id);
+        binary_put_text(out, publication->update.retry);
+    }
     binary_put_u32(out, (uint32_t)publication->topic_count);
     for (size_t i = 0; i < publication->topic_count; i++)
         binary_put_text(out, publication->topics[i]);
@@ -110,6 +134,12 @@ bool publication_decode(struct text encoded, struct publication *out,
     out->key = binary_get_text(&reader);
     out->subject = binary_get_text(&reader);
     out->peer = binary_get_text(&reader);
+    out->update.is_public = flags & FLAG_PUBLIC;
+    out->update.is_private = flags & FLAG_PRIVATE;
+    if (update_is_set(&out->update)) {
+        out->update.id = binary_get_text(&reader);
+        out->update.retry = binary_get_text(&reader);
+    }
     out->topic_count = binary_get_u32(&reader);
     if (out->topic_count > SELECTORS_MAX || (flags & ~ALL_FLAGS) || kind > PUBLICATION_DELETE)
         return false;

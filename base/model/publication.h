@@ -9,6 +9,25 @@
 /* The limit on an event's name and on an idempotency key. */
 #define PUBLICATION_NAME_MAX_BYTES 256
 
+/* The limits on an id that the publisher chose, and on the digits of a retry field. */
+#define PUBLICATION_ID_MAX_BYTES 1024
+#define PUBLICATION_RETRY_MAX_BYTES DECIMAL_BYTES
+
+/* What a Mercure update has beyond an event. It is all zeros for any other event. */
+struct update_fields {
+    bool is_public, is_private; /* exactly one is set */
+    struct text id;             /* the publisher's own; may be absent */
+    struct text retry;          /* digits; may be absent */
+};
+
+static inline bool update_is_set(const struct update_fields *update)
+{
+    return update->is_public || update->is_private;
+}
+
+/* Fails with bad_request if the id or the retry field could not be written to a stream. */
+bool update_check(const struct update_fields *update, struct error *error);
+
 enum publication_kind {
     PUBLICATION_PUBLISH, /* publishes an event or, if there is no data, finishes the topics */
     PUBLICATION_TOUCH,   /* restarts the topics' timers; uses only `topics` and `finish_after_ms` */
@@ -37,13 +56,15 @@ struct publication {
     bool final;          /* finish the topics after this event */
     bool abandoned;      /* with no data: the reason of the ends is "abandoned" */
     struct relay_place relay;
+    struct update_fields update;
     uint64_t finish_after_ms; /* 0 if not given */
     /* These two count only for the topics that this event creates. */
     bool first;      /* the topic starts here, so no earlier loss counts against it */
     uint64_t ttl_ms; /* delete the topic after this long without a write; 0 if not given */
 };
 
-/* Checks the topics, the name, the key and the data. Fails with bad_request or too_large. */
+/* Checks the topics, the name, the key and the data. Fails with bad_request or too_large.
+ * An update may have SELECTORS_MAX topics, whatever `max_topics` is. */
 bool publication_check(const struct publication *publication, size_t max_topics,
                        size_t max_data_bytes, struct error *error);
 

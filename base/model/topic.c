@@ -8,22 +8,32 @@ bool selector_is_wildcard(struct text selector)
            (length == 1 || selector.bytes[length - 2] == '/');
 }
 
+static const char *content_error(struct text text)
+{
+    if (text.length == 0)
+        return "is empty";
+    if (text_is_printable(text))
+        return NULL;
+    return text_is_utf8(text) ? "holds a control character" : "is not UTF-8";
+}
+
 const char *selector_error(struct text selector)
 {
-    if (selector.length == 0)
-        return "is empty";
-    if (selector.length > (selector_is_wildcard(selector) ? SELECTOR_MAX_BYTES : TOPIC_MAX_BYTES))
+    if (selector.length - selector_is_wildcard(selector) > NATIVE_TOPIC_MAX_BYTES)
         return "is longer than 1,024 bytes";
-    if (text_is_printable(selector))
-        return NULL;
-    return text_is_utf8(selector) ? "holds a control character" : "is not UTF-8";
+    return content_error(selector);
+}
+
+const char *stored_topic_error(struct text topic)
+{
+    if (selector_is_wildcard(topic))
+        return "is a wildcard, which only subscribers can use";
+    return topic.length > TOPIC_MAX_BYTES ? "is longer than 4,096 bytes" : content_error(topic);
 }
 
 const char *topic_error(struct text topic)
 {
-    if (selector_is_wildcard(topic))
-        return "is a wildcard, which only subscribers can use";
-    return selector_error(topic);
+    return selector_is_wildcard(topic) ? stored_topic_error(topic) : selector_error(topic);
 }
 
 const char *selector_warning(struct text selector)

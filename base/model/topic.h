@@ -4,7 +4,10 @@
 
 #include "base/util/text.h"
 
-#define TOPIC_MAX_BYTES 1024
+/* The longest topic that the history holds. Only the Mercure hub takes topics that long. */
+#define TOPIC_MAX_BYTES 4096
+/* The longest topic that /events, the commands and the configuration take. */
+#define NATIVE_TOPIC_MAX_BYTES 1024
 /* The longest selector is the longest topic followed by a star. */
 #define SELECTOR_MAX_BYTES (TOPIC_MAX_BYTES + 1)
 /* The highest value of limits.selectors. */
@@ -13,6 +16,8 @@
 /* These return NULL if the text is valid, or else what is wrong, such as "is empty". */
 const char *topic_error(struct text topic);
 const char *selector_error(struct text selector);
+/* As topic_error, but with the limit TOPIC_MAX_BYTES. */
+const char *stored_topic_error(struct text topic);
 
 /* For a valid topic or selector that is probably a mistake, returns why; otherwise NULL. */
 const char *selector_warning(struct text selector);

@@ -84,7 +84,7 @@ static void take_due_timers(struct batch *batch, const struct transaction_result
         const redisReply *topics = result->due[timer];
         for (size_t i = 0; i < topics->elements; i++) {
             struct text topic = redis_reply_text(topics->element[i]);
-            if (topic_error(topic))
+            if (stored_topic_error(topic))
                 continue;
             buffer_append(&batch->due, &(char){(char)timer}, 1);
             buffer_append_text(&batch->due, topic);

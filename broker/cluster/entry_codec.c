@@ -15,8 +15,10 @@
 /* The flags of a format 2 body. */
 enum {
     FLAG_FIRST = 1,
+    FLAG_PRIVATE = 4,
     FLAG_CREATES = 16,
-    KNOWN_FLAGS = FLAG_CREATES | FLAG_FIRST,
+    FLAG_PUBLIC = 32,
+    KNOWN_FLAGS = FLAG_PRIVATE | FLAG_PUBLIC | FLAG_CREATES | FLAG_FIRST,
 };
 
 bool cluster_id_parse(struct text text, struct event_id *out)
@@ -58,12 +60,19 @@ struct text cluster_encode_record(struct buffer *out, const struct new_record *n
         buffer_append_text(out, record->topics);
         return new->is_abandoned ? TEXT("abandoned") : TEXT("finished");
     }
-    if (record->kind != RECORD_EVENT || record->is_first || record->ttl_ms > 0) {
+    bool is_update = record->is_public || record->is_private;
+    if (is_update || record->kind != RECORD_EVENT || record->is_first || record->ttl_ms > 0) {
         binary_put_text(out, TEXT_ABSENT);
         binary_put_u8(out, record->kind);
-        binary_put_u8(out,
-                      (record->is_first ? FLAG_FIRST : 0) | (record->creates ? FLAG_CREATES : 0));
+        binary_put_u8(out, (record->is_first ? FLAG_FIRST : 0) |
+                               (record->creates ? FLAG_CREATES : 0) |
+                               (record->is_public ? FLAG_PUBLIC : 0) |
+                               (record->is_private ? FLAG_PRIVATE : 0));
         binary_put_u64(out, record->ttl_ms);
+    }
+    if (is_update) {
+        binary_put_text(out, record->publisher_id);
+        binary_put_text(out, record->retry);
     }
     binary_put_text(out, record->topics);
     binary_put_text(out, new->name);
@@ -85,7 +94,7 @@ static bool has_valid_topics(const struct record *record)
         return !selector_error(record->topics);
     size_t count = 0;
     for (struct text rest = record->topics, topic; text_split(&rest, '\n', &topic); count++)
-        if (topic_error(topic))
+        if (stored_topic_error(topic))
             return false;
     return count > 0 && count <= (record->kind == RECORD_END ? 1 : SELECTORS_MAX);
 }
@@ -103,6 +112,18 @@ static bool decode_publisher(struct binary_reader *reader, struct record *record
     return true;
 }
 
+/* Sets reader->failed if the fields are not valid. */
+static void decode_update(struct binary_reader *reader, uint8_t flags, struct record *record)
+{
+    record->is_public = flags & FLAG_PUBLIC;
+    record->is_private = flags & FLAG_PRIVATE;
+    record->publisher_id = binary_get_text(reader);
+    record->retry = binary_get_text(reader);
+    const struct update_fields fields = {.id = record->publisher_id, .retry = record->retry};
+    struct error ignored;
+    reader->failed |= record->kind != RECORD_EVENT || !update_check(&fields, &ignored);
+}
+
 static bool decode_body(struct text body, struct new_record *out)
 {
     struct binary_reader reader = {.rest = body};
@@ -117,6 +138,8 @@ static bool decode_body(struct text body, struct new_record *out)
         record->is_first = flags & FLAG_FIRST;
         record->creates = flags & FLAG_CREATES;
         record->ttl_ms = binary_get_u64(&reader);
+        if (flags & (FLAG_PUBLIC | FLAG_PRIVATE))
+            decode_update(&reader, flags, record);
         record->topics = binary_get_text(&reader);
     }
     out->name = binary_get_text(&reader);

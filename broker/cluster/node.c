@@ -206,6 +206,8 @@ void cluster_free(struct cluster *cluster)
 /* The name of the feature for which the operation needs format 2, or NULL. */
 static const char *format_2_feature(const struct operation *operation)
 {
+    if (update_is_set(&operation->update))
+        return "a Mercure update";
     if (operation->kind == OPERATION_DELETE)
         return "delete";
     if (operation->kind == OPERATION_TOUCH)

@@ -31,6 +31,12 @@ static uint64_t digest(const struct publication *publication, struct text topics
     key.words[0] = hash_text(&key, topics);
     key.words[0] = hash_text(&key, publication->event.bytes ? publication->event : TEXT(""));
     key.words[1] ^= publication->ttl_ms << 1 | publication->first;
+    const struct update_fields *update = &publication->update;
+    if (update_is_set(update)) {
+        key.words[0] =
+            hash_text(&key, update->id.bytes ? update->id : TEXT("")) ^ update->is_private;
+        key.words[0] = hash_text(&key, update->retry.bytes ? update->retry : TEXT(""));
+    }
     return hash_text(&key, publication->data);
 }
 
@@ -72,6 +78,7 @@ bool operation_from_publication(const struct publication *publication, const str
     out->subject = publication->subject;
     out->peer = publication->peer;
     out->digest = publication->key.bytes ? digest(publication, out->topics) : 0;
+    out->update = publication->update;
     out->final = publication->final;
     out->first = publication->first;
     out->finish_after_ms = publication->final ? 0 : publication->finish_after_ms;
@@ -81,16 +88,17 @@ bool operation_from_publication(const struct publication *publication, const str
 
 size_t operation_bytes(const struct operation *operation)
 {
-    return operation->topics.length + operation->name.length + operation->data.length +
-           operation->key.length + operation->tenant.length + operation->subject.length +
-           operation->peer.length;
+    return operation->update.id.length + operation->update.retry.length + operation->topics.length +
+           operation->name.length + operation->data.length + operation->key.length +
+           operation->tenant.length + operation->subject.length + operation->peer.length;
 }
 
 struct operation operation_copy(const struct operation *operation, char *storage)
 {
     struct operation copy = *operation;
-    struct text *texts[] = {&copy.topics, &copy.name,    &copy.data, &copy.key,
-                            &copy.tenant, &copy.subject, &copy.peer};
+    struct text *texts[] = {&copy.update.id, &copy.update.retry, &copy.topics,
+                            &copy.name,      &copy.data,         &copy.key,
+                            &copy.tenant,    &copy.subject,      &copy.peer};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = text_copy(storage, *texts[i]);
         storage += texts[i]->length;

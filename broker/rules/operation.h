@@ -24,6 +24,7 @@ struct operation {
     uint64_t digest;           /* of the publication's content; set if there is a key */
     bool final, first, abandoned;
     struct relay_place relay;
+    struct update_fields update;
     uint64_t finish_after_ms, ttl_ms;
     enum topic_timer timer; /* for OPERATION_EXPIRE */
 };

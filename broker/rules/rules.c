@@ -209,6 +209,8 @@ static uint64_t estimate_bytes(const struct new_record *event)
     bytes += record->key.bytes ? option_bytes + 4 + record->key.length : 0;
     bytes += record->subject.bytes ? 4 + record->subject.length : 0;
     bytes += record->peer.bytes ? 4 + record->peer.length : 0;
+    bytes += record->publisher_id.bytes ? 4 + record->publisher_id.length : 0;
+    bytes += record->retry.bytes ? 4 + record->retry.length : 0;
     return bytes + option_bytes * ((record->duration_ms > 0) + (record->ttl_ms > 0));
 }
 
@@ -311,6 +313,10 @@ static struct record event_record(const struct run *run)
         .subject = operation->subject,
         .peer = operation->peer,
         .duration_ms = operation->finish_after_ms,
+        .is_public = operation->update.is_public,
+        .is_private = operation->update.is_private,
+        .publisher_id = operation->update.id,
+        .retry = operation->update.retry,
     };
     for (size_t i = 0; i < operation->topic_count; i++) {
         const struct topic_state *state = &run->topics[i].state;

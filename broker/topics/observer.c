@@ -128,6 +128,8 @@ void table_apply_commit(struct topic_table *table, const struct record *record)
         if (record_is_entry(record))
             table_list_record(table, &topic.key, name, record);
     }
+    if (record->publisher_id.bytes)
+        table_list_publisher_id(table, record);
     if (record->key.bytes)
         idempotency_add(table, record);
     if (tenants_are_on(table) && record_is_entry(record))

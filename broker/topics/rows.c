@@ -153,6 +153,14 @@ void table_list_record(struct topic_table *table, const struct index_key *topic,
     }
 }
 
+void table_list_publisher_id(struct topic_table *table, const struct record *record)
+{
+    struct key_bytes bytes;
+    struct index_key key = index_reader_id_key(table->index, record->publisher_id, &bytes);
+    check_room(table, index_writer_add_posting(table->writer, &key,
+                                               posting_of(record->position, record->list_index)));
+}
+
 void wildcard_delete(struct topic_table *table, struct text selector, uint64_t position)
 {
     uint64_t depth = 0;

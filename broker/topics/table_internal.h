@@ -149,6 +149,7 @@ void topic_store(struct topic_table *table, struct topic *topic);
 /* Lists a record under a topic or a wildcard, and under the wildcards above it. */
 void table_list_record(struct topic_table *table, const struct index_key *topic,
                        struct text selector, const struct record *record);
+void table_list_publisher_id(struct topic_table *table, const struct record *record);
 /* Records a deletion in the wildcard's row, and in those above it. */
 void wildcard_delete(struct topic_table *table, struct text selector, uint64_t position);
 

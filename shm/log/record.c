@@ -29,6 +29,7 @@ enum flag {
     FLAG_PRIVATE = 4,
     FLAG_FIRST = 8,
     FLAG_CREATES = 16,
+    FLAG_PUBLIC = 32,
 };
 
 /* The options: each one's tag, and its field in struct record. */
@@ -101,7 +102,7 @@ size_t record_begin(struct buffer *out, const struct record *record)
     header[AT_FLAGS] =
         (char)((record->continues ? FLAG_CONTINUES : 0) | (record->is_binary ? FLAG_BINARY : 0) |
                (record->is_private ? FLAG_PRIVATE : 0) | (record->is_first ? FLAG_FIRST : 0) |
-               (record->creates ? FLAG_CREATES : 0));
+               (record->creates ? FLAG_CREATES : 0) | (record->is_public ? FLAG_PUBLIC : 0));
     header[AT_LIST_INDEX] = (char)record->list_index;
     store64(header + AT_POSITION, record->position);
     store64(header + AT_PREVIOUS, record->previous);
@@ -202,6 +203,7 @@ void record_view(const char *bytes, struct record *out)
     out->continues = bytes[AT_FLAGS] & FLAG_CONTINUES;
     out->is_binary = bytes[AT_FLAGS] & FLAG_BINARY;
     out->is_private = bytes[AT_FLAGS] & FLAG_PRIVATE;
+    out->is_public = bytes[AT_FLAGS] & FLAG_PUBLIC;
     out->is_first = bytes[AT_FLAGS] & FLAG_FIRST;
     out->creates = bytes[AT_FLAGS] & FLAG_CREATES;
     out->position = load64(bytes + AT_POSITION);

@@ -36,6 +36,7 @@ struct record {
     bool continues;  /* recovery keeps this record only if it also keeps the next */
     bool is_binary;  /* `wire` is the publisher's bytes as they came, not an SSE event */
     bool is_private; /* only a token's grant gives access to it */
+    bool is_public;  /* a public Mercure update, for which the hub needs no grant */
     bool is_first;   /* the publisher declared that its topics start here */
     bool creates;    /* a touch that creates its topics, with or without a duration */
     uint64_t position;

@@ -5,6 +5,7 @@
 
 #include "base/util/binary_codec.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #define ATTEMPTS 4
@@ -58,6 +59,16 @@ const struct index_summary *index_reader_summary(const struct index_reader *read
 struct index_key index_reader_key(const struct index_reader *reader, struct text text)
 {
     return (struct index_key){text, hash_text(&reader->shared->hash_key, text)};
+}
+
+/* Only a hash is stored, so that erasing an event leaves its id in no file. */
+struct index_key index_reader_id_key(const struct index_reader *reader, struct text id,
+                                     struct key_bytes *out)
+{
+    uint64_t hash = htole64(hash_text(&reader->shared->hash_key, id));
+    out->bytes[0] = KEYS_PUBLISHER_ID;
+    memcpy(out->bytes + 1, &hash, sizeof hash);
+    return index_reader_key(reader, (struct text){out->bytes, 1 + sizeof hash});
 }
 
 static void adopt_runs(struct index_reader *reader, const struct index_view *view)

@@ -11,12 +11,13 @@
 #define INDEX_VALUE_MAX_BYTES 1024
 
 enum key_space {
-    KEYS_WILDCARD = 1,    /* a wildcard without its star; the value is a row */
-    KEYS_TIMER = 2,       /* a due time and a topic */
-    KEYS_IDEMPOTENCY = 3, /* the keyed hash of an idempotency key */
-    KEYS_OLD_MARK = 4,    /* an eviction mark of history format 1; see old_marks.h */
-    KEYS_TENANT = 5,      /* a tenant's account; see broker/topics/tenants/accounts.c */
-    KEYS_TOPIC = ' ',     /* not a key space: the lowest byte that a topic can start with */
+    KEYS_WILDCARD = 1,     /* a wildcard without its star; the value is a row */
+    KEYS_TIMER = 2,        /* a due time and a topic */
+    KEYS_IDEMPOTENCY = 3,  /* the keyed hash of an idempotency key */
+    KEYS_OLD_MARK = 4,     /* an eviction mark of history format 1; see old_marks.h */
+    KEYS_TENANT = 5,       /* a tenant's account; see broker/topics/tenants/accounts.c */
+    KEYS_PUBLISHER_ID = 6, /* the keyed hash of an id that a publisher chose; it has no value */
+    KEYS_TOPIC = ' ',      /* not a key space: the lowest byte that a topic can start with */
 };
 
 struct index_key {

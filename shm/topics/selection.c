@@ -180,6 +180,9 @@ static enum selected read_under(const struct selection *selection, const struct 
     bool surely_matches = topic.length == entry->topics.length && !selection->has_deep_wildcard;
     if (!surely_matches && !selection_covers(selection, topic))
         return SELECTED_NONE;
+    const struct read_grants *grants = selection->grants;
+    if (read_grants_are_needed(grants, entry) && !(grants && grants->allow(grants, entry, topic)))
+        return SELECTED_NONE;
     enum topic_visibility visibility;
     enum index_result result = topic_reader_visibility(selection->topics, topic, entry->position,
                                                        entry->past_eviction, &visibility);

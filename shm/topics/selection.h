@@ -7,6 +7,7 @@
 #pragma once
 
 #include "shm/log/reader.h"
+#include "shm/topics/read_grants.h"
 #include "shm/topics/topic_reader.h"
 
 /* The largest capacity of a page. */
@@ -17,7 +18,8 @@ struct selection {
     struct topic_reader *topics;
     const struct text *selectors; /* valid, and in the order of selection_sort */
     size_t count;
-    bool has_deep_wildcard; /* selector_is_deep is true for one of them */
+    bool has_deep_wildcard;           /* selector_is_deep is true for one of them */
+    const struct read_grants *grants; /* NULL if the reader has none */
 };
 
 void selection_sort(struct text *selectors, size_t count);
@@ -46,7 +48,7 @@ enum selected {
     SELECTED_TRIMMED, /* hidden by max_events */
     SELECTED_EVICTED, /* evicted, although the log still holds it */
     SELECTED_ERASED,  /* deleted */
-    SELECTED_NONE,    /* no selector matches it, as happens with deep wildcards */
+    SELECTED_NONE,    /* no selector matches it, or the reader lacks the grant that it needs */
 
     SELECTED_DELETION, /* the entry is a deletion, and has not been matched with the selectors */
 

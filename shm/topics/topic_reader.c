@@ -208,6 +208,15 @@ enum index_result topic_reader_forwards(struct topic_reader *reader, struct text
     return index_reader_walk(reader->index, &key.key, after, through, false, page);
 }
 
+enum index_result topic_reader_with_id(struct topic_reader *reader, struct text id, uint64_t after,
+                                       uint64_t through, struct position_page *page)
+{
+    struct key_bytes bytes;
+    struct index_key key = index_reader_id_key(reader->index, id, &bytes);
+    after = min_u64(max_u64(after, reader->summary->all_gone_through), through);
+    return index_reader_walk(reader->index, &key, after, through, false, page);
+}
+
 enum index_result topic_reader_backwards(struct topic_reader *reader, struct text selector,
                                          uint64_t after, uint64_t through,
                                          struct position_page *page)

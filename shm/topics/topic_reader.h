@@ -66,6 +66,11 @@ enum index_result topic_reader_backwards(struct topic_reader *reader, struct tex
                                          uint64_t after, uint64_t through,
                                          struct position_page *page);
 
+/* As topic_reader_forwards, for the events to which a publisher gave this id. The caller must
+ * compare each record's id. */
+enum index_result topic_reader_with_id(struct topic_reader *reader, struct text id, uint64_t after,
+                                       uint64_t through, struct position_page *page);
+
 /* A walk gives every entry after the returned position, even one that is hidden or gone. Read this
  * after the walk. */
 uint64_t topic_reader_dropped_through(const struct topic_reader *reader);

@@ -40,6 +40,7 @@ struct subscription {
     uint64_t client_position; /* the position of the last id that the client has */
     struct catch_up *catch_up;
     const struct encoder *encoder;
+    struct read_grants *grants;
     uint32_t owner;
     unsigned selector_count : 10;
     unsigned ref_count : 14;
@@ -148,7 +149,7 @@ struct batch_cache {
         const struct selector_key *key; /* NULL if the cache is empty */
         uint64_t after, until, last_deletion;
         bool (*event)(const struct encoder *, const struct encoder_event *, struct buffer *);
-        bool sends_topic_ends;
+        bool sends_topic_ends, needs_public_mark;
     } cache_key;
     uint64_t cursor, client_position, first_time_us, behind;
     uint32_t events;

@@ -77,7 +77,8 @@ static bool is_same_cache_key(const struct batch_cache_key *a, const struct batc
 {
     return a->key == b->key && a->after == b->after && a->until == b->until &&
            a->last_deletion == b->last_deletion && a->event == b->event &&
-           a->sends_topic_ends == b->sends_topic_ends;
+           a->sends_topic_ends == b->sends_topic_ends &&
+           a->needs_public_mark == b->needs_public_mark;
 }
 
 static void copy_from_cache(struct batch_builder *builder, const struct batch_cache *cache)
@@ -105,6 +106,7 @@ static enum step send_shared_page(struct batch_builder *builder, uint64_t until)
         .last_deletion = topic_reader_last_deletion(builder->log_tail->topics),
         .event = subscription->encoder->event,
         .sends_topic_ends = subscription->encoder->sends_topic_ends,
+        .needs_public_mark = subscription->grants && subscription->grants->needs_public_mark,
     };
     if (is_same_cache_key(&cache_key, &cache->cache_key) &&
         cache->bytes.length <= batch_room(builder)) {

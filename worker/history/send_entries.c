@@ -262,7 +262,8 @@ static enum step take_position(struct batch_builder *builder, const struct posit
     struct text topic = TEXT_ABSENT;
     enum selected selected = selection_read(&builder->selection, position, &entry, &topic);
     batch_charge(builder, 1);
-    builder->is_shareable &= selected == SELECTED_READABLE || selected == SELECTED_TRIMMED;
+    builder->is_shareable &= (selected == SELECTED_READABLE || selected == SELECTED_TRIMMED) &&
+                             !read_grants_are_needed(builder->selection.grants, &entry);
     switch (selected) {
     case SELECTED_READABLE:
     case SELECTED_TRIMMED:

@@ -1,6 +1,7 @@
 /* What a subscriber asks for. It borrows all of its texts. */
 #pragma once
 
+#include "shm/topics/read_grants.h"
 #include "worker/history/encoder.h"
 
 enum replay {
@@ -22,6 +23,7 @@ struct subscribe_options {
     bool reports_deletions; /* call the encoder's `deleted`, instead of reporting a gap */
     bool watches_presence;  /* call the encoder's `presence` and `presence_change` */
     const struct encoder *encoder;
+    struct read_grants *grants; /* the subscription takes a reference; NULL for none */
 };
 
 /* The id for a stream's first event: the client's cursor if it is well-formed, and otherwise

@@ -153,6 +153,7 @@ struct subscription *subscription_open(struct log_tail *log_tail,
     subscription->owner = start->owner;
     subscription->state = SUBSCRIPTION_AWAKE;
     subscription->encoder = options->encoder;
+    subscription->grants = read_grants_retain(options->grants);
     subscription->conflates = options->conflate;
     subscription->reports_deletions = options->reports_deletions;
     if (!add_refs(log_tail, subscription, options) ||
@@ -176,6 +177,7 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
         list_remove(&ref->waiting);
         selector_keys_release(&log_tail->keys, ref->key);
     }
+    read_grants_release(subscription->grants);
     free(subscription);
 }
 
@@ -207,6 +209,7 @@ void subscription_select(struct batch_builder *builder, bool all)
         .selectors = log_tail->selectors,
         .count = count,
         .has_deep_wildcard = subscription->has_deep_wildcard,
+        .grants = subscription->grants,
     };
 }
 

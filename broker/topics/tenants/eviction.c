@@ -56,7 +56,7 @@ static bool evict_under(struct sweep *sweep, const struct log_entry *entry, stru
 {
     struct topic_table *table = sweep->table;
     struct topic topic;
-    if (topic_error(name) || !text_equals(account_name(table, name), sweep->account->tenant))
+    if (stored_topic_error(name) || !text_equals(account_name(table, name), sweep->account->tenant))
         return true;
     if (!topic_load(table, name, &topic))
         return false;
@@ -215,7 +215,7 @@ static bool would_be_lost(struct topic_table *table, const struct record *record
     struct log_entry entry = {.position = record->position};
     for (struct text rest = record->topics, name; text_split(&rest, '\n', &name);) {
         struct topic topic;
-        if (!topic_error(name) && topic_load_stored(table, name, &topic) &&
+        if (!stored_topic_error(name) && topic_load_stored(table, name, &topic) &&
             is_readable(&topic.row, &entry, record->position <= list->evicted_through) &&
             !is_kept(table, &topic.row, record))
             return true;

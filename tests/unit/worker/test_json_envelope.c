@@ -7,7 +7,7 @@
 static void an_envelope_is_the_same_however_it_is_cut(void **state)
 {
     (void)state;
-    char topic[TOPIC_MAX_BYTES];
+    char topic[NATIVE_TOPIC_MAX_BYTES];
     memset(topic, '"', sizeof topic);
     struct buffer wire = {0}, expected = {0}, out = {0};
     sse_append_event(&wire, TEXT("note"), TEXT(" a\\\"\r\n\n\x01\tdata: \xc3\xa9\n"), TEXT("e-1"));

@@ -35,6 +35,13 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
         out->must_retry = error.code == ERROR_UNAVAILABLE;
         return refuse(check, &error, token, refusal);
     }
+    if (claims &&
+        !read_grants_from_selectors(&claims->grants[GRANT_SUBSCRIBE], out->options.selectors,
+                                    out->options.selector_count, &out->options.grants)) {
+        out->must_retry = true;
+        return refuse(check, &(struct error){ERROR_UNAVAILABLE, "out of memory"}, token, refusal);
+    }
+    query->grants = out->options.grants;
     if (claims) {
         out->subject = claims->subject;
         out->info = claims->info;
@@ -55,6 +62,7 @@ bool events_check_publish(const struct events_check *check, struct events_query 
      * user's network. */
     if (request->origin.bytes && !check->cors->may_publish) {
         query->form = (struct form){0};
+        query->grants = NULL;
         error_set(&error, ERROR_FORBIDDEN,
                   "a page may publish only if cors.origins lists its origin by name");
         return refuse(check, &error, TEXT_ABSENT, refusal);

@@ -124,6 +124,7 @@ static bool collect(struct events_query *query, struct text encoded, enum purpos
 {
     *found = (struct collected){0};
     query->cursors.count = 0;
+    query->grants = NULL;
     if (!form_start(&query->form, encoded))
         return error_set(error, ERROR_UNAVAILABLE, "out of memory");
     for (struct form_field field; form_next(&query->form, &field);) {
@@ -308,6 +309,7 @@ void events_offer_publish_parameters(struct did_you_mean *did_you_mean)
 void events_query_free(struct events_query *query)
 {
     form_free(&query->form);
+    read_grants_release(query->grants);
 }
 
 bool events_match_path(const struct config *config, struct text path)

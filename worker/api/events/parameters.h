@@ -16,6 +16,7 @@
  * initialise it, and the caller must call events_query_free even if they fail. */
 struct events_query {
     struct form form;
+    struct read_grants *grants;     /* a subscriber's, once its token has been checked */
     struct text token;              /* the `token` parameter; absent if it is not given */
     struct repeated_header cursors; /* the values of last_event_id that are not empty */
     bool missing_is_204;            /* missing=204 */
