@@ -86,6 +86,27 @@ static uint64_t newly_erased_through(const struct subscription *subscription,
     return max_u64(loss->erased, subscription->has_deep_wildcard ? loss->forgotten : 0);
 }
 
+/* Decides what the events that max_events has hidden mean for this subscription. */
+static void judge_trimmed(const struct subscription *subscription, const struct gap_state *gap,
+                          uint64_t after, uint64_t gone_through, struct topic_loss *loss)
+{
+    uint64_t gone = min_u64(loss->trimmed, gone_through);
+    if (!if_after(gone, after, gap->ignored.trimmed)) {
+        loss->trimmed = 0;
+    } else if (newest_would_conflate(subscription)) {
+        /* A trimmed event has a successor, so it is no loss. Before the newest events have been
+         * listed, it stays in `loss` only to make gap_check list them. */
+        if (newest_is_listed(subscription))
+            loss->trimmed = 0;
+    } else if (!subscription->catch_up ||
+               !if_after(subscription->catch_up->start_trimmed, after, gap->ignored.trimmed)) {
+        /* Events that were trimmed while the stream was open are lost only if they are also gone.
+         */
+        loss->uncertain = max_u64(loss->uncertain, gone);
+        loss->trimmed = 0;
+    }
+}
+
 /* Keeps only the losses that need a new gap. Hidden entries that the log and the index still have
  * are judged one by one, when they are reached. */
 static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_through,
@@ -111,15 +132,7 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
     if (newly_erased <= gap->ignored.erased)
         loss->uncertain =
             max_u64(loss->uncertain, if_after(min_u64(newly_erased, gone_through), after, 0));
-    if (!if_after(min_u64(loss->trimmed, gone_through), after, gap->ignored.trimmed))
-        loss->trimmed = 0;
-    /* Events that were trimmed while the stream was open are lost only if they are also gone. */
-    if (loss->trimmed > 0 && !newest_would_conflate(subscription) &&
-        (!subscription->catch_up ||
-         !if_after(subscription->catch_up->start_trimmed, after, gap->ignored.trimmed))) {
-        loss->uncertain = max_u64(loss->uncertain, min_u64(loss->trimmed, gone_through));
-        loss->trimmed = 0;
-    }
+    judge_trimmed(subscription, gap, after, gone_through, loss);
     /* A wildcard's deletion reaches the rows gradually, so `erased` can rise with no new deletion.
      */
     if (subscription->reports_deletions ||
@@ -254,6 +267,18 @@ enum step gap_note_deletion(struct batch_builder *builder, uint64_t deletion)
     const struct catch_up *catch_up = builder->subscription->catch_up;
     return catch_up && deletion <= catch_up->gap.written_at ? STEP_DONE
                                                             : gap_note(builder, GAP_EVICTED, 0);
+}
+
+enum step gap_note_erased_topic(struct batch_builder *builder, const struct topic_row *row)
+{
+    const struct gap_state *gap = &builder->subscription->catch_up->gap;
+    if (row->deleted <= gap->written_at || (gap->is_pending && gap->kind != GAP_MAYBE_EVICTED))
+        return STEP_DONE;
+    struct topic_loss loss = {.erased = row->erased};
+    enum step step = make_erased_uncertain_if_readable(builder, &loss);
+    return step == STEP_DONE
+               ? gap_note(builder, loss.erased > 0 ? GAP_EVICTED : GAP_MAYBE_EVICTED, 0)
+               : step;
 }
 
 enum step gap_check_lost_range(struct batch_builder *builder, uint64_t *until)

@@ -342,6 +342,8 @@ enum step gap_check_uncertain(struct batch_builder *builder);
 enum step gap_note_evicted(struct batch_builder *builder, const struct log_entry *entry);
 /* The same for an entry that was hidden by the deletion at this position. */
 enum step gap_note_deletion(struct batch_builder *builder, uint64_t deletion);
+/* The same for a topic whose row says that a deletion hid entries after the cursor. */
+enum step gap_note_erased_topic(struct batch_builder *builder, const struct topic_row *row);
 /* Notes a gap if a lost range comes next. Otherwise it lowers *until to just before the next one.
  */
 enum step gap_check_lost_range(struct batch_builder *builder, uint64_t *until);

@@ -150,8 +150,7 @@ static enum step note_deletion(struct batch_builder *builder, const struct topic
         return STEP_DONE;
     if (subscription->reports_deletions)
         return collect(builder, row->deleted, true);
-    return row->erased > subscription->cursor ? gap_note_deletion(builder, row->deleted)
-                                              : STEP_DONE;
+    return row->erased > subscription->cursor ? gap_note_erased_topic(builder, row) : STEP_DONE;
 }
 
 static enum step examine_topic(struct batch_builder *builder, struct text topic,

@@ -475,23 +475,32 @@ static void finish_round(void)
     }
 }
 
+static void run_round(uint64_t round)
+{
+    memset(&model, 0, sizeof model);
+    memset(clients, 0, sizeof clients);
+    model.seed = counted_reads.seed = round_number = round;
+    counted_reads.fixture = &model.fixture;
+    counted_reads.retry_one_in = round % 5 < 2 ? 30 : 0;
+    history_fixture_open(&model.fixture, false);
+    for (uint32_t owner = 0; owner < CLIENTS; owner++)
+        reconnect(owner);
+    for (size_t step = 0; step < STEPS; step++)
+        run_next_step(round);
+    finish_round();
+    history_fixture_close(&model.fixture);
+}
+
 static void each_event_arrives_once_and_in_order_or_is_covered_by_a_correct_gap(void **state)
 {
     (void)state;
-    for (uint64_t round = first_seed(); round < first_seed() + ROUNDS; round++) {
-        memset(&model, 0, sizeof model);
-        memset(clients, 0, sizeof clients);
-        model.seed = counted_reads.seed = round_number = round;
-        counted_reads.fixture = &model.fixture;
-        counted_reads.retry_one_in = round % 5 < 2 ? 30 : 0;
-        history_fixture_open(&model.fixture, false);
-        for (uint32_t owner = 0; owner < CLIENTS; owner++)
-            reconnect(owner);
-        for (size_t step = 0; step < STEPS; step++)
-            run_next_step(round);
-        finish_round();
-        history_fixture_close(&model.fixture);
-    }
+    /* These reach cases that the other rounds miss. A conflating stream finds that a listed event
+     * has been trimmed and dropped, or that a deleted event is readable under another topic. */
+    static const uint64_t rare_rounds[] = {10480, 14406, 17321};
+    for (size_t i = 0; i < COUNT_OF(rare_rounds); i++)
+        run_round(rare_rounds[i]);
+    for (uint64_t round = first_seed(); round < first_seed() + ROUNDS; round++)
+        run_round(round);
     print_message("%u events, %u gaps, %u deletions, %u conflated, %u sent in parts\n", seen.events,
                   seen.gaps, seen.deletions, seen.conflated, seen.partial_events);
     assert_true(seen.events > 100 * ROUNDS && seen.gaps > ROUNDS && seen.deletions > ROUNDS &&
