@@ -1,6 +1,7 @@
 """When the broker degrades it says so in the log and in `health`, and again when it recovers."""
 
 import contextlib
+import errno
 import re
 import resource
 import socket
@@ -51,6 +52,19 @@ def test_a_stalled_worker_is_logged_even_if_nobody_asks(start_broker):
         broker.wait_log(r"degraded \(worker_stalled\)")
         assert len(wait_degraded(broker, "worker_stalled")["problems"]) == 1
     wait_recovered(broker, "worker_stalled")
+
+
+def test_a_worker_that_cannot_follow_the_log_is_reported_and_loses_nothing(start_broker, faults):
+    broker = start_broker({"workers": 1, "liveness.stuck_after": "500ms"}, env=faults.env)
+    subscriber = broker.subscribe("a")
+    # An event this large is not copied to shared memory, so the worker must open its segment.
+    large = "x" * 100_000
+    with faults.io_errors("open", files="*.log", error=errno.ENFILE, process="worker"):
+        broker.publish("a", large)
+        health = wait_degraded(broker, "worker_behind")
+        assert not health["healthy"]
+    assert subscriber.data(1) == [large]
+    wait_recovered(broker, "worker_behind")
 
 
 def test_a_worker_without_descriptors_is_a_warning(start_broker):
