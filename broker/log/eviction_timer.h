@@ -3,6 +3,7 @@
  * files deleted on the delete thread. It also drives the compactor. */
 #pragma once
 
+#include "base/os/callback.h"
 #include "broker/log/state_file.h"
 #include "broker/log/writer.h"
 

@@ -3,6 +3,7 @@
  * files, starts eviction, and refuses writes while the disk is full or failing. */
 #pragma once
 
+#include "base/os/callback.h"
 #include "base/os/completion.h"
 #include "broker/log/state_file.h"
 #include "broker/log/writer.h"

@@ -115,14 +115,16 @@ static bool write_member(void *queue, const struct presence_member *member)
 }
 
 /* The members come last, because replaying an old leave must not remove one who has come back. */
-static void write_all(void *context)
+static bool write_all(void *context, bool is_first)
 {
+    (void)is_first;
     struct webhook_queue *queue = context;
     for (size_t lane = 0; lane < WEBHOOK_LANES; lane++)
         list_for_each (link, &queue->lanes[lane])
             write_queued(queue, &container_of(link, struct item, link)->webhook);
     roster_visit_all(queue->roster, write_member, queue);
     queue->removed_ms = 0;
+    return true;
 }
 
 static void on_saved(void *context, int errnum)
@@ -140,7 +142,7 @@ static void on_saved(void *context, int errnum)
 
 static void start_saving(struct webhook_queue *queue)
 {
-    if (queue->file.pending.length == 0 && !queue->file.failed)
+    if (queue->file.pending.length == 0 && !queue->file.must_compact)
         return;
     queue->is_saving = true;
     queue->saving_through = queue->added;
@@ -306,7 +308,7 @@ struct webhook_queue *webhook_queue_open(struct event_base *base, int folder, st
     }
     *queue = (struct webhook_queue){
         .roster = roster,
-        .file = {.name = FILE_NAME, .folder = folder, .write_all = {write_all, queue}},
+        .file = {.name = FILE_NAME, .folder = folder, .write_slice = write_all, .context = queue},
         .saved = saved,
     };
     for (size_t lane = 0; lane < WEBHOOK_LANES; lane++)

@@ -17,15 +17,23 @@ static void write_revocation(struct publish_tables *tables, const struct revocat
     state_file_add(&tables->state_file, &record);
 }
 
-static void write_all(void *context)
+static bool write_slice(void *context, bool is_first)
 {
     struct publish_tables *tables = context;
-    struct revocation_cursor cursor = {0};
-    revocation_cursor_open(&cursor, &tables->revocations);
-    for (const struct revocation *revocation; (revocation = revocation_cursor_next(&cursor));)
+    struct buffer *out = &tables->state_file.pending;
+    if (is_first) {
+        buffer_append_text(out, buffer_text(&tables->old_timers));
+        revocation_cursor_open(&tables->next_to_write, &tables->revocations);
+    }
+    while (out->length < STATE_FILE_SLICE_BYTES && !out->failed) {
+        const struct revocation *revocation = revocation_cursor_next(&tables->next_to_write);
+        if (!revocation) {
+            revocation_cursor_close(&tables->next_to_write);
+            return true;
+        }
         write_revocation(tables, revocation);
-    revocation_cursor_close(&cursor);
-    buffer_append_text(&tables->state_file.pending, buffer_text(&tables->old_timers));
+    }
+    return false;
 }
 
 static bool restore(void *context, const struct record *record)
@@ -63,7 +71,8 @@ static int start(struct publish_tables *tables, struct event_base *base, int fol
     tables->state_file = (struct state_file){.name = LOG_STATE_FILE,
                                              .thread = delete_thread,
                                              .folder = folder,
-                                             .write_all = {write_all, tables}};
+                                             .write_slice = write_slice,
+                                             .context = tables};
     tables->sweep = event_new(base, -1, EV_PERSIST, on_sweep, tables);
     if (!tables->sweep || !loop_set_timer(tables->sweep, SWEEP_MS))
         return ENOMEM;

@@ -9,6 +9,7 @@
 struct publish_tables {
     struct topic_table *topics;
     struct revocations revocations;
+    struct revocation_cursor next_to_write; /* while the state file is being compacted */
     struct state_file state_file;
     /* The finish timers that history format 1 kept in the state file, as encoded records. They stay
      * in that file until the topic index has stored them. */
