@@ -75,10 +75,10 @@ static void save_live_streams(struct save_progress *progress, const struct worke
 {
     struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
     uint64_t position = stream_table_ring_count(worker->stream_table, RING_ENDED);
-    uint32_t end = stream_table_high_water(worker->stream_table);
-    for (uint32_t index = 0; index < end && has_room(progress); index++) {
-        if (!stream_table_is_live(worker->stream_table, index) ||
-            !stream_table_snapshot(worker->stream_table, index, &info.stream, NULL) ||
+    for (uint32_t index = stream_table_next_live(worker->stream_table, 0);
+         index != UINT32_MAX && has_room(progress);
+         index = stream_table_next_live(worker->stream_table, index + 1)) {
+        if (!stream_table_snapshot(worker->stream_table, index, &info.stream, NULL) ||
             !stream_info_read(&info, worker->stream_table, &worker->findings, info.stream.handle,
                               &progress->text))
             continue;

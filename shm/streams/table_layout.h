@@ -55,6 +55,9 @@ struct stream_table_layout {
         _Atomic uint64_t head;
         _Atomic uint64_t handles[STREAM_TABLE_RING_ENTRIES]; /* | generation 32 | index 32 | */
     } rings[2];
+    /* A bit for each slot. It is set just before the slot becomes live, and cleared just after it
+     * is freed. */
+    uint64_t may_be_live[STREAM_TABLE_MAX_SLOTS / 64];
     uint64_t has_cause[STREAM_TABLE_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
     struct stream_slot slots[STREAM_TABLE_MAX_SLOTS];
     char text[STREAM_TABLE_TEXT_BYTES];

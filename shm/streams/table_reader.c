@@ -81,15 +81,29 @@ bool stream_table_is_live(const struct stream_table *table, uint32_t index)
            word_status(table->layout->slots[index].word).state != STATE_FREE;
 }
 
-uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from)
+static uint32_t next_marked_slot(const struct stream_table *table, const uint64_t *bitmap,
+                                 uint32_t from)
 {
     uint32_t end = stream_table_high_water(table);
     for (uint32_t index = from; index < end; index = (index / 64 + 1) * 64) {
-        uint64_t bits = SHARED_LOAD(table->layout->has_cause[index / 64]) >> index % 64;
+        uint64_t bits = SHARED_LOAD(bitmap[index / 64]) >> index % 64;
         if (bits)
             return index + (uint32_t)__builtin_ctzll(bits);
     }
     return UINT32_MAX;
+}
+
+uint32_t stream_table_next_live(const struct stream_table *table, uint32_t from)
+{
+    uint32_t index = next_marked_slot(table, table->layout->may_be_live, from);
+    while (index != UINT32_MAX && !stream_table_is_live(table, index))
+        index = next_marked_slot(table, table->layout->may_be_live, index + 1);
+    return index;
+}
+
+uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from)
+{
+    return next_marked_slot(table, table->layout->has_cause, from);
 }
 
 static bool is_valid_status(struct stream_status status)

@@ -150,6 +150,10 @@ uint32_t stream_table_high_water(const struct stream_table *table);
 /* Reads only the slot's state, so that a scan can skip free slots quickly. */
 bool stream_table_is_live(const struct stream_table *table, uint32_t index);
 
+/* Returns the first live slot at or after `from`, or UINT32_MAX. It reads only one bit for each
+ * free slot, so it is quick in a table that was once much fuller. */
+uint32_t stream_table_next_live(const struct stream_table *table, uint32_t from);
+
 /* Returns the first slot at or after `from` whose stream has a `cause`, or UINT32_MAX. It reads one
  * bit per slot, and may return a slot whose cause has just been cleared. */
 uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from);

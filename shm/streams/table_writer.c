@@ -198,6 +198,12 @@ static void write_identity(struct stream_slot *slot, const struct stream_identit
     slot->socket = identity->socket;
 }
 
+static void set_bit(uint64_t *bitmap, uint32_t index, bool is_set)
+{
+    uint64_t *bits = &bitmap[index / 64], bit = UINT64_C(1) << index % 64;
+    SHARED_STORE(*bits, is_set ? *bits | bit : *bits & ~bit);
+}
+
 bool stream_table_open(struct stream_table_writer *writer, const struct stream_identity *identity,
                        const struct text *selectors, size_t selector_count, uint64_t now_ms,
                        struct stream_handle *out)
@@ -221,6 +227,7 @@ bool stream_table_open(struct stream_table_writer *writer, const struct stream_i
     slot->text_length = (uint32_t)length;
     write_identity(slot, identity, now_ms);
     *out = stream_table_handle(writer, index);
+    set_bit(writer->table.layout->may_be_live, index, true);
     struct stream_status opening = {STATE_OPENING, REASON_NONE};
     atomic_store_explicit(&slot->word, word_make(out->generation, opening), memory_order_release);
 
@@ -268,12 +275,6 @@ static void add_step(struct stream_slot *slot, enum stream_state state, uint64_t
     SHARED_STORE(slot->steps[last], now_ms << 8 | state);
 }
 
-static void set_cause_bit(struct stream_table_writer *writer, uint32_t index, bool has_cause)
-{
-    uint64_t *bits = &writer->table.layout->has_cause[index / 64], bit = UINT64_C(1) << index % 64;
-    SHARED_STORE(*bits, has_cause ? *bits | bit : *bits & ~bit);
-}
-
 static void release(struct stream_table_writer *writer, uint32_t index, enum end_reason reason,
                     uint64_t now_ms)
 {
@@ -284,7 +285,8 @@ static void release(struct stream_table_writer *writer, uint32_t index, enum end
     counter_add(&counters->by_protocol[slot->protocol], -1);
     counter_add(&counters->by_reason[reason], 1);
     observe(&counters->lifetime, bounds, clock_since(now_ms, slot->opened_ms) * 1000);
-    set_cause_bit(writer, index, false);
+    set_bit(writer->table.layout->has_cause, index, false);
+    set_bit(writer->table.layout->may_be_live, index, false);
     free_slot(writer, index);
 }
 
@@ -333,5 +335,5 @@ void stream_table_set_cause(struct stream_table_writer *writer, uint32_t index,
                             enum stream_cause cause, uint64_t since_ms)
 {
     SHARED_STORE(slot_at(writer, index)->cause, since_ms << 8 | cause);
-    set_cause_bit(writer, index, cause != CAUSE_NONE);
+    set_bit(writer->table.layout->has_cause, index, cause != CAUSE_NONE);
 }

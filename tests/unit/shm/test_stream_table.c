@@ -109,6 +109,25 @@ static void the_scan_for_causes_finds_only_live_streams_that_have_one(void **unu
     assert_int_equal(stream_table_next_with_cause(table, 0), UINT32_MAX);
 }
 
+static void the_scan_for_live_streams_does_not_read_free_slots(void **unused)
+{
+    (void)unused;
+    for (uint32_t i = 0; i < 200; i++)
+        open_numbered(i);
+    for (uint32_t i = 0; i < 200; i++)
+        if (i != 63 && i != 64 && i != 199)
+            end(stream_table_handle(writer, i));
+    /* A scan that read this free slot would take it for a live one. */
+    struct stream_table_layout *layout = stream_table_writer_table(writer)->layout;
+    layout->slots[100].word = word_make(1, (struct stream_status){STATE_OPENING, REASON_NONE});
+    /* A worker that is killed as it frees a slot leaves its bit set. */
+    layout->may_be_live[0] |= 1;
+    assert_int_equal(stream_table_next_live(table, 0), 63);
+    assert_int_equal(stream_table_next_live(table, 64), 64);
+    assert_int_equal(stream_table_next_live(table, 65), 199);
+    assert_int_equal(stream_table_next_live(table, 200), UINT32_MAX);
+}
+
 static void check_unmixed(const struct stream_snapshot *seen)
 {
     uint64_t number;
@@ -190,6 +209,7 @@ int main(void)
         STREAM_TABLE_TEST(a_snapshot_holds_the_identity_and_filters_on_every_selector),
         STREAM_TABLE_TEST(an_ended_stream_stays_readable_until_many_more_have_ended),
         STREAM_TABLE_TEST(the_scan_for_causes_finds_only_live_streams_that_have_one),
+        STREAM_TABLE_TEST(the_scan_for_live_streams_does_not_read_free_slots),
         STREAM_TABLE_TEST(a_reader_never_sees_a_mixed_slot_while_the_writer_runs_or_dies),
         STREAM_TABLE_TEST(the_reader_stays_in_bounds_when_the_table_is_corrupt),
         cmocka_unit_test(a_stream_id_has_one_spelling),
