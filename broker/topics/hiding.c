@@ -258,11 +258,15 @@ void hiding_after_event(struct topic_table *table, struct topic *topic)
 
 /* Evicting for a tenant. */
 
-static bool is_kept_for_good(struct topic_table *table, uint64_t position)
+/* Sets *is_kept if the entry's class keeps everything. Returns false if the log cannot be read just
+ * now. */
+static bool check_keeps_all(struct topic_table *table, uint64_t position, bool *is_kept)
 {
     struct log_entry entry;
-    return log_writer_read(table->log, position, &entry) == LOG_ENTRY && !entry.is_deletion &&
-           log_writer_limits(table->log, entry.record->list_index).keep == KEEP_ALL;
+    enum log_step step = log_writer_read(table->log, position, &entry);
+    *is_kept = step == LOG_ENTRY && !entry.is_deletion &&
+               log_writer_limits(table->log, entry.record->list_index).keep == KEEP_ALL;
+    return step != LOG_RETRY;
 }
 
 /* Unlike a trimmed event, an evicted one is a gap for a replay too. */
@@ -296,7 +300,10 @@ bool hiding_evict_through(struct topic_table *table, struct topic *topic, uint64
             return false;
         spend(budget, 1);
         for (size_t i = 0; i < page.count; i++) {
-            if (positions[i] < position && is_kept_for_good(table, positions[i]))
+            bool is_kept = false;
+            if (positions[i] < position && !check_keeps_all(table, positions[i], &is_kept))
+                return false;
+            if (is_kept)
                 return true;
             if (!evict_entry(table, topic, positions[i], budget))
                 return false;
