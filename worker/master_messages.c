@@ -12,7 +12,7 @@
 #include "worker/stream/end_matching.h"
 #include "worker/worker_internal.h"
 
-static bool handle_start(struct worker_process *process, struct text body)
+static bool handle_start(struct worker_runtime *process, struct text body)
 {
     if (!message_decode_start(body, &process->start))
         return false;
@@ -27,7 +27,7 @@ static void answer(struct worker *worker, uint64_t request, uint64_t count)
         message_send_done(worker->channel, &(struct message_done){request, count});
 }
 
-static bool handle_config(struct worker_process *process, struct text body)
+static bool handle_config(struct worker_runtime *process, struct text body)
 {
     struct message_config message;
     struct error error;
@@ -50,7 +50,7 @@ static void on_streams_ended(void *worker, uint64_t request, const struct outcom
     answer(worker, request, outcome->count);
 }
 
-static bool handle_revoke(struct worker_process *process, struct text body)
+static bool handle_revoke(struct worker_runtime *process, struct text body)
 {
     struct worker *worker = &process->worker;
     struct message_revoke message;
@@ -97,7 +97,7 @@ static bool handle_reply(struct worker *worker, struct text body)
     return true;
 }
 
-static bool handle_key_set(struct worker_process *process, struct text body)
+static bool handle_key_set(struct worker_runtime *process, struct text body)
 {
     struct message_key_set message;
     struct error error;
@@ -122,7 +122,7 @@ static bool handle_answer(struct worker *worker, struct text body)
 
 static bool on_message(void *context, uint8_t type, struct text body)
 {
-    struct worker_process *process = context;
+    struct worker_runtime *process = context;
     if (process->phase == STOPPED)
         return true;
     if (process->phase == AWAITING_START)
@@ -163,7 +163,7 @@ static bool on_message(void *context, uint8_t type, struct text body)
 
 static void on_master_gone(void *context, const char *cause)
 {
-    struct worker_process *process = context;
+    struct worker_runtime *process = context;
     struct worker *worker = &process->worker;
     logging_warning("stopping, having lost the master: %s", cause);
     channel_free(worker->channel);

@@ -3,5 +3,5 @@
 
 #include "shm/ipc/channel.h"
 
-/* Their context is the struct worker_process. */
+/* Their context is the struct worker_runtime. */
 extern const struct channel_handlers master_message_handlers;

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-void retirement_attach(struct worker_process *process)
+void retirement_attach(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     int fds[ATTACH_DESCRIPTORS];
@@ -26,7 +26,7 @@ void retirement_attach(struct worker_process *process)
         close(fds[i]);
 }
 
-void retirement_begin(struct worker_process *process)
+void retirement_begin(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     if (process->phase != SERVING) {
@@ -39,7 +39,7 @@ void retirement_begin(struct worker_process *process)
     streams_reconfigure(worker);
 }
 
-void retirement_check(struct worker_process *process)
+void retirement_check(struct worker_runtime *process)
 {
     const struct worker *worker = &process->worker;
     if (worker->retiring_since_ms > 0 && (worker->counters->connections == 0 ||
@@ -56,7 +56,7 @@ static const struct config_listener *find_listener(const struct config *config,
     return NULL;
 }
 
-void retirement_keep_listener_order(struct worker_process *process, struct config *config,
+void retirement_keep_listener_order(struct worker_runtime *process, struct config *config,
                                     struct config_listener storage[CONFIG_MAX_LISTENERS])
 {
     struct worker *worker = &process->worker;

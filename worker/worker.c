@@ -39,7 +39,7 @@
 #define LONGEST_TICK_MS 250
 #define READER_REFRESH_MS 1000
 
-void worker_fail(struct worker_process *process, const char *doing, const char *cause)
+void worker_fail(struct worker_runtime *process, const char *doing, const char *cause)
 {
     logging_error("cannot %s: %s", doing, cause);
     process->failed = true;
@@ -47,7 +47,7 @@ void worker_fail(struct worker_process *process, const char *doing, const char *
 }
 
 /* Reports damage, which only the master can repair, and closes files that are no longer needed. */
-static void look_after_readers(struct worker_process *process)
+static void look_after_readers(struct worker_runtime *process)
 {
     struct channel *channel = process->worker.channel;
     uint64_t suspect = log_reader_take_suspect(process->log);
@@ -65,7 +65,7 @@ static void look_after_readers(struct worker_process *process)
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct worker_process *process = context;
+    struct worker_runtime *process = context;
     struct worker *worker = &process->worker;
     uint64_t now_us = clock_monotonic_us();
     process->loop_heartbeat.tick_ms = now_us / 1000;
@@ -100,13 +100,13 @@ static void on_wake(evutil_socket_t fd, short what, void *context)
 static void on_retry(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    log_tail_retry(((struct worker_process *)context)->worker.log_tail);
+    log_tail_retry(((struct worker_runtime *)context)->worker.log_tail);
 }
 
 static void on_drain_deadline(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    ((struct worker_process *)context)->phase = STOPPED;
+    ((struct worker_runtime *)context)->phase = STOPPED;
 }
 
 static void on_streams_drained(void *worker, uint64_t tag, const struct outcome *outcome)
@@ -115,7 +115,7 @@ static void on_streams_drained(void *worker, uint64_t tag, const struct outcome 
     connections_drain(worker);
 }
 
-void worker_drain(struct worker_process *process)
+void worker_drain(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     if (process->phase != SERVING)
@@ -130,7 +130,7 @@ void worker_drain(struct worker_process *process)
                          (struct completion){on_streams_drained, worker, 0});
 }
 
-static bool take_descriptors(struct worker_process *process, struct error *error)
+static bool take_descriptors(struct worker_runtime *process, struct error *error)
 {
     struct worker *worker = &process->worker;
     const struct message_start *start = &process->start;
@@ -155,7 +155,7 @@ static bool take_descriptors(struct worker_process *process, struct error *error
     return process->topics != NULL;
 }
 
-static bool start_modules(struct worker_process *process)
+static bool start_modules(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     /* Edge-triggered, so that the eventfd never has to be read. */
@@ -174,7 +174,7 @@ static bool start_modules(struct worker_process *process)
            auth_waits_start(worker) && h2_sessions_start(worker);
 }
 
-void worker_start(struct worker_process *process)
+void worker_start(struct worker_runtime *process)
 {
     struct error error;
     process->phase = AWAITING_CONFIG;
@@ -189,7 +189,7 @@ static const struct tls_ticket_keys *get_ticket_keys(void *worker_load)
     return worker_load_ticket_keys(worker_load);
 }
 
-bool worker_configure(struct worker_process *process, struct text bundle, struct error *error)
+bool worker_configure(struct worker_runtime *process, struct text bundle, struct error *error)
 {
     struct worker *worker = &process->worker;
     struct tls_server_contexts tls = {0};
@@ -217,7 +217,7 @@ bool worker_configure(struct worker_process *process, struct text bundle, struct
     return true;
 }
 
-static void follow_log(struct worker_process *process)
+static void follow_log(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     enum log_tail_progress progress = log_tail_poll(worker->log_tail, LOG_ENTRIES_PER_TURN);
@@ -239,7 +239,7 @@ static void follow_log(struct worker_process *process)
     }
 }
 
-static void run_callbacks(struct worker_process *process, bool may_wait)
+static void run_callbacks(struct worker_runtime *process, bool may_wait)
 {
     if (event_base_loop(process->worker.base, EVLOOP_ONCE | (may_wait ? 0 : EVLOOP_NONBLOCK)) < 0)
         worker_fail(process, "wait for events", strerror(errno));
@@ -247,7 +247,7 @@ static void run_callbacks(struct worker_process *process, bool may_wait)
 
 /* Does the work that callbacks have queued. It runs outside any callback of libevent or nghttp2, so
  * it may write to sockets and free memory. */
-static void end_turn(struct worker_process *process, uint64_t began_ms)
+static void end_turn(struct worker_runtime *process, uint64_t began_ms)
 {
     struct worker *worker = &process->worker;
     /* Answer publishers first, so that their next events can share this turn's writes. */
@@ -279,7 +279,7 @@ static void end_turn(struct worker_process *process, uint64_t began_ms)
     }
 }
 
-static void run(struct worker_process *process)
+static void run(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     for (bool busy = false; process->phase != STOPPED;) {
@@ -293,7 +293,7 @@ static void run(struct worker_process *process)
     }
 }
 
-static void tear_down(struct worker_process *process)
+static void tear_down(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     if (worker->acceptor) {
@@ -332,7 +332,7 @@ static void tear_down(struct worker_process *process)
 
 int worker_main(void)
 {
-    struct worker_process process = {0};
+    struct worker_runtime process = {0};
     struct worker *worker = &process.worker;
     logging_start("worker");
     worker->base = event_base_new();

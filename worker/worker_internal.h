@@ -14,7 +14,7 @@ enum worker_phase {
     STOPPED,
 };
 
-struct worker_process {
+struct worker_runtime {
     struct worker worker;
     enum worker_phase phase;
     bool failed; /* the exit status will be 1 */
@@ -32,13 +32,13 @@ struct worker_process {
 };
 
 /* Opens the descriptors in process->start, and starts the worker's modules. */
-void worker_start(struct worker_process *process);
+void worker_start(struct worker_runtime *process);
 
 /* Applies the configuration in `bundle`. On failure nothing has changed. */
-bool worker_configure(struct worker_process *process, struct text bundle, struct error *error);
+bool worker_configure(struct worker_runtime *process, struct text bundle, struct error *error);
 
 /* Ends every stream, and exits once all connections have closed or drain_timeout has passed. */
-void worker_drain(struct worker_process *process);
+void worker_drain(struct worker_runtime *process);
 
 /* Logs "cannot DOING: CAUSE", and exits with a failure at the end of this turn of the loop. */
-void worker_fail(struct worker_process *process, const char *doing, const char *cause);
+void worker_fail(struct worker_runtime *process, const char *doing, const char *cause);

@@ -28,7 +28,7 @@ enum call_wait {
 };
 
 struct api_call {
-    struct job job; /* runs a batch's lines in slices */
+    struct sliced_job job; /* runs a batch's lines in slices */
     struct api_calls *calls;
     struct list node, waiting_node;
     uint64_t serial, request;

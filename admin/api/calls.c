@@ -28,7 +28,7 @@ static void schedule_retry(struct api_calls *calls, uint64_t delay_ms)
         logging_error("the HTTP API cannot set a timer: out of memory");
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     struct api_call *call = container_of(job, struct api_call, job);
     struct api_calls *calls = call->calls;
@@ -85,7 +85,7 @@ static bool send_reply(struct api_call *call)
 }
 
 /* Starts commands until one must wait, and returns true, or until the slice is over. */
-static bool start_commands(struct job *job, struct slice slice)
+static bool start_commands(struct sliced_job *job, struct slice slice)
 {
     struct api_call *call = container_of(job, struct api_call, job);
     do {
@@ -99,7 +99,7 @@ static bool start_commands(struct job *job, struct slice slice)
 }
 
 /* Frees the call if it is over, and otherwise makes sure that something will continue it. */
-static void finish_or_wait(void *owner, struct job *job)
+static void finish_or_wait(void *owner, struct sliced_job *job)
 {
     struct api_calls *calls = owner;
     struct api_call *call = container_of(job, struct api_call, job);

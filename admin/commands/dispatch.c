@@ -117,12 +117,12 @@ static bool execute_upgrade(struct admin *admin, struct admin_request *request, 
     return true;
 }
 
-static struct job *create_stats_job(struct admin *admin, struct admin_request *request)
+static struct sliced_job *create_stats_job(struct admin *admin, struct admin_request *request)
 {
     return stats_snapshot_job_new(admin, stats_write, request->error);
 }
 
-static struct job *create_health_job(struct admin *admin, struct admin_request *request)
+static struct sliced_job *create_health_job(struct admin *admin, struct admin_request *request)
 {
     return stats_snapshot_job_new(admin, health_write, request->error);
 }
@@ -133,7 +133,7 @@ static struct job *create_health_job(struct admin *admin, struct admin_request *
 static const struct implementation {
     const char *name;
     bool (*execute)(struct admin *admin, struct admin_request *request, struct reply *reply);
-    struct job *(*create_job)(struct admin *admin, struct admin_request *request);
+    struct sliced_job *(*create_job)(struct admin *admin, struct admin_request *request);
 } implementations[] = {
     {"publish", .execute = execute_publish},   {"finish", .execute = execute_publish},
     {"touch", .execute = execute_touch},       {"delete", .execute = execute_delete},
@@ -147,7 +147,7 @@ static const struct implementation {
     {"backup", .execute = execute_backup},
 };
 
-static void on_job_finished(void *owner, struct job *job)
+static void on_job_finished(void *owner, struct sliced_job *job)
 {
     struct running_command *running = owner;
     if (job->answer.failed)
@@ -171,8 +171,8 @@ static const struct implementation *implementation_of(const struct command_spec 
     return found;
 }
 
-struct job *command_create_job(struct admin *admin, const struct command_spec *command,
-                               struct admin_request *request)
+struct sliced_job *command_create_job(struct admin *admin, const struct command_spec *command,
+                                      struct admin_request *request)
 {
     return implementation_of(command)->create_job(admin, request);
 }

@@ -7,7 +7,7 @@
 
 /* A command whose reply a job is still building. All zeros means that there is none. */
 struct running_command {
-    struct job *job;
+    struct sliced_job *job;
     struct reply *reply;
 };
 
@@ -22,5 +22,5 @@ bool command_start(struct admin *admin, const struct command_spec *command,
 void command_cancel(struct running_command *running);
 
 /* For a caller that runs the job itself. The command must be one that only reads. */
-struct job *command_create_job(struct admin *admin, const struct command_spec *command,
-                               struct admin_request *request);
+struct sliced_job *command_create_job(struct admin *admin, const struct command_spec *command,
+                                      struct admin_request *request);

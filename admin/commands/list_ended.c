@@ -21,7 +21,7 @@ struct source {
 };
 
 struct ended_listing {
-    struct job job;
+    struct sliced_job job;
     struct page page;
     struct end_key cursor; /* the listing continues with the streams older than this */
     struct source sources[MAX_WORKER_SLOTS];
@@ -109,7 +109,7 @@ static bool add_newest(struct ended_listing *listing, uint64_t now_ms)
     return !is_readable || !is_in_order || add_if_matching(listing, &info, now_ms);
 }
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     struct ended_listing *listing = container_of(job, struct ended_listing, job);
     const struct worker_totals *totals = job->admin->totals;
@@ -125,7 +125,7 @@ static bool step(struct job *job, struct slice slice)
     return true;
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     page_free(&container_of(job, struct ended_listing, job)->page);
 }
@@ -141,7 +141,7 @@ static bool read_cursor(struct text after, struct end_key *out, struct error *er
            page_refuse_cursor(error);
 }
 
-struct job *list_ended(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_ended(struct admin *admin, struct admin_request *request)
 {
     struct ended_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)

@@ -12,7 +12,7 @@
 #include "shm/streams/stream_id.h"
 
 struct stream_listing {
-    struct job job;
+    struct sliced_job job;
     struct page page;
     struct stream_iterator iterator;
     bool (*is_wanted)(struct verdict verdict);
@@ -56,7 +56,7 @@ static bool visit(void *context, const struct iterator_item *item)
     return !page->filter.by_id;
 }
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     struct stream_listing *listing = container_of(job, struct stream_listing, job);
     if (iterator_run(&listing->iterator, job->admin, slice, visit, listing) == ITERATOR_PAUSED)
@@ -92,7 +92,7 @@ static bool write_chosen(struct stream_listing *listing, const struct sort_key *
            page_add(&listing->page, &info, item.condition.now_ms);
 }
 
-static bool step_sorted(struct job *job, struct slice slice)
+static bool step_sorted(struct sliced_job *job, struct slice slice)
 {
     struct stream_listing *listing = container_of(job, struct stream_listing, job);
     struct stream_order *order = &listing->order;
@@ -115,7 +115,7 @@ static bool step_sorted(struct job *job, struct slice slice)
     return true;
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     struct stream_listing *listing = container_of(job, struct stream_listing, job);
     page_free(&listing->page);
@@ -143,8 +143,9 @@ static bool position_iterator(struct stream_listing *listing, struct text after,
     return true;
 }
 
-static struct job *create_listing(struct admin *admin, struct admin_request *request,
-                                  enum iterator_scope scope, bool (*is_wanted)(struct verdict))
+static struct sliced_job *create_listing(struct admin *admin, struct admin_request *request,
+                                         enum iterator_scope scope,
+                                         bool (*is_wanted)(struct verdict))
 {
     struct stream_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)
@@ -163,17 +164,17 @@ static struct job *create_listing(struct admin *admin, struct admin_request *req
     return NULL;
 }
 
-struct job *list_streams(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_streams(struct admin *admin, struct admin_request *request)
 {
     return create_listing(admin, request, SCOPE_ALL, is_anything);
 }
 
-struct job *list_stuck(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_stuck(struct admin *admin, struct admin_request *request)
 {
     return create_listing(admin, request, SCOPE_STUCK_OR_LEAKED, verdict_is_stuck);
 }
 
-struct job *list_leaked(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_leaked(struct admin *admin, struct admin_request *request)
 {
     return create_listing(admin, request, SCOPE_FLAGGED, is_leaked);
 }

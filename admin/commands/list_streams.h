@@ -5,6 +5,6 @@
 #include "admin/protocol/request.h"
 #include "admin/streams/sliced_jobs.h"
 
-struct job *list_streams(struct admin *admin, struct admin_request *request);
-struct job *list_stuck(struct admin *admin, struct admin_request *request);
-struct job *list_leaked(struct admin *admin, struct admin_request *request);
+struct sliced_job *list_streams(struct admin *admin, struct admin_request *request);
+struct sliced_job *list_stuck(struct admin *admin, struct admin_request *request);
+struct sliced_job *list_leaked(struct admin *admin, struct admin_request *request);

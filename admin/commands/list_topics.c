@@ -34,7 +34,7 @@ typedef void stored_user(struct topic_listing *listing, struct text topic,
                          const struct topic_row *row);
 
 struct topic_listing {
-    struct job job;
+    struct sliced_job job;
     stage *const *stage;
     int (*compare)(const void *, const void *); /* NULL for a paged listing by name */
     size_t limit;
@@ -294,7 +294,7 @@ static const struct order {
     {"rate", by_rate, compare_rates, 0},
 };
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     struct topic_listing *listing = container_of(job, struct topic_listing, job);
     if (!history_readers_lend(job, &listing->readers))
@@ -312,7 +312,7 @@ static bool step(struct job *job, struct slice slice)
     }
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     struct topic_listing *listing = container_of(job, struct topic_listing, job);
     topic_rows_free(&listing->rows);
@@ -363,7 +363,7 @@ static bool read_request(struct topic_listing *listing, struct admin_request *re
     return true;
 }
 
-struct job *list_topics(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_topics(struct admin *admin, struct admin_request *request)
 {
     struct topic_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)

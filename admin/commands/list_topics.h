@@ -6,4 +6,4 @@
 #include "admin/streams/sliced_jobs.h"
 
 /* Returns the job that builds the reply. On failure, returns NULL and sets the request's error. */
-struct job *list_topics(struct admin *admin, struct admin_request *request);
+struct sliced_job *list_topics(struct admin *admin, struct admin_request *request);

@@ -6,7 +6,7 @@
 #include "admin/context.h"
 
 struct snapshot_job {
-    struct job job;
+    struct sliced_job job;
     struct stream_iterator iterator;
     struct stats_snapshot snapshot;
     stats_snapshot_writer *write;
@@ -24,7 +24,7 @@ static bool count_stream(void *context, const struct iterator_item *item)
     return true;
 }
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     struct snapshot_job *snapshot_job = container_of(job, struct snapshot_job, job);
     struct admin *admin = job->admin;
@@ -40,8 +40,8 @@ static bool step(struct job *job, struct slice slice)
     return true;
 }
 
-struct job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
-                                   struct error *error)
+struct sliced_job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
+                                          struct error *error)
 {
     struct snapshot_job *snapshot_job = job_new(admin, sizeof *snapshot_job, error);
     if (!snapshot_job)

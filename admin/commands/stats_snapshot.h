@@ -19,5 +19,5 @@ typedef void stats_snapshot_writer(const struct stats_snapshot *snapshot, struct
 
 /* Returns a job that takes a snapshot and passes it to `write`, which writes the job's answer. On
  * failure, returns NULL and sets `error`. */
-struct job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
-                                   struct error *error);
+struct sliced_job *stats_snapshot_job_new(struct admin *admin, stats_snapshot_writer *write,
+                                          struct error *error);

@@ -27,7 +27,7 @@ enum stage {
 };
 
 struct event_listing {
-    struct job job;
+    struct sliced_job job;
     enum stage stage;
     uint64_t waiting_since_ms;
 
@@ -180,7 +180,7 @@ static void end_page(struct event_listing *listing)
     buffer_printf(out, ",\"gap\":%s", listing->has_gap ? "true" : "false");
 }
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     static enum walk_result (*const stages[])(struct event_listing *) = {
         [STAGE_START] = start,
@@ -205,7 +205,7 @@ static bool step(struct job *job, struct slice slice)
     return true;
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     struct event_listing *listing = container_of(job, struct event_listing, job);
     free(listing->selectors);
@@ -275,7 +275,7 @@ static bool read_range(struct event_listing *listing, struct admin_request *requ
                      "a URL, write + as %%2B");
 }
 
-struct job *list_events(struct admin *admin, struct admin_request *request)
+struct sliced_job *list_events(struct admin *admin, struct admin_request *request)
 {
     struct event_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)

@@ -5,4 +5,4 @@
 #include "admin/streams/sliced_jobs.h"
 
 /* Returns the job that builds the reply. On failure, returns NULL and sets the request's error. */
-struct job *list_events(struct admin *admin, struct admin_request *request);
+struct sliced_job *list_events(struct admin *admin, struct admin_request *request);

@@ -58,7 +58,7 @@ static bool open_readers(struct history_readers *readers, const struct history_d
     return false;
 }
 
-bool history_readers_lend(struct job *job, struct selection *selection)
+bool history_readers_lend(struct sliced_job *job, struct selection *selection)
 {
     static const struct error stopping = {ERROR_UNAVAILABLE,
                                           "the broker is stopping; try again shortly"};
@@ -77,7 +77,7 @@ bool history_readers_lend(struct job *job, struct selection *selection)
     return !job->error;
 }
 
-bool history_readers_retry(struct job *job, uint64_t *waiting_since_ms)
+bool history_readers_retry(struct sliced_job *job, uint64_t *waiting_since_ms)
 {
     static const struct error unreadable = {
         ERROR_UNAVAILABLE, "the history cannot be read now; try again, and see ssectl health"};

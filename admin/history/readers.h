@@ -14,9 +14,9 @@ void history_readers_free(struct history_readers *readers);
 
 /* Sets the selection's `log` and `topics`, which stay valid until the job's step returns. On
  * failure, sets the job's error. */
-bool history_readers_lend(struct job *job, struct selection *selection);
+bool history_readers_lend(struct sliced_job *job, struct selection *selection);
 
 /* Call this when a read has to be tried again. Returns what the job's step should return: false, or
  * true with the job's error set if it has waited too long. The job must reset *waiting_since_ms to
  * 0 whenever it makes progress. */
-bool history_readers_retry(struct job *job, uint64_t *waiting_since_ms);
+bool history_readers_retry(struct sliced_job *job, uint64_t *waiting_since_ms);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 struct topic_job {
-    struct job job;
+    struct sliced_job job;
     uint64_t waiting_since_ms;
     struct stream_iterator iterator;
     struct buffer scratch;
@@ -47,7 +47,7 @@ static bool count_stream(void *context, const struct iterator_item *item)
     return true;
 }
 
-static bool step(struct job *job, struct slice slice)
+static bool step(struct sliced_job *job, struct slice slice)
 {
     struct topic_job *topic_job = container_of(job, struct topic_job, job);
     if (job->answer.length == 0) {
@@ -66,12 +66,12 @@ static bool step(struct job *job, struct slice slice)
     return true;
 }
 
-static void release(struct job *job)
+static void release(struct sliced_job *job)
 {
     buffer_free(&container_of(job, struct topic_job, job)->scratch);
 }
 
-struct job *show_topic(struct admin *admin, struct admin_request *request)
+struct sliced_job *show_topic(struct admin *admin, struct admin_request *request)
 {
     struct text topic = TEXT_ABSENT;
     if (!admin_request_text(request, FIELD_TOPIC, &topic))

@@ -27,7 +27,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     struct jobs *jobs = context;
     struct slice slice = slice_begin();
     for (struct list *node; (node = list_take(&jobs->queue));) {
-        struct job *job = container_of(node, struct job, node);
+        struct sliced_job *job = container_of(node, struct sliced_job, node);
         if (job->step(job, slice) || job->answer.failed)
             job->finished(job->owner, job);
         else
@@ -40,7 +40,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 
 void *job_new(struct admin *admin, size_t size, struct error *error)
 {
-    struct job *job = calloc(1, size);
+    struct sliced_job *job = calloc(1, size);
     if (!job) {
         error_set(error, ERROR_UNAVAILABLE, "the broker is out of memory");
         return NULL;
@@ -50,7 +50,7 @@ void *job_new(struct admin *admin, size_t size, struct error *error)
     return job;
 }
 
-void job_free(struct job *job)
+void job_free(struct sliced_job *job)
 {
     if (!job)
         return;
@@ -61,7 +61,8 @@ void job_free(struct job *job)
     free(job);
 }
 
-void job_start(struct job *job, void (*finished)(void *owner, struct job *job), void *owner)
+void job_start(struct sliced_job *job, void (*finished)(void *owner, struct sliced_job *job),
+               void *owner)
 {
     job->finished = finished;
     job->owner = owner;

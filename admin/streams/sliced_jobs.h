@@ -29,30 +29,31 @@ static inline bool slice_is_over(struct slice slice)
 }
 
 /* Each kind of job is a struct whose first member is this one. */
-struct job {
+struct sliced_job {
     struct admin *admin;
     /* Works until the slice is over. Returns true once `answer` is complete. Workers may start and
      * end between calls. */
-    bool (*step)(struct job *job, struct slice slice);
-    void (*release)(struct job *job); /* frees what this kind of job owns; may be NULL */
+    bool (*step)(struct sliced_job *job, struct slice slice);
+    void (*release)(struct sliced_job *job); /* frees what this kind of job owns; may be NULL */
     /* For a command, the members of the reply, each preceded by a comma. Its `failed` flag is set
      * if memory ran out. */
     struct buffer answer;
     const struct error *error; /* `step` sets this if the command fails; it must outlive the job */
 
     struct list node;
-    void (*finished)(void *owner, struct job *job);
+    void (*finished)(void *owner, struct sliced_job *job);
     void *owner;
 };
 
 /* Allocates a zeroed job of `size` bytes. On failure, returns NULL and sets `error`. */
 void *job_new(struct admin *admin, size_t size, struct error *error);
 /* Frees the job, and cancels it if it is still running. */
-void job_free(struct job *job);
+void job_free(struct sliced_job *job);
 
 /* Queues the job. `finished` is called later, from the event loop. The caller still owns the job
  * and must free it. */
-void job_start(struct job *job, void (*finished)(void *owner, struct job *job), void *owner);
+void job_start(struct sliced_job *job, void (*finished)(void *owner, struct sliced_job *job),
+               void *owner);
 
 struct jobs *jobs_new(struct event_base *base);
 void jobs_free(struct jobs *jobs);

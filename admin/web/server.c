@@ -95,7 +95,7 @@ struct pending_request {
     struct web_server *server;
     struct evhttp_request *request;
     const struct resource *resource;
-    struct job *job;
+    struct sliced_job *job;
 };
 
 /* Sends a response whose body is the content of the request's output buffer followed by `text`. */
@@ -136,7 +136,7 @@ static void pending_request_free(struct pending_request *pending)
     free(pending);
 }
 
-static void on_job_finished(void *owner, struct job *job)
+static void on_job_finished(void *owner, struct sliced_job *job)
 {
     struct pending_request *pending = owner;
     struct evbuffer *body = evhttp_request_get_output_buffer(pending->request);
@@ -151,7 +151,7 @@ static void on_job_finished(void *owner, struct job *job)
     pending_request_free(pending);
 }
 
-static struct job *create_job_for(struct admin *admin, const struct resource *resource)
+static struct sliced_job *create_job_for(struct admin *admin, const struct resource *resource)
 {
     struct error error;
     if (!resource->command)
@@ -162,7 +162,7 @@ static struct job *create_job_for(struct admin *admin, const struct resource *re
         admin_request_parse(&request, text_from(resource->command), &scratch, &error)
             ? admin_request_command(&request, TEXT_ABSENT)
             : NULL;
-    struct job *job = command ? command_create_job(admin, command, &request) : NULL;
+    struct sliced_job *job = command ? command_create_job(admin, command, &request) : NULL;
     buffer_free(&scratch);
     return job;
 }
@@ -176,7 +176,7 @@ static void start_job_for_request(struct web_server *server, struct evhttp_reque
         return;
     }
     struct pending_request *pending = malloc(sizeof *pending);
-    struct job *job = pending ? create_job_for(server->admin, resource) : NULL;
+    struct sliced_job *job = pending ? create_job_for(server->admin, resource) : NULL;
     if (!job) {
         free(pending);
         respond_error(request, HTTP_SERVUNAVAIL, "The broker is out of memory.\n");

@@ -6,7 +6,7 @@
 
 #define DUE_TIMERS_PER_POLL 256
 
-struct batch {
+struct redis_batch {
     struct list link;
     struct list requests;
     bool has_requests; /* it was sent with some */
@@ -24,12 +24,12 @@ struct batch {
     struct error failure; /* applies to all its requests; or ERROR_NONE */
 };
 
-static inline struct request *request_at(const struct list *link)
+static inline struct cluster_request *request_at(const struct list *link)
 {
-    return container_of(link, struct request, link);
+    return container_of(link, struct cluster_request, link);
 }
 
-static inline const struct error *failure_of(const struct batch *batch)
+static inline const struct error *failure_of(const struct redis_batch *batch)
 {
     return batch->failure.code == ERROR_NONE ? NULL : &batch->failure;
 }

@@ -7,16 +7,16 @@
 #include <inttypes.h>
 
 /* Replies keep their order, so each is for the oldest batch that lacks one. */
-static struct batch *awaited_batch(const struct cluster *cluster)
+static struct redis_batch *awaited_batch(const struct cluster *cluster)
 {
     struct list *link = cluster->sender.batches.next;
-    while (container_of(link, struct batch, link)->replies_due == 0)
+    while (container_of(link, struct redis_batch, link)->replies_due == 0)
         link = link->next;
-    return container_of(link, struct batch, link);
+    return container_of(link, struct redis_batch, link);
 }
 
 /* The script skips the batches that were sent behind one with requests that did not run. */
-static void retry_later(struct cluster *cluster, struct batch *batch)
+static void retry_later(struct cluster *cluster, struct redis_batch *batch)
 {
     if (!batch->has_requests) {
         batch->state = BATCH_DONE;
@@ -25,7 +25,7 @@ static void retry_later(struct cluster *cluster, struct batch *batch)
     }
     cluster->sender.is_retry_due = true;
     for (struct list *link = &batch->link; link != &cluster->sender.batches; link = link->next)
-        container_of(link, struct batch, link)->state = BATCH_NOT_RUN;
+        container_of(link, struct redis_batch, link)->state = BATCH_NOT_RUN;
 }
 
 /* Redis makes these checks before it runs any of the script. */
@@ -57,7 +57,7 @@ static const char *advice_for(struct text redis_error)
     return "";
 }
 
-static void take_error(struct cluster *cluster, struct batch *batch, const char *message)
+static void take_error(struct cluster *cluster, struct redis_batch *batch, const char *message)
 {
     struct text redis_error = text_from(message);
     struct error error;
@@ -78,7 +78,7 @@ static void take_error(struct cluster *cluster, struct batch *batch, const char 
     retry_later(cluster, batch);
 }
 
-static void take_due_timers(struct batch *batch, const struct transaction_result *result)
+static void take_due_timers(struct redis_batch *batch, const struct transaction_result *result)
 {
     for (enum topic_timer timer = 0; timer < TOPIC_TIMER_COUNT; timer++) {
         const redisReply *topics = result->due[timer];
@@ -93,7 +93,7 @@ static void take_due_timers(struct batch *batch, const struct transaction_result
     }
 }
 
-static void take_result(struct cluster *cluster, struct batch *batch,
+static void take_result(struct cluster *cluster, struct redis_batch *batch,
                         const struct transaction_result *result)
 {
     struct batch_sender *sender = &cluster->sender;
@@ -121,10 +121,10 @@ static void take_result(struct cluster *cluster, struct batch *batch,
 }
 
 /* A revocation takes effect as soon as Redis has it, without waiting for this node's disk. */
-static void apply_revocations(struct cluster *cluster, struct batch *batch)
+static void apply_revocations(struct cluster *cluster, struct redis_batch *batch)
 {
     list_for_each (link, &batch->requests) {
-        struct request *request = request_at(link);
+        struct cluster_request *request = request_at(link);
         struct revocation revocation;
         uint64_t node_id;
         if (request->kind != REQUEST_REVOKE ||
@@ -138,7 +138,7 @@ static void apply_revocations(struct cluster *cluster, struct batch *batch)
     }
 }
 
-static void count_reply(struct cluster *cluster, struct batch *batch, const redisReply *reply)
+static void count_reply(struct cluster *cluster, struct redis_batch *batch, const redisReply *reply)
 {
     if (!reply && !failure_of(batch))
         error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,
@@ -159,7 +159,7 @@ void batch_on_script_reply(void *context, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
     struct cluster *cluster = context;
-    struct batch *batch = awaited_batch(cluster);
+    struct redis_batch *batch = awaited_batch(cluster);
     struct transaction_result result;
     if (reply && transaction_parse_result(reply, &result)) {
         take_result(cluster, batch, &result);
@@ -175,7 +175,7 @@ void batch_on_wait_reply(void *context, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
     struct cluster *cluster = context;
-    struct batch *batch = awaited_batch(cluster);
+    struct redis_batch *batch = awaited_batch(cluster);
     if (reply && !failure_of(batch)) {
         if (reply->type == REDIS_REPLY_ERROR)
             error_set(&batch->failure, ERROR_OUTCOME_UNKNOWN,

@@ -28,13 +28,14 @@
 
 static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
 
-static void add_to_totals(struct request_totals *totals, const struct request *request)
+static void add_to_totals(struct request_totals *totals, const struct cluster_request *request)
 {
     totals->count++;
     totals->bytes += operation_bytes(&request->operation);
 }
 
-static void subtract_from_totals(struct request_totals *totals, const struct request *request)
+static void subtract_from_totals(struct request_totals *totals,
+                                 const struct cluster_request *request)
 {
     totals->count--;
     totals->bytes -= operation_bytes(&request->operation);
@@ -44,8 +45,8 @@ static void subtract_from_totals(struct request_totals *totals, const struct req
 
 /* Subtracts the request from `totals`, calls its completion, and frees it. It must be on no list.
  */
-static void answer(struct cluster *cluster, struct request *request, struct request_totals *totals,
-                   const struct error *failure)
+static void answer(struct cluster *cluster, struct cluster_request *request,
+                   struct request_totals *totals, const struct error *failure)
 {
     subtract_from_totals(totals, request);
     cluster->sender.expiries -= request->operation.kind == OPERATION_EXPIRE;
@@ -76,7 +77,7 @@ void batch_sender_refuse(struct cluster *cluster, const struct error *error)
     fail_waiting(cluster, cluster->sender.waiting_totals.count, *error);
 }
 
-static void submit_due_timers(struct cluster *cluster, const struct batch *batch)
+static void submit_due_timers(struct cluster *cluster, const struct redis_batch *batch)
 {
     /* Another batch may have asked for the same timers. */
     if (cluster->sender.expiries > 0 || batch->due.failed ||
@@ -90,7 +91,7 @@ static void submit_due_timers(struct cluster *cluster, const struct batch *batch
     cluster->sender.has_more_due |= cluster->sender.expiries >= DUE_TIMERS_PER_POLL;
 }
 
-static bool is_settled(const struct cluster *cluster, const struct batch *batch)
+static bool is_settled(const struct cluster *cluster, const struct redis_batch *batch)
 {
     if (batch->replies_due > 0)
         return false;
@@ -101,7 +102,7 @@ static bool is_settled(const struct cluster *cluster, const struct batch *batch)
            clock_since(clock_monotonic_ms(), batch->replied_ms) >= CATCH_UP_TIMEOUT_MS;
 }
 
-static void free_batch(struct batch *batch)
+static void free_batch(struct redis_batch *batch)
 {
     buffer_free(&batch->due);
     free(batch);
@@ -111,7 +112,7 @@ static void free_batch(struct batch *batch)
 static void requeue_batches(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
-    const struct batch *first = container_of(sender->batches.next, struct batch, link);
+    const struct redis_batch *first = container_of(sender->batches.next, struct redis_batch, link);
     bool is_conflict = first->state == BATCH_CONFLICT;
     sender->retry_is_caught_up = cluster_has_logged(cluster, first->through);
     sender->is_retry_due = false;
@@ -120,9 +121,9 @@ static void requeue_batches(struct cluster *cluster)
     struct list *front = sender->waiting.next;
     size_t first_count = 0; /* the requests that had the conflict */
     for (struct list *link; (link = list_take(&sender->batches));) {
-        struct batch *batch = container_of(link, struct batch, link);
+        struct redis_batch *batch = container_of(link, struct redis_batch, link);
         for (struct list *taken; (taken = list_take(&batch->requests));) {
-            struct request *request = request_at(taken);
+            struct cluster_request *request = request_at(taken);
             free(request->refusal);
             request->refusal = NULL;
             subtract_from_totals(&sender->sent_totals, request);
@@ -150,7 +151,7 @@ static void answer_settled_batches(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
     while (!list_is_empty(&sender->batches)) {
-        struct batch *batch = container_of(sender->batches.next, struct batch, link);
+        struct redis_batch *batch = container_of(sender->batches.next, struct redis_batch, link);
         if (!is_settled(cluster, batch))
             break;
         if (batch->state == BATCH_CONFLICT || batch->state == BATCH_NOT_RUN) {
@@ -163,7 +164,7 @@ static void answer_settled_batches(struct cluster *cluster)
             answer(cluster, request_at(list_take(&batch->requests)), &sender->sent_totals,
                    failure_of(batch));
         submit_due_timers(cluster, batch);
-        free_batch(container_of(list_take(&sender->batches), struct batch, link));
+        free_batch(container_of(list_take(&sender->batches), struct redis_batch, link));
     }
 }
 
@@ -190,7 +191,7 @@ static void add_revocation(struct cluster *cluster, struct text body)
 /* Until a batch is answered, those of its records that have been read back count twice against a
  * budget. So while `is_usage_exact` is false, this does not refuse a request for lack of room, and
  * returns false instead. */
-static bool decide(struct cluster *cluster, struct request *request, uint64_t now_us,
+static bool decide(struct cluster *cluster, struct cluster_request *request, uint64_t now_us,
                    bool is_usage_exact)
 {
     struct redis_sequencer *sequencer = &cluster->sender.sequencer;
@@ -225,7 +226,7 @@ static size_t limit_bytes(const struct cluster *cluster, size_t usual, unsigned 
 }
 
 /* Moves requests from the queue into the batch, and builds its transaction. */
-static void fill_batch(struct cluster *cluster, struct batch *batch)
+static void fill_batch(struct cluster *cluster, struct redis_batch *batch)
 {
     struct batch_sender *sender = &cluster->sender;
     size_t room = sender->retry_count > 0 ? sender->retry_count : BATCH_REQUESTS;
@@ -242,7 +243,7 @@ static void fill_batch(struct cluster *cluster, struct batch *batch)
     for (; room > 0 && topics < BATCH_TOPICS && sender->sent_totals.bytes < last_byte &&
            !list_is_empty(&sender->waiting);
          room--) {
-        struct request *request = request_at(sender->waiting.next);
+        struct cluster_request *request = request_at(sender->waiting.next);
         sender->awaits_settling = !decide(cluster, request, now_us, is_usage_exact);
         if (sender->awaits_settling)
             break;
@@ -258,11 +259,12 @@ static void fill_batch(struct cluster *cluster, struct batch *batch)
 
 static bool awaits_batch_with_requests(const struct batch_sender *sender)
 {
-    const struct batch *last = container_of(sender->batches.previous, struct batch, link);
+    const struct redis_batch *last =
+        container_of(sender->batches.previous, struct redis_batch, link);
     return sender->in_flight > 0 && last->has_requests;
 }
 
-static bool send_transaction(struct cluster *cluster, struct batch *batch)
+static bool send_transaction(struct cluster *cluster, struct redis_batch *batch)
 {
     struct batch_sender *sender = &cluster->sender;
     const struct redis_server_info *server = redis_client_server(cluster->redis);
@@ -297,7 +299,7 @@ static bool send_transaction(struct cluster *cluster, struct batch *batch)
         (struct redis_command){.replied = batch_on_script_reply, .context = cluster});
 }
 
-static void send_wait(struct cluster *cluster, struct batch *batch)
+static void send_wait(struct cluster *cluster, struct redis_batch *batch)
 {
     char digits[2][DECIMAL_BYTES];
     struct text wait[] = {TEXT("WAIT"), text_decimal(cluster->replicas, digits[0]),
@@ -313,12 +315,12 @@ static void send_wait(struct cluster *cluster, struct batch *batch)
 static void send_batch(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
-    struct batch *batch = malloc(sizeof *batch);
+    struct redis_batch *batch = malloc(sizeof *batch);
     if (!batch) {
         fail_waiting(cluster, BATCH_REQUESTS, no_memory);
         return;
     }
-    *batch = (struct batch){.replies_due = 1, .sent_ms = clock_monotonic_ms()};
+    *batch = (struct redis_batch){.replies_due = 1, .sent_ms = clock_monotonic_ms()};
     list_init(&batch->link);
     list_init(&batch->requests);
     fill_batch(cluster, batch);
@@ -424,12 +426,12 @@ void batch_sender_add(struct cluster *cluster, enum request_kind kind,
                       const struct operation *operation, struct completion completion)
 {
     struct batch_sender *sender = &cluster->sender;
-    struct request *request = malloc(sizeof *request + operation_bytes(operation));
+    struct cluster_request *request = malloc(sizeof *request + operation_bytes(operation));
     if (!request) {
         completion_fail(completion, &no_memory);
         return;
     }
-    *request = (struct request){
+    *request = (struct cluster_request){
         .completion = completion, .kind = kind, .arrived_ms = clock_monotonic_ms()};
     request->operation = operation_copy(operation, request->storage);
     if (list_is_empty(&sender->waiting))

@@ -14,7 +14,7 @@
 #include "broker/cluster/redis_sequencer.h"
 
 /* Something that waits to be stored in Redis: an operation, a revocation or a close. */
-struct request {
+struct cluster_request {
     struct list link;
     struct completion completion;
     enum request_kind {

@@ -162,7 +162,7 @@ static bool evict_oldest(struct log_writer *writer, struct segment_list *list)
         list->shared->holds_kept = true;
     } else if (decision == LOG_EVICTED) {
         segment_uncount_record(list, list->scanned, record);
-        if (record_is_entry(record))
+        if (record_is_event_or_end(record))
             note_evicted_entry(writer, record);
     }
     list->swept = record->position;

@@ -61,7 +61,7 @@ int log_writer_append(struct log_writer *writer, struct record *record, struct t
     size_t start = record_begin(batch, record);
     if (record->is_binary) {
         buffer_append_text(batch, data);
-    } else if (record_is_entry(record)) {
+    } else if (record_is_event_or_end(record)) {
         char id[EVENT_ID_BYTES];
         sse_append_event(batch, name, data, (struct text){id, event_id_format(record->id, id)});
     }

@@ -192,7 +192,7 @@ static bool has_unreleased(const struct topic_row *row)
 }
 
 /* Releases what is hidden, and then applies max_events. Returns true once both are done. */
-static bool catch_up(struct topic_table *table, struct topic *topic, size_t *budget)
+static bool release_and_trim(struct topic_table *table, struct topic *topic, size_t *budget)
 {
     struct topic_row *row = &topic->row;
     uint64_t max_events = row->events > 1 ? max_events_of(table, topic->key.text) : 0;
@@ -250,7 +250,7 @@ void hiding_after_event(struct topic_table *table, struct topic *topic)
     /* If entries were waiting to be released already, a job for them exists. */
     size_t budget = WORK_PER_EVENT;
     bool has_job = has_unreleased(&topic->row);
-    if (!catch_up(table, topic, &budget) && !has_job && !hiding_is_full(&table->hiding))
+    if (!release_and_trim(table, topic, &budget) && !has_job && !hiding_is_full(&table->hiding))
         add_job(table, 0, topic->key.text);
     evict_replaced(table, topic, &topic->row.kept_event);
     evict_replaced(table, topic, &topic->row.kept_end);
@@ -288,7 +288,7 @@ bool hiding_evict_through(struct topic_table *table, struct topic *topic, uint64
                           size_t *budget)
 {
     struct topic_row *row = &topic->row;
-    if (!catch_up(table, topic, budget))
+    if (!release_and_trim(table, topic, budget))
         return false;
     while (row->first_readable <= position) {
         uint64_t positions[16];
@@ -389,7 +389,7 @@ static bool visit(struct topic_table *table, struct hiding_job *job, struct text
     if (topic.row.created > 0 && topic.row.created < job->deletion)
         delete_topic(job, &topic, job->deletion);
     drop_lost_entries(table, &topic.row);
-    bool is_done = catch_up(table, &topic, budget);
+    bool is_done = release_and_trim(table, &topic, budget);
     topic_store(table, &topic);
     table->unsaved_work++;
     table_make_room(table);

@@ -87,7 +87,8 @@ int topic_table_find_key(struct topic_table *table, struct text key, uint64_t no
         return 0;
     struct stored_key stored = decode(index_value_text(&value));
     uint64_t position = posting_position(stored.posting);
-    table_steady_ms(table);
+    /* This brings clock_skew_ms up to date. */
+    (void)table_steady_ms(table);
     if (idempotency_has_expired(index_value_text(&value),
                                 now_us / 1000 - table->totals.clock_skew_ms) ||
         position <= table->summary->gone_through[posting_list(stored.posting)])

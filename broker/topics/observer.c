@@ -56,7 +56,8 @@ static void apply_event(struct topic_table *table, struct topic *topic, const st
 {
     struct topic_row *row = &topic->row;
     create_if_unknown(row, record);
-    /* The end had been evicted when the event was accepted, if not yet here. */
+    /* An event follows an end only if the node that accepted it had evicted that end. This node may
+     * still have it. */
     clear_end(row);
     restart_timers(table, row, record);
     row->rate_events[0]++;
@@ -81,6 +82,7 @@ static void apply_end(struct topic_row *row, const struct record *record)
     row->finish_after_ms = 0;
 }
 
+/* The last branch is for records that only touch a topic or give it its settings. */
 static void apply_to_topic(struct topic_table *table, struct topic *topic,
                            const struct record *record)
 {
@@ -101,7 +103,7 @@ static void apply_to_topic(struct topic_table *table, struct topic *topic,
 
 static bool has_topics(const struct record *record)
 {
-    return record_is_entry(record) || record->kind == RECORD_TOUCH ||
+    return record_is_event_or_end(record) || record->kind == RECORD_TOUCH ||
            record->kind == RECORD_SETTINGS || record->kind == RECORD_ERASED;
 }
 
@@ -125,14 +127,14 @@ void table_apply_commit(struct topic_table *table, const struct record *record)
             continue;
         apply_to_topic(table, &topic, record);
         topic_store(table, &topic);
-        if (record_is_entry(record))
+        if (record_is_event_or_end(record))
             table_list_record(table, &topic.key, name, record);
     }
     if (record->publisher_id.bytes)
         table_list_publisher_id(table, record);
     if (record->key.bytes)
         idempotency_add(table, record);
-    if (tenants_are_on(table) && record_is_entry(record))
+    if (tenants_are_on(table) && record_is_event_or_end(record))
         tenants_after_entry(table, record);
 }
 
@@ -243,7 +245,7 @@ static bool may_evict(struct topic_table *table, const struct record *record)
         index_writer_flush_error(table->writer) ? BACKLOG_ON_FAILING_DISK : BACKLOG_FOR_EVICTION;
     if (!follows_the_log(table) || index_writer_backlog(table->writer) > limit)
         return false;
-    return list_is_empty(&table->hiding.jobs) || !record_is_entry(record) ||
+    return list_is_empty(&table->hiding.jobs) || !record_is_event_or_end(record) ||
            !must_wait_for_release(table, record);
 }
 
@@ -254,8 +256,9 @@ static enum log_eviction on_evict(void *context, const struct record *record)
         return LOG_EVICT_LATER;
     const struct log_segment_list *list = &table->log_shared->segments.lists[record->list_index];
     bool was_passed = record->position <= list->evicted_through && !table->is_starting_empty;
-    enum log_eviction decision =
-        record_is_entry(record) ? table_apply_eviction(table, record, was_passed) : LOG_EVICTED;
+    enum log_eviction decision = record_is_event_or_end(record)
+                                     ? table_apply_eviction(table, record, was_passed)
+                                     : LOG_EVICTED;
     if ((decision == LOG_EVICTED || decision == LOG_RELEASED_BEFORE) && !list->holds_kept) {
         summary_raise(&table->summary->unlisted, record->position);
         summary_raise(&table->summary->gone_through[record->list_index], record->position);
@@ -293,7 +296,7 @@ struct log_observer table_observer(struct topic_table *table)
         .committed = on_committed,
         .evict = on_evict,
         .make_room = on_make_room,
-        .is_needed = liveness_of_record,
+        .is_needed = garbage_judge_record,
         .released_through = on_released_through,
         .point_wanted = on_point_wanted,
     };

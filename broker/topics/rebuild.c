@@ -102,7 +102,7 @@ static bool apply_entry(struct topic_table *table, const struct log_entry *entry
         record.length = entry->record->length;
         table->rebuild.position = record.position;
         table_apply_commit(table, &record);
-        if (past_eviction && record_is_entry(&record))
+        if (past_eviction && record_is_event_or_end(&record))
             table_apply_eviction(table, &record, false);
         table_make_room(table);
     }

@@ -103,6 +103,7 @@ static uint64_t if_raised(uint64_t now, uint64_t before)
     return now > before ? now : 0;
 }
 
+/* `sign` is 1 to add the row, or UINT64_MAX, which wraps as -1 does, to subtract it. */
 static void count_in_totals(struct table_totals *totals, const struct topic_row *row, uint64_t sign)
 {
     totals->finish_timers += sign * (row->finish_after_ms > 0);

@@ -6,7 +6,7 @@
  *   hiding.c        deletions and max_events, and releasing the hidden records
  *   timers.c        finish_after and ttl
  *   idempotency.c   idempotency keys
- *   liveness.c      what merges and the log's compaction may drop
+ *   garbage.c       what merges and the log's compaction may drop
  *   rebuild.c       repair while running, and what is taken over from history format 1
  *   tenants/        what each tenant uses, and evicting for its budget
  *
@@ -199,13 +199,13 @@ uint64_t timers_work(struct topic_table *table);
 void idempotency_add(struct topic_table *table, const struct record *record);
 bool idempotency_has_expired(struct text value, uint64_t steady_ms);
 
-/* liveness.c */
+/* garbage.c */
 
-struct merge_filter *liveness_begin_merge(void *table, bool has_oldest);
-void liveness_end_merge(void *table, struct merge_filter *filter, bool succeeded);
-enum log_need liveness_of_record(void *table, const struct record *record, bool past_eviction);
+struct merge_filter *garbage_begin_merge(void *table, bool has_oldest);
+void garbage_end_merge(void *table, struct merge_filter *filter, bool succeeded);
+enum log_need garbage_judge_record(void *table, const struct record *record, bool past_eviction);
 /* Brings the summary up to date with the log and the clock. Call it outside a commit. */
-void liveness_update_summary(struct topic_table *table);
+void garbage_update_summary(struct topic_table *table);
 
 /* rebuild.c */
 

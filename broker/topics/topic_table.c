@@ -188,7 +188,7 @@ static uint64_t do_work(struct topic_table *table)
         topic_table_report_damage(table);
     if (table->state != TABLE_READY)
         return rebuild_work(table);
-    liveness_update_summary(table);
+    garbage_update_summary(table);
     /* The flush that is under way wakes the table when it ends. */
     if (index_writer_backlog(table->writer) > MEMTABLE_FLUSH_BYTES &&
         !index_writer_flush_error(table->writer))
@@ -251,8 +251,8 @@ static bool create_parts(struct topic_table *table, struct event_base *base, str
         .begin_save = on_begin_save,
         .sync = on_sync,
         .end_save = on_end_save,
-        .begin_merge = liveness_begin_merge,
-        .end_merge = liveness_end_merge,
+        .begin_merge = garbage_begin_merge,
+        .end_merge = garbage_end_merge,
         .damaged = on_damaged,
     };
     int folder = log_writer_folder(table->log);
@@ -299,7 +299,7 @@ static bool recover(struct topic_table *table, struct text old_timers, struct er
     table->rebuild.released_through = table->log_shared->committed;
     if (table_is_working(table)) {
         table->state = TABLE_READY;
-        liveness_update_summary(table);
+        garbage_update_summary(table);
     }
     return true;
 }
@@ -327,7 +327,8 @@ struct topic_table *topic_table_open(struct event_base *base, struct log_writer 
     return table;
 }
 
-/* 0 if no class has max_events. */
+/* A hash of the classes' selectors and max_events, which shows whether they have changed. It is 0
+ * if no class has max_events. */
 static uint64_t hash_limits(const struct config *config)
 {
     struct hash_key key = {0};
@@ -372,7 +373,7 @@ void topic_table_close(struct topic_table *table)
     free(table);
 }
 
-/* Questions. */
+/* What the rest of the master asks of the table. */
 
 void topic_table_listen(struct topic_table *table, const struct topic_table_listener *listener)
 {

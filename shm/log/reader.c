@@ -176,7 +176,7 @@ static enum log_step to_entry(struct log_reader *reader, struct log_entry *out)
     if (record->kind == RECORD_LOST_RANGE)
         return LOG_DAMAGED;
     if ((past_eviction && !list->holds_kept) ||
-        !(record_is_entry(record) || record->kind == RECORD_DELETE))
+        !(record_is_event_or_end(record) || record->kind == RECORD_DELETE))
         return LOG_SKIPPED;
     *out = (struct log_entry){
         .position = record->position,

@@ -96,7 +96,7 @@ enum record_search {
 enum record_search record_find(struct text bytes, uint64_t beyond, uint32_t secret, size_t *skipped,
                                struct record *out);
 
-static inline bool record_is_entry(const struct record *record)
+static inline bool record_is_event_or_end(const struct record *record)
 {
     return record->kind == RECORD_EVENT || record->kind == RECORD_END;
 }

@@ -15,7 +15,7 @@
 #define CACHE_BYTES ((size_t)4 << 20)
 #define READ_AHEAD_BYTES (256 << 10)
 /* An I/O error may pass, so it counts as damage only once it has lasted this long. */
-#define ERROR_PATIENCE_MS 1000
+#define ERROR_RETRY_FOR_MS 1000
 
 struct open_file {
     struct segment_file file;
@@ -133,10 +133,10 @@ static int read_cached(int fd, char *to, size_t length, uint64_t offset)
 static bool should_retry_error(struct segment_cache *cache, const struct log_place *place)
 {
     uint64_t now_ms = clock_monotonic_ms();
-    if (now_ms > cache->last_error_ms + ERROR_PATIENCE_MS)
+    if (now_ms > cache->last_error_ms + ERROR_RETRY_FOR_MS)
         cache->first_error_ms = now_ms;
     cache->last_error_ms = now_ms;
-    return !place->is_damaged && now_ms < cache->first_error_ms + ERROR_PATIENCE_MS;
+    return !place->is_damaged && now_ms < cache->first_error_ms + ERROR_RETRY_FOR_MS;
 }
 
 /* Fills `to`, with zeros where the file cannot be read. Returns an errno value only if a later try

@@ -90,15 +90,14 @@ bool topic_reader_take_damage(struct topic_reader *reader)
 }
 
 /* The key that has a selector's row and positions. */
-struct selector_key {
+struct row_key {
     struct index_key key;
     bool is_ancestor; /* the selector is a wildcard deeper than TOPIC_PREFIX_DEPTH */
     struct text stem; /* of the wildcard that the key stands for; absent for a topic */
     struct key_bytes bytes;
 };
 
-static void find_key(const struct topic_reader *reader, struct text selector,
-                     struct selector_key *out)
+static void find_key(const struct topic_reader *reader, struct text selector, struct row_key *out)
 {
     out->is_ancestor = false;
     out->stem = TEXT_ABSENT;
@@ -128,9 +127,8 @@ static enum index_result update_topic(struct topic_reader *reader, struct text t
 
 /* A deletion of this wildcard or a wider one turns its earlier evictions into deletions. Until the
  * deletion has reached each topic, the last deleted entry is taken from the list of positions. */
-static enum index_result update_wildcard(struct topic_reader *reader,
-                                         const struct selector_key *key, bool deletions_pending,
-                                         struct topic_row *row)
+static enum index_result update_wildcard(struct topic_reader *reader, const struct row_key *key,
+                                         bool deletions_pending, struct topic_row *row)
 {
     struct covering_deletions deletions = {0};
     enum index_result result = INDEX_OK;
@@ -157,7 +155,7 @@ static bool is_forgotten(const struct topic_reader *reader, const struct topic_r
 }
 
 /* Like topic_reader_row, but an unknown or forgotten row has its `forgotten` field set. */
-static enum index_result read_row(struct topic_reader *reader, const struct selector_key *key,
+static enum index_result read_row(struct topic_reader *reader, const struct row_key *key,
                                   struct topic_row *out)
 {
     bool deletions_pending = reader->summary->deletions_pending;
@@ -176,7 +174,7 @@ static enum index_result read_row(struct topic_reader *reader, const struct sele
 enum index_result topic_reader_row(struct topic_reader *reader, struct text selector,
                                    struct topic_row *out)
 {
-    struct selector_key key;
+    struct row_key key;
     find_key(reader, selector, &key);
     enum index_result result = read_row(reader, &key, out);
     out->forgotten = 0;
@@ -203,7 +201,7 @@ enum index_result topic_reader_forwards(struct topic_reader *reader, struct text
                                         uint64_t after, uint64_t through,
                                         struct position_page *page)
 {
-    struct selector_key key;
+    struct row_key key;
     find_key(reader, selector, &key);
     return index_reader_walk(reader->index, &key.key, after, through, false, page);
 }
@@ -221,7 +219,7 @@ enum index_result topic_reader_backwards(struct topic_reader *reader, struct tex
                                          uint64_t after, uint64_t through,
                                          struct position_page *page)
 {
-    struct selector_key key;
+    struct row_key key;
     find_key(reader, selector, &key);
     return index_reader_walk(reader->index, &key.key, after, through, true, page);
 }
@@ -239,7 +237,7 @@ static uint64_t if_after(uint64_t position, uint64_t after)
 
 /* Adds the losses from before the index was built, which no row records. */
 static enum index_result add_earlier_losses(struct topic_reader *reader, struct text selector,
-                                            const struct selector_key *key, uint64_t after,
+                                            const struct row_key *key, uint64_t after,
                                             struct topic_loss *out)
 {
     const struct index_summary *summary = reader->summary;
@@ -270,7 +268,7 @@ enum index_result topic_reader_loss(struct topic_reader *reader, struct text sel
     enum index_result result = index_reader_refresh(reader->index);
     if (result != INDEX_OK || (!exact && !may_have_lost(reader->summary, after)))
         return result;
-    struct selector_key key;
+    struct row_key key;
     struct topic_row row;
     find_key(reader, selector, &key);
     if ((result = read_row(reader, &key, &row)) != INDEX_OK)

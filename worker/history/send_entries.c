@@ -198,7 +198,8 @@ static enum step take_evicted_newest(struct batch_builder *builder, const struct
                                                                   : step;
 }
 
-/* The log still has the entry: its class keeps newer ones, or it was evicted for its tenant. */
+/* The entry has been evicted, but the log still has it. That happens in a class that keeps some
+ * events, and after an eviction for a tenant. */
 static enum step take_evicted(struct batch_builder *builder, const struct log_entry *entry,
                               struct text topic)
 {

@@ -119,7 +119,7 @@ static void queue_request(struct rooms *rooms, struct room *room)
         list_append(&rooms->requests, &room->request);
 }
 
-static void await_snapshot(struct rooms *rooms, struct watcher *watcher)
+static void await_snapshot(struct rooms *rooms, struct room_watcher *watcher)
 {
     watcher->state = WATCHER_AWAITS_SNAPSHOT;
     list_append(&watcher->room->next, &watcher->waiting);
@@ -127,19 +127,20 @@ static void await_snapshot(struct rooms *rooms, struct watcher *watcher)
         queue_request(rooms, watcher->room);
 }
 
-bool watcher_enter(struct rooms *rooms, struct watcher *watcher, struct text topic, uint32_t stream)
+bool watcher_enter(struct rooms *rooms, struct room_watcher *watcher, struct text topic,
+                   uint32_t stream)
 {
     struct room *room = find(rooms, topic);
     if (!room && !(room = create(rooms, topic)))
         return false;
-    *watcher = (struct watcher){.room = room, .stream = stream};
+    *watcher = (struct room_watcher){.room = room, .stream = stream};
     list_append(&room->watchers, &watcher->in_room);
     room->watcher_count++;
     await_snapshot(rooms, watcher);
     return true;
 }
 
-void watcher_leave(struct rooms *rooms, struct watcher *watcher)
+void watcher_leave(struct rooms *rooms, struct room_watcher *watcher)
 {
     list_remove(&watcher->in_room);
     list_remove(&watcher->waiting);
@@ -183,7 +184,7 @@ static void on_timer(struct timer *timer, void *context)
     uint64_t needed = end_position(room);
     bool needs_snapshot = false;
     list_for_each (link, &room->watchers) {
-        const struct watcher *watcher = container_of(link, struct watcher, in_room);
+        const struct room_watcher *watcher = container_of(link, struct room_watcher, in_room);
         if (watcher->state == WATCHER_SNAPSHOT_READY) {
             needs_snapshot = true;
             needed = min_u64(needed, room->snapshot_position);
@@ -262,7 +263,7 @@ bool rooms_handle_change(struct rooms *rooms, struct text fields)
     return true;
 }
 
-static void offer_snapshot(struct rooms *rooms, struct watcher *watcher)
+static void offer_snapshot(struct rooms *rooms, struct room_watcher *watcher)
 {
     list_remove(&watcher->waiting);
     watcher->state = WATCHER_SNAPSHOT_READY;
@@ -295,10 +296,10 @@ bool rooms_handle_snapshot(struct rooms *rooms, struct text fields)
     if (is_for_all || (room->dropping_until_ms > 0 && room->dropping_until_ms <= now_ms)) {
         room->dropping_until_ms = 0;
         list_for_each (link, &room->watchers)
-            offer_snapshot(rooms, container_of(link, struct watcher, in_room));
+            offer_snapshot(rooms, container_of(link, struct room_watcher, in_room));
     }
     list_for_each (link, &room->asked)
-        offer_snapshot(rooms, container_of(link, struct watcher, waiting));
+        offer_snapshot(rooms, container_of(link, struct room_watcher, waiting));
     if (!list_is_empty(&room->next))
         queue_request(rooms, room);
     return true;
@@ -317,7 +318,7 @@ static void write_snapshot(const struct room *room, const struct encoder *encode
     encoder->presence(encoder, &snapshot, out);
 }
 
-bool watcher_read(struct rooms *rooms, struct watcher *watcher, const struct encoder *encoder,
+bool watcher_read(struct rooms *rooms, struct room_watcher *watcher, const struct encoder *encoder,
                   struct watcher_limits limits, struct buffer *out)
 {
     const struct room *room = watcher->room;

@@ -13,7 +13,7 @@
 struct rooms;
 
 /* One stream's place in one room. The caller provides the memory, and room.c uses the fields. */
-struct watcher {
+struct room_watcher {
     struct room *room;
     struct list in_room, waiting;
     uint64_t position;
@@ -33,9 +33,9 @@ struct rooms *rooms_new(struct event_base *base, rooms_wake *wake, void *context
 void rooms_free(struct rooms *rooms);
 
 /* Returns false if memory runs out. */
-bool watcher_enter(struct rooms *rooms, struct watcher *watcher, struct text topic,
+bool watcher_enter(struct rooms *rooms, struct room_watcher *watcher, struct text topic,
                    uint32_t stream);
-void watcher_leave(struct rooms *rooms, struct watcher *watcher);
+void watcher_leave(struct rooms *rooms, struct room_watcher *watcher);
 
 struct watcher_limits {
     size_t stop;           /* start no event once the output is this long */
@@ -43,7 +43,7 @@ struct watcher_limits {
 };
 
 /* Has the encoder append whole events. Returns true if more are waiting. */
-bool watcher_read(struct rooms *rooms, struct watcher *watcher, const struct encoder *encoder,
+bool watcher_read(struct rooms *rooms, struct room_watcher *watcher, const struct encoder *encoder,
                   struct watcher_limits limits, struct buffer *out);
 
 /* These take the fields of a message, and return false if it is malformed. */

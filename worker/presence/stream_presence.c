@@ -17,8 +17,8 @@
 #define BATCHES_PER_SNAPSHOT 4
 
 struct place {
-    struct tally_entry *member; /* NULL if the stream has no subject */
-    struct watcher watcher;     /* its room is NULL if the stream does not watch */
+    struct tally_entry *member;  /* NULL if the stream has no subject */
+    struct room_watcher watcher; /* its room is NULL if the stream does not watch */
 };
 
 struct places {
@@ -119,7 +119,7 @@ bool stream_presence_read(struct worker *worker, uint32_t stream, size_t bytes, 
     struct places *places = worker->presence->of_stream[stream];
     const struct watcher_limits limits = {out->length + bytes, BATCHES_PER_SNAPSHOT * bytes};
     for (uint32_t i = 0; i < places->count; i++) {
-        struct watcher *watcher = &places->all[places->next].watcher;
+        struct room_watcher *watcher = &places->all[places->next].watcher;
         places->next = (places->next + 1) % places->count;
         if (watcher->room &&
             watcher_read(worker->presence->rooms, watcher, places->encoder, limits, out))

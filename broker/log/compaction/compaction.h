@@ -1,10 +1,11 @@
 /* One compaction, as a series of steps. It has no event loop and no thread: its owner calls
  * compaction_work, which blocks, on any thread, and the other functions on the writer's thread.
  *
- *   COPY      write the needed records to a temporary file, and sync it
- *   POINT     wait until the log's owner has saved a point that is newer than the copy. A start
- * then never replays anything that depends on a dropped record RENAME    give the file its name,
- * and sync the folder (then)    show readers the new file, and hand out the old ones to be removed
+ * 1. COPY writes the needed records to a temporary file, and syncs it.
+ * 2. POINT waits until the topic index has been saved after the copy. A start then never replays
+ *    anything that depends on a dropped record.
+ * 3. RENAME gives the file its name, and syncs the folder.
+ * 4. Readers are shown the new file, and the old ones are handed out to be removed.
  *
  * A crash at any step leaves the old files, the new file, or both, and a start can use any of
  * these. A compaction that only checks a segment for damage has the single step CHECK. */

@@ -202,7 +202,8 @@ bool plan_is_overfull(const struct log_writer *writer)
 {
     for (uint32_t used = writer->shared->lists_used; used; used &= used - 1) {
         const struct segment_list *list = &writer->lists[__builtin_ctz(used)];
-        /* The rest is for the new file, the next batch and files that await removal. */
+        /* The limit is 13/8 of the budget. What is left below twice the budget is for the new file,
+         * the next batch and files that await removal. */
         uint64_t limit = max_u64(list->state.max_bytes, list->live_bytes) / 8 * 13;
         if (list->file_bytes > limit)
             return true;

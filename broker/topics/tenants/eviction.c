@@ -209,7 +209,7 @@ void tenants_after_entry(struct topic_table *table, const struct record *record)
 /* True if passing the record would take it from a topic. */
 static bool would_be_lost(struct topic_table *table, const struct record *record)
 {
-    if (!record_is_entry(record))
+    if (!record_is_event_or_end(record))
         return false;
     const struct log_segment_list *list = &table->log_shared->segments.lists[record->list_index];
     struct log_entry entry = {.position = record->position};

@@ -12,7 +12,7 @@
 #define ROWS_PER_SAMPLE 1024
 #define MAX_SAMPLES (4 * EMPTY_ROWS_MAX / ROWS_PER_SAMPLE)
 
-struct filter {
+struct garbage_filter {
     struct merge_filter base;
     const struct log_segment_table *segments;
     /* Reading records is slow, so only a merge of all runs looks into compacted segments. */
@@ -31,7 +31,7 @@ struct filter {
     uint64_t samples[MAX_SAMPLES];
 };
 
-static bool is_in_log(struct filter *filter, uint64_t position, unsigned list_index)
+static bool is_in_log(struct garbage_filter *filter, uint64_t position, unsigned list_index)
 {
     struct held_range *held = &filter->held[list_index];
     if (position <= filter->gone_through[list_index])
@@ -51,14 +51,14 @@ static bool is_in_log(struct filter *filter, uint64_t position, unsigned list_in
 
 static bool keeps_posting(struct merge_filter *base, uint64_t posting)
 {
-    struct filter *filter = container_of(base, struct filter, base);
+    struct garbage_filter *filter = container_of(base, struct garbage_filter, base);
     if (is_in_log(filter, posting_position(posting), posting_list(posting)))
         return true;
     filter->unlisted = max_u64(filter->unlisted, posting_position(posting));
     return false;
 }
 
-static enum merge_verdict judge_row(struct filter *filter, struct text value)
+static enum merge_verdict judge_row(struct garbage_filter *filter, struct text value)
 {
     struct topic_row row;
     if (!topic_row_decode(value, &row) || row.empty_ms == 0 ||
@@ -75,7 +75,7 @@ static enum merge_verdict judge_row(struct filter *filter, struct text value)
 
 static enum merge_verdict judge(struct merge_filter *base, struct text key, struct text value)
 {
-    struct filter *filter = container_of(base, struct filter, base);
+    struct garbage_filter *filter = container_of(base, struct garbage_filter, base);
     uint8_t space = (uint8_t)key.bytes[0];
     if (space == KEYS_WILDCARD || space >= KEYS_TOPIC)
         return judge_row(filter, value);
@@ -86,10 +86,10 @@ static enum merge_verdict judge(struct merge_filter *base, struct text key, stru
     return space == KEYS_OLD_MARK && !filter->has_old_marks ? MERGE_DROP : MERGE_KEEP;
 }
 
-struct merge_filter *liveness_begin_merge(void *context, bool has_oldest)
+struct merge_filter *garbage_begin_merge(void *context, bool has_oldest)
 {
     struct topic_table *table = context;
-    struct filter *filter = calloc(1, sizeof *filter);
+    struct garbage_filter *filter = calloc(1, sizeof *filter);
     if (!filter)
         return NULL;
     filter->base = (struct merge_filter){keeps_posting, judge};
@@ -115,10 +115,10 @@ static int newest_first(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-void liveness_end_merge(void *context, struct merge_filter *base, bool succeeded)
+void garbage_end_merge(void *context, struct merge_filter *base, bool succeeded)
 {
     struct topic_table *table = context;
-    struct filter *filter = container_of(base, struct filter, base);
+    struct garbage_filter *filter = container_of(base, struct garbage_filter, base);
     if (succeeded) {
         summary_raise(&table->summary->unlisted, filter->unlisted);
         summary_raise(&table->summary->forgotten, filter->forgotten);
@@ -136,7 +136,7 @@ void liveness_end_merge(void *context, struct merge_filter *base, bool succeeded
 static bool is_needed_by(const struct topic_row *row, const struct record *record,
                          bool past_eviction)
 {
-    if (record_is_entry(record))
+    if (record_is_event_or_end(record))
         return topic_row_holds(row, record->position, past_eviction);
     if (row->created == 0 || record->position < row->created)
         return false;
@@ -146,7 +146,7 @@ static bool is_needed_by(const struct topic_row *row, const struct record *recor
             (record->position == row->created || record->time_us / 1000 >= row->written_ms));
 }
 
-enum log_need liveness_of_record(void *context, const struct record *record, bool past_eviction)
+enum log_need garbage_judge_record(void *context, const struct record *record, bool past_eviction)
 {
     struct index_reader *index = ((struct topic_table *)context)->compaction_index;
     struct text name;
@@ -198,7 +198,7 @@ static void age_losses(struct topic_table *table)
     }
 }
 
-void liveness_update_summary(struct topic_table *table)
+void garbage_update_summary(struct topic_table *table)
 {
     age_losses(table);
     uint64_t gone_through = all_gone_through(table);
