@@ -62,7 +62,7 @@ _ssectl() {
         [--prefix]=''
         [--private-key]='FILE'
         [--publish]=''
-        [--reason]='client_closed client_reset h2_reset peer_timeout stalled io_error protocol_error finished closed_by_admin revoked token_expired max_age overloaded shutdown worker_died leaked'
+        [--reason]='client_closed client_reset h2_reset peer_timeout stalled io_error protocol_error finished closed_by_admin revoked token_expired max_age overloaded shutdown worker_died leaked poll_answered interrupted'
         [--replay]='all latest'
         [--search]=''
         [--secret-file]='FILE'

@@ -31,6 +31,7 @@ struct worker {
     struct streams *streams;
     struct stream_presence *presence;
     struct master_publishes *master_publishes;
+    struct durable_renewals *durable_renewals;
     struct transport_check *transport_check;
     struct h2_shared *h2;
 };

@@ -7,6 +7,7 @@
 #include "admin/history/readers.h"
 #include "admin/history/walk.h"
 #include "admin/protocol/access.h"
+#include "base/model/durable/content.h"
 #include "base/model/sse_encode.h"
 #include "base/util/rfc3339.h"
 
@@ -104,9 +105,12 @@ static void append_event(struct event_listing *listing, const struct log_entry *
                          struct text topic)
 {
     struct buffer *out = &listing->job.answer;
-    struct text name;
+    struct text name = TEXT("");
     buffer_clear(&listing->data);
-    sse_decode_event(entry->wire, &name, &listing->data);
+    if (entry->record->is_binary)
+        durable_append_as_text(&listing->data, entry->record->settings, entry->wire);
+    else
+        sse_decode_event(entry->wire, &name, &listing->data);
     buffer_append_text(out, listing->count++ ? TEXT(",{\"id\":") : TEXT("{\"id\":"));
     append_id(listing, entry->position);
     buffer_append_text(out, TEXT(",\"topic\":"));

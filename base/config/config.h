@@ -181,6 +181,11 @@ struct config {
         struct text webhook_secret; /* see webhook_secret.h */
     } presence;
 
+    struct {
+        const char *path; /* NULL if the protocol is off; otherwise it has no final slash */
+        uint64_t long_poll_timeout_ms, max_bytes;
+    } durable_streams;
+
     struct config_texts cors_origins; /* "*", or origins as browsers send them */
     const struct network *trusted_proxies;
     size_t trusted_proxy_count;

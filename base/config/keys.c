@@ -182,6 +182,18 @@ static const struct key_spec limit_keys[] = {
     {0},
 };
 
+static const struct key_spec durable_streams_keys[] = {
+    {KEY("path", STRING, durable_streams.path), .default_json = QUOTED("/v1/stream"),
+     .check = config_check_route_path,
+     .help = "Where the streams are served. The rest of a URL's path is the stream's topic."},
+    {TIMEOUT("long_poll_timeout", durable_streams.long_poll_timeout_ms, "30s"),
+     .help = "How long a long poll waits for a record before it is answered 204."},
+    {KEY("max_bytes", SIZE, durable_streams.max_bytes), .default_json = QUOTED("1GiB"), BYTES_RANGE,
+     .help = "The room for all streams, apart from `history.max_bytes`. Streams are kept until "
+             "they are deleted or expire. When it is full, appends get 507."},
+    {0},
+};
+
 static const struct key_spec tenant_keys[] = {
     {KEY("topics", STRING, tenants.topics), .required = true, .check = config_check_tenant_pattern,
      .example = QUOTED("org/{tenant}/*"),
@@ -420,6 +432,8 @@ const struct key_spec config_keys[] = {
      .help = "The event log, from which clients resume."},
     {SECTION("limits", limit_keys), .default_json = "{}",
      .help = "Limits on what clients may ask for."},
+    {SECTION("durable_streams", durable_streams_keys), .unset = "not served", .example = "{}",
+     .help = "Serves the Durable Streams protocol."},
     {SECTION("tenants", tenant_keys), .unset = "no tenants",
      .example = "{\"topics\": \"org/{tenant}/*\", \"max_bytes\": \"16MiB\"}",
      .help = "Limits for each tenant of an application, on each node."},

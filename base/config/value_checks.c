@@ -147,3 +147,10 @@ const char *config_check_base_path(char *value)
         value[length - 1] = '\0';
     return NULL;
 }
+
+const char *config_check_route_path(char *value)
+{
+    if (value[0] != '/' || value[1] == '\0')
+        return "must be a path, as in \"/v1/stream\"";
+    return config_check_base_path(value);
+}

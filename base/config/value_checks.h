@@ -16,6 +16,8 @@ const char *config_check_redis_url(char *value);
 
 /* Also removes a final slash. */
 const char *config_check_base_path(char *value);
+/* A base path that is more than a slash. */
+const char *config_check_route_path(char *value);
 
 /* Also rewrites the origin as browsers send it: lower case, no default port, no final slash. */
 const char *config_check_origin(char *value);

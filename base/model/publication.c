@@ -84,6 +84,10 @@ bool publication_check(const struct publication *publication, size_t max_topics,
         return false;
     if (publication->key.bytes && publication->key.length == 0)
         return error_set(error, ERROR_BAD_REQUEST, "key is empty; leave it out instead");
+    /* A durable stream takes any bytes. */
+    if (publication->kind >= PUBLICATION_DURABLE_WRITE)
+        return (publication->topic_count == 1 && publication->data.length <= max_data_bytes) ||
+               error_set(error, ERROR_TOO_LARGE, "the body is larger than limits.event_bytes");
     return publication_check_event(publication->event, publication->data, max_data_bytes, error);
 }
 
@@ -109,6 +113,7 @@ void publication_encode(const struct publication *publication, struct buffer *ou
     binary_put_text(out, publication->event);
     binary_put_text(out, publication->key);
     binary_put_text(out, publication->subject);
+    binary_put_text(out, publication->durable);
     binary_put_text(out, publication->peer);
     if (update_is_set(&publication->update)) {
         binary_put_text(out, publication->update.id);
@@ -133,6 +138,7 @@ bool publication_decode(struct text encoded, struct publication *out,
     out->event = binary_get_text(&reader);
     out->key = binary_get_text(&reader);
     out->subject = binary_get_text(&reader);
+    out->durable = binary_get_text(&reader);
     out->peer = binary_get_text(&reader);
     out->update.is_public = flags & FLAG_PUBLIC;
     out->update.is_private = flags & FLAG_PRIVATE;
@@ -141,7 +147,8 @@ bool publication_decode(struct text encoded, struct publication *out,
         out->update.retry = binary_get_text(&reader);
     }
     out->topic_count = binary_get_u32(&reader);
-    if (out->topic_count > SELECTORS_MAX || (flags & ~ALL_FLAGS) || kind > PUBLICATION_DELETE)
+    if (out->topic_count > SELECTORS_MAX || (flags & ~ALL_FLAGS) ||
+        kind > PUBLICATION_DURABLE_UPKEEP)
         return false;
     for (size_t i = 0; i < out->topic_count; i++)
         topics[i] = binary_get_text(&reader);

@@ -32,6 +32,9 @@ enum publication_kind {
     PUBLICATION_PUBLISH, /* publishes an event or, if there is no data, finishes the topics */
     PUBLICATION_TOUCH,   /* restarts the topics' timers; uses only `topics` and `finish_after_ms` */
     PUBLICATION_DELETE,  /* uses only `topics`, which are selectors */
+    /* These two use one topic, `data`, `subject` and `durable`. No rate limit applies to upkeep. */
+    PUBLICATION_DURABLE_WRITE,
+    PUBLICATION_DURABLE_UPKEEP,
 };
 
 /* Set, in the master only, on the publications of a relayed body. Except for the one that opens
@@ -55,6 +58,7 @@ struct publication {
     struct text peer;    /* the publisher's address, without a port; absent on a Unix socket */
     bool final;          /* finish the topics after this event */
     bool abandoned;      /* with no data: the reason of the ends is "abandoned" */
+    struct text durable; /* an encoded struct durable_request; absent for the other kinds */
     struct relay_place relay;
     struct update_fields update;
     uint64_t finish_after_ms; /* 0 if not given */

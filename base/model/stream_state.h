@@ -16,23 +16,25 @@
     X(ERROR, "error")         \
     X(COMPLETE, "complete")
 
-#define END_REASONS(X)                                                                \
-    X(CLIENT_CLOSED, "client_closed", "the client closed the connection")             \
-    X(CLIENT_RESET, "client_reset", "the client reset the connection")                \
-    X(H2_RESET, "h2_reset", "the client sent RST_STREAM")                             \
-    X(PEER_TIMEOUT, "peer_timeout", "the peer acknowledged nothing for peer_timeout") \
-    X(STALLED, "stalled", "a live peer took nothing for stall_timeout")               \
-    X(IO_ERROR, "io_error", "reading or writing the connection failed")               \
-    X(PROTOCOL_ERROR, "protocol_error", "the client broke the rules of HTTP or TLS")  \
-    X(FINISHED, "finished", "all of the stream's topics were finished")               \
-    X(CLOSED_BY_ADMIN, "closed_by_admin", "an operator or application closed it")     \
-    X(REVOKED, "revoked", "the subject's tokens were revoked")                        \
-    X(TOKEN_EXPIRED, "token_expired", "the token expired")                            \
-    X(MAX_AGE, "max_age", "the stream reached max_stream_age")                        \
-    X(OVERLOADED, "overloaded", "a limit was reached")                                \
-    X(SHUTDOWN, "shutdown", "the broker was stopping")                                \
-    X(WORKER_DIED, "worker_died", "the worker that served it died or was replaced")   \
-    X(LEAKED, "leaked", "the audit found it leaked, and repaired it")
+#define END_REASONS(X)                                                                     \
+    X(CLIENT_CLOSED, "client_closed", "the client closed the connection")                  \
+    X(CLIENT_RESET, "client_reset", "the client reset the connection")                     \
+    X(H2_RESET, "h2_reset", "the client sent RST_STREAM")                                  \
+    X(PEER_TIMEOUT, "peer_timeout", "the peer acknowledged nothing for peer_timeout")      \
+    X(STALLED, "stalled", "a live peer took nothing for stall_timeout")                    \
+    X(IO_ERROR, "io_error", "reading or writing the connection failed")                    \
+    X(PROTOCOL_ERROR, "protocol_error", "the client broke the rules of HTTP or TLS")       \
+    X(FINISHED, "finished", "all of the stream's topics were finished")                    \
+    X(CLOSED_BY_ADMIN, "closed_by_admin", "an operator or application closed it")          \
+    X(REVOKED, "revoked", "the subject's tokens were revoked")                             \
+    X(TOKEN_EXPIRED, "token_expired", "the token expired")                                 \
+    X(MAX_AGE, "max_age", "the stream reached max_stream_age")                             \
+    X(OVERLOADED, "overloaded", "a limit was reached")                                     \
+    X(SHUTDOWN, "shutdown", "the broker was stopping")                                     \
+    X(WORKER_DIED, "worker_died", "the worker that served it died or was replaced")        \
+    X(LEAKED, "leaked", "the audit found it leaked, and repaired it")                      \
+    X(POLL_ANSWERED, "poll_answered", "a long poll had something to return, or timed out") \
+    X(INTERRUPTED, "interrupted", "its durable stream was deleted, or may have lost records")
 
 /* The columns are the symbol, the name, true for a leak or false for stuck, and a description. */
 #define STREAM_CAUSES(X)                                                                        \

@@ -25,7 +25,9 @@
     X(UNAVAILABLE, "unavailable", 503)           \
     X(OUTCOME_UNKNOWN, "outcome_unknown", 503)   \
     X(BAD_CONFIG, "bad_config", 400)             \
-    X(RESTART_REQUIRED, "restart_required", 409)
+    X(RESTART_REQUIRED, "restart_required", 409) \
+    X(CONFLICT, "conflict", 409)                 \
+    X(GONE, "gone", 410)
 
 enum error_code {
 #define X(symbol, name, status) ERROR_##symbol,

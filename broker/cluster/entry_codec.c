@@ -5,6 +5,7 @@
 #include "broker/cluster/entry_codec.h"
 
 #include "base/config/config.h"
+#include "base/model/durable/request.h"
 #include "base/model/publication.h"
 #include "base/util/binary_codec.h"
 #include "broker/cluster/redis/protocol.h"
@@ -18,7 +19,8 @@ enum {
     FLAG_PRIVATE = 4,
     FLAG_CREATES = 16,
     FLAG_PUBLIC = 32,
-    KNOWN_FLAGS = FLAG_PRIVATE | FLAG_PUBLIC | FLAG_CREATES | FLAG_FIRST,
+    FLAG_DURABLE = 64, /* the settings and the producer follow the data */
+    KNOWN_FLAGS = FLAG_DURABLE | FLAG_PRIVATE | FLAG_PUBLIC | FLAG_CREATES | FLAG_FIRST,
 };
 
 bool cluster_id_parse(struct text text, struct event_id *out)
@@ -56,18 +58,20 @@ bool cluster_take_entry(struct text *reply, struct stream_entry *out)
 struct text cluster_encode_record(struct buffer *out, const struct new_record *new)
 {
     const struct record *record = &new->record;
-    if (record->kind == RECORD_END) {
+    bool is_durable = record->settings.bytes != NULL;
+    if (record->kind == RECORD_END && !is_durable) {
         buffer_append_text(out, record->topics);
         return new->is_abandoned ? TEXT("abandoned") : TEXT("finished");
     }
     bool is_update = record->is_public || record->is_private;
-    if (is_update || record->kind != RECORD_EVENT || record->is_first || record->ttl_ms > 0) {
+    if (is_update || is_durable || record->kind != RECORD_EVENT || record->is_first ||
+        record->ttl_ms > 0) {
         binary_put_text(out, TEXT_ABSENT);
         binary_put_u8(out, record->kind);
-        binary_put_u8(out, (record->is_first ? FLAG_FIRST : 0) |
-                               (record->creates ? FLAG_CREATES : 0) |
-                               (record->is_public ? FLAG_PUBLIC : 0) |
-                               (record->is_private ? FLAG_PRIVATE : 0));
+        binary_put_u8(out,
+                      (record->is_first ? FLAG_FIRST : 0) | (record->creates ? FLAG_CREATES : 0) |
+                          (is_durable ? FLAG_DURABLE : 0) | (record->is_public ? FLAG_PUBLIC : 0) |
+                          (record->is_private ? FLAG_PRIVATE : 0));
         binary_put_u64(out, record->ttl_ms);
     }
     if (is_update) {
@@ -80,6 +84,10 @@ struct text cluster_encode_record(struct buffer *out, const struct new_record *n
     binary_put_u64(out, record->digest);
     binary_put_u64(out, record->duration_ms);
     binary_put_text(out, new->data);
+    if (is_durable) {
+        binary_put_text(out, record->settings);
+        binary_put_text(out, record->producer);
+    }
     /* Release 1 ignores these two, and serves the event correctly without them. */
     if (record->subject.bytes || record->peer.bytes) {
         binary_put_text(out, record->subject);
@@ -124,6 +132,21 @@ static void decode_update(struct binary_reader *reader, uint8_t flags, struct re
     reader->failed |= record->kind != RECORD_EVENT || !update_check(&fields, &ignored);
 }
 
+static bool is_valid_durable(const struct new_record *new)
+{
+    const struct record *record = &new->record;
+    struct durable_state state;
+    struct durable_producer producer;
+    return (record->kind == RECORD_EVENT
+                ? new->data.length <= CONFIG_MAX_EVENT_BYTES
+                : (record->kind == RECORD_END || record->kind == RECORD_SETTINGS) &&
+                      !new->data.bytes) &&
+           !new->name.bytes && !record->key.bytes && !durable_name_error(record->topics) &&
+           durable_state_decode(record->settings, &state) &&
+           text_is_printable(state.content_type) && text_is_printable(state.deadline) &&
+           (!record->producer.bytes || durable_producer_decode(record->producer, &producer));
+}
+
 static bool decode_body(struct text body, struct new_record *out)
 {
     struct binary_reader reader = {.rest = body};
@@ -147,10 +170,17 @@ static bool decode_body(struct text body, struct new_record *out)
     record->digest = binary_get_u64(&reader);
     record->duration_ms = binary_get_u64(&reader);
     out->data = binary_get_text(&reader);
+    if (flags & FLAG_DURABLE) {
+        record->settings = binary_get_text(&reader);
+        record->producer = binary_get_text(&reader);
+        record->is_binary = record->kind == RECORD_EVENT;
+    }
     if (reader.rest.length > 0 && !decode_publisher(&reader, record) && is_format_2)
         return false;
     if (reader.failed || (is_format_2 && !binary_is_done(&reader)) || (flags & ~KNOWN_FLAGS))
         return false;
+    if (flags & FLAG_DURABLE)
+        return is_valid_durable(out);
     if (record->kind == RECORD_TOUCH || record->kind == RECORD_DELETE)
         return !out->name.bytes && !record->key.bytes && !out->data.bytes;
     return record->kind == RECORD_EVENT && out->name.length <= PUBLICATION_NAME_MAX_BYTES &&

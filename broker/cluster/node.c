@@ -177,7 +177,7 @@ void cluster_configure(struct cluster *cluster, const struct config *config)
     cluster->sender.sequencer.key_lifetime_ms =
         cluster->format > 1 ? max_u64(min_u64(IDEMPOTENCY_WINDOW_MS, cluster->erase_within_ms), 1)
                             : IDEMPOTENCY_WINDOW_MS;
-    cluster->has_kept_classes = false;
+    cluster->has_kept_classes = config->durable_streams.path != NULL;
     for (size_t i = 0; i < config->history.class_count; i++)
         if (config->history.classes[i].keep != KEEP_RECENT)
             cluster->has_kept_classes = true;
@@ -210,6 +210,8 @@ static const char *format_2_feature(const struct operation *operation)
         return "a Mercure update";
     if (operation->kind == OPERATION_DELETE)
         return "delete";
+    if (operation->kind == OPERATION_DURABLE)
+        return "durable_streams";
     if (operation->kind == OPERATION_TOUCH)
         return operation->relay.opens ? "split" : "touch";
     if (operation->ttl_ms > 0 ||

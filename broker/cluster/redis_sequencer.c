@@ -2,6 +2,9 @@
  * timer, "DURATION MAX_AGE ID" in a hash, with its deadline in a sorted set. Release 1 neither
  * writes nor reads a timer's id, which is that of the entry that set it.
  *
+ * A durable stream has "ID dGENERATION.VERSION" in the place of an end. That one value guards its
+ * whole state, and the guard that every other publish has anyway keeps those off the stream.
+ *
  * Redis and the log can disagree for good reasons, so the two are combined:
  * - Redis knows of state whose entries were trimmed before this node read them.
  * - The log knows of state that Redis has lost, or has let expire.
@@ -14,6 +17,8 @@
 #include <inttypes.h>
 
 #define FIRST_PROVISIONAL_POSITION (UINT64_C(1) << 62)
+/* No node is this far behind. After it, the logs alone know the stream until its next record. */
+#define DURABLE_VALUE_LIFETIME_MS (UINT64_C(30) * 86400000)
 
 /* A topic that the transaction has a guard for. One guard covers all its operations. */
 struct guarded_topic {
@@ -121,6 +126,18 @@ static uint64_t position_in(const struct redis_sequencer *sequencer, struct text
     return max_u64(position, 1);
 }
 
+static bool is_durable_value(struct text value)
+{
+    return text_starts_with(last_word(value), TEXT("d"));
+}
+
+/* Writes what follows the id in a durable stream's value. `dot` may be escaped for a pattern. */
+static void append_durable_suffix(struct buffer *out, const struct durable_state *state,
+                                  const char *dot)
+{
+    buffer_printf(out, " d%" PRIu64 "%s%" PRIu64, state->generation, dot, state->version);
+}
+
 /* Corrects a topic's committed state with what Redis has reported. */
 static int apply_facts(struct redis_sequencer *sequencer, struct text name,
                        struct topic_state *state)
@@ -130,7 +147,12 @@ static int apply_facts(struct redis_sequencer *sequencer, struct text name,
     if (errnum)
         return errnum;
     struct text end = fact(sequencer, end_cell(name));
-    if (end.length > 0 && state->end == 0 && position_in(sequencer, end) >= deletion)
+    /* Only the log has a durable stream's state, so the log must have all of its records. */
+    if (is_durable_value(end) ? position_in(sequencer, end) > max_u64(state->settings, deletion)
+                              : state->settings > 0 && !sequencer->attempt.is_caught_up)
+        return EAGAIN;
+    if (end.length > 0 && !is_durable_value(end) && state->settings == 0 && state->end == 0 &&
+        position_in(sequencer, end) >= deletion)
         state->end = position_in(sequencer, end);
 
     const struct log_shared *log = log_writer_shared(writer_of(sequencer));
@@ -246,6 +268,19 @@ static void guard_deadline(struct redis_sequencer *sequencer, struct guarded_top
         state->written_ms = min_u64(state->written_ms, now_ms - state->timer_ms[timer]);
 }
 
+static int guard_durable(struct redis_sequencer *sequencer, struct text name)
+{
+    struct durable_view view;
+    int errnum = pending_state_durable(sequencer->state, name, &view);
+    if (errnum)
+        return errnum;
+    struct buffer *guess = fresh_scratch(sequencer);
+    append_durable_suffix(guess, &view.state, "%.");
+    buffer_append_text(guess, TEXT("$"));
+    guard_string(sequencer, end_cell(name), buffer_text(guess));
+    return 0;
+}
+
 static int read_topic(void *context, struct text name, bool is_pending, struct topic_state *state)
 {
     struct redis_sequencer *sequencer = context;
@@ -255,16 +290,20 @@ static int read_topic(void *context, struct text name, bool is_pending, struct t
     struct guarded_topic *topic = errnum ? NULL : find_or_add_topic(sequencer, name, &is_new);
     if (!topic)
         return errnum ? errnum : ENOMEM;
-    if (is_new) {
+    if (is_new && state->settings > 0) {
+        errnum = guard_durable(sequencer, name);
+        guard_timers(sequencer, topic, state);
+    } else if (is_new) {
         topic->end_value =
             guard_string(sequencer, end_cell(name), state->end > 0 ? TEXT(".") : TEXT_ABSENT);
         if (topic->end_value > 0 && state->end == 0)
             transaction_remove(&sequencer->transaction, end_cell(name));
         guard_timers(sequencer, topic, state);
     }
-    if (sequencer->operation->kind == OPERATION_EXPIRE)
+    const struct operation *operation = sequencer->operation;
+    if (operation->kind == OPERATION_EXPIRE && text_equals(name, operation->topics))
         guard_deadline(sequencer, topic, state);
-    return 0;
+    return errnum;
 }
 
 static int read_key(void *context, struct text key, bool is_pending,
@@ -324,8 +363,13 @@ static void append(void *context, struct new_record *new)
     size_t entry =
         redis_sequencer_add_entry(sequencer, kind, buffer_text(&sequencer->scratch)).entry - 1;
 
+    struct durable_state durable;
     if (record->kind == RECORD_DELETE) {
         write_deletion(sequencer, record->topics, entry);
+    } else if (durable_state_decode(record->settings, &durable)) {
+        append_durable_suffix(fresh_scratch(sequencer), &durable, ".");
+        transaction_set_id(&sequencer->transaction, end_cell(record->topics), entry,
+                           buffer_text(&sequencer->scratch), DURABLE_VALUE_LIFETIME_MS);
     } else if (record->kind == RECORD_END) {
         transaction_set_id(&sequencer->transaction, end_cell(record->topics), entry, TEXT(""),
                            log_writer_max_age_ms(writer_of(sequencer), record->topics));
@@ -363,10 +407,11 @@ static void wrote_topic(void *context, const struct record *record, struct text 
     struct redis_sequencer *sequencer = context;
     bool is_new;
     struct guarded_topic *topic = find_or_add_topic(sequencer, name, &is_new);
+    bool restarts_timers = record->settings.bytes ? record->ttl_ms > 0 : record->kind != RECORD_END;
     for (enum topic_timer timer = 0; topic && timer < TOPIC_TIMER_COUNT; timer++) {
         if (state->timer_ms[timer] == 0 && topic->timer_ms[timer] > 0)
             stop_timer(sequencer, topic, timer);
-        else if (state->timer_ms[timer] > 0 && record->kind != RECORD_END)
+        else if (state->timer_ms[timer] > 0 && restarts_timers)
             restart_timer(sequencer, topic, timer, state->timer_ms[timer]);
     }
 }

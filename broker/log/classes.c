@@ -1,6 +1,6 @@
 /* Maps retention classes to segment lists, and gives each list its size and age limits. List 0
- * belongs to the default class, and the last list holds the deletions of all classes.
- * A class keeps its list across reloads and restarts. In this file,
+ * belongs to the default class, the last list holds the deletions of all classes, and the one
+ * before it the durable streams. A class keeps its list across reloads and restarts. In this file,
  * `taken` is a bit mask of the lists that the configured classes use. */
 #include "broker/log/writer_internal.h"
 
@@ -74,7 +74,7 @@ static void set_limits_of_unused_lists(struct log_writer *writer, uint32_t taken
 {
     struct segment_list_state most = {0};
     for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
-        if (taken >> i & 1) {
+        if (taken >> i & 1 && i != LOG_DURABLE_LIST) {
             most.max_bytes = max_u64(most.max_bytes, writer->lists[i].state.max_bytes);
             most.max_age_ms = max_u64(most.max_age_ms, writer->lists[i].state.max_age_ms);
         }
@@ -98,6 +98,16 @@ static void set_deletion_limits(struct segment_list_state *state, const struct c
     state->max_age_ms = longest_max_age_ms;
 }
 
+/* Streams stay stored while the protocol is off, and the list keeps its last limits. A node of a
+ * cluster may get records without ever having served it. */
+static void set_durable_limits(struct segment_list_state *state, const struct config *config)
+{
+    if (config->durable_streams.path)
+        state->max_bytes = config->durable_streams.max_bytes;
+    state->class_hash = 0;
+    state->keep = KEEP_ALL;
+}
+
 void log_writer_configure(struct log_writer *writer, const struct config *config)
 {
     writer->config = config;
@@ -107,7 +117,7 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
     writer->lists[0].state.max_age_ms = config->history.max_age_ms;
 
     const struct config_class *classes = config->history.classes;
-    uint32_t taken = 1 | UINT32_C(1) << LOG_DELETION_LIST;
+    uint32_t taken = 1 | UINT32_C(1) << LOG_DELETION_LIST | UINT32_C(1) << LOG_DURABLE_LIST;
     for (size_t i = 0; i < config->history.class_count; i++) {
         writer->list_of_class[i] = find_list_of_class(writer, taken, class_hash(&classes[i]));
         taken |= UINT32_C(1) << writer->list_of_class[i];
@@ -123,6 +133,7 @@ void log_writer_configure(struct log_writer *writer, const struct config *config
         state->keep = classes[i].keep;
     }
     set_limits_of_unused_lists(writer, taken);
+    set_durable_limits(&writer->lists[LOG_DURABLE_LIST].state, config);
 
     uint64_t longest_ms = config->history.max_age_ms;
     for (size_t i = 0; i < config->history.class_count; i++)

@@ -166,10 +166,12 @@ void segment_add_record(struct segment_list *list, struct segment *segment,
 }
 
 /* A touch matters only until the next one, and nobody releases it. If it counted, touches would
- * fill a class that keeps everything. */
+ * fill a class that keeps everything. The same goes for a durable stream's settings, for which the
+ * topic table counts a fixed size. */
 static bool counts_against_budget(const struct record *record)
 {
-    return record->kind != RECORD_TOUCH && record->kind != RECORD_FILLER;
+    return record->kind != RECORD_TOUCH && record->kind != RECORD_SETTINGS &&
+           record->kind != RECORD_FILLER;
 }
 
 void segment_count_record(struct segment_list *list, struct segment *segment,

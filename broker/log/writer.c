@@ -48,9 +48,9 @@ static void empty_batch(struct buffer *batch)
 int log_writer_append(struct log_writer *writer, struct record *record, struct text name,
                       struct text data)
 {
-    record->list_index = record->kind == RECORD_DELETE
-                             ? LOG_DELETION_LIST
-                             : log_writer_list_for(writer, record->topics);
+    record->list_index = record->kind == RECORD_DELETE ? LOG_DELETION_LIST
+                         : record->settings.bytes      ? LOG_DURABLE_LIST
+                                                  : log_writer_list_for(writer, record->topics);
     struct segment_list *list = &writer->lists[record->list_index];
     record->position = writer->appended + 1;
     record->previous = list->appended;
@@ -89,6 +89,11 @@ struct event_id log_writer_id(const struct log_writer *writer, uint64_t position
     if (position > writer->shared->committed)
         return (struct event_id){writer->epoch, position};
     return log_shared_id(writer->shared, position);
+}
+
+struct log_reader *log_writer_reader(const struct log_writer *writer)
+{
+    return writer->reader;
 }
 
 enum log_step log_writer_read(struct log_writer *writer, uint64_t position, struct log_entry *out)

@@ -78,6 +78,9 @@ int log_writer_finish(struct log_writer *writer);
 /* Frees the writer. Without log_writer_finish, the files are left as a crash would leave them. */
 void log_writer_close(struct log_writer *writer);
 
+/* The reader behind log_writer_read. It may block. */
+struct log_reader *log_writer_reader(const struct log_writer *writer);
+
 /* The descriptors for log_reader_open. The folder's descriptor does not hold the lock. */
 int log_writer_descriptor(const struct log_writer *writer);
 int log_writer_folder(const struct log_writer *writer);

@@ -11,6 +11,7 @@
 #include "broker/backup/backup.h"
 #include "broker/cluster/node.h"
 #include "broker/publish/deletion_counts.h"
+#include "broker/publish/durable_answer.h"
 #include "broker/publish/local_sequencer.h"
 #include "broker/publish/revoke.h"
 #include "broker/publish/tables.h"
@@ -244,6 +245,7 @@ static bool admit(struct publisher *publisher, const struct publication *publica
         return false;
     if (operation_from_publication(publication, &publisher->pending.hash_key, &publisher->scratch,
                                    operation) &&
+        (operation->kind != OPERATION_DURABLE || durable_answer_wrap(operation, completion)) &&
         (operation->kind != OPERATION_DELETE ||
          deletion_counts_wrap(&publisher->deletions, operation->topic_count, completion)))
         return admission_check(&publisher->admission, config, publication->subject, operation,

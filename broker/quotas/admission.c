@@ -120,7 +120,7 @@ bool admission_check(struct admission *admission, const struct config *config, s
                      struct operation *operation, struct error *error)
 {
     /* A deletion is how a tenant makes room, so no limit may stand in its way. */
-    if (operation->kind == OPERATION_DELETE)
+    if (operation->kind == OPERATION_DELETE || operation->is_upkeep)
         return true;
     if (config->tenants.topics && (!find_tenant(config->tenants.prefix, operation, error) ||
                                    !scope_key(admission, operation, error)))

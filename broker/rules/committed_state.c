@@ -13,6 +13,7 @@ int committed_state_topic(const struct committed_state *state, struct text topic
     *out = (struct topic_state){
         .exists = row.created > 0,
         .end = row.end,
+        .settings = row.settings,
         .timer_ms = {[TOPIC_TIMER_FINISH] = row.finish_after_ms, [TOPIC_TIMER_TTL] = row.ttl_ms},
         .written_ms = row.written_ms,
         .last_event_bytes = row.events > 0 ? row.last_event_bytes : 0,

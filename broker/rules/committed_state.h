@@ -13,6 +13,7 @@ struct topic_state {
     uint64_t end;                         /* the position of its end; 0 if it is open */
     uint64_t timer_ms[TOPIC_TIMER_COUNT]; /* by enum topic_timer; 0 if it has no such timer */
     uint64_t written_ms;                  /* the wall time from which the timers count */
+    uint64_t settings; /* the position of its newest state; 0 unless it is a durable stream */
     uint64_t last_event_bytes; /* the size of its newest event; used in classes that keep events */
 };
 

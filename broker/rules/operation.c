@@ -46,6 +46,8 @@ static enum operation_kind kind_of(const struct publication *publication)
         return OPERATION_TOUCH;
     if (publication->kind == PUBLICATION_DELETE)
         return OPERATION_DELETE;
+    if (publication->kind >= PUBLICATION_DURABLE_WRITE)
+        return OPERATION_DURABLE;
     return publication->data.bytes ? OPERATION_PUBLISH : OPERATION_FINISH;
 }
 
@@ -69,6 +71,13 @@ bool operation_from_publication(const struct publication *publication, const str
     }
     if (out->kind == OPERATION_TOUCH)
         out->finish_after_ms = publication->finish_after_ms;
+    if (out->kind == OPERATION_DURABLE) {
+        out->data = publication->data;
+        out->durable = publication->durable;
+        out->subject = publication->subject;
+        out->peer = publication->peer;
+        out->is_upkeep = publication->kind == PUBLICATION_DURABLE_UPKEEP;
+    }
     if (out->kind != OPERATION_PUBLISH)
         return true;
 
@@ -90,15 +99,16 @@ size_t operation_bytes(const struct operation *operation)
 {
     return operation->update.id.length + operation->update.retry.length + operation->topics.length +
            operation->name.length + operation->data.length + operation->key.length +
-           operation->tenant.length + operation->subject.length + operation->peer.length;
+           operation->tenant.length + operation->subject.length + operation->peer.length +
+           operation->durable.length;
 }
 
 struct operation operation_copy(const struct operation *operation, char *storage)
 {
     struct operation copy = *operation;
-    struct text *texts[] = {&copy.update.id, &copy.update.retry, &copy.topics,
-                            &copy.name,      &copy.data,         &copy.key,
-                            &copy.tenant,    &copy.subject,      &copy.peer};
+    struct text *texts[] = {&copy.update.id, &copy.update.retry, &copy.topics, &copy.name,
+                            &copy.data,      &copy.key,          &copy.tenant, &copy.subject,
+                            &copy.peer,      &copy.durable};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = text_copy(storage, *texts[i]);
         storage += texts[i]->length;

@@ -2,6 +2,7 @@
  * that has run out. It does not own its texts. */
 #pragma once
 
+#include "base/model/durable/request.h"
 #include "base/model/publication.h"
 #include "base/util/hash_table.h"
 #include "broker/topics/topic_table.h"
@@ -11,7 +12,8 @@ enum operation_kind {
     OPERATION_FINISH,
     OPERATION_TOUCH,
     OPERATION_DELETE,
-    OPERATION_EXPIRE, /* one of a single topic's timers seems to have run out */
+    OPERATION_DURABLE, /* a request of the Durable Streams protocol, on a single topic */
+    OPERATION_EXPIRE,  /* one of a single topic's timers seems to have run out */
 };
 
 struct operation {
@@ -27,6 +29,11 @@ struct operation {
     struct update_fields update;
     uint64_t finish_after_ms, ttl_ms;
     enum topic_timer timer; /* for OPERATION_EXPIRE */
+
+    /* For OPERATION_DURABLE. */
+    struct text durable;           /* an encoded struct durable_request */
+    bool is_upkeep;                /* it adds no data, so no rate limit applies */
+    struct durable_answer *answer; /* the rules fill it in; it must outlive the completion */
 };
 
 /* The operation borrows from the publication and from `scratch`. `key` is any random hash key.

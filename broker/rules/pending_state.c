@@ -14,6 +14,7 @@ struct change {
         CHANGE_TOPIC,
         CHANGE_WILDCARD,
         CHANGE_KEY,
+        CHANGE_VALUE,
         CHANGE_TENANT, /* the sums of the usage changes for one tenant; it follows them all */
         CHANGE_USAGE
     } kind;
@@ -23,6 +24,7 @@ struct change {
             uint64_t deleted; /* the position of the selector's pending deletion, or 0 */
         };
         uint64_t digest;
+        struct buffer value;
         struct tenant_usage tenant;
         struct {
             uint64_t *sum; /* the number that `amount` has been added to */
@@ -50,9 +52,13 @@ void pending_state_settle(struct pending_state *state, uint64_t position)
             *change->sum -= change->amount;
         else if (change->kind == CHANGE_TENANT)
             hash_table_remove(&state->tenants, &change->node);
+        else if (change->kind == CHANGE_VALUE)
+            hash_table_remove(&state->values, &change->node);
         else
             hash_table_remove(change->kind == CHANGE_KEY ? &state->keys : &state->topics,
                               &change->node);
+        if (change->kind == CHANGE_VALUE)
+            buffer_free(&change->value);
         state->wildcard_deletions -= change->kind == CHANGE_WILDCARD;
         list_remove(link);
         free(change);
@@ -68,6 +74,7 @@ void pending_state_free(struct pending_state *state)
     hash_table_free(&state->topics, NULL);
     hash_table_free(&state->keys, NULL);
     hash_table_free(&state->tenants, NULL);
+    hash_table_free(&state->values, NULL);
 }
 
 static struct text name_of(const struct hash_node *node)
@@ -151,6 +158,30 @@ int pending_state_tenant(const struct pending_state *state, struct text tenant,
     return errnum;
 }
 
+int pending_state_durable(const struct pending_state *state, struct text name,
+                          struct durable_view *out)
+{
+    if (state->unstored)
+        return ENOMEM;
+    const struct change *change = find(state, &state->values, name);
+    if (!change)
+        return topic_table_durable(state->committed.table, name, out);
+    struct text copy = text_copy(out->storage.bytes, buffer_text(&change->value));
+    return durable_state_decode(copy, &out->state) ? 0 : EINVAL;
+}
+
+int pending_state_producer(const struct pending_state *state, struct text key,
+                           struct durable_producer *out, bool *is_known)
+{
+    if (state->unstored)
+        return ENOMEM;
+    const struct change *change = find(state, &state->values, key);
+    if (!change)
+        return topic_table_producer(state->committed.table, key, out, is_known);
+    *is_known = durable_producer_decode(buffer_text(&change->value), out);
+    return 0;
+}
+
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)
 {
     return committed_state_usage(&state->committed, usage) + state->usage[usage];
@@ -216,6 +247,18 @@ void pending_state_set_key(struct pending_state *state, struct text key,
     struct change *change = store(state, &state->keys, CHANGE_KEY, key, match.position);
     if (change)
         change->digest = match.digest;
+}
+
+void pending_state_set_value(struct pending_state *state, uint64_t position, struct text name,
+                             struct text value)
+{
+    struct change *change = store(state, &state->values, CHANGE_VALUE, name, position);
+    if (!change)
+        return;
+    buffer_clear(&change->value);
+    buffer_append_text(&change->value, value);
+    if (change->value.failed)
+        state->unstored = position;
 }
 
 static void add_to_sum(struct pending_state *state, uint64_t position, uint64_t *sum,

@@ -12,13 +12,14 @@
 struct pending_state {
     struct committed_state committed;
     struct hash_key hash_key;
-    struct hash_table topics, keys, tenants;
+    struct hash_table topics, keys, tenants, values;
     struct list changes;       /* oldest first */
     size_t wildcard_deletions; /* how many of the changes delete a wildcard */
     uint64_t usage[USAGE_COUNT];
     /* The position of a change that could not be stored for lack of memory, or 0. Reads fail until
      * that position is settled. */
     uint64_t unstored;
+    uint64_t last_generation; /* of the last durable stream that the rules have created */
 };
 
 void pending_state_init(struct pending_state *state, struct committed_state committed,
@@ -39,6 +40,12 @@ int pending_state_last_deletion(const struct pending_state *state, struct text t
                                 uint64_t *position);
 int pending_state_tenant(const struct pending_state *state, struct text tenant,
                          struct tenant_usage *out);
+/* These two also return 0 or an errno value. The first is for a topic whose state has `settings`,
+ * and sets only out->state. The second takes a key from durable_producer_key. */
+int pending_state_durable(const struct pending_state *state, struct text name,
+                          struct durable_view *out);
+int pending_state_producer(const struct pending_state *state, struct text key,
+                           struct durable_producer *out, bool *is_known);
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage);
 /* True if a pending change adds to any usage. */
 bool pending_state_has_usage(const struct pending_state *state);
@@ -48,6 +55,9 @@ void pending_state_set_topic(struct pending_state *state, uint64_t position, str
 void pending_state_delete(struct pending_state *state, uint64_t position, struct text selector);
 void pending_state_set_key(struct pending_state *state, struct text key,
                            struct idempotency_match match);
+/* Sets a durable stream's encoded state under its name, or an encoded producer under its key. */
+void pending_state_set_value(struct pending_state *state, uint64_t position, struct text name,
+                             struct text value);
 void pending_state_add_usage(struct pending_state *state, uint64_t position, unsigned usage,
                              uint64_t amount);
 void pending_state_add_to_tenant(struct pending_state *state, uint64_t position, struct text tenant,

@@ -1,7 +1,7 @@
 /* Each rule first reads everything that it depends on and makes its checks, and only then appends.
  * The changes to `struct topic_state` here must match what the topic table does when it later
  * applies the same records. */
-#include "broker/rules/rules.h"
+#include "broker/rules/run.h"
 
 #include "base/model/tenant.h"
 
@@ -13,19 +13,6 @@
 /* An end holds its topic twice, and at most this much more. */
 #define END_BYTES (RECORD_HEADER_BYTES + EVENT_ID_BYTES + 80)
 
-/* One application of the rules. */
-struct run {
-    const struct sequencer *sequencer;
-    const struct operation *operation;
-    uint64_t now_us;
-    struct decision *decision;
-    struct run_topic {
-        struct text name;
-        struct topic_state state;
-    } * topics; /* operation->topic_count of them, once they are read */
-    struct tenant_usage tenant_growth;
-};
-
 /* The room that an event needs in a class that keeps events. */
 struct room {
     unsigned segment_list;
@@ -34,24 +21,35 @@ struct room {
     bool is_replacement; /* of kept events that have about its size */
 };
 
-static bool refuse_unreadable(struct run *run, int errnum)
+bool run_refuse_unreadable(struct run *run, int errnum)
 {
     return error_set(&run->decision->refusal, ERROR_UNAVAILABLE,
                      "cannot read the state of the topics: %s", strerror(errnum));
 }
 
-static bool read_topics(struct run *run)
+bool run_read_topic(struct run *run, struct text name, struct run_topic *out)
 {
     const struct sequencer *sequencer = run->sequencer;
+    bool is_pending;
+    out->name = name;
+    int errnum = pending_state_topic(sequencer->state, name, &out->state, &is_pending);
+    if (!errnum && sequencer->read_topic)
+        errnum = sequencer->read_topic(sequencer->context, name, is_pending, &out->state);
+    return !errnum || run_refuse_unreadable(run, errnum);
+}
+
+/* Only its own protocol may write to a durable stream, whose records must carry their offsets. */
+static bool read_topics(struct run *run)
+{
     struct run_topic *topic = run->topics;
     for (struct text rest = run->operation->topics, name; text_split(&rest, '\n', &name); topic++) {
-        bool is_pending;
-        topic->name = name;
-        int errnum = pending_state_topic(sequencer->state, name, &topic->state, &is_pending);
-        if (!errnum && sequencer->read_topic)
-            errnum = sequencer->read_topic(sequencer->context, name, is_pending, &topic->state);
-        if (errnum)
-            return refuse_unreadable(run, errnum);
+        if (!run_read_topic(run, name, topic))
+            return false;
+        if (topic->state.settings > 0 && run->operation->kind != OPERATION_EXPIRE) {
+            run->decision->position = topic->state.settings;
+            return error_set(&run->decision->refusal, ERROR_CONFLICT,
+                             "topic: it is a durable stream; append to it through its own URL");
+        }
     }
     return true;
 }
@@ -76,7 +74,7 @@ static bool find_earlier_event(struct run *run, struct idempotency_match *match)
     }
     if (is_deleted)
         match->position = 0;
-    return errnum ? refuse_unreadable(run, errnum) : true;
+    return errnum ? run_refuse_unreadable(run, errnum) : true;
 }
 
 /* Returns false if the key decides the answer: the earlier event's id, or key_conflict. */
@@ -132,8 +130,7 @@ static bool is_tenants(const struct run *run, size_t topic_index)
            topic_table_tenant_of(table, run->topics[topic_index].name).bytes;
 }
 
-/* `may_overdraw` is for an event that replaces a kept one of about its size. */
-static bool check_tenant_quotas(struct run *run, bool may_overdraw)
+bool run_check_tenant_quotas(struct run *run, bool may_overdraw)
 {
     const struct pending_state *state = run->sequencer->state;
     struct tenant_usage *growth = &run->tenant_growth, usage;
@@ -146,7 +143,7 @@ static bool check_tenant_quotas(struct run *run, bool may_overdraw)
         return true;
     int errnum = pending_state_tenant(state, run->operation->tenant, &usage);
     if (errnum)
-        return refuse_unreadable(run, errnum);
+        return run_refuse_unreadable(run, errnum);
 
     uint64_t max_bytes = limits.kept_bytes + (may_overdraw ? limits.kept_bytes / 16 : 0);
     if (growth->finish_timers > 0 &&
@@ -166,7 +163,7 @@ static bool check_tenant_quotas(struct run *run, bool may_overdraw)
     return false;
 }
 
-static void charge_tenant(const struct run *run, uint64_t position)
+void run_charge_tenant(const struct run *run, uint64_t position)
 {
     if (run->tenant_growth.finish_timers > 0 || run->tenant_growth.kept_bytes > 0)
         pending_state_add_to_tenant(run->sequencer->state, position, run->operation->tenant,
@@ -247,15 +244,15 @@ static bool check_room_for_event(struct run *run, const struct new_record *event
                      class.max_bytes);
 }
 
-static void append(const struct run *run, struct new_record *new)
+void run_append(const struct run *run, struct new_record *new)
 {
     new->record.time_us = run->now_us;
     run->sequencer->append(run->sequencer->context, new);
     run->decision->position = new->record.position;
 }
 
-static void store_topic(const struct run *run, const struct record *record,
-                        const struct run_topic *topic)
+void run_store_topic(const struct run *run, const struct record *record,
+                     const struct run_topic *topic)
 {
     const struct sequencer *sequencer = run->sequencer;
     pending_state_set_topic(sequencer->state, record->position, topic->name, &topic->state);
@@ -284,18 +281,18 @@ static void write_topic(const struct run *run, const struct record *record, uint
     state->written_ms = run->now_us / 1000;
     /* Most events change nothing that a later decision depends on. */
     if (creates || kept_bytes > 0 || *finish_after_ms > 0 || state->timer_ms[TOPIC_TIMER_TTL] > 0)
-        store_topic(run, record, topic);
+        run_store_topic(run, record, topic);
 }
 
 static void append_end(const struct run *run, struct run_topic *topic, struct new_record end)
 {
     end.record.kind = RECORD_END;
     end.record.topics = topic->name;
-    append(run, &end);
+    run_append(run, &end);
     topic->state.exists = true;
     topic->state.end = end.record.position;
     topic->state.timer_ms[TOPIC_TIMER_FINISH] = 0;
-    store_topic(run, &end.record, topic);
+    run_store_topic(run, &end.record, topic);
 }
 
 /* `first` and `ttl` count only for a topic that the event creates, so the record leaves them out
@@ -337,11 +334,12 @@ static void publish(struct run *run)
     struct new_record new = {event_record(run), .name = operation->name, .data = operation->data};
     const struct record *event = &new.record;
     struct room room;
-    if (!check_room_for_event(run, &new, &room) || !check_tenant_quotas(run, room.is_replacement))
+    if (!check_room_for_event(run, &new, &room) ||
+        !run_check_tenant_quotas(run, room.is_replacement))
         return;
 
-    append(run, &new);
-    charge_tenant(run, event->position);
+    run_append(run, &new);
+    run_charge_tenant(run, event->position);
     struct pending_state *state = run->sequencer->state;
     if (event->key.bytes)
         pending_state_set_key(state, event->key,
@@ -366,7 +364,7 @@ static bool check_room_for_ends(struct run *run)
             log_writer_limits(writer, log_writer_list_for(writer, topic->name)).keep != KEEP_RECENT)
             run->tenant_growth.kept_bytes += END_BYTES + 2 * topic->name.length;
     }
-    return check_tenant_quotas(run, false);
+    return run_check_tenant_quotas(run, false);
 }
 
 /* The answer is the id of the last new end or, if there is none, of the last topic's end. */
@@ -382,7 +380,7 @@ static void finish(struct run *run)
         if (run->topics[i].state.end == 0 && (run->topics[i].state.exists || !is_relayed))
             append_end(run, &run->topics[i],
                        (struct new_record){.is_abandoned = operation->abandoned});
-    charge_tenant(run, run->decision->position);
+    run_charge_tenant(run, run->decision->position);
     if (run->decision->position == 0) {
         run->decision->position = run->topics[count - 1].state.end;
         run->decision->finished_topic = run->topics[count - 1].name;
@@ -393,13 +391,13 @@ static void touch(struct run *run)
 {
     const struct operation *operation = run->operation;
     if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run) ||
-        !check_tenant_quotas(run, false))
+        !run_check_tenant_quotas(run, false))
         return;
     struct new_record new = {.record = event_record(run)};
     new.record.kind = RECORD_TOUCH;
     new.record.creates = operation->relay.opens;
-    append(run, &new);
-    charge_tenant(run, new.record.position);
+    run_append(run, &new);
+    run_charge_tenant(run, new.record.position);
     for (size_t i = 0; i < operation->topic_count; i++)
         write_topic(run, &new.record, 0, &run->topics[i]);
 }
@@ -407,10 +405,13 @@ static void touch(struct run *run)
 /* Appends one record for each selector. The answer is the id of the last. */
 static void delete_topics(struct run *run)
 {
+    for (struct text rest = run->operation->topics, selector; text_split(&rest, '\n', &selector);)
+        if (!selector_is_wildcard(selector))
+            durable_before_deletion(run, selector);
     for (struct text rest = run->operation->topics, selector; text_split(&rest, '\n', &selector);) {
         struct new_record new = {
             .record = {.kind = RECORD_DELETE, .continues = rest.bytes != NULL, .topics = selector}};
-        append(run, &new);
+        run_append(run, &new);
         pending_state_delete(run->sequencer->state, new.record.position, selector);
     }
 }
@@ -427,6 +428,8 @@ static void expire(struct run *run)
         return;
     if (timer == TOPIC_TIMER_FINISH)
         append_end(run, &run->topics[0], (struct new_record){.is_abandoned = true});
+    else if (state->settings > 0)
+        durable_expire(run, run->topics[0].name);
     else
         delete_topics(run);
 }
@@ -435,8 +438,9 @@ void rules_apply(const struct sequencer *sequencer, const struct operation *oper
                  uint64_t now_us, struct decision *out)
 {
     static void (*const rules[])(struct run *) = {
-        [OPERATION_PUBLISH] = publish,      [OPERATION_FINISH] = finish, [OPERATION_TOUCH] = touch,
-        [OPERATION_DELETE] = delete_topics, [OPERATION_EXPIRE] = expire,
+        [OPERATION_PUBLISH] = publish, [OPERATION_FINISH] = finish,
+        [OPERATION_TOUCH] = touch,     [OPERATION_DELETE] = delete_topics,
+        [OPERATION_EXPIRE] = expire,   [OPERATION_DURABLE] = durable_apply,
     };
     struct run_topic topics[SELECTORS_MAX];
     /* Field by field, so that each publish does not clear the error's message too. */

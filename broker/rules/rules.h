@@ -1,5 +1,6 @@
 /* The publish rules. They decide which records an operation becomes, or why it is refused: they
- * know about idempotency keys, finished topics, timers, deletions and the budgets of kept events.
+ * know about idempotency keys, finished topics, timers, deletions, the budgets of kept events, and
+ * durable streams.
  *
  * The rules do no I/O. A sequencer calls them and stores the records:
  * broker/publish/local_sequencer.c on a single node, and broker/cluster/redis_sequencer.c in a

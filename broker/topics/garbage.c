@@ -11,12 +11,14 @@
 /* To find those, a merge samples the age of one empty row in this many. */
 #define ROWS_PER_SAMPLE 1024
 #define MAX_SAMPLES (4 * EMPTY_ROWS_MAX / ROWS_PER_SAMPLE)
+#define PRODUCERS_CACHE_BYTES (256u << 10)
 
 struct garbage_filter {
     struct merge_filter base;
     const struct log_segment_table *segments;
     /* Reading records is slow, so only a merge of all runs looks into compacted segments. */
     struct log_reader *log;
+    struct index_reader *index; /* for looking up the streams of producers; may be NULL */
     uint64_t committed, deletions_done_through, forget_before_ms, steady_ms;
     uint64_t gone_through[POSTING_LISTS];
     bool has_old_marks;
@@ -83,6 +85,8 @@ static enum merge_verdict judge(struct merge_filter *base, struct text key, stru
         return MERGE_DROP;
     if (space == KEYS_TENANT && account_key_is_void(key, filter->tenants_generation))
         return MERGE_DROP;
+    if (space == KEYS_PRODUCER && filter->index && durable_producer_is_void(filter->index, value))
+        return MERGE_DROP;
     return space == KEYS_OLD_MARK && !filter->has_old_marks ? MERGE_DROP : MERGE_KEEP;
 }
 
@@ -98,6 +102,10 @@ struct merge_filter *garbage_begin_merge(void *context, bool has_oldest)
     if (has_oldest && table->state == TABLE_READY)
         filter->log = log_reader_open_blocking(log_writer_descriptor(table->log),
                                                log_writer_folder(table->log), &error);
+    if (has_oldest && table->state == TABLE_READY)
+        filter->index = index_reader_new(
+            index_writer_shared(table->writer), log_writer_folder(table->log),
+            (struct index_reader_options){PRODUCERS_CACHE_BYTES, .may_block = true});
     filter->committed = table->state == TABLE_READY ? table->log_shared->committed : 0;
     filter->deletions_done_through = hiding_done_through(table);
     filter->forget_before_ms = row_forget_before_ms(table->summary);
@@ -129,6 +137,7 @@ void garbage_end_merge(void *context, struct merge_filter *base, bool succeeded)
         summary_raise(&table->summary->forget_before_ms,
                       min_u64(filter->samples[kept], clock_wall_ms()));
     }
+    index_reader_free(filter->index);
     log_reader_close(filter->log);
     free(filter);
 }
@@ -140,10 +149,11 @@ static bool is_needed_by(const struct topic_row *row, const struct record *recor
         return topic_row_holds(row, record->position, past_eviction);
     if (row->created == 0 || record->position < row->created)
         return false;
-    /* A rebuild needs the touch that created the topic, and its last. */
-    return record->kind == RECORD_SETTINGS ||
-           (!past_eviction &&
-            (record->position == row->created || record->time_us / 1000 >= row->written_ms));
+    /* A rebuild needs the settings or the touch that created the topic, and its last. */
+    if (record->kind == RECORD_SETTINGS)
+        return record->position == row->created || record->position >= row->settings;
+    return !past_eviction &&
+           (record->position == row->created || record->time_us / 1000 >= row->written_ms);
 }
 
 enum log_need garbage_judge_record(void *context, const struct record *record, bool past_eviction)

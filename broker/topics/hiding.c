@@ -195,7 +195,8 @@ static bool has_unreleased(const struct topic_row *row)
 static bool release_and_trim(struct topic_table *table, struct topic *topic, size_t *budget)
 {
     struct topic_row *row = &topic->row;
-    uint64_t max_events = row->events > 1 ? max_events_of(table, topic->key.text) : 0;
+    uint64_t max_events =
+        row->events > 1 && row->settings == 0 ? max_events_of(table, topic->key.text) : 0;
     while (has_unreleased(row) || (max_events > 0 && row->events > max_events)) {
         bool is_releasing = has_unreleased(row);
         uint64_t through = (is_releasing ? row->first_readable : row->last_event) - 1;

@@ -12,17 +12,14 @@ struct stored_key {
     uint64_t posting, digest;
 };
 
-struct hashed_key {
-    char bytes[1 + 2 * sizeof(uint64_t)];
-};
-
-static struct index_key hash_key(struct topic_table *table, struct text key, struct hashed_key *out)
+struct index_key table_hashed_key(struct topic_table *table, enum key_space space, struct text text,
+                                  struct hashed_key *out)
 {
     struct hash_key secret = index_writer_shared(table->writer)->hash_key;
-    out->bytes[0] = KEYS_IDEMPOTENCY;
+    out->bytes[0] = (char)space;
     for (size_t half = 0; half < 2; half++) {
         secret.words[half] = ~secret.words[half];
-        uint64_t hash = htole64(hash_text(&secret, key));
+        uint64_t hash = htole64(hash_text(&secret, text));
         memcpy(out->bytes + 1 + half * sizeof hash, &hash, sizeof hash);
     }
     return index_reader_key(table->index, (struct text){out->bytes, sizeof out->bytes});
@@ -52,7 +49,7 @@ void idempotency_add(struct topic_table *table, const struct record *record)
     if (idempotency_has_expired(encoded, table_steady_ms(table)))
         return;
     struct hashed_key bytes;
-    struct index_key key = hash_key(table, record->key, &bytes);
+    struct index_key key = table_hashed_key(table, KEYS_IDEMPOTENCY, record->key, &bytes);
     table_set(table, &key, encoded);
 }
 
@@ -79,7 +76,7 @@ int topic_table_find_key(struct topic_table *table, struct text key, uint64_t no
 {
     *out = (struct idempotency_match){0};
     struct hashed_key bytes;
-    struct index_key hashed = hash_key(table, key, &bytes);
+    struct index_key hashed = table_hashed_key(table, KEYS_IDEMPOTENCY, key, &bytes);
     struct index_value value;
     if (table->state != TABLE_READY || index_reader_get(table->index, &hashed, &value) != INDEX_OK)
         return EAGAIN;

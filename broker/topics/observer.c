@@ -82,7 +82,20 @@ static void apply_end(struct topic_row *row, const struct record *record)
     row->finish_after_ms = 0;
 }
 
-/* The last branch is for records that only touch a topic or give it its settings. */
+/* A durable stream's record sets the ttl anew, because the time until a deadline shrinks. One
+ * without a ttl leaves the timer as it is. */
+static void apply_durable(struct topic_table *table, struct topic *topic,
+                          const struct record *record)
+{
+    create_if_unknown(&topic->row, record);
+    if (record->ttl_ms > 0) {
+        topic->row.ttl_ms = record->ttl_ms;
+        restart_timers(table, &topic->row, record);
+    }
+    durable_apply_record(table, topic, record);
+}
+
+/* The last branch is for records that only touch a topic. */
 static void apply_to_topic(struct topic_table *table, struct topic *topic,
                            const struct record *record)
 {
@@ -94,8 +107,7 @@ static void apply_to_topic(struct topic_table *table, struct topic *topic,
     } else if (record->kind == RECORD_ERASED) {
         row->erased = record->position;
         summary_raise(&table->summary->unlisted, record->position);
-    } else if (row->created > 0 || record->duration_ms > 0 || record->creates ||
-               record->kind == RECORD_SETTINGS) {
+    } else if (row->created > 0 || record->duration_ms > 0 || record->creates) {
         create_if_unknown(row, record);
         restart_timers(table, row, record);
     }
@@ -125,7 +137,10 @@ void table_apply_commit(struct topic_table *table, const struct record *record)
         struct topic topic;
         if (!is_usable(name) || !topic_load(table, name, &topic))
             continue;
-        apply_to_topic(table, &topic, record);
+        if (record->kind != RECORD_SETTINGS)
+            apply_to_topic(table, &topic, record);
+        if (record->settings.bytes)
+            apply_durable(table, &topic, record);
         topic_store(table, &topic);
         if (record_is_event_or_end(record))
             table_list_record(table, &topic.key, name, record);

@@ -57,7 +57,7 @@ static void start_rebuild(struct topic_table *table)
     buffer_clear(&table->timers.cursor);
     table->timers.next_ms = 0;
     table->is_saved = false;
-    table->totals.finish_timers = 0;
+    table->totals.finish_timers = table->totals.durable_streams = 0;
     memset(table->totals.latest_bytes, 0, sizeof table->totals.latest_bytes);
     table->totals.uncertain_since_ms = clock_wall_ms();
 
@@ -135,10 +135,10 @@ uint64_t rebuild_work(struct topic_table *table)
             degradation_clear(DEGRADED_INDEX_REBUILDING);
             break;
         }
-        struct log_entry entry;
+        struct log_entry entry = {0};
         enum log_step step = log_writer_read(table->log, position, &entry);
         work += step == LOG_ENTRY ? entry.record->length / 4096 : 0;
-        if (step == LOG_RETRY || (step == LOG_ENTRY && !apply_entry(table, &entry)))
+        if (step == LOG_RETRY || (entry.record && !apply_entry(table, &entry)))
             return RETRY_MS;
         table->rebuild.position = position;
     }

@@ -107,6 +107,7 @@ static uint64_t if_raised(uint64_t now, uint64_t before)
 static void count_in_totals(struct table_totals *totals, const struct topic_row *row, uint64_t sign)
 {
     totals->finish_timers += sign * (row->finish_after_ms > 0);
+    totals->durable_streams += sign * (row->settings > 0);
     totals->latest_bytes[row->last_event_list % LOG_SEGMENT_LISTS] += sign * row->last_event_bytes;
     totals->latest_bytes[row->end_list % LOG_SEGMENT_LISTS] += sign * row->end_bytes;
 }
@@ -137,6 +138,8 @@ void topic_store(struct topic_table *table, struct topic *topic)
         change.topics)
         change_wildcards(table, topic->key.text, change);
     store_row(table, &topic->key, row);
+    if (stored->settings > 0 && row->settings == 0)
+        durable_forget(table, topic->key.text);
     topic->stored = *row;
 }
 

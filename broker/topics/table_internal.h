@@ -6,6 +6,7 @@
  *   hiding.c        deletions and max_events, and releasing the hidden records
  *   timers.c        finish_after and ttl
  *   idempotency.c   idempotency keys
+ *   durable.c       the states and producers of durable streams
  *   garbage.c       what merges and the log's compaction may drop
  *   rebuild.c       repair while running, and what is taken over from history format 1
  *   tenants/        what each tenant uses, and evicting for its budget
@@ -39,6 +40,7 @@ struct table_totals {
     uint64_t limits_hash;    /* of the max_events limits that have been applied to all topics */
     uint64_t healed_through; /* rows no longer count the damaged records up to here */
     struct tenant_totals tenants;
+    uint64_t durable_streams;
 };
 
 struct hiding {
@@ -196,8 +198,24 @@ uint64_t timers_work(struct topic_table *table);
 
 /* idempotency.c */
 
+struct hashed_key {
+    char bytes[1 + 2 * sizeof(uint64_t)];
+};
+
+/* A key that stands for a text without revealing it. */
+struct index_key table_hashed_key(struct topic_table *table, enum key_space space, struct text text,
+                                  struct hashed_key *out);
 void idempotency_add(struct topic_table *table, const struct record *record);
 bool idempotency_has_expired(struct text value, uint64_t steady_ms);
+
+/* durable.c */
+
+/* Stores the state and the producer of a record that has settings, once the row has taken it in. */
+void durable_apply_record(struct topic_table *table, struct topic *topic,
+                          const struct record *record);
+void durable_forget(struct topic_table *table, struct text name);
+/* True if the stream of a stored producer is gone. Any thread may ask, with a reader of its own. */
+bool durable_producer_is_void(struct index_reader *index, struct text value);
 
 /* garbage.c */
 

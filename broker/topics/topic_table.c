@@ -409,6 +409,9 @@ uint64_t topic_table_kept_bytes(const struct topic_table *table, unsigned segmen
 {
     enum config_keep keep = log_writer_limits(table->log, segment_list).keep;
     if (keep == KEEP_ALL)
-        return log_writer_live_bytes(table->log, segment_list);
+        return log_writer_live_bytes(table->log, segment_list) +
+               (segment_list == LOG_DURABLE_LIST
+                    ? table->totals.durable_streams * DURABLE_STREAM_COST_BYTES
+                    : 0);
     return keep == KEEP_LATEST ? table->totals.latest_bytes[segment_list] : 0;
 }

@@ -8,7 +8,9 @@
  * rebuilt or cannot be read for now; the request should fail as `unavailable`. */
 #pragma once
 
+#include "base/model/durable/request.h"
 #include "broker/log/writer.h"
+#include "shm/topics/durable_reader.h"
 #include "shm/topics/topic_reader.h"
 
 #define IDEMPOTENCY_WINDOW_MS 600000
@@ -65,6 +67,12 @@ struct idempotency_match {
 /* A key is known for IDEMPOTENCY_WINDOW_MS, and no longer than its event is retained. */
 int topic_table_find_key(struct topic_table *table, struct text key, uint64_t now_us,
                          struct idempotency_match *out);
+
+/* For a topic whose row has `settings`. */
+int topic_table_durable(struct topic_table *table, struct text name, struct durable_view *out);
+/* `key` is from durable_producer_key. *out gets no id. */
+int topic_table_producer(struct topic_table *table, struct text key, struct durable_producer *out,
+                         bool *is_known);
 
 /* How many topics have a finish_after timer running. The rules bound it by FINISH_TIMERS_MAX. */
 uint64_t topic_table_finish_timers(const struct topic_table *table);

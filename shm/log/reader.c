@@ -176,7 +176,8 @@ static enum log_step to_entry(struct log_reader *reader, struct log_entry *out)
     if (record->kind == RECORD_LOST_RANGE)
         return LOG_DAMAGED;
     if ((past_eviction && !list->holds_kept) ||
-        !(record_is_event_or_end(record) || record->kind == RECORD_DELETE))
+        !(record_is_event_or_end(record) || record->kind == RECORD_DELETE ||
+          record->kind == RECORD_SETTINGS))
         return LOG_SKIPPED;
     *out = (struct log_entry){
         .position = record->position,
@@ -188,7 +189,7 @@ static enum log_step to_entry(struct log_reader *reader, struct log_entry *out)
         .wire = record->wire,
         .record = record,
     };
-    return LOG_ENTRY;
+    return record->kind == RECORD_SETTINGS ? LOG_SKIPPED : LOG_ENTRY;
 }
 
 enum log_step log_reader_read_written(struct log_reader *reader, uint64_t position,

@@ -52,7 +52,8 @@ enum log_step {
  * which entries are hidden: ask the topic index. */
 enum log_step log_reader_read(struct log_reader *reader, uint64_t position, struct log_entry *out);
 
-/* For the writer: the same for a record that it is committing. */
+/* For the writer: the same for a record that it is committing. A RECORD_SETTINGS is no entry, but
+ * *out is set for it too. */
 enum log_step log_reader_read_written(struct log_reader *reader, uint64_t position,
                                       struct log_entry *out);
 

@@ -54,8 +54,8 @@ struct record {
     struct text subject, peer; /* the publisher's `sub` and address */
     struct text publisher_id;  /* an event id that the publisher chose */
     struct text retry;         /* the digits of an SSE retry field */
-    struct text producer;      /* a producer's state, encoded by the protocol that has producers */
-    struct text settings;      /* a topic's settings, encoded by the protocol that created it */
+    struct text producer;      /* see base/model/durable/request.h */
+    struct text settings;      /* a durable stream's state; see base/model/durable/state.h */
 
     /* The SSE encoding of an event or an end, ready to be sent. See also `is_binary`. */
     struct text wire;

@@ -16,6 +16,8 @@
  * events, and deletions. */
 #define LOG_SEGMENT_LISTS 32
 #define LOG_DELETION_LIST (LOG_SEGMENT_LISTS - 1)
+/* The records of all durable streams are in this list, which keeps everything. */
+#define LOG_DURABLE_LIST (LOG_SEGMENT_LISTS - 2)
 #define LOG_SEGMENTS_PER_LIST 2048
 #define LOG_SEGMENTS 4096
 #define LOG_OFFSETS_PER_SEGMENT 8192

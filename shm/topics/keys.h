@@ -17,6 +17,8 @@ enum key_space {
     KEYS_OLD_MARK = 4,     /* an eviction mark of history format 1; see old_marks.h */
     KEYS_TENANT = 5,       /* a tenant's account; see broker/topics/tenants/accounts.c */
     KEYS_PUBLISHER_ID = 6, /* the keyed hash of an id that a publisher chose; it has no value */
+    KEYS_DURABLE = 7,      /* a durable stream's name; see durable_reader.h */
+    KEYS_PRODUCER = 8,     /* the keyed hash of a durable stream and one of its producers */
     KEYS_TOPIC = ' ',      /* not a key space: the lowest byte that a topic can start with */
 };
 

@@ -36,7 +36,8 @@
     POSITION(released)               \
     POSITION(forgotten)              \
     NUMBER(tenant_eviction)          \
-    POSITION(erased_by)
+    POSITION(erased_by)              \
+    POSITION(settings)
 
 _Static_assert((sizeof(struct topic_row) / 8 + 1) * VARINT_MAX_BYTES <= TOPIC_ROW_MAX_BYTES,
                "any row can be encoded");

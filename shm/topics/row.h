@@ -48,6 +48,7 @@ struct topic_row {
     uint64_t first_readable;          /* entries before this position are hidden under this topic */
     uint64_t written_ms;              /* the last publish or touch; both timers count from here */
     uint64_t finish_after_ms, ttl_ms; /* 0: no such timer */
+    uint64_t settings; /* its newest record with settings; 0 unless it is a durable stream */
 
     /* Topics only, for the master's own bookkeeping. */
     uint64_t released; /* hidden entries up to here no longer count against a budget */
@@ -65,7 +66,7 @@ struct topic_row {
 static inline bool topic_row_in_use(const struct topic_row *row)
 {
     return row->events > 0 || row->end > 0 || row->finish_after_ms > 0 || row->ttl_ms > 0 ||
-           row->topics > 0;
+           row->topics > 0 || row->settings > 0;
 }
 
 enum topic_visibility {
@@ -95,7 +96,7 @@ uint64_t topic_row_last_position(const struct topic_row *row);
 /* Events a second, over about the five seconds before `now_ms`. */
 double topic_row_rate(const struct topic_row *row, uint64_t now_ms);
 
-#define TOPIC_ROW_MAX_BYTES 320
+#define TOPIC_ROW_MAX_BYTES 384
 
 /* Returns the length, which is never 0. */
 size_t topic_row_encode(const struct topic_row *row, char out[TOPIC_ROW_MAX_BYTES]);

@@ -25,6 +25,11 @@ struct topic_reader *topic_reader_over(struct index_reader *index)
     return reader;
 }
 
+struct index_reader *topic_reader_index(const struct topic_reader *reader)
+{
+    return reader->index;
+}
+
 struct topic_reader *topic_reader_open(int index_fd, int history_fd, bool may_block,
                                        struct error *error)
 {

@@ -26,6 +26,7 @@ struct topic_reader *topic_reader_open(int index_fd, int history_fd, bool may_bl
 /* Reads through an index reader, which it borrows. Returns NULL if out of memory. */
 struct index_reader;
 struct topic_reader *topic_reader_over(struct index_reader *index);
+struct index_reader *topic_reader_index(const struct topic_reader *reader);
 /* Moves a reader that may not block to the index of the master that has taken over in an upgrade.
  */
 bool topic_reader_reattach(struct topic_reader *reader, int index_fd, int history_fd,

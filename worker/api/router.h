@@ -9,6 +9,7 @@ extern const struct routes router_routes;
 extern const struct handler events_subscribe_handler;
 extern const struct handler events_publish_handler;
 extern const struct handler commands_handler;
+extern const struct handler durable_read_handler, durable_write_handler;
 extern const struct handler health_handler, readiness_handler;
 
 /* The response to a request that no route serves: the answer to OPTIONS, or else 400, 404 or 405.

@@ -125,6 +125,8 @@ enum step deletions_send(struct batch_builder *builder)
     uint64_t position = subscription->cursor + 1;
     if (position <= reported_after(subscription))
         return STEP_DONE;
+    if (subscription->encoder->stops != STOPS_NEVER)
+        return STEP_STOPPED;
     if (!subscription_begin_catch_up(subscription))
         return STEP_FAILED;
     subscription_select(builder, true);

@@ -40,6 +40,7 @@ struct encoder_event {
     struct text topic;             /* the first of its topics that the subscription selects */
     size_t room;                   /* the most that may be appended now */
     size_t *progress;              /* 0 at first; the encoder's own count of what it has written */
+    struct topic_reader *topics;
 };
 
 struct encoder_presence {
@@ -47,6 +48,13 @@ struct encoder_presence {
     uint64_t count;                        /* of all the topic's members */
     const struct presence_member *members; /* the first `listed` of them, without topics */
     size_t listed;
+};
+
+/* What ends a stream, instead of being written to it. */
+enum encoder_stop {
+    STOPS_NEVER,
+    STOPS_AT_LOSS,     /* a gap, or with reports_deletions a deletion */
+    STOPS_AT_ANYTHING, /* those, and any entry: the stream only waits, as a long poll does */
 };
 
 struct encoder {
@@ -89,6 +97,12 @@ struct encoder {
      * for this subscriber. `id_is_new` says that it is past the last id that the client has. */
     void (*heartbeat)(const struct encoder *encoder, struct text id, bool id_is_new,
                       struct buffer *out);
+
+    enum encoder_stop stops;
+
+    /* True gives `event` a durable stream's records as they are stored. Otherwise each is turned
+     * into an ordinary event first. */
+    bool takes_raw_records;
 
     /* False leaves out the entries that mark the end of a topic. */
     bool sends_topic_ends;

@@ -342,6 +342,8 @@ enum step gap_write(struct batch_builder *builder)
     struct subscription *subscription = builder->subscription;
     if (!subscription->catch_up || !subscription->catch_up->gap.is_pending)
         return STEP_DONE;
+    if (subscription->encoder->stops != STOPS_NEVER)
+        return STEP_STOPPED;
     if (batch_room(builder) < ENCODER_GAP_MAX_BYTES)
         return STEP_FULL;
     struct gap_state *gap = &subscription->catch_up->gap;

@@ -188,6 +188,9 @@ struct log_tail {
     size_t newest_list_bytes;
     struct partial_events partial_events;
     struct batch_cache batch_cache;
+    /* The last record of a durable stream that was turned into an ordinary event. */
+    uint64_t converted_position;
+    struct buffer converted;
 
     /* Scratch space, which every subscription uses in turn. */
     struct text selectors[SELECTORS_MAX];
@@ -217,6 +220,7 @@ enum step {
     STEP_FULL,          /* the batch is out of room, or has done its share of work */
     STEP_WAIT_FOR_TAIL, /* it needs entries that the log tail has not reached */
     STEP_WAIT_FOR_DISK,
+    STEP_STOPPED, /* the encoder's `stops` applies */
     STEP_FAILED,
 };
 

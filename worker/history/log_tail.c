@@ -44,6 +44,7 @@ void log_tail_free(struct log_tail *log_tail)
     selector_keys_free(&log_tail->keys);
     partial_events_free(&log_tail->partial_events);
     buffer_free(&log_tail->batch_cache.bytes);
+    buffer_free(&log_tail->converted);
     buffer_free(&log_tail->scan_after);
     free(log_tail);
 }
@@ -51,6 +52,19 @@ void log_tail_free(struct log_tail *log_tail)
 const struct log_reader *log_tail_reader(const struct log_tail *log_tail)
 {
     return log_tail->log;
+}
+
+void log_tail_prepare_durable(const struct log_tail *log_tail, struct text name,
+                              struct durable_reader *out)
+{
+    out->log = log_tail->log;
+    out->topics = log_tail->topics;
+    out->name = name;
+}
+
+bool log_tail_has_subscribers(const struct log_tail *log_tail, struct text topic)
+{
+    return selector_keys_find(&log_tail->keys, topic, KEY_TOPIC) != NULL;
 }
 
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription)

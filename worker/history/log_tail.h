@@ -10,6 +10,7 @@
 
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
+#include "shm/topics/durable_reader.h"
 #include "shm/topics/topic_reader.h"
 #include "worker/history/subscribe_options.h"
 
@@ -30,6 +31,12 @@ struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topic
 void log_tail_free(struct log_tail *log_tail);
 
 const struct log_reader *log_tail_reader(const struct log_tail *log_tail);
+/* Sets what durable_reader_open needs. The reader is valid until the end of the caller's callback.
+ */
+void log_tail_prepare_durable(const struct log_tail *log_tail, struct text name,
+                              struct durable_reader *out);
+/* True if a subscription names exactly this topic. */
+bool log_tail_has_subscribers(const struct log_tail *log_tail, struct text topic);
 
 enum log_tail_progress {
     LOG_TAIL_CAUGHT_UP,
@@ -105,9 +112,10 @@ struct batch {
     uint64_t live_time_us; /* when the first was published; 0 for none, or in a replay */
     uint64_t behind;       /* roughly how many events are still waiting */
     size_t work;
-    bool more;     /* read another batch; no wake will come for it */
-    bool finished; /* every selector is a finished topic, and all has been sent */
-    bool failed;   /* out of memory, or the rest of a partly sent event is gone */
+    bool more;               /* read another batch; no wake will come for it */
+    bool finished;           /* every selector is a finished topic, and all has been sent */
+    enum end_reason stopped; /* set if the encoder's `stops` applies; read no further batch */
+    bool failed;             /* out of memory, or the rest of a partly sent event is gone */
 };
 
 /* Appends the events after the cursor. A batch ends between events, except that an event larger

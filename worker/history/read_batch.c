@@ -70,7 +70,8 @@ static bool may_share(const struct batch_builder *builder)
     const struct subscription *subscription = builder->subscription;
     const struct encoder *encoder = subscription->encoder;
     return builder->only_key && builder->only_key->references > 1 && !subscription->catch_up &&
-           (!encoder->event || encoder->shares_batches) && builder->result->events == 0;
+           (!encoder->event || encoder->shares_batches) && encoder->stops != STOPS_AT_ANYTHING &&
+           builder->result->events == 0;
 }
 
 static bool is_same_cache_key(const struct batch_cache_key *a, const struct batch_cache_key *b)
@@ -260,6 +261,9 @@ void subscription_read_batch(struct log_tail *log_tail, struct subscription *sub
     } else if (step == STEP_WAIT_FOR_DISK || step == STEP_WAIT_FOR_TAIL) {
         result->failed = !park(log_tail, subscription, step);
     }
+    if (step == STEP_STOPPED)
+        result->stopped = subscription->encoder->stops == STOPS_AT_LOSS ? REASON_INTERRUPTED
+                                                                        : REASON_POLL_ANSWERED;
     result->failed |= step == STEP_FAILED || out->failed;
 }
 

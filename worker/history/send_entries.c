@@ -2,15 +2,47 @@
  * the encoder write it. */
 #include "worker/history/internal.h"
 
+#include "base/model/durable/content.h"
+#include "base/model/sse_encode.h"
+
 /* The most positions that are compared to tell if an event was hidden before a replay opened. */
 #define MAX_TRIMMED_SINCE 256
+
+/* The event that other protocols send for a durable stream's record; absent if memory runs out. All
+ * its subscribers are served one after another, so the last one is kept. */
+static struct text convert_raw_record(struct log_tail *log_tail, const struct log_entry *entry)
+{
+    struct buffer *wire = &log_tail->converted;
+    if (log_tail->converted_position != entry->position || wire->failed) {
+        struct buffer data = {0};
+        char id[EVENT_ID_BYTES];
+        durable_append_as_text(&data, entry->record->settings, entry->wire);
+        buffer_clear(wire);
+        sse_append_event(wire, TEXT_ABSENT, buffer_text(&data),
+                         (struct text){id, event_id_format(entry->record->id, id)});
+        wire->failed |= data.failed;
+        buffer_free(&data);
+        log_tail->converted_position = entry->position;
+    }
+    return wire->failed ? TEXT_ABSENT : buffer_text(wire);
+}
 
 static bool append_entry(struct batch_builder *builder, const struct log_entry *entry,
                          struct text topic, size_t *progress)
 {
     const struct encoder *encoder = builder->subscription->encoder;
-    struct encoder_event event = {
-        .entry = entry, .topic = topic, .room = batch_room(builder), .progress = progress};
+    struct log_entry converted;
+    if (entry->record->is_binary && !encoder->takes_raw_records) {
+        converted = *entry;
+        converted.wire = convert_raw_record(builder->log_tail, entry);
+        builder->out->failed |= !converted.wire.bytes;
+        entry = &converted;
+    }
+    struct encoder_event event = {.entry = entry,
+                                  .topic = topic,
+                                  .room = batch_room(builder),
+                                  .progress = progress,
+                                  .topics = builder->log_tail->topics};
     return encoder->event ? encoder->event(encoder, &event, builder->out)
                           : encoder_copy_stored(&event, builder->out);
 }
@@ -73,6 +105,8 @@ static enum step send_entry(struct batch_builder *builder, const struct log_entr
     struct subscription *subscription = builder->subscription;
     if (entry->is_end && !subscription->encoder->sends_topic_ends)
         return STEP_DONE;
+    if (subscription->encoder->stops == STOPS_AT_ANYTHING)
+        return STEP_STOPPED;
     if (gap_skips(subscription, entry))
         return gap_note(builder, GAP_EVICTED, 0);
     /* A gap and the event after it go out together, or eviction could come between them. */

@@ -73,7 +73,8 @@ void cors_answer_options(const struct request *request, const struct cors_grant 
     struct text headers =
         is_list_of_names(request->preflight_headers)
             ? request->preflight_headers
-            : TEXT("authorization, cache-control, content-type, idempotency-key, last-event-id");
+            : TEXT("authorization, cache-control, content-type, idempotency-key, if-none-match, "
+                   "last-event-id");
     response_add_header(out, TEXT("Access-Control-Allow-Methods"), methods);
     response_add_header(out, TEXT("Access-Control-Allow-Headers"), headers);
     response_add_header(out, TEXT("Access-Control-Max-Age"), TEXT("7200"));

@@ -69,6 +69,11 @@ struct exchange *exchange_new(struct connection *connection, const struct reques
     return exchange;
 }
 
+static bool serves_event_sources(const struct exchange *exchange)
+{
+    return exchange->handler->opens_streams && !exchange->handler->sends_heads_unchanged;
+}
+
 /* A client that names text/event-stream knows that it is UTF-8, and may compare the whole
  * Content-Type. A general HTTP client, such as Python's requests, would guess Latin-1. */
 static bool needs_charset(const struct request *request)
@@ -117,7 +122,7 @@ void exchange_receive_head(struct exchange *exchange, const struct request *requ
         refuse_coding(exchange, coding);
         return;
     }
-    exchange->needs_charset = exchange->handler->opens_streams && needs_charset(request);
+    exchange->needs_charset = serves_event_sources(exchange) && needs_charset(request);
     const struct routes *routes = exchange->worker->routes;
     if (!routes->delay || !routes->delay(exchange, request))
         exchange->handler->head(exchange, request);
@@ -232,7 +237,7 @@ void exchange_cancel(struct exchange *exchange)
 void exchange_respond(struct exchange *exchange, struct response *response)
 {
     /* A 503 would stop an EventSource for good, whereas it retries after a closed connection. */
-    if (response->body.failed || (exchange->handler->opens_streams && response->status == 503))
+    if (response->body.failed || (serves_event_sources(exchange) && response->status == 503))
         connection_close(exchange->connection, REASON_OVERLOADED);
     exchange->ops->respond(exchange->owner, response, exchange->head_only);
     buffer_free(&response->body);
@@ -244,6 +249,21 @@ void exchange_respond_error(struct exchange *exchange, const struct error *error
     struct response response;
     response_error(&response, error, &exchange->cors);
     exchange_respond(exchange, &response);
+}
+
+struct subscriber_connection exchange_describe_connection(const struct exchange *exchange)
+{
+    struct worker *worker = exchange->worker;
+    struct connection *connection = exchange->connection;
+    struct peer *peer = connection->peer;
+    socket_identity_complete(&peer->socket, connection->fd, worker->network_namespace);
+    return (struct subscriber_connection){
+        .socket = peer->socket,
+        .is_proxied = peer->proxied.is_known,
+        .client = {peer->proxied.ip, peer->proxied.port},
+        .tls = connection->tls != NULL,
+        .descriptors_are_low = acceptor_is_nearly_full(worker),
+    };
 }
 
 void exchange_open_stream(struct exchange *exchange, struct response *head,
@@ -259,15 +279,7 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
         exchange_respond(exchange, head);
         return;
     }
-    struct peer *peer = connection->peer;
-    socket_identity_complete(&peer->socket, connection->fd, worker->network_namespace);
-    const struct subscriber_connection carrier = {
-        .socket = peer->socket,
-        .is_proxied = peer->proxied.is_known,
-        .client = {peer->proxied.ip, peer->proxied.port},
-        .tls = connection->tls != NULL,
-        .descriptors_are_low = acceptor_is_nearly_full(worker),
-    };
+    const struct subscriber_connection carrier = exchange_describe_connection(exchange);
     struct transport transport;
     if (exchange->ops->begin_stream(exchange->owner, head, &transport))
         stream_subscribe(worker, subscriber, &carrier, &transport);

@@ -11,6 +11,8 @@ struct exchange_ops {
     void (*respond)(void *owner, const struct response *response, bool head_only);
     /* Queues the head and fills in *out. Returns false if the connection has closed instead. */
     bool (*begin_stream)(void *owner, const struct response *head, struct transport *out);
+    /* The exchange is now held. Fills in the protocol and holds_descriptor. */
+    void (*begin_hold)(void *owner, struct transport *out);
     /* The exchange's `paused` has changed. */
     void (*pause_changed)(void *owner);
 };
@@ -30,3 +32,6 @@ void exchange_fail(struct exchange *exchange, const struct error *error);
 
 /* The client has gone: aborts the handler and frees the exchange. Does nothing for NULL. */
 void exchange_cancel(struct exchange *exchange);
+
+/* What a stream on this exchange needs to know about the connection. */
+struct subscriber_connection exchange_describe_connection(const struct exchange *exchange);

@@ -40,6 +40,8 @@ struct handler {
     /* It may call exchange_open_stream. An HTTP/1 stream takes over its connection, so such a
      * request is not handled at the same time as other requests that are pipelined with it. */
     bool opens_streams;
+    /* Its clients are not EventSources, so a 503 is sent as it is, and no charset is added. */
+    bool sends_heads_unchanged;
 };
 
 /* How the HTTP layer reaches the routes, which it does not know by name. See api/router.h. */
@@ -59,6 +61,8 @@ struct exchange {
     size_t listener;        /* the index in the configuration of the listener that was used */
     struct cors_grant cors; /* for the request's origin; pass it to response_start */
     struct auth_answer *auth_answer; /* see api/authorize_later.h; freed with the exchange */
+    uint64_t retrying_since_ms;      /* see waiting.h, as for the next; 0 at first */
+    enum end_reason hold_ended;
 
     /* A handler may set these. */
     void *state;             /* its own; NULL at first */
@@ -74,6 +78,8 @@ struct exchange {
     uint64_t body_bytes;
     struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
     bool head_only;                /* the method is HEAD */
+    bool is_held;                  /* it is the transport of a stream; see waiting.h */
+    enum end_reason cancel_reason; /* for that stream; REASON_NONE means that the client closed */
     bool needs_charset;
     bool paused;
     char origin[]; /* the text of cors.origin, copied because a reload frees the configuration */

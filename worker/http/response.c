@@ -71,6 +71,8 @@ struct text response_reason_phrase(int status)
         {200, "OK"},
         {100, "Continue"},
         {204, "No Content"},
+        {201, "Created"},
+        {304, "Not Modified"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},
@@ -78,12 +80,14 @@ struct text response_reason_phrase(int status)
         {405, "Method Not Allowed"},
         {408, "Request Timeout"},
         {409, "Conflict"},
+        {410, "Gone"},
         {413, "Content Too Large"},
         {414, "URI Too Long"},
         {415, "Unsupported Media Type"},
         {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
         {503, "Service Unavailable"},
+        {507, "Insufficient Storage"},
     };
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (phrases[i].status == status)

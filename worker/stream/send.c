@@ -109,6 +109,8 @@ static void send_batch(struct worker *worker, struct stream *stream, size_t work
      * make the reason client_closed. */
     if (batch.finished && !batch.failed)
         stream_raise(worker, stream, ON_END, REASON_FINISHED);
+    if (batch.stopped != REASON_NONE && !batch.failed)
+        stream_raise(worker, stream, ON_END, batch.stopped);
     if (send_scratch(worker, stream, &batch, now_ms) && batch.more)
         requeue(worker, stream);
 }

@@ -73,6 +73,7 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
         .now_ms = now_ms,
     };
     buffer_clear(&worker->streams->scratch);
+    buffer_append_text(&worker->streams->scratch, subscriber->opening);
     stream->subscription = subscription_open(worker->log_tail, &subscriber->options, &start,
                                              &worker->streams->scratch);
     return stream->subscription != NULL;

@@ -11,6 +11,7 @@ struct subscriber {
     struct text info;    /* the token's sse.info, as JSON; may be absent */
     uint64_t expires_ms; /* the wall time at which the token expires; 0 without a token */
     bool must_retry;     /* it cannot be authorised for now, and so is shed */
+    struct text opening; /* bytes to send before the encoder's own opening; may be absent */
     bool forwarded;      /* a trusted proxy gave the client's address, which is in `client` */
     struct ip client;
 };

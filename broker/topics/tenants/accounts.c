@@ -134,7 +134,9 @@ static uint32_t add_to_part(struct account *account, uint64_t list_index, uint64
 static uint32_t add_row(struct account *account, const struct topic_row *row, uint64_t sign)
 {
     account->finish_timers += sign * (row->finish_after_ms > 0);
-    return add_to_part(account, row->last_event_list, sign * row->bytes,
+    uint64_t stream_bytes = row->settings > 0 ? DURABLE_STREAM_COST_BYTES : 0;
+    return add_to_part(account, LOG_DURABLE_LIST, sign * stream_bytes, 0) |
+           add_to_part(account, row->last_event_list, sign * row->bytes,
                        sign * row->last_event_bytes) |
            add_to_part(account, row->end_list, sign * row->end_bytes, sign * row->end_bytes);
 }

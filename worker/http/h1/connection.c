@@ -151,6 +151,24 @@ static bool begin_stream(void *owner, const struct response *head, struct transp
     return h1_stream_begin(connection, framing.is_http10, out);
 }
 
+static void begin_hold(void *owner, struct transport *out)
+{
+    const struct queued_response *queued = owner;
+    out->protocol = queued->framing.is_http10 ? PROTOCOL_HTTP10 : PROTOCOL_HTTP11;
+    out->holds_descriptor = true;
+    connection_schedule(queued->connection);
+}
+
+/* The exchange that is a stream's transport, or NULL. It is always alone in the queue. */
+static struct exchange *held_exchange(const struct session *session)
+{
+    if (!session || session->queue_length == 0)
+        return NULL;
+    struct exchange *exchange =
+        container_of(session->queue.next, struct queued_response, link)->exchange;
+    return exchange && exchange->is_held ? exchange : NULL;
+}
+
 static void on_pause_changed(void *owner)
 {
     connection_schedule(((struct queued_response *)owner)->connection);
@@ -159,6 +177,7 @@ static void on_pause_changed(void *owner)
 static const struct exchange_ops exchange_ops = {
     .respond = complete_response,
     .begin_stream = begin_stream,
+    .begin_hold = begin_hold,
     .pause_changed = on_pause_changed,
 };
 
@@ -351,6 +370,12 @@ static bool step_body(struct connection *connection, struct text *input)
 static void update_connection(struct connection *connection)
 {
     struct session *session = connection->session;
+    /* As with any stream, the socket is read so that the client is seen to leave. */
+    if (held_exchange(session) && session->input_ended) {
+        connection_close(connection, REASON_CLIENT_CLOSED);
+        return;
+    }
+    bool stays_read = held_exchange(session) && session->input.length == 0;
     if (session->receiving && session->receiving->exchange->paused)
         session->is_held = true;
     if (session->input_ended && !session->is_held && session->phase != AT_END) {
@@ -365,8 +390,8 @@ static void update_connection(struct connection *connection)
         connection_finish(connection);
         return;
     }
-    connection_pause(connection,
-                     session->is_held || session->input_ended || session->phase == AT_END);
+    connection_pause(connection, !stays_read && (session->is_held || session->input_ended ||
+                                                 session->phase == AT_END));
     bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held &&
                          !(session->receiving && session->receiving->exchange->times_body);
     if (awaits_client && connection->deadline_ms == UINT64_MAX)
@@ -483,6 +508,13 @@ static void on_timed_out(struct connection *connection)
     refuse_and_close(connection, &error);
 }
 
+static void on_closing(struct connection *connection, enum end_reason reason)
+{
+    struct exchange *held = held_exchange(connection->session);
+    if (held)
+        held->cancel_reason = reason;
+}
+
 static void on_drain(struct connection *connection)
 {
     struct session *session = connection->session;
@@ -496,6 +528,7 @@ const struct protocol h1_protocol = {
     .half_closed = on_half_closed,
     .timed_out = on_timed_out,
     .drain = on_drain,
+    .closing = on_closing,
     .proceed = on_proceed,
     .release = free_session,
 };

@@ -23,7 +23,7 @@ void h1_response_append(const struct response *response, struct h1_framing frami
 
     if (framing.streams && !framing.is_http10) {
         buffer_append_text(out, TEXT("Transfer-Encoding: chunked\r\n"));
-    } else if (!framing.streams && response->status != 204 &&
+    } else if (!framing.streams && response->status != 204 && response->status != 304 &&
                (response->body.length > 0 || !framing.head_only)) {
         buffer_append_text(out, TEXT("Content-Length: "));
         buffer_append_decimal(out, response->body.length);

@@ -127,6 +127,13 @@ static bool begin_stream(void *owner, const struct response *head, struct transp
     return true;
 }
 
+static void begin_hold(void *owner, struct transport *out)
+{
+    const struct h2_request *request = owner;
+    out->protocol = PROTOCOL_H2;
+    out->holds_descriptor = request->session->streams == 0;
+}
+
 static void on_pause_changed(void *owner)
 {
     struct h2_request *request = owner;
@@ -141,6 +148,7 @@ static void on_pause_changed(void *owner)
 static const struct exchange_ops exchange_ops = {
     .respond = respond,
     .begin_stream = begin_stream,
+    .begin_hold = begin_hold,
     .pause_changed = on_pause_changed,
 };
 

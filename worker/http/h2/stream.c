@@ -8,6 +8,7 @@
 #include "worker/http/h2/stream.h"
 
 #include "base/util/clock.h"
+#include "worker/http/handler.h"
 
 void h2_stream_drop_pending(struct h2_request *request)
 {
@@ -28,6 +29,8 @@ void h2_stream_detach(struct h2_request *request, enum end_reason reason)
 {
     if (request->has_stream)
         transport_closed(h2_request_worker(request), request->stream, reason);
+    else if (request->exchange)
+        request->exchange->cancel_reason = reason;
     uncount_stream(request);
 }
 

@@ -1,0 +1,110 @@
+/* Classifies content types, and takes records apart. JSON is scanned but never rewritten, so
+ * numbers keep their digits. */
+#include "base/model/durable/content.h"
+
+#include "base/model/durable/state.h"
+#include "base/util/json_scanner.h"
+
+#include <openssl/evp.h>
+
+static struct text without_parameters(struct text content_type)
+{
+    struct text essence = content_type;
+    text_split(&content_type, ';', &essence);
+    return text_trim(essence);
+}
+
+enum durable_content durable_content_of(struct text content_type)
+{
+    struct text rest = without_parameters(content_type), major;
+    if (text_equals_folded(rest, TEXT("application/json")))
+        return CONTENT_JSON;
+    bool is_text =
+        text_split(&rest, '/', &major) && rest.bytes && text_equals_folded(major, TEXT("text"));
+    return is_text ? CONTENT_TEXT : CONTENT_BINARY;
+}
+
+bool durable_types_match(struct text a, struct text b)
+{
+    return text_equals_folded(without_parameters(a), without_parameters(b));
+}
+
+const char *durable_json_error(struct text body)
+{
+    struct json_scanner scanner = json_scan_start(body);
+    struct json_value value;
+    if (!json_scan_value(&scanner, &value))
+        return scanner.error;
+    return json_scan_is_at_end(&scanner) ? NULL : "something follows the value";
+}
+
+static bool is_json_space(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\n' || byte == '\r';
+}
+
+static struct text without_json_space(struct text text)
+{
+    while (text.length > 0 && is_json_space(text.bytes[0]))
+        text = text_skip(text, 1);
+    while (text.length > 0 && is_json_space(text.bytes[text.length - 1]))
+        text.length--;
+    return text;
+}
+
+struct text durable_json_messages(struct text body)
+{
+    struct text value = without_json_space(body);
+    if (value.length < 2 || value.bytes[0] != '[')
+        return value;
+    return without_json_space((struct text){value.bytes + 1, value.length - 2});
+}
+
+bool durable_append_prefix(struct buffer *out, enum durable_content content, struct text record,
+                           uint64_t count)
+{
+    if (content != CONTENT_JSON) {
+        buffer_append(out, record.bytes, min_u64(count, record.length));
+        return count <= record.length;
+    }
+    struct text messages = durable_json_messages(record);
+    struct json_scanner scanner = json_scan_start(messages);
+    struct json_value message;
+    for (uint64_t i = 0; i < count; i++)
+        if ((i > 0 && !json_scan_take(&scanner, ',')) || !json_scan_value(&scanner, &message))
+            return false;
+    buffer_append_text(out, TEXT("["));
+    buffer_append(out, messages.bytes, (size_t)(scanner.at - messages.bytes));
+    buffer_append_text(out, TEXT("]"));
+    return true;
+}
+
+void durable_append_base64(struct buffer *out, struct text bytes)
+{
+    /* OpenSSL also writes a NUL. */
+    char *to = buffer_reserve(out, (bytes.length + 2) / 3 * 4 + 1);
+    if (to)
+        out->length += (size_t)EVP_EncodeBlock(
+            (unsigned char *)to, (const unsigned char *)bytes.bytes, (int)bytes.length);
+}
+
+void durable_append_as_text(struct buffer *out, struct text settings, struct text record)
+{
+    struct durable_state state;
+    if (!durable_state_decode(settings, &state) ||
+        durable_content_of(state.content_type) == CONTENT_BINARY) {
+        durable_append_base64(out, record);
+        return;
+    }
+    if (text_is_utf8(record)) {
+        buffer_append_text(out, record);
+        return;
+    }
+    while (record.length > 0) {
+        uint32_t character;
+        size_t length = text_decode_utf8(record, &character);
+        buffer_append_text(out,
+                           length ? (struct text){record.bytes, length} : TEXT("\xef\xbf\xbd"));
+        record = text_skip(record, max_u64(length, 1));
+    }
+}

@@ -1,0 +1,119 @@
+/* A held exchange is the transport of a stream that sends no bytes. The exchange is always resumed
+ * from a timer, and never from within the stream's own code. */
+#include "worker/http/waiting.h"
+
+#include "base/os/loop.h"
+#include "worker/http/exchange.h"
+#include "worker/stream/stream.h"
+
+#include <stdlib.h>
+
+#define RETRY_MS 3
+#define RETRY_LIMIT_MS 2000
+
+struct wait {
+    struct exchange *exchange;
+    struct event *timer;
+    struct stream_handle stream; /* valid while exchange->is_held */
+};
+
+static void free_wait(struct wait *wait)
+{
+    if (wait->timer)
+        event_free(wait->timer);
+    free(wait);
+}
+
+static void on_cancel(void *context)
+{
+    struct wait *wait = context;
+    const struct exchange *exchange = wait->exchange;
+    if (exchange->is_held)
+        transport_closed(exchange->worker, wait->stream,
+                         exchange->cancel_reason ? exchange->cancel_reason : REASON_CLIENT_CLOSED);
+    free_wait(wait);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct wait *wait = context;
+    struct exchange *exchange = wait->exchange;
+    struct worker *worker = exchange->worker;
+    if (exchange->is_held) {
+        stream_raise(worker, stream_at(worker, wait->stream.index), ON_END, REASON_POLL_ANSWERED);
+        return;
+    }
+    free_wait(wait);
+    exchange_resume(exchange);
+}
+
+static struct wait *begin_wait(struct exchange *exchange, const struct request *request,
+                               uint64_t timeout_ms)
+{
+    struct wait *wait = malloc(sizeof *wait);
+    if (!wait)
+        return NULL;
+    *wait = (struct wait){exchange, .timer = evtimer_new(exchange->worker->base, on_timer, wait)};
+    if (wait->timer && loop_set_timer(wait->timer, timeout_ms) &&
+        exchange_suspend(exchange, request, (struct callback){on_cancel, wait}))
+        return wait;
+    free_wait(wait);
+    return NULL;
+}
+
+bool exchange_retry_soon(struct exchange *exchange, const struct request *request)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    if (exchange->retrying_since_ms == 0)
+        exchange->retrying_since_ms = now_ms;
+    /* A long wait is probably shared with many other requests, so those try less often. */
+    uint64_t waited_ms = now_ms - exchange->retrying_since_ms;
+    return waited_ms < RETRY_LIMIT_MS && begin_wait(exchange, request, RETRY_MS + waited_ms / 16);
+}
+
+static void end_hold(struct wait *wait, enum end_reason reason)
+{
+    wait->exchange->is_held = false;
+    wait->exchange->hold_ended = reason;
+    event_active(wait->timer, EV_TIMEOUT, 0);
+}
+
+static void discard(void *transport, struct text bytes)
+{
+    (void)transport, (void)bytes;
+}
+
+static void finish(void *transport)
+{
+    struct wait *wait = transport;
+    struct worker *worker = wait->exchange->worker;
+    if (!stream_table_is_current(worker->stream_table, wait->stream)) {
+        end_hold(wait, REASON_OVERLOADED);
+        return;
+    }
+    end_hold(wait, stream_table_status(worker->stream_table, wait->stream.index).reason);
+    transport_closed(worker, wait->stream, REASON_NONE);
+}
+
+static void abort_hold(void *transport)
+{
+    end_hold(transport, REASON_OVERLOADED);
+}
+
+bool exchange_hold(struct exchange *exchange, const struct request *request,
+                   const struct subscriber *subscriber, uint64_t timeout_ms)
+{
+    static const struct transport_ops ops = {
+        .send = discard, .finish = finish, .abort = abort_hold};
+    struct wait *wait = begin_wait(exchange, request, timeout_ms);
+    if (!wait)
+        return false;
+    exchange->is_held = true;
+    exchange->retrying_since_ms = 0;
+    struct transport transport = {.ops = &ops, .context = wait, .handle = &wait->stream};
+    exchange->ops->begin_hold(exchange->owner, &transport);
+    const struct subscriber_connection carrier = exchange_describe_connection(exchange);
+    stream_subscribe(exchange->worker, subscriber, &carrier, &transport);
+    return true;
+}
