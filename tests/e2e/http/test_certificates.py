@@ -10,7 +10,7 @@ import pytest
 from cryptography import x509
 
 from support import (DEADLINE, AdminError, Http1Connection, default_authority, find_program,
-                     wait_until)
+                     holds_for, wait_until)
 from support.health import wait_degraded, wait_recovered
 from support.prometheus import promtool
 from support.tokens import signing_key
@@ -157,6 +157,20 @@ def test_a_kubernetes_volume_is_followed_also_after_an_upgrade(make_broker):
     update("second")
     wait_until(lambda: served(broker) == "second")
     assert "degraded (certificate" not in broker.log
+
+
+def test_a_file_that_is_still_being_written_is_not_used(start_broker):
+    broker = start_broker(listeners=["tls"])
+    files = broker.config["listen"][0]["tls"]
+
+    def grows_and_is_unused():
+        with open(files["cert"], "a") as file:
+            file.write("\n")
+        return served(broker) == "localhost"
+
+    install(issue(broker.folder, "new"), files)
+    holds_for(2.5, grows_and_is_unused)
+    wait_until(lambda: served(broker) == "new")
 
 
 def test_an_expired_certificate_warns_at_start_and_is_refused_later(make_broker):
