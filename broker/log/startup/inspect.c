@@ -57,6 +57,13 @@ static bool is_past_commit(const struct list_walk *walk, const struct segment *s
            (segment == segment_list_last(list) || segment->shared->file.first > walk->last);
 }
 
+static bool has_header(int fd)
+{
+    char bytes[LOG_FILE_HEADER_BYTES];
+    return log_file_read_at(fd, bytes, sizeof bytes, 0).length == sizeof bytes &&
+           log_file_parse_header((struct text){bytes, sizeof bytes}).version > 0;
+}
+
 static void check_header(struct list_walk *walk, const struct segment *segment, int fd)
 {
     char bytes[LOG_FILE_HEADER_BYTES];
@@ -137,6 +144,8 @@ static void check_notes(int folder, struct log_inspection *inspection)
     struct log_scan scan;
     struct record record;
     int errnum = log_scan_open(&scan, folder, LOG_STATE_FILE);
+    if (!errnum && !has_header(scan.fd))
+        errnum = EBADMSG;
     while (!errnum && (errnum = log_scan_find(&scan, UINT64_MAX, &record)) == 0)
         scan.offset += record.length;
     if ((errnum != ENODATA && errnum != ENOENT) || scan.damaged_bytes > 0 || scan.read_error)

@@ -93,7 +93,8 @@ static bool make_shared(struct log_writer *writer, struct error *error)
 static bool open_folder_to_read(struct log_writer *writer, struct error *error)
 {
     writer->folder = open(writer->config->history.dir, FOLDER_FLAGS);
-    return writer->folder >= 0 || fail(writer, "open", error);
+    return writer->folder >= 0 ||
+           error_set(error, ERROR_UNAVAILABLE, "cannot open %s: %m", writer->config->history.dir);
 }
 
 static struct log_writer *

@@ -84,3 +84,12 @@ def test_a_folder_without_a_history_fails(build, folder):
     assert result.returncode == 1 and "holds no history" in result.stderr
     assert subprocess.run([build / "sse-broker", "--verify", folder / "absent"]).returncode == 1
     assert not (folder / "absent").exists()
+
+
+@pytest.mark.parametrize("length", [0, 9])
+def test_a_backup_whose_revocations_were_cut_off_fails(broker, build, folder, length):
+    broker.admin.call("revoke", subject="ann")
+    broker.admin.call("backup", dir=str(folder / "backup"))
+    os.truncate(folder / "backup/notes", length)
+    result = verify(build, folder / "backup")
+    assert result.returncode == 1 and "revocations may be lost" in result.stderr
