@@ -20,6 +20,8 @@ static void fill_defaults(struct config_store *store)
     if (!config->auth.public_selectors.items && config->auth.key_count == 0 &&
         !config->auth.jwks.path && config->auth.issuer_count == 0 && !config->auth.authorize_url)
         config->auth.public_selectors = (struct config_texts){&everything, 1};
+    else if (!config->auth.public_selectors.items)
+        config->auth.public_selectors = (struct config_texts){&everything, 0};
 
     /* Casting away const is safe, because the config is still being built. */
     struct config_class *classes = (struct config_class *)config->history.classes;

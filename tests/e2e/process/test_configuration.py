@@ -49,6 +49,7 @@ def test_the_printed_configuration_has_no_secret_and_runs_the_same_broker(make_b
     printed = broker.run("--set", "retry=1m30s", "--print-config").stdout
     assert "HS256 xxx" not in printed
     assert json.loads(printed)["retry"] == "90s"
+    assert json.loads(printed)["auth"]["public"] == []
     broker.config_file = broker.folder / "elsewhere" / "printed.json"
     broker.config_file.parent.mkdir()
     broker.config_file.write_text(printed)
