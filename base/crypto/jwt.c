@@ -140,8 +140,11 @@ static bool refuse_key(const struct token *token, struct error *error)
                          "the keys of %s could not be fetched yet; the broker's health says why",
                          issuer->issuer);
     return error_set(error, ERROR_UNAUTHORIZED,
-                     "the token's kid \"%s\" is unknown: %s has no such key for %s", kid,
-                     issuer->issuer, alg);
+                     "the token's kid \"%s\" is unknown: the broker has no such %s key of %s%s",
+                     kid, alg, issuer->issuer,
+                     config_issuer_fetches_keys(issuer)
+                         ? "; if the key is new, try again in ten seconds, and then check health"
+                         : "");
 }
 
 static bool check_signature(const struct jwt_policy *policy, const struct token *token,

@@ -107,6 +107,8 @@ static bool refuse_selector(struct error *error, enum error_code code, const cha
                      cut ? "..." : "", TEXT_FORMAT(hint));
 }
 
+static const char presence_needs_grant[] = "presence=1 needs a grant, even for the public topic";
+
 bool auth_check_subscriber(struct auth *auth, struct text token, const struct auth_answer *answer,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error)
@@ -119,10 +121,13 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
         struct text selector = options->selectors[i];
         bool shows_members =
             options->watches_presence && presence_is_tracked(auth->config, selector);
-        if (!shows_members && is_within(&auth->config->auth.public_selectors, selector))
+        bool is_public = is_within(&auth->config->auth.public_selectors, selector);
+        if (is_public && !shows_members)
             continue;
         if (token.length == 0 && !answer)
-            return refuse_selector(error, ERROR_UNAUTHORIZED, "a token is needed to subscribe to",
+            return refuse_selector(error, ERROR_UNAUTHORIZED,
+                                   is_public ? presence_needs_grant
+                                             : "a token is needed to subscribe to",
                                    selector, TEXT_ABSENT);
         /* An invalid token matters only for a selector that is not public. A stale cookie must not
          * keep anyone from public topics. */
@@ -130,8 +135,9 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
             return false;
         if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))
             return refuse_selector(error, ERROR_FORBIDDEN,
-                                   answer ? "the application does not grant subscribing to"
-                                          : "the token does not grant subscribing to",
+                                   is_public ? presence_needs_grant
+                                   : answer  ? "the application does not grant subscribing to"
+                                             : "the token does not grant subscribing to",
                                    selector, (*claims)->hints[GRANT_SUBSCRIBE]);
     }
     return true;

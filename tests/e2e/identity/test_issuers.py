@@ -44,7 +44,7 @@ def test_claims_become_grants_and_refusals_say_what_to_fix(start_broker, provide
         (provider.token(iss=provider.url), INBOX, 401,
          [f'iss is "{provider.url}"', f'"{provider.issuer}"']),
         (provider.token(aud="account"), INBOX, 401, ['"account" instead of "api"']),
-        (provider.token(kid="stranger"), INBOX, 401, ['kid "stranger" is unknown']),
+        (provider.token(kid="stranger"), INBOX, 401, ['kid "stranger" is unknown', "ten seconds"]),
         (mint(iss=provider.issuer), INBOX, 401, ["HS256", '"keys"']),
     ]:
         got, message = refusal(broker, bad, topic)

@@ -166,3 +166,11 @@ def test_presence_never_splits_an_event_that_is_sent_in_parts(broker):
     events = watcher.take(16)
     assert [event.data for event in events if event.type == "message"] == ["x" * 900_000] * 8
     assert len({event.json()["subject"] for event in events if event.type == "broker.join"}) == 8
+
+
+@pytest.mark.config({**PRESENCE, "auth.public": [ROOM]})
+def test_a_refusal_on_a_public_topic_names_presence_as_its_cause(broker):
+    for status, headers in (401, {}), (403, {"Authorization": "Bearer " + mint(sub="ann", sse={})}):
+        response = broker.request("GET", f"/events?topic={ROOM}&presence=1", headers)
+        assert response.status == status
+        assert "presence=1" in response.json()["error"]["message"]
