@@ -203,21 +203,6 @@ static bool open_history(struct master *master, struct error *error)
     return master->publisher != NULL;
 }
 
-static bool open_presence(struct master *master, struct error *error)
-{
-    if (master->config->presence.topics.count == 0)
-        return true;
-    const struct presence_options options = {
-        .base = master->base,
-        .config = master->config,
-        .history_folder = publisher_history_descriptor(master->publisher),
-        .outgoing = master->outgoing,
-        .workers = {master_api_for_admin(master).worker_channel, master},
-    };
-    master->presence = presence_new(&options, error);
-    return master->presence != NULL;
-}
-
 static bool open_admin(struct master *master, struct error *error)
 {
     const struct listen_socket *listeners = master->listeners.sockets;
@@ -272,7 +257,7 @@ static bool start(struct master *master, const struct config_input *input, struc
         return false;
     if (!create_outgoing(master) || !create_supervision(master))
         return error_set(error, ERROR_UNAVAILABLE, "cannot start: %m");
-    if (!open_presence(master, error) || !open_admin(master, error))
+    if (!master_start_presence(master, master->config, error) || !open_admin(master, error))
         return false;
     listeners_commit(&master->listeners);
     if (!(upgrade_is_taking_over(&master->upgrade) ? take_over : start_afresh)(master, error))

@@ -43,7 +43,7 @@ struct master {
     struct supervisor *supervisor;
     struct worker_commands *commands;
     struct config_reload *reload;
-    struct presence *presence; /* NULL without presence.topics */
+    struct presence *presence; /* NULL until presence.topics is first set */
     struct admin *admin;
 };
 

@@ -59,6 +59,7 @@ void master_on_worker_changed(void *context, struct worker_process *worker,
             break;
         if (master->phase == PHASE_STARTING)
             start_serving(master);
+        presence_note_workers_ready(master->presence);
         upgrade_on_workers_ready(master);
         break;
     case WORKER_EXITED:
@@ -128,9 +129,30 @@ void master_on_congestion_over(void *context)
     admin_resume(master->admin);
 }
 
+bool master_start_presence(struct master *master, const struct config *config, struct error *error)
+{
+    if (master->presence || config->presence.topics.count == 0 || master->phase > PHASE_SERVING)
+        return true;
+    const struct presence_options options = {
+        .base = master->base,
+        .config = config,
+        .history_folder = publisher_history_descriptor(master->publisher),
+        .outgoing = master->outgoing,
+        .workers = {master_api_for_admin(master).worker_channel, master},
+    };
+    master->presence = presence_new(&options, error);
+    return master->presence != NULL;
+}
+
 void master_apply_config(void *context, struct config *next, struct completion completion)
 {
     struct master *master = context;
+    struct error error;
+    if (!master_start_presence(master, next, &error)) {
+        config_free(next);
+        completion_fail(completion, &error);
+        return;
+    }
     struct config *previous = master->config;
     master->config = next;
     logging_configure(next->log.level, next->log.json);

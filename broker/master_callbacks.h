@@ -19,6 +19,9 @@ void master_on_congestion_over(void *context);
 void master_on_close_request(void *context, struct close_request request,
                              struct completion completion);
 
+/* For the start and for reloads. Does nothing if presence runs already, or `config` has none. */
+bool master_start_presence(struct master *master, const struct config *config, struct error *error);
+
 /* For config_reload_new. */
 void master_apply_config(void *context, struct config *next, struct completion completion);
 

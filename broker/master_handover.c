@@ -22,12 +22,12 @@ static void close_history(struct master *master)
     master->publisher = NULL;
 }
 
-static void encode(struct master *master, uint64_t node_id, struct buffer *out)
+static void encode(struct master *master, struct text presence, struct buffer *out)
 {
     const struct spawn_arguments *arguments = &master->spawn_arguments;
     binary_put_text(out, TEXT(BROKER_ABI));
     binary_put_u64(out, master->published_before_upgrade);
-    binary_put_u64(out, node_id);
+    binary_put_text(out, presence);
     handover_put_descriptor(out, worker_load_descriptor(arguments->worker_load));
     supervisor_save(master->supervisor, out);
     admin_save(master->admin, out);
@@ -35,11 +35,14 @@ static void encode(struct master *master, uint64_t node_id, struct buffer *out)
 
 int master_handover_save(struct master *master)
 {
-    uint64_t node_id = presence_node_id(master->presence);
+    struct buffer presence = {0};
+    presence_save(master->presence, &presence);
     shutdown_stop_outgoing(master);
     close_history(master);
     struct buffer state = {0};
-    encode(master, node_id, &state);
+    encode(master, buffer_text(&presence), &state);
+    state.failed |= presence.failed;
+    buffer_free(&presence);
     errno = ENOMEM;
     int fd = state.failed ? -1 : region_create("sse-broker-handover", state.length);
     void *memory = fd < 0 ? NULL : region_map(fd, state.length, true);
@@ -56,7 +59,8 @@ static bool decode(struct master *master, struct binary_reader *in,
     if (!text_equals(binary_get_text(in), TEXT(BROKER_ABI)))
         return false;
     master->published_before_upgrade = binary_get_u64(in);
-    presence_keep_node_id(master->presence, binary_get_u64(in));
+    if (!presence_restore(master->presence, binary_get_text(in)))
+        return false;
     arguments->worker_load = worker_load_adopt(handover_get_descriptor(in));
     return arguments->worker_load && supervisor_restore(master->supervisor, in) &&
            admin_restore(master->admin, in, upgrade_command) && binary_is_done(in);

@@ -29,6 +29,7 @@ HEADERS = [
 # In these files, and in any that includes one of the headers below, the order of the encoding calls
 # is the format.
 ENCODERS = ["shm/presence/*.c", "worker/presence/*.c", "broker/presence/worker_links.c",
+            "broker/presence/presence.c",
             "shm/ipc/*.c", "base/model/publication.c", "base/config/config.c",
             "admin/handover.c", "admin/streams/filter.c", "broker/workers/*.c"]
 ENCODER_INCLUDES = re.compile(r'#include "base/os/handover\.h"')

@@ -267,3 +267,4 @@ void config_free(struct config *config);
  * error that names the key. */
 bool config_can_reload(const struct config *current, const struct config *next,
                        struct error *error);
+bool config_same_texts(struct config_texts a, struct config_texts b);

@@ -321,16 +321,18 @@ static const struct key_spec cors_keys[] = {
 };
 
 static const struct key_spec presence_keys[] = {
-    {KEY("topics", STRINGS, presence.topics), .default_json = "[]", .needs_restart = true,
+    {KEY("topics", STRINGS, presence.topics), .default_json = "[]",
      .check = config_check_selector, .example = "[\"room/*\"]",
-     .help = "Selectors of the topics whose members are tracked."},
+     .help = "Selectors of the topics whose members are tracked. A change makes the members and "
+             "watchers of the added and removed topics reconnect."},
     {KEY("grace", DURATION, presence.grace_ms), .default_json = QUOTED("5s"), RANGE("0s", "1d"),
      .help = "A subject leaves a topic when it has had no stream there for this long. Keep it "
              "above twice `retry`."},
     {KEY("node_timeout", DURATION, presence.node_timeout_ms), .default_json = QUOTED("10s"),
      RANGE("2s", "1d"),
      .help = "In a cluster, the streams of a node that has been silent this long count as ended."},
-    {KEY("webhook_url", STRING, presence.webhook_url), .needs_restart = true, .sensitive = true,
+    {KEY("webhook_url", STRING, presence.webhook_url), .needs_restart = true,
+     .upgrade_applies = true, .sensitive = true,
      .check = config_check_http_url, .example = QUOTED("http://app.internal/presence"),
      .help = "Receives a POST when a subject joins or leaves, and when a topic becomes occupied or "
              "empty."},

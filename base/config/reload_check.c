@@ -10,7 +10,7 @@ static bool same_string(const char *a, const char *b)
     return text_equals(text_from(a), text_from(b));
 }
 
-static bool same_texts(struct config_texts a, struct config_texts b)
+bool config_same_texts(struct config_texts a, struct config_texts b)
 {
     for (size_t i = 0; i < a.count && i < b.count; i++)
         if (!text_equals(a.items[i], b.items[i]))
@@ -38,7 +38,7 @@ static bool same_value(const struct key_spec *spec, const void *a, const void *b
     case KEY_TYPE_ADDRESS:
         return address_equals(&FIELD(struct address, a), &FIELD(struct address, b));
     case KEY_TYPE_STRINGS:
-        return same_texts(FIELD(struct config_texts, a), FIELD(struct config_texts, b));
+        return config_same_texts(FIELD(struct config_texts, a), FIELD(struct config_texts, b));
     default:
         assert(!"no key of this type needs a restart");
         return false;
@@ -75,7 +75,8 @@ bool config_can_reload(const struct config *current, const struct config *next, 
         }
         for (const struct key_spec *member = key->members; member->name; member++)
             if ((key->needs_restart || member->needs_restart) && !same_value(member, current, next))
-                return refuse(error, key->name, member->name, key->upgrade_applies);
+                return refuse(error, key->name, member->name,
+                              key->upgrade_applies || member->upgrade_applies);
     }
     return true;
 }

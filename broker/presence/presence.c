@@ -165,15 +165,35 @@ void presence_remove_worker(struct presence *presence, uint64_t serial)
     check_start(presence);
 }
 
-uint64_t presence_node_id(const struct presence *presence)
+void presence_note_workers_ready(struct presence *presence)
 {
-    return presence ? presence->node_id : 0;
+    if (presence)
+        check_start(presence);
 }
 
-void presence_keep_node_id(struct presence *presence, uint64_t node_id)
+static bool save_member(void *out, const struct presence_member *member)
 {
-    if (presence && node_id != 0)
-        presence->node_id = node_id;
+    presence_member_put(out, member);
+    return true;
+}
+
+void presence_save(const struct presence *presence, struct buffer *out)
+{
+    if (!presence)
+        return;
+    binary_put_u64(out, presence->node_id);
+    roster_visit_leaving(presence->roster, save_member, out);
+}
+
+bool presence_restore(struct presence *presence, struct text saved)
+{
+    if (!presence || saved.length == 0)
+        return true;
+    struct binary_reader reader = {.rest = saved};
+    presence->node_id = binary_get_u64(&reader);
+    for (struct presence_member member; presence_member_get(&reader, &member);)
+        roster_restore(presence->roster, &member);
+    return !reader.failed;
 }
 
 void presence_adopt_worker(struct presence *presence, uint64_t serial)

@@ -6,7 +6,8 @@
  * The workers know their own streams, and all else is derived from their reports. A master can
  * therefore rebuild its state at any time by asking them again.
  *
- * Without presence.topics there is no presence, and every function here does nothing for NULL. */
+ * There is no presence until presence.topics is first set, and every function here does nothing for
+ * NULL. */
 #pragma once
 
 #include "broker/outgoing/outgoing.h"
@@ -36,12 +37,16 @@ void presence_stop(struct presence *presence);
 /* Takes the body of MESSAGE_PRESENCE, and returns false if it cannot. */
 bool presence_handle_message(struct presence *presence, uint64_t serial, struct text body);
 void presence_remove_worker(struct presence *presence, uint64_t serial);
+/* Ends the wait at the start, unless an old worker or another node has yet to report. */
+void presence_note_workers_ready(struct presence *presence);
 
-/* For an upgrade in place. The new master keeps the old one's node id, so that the other nodes do
- * not count its streams twice, and adopts each old worker. Do both before the loop runs. No
- * snapshot is sent, and nobody leaves, until those workers have reported their members again. */
-uint64_t presence_node_id(const struct presence *presence);
-void presence_keep_node_id(struct presence *presence, uint64_t node_id);
+/* For an upgrade in place. The old master saves its node id, so that the other nodes do not count
+ * its streams twice, and the members in their grace period, which nobody will report again. The new
+ * master restores them and adopts each old worker, both before the loop runs. No snapshot is sent,
+ * and nobody leaves, until those workers have reported their members again. */
+void presence_save(const struct presence *presence, struct buffer *out);
+/* Returns false if `saved` is malformed. */
+bool presence_restore(struct presence *presence, struct text saved);
 void presence_adopt_worker(struct presence *presence, uint64_t serial);
 
 /* Visits the topic's members whose subjects sort after `after`, in byte order. Returns the number

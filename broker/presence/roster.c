@@ -407,6 +407,16 @@ void roster_visit_all(const struct roster *roster, presence_visitor *visit, void
                      context);
 }
 
+void roster_visit_leaving(const struct roster *roster, presence_visitor *visit, void *context)
+{
+    list_for_each (link, &roster->leaving) {
+        const struct presence_member member =
+            describe(container_of(link, struct member, leaving), false);
+        if (!visit(context, &member))
+            break;
+    }
+}
+
 struct roster *roster_new(struct event_base *base, const struct roster_hooks *hooks)
 {
     struct roster *roster = malloc(sizeof *roster);

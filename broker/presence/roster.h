@@ -58,3 +58,5 @@ void roster_visit(const struct roster *roster, struct text topic, struct text af
                   presence_visitor *visit, void *context);
 /* Visits the members of every topic. */
 void roster_visit_all(const struct roster *roster, presence_visitor *visit, void *context);
+/* Visits the members that are in their grace period. */
+void roster_visit_leaving(const struct roster *roster, presence_visitor *visit, void *context);

@@ -19,6 +19,7 @@
 struct place {
     struct tally_entry *member;  /* NULL if the stream has no subject */
     struct room_watcher watcher; /* its room is NULL if the stream does not watch */
+    uint32_t selector;           /* the topic's index among the stream's selectors */
 };
 
 struct places {
@@ -62,11 +63,22 @@ static size_t count_presence_topics(const struct config *config,
     return count;
 }
 
-bool stream_presence_applies(const struct config *config, struct text subject,
-                             const struct subscribe_options *options)
+bool stream_presence_applies(const struct config *config, const struct subscribe_options *options)
 {
-    return (subject.length > 0 || options->watches_presence) &&
-           count_presence_topics(config, options) > 0;
+    return count_presence_topics(config, options) > 0;
+}
+
+bool stream_presence_is_current(const struct worker *worker, uint32_t stream, struct text selectors)
+{
+    const struct places *places = worker->presence->of_stream[stream];
+    uint32_t count = places ? places->count : 0, matched = 0, number = 0;
+    for (struct text selector; text_split(&selectors, '\n', &selector); number++) {
+        bool has_place = matched < count && places->all[matched].selector == number;
+        if (has_place != presence_is_tracked(worker->config, selector))
+            return false;
+        matched += has_place;
+    }
+    return true;
 }
 
 bool stream_presence_open(struct worker *worker, uint32_t stream, struct text subject,
@@ -89,6 +101,7 @@ bool stream_presence_open(struct worker *worker, uint32_t stream, struct text su
         if (!presence_is_tracked(worker->config, member.topic))
             continue;
         struct place *place = &places->all[places->count++];
+        place->selector = (uint32_t)i;
         if ((subject.length > 0 &&
              !(place->member = tally_add_stream(&presence->tally, &member))) ||
             (options->watches_presence &&

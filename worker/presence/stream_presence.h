@@ -12,10 +12,14 @@ bool stream_presence_start(struct worker *worker, rooms_wake *wake);
 /* Every stream must have been closed. */
 void stream_presence_stop(struct worker *worker);
 
-/* True if a stream with this subject and these options is a member or a watcher of any topic. Only
- * such a stream may be passed to the next three functions. */
-bool stream_presence_applies(const struct config *config, struct text subject,
-                             const struct subscribe_options *options);
+/* False if presence.topics now covers other topics of the stream than when it was opened.
+ * `selectors` are the stream's, joined by LF. */
+bool stream_presence_is_current(const struct worker *worker, uint32_t stream,
+                                struct text selectors);
+
+/* True if the options name a presence topic. Only such a stream may be passed to the next three
+ * functions. */
+bool stream_presence_applies(const struct config *config, const struct subscribe_options *options);
 
 /* `info` is JSON, or empty. Returns false if memory runs out, and the stream is then not open. */
 bool stream_presence_open(struct worker *worker, uint32_t stream, struct text subject,

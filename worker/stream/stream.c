@@ -313,6 +313,19 @@ void stream_abandon(struct worker *worker, struct stream *stream)
     enqueue(&worker->streams->ended, stream);
 }
 
+/* Only a new request brings the token's info, and shows that the client may see the members. So a
+ * stream that has gained or lost a presence topic is told to reconnect. */
+static void check_presence_topics(struct worker *worker, struct stream *stream)
+{
+    uint32_t index = stream_index(worker, stream);
+    struct stream_snapshot snapshot;
+    if (stream->wants_presence &&
+        stream_table_snapshot(stream_table_writer_table(worker->stream_table), index, &snapshot,
+                              &worker->streams->scratch) &&
+        !stream_presence_is_current(worker, index, snapshot.selectors))
+        stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
+}
+
 void streams_continue_refresh(struct worker *worker)
 {
     struct streams *streams = worker->streams;
@@ -324,8 +337,11 @@ void streams_continue_refresh(struct worker *worker)
         if (stream) {
             set_deadline(worker, stream, now_ms);
             stream_limits_recount(worker, stream);
+            if (streams->presence_topics_changed)
+                check_presence_topics(worker, stream);
         }
     }
+    streams->presence_topics_changed &= streams->unrefreshed_slots > 0;
 }
 
 void streams_reconfigure(struct worker *worker)

@@ -29,8 +29,9 @@ struct stream {
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
-    bool has_token : 1;    /* its expiry is in streams.token_expiry_ms */
-    bool has_presence : 1; /* see stream_presence_applies */
+    bool has_token : 1;      /* its expiry is in streams.token_expiry_ms */
+    bool has_presence : 1;   /* see stream_presence_applies */
+    bool wants_presence : 1; /* it would be a member or a watcher of a presence topic */
     bool heartbeat_due : 1;
     bool end_sent : 1;
     bool suspected : 1; /* the last scan in transport_check.c found it closed */
@@ -53,6 +54,7 @@ struct streams {
     struct clock_step_watch clock_watch;
     /* The slots below this one have yet to get their new deadlines and limits. */
     uint32_t unrefreshed_slots;
+    bool presence_topics_changed; /* so the refresh checks each stream against them too */
 
     struct hash_table counted_tenants; /* for tenant_limit.c */
 

@@ -83,7 +83,8 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
 static bool open_presence(struct worker *worker, struct stream *stream,
                           const struct subscriber *subscriber)
 {
-    if (!stream_presence_applies(worker->config, subscriber->subject, &subscriber->options))
+    stream->wants_presence = subscriber->subject.length > 0 || subscriber->options.watches_presence;
+    if (!stream->wants_presence || !stream_presence_applies(worker->config, &subscriber->options))
         return true;
     stream->has_presence =
         stream_presence_open(worker, stream_index(worker, stream), subscriber->subject,

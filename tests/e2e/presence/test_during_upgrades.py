@@ -1,7 +1,7 @@
 """Presence while the master is replaced in place."""
 
 from support import holds_for
-from support.presence import PRESENCE, changes, enter, members, wait_members
+from support.presence import PRESENCE, ROOM, changes, enter, members, wait_members
 from support.upgrades import upgrade
 
 NO_GRACE = {"presence.grace": "0s"}
@@ -40,3 +40,19 @@ def test_the_other_nodes_count_an_upgraded_node_once(cluster):
     holds_for(0.3, lambda: members(other) == {"ann": 1, "bob": 1})
     ann.close()
     assert changes(near, 1) == changes(far, 1) == [("leave", "ann")]
+
+
+def test_a_member_in_its_grace_period_stays_through_an_upgrade(start_broker):
+    broker = start_broker({**PRESENCE, "presence.grace": "1h"})
+    for subject in "returns", "departs":
+        enter(broker, subject, info=subject).close()
+    watcher = enter(broker, None, presence=1)
+    wait_members(broker, {"returns": 0, "departs": 0})
+
+    upgrade(broker)
+    assert members(broker) == {"returns": 0, "departs": 0}
+    enter(broker, "returns")
+    broker.reload({"presence.grace": "0s"})
+    assert watcher.until("broker.leave").json() == {
+        "topic": ROOM, "subject": "departs", "info": "departs"}
+    wait_members(broker, {"returns": 1})

@@ -67,6 +67,17 @@ def test_webhooks_and_members_survive_a_restart(receiver, start_broker, end):
     assert len(receiver.attempts) == 2 or end == "kill"
 
 
+def test_waiting_webhooks_do_not_wait_for_a_client_after_a_restart(receiver, start_broker):
+    receiver.status = 503
+    broker = start_broker(receiver.settings)
+    enter(broker, "ann")
+    wait_degraded(broker, "webhooks_failing")
+    broker.stop()
+    receiver.status = 204
+    broker.start()
+    wait_until(lambda: "join ann" in receiver.summary(), "delivery before the 3 s limit", timeout=2)
+
+
 def test_a_departed_members_name_leaves_the_disk_and_damage_is_reported(receiver, start_broker):
     broker = start_broker({**receiver.settings, "history.erase_within": "1s"})
     file = broker.history_dir / "presence"
