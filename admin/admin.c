@@ -7,6 +7,8 @@
 #include "admin/commands/health.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
+#include "admin/diagnosis/busiest.h"
+#include "admin/diagnosis/refusals.h"
 #include "admin/history/readers.h"
 #include "admin/socket/listener.h"
 #include "admin/streams/dead_worker_streams.h"
@@ -51,6 +53,8 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     admin->jobs = jobs_new(admin->base);
     admin->audit = audit_new(admin, on_leak);
     admin->dead_worker_streams = dead_worker_streams_new();
+    admin->earlier_refusals = calloc(1, sizeof *admin->earlier_refusals);
+    admin->busiest = busiest_new();
     admin->watch = watch_new(admin);
     admin->history_readers = history_readers_new(admin);
     admin->api_calls = api_calls_new(admin);
@@ -60,9 +64,10 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
         admin->publish_listener = admin_listener_new(admin, sockets->publish_fd, true);
     if (sockets->http_fd >= 0)
         admin->web_server = web_server_new(admin, sockets->http_fd);
-    return admin->jobs && admin->audit && admin->dead_worker_streams && admin->watch &&
-           admin->api_calls && admin->history_readers && admin->lag.timer &&
-           admin->admin_listener && (admin->publish_listener || sockets->publish_fd < 0) &&
+    return admin->earlier_refusals && admin->busiest && admin->jobs && admin->audit &&
+           admin->dead_worker_streams && admin->watch && admin->api_calls &&
+           admin->history_readers && admin->lag.timer && admin->admin_listener &&
+           (admin->publish_listener || sockets->publish_fd < 0) &&
            (admin->web_server || sockets->http_fd < 0);
 }
 
@@ -121,6 +126,8 @@ void admin_free(struct admin *admin)
     history_readers_free(admin->history_readers);
     watch_free(admin->watch);
     dead_worker_streams_free(admin->dead_worker_streams);
+    free(admin->earlier_refusals);
+    free(admin->busiest);
     audit_free(admin->audit);
     jobs_free(admin->jobs);
     worker_totals_free(admin->totals);
@@ -142,6 +149,11 @@ bool admin_handle_command(struct admin *admin, uint64_t serial, struct text mess
         return false;
     api_calls_add(admin->api_calls, serial, &command);
     return true;
+}
+
+void admin_count_event(struct admin *admin, const struct record *event)
+{
+    busiest_count(admin->busiest, event);
 }
 
 void admin_drain(struct admin *admin, bool stop_accepting)
@@ -166,6 +178,7 @@ void admin_worker_ended(struct admin *admin, size_t worker_slot, struct stream_t
     struct worker_entry *worker = &admin->totals->workers[worker_slot];
     uint64_t died_ms = clock_monotonic_ms();
     dead_worker_streams_save(admin->dead_worker_streams, worker, died_ms);
+    refusals_keep(admin, stream_table);
     uint64_t live_streams = worker_totals_add_dead_worker(admin->totals, worker);
     watch_worker_ended(admin->watch, worker, stream_table, live_streams, died_ms);
 }

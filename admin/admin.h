@@ -12,6 +12,7 @@
 
 struct event_base;
 struct admin;
+struct record;
 
 /* Non-blocking listening sockets, or -1 for one that is not configured. The caller keeps ownership
  * of them. */
@@ -38,6 +39,9 @@ void admin_resume(struct admin *admin);
 /* Handles a request of the HTTP API, which the worker with this serial has sent as a COMMAND
  * message. Returns false if the message is malformed. */
 bool admin_handle_command(struct admin *admin, uint64_t serial, struct text message);
+
+/* Counts a stored event towards the rates of its publisher and its topics' prefixes. */
+void admin_count_event(struct admin *admin, const struct record *event);
 
 /* Marks the broker as stopping, which `health` reports. With `stop_accepting`, new clients are left
  * in the sockets' listen queues for the next broker to accept. */

@@ -16,6 +16,8 @@ struct admin {
     struct jobs *jobs;
     struct audit *audit;
     struct dead_worker_streams *dead_worker_streams;
+    struct refusal_log *earlier_refusals; /* of the workers that have ended */
+    struct busiest *busiest;
     struct watch *watch;
     struct api_calls *api_calls;
     struct history_readers *history_readers;

@@ -5,6 +5,8 @@
 #include "admin/audit/audit.h"
 #include "admin/commands/watch_poll.h"
 #include "admin/context.h"
+#include "admin/diagnosis/busiest.h"
+#include "admin/diagnosis/refusals.h"
 #include "admin/socket/handover.h"
 #include "admin/socket/listener.h"
 #include "admin/streams/dead_worker_streams.h"
@@ -35,6 +37,8 @@ void admin_save(struct admin *admin, struct buffer *out)
     binary_put_u64(out, admin->started_ms);
     worker_totals_save(admin->totals, out);
     dead_worker_streams_encode(admin->dead_worker_streams, out);
+    refusals_save(admin, out);
+    busiest_save(admin->busiest, out);
     audit_save(admin->audit, out);
     watch_save(admin->watch, out);
     admin_connections_save(admin_listener_connections(admin->admin_listener), out);
@@ -47,6 +51,8 @@ bool admin_restore(struct admin *admin, struct binary_reader *in,
     admin->started_ms = binary_get_u64(in);
     worker_totals_restore(admin->totals, in);
     dead_worker_streams_decode(admin->dead_worker_streams, in);
+    refusals_restore(admin, in);
+    busiest_restore(admin->busiest, in);
     audit_restore(admin->audit, in);
     watch_restore(admin->watch, in);
     admin_connections_restore(admin_listener_connections(admin->admin_listener), in,

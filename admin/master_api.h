@@ -52,6 +52,11 @@ struct master_api {
     void (*history_status)(void *context, struct history_status *out);
     /* The master keeps the descriptors. Returns false once it has closed its history. */
     bool (*history_descriptors)(void *context, struct history_descriptors *out);
+    /* Writes the id of a position. Leaves `out` alone once the master has closed its history. */
+    void (*format_id)(void *context, uint64_t position, char out[EVENT_ID_BYTES]);
+    /* Finds the event that has an idempotency key. `topic` names its tenant, and may be absent. */
+    bool (*find_key)(void *context, struct text key, struct text topic, uint64_t *position,
+                     struct error *error);
     /* Has the log checked for damage; see log_reader_take_suspect. */
     void (*check_position)(void *context, uint64_t position);
 };

@@ -210,6 +210,9 @@ static bool open_admin(struct master *master, struct error *error)
                                     listeners[LISTENER_STATUS].fd};
     struct master_api api = master_api_for_admin(master);
     master->admin = admin_new(master->base, master->config, &api, &sockets, error);
+    if (master->admin)
+        topic_table_observe_events(publisher_topics(master->publisher), master_on_event_stored,
+                                   master);
     return master->admin != NULL;
 }
 

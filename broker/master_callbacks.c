@@ -107,6 +107,12 @@ void master_on_log_changed(void *context)
     worker_list_wake(&master->workers);
 }
 
+void master_on_event_stored(void *context, const struct record *event)
+{
+    const struct master *master = context;
+    admin_count_event(master->admin, event);
+}
+
 void master_on_close_request(void *context, struct close_request request,
                              struct completion completion)
 {
@@ -298,6 +304,22 @@ static bool api_history_descriptors(void *context, struct history_descriptors *o
     return true;
 }
 
+static void api_format_id(void *context, uint64_t position, char out[EVENT_ID_BYTES])
+{
+    const struct master *master = context;
+    if (master->phase != PHASE_STOPPED)
+        event_id_format(publisher_id_at(master->publisher, position), out);
+}
+
+static bool api_find_key(void *context, struct text key, struct text topic, uint64_t *position,
+                         struct error *error)
+{
+    const struct master *master = context;
+    if (master->phase == PHASE_STOPPED)
+        return error_set(error, ERROR_UNAVAILABLE, "the broker is stopping; try again shortly");
+    return publisher_find_key(master->publisher, key, topic, position, error);
+}
+
 static void api_check_position(void *context, uint64_t position)
 {
     struct master *master = context;
@@ -354,6 +376,8 @@ struct master_api master_api_for_admin(struct master *master)
         .readiness = api_readiness,
         .history_status = api_history_status,
         .history_descriptors = api_history_descriptors,
+        .format_id = api_format_id,
+        .find_key = api_find_key,
         .check_position = api_check_position,
     };
 }

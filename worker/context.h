@@ -8,6 +8,11 @@
 #include "shm/streams/table_writer.h"
 #include "shm/worker_load.h"
 
+/* For report/access_log.c: the lines of one kind in the current second, written or not. */
+struct access_budget {
+    uint64_t since_ms, lines;
+};
+
 struct worker {
     struct event_base *base;
     struct config *config;   /* a reload replaces it, so keep no pointer into it */
@@ -34,6 +39,7 @@ struct worker {
     struct durable_renewals *durable_renewals;
     struct transport_check *transport_check;
     struct h2_shared *h2;
+    struct access_budget refusal_lines, stream_lines;
 };
 
 /* How often the worker checks on anything that may be stuck. That is several times within the

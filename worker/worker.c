@@ -24,6 +24,7 @@
 #include "worker/net/connection.h"
 #include "worker/net/socket_identity.h"
 #include "worker/presence/stream_presence.h"
+#include "worker/report/access_log.h"
 #include "worker/retirement.h"
 #include "worker/stream/end_matching.h"
 #include "worker/stream/send.h"
@@ -76,6 +77,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     stream_table_set_loop_heartbeat(worker->stream_table, &process->loop_heartbeat);
 
     degradation_tick();
+    access_log_tick(worker);
     log_tail_tick(worker->log_tail, process->loop_heartbeat.tick_ms);
     look_after_readers(process);
     master_publishes_expire(worker);

@@ -9,6 +9,10 @@
 #include "admin/commands/list_topics.h"
 #include "admin/commands/stats.h"
 #include "admin/context.h"
+#include "admin/diagnosis/busiest.h"
+#include "admin/diagnosis/list_refused.h"
+#include "admin/diagnosis/show_event.h"
+#include "admin/diagnosis/why.h"
 #include "admin/history/list_events.h"
 #include "admin/history/show_topic.h"
 #include "admin/protocol/access.h"
@@ -143,7 +147,9 @@ static const struct implementation {
     {"stuck", .create_job = list_stuck},       {"leaked", .create_job = list_leaked},
     {"ended", .create_job = list_ended},       {"close", .execute = execute_close},
     {"revoke", .execute = execute_revoke},     {"presence", .execute = list_members},
-    {"reload", .execute = execute_reload},     {"upgrade", .execute = execute_upgrade},
+    {"reload", .execute = execute_reload},     {"refused", .create_job = list_refused},
+    {"event", .create_job = show_event},       {"publishers", .create_job = list_publishers},
+    {"why", .create_job = explain_delivery},   {"upgrade", .execute = execute_upgrade},
     {"backup", .execute = execute_backup},
 };
 

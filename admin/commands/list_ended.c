@@ -149,7 +149,7 @@ struct sliced_job *list_ended(struct admin *admin, struct admin_request *request
     listing->job.step = step;
     listing->job.release = release;
     struct text after;
-    if (page_begin(&listing->page, &listing->job.answer, request, &after) &&
+    if (page_begin(&listing->page, &listing->job, request, &after) &&
         read_cursor(after, &listing->cursor, request->error))
         return &listing->job;
     job_free(&listing->job);

@@ -154,7 +154,7 @@ static struct sliced_job *create_listing(struct admin *admin, struct admin_reque
     listing->iterator.scope = scope;
     listing->is_wanted = is_wanted;
     struct text after;
-    if (page_begin(&listing->page, &listing->job.answer, request, &after) &&
+    if (page_begin(&listing->page, &listing->job, request, &after) &&
         stream_order_read(&listing->order, request, after, &listing->page.limit) &&
         (listing->order.column || position_iterator(listing, after, request->error))) {
         listing->job.step = listing->order.column ? step_sorted : step;

@@ -3,14 +3,16 @@
  *
  * The job first chooses the rows and then counts their subscribers, so its memory depends on
  * `limit` and not on the number of topics. It runs as a list of stages, each of which may take
- * several slices. Each sort order has its own list: see by_name, by_events, by_rate and
- * by_subscribers. */
+ * several slices. Each sort order has its own list: see by_name, by_events and the
+ * others. */
 #include "admin/commands/list_topics.h"
 
 #include "admin/commands/paging.h"
 #include "admin/commands/top_k.h"
 #include "admin/commands/topic_rows.h"
 #include "admin/context.h"
+#include "admin/diagnosis/busiest.h"
+#include "admin/diagnosis/list_prefixes.h"
 #include "admin/history/readers.h"
 #include "admin/streams/iterator.h"
 
@@ -21,6 +23,7 @@
 #define MAX_SORTED_ROWS 1000
 /* With more subscribed topics than this, the choice of the most subscribed is an estimate. */
 #define RANKED_TOPICS 16384
+#define BUSIEST_PREFIXES 20
 #define KEYS_PER_SCAN 512
 /* The scores of a top_k are integers. A rate of one event a second has this score. */
 #define RATE_SCALE 1000
@@ -133,6 +136,7 @@ static void add_stored_row(struct topic_listing *listing, struct text topic,
     struct listing_row *row = topic_rows_add(&listing->rows, topic);
     if (row) {
         row->events = stored->events;
+        row->bytes = stored->bytes;
         row->rate = topic_row_rate(stored, listing->now_ms);
         row->finished = stored->end > 0;
     }
@@ -164,6 +168,17 @@ static void offer_events(struct topic_listing *listing, struct text topic,
 static bool rank_by_events(struct topic_listing *listing, struct slice slice)
 {
     return walk_stored(listing, SIZE_MAX, slice, offer_events);
+}
+
+static void offer_bytes(struct topic_listing *listing, struct text topic,
+                        const struct topic_row *row)
+{
+    top_k_offer(&listing->top_k, topic, row->bytes);
+}
+
+static bool rank_by_bytes(struct topic_listing *listing, struct slice slice)
+{
+    return walk_stored(listing, SIZE_MAX, slice, offer_bytes);
 }
 
 static void offer_rate(struct topic_listing *listing, struct text topic,
@@ -232,15 +247,18 @@ static bool write_answer(struct topic_listing *listing, struct slice slice)
         buffer_append_text(out, i ? TEXT(",{\"topic\":") : TEXT("{\"topic\":"));
         buffer_append_json(out, row->topic);
         buffer_printf(out,
-                      ",\"subscribers\":%" PRIu64 ",\"events\":%" PRIu64
+                      ",\"subscribers\":%" PRIu64 ",\"events\":%" PRIu64 ",\"bytes\":%" PRIu64
                       ",\"rate\":%.2f,\"finished\":%s}",
-                      row->subscribers, row->events, row->rate, row->finished ? "true" : "false");
+                      row->subscribers, row->events, row->bytes, row->rate,
+                      row->finished ? "true" : "false");
     }
     buffer_append_text(out, TEXT("],\"next\":"));
     if (rows->count > listing->limit && !listing->compare)
         buffer_append_json(out, rows->rows[listing->limit - 1]->topic);
     else
         buffer_append_text(out, TEXT("null"));
+    busiest_append_prefixes(listing->job.admin->busiest, buffer_text(&listing->prefix),
+                            BUSIEST_PREFIXES, out);
     return true;
 }
 
@@ -256,6 +274,13 @@ static int compare_events(const void *first, const void *second)
     int sign = larger_first(a->events, b->events);
     sign = sign ? sign : larger_first(a->subscribers, b->subscribers);
     return sign ? sign : text_compare(a->topic, b->topic);
+}
+
+static int compare_bytes(const void *first, const void *second)
+{
+    int sign = larger_first((*(struct listing_row *const *)first)->bytes,
+                            (*(struct listing_row *const *)second)->bytes);
+    return sign ? sign : compare_events(first, second);
 }
 
 static int compare_subscribers(const void *first, const void *second)
@@ -277,6 +302,7 @@ static stage *const by_name[] = {add_first_stored, add_first_subscribed, count_s
                                  write_answer, NULL};
 static stage *const by_events[] = {rank_by_events, add_ranked, count_subscribers, write_answer,
                                    NULL};
+static stage *const by_bytes[] = {rank_by_bytes, add_ranked, count_subscribers, write_answer, NULL};
 static stage *const by_rate[] = {rank_by_rate, add_ranked, count_subscribers, write_answer, NULL};
 /* Stored topics are added as well. They fill the reply if streams name too few topics, and they may
  * have subscribers through wildcards. */
@@ -291,6 +317,7 @@ static const struct order {
 } orders[] = {
     {"subscribers", by_subscribers, compare_subscribers, RANKED_TOPICS},
     {"events", by_events, compare_events, 0},
+    {"bytes", by_bytes, compare_bytes, 0},
     {"rate", by_rate, compare_rates, 0},
 };
 
@@ -331,7 +358,7 @@ static bool choose_sort_order(struct topic_listing *listing, struct text sort, s
             order = &orders[i];
     if (!order)
         return error_set(error, ERROR_BAD_REQUEST,
-                         "\"sort\" must be \"subscribers\", \"events\" or \"rate\"");
+                         "\"sort\" must be \"subscribers\", \"events\", \"bytes\" or \"rate\"");
     if (listing->after.length > 0)
         return error_set(error, ERROR_BAD_REQUEST,
                          "a sorted listing has one page; leave out \"after\" or \"sort\"");
@@ -365,6 +392,11 @@ static bool read_request(struct topic_listing *listing, struct admin_request *re
 
 struct sliced_job *list_topics(struct admin *admin, struct admin_request *request)
 {
+    bool by_prefix = false;
+    if (!admin_request_flag(request, FIELD_BY_PREFIX, &by_prefix))
+        return NULL;
+    if (by_prefix)
+        return list_prefixes(admin, request);
     struct topic_listing *listing = job_new(admin, sizeof *listing, request->error);
     if (!listing)
         return NULL;

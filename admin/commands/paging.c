@@ -6,12 +6,12 @@
 
 #define PAGE_MAX_BYTES (8u << 20)
 
-bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,
+bool page_begin(struct page *page, struct sliced_job *job, struct admin_request *request,
                 struct text *after)
 {
-    *page = (struct page){.out = out, .limit = PAGE_DEFAULT_LIMIT};
+    *page = (struct page){.admin = job->admin, .out = &job->answer, .limit = PAGE_DEFAULT_LIMIT};
     *after = TEXT_ABSENT;
-    buffer_append_text(out, TEXT(",\"streams\":["));
+    buffer_append_text(page->out, TEXT(",\"streams\":["));
     return filter_read(&page->filter, request) && search_read(&page->search, request) &&
            admin_request_limit(request, SIZE_MAX, &page->limit) &&
            admin_request_text(request, FIELD_AFTER, after);
@@ -41,7 +41,7 @@ bool page_add(struct page *page, const struct stream_info *info, uint64_t now_ms
         return false;
     }
     buffer_append_text(page->out, page->count++ ? TEXT(",{") : TEXT("{"));
-    stream_json_append_members(page->out, info, now_ms);
+    stream_json_append_members(page->out, page->admin, info, now_ms);
     buffer_append_text(page->out, TEXT("}"));
     return true;
 }

@@ -4,11 +4,13 @@
 
 #include "admin/commands/search.h"
 #include "admin/streams/filter.h"
+#include "admin/streams/sliced_jobs.h"
 
 #define PAGE_DEFAULT_LIMIT 100
 #define PAGE_CURSOR_BYTES 128
 
 struct page {
+    const struct admin *admin;
     struct buffer *out;
     struct filter filter;
     struct search search;
@@ -18,9 +20,9 @@ struct page {
     struct buffer text; /* scratch space for the caller's snapshots */
 };
 
-/* Reads the filter, `search`, `limit` and `after` from the request, and starts the page in `out`.
+/* Reads the filter, `search`, `limit` and `after` from the request, and starts the job's answer.
  * Call page_free even after a failure. */
-bool page_begin(struct page *page, struct buffer *out, struct admin_request *request,
+bool page_begin(struct page *page, struct sliced_job *job, struct admin_request *request,
                 struct text *after);
 void page_free(struct page *page);
 

@@ -5,7 +5,7 @@
 #include "base/util/text.h"
 
 struct listing_row {
-    uint64_t events;
+    uint64_t events, bytes;
     uint64_t subscribers;
     double rate;
     bool finished;

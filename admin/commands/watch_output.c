@@ -41,7 +41,7 @@ static bool admit_line(struct watcher *watcher)
     return false;
 }
 
-void watchers_report_change(struct list *watchers, const char *change,
+void watchers_report_change(struct list *watchers, const struct admin *admin, const char *change,
                             const struct stream_info *info, uint64_t at_ms)
 {
     list_for_each (node, watchers) {
@@ -50,7 +50,7 @@ void watchers_report_change(struct list *watchers, const char *change,
             continue;
         uint64_t now_ms = clock_monotonic_ms();
         struct buffer *out = begin_line(watcher, change, clock_since(now_ms, at_ms));
-        stream_json_append_members(out, info, now_ms);
+        stream_json_append_members(out, admin, info, now_ms);
         buffer_append_text(out, TEXT("}\n"));
     }
 }

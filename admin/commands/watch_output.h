@@ -7,6 +7,7 @@
 #include "admin/streams/filter.h"
 #include "base/util/list.h"
 
+struct admin;
 struct event;
 
 struct watcher {
@@ -19,7 +20,7 @@ struct watcher {
 
 /* Writes a line to each watcher whose filter matches the stream. `change` is the line's `event`,
  * such as "opened", and happened at the monotonic time `at_ms`. */
-void watchers_report_change(struct list *watchers, const char *change,
+void watchers_report_change(struct list *watchers, const struct admin *admin, const char *change,
                             const struct stream_info *info, uint64_t at_ms);
 void watchers_report_worker_died(struct list *watchers, pid_t pid, uint64_t streams);
 

@@ -64,9 +64,11 @@ static void report_ring_entry(struct watch *watch, const struct worker_entry *wo
         !stream_info_read(&info, worker->stream_table, &worker->findings, handle, &watch->text))
         watchers_add_missed(&watch->watchers, 1);
     else if (ring == RING_OPENED)
-        watchers_report_change(&watch->watchers, "opened", &info, info.stream.opened_ms);
+        watchers_report_change(&watch->watchers, watch->admin, "opened", &info,
+                               info.stream.opened_ms);
     else
-        watchers_report_change(&watch->watchers, "ended", &info, stream_info_changed_ms(&info));
+        watchers_report_change(&watch->watchers, watch->admin, "ended", &info,
+                               stream_info_changed_ms(&info));
 }
 
 /* Reports the ring's entries from *position up to `end`. Returns false if the slice ended first. */
@@ -134,7 +136,7 @@ static bool report_live_streams(struct watch *watch, struct dead_worker *dead, s
             !stream_table_snapshot(dead->stream_table, dead->index, &info.stream, &watch->text))
             continue;
         stream_info_mark_worker_died(&info, dead->died_ms);
-        watchers_report_change(&watch->watchers, "ended", &info, dead->died_ms);
+        watchers_report_change(&watch->watchers, watch->admin, "ended", &info, dead->died_ms);
         dead->unreported -= dead->unreported > 0;
     }
     return true;
@@ -180,8 +182,8 @@ static bool check_stuck_change(void *context, const struct iterator_item *item)
         return true;
     finding.is_reported_stuck = is_stuck;
     if (findings_put(&item->worker->findings, item->index, &finding) && watch->has_baseline)
-        watchers_report_change(&watch->watchers, is_stuck ? "stuck" : "recovered", &info,
-                               item->condition.now_ms);
+        watchers_report_change(&watch->watchers, watch->admin, is_stuck ? "stuck" : "recovered",
+                               &info, item->condition.now_ms);
     return true;
 }
 
@@ -279,7 +281,7 @@ void watcher_free(struct watcher *watcher)
 
 void watch_report_leak(struct watch *watch, const struct stream_info *info)
 {
-    watchers_report_change(&watch->watchers, "leaked", info, clock_monotonic_ms());
+    watchers_report_change(&watch->watchers, watch->admin, "leaked", info, clock_monotonic_ms());
 }
 
 void watch_worker_ended(struct watch *watch, const struct worker_entry *worker,

@@ -3,6 +3,8 @@
 
 #include "admin/streams/stream_info.h"
 
+struct admin;
+
 /* Appends the members of the stream's JSON object, without the braces. */
-void stream_json_append_members(struct buffer *out, const struct stream_info *info,
-                                uint64_t now_ms);
+void stream_json_append_members(struct buffer *out, const struct admin *admin,
+                                const struct stream_info *info, uint64_t now_ms);

@@ -23,6 +23,8 @@
     X(REASON, "reason")             \
     X(PREFIX, "prefix")             \
     X(SEARCH, "search")             \
+    X(BY_PREFIX, "by_prefix")       \
+    X(CODE, "code")                 \
     X(SORT, "sort")                 \
     X(LIMIT, "limit")               \
     X(AFTER, "after")               \

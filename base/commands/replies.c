@@ -12,6 +12,7 @@
                     .is_nullable = true)
 #define SUBSCRIBERS MEMBER("subscribers", COUNT, "The streams on this node that would get an " \
                            "event on the topic, including through wildcards.")
+#define RATE MEMBER("rate", NUMBER, "Events published per second, over about the last five seconds.")
 #define WARNINGS MEMBER("warnings", TEXTS, "A sentence for each likely mistake in the request.", \
                         .is_optional = true)
 
@@ -100,13 +101,29 @@ static const struct reply_field topic_members[] = {
     MEMBER("topic", TEXT, "The topic's name."),
     SUBSCRIBERS,
     MEMBER("events", COUNT, "The number of retained events."),
-    MEMBER("rate", NUMBER, "Events published per second, over about the last five seconds."),
+    MEMBER("bytes", COUNT, "The space that those events take in the history."),
+    RATE,
     MEMBER("finished", FLAG, "Whether the topic is finished."),
+    {0},
+};
+
+static const struct reply_field prefix_members[] = {
+    MEMBER("prefix", TEXT, "The start of the topics' names. The empty prefix stands for the topics "
+           "that have no slash."),
+    RATE,
+    MEMBER("bytes_rate", NUMBER, "Without `by_prefix`: the bytes stored per second.",
+           .is_optional = true),
+    MEMBER("topics", COUNT, "With `by_prefix`: the topics that retain something.",
+           .is_optional = true),
+    MEMBER("events", COUNT, "With `by_prefix`: their retained events.", .is_optional = true),
+    MEMBER("bytes", COUNT, "With `by_prefix`: the space that those take.", .is_optional = true),
     {0},
 };
 
 const struct reply_field topics_reply[] = {
     MEMBER("topics", OBJECTS, "One page of topics.", .members = topic_members),
+    MEMBER("prefixes", OBJECTS, "The 20 busiest prefixes, down to the third slash. With "
+           "`by_prefix`, the largest.", .members = prefix_members),
     NEXT,
     WARNINGS,
     {0},
@@ -128,6 +145,12 @@ static const struct reply_field stream_members[] = {
            "client's."),
     MEMBER("subject", TEXT, "The token's `sub`, or null.", .is_nullable = true),
     MEMBER("topics", TEXTS, "The stream's selectors."),
+    MEMBER("opened_ms", COUNT, "When the stream opened, in Unix milliseconds."),
+    MEMBER("resumed_from", TEXT, "The cursor that the client sent, cut to 39 bytes, or null.",
+           .is_nullable = true),
+    MEMBER("last_id", TEXT, "The last id that was written to the stream, with an event, "
+           "`broker.open`, a gap or a heartbeat. It is null for a shed stream.", .is_nullable = true),
+    MEMBER("gaps", COUNT, "How many gaps the stream has been sent, up to 65,535."),
     MEMBER("age_ms", COUNT, "The time since the stream opened. For an ended stream, how long it was "
            "open."),
     MEMBER("events", COUNT, "The events that have been written to the stream."),
@@ -153,6 +176,75 @@ const struct reply_field streams_reply[] = {
     MEMBER("total", COUNT, "With `sort`, the number of matching streams on all pages.",
            .is_optional = true),
     WARNINGS,
+    {0},
+};
+
+static const struct reply_field refusal_members[] = {
+    MEMBER("time_ms", COUNT, "When it was refused, in Unix milliseconds."),
+    MEMBER("status", COUNT, "The HTTP status. It is 200 for a shed subscriber, and 0 for a failed "
+           "TLS handshake."),
+    MEMBER("code", TEXT, "The error code, or else `overloaded`, `shutdown` or `tls_handshake`."),
+    MEMBER("message", TEXT, "The cause."),
+    MEMBER("peer", TEXT, "`address:port`, or `unix`. Behind a trusted proxy, the address is the "
+           "client's."),
+    MEMBER("method", TEXT, "The request's method, or null if it could not be read.",
+           .is_nullable = true),
+    MEMBER("path", TEXT, "Its path without the query, or null.", .is_nullable = true),
+    MEMBER("subject", TEXT, "The `sub` of a token whose signature was verified, or null.",
+           .is_nullable = true),
+    MEMBER("claimed_subject", TEXT, "The `sub` of any other token, or null. Anyone can forge this.",
+           .is_nullable = true),
+    MEMBER("topics", TEXTS, "The first topics or selectors that the request named."),
+    {0},
+};
+
+const struct reply_field refused_reply[] = {
+    MEMBER("requests", OBJECTS, "One page of refusals.", .members = refusal_members),
+    NEXT,
+    WARNINGS,
+    {0},
+};
+
+static const struct reply_field event_publisher_members[] = {
+    MEMBER("subject", TEXT, "The `sub` of its token, or null.", .is_nullable = true),
+    MEMBER("peer", TEXT, "Its address. It is null for a Unix socket, and for an event that release 1 "
+           "stored.", .is_nullable = true),
+    {0},
+};
+
+const struct reply_field event_reply[] = {
+    MEMBER("id", TEXT, "The event's id."),
+    MEMBER("retained", FLAG, "False once the event is evicted or deleted. The other fields are then "
+           "null or empty."),
+    MEMBER("topics", TEXTS, "Its topics, except those that have been deleted."),
+    MEMBER("time_ms", COUNT, "When it was published, in Unix milliseconds.", .is_nullable = true),
+    MEMBER("bytes", COUNT, "The space that it takes in the history.", .is_nullable = true),
+    MEMBER("publisher", OBJECT, "Who published it.", .is_nullable = true,
+           .members = event_publisher_members),
+    WARNINGS,
+    {0},
+};
+
+static const struct reply_field publisher_members[] = {
+    MEMBER("subject", TEXT, "The `sub` of its token, or null.", .is_nullable = true),
+    MEMBER("peer", TEXT, "Its address without a port, or `unix`."),
+    RATE,
+    MEMBER("bytes_rate", NUMBER, "The bytes stored per second."),
+    {0},
+};
+
+const struct reply_field publishers_reply[] = {
+    MEMBER("publishers", OBJECTS, "One row for each subject and address, the busiest first.",
+           .members = publisher_members),
+    {0},
+};
+
+const struct reply_field why_reply[] = {
+    MEMBER("outcome", TEXT, "`written`, `behind`, `gap`, `skipped`, `no_match`, `refused`, "
+           "`no_stream` or `too_old`."),
+    MEMBER("answer", TEXT, "The same in a few sentences."),
+    MEMBER("stream", TEXT, "The id of the stream that the answer names, or null.",
+           .is_nullable = true),
     {0},
 };
 

@@ -124,7 +124,9 @@ const struct command_spec command_specs[] = {
         FIELD(SEARCH, TEXT, "TEXT", "Only topics that contain this. The case of ASCII letters is "
               "ignored."),
         FIELD(SORT, TEXT, "COLUMN", "Give one page, with the largest first.",
-              .choices = "subscribers events rate "),
+              .choices = "subscribers events bytes rate "),
+        FIELD(BY_PREFIX, FLAG, NULL, "Instead of topics, give what each prefix retains, up to the "
+              "next slash. The most bytes come first, in one page of at most 100 rows."),
         PAGING},
      .reply = topics_reply, .access = AS_ADMIN, .scope = FIELD_BIT(PREFIX), .only_reads = true,
      .operand_count = 1, .example = "ssectl topics --sort subscribers --limit 10"},
@@ -177,6 +179,48 @@ const struct command_spec command_specs[] = {
         PAGING},
      .reply = streams_reply, .access = AS_ADMIN, .only_reads = true,
      .operand_count = 1, .example = "ssectl ended --reason stalled --limit 20"},
+
+    {.name = "refused",
+     .summary = "List the latest refused requests, and say why",
+     .description = "Lists this node's last 1,000 refusals, newest first: answers with a status of "
+        "400 or more, shed subscribers, and failed TLS handshakes.",
+     .fields = {
+        FIELD(TOPIC, TEXT, "SELECTOR", "Only requests that named exactly this topic or selector."),
+        FIELD(SUBJECT, TEXT, "SUBJECT", "Only requests whose token has this subject, verified or not."),
+        FIELD(CODE, TEXT, "CODE", "Only refusals with this code, such as unauthorized."),
+        PAGING},
+     .reply = refused_reply, .access = AS_ADMIN, .only_reads = true,
+     .example = "ssectl refused --code unauthorized --limit 20"},
+
+    {.name = "event",
+     .summary = "Show when and by whom an event was published",
+     .description = "Finds the event by its id, or for ten minutes by its idempotency key.",
+     .fields = {
+        FIELD(ID, TEXT, "ID", "The event's id."),
+        FIELD(KEY, TEXT, "KEY", "The event's idempotency key."),
+        FIELD(TOPIC, TEXT, "SELECTOR", "With a tenant's key: any topic or wildcard of that tenant.")},
+     .reply = event_reply, .access = AS_ADMIN, .only_reads = true,
+     .operand_count = 1, .example = "ssectl event --key order-1042-paid"},
+
+    {.name = "publishers",
+     .summary = "List the busiest publishers",
+     .description = "Rates are of stored events, over about the last five seconds. In a cluster "
+        "they cover every node.",
+     .fields = {
+        FIELD(SUBJECT, TEXT, "SUBJECT", "Only publishers whose token has this subject."),
+        FIELD(LIMIT, COUNT, "N", "At most this many rows.")},
+     .reply = publishers_reply, .access = AS_ADMIN, .only_reads = true,
+     .example = "ssectl publishers --limit 10"},
+
+    {.name = "why",
+     .summary = "Say whether an event was sent to a user, and if not, why",
+     .description = "The answer is inferred from the records of this node's live and ended "
+        "streams, and of its refusals.",
+     .fields = {
+        FIELD(SUBJECT, TEXT, "SUBJECT", "The sub claim of the user's token.", REQUIRED),
+        FIELD(EVENT, TEXT, "ID", "The event's id.", REQUIRED)},
+     .reply = why_reply, .access = AS_ADMIN, .only_reads = true,
+     .operand_count = 2, .example = "ssectl why --subject user-42 --event 5f3a9c01b2d4-1187"},
 
     {.name = "watch",
      .summary = "Report each stream that opens, gets stuck or ends",

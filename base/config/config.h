@@ -214,6 +214,7 @@ struct config {
     struct {
         enum log_level level;
         bool json;
+        bool access;
     } log;
 };
 

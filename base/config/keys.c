@@ -395,6 +395,8 @@ static const struct key_spec log_keys[] = {
      .help = "The lowest severity that is logged."},
     {KEY("format", SWITCH, log.json), .default_json = QUOTED("text"), CHOICES("text", "json"),
      .help = "Write plain text, or one JSON object per line."},
+    {KEY("access", BOOLEAN, log.access), .default_json = "false",
+     .help = "Log a line, at the level info, for each ended stream and each refused request."},
     {0},
 };
 

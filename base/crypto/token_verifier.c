@@ -115,6 +115,13 @@ const struct config_issuer *token_verifier_find_issuer_lacking_key(struct token_
                : jwt_find_issuer_lacking_key(&policy, token);
 }
 
+const struct claims *token_verifier_find_verified(struct token_verifier *verifier,
+                                                  struct text token)
+{
+    const struct claims *claims = *slot_for(verifier, token);
+    return is_of_token(claims, token) ? claims : NULL;
+}
+
 static const struct claims *verify_cached(struct token_verifier *verifier, struct text token,
                                           struct error *error)
 {

@@ -49,3 +49,8 @@ const struct claims *token_verifier_check_answer(struct token_verifier *verifier
                                                  const struct revocations *revoked,
                                                  struct text json, uint64_t issued_us,
                                                  uint64_t wall_ms, struct error *error);
+
+/* The claims of a token whose signature has lately been verified, or NULL. It checks nothing, so
+ * the token may have expired or been revoked. */
+const struct claims *token_verifier_find_verified(struct token_verifier *verifier,
+                                                  struct text token);

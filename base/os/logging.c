@@ -3,6 +3,7 @@
 
 #include "base/util/buffer.h"
 #include "base/util/clock.h"
+#include "base/util/rfc3339.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 /* A line stays under PIPE_BUF, so that it is written whole or not at all. */
 #define MESSAGE_BYTES 3072
 #define LINE_BYTES 4000
+#define FIELD_BYTES 1024
 
 enum sink {
     SINK_DIRECT, /* a file, or a descriptor that we reopened as non-blocking */
@@ -88,15 +90,6 @@ void logging_configure(enum log_level level, bool json)
     logger.json = json;
 }
 
-static void format_time(char *out, size_t size)
-{
-    uint64_t now_ms = clock_wall_ms();
-    time_t seconds = (time_t)(now_ms / 1000);
-    struct tm parts;
-    size_t length = gmtime_r(&seconds, &parts) ? strftime(out, size, "%FT%T", &parts) : 0;
-    (void)snprintf(out + length, size - length, ".%03uZ", (unsigned)(now_ms % 1000));
-}
-
 static void append_escaped(struct buffer *line, struct text message)
 {
     while (message.length > 0) {
@@ -112,10 +105,46 @@ static void append_escaped(struct buffer *line, struct text message)
     }
 }
 
-static void format_line(struct buffer *line, enum log_level level, struct text message)
+/* What one line says. */
+struct entry {
+    struct text message;
+    const struct log_field *fields;
+    size_t field_count;
+};
+
+static void append_field(struct buffer *line, const struct log_field *field)
 {
-    char time[32];
-    format_time(time, sizeof time);
+    if (field->kind != LOG_FIELD_NUMBER && field->text.length == 0)
+        return;
+    buffer_printf(line, logger.json ? ",\"%s\":" : " %s=", field->name);
+    struct text rest = {field->text.bytes, min_u64(field->text.length, FIELD_BYTES)}, part;
+    if (field->kind == LOG_FIELD_NUMBER) {
+        buffer_append_decimal(line, field->number);
+    } else if (field->kind == LOG_FIELD_TEXT) {
+        buffer_append_json(line, rest);
+    } else {
+        for (const char *before = "["; text_split(&rest, '\n', &part); before = ",") {
+            buffer_append(line, before, 1);
+            buffer_append_json(line, part);
+        }
+        buffer_append(line, "]", 1);
+    }
+}
+
+static void append_fields(struct buffer *line, const struct entry *entry)
+{
+    for (size_t i = 0; i < entry->field_count && line->length < LINE_BYTES; i++) {
+        size_t length = line->length;
+        append_field(line, &entry->fields[i]);
+        if (line->length + strlen("}\n") > LINE_BYTES)
+            line->length = length;
+    }
+}
+
+static void format_line(struct buffer *line, enum log_level level, const struct entry *entry)
+{
+    char time[RFC3339_BYTES];
+    rfc3339_format(clock_wall_ms(), time);
     buffer_clear(line);
     /* The systemd journal reads the priority from this prefix, and adds its own timestamp. */
     if (logger.to_journal)
@@ -124,13 +153,15 @@ static void format_line(struct buffer *line, enum log_level level, struct text m
         buffer_printf(line, "{\"time\":\"%s\",\"level\":\"%s\",\"process\":\"%s\",\"pid\":%d,",
                       time, levels[level].name, logger.process, logger.pid);
         buffer_append_text(line, TEXT("\"message\":"));
-        buffer_append_json(line, message);
+        buffer_append_json(line, entry->message);
+        append_fields(line, entry);
         buffer_append_text(line, TEXT("}"));
     } else {
         if (!logger.to_journal)
             buffer_printf(line, "%s %s ", time, levels[level].name);
         buffer_printf(line, "%s[%d]: ", logger.process, logger.pid);
-        append_escaped(line, message);
+        append_escaped(line, entry->message);
+        append_fields(line, entry);
     }
     buffer_append_text(line, TEXT("\n"));
 }
@@ -145,16 +176,16 @@ static bool put(struct text line)
     return write(logger.fd, line.bytes, line.length) > 0;
 }
 
-static bool emit(enum log_level level, struct text message)
+static bool emit(enum log_level level, struct entry entry)
 {
     /* There is room for a message in which every byte is escaped, so the buffer never grows, and a
      * process that has no memory left can still say so. */
     char bytes[MESSAGE_BYTES * sizeof "\\u0000"];
     struct buffer line = {.bytes = bytes, .capacity = sizeof bytes};
-    format_line(&line, level, message);
+    format_line(&line, level, &entry);
     while (line.length > LINE_BYTES) {
-        message.length /= 2;
-        format_line(&line, level, message);
+        entry.message.length /= 2;
+        format_line(&line, level, &entry);
     }
     return put(buffer_text(&line));
 }
@@ -167,8 +198,26 @@ static void report_dropped(void)
     char message[96];
     (void)snprintf(message, sizeof message,
                    "dropped %" PRIu64 " log lines: standard error was not being read", dropped);
-    if (!emit(LEVEL_WARNING, text_from(message)))
+    if (!emit(LEVEL_WARNING, (struct entry){.message = text_from(message)}))
         logger.dropped += dropped;
+}
+
+static void write_entry(enum log_level level, struct entry entry)
+{
+    report_dropped();
+    if (!emit(level, entry)) {
+        logger.dropped++;
+        logger.dropped_total++;
+    }
+}
+
+void logging_write_fields(enum log_level level, const char *message, const struct log_field *fields,
+                          size_t count)
+{
+    int saved_errno = errno;
+    if ((int)level >= logger.level)
+        write_entry(level, (struct entry){text_from(message), fields, count});
+    errno = saved_errno;
 }
 
 void logging_write(enum log_level level, const char *format, ...)
@@ -182,11 +231,7 @@ void logging_write(enum log_level level, const char *format, ...)
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    report_dropped();
-    if (!emit(level, text_from(message))) {
-        logger.dropped++;
-        logger.dropped_total++;
-    }
+    write_entry(level, (struct entry){.message = text_from(message)});
     errno = saved_errno;
 }
 

@@ -4,8 +4,7 @@
  * memory. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/util/text.h"
 
 #define LOG_LEVELS(X)        \
     X(DEBUG, "debug", 7)     \
@@ -25,6 +24,22 @@ void logging_configure(enum log_level level, bool json);
 
 void logging_write(enum log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+struct log_field {
+    const char *name;
+    enum {
+        LOG_FIELD_NUMBER,
+        LOG_FIELD_TEXT,
+        LOG_FIELD_LINES, /* texts joined by LF, which are written as an array */
+    } kind;
+    uint64_t number;
+    struct text text; /* a field whose text is empty is left out */
+};
+
+/* The fields become members of a JSON line, or `name=value` after the message of a text line. The
+ * last ones are left out if the line would be too long. */
+void logging_write_fields(enum log_level level, const char *message, const struct log_field *fields,
+                          size_t count);
 
 /* Returns how many lines were ever dropped. Also logs the recent drops, if there is room now. */
 uint64_t logging_count_dropped(void);

@@ -37,3 +37,9 @@ struct timeval clock_timeval(uint64_t ms)
 {
     return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 }
+
+uint64_t clock_wall_ms_at(uint64_t monotonic_ms)
+{
+    /* In microseconds the difference of the clocks hardly varies, so the result is stable. */
+    return (clock_wall_us() - clock_monotonic_us() + monotonic_ms * 1000) / 1000;
+}

@@ -10,6 +10,8 @@ uint64_t clock_monotonic_us(void);
 /* Wall time is counted from the Unix epoch. */
 uint64_t clock_wall_ms(void);
 uint64_t clock_wall_us(void);
+/* What the wall clock, as it is set now, read at a monotonic time. */
+uint64_t clock_wall_ms_at(uint64_t monotonic_ms);
 
 struct timeval clock_timeval(uint64_t ms);
 

@@ -1,6 +1,7 @@
 /* strptime is not used, because it accepts missing digits and has no fractions of a second. */
 #include "base/util/rfc3339.h"
 
+#include <stdio.h>
 #include <time.h>
 
 static bool take_one_of(struct text *rest, const char *characters)
@@ -59,4 +60,12 @@ bool rfc3339_parse(struct text text, uint64_t *wall_us)
     int64_t seconds = timegm(&date) + (int64_t)(hour * 60 + minute) * 60 + second - offset;
     *wall_us = seconds < 0 ? 0 : (uint64_t)(seconds * 1000000 + fraction_us);
     return date.tm_mon == month - 1;
+}
+
+void rfc3339_format(uint64_t wall_ms, char out[RFC3339_BYTES])
+{
+    time_t seconds = (time_t)(wall_ms / 1000);
+    struct tm parts;
+    size_t length = gmtime_r(&seconds, &parts) ? strftime(out, RFC3339_BYTES, "%FT%T", &parts) : 0;
+    (void)snprintf(out + length, RFC3339_BYTES - length, ".%03uZ", (unsigned)(wall_ms % 1000));
 }

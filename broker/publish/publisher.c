@@ -314,6 +314,28 @@ void publisher_backup(struct publisher *publisher, struct text dir, struct compl
                  completion);
 }
 
+struct event_id publisher_id_at(const struct publisher *publisher, uint64_t position)
+{
+    return log_writer_id(publisher->writer, position);
+}
+
+bool publisher_find_key(struct publisher *publisher, struct text key, struct text topic,
+                        uint64_t *position, struct error *error)
+{
+    struct operation operation = {.topics = topic, .key = key};
+    struct idempotency_match match;
+    if (!admission_assign_tenant(&publisher->admission, publisher->config, &operation, error))
+        return false;
+    if (topic_table_find_key(publisher->tables.topics, operation.key, clock_wall_us(), &match))
+        return error_set(error, ERROR_UNAVAILABLE, "the topic index cannot be read now; try again");
+    *position = match.position;
+    bool lacks_tenant = publisher->config->tenants.topics && !operation.tenant.bytes;
+    return match.position > 0 ||
+           error_set(
+               error, ERROR_NOT_FOUND, "no retained event of the last ten minutes has this key%s",
+               lacks_tenant ? "; for a tenant's key, give one of its topics as \"topic\"" : "");
+}
+
 void publisher_status(struct publisher *publisher, struct history_status *out)
 {
     struct log_usage usage = log_writer_usage(publisher->writer);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/config/config.h"
+#include "base/model/event_id.h"
 #include "base/model/publication.h"
 #include "base/model/status.h"
 #include "base/os/callback.h"
@@ -11,6 +12,7 @@
 
 struct event_base;
 struct publisher;
+struct record;
 
 /* Creates, locks and recovers the history folder, and blocks while it does. Fails without changing
  * anything if another broker holds the folder or its format is unknown. It starts threads, so block
@@ -57,6 +59,12 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
 
 /* Copies the history into a new folder. See backup_start. */
 void publisher_backup(struct publisher *publisher, struct text dir, struct completion completion);
+
+struct event_id publisher_id_at(const struct publisher *publisher, uint64_t position);
+/* Finds the event that has an idempotency key, or fails with not_found. `topic` names the key's
+ * tenant, and may be absent. */
+bool publisher_find_key(struct publisher *publisher, struct text key, struct text topic,
+                        uint64_t *position, struct error *error);
 
 void publisher_status(struct publisher *publisher, struct history_status *out);
 struct topic_table *publisher_topics(const struct publisher *publisher);

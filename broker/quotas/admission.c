@@ -116,14 +116,19 @@ static bool check_rates(struct admission *admission, const struct config *config
     return true;
 }
 
+bool admission_assign_tenant(struct admission *admission, const struct config *config,
+                             struct operation *operation, struct error *error)
+{
+    return !config->tenants.topics || (find_tenant(config->tenants.prefix, operation, error) &&
+                                       scope_key(admission, operation, error));
+}
+
 bool admission_check(struct admission *admission, const struct config *config, struct text subject,
                      struct operation *operation, struct error *error)
 {
     /* A deletion is how a tenant makes room, so no limit may stand in its way. */
     if (operation->kind == OPERATION_DELETE || operation->is_upkeep)
         return true;
-    if (config->tenants.topics && (!find_tenant(config->tenants.prefix, operation, error) ||
-                                   !scope_key(admission, operation, error)))
-        return false;
-    return check_rates(admission, config, subject, operation, error);
+    return admission_assign_tenant(admission, config, operation, error) &&
+           check_rates(admission, config, subject, operation, error);
 }

@@ -25,3 +25,6 @@ void admission_free(struct admission *admission);
  * no other tenant can use, which is valid until the next call. */
 bool admission_check(struct admission *admission, const struct config *config, struct text subject,
                      struct operation *operation, struct error *error);
+/* The part of admission_check that sets the tenant and replaces the key. It counts nothing. */
+bool admission_assign_tenant(struct admission *admission, const struct config *config,
+                             struct operation *operation, struct error *error);

@@ -238,9 +238,17 @@ static bool on_added(void *context, const struct record *record)
             (record->kind != RECORD_DELETE || !hiding_is_full(&table->hiding)));
 }
 
+void topic_table_observe_events(struct topic_table *table, event_observer *observe, void *context)
+{
+    table->observe_event = observe;
+    table->observer_context = context;
+}
+
 static void on_committed(void *context, const struct record *record)
 {
     struct topic_table *table = context;
+    if (table->observe_event && record->kind == RECORD_EVENT)
+        table->observe_event(table->observer_context, record);
     if (!follows_the_log(table))
         return;
     if (table->is_starting_empty) {

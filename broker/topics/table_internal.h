@@ -68,6 +68,8 @@ struct topic_table {
     struct log_writer *log;
     const struct log_shared *log_shared;
     struct topic_table_listener listener;
+    event_observer *observe_event; /* or NULL */
+    void *observer_context;
     enum table_state state;
 
     struct index_writer *writer;

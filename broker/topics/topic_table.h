@@ -113,3 +113,7 @@ struct topic_table_listener {
 };
 
 void topic_table_listen(struct topic_table *table, const struct topic_table_listener *listener);
+
+/* From now on, calls `observe` for each event as it is committed. */
+typedef void event_observer(void *context, const struct record *event);
+void topic_table_observe_events(struct topic_table *table, event_observer *observe, void *context);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/os/degradation.h"
+#include "shm/streams/refusal_log.h"
 #include "shm/streams/table_reader.h"
 
 /* Use these for a field that the worker may change while the master is reading it. */
@@ -14,9 +15,10 @@
  *   word:     | generation 32 | unused 16 | reason 8 | state 8 |
  *   steps[]:  | monotonic milliseconds 56 | state 8 |   (0 if unused)
  *   cause:    | monotonic milliseconds 56 | cause 8 |
+ *   gaps:     | the position up to which the last gap reaches 48 | count 16 |
  *
- * Its text is a struct client_address if SLOT_FORWARDED is set, then the subject, then the
- * selectors joined by LF.
+ * Its text is a struct client_address if SLOT_FORWARDED is set, then the client's cursor and a
+ * NUL if SLOT_RESUMED is set, then the subject, then the selectors joined by LF.
  *
  * To reuse a slot, the writer stores the next generation with FREE and no reason, writes the
  * identity, and then stores OPENING. A reader that sees the same generation before and after its
@@ -25,6 +27,7 @@
 struct stream_slot {
     _Atomic uint64_t word;
     uint64_t events, bytes;
+    uint64_t next_position; /* 1 more than the position of the last id; 0 without a subscription */
     uint64_t deadline_ms;
     uint64_t cause;
     uint32_t behind;
@@ -33,7 +36,8 @@ struct stream_slot {
     uint16_t subject_length;
     uint8_t protocol;
     uint8_t flags;
-    uint64_t opened_ms;
+    uint64_t opened_ms, opened_position;
+    uint64_t gaps;
     struct socket_identity socket;
 
     /* The latest states after OPENING, oldest first. */
@@ -44,12 +48,17 @@ enum {
     SLOT_TLS = 1,
     SLOT_FORWARDED = 2,
     SLOT_HAS_SUBJECT = 4,
+    SLOT_RESUMED = 8,
+    SLOT_REPLAYS = 16,
+    SLOT_SKIPS = 32,
+    SLOT_CONFLATES = 64,
 };
 
 struct stream_table_layout {
     struct loop_heartbeat loop_heartbeat;
     struct stream_counters counters;
     struct degradation_table degradations;
+    struct refusal_log refusals;
     _Atomic uint32_t high_water;
     struct {
         _Atomic uint64_t head;

@@ -70,6 +70,11 @@ const struct degradation_table *stream_table_degradations(const struct stream_ta
     return &table->layout->degradations;
 }
 
+const struct refusal_log *stream_table_refusals(const struct stream_table *table)
+{
+    return &table->layout->refusals;
+}
+
 uint32_t stream_table_high_water(const struct stream_table *table)
 {
     return (uint32_t)min_u64(table->layout->high_water, STREAM_TABLE_MAX_SLOTS);
@@ -129,6 +134,11 @@ static bool copy_text(const struct stream_table *table, const struct stream_slot
     struct text rest = buffer_text(text);
     memcpy(&out->identity.client, rest.bytes, client_length);
     rest = text_skip(rest, client_length);
+    struct text cursor = TEXT_ABSENT;
+    if ((flags & SLOT_RESUMED) && (!text_split(&rest, '\0', &cursor) || !rest.bytes ||
+                                   cursor.length >= EVENT_ID_BYTES || rest.length < subject_length))
+        return false;
+    text_copy(out->identity.resumed_from, cursor);
     if (flags & SLOT_HAS_SUBJECT)
         out->identity.subject = (struct text){rest.bytes, subject_length};
     out->selectors = text_skip(rest, subject_length);
@@ -162,18 +172,27 @@ bool stream_table_snapshot(const struct stream_table *table, uint32_t index,
         return false;
 
     uint8_t flags = SHARED_LOAD(slot->flags);
-    uint64_t cause = SHARED_LOAD(slot->cause);
+    uint64_t cause = SHARED_LOAD(slot->cause), gaps = SHARED_LOAD(slot->gaps);
+    uint64_t next_position = SHARED_LOAD(slot->next_position);
     *out = (struct stream_snapshot){
         .handle = {index, word_generation(word)},
         .status = word_status(word),
         .identity = {.socket = slot->socket,
                      .protocol = SHARED_LOAD(slot->protocol),
                      .tls = flags & SLOT_TLS,
-                     .forwarded = flags & SLOT_FORWARDED},
+                     .forwarded = flags & SLOT_FORWARDED,
+                     .opened_position = SHARED_LOAD(slot->opened_position),
+                     .replays = flags & SLOT_REPLAYS,
+                     .skips = flags & SLOT_SKIPS,
+                     .conflates = flags & SLOT_CONFLATES},
         .opened_ms = SHARED_LOAD(slot->opened_ms),
         .events = SHARED_LOAD(slot->events),
         .bytes = SHARED_LOAD(slot->bytes),
         .behind = SHARED_LOAD(slot->behind),
+        .was_served = next_position > 0,
+        .last_position = next_position - (next_position > 0),
+        .gaps = gaps & UINT16_MAX,
+        .gap_position = gaps >> 16,
         .deadline_ms = SHARED_LOAD(slot->deadline_ms),
         .cause = cause & 0xff,
         .cause_since_ms = cause >> 8,

@@ -2,13 +2,14 @@
  * is a sparse memfd whose size is sealed. The worker is the only writer (see table_writer.h). The
  * master reads snapshots, never waits for the worker, and checks everything that it reads.
  *
- *   | loop heartbeat, counters, degradations, two rings | slots | text: subjects and selectors |
+ *   | loop heartbeat, counters, degradations, refusals, two rings | slots | text |
  *
  * The rings list the streams that opened and ended most recently. A slot that is FREE again still
  * describes the stream that ended in it, until it is reused. Slots are reused oldest first, and the
  * last STREAM_TABLE_KEPT_ENDED to be freed are not reused. */
 #pragma once
 
+#include "base/model/event_id.h"
 #include "base/model/stream_handle.h"
 #include "base/model/stream_state.h"
 #include "base/os/address.h"
@@ -94,6 +95,12 @@ struct stream_identity {
     bool forwarded; /* a trusted proxy gave the client's address, which is in `client` */
     struct client_address client;
     struct text subject; /* may be absent */
+
+    uint64_t opened_position;          /* the end of the log when it opened */
+    char resumed_from[EVENT_ID_BYTES]; /* the client's cursor, cut to fit; empty for none */
+    bool replays;                      /* it asked for events from before it opened */
+    bool skips;                        /* its replay is of only some of those */
+    bool conflates;
 };
 
 /* A copy of one slot. Times are monotonic. The texts point into the buffer that was passed to
@@ -105,7 +112,11 @@ struct stream_snapshot {
     struct text selectors; /* joined by LF */
     uint64_t opened_ms;
     uint64_t events, bytes, behind;
-    uint64_t deadline_ms; /* when the worker will next check the stream; 0 once it is ending */
+    bool was_served;        /* false if it was shed */
+    uint64_t last_position; /* of the last id that was written to it */
+    uint64_t gaps;          /* stops at UINT16_MAX */
+    uint64_t gap_position;  /* its gaps stand for losses up to here */
+    uint64_t deadline_ms;   /* when the worker will next check the stream; 0 once it is ending */
 
     /* Why the stream makes no progress, and since when: not_reading, h2_window or unacknowledged.
      * The cause is h2_stream_gone if the worker's periodic check has twice found the HTTP/2 stream
@@ -128,6 +139,7 @@ enum stream_table_ring {
 };
 
 struct degradation_table;
+struct refusal_log;
 struct stream_table;
 
 /* The master creates the table. Returns NULL, with errno set, on failure. The descriptor is
@@ -142,6 +154,7 @@ void stream_table_read_loop_heartbeat(const struct stream_table *table, struct l
 void stream_table_read_counters(const struct stream_table *table, struct stream_counters *out);
 /* For degradation_read. */
 const struct degradation_table *stream_table_degradations(const struct stream_table *table);
+const struct refusal_log *stream_table_refusals(const struct stream_table *table);
 
 /* Returns the number of slots that have ever been used. They are the ones with the lowest
  * indexes. */
@@ -159,8 +172,9 @@ uint32_t stream_table_next_live(const struct stream_table *table, uint32_t from)
 uint32_t stream_table_next_with_cause(const struct stream_table *table, uint32_t from);
 
 /* Copies the slot of a live or ended stream. Returns false if the slot was never used, was reused
- * during the copy, or holds invalid values. The subject, the client and the selectors are copied
- * into `text`, which is cleared first; pass NULL to skip them. They may hold any bytes. */
+ * during the copy, or holds invalid values. The subject, the client, the cursor and the selectors
+ * are read through `text`, which is cleared first; pass NULL to skip them. They may hold any bytes.
+ */
 bool stream_table_snapshot(const struct stream_table *table, uint32_t index,
                            struct stream_snapshot *out, struct buffer *text);
 

@@ -69,6 +69,11 @@ struct degradation_table *stream_table_writer_degradations(struct stream_table_w
     return &writer->table.layout->degradations;
 }
 
+struct refusal_log *stream_table_writer_refusals(struct stream_table_writer *writer)
+{
+    return &writer->table.layout->refusals;
+}
+
 static struct stream_slot *slot_at(const struct stream_table_writer *writer, uint32_t index)
 {
     return &writer->table.layout->slots[index];
@@ -176,6 +181,8 @@ static void write_text(char *to, const struct stream_identity *identity,
 {
     if (identity->forwarded)
         to = mempcpy(to, &identity->client, sizeof identity->client);
+    if (identity->resumed_from[0])
+        to = stpcpy(to, identity->resumed_from) + 1;
     if (identity->subject.bytes)
         to = mempcpy(to, identity->subject.bytes, identity->subject.length);
     for (size_t i = 0; i < selector_count; i++) {
@@ -189,11 +196,16 @@ static void write_identity(struct stream_slot *slot, const struct stream_identit
                            uint64_t now_ms)
 {
     slot->events = slot->bytes = slot->deadline_ms = slot->cause = slot->behind = 0;
+    slot->next_position = slot->gaps = 0;
     memset(slot->steps, 0, sizeof slot->steps);
     slot->subject_length = (uint16_t)identity->subject.length;
     slot->protocol = identity->protocol;
     slot->flags = (identity->tls ? SLOT_TLS : 0) | (identity->forwarded ? SLOT_FORWARDED : 0) |
-                  (identity->subject.bytes ? SLOT_HAS_SUBJECT : 0);
+                  (identity->subject.bytes ? SLOT_HAS_SUBJECT : 0) |
+                  (identity->resumed_from[0] ? SLOT_RESUMED : 0) |
+                  (identity->replays ? SLOT_REPLAYS : 0) | (identity->skips ? SLOT_SKIPS : 0) |
+                  (identity->conflates ? SLOT_CONFLATES : 0);
+    slot->opened_position = identity->opened_position;
     slot->opened_ms = now_ms;
     slot->socket = identity->socket;
 }
@@ -210,6 +222,7 @@ bool stream_table_open(struct stream_table_writer *writer, const struct stream_i
 {
     assert(selector_count > 0 && identity->subject.length <= UINT16_MAX);
     size_t length = (identity->forwarded ? sizeof identity->client : 0) + identity->subject.length;
+    length += identity->resumed_from[0] ? strlen(identity->resumed_from) + 1 : 0;
     for (size_t i = 0; i < selector_count; i++)
         length += selectors[i].length + (i > 0);
     uint32_t offset = allocate_block(writer, length);
@@ -318,6 +331,20 @@ void stream_table_add_sent(struct stream_table_writer *writer, uint32_t index, u
     counter_add(&slot->bytes, (int64_t)bytes);
     counter_add(&counters->delivered, (int64_t)events);
     counter_add(&counters->bytes, (int64_t)bytes);
+}
+
+void stream_table_set_position(struct stream_table_writer *writer, uint32_t index,
+                               uint64_t position)
+{
+    SHARED_STORE(slot_at(writer, index)->next_position, position + 1);
+}
+
+void stream_table_add_gaps(struct stream_table_writer *writer, uint32_t index, uint64_t count,
+                           uint64_t through)
+{
+    struct stream_slot *slot = slot_at(writer, index);
+    SHARED_STORE(slot->gaps, max_u64(through, slot->gaps >> 16) << 16 |
+                                 min_u64((slot->gaps & UINT16_MAX) + count, UINT16_MAX));
 }
 
 void stream_table_set_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind)

@@ -17,6 +17,7 @@ const struct stream_table *stream_table_writer_table(const struct stream_table_w
  * reason, or of opened streams: the functions below maintain them. */
 struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer);
 struct degradation_table *stream_table_writer_degradations(struct stream_table_writer *writer);
+struct refusal_log *stream_table_writer_refusals(struct stream_table_writer *writer);
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it. */
 static inline void counter_add(uint64_t *counter, int64_t change)
@@ -49,6 +50,12 @@ void stream_table_set_status(struct stream_table_writer *writer, uint32_t index,
 
 void stream_table_add_sent(struct stream_table_writer *writer, uint32_t index, uint64_t events,
                            uint64_t bytes);
+/* `position` is that of the last id that has been written to the stream. */
+void stream_table_set_position(struct stream_table_writer *writer, uint32_t index,
+                               uint64_t position);
+/* The new gaps stand for losses up to the position `through`. */
+void stream_table_add_gaps(struct stream_table_writer *writer, uint32_t index, uint64_t count,
+                           uint64_t through);
 void stream_table_set_behind(struct stream_table_writer *writer, uint32_t index, uint64_t behind);
 void stream_table_set_deadline(struct stream_table_writer *writer, uint32_t index,
                                uint64_t deadline_ms);

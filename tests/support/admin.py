@@ -69,12 +69,12 @@ class Admin:
         return ids
 
     def listing(self, cmd, **filters):
-        """Every page of streams, stuck, leaked, ended or topics."""
+        """Every page of streams, stuck, leaked, ended, topics or refused."""
         rows = []
         filters.setdefault("limit", 1000)
         while True:
             reply = self.call(cmd, **filters)
-            rows += reply["topics" if cmd == "topics" else "streams"]
+            rows += reply[{"topics": "topics", "refused": "requests"}.get(cmd, "streams")]
             if reply.get("next") is None:
                 return rows
             filters["after"] = reply["next"]

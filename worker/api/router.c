@@ -6,6 +6,7 @@
 #include "worker/api/router.h"
 
 #include "worker/api/authorize_later.h"
+#include "worker/api/identify.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/http/cors.h"
 
@@ -102,5 +103,6 @@ static const struct handler *find_handler(const struct config *config, struct re
 const struct routes router_routes = {
     .find = find_handler,
     .delay = auth_wait_for_keys,
+    .identify = identify_requester,
     .is_congested = master_publishes_are_congested,
 };

@@ -361,6 +361,8 @@ enum step gap_write(struct batch_builder *builder)
         builder->result->gaps_unknown_cursor++;
     else
         builder->result->gaps_evicted++;
+    builder->result->gap_position = max_u64(max_u64(gap->covered, gap->lost_ranges_passed),
+                                            max_u64(gap->skipped_through, subscription->cursor));
     gap->is_pending = false;
     gap->has_sent_since = false;
     gap->written_at = log_reader_committed(builder->log_tail->log);

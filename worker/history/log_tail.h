@@ -97,6 +97,9 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
 
 const struct encoder *subscription_encoder(const struct subscription *subscription);
 
+/* The position of the last id that the client has been given. */
+uint64_t subscription_client_position(const struct subscription *subscription);
+
 struct batch_limits {
     size_t bytes; /* at least 1,024; only one deletion with a long selector may exceed it */
     /* The last step may exceed it, by BATCH_WORK_SLACK and a few lookups for each selector. */
@@ -109,6 +112,7 @@ struct batch_limits {
 struct batch {
     uint32_t events; /* published events whose last byte is in this batch */
     uint32_t gaps_evicted, gaps_unknown_cursor;
+    uint64_t gap_position; /* those gaps stand for losses up to here */
     uint64_t live_time_us; /* when the first was published; 0 for none, or in a replay */
     uint64_t behind;       /* roughly how many events are still waiting */
     size_t work;

@@ -181,6 +181,11 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
     free(subscription);
 }
 
+uint64_t subscription_client_position(const struct subscription *subscription)
+{
+    return subscription->client_position;
+}
+
 const struct encoder *subscription_encoder(const struct subscription *subscription)
 {
     return subscription->encoder;

@@ -2,6 +2,7 @@
 #include "worker/http/exchange.h"
 
 #include "worker/http/cors.h"
+#include "worker/http/refusal_notes.h"
 #include "worker/net/accept.h"
 #include "worker/net/socket_identity.h"
 
@@ -37,6 +38,8 @@ static void free_suspension(struct suspension *suspension)
 
 static void free_exchange(struct exchange *exchange)
 {
+    if (exchange->head_call)
+        exchange->head_call->is_over = true;
     if (exchange->suspension && exchange->suspension->is_resuming)
         exchange->suspension->is_over = true;
     else
@@ -66,6 +69,7 @@ struct exchange *exchange_new(struct connection *connection, const struct reques
         .head_only = text_equals(request->method, TEXT("HEAD")),
     };
     exchange->cors.origin = text_copy(exchange->origin, cors.origin);
+    refusal_notes_begin(exchange, request);
     return exchange;
 }
 
@@ -115,7 +119,17 @@ static void refuse_coding(struct exchange *exchange, const char *coding)
     exchange_respond(exchange, &response);
 }
 
-void exchange_receive_head(struct exchange *exchange, const struct request *request)
+static void call_with_request(struct exchange *exchange, const struct request *request,
+                              void (*function)(struct exchange *, const struct request *))
+{
+    struct head_call call = {.request = request};
+    exchange->head_call = &call;
+    function(exchange, request);
+    if (!call.is_over)
+        exchange->head_call = NULL;
+}
+
+static void handle_head(struct exchange *exchange, const struct request *request)
 {
     const char *coding = exchange->handler->body ? find_coding(request) : NULL;
     if (coding) {
@@ -126,6 +140,11 @@ void exchange_receive_head(struct exchange *exchange, const struct request *requ
     const struct routes *routes = exchange->worker->routes;
     if (!routes->delay || !routes->delay(exchange, request))
         exchange->handler->head(exchange, request);
+}
+
+void exchange_receive_head(struct exchange *exchange, const struct request *request)
+{
+    call_with_request(exchange, request, handle_head);
 }
 
 static void hold_body(struct exchange *exchange, struct text piece)
@@ -194,7 +213,7 @@ void exchange_resume(struct exchange *exchange)
     struct suspension *suspension = exchange->suspension;
     suspension->is_resuming = true;
     exchange_pause_body(exchange, false);
-    exchange->handler->head(exchange, suspension->request);
+    call_with_request(exchange, suspension->request, exchange->handler->head);
     if (!suspension->is_over && suspension->body.length > 0) {
         struct buffer body = suspension->body;
         suspension->body = (struct buffer){0};
@@ -236,6 +255,7 @@ void exchange_cancel(struct exchange *exchange)
 
 void exchange_respond(struct exchange *exchange, struct response *response)
 {
+    refusal_notes_answered(exchange, response);
     /* A 503 would stop an EventSource for good, whereas it retries after a closed connection. */
     if (response->body.failed || (serves_event_sources(exchange) && response->status == 503))
         connection_close(exchange->connection, REASON_OVERLOADED);
@@ -281,8 +301,11 @@ void exchange_open_stream(struct exchange *exchange, struct response *head,
     }
     const struct subscriber_connection carrier = exchange_describe_connection(exchange);
     struct transport transport;
-    if (exchange->ops->begin_stream(exchange->owner, head, &transport))
-        stream_subscribe(worker, subscriber, &carrier, &transport);
+    const char *shed_cause = exchange->ops->begin_stream(exchange->owner, head, &transport)
+                                 ? stream_subscribe(worker, subscriber, &carrier, &transport)
+                                 : NULL;
+    if (shed_cause)
+        refusal_notes_shed(exchange, subscriber, shed_cause);
     free_exchange(exchange);
 }
 

@@ -17,6 +17,12 @@ struct exchange_ops {
     void (*pause_changed)(void *owner);
 };
 
+/* A running call of a handler's `head`. */
+struct head_call {
+    const struct request *request;
+    bool is_over; /* the exchange has been freed */
+};
+
 /* Returns NULL if memory runs out. */
 struct exchange *exchange_new(struct connection *connection, const struct request *request,
                               const struct handler *handler, const struct exchange_ops *ops,

@@ -12,6 +12,8 @@
  * api/health.c is the simplest handler, and api/events/publish.c is one that answers later. */
 #pragma once
 
+#include "base/model/publication.h"
+#include "base/model/refusal.h"
 #include "base/os/callback.h"
 #include "worker/context.h"
 #include "worker/http/request.h"
@@ -51,6 +53,8 @@ struct routes {
     const struct handler *(*find)(const struct config *config, struct request *request);
     /* Called before the handler's `head`. Returns true if it has suspended the exchange. */
     bool (*delay)(struct exchange *exchange, const struct request *request);
+    /* Finds the subject of a request that is refused, and passes it to exchange_note_subject. */
+    void (*identify)(struct exchange *exchange, const struct request *request);
     /* True while so many answers are outstanding that pipelined requests should not be read. */
     bool (*is_congested)(const struct worker *worker);
 };
@@ -77,6 +81,9 @@ struct exchange {
     struct connection *connection;
     uint64_t body_bytes;
     struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
+    struct head_call *head_call;   /* NULL except during the handler's `head` */
+    struct request_summary summary;
+    char client_address[IP_TEXT_BYTES];
     bool head_only;                /* the method is HEAD */
     bool is_held;                  /* it is the transport of a stream; see waiting.h */
     enum end_reason cancel_reason; /* for that stream; REASON_NONE means that the client closed */
@@ -109,6 +116,18 @@ void exchange_pause_body(struct exchange *exchange, bool paused);
 bool exchange_suspend(struct exchange *exchange, const struct request *request,
                       struct callback cancel);
 void exchange_resume(struct exchange *exchange);
+
+/* Every answer of 400 or more is recorded for the command `refused`. If it is sent during `head`,
+ * the record gets the subject of the request's token and the `topic` parameters of its query. A
+ * handler that answers later, or has its topics elsewhere, notes them with these. They copy. */
+void exchange_note_subject(struct exchange *exchange, struct text subject, bool is_verified);
+void exchange_note_topics(struct exchange *exchange, const struct text *topics, size_t count);
+/* Notes both, and sets the publication's `peer`. */
+void exchange_note_publication(struct exchange *exchange, struct publication *publication);
+
+/* The client's address, also behind a trusted proxy. It is absent on a Unix socket, and is valid
+ * for as long as the exchange. */
+struct text exchange_client_address(struct exchange *exchange);
 
 /* The address of the connection's peer, or the one in its PROXY header; NULL on a Unix socket. */
 const struct ip *exchange_peer(const struct exchange *exchange);

@@ -10,6 +10,7 @@
 #include "worker/net/dead_peer.h"
 #include "worker/net/epoll.h"
 #include "worker/net/tls_io.h"
+#include "worker/report/refusals.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -258,11 +259,23 @@ static void read_proxy_header(struct connection *connection)
         connection->handshaking = connection->tls != NULL;
 }
 
+/* A client that has sent nothing, such as a load balancer's TCP check, was not refused. */
+static void record_failed_handshake(struct connection *connection, const char *cause)
+{
+    if (!tls_io_has_received(connection->tls))
+        return;
+    struct request_summary summary = {0};
+    peer_summarize(connection->peer, &summary);
+    refusals_record(connection->worker, refusal_kind_of(REFUSAL_TLS_HANDSHAKE), text_from(cause),
+                    &summary);
+}
+
 static void continue_handshake(struct connection *connection)
 {
     struct socket_io_result result = tls_io_handshake(connection->tls);
     watch(connection, EPOLL_SET_WRITE, result.wants_write);
     if (result.ended || connection->closed) {
+        record_failed_handshake(connection, tls_io_failure());
         /* Close without a reset, so that the client receives the TLS alert. */
         connection_close(connection, REASON_CLIENT_CLOSED);
     } else if (SSL_is_init_finished(connection->tls)) {
@@ -349,6 +362,9 @@ static void on_timer(struct timer *timer, void *context)
     }
     if (now_ms >= connection->deadline_ms && !connection->closed) {
         connection->deadline_ms = UINT64_MAX;
+        if (connection->handshaking)
+            record_failed_handshake(connection,
+                                    "the handshake took longer than limits.request_timeout");
         if (connection->finishing || connection->handshaking)
             connection_close(connection, REASON_CLIENT_CLOSED);
         else

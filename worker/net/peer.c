@@ -36,6 +36,16 @@ const struct ip *peer_ip(const struct peer *peer)
     return peer->socket.family == AF_UNIX ? NULL : &peer->socket.peer_ip;
 }
 
+void peer_summarize(const struct peer *peer, struct request_summary *summary)
+{
+    const struct ip *ip = peer ? peer_ip(peer) : NULL;
+    if (!ip)
+        return;
+    summary->client = *ip;
+    summary->port = ip == &peer->socket.peer_ip ? peer->socket.peer_port : peer->proxied.port;
+    summary->has_client = true;
+}
+
 void peer_format(const struct peer *peer, char out[ADDRESS_TEXT_BYTES])
 {
     const struct ip *ip = peer_ip(peer);

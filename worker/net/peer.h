@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/config/config.h"
+#include "base/model/refusal.h"
 #include "shm/streams/table_reader.h"
 #include "worker/net/proxy_header.h"
 #include "worker/net/socket_io.h"
@@ -23,6 +24,8 @@ void peer_free(struct peer *peer);
 const struct ip *peer_ip(const struct peer *peer);
 /* Writes that address and its port, for a log line. */
 void peer_format(const struct peer *peer, char out[ADDRESS_TEXT_BYTES]);
+/* Sets the summary's client to that address and its port. Does nothing for a NULL peer. */
+void peer_summarize(const struct peer *peer, struct request_summary *summary);
 
 /* Reads what has arrived of the PROXY header, and leaves the bytes after it in the socket, where
  * OpenSSL or HTTP will read them. Returns a reason if the connection must be closed. A peer that

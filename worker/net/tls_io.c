@@ -100,3 +100,14 @@ void tls_io_close_notify(SSL *tls)
     clear_errors();
     (void)SSL_shutdown(tls);
 }
+
+bool tls_io_has_received(const SSL *tls)
+{
+    return tls && BIO_number_read(SSL_get_rbio(tls)) > 0;
+}
+
+const char *tls_io_failure(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    return reason ? reason : "the client closed the connection";
+}

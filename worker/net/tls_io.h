@@ -27,3 +27,8 @@ struct socket_io_result tls_io_write(SSL *tls, struct text bytes);
 /* Tells the peer that no more will be written, if that can be done without blocking. For a plain
  * connection `tls` is NULL, and OpenSSL is not called. */
 void tls_io_close_notify(SSL *tls);
+
+/* True once the client has sent any byte. */
+bool tls_io_has_received(const SSL *tls);
+/* Why the last of the calls above has failed, in OpenSSL's words. */
+const char *tls_io_failure(void);

@@ -53,22 +53,24 @@ void stream_limits_recount(struct worker *worker, struct stream *stream)
         tenant_limit_count(worker, stream);
 }
 
-bool stream_limits_admit(struct worker *worker, struct stream *stream)
+const char *stream_limits_admit(struct worker *worker, struct stream *stream)
 {
     uint64_t node_limit = worker->config->limits.streams;
     if (node_limit > 0 && worker_load_total_streams(worker->worker_load) >= node_limit)
-        return false;
+        return "the node has reached limits.streams";
     for (enum stream_quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
         uint64_t key = limit_of(worker, kind) > 0 ? key_of(worker, stream, kind) : 0;
         if (key && stream_quota_total(worker->worker_load, key) >= limit_of(worker, kind))
-            return false;
+            return kind == STREAM_QUOTA_SUBJECT
+                       ? "the subject has reached limits.streams_per_subject"
+                       : "the address has reached limits.streams_per_address";
     }
     if (!tenant_limit_allows(worker, stream))
-        return false;
+        return "the tenant has reached tenants.streams";
     stream->quotas = ADMITTED;
     worker_load_add_streams(worker->worker_load, 1);
     stream_limits_recount(worker, stream);
-    return true;
+    return NULL;
 }
 
 void stream_limits_release(struct worker *worker, struct stream *stream)

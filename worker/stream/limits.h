@@ -6,8 +6,8 @@
 #include "worker/stream/stream.h"
 
 /* Counts the stream against each limit. If a limit is already reached, it counts nothing and
- * returns false. */
-bool stream_limits_admit(struct worker *worker, struct stream *stream);
+ * returns a sentence that names the limit. Otherwise it returns NULL. */
+const char *stream_limits_admit(struct worker *worker, struct stream *stream);
 
 /* Counts an admitted stream against the limits that a reload has added. */
 void stream_limits_recount(struct worker *worker, struct stream *stream);

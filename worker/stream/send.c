@@ -50,8 +50,16 @@ static void count(struct worker *worker, struct stream *stream, const struct bat
 {
     stream->sent_bytes =
         (uint32_t)min_u64(stream->sent_bytes + worker->streams->scratch.length, UINT32_MAX);
-    stream_table_add_sent(worker->stream_table, stream_index(worker, stream), batch->events,
+    uint32_t index = stream_index(worker, stream);
+    stream_table_add_sent(worker->stream_table, index, batch->events,
                           worker->streams->scratch.length);
+    if (stream->subscription)
+        stream_table_set_position(worker->stream_table, index,
+                                  subscription_client_position(stream->subscription));
+    if (batch->gaps_evicted + batch->gaps_unknown_cursor > 0)
+        stream_table_add_gaps(worker->stream_table, index,
+                              batch->gaps_evicted + batch->gaps_unknown_cursor,
+                              batch->gap_position);
     counter_add(&worker->counters->gaps_evicted, batch->gaps_evicted);
     counter_add(&worker->counters->gaps_unknown_cursor, batch->gaps_unknown_cursor);
     if (batch->live_time_us)

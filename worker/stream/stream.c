@@ -4,6 +4,7 @@
  * move it at every write. Instead on_deadline works out what is due when the timer fires, and sets
  * it again. */
 #include "worker/stream/stream.h"
+#include "worker/report/access_log.h"
 
 #include "base/util/clock.h"
 #include "shm/region.h"
@@ -296,6 +297,7 @@ static void reap(struct worker *worker, struct stream *stream)
     stream_lookup_remove(worker->streams->lookup, stream_index(worker, stream));
     list_remove(&stream->queued);
     stream_raise(worker, stream, ON_REAP, REASON_NONE);
+    access_log_stream(worker, stream_index(worker, stream));
     worker->streams->live--;
     ASAN_POISON_MEMORY_REGION(stream, sizeof *stream);
 }

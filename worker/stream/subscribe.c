@@ -1,6 +1,7 @@
 /* The start of a stream: take a slot, check the limits, open the subscription, send the opening. */
 #include "worker/stream/subscribe.h"
 
+#include "base/model/refusal.h"
 #include "base/util/clock.h"
 #include "shm/streams/stream_id.h"
 #include "worker/history/log_tail.h"
@@ -13,6 +14,7 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
                                   const struct subscriber_connection *connection,
                                   const struct transport *transport)
 {
+    const struct subscribe_options *options = &subscriber->options;
     struct stream_identity identity = {
         .socket = connection->socket,
         .protocol = transport->protocol,
@@ -20,12 +22,18 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
         .forwarded = subscriber->forwarded || connection->is_proxied,
         .client = connection->client,
         .subject = subscriber->subject,
+        .opened_position = log_reader_committed(log_tail_reader(worker->log_tail)),
+        .replays = options->replay != REPLAY_NONE && options->cursor.length == 0,
+        .skips = options->replay != REPLAY_ALL,
+        .conflates = options->conflate,
     };
     if (subscriber->forwarded)
         identity.client.ip = subscriber->client;
     /* X-Forwarded-For has no port, so the connection's is shown with its address. */
     if (!connection->is_proxied && connection->socket.family != AF_UNIX)
         identity.client.port = connection->socket.peer_port;
+    REFUSAL_SET(identity.resumed_from, options->cursor);
+    refusal_hide_tokens(identity.resumed_from);
     struct stream *stream = stream_open(worker, &identity, subscriber->options.selectors,
                                         subscriber->options.selector_count, transport->handle);
     if (stream) {
@@ -92,23 +100,40 @@ static bool open_presence(struct worker *worker, struct stream *stream,
     return stream->has_presence;
 }
 
-void stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
-                      const struct subscriber_connection *connection,
-                      const struct transport *transport)
+/* Returns NULL, or why the stream must be shed. */
+static const char *admit(struct worker *worker, struct stream *stream,
+                         const struct subscriber *subscriber, bool lacks_descriptors)
+{
+    if (worker->draining)
+        return "the broker is stopping";
+    if (subscriber->must_retry)
+        return "the subscriber cannot be authorised for now: its issuer's keys or an answer of "
+               "auth.authorize_url are missing";
+    if (lacks_descriptors)
+        return "the worker is close to its limit on open files";
+    return stream_limits_admit(worker, stream);
+}
+
+const char *stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
+                             const struct subscriber_connection *connection,
+                             const struct transport *transport)
 {
     struct stream *stream = open_stream(worker, subscriber, connection, transport);
     if (!stream) {
         shed_without_slot(worker, &subscriber->options, transport);
-        return;
+        return "the worker has no room for another stream";
     }
     uint64_t now_ms = clock_monotonic_ms();
-    if (subscriber->must_retry || worker->draining ||
-        (transport->holds_descriptor && connection->descriptors_are_low) ||
-        !stream_limits_admit(worker, stream) || !open_presence(worker, stream, subscriber) ||
-        !open_subscription(worker, stream, subscriber, *transport->handle, now_ms)) {
+    const char *cause = admit(worker, stream, subscriber,
+                              transport->holds_descriptor && connection->descriptors_are_low);
+    if (!cause && (!open_presence(worker, stream, subscriber) ||
+                   !open_subscription(worker, stream, subscriber, *transport->handle, now_ms)))
+        cause = "out of memory";
+    if (cause) {
         shed(worker, stream, &subscriber->options, now_ms);
-        return;
+        return cause;
     }
     stream_raise(worker, stream, ON_READY, REASON_NONE);
     stream_send_first_batch(worker, stream, now_ms);
+    return NULL;
 }

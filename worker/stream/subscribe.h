@@ -26,7 +26,8 @@ struct subscriber_connection {
 };
 
 /* The transport must already have queued the response's head. A subscriber that cannot be served
- * gets only the encoder's `end`, because an error status would stop an EventSource for good. */
-void stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
-                      const struct subscriber_connection *connection,
-                      const struct transport *transport);
+ * gets only the encoder's `end`, because an error status would stop an EventSource for good. The
+ * result then says why, and is otherwise NULL. */
+const char *stream_subscribe(struct worker *worker, const struct subscriber *subscriber,
+                             const struct subscriber_connection *connection,
+                             const struct transport *transport);

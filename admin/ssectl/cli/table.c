@@ -65,6 +65,11 @@ const struct command command_additions[] = {
     {.name = "leaked", .run = run_stuck_or_leaked, .parameters = {ALL_PAGES},
      .notes = "`ssectl ended --reason leaked` lists them afterwards."},
     {.name = "ended", .run = run_ended, .parameters = {ALL_PAGES}},
+    {.name = "refused", .run = run_refused, .parameters = {ALL_PAGES},
+     .notes = "CLAIMED is the subject of a token that was not verified."},
+    {.name = "event", .run = run_event},
+    {.name = "publishers", .run = run_publishers},
+    {.name = "why", .run = run_why, .operands = "SUBJECT ID"},
     {.name = "watch", .run = run_watch,
      .notes = "It runs until it is interrupted. It prints readable lines to a terminal, and one "
         "JSON object per line to a pipe. With --json, the broker's acknowledgement comes first."},
@@ -78,7 +83,7 @@ const struct command command_additions[] = {
 const struct command own_commands[] = {
     {.name = "top", .run = run_top,
      .summary = "Watch the broker live, and close stuck streams",
-     .description = "Shows rates, states, workers, the busiest topics, and each stuck or leaked "
+     .description = "Shows rates, states, workers, the busiest topics and prefixes, and each stuck or leaked "
         "stream with its cause. The arrow keys select a stream, c closes it, t changes the order "
         "of topics, and q quits. If the output is not a terminal, it prints one plain report.",
      .example = "ssectl top",

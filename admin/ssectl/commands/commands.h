@@ -23,3 +23,7 @@ enum status run_watch(const struct command_line *command_line);
 enum status run_top(const struct command_line *command_line);
 enum status run_tail(const struct command_line *command_line);
 enum status run_token(const struct command_line *command_line);
+enum status run_refused(const struct command_line *command_line);
+enum status run_publishers(const struct command_line *command_line);
+enum status run_event(const struct command_line *command_line);
+enum status run_why(const struct command_line *command_line);

@@ -1,5 +1,5 @@
-/* ssectl streams, stuck, leaked, ended, topics, history and presence. Each fetches its list page by
- * page. */
+/* ssectl streams, stuck, leaked, ended, refused, topics, publishers, history and presence. Each
+ * fetches its list page by page. */
 #include "admin/ssectl/commands/commands.h"
 
 #include "admin/ssectl/client/request.h"
@@ -57,6 +57,37 @@ static const struct column topic_columns[] = {
     {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
     {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
     {.title = "FINISHED", .field = "finished"},
+    {.title = "BYTES", .field = "bytes", .format = CELL_BYTES},
+    {0},
+};
+
+static const struct column prefix_columns[] = {
+    {.title = "PREFIX", .field = "prefix", .format = CELL_PREFIX},
+    {.title = "TOPICS", .field = "topics", .format = CELL_COUNT},
+    {.title = "EVENTS", .field = "events", .format = CELL_COUNT},
+    {.title = "BYTES", .field = "bytes", .format = CELL_BYTES},
+    {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
+    {0},
+};
+
+static const struct column refusal_columns[] = {
+    {.title = "TIME", .field = "time_ms", .format = CELL_TIME},
+    {.title = "STATUS", .field = "status"},
+    {.title = "CODE", .field = "code"},
+    {.title = "PEER", .field = "peer"},
+    {.title = "SUBJECT", .field = "subject"},
+    {.title = "CLAIMED", .field = "claimed_subject"},
+    {.title = "PATH", .field = "path"},
+    {.title = "TOPICS", .field = "topics"},
+    {.title = "MESSAGE", .field = "message"},
+    {0},
+};
+
+static const struct column publisher_columns[] = {
+    {.title = "PEER", .field = "peer"},
+    {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
+    {.title = "BYTES/S", .field = "bytes_rate", .format = CELL_BYTES},
+    {.title = "SUBJECT", .field = "subject"},
     {0},
 };
 
@@ -199,7 +230,19 @@ enum status run_ended(const struct command_line *command_line)
 
 enum status run_topics(const struct command_line *command_line)
 {
+    if (argument_value(command_line, "by-prefix"))
+        return list(command_line, "prefixes", "", prefix_columns);
     return list(command_line, "topics", "", topic_columns);
+}
+
+enum status run_refused(const struct command_line *command_line)
+{
+    return list(command_line, "requests", "refused", refusal_columns);
+}
+
+enum status run_publishers(const struct command_line *command_line)
+{
+    return list(command_line, "publishers", "active", publisher_columns);
 }
 
 enum status run_presence(const struct command_line *command_line)

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define MAX_ERRORS 3
+#define MAX_PREFIXES 5
 #define WORKERS_WIDTH 40
 #define MIN_TOPICS_WIDTH 37
 #define MIN_LOWER_ROWS 4
@@ -34,6 +35,13 @@ static const struct column topic_columns[] = {
     {.title = "SUBSCRIBERS", .field = "subscribers", .format = CELL_COUNT},
     {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
     {.title = "RETAINED", .field = "events", .format = CELL_COUNT, .drop_priority = 1},
+    {0},
+};
+
+static const struct column prefix_columns[] = {
+    {.title = "BUSIEST PREFIXES", .field = "prefix", .format = CELL_PREFIX, .shrinkable = true},
+    {.title = "EVENTS/S", .field = "rate", .format = CELL_RATE},
+    {.title = "BYTES/S", .field = "bytes_rate", .format = CELL_BYTES},
     {0},
 };
 
@@ -203,16 +211,33 @@ static void put_stuck_section(struct canvas *canvas, const struct top_model *mod
     }
 }
 
-static void put_topics(struct canvas *canvas, const struct top_model *model, size_t most)
+static void put_table(struct canvas *canvas, const struct column *columns, const json_t *rows,
+                      size_t most)
 {
-    const json_t *topics = json_object_get(model->reports[REPORT_TOPICS], "topics");
-    struct table table = {.columns = topic_columns};
-    table_measure(&table, topics);
+    struct table table = {.columns = columns};
+    table_measure(&table, rows);
     if (canvas->width)
         table_fit(&table, canvas->width);
     table_put_titles(&table, canvas);
-    for (size_t i = 0; i < min_u64(json_array_size(topics), most); i++)
-        table_put_row(&table, canvas, json_array_get(topics, i), STYLE_PLAIN);
+    for (size_t i = 0; i < min_u64(json_array_size(rows), most); i++)
+        table_put_row(&table, canvas, json_array_get(rows, i), STYLE_PLAIN);
+}
+
+/* The prefixes come first: in a flood over many topics, no single topic stands out. */
+static void put_topics(struct canvas *canvas, const struct top_model *model, size_t most)
+{
+    const json_t *report = model->reports[REPORT_TOPICS];
+    const json_t *prefixes = json_object_get(report, "prefixes");
+    size_t prefix_rows = min_u64(json_array_size(prefixes), min_u64(most / 3, MAX_PREFIXES));
+    if (prefix_rows > 0) {
+        put_table(canvas, prefix_columns, prefixes, prefix_rows);
+        most -= prefix_rows + 1;
+    }
+    struct column columns[COUNT_OF(topic_columns)];
+    memcpy(columns, topic_columns, sizeof columns);
+    if (!model->topics_by_rate)
+        columns[0].title = "MOST SUBSCRIBED";
+    put_table(canvas, columns, json_object_get(report, "topics"), most);
 }
 
 static void put_workers_and_topics(struct canvas *canvas, const struct top_model *model,

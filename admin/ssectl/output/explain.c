@@ -53,6 +53,19 @@ static void explain_reason(struct canvas *canvas, const char *name)
     }
 }
 
+void explain_facts(struct canvas *canvas, const struct column *facts, const json_t *object)
+{
+    struct buffer value = {0};
+    for (const struct column *fact = facts; fact->title; fact++) {
+        buffer_clear(&value);
+        table_format(&value, fact->format, reply_get(object, fact->field));
+        explain_label(canvas, fact->title);
+        canvas_put_text(canvas, STYLE_PLAIN, buffer_text(&value), SIZE_MAX);
+        canvas_newline(canvas);
+    }
+    buffer_free(&value);
+}
+
 void explain_stream(struct canvas *canvas, const json_t *stream)
 {
     static const struct column facts[] = {
@@ -65,20 +78,17 @@ void explain_stream(struct canvas *canvas, const json_t *stream)
         {.title = "Subject", .field = "subject"},
         {.title = "Topics", .field = "topics"},
         {.title = "Worker", .field = "worker"},
+        {.title = "Opened", .field = "opened_ms", .format = CELL_TIME},
         {.title = "Age", .field = "age_ms", .format = CELL_DURATION},
         {.title = "Events", .field = "events", .format = CELL_COUNT},
         {.title = "Bytes", .field = "bytes", .format = CELL_BYTES},
         {.title = "Behind", .field = "behind", .format = CELL_COUNT},
+        {.title = "Resumed", .field = "resumed_from"},
+        {.title = "Last id", .field = "last_id"},
+        {.title = "Gaps", .field = "gaps", .format = CELL_COUNT},
+        {0},
     };
-    struct buffer value = {0};
-    for (size_t i = 0; i < COUNT_OF(facts); i++) {
-        buffer_clear(&value);
-        table_format(&value, facts[i].format, json_object_get(stream, facts[i].field));
-        explain_label(canvas, facts[i].title);
-        canvas_put_text(canvas, STYLE_PLAIN, buffer_text(&value), SIZE_MAX);
-        canvas_newline(canvas);
-    }
-    buffer_free(&value);
+    explain_facts(canvas, facts, stream);
     explain_state_history(canvas, stream);
     explain_reason(canvas, reply_string(stream, "reason"));
     explain_cause(canvas, explain_cause_of(stream));

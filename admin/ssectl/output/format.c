@@ -1,6 +1,8 @@
 /* Escapes and measures text for a terminal, and formats numbers, sizes and times. */
 #include "admin/ssectl/output/format.h"
 
+#include "base/util/rfc3339.h"
+
 #include <inttypes.h>
 #include <locale.h>
 #include <stdarg.h>
@@ -132,13 +134,8 @@ struct short_text format_time(uint64_t wall_ms)
 
 struct short_text format_date_time(uint64_t wall_ms)
 {
-    struct short_text out = {""};
-    struct tm parts;
-    time_t seconds = (time_t)(wall_ms / 1000);
-    size_t length =
-        gmtime_r(&seconds, &parts) ? strftime(out.text, sizeof out.text, "%FT%T", &parts) : 0;
-    (void)snprintf(out.text + length, sizeof out.text - length, ".%03uZ",
-                   (unsigned)(wall_ms % 1000));
+    struct short_text out;
+    rfc3339_format(wall_ms, out.text);
     return out;
 }
 

@@ -20,6 +20,8 @@ void table_format(struct buffer *out, enum cell_format format, const json_t *val
         char *json = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
         buffer_append_text(out, text_from(json));
         free(json);
+    } else if (format == CELL_PREFIX && json_string_length(value) == 0) {
+        buffer_append_text(out, TEXT("(no prefix)"));
     } else if (json_is_string(value)) {
         buffer_append(out, json_string_value(value), json_string_length(value));
     } else if (json_is_array(value)) {

@@ -11,6 +11,7 @@ enum cell_format {
     CELL_TEXT,    /* a string, a list of strings, a boolean or a bare number */
     CELL_VERDICT, /* a string, in the colour of the row's verdict */
     CELL_JSON,    /* any value, written as JSON */
+    CELL_PREFIX,  /* the start of some topics' names */
     CELL_COUNT,   /* this and the formats below are aligned to the right */
     CELL_RATE,
     CELL_BYTES,

@@ -25,6 +25,9 @@ REQUESTS = {
     "history": {"topic": ["a", "b"], "since": "2020-01-01T00:00:00Z", "limit": 1},
     "presence": {"topic": "a", "limit": 1},
     "topics": {"prefix": "", "limit": 1},
+    "refused": {"code": "unauthorized", "limit": 1}, "publishers": {"limit": 1},
+    "event": {"key": "k"},
+    "why": {"subject": "user", "event": "the id of an event, once there is one"},
     "health": {}, "stats": {},
     "streams": STREAM_FILTERS, "stuck": STREAM_FILTERS, "leaked": STREAM_FILTERS,
     "close": {"subject": "user"},
@@ -79,7 +82,8 @@ def test_every_operation_takes_and_gives_what_is_described(broker):
     assert all(stream.stream_id for stream in streams)
     streams[0].close()
     broker.wait_live(2)
-    for name, fields in REQUESTS.items():
+    why = {**REQUESTS["why"], "event": broker.publish("a", "x")}
+    for name, fields in {**REQUESTS, "why": why}.items():
         operations = DESCRIPTION["paths"][f"/api/{name}"]
         post = operations["post"]
         jsonschema.validate(fields, strict(post["requestBody"]["content"]["application/json"]["schema"]))

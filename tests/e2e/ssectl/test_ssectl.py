@@ -8,9 +8,8 @@ import pytest
 
 from support import DEADLINE, LineReader, block_streams, spawn, wait_until
 
-COMMANDS = ["publish", "finish", "touch", "delete", "topic", "history", "topics", "health", "stats",
-            "streams", "stuck", "leaked", "ended", "watch", "close", "revoke", "reload", "top", "tail",
-            "token"]
+COMMANDS = """publish finish touch delete topic history presence topics health stats streams stuck leaked
+    ended refused event publishers why watch close revoke backup reload upgrade top tail token""".split()
 
 
 @pytest.fixture
@@ -93,8 +92,8 @@ def test_stats_shows_the_counts(broker):
 def test_json_prints_the_reply_as_the_broker_wrote_it_even_a_refusal(broker):
     broker.admin.call("finish", topic="é/1")
     assert output(broker, "--json", "topics") == (
-        '{"ok":true,"topics":[{"topic":"é/1","subscribers":0,"events":0,"rate":0.00,'
-        '"finished":true}],"next":null}\n')
+        '{"ok":true,"topics":[{"topic":"é/1","subscribers":0,"events":0,"bytes":0,"rate":0.00,'
+        '"finished":true}],"next":null,"prefixes":[]}\n')
     result = broker.ssectl("publish", "a/*", "x", "--json")
     assert result.returncode == 1 and json.loads(result.stdout)["error"]["code"] == "bad_request"
 

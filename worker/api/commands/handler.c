@@ -10,6 +10,7 @@
 #include "base/util/json_load.h"
 #include "worker/api/authorize_later.h"
 #include "worker/api/commands/query.h"
+#include "worker/api/identify.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 
@@ -21,6 +22,8 @@
 /* A long reply is dropped while the worker's clients have left this much unread. */
 #define MAX_UNSENT_BYTES (128u << 20)
 #define SHORT_REPLY_BYTES (64u << 10)
+/* A body up to this size is kept, so that the record of a refusal can name its topics. */
+#define KEPT_BODY_BYTES 4096
 
 /* The exchange's state. */
 struct api_exchange {
@@ -31,9 +34,8 @@ struct api_exchange {
     bool is_anonymous;        /* it has no valid token, and its listener has no open_publish */
     struct error token_error; /* its code is ERROR_NONE unless the token is invalid */
     size_t body_bytes, line_breaks;
-    /* These are set only while auth.authorize_url may be asked about the request. */
-    struct request *request;
-    struct buffer fields; /* the command's, as JSON */
+    struct request *request; /* set only while auth.authorize_url may be asked about it */
+    struct buffer fields;    /* the command's, as JSON; without `request`, only if they are short */
 };
 
 static void free_state(struct api_exchange *state)
@@ -48,6 +50,28 @@ static bool only_reads(const struct api_exchange *state)
     return state->command && state->command->only_reads;
 }
 
+/* The topics borrow from *fields, which the caller releases. Too many topics count as none. */
+static size_t read_topics(const struct api_exchange *state, json_t **fields,
+                          struct text topics[SELECTORS_MAX])
+{
+    *fields = json_load_text(buffer_text(&state->fields), JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *named = json_object_get(*fields, "topic");
+    size_t count = json_is_array(named) ? json_array_size(named) : json_is_string(named);
+    count = count <= state->exchange->worker->config->limits.selectors ? count : 0;
+    for (size_t i = 0; i < count; i++)
+        topics[i] =
+            text_from(json_string_value(json_is_array(named) ? json_array_get(named, i) : named));
+    return count;
+}
+
+static void note_topics(const struct api_exchange *state)
+{
+    json_t *fields;
+    struct text topics[SELECTORS_MAX];
+    exchange_note_topics(state->exchange, topics, read_topics(state, &fields, topics));
+    json_decref(fields);
+}
+
 /* Answers with the master's reply if there is one, and otherwise with the error in the same form.
  * Frees the state. */
 static void respond(struct api_exchange *state, const struct error *error, struct text reply)
@@ -55,6 +79,7 @@ static void respond(struct api_exchange *state, const struct error *error, struc
     struct exchange *exchange = state->exchange;
     struct response response;
     if (error) {
+        note_topics(state);
         auth_refusal(&response, error, state->has_token ? TEXT("token") : TEXT_ABSENT,
                      &exchange->cors);
         buffer_clear(&response.body);
@@ -81,14 +106,9 @@ static void respond(struct api_exchange *state, const struct error *error, struc
 /* Returns true if the exchange is now waiting for auth.authorize_url. */
 static bool ask_application(struct api_exchange *state)
 {
-    json_t *fields = json_load_text(buffer_text(&state->fields), JSON_DECODE_INT_AS_REAL, NULL);
-    const json_t *named = json_object_get(fields, "topic");
+    json_t *fields;
     struct text topics[SELECTORS_MAX];
-    size_t count = json_is_array(named) ? json_array_size(named) : json_is_string(named);
-    count = count <= state->exchange->worker->config->limits.selectors ? count : 0;
-    for (size_t i = 0; i < count; i++)
-        topics[i] =
-            text_from(json_string_value(json_is_array(named) ? json_array_get(named, i) : named));
+    size_t count = read_topics(state, &fields, topics);
     bool is_waiting =
         count > 0 && auth_ask_application(state->exchange, state->request, topics, count);
     json_decref(fields);
@@ -203,10 +223,13 @@ static bool begin(struct api_exchange *state, const struct request *request, str
     api.body = buffer_text(&query.json);
     if (is_accepted && api.body.length > ANONYMOUS_BODY_BYTES && state->is_anonymous)
         is_accepted = refuse_for_token(state, "a request of more than 64 KiB", error);
-    if (is_accepted && state->request)
+    if (is_accepted && state->fields.length == 0)
         buffer_append_text(&state->fields, api.body);
-    if (is_accepted)
+    if (is_accepted) {
+        identify_requester(state->exchange, request);
+        api.peer = exchange_client_address(state->exchange);
         state->pending = master_command_begin(state->exchange->worker, &api, on_reply, state);
+    }
     api_query_free(&query);
     return is_accepted && (state->pending || error_set(error, ERROR_UNAVAILABLE, "out of memory"));
 }
@@ -277,7 +300,7 @@ static void on_body(struct exchange *exchange, struct text piece)
         !master_publish_append(state->pending, piece, &error)) {
         master_publish_cancel(state->pending);
         respond(state, &error, TEXT_ABSENT);
-    } else if (state->request) {
+    } else if (state->request || (state->command && state->body_bytes <= KEPT_BODY_BYTES)) {
         buffer_append_text(&state->fields, piece);
     }
 }

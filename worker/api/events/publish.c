@@ -74,7 +74,10 @@ static void on_head(struct exchange *exchange, const struct request *request)
     struct events_query query;
     struct publication publication;
     struct response refusal;
-    if (!events_check_publish(&check, &query, &publication, &refusal))
+    bool is_allowed = events_check_publish(&check, &query, &publication, &refusal);
+    if (is_allowed)
+        exchange_note_publication(exchange, &publication);
+    if (!is_allowed)
         exchange_respond(exchange, &refusal);
     else if (query.split != SPLIT_NONE)
         relay_begin(exchange, request, &query, &publication);

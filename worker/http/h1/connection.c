@@ -17,6 +17,7 @@
 #include "worker/http/h1/response.h"
 #include "worker/http/h1/stream.h"
 #include "worker/http/h2/session.h"
+#include "worker/http/refusal_notes.h"
 #include "worker/net/tls_io.h"
 
 #include <stdlib.h>
@@ -189,6 +190,7 @@ static void answer_bad_head(struct connection *connection, const struct error *e
     struct cors_grant cors = cors_grant_for(connection->worker->config, origin);
     struct response response;
     response_error(&response, error, &cors);
+    refusal_notes_bad_head(connection, error);
     struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
     if (queued)
         complete_response(queued, &response, false);

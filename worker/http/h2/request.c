@@ -8,6 +8,7 @@
 #include "worker/http/exchange.h"
 #include "worker/http/h2/guard.h"
 #include "worker/http/h2/stream.h"
+#include "worker/http/refusal_notes.h"
 
 #include <stdlib.h>
 
@@ -221,6 +222,7 @@ static void on_head(struct h2_request *request)
                                                 request_header(&head, TEXT("origin")));
         struct response response;
         response_error(&response, &error, &cors);
+        refusal_notes_bad_head(session->connection, &error);
         respond(request, &response, text_equals(head.method, TEXT("HEAD")));
         buffer_free(&response.body);
     }

@@ -1,0 +1,8 @@
+/* The command `refused`. */
+#pragma once
+
+#include "admin/protocol/request.h"
+#include "admin/streams/sliced_jobs.h"
+
+/* On failure, returns NULL and sets the request's error. */
+struct sliced_job *list_refused(struct admin *admin, struct admin_request *request);

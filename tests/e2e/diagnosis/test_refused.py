@@ -1,0 +1,173 @@
+"""The command `refused`, and the access log."""
+
+import json
+import socket
+import ssl
+import time
+
+import pytest
+
+from support import wait_until
+from support.api import Api, grant, verdict
+from support.tokens import bearer, key_setting, mint, signing_key
+
+AUTH = {"auth.keys": [key_setting()], "auth.public": ["news"]}
+pytestmark = pytest.mark.config(AUTH)
+
+
+def refused(broker, **filters):
+    return broker.admin.listing("refused", **filters)
+
+
+def newest(broker, *names):
+    row = broker.admin.call("refused", limit=1)["requests"][0]
+    return tuple(row[name] for name in names)
+
+
+def flood(broker, count, prefix="/missing"):
+    """Pipelines requests that get 404, on one connection."""
+    with socket.create_connection(broker.endpoint().address) as client:
+        for start in range(0, count, 100):
+            numbers = range(start, min(start + 100, count))
+            client.sendall(b"".join(f"GET {prefix}/{number} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+                                    for number in numbers))
+            received = b""
+            while received.count(b"not_found") < len(numbers):
+                received += client.recv(65536)
+
+
+@pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
+def test_a_refusal_names_who_asked_for_what_and_why(broker, protocol):
+    fields = "status", "code", "subject", "claimed_subject", "topics"
+    began_ms = time.time() * 1000
+    for token, expected, words in [
+        (None, (401, "unauthorized", None, None), "a token is needed"),
+        (mint(["b"], sub="ann"), (403, "forbidden", "ann", None), "does not grant"),
+        (mint(["a"], sub="ann", exp=1), (401, "unauthorized", "ann", None), "has expired"),
+        (mint(["a"], sub="ann", key=signing_key("HS256", "old")),
+         (401, "unauthorized", None, "ann"), "signature"),
+    ]:
+        broker.subscribe("news", "a", protocol=protocol, headers=bearer(token) if token else {})
+        assert newest(broker, *fields) == (*expected, ["news", "a"])
+        assert words in newest(broker, "message")[0]
+    row = refused(broker)[0]
+    assert (row["method"], row["path"]) == ("GET", "/events") and row["peer"].startswith("127.0.0.1:")
+    assert began_ms <= row["time_ms"] <= time.time() * 1000
+    assert [len(refused(broker, **filters)) for filters in (
+        {}, {"subject": "ann"}, {"code": "forbidden"}, {"topic": "a"}, {"topic": "b"})] == [4, 3, 1, 4, 0]
+
+    broker.request("GET", "/events", {"X-Long": "x" * 20_000}, protocol=protocol)
+    assert newest(broker, "status", "code", "path") == (431, "too_large", None)
+
+
+def test_a_refusal_by_the_master_still_names_the_subject_and_the_topics(broker):
+    broker.admin.call("finish", topic="done")
+    token = grant(publish=["done"], sub="backend")
+    fields = "status", "code", "subject", "topics", "path"
+    broker.request("POST", "/events?topic=done", bearer(token), b"x")
+    assert newest(broker, *fields) == (409, "topic_finished", "backend", ["done"], "/events")
+    Api(broker, token).post("publish", topic=["done", "other"], data="x")
+    assert newest(broker, *fields) == (403, "forbidden", "backend", ["done", "other"], "/api/publish")
+    assert '"other"' in newest(broker, "message")[0]
+    assert broker.request("POST", "/events?topic=a", bearer(mint(publish=["a"])), b"x").status == 200
+    assert len(refused(broker)) == 2
+
+
+@pytest.mark.config({**AUTH, "limits.streams_per_subject": 1})
+def test_shed_subscribers_and_failed_handshakes_are_refusals(broker):
+    token = mint(["a"], sub="ann")
+    assert broker.subscribe("a", token=token).stream_id
+    broker.subscribe("a", token=token).until("broker.bye")
+    assert newest(broker, "status", "code", "subject", "topics", "message") == (
+        200, "overloaded", "ann", ["a"], "the subject has reached limits.streams_per_subject")
+
+    address = broker.endpoints["tls"].address
+    socket.create_connection(address).close()  # A TCP health check is no failed handshake.
+    with pytest.raises(ssl.SSLCertVerificationError), socket.create_connection(address) as client:
+        ssl.create_default_context().wrap_socket(client, server_hostname="localhost")
+    [row] = wait_until(lambda: refused(broker, code="tls_handshake"))
+    assert row["status"] == 0 and "unknown ca" in row["message"]
+
+
+@pytest.mark.config({**AUTH, "log.access": True})
+def test_no_record_holds_a_token_even_from_a_wrongly_built_url(broker):
+    token = mint(["a"], sub="ann")
+    paths = [f"/events?topic=b&token={token}", f"/events?topic=b?token={token}",
+             f"/events?topic=b%26token%3D{token}", f"/events&token={token}", f"/api/{token}",
+             f"/events?topic={token}", "/events?topic=b?token=opaque-secret"]
+    for path in paths:
+        assert broker.request("GET", path).status >= 400
+    assert broker.subscribe("news", last_event_id=token).stream_id
+    records = json.dumps([refused(broker), broker.streams()]) + broker.log
+    assert len(refused(broker)) == broker.log.count("request refused") == len(paths)
+    assert not any(part[:20] in records for part in [*token.split("."), "opaque-secret"])
+
+
+def test_the_last_thousand_outlast_a_flood_a_dead_worker_and_an_upgrade(broker):
+    flood(broker, 2500)
+    for number in range(2500, 2510):
+        broker.request("GET", f"/missing/{number}")
+    expected = [f"/missing/{number}" for number in range(2509, 1509, -1)]
+
+    def paths():
+        return [row["path"] for row in refused(broker, limit=300)]
+
+    assert paths() == expected
+    for pid in broker.worker_pids():
+        broker.kill_worker(pid)
+    wait_until(lambda: sum(worker["restarts"] for worker in broker.stats()["workers"]) == 2)
+    assert paths() == expected
+    broker.admin.call("upgrade")
+    broker.request("GET", "/last")
+    assert paths() == ["/last", *expected[:-1]]
+
+
+def test_only_an_admin_of_every_topic_may_ask_over_http(broker):
+    event = broker.publish("a/1", "x")
+    for name, fields in {"refused": {"topic": "a/1"}, "event": {"id": event}, "publishers": {},
+                         "why": {"subject": "ann", "event": event}}.items():
+        assert verdict(Api(broker, grant(admin=["a/*"])).get(name, **fields)) == (403, "forbidden")
+        assert verdict(Api(broker, grant(admin=["*"])).get(name, **fields)) == (200, "ok")
+
+
+def test_ssectl_shows_refusals_as_text(broker):
+    broker.subscribe("a", token=mint(sub="\x1b[31mann", key=signing_key("HS256", "old")))
+    output = broker.ssectl("refused", "--code", "unauthorized").stdout
+    assert "401" in output and "\\x1b[31mann" in output and "\x1b" not in output
+    assert "must be an error code" in broker.ssectl("refused", "--code", "401").stderr
+
+
+def logged(broker, message):
+    return [line for line in map(json.loads, broker.log.splitlines()) if line["message"] == message]
+
+
+@pytest.mark.config({**AUTH, "log.format": "json"})
+def test_the_access_log_has_fields_and_is_off_by_default(broker):
+    broker.request("GET", "/before")
+    broker.reload({"log.access": True})
+    broker.subscribe("b", token=mint(["a"], sub='an"n'))
+    [line] = logged(broker, "request refused")
+    assert {"status": 403, "code": "forbidden", "subject": 'an"n', "topics": ["b"]}.items() <= line.items()
+
+    first = broker.publish("news", "x")
+    subscriber = broker.subscribe("news", "a", token=mint(["a"], sub="ann"), last_event_id=first)
+    second = broker.publish("news", "y")
+    assert subscriber.data(1) == ["y"]
+    subscriber.close()
+    [line] = wait_until(lambda: logged(broker, "stream ended"))
+    assert {"id": subscriber.stream_id, "reason": "client_closed", "subject": "ann", "events": 1,
+            "topics": ["news", "a"], "resumed_from": first, "last_id": second}.items() <= line.items()
+
+
+@pytest.mark.config({"log.format": "json", "log.access": True})
+def test_the_access_log_counts_the_lines_that_it_leaves_out(broker):
+    began = time.monotonic()
+    flood(broker, 5000)
+    seconds = time.monotonic() - began
+
+    def accounted():
+        left_out = sum(line["count"] for line in logged(broker, "access lines left out"))
+        return left_out + len(logged(broker, "request refused"))
+
+    wait_until(lambda: accounted() == 5000)
+    assert len(logged(broker, "request refused")) <= 500 * (seconds + 2)

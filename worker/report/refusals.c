@@ -1,0 +1,56 @@
+/* Builds the record of a refusal, without tokens, and passes it to the log in the stream table. */
+#include "worker/report/refusals.h"
+
+#include "base/util/json_load.h"
+#include "shm/streams/refusal_log.h"
+#include "worker/report/access_log.h"
+
+/* A longer body has more than an error, such as a long `ref`, and is not worth parsing. */
+#define MAX_PARSED_BYTES 8192
+
+void refusals_record(struct worker *worker, struct refusal_kind kind, struct text message,
+                     const struct request_summary *request)
+{
+    struct refusal refusal = {.monotonic_us = clock_monotonic_us(),
+                              .wall_ms = clock_wall_ms(),
+                              .kind = kind,
+                              .request = *request};
+    REFUSAL_SET(refusal.message, message);
+    refusal_hide_tokens(refusal.message);
+    refusal_hide_tokens(refusal.request.path);
+    refusal_hide_tokens(refusal.request.topics);
+
+    struct refusal_log *log = stream_table_writer_refusals(worker->stream_table);
+    refusal_log_append(log, &refusal);
+    refusal_counts_add(&log->counts, kind, 1);
+    access_log_refusal(worker, &refusal);
+}
+
+static unsigned code_for_status(int status)
+{
+    for (enum error_code code = 0; status < 500 && code < ERROR_CODE_COUNT; code++)
+        if (error_code_status(code) == status)
+            return code;
+    return status < 500    ? ERROR_BAD_REQUEST
+           : status == 507 ? ERROR_STORAGE_FULL
+                           : ERROR_UNAVAILABLE;
+}
+
+void refusals_record_answer(struct worker *worker, int status, struct text body,
+                            const struct request_summary *request)
+{
+    bool is_json = text_starts_with(body, TEXT("{"));
+    json_t *reply = is_json && body.length <= MAX_PARSED_BYTES
+                        ? json_load_text(body, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL)
+                        : NULL;
+    const json_t *error = json_object_get(reply, "error");
+    unsigned code = refusal_code_find(text_from(json_string_value(json_object_get(error, "code"))));
+    struct text message = text_from(json_string_value(json_object_get(error, "message")));
+    if (!is_json)
+        text_split(&body, '\n', &message);
+
+    struct refusal_kind kind = refusal_kind_of(code != ERROR_NONE ? code : code_for_status(status));
+    kind.status = (uint16_t)status;
+    refusals_record(worker, kind, message, request);
+    json_decref(reply);
+}
