@@ -45,7 +45,7 @@ static void put_overview(struct canvas *canvas)
     canvas_newline(canvas);
     canvas_line(canvas, STYLE_PLAIN, "Commands:");
     for (const struct command *command = cli_commands(); command->name; command++)
-        canvas_line(canvas, STYLE_PLAIN, "  %-10s%s", command->name, command->summary);
+        canvas_line(canvas, STYLE_PLAIN, "  %-12s%s", command->name, command->summary);
     put_parameters(canvas, "Options", global_parameters);
     canvas_newline(canvas);
     canvas_line(canvas, STYLE_PLAIN,
