@@ -56,7 +56,14 @@ static bool launch(struct worker_process *worker, struct event_base *base,
                    const struct spawn_arguments *arguments, const struct channel_handlers *handlers)
 {
     /* Tests inject faults through these. */
-    static const char *const variables[] = {"LD_PRELOAD=", "SSE_TEST_", "SSE_BROKER_FAULT=", NULL};
+    static const char *const variables[] = {
+        "LD_PRELOAD=",
+        "SSE_TEST_",
+#ifdef PLANTED_FAULTS
+        "SSE_BROKER_FAULT=",
+#endif
+        NULL,
+    };
     int ends[2];
     worker->stream_table = stream_table_create();
     if (!worker->stream_table)
