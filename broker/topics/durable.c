@@ -61,9 +61,27 @@ void durable_apply_record(struct topic_table *table, struct topic *topic,
         store_producer(table, name, state.generation, &producer);
 }
 
-void durable_forget(struct topic_table *table, struct text name)
+/* The log then compacts the record's segment in its next erasure. If the record outlived the
+ * stream's deletion, a rebuild of the index would bring the stream back. */
+static void release_settings(struct topic_table *table, uint64_t position)
 {
-    set_view(table, name, TEXT(""));
+    log_writer_release(table->log, &(struct record){.kind = RECORD_SETTINGS,
+                                                    .list_index = LOG_DURABLE_LIST,
+                                                    .position = position});
+}
+
+void durable_follow_row(struct topic_table *table, const struct topic *topic)
+{
+    const struct topic_row *before = &topic->stored;
+    if (before->settings == 0 || before->settings == topic->row.settings)
+        return;
+    if (before->settings != before->created && before->settings != before->last_event &&
+        before->settings != before->end)
+        release_settings(table, before->settings);
+    if (before->created != topic->row.created)
+        release_settings(table, before->created);
+    if (topic->row.settings == 0)
+        set_view(table, topic->key.text, TEXT(""));
 }
 
 bool durable_producer_is_void(struct index_reader *index, struct text value)

@@ -138,8 +138,7 @@ void topic_store(struct topic_table *table, struct topic *topic)
         change.topics)
         change_wildcards(table, topic->key.text, change);
     store_row(table, &topic->key, row);
-    if (stored->settings > 0 && row->settings == 0)
-        durable_forget(table, topic->key.text);
+    durable_follow_row(table, topic);
     topic->stored = *row;
 }
 

@@ -215,7 +215,9 @@ bool idempotency_has_expired(struct text value, uint64_t steady_ms);
 /* Stores the state and the producer of a record that has settings, once the row has taken it in. */
 void durable_apply_record(struct topic_table *table, struct topic *topic,
                           const struct record *record);
-void durable_forget(struct topic_table *table, struct text name);
+/* Lets go of what the changed row no longer needs: replaced settings, or a deleted stream's state.
+ */
+void durable_follow_row(struct topic_table *table, const struct topic *topic);
 /* True if the stream of a stored producer is gone. Any thread may ask, with a reader of its own. */
 bool durable_producer_is_void(struct index_reader *index, struct text value);
 

@@ -103,9 +103,8 @@ void durable_stream_extend(const struct run *run, struct durable_stream *stream,
         durable_stream_write(run, stream, (struct new_record){record, .data = body}, true);
     }
     if (closes)
-        durable_stream_write(
-            run, stream, (struct new_record){.record = {.kind = RECORD_END, .producer = producer}},
-            true);
+        durable_stream_write(run, stream, (struct new_record){.record = {.kind = RECORD_END}},
+                             true);
 }
 
 void durable_stream_describe(const struct run *run, const struct durable_stream *stream)

@@ -37,7 +37,8 @@ void durable_stream_charge(const struct run *run, uint64_t bytes);
  * flags. `is_use` restarts the stream's timer. */
 void durable_stream_write(const struct run *run, struct durable_stream *stream,
                           struct new_record new, bool is_use);
-/* Writes a body unless it is empty, and then the end if `closes`. `producer` may be absent. */
+/* Writes a body unless it is empty, and then the end if `closes`. `producer` may be absent. Only a
+ * body's record stores it, because a closed stream needs no more than `closed_by`. */
 void durable_stream_extend(const struct run *run, struct durable_stream *stream, struct text body,
                            bool closes, struct text producer);
 /* Puts the tail, and whether the stream is closed, in the answer. */

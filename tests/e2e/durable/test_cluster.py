@@ -1,0 +1,106 @@
+"""A durable stream is the same stream on every node."""
+
+import concurrent.futures
+
+import pytest
+
+from support import wait_until
+from support.cluster import FORMAT_2, refusal, wait_reconnected
+from support.durable import DURABLE, DurableStream, offset_of, producer
+
+SETTINGS = {**DURABLE, **FORMAT_2, "history.erase_within": "1s"}
+
+
+@pytest.fixture
+def redis(cluster):
+    return cluster.redis()
+
+
+@pytest.fixture
+def nodes(cluster, redis):
+    return [cluster.node(redis.url, SETTINGS, open_publish=True) for _ in range(2)]
+
+
+def on_each(nodes, function):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return list(pool.map(function, nodes))
+
+
+def test_requests_that_race_through_two_nodes_take_effect_once(nodes):
+    stream = DurableStream(nodes[0], "a")
+    assert sorted(on_each(nodes, lambda node: stream.at(node).status("PUT"))) == [200, 201]
+    reader = stream.at(nodes[1]).follow()
+    for n in range(20):
+        answers = on_each(nodes, lambda node: stream.at(node).request("POST", f"{n};", producer("p", n)))
+        assert sorted(answer.status for answer in answers) == [200, 204]
+        assert offset_of(answers[0]) == offset_of(answers[1])
+    expected = "".join(f"{n};" for n in range(20)).encode()
+    assert reader.until(offset_of(answers[0])) == expected
+
+    offsets = on_each(nodes, lambda node: [stream.at(node).append("x") for _ in range(30)])
+    assert len({*offsets[0], *offsets[1]}) == 60
+    assert reader.until(max(offsets[0] + offsets[1])) == expected + b"x" * 60
+
+
+def test_a_node_that_is_behind_neither_denies_an_offset_nor_decides_on_old_state(nodes):
+    stream = DurableStream(nodes[0], "a")
+    with nodes[1].paused(nodes[1].pid):
+        offset = stream.create().append("one", producer("p", 0))
+        stream.close("two")
+        poll = stream.at(nodes[1]).start_poll(offset)
+    assert poll.response().read_all().body == b"two"
+    assert stream.at(nodes[1]).status("POST", "x") == 409
+    assert refusal(nodes[1], "a", "x") == "conflict"
+
+
+def test_forks_deletion_and_expiry_reach_every_node(nodes, redis):
+    source = DurableStream(nodes[0], "u/source").create("kept;")
+    fork = source.at(nodes[1]).fork("u/fork", {"Stream-TTL": "1"})
+    source.append("secret", producer("secret", 0))
+    source.close(headers=producer("secret", 1))
+    source.delete()
+    assert fork.at(nodes[0]).read() == b"kept;"
+    wait_until(lambda: [source.at(node).status() for node in nodes] == [404, 404])
+    wait_until(lambda: "secret" not in str(redis.call("XRANGE", "sse-broker", "-", "+")))
+
+    source.create("again").append("x", producer("p", 0))
+    nodes[1].admin.call("delete", topic="u/*")
+    assert source.status("POST", "x") == 404
+    assert source.create().status("POST", "x", producer("p", 0)) == 200
+    nodes[1].admin.call("delete", topic="u/*")
+    assert nodes[0].publish("u/source", "an ordinary topic")
+
+
+def test_the_logs_keep_a_stream_when_redis_loses_everything(nodes, redis):
+    stream = DurableStream(nodes[0], "a").create()
+    first = stream.append("one", producer("p", 0))
+    assert stream.at(nodes[1]).read(first) == b""
+    redis.kill()
+    redis.start()
+    for node in nodes:
+        wait_reconnected(node)
+    assert stream.at(nodes[1]).status("POST", "one", producer("p", 0)) == 204
+    stream.at(nodes[1]).append("two", producer("p", 1))
+    stream.append("three")
+    assert stream.read() == b"onetwothree"
+
+
+def test_a_node_that_missed_records_refuses_to_append(cluster, redis):
+    ahead, behind = (cluster.node(redis.url, {**SETTINGS, "redis.max_events": 5}, open_publish=True)
+                     for _ in range(2))
+    stream = DurableStream(behind, "a").create("one")
+    behind.stop()
+    stream.at(ahead).append("missed")
+    for _ in range(10):
+        last = ahead.publish("other", "x")
+    behind.start()
+    wait_until(lambda: behind.admin.call("topic", topic="other")["last_id"] == last)
+    assert stream.status("POST", "x") == 503
+    stream.at(ahead).append("three")
+    wait_until(lambda: stream.status(offset=offset_of(stream.request("GET"))) == 410)
+
+
+def test_streams_wait_for_redis_format_2(cluster, redis):
+    node = cluster.node(redis.url, DURABLE, open_publish=True)
+    response = DurableStream(node, "a").request("PUT")
+    assert response.status == 400 and b"redis.format" in response.body
