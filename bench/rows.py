@@ -102,6 +102,15 @@ def full_history_rows(title: str, scenario: str) -> list[Row]:
     ]
 
 
+def durable_rows(title: str, scenario: str, metric: str, under: float) -> list[Row]:
+    title = f"Durable Streams, {title}"
+    return [
+        Row(title, scenario, metric),
+        Row(f"{title}: the Node reference server", scenario, f"reference_{metric}"),
+        Row(f"{title}: ours over the reference's", scenario, "share_percent", under=under),
+    ]
+
+
 BROKER_ALONE = [
     Row("Burst, 64 in flight: events in one read", "burst-64", "events_per_read"),
     Row("Burst, 64 in flight: deliveries", "burst-64", "per_second"),
@@ -127,6 +136,9 @@ BROKER_ALONE = [
     Row("10,000 tenants, each at its budget", "tenants-budgets", "cpu_us", "tenants-off"),
     Row("10,000 tenants in a full class", "tenants-full-class", "cpu_us", "tenants-off"),
     Row("One of 10,000 tenants floods a full class", "tenants-flood", "cpu_us", "tenants-off"),
+    *durable_rows("CPU per append", "durable-appends", "cpu_us", under=20),
+    *durable_rows("memory per SSE reader", "durable-sse", "reader_bytes", under=10),
+    *durable_rows("memory per long poll", "durable-long-poll", "reader_bytes", under=10),
     Row("Beside 100 replays: a live stream's p99", "replay-beside-live", "p99_ms", under=20),
     Row("Beside 100 replays: events replayed", "replay-beside-live", "replayed_per_second"),
     Row("`replay=latest`: CPU per value, 1,000 topics", "latest", "cpu_us"),

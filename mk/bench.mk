@@ -19,7 +19,8 @@ bench-docs:
 bench-setup:
 	@scripts/install-packages build bench
 	@echo "Building..."
-	@$(MAKE) $(PARALLEL) --silent VARIANT=release all build/bench/load $(BUN_MODULES)
+	@$(MAKE) $(PARALLEL) --silent VARIANT=release all build/bench/load $(BUN_MODULES) \
+		tests/node/node_modules/.package-lock.json
 
 $(BUN_MODULES): bench/bun/package-lock.json
 	cd bench/bun && npm ci --loglevel=error

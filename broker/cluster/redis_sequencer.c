@@ -138,6 +138,22 @@ static void append_durable_suffix(struct buffer *out, const struct durable_state
     buffer_printf(out, " d%" PRIu64 "%s%" PRIu64, state->generation, dot, state->version);
 }
 
+/* True if the log has neither the entry that a durable stream's value names, nor a later one that
+ * replaces it. `newest` is the position of the stream's last state or deletion in the log, or 0. */
+static bool lacks_entry(const struct redis_sequencer *sequencer, struct text value, uint64_t newest)
+{
+    const struct log_shared *log = log_writer_shared(writer_of(sequencer));
+    struct event_id id;
+    uint64_t position;
+    if (!cluster_id_parse(first_word(value), &id) ||
+        !event_id_is_before(log_shared_id(log, newest), id))
+        return false;
+    /* If the log has read the entry, the stream was deleted so long ago that it is forgotten. */
+    return log_shared_resolve(log, id, &position) != CURSOR_KNOWN ||
+           !event_id_equals(log_shared_id(log, position), id) ||
+           log_shared_in_lost_range(log, position);
+}
+
 /* Corrects a topic's committed state with what Redis has reported. */
 static int apply_facts(struct redis_sequencer *sequencer, struct text name,
                        struct topic_state *state)
@@ -148,7 +164,7 @@ static int apply_facts(struct redis_sequencer *sequencer, struct text name,
         return errnum;
     struct text end = fact(sequencer, end_cell(name));
     /* Only the log has a durable stream's state, so the log must have all of its records. */
-    if (is_durable_value(end) ? position_in(sequencer, end) > max_u64(state->settings, deletion)
+    if (is_durable_value(end) ? lacks_entry(sequencer, end, max_u64(state->settings, deletion))
                               : state->settings > 0 && !sequencer->attempt.is_caught_up)
         return EAGAIN;
     if (end.length > 0 && !is_durable_value(end) && state->settings == 0 && state->end == 0 &&

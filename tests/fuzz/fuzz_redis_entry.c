@@ -11,7 +11,7 @@ static void decode_entry(const struct stream_entry *entry)
     struct new_record first, second;
     if (cluster_decode_record(entry, &first) != ENTRY_RECORD)
         return;
-    require(text_is_utf8(first.data) && text_is_printable(first.name));
+    require((first.record.is_binary || text_is_utf8(first.data)) && text_is_printable(first.name));
     struct buffer body = {0};
     struct stream_entry again = {.kind = cluster_encode_record(&body, &first)};
     again.body = buffer_text(&body);
@@ -22,6 +22,7 @@ static void decode_entry(const struct stream_entry *entry)
             first.is_abandoned == second.is_abandoned);
     require(text_equals(a->topics, b->topics) && text_equals(a->key, b->key) &&
             text_equals(first.name, second.name) && text_equals(first.data, second.data));
+    require(text_equals(a->settings, b->settings) && text_equals(a->producer, b->producer));
     buffer_free(&body);
 }
 

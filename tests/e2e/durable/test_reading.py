@@ -133,7 +133,7 @@ def test_a_stream_does_not_expire_while_it_has_a_live_reader(broker):
 
 def test_other_protocols_can_read_a_stream_but_not_write_to_it(broker):
     text, binary = DurableStream(broker, "s/t").create(), DurableStream(broker, "s/b", BINARY).create()
-    plain, wrapped = broker.subscribe("s/*"), broker.subscribe("s/*", envelope=1)
+    plain, wrapped = broker.subscribe("s/*"), broker.subscribe("s/*", envelope="json")
     large = bytes(range(256)) * 300
     text.append(b"a\n\nid: 1\xff")
     binary.append(large)

@@ -127,6 +127,30 @@ def test_a_deleted_stream_leaves_nothing_on_the_disk_and_cannot_come_back(broker
     assert empty.at(broker.start()).status() == 404
 
 
+def test_the_index_drops_the_producers_of_deleted_streams_and_keeps_the_others(broker):
+    def mentions():
+        """Each producer's value has the name of its stream. The broker must be stopped."""
+        return sum(path.read_bytes().count(b"short-lived")
+                   for path in broker.history_dir.glob("index-*.run"))
+
+    def is_merged_after_another_run():
+        broker.start().admin.publish_all((f"other/{n}", "x") for n in range(50))
+        broker.stop()
+        return mentions() < 30
+
+    kept, deleted = (DurableStream(broker, name).create() for name in ("kept", "short-lived"))
+    kept.append("x", producer("p", 0))
+    for n in range(30):
+        deleted.append("x", producer(f"p{n}", 0))
+    broker.stop()
+    assert mentions() > 30
+    deleted.at(broker.start()).delete()
+    broker.stop()
+    wait_until(is_merged_after_another_run)
+    broker.start()
+    assert kept.status("POST", "x", producer("p", 0)) == 204
+
+
 def test_deleting_a_fork_by_command_releases_its_source(broker):
     source = DurableStream(broker, "source").create("x")
     source.fork("fork")

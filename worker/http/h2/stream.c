@@ -29,7 +29,7 @@ void h2_stream_detach(struct h2_request *request, enum end_reason reason)
 {
     if (request->has_stream)
         transport_closed(h2_request_worker(request), request->stream, reason);
-    else if (request->exchange)
+    else if (request->exchange && request->exchange->cancel_reason == REASON_NONE)
         request->exchange->cancel_reason = reason;
     uncount_stream(request);
 }
