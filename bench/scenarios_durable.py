@@ -17,7 +17,7 @@ from bench.trial import Scenario, Trial
 
 WRITERS = 16
 APPENDS = 48_000
-# The reference server's cost of an append must not depend on how long its streams have grown.
+# Short streams, so that the reference server is not charged for any cost that grows with length.
 APPENDS_PER_STREAM = 500
 READERS = 5000
 READ_STREAMS = 100
@@ -106,7 +106,7 @@ def memory_per_reader(trial: Trial, server: Server, live: str) -> float:
             readers = []
             for index in streams:
                 readers.append(Connection(stack, server))
-                readers[-1].send("GET", f"read/{index % READ_STREAMS}?offset=-1&live={live}")
+                readers[-1].send("GET", f"read/{index % READ_STREAMS}?offset=now&live={live}")
                 if index % READ_STREAMS == 0:  # so that no listen queue overflows
                     writer.call("GET", "read/0?offset=-1", 200)
             wait_until_quiet(server.pids())
