@@ -116,13 +116,22 @@ static bool has_finished_step(const struct master *master)
     return !worker_list_has_unanswered_publishes(&master->workers);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static const struct error *cause_of_delay(const struct master *master)
 {
-    (void)fd, (void)what;
+    static const struct error backup = {ERROR_UNAVAILABLE,
+                                        "a backup is running; try again when it is done"};
     static const struct error unsaved = {ERROR_UNAVAILABLE,
                                          "history.dir is taking long to sync; try again later"};
     static const struct error busy = {
         ERROR_UNAVAILABLE, "a command or a publish is taking long to finish; try again later"};
+    if (master->upgrade.step == UPGRADE_SAVING)
+        return &unsaved;
+    return publisher_is_backing_up(master->publisher) ? &backup : &busy;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
     struct master *master = context;
     struct upgrade *upgrade = &master->upgrade;
     if (upgrade->step == UPGRADE_AWAITING_WORKERS) {
@@ -131,7 +140,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         if (step_age_ms(upgrade) >=
                 (upgrade->step == UPGRADE_SAVING ? SAVE_TIMEOUT_MS : FINISH_TIMEOUT_MS) ||
             !loop_set_timer(upgrade->timer, STEP_MS))
-            finish(master, upgrade->step == UPGRADE_SAVING ? &unsaved : &busy);
+            finish(master, cause_of_delay(master));
     } else if (upgrade->step != UPGRADE_FINISHING_PUBLISHES) {
         begin_step(master, upgrade->step + 1);
     } else {

@@ -314,6 +314,11 @@ void publisher_backup(struct publisher *publisher, struct text dir, struct compl
                  completion);
 }
 
+bool publisher_is_backing_up(const struct publisher *publisher)
+{
+    return publisher->backup != NULL;
+}
+
 struct event_id publisher_id_at(const struct publisher *publisher, uint64_t position)
 {
     return log_writer_id(publisher->writer, position);

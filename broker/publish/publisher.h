@@ -59,6 +59,7 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
 
 /* Copies the history into a new folder. See backup_start. */
 void publisher_backup(struct publisher *publisher, struct text dir, struct completion completion);
+bool publisher_is_backing_up(const struct publisher *publisher);
 
 struct event_id publisher_id_at(const struct publisher *publisher, uint64_t position);
 /* Finds the event that has an idempotency key, or fails with not_found. `topic` names the key's

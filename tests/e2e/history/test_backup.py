@@ -161,6 +161,19 @@ def test_a_backup_that_hangs_does_not_keep_the_broker_from_stopping(start_broker
         assert result.returncode == 1 and "not finished" in result.stderr
 
 
+def test_an_upgrade_does_not_cut_a_slow_backup_short_and_names_it(start_broker, faults):
+    broker = start_broker(SETTINGS, env=faults.env)
+    client, folder = broker.connect_admin(), broker.folder / "slow"
+    with faults.frozen_disk("remove", files="incomplete-backup") as fault:
+        client.send({"cmd": "backup", "dir": str(folder)})
+        fault.wait_hit()
+        client.close()
+        with pytest.raises(AdminError, match="a backup is running"):
+            broker.admin.call("upgrade")
+    broker.admin.call("upgrade")
+    assert broker.run("--verify", str(folder)).returncode == 0
+
+
 def test_a_backup_that_cannot_be_written_says_why_and_leaves_nothing(start_broker, faults):
     broker = start_broker(SETTINGS, env=faults.env)
     broker.publish("a", "data")
