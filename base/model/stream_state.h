@@ -34,7 +34,7 @@
     X(WORKER_DIED, "worker_died", "the worker that served it died or was replaced")        \
     X(LEAKED, "leaked", "the audit found it leaked, and repaired it")                      \
     X(POLL_ANSWERED, "poll_answered", "a long poll had something to return, or timed out") \
-    X(INTERRUPTED, "interrupted", "its durable stream was deleted, or may have lost records")
+    X(INTERRUPTED, "interrupted", "it needs a whole topic, which was deleted or lost a part")
 
 /* The columns are the symbol, the name, true for a leak or false for stuck, and a description. */
 #define STREAM_CAUSES(X)                                                                        \

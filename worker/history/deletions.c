@@ -78,7 +78,7 @@ static enum step write_held(struct notices *notices, bool is_last)
                                    subscription_give_id(builder->log_tail, subscription, id),
                                    builder->out);
     catch_up->deletions_written++;
-    return STEP_DONE;
+    return subscription->encoder->needs_whole_topics ? STEP_STOPPED : STEP_DONE;
 }
 
 static enum step add_notice(struct notices *notices, struct text selector)

@@ -107,7 +107,8 @@ struct encoder {
     /* False leaves out the entries that mark the end of a topic. */
     bool sends_topic_ends;
 
-    /* True if a replay must also report, as a gap, the events that max_events has hidden. */
+    /* True if the client has no use for a part of a topic. A replay then also reports, as a gap,
+     * the events that max_events has hidden, and the stream ends after a gap or a deletion. */
     bool needs_whole_topics;
 
     /* True if the output of `event` does not depend on its `encoder` argument. A batch is then

@@ -367,5 +367,5 @@ enum step gap_write(struct batch_builder *builder)
     gap->has_sent_since = false;
     gap->written_at = log_reader_committed(builder->log_tail->log);
     gap->was_written = true;
-    return STEP_DONE;
+    return encoder->needs_whole_topics ? STEP_STOPPED : STEP_DONE;
 }

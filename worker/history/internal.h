@@ -220,7 +220,7 @@ enum step {
     STEP_FULL,          /* the batch is out of room, or has done its share of work */
     STEP_WAIT_FOR_TAIL, /* it needs entries that the log tail has not reached */
     STEP_WAIT_FOR_DISK,
-    STEP_STOPPED, /* the encoder's `stops` applies */
+    STEP_STOPPED, /* the encoder's `stops` or `needs_whole_topics` applies */
     STEP_FAILED,
 };
 

@@ -118,7 +118,7 @@ struct batch {
     size_t work;
     bool more;               /* read another batch; no wake will come for it */
     bool finished;           /* every selector is a finished topic, and all has been sent */
-    enum end_reason stopped; /* set if the encoder's `stops` applies; read no further batch */
+    enum end_reason stopped; /* set if the encoder wants no more; read no further batch */
     bool failed;             /* out of memory, or the rest of a partly sent event is gone */
 };
 

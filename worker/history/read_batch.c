@@ -262,8 +262,8 @@ void subscription_read_batch(struct log_tail *log_tail, struct subscription *sub
         result->failed = !park(log_tail, subscription, step);
     }
     if (step == STEP_STOPPED)
-        result->stopped = subscription->encoder->stops == STOPS_AT_LOSS ? REASON_INTERRUPTED
-                                                                        : REASON_POLL_ANSWERED;
+        result->stopped = subscription->encoder->stops == STOPS_AT_ANYTHING ? REASON_POLL_ANSWERED
+                                                                            : REASON_INTERRUPTED;
     result->failed |= step == STEP_FAILED || out->failed;
 }
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import wait_until
 from support.delivery import SMALL_HISTORY, flood
 
 FORMATS = ("ai-sdk", "openai", "anthropic")
@@ -44,20 +45,24 @@ def test_an_answer_that_is_cut_ends_in_an_error_chunk(broker, cause):
     else:
         broker.admin.call("delete" if cause == "deleted" else "close", topic="a")
     for name, subscriber in subscribers.items():
-        assert f"({cause})" in error_text(name, subscriber.next_event())
+        [last] = subscriber.rest()
+        assert f"({cause})" in error_text(name, last)
 
 
 @pytest.mark.config({**SMALL_HISTORY, "history.classes": [
     {"topics": ["short/*"], "max_events": 2, "max_bytes": "4MiB"}]})
-def test_a_start_that_was_evicted_or_trimmed_is_an_error_before_any_event(broker):
+def test_a_start_that_was_evicted_or_trimmed_gives_only_an_error_and_the_end(broker):
+    broker.publish("gone", "1", final=True)
     broker.publish("long", "1")
     flood(broker)
     broker.publish("long", "2", final=True)
     for data in "123":
         broker.publish("short/a", data)
-    for topic in ("long", "short/a"):
+    for topic in ("gone", "long", "short/a"):
         for name, subscriber in subscribe_all(broker, topic).items():
-            assert "(gap)" in error_text(name, subscriber.next_event())
+            [only] = subscriber.rest()
+            assert "(gap)" in error_text(name, only)
+    wait_until(lambda: broker.admin.call("stats")["streams"]["by_reason"] == {"interrupted": 9})
 
     broker.admin.call("delete", topic="short/a")
     broker.publish("short/a", "again", final=True)

@@ -68,7 +68,8 @@ static void write_deletion(const struct encoder *encoder, struct text selector, 
 static void write_end(const struct encoder *encoder, const struct encoder_ending *ending,
                       struct buffer *out)
 {
-    if (ending->reason != REASON_FINISHED)
+    /* An interrupted stream has already had the error for its gap or deletion. */
+    if (ending->reason != REASON_FINISHED && ending->reason != REASON_INTERRUPTED)
         append_error(encoder, reason_name(ending->reason),
                      "the broker ended the stream; request it again", out);
 }
