@@ -86,12 +86,15 @@ static enum walk_result start(struct event_listing *listing)
 static enum walk_result search(struct event_listing *listing)
 {
     enum walk_result result = time_search_step(&listing->search, &listing->selection);
-    if (result == WALK_END) {
-        listing->floor = max_u64(listing->floor, listing->search.low);
-        listing->walk =
-            (struct walk){listing->floor, listing->ceiling, .is_backwards = listing->is_reverse};
-    }
-    return result;
+    if (result != WALK_END)
+        return result;
+    uint64_t deleted;
+    if (selection_deleted_through(&listing->selection, &deleted) != INDEX_OK)
+        return WALK_RETRY;
+    listing->floor = max_u64(listing->floor, listing->search.low);
+    listing->walk = (struct walk){max_u64(listing->floor, min_u64(deleted, listing->ceiling)),
+                                  listing->ceiling, .is_backwards = listing->is_reverse};
+    return WALK_END;
 }
 
 static void append_id(struct event_listing *listing, uint64_t position)

@@ -146,6 +146,20 @@ enum index_result selection_backwards(const struct selection *selection, uint64_
     return walk(selection, (struct range){after, through, true}, page);
 }
 
+enum index_result selection_deleted_through(const struct selection *selection, uint64_t *out)
+{
+    *out = UINT64_MAX;
+    for (size_t i = 0; *out > 0 && i < selection->count; i++) {
+        uint64_t deletion;
+        enum index_result result =
+            topic_reader_deletion(selection->topics, selection->selectors[i], 0, &deletion);
+        if (result != INDEX_OK)
+            return result;
+        *out = min_u64(*out, deletion);
+    }
+    return INDEX_OK;
+}
+
 enum index_result selection_loss(const struct selection *selection, uint64_t after, bool exact,
                                  struct topic_loss *out)
 {

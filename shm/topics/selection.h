@@ -37,6 +37,10 @@ enum index_result selection_forwards(const struct selection *selection, uint64_t
 enum index_result selection_backwards(const struct selection *selection, uint64_t after,
                                       uint64_t through, struct position_page *page);
 
+/* The position up to which every selector has been deleted whole, or 0. Nothing up to there is
+ * readable, so a walk can start after it. */
+enum index_result selection_deleted_through(const struct selection *selection, uint64_t *out);
+
 /* The selectors' losses after a position, each the highest among them; see topic_reader_loss.
  * `first` is the lowest. */
 enum index_result selection_loss(const struct selection *selection, uint64_t after, bool exact,

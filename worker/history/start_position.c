@@ -123,7 +123,15 @@ static enum step find_oldest_readable(struct batch_builder *builder, uint64_t *a
         else if (row.created > 0 || row.evicted > 0)
             *after = min_u64(*after, max_u64(max_u64(row.created, row.first_readable), 1) - 1);
     }
-    return STEP_DONE;
+    if (*after > 0)
+        return STEP_DONE;
+    uint64_t deleted = 0;
+    enum step step = batch_lookup(builder, builder->selection.count,
+                                  selection_deleted_through(&builder->selection, &deleted));
+    /* A deletion since the start must still be reported. */
+    if (deleted <= builder->subscription->catch_up->start)
+        *after = deleted;
+    return step;
 }
 
 /* A replay of everything must start before each loss that it has to report. */

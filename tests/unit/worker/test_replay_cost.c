@@ -126,6 +126,20 @@ static void kept_events_far_behind_eviction_replay_with_a_few_gaps(void **state)
     history_fixture_close(&fixture);
 }
 
+static void a_replay_does_not_read_what_was_deleted_with_its_wildcard(void **state)
+{
+    (void)state;
+    fill("p/", 100, 10000);
+    history_fixture_delete(&fixture, TEXT("p/*"));
+    history_fixture_maintain(&fixture);
+    publish_on("p/", 1);
+    history_fixture_catch_up(&fixture);
+    struct totals totals = replay("p/*", (struct subscribe_options){.replay = REPLAY_ALL}, 0);
+    assert_true(totals.events == 1 && totals.gaps == 0);
+    assert_in_range(totals.reads, 1, 50);
+    history_fixture_close(&fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +148,7 @@ int main(void)
         cmocka_unit_test(a_replay_that_outruns_eviction_has_one_gap),
         cmocka_unit_test(a_replay_that_eviction_outruns_has_a_few_gaps),
         cmocka_unit_test(kept_events_far_behind_eviction_replay_with_a_few_gaps),
+        cmocka_unit_test(a_replay_does_not_read_what_was_deleted_with_its_wildcard),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
