@@ -17,7 +17,7 @@ _ssectl() {
     local -A options=(
         [publish]='--topic --data --event --key --final --finish-after --first --ttl --lines --sse --until'
         [finish]='--topic --abandoned'
-        [touch]='--topic --finish-after'
+        [touch]='--topic --finish-after --first --ttl'
         [delete]='--topic'
         [topic]='--topic'
         [history]='--topic --after --since --limit --reverse --all'

@@ -75,7 +75,10 @@ const struct command_spec command_specs[] = {
      .fields = {
         FIELD(TOPIC, TEXTS, "TOPIC", "A topic to touch.", REQUIRED),
         FIELD(FINISH_AFTER, DURATION, "DURATION", "Set the topic's finish_after timer to this, "
-              "and create the topic if it is unknown.")},
+              "and create the topic if it is unknown."),
+        FIELD(FIRST, FLAG, NULL, "As for publish. It counts only if this touch creates the topic."),
+        FIELD(TTL, DURATION, "DURATION", "As for publish. It counts only if this touch creates "
+              "the topic.")},
      .reply = touch_reply, .access = AS_PUBLISHER, .scope = FIELD_BIT(TOPIC), .is_publishing = true,
      .operand_count = 1, .example = "ssectl touch answer/17 --finish-after 30s"},
 

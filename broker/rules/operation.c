@@ -65,12 +65,11 @@ bool operation_from_publication(const struct publication *publication, const str
     }
     out->abandoned = publication->abandoned;
     out->relay = publication->relay;
-    if (out->relay.opens) {
+    if (out->kind == OPERATION_TOUCH) {
         out->first = publication->first;
         out->ttl_ms = publication->ttl_ms;
-    }
-    if (out->kind == OPERATION_TOUCH)
         out->finish_after_ms = publication->finish_after_ms;
+    }
     if (out->kind == OPERATION_DURABLE) {
         out->data = publication->data;
         out->durable = publication->durable;

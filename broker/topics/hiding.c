@@ -320,7 +320,8 @@ bool hiding_evict_through(struct topic_table *table, struct topic *topic, uint64
 static void delete_topic(struct hiding_job *job, struct topic *topic, uint64_t position)
 {
     struct topic_row *row = &topic->row;
-    if (job && topic_row_in_use(row))
+    /* A topic whose events were all evicted still exists until it is forgotten. */
+    if (job && (row->created > 0 || topic_row_in_use(row)))
         job->deleted_topics++;
     /* A topic that was forgotten may have left positions that were released long ago. */
     if (!has_unreleased(row))

@@ -59,6 +59,7 @@ def test_a_topic_is_still_known_when_its_events_are_evicted(nodes):
     writer.publish("new", "x", first=True)
     wait_topic(reader, "new", events=1)
     assert history(reader, "a") == ([], True) and history(reader, "new") == ([("new", "x")], False)
+    assert writer.admin.call("delete", topic=["a", "many/*"])["deleted"] == 8001
 
 
 def test_delete_hides_events_for_good_and_frees_the_names(nodes):
@@ -91,6 +92,14 @@ def test_touch_creates_a_topic_and_keeps_it_open_without_an_event(nodes):
     holds_for(1.5, lambda: writer.admin.call("touch", topic="a") and topic(reader, "a")["state"] == "open")
     assert subscriber.take(1)[0].json() == {"topic": "a", "reason": "abandoned"}
     assert topic(reader, "a")["state"] == "abandoned"
+
+
+def test_the_touch_that_creates_a_topic_gives_it_its_ttl(nodes):
+    writer, reader = nodes
+    writer.admin.call("touch", topic="a", finish_after="1h", ttl="500ms", first=True)
+    writer.publish("a", "x", final=True)
+    wait_topic(writer, "a", **UNKNOWN)
+    wait_topic(reader, "a", **UNKNOWN)
 
 
 def test_ttl_deletes_a_silent_topic_even_across_a_restart(nodes):
