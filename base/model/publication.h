@@ -30,7 +30,7 @@ bool update_check(const struct update_fields *update, struct error *error);
 
 enum publication_kind {
     PUBLICATION_PUBLISH, /* publishes an event or, if there is no data, finishes the topics */
-    PUBLICATION_TOUCH,   /* restarts the topics' timers; uses only `topics` and `finish_after_ms` */
+    PUBLICATION_TOUCH,   /* restarts the topics' timers; has no data, name or key */
     PUBLICATION_DELETE,  /* uses only `topics`, which are selectors */
     /* These two use one topic, `data`, `subject` and `durable`. No rate limit applies to upkeep. */
     PUBLICATION_DURABLE_WRITE,
@@ -43,8 +43,9 @@ struct relay_place {
     /* The lowest number in the batch that was refused, or UINT64_MAX. Higher numbers are refused
      * too. It must outlive the completion, and is NULL if the publication is not relayed. */
     uint64_t *first_refused;
-    uint64_t number; /* within the batch, from 1; 0 if it does not depend on the others */
-    bool opens;      /* a touch that creates its topics, with `first` and `ttl_ms` */
+    uint64_t number;   /* within the batch, from 1; 0 if it does not depend on the others */
+    uint64_t timer_ms; /* the finish_after that the relay's touches set; 0 for none */
+    bool opens;        /* a touch that creates its topics, even without a timer */
 };
 
 struct publication {
@@ -62,7 +63,7 @@ struct publication {
     struct relay_place relay;
     struct update_fields update;
     uint64_t finish_after_ms; /* 0 if not given */
-    /* These two count only for the topics that this event creates. */
+    /* These two count only for the topics that this event or touch creates. */
     bool first;      /* the topic starts here, so no earlier loss counts against it */
     uint64_t ttl_ms; /* delete the topic after this long without a write; 0 if not given */
 };

@@ -212,17 +212,32 @@ static const char *format_2_feature(const struct operation *operation)
         return "delete";
     if (operation->kind == OPERATION_DURABLE)
         return "durable_streams";
-    if (operation->kind == OPERATION_TOUCH)
-        return operation->relay.opens ? "split" : "touch";
+    if (operation->kind == OPERATION_TOUCH && !operation->omits_touches)
+        return "touch";
     if (operation->ttl_ms > 0 ||
         (operation->kind == OPERATION_EXPIRE && operation->timer == TOPIC_TIMER_TTL))
         return "ttl";
     return operation->first ? "first" : NULL;
 }
 
+/* Format 1 has no touch, so a relay's events set its timer instead. */
+static struct operation relayed_in_format_1(const struct operation *operation)
+{
+    struct operation changed = *operation;
+    changed.omits_touches = true;
+    if (changed.kind == OPERATION_PUBLISH)
+        changed.finish_after_ms = changed.relay.timer_ms;
+    return changed;
+}
+
 void cluster_submit(struct cluster *cluster, const struct operation *operation,
                     struct completion completion)
 {
+    struct operation relayed;
+    if (cluster->format < 2 && operation->relay.first_refused) {
+        relayed = relayed_in_format_1(operation);
+        operation = &relayed;
+    }
     const char *feature = cluster->format < 2 ? format_2_feature(operation) : NULL;
     if (feature) {
         struct error error;

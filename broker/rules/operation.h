@@ -27,6 +27,9 @@ struct operation {
     bool final, first, abandoned;
     struct relay_place relay;
     struct update_fields update;
+    /* For a relay in a cluster of format 1, which cannot store a touch. Its touches only make their
+     * checks, and its first event creates the topics. */
+    bool omits_touches;
     uint64_t finish_after_ms, ttl_ms;
     enum topic_timer timer; /* for OPERATION_EXPIRE */
 

@@ -105,8 +105,14 @@ static bool refuse_finished(struct run *run, const struct run_topic *topic)
                      (int)length, name.bytes, length < name.length ? "..." : "");
 }
 
-/* A finished topic takes no events. It takes a touch only if that just restarts its ttl. A relay
- * created its topics when it began, so one that does not exist has been deleted since. */
+/* True for a relay's operation after the one that created its topics. If one of them does not
+ * exist, it has been deleted since. */
+static bool follows_opening(const struct operation *operation)
+{
+    return operation->relay.first_refused && !operation->relay.opens && !operation->omits_touches;
+}
+
+/* A finished topic takes no events. It takes a touch only if that just restarts its ttl. */
 static bool check_not_finished(struct run *run)
 {
     const struct operation *operation = run->operation;
@@ -117,7 +123,7 @@ static bool check_not_finished(struct run *run)
         const struct topic_state *state = &run->topics[i].state;
         if (state->end > 0 && !(restarts_ttl && state->timer_ms[TOPIC_TIMER_TTL] > 0))
             return refuse_finished(run, &run->topics[i]);
-        if (is_relayed && !operation->relay.opens && !state->exists)
+        if (follows_opening(operation) && !state->exists)
             return error_set(&run->decision->refusal, ERROR_TOPIC_DELETED, "the topic was deleted");
     }
     return true;
@@ -377,7 +383,8 @@ static void finish(struct run *run)
         !check_room_for_ends(run))
         return;
     for (size_t i = 0; i < count; i++)
-        if (run->topics[i].state.end == 0 && (run->topics[i].state.exists || !is_relayed))
+        if (run->topics[i].state.end == 0 &&
+            (run->topics[i].state.exists || !follows_opening(operation)))
             append_end(run, &run->topics[i],
                        (struct new_record){.is_abandoned = operation->abandoned});
     run_charge_tenant(run, run->decision->position);
@@ -391,7 +398,7 @@ static void touch(struct run *run)
 {
     const struct operation *operation = run->operation;
     if (!read_topics(run) || !check_not_finished(run) || !check_room_for_timers(run) ||
-        !run_check_tenant_quotas(run, false))
+        !run_check_tenant_quotas(run, false) || operation->omits_touches)
         return;
     struct new_record new = {.record = event_record(run)};
     new.record.kind = RECORD_TOUCH;

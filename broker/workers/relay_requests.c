@@ -129,6 +129,7 @@ bool relay_request_handle(struct publisher *publisher, struct worker_process *wo
     }
     *answer = (struct answer){worker, message.request, .awaited = 1, .first_refused = UINT64_MAX,
                               .first_failed = UINT64_MAX};
+    common.relay.timer_ms = batch.timer_ms;
     /* Keep this worker's struct alive until the answer, as for a single publish. */
     worker->references++;
     submit_events(publisher, &batch, &common, answer);

@@ -236,9 +236,26 @@ def test_a_relay_in_a_cluster_is_read_stopped_and_resumed_on_another_node(cluste
     assert (other.admin.call("topic", topic="a")["events"], state(other)) == (3000, "finished")
 
 
-def test_a_cluster_in_format_1_refuses_a_relay_and_says_what_to_set(cluster):
-    response = post(cluster.node(cluster.redis().url, open_publish=True), sse(1))
-    assert response.status == 400 and "redis.format" in response.json()["error"]["message"]
+def test_a_cluster_in_format_1_relays_and_refuses_only_first_and_ttl(cluster):
+    redis = cluster.redis()
+    one, other = [cluster.node(redis.url, {"limits.idle_timeout": "2s"}, open_publish=True)
+                  for _ in range(2)]
+    for node in (one, other):
+        assert post(node, sse(1, 2), KEY, final=1).json()["events"] == 2
+    assert (stored(other), state(other)) == (["1", "2"], "finished")
+    assert failure(post(one, sse(3))) == (409, "topic_finished", 0)
+    assert failure(post(one, "", topic="empty", final=1))[0] == 400
+    assert state(one, "empty") == "abandoned"
+    refused = post(one, sse(1), topic="ttl", ttl="1h")
+    assert refused.status == 400 and "redis.format" in refused.json()["error"]["message"]
+
+    stopped, orphaned = [Upload(one, topic, final=1).send(sse(1)) for topic in ("stop", "orphan")]
+    wait_until(lambda: stored(other, "stop") and stored(other, "orphan"))
+    other.admin.call("finish", topic="stop")
+    assert failure(stopped.response()) == (409, "topic_finished", 1)
+    one.kill()
+    orphaned.cut()
+    wait_state(other, "abandoned", "orphan")
 
 
 def test_a_relay_goes_on_through_an_upgrade(broker):
