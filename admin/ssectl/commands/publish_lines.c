@@ -4,7 +4,7 @@
  * Requests are pipelined: a line is sent as soon as it is complete, without waiting for earlier
  * replies. The broker replies in order, so a ring of line numbers matches each reply to its line.
  * No line is lost silently: either the broker acknowledges it, or an error message covers its
- * number. */
+ * number. An event stream is not pipelined, so that no event is stored after a refused one. */
 #include "admin/ssectl/commands/publish_lines.h"
 
 #include "base/config/config.h"
@@ -19,7 +19,10 @@
 #include <unistd.h>
 
 #define MAX_IN_FLIGHT 1024
+#define NOT_FOR_EVERY_REQUEST (FIELD_BIT(KEY) | FIELD_BIT(FINAL) | FIELD_BIT(EVENT))
 #define MAX_QUEUED_BYTES (1u << 20)
+/* Long, because only events restart the timer, and a model can think for many minutes. */
+#define DEFAULT_STREAM_FINISH_AFTER "1h"
 
 struct pipeline {
     struct admin_socket *admin;
@@ -118,7 +121,8 @@ static bool send_from_stream(struct pipeline *pipeline)
 /* Queues lines until the pipeline is full. Returns true if it needs more input. */
 static bool send_lines(struct pipeline *pipeline)
 {
-    while (!pipeline->stopped && pipeline->sent - pipeline->answered < MAX_IN_FLIGHT &&
+    uint64_t max_in_flight = pipeline->parser.split == SPLIT_SSE ? 1 : MAX_IN_FLIGHT;
+    while (!pipeline->stopped && pipeline->sent - pipeline->answered < max_in_flight &&
            pipeline->admin->output.length < MAX_QUEUED_BYTES) {
         struct text line;
         size_t waiting = line_reader_buffered(&pipeline->input);
@@ -299,10 +303,29 @@ static enum status report_result(struct pipeline *pipeline, bool connected)
     return connected ? STATUS_REFUSED : STATUS_UNREACHABLE;
 }
 
+/* Creates the topics, so that a reader who comes before the first event waits for it. A refusal is
+ * ignored: an older broker or cluster cannot touch, and any other cause refuses the events too.
+ * Returns false if the broker was lost. */
+static bool create_topics(struct admin_socket *admin, const struct command_line *command_line)
+{
+    bool has_timer = argument_value(command_line, "finish-after") != NULL;
+    if (!has_timer && !argument_value(command_line, "final"))
+        return true;
+    request_begin(&admin->output, "touch");
+    request_add_arguments(&admin->output, command_line, NOT_FOR_EVERY_REQUEST);
+    if (!has_timer)
+        request_add_text(&admin->output, "finish_after", TEXT(DEFAULT_STREAM_FINISH_AFTER));
+    request_end(&admin->output);
+    struct text reply;
+    return admin_socket_receive(admin, &reply);
+}
+
 enum status publish_lines(struct admin_socket *admin, const struct command_line *command_line)
 {
     struct pipeline pipeline = {.admin = admin, .command_line = command_line, .unit = "line"};
     if (argument_value(command_line, "sse")) {
+        if (!create_topics(admin, command_line))
+            return admin_socket_print_error(admin);
         pipeline.unit = "event";
         pipeline.parser =
             (struct sse_parser){.split = SPLIT_SSE,
@@ -310,8 +333,7 @@ enum status publish_lines(struct admin_socket *admin, const struct command_line 
                                 .until = text_from(argument_value(command_line, "until"))};
     }
     request_begin(&pipeline.prefix, "publish");
-    request_add_arguments(&pipeline.prefix, command_line,
-                          FIELD_BIT(KEY) | FIELD_BIT(FINAL) | FIELD_BIT(EVENT));
+    request_add_arguments(&pipeline.prefix, command_line, NOT_FOR_EVERY_REQUEST);
     admin->output.failed |= pipeline.prefix.failed;
 
     enum status status = report_result(&pipeline, run_pipeline(&pipeline));

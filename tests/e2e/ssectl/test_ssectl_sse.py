@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support import DEADLINE, spawn
+from support import DEADLINE, spawn, wait_until
 from support.relay import sse
 
 pytestmark = pytest.mark.config({"limits.event_bytes": "1KiB"}, open_publish=True)
@@ -37,12 +37,30 @@ def test_an_incomplete_or_bad_stream_abandons_the_topic(broker, command):
             (sse(1) + "data: 2\n", [], "inside an event", 1),
             (sse(1), ["--until", "[DONE]"], "until", 1),
             (sse(1) + "event: broker.end\n" + sse(2, 3), [], "event 2: not published", 1),
-            (sse(1, "x" * 2000), [], "event 2: not published", 1)]):
+            (sse(1, "x" * 2000, 3), [], "event 2: not published", 1)]):
         result = subprocess.run(command(str(topic), *options), input=body, text=True,
                                 capture_output=True, env=broker.env, timeout=DEADLINE)
         assert result.returncode == 1 and words in result.stderr
         row = broker.admin.call("topic", topic=str(topic))
         assert (row["state"], row["events"]) == ("abandoned", count)
+
+
+def test_the_topic_is_known_before_the_first_event_and_still_gets_its_ttl(broker, command):
+    def state():
+        return broker.admin.call("topic", topic="a")["state"]
+
+    with spawn(command("a", "--ttl", "2s", "--first", "--finish-after", "1m"),
+               stdin=subprocess.PIPE, env=broker.env) as ssectl:
+        wait_until(lambda: state() == "open")
+        subscriber = broker.subscribe("a", format="openai")
+        ssectl.communicate(sse(1).encode(), DEADLINE)
+    assert [event.data for event in subscriber.rest()] == ["1"]
+    wait_until(lambda: state() == "unknown")
+
+
+def test_final_alone_makes_the_topic_known(broker, command):
+    with spawn(command("a"), stdin=subprocess.PIPE, env=broker.env):
+        wait_until(lambda: broker.subscribe("a", missing=204).status == 200)
 
 
 def test_options_that_contradict_each_other_are_refused(broker):
