@@ -77,6 +77,26 @@ def audit(trial: Trial) -> Metrics:
     }
 
 
+def listings(trial: Trial) -> Metrics:
+    """Times the pages that the status page asks for. Each of them reads every stream."""
+    broker = trial.broker({"workers": 8})
+    open_streams(trial, broker, trial.size(100_000))
+
+    def page_ms(**fields: object) -> float:
+        times = []
+        for _ in range(9):
+            started = time.monotonic()
+            broker.call("streams", limit=50, **fields)
+            times.append(1000 * (time.monotonic() - started))
+        return statistics.median(times)
+
+    return {
+        "oldest_first_ms": page_ms(sort="age"),
+        "newest_first_ms": page_ms(sort="age", reverse=True),
+        "search_ms": page_ms(sort="age", search="matches nothing"),
+    }
+
+
 def fill_history(broker: Broker, load: Load, max_bytes: int) -> None:
     """Fills the history to 95% of its limit, so that nothing is evicted."""
     publish = partial(load.publish, broker.admin_address, topics=HISTORY_TOPICS, window=1024)
@@ -179,6 +199,7 @@ SCENARIOS = [
     Scenario("admin-always", partial(admin_publishing, sync="always")),
     Scenario("cluster", cluster),
     Scenario("audit", audit, once=True),
+    Scenario("listings", listings, once=True),
     Scenario("compaction", compaction),
     Scenario("restart", partial(restart, history_mib=DEFAULT_HISTORY_MIB), once=True),
     Scenario("restart-10x", partial(restart, history_mib=10 * DEFAULT_HISTORY_MIB), once=True),

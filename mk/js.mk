@@ -28,4 +28,5 @@ $(JS_CLIENT_INSTALLED): $(JS_CLIENT_PACKAGE)
 
 lint-js: tests/node/node_modules/.package-lock.json $(JS_CLIENT_MODULES)
 	cd clients/js && node_modules/.bin/tsc --noEmit
+	tests/node/node_modules/.bin/tsc --project admin/web/status
 	tests/node/node_modules/.bin/eslint --config tests/node/eslint.config.js --max-warnings 0 .

@@ -1,7 +1,14 @@
 /* The files of the status page, built into the binary from admin/web/status/. */
 #pragma once
 
-extern const char asset_html[], asset_css[], asset_js[], asset_icon[];
+#include "base/util/buffer.h"
 
-/* A JSON object that maps each cause and end reason to its description. */
-extern const char asset_glossary[];
+struct asset {
+    const char *path, *type, *content;
+};
+
+/* Returns NULL if there is no file with this path. */
+const struct asset *asset_find(const char *path);
+
+/* Appends a JSON object that describes each cause, with its advice, and each end reason. */
+void assets_write_glossary(struct buffer *out);

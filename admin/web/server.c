@@ -2,11 +2,11 @@
  * page's data comes from running the same commands that the admin socket offers. */
 #include "admin/web/server.h"
 
-#include "admin/commands/dispatch.h"
 #include "admin/context.h"
 #include "admin/socket/client_limits.h"
 #include "admin/web/assets.h"
 #include "admin/web/metrics.h"
+#include "admin/web/query.h"
 #include "base/os/degradation.h"
 #include "base/os/loop.h"
 
@@ -16,7 +16,6 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_CONNECTIONS CLIENT_LIMIT_HTTP
@@ -29,6 +28,7 @@
 #define STATUS_FORBIDDEN 403
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+#define METRICS_TEXT "text/plain; version=0.0.4; charset=utf-8"
 #define JSON "application/json"
 
 static const char *probe_health(const struct admin *admin)
@@ -41,32 +41,39 @@ static const char *probe_readiness(const struct admin *admin)
     return readiness_problem(admin->master.readiness(admin->master.context));
 }
 
-/* A resource has fixed content, a command or a probe. The one with none is the metrics. */
+/* The paths besides the files of the status page. Do not add a command whose reply holds event
+ * data: whoever reaches admin.http can read these. */
 static const struct resource {
-    const char *path, *type;
-    const char *content; /* the response body */
-    const char *command; /* an admin request, whose reply is the response body */
+    const char *path;
+    enum {
+        PROBE,
+        METRICS,
+        GLOSSARY,
+        COMMAND
+    } kind;
+    const char *command;
     const char *(*probe)(const struct admin *admin); /* returns what is wrong, or NULL */
 } resources[] = {
-    {"/healthz", JSON, .probe = probe_health},
-    {"/readyz", JSON, .probe = probe_readiness},
-    {"/metrics", .type = "text/plain; version=0.0.4; charset=utf-8"},
-    {"/", "text/html; charset=utf-8", .content = asset_html},
-    {"/status.css", "text/css; charset=utf-8", .content = asset_css},
-    {"/status.js", "text/javascript; charset=utf-8", .content = asset_js},
-    {"/icon.svg", "image/svg+xml", .content = asset_icon},
-    {"/glossary.json", JSON, .content = asset_glossary},
-    {"/stats.json", JSON, .command = "{\"cmd\":\"stats\"}"},
-    {"/health.json", JSON, .command = "{\"cmd\":\"health\"}"},
-    {"/stuck.json", JSON, .command = "{\"cmd\":\"stuck\",\"limit\":50}"},
-    {"/leaked.json", JSON, .command = "{\"cmd\":\"leaked\",\"limit\":50}"},
-    {"/repaired.json", JSON, .command = "{\"cmd\":\"ended\",\"reason\":\"leaked\",\"limit\":10}"},
+    {"/healthz", PROBE, .probe = probe_health},
+    {"/readyz", PROBE, .probe = probe_readiness},
+    {"/metrics", .kind = METRICS},
+    {"/glossary.json", .kind = GLOSSARY},
+    {"/stats.json", COMMAND, .command = "stats"},
+    {"/health.json", COMMAND, .command = "health"},
+    {"/streams.json", COMMAND, .command = "streams"},
+    {"/stuck.json", COMMAND, .command = "stuck"},
+    {"/leaked.json", COMMAND, .command = "leaked"},
+    {"/ended.json", COMMAND, .command = "ended"},
+    {"/topics.json", COMMAND, .command = "topics"},
+    {"/publishers.json", COMMAND, .command = "publishers"},
+    {"/refused.json", COMMAND, .command = "refused"},
 };
 
 static const char *const security_headers[][2] = {
     {"Content-Security-Policy",
      "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+     "require-trusted-types-for 'script'; trusted-types 'none'"},
     {"X-Content-Type-Options", "nosniff"},
     {"Cross-Origin-Resource-Policy", "same-origin"},
     {"Cache-Control", "no-store"},
@@ -118,14 +125,45 @@ static void respond_error(struct evhttp_request *request, int status, const char
     respond(request, status, PLAIN_TEXT, text_from(message));
 }
 
+/* Sends a JSON body, and frees it. */
+static void respond_json(struct evhttp_request *request, int status, struct buffer *body)
+{
+    if (body->failed)
+        respond_error(request, HTTP_SERVUNAVAIL, "The broker is out of memory.\n");
+    else
+        respond(request, status, JSON, buffer_text(body));
+    buffer_free(body);
+}
+
+static void respond_failure(struct evhttp_request *request, const struct error *error)
+{
+    struct buffer body = {0};
+    buffer_append_text(&body, TEXT("{\"ok\":false,\"error\":"));
+    error_append_json(&body, error);
+    buffer_append_text(&body, TEXT("}\n"));
+    respond_json(request, error_code_status(error->code), &body);
+}
+
+static void respond_unavailable(struct evhttp_request *request, const char *problem)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "%s", problem);
+    respond_failure(request, &error);
+}
+
 static void respond_to_probe(struct evhttp_request *request, const char *problem)
 {
-    char body[256] = "{\"ok\":true}\n";
     if (problem)
-        (void)snprintf(body, sizeof body,
-                       "{\"ok\":false,\"error\":{\"code\":\"unavailable\",\"message\":\"%s\"}}\n",
-                       problem);
-    respond(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, JSON, text_from(body));
+        respond_unavailable(request, problem);
+    else
+        respond(request, HTTP_OK, JSON, TEXT("{\"ok\":true}\n"));
+}
+
+static void respond_with_glossary(struct evhttp_request *request)
+{
+    struct buffer body = {0};
+    assets_write_glossary(&body);
+    respond_json(request, HTTP_OK, &body);
 }
 
 static void pending_request_free(struct pending_request *pending)
@@ -140,31 +178,28 @@ static void on_job_finished(void *owner, struct sliced_job *job)
 {
     struct pending_request *pending = owner;
     struct evbuffer *body = evhttp_request_get_output_buffer(pending->request);
-    if (pending->resource->command) {
+    bool is_command = pending->resource->kind == COMMAND;
+    if (is_command && !job->error) {
         buffer_append_text(&job->answer, TEXT("}\n"));
-        job->answer.failed |= evbuffer_add_printf(body, "{\"ok\":true") < 0;
+        job->answer.failed = job->answer.failed || evbuffer_add_printf(body, "{\"ok\":true") < 0;
     }
     if (job->answer.failed)
-        respond_error(pending->request, HTTP_SERVUNAVAIL, "The broker is out of memory.\n");
+        respond_unavailable(pending->request, "the broker is out of memory");
+    else if (job->error)
+        respond_failure(pending->request, job->error);
     else
-        respond(pending->request, HTTP_OK, pending->resource->type, buffer_text(&job->answer));
+        respond(pending->request, HTTP_OK, is_command ? JSON : METRICS_TEXT,
+                buffer_text(&job->answer));
     pending_request_free(pending);
 }
 
-static struct sliced_job *create_job_for(struct admin *admin, const struct resource *resource)
+static struct sliced_job *create_job_for(struct admin *admin, struct evhttp_request *request,
+                                         const struct resource *resource, struct error *error)
 {
-    struct error error;
-    if (!resource->command)
-        return stats_snapshot_job_new(admin, metrics_write, &error);
-    struct buffer scratch = {0};
-    struct admin_request request;
-    const struct command_spec *command =
-        admin_request_parse(&request, text_from(resource->command), &scratch, &error)
-            ? admin_request_command(&request, TEXT_ABSENT)
-            : NULL;
-    struct sliced_job *job = command ? command_create_job(admin, command, &request) : NULL;
-    buffer_free(&scratch);
-    return job;
+    if (resource->kind == METRICS)
+        return stats_snapshot_job_new(admin, metrics_write, error);
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    return web_query_create_job(admin, resource->command, query, error);
 }
 
 static void start_job_for_request(struct web_server *server, struct evhttp_request *request,
@@ -172,14 +207,16 @@ static void start_job_for_request(struct web_server *server, struct evhttp_reque
 {
     /* A request outlives a client that disconnects, so the limit on connections is not enough. */
     if (server->pending_count >= MAX_CONNECTIONS) {
-        respond_error(request, HTTP_SERVUNAVAIL, "Too many requests are running. Try again.\n");
+        respond_unavailable(request, "too many requests are running");
         return;
     }
+    struct error error = {ERROR_UNAVAILABLE, "the broker is out of memory"};
     struct pending_request *pending = malloc(sizeof *pending);
-    struct sliced_job *job = pending ? create_job_for(server->admin, resource) : NULL;
+    struct sliced_job *job =
+        pending ? create_job_for(server->admin, request, resource, &error) : NULL;
     if (!job) {
         free(pending);
-        respond_error(request, HTTP_SERVUNAVAIL, "The broker is out of memory.\n");
+        respond_failure(request, &error);
         return;
     }
     *pending = (struct pending_request){
@@ -204,9 +241,17 @@ static bool is_own_host(const struct web_server *server, const char *header)
            (ip_parse(host, &ip) && (!server->is_loopback || ip_is_loopback(&ip)));
 }
 
+/* True if a browser says that a page of another origin made the request. That page could not read
+ * the reply, but could keep the master busy, or learn from the time that a search takes. */
+static bool is_from_other_origin(const struct evkeyvalq *headers)
+{
+    const char *site = evhttp_find_header(headers, "Sec-Fetch-Site");
+    return site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
+}
+
 static const struct resource *find_resource(const char *path)
 {
-    for (size_t i = 0; path && i < COUNT_OF(resources); i++)
+    for (size_t i = 0; i < COUNT_OF(resources); i++)
         if (strcmp(path, resources[i].path) == 0)
             return &resources[i];
     return NULL;
@@ -215,26 +260,32 @@ static const struct resource *find_resource(const char *path)
 static void on_request(struct evhttp_request *request, void *context)
 {
     struct web_server *server = context;
-    const struct resource *resource =
-        find_resource(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)));
-    const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    const char *host = evhttp_find_header(headers, "Host");
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const struct resource *resource = path ? find_resource(path) : NULL;
+    const struct asset *asset = path ? asset_find(path) : NULL;
     /* Prometheus on another machine uses a host name. That is safe to allow for the metrics and the
      * probes, because they contain no topic or subject. */
     bool takes_any_host =
-        !server->is_loopback && resource && !resource->content && !resource->command;
+        !server->is_loopback && resource && (resource->kind == METRICS || resource->kind == PROBE);
     if (host && !takes_any_host && !is_own_host(server, host)) {
         respond_error(request, STATUS_FORBIDDEN,
                       "Foreign Host header. Reach this page by its address, or as localhost.\n");
     } else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
         evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
         respond_error(request, HTTP_BADMETHOD, "This address is read-only. Use ssectl to act.\n");
+    } else if (asset) {
+        respond(request, HTTP_OK, asset->type, text_from(asset->content));
     } else if (!resource) {
         respond_error(request, HTTP_NOTFOUND,
                       "Not found. The status page is /, the metrics /metrics.\n");
-    } else if (resource->probe) {
+    } else if (resource->kind == PROBE) {
         respond_to_probe(request, resource->probe(server->admin));
-    } else if (resource->content) {
-        respond(request, HTTP_OK, resource->type, text_from(resource->content));
+    } else if (resource->kind == GLOSSARY) {
+        respond_with_glossary(request);
+    } else if (resource->kind == COMMAND && is_from_other_origin(headers)) {
+        respond_error(request, STATUS_FORBIDDEN, "Only the status page may ask for this.\n");
     } else {
         start_job_for_request(server, request, resource);
     }
