@@ -11,6 +11,7 @@
 #include "admin/socket/listener.h"
 #include "admin/streams/dead_worker_streams.h"
 #include "admin/web/server.h"
+#include "base/os/activity.h"
 
 void admin_hold(struct admin *admin, enum admin_hold hold)
 {
@@ -37,6 +38,7 @@ void admin_save(struct admin *admin, struct buffer *out)
     binary_put_u64(out, admin->started_ms);
     worker_totals_save(admin->totals, out);
     dead_worker_streams_encode(admin->dead_worker_streams, out);
+    activity_save(out);
     refusals_save(admin, out);
     busiest_save(admin->busiest, out);
     audit_save(admin->audit, out);
@@ -51,6 +53,7 @@ bool admin_restore(struct admin *admin, struct binary_reader *in,
     admin->started_ms = binary_get_u64(in);
     worker_totals_restore(admin->totals, in);
     dead_worker_streams_decode(admin->dead_worker_streams, in);
+    activity_restore(in);
     refusals_restore(admin, in);
     busiest_restore(admin->busiest, in);
     audit_restore(admin->audit, in);

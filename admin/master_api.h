@@ -7,6 +7,7 @@
 #include "base/model/status.h"
 #include "base/os/completion.h"
 #include "shm/ipc/messages.h"
+#include "shm/operator_pass.h"
 
 /* For log_reader_open and topic_reader_open. */
 struct history_descriptors {
@@ -57,6 +58,8 @@ struct master_api {
     /* Finds the event that has an idempotency key. `topic` names its tenant, and may be absent. */
     bool (*find_key)(void *context, struct text key, struct text topic, uint64_t *position,
                      struct error *error);
+    /* See operator_pass_issue. */
+    bool (*issue_pass)(void *context, char out[OPERATOR_PASS_BYTES]);
     /* Has the log checked for damage; see log_reader_take_suspect. */
     void (*check_position)(void *context, uint64_t position);
 };

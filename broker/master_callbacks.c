@@ -4,6 +4,7 @@
 #include "broker/master_callbacks.h"
 
 #include "admin/admin.h"
+#include "base/os/activity.h"
 #include "broker/identity/authorizer.h"
 #include "broker/identity/key_sets.h"
 #include "broker/master_readiness.h"
@@ -32,6 +33,7 @@ static void start_serving(struct master *master)
 {
     master->phase = PHASE_SERVING;
     master_update_readiness(master);
+    activity_note_config_loaded();
     admin_start(master->admin);
     listeners_log(&master->listeners, master->config);
     logging_info("sse-broker " SSE_BROKER_VERSION " is ready, with %zu worker%s",
@@ -320,6 +322,12 @@ static bool api_find_key(void *context, struct text key, struct text topic, uint
     return publisher_find_key(master->publisher, key, topic, position, error);
 }
 
+static bool api_issue_pass(void *context, char out[OPERATOR_PASS_BYTES])
+{
+    const struct master *master = context;
+    return operator_pass_issue(master->spawn_arguments.worker_load, out);
+}
+
 static void api_check_position(void *context, uint64_t position)
 {
     struct master *master = context;
@@ -378,6 +386,7 @@ struct master_api master_api_for_admin(struct master *master)
         .history_descriptors = api_history_descriptors,
         .format_id = api_format_id,
         .find_key = api_find_key,
+        .issue_pass = api_issue_pass,
         .check_position = api_check_position,
     };
 }

@@ -3,6 +3,7 @@
 #include "broker/master_upgrade.h"
 
 #include "admin/admin.h"
+#include "base/os/activity.h"
 #include "base/os/loop.h"
 #include "broker/identity/authorizer.h"
 #include "broker/master_handover.h"
@@ -55,6 +56,9 @@ static void finish(struct master *master, const struct error *error)
         logging_warning("upgrade failed (%s): %s", error_code_name(error->code), error->message);
     else
         logging_info("upgraded to sse-broker " SSE_BROKER_VERSION);
+    activity_count_result(ACTIVITY_UPGRADES, !error);
+    if (!error)
+        activity_note_config_loaded();
     upgrade->step = UPGRADE_IDLE;
     upgrade->is_going_back = false;
     event_del(upgrade->timer);

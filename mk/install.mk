@@ -25,6 +25,7 @@ $(foreach program,sse-broker ssectl, \
 $(call $(1),share/broker.schema.json,$(DATADIR)/sse-broker/broker.schema.json,644)
 $(call $(1),share/openapi.json,$(DATADIR)/sse-broker/openapi.json,644)
 $(call $(1),share/alerts.yml,$(DATADIR)/sse-broker/alerts.yml,644)
+$(call $(1),share/grafana-dashboard.json,$(DATADIR)/sse-broker/grafana-dashboard.json,644)
 $(foreach page,README.md $(wildcard docs/*.md docs/*/*), \
 	$(call $(1),$(page),$(DATADIR)/doc/sse-broker/$(page),644))
 endef

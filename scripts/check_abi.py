@@ -25,7 +25,7 @@ HEADERS = [
     "shm/topics/shared_state.h", "shm/topics/memtable.h", "shm/topics/run.h", "shm/topics/row.h",
     "shm/topics/keys.h", "base/model/stream_state.h", "base/model/publication.h",
     "base/os/degradation.h", "base/util/error.h", "base/crypto/tls_tickets.h",
-    "base/model/refusal.h", "base/model/traffic.h", "shm/streams/refusal_log.h",
+    "base/os/activity.h", "base/model/refusal.h", "base/model/traffic.h", "shm/streams/refusal_log.h",
 ]
 # In these files, and in any that includes one of the headers below, the order of the encoding calls
 # is the format.

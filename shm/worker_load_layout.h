@@ -1,5 +1,5 @@
-/* The layout of the shared memory behind worker_load.c, stream_quota_counts.c and
- * master_heartbeat.c. Only those three files include it.
+/* The layout of the shared memory behind worker_load.c, stream_quota_counts.c,
+ * master_heartbeat.c and operator_pass.c. Only those files include it.
  *
  *   | header: master's heartbeat, keys | slot of worker 0 | slot of worker 1 | ... | */
 #pragma once
@@ -32,6 +32,7 @@ struct worker_slot {
 struct worker_load_layout {
     _Atomic uint64_t master_heartbeat_ms;
     _Atomic uint32_t readiness;
+    _Atomic uint64_t pass[2], pass_expires_ms; /* see operator_pass.h; the time is monotonic */
     struct hash_key key;
     struct tls_ticket_keys ticket_keys;
 };

@@ -16,6 +16,7 @@
 #include "admin/history/list_events.h"
 #include "admin/history/show_topic.h"
 #include "admin/protocol/access.h"
+#include "admin/protocol/json_member.h"
 #include "admin/streams/filter.h"
 #include "admin/streams/worker_totals.h"
 
@@ -114,6 +115,23 @@ static bool execute_reload(struct admin *admin, struct admin_request *request, s
     return true;
 }
 
+static bool execute_pass(struct admin *admin, struct admin_request *request, struct reply *reply)
+{
+    char pass[OPERATOR_PASS_BYTES];
+    if (!admin->master.issue_pass(admin->master.context, pass))
+        return error_set(request->error, ERROR_UNAVAILABLE, "the kernel gives no random bytes");
+    struct buffer members = {0};
+    json_member_append_string(&members, "token", pass);
+    json_member_append_text(&members, "base_path",
+                            text_from(admin->config->base_path ? admin->config->base_path : ""));
+    bool is_written = !members.failed;
+    if (is_written)
+        reply_succeed(reply, buffer_text(&members));
+    buffer_free(&members);
+    return is_written ||
+           error_set(request->error, ERROR_UNAVAILABLE, "the broker is out of memory");
+}
+
 static bool execute_upgrade(struct admin *admin, struct admin_request *request, struct reply *reply)
 {
     (void)request;
@@ -149,8 +167,8 @@ static const struct implementation {
     {"revoke", .execute = execute_revoke},     {"presence", .execute = list_members},
     {"reload", .execute = execute_reload},     {"refused", .create_job = list_refused},
     {"event", .create_job = show_event},       {"publishers", .create_job = list_publishers},
-    {"why", .create_job = explain_delivery},   {"upgrade", .execute = execute_upgrade},
-    {"backup", .execute = execute_backup},
+    {"why", .create_job = explain_delivery},   {"pass", .execute = execute_pass},
+    {"upgrade", .execute = execute_upgrade},   {"backup", .execute = execute_backup},
 };
 
 static void on_job_finished(void *owner, struct sliced_job *job)

@@ -6,9 +6,14 @@
 #include "admin/audit/audit.h"
 #include "admin/commands/health.h"
 #include "admin/context.h"
+#include "admin/diagnosis/refusals.h"
 #include "base/model/tenant.h"
+#include "base/os/activity.h"
+#include "base/os/degradation.h"
+#include "base/os/process_usage.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #define MILLISECONDS 1000
 #define MICROSECONDS 1000000
@@ -23,7 +28,12 @@ struct metric_values {
     uint64_t workers, stalled_workers, restarts;
     size_t worker_count;
     bool is_slot_unused[MAX_WORKER_SLOTS];
+    uint64_t activity[ACTIVITY_COUNT], is_degraded[DEGRADATION_COUNT];
+    uint64_t last_reload_succeeded, failed_handshakes, old_workers;
+    uint64_t master_memory, master_descriptors, max_descriptors;
     uint64_t worker_streams[MAX_WORKER_SLOTS];
+    uint64_t worker_memory[MAX_WORKER_SLOTS], worker_connections[MAX_WORKER_SLOTS];
+    struct refusal_counts refusals;
     uint64_t worker_lag_us[MAX_WORKER_SLOTS], worker_age_ms[MAX_WORKER_SLOTS];
 };
 
@@ -75,6 +85,18 @@ static const char *evicting_quota_label(size_t index)
     return index < QUOTA_FIRST_EVICTING ? NULL : quota_key(index);
 }
 
+static const char *result_label(size_t index)
+{
+    return index == 0 ? "ok" : "failed";
+}
+
+static const char *degradation_label(size_t index)
+{
+    return degradation_code(index);
+}
+
+static const struct label results = {"result", 2, result_label};
+static const struct label degradations = {"code", DEGRADATION_COUNT, degradation_label};
 static const struct label states = {"state", STATE_COUNT, state_label};
 static const struct label protocols = {"protocol", PROTOCOL_COUNT, protocol_label};
 static const struct label reasons = {"reason", REASON_COUNT, reason_label};
@@ -99,9 +121,12 @@ struct metric {
 };
 
 #define AT(member) .offset = offsetof(struct metric_values, member)
+#define RESULTS_AT(symbol) AT(activity[ACTIVITY_##symbol]), .label = &results
 
 static const struct metric metrics[] = {
     {"healthy", "1 if the health command finds no problem.", AT(is_healthy)},
+    {"degraded", "1 while any process reports this trouble.", AT(is_degraded),
+     .label = &degradations},
     {"uptime_seconds", "Time since the master started.", AT(uptime_ms), MILLISECONDS},
 
     {"streams", "Live streams.", AT(live)},
@@ -120,6 +145,7 @@ static const struct metric metrics[] = {
     {"stream_lifetime_seconds", "How long streams lived, but for those of workers that died.",
      AT(total.lifetime), .bounds_us = lifetime_bounds},
     {"connections", "Connections that the workers hold.", AT(total.connections)},
+    {"tls_handshakes_failed_total", "TLS handshakes that failed.", AT(failed_handshakes)},
 
     {"publishing_up", "1 while publishing works.", AT(can_publish)},
     {"events_published_total", "Events appended to this node's log.", AT(history.published)},
@@ -154,6 +180,36 @@ static const struct metric metrics[] = {
     {"master_loop_lag_seconds", "How late the master's loop last ran its timer.", AT(master_lag_us),
      MICROSECONDS},
 
+    {"master_resident_memory_bytes", "The master's resident memory.", AT(master_memory)},
+    {"worker_resident_memory_bytes", "A worker's resident memory.", AT(worker_memory),
+     .is_by_worker = true},
+    {"master_open_descriptors", "The master's open file descriptors.", AT(master_descriptors)},
+    {"worker_connections", "A worker's connections, of one descriptor each.",
+     AT(worker_connections), .is_by_worker = true},
+    {"max_descriptors", "The limit on each process's file descriptors.", AT(max_descriptors)},
+
+    {"reloads_total", "Reloads of the configuration.", RESULTS_AT(RELOADS)},
+    {"config_last_reload_successful", "0 if the last reload was refused.",
+     AT(last_reload_succeeded)},
+    {"config_last_reload_success_timestamp_seconds", "When the configuration was last loaded.",
+     AT(activity[ACTIVITY_CONFIG_LOADED_MS]), MILLISECONDS},
+    {"upgrades_total", "Upgrades in place.", RESULTS_AT(UPGRADES)},
+    {"workers_retiring", "Workers from before an upgrade that are still running.", AT(old_workers)},
+    {"backups_total", "Backups that have ended.", RESULTS_AT(BACKUPS)},
+    {"backup_last_success_timestamp_seconds", "When the last backup succeeded, or 0.",
+     AT(activity[ACTIVITY_LAST_BACKUP_MS]), MILLISECONDS},
+    {"compactions_total", "Passes that rewrote or checked segments.", RESULTS_AT(COMPACTIONS)},
+
+    {"key_set_fetches_total", "Fetches of issuers' key sets.", RESULTS_AT(KEY_SET_FETCHES)},
+    {"authorize_calls_total", "Calls to auth.authorize_url.", RESULTS_AT(AUTHORIZE_CALLS)},
+    {"presence_members", "Members, summed over the topics.",
+     AT(activity[ACTIVITY_PRESENCE_MEMBERS])},
+    {"webhook_calls_total", "Attempts to deliver a webhook.", RESULTS_AT(WEBHOOK_CALLS)},
+    {"webhooks_queued", "Webhooks that have not been delivered.",
+     AT(activity[ACTIVITY_WEBHOOKS_QUEUED])},
+    {"webhooks_dropped_total", "Webhooks that were dropped undelivered.",
+     AT(activity[ACTIVITY_WEBHOOKS_DROPPED])},
+
     {"audit_kernel_up", "1 if the audit can ask the kernel about sockets.", AT(has_kernel)},
     {"audit_age_seconds", "Time since the audit last finished a pass.", AT(audit_age_ms),
      MILLISECONDS},
@@ -170,6 +226,14 @@ static const struct metric metrics[] = {
      AT(history.redis.reconnects), .needs_redis = true},
 };
 
+/* `table` is a worker's, or NULL for the master's. */
+static void gather_degradations(struct metric_values *all, const struct degradation_table *table)
+{
+    char message[DEGRADATION_MESSAGE_BYTES];
+    for (enum degradation kind = 0; kind < DEGRADATION_COUNT; kind++)
+        all->is_degraded[kind] |= degradation_read(table, kind, message);
+}
+
 static void gather_workers(struct metric_values *all, const struct admin *admin)
 {
     all->worker_count = admin->totals->worker_count;
@@ -184,7 +248,13 @@ static void gather_workers(struct metric_values *all, const struct admin *admin)
             worker_entry_condition(worker, admin->config->liveness.stuck_after_ms);
         struct loop_heartbeat loop;
         stream_table_read_loop_heartbeat(worker->stream_table, &loop);
+        struct stream_counters counters;
+        stream_table_read_counters(worker->stream_table, &counters);
+        gather_degradations(all, stream_table_degradations(worker->stream_table));
         all->workers++;
+        all->old_workers += worker->is_old;
+        all->worker_connections[i] = counters.connections;
+        all->worker_memory[i] = process_resident_bytes(worker->pid);
         all->stalled_workers += worker_is_stalled(&condition);
         all->worker_streams[i] = condition.streams;
         all->worker_lag_us[i] = loop.lag_us;
@@ -210,10 +280,19 @@ static void gather(struct metric_values *all, const struct stats_snapshot *snaps
         .history_max_bytes = admin->config->history.max_bytes,
         .audit_age_ms = clock_since(snapshot->now_ms, audit->finished_ms),
         .master_lag_us = admin->lag.latest_us,
+        .master_memory = process_resident_bytes(getpid()),
+        .master_descriptors = process_open_descriptors(),
+        .max_descriptors = process_max_descriptors(),
     };
     memcpy(all->by_cause, snapshot->by_cause, sizeof all->by_cause);
     quota_counts(all->quotas);
     all->quotas[QUOTA_STREAMS] = snapshot->total.tenant_sheds;
+    activity_read(all->activity);
+    all->last_reload_succeeded = !all->activity[ACTIVITY_LAST_RELOAD_FAILED];
+    refusals_sum(admin, &all->refusals);
+    all->failed_handshakes =
+        refusal_counts_get(&all->refusals, refusal_kind_of(REFUSAL_TLS_HANDSHAKE));
+    gather_degradations(all, NULL);
     gather_workers(all, admin);
 }
 
@@ -307,6 +386,29 @@ static void write_certificates(struct buffer *out, const struct config *config)
     }
 }
 
+static void write_refusal_count(struct buffer *out, struct refusal_kind kind, uint64_t count)
+{
+    buffer_printf(out, "sse_broker_requests_refused_total{status=\"%u\",code=\"%s\"}", kind.status,
+                  refusal_code_name(kind.code));
+    end_sample(out, count, 0);
+}
+
+/* The usual kinds are there from the start, since increase() misses a series' first value. */
+static void write_refusals(struct buffer *out, const struct refusal_counts *counts)
+{
+    write_heading(out, "requests_refused_total",
+                  "Error answers, shed subscribers and failed TLS handshakes.", "counter");
+    for (size_t i = 0; i < REFUSAL_KINDS && counts->kinds[i].count > 0; i++)
+        write_refusal_count(out, counts->kinds[i].kind, counts->kinds[i].count);
+    struct refusal_counts written = {0};
+    refusal_counts_merge(&written, counts);
+    for (unsigned code = ERROR_NONE + 1; code < REFUSAL_CODE_COUNT; code++) {
+        if (refusal_counts_get(&written, refusal_kind_of(code)) == 0)
+            write_refusal_count(out, refusal_kind_of(code), 0);
+        refusal_counts_add(&written, refusal_kind_of(code), 1);
+    }
+}
+
 void metrics_write(const struct stats_snapshot *snapshot, struct buffer *out)
 {
     struct metric_values all;
@@ -314,6 +416,7 @@ void metrics_write(const struct stats_snapshot *snapshot, struct buffer *out)
     write_heading(out, "build_info", "The running version.", "gauge");
     buffer_append_text(out, TEXT("sse_broker_build_info{version=\"" SSE_BROKER_VERSION "\"} 1\n"));
     write_certificates(out, snapshot->admin->config);
+    write_refusals(out, &all.refusals);
     for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
         const void *values = (const char *)&all + metric->offset;
         if (metric->needs_redis && !snapshot->history.redis.enabled)

@@ -41,6 +41,12 @@ const struct reply_field upgrade_reply[] = {
     {0},
 };
 
+const struct reply_field pass_reply[] = {
+    MEMBER("token", TEXT, "The token."),
+    MEMBER("base_path", TEXT, "The configured `base_path`, which may be empty."),
+    {0},
+};
+
 const struct reply_field backup_reply[] = {
     MEMBER("bytes", COUNT, "The size of the backup."),
     {0},

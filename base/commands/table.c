@@ -252,6 +252,12 @@ const struct command_spec command_specs[] = {
      .reply = closed_reply, .access = AS_ADMIN,
      .operand_count = 1, .example = "ssectl revoke user-42 --for 7d"},
 
+    {.name = "pass",
+     .summary = "Get a short-lived token that may subscribe to every topic",
+     .description = "For ten seconds, this node accepts it as the Bearer token of GET /events. The "
+        "stream then stays open. `ssectl tail` gets one by itself.",
+     .reply = pass_reply, .example = "ssectl pass"},
+
     {.name = "backup",
      .summary = "Copy the history into a folder, while publishing goes on",
      .description = "The copy has every event that was acknowledged before the command, and opens "

@@ -9,9 +9,11 @@
  * 6. Thread: copy the open files, which is the only slow step. */
 #include "broker/backup/backup.h"
 
+#include "base/os/activity.h"
 #include "base/os/job_thread.h"
 #include "base/os/logging.h"
 #include "base/os/loop.h"
+#include "base/util/clock.h"
 #include "broker/backup/copy.h"
 
 #include <event2/event.h>
@@ -60,6 +62,9 @@ static void finish(struct backup *backup, const struct error *error)
     else
         logging_info("backed up %" PRIu64 " bytes to %s", backup->copy.bytes,
                      backup->copy.target_path);
+    activity_count_result(ACTIVITY_BACKUPS, !error);
+    if (!error)
+        activity_set(ACTIVITY_LAST_BACKUP_MS, clock_wall_ms());
     detach(backup);
     job_thread_free(backup->thread);
     completion_call(backup->completion,

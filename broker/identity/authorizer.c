@@ -3,6 +3,7 @@
 #include "broker/identity/authorizer.h"
 
 #include "base/crypto/claims.h"
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/util/clock.h"
 #include "base/util/list.h"
@@ -85,6 +86,7 @@ static void drop_all(struct list *questions)
 /* The cause is for the operator. It may name internal hosts, so the client is not told it. */
 static void fail(struct question *question, const char *cause)
 {
+    activity_count_result(ACTIVITY_AUTHORIZE_CALLS, false);
     degradation_report(DEGRADED_AUTHORIZE_FAILING, "%s", cause);
     drop(question);
 }
@@ -104,6 +106,7 @@ static void settle(struct question *question, enum error_code code, struct text 
                    const struct claims *claims)
 {
     struct authorizer *authorizer = question->authorizer;
+    activity_count_result(ACTIVITY_AUTHORIZE_CALLS, true);
     question->answer.code = code;
     question->answer.text = text;
     askers_answer(&question->askers, authorizer->workers, question->answer);

@@ -3,6 +3,7 @@
 #include "broker/identity/key_sets.h"
 
 #include "base/crypto/jwks.h"
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/os/url.h"
@@ -83,6 +84,7 @@ static void report_health(const struct key_sets *sets)
 
 static void end_fetch(struct key_set *set)
 {
+    activity_count_result(ACTIVITY_KEY_SET_FETCHES, !set->failure.code);
     uint64_t delay_ms = set->issuer->refresh_interval_ms;
     if (set->failure.code)
         delay_ms = min_u64(delay_ms, MIN_FETCH_INTERVAL_MS);

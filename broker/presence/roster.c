@@ -3,6 +3,7 @@
  * wait in one list, in the order in which their grace periods end. */
 #include "broker/presence/roster.h"
 
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "base/util/hash_table.h"
@@ -87,6 +88,7 @@ static void free_member(struct member *member)
     }
     free((char *)member->info.bytes);
     free(member);
+    activity_add(ACTIVITY_PRESENCE_MEMBERS, -1);
 }
 
 static void free_topic(struct hash_node *node)
@@ -181,6 +183,7 @@ static struct member *add_member(struct roster *roster, const struct presence_me
         remove_topic_if_empty(roster, topic);
         return NULL;
     }
+    activity_add(ACTIVITY_PRESENCE_MEMBERS, 1);
     member->topic = topic;
     member->subject = text_copy(member->storage, new->subject);
     list_init(&member->leaving);

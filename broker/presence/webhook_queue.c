@@ -3,6 +3,7 @@
  * layout. */
 #include "broker/presence/webhook_queue.h"
 
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/util/clock.h"
 #include "base/util/crc32c.h"
@@ -70,6 +71,7 @@ static struct item *append_item(struct webhook_queue *queue, const struct webhoo
     list_append(&queue->lanes[crc32c(to->topic.bytes, to->topic.length) % WEBHOOK_LANES],
                 &item->link);
     queue->bytes += bytes;
+    activity_add(ACTIVITY_WEBHOOKS_QUEUED, 1);
     return item;
 }
 
@@ -78,6 +80,7 @@ static void free_first(struct webhook_queue *queue, size_t lane)
     struct item *item = container_of(list_take(&queue->lanes[lane]), struct item, link);
     queue->bytes -= item->bytes;
     free(item);
+    activity_add(ACTIVITY_WEBHOOKS_QUEUED, -1);
 }
 
 /* Writing */

@@ -1,6 +1,7 @@
 /* Each lane of the queue has at most one request in flight, and its own back-off. */
 #include "broker/presence/webhooks.h"
 
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/loop.h"
 #include "broker/presence/webhook_request.h"
@@ -45,6 +46,7 @@ static void run_soon(void *context)
 static void count_dropped(struct webhooks *webhooks, size_t count, const char *cause)
 {
     webhooks->dropped += count;
+    activity_add(ACTIVITY_WEBHOOKS_DROPPED, (int64_t)count);
     if (count > 0)
         degradation_report(DEGRADED_WEBHOOKS_DROPPED, "%s; %" PRIu64 " since the start", cause,
                            webhooks->dropped);
@@ -73,6 +75,7 @@ void webhooks_add(struct webhooks *webhooks, const struct roster_change *change)
 
 static void back_off(struct lane *lane, const char *cause)
 {
+    activity_count_result(ACTIVITY_WEBHOOK_CALLS, false);
     degradation_report(DEGRADED_WEBHOOKS_FAILING, "%s", cause);
     lane->delay_ms = min_u64(max_u64(2 * lane->delay_ms, FIRST_DELAY_MS), LONGEST_DELAY_MS);
     uint64_t jitter_ms = (uint64_t)random() % (lane->delay_ms / 4);
@@ -97,6 +100,7 @@ static void on_response(void *context, const struct outgoing_response *response)
         back_off(lane, response->failure);
         return;
     }
+    activity_count_result(ACTIVITY_WEBHOOK_CALLS, true);
     if (lane->delay_ms > 0)
         hasten_retries(webhooks);
     lane->delay_ms = 0;

@@ -4,6 +4,7 @@
 #include "broker/process/config_reload.h"
 
 #include "base/config/warnings.h"
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/job_thread.h"
 #include "broker/process/certificate_renewal.h"
@@ -69,6 +70,11 @@ static void report(struct config_reload *reload, const struct error *error)
         logging_warning("reload refused (%s): %s", error_code_name(error->code), error->message);
     else
         logging_info("reloaded the configuration");
+    activity_count_result(ACTIVITY_RELOADS, !error);
+    if (error)
+        activity_set(ACTIVITY_LAST_RELOAD_FAILED, true);
+    else
+        activity_note_config_loaded();
     systemd_notify_reloaded(reload->notifier);
     answer_all(reload, &reload->running_waiters, error);
 }

@@ -97,6 +97,8 @@ const struct command own_commands[] = {
      .summary = "Subscribe over HTTP, and print each event's data",
      .description = "Reconnects and resumes by itself, reports gaps on standard error, and stops "
         "when its topics are finished. Without a URL, it asks the local broker where it listens. "
+        "It then needs no token, even for private topics, and without a token or --ca-file it does "
+        "not verify the certificate. "
         "With --json, each event, the broker's own included, is an object with id, event and data.",
      .example = "ssectl tail 'orders/*' --replay all",
      .parameters = {

@@ -25,7 +25,8 @@ static bool fail(struct http_get *http, const char *cause)
 static bool fail_io(struct http_get *http)
 {
     int error_number = errno;
-    long verify_result = http->tls ? SSL_get_verify_result(http->tls) : X509_V_OK;
+    bool verifies = http->tls && SSL_get_verify_mode(http->tls) != SSL_VERIFY_NONE;
+    long verify_result = verifies ? SSL_get_verify_result(http->tls) : X509_V_OK;
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     if (verify_result != X509_V_OK)

@@ -157,16 +157,35 @@ static void handle_refusal(struct tail *tail, struct http_get *http)
     stop(tail, STATUS_REFUSED);
 }
 
-static bool add_token(struct buffer *headers, const struct command_line *command_line)
+/* A pass lasts only seconds, so each connection needs a new one. */
+static bool add_pass(struct tail *tail, struct buffer *headers)
 {
+    struct error error;
+    json_t *pass = tail_url_fetch_pass(tail->command_line, &error);
+    if (!pass) {
+        handle_outage(tail, error.message);
+        return false;
+    }
+    if (reply_is_true(pass, "ok"))
+        buffer_printf(headers, "Authorization: Bearer %s\r\n", reply_string(pass, "token"));
+    json_decref(pass);
+    return true;
+}
+
+/* Returns false if no request should be sent now. */
+static bool add_token(struct tail *tail, struct buffer *headers)
+{
+    const struct command_line *command_line = tail->command_line;
     struct error error;
     size_t length = headers->length;
     if (!credentials_append_header(headers, command_line, &error)) {
         print_error("%s", error.message);
+        stop(tail, STATUS_REFUSED);
         return false;
     }
-    if (headers->length > length)
-        buffer_append_text(headers, TEXT("\r\n"));
+    if (headers->length == length)
+        return !tail_url_is_local(command_line) || add_pass(tail, headers);
+    buffer_append_text(headers, TEXT("\r\n"));
     return true;
 }
 
@@ -191,7 +210,7 @@ static void subscribe_once(struct tail *tail)
     if (tail->decoder.last_id[0])
         buffer_printf(&headers, "Last-Event-ID: %s\r\n", tail->decoder.last_id);
     tail->ended_topic = false;
-    if (add_token(&headers, tail->command_line) && !headers.failed) {
+    if (add_token(tail, &headers) && !headers.failed) {
         struct http_get http;
         tail->options.headers = buffer_text(&headers);
         if (http_get_start(&http, &tail->endpoint, &tail->options))
@@ -199,7 +218,7 @@ static void subscribe_once(struct tail *tail)
         else
             handle_outage(tail, http.error.message);
         http_get_close(&http);
-    } else {
+    } else if (headers.failed) {
         stop(tail, STATUS_REFUSED);
     }
     buffer_free(&headers);
@@ -218,6 +237,14 @@ static enum status prepare(struct tail *tail)
         return status;
     const char *ca_file = argument_value(command_line, "ca-file");
     tail->options.tls = http_get_tls_new(ca_file);
+    /* The admin socket gave the address, which a certificate seldom names. A pass is of no use to
+     * anyone who has taken that address over, but a token of the user's own would be. */
+    struct buffer token = {0};
+    struct error ignored;
+    bool has_token = !credentials_append_header(&token, command_line, &ignored) || token.length > 0;
+    buffer_free(&token);
+    if (tail->options.tls && !ca_file && !has_token && tail_url_is_local(command_line))
+        SSL_CTX_set_verify(tail->options.tls, SSL_VERIFY_NONE, NULL);
     if (tail->options.tls)
         return STATUS_DONE;
     print_error("cannot read PEM certificates from %s", ca_file ? ca_file : "the system's store");

@@ -98,9 +98,29 @@ static const json_t *choose_listener(const json_t *listeners)
     return first;
 }
 
+json_t *tail_url_fetch_pass(const struct command_line *command_line, struct error *error)
+{
+    struct admin_socket admin;
+    struct text line;
+    json_t *reply = NULL;
+    if (admin_socket_open(&admin, command_line)) {
+        request_begin(&admin.output, "pass");
+        request_end(&admin.output);
+        reply = admin_socket_receive(&admin, &line) ? reply_parse(line) : NULL;
+    }
+    *error = admin.error;
+    admin_socket_close(&admin);
+    return reply;
+}
+
 static enum status ask_broker(struct http_endpoint *endpoint,
                               const struct command_line *command_line)
 {
+    struct error ignored;
+    json_t *pass = tail_url_fetch_pass(command_line, &ignored);
+    buffer_append_text(&endpoint->target, text_from(reply_string(pass, "base_path")));
+    json_decref(pass);
+
     struct admin_socket admin;
     json_t *stats = NULL;
     enum status status;
@@ -139,6 +159,11 @@ static const char *find_url(const struct command_line *command_line)
             return is_url(argument->value) ? argument->value : NULL;
     }
     return url;
+}
+
+bool tail_url_is_local(const struct command_line *command_line)
+{
+    return !find_url(command_line);
 }
 
 enum status tail_url_resolve(struct http_endpoint *endpoint,

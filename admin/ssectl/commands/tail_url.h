@@ -4,6 +4,15 @@
 #include "admin/ssectl/client/command_line.h"
 #include "admin/ssectl/client/http_get.h"
 
+#include <jansson.h>
+
+/* True if the command line has no URL, so that the broker is found through its admin socket. */
+bool tail_url_is_local(const struct command_line *command_line);
+
+/* Asks the local broker for a pass. Returns its reply, which is a refusal from release 1, or NULL
+ * after setting `error` if the broker cannot be reached. */
+json_t *tail_url_fetch_pass(const struct command_line *command_line, struct error *error);
+
 /* Fills in the endpoint from the command line. If that has no URL, asks the local broker where it
  * listens. Prints its own errors. */
 enum status tail_url_resolve(struct http_endpoint *endpoint,

@@ -1,6 +1,7 @@
 /* Schedules compactions, and reports those that fail. */
 #include "broker/log/compaction/compactor.h"
 
+#include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/job_thread.h"
 #include "base/util/clock.h"
@@ -43,6 +44,8 @@ static void finish(struct compactor *compactor, int errnum)
     compactor->retry_ms = errnum ? clock_monotonic_ms() + RETRY_MS : 0;
     /* EAGAIN means that the log's owner cannot judge records for the moment. */
     compactor->has_failed = errnum && errnum != EAGAIN && !compactor->writer->is_compaction_paused;
+    if (!errnum || compactor->has_failed)
+        activity_count_result(ACTIVITY_COMPACTIONS, !errnum);
     if (compactor->has_failed)
         degradation_report(DEGRADED_COMPACTION_FAILING, "%s", strerror(errnum));
     callback_call(compactor->files_changed);

@@ -34,6 +34,47 @@ SCENARIOS = {
     "AuditBlind": ({"sse_broker_audit_kernel_up": "0x40"}, {"sse_broker_audit_kernel_up": "1x40"}),
     "BehindRedis": ({"sse_broker_redis_lag_seconds": "0x20 60+60x20"},
                     {"sse_broker_redis_lag_seconds": "1x40"}),
+    "Restarting": (
+        {"sse_broker_uptime_seconds": "0+60x4 0+60x4 0+60x4 0+60x4 0+60x4 0+60x4 0+60x4 0+60x4"},
+        {"sse_broker_uptime_seconds": "9000+60x10 0+60x30"}),
+    "ManyGaps": (
+        {'sse_broker_gaps_total{reason="unknown_cursor"}': "0x25 40000x15"},
+        {'sse_broker_gaps_total{reason="unknown_cursor"}': "0+50x40"}),
+    "RefusingClients": (
+        {'sse_broker_requests_refused_total{status="401",code="unauthorized"}': "0x20 30+30x20",
+         "sse_broker_streams_opened_total": "7x40"},
+        {'sse_broker_requests_refused_total{status="401",code="unauthorized"}': "0+30x40",
+         'sse_broker_requests_refused_total{status="404",code="not_found"}': "0+900x40",
+         "sse_broker_streams_opened_total": "0+1000x40"}),
+    "HandshakesFailing": (
+        {"sse_broker_tls_handshakes_failed_total": "0+30x40",
+         "sse_broker_streams_opened_total": "7x40"},
+        {"sse_broker_tls_handshakes_failed_total": "0+2x40",
+         "sse_broker_streams_opened_total": "7x40"}),
+    "RetentionShrinking": (
+        {"sse_broker_history_oldest_age_seconds": "3600x20 40x20",
+         "sse_broker_history_bytes": "99x40",
+         "sse_broker_history_max_bytes": "100x40"},
+        {"sse_broker_history_oldest_age_seconds": "3600x20 40x20",
+         "sse_broker_history_bytes": "1x40",
+         "sse_broker_history_max_bytes": "100x40"}),
+    "CertificateExpiring": (
+        {"sse_broker_certificate_expiry_timestamp_seconds": "600000x40"},
+        {"sse_broker_certificate_expiry_timestamp_seconds": "2600000x40"}),
+    "CertificateNearlyExpired": (
+        {"sse_broker_certificate_expiry_timestamp_seconds": "60x40"},
+        {"sse_broker_certificate_expiry_timestamp_seconds": "2600000x40"}),
+    "ReloadFailed": (
+        {"sse_broker_config_last_reload_successful": "1x10 0x30"},
+        {"sse_broker_config_last_reload_successful": "1x28 0 1x10"}),
+    "DescriptorsLow": (
+        {'sse_broker_worker_connections{worker="0"}': "900x40",
+         "sse_broker_max_descriptors": "1024x40"},
+        {'sse_broker_worker_connections{worker="0"}': "500x40",
+         "sse_broker_max_descriptors": "1024x40"}),
+    "Degraded": (
+        {'sse_broker_degraded{code="key_set_stale"}': "1x40"},
+        {'sse_broker_degraded{code="key_set_stale"}': "0x25 1x15"}),
 }
 
 

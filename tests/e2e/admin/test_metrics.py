@@ -1,11 +1,13 @@
 """/metrics: its values, its format, and its entries in the manual."""
 
+import json
 import re
 
 import pytest
 
 from support import REPO, block_streams, wait_until
 from support.prometheus import RULES, promtool
+from support.tokens import key_setting, mint
 
 pytestmark = pytest.mark.config({"liveness.stuck_after": "300ms", "limits.streams": 3},
                                 admin_http=True)
@@ -84,10 +86,60 @@ def test_metrics_follow_the_connection_to_redis(cluster):
 
 
 @pytest.mark.plain_only
-def test_the_manual_lists_every_metric_and_the_rules_use_no_other(cluster):
-    broker = cluster.node(cluster.redis().url, admin_http=True)
+def test_the_manual_lists_every_metric_and_the_rules_use_no_other(cluster, start_broker):
+    broker = start_broker({"redis.url": cluster.redis().url}, admin_http=True)
     served = set(re.findall(r"^# TYPE sse_broker_(\w+)", scrape_text(broker), re.MULTILINE))
     documented = set(re.findall(r"`(\w+)", (REPO / "docs/reference/metrics.md").read_text()))
     assert served <= documented
     used = set(re.findall(r"sse_broker_(\w+?)(?:_bucket)?\b", RULES.read_text()))
     assert used <= served
+
+
+@pytest.mark.config({"auth.keys": [key_setting()], "presence.topics": ["room/*"],
+                     "history.erase_within": "1s"}, admin_http=True)
+def test_refusals_and_operations_are_counted_across_an_upgrade(broker, folder):
+    for _ in range(3):
+        assert broker.subscribe("a").status == 401
+    with pytest.raises((OSError, EOFError)):
+        broker.endpoints["tls"].request("GET", "/", protocol="http/1.1")
+    assert broker.subscribe("room/1", token=mint(["*"], sub="ann")).stream_id
+    broker.publish("a", "x")
+    broker.admin.call("backup", dir=str(folder / "backup"))
+    broker.admin.call("delete", topic="a")
+    wait_until(lambda: scrape(broker)['compactions_total{result="ok"}'] > 0)
+    broker.configure({"retry": "soon"})
+    assert not broker.admin.request("reload")["ok"]
+    assert scrape(broker)["config_last_reload_successful"] == 0
+    broker.configure({"retry": None})
+    broker.admin.call("upgrade")
+
+    expected = {
+        'requests_refused_total{status="401",code="unauthorized"}': 3,
+        'requests_refused_total{status="403",code="forbidden"}': 0,
+        "tls_handshakes_failed_total": 1, 'reloads_total{result="failed"}': 1,
+        "config_last_reload_successful": 1, 'upgrades_total{result="ok"}': 1,
+        'backups_total{result="ok"}': 1,
+    }
+    wait_until(lambda: scrape(broker)["presence_members"] == 1)
+    metrics = scrape(broker)
+    assert {name: metrics[name] for name in expected} == expected
+    assert metrics["workers_retiring"] > 0 and metrics["master_resident_memory_bytes"] > 1 << 20
+    assert 3 < metrics["master_open_descriptors"] < metrics["max_descriptors"]
+    assert 0 < metrics["backup_last_success_timestamp_seconds"] < metrics[
+        "config_last_reload_success_timestamp_seconds"]
+
+
+@pytest.mark.plain_only
+def test_every_query_of_the_dashboard_gives_a_value_from_real_metrics(cluster, start_broker, folder):
+    broker = start_broker({"redis.url": cluster.redis().url}, admin_http=True)
+    # Each real series rises, so that the queries that hide idle series have values too.
+    series = [{"series": f"sse_broker_{name}", "values": "0+1x10"} for name in scrape(broker)]
+    dashboard = json.loads((REPO / "share/grafana-dashboard.json").read_text())
+    queries = [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "5m")
+               for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    assert queries
+    checks = [{"expr": f"count({query}) > bool 0", "eval_time": "1m",
+               "exp_samples": [{"labels": "{}", "value": 1}]} for query in queries]
+    (folder / "dashboard.yml").write_text(json.dumps(
+        {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}))
+    promtool("test", "rules", folder / "dashboard.yml")

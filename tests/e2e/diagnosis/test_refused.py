@@ -171,3 +171,15 @@ def test_the_access_log_counts_the_lines_that_it_leaves_out(broker):
 
     wait_until(lambda: accounted() == 5000)
     assert len(logged(broker, "request refused")) <= 500 * (seconds + 2)
+
+
+@pytest.mark.config({**AUTH, "durable_streams": {}})
+def test_another_protocol_s_refusals_and_publishers_are_recorded_too(broker):
+    headers = {**bearer(mint(["*"], ["*"], sub="ann")), "Content-Type": "text/plain"}
+    assert broker.request("GET", "/v1/stream/log", headers).status == 404
+    assert newest(broker, "status", "subject", "path") == (404, "ann", "/v1/stream/log")
+    assert broker.request("PUT", "/v1/stream/log", headers, b"x").status == 201
+    assert broker.request("POST", "/v1/stream/log", {**headers, "Content-Type": "a/b"}, b"x").status == 409
+    assert newest(broker, "status", "subject", "topics") == (409, "ann", ["log"])
+    [publisher] = broker.admin.call("publishers")["publishers"]
+    assert (publisher["subject"], publisher["peer"]) == ("ann", "127.0.0.1")

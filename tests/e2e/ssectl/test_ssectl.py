@@ -9,7 +9,7 @@ import pytest
 from support import DEADLINE, LineReader, block_streams, spawn, wait_until
 
 COMMANDS = """publish finish touch delete topic history presence topics health stats streams stuck leaked
-    ended refused event publishers why watch close revoke backup reload upgrade top tail token""".split()
+    ended refused event publishers why watch close revoke pass backup reload upgrade top tail token""".split()
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 
 from support import DEADLINE, LineReader, publish_numbered, reserve_port, spawn
+from support.api import Api, grant
+from support.tokens import bearer, key_setting
 
 
 @pytest.mark.parametrize("listener", ["plain", "ipv6", "unix", "tls"])
@@ -77,3 +79,30 @@ def test_tail_gives_up_on_a_dead_port_a_wrong_path_or_an_unknown_authority(broke
                                (broker.url(protocol="https"), 3, "certificate is refused")):
         result = broker.ssectl("tail", url, "a")
         assert result.returncode == status and words in result.stderr
+
+
+@pytest.mark.config({"auth.keys": [key_setting()], "base_path": "/sse", "retry": "20ms"},
+                    listeners=("tls",))
+def test_the_admin_socket_is_enough_for_private_topics_on_a_broker_with_only_tls(broker):
+    with spawn(broker.ssectl_command("tail", "private/*")) as tail:
+        lines = LineReader(tail.stdout)
+        broker.wait_live(1)
+        broker.publish("private/1", "before")
+        assert lines.line() == "before"
+        broker.restart()
+        broker.publish("private/1", "after")
+        assert lines.line() == "after"
+    assert "certificate is refused" in broker.ssectl("tail", "private/*", "--token", "mine").stderr
+
+
+@pytest.mark.config({"auth.keys": [key_setting()]})
+def test_a_pass_only_subscribes_and_only_on_the_broker_that_issued_it(broker):
+    assert broker.subscribe("a", headers=bearer("pass-" + "0" * 32)).status == 401
+    token = broker.admin.call("pass")["token"]
+    assert broker.subscribe("a", headers=bearer(token)).status == 200
+    assert broker.request("POST", "/events?topic=a", bearer(token), b"x").status == 401
+    assert Api(broker, token).get("stats").status == 401
+    assert Api(broker, grant(admin=["*"])).post("pass").status == 403
+    broker.restart()
+    broker.admin.call("pass")
+    assert broker.subscribe("a", headers=bearer(token)).status == 401

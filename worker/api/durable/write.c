@@ -154,8 +154,10 @@ static bool accept_write(struct exchange *exchange, const struct request *reques
         return false;
     struct publication publication = {&target->name, .topic_count = 1};
     *token = auth_find_token(exchange->worker->auth, request, target->token, clock_wall_ms());
-    if (check_grants(exchange, *token, &write, &publication, error))
+    if (check_grants(exchange, *token, &write, &publication, error)) {
+        exchange_note_publication(exchange, &publication);
         return begin(exchange, request, &write, &publication, error);
+    }
     return error->code == ERROR_UNAUTHORIZED &&
            config->listeners[exchange->listener].open_publish &&
            auth_can_ask_application(exchange, request, target->token) &&

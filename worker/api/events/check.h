@@ -15,6 +15,7 @@ struct events_check {
     const struct ip *peer; /* NULL on a Unix socket */
     uint64_t wall_ms;
     const struct auth_answer *answer; /* a subscriber's, from auth.authorize_url; may be NULL */
+    bool has_pass;                    /* a subscriber's token is the pass of shm/operator_pass.h */
 };
 
 /* Each returns true with *out filled in, or false with the response to send in *refusal. *out

@@ -3,6 +3,7 @@
  * The status depends on the topics' rows, which may have to come from the disk. The handler then
  * keeps a copy of the request, and handles it again shortly, with all of its checks. */
 #include "base/os/loop.h"
+#include "shm/operator_pass.h"
 #include "worker/api/authorize_later.h"
 #include "worker/api/events/check.h"
 #include "worker/api/router.h"
@@ -89,6 +90,7 @@ static void handle(struct exchange *exchange, const struct request *request)
         .peer = exchange_peer(exchange),
         .wall_ms = clock_wall_ms(),
         .answer = exchange->auth_answer,
+        .has_pass = operator_pass_is_valid(exchange->worker->worker_load, request_bearer(request)),
     };
     struct events_query query;
     struct subscriber subscriber;
