@@ -46,6 +46,8 @@ struct roster {
     struct hash_key hash_key;
     struct hash_table topics;
     struct list all_topics, leaving;
+    struct list *scan_topic; /* the link of the topic that the scan is at, or all_topics */
+    size_t scan_index;       /* of its next member */
     struct event *timer;
     uint64_t grace_ms, released_ms;
     bool is_held;
@@ -101,10 +103,18 @@ static void free_topic(struct hash_node *node)
     free(topic);
 }
 
+static void scan_next_topic(struct roster *roster)
+{
+    roster->scan_topic = roster->scan_topic->next;
+    roster->scan_index = 0;
+}
+
 static void remove_topic_if_empty(struct roster *roster, struct topic *topic)
 {
     if (topic->count > 0)
         return;
+    if (roster->scan_topic == &topic->in_all)
+        scan_next_topic(roster);
     roster->bytes -= sizeof *topic + topic->name.length;
     hash_table_remove(&roster->topics, &topic->node);
     free_topic(&topic->node);
@@ -194,6 +204,8 @@ static struct member *add_member(struct roster *roster, const struct presence_me
     memmove(topic->members + index + 1, topic->members + index,
             (topic->count++ - index) * sizeof(struct member *));
     topic->members[index] = member;
+    if (roster->scan_topic == &topic->in_all && index < roster->scan_index)
+        roster->scan_index++;
     return member;
 }
 
@@ -218,6 +230,8 @@ static void remove_member(struct roster *roster, struct member *member, bool ann
     size_t index = index_after(topic, member->subject);
     memmove(topic->members + index - 1, topic->members + index,
             (topic->count-- - index) * sizeof(struct member *));
+    if (roster->scan_topic == &topic->in_all && index <= roster->scan_index)
+        roster->scan_index--;
     list_remove(&member->leaving);
     if (announces)
         announce(roster, member, false);
@@ -403,11 +417,24 @@ void roster_visit(const struct roster *roster, struct text topic, struct text af
     }
 }
 
-void roster_visit_all(const struct roster *roster, presence_visitor *visit, void *context)
+void roster_start_scan(struct roster *roster)
 {
-    list_for_each (link, &roster->all_topics)
-        roster_visit(roster, container_of(link, struct topic, in_all)->name, TEXT_ABSENT, visit,
-                     context);
+    roster->scan_topic = &roster->all_topics;
+    scan_next_topic(roster);
+}
+
+bool roster_scan(struct roster *roster, presence_visitor *visit, void *context)
+{
+    for (; roster->scan_topic != &roster->all_topics; scan_next_topic(roster)) {
+        const struct topic *topic = container_of(roster->scan_topic, struct topic, in_all);
+        while (roster->scan_index < topic->count) {
+            const struct presence_member member =
+                describe(topic->members[roster->scan_index++], false);
+            if (!visit(context, &member))
+                return false;
+        }
+    }
+    return true;
 }
 
 void roster_visit_leaving(const struct roster *roster, presence_visitor *visit, void *context)
@@ -427,6 +454,7 @@ struct roster *roster_new(struct event_base *base, const struct roster_hooks *ho
         return NULL;
     *roster = (struct roster){.hooks = *hooks, .timer = evtimer_new(base, on_timer, roster)};
     list_init(&roster->all_topics);
+    roster->scan_topic = &roster->all_topics;
     list_init(&roster->leaving);
     if (roster->timer && random_fill(&roster->hash_key, sizeof roster->hash_key))
         return roster;

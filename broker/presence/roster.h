@@ -56,7 +56,10 @@ size_t roster_count(const struct roster *roster, struct text topic);
 /* Visits the topic's members whose subjects sort after `after`, in byte order. */
 void roster_visit(const struct roster *roster, struct text topic, struct text after,
                   presence_visitor *visit, void *context);
-/* Visits the members of every topic. */
-void roster_visit_all(const struct roster *roster, presence_visitor *visit, void *context);
+/* A scan visits the members of every topic, over several calls. The roster may change between them,
+ * and a member that is there throughout is visited once. roster_scan goes on until `visit` returns
+ * false, and returns true once no member is left. There is one scan at a time. */
+void roster_start_scan(struct roster *roster);
+bool roster_scan(struct roster *roster, presence_visitor *visit, void *context);
 /* Visits the members that are in their grace period. */
 void roster_visit_leaving(const struct roster *roster, presence_visitor *visit, void *context);

@@ -1,6 +1,9 @@
 /* After the history's file header come records, each a text that holds a kind, fields and a CRC.
  * Replaying them in order gives the queue and the members. docs/reference/history-format.md has the
- * layout. */
+ * layout.
+ *
+ * A compaction writes the waiting webhooks and then the members, in slices. Both go on changing
+ * meanwhile, so the last slice ends with the records of those changes. */
 #include "broker/presence/webhook_queue.h"
 
 #include "base/os/activity.h"
@@ -24,6 +27,7 @@ enum record_type {
     RECORD_QUEUED = 1, /* a join or a leave also changes the members */
     RECORD_REMOVED,
     RECORD_MEMBER,
+    RECORD_WAITING, /* as RECORD_QUEUED, but it does not change the members */
 };
 
 struct item {
@@ -43,6 +47,9 @@ struct webhook_queue {
 
     struct state_file file;
     struct buffer record;
+    /* During a compaction: each lane's next link to write, and the records since it began. */
+    struct list *unwritten[WEBHOOK_LANES];
+    struct buffer changes;
     struct callback saved;
     bool is_saving;
     uint64_t failed_ms;  /* when the last write failed, or 0 if it did not; monotonic */
@@ -78,6 +85,8 @@ static struct item *append_item(struct webhook_queue *queue, const struct webhoo
 static void free_first(struct webhook_queue *queue, size_t lane)
 {
     struct item *item = container_of(list_take(&queue->lanes[lane]), struct item, link);
+    if (queue->unwritten[lane] == &item->link)
+        queue->unwritten[lane] = queue->lanes[lane].next;
     queue->bytes -= item->bytes;
     free(item);
     activity_add(ACTIVITY_WEBHOOKS_QUEUED, -1);
@@ -92,41 +101,81 @@ static struct buffer *begin_record(struct webhook_queue *queue, enum record_type
     return &queue->record;
 }
 
-static void end_record(struct webhook_queue *queue)
+static void end_record(const struct webhook_queue *queue, struct buffer *out)
 {
-    binary_put_text(&queue->file.pending, buffer_text(&queue->record));
-    binary_put_u32(&queue->file.pending, crc32c(queue->record.bytes, queue->record.length));
-    queue->file.pending.failed |= queue->record.failed;
+    binary_put_text(out, buffer_text(&queue->record));
+    binary_put_u32(out, crc32c(queue->record.bytes, queue->record.length));
+    out->failed |= queue->record.failed;
 }
 
-static void write_queued(struct webhook_queue *queue, const struct webhook *webhook)
+/* Too many changes make the compaction fail, and it is then started again. */
+static void end_change(struct webhook_queue *queue)
 {
-    struct buffer *out = begin_record(queue, RECORD_QUEUED);
+    end_record(queue, &queue->file.pending);
+    if (!queue->file.is_compacting)
+        return;
+    end_record(queue, &queue->changes);
+    queue->changes.failed |= queue->changes.length > MAX_BYTES;
+}
+
+static void begin_webhook(struct webhook_queue *queue, enum record_type type,
+                          const struct webhook *webhook)
+{
+    struct buffer *out = begin_record(queue, type);
     binary_put_u64(out, webhook->id);
     binary_put_u64(out, webhook->time_ms);
     binary_put_u8(out, (uint8_t)webhook->type);
     binary_put_u8(out, webhook->is_unshared);
     presence_member_put(out, &webhook->member);
-    end_record(queue);
 }
 
-static bool write_member(void *queue, const struct presence_member *member)
+static bool slice_has_room(const struct webhook_queue *queue)
 {
-    presence_member_put(begin_record(queue, RECORD_MEMBER), member);
-    end_record(queue);
+    return queue->file.pending.length < STATE_FILE_SLICE_BYTES && !queue->file.pending.failed;
+}
+
+/* Writes the webhooks that were in the lane when the compaction began. Returns true once all are
+ * written. */
+static bool write_lane(struct webhook_queue *queue, size_t lane)
+{
+    for (struct list **next = &queue->unwritten[lane]; *next != &queue->lanes[lane];
+         *next = (*next)->next) {
+        const struct item *item = container_of(*next, struct item, link);
+        if (item->number > queue->saving_through)
+            break;
+        if (!slice_has_room(queue))
+            return false;
+        begin_webhook(queue, RECORD_WAITING, &item->webhook);
+        end_record(queue, &queue->file.pending);
+    }
     return true;
 }
 
-/* The members come last, because replaying an old leave must not remove one who has come back. */
-static bool write_all(void *context, bool is_first)
+static bool write_member(void *context, const struct presence_member *member)
 {
-    (void)is_first;
     struct webhook_queue *queue = context;
+    presence_member_put(begin_record(queue, RECORD_MEMBER), member);
+    end_record(queue, &queue->file.pending);
+    return slice_has_room(queue);
+}
+
+static bool write_slice(void *context, bool is_first)
+{
+    struct webhook_queue *queue = context;
+    if (is_first) {
+        for (size_t lane = 0; lane < WEBHOOK_LANES; lane++)
+            queue->unwritten[lane] = queue->lanes[lane].next;
+        roster_start_scan(queue->roster);
+        queue->removed_ms = 0;
+    }
     for (size_t lane = 0; lane < WEBHOOK_LANES; lane++)
-        list_for_each (link, &queue->lanes[lane])
-            write_queued(queue, &container_of(link, struct item, link)->webhook);
-    roster_visit_all(queue->roster, write_member, queue);
-    queue->removed_ms = 0;
+        if (!write_lane(queue, lane))
+            return false;
+    if (!roster_scan(queue->roster, write_member, queue))
+        return false;
+    buffer_append_text(&queue->file.pending, buffer_text(&queue->changes));
+    queue->file.pending.failed |= queue->changes.failed;
+    queue->saving_through = queue->added;
     return true;
 }
 
@@ -134,6 +183,7 @@ static void on_saved(void *context, int errnum)
 {
     struct webhook_queue *queue = context;
     queue->is_saving = false;
+    buffer_free(&queue->changes);
     queue->saved_through = queue->saving_through;
     queue->failed_ms = errnum ? clock_monotonic_ms() : 0;
     if (errnum)
@@ -186,7 +236,7 @@ void webhook_queue_remove_first(struct webhook_queue *queue, size_t lane)
     struct buffer *out = begin_record(queue, RECORD_REMOVED);
     binary_put_u8(out, (uint8_t)lane);
     binary_put_u64(out, first_item(queue, lane)->webhook.id);
-    end_record(queue);
+    end_change(queue);
     free_first(queue, lane);
     if (queue->removed_ms == 0)
         queue->removed_ms = clock_monotonic_ms();
@@ -216,13 +266,15 @@ size_t webhook_queue_add(struct webhook_queue *queue, const struct webhook *webh
         return dropped + 1;
     item->number = ++queue->added;
     item->webhook.id = queue->first_id + item->number;
-    write_queued(queue, &item->webhook);
+    begin_webhook(queue, RECORD_QUEUED, &item->webhook);
+    end_change(queue);
     return dropped;
 }
 
 /* Reading */
 
-static bool replay_queued(struct webhook_queue *queue, struct binary_reader *fields)
+static bool replay_webhook(struct webhook_queue *queue, struct binary_reader *fields,
+                           bool changes_members)
 {
     struct webhook webhook;
     webhook.id = binary_get_u64(fields);
@@ -231,9 +283,9 @@ static bool replay_queued(struct webhook_queue *queue, struct binary_reader *fie
     webhook.is_unshared = binary_get_u8(fields);
     if (!presence_member_get(fields, &webhook.member) || webhook.type >= WEBHOOK_TYPE_COUNT)
         return false;
-    if (webhook.type == WEBHOOK_JOIN)
+    if (changes_members && webhook.type == WEBHOOK_JOIN)
         roster_restore(queue->roster, &webhook.member);
-    else if (webhook.type == WEBHOOK_LEAVE)
+    else if (changes_members && webhook.type == WEBHOOK_LEAVE)
         roster_unrestore(queue->roster, &webhook.member);
     return append_item(queue, &webhook) != NULL;
 }
@@ -242,8 +294,8 @@ static bool replay(struct webhook_queue *queue, struct text record)
 {
     struct binary_reader fields = {.rest = record};
     uint8_t type = binary_get_u8(&fields);
-    if (type == RECORD_QUEUED)
-        return replay_queued(queue, &fields);
+    if (type == RECORD_QUEUED || type == RECORD_WAITING)
+        return replay_webhook(queue, &fields, type == RECORD_QUEUED);
     if (type == RECORD_REMOVED) {
         size_t lane = binary_get_u8(&fields) % WEBHOOK_LANES;
         const struct webhook *first = webhook_queue_first(queue, lane);
@@ -298,6 +350,7 @@ static void release(struct webhook_queue *queue)
             free_first(queue, lane);
     state_file_free(&queue->file);
     buffer_free(&queue->record);
+    buffer_free(&queue->changes);
     free(queue);
 }
 
@@ -311,7 +364,7 @@ struct webhook_queue *webhook_queue_open(struct event_base *base, int folder, st
     }
     *queue = (struct webhook_queue){
         .roster = roster,
-        .file = {.name = FILE_NAME, .folder = folder, .write_slice = write_all, .context = queue},
+        .file = {.name = FILE_NAME, .folder = folder, .write_slice = write_slice, .context = queue},
         .saved = saved,
     };
     for (size_t lane = 0; lane < WEBHOOK_LANES; lane++)
