@@ -56,6 +56,7 @@ COUNTING_TESTS := $(addprefix $(OUT)/unit/worker/,test_history_model test_replay
 COUNTED_READS := $(addprefix log_reader_,read follow) \
 	$(addprefix topic_reader_,row forwards backwards loss deletion scan visibility)
 $(COUNTING_TESTS): private LINK += $(COUNTED_READS:%=-Wl,--wrap=%)
+$(OUT)/unit/broker/test_tenant_eviction: private LINK += -Wl,--wrap=log_writer_read
 
 # The unit tests of one VARIANT. A test's output is shown only if it fails.
 test-unit: $(UNIT_TESTS:=.run)
