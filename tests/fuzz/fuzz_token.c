@@ -1,18 +1,9 @@
 /* Tokens. The input is tried as it is; then its first line and the rest are signed as a header and
  * claims, since no fuzzer would find a signature and so reach the code behind it. */
 #include "base/crypto/jwt.h"
-#include "base/model/topic.h"
+#include "tests/fuzz/check_claims.h"
 #include "tests/fuzz/example_config.h"
 #include "tests/fuzz/fuzz.h"
-
-static void check_claims(const struct claims *claims, struct text token)
-{
-    require(text_equals(claims->token, token));
-    require(claims->subject.length <= SUBJECT_MAX_BYTES && text_is_utf8(claims->subject));
-    for (size_t kind = 0; kind < GRANT_KIND_COUNT; kind++)
-        for (size_t i = 0; i < claims->grants[kind].count; i++)
-            require(!selector_error(claims->grants[kind].items[i]));
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
