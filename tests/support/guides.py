@@ -13,9 +13,18 @@ COMMANDS = {"sh": lambda code: ["sh", "-euc", code], "js": node_command,
             "python": lambda code: [sys.executable, "-c", code]}
 
 
+def _blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", (GUIDES / page).read_text(), re.S | re.M)
+
+
 def snippets(page):
-    """A (language, code) pair for each fenced block."""
-    return re.findall(r"^```(\w+)\n(.*?)^```$", (GUIDES / page).read_text(), re.S | re.M)
+    """A (language, code) pair for each fenced block that names a language."""
+    return [(language, code) for language, code in _blocks(page) if language]
+
+
+def code_in(page, language):
+    """The code of each block in this language. Blocks that name none have the language ""."""
+    return [code for name, code in _blocks(page) if name == language]
 
 
 def environment(**variables):

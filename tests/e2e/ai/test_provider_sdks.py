@@ -11,6 +11,7 @@ import pytest
 
 from support import REPO, LineReader, node_command, spawn, wait_until
 from support.delivery import SMALL_HISTORY, flood
+from support.guides import code_in
 from support.provider import ANSWER, WORDS, Provider
 from support.tokens import key_setting, mint
 
@@ -57,8 +58,7 @@ class Node:
 
 @contextlib.contextmanager
 def start_node():
-    guide = (REPO / "docs/guides/openai-and-anthropic.md").read_text()
-    code = "".join(re.findall(r"^```js\n(.*?)^```$", guide, re.S | re.M))
+    code = "".join(code_in("openai-and-anthropic.md", "js"))
     with Provider() as provider, spawn(
             node_command(code + DRIVER), cwd=REPO / "tests/node", stdin=subprocess.PIPE,
             env={**os.environ, "OPENAI_BASE_URL": provider.url + "/v1", "OPENAI_API_KEY": "mock",

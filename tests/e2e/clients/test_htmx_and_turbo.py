@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import DEADLINE, REPO, holds_for
+from support.guides import code_in
 
 pytestmark = [pytest.mark.plain_only,
               pytest.mark.config({"cors.origins": ["*"], "retry": "50ms"}, open_publish=True)]
@@ -17,9 +18,7 @@ LIBRARIES = {"htmx": "htmx.org/dist/htmx.min.js", "sse": "htmx-ext-sse/dist/sse.
 
 def section(index, broker):
     """The section's page with its libraries inlined, and a function that runs its commands."""
-    guide = (REPO / "docs/guides/htmx-and-turbo.md").read_text()
-    page, commands = (re.findall(rf"^```{language}\n(.*?)^```$", guide, re.S | re.M)[index]
-                      for language in ("html", "sh"))
+    page, commands = (code_in("htmx-and-turbo.md", language)[index] for language in ("html", "sh"))
 
     def inline(match):
         source = (REPO / "tests/node/node_modules" / LIBRARIES[match[1]]).read_text()

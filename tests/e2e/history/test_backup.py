@@ -9,9 +9,10 @@ import threading
 
 import pytest
 
-from support import REPO, AdminError, numbered, publish_numbered, wait_until
+from support import AdminError, numbered, publish_numbered, wait_until
 from support.cluster import refusal
 from support.delivery import flood
+from support.guides import code_in
 from support.history import segments, topics
 from support.tokens import key_setting, mint, subscribe_status
 
@@ -201,11 +202,10 @@ def test_a_restored_node_reads_the_later_events_from_redis(cluster):
 
 @pytest.mark.plain_only
 def test_the_commands_of_the_guide_restore_a_history(broker):
-    guide = (REPO / "docs/guides/backup.md").read_text()
     env = {**broker.env, "PATH": f"{broker.build}:{broker.env['PATH']}",
            "SSE_BROKER_SOCKET": str(broker.admin_socket)}
     broker.publish("a", "saved")
-    for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).splitlines():
+    for line in "".join(code_in("backup.md", "sh")).splitlines():
         if "systemctl stop" in line:
             broker.publish("a", "lost")
             broker.stop()

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 
 import pytest
 
-from support import DEADLINE, REPO, wait_until
+from support import DEADLINE, wait_until
+from support.guides import snippets
 from support.presence import enter
 from support.tokens import mint
 
@@ -15,8 +15,7 @@ pytestmark = pytest.mark.plain_only
 
 
 def test_the_guide_shows_lists_and_reports_the_members(start_broker, browser, receiver):
-    page = (REPO / "docs/guides/who-is-online.md").read_text()
-    config, claims, script, command, python = re.findall(r"^```\w+\n(.*?)^```$", page, re.S | re.M)
+    config, claims, script, command, python = (code for _, code in snippets("who-is-online.md"))
     guide = {}
     exec(python, guide)
     broker = start_broker({**receiver.settings, **json.loads(config), "cors.origins": ["*"]})

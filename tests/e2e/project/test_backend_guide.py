@@ -1,21 +1,20 @@
 """Runs the code of the guide to backends exactly as it is printed."""
 
 import os
-import re
 import subprocess
 import sys
 
 import pytest
 
-from support import DEADLINE, REPO
+from support import DEADLINE
+from support.guides import code_in
 from support.tokens import key_setting, mint
 
 pytestmark = [pytest.mark.plain_only, pytest.mark.config({"auth.keys": [key_setting()]})]
 
 
-def code_in(language):
-    guide = (REPO / "docs/guides/backend.md").read_text()
-    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```$", guide, re.S | re.M))
+def all_code(language):
+    return "\n".join(code_in("backend.md", language))
 
 
 def run(broker, command, secret=key_setting()["secret"]):
@@ -28,7 +27,7 @@ def run(broker, command, secret=key_setting()["secret"]):
 def test_the_python_code_does_what_the_guide_says(broker):
     user = broker.subscribe("user/42/*", token=mint(["user/42/*"], sub="user-42"))
     assert user.stream_id
-    result = run(broker, [sys.executable, "-c", code_in("python")])
+    result = run(broker, [sys.executable, "-c", all_code("python")])
     assert result.returncode == 0, result.stderr
     [welcome] = user.take(1)
     assert welcome.json() == {"text": "Welcome"}
@@ -36,10 +35,10 @@ def test_the_python_code_does_what_the_guide_says(broker):
         welcome.last_event_id, "250 orders", "1 streams closed", "2 topics deleted"]
     assert broker.end_reason(user.stream_id) == "revoked"
 
-    refused = run(broker, [sys.executable, "-c", code_in("python")], secret="x" * 32)
+    refused = run(broker, [sys.executable, "-c", all_code("python")], secret="x" * 32)
     assert "BrokerError: the token has a wrong signature" in refused.stderr
 
 
 def test_the_shell_code_reaches_the_broker(broker):
-    result = run(broker, ["sh", "-euc", code_in("sh")])
+    result = run(broker, ["sh", "-euc", all_code("sh")])
     assert (result.returncode, result.stdout) == (0, broker.ssectl("health").stdout)

@@ -2,24 +2,19 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 
 import pytest
 
-from support import DEADLINE, REPO, wait_until
+from support import DEADLINE, wait_until
+from support.guides import code_in
 
 pytestmark = pytest.mark.plain_only
 
 
-def code_in(language):
-    guide = (REPO / "docs/guides/dashboard.md").read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```$", guide, re.S | re.M)
-
-
 def test_the_page_shows_each_last_value_through_eviction_deletion_and_restarts(start_broker, browser):
-    settings = json.loads(code_in("json")[0])
+    settings = json.loads(code_in("dashboard.md", "json")[0])
     settings["history"]["classes"][0]["max_bytes"] = "4MiB"
     broker = start_broker({**settings, "cors.origins": ["*"], "retry": "50ms"})
 
@@ -32,12 +27,12 @@ def test_the_page_shows_each_last_value_through_eviction_deletion_and_restarts(s
         wait_until(lambda: browser.run("return drawn.at(-1)") == {
             f"sensor/{name}": {"celsius": value} for name, value in expected.items()})
 
-    publish, delete = code_in("sh")
+    publish, delete = code_in("dashboard.md", "sh")
     shell(publish)
     broker.admin.publish_all([("sensor/busy", " " * 4000 + "0")] * 3000 + [("sensor/busy", {"celsius": 1})])
     wait_until(lambda: broker.stats()["history"]["events"] < 2000)
     browser.show()
-    browser.run(code_in("js")[0] + """
+    browser.run(code_in("dashboard.md", "js")[0] + """
         window.drawn = [];
         watchValues(arguments[0], values => drawn.push(Object.fromEntries(values)));
     """, broker.url())

@@ -3,23 +3,17 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
 
 import pytest
 
-from support import DEADLINE, REPO, wait_until
+from support import DEADLINE, wait_until
+from support.guides import code_in
 from support.tenants import events, replayed
 from support.tokens import key_setting, mint, subscribe_status
 
 pytestmark = pytest.mark.plain_only
-
-
-def code_in(guide, language):
-    text = (REPO / f"docs/guides/{guide}.md").read_text()
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", text, re.S | re.M)
-    return [code for name, code in blocks if name == language]
 
 
 def run(broker, *command):
@@ -33,13 +27,13 @@ def run(broker, *command):
 
 
 def test_tenants_are_kept_apart_and_a_publisher_waits_out_its_rate(make_broker):
-    broker = make_broker(json.loads(code_in("multi-tenant", "json")[0]))
+    broker = make_broker(json.loads(code_in("multi-tenant.md", "json")[0]))
     (broker.folder / "token.secret").write_text("s" * 64 + "\n")
     broker.configure({"tenants.publish_rate": 1})
     broker.start()
 
     def python(code):
-        return run(broker, sys.executable, "-c", "\n".join([*code_in("multi-tenant", "python"), code]))
+        return run(broker, sys.executable, "-c", "\n".join([*code_in("multi-tenant.md", "python"), code]))
 
     acme, intruder = python("""
 for number in range(3):
@@ -49,7 +43,7 @@ print(user_token("acme", 7), user_token("acme/user/7", 7))""").split()
     assert replayed(broker, "org/acme/orders", "org/acme/user/7/*", token=acme) == [
         json.dumps({"order": number}) for number in range(3)]
     assert subscribe_status(broker, intruder, "org/acme/orders") == 403
-    assert code_in("multi-tenant", "")[0] in broker.log
+    assert code_in("multi-tenant.md", "")[0] in broker.log
 
     assert python('print(remove_tenant("acme"))') == "1\n"
     assert events(broker, "org/") == 1
@@ -63,7 +57,7 @@ def stored_bytes(broker):
 
 
 def test_an_erased_user_leaves_only_what_the_guide_lists(start_broker):
-    settings = json.loads(code_in("erase-a-user", "json")[0])
+    settings = json.loads(code_in("erase-a-user.md", "json")[0])
     broker = start_broker({**settings, "history.erase_within": "2s", "auth.keys": [key_setting()],
                            "tenants": {"topics": "user/{tenant}/*", "max_bytes": "1KiB"}})
     broker.publish("user/42/inbox", "private and evicted " * 50)
@@ -74,7 +68,7 @@ def test_an_erased_user_leaves_only_what_the_guide_lists(start_broker):
     user = broker.subscribe("user/42/*", token=token)
     assert user.stream_id and b"private and evicted" in stored_bytes(broker)
 
-    revoke, delete, check = code_in("erase-a-user", "sh")
+    revoke, delete, check = code_in("erase-a-user.md", "sh")
     run(broker, "sh", "-euc", revoke + delete)
     assert broker.end_reason(user.stream_id) == "revoked"
     assert subscribe_status(broker, token, "user/42/inbox") == 401
