@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 from support import PROTOCOLS, Broker, Browser, NetworkNamespace, build_dir
 from support.cluster import make_cluster
 from support.faults import Faults, build_fault_library
+from support.web_server import Provider
 
 
 def pytest_addoption(parser):
@@ -105,6 +106,13 @@ def fault_library(tmp_path_factory):
 def faults(fault_library, folder):
     """Injects allocation failures and I/O errors into brokers started with env=faults.env."""
     return Faults(fault_library, folder)
+
+
+@pytest.fixture
+def provider():
+    """An identity provider on loopback, which publishes its keys and signs tokens."""
+    with Provider() as server:
+        yield server
 
 
 @pytest.fixture

@@ -26,8 +26,9 @@ def run(broker, *command):
     return result.stdout
 
 
-def test_tenants_are_kept_apart_and_a_publisher_waits_out_its_rate(make_broker):
-    broker = make_broker(json.loads(code_in("multi-tenant.md", "json")[0]))
+def test_tenants_are_kept_apart_and_a_publisher_waits_out_its_rate(make_broker, provider):
+    settings = code_in("multi-tenant.md", "json")[0]
+    broker = make_broker(json.loads(settings.replace("https://id.example.com/", provider.issuer)))
     (broker.folder / "token.secret").write_text("s" * 64 + "\n")
     broker.configure({"tenants.publish_rate": 1})
     broker.start()
@@ -35,18 +36,27 @@ def test_tenants_are_kept_apart_and_a_publisher_waits_out_its_rate(make_broker):
     def python(code):
         return run(broker, sys.executable, "-c", "\n".join([*code_in("multi-tenant.md", "python"), code]))
 
-    acme, intruder = python("""
+    assert python("""
 for number in range(3):
     publish_order("acme", number)
-publish_order("acme/user/7", 0)
-print(user_token("acme", 7), user_token("acme/user/7", 7))""").split()
+publish_order("other", 0)
+try:
+    publish_order("acme/user/7", 0)
+except ValueError:
+    print("refused")""") == "refused\n"
+    acme = provider.token(sub="7", org_id="acme")
     assert replayed(broker, "org/acme/orders", "org/acme/user/7/*", token=acme) == [
         json.dumps({"order": number}) for number in range(3)]
-    assert subscribe_status(broker, intruder, "org/acme/orders") == 403
+    for intruder in ("other", "acme/user/7", "*"):
+        token = provider.token(sub="7", org_id=intruder)
+        assert subscribe_status(broker, token, "org/acme/user/7/orders") == 403
+    broker.admin.call("revoke", subject="org/other/user/7")
+    assert subscribe_status(broker, provider.token(sub="7", org_id="other"), "org/other/orders") == 401
+    assert subscribe_status(broker, acme, "org/acme/orders") == 200
     assert code_in("multi-tenant.md", "")[0] in broker.log
 
     assert python('print(remove_tenant("acme"))') == "1\n"
-    assert events(broker, "org/") == 1
+    assert events(broker, "org/") == 1 and events(broker, "org/other/") == 1
 
 
 def stored_bytes(broker):
