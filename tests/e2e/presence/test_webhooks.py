@@ -1,11 +1,13 @@
 """presence.webhook_url, on one node and in a cluster."""
 
 import datetime
+import json
+import subprocess
 import time
 
 import pytest
 
-from support import holds_for, wait_until
+from support import DEADLINE, REPO, holds_for, node_command, wait_until
 from support.health import wait_degraded, wait_recovered
 from support.presence import PRESENCE, ROOM, enter, members, token, wait_members
 
@@ -27,6 +29,30 @@ def test_webhooks_are_signed_and_come_in_order(receiver, start_broker, folder):
     sent = datetime.datetime.strptime(join["timestamp"], "%Y-%m-%dT%H:%M:%S.%f%z")
     assert abs(sent.timestamp() - time.time()) < 60
     assert len({webhook_id for _, webhook_id in receiver.attempts}) == 6
+
+
+VERIFY = """
+import {Webhook} from "standardwebhooks";
+const {secret, calls} = JSON.parse(process.argv[1]);
+for (const {headers, body} of calls) {
+  try {
+    console.log(new Webhook(secret).verify(body, headers).type);
+  } catch (error) {
+    console.log(error.name);
+  }
+}"""
+
+
+@pytest.mark.plain_only
+def test_the_standard_webhooks_library_accepts_the_signatures(receiver, start_broker):
+    enter(start_broker(receiver.settings), "ann", info={"name": "Änn"})
+    receiver.wait("join ann")
+    calls = [{"headers": dict(call.headers), "body": call.raw_body.decode()} for call in receiver.calls]
+    calls.append({**calls[1], "body": calls[1]["body"].replace("ann", "bob")})
+    given = json.dumps({"secret": receiver.settings["presence.webhook_secret"], "calls": calls})
+    output = subprocess.check_output(node_command(VERIFY, given), cwd=REPO / "tests/node", text=True,
+                                     timeout=DEADLINE)
+    assert output.split() == ["presence.occupied", "presence.join", "WebhookVerificationError"]
 
 
 def test_a_refused_webhook_is_repeated_with_growing_pauses(receiver, start_broker):
