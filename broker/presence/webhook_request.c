@@ -2,12 +2,12 @@
 #include "broker/presence/webhook_request.h"
 
 #include "base/config/webhook_secret.h"
+#include "base/util/rfc3339.h"
 
 #include <inttypes.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdio.h>
-#include <time.h>
 
 static void write_body(const struct webhook *webhook, struct buffer *out)
 {
@@ -17,13 +17,10 @@ static void write_body(const struct webhook *webhook, struct buffer *out)
         [WEBHOOK_OCCUPIED] = "presence.occupied",
         [WEBHOOK_EMPTY] = "presence.empty",
     };
-    time_t seconds = (time_t)(webhook->time_ms / 1000);
-    struct tm parts;
-    char date[32] = "";
-    if (gmtime_r(&seconds, &parts))
-        (void)strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts);
-    buffer_printf(out, "{\"type\":\"%s\",\"timestamp\":\"%s.%03uZ\",\"data\":{\"topic\":",
-                  names[webhook->type], date, (unsigned)(webhook->time_ms % 1000));
+    char timestamp[RFC3339_BYTES];
+    rfc3339_format(webhook->time_ms, timestamp);
+    buffer_printf(out, "{\"type\":\"%s\",\"timestamp\":\"%s\",\"data\":{\"topic\":",
+                  names[webhook->type], timestamp);
     buffer_append_json(out, webhook->member.topic);
     if (webhook->type == WEBHOOK_JOIN || webhook->type == WEBHOOK_LEAVE) {
         buffer_append_text(out, TEXT(","));

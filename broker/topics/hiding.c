@@ -115,11 +115,6 @@ uint64_t hiding_done_through(const struct topic_table *table)
 
 /* Releasing entries. */
 
-static void spend(size_t *budget, size_t work)
-{
-    *budget -= min_u64(*budget, work);
-}
-
 /* The topic has just stopped holding the entry. */
 static void release_unless_held(struct topic_table *table, const struct topic *topic,
                                 const struct log_entry *entry, size_t *budget)

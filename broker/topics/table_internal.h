@@ -131,6 +131,12 @@ static inline void summary_raise(_Atomic uint64_t *field, uint64_t value)
         atomic_store_explicit(field, value, memory_order_release);
 }
 
+/* Takes `work` from a budget, which stops at 0. */
+static inline void spend(size_t *budget, size_t work)
+{
+    *budget -= min_u64(*budget, work);
+}
+
 /* rows.c */
 
 /* A topic's row, while it is being changed. */

@@ -31,11 +31,6 @@ enum sweep_result {
     SWEEP_MUST_WAIT, /* for more budget, or until the log or the index can be read */
 };
 
-static void spend(size_t *budget, size_t work)
-{
-    *budget -= min_u64(*budget, work);
-}
-
 static bool is_readable(const struct topic_row *row, const struct log_entry *entry,
                         bool past_eviction)
 {
