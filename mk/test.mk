@@ -25,6 +25,8 @@ test: test-setup
 	$(PYTEST) -n $(TEST_JOBS)
 	$(PYTEST) -n $(TEST_JOBS) --variant=asan
 	@$(MAKE) --no-print-directory test-threads
+	@test -x $(TRAEFIK) || command -v traefik >/dev/null || echo "NOT TESTED: the guide to Traefik." \
+		"Debian has no Traefik; install it, or micromamba, and run make test again."
 
 test-threads:
 	@echo "Building with ThreadSanitizer..."
