@@ -106,7 +106,7 @@ def complete(function, *words):
 @pytest.mark.plain_only
 @pytest.mark.parametrize("words, expected", [
     (["st"], ["stats", "streams", "stuck"]),
-    (["--socket", "top", "pub"], ["publish"]),
+    (["--socket", "top", "pub"], ["publish", "publishers"]),
     (["publish", "news", "--fin"], ["--final", "--finish-after"]),
     (["ended", "--reason", "client_"], ["client_closed", "client_reset"]),
     (["tail", "--replay", "=", "l"], ["latest"]),
