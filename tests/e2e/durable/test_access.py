@@ -16,12 +16,15 @@ def with_grants(broker, name, subscribe=(), publish=(), **claims):
 
 @pytest.mark.config(PRIVATE)
 def test_reading_needs_subscribe_writing_needs_publish_and_a_fork_needs_both(broker):
-    writer = with_grants(broker, "a/1", publish=["a/*"]).create("secret")
+    writer = with_grants(broker, "a/1", publish=["a/*"], sub="app").create("secret")
+    last_id = broker.admin.call("topic", topic="a/1")["last_id"]
+    assert "app" in str(broker.admin.call("event", id=last_id)["publisher"])
     reader = with_grants(broker, "a/1", subscribe=["a/*"])
     methods = "GET", "HEAD", "PUT", "POST", "DELETE"
     assert [DurableStream(broker, "a/1").status(method) for method in methods] == [401] * 5
     assert [reader.status(method) for method in methods] == [200, 200, 403, 403, 403]
     assert [writer.status(), with_grants(broker, "a/none").status()] == [403, 403]
+    assert broker.admin.call("refused")["requests"][0]["topics"] == ["a/none"]
     assert DurableStream(broker, "a/1").request("GET", token=mint(["a/1"])).body == b"secret"
 
     source = {"Stream-Forked-From": writer.path}

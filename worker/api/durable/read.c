@@ -30,6 +30,7 @@ struct reading {
     struct durable_target target;
     struct durable_read read;
     struct subscriber subscriber;
+    char cursor_id[EVENT_ID_BYTES]; /* the text of the subscriber's cursor */
 
     uint64_t committed; /* from before the stream was looked up, so the view covers it */
     struct durable_reader reader;
@@ -148,14 +149,14 @@ static void answer_page(struct reading *reading)
 
 /* Makes the subscription start where the page ends. At the tail that is the end of the log, so that
  * the losses of other topics before it do not count. */
-static void subscribe_after_page(struct reading *reading, const struct encoder *encoder,
-                                 char id[EVENT_ID_BYTES])
+static void subscribe_after_page(struct reading *reading, const struct encoder *encoder)
 {
     const struct durable_reader *reader = &reading->reader;
     uint64_t position = durable_reader_is_at_tail(reader)
                             ? max_u64(reading->committed, reader->view.position)
                             : reader->position;
     struct subscribe_options *options = &reading->subscriber.options;
+    char *id = reading->cursor_id;
     options->cursor = (struct text){id, log_reader_format_id(reader->log, position, id)};
     options->reports_deletions = true;
     options->encoder = encoder;
@@ -184,8 +185,7 @@ static void answer_with_events(struct reading *reading)
                                      .is_up_to_date = durable_reader_is_at_tail(&reading->reader),
                                      .is_closed = reaches_close(reading),
                                  });
-    char id[EVENT_ID_BYTES];
-    subscribe_after_page(reading, &durable_sse_encoder, id);
+    subscribe_after_page(reading, &durable_sse_encoder);
     reading->subscriber.opening = buffer_text(&opening);
     reading->subscriber.must_retry = opening.failed || reading->page.failed;
     if (is_over)
@@ -208,15 +208,14 @@ static void hold(struct reading *reading)
     struct exchange *exchange = reading->exchange;
     struct request request = *reading->request;
     struct buffer query = {0};
-    char offset[DURABLE_OFFSET_BYTES], id[EVENT_ID_BYTES];
+    char offset[DURABLE_OFFSET_BYTES];
     buffer_printf(&query, "live=long-poll&cursor=%" PRIu64 "&offset=%.*s", reading->read.cursor,
                   TEXT_FORMAT(durable_offset_format(reading->start, offset)));
-    if (reading->target.token.bytes)
-        buffer_append_text(&query, TEXT("&token="));
-    for (size_t i = 0; i < reading->target.token.length; i++)
-        buffer_printf(&query, "%%%02x", (uint8_t)reading->target.token.bytes[i]);
+    struct text token = reading->target.token;
+    for (size_t i = 0; token.bytes && i < token.length; i++)
+        buffer_printf(&query, "%s%%%02x", i == 0 ? "&token=" : "", (uint8_t)token.bytes[i]);
     request.query = buffer_text(&query);
-    subscribe_after_page(reading, &durable_poll_encoder, id);
+    subscribe_after_page(reading, &durable_poll_encoder);
     if (query.failed ||
         !exchange_hold(exchange, &request, &reading->subscriber,
                        exchange->worker->config->durable_streams.long_poll_timeout_ms))
@@ -297,6 +296,7 @@ static bool authorize(struct reading *reading)
     struct text token = auth_find_token(auth, request, reading->target.token, wall_ms);
     const struct claims *claims;
     struct error error;
+    exchange_note_topics(exchange, &reading->target.name, 1);
     subscriber->options = (struct subscribe_options){&reading->target.name, .selector_count = 1};
     if (!auth_check_subscriber(auth, token, exchange->auth_answer, &subscriber->options, wall_ms,
                                &claims, &error)) {

@@ -150,6 +150,7 @@ static bool accept_write(struct exchange *exchange, const struct request *reques
     const struct config *config = exchange->worker->config;
     struct durable_request write;
     char source_bytes[DURABLE_NAME_MAX_BYTES];
+    exchange_note_topics(exchange, &target->name, 1);
     if (!durable_parse_write(config, request, &write, source_bytes, error))
         return false;
     struct publication publication = {&target->name, .topic_count = 1};
