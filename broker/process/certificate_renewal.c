@@ -133,7 +133,7 @@ struct config *certificate_renewal_check(struct certificate_renewal *renewal,
     struct config *next = NULL;
     uint32_t checksum = read_pairs(current, pairs);
     if (checksum == renewal->seen && checksum != renewal->examined) {
-        struct error error = {ERROR_NONE};
+        struct error error = {.code = ERROR_NONE};
         bool is_early = false;
         next = renew(current, pairs, count, &is_early, &error);
         renewal->examined = next || is_early ? 0 : checksum;
