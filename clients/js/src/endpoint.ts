@@ -27,6 +27,8 @@ export interface BrokerRequest {
   headers?: Record<string, string>;
   /** A function, because a request is sent again after a token is renewed. */
   body?: () => BodyInit;
+  /** False once `body` can no longer give the same bytes again. */
+  canRepeat?: () => boolean;
   signal?: AbortSignal;
 }
 
@@ -65,8 +67,9 @@ export class Endpoint {
       // A 403 counts too, because a new token may grant a topic that the old one did not.
       const refused = error instanceof BrokerError && (error.status === 401 || error.status === 403);
       if (!refused || !mayRenew) throw error;
+      if (this.#token === token) this.forgetToken();
+      if (request.canRepeat?.() === false) throw error;
     }
-    if (this.#token === token) this.forgetToken();
     return this.#sendWith(await this.#currentToken(request.topics), request);
   }
 

@@ -95,6 +95,7 @@ export async function relay(
           topics: [topic],
           headers: { "Idempotency-Key": key },
           body: () => body.open(),
+          canRepeat: () => body.canRepeat,
           signal: attempt.signal,
         });
         return await response.json() as RelayReply;

@@ -118,3 +118,20 @@ test("a source that fails abandons the topic", async () => {
   await failed;
   await waitUntil(async () => (await backend.topic(topic)).state === "abandoned");
 });
+
+test("a relay whose body is no longer kept is not sent again with a new token", async () => {
+  let attempts = 0;
+  const broker = new Broker(BROKER, {
+    token: () => "token",
+    fetch: async (url, { body }) => {
+      if (!url.includes("split=")) return Response.json({});
+      attempts++;
+      await new Response(body).arrayBuffer();
+      return Response.json({ error: { code: "unauthorized", message: "expired" } }, { status: 401 });
+    },
+  });
+  // Only a token that an earlier request fetched is renewed.
+  await broker.topic("a");
+  await assert.rejects(broker.relay("a", new Response(new Uint8Array(17 << 20)).body), { status: 401 });
+  assert.equal(attempts, 1);
+});
