@@ -126,6 +126,7 @@ static void call_with_request(struct exchange *exchange, const struct request *r
     exchange->head_call = &call;
     function(exchange, request);
     if (!call.is_over)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): freeing the exchange sets is_over. */
         exchange->head_call = NULL;
 }
 
