@@ -108,8 +108,7 @@ static bool is_list_of_strings(const json_t *list)
 static void add_selectors(struct buffer *grants, const json_t *list)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        struct text selector = {json_string_value(item), json_string_length(item)};
+        struct text selector = json_string_text(json_array_get(list, i));
         if (!selector_error(selector))
             buffer_printf(grants, "%.*s\n", TEXT_FORMAT(selector));
     }

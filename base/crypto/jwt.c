@@ -30,17 +30,12 @@ static bool refuse(struct error *error, const char *error_text)
     return error_set(error, ERROR_UNAUTHORIZED, "the token %s", error_text);
 }
 
-static struct text string_text(const json_t *string)
-{
-    return (struct text){json_string_value(string), json_string_length(string)};
-}
-
 /* What a message shows for a value that the client chose. */
 static const char *quotable(const json_t *value)
 {
     if (!value || json_is_null(value))
         return "(missing)";
-    struct text text = string_text(value);
+    struct text text = json_string_text(value);
     return json_is_string(value) && text.length <= MAX_QUOTED_BYTES && text_is_printable(text)
                ? text.bytes
                : "(not shown)";
@@ -48,7 +43,7 @@ static const char *quotable(const json_t *value)
 
 static bool is_string(const json_t *value, const char *wanted)
 {
-    return json_is_string(value) && text_equals(string_text(value), text_from(wanted));
+    return json_is_string(value) && text_equals(json_string_text(value), text_from(wanted));
 }
 
 static bool read_header(struct text text, struct token *token, struct error *error)

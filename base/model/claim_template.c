@@ -3,6 +3,7 @@
 #include "base/model/claim_template.h"
 
 #include "base/model/topic.h"
+#include "base/util/json_load.h"
 
 struct placeholder {
     struct text name;
@@ -100,7 +101,7 @@ static const char *level_error(const json_t *value)
     const char *problem = text_error(value);
     if (problem || json_is_integer(value))
         return problem;
-    struct text text = {json_string_value(value), json_string_length(value)};
+    struct text text = json_string_text(value);
     if (memchr(text.bytes, '/', text.length) || memchr(text.bytes, '*', text.length))
         return "holds a \"/\" or a \"*\"";
     return selector_error(text);
