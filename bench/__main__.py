@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 
 from bench import OUTPUT, REPO, RunFailed, docs, tables
 from bench import scenarios_broker, scenarios_compared, scenarios_replay, scenarios_scale
-from bench import scenarios_durable, scenarios_tenants, scenarios_topics, scenarios_upgrade
+from bench import scenarios_durable, scenarios_mercure
+from bench import scenarios_tenants, scenarios_topics, scenarios_upgrade
 from bench.processes import LOAD_CORE, SERVER_CORE
 from bench.results import Results, Series, describe_commit, describe_machine
 from bench.servers import BROKER, BUN, NCHAN
@@ -24,6 +25,7 @@ SUITES = {
         + scenarios_replay.SCENARIOS
         + scenarios_topics.SCENARIOS
         + scenarios_tenants.SCENARIOS
+        + scenarios_mercure.SCENARIOS
         + scenarios_upgrade.SCENARIOS
         + scenarios_durable.SCENARIOS
     ),

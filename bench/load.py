@@ -76,7 +76,7 @@ class Load:
             **options,
         )
 
-    def publish(self, address: str, **options: int) -> int:
+    def publish(self, address: str, **options: int | str) -> int:
         """Returns the number of events, once all are acknowledged."""
         self.call("publish", address=address, **options)
         return int(self.call("finish")["events"])

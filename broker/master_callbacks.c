@@ -139,7 +139,8 @@ void master_on_congestion_over(void *context)
 
 bool master_start_presence(struct master *master, const struct config *config, struct error *error)
 {
-    if (master->presence || config->presence.topics.count == 0 || master->phase > PHASE_SERVING)
+    bool is_needed = config->presence.topics.count > 0 || config->mercure.subscriptions;
+    if (master->presence || !is_needed || master->phase > PHASE_SERVING)
         return true;
     const struct presence_options options = {
         .base = master->base,
@@ -147,6 +148,7 @@ bool master_start_presence(struct master *master, const struct config *config, s
         .history_folder = publisher_history_descriptor(master->publisher),
         .outgoing = master->outgoing,
         .workers = {master_api_for_admin(master).worker_channel, master},
+        .updates = {master_api_for_admin(master).publish, master},
     };
     master->presence = presence_new(&options, error);
     return master->presence != NULL;

@@ -15,11 +15,12 @@ ALLOWED: dict[str, list[str]] = {
     "base/util/": [],
     "base/os/": ["base/util/"],
     "base/model/": ["base/os/"],
+    "base/pattern/": ["base/model/"],
     "base/config/": ["base/model/"],
     "base/commands/": ["base/model/"],
     "base/crypto/": ["base/config/"],
 
-    "shm/": ["base/crypto/"],
+    "shm/": ["base/crypto/", "base/pattern/"],
     "shm/log/": ["shm/"],
     "shm/topics/": ["shm/log/"],
     "shm/presence/": ["shm/"],

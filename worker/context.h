@@ -29,6 +29,7 @@ struct worker {
     const struct routes *routes;
     struct auth *auth;
     struct auth_waits *auth_waits;
+    struct mercure_hub *mercure_hub; /* NULL until its first request */
     struct tls_server_contexts tls;
 
     struct acceptor *acceptor;

@@ -14,6 +14,7 @@
 #include "base/util/random.h"
 #include "worker/api/authorize_later.h"
 #include "worker/api/durable/renewal.h"
+#include "worker/api/mercure/hub.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
@@ -317,6 +318,7 @@ static void tear_down(struct worker_runtime *process)
     tls_server_contexts_free(&worker->tls);
     durable_renewals_stop(worker);
     auth_waits_stop(worker);
+    mercure_hub_free(worker->mercure_hub);
     auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);

@@ -23,6 +23,8 @@
 #define CONFIG_MAX_FILE_BYTES (4u << 20)
 #define CONFIG_MAX_BUNDLE_BYTES (16u << 20)
 
+#define MERCURE_PATH "/.well-known/mercure"
+
 /* A file that the configuration names. `path` is NULL if the key is not set. */
 struct config_file {
     const char *path;
@@ -185,6 +187,14 @@ struct config {
         const char *path; /* NULL if the protocol is off; otherwise it has no final slash */
         uint64_t long_poll_timeout_ms, max_bytes;
     } durable_streams;
+
+    struct {
+        const char *url; /* NULL if the hub is off; holds the default if not given */
+        const struct config_token_key *publisher_keys, *subscriber_keys;
+        size_t publisher_key_count, subscriber_key_count;
+        const char *cookie; /* NULL for the default names of both versions */
+        bool anonymous, subscriptions;
+    } mercure;
 
     struct config_texts cors_origins; /* "*", or origins as browsers send them */
     const struct network *trusted_proxies;

@@ -7,6 +7,12 @@
 
 #include <stdlib.h>
 
+/* The list has a default, and so is allocated whenever its section is there. */
+static bool has_mercure(const struct config *config)
+{
+    return config->mercure.publisher_keys != NULL;
+}
+
 static void fill_defaults(struct config_store *store)
 {
     static const struct text everything = {"*", 1};
@@ -18,7 +24,8 @@ static void fill_defaults(struct config_store *store)
     if (config->tenants.topics)
         config->tenants.prefix = tenant_pattern_prefix(text_from(config->tenants.topics));
     if (!config->auth.public_selectors.items && config->auth.key_count == 0 &&
-        !config->auth.jwks.path && config->auth.issuer_count == 0 && !config->auth.authorize_url)
+        !config->auth.jwks.path && config->auth.issuer_count == 0 && !config->auth.authorize_url &&
+        !has_mercure(config))
         config->auth.public_selectors = (struct config_texts){&everything, 1};
     else if (!config->auth.public_selectors.items)
         config->auth.public_selectors = (struct config_texts){&everything, 0};
@@ -183,6 +190,34 @@ static bool check_webhooks(struct config_parser *parser, const struct config *co
                        problem);
 }
 
+static bool fill_mercure_url(struct config_parser *parser, struct config *config)
+{
+    const struct config_listener *first = &config->listeners[0];
+    char host[ADDRESS_TEXT_BYTES] = "localhost";
+    if (first->address.storage.ss_family != AF_UNIX)
+        address_format(&first->address, host);
+    struct buffer url = {0};
+    buffer_printf(&url, "%s://%s%s" MERCURE_PATH, first->tls.cert.path ? "https" : "http", host,
+                  config->base_path ? config->base_path : "");
+    if (url.failed)
+        config_fail(parser, "out of memory");
+    else
+        config->mercure.url = config_copy(parser, buffer_text(&url));
+    buffer_free(&url);
+    return config->mercure.url != NULL;
+}
+
+static bool check_mercure(struct config_parser *parser, struct config *config)
+{
+    if (!has_mercure(config))
+        return true;
+    return (config->mercure.url || fill_mercure_url(parser, config)) &&
+           check_keys(parser, "mercure.publisher_keys", config->mercure.publisher_keys,
+                      config->mercure.publisher_key_count) &&
+           check_keys(parser, "mercure.subscriber_keys", config->mercure.subscriber_keys,
+                      config->mercure.subscriber_key_count);
+}
+
 static bool check_redis(struct config_parser *parser, const struct config *config)
 {
     if (!config->redis.cert.path != !config->redis.key.path)
@@ -199,5 +234,6 @@ bool config_cross_check(struct config_parser *parser)
     fill_defaults(parser->store);
     return check_addresses(parser, config) && check_proxies(parser, config) &&
            check_auth(parser, config) && check_classes(parser, config) &&
-           check_webhooks(parser, config) && check_redis(parser, config);
+           check_webhooks(parser, config) && check_mercure(parser, &parser->store->config) &&
+           check_redis(parser, config);
 }

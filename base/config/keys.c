@@ -296,7 +296,7 @@ static const struct key_spec auth_keys[] = {
      .check = config_check_cookie,
      .help = "The name of the cookie that may carry a token."},
     {KEY("public", STRINGS, auth.public_selectors), 
-     .unset = "`[]` with keys, `issuers` or `authorize_url`, else `[\"*\"]`",
+     .unset = "`[]` with keys, `issuers`, `authorize_url` or `mercure`, else `[\"*\"]`",
      .check = config_check_selector, .example = "[\"news/*\"]",
      .help = "Selectors that anyone may subscribe to without a token."},
     {0},
@@ -340,6 +340,33 @@ static const struct key_spec presence_keys[] = {
      .help = "Signs the webhooks: `whsec_` and at least 24 bytes in base64, or the key itself."},
     {KEY("webhook_secret_file", SECRET_FILE, presence.webhook_secret), .master_only = true,
      .help = "A file that holds the secret, in place of `webhook_secret`."},
+    {0},
+};
+
+#define MERCURE_KEYS(key, field, count) \
+    KEY(key, OBJECTS, mercure.field), .default_json = "[]", .maximum = "256", \
+    ITEMS(token_key_keys, config_token_key, mercure.count), \
+    .example = "[{\"alg\": \"HS256\", \"secret_file\": \"secret.txt\"}]"
+
+static const struct key_spec mercure_keys[] = {
+    {KEY("url", STRING, mercure.url), .check = config_check_http_url,
+     .unset = "from the first listener",
+     .example = QUOTED("https://example.com/.well-known/mercure"),
+     .help = "The hub's public URL. Relative URL patterns and topics are resolved against it."},
+    {MERCURE_KEYS("publisher_keys", publisher_keys, publisher_key_count),
+     .help = "Keys that verify publishers' Mercure 0.x tokens. `auth.issuers` verifies 1.0 tokens."},
+    {MERCURE_KEYS("subscriber_keys", subscriber_keys, subscriber_key_count),
+     .help = "Keys that verify subscribers' Mercure 0.x tokens."},
+    {KEY("cookie", STRING, mercure.cookie), .check = config_check_cookie,
+     .unset = "`__Secure-mercure_access_token` or `mercureAuthorization`",
+     .example = QUOTED("mercureAuthorization"),
+     .help = "The name of the cookie that may carry a token for the hub."},
+    {KEY("anonymous", BOOLEAN, mercure.anonymous), .default_json = "false",
+     .help = "Let clients without a token receive public updates."},
+    {KEY("subscriptions", BOOLEAN, mercure.subscriptions), .default_json = "false",
+     .needs_restart = true,
+     .help = "Publish an update when a subscription opens or closes, and serve the subscription "
+             "API."},
     {0},
 };
 
@@ -448,6 +475,8 @@ const struct key_spec config_keys[] = {
              "for webhooks."},
     {SECTION("presence", presence_keys), .default_json = "{}",
      .help = "Which subjects are subscribed to a topic."},
+    {SECTION("mercure", mercure_keys), .unset = "not served", .example = "{\"anonymous\": true}",
+     .help = "Serves a Mercure hub at `/.well-known/mercure`."},
     {SECTION("cors", cors_keys), .default_json = "{}",
      .help = "Which other sites' pages may use the broker."},
     {SECTION("redis", redis_keys), .default_json = "{}", .needs_restart = true, .master_only = true,

@@ -21,6 +21,8 @@ bool config_same_texts(struct config_texts a, struct config_texts b)
 static bool same_value(const struct key_spec *spec, const void *a, const void *b)
 {
     switch (spec->type) {
+    case KEY_TYPE_BOOLEAN:
+        return FIELD(bool, a) == FIELD(bool, b);
     case KEY_TYPE_COUNT:
     case KEY_TYPE_SIZE:
     case KEY_TYPE_WORKERS:

@@ -194,16 +194,41 @@ static bool check_issuer_and_audience(const struct jwt_policy *policy, const str
                      json_array_size(aud) > 1 ? " and others" : "", audience);
 }
 
-struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, struct error *error)
+json_t *jwt_verify_payload(const struct jwt_policy *policy, struct text text,
+                           const struct config_issuer **issuer, struct error *error)
 {
     struct token token = {0};
-    struct claims *claims = NULL;
+    json_t *payload = NULL;
     if (read_token(policy, text, &token, error) && check_signature(policy, &token, error) &&
         read_payload(&token, error) && check_issuer_and_audience(policy, &token, error))
-        claims = claims_from_token(token.payload, text, token.issuer ? token.issuer->config : NULL,
-                                   error);
+        payload = json_incref(token.payload);
+    *issuer = token.issuer ? token.issuer->config : NULL;
     free_token(&token);
+    return payload;
+}
+
+struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, struct error *error)
+{
+    const struct config_issuer *issuer;
+    json_t *payload = jwt_verify_payload(policy, text, &issuer, error);
+    struct claims *claims = payload ? claims_from_token(payload, text, issuer, error) : NULL;
+    json_decref(payload);
     return claims;
+}
+
+bool jwt_has_type(struct text text, struct text type)
+{
+    struct token token = {0};
+    struct error ignored;
+    struct text typ = TEXT_ABSENT, prefix = TEXT("application/");
+    if (read_header(text, &token, &ignored))
+        typ = json_string_text(json_object_get(token.header, "typ"));
+    if (typ.length > prefix.length &&
+        text_equals_folded((struct text){typ.bytes, prefix.length}, prefix))
+        typ = text_skip(typ, prefix.length);
+    bool has_type = text_equals_folded(typ, type);
+    free_token(&token);
+    return has_type;
 }
 
 const struct config_issuer *jwt_find_issuer_lacking_key(const struct jwt_policy *policy,

@@ -27,6 +27,14 @@ struct jwt_policy {
  * the token's issuer has no keys yet. */
 struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, struct error *error);
 
+/* The same, for a caller that reads the claims itself, and must release them. *issuer becomes NULL
+ * for a token that policy->keys verified. */
+json_t *jwt_verify_payload(const struct jwt_policy *policy, struct text token,
+                           const struct config_issuer **issuer, struct error *error);
+
+/* True if the header's `typ` is this media type, with or without "application/", in any case. */
+bool jwt_has_type(struct text token, struct text type);
+
 /* The token's issuer, if its keys are fetched and none of them has the token's `kid` and `alg`.
  * Otherwise NULL. It checks no signature. */
 const struct config_issuer *jwt_find_issuer_lacking_key(const struct jwt_policy *policy,

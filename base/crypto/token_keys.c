@@ -145,6 +145,20 @@ bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config 
     return true;
 }
 
+bool token_keys_add_mercure(struct token_keys *publishers, struct token_keys *subscribers,
+                            const struct config *config, struct error *error)
+{
+    for (size_t i = 0; i < config->mercure.publisher_key_count; i++)
+        if (!add_configured(publishers, &config->mercure.publisher_keys[i],
+                            "mercure.publisher_keys", i, error))
+            return false;
+    for (size_t i = 0; i < config->mercure.subscriber_key_count; i++)
+        if (!add_configured(subscribers, &config->mercure.subscriber_keys[i],
+                            "mercure.subscriber_keys", i, error))
+            return false;
+    return true;
+}
+
 void token_keys_free(struct token_keys *key_set)
 {
     for (size_t i = 0; i < key_set->count; i++)

@@ -29,6 +29,9 @@ bool token_keys_add_configured(struct token_keys *key_set, const struct config *
 /* The same for auth.issuers[index].keys. */
 bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config *config,
                                 size_t index, struct error *error);
+/* The same for mercure.publisher_keys and mercure.subscriber_keys. */
+bool token_keys_add_mercure(struct token_keys *publishers, struct token_keys *subscribers,
+                            const struct config *config, struct error *error);
 void token_keys_free(struct token_keys *key_set);
 
 enum signature_result {

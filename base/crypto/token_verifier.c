@@ -24,6 +24,8 @@ static void forget_tokens(struct token_verifier *verifier)
 void token_verifier_free(struct token_verifier *verifier)
 {
     token_keys_free(&verifier->keys);
+    token_keys_free(&verifier->mercure_publisher_keys);
+    token_keys_free(&verifier->mercure_subscriber_keys);
     for (size_t i = 0; i < CONFIG_MAX_ISSUERS; i++)
         token_keys_free(&verifier->issuers[i].keys);
     forget_tokens(verifier);
@@ -52,9 +54,12 @@ static void move_fetched_keys(struct token_verifier *from, struct jwt_issuer *to
 bool token_verifier_configure(struct token_verifier *verifier, const struct config *config,
                               struct error *error)
 {
-    struct token_verifier next = {.config = config, .token_key = verifier->token_key};
+    struct token_verifier next = {
+        .config = config, .token_key = verifier->token_key, .generation = verifier->generation + 1};
     bool ok =
         token_keys_add_configured(&next.keys, config, error) &&
+        token_keys_add_mercure(&next.mercure_publisher_keys, &next.mercure_subscriber_keys, config,
+                               error) &&
         (!config->auth.jwks.path || jwks_load(&next.keys, &config->auth.jwks, JWKS_SILENT, error));
     for (size_t i = 0; ok && i < config->auth.issuer_count; i++) {
         next.issuers[i].config = &config->auth.issuers[i];
@@ -78,6 +83,7 @@ bool token_verifier_set_fetched_keys(struct token_verifier *verifier, struct tex
             continue;
         /* A cached token may have been signed with a key that is now withdrawn. */
         forget_tokens(verifier);
+        verifier->generation++;
         token_keys_free(&entry->keys);
         if (!jwks_load_fetched(&entry->keys, entry->config->issuer, jwks, JWKS_SILENT, error)) {
             token_keys_free(&entry->keys);
@@ -138,10 +144,9 @@ static const struct claims *verify_cached(struct token_verifier *verifier, struc
     return claims;
 }
 
-/* Says why a correctly signed token cannot be used now, or returns NULL if it can. */
-static const char *validity_error(const struct token_verifier *verifier,
-                                  const struct revocations *revoked, const struct claims *claims,
-                                  uint64_t wall_ms)
+const char *token_verifier_validity_error(const struct token_verifier *verifier,
+                                          const struct revocations *revoked,
+                                          const struct claims *claims, uint64_t wall_ms)
 {
     if (wall_ms >= claims->expires_ms)
         return "has expired";
@@ -163,7 +168,8 @@ const struct claims *token_verifier_check(struct token_verifier *verifier,
         return NULL;
     }
     const struct claims *claims = verify_cached(verifier, token, error);
-    const char *cause = claims ? validity_error(verifier, revoked, claims, wall_ms) : NULL;
+    const char *cause =
+        claims ? token_verifier_validity_error(verifier, revoked, claims, wall_ms) : NULL;
     if (!cause)
         return claims;
     error_set(error, ERROR_UNAUTHORIZED, "the token %s", cause);
@@ -177,8 +183,9 @@ const struct claims *token_verifier_check_answer(struct token_verifier *verifier
 {
     free(verifier->answer);
     verifier->answer = claims_from_answer(json, issued_us, error);
-    const char *cause =
-        verifier->answer ? validity_error(verifier, revoked, verifier->answer, wall_ms) : NULL;
+    const char *cause = verifier->answer ? token_verifier_validity_error(verifier, revoked,
+                                                                         verifier->answer, wall_ms)
+                                         : NULL;
     if (!cause)
         return verifier->answer;
     error_set(error, ERROR_UNAVAILABLE, "the answer of auth.authorize_url %s; try again", cause);

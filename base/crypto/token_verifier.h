@@ -12,7 +12,8 @@
 
 struct token_verifier {
     const struct config *config;
-    struct token_keys keys;
+    struct token_keys keys, mercure_publisher_keys, mercure_subscriber_keys;
+    uint64_t generation; /* grows whenever the configuration or a key changes */
     struct jwt_issuer issuers[CONFIG_MAX_ISSUERS]; /* in the configuration's order */
     struct claims *answer; /* the last result of token_verifier_check_answer */
     struct hash_key token_key;
@@ -37,6 +38,11 @@ bool token_verifier_set_fetched_keys(struct token_verifier *verifier, struct tex
 /* See jwt_find_issuer_lacking_key. */
 const struct config_issuer *token_verifier_find_issuer_lacking_key(struct token_verifier *verifier,
                                                                    struct text token);
+
+/* Says why a correctly signed token cannot be used now, such as "has expired", or returns NULL. */
+const char *token_verifier_validity_error(const struct token_verifier *verifier,
+                                          const struct revocations *revoked,
+                                          const struct claims *claims, uint64_t wall_ms);
 
 /* The claims are valid until the next call. On failure, returns NULL, with an error as for
  * jwt_verify. */

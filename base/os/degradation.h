@@ -71,6 +71,8 @@ enum degradation_effect {
       "a token's sse.info was left out of presence") \
     X(PRESENCE_NOT_SHARED, "presence_not_shared", WARNING, 3000, \
       "Redis refuses to carry presence between the nodes") \
+    X(SUBSCRIPTION_UPDATE_LOST, "subscription_update_lost", WARNING, 60000, \
+      "the update about a Mercure subscription could not be published") \
     X(WEBHOOKS_FAILING, "webhooks_failing", WARNING, UNTIL_CLEARED, \
       "presence.webhook_url fails, so webhooks are waiting") \
     X(WEBHOOKS_DROPPED, "webhooks_dropped", WARNING, 3600000, "webhooks were dropped") \

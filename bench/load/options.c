@@ -47,11 +47,11 @@ static void set_address(struct options *options, struct text value)
         fail("address: the load goes to IPv4 loopback or a Unix socket only");
 }
 
-static void set_cursor(struct options *options, struct text value)
+static void set_text(char *field, size_t size, struct text key, struct text value)
 {
-    if (value.length >= sizeof options->cursor)
-        fail("cursor: too long");
-    snprintf(options->cursor, sizeof options->cursor, "%.*s", TEXT_FORMAT(value));
+    if (value.length >= size)
+        fail("%.*s: too long", TEXT_FORMAT(key));
+    snprintf(field, size, "%.*s", TEXT_FORMAT(value));
 }
 
 void options_parse(struct text words, struct options *out)
@@ -68,7 +68,9 @@ void options_parse(struct text words, struct options *out)
         if (text_equals(key, TEXT("address")))
             set_address(out, word);
         else if (text_equals(key, TEXT("cursor")))
-            set_cursor(out, word);
+            set_text(out->cursor, sizeof out->cursor, key, word);
+        else if (text_equals(key, TEXT("token")))
+            set_text(out->token, sizeof out->token, key, word);
         else
             set_number(out, key, word);
     }
@@ -80,6 +82,7 @@ void options_print_help(void)
 {
     printf("  %-13s %s\n", "address", "127.0.0.1:PORT, or unix:PATH for an admin socket");
     printf("  %-13s %s\n", "cursor", "resume after this event id");
+    printf("  %-13s %s\n", "token", "the token for publishing to the Mercure hub");
     for (size_t i = 0; i < COUNT_OF(number_options); i++)
         printf("  %-13s %s\n", number_options[i].name, number_options[i].meaning);
 }

@@ -14,6 +14,7 @@
     X(first_topic, 0, 1000000, "the first topic's number")                                    \
     X(topics, 1, 10000000, "topics to take in turn")                                          \
     X(nested, 0, 1, "1: publish to tN/x in place of tN, on the admin socket")                 \
+    X(hub, 0, 3, "use Mercure over HTTP/1.1, with 1: topics, 2: templates, 3: URL patterns")  \
     X(bytes, 128, 65536, "an event's size")                                                   \
     X(publishers, 1, 10000, "connections to publish on")                                      \
     X(split, 0, 1, "stream each connection's events in one POST with split=sse")              \
@@ -35,6 +36,7 @@ struct options {
 #undef X
     struct address address; /* `address`: loopback; unix:PATH is an admin socket */
     char cursor[128];       /* `cursor`: the Last-Event-ID; empty for none */
+    char token[256];        /* `token`: for publishing to the hub */
 };
 
 /* Fails the run on a word that it does not understand. */

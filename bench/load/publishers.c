@@ -6,6 +6,7 @@
 #include "bench/load/response.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_REPLY_BYTES 65536
@@ -92,6 +93,14 @@ static void queue_event(struct publisher *publisher, uint64_t stamp_us)
                       topic, options->nested ? "/x" : "");
         payload_append(output, &payload, options->bytes);
         buffer_append_text(output, TEXT("\"}\n"));
+    } else if (options->hub) {
+        char fields[64];
+        int length = snprintf(fields, sizeof fields, "topic=/shop/t%" PRIu32 "/1&data=", topic);
+        buffer_printf(output,
+                      "POST /.well-known/mercure HTTP/1.1\r\nHost: localhost\r\n"
+                      "Authorization: Bearer %s\r\nContent-Length: %" PRIu64 "\r\n\r\n%s",
+                      options->token, options->bytes + (uint64_t)length, fields);
+        payload_append(output, &payload, options->bytes);
     } else if (options->split) {
         if (publisher->sent == 0)
             buffer_printf(output,

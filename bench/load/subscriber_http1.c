@@ -67,10 +67,17 @@ void subscriber_http1_open(struct subscribers *group)
 
     struct link *link = &subscriber->link;
     link_open(link, group->loop, options, receive_head);
+    /* What comes before and after the topic's number, for each value of `hub`. */
+    static const char *const targets[][2] = {
+        {"/events?topic=t", ""},
+        {"/.well-known/mercure?topic=/shop/t", "/1"},
+        {"/.well-known/mercure?topic=/%7Bshop%7D/t", "/%7Bid%7D"},
+        {"/.well-known/mercure?match_urlpattern=/:shop/t", "/:id"},
+    };
     buffer_printf(&link->output,
-                  "GET /events?topic=t%" PRIu32 " HTTP/1.1\r\n"
+                  "GET %s%" PRIu32 "%s HTTP/1.1\r\n"
                   "Host: localhost\r\nAccept: text/event-stream\r\n",
-                  subscriber->receiver.topic);
+                  targets[options->hub][0], subscriber->receiver.topic, targets[options->hub][1]);
     if (options->cursor[0])
         buffer_printf(&link->output, "Last-Event-ID: %s\r\n", options->cursor);
     buffer_append_text(&link->output, TEXT("\r\n"));

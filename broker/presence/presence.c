@@ -5,6 +5,7 @@
 #include "base/os/loop.h"
 #include "base/util/random.h"
 #include "broker/presence/webhooks.h"
+#include "shm/presence/subscriptions.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,8 @@
 
 struct presence {
     uint64_t node_id;
+    const struct config *config;
+    struct update_publisher updates;
     struct roster *roster;
     struct worker_links *workers;
     struct peers *peers;       /* NULL on a single node */
@@ -52,7 +55,9 @@ static void on_changed(void *context, const struct roster_change *change)
     worker_links_send_change(presence->workers, change);
     if (presence->peers && !change->has_joined)
         peers_member_left(presence->peers, &change->member);
-    if (presence->webhooks)
+    if (member_is_subscription(&change->member))
+        subscription_update_publish(&presence->updates, presence->config, change);
+    else if (presence->webhooks)
         webhooks_add(presence->webhooks, change);
 }
 
@@ -105,6 +110,7 @@ struct presence *presence_new(const struct presence_options *options, struct err
         error_set(error, ERROR_UNAVAILABLE, "cannot start presence: out of memory");
         return NULL;
     }
+    presence->updates = options->updates;
     if (!create_parts(presence, options, error)) {
         presence_free(presence);
         return NULL;
@@ -131,6 +137,7 @@ void presence_configure(struct presence *presence, const struct config *config)
 {
     if (!presence)
         return;
+    presence->config = config;
     roster_set_grace(presence->roster, config->presence.grace_ms);
     if (presence->peers)
         peers_configure(presence->peers, config);
@@ -162,6 +169,9 @@ void presence_remove_worker(struct presence *presence, uint64_t serial)
     if (!presence)
         return;
     worker_links_remove(presence->workers, serial);
+    /* The loop may not run again once the last worker has stopped. */
+    if (presence->is_stopping)
+        roster_end_subscriptions(presence->roster);
     check_start(presence);
 }
 

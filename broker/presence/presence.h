@@ -6,11 +6,13 @@
  * The workers know their own streams, and all else is derived from their reports. A master can
  * therefore rebuild its state at any time by asking them again.
  *
- * There is no presence until presence.topics is first set, and every function here does nothing for
+ * Mercure's active subscriptions are members too; see shm/presence/subscriptions.h. There is no
+ * presence until those or presence.topics are first set, and every function here does nothing for
  * NULL. */
 #pragma once
 
 #include "broker/outgoing/outgoing.h"
+#include "broker/presence/subscription_updates.h"
 #include "broker/presence/worker_links.h"
 
 struct presence;
@@ -22,6 +24,7 @@ struct presence_options {
     int history_folder;
     struct outgoing *outgoing;
     struct worker_finder workers;
+    struct update_publisher updates;
 };
 
 /* It may block on the disk. */

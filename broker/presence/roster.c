@@ -8,6 +8,7 @@
 #include "base/os/loop.h"
 #include "base/util/hash_table.h"
 #include "base/util/random.h"
+#include "shm/presence/subscriptions.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,7 @@ struct topic {
     struct text name;
     struct member **members;
     size_t count, capacity;
+    bool has_subscriptions;
     char storage[];
 };
 
@@ -30,6 +32,7 @@ struct member {
     struct share *shares;
     struct list leaving; /* on roster.leaving while it has no share */
     uint64_t idle_since_ms;
+    bool is_ours_to_report;
     char storage[];
 };
 
@@ -45,7 +48,7 @@ struct roster {
     struct roster_hooks hooks;
     struct hash_key hash_key;
     struct hash_table topics;
-    struct list all_topics, leaving;
+    struct list all_topics, leaving, leaving_at_once;
     struct list *scan_topic; /* the link of the topic that the scan is at, or all_topics */
     size_t scan_index;       /* of its next member */
     struct event *timer;
@@ -77,6 +80,7 @@ static struct topic *create_topic(struct roster *roster, struct text name)
         return NULL;
     }
     topic->name = text_copy(topic->storage, name);
+    topic->has_subscriptions = text_equals(name, TEXT(SUBSCRIPTIONS_TOPIC));
     list_append(&roster->all_topics, &topic->in_all);
     roster->bytes += sizeof *topic + name.length;
     return topic;
@@ -220,7 +224,8 @@ static struct presence_member describe(const struct member *member, bool only_lo
 
 static void announce(struct roster *roster, const struct member *member, bool has_joined)
 {
-    const struct roster_change change = {has_joined, describe(member, false), member->topic->count};
+    const struct roster_change change = {has_joined, describe(member, false), member->topic->count,
+                                         member->is_ours_to_report};
     roster->hooks.changed(roster->hooks.context, &change);
 }
 
@@ -244,6 +249,9 @@ static void remove_member(struct roster *roster, struct member *member, bool ann
 
 static struct member *next_to_leave(const struct roster *roster, uint64_t *wait_ms)
 {
+    *wait_ms = 0;
+    if (!list_is_empty(&roster->leaving_at_once))
+        return container_of(roster->leaving_at_once.next, struct member, leaving);
     if (roster->is_held || list_is_empty(&roster->leaving))
         return NULL;
     struct member *member = container_of(roster->leaving.next, struct member, leaving);
@@ -273,14 +281,22 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     set_timer(roster);
 }
 
+void roster_end_subscriptions(struct roster *roster)
+{
+    for (struct list *link; (link = list_take(&roster->leaving_at_once));)
+        remove_member(roster, container_of(link, struct member, leaving), true);
+}
+
 static void restart_grace(struct roster *roster, struct member *member)
 {
     list_remove(&member->leaving);
     if (member->shares)
         return;
     member->idle_since_ms = clock_monotonic_ms();
-    list_append(&roster->leaving, &member->leaving);
-    if (roster->leaving.next == &member->leaving)
+    struct list *queue =
+        member->topic->has_subscriptions ? &roster->leaving_at_once : &roster->leaving;
+    list_append(queue, &member->leaving);
+    if (queue->next == &member->leaving)
         set_timer(roster);
 }
 
@@ -345,19 +361,26 @@ static void apply(struct roster *roster, struct roster_source *source,
     if (reported->streams >= (share ? share->streams : 1))
         set_info(roster, member, reported->info);
     set_streams(roster, source, member, reported->streams);
+    /* A worker's full report repeats the members that it had before an upgrade. */
+    member->is_ours_to_report = source->is_local && !source->is_in_full_report;
     if (is_new)
         announce(roster, member, true);
+    member->is_ours_to_report = source->is_local;
 }
 
 static void drop_unconfirmed(struct roster *roster, struct roster_source *source)
 {
-    for (struct list *link; (link = list_take(&source->unconfirmed));)
-        set_streams(roster, source, container_of(link, struct share, in_source)->member, 0);
+    for (struct list *link; (link = list_take(&source->unconfirmed));) {
+        struct member *member = container_of(link, struct share, in_source)->member;
+        member->is_ours_to_report = true;
+        set_streams(roster, source, member, 0);
+    }
 }
 
 void roster_source_init(struct roster_source *source, bool is_local)
 {
     source->is_local = is_local;
+    source->is_in_full_report = false;
     list_init(&source->shares);
     list_init(&source->unconfirmed);
 }
@@ -367,12 +390,14 @@ bool roster_apply_report(struct roster *roster, struct roster_source *source, st
 {
     struct binary_reader reader = {.rest = report};
     *flags = binary_get_u8(&reader);
+    source->is_in_full_report |= (*flags & REPORT_STARTS_FULL) != 0;
     if (*flags & REPORT_STARTS_FULL)
         list_append_all(&source->unconfirmed, &source->shares);
     for (struct presence_member member; presence_member_get(&reader, &member);)
         apply(roster, source, &member);
     if (!reader.failed && (*flags & REPORT_ENDS_FULL))
         drop_unconfirmed(roster, source);
+    source->is_in_full_report &= !(*flags & REPORT_ENDS_FULL);
     return !reader.failed;
 }
 
@@ -427,7 +452,7 @@ bool roster_scan(struct roster *roster, presence_visitor *visit, void *context)
 {
     for (; roster->scan_topic != &roster->all_topics; scan_next_topic(roster)) {
         const struct topic *topic = container_of(roster->scan_topic, struct topic, in_all);
-        while (roster->scan_index < topic->count) {
+        while (!topic->has_subscriptions && roster->scan_index < topic->count) {
             const struct presence_member member =
                 describe(topic->members[roster->scan_index++], false);
             if (!visit(context, &member))
@@ -456,6 +481,7 @@ struct roster *roster_new(struct event_base *base, const struct roster_hooks *ho
     list_init(&roster->all_topics);
     roster->scan_topic = &roster->all_topics;
     list_init(&roster->leaving);
+    list_init(&roster->leaving_at_once);
     if (roster->timer && random_fill(&roster->hash_key, sizeof roster->hash_key))
         return roster;
     roster_free(roster);

@@ -4,13 +4,15 @@
 #include "base/os/loop.h"
 #include "base/util/hash_table.h"
 #include "base/util/random.h"
-#include "shm/ipc/messages.h"
+#include "shm/ipc/command_messages.h"
+#include "shm/presence/subscriptions.h"
 
 #include <stdlib.h>
 
 /* Nothing is added to a channel that holds this much. */
 #define CHANNEL_BUSY_BYTES (4u << 20)
 #define RETRY_MS 10
+#define PAGE_BYTES (256u << 10)
 
 /* One topic that one worker watches. */
 struct watch {
@@ -196,6 +198,53 @@ static void stop_watching(struct worker_links *links, struct link *link, struct 
     free(watch);
 }
 
+struct page {
+    struct text prefix;
+    struct buffer out;
+};
+
+static bool add_to_page(void *context, const struct presence_member *member)
+{
+    struct page *page = context;
+    if (!text_starts_with(member->subject, page->prefix))
+        return false;
+    presence_member_put(&page->out, member);
+    return page->out.length < PAGE_BYTES;
+}
+
+static bool list_subscriptions(struct worker_links *links, const struct link *link,
+                               struct binary_reader *reader)
+{
+    struct message_reply reply = {.request = binary_get_u64(reader), .is_last = true};
+    struct page page = {.prefix = binary_get_text(reader)};
+    struct text after = binary_get_text(reader);
+    struct channel *channel = channel_of(links, link);
+    if (!binary_is_done(reader) || page.prefix.length == 0 || !channel)
+        return !channel;
+    /* Names are ASCII, so this text sorts just before the first name that has the prefix. */
+    struct buffer before = {0};
+    buffer_append_text(&before, page.prefix);
+    buffer_append_text(&before, TEXT("\xff"));
+    if (!before.failed)
+        before.bytes[page.prefix.length - 1]--;
+    binary_put_u8(&page.out, 0);
+    bool can_list = !before.failed && !worker_links_await_reports(links) &&
+                    channel_queued_bytes(channel) < CHANNEL_BUSY_BYTES;
+    if (can_list)
+        roster_visit(links->roster, TEXT(SUBSCRIPTIONS_TOPIC),
+                     after.length > 0 ? after : buffer_text(&before), add_to_page, &page);
+    if (can_list && !page.out.failed) {
+        page.out.bytes[0] = (char)(page.out.length < PAGE_BYTES);
+        reply.piece = buffer_text(&page.out);
+    } else {
+        reply.code = ERROR_UNAVAILABLE;
+    }
+    message_send_reply(channel, &reply);
+    buffer_free(&before);
+    buffer_free(&page.out);
+    return true;
+}
+
 bool worker_links_handle_message(struct worker_links *links, uint64_t serial, struct text body)
 {
     struct link *link = find_or_add_link(links, serial);
@@ -209,6 +258,8 @@ bool worker_links_handle_message(struct worker_links *links, uint64_t serial, st
         link->report_is_due &= !(flags & REPORT_ENDS_FULL);
         return is_valid;
     }
+    if (kind == PRESENCE_LIST_SUBSCRIPTIONS)
+        return list_subscriptions(links, link, &reader);
     struct text topic = binary_get_text(&reader);
     if (!binary_is_done(&reader))
         return false;

@@ -65,6 +65,10 @@ static bool check_keys(const struct config *config, struct error *error)
         usable = token_keys_add_issuers_own(&keys, config, i, error);
         token_keys_free(&keys);
     }
+    struct token_keys others = {0};
+    usable = usable && token_keys_add_mercure(&keys, &others, config, error);
+    token_keys_free(&keys);
+    token_keys_free(&others);
     return usable;
 }
 

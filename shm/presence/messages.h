@@ -23,6 +23,10 @@ enum presence_message {
     /* A topic; one byte that is 1 if changes before it were not sent; the 64-bit number of members;
      * and the first of them, without topics. */
     PRESENCE_SNAPSHOT,
+    /* To the master: a 64-bit request number, a prefix and a name. It asks for the Mercure
+     * subscriptions whose names have the prefix and sort after that name. The answer is a
+     * MESSAGE_REPLY with one byte that is 1 on the last page, and members. */
+    PRESENCE_LIST_SUBSCRIPTIONS,
 };
 
 /* A report gives the sender's present number of streams for some members, so repeating one does no

@@ -59,8 +59,19 @@ static bool has_selector(const struct selection *selection, struct text stem, bo
     return false;
 }
 
+static bool matches_with_patterns(const struct selection *selection, struct text topic)
+{
+    for (size_t i = 0; i < selection->count; i++)
+        if (selection->patterns[i] ? topic_pattern_matches(selection->patterns[i], topic)
+                                   : selector_covers(selection->selectors[i], topic))
+            return true;
+    return false;
+}
+
 bool selection_covers(const struct selection *selection, struct text other)
 {
+    if (selection->patterns)
+        return matches_with_patterns(selection, other);
     if (has_selector(selection, other, false))
         return true;
     for (size_t length = 0; length <= other.length; length++) {
@@ -191,7 +202,8 @@ static enum selected read_under(const struct selection *selection, const struct 
         [TOPIC_EVICTED] = SELECTED_EVICTED,
         [TOPIC_ERASED] = SELECTED_ERASED,
     };
-    bool surely_matches = topic.length == entry->topics.length && !selection->has_deep_wildcard;
+    bool surely_matches = topic.length == entry->topics.length && !selection->has_deep_wildcard &&
+                          !selection->patterns;
     if (!surely_matches && !selection_covers(selection, topic))
         return SELECTED_NONE;
     const struct read_grants *grants = selection->grants;

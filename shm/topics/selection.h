@@ -6,6 +6,7 @@
  * again whenever an entry is SELECTED_GONE. */
 #pragma once
 
+#include "base/pattern/topic_pattern.h"
 #include "shm/log/reader.h"
 #include "shm/topics/read_grants.h"
 #include "shm/topics/topic_reader.h"
@@ -18,7 +19,9 @@ struct selection {
     struct topic_reader *topics;
     const struct text *selectors; /* valid, and in the order of selection_sort */
     size_t count;
-    bool has_deep_wildcard;           /* selector_is_deep is true for one of them */
+    bool has_deep_wildcard; /* selector_is_deep is true for one of them */
+    /* NULL, or for each selector NULL or a pattern that narrows it. The order is then free. */
+    const struct topic_pattern *const *patterns;
     const struct read_grants *grants; /* NULL if the reader has none */
 };
 

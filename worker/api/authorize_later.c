@@ -126,7 +126,9 @@ bool auth_wait_for_keys(struct exchange *exchange, const struct request *request
     for (struct form_field field; is_readable && form_next(&form, &field);)
         if (text_equals(field.name, TEXT("token")))
             from_query = field.value;
-    struct text token = auth_find_token(auth, request, from_query, clock_wall_ms());
+    struct text token = exchange->handler->find_token
+                            ? exchange->handler->find_token(exchange, request)
+                            : auth_find_token(auth, request, from_query, clock_wall_ms());
     const struct config_issuer *issuer =
         token.length > 0 ? token_verifier_find_issuer_lacking_key(&auth->verifier, token) : NULL;
     form_free(&form);

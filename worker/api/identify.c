@@ -31,7 +31,9 @@ void identify_requester(struct exchange *exchange, const struct request *request
             from_query = field.value;
 
     uint64_t wall_ms = clock_wall_ms();
-    struct text token = auth_find_token(auth, request, from_query, wall_ms);
+    struct text token = exchange->handler->find_token
+                            ? exchange->handler->find_token(exchange, request)
+                            : auth_find_token(auth, request, from_query, wall_ms);
     struct error ignored;
     const struct claims *claims = NULL;
     if (exchange->auth_answer)

@@ -24,7 +24,7 @@ struct master_publish {
     struct worker *worker;
     master_publish_done *done;
     void *owner;
-    bool is_command, is_relay;
+    bool is_listing, is_command, is_relay;
     uint64_t stored;
     struct buffer encoded; /* once a command is submitted, this collects its reply */
     size_t body_bytes;
@@ -79,6 +79,28 @@ struct master_publish *master_command_begin(struct worker *worker,
         api_request_encode(request, &publish->encoded);
     }
     return publish;
+}
+
+struct master_publish *master_subscriptions_begin(struct worker *worker, struct text prefix,
+                                                  struct text after, master_publish_done *done,
+                                                  void *owner)
+{
+    struct master_publish *publish = publish_new(worker, done, owner);
+    if (publish) {
+        publish->is_listing = true;
+        binary_put_text(&publish->encoded, prefix);
+        binary_put_text(&publish->encoded, after);
+    }
+    return publish;
+}
+
+static void send_listing(struct channel *channel, uint64_t request, struct text encoded)
+{
+    struct buffer *out = channel_begin(channel, MESSAGE_PRESENCE);
+    binary_put_u8(out, PRESENCE_LIST_SUBSCRIPTIONS);
+    binary_put_u64(out, request);
+    buffer_append_text(out, encoded);
+    channel_end(channel);
 }
 
 struct master_publish *master_relay_begin(struct worker *worker, const struct relay_batch *batch,
@@ -190,7 +212,9 @@ void master_publish_submit(struct master_publish *publish)
     publish->submitted_ms = clock_monotonic_ms();
     uint64_t deadline_ms = publish->submitted_ms + reply_timeout_ms(worker);
     struct text encoded = buffer_text(&publish->encoded);
-    if (publish->is_command)
+    if (publish->is_listing)
+        send_listing(worker->channel, publishes->last_number, encoded);
+    else if (publish->is_command)
         message_send_command(worker->channel, publishes->last_number, deadline_ms, encoded);
     else
         (publish->is_relay ? message_send_relay : message_send_publish)(

@@ -29,6 +29,12 @@ struct master_publish *master_command_begin(struct worker *worker,
                                             const struct api_request *request,
                                             master_publish_done *done, void *owner);
 
+/* Begins a request for a page of Mercure subscriptions; see PRESENCE_LIST_SUBSCRIPTIONS. `done`
+ * gets the page in place of an id. */
+struct master_publish *master_subscriptions_begin(struct worker *worker, struct text prefix,
+                                                  struct text after, master_publish_done *done,
+                                                  void *owner);
+
 /* Copies a batch of a relayed body. In `done`, master_publish_stored says how many of its events
  * are known to be stored. */
 struct master_publish *master_relay_begin(struct worker *worker, const struct relay_batch *batch,

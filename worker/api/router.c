@@ -12,8 +12,12 @@
 
 /* The first handler that matches both the path and the method gets the request. */
 static const struct handler *const handlers[] = {
-    &events_subscribe_handler, &events_publish_handler, &commands_handler,      &health_handler,
-    &readiness_handler,        &durable_read_handler,   &durable_write_handler,
+    &events_subscribe_handler, &events_publish_handler,
+    &commands_handler,         &health_handler,
+    &readiness_handler,        &durable_read_handler,
+    &durable_write_handler,    &mercure_subscribe_handler,
+    &mercure_publish_handler,  &mercure_subscriptions_handler,
+    &mercure_metadata_handler,
 };
 
 static bool serves_method(const struct handler *handler, struct text method)

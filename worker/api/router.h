@@ -10,6 +10,8 @@ extern const struct handler events_subscribe_handler;
 extern const struct handler events_publish_handler;
 extern const struct handler commands_handler;
 extern const struct handler durable_read_handler, durable_write_handler;
+extern const struct handler mercure_subscribe_handler, mercure_publish_handler;
+extern const struct handler mercure_subscriptions_handler, mercure_metadata_handler;
 extern const struct handler health_handler, readiness_handler;
 
 /* The response to a request that no route serves: the answer to OPTIONS, or else 400, 404 or 405.

@@ -107,6 +107,9 @@ struct encoder {
     /* False leaves out the entries that mark the end of a topic. */
     bool sends_topic_ends;
 
+    /* True keeps the stream open when all of its topics are finished. */
+    bool outlives_topics;
+
     /* True if the client has no use for a part of a topic. A replay then also reports, as a gap,
      * the events that max_events has hidden, and the stream ends after a gap or a deletion. */
     bool needs_whole_topics;

@@ -52,8 +52,8 @@ struct subscription {
     bool behind : 1; /* it resumed, or its client was too slow, and it has not slept since */
     /* It started at the end of the log, and has not been sent a topic's end since. */
     bool needs_topic_end : 1;
-    /* The selectors, in the order of selection_sort. With reports_deletions, a KEY_DELETION for
-     * each wildcard above each of them follows. */
+    /* The selectors, in the order of selection_sort, and then the patterns. With reports_deletions,
+     * a KEY_DELETION for each wildcard above each of them follows. */
     struct key_ref refs[];
 };
 
@@ -194,6 +194,7 @@ struct log_tail {
 
     /* Scratch space, which every subscription uses in turn. */
     struct text selectors[SELECTORS_MAX];
+    const struct topic_pattern *patterns[SELECTORS_MAX];
     uint64_t positions[SELECTION_PAGE_POSITIONS];
     struct buffer scan_after;
 };
@@ -204,6 +205,7 @@ struct batch_builder {
     struct subscription *subscription;
     struct selection selection; /* the selectors that may have something after the cursor */
     const struct selector_key *only_key; /* the key of that selector, if there is exactly one */
+    uint64_t last_selected;              /* the selection has no entry after this one */
     struct buffer *out;
     size_t start, stop; /* the length of `out` at the start, and its limit */
     size_t work_limit;

@@ -67,6 +67,13 @@ bool log_tail_has_subscribers(const struct log_tail *log_tail, struct text topic
     return selector_keys_find(&log_tail->keys, topic, KEY_TOPIC) != NULL;
 }
 
+struct selection log_tail_everything(const struct log_tail *log_tail)
+{
+    static const struct text star = {"*", 1};
+    return (struct selection){log_tail->log, log_tail->topics, &star, .count = 1,
+                              .grants = read_grants_all()};
+}
+
 void log_tail_put_to_sleep(struct log_tail *log_tail, struct subscription *subscription)
 {
     assert(subscription->state == SUBSCRIPTION_AWAKE);
@@ -132,7 +139,12 @@ static void notify_keys(struct log_tail *log_tail, struct text name, const struc
         notify_key(log_tail, selector_keys_find(keys, deepest, KEY_DELETION), false);
 }
 
-/* Returns the number of topics. */
+static void notify_pattern(void *log_tail, struct indexed_pattern *indexed)
+{
+    notify_key(log_tail, selector_key_of_pattern(indexed), false);
+}
+
+/* Returns the number of topics, and of patterns that were tried. */
 static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entry)
 {
     log_tail->previous_entry = log_tail->last_entry;
@@ -140,8 +152,11 @@ static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entr
     log_tail->last_entry_time_us = entry->time_us;
     size_t count = 0;
     struct text name;
-    for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++)
+    for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++) {
         notify_keys(log_tail, name, entry);
+        if (!entry->is_deletion)
+            count += pattern_index_search(&log_tail->keys.patterns, name, notify_pattern, log_tail);
+    }
     return count;
 }
 

@@ -11,7 +11,7 @@
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
 #include "shm/topics/durable_reader.h"
-#include "shm/topics/topic_reader.h"
+#include "shm/topics/selection.h"
 #include "worker/history/subscribe_options.h"
 
 struct log_tail;
@@ -37,6 +37,9 @@ void log_tail_prepare_durable(const struct log_tail *log_tail, struct text name,
                               struct durable_reader *out);
 /* True if a subscription names exactly this topic. */
 bool log_tail_has_subscribers(const struct log_tail *log_tail, struct text topic);
+/* A selection of every entry, for finding positions. It ignores grants, so send none of its data.
+ */
+struct selection log_tail_everything(const struct log_tail *log_tail);
 
 enum log_tail_progress {
     LOG_TAIL_CAUGHT_UP,

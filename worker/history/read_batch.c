@@ -150,6 +150,9 @@ static enum step send_next_entries(struct batch_builder *builder)
     const struct catch_up *catch_up = subscription->catch_up;
     if (catch_up && subscription->cursor < catch_up->start)
         until = min_u64(until, catch_up->start);
+    /* A pattern's wildcard may list many later entries, which the log tail has ruled out. */
+    if (builder->selection.patterns)
+        until = min_u64(until, builder->last_selected);
     if (newest_is_active(subscription))
         until = min_u64(until, catch_up->newest.through);
     enum step step = newest_is_listed(subscription) ? newest_prepare(builder) : STEP_DONE;

@@ -9,7 +9,10 @@
 bool selector_keys_init(struct selector_keys *keys)
 {
     list_init(&keys->all);
-    return random_fill(&keys->secret, sizeof keys->secret);
+    if (!random_fill(&keys->secret, sizeof keys->secret))
+        return false;
+    pattern_index_init(&keys->patterns, &keys->secret);
+    return true;
 }
 
 void selector_keys_free(struct selector_keys *keys)
@@ -21,6 +24,8 @@ void selector_keys_free(struct selector_keys *keys)
 static struct text stem_of(const struct hash_node *node)
 {
     const struct selector_key *key = container_of(node, struct selector_key, node);
+    if (key->kind == KEY_PATTERN)
+        return selector_key_pattern(key)->identity;
     return (struct text){key->selector, key->length - (size_t)(key->kind != KEY_TOPIC)};
 }
 
@@ -77,15 +82,60 @@ struct selector_key *selector_keys_acquire(struct selector_keys *keys, struct te
     return key;
 }
 
+struct selector_key *selector_keys_acquire_pattern(struct selector_keys *keys,
+                                                   struct topic_pattern *pattern, uint64_t position)
+{
+    uint64_t hash = hash_of(keys, pattern->identity, KEY_PATTERN);
+    struct hash_node *node = hash_table_find(&keys->table, hash, pattern->identity, stem_of);
+    if (node) {
+        container_of(node, struct selector_key, node)->references++;
+        return container_of(node, struct selector_key, node);
+    }
+    struct pattern_key *front =
+        malloc(sizeof *front + sizeof(struct selector_key) + pattern->selector.length);
+    if (!front)
+        return NULL;
+    front->indexed.pattern = pattern;
+    struct selector_key *key = selector_key_of_pattern(&front->indexed);
+    *key = (struct selector_key){.last = position,
+                                 .references = 1,
+                                 .length = (uint16_t)pattern->selector.length,
+                                 .kind = KEY_PATTERN};
+    bool is_indexed = pattern_index_add(&keys->patterns, &front->indexed);
+    if (!is_indexed || !hash_table_insert(&keys->table, &key->node, hash)) {
+        if (is_indexed)
+            pattern_index_remove(&front->indexed);
+        free(front);
+        return NULL;
+    }
+    topic_pattern_retain(pattern);
+    text_copy(key->selector, pattern->selector);
+    list_init(&key->waiting);
+    list_append(&keys->all, &key->link);
+    return key;
+}
+
+static void free_pattern_key(struct selector_key *key)
+{
+    struct pattern_key *front = (struct pattern_key *)key - 1;
+    pattern_index_remove(&front->indexed);
+    topic_pattern_release(front->indexed.pattern);
+    free(front);
+}
+
 void selector_keys_release(struct selector_keys *keys, struct selector_key *key)
 {
     if (--key->references > 0)
         return;
+    hash_table_remove(&keys->table, &key->node);
+    list_remove(&key->link);
+    if (key->kind == KEY_PATTERN) {
+        free_pattern_key(key);
+        return;
+    }
     if (key->kind == KEY_TOPIC)
         keys->topic_count--;
     else
         keys->wildcards_by_length[key->length - 1]--;
-    hash_table_remove(&keys->table, &key->node);
-    list_remove(&key->link);
     free(key);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/model/topic.h"
+#include "base/pattern/pattern_index.h"
 #include "base/util/hash_table.h"
 #include "base/util/list.h"
 
@@ -10,6 +11,7 @@ enum key_kind {
     KEY_TOPIC,
     KEY_WILDCARD,
     KEY_DELETION, /* a wildcard, of which only the deletions matter */
+    KEY_PATTERN,  /* a pattern; the key's selector is the wildcard that it narrows */
 };
 
 struct selector_key {
@@ -24,7 +26,13 @@ struct selector_key {
     char selector[];
 };
 
+/* A KEY_PATTERN is allocated with this in front of it, so that other keys stay small. */
+struct pattern_key {
+    struct indexed_pattern indexed;
+};
+
 struct selector_keys {
+    struct pattern_index patterns;
     struct hash_key secret;
     struct hash_table table;
     struct list all;
@@ -44,7 +52,22 @@ struct selector_key *selector_keys_find(const struct selector_keys *keys, struct
 /* Finds or creates a key. A new key's `last` is `position`. Returns NULL if memory runs out. */
 struct selector_key *selector_keys_acquire(struct selector_keys *keys, struct text stem,
                                            enum key_kind kind, uint64_t position);
+/* The same for a pattern, to which the key takes a reference. */
+struct selector_key *selector_keys_acquire_pattern(struct selector_keys *keys,
+                                                   struct topic_pattern *pattern,
+                                                   uint64_t position);
 void selector_keys_release(struct selector_keys *keys, struct selector_key *key);
+
+static inline struct selector_key *selector_key_of_pattern(struct indexed_pattern *indexed)
+{
+    return (struct selector_key *)(container_of(indexed, struct pattern_key, indexed) + 1);
+}
+
+/* NULL unless the key is a KEY_PATTERN. */
+static inline const struct topic_pattern *selector_key_pattern(const struct selector_key *key)
+{
+    return key->kind == KEY_PATTERN ? ((const struct pattern_key *)key - 1)->indexed.pattern : NULL;
+}
 
 static inline struct text selector_key_text(const struct selector_key *key)
 {

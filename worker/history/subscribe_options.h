@@ -1,6 +1,7 @@
 /* What a subscriber asks for. It borrows all of its texts. */
 #pragma once
 
+#include "base/pattern/topic_pattern.h"
 #include "shm/topics/read_grants.h"
 #include "worker/history/encoder.h"
 
@@ -14,6 +15,12 @@ enum replay {
 struct subscribe_options {
     const struct text *selectors; /* valid, at least one, and no two alike */
     size_t selector_count;
+    /* NULL, or for each selector NULL or the pattern whose source it is. Patterns do not go with
+     * REPLAY_LATEST, `conflate`, `reports_caught_up` or `reports_deletions`. */
+    struct topic_pattern *const *patterns;
+    /* If not NULL, what the stream adds to presence, in place of its subject on its topics. */
+    const struct presence_member *members;
+    size_t member_count;
     struct text cursor; /* the id to resume after, not yet checked; empty for none */
     /* Ignored when there is a cursor, except REPLAY_LATEST with `conflate` and an unknown one. */
     enum replay replay;

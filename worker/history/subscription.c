@@ -41,17 +41,34 @@ struct text subscription_give_id(struct log_tail *log_tail, struct subscription 
     return (struct text){id, log_reader_format_id(log_tail->log, subscription->cursor, id)};
 }
 
-/* Returns false if memory runs out. */
-static bool add_ref(struct log_tail *log_tail, struct subscription *subscription, struct text stem,
-                    enum key_kind kind)
+/* Returns false if the key is NULL, because memory ran out. */
+static bool add_key(struct subscription *subscription, struct selector_key *key)
 {
     struct key_ref *ref = &subscription->refs[subscription->ref_count];
-    ref->key = selector_keys_acquire(&log_tail->keys, stem, kind, log_tail->position);
+    ref->key = key;
     if (!ref->key)
         return false;
     list_init(&ref->waiting);
     ref->subscription = subscription;
     subscription->ref_count++;
+    return true;
+}
+
+static bool add_ref(struct log_tail *log_tail, struct subscription *subscription, struct text stem,
+                    enum key_kind kind)
+{
+    return add_key(subscription,
+                   selector_keys_acquire(&log_tail->keys, stem, kind, log_tail->position));
+}
+
+static bool add_patterns(struct log_tail *log_tail, struct subscription *subscription,
+                         const struct subscribe_options *options)
+{
+    for (size_t i = 0; options->patterns && i < options->selector_count; i++)
+        if (options->patterns[i] &&
+            !add_key(subscription, selector_keys_acquire_pattern(
+                                       &log_tail->keys, options->patterns[i], log_tail->position)))
+            return false;
     return true;
 }
 
@@ -80,17 +97,22 @@ static bool add_refs(struct log_tail *log_tail, struct subscription *subscriptio
                      const struct subscribe_options *options)
 {
     struct text *selectors = log_tail->selectors;
-    memcpy(selectors, options->selectors, options->selector_count * sizeof *selectors);
-    selection_sort(selectors, options->selector_count);
-    for (size_t i = 0; i < options->selector_count; i++) {
+    size_t plain_count = 0;
+    for (size_t i = 0; i < options->selector_count; i++)
+        if (!options->patterns || !options->patterns[i])
+            selectors[plain_count++] = options->selectors[i];
+    selection_sort(selectors, plain_count);
+    for (size_t i = 0; i < plain_count; i++) {
         bool is_wildcard = selector_is_wildcard(selectors[i]);
         struct text stem = {selectors[i].bytes, selectors[i].length - is_wildcard};
         if (!add_ref(log_tail, subscription, stem, is_wildcard ? KEY_WILDCARD : KEY_TOPIC))
             return false;
         subscription->has_deep_wildcard |= selector_is_deep(selectors[i]);
     }
+    if (!add_patterns(log_tail, subscription, options))
+        return false;
     subscription->selector_count = subscription->ref_count & 0x3ff;
-    for (size_t i = 0; options->reports_deletions && i < options->selector_count; i++) {
+    for (size_t i = 0; options->reports_deletions && i < plain_count; i++) {
         struct text stems[TOPIC_PREFIX_DEPTH + 1];
         for (size_t count = find_wildcards_above(selectors[i], stems); count > 0; count--) {
             if (!add_ref(log_tail, subscription, stems[count - 1], KEY_DELETION))
@@ -199,9 +221,14 @@ void subscription_select(struct batch_builder *builder, bool all)
     for (size_t i = subscription->selector_count; i < subscription->ref_count; i++)
         all |= subscription->refs[i].key->last > subscription->cursor;
     size_t count = 0;
+    bool has_patterns = false;
+    builder->last_selected = all ? UINT64_MAX : 0;
     for (size_t i = 0; i < subscription->selector_count; i++) {
         const struct selector_key *key = subscription->refs[i].key;
         if (all || key->last > subscription->cursor) {
+            has_patterns |= key->kind == KEY_PATTERN;
+            builder->last_selected = max_u64(builder->last_selected, key->last);
+            log_tail->patterns[count] = selector_key_pattern(key);
             log_tail->selectors[count++] = selector_key_text(key);
             builder->only_key = key;
         }
@@ -214,6 +241,7 @@ void subscription_select(struct batch_builder *builder, bool all)
         .selectors = log_tail->selectors,
         .count = count,
         .has_deep_wildcard = subscription->has_deep_wildcard,
+        .patterns = has_patterns ? log_tail->patterns : NULL,
         .grants = subscription->grants,
     };
 }

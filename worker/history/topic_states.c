@@ -7,6 +7,8 @@ enum step topics_are_finished(struct batch_builder *builder, bool *finished)
 {
     struct subscription *subscription = builder->subscription;
     *finished = false;
+    if (subscription->encoder->outlives_topics)
+        return STEP_DONE;
     for (size_t i = 0; i < subscription->selector_count; i++) {
         if (!subscription->refs[i].key->may_be_finished)
             return STEP_DONE;

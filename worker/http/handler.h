@@ -39,6 +39,9 @@ struct handler {
      * still there is sent the error that caused this. Optional if `head` always answers. */
     void (*abort)(struct exchange *exchange);
 
+    /* The request's token, for a route that does not take it from where /events does. Optional. */
+    struct text (*find_token)(struct exchange *exchange, const struct request *request);
+
     /* It may call exchange_open_stream. An HTTP/1 stream takes over its connection, so such a
      * request is not handled at the same time as other requests that are pipelined with it. */
     bool opens_streams;

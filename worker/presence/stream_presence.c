@@ -57,6 +57,8 @@ void stream_presence_stop(struct worker *worker)
 static size_t count_presence_topics(const struct config *config,
                                     const struct subscribe_options *options)
 {
+    if (options->members)
+        return options->member_count;
     size_t count = 0;
     for (size_t i = 0; i < options->selector_count; i++)
         count += presence_is_tracked(config, options->selectors[i]);
@@ -96,13 +98,15 @@ bool stream_presence_open(struct worker *worker, uint32_t stream, struct text su
                            info.length, PRESENCE_INFO_MAX_BYTES);
         info = TEXT_ABSENT;
     }
-    for (size_t i = 0; i < options->selector_count; i++) {
-        const struct presence_member member = {options->selectors[i], subject, info, 0};
-        if (!presence_is_tracked(worker->config, member.topic))
+    for (size_t i = 0; i < (options->members ? count : options->selector_count); i++) {
+        const struct presence_member member =
+            options->members ? options->members[i]
+                             : (struct presence_member){options->selectors[i], subject, info, 0};
+        if (!options->members && !presence_is_tracked(worker->config, member.topic))
             continue;
         struct place *place = &places->all[places->count++];
         place->selector = (uint32_t)i;
-        if ((subject.length > 0 &&
+        if ((member.subject.length > 0 &&
              !(place->member = tally_add_stream(&presence->tally, &member))) ||
             (options->watches_presence &&
              !watcher_enter(presence->rooms, &place->watcher, member.topic, stream))) {

@@ -91,8 +91,11 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
 static bool open_presence(struct worker *worker, struct stream *stream,
                           const struct subscriber *subscriber)
 {
-    stream->wants_presence = subscriber->subject.length > 0 || subscriber->options.watches_presence;
-    if (!stream->wants_presence || !stream_presence_applies(worker->config, &subscriber->options))
+    const struct subscribe_options *options = &subscriber->options;
+    stream->wants_presence =
+        !options->members && (subscriber->subject.length > 0 || options->watches_presence);
+    if ((!stream->wants_presence && !options->members) ||
+        !stream_presence_applies(worker->config, options))
         return true;
     stream->has_presence =
         stream_presence_open(worker, stream_index(worker, stream), subscriber->subject,
