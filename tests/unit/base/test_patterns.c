@@ -92,9 +92,10 @@ static void url_patterns_match_component_by_component(void **state)
 static void malformed_url_patterns_are_refused(void **state)
 {
     (void)state;
-    static const char *const sources[] = {
-        "/(a)",    "/:a/:a",           "/{a",          "/a}", "/{{a}}", "/a+", "/a\\",
-        "/{:a:b}", "https://a.com:8x/", "https://a b/", "/a/:"};
+    static const char *const sources[] = {"/(a)",         "/:a/:a",  "/{a",
+                                          "/a}",          "/{{a}}",  "/a+",
+                                          "/a\\",         "/{:a:b}", "https://a.com:8x/",
+                                          "https://a b/", "/a/:"};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         struct error error;
         if (topic_pattern_new(PATTERN_URL, text_from(sources[i]), BASE, &error))
