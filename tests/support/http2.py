@@ -9,6 +9,7 @@ import contextlib
 import os
 import select
 import ssl
+import socket
 import threading
 
 import h2.config
@@ -134,6 +135,9 @@ class Http2Connection:
     def close(self):
         """Sends FIN, with no GOAWAY."""
         self._stop()
+        # With unread bytes, close alone would send only RST.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
         self.socket.close()
 
     def reset(self):

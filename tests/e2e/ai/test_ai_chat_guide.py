@@ -287,5 +287,5 @@ def test_our_transport_reports_a_broker_that_stays_down(app, chat):
 
 @pytest.mark.parametrize("app", ["ours"], indirect=True)
 def test_our_transport_reports_a_token_that_cannot_be_renewed(app, chat):
-    chat.start_answer(token=mint(["answer/*"], exp=time.time() + 3))
+    chat.start_answer(token=mint(["answer/*"], exp=time.time() + 10))
     chat.shows("error", FIRST_PART, error="^unauthorized.*expired")
