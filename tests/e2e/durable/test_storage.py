@@ -59,6 +59,13 @@ def wait_compacted(broker):
     assert any(path.name.count("-") == 3 for path in segments(broker))
 
 
+def stream_segments_hold(broker, text):
+    try:
+        return any(text in path.read_bytes() for path in broker.history_dir.glob("30-*.log"))
+    except FileNotFoundError:  # Its successor may not have been listed.
+        return True
+
+
 def remove_index(broker):
     for path in broker.history_dir.glob("index*"):
         path.unlink()
@@ -117,12 +124,11 @@ def test_a_deleted_stream_leaves_nothing_on_the_disk_and_cannot_come_back(broker
     stream.close(headers={**producer("secret-producer", 0), "Stream-Seq": "secret-sequence"})
     empty = DurableStream(broker, "empty", "text/empty-type").create()
     stream.delete()
-    wait_until(lambda: not any(b"secret" in path.read_bytes() for path in segments(broker.restart())))
-    assert not folder_holds(broker, b"secret-data") and not folder_holds(broker, b"secret-producer")
+    wait_until(lambda: not stream_segments_hold(broker, b"secret"))
     empty.delete()
-    wait_until(lambda: not any(b"empty" in path.read_bytes() for path in segments(broker.restart())
-                               if not path.name.startswith("31-")))
+    wait_until(lambda: not stream_segments_hold(broker, b"empty"))
     broker.stop()
+    assert not folder_holds(broker, b"secret-data") and not folder_holds(broker, b"secret-producer")
     remove_index(broker)
     assert empty.at(broker.start()).status() == 404
 

@@ -96,7 +96,7 @@ static bool parse_count(const struct request *request, struct text header, bool 
 {
     struct text value = request_header(request, header);
     *is_given = value.bytes != NULL;
-    if (value.length > 1 && text_starts_with(value, TEXT("0")))
+    if (value.bytes && value.length > 1 && value.bytes[0] == '0')
         return error_set(error, ERROR_BAD_REQUEST, "%.*s must not start with a zero",
                          TEXT_FORMAT(header));
     return !*is_given || parse_number(header, value, out, error);
