@@ -60,6 +60,7 @@ static void apply_event(struct topic_table *table, struct topic *topic, const st
      * still have it. */
     clear_end(row);
     restart_timers(table, row, record);
+    row->flags |= record->is_private ? TOPIC_HAS_PRIVATE : 0;
     row->rate_events[0]++;
     row->events++;
     row->bytes += record->length;

@@ -14,8 +14,9 @@
 #define TOPIC_RATE_PERIOD_MS 5000
 
 enum topic_flag {
-    TOPIC_FIRST = 1,     /* created with `first`: no loss before `created` counts against it */
-    TOPIC_ABANDONED = 2, /* its end has the reason "abandoned" */
+    TOPIC_FIRST = 1,       /* created with `first`: no loss before `created` counts against it */
+    TOPIC_ABANDONED = 2,   /* its end has the reason "abandoned" */
+    TOPIC_HAS_PRIVATE = 4, /* it has had a private event since it was created */
 };
 
 struct topic_row {

@@ -19,6 +19,9 @@
  */
 #define IDLE_MS 1000
 
+/* How many private events are passed in looking for the newest one that a reader may see. */
+#define MAX_PRIVATE_PASSED 256
+
 #define KEYS_PER_SCAN 256
 #define SORTED_PER_UNIT 4
 
@@ -142,6 +145,47 @@ static enum step collect_superseded(struct batch_builder *builder, struct text t
     return page.count > 0 ? collect(builder, position, true) : STEP_DONE;
 }
 
+static bool may_hide_events(const struct batch_builder *builder, const struct topic_row *row)
+{
+    return (row->flags & TOPIC_HAS_PRIVATE) && builder->subscription->grants != read_grants_all();
+}
+
+/* An event that the reader may not see does not supersede one that it may. */
+static enum step collect_newest_visible(struct batch_builder *builder, struct text topic,
+                                        const struct topic_row *row)
+{
+    struct catch_up *catch_up = builder->subscription->catch_up;
+    const struct selection only_topic = {builder->log_tail->log, builder->log_tail->topics, &topic,
+                                         .count = 1, .grants = builder->subscription->grants};
+    uint64_t after = max_u64(builder->subscription->cursor, max_u64(row->deleted, row->evicted));
+    uint64_t positions[16];
+    struct position_page page = {positions, .capacity = COUNT_OF(positions),
+                                 .resume = catch_up->newest.through};
+    for (size_t passed = 0; !page.done && after < page.resume; passed += page.count) {
+        /* The event may lie further back, and the reader must not miss it in silence. */
+        if (passed >= MAX_PRIVATE_PASSED) {
+            catch_up->is_incomplete = true;
+            return gap_note(builder, GAP_MAYBE_EVICTED, 0);
+        }
+        enum step step =
+            batch_lookup(builder, 1, selection_backwards(&only_topic, after, page.resume, &page));
+        if (step != STEP_DONE)
+            return step;
+        for (size_t i = 0; i < page.count; i++) {
+            struct log_entry entry;
+            struct text name;
+            enum selected selected = selection_read(&only_topic, positions[i], &entry, &name);
+            batch_charge(builder, 1);
+            if (selected == SELECTED_RETRY)
+                return STEP_WAIT_FOR_DISK;
+            if (selected != SELECTED_NONE && (selected > SELECTED_NONE || !entry.is_end))
+                return collect(builder, positions[i], row->last_event > catch_up->newest.through);
+        }
+    }
+    catch_up->is_incomplete |= row->evicted > builder->subscription->cursor;
+    return STEP_DONE;
+}
+
 static enum step note_deletion(struct batch_builder *builder, const struct topic_row *row)
 {
     const struct subscription *subscription = builder->subscription;
@@ -168,6 +212,8 @@ static enum step examine_topic(struct batch_builder *builder, struct text topic,
     step = note_deletion(builder, row);
     if (step != STEP_DONE)
         return step;
+    if (may_hide_events(builder, row) && !was_evicted)
+        return collect_newest_visible(builder, topic, row);
     if (row->last_event > catch_up->newest.through)
         return collect_superseded(builder, topic, row);
     if (!was_evicted)
@@ -329,8 +375,9 @@ static enum step is_newest_of(struct batch_builder *builder, struct text topic, 
     enum step step = batch_read_row(builder, topic, &row);
     if (step != STEP_DONE)
         return step;
-    *is_newest = row.last_event == position;
-    if (row.last_event <= through || row.deleted > position)
+    /* Reading the later entries here would invalidate this one, so it is simply kept. */
+    *is_newest = row.last_event == position || may_hide_events(builder, &row);
+    if (*is_newest || row.last_event <= through || row.deleted > position)
         return STEP_DONE;
     uint64_t next;
     struct position_page page = {&next, .capacity = 1};

@@ -111,22 +111,25 @@ def received(subscriber):
     return data
 
 
-def check_other_ways_in(hub, reader, updates):
+def check_other_ways_in(hub, reader, updates, first_id):
     visible = [update.data for update in updates if reader.sees(update)]
     page = Api(hub.broker, reader.token).get("history", topic=reader.native_selectors, limit=1000)
     assert [event["data"] for event in page.json()["events"]] == [*visible, "end"], reader
     assert received(reader.open(hub, replay="4")) == visible[-3:], reader
 
-    selected = {topic for selector in reader.selectors for topic in selector.topics}
-    newest = {topic: update.data for update in updates for topic in update.topics & selected}
-    latest = received(reader.open(hub, replay="latest"))
-    assert set(visible) & set(newest.values()) <= set(latest) <= set(visible), reader
+    newest = {topic: update.data for update in updates for topic in update.topics
+              if reader.sees(Update(update.data, {topic}, update.kind))}
+    assert set(received(reader.open(hub, replay="latest"))) == set(newest.values()), reader
+    conflated = received(reader.open(hub, last_event_id=first_id, conflate="1"))
+    assert set(newest.values()) <= set(conflated) <= set(visible), reader
 
 
 @pytest.mark.parametrize("round_number", range(2))
 def test_every_reader_gets_exactly_what_the_model_allows(start_hub, round_number, soak):
     rng = random.Random(f"{os.environ.get('CHAOS_SEED', 1)} {round_number}")
     hub = start_hub({"workers": 1, "auth.public": ["*"], "auth.keys": [key_setting()]})
+    first_id = hub.broker.publish("/start", "start")
+    hub.broker.admin.call("delete", topic="/start")
     readers = make_readers(rng)
     live = [reader.open(hub) for reader in readers]
     updates = [publish(hub, rng, f"update {number}") for number in range(900 if soak else 80)]
@@ -143,4 +146,14 @@ def test_every_reader_gets_exactly_what_the_model_allows(start_hub, round_number
         assert received(subscriber) == [update.data for update in updates[start + 1:]
                                         if reader.sees(update)], reader
         if reader.protocol == "events":
-            check_other_ways_in(hub, reader, updates)
+            check_other_ways_in(hub, reader, updates, first_id)
+
+
+def test_a_public_event_behind_too_many_private_ones_is_reported_as_a_gap(start_hub):
+    hub = start_hub({"auth.public": ["*"]})
+    hub.publish("a", "public")
+    for _ in range(300):
+        hub.publish("a", "secret", private="on")
+    subscriber = hub.broker.subscribe("a", replay="latest", caught_up="event")
+    assert [(event.type, event.json()) for event in subscriber.take(2)] == [
+        ("broker.gap", {"reason": "evicted", "certain": False}), ("broker.caught_up", {"complete": False})]
