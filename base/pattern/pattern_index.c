@@ -148,7 +148,7 @@ struct search {
     struct text form;
     pattern_visitor *visit;
     void *context;
-    size_t tried;
+    size_t cost, budget;
 };
 
 static void try_word(struct search *search, struct text word)
@@ -157,18 +157,19 @@ static void try_word(struct search *search, struct text word)
     if (!bucket || bucket->last_search == search->index->searches)
         return;
     bucket->last_search = search->index->searches;
-    search->tried += bucket->count;
     list_for_each (link, &bucket->patterns) {
         struct indexed_pattern *entry = container_of(link, struct indexed_pattern, link);
-        if (topic_pattern_matches_form(entry->pattern, search->form))
+        bool is_tried = search->cost < search->budget;
+        search->cost += is_tried ? entry->pattern->cost : 1;
+        if (!is_tried || topic_pattern_matches_form(entry->pattern, search->form))
             search->visit(search->context, entry);
     }
 }
 
-size_t pattern_index_search(struct pattern_index *index, struct text topic, pattern_visitor *visit,
-                            void *context)
+size_t pattern_index_search(struct pattern_index *index, struct text topic, size_t budget,
+                            pattern_visitor *visit, void *context)
 {
-    struct search search = {.index = index, .visit = visit, .context = context};
+    struct search search = {.index = index, .visit = visit, .context = context, .budget = budget};
     index->searches++;
     list_for_each (link, &index->groups) {
         struct topic_form space;
@@ -182,5 +183,5 @@ size_t pattern_index_search(struct pattern_index *index, struct text topic, patt
             for (; word.length > 0; word.length--)
                 try_word(&search, word);
     }
-    return search.tried;
+    return search.cost;
 }

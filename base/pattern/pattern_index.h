@@ -35,7 +35,8 @@ void pattern_index_remove(struct indexed_pattern *entry);
 
 typedef void pattern_visitor(void *context, struct indexed_pattern *entry);
 
-/* Visits each pattern that matches, once. The visitor must not change the index. Returns how many
- * patterns were tried. */
-size_t pattern_index_search(struct pattern_index *index, struct text topic, pattern_visitor *visit,
-                            void *context);
+/* Visits each pattern that matches, once. When the matches have cost `budget`, the remaining
+ * candidates are visited without being tried. The visitor must not change the index. Returns the
+ * cost, in which such a candidate counts as 1. */
+size_t pattern_index_search(struct pattern_index *index, struct text topic, size_t budget,
+                            pattern_visitor *visit, void *context);

@@ -17,20 +17,19 @@ _Static_assert(3 * TOPIC_MAX_BYTES + MAX_BASE_BYTES + 64 <= sizeof(struct topic_
                "any form fits");
 
 static const char *compile(enum pattern_syntax syntax, struct text source, struct text base,
-                           struct buffer *program)
+                           struct buffer *program, size_t *variables)
 {
-    size_t variables = 0;
     const char *problem = NULL;
     if (source.length > PATTERN_MAX_BYTES)
         return "is longer than 4,096 bytes";
     if (syntax == PATTERN_URL) {
-        problem = url_pattern_compile(source, base, program, &variables);
-    } else if (syntax == PATTERN_EXACT || !uri_template_compile(source, program, &variables)) {
+        problem = url_pattern_compile(source, base, program, variables);
+    } else if (syntax == PATTERN_EXACT || !uri_template_compile(source, program, variables)) {
         buffer_clear(program);
         automaton_add_literal(program, source);
-        variables = 0;
+        *variables = 0;
     }
-    if (!problem && variables > PATTERN_MAX_VARIABLES)
+    if (!problem && *variables > PATTERN_MAX_VARIABLES)
         return "has more than 32 variables and wildcards";
     bool is_too_long = program->failed && program->length / 2 + 1 >= AUTOMATON_MAX_INSTRUCTIONS;
     return !problem && is_too_long ? "is too long once it is percent-encoded" : problem;
@@ -57,7 +56,8 @@ struct topic_pattern *topic_pattern_new(enum pattern_syntax syntax, struct text 
 {
     base = syntax == PATTERN_URL ? base : TEXT("");
     struct buffer all = {0}, selector = {0};
-    const char *problem = compile(syntax, source, base, &all);
+    size_t variables = 0;
+    const char *problem = compile(syntax, source, base, &all, &variables);
     size_t program_bytes = all.length;
     if (!problem && !all.failed)
         append_selector(&selector, syntax, buffer_text(&all));
@@ -68,6 +68,7 @@ struct topic_pattern *topic_pattern_new(enum pattern_syntax syntax, struct text 
     if (pattern) {
         struct text stored = text_copy(pattern->storage, buffer_text(&all));
         pattern->references = 1;
+        pattern->cost = 1 + (uint32_t)variables;
         pattern->syntax = syntax;
         pattern->program = (struct text){stored.bytes, program_bytes};
         pattern->selector = (struct text){stored.bytes + program_bytes, selector.length};

@@ -17,6 +17,7 @@ enum pattern_syntax {
 
 struct topic_pattern {
     uint32_t references;
+    uint32_t cost; /* of one match, roughly: one more than the number of its variables */
     enum pattern_syntax syntax;
     struct text source;
     struct text base;     /* the canonical base URL of PATTERN_URL; otherwise empty */

@@ -126,7 +126,8 @@ void url_pattern_cut(struct text pattern, protocol_test *is_special,
         out[URL_PROTOCOL] = protocol;
         out[URL_HOSTNAME] = out[URL_PORT] = TEXT("");
         has_special_scheme = is_special(protocol);
-        bool has_slashes = take(&ahead, "/") && take(&ahead, "/");
+        bool has_slash = take(&ahead, "/");
+        bool has_slashes = has_slash && take(&ahead, "/");
         if (has_slashes)
             scanner = ahead;
         if (has_slashes || has_special_scheme)

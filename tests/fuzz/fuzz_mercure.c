@@ -50,7 +50,7 @@ static void match(enum pattern_syntax syntax, struct text source, struct text to
     size_t visits = 0;
     pattern_index_init(&index, &(struct hash_key){{1, 2}});
     require(pattern_index_add(&index, &entry));
-    pattern_index_search(&index, topic, count_visit, &visits);
+    pattern_index_search(&index, topic, SIZE_MAX, count_visit, &visits);
     require(visits == topic_pattern_matches(entry.pattern, topic));
     require(visits == 0 || selector_covers(entry.pattern->selector, topic));
     pattern_index_remove(&entry);

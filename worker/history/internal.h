@@ -205,6 +205,7 @@ struct batch_builder {
     struct subscription *subscription;
     struct selection selection; /* the selectors that may have something after the cursor */
     const struct selector_key *only_key; /* the key of that selector, if there is exactly one */
+    size_t matching_cost;                /* of trying the selection's patterns on one entry */
     uint64_t last_selected;              /* the selection has no entry after this one */
     struct buffer *out;
     size_t start, stop; /* the length of `out` at the start, and its limit */

@@ -13,6 +13,9 @@
 #define LONGEST_RETRY_MS 200
 /* Many subscriptions that wait, as while the topic index is rebuilt, try again less often. */
 #define RETRIES_PER_MS 32
+/* What trying patterns may cost for one entry. Further candidates are simply woken, and try their
+ * patterns in their own batches, which are spread over turns of the loop. */
+#define MATCHING_BUDGET 1024
 
 struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topics,
                               log_tail_wake *wake, void *context)
@@ -144,7 +147,7 @@ static void notify_pattern(void *log_tail, struct indexed_pattern *indexed)
     notify_key(log_tail, selector_key_of_pattern(indexed), false);
 }
 
-/* Returns the number of topics, and of patterns that were tried. */
+/* Returns the number of topics, plus the cost of matching them. */
 static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entry)
 {
     log_tail->previous_entry = log_tail->last_entry;
@@ -155,7 +158,9 @@ static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entr
     for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++) {
         notify_keys(log_tail, name, entry);
         if (!entry->is_deletion)
-            count += pattern_index_search(&log_tail->keys.patterns, name, notify_pattern, log_tail);
+            count += pattern_index_search(&log_tail->keys.patterns, name,
+                                          MATCHING_BUDGET - min_u64(count, MATCHING_BUDGET),
+                                          notify_pattern, log_tail);
     }
     return count;
 }

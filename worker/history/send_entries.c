@@ -296,7 +296,7 @@ static enum step take_position(struct batch_builder *builder, const struct posit
     struct log_entry entry;
     struct text topic = TEXT_ABSENT;
     enum selected selected = selection_read(&builder->selection, position, &entry, &topic);
-    batch_charge(builder, builder->selection.patterns ? builder->selection.count : 1);
+    batch_charge(builder, 1 + builder->matching_cost);
     builder->is_shareable &= (selected == SELECTED_READABLE || selected == SELECTED_TRIMMED) &&
                              !read_grants_are_needed(builder->selection.grants, &entry);
     switch (selected) {

@@ -221,12 +221,13 @@ void subscription_select(struct batch_builder *builder, bool all)
     for (size_t i = subscription->selector_count; i < subscription->ref_count; i++)
         all |= subscription->refs[i].key->last > subscription->cursor;
     size_t count = 0;
-    bool has_patterns = false;
+    builder->matching_cost = 0;
     builder->last_selected = all ? UINT64_MAX : 0;
     for (size_t i = 0; i < subscription->selector_count; i++) {
         const struct selector_key *key = subscription->refs[i].key;
         if (all || key->last > subscription->cursor) {
-            has_patterns |= key->kind == KEY_PATTERN;
+            builder->matching_cost +=
+                key->kind == KEY_PATTERN ? selector_key_pattern(key)->cost : 0;
             builder->last_selected = max_u64(builder->last_selected, key->last);
             log_tail->patterns[count] = selector_key_pattern(key);
             log_tail->selectors[count++] = selector_key_text(key);
@@ -241,7 +242,7 @@ void subscription_select(struct batch_builder *builder, bool all)
         .selectors = log_tail->selectors,
         .count = count,
         .has_deep_wildcard = subscription->has_deep_wildcard,
-        .patterns = has_patterns ? log_tail->patterns : NULL,
+        .patterns = builder->matching_cost > 0 ? log_tail->patterns : NULL,
         .grants = subscription->grants,
     };
 }

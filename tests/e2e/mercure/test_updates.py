@@ -1,5 +1,6 @@
 """Publishing to the hub, and what its subscribers receive."""
 
+import itertools
 import json
 import re
 
@@ -75,6 +76,17 @@ def test_a_thousand_topics_and_selectors_are_taken(hub):
     hub.publish(names, "once")
     hub.publish("999", "end")
     assert data_until(subscriber, "end") == ["once"]
+
+
+def test_patterns_beyond_the_budget_for_matching_still_get_only_their_updates(start_hub):
+    hub = start_hub({"workers": 1})
+    marks = ["".join(pair) for pair in itertools.product("!$&()", repeat=2)]
+    subscribers = [hub.subscribe(topic=[f"{{a{n}}}" + "{b}" * 20 + mark for n in range(5)] + ["end"])
+                   for mark in marks]
+    for mark in marks:
+        hub.publish("x" + mark, mark)
+    hub.publish("end", "end")
+    assert [data_until(subscriber, "end") for subscriber in subscribers] == [[mark] for mark in marks]
 
 
 def test_bad_subscriptions_get_400_and_the_cause(hub):

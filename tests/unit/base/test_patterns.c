@@ -175,7 +175,7 @@ static void the_index_finds_exactly_the_matching_patterns(void **state)
             add(&index, entry, random_below(&seed, 3), buffer_text(&text));
             continue;
         }
-        pattern_index_search(&index, buffer_text(&text), count_visit, NULL);
+        pattern_index_search(&index, buffer_text(&text), SIZE_MAX, count_visit, NULL);
         for (struct entry *entry = entries; entry < entries + COUNT_OF(entries); entry++) {
             const struct topic_pattern *pattern = entry->indexed.pattern;
             assert_int_equal(entry->visits,
@@ -208,8 +208,9 @@ static void few_of_ten_thousand_patterns_are_tried(void **state)
             buffer_printf(&source, "%s%zu%s", shapes[shape][0], i, shapes[shape][1]);
             add(&index, &entries[i], PATTERN_URI_TEMPLATE, buffer_text(&source));
         }
-        assert_in_range(pattern_index_search(&index, text_from(topics[shape]), count_visit, NULL),
-                        1, 10);
+        assert_in_range(
+            pattern_index_search(&index, text_from(topics[shape]), SIZE_MAX, count_visit, NULL), 1,
+            30);
         assert_int_equal(entries[9876].visits, shape + 1);
         for (size_t i = 0; i < COUNT_OF(entries); i++)
             drop(&entries[i]);
