@@ -44,7 +44,7 @@ static bool write_update(const struct encoder *encoder, const struct encoder_eve
     bool has_retry = record->retry.bytes, has_id = record->publisher_id.bytes;
     const struct text pieces[] = {
         has_retry ? TEXT("retry: ") : TEXT(""),
-        record->retry,
+        has_retry ? record->retry : TEXT(""),
         has_retry ? TEXT("\n") : TEXT(""),
         {wire.bytes, id_start},
         has_id ? record->publisher_id : TEXT(MERCURE_ID_PREFIX),
