@@ -23,7 +23,8 @@ void subscription_update_publish(const struct update_publisher *publisher,
         return;
     const struct presence_member *member = &change->member;
     struct buffer topic = {0}, data = {0};
-    buffer_printf(&topic, SUBSCRIPTIONS_PATH "%.*s", TEXT_FORMAT(text_skip(member->subject, 1)));
+    buffer_append_text(&topic, TEXT(SUBSCRIPTIONS_PATH));
+    buffer_append_text(&topic, text_skip(member->subject, 1));
     subscription_append_json(&data, config, member, change->has_joined);
     /* Every node must come to the same key, so the hash keys are fixed. */
     char key[64];
