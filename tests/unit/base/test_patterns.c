@@ -27,8 +27,10 @@ static void assert_examples(enum pattern_syntax syntax, const struct example *ex
         struct error error;
         struct topic_pattern *pattern =
             topic_pattern_new(syntax, text_from(examples[i].pattern), BASE, &error);
-        if (!pattern)
+        if (!pattern) {
             fail_msg("%s %s", examples[i].pattern, error.message);
+            return;
+        }
         assert_topics(pattern, examples[i].matching, true);
         assert_topics(pattern, examples[i].others, false);
         topic_pattern_release(pattern);
