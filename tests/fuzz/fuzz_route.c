@@ -2,6 +2,7 @@
  * it, with any bytes in its fields: "METHOD TARGET", then a "name:value" on each line. */
 #include "tests/fuzz/example_route.h"
 #include "tests/fuzz/fuzz.h"
+#include "worker/http/forwarded_for.h"
 
 static bool read_request(struct text input, struct request *request)
 {
@@ -54,11 +55,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct request request = {0};
     if (!read_request(fuzz_text(data, size), &request))
         return 0;
+    struct ip client;
+    forwarded_for_find_client(example_config(), &example_config()->trusted_proxies->ip,
+                              &request.forwarded_for, &client);
     for (size_t listener = 0; listener < example_config()->listener_count; listener++) {
-        const struct events_check check = {.auth = auth,
-                                           .request = &request,
-                                           .listener = listener,
-                                           .peer = &example_config()->trusted_proxies->ip};
+        const struct events_check check = {.auth = auth, .request = &request, .listener = listener};
         example_route_check(check, &route);
         check_route(&route, listener);
         example_route_free(&route);

@@ -3,9 +3,8 @@
 #include "worker/api/authorize_later.h"
 
 #include "base/os/loop.h"
+#include "worker/api/identify.h"
 #include "worker/http/exchange.h"
-#include "worker/http/form.h"
-#include "worker/http/forwarded_for.h"
 
 #include <stdlib.h>
 
@@ -121,14 +120,7 @@ bool auth_wait_for_keys(struct exchange *exchange, const struct request *request
         return false;
     struct auth *auth = exchange->worker->auth;
     struct form form;
-    struct text from_query = TEXT_ABSENT;
-    bool is_readable = form_start(&form, request->query);
-    for (struct form_field field; is_readable && form_next(&form, &field);)
-        if (text_equals(field.name, TEXT("token")))
-            from_query = field.value;
-    struct text token = exchange->handler->find_token
-                            ? exchange->handler->find_token(exchange, request)
-                            : auth_find_token(auth, request, from_query, clock_wall_ms());
+    struct text token = identify_token(exchange, request, &form);
     const struct config_issuer *issuer =
         token.length > 0 ? token_verifier_find_issuer_lacking_key(&auth->verifier, token) : NULL;
     form_free(&form);
@@ -148,24 +140,6 @@ bool auth_can_ask_application(const struct exchange *exchange, const struct requ
     return auth_find_token(worker->auth, request, from_query, clock_wall_ms()).length == 0;
 }
 
-/* Appends the client's address as JSON, or null if it came through a Unix socket with no proxy. */
-static void append_address(const struct exchange *exchange, const struct request *request,
-                           struct buffer *out)
-{
-    struct ip forwarded;
-    const struct ip *client = exchange_peer(exchange);
-    if (forwarded_for_find_client(exchange->worker->config, client, &request->forwarded_for,
-                                  &forwarded))
-        client = &forwarded;
-    char address[IP_TEXT_BYTES];
-    if (client) {
-        ip_format_host(client, address);
-        buffer_append_json(out, text_from(address));
-    } else {
-        buffer_append_text(out, TEXT("null"));
-    }
-}
-
 bool auth_ask_application(struct exchange *exchange, const struct request *request,
                           const struct text *topics, size_t topic_count)
 {
@@ -176,7 +150,11 @@ bool auth_ask_application(struct exchange *exchange, const struct request *reque
         buffer_append_json(&body, topics[i]);
     }
     buffer_append_text(&body, TEXT("],\"address\":"));
-    append_address(exchange, request, &body);
+    struct text address = exchange_client_address(exchange);
+    if (address.bytes)
+        buffer_append_json(&body, address);
+    else
+        buffer_append_text(&body, TEXT("null"));
     buffer_append_text(&body, TEXT("}"));
     for (size_t i = 0; i < request->cookies.count; i++)
         buffer_printf(&cookie, "%s%.*s", i > 0 ? "; " : "",

@@ -1,10 +1,10 @@
-/* The subject is only for the record of a refusal, and never decides anything. */
+/* The subject that is noted here is only for the record of a refusal, and never decides anything.
+ */
 #include "worker/api/identify.h"
 
 #include "base/util/base64url.h"
 #include "base/util/json_load.h"
 #include "worker/api/authorize.h"
-#include "worker/http/form.h"
 
 static void note_claimed_subject(struct exchange *exchange, struct text token)
 {
@@ -20,24 +20,29 @@ static void note_claimed_subject(struct exchange *exchange, struct text token)
     buffer_free(&json);
 }
 
+struct text identify_token(struct exchange *exchange, const struct request *request,
+                           struct form *query)
+{
+    *query = (struct form){0};
+    if (exchange->handler->find_token)
+        return exchange->handler->find_token(exchange, request);
+    struct text from_query = TEXT_ABSENT;
+    bool is_readable = form_start(query, request->query);
+    for (struct form_field field; is_readable && form_next(query, &field);)
+        if (text_equals(field.name, TEXT("token")))
+            from_query = field.value;
+    return auth_find_token(exchange->worker->auth, request, from_query, clock_wall_ms());
+}
+
 void identify_requester(struct exchange *exchange, const struct request *request)
 {
     struct auth *auth = exchange->worker->auth;
     struct form form;
-    struct text from_query = TEXT_ABSENT;
-    bool is_readable = form_start(&form, request->query);
-    for (struct form_field field; is_readable && form_next(&form, &field);)
-        if (text_equals(field.name, TEXT("token")))
-            from_query = field.value;
-
-    uint64_t wall_ms = clock_wall_ms();
-    struct text token = exchange->handler->find_token
-                            ? exchange->handler->find_token(exchange, request)
-                            : auth_find_token(auth, request, from_query, wall_ms);
+    struct text token = identify_token(exchange, request, &form);
     struct error ignored;
     const struct claims *claims = NULL;
     if (exchange->auth_answer)
-        claims = auth_check_answer(auth, exchange->auth_answer, wall_ms, &ignored);
+        claims = auth_check_answer(auth, exchange->auth_answer, clock_wall_ms(), &ignored);
     else if (token.length > 0)
         claims = token_verifier_find_verified(&auth->verifier, token);
     if (claims)

@@ -1,7 +1,13 @@
-/* Finds out whose request was refused. */
+/* Finds out whose request it is, on any route. */
 #pragma once
 
+#include "worker/http/form.h"
 #include "worker/http/handler.h"
+
+/* Returns the token that the request's handler would use, without checking it. The result may
+ * borrow from `query`, which the caller must then free with form_free. */
+struct text identify_token(struct exchange *exchange, const struct request *request,
+                           struct form *query);
 
 /* Notes the subject of the request's token, even if the token has expired or was revoked. If its
  * signature cannot be verified, as after a bad key rotation, the subject is noted as unverified.

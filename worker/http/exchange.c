@@ -280,8 +280,9 @@ struct subscriber_connection exchange_describe_connection(const struct exchange 
     socket_identity_complete(&peer->socket, connection->fd, worker->network_namespace);
     return (struct subscriber_connection){
         .socket = peer->socket,
-        .is_proxied = peer->proxied.is_known,
-        .client = {peer->proxied.ip, peer->proxied.port},
+        .is_proxied = peer->proxied.is_known || exchange->is_forwarded,
+        /* X-Forwarded-For has no port, so the connection's is shown with its address. */
+        .client = {exchange->summary.client, exchange->summary.port},
         .tls = connection->tls != NULL,
         .descriptors_are_low = acceptor_is_nearly_full(worker),
     };

@@ -86,6 +86,7 @@ struct exchange {
     struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
     struct head_call *head_call;   /* NULL except during the handler's `head` */
     struct request_summary summary;
+    bool is_forwarded; /* the client in `summary` is from X-Forwarded-For */
     char client_address[IP_TEXT_BYTES];
     bool head_only;                /* the method is HEAD */
     bool is_held;                  /* it is the transport of a stream; see waiting.h */

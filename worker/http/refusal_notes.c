@@ -11,12 +11,10 @@ void refusal_notes_begin(struct exchange *exchange, const struct request *reques
 {
     struct request_summary *summary = &exchange->summary;
     peer_summarize(exchange->connection->peer, summary);
-    struct ip client;
-    if (forwarded_for_find_client(exchange->worker->config, exchange_peer(exchange),
-                                  &request->forwarded_for, &client)) {
-        summary->client = client;
-        summary->has_client = true;
-    }
+    exchange->is_forwarded =
+        forwarded_for_find_client(exchange->worker->config, exchange_peer(exchange),
+                                  &request->forwarded_for, &summary->client);
+    summary->has_client |= exchange->is_forwarded;
     REFUSAL_SET(summary->method, request->method);
     /* The target still has base_path, which a client may have got wrong. */
     struct text rest = request->target, path = TEXT_ABSENT;

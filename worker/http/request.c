@@ -153,6 +153,15 @@ bool header_list_next(struct header_list *list, struct text *element)
     }
 }
 
+bool request_has_etag(const struct request *request, struct text etag)
+{
+    struct header_list tags = request_list(request, TEXT("If-None-Match"));
+    for (struct text tag; header_list_next(&tags, &tag);)
+        if (text_equals(text_starts_with(tag, TEXT("W/")) ? text_skip(tag, 2) : tag, etag))
+            return true;
+    return false;
+}
+
 bool request_refuse_size(struct error *error, bool line_is_over, uint64_t limit)
 {
     return error_set(error, line_is_over ? ERROR_TARGET_TOO_LONG : ERROR_HEAD_TOO_LARGE,

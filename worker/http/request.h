@@ -50,6 +50,9 @@ struct header_list request_list(const struct request *request, struct text name)
 /* Reads the next element, without its parameters: "text/html" for "text/html;q=0.9". */
 bool header_list_next(struct header_list *list, struct text *element);
 
+/* True if If-None-Match lists this tag, weak or not. */
+bool request_has_etag(const struct request *request, struct text etag);
+
 /* Sets the error for a head that is over `limit`: 414 if the request line alone is, or else 431.
  * Returns false. */
 bool request_refuse_size(struct error *error, bool line_is_over, uint64_t limit);

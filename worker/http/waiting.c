@@ -3,6 +3,7 @@
 #include "worker/http/waiting.h"
 
 #include "base/os/loop.h"
+#include "worker/history/log_tail.h"
 #include "worker/http/exchange.h"
 #include "worker/stream/stream.h"
 
@@ -70,6 +71,13 @@ bool exchange_retry_soon(struct exchange *exchange, const struct request *reques
     /* A long wait is probably shared with many other requests, so those try less often. */
     uint64_t waited_ms = now_ms - exchange->retrying_since_ms;
     return waited_ms < RETRY_LIMIT_MS && begin_wait(exchange, request, RETRY_MS + waited_ms / 16);
+}
+
+bool exchange_may_be_behind(const struct exchange *exchange)
+{
+    const struct log_reader *log = log_tail_reader(exchange->worker->log_tail);
+    uint64_t since_ms = exchange->retrying_since_ms;
+    return log_reader_is_clustered(log) && (!since_ms || log_reader_complete_ms(log) <= since_ms);
 }
 
 static void end_hold(struct wait *wait, enum end_reason reason)

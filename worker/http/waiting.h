@@ -16,3 +16,8 @@ bool exchange_hold(struct exchange *exchange, const struct request *request,
 /* Waits a few milliseconds, and sets exchange->retrying_since_ms the first time. Returns false if
  * the exchange has been retrying for two seconds, or if memory runs out. */
 bool exchange_retry_soon(struct exchange *exchange, const struct request *request);
+
+/* True if another node of the cluster may have stored something before this request came that this
+ * node does not have yet. It becomes false after exchange_retry_soon, once the node has caught up.
+ */
+bool exchange_may_be_behind(const struct exchange *exchange);

@@ -19,7 +19,7 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
         .socket = connection->socket,
         .protocol = transport->protocol,
         .tls = connection->tls,
-        .forwarded = subscriber->forwarded || connection->is_proxied,
+        .forwarded = connection->is_proxied,
         .client = connection->client,
         .subject = subscriber->subject,
         .opened_position = log_reader_committed(log_tail_reader(worker->log_tail)),
@@ -27,11 +27,6 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
         .skips = options->replay != REPLAY_ALL,
         .conflates = options->conflate,
     };
-    if (subscriber->forwarded)
-        identity.client.ip = subscriber->client;
-    /* X-Forwarded-For has no port, so the connection's is shown with its address. */
-    if (!connection->is_proxied && connection->socket.family != AF_UNIX)
-        identity.client.port = connection->socket.peer_port;
     REFUSAL_SET(identity.resumed_from, options->cursor);
     refusal_hide_tokens(identity.resumed_from);
     struct stream *stream = stream_open(worker, &identity, subscriber->options.selectors,

@@ -12,14 +12,12 @@ struct subscriber {
     uint64_t expires_ms; /* the wall time at which the token expires; 0 without a token */
     bool must_retry;     /* it cannot be authorised for now, and so is shed */
     struct text opening; /* bytes to send before the encoder's own opening; may be absent */
-    bool forwarded;      /* a trusted proxy gave the client's address, which is in `client` */
-    struct ip client;
 };
 
 /* What the stream needs to know about the connection that carries it. */
 struct subscriber_connection {
     struct socket_identity socket;
-    bool is_proxied; /* a PROXY header gave `client` */
+    bool is_proxied; /* a PROXY header or X-Forwarded-For gave `client` */
     struct client_address client;
     bool tls;
     bool descriptors_are_low; /* the worker is close to its descriptor limit */

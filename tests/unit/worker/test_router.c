@@ -1,6 +1,7 @@
 /* Routing and the checks of /events, at a chosen time: queries, edge cases of claims, revocations
  * and forwarded addresses. */
 #include "tests/fuzz/example_route.h"
+#include "worker/http/forwarded_for.h"
 
 #include <jansson.h>
 #include <setjmp.h>
@@ -14,7 +15,6 @@ struct fixture {
     struct auth *auth;
     struct request request;
     size_t listener;
-    struct ip peer;
     uint64_t now_ms;
     struct buffer authorization;
     struct example_route route;
@@ -49,7 +49,6 @@ static int decide(struct fixture *fixture, const char *method, const char *targe
     const struct events_check check = {.auth = fixture->auth,
                                        .request = &fixture->request,
                                        .listener = fixture->listener,
-                                       .peer = &fixture->peer,
                                        .wall_ms = fixture->now_ms};
     example_route_check(check, &fixture->route);
     return fixture->route.accepted ? 200 : fixture->route.response.status;
@@ -209,18 +208,18 @@ static void forwarded_addresses_are_believed_as_far_as_proxies_are_trusted(void 
         {"10.0.0.1", "192.0.2.66, unknown", NULL, NULL},
         {"192.0.2.9", "192.0.2.66", NULL, NULL},
     };
-    struct fixture *fixture = *state;
+    (void)state;
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
-        assert_true(ip_parse(text_from(examples[i].peer), &fixture->peer));
-        fixture->request.forwarded_for = (struct repeated_header){
+        struct ip peer, client, expected;
+        assert_true(ip_parse(text_from(examples[i].peer), &peer));
+        const struct repeated_header headers = {
             {text_from(examples[i].first_header), text_from(examples[i].second_header)},
             examples[i].second_header ? 2 : 1};
-        assert_int_equal(decide(fixture, "GET", "/events?topic=public/a"), 200);
-        assert_int_equal(fixture->route.subscriber.forwarded, examples[i].client != NULL);
+        assert_int_equal(forwarded_for_find_client(example_config(), &peer, &headers, &client),
+                         examples[i].client != NULL);
         if (examples[i].client) {
-            struct ip expected;
             assert_true(ip_parse(text_from(examples[i].client), &expected));
-            assert_memory_equal(&fixture->route.subscriber.client, &expected, sizeof expected);
+            assert_memory_equal(&client, &expected, sizeof expected);
         }
     }
 }

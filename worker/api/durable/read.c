@@ -11,7 +11,6 @@
 #include "worker/api/durable/response.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
-#include "worker/http/forwarded_for.h"
 #include "worker/http/waiting.h"
 
 #include <inttypes.h>
@@ -106,15 +105,6 @@ static struct text format_etag(const struct reading *reading, char out[ETAG_BYTE
     return text_from(out);
 }
 
-static bool has_etag(const struct request *request, struct text etag)
-{
-    struct header_list tags = request_list(request, TEXT("If-None-Match"));
-    for (struct text tag; header_list_next(&tags, &tag);)
-        if (text_equals(text_starts_with(tag, TEXT("W/")) ? text_skip(tag, 2) : tag, etag))
-            return true;
-    return false;
-}
-
 static void answer_page(struct reading *reading)
 {
     const struct durable_reader *reader = &reading->reader;
@@ -123,7 +113,9 @@ static void answer_page(struct reading *reading)
     bool is_cacheable = !reading->read.is_now && !is_empty_poll;
     char etag_bytes[ETAG_BYTES];
     struct text etag = format_etag(reading, etag_bytes);
-    int status = is_empty_poll ? 204 : is_cacheable && has_etag(reading->request, etag) ? 304 : 200;
+    int status = is_empty_poll                                              ? 204
+                 : is_cacheable && request_has_etag(reading->request, etag) ? 304
+                                                                            : 200;
 
     struct durable_response response;
     durable_response_start(&response, status, reading->exchange);
@@ -239,20 +231,12 @@ static void answer(struct reading *reading)
         answer_page(reading);
 }
 
-/* Another node may have created or extended the stream before this request came. */
-static bool may_be_behind(const struct reading *reading)
-{
-    const struct log_reader *log = reading->reader.log;
-    uint64_t since_ms = reading->exchange->retrying_since_ms;
-    return log_reader_is_clustered(log) && (!since_ms || log_reader_complete_ms(log) <= since_ms);
-}
-
 static void answer_failure(struct reading *reading, enum durable_result result)
 {
     if (result == DURABLE_GONE)
         refuse(reading, ERROR_GONE,
                "the records at this offset are gone, or belong to an earlier stream of this name");
-    else if (result == DURABLE_RETRY || may_be_behind(reading)) {
+    else if (result == DURABLE_RETRY || exchange_may_be_behind(reading->exchange)) {
         if (!exchange_retry_soon(reading->exchange, reading->request))
             refuse(reading, ERROR_UNAVAILABLE,
                    result == DURABLE_RETRY ? "the history cannot be read just now; try again"
@@ -311,8 +295,6 @@ static bool authorize(struct reading *reading)
         subscriber->subject = claims->subject;
         subscriber->expires_ms = claims->expires_ms;
     }
-    subscriber->forwarded = forwarded_for_find_client(auth->config, exchange_peer(exchange),
-                                                      &request->forwarded_for, &subscriber->client);
     return true;
 }
 

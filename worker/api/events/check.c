@@ -1,8 +1,6 @@
 /* The checks on a request to /events, in order: origin, parameters, token, grants. */
 #include "worker/api/events/check.h"
 
-#include "worker/http/forwarded_for.h"
-
 #include <assert.h>
 
 static bool refuse(const struct events_check *check, const struct error *error, struct text token,
@@ -51,8 +49,6 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
         out->info = claims->info;
         out->expires_ms = claims->expires_ms;
     }
-    out->forwarded =
-        forwarded_for_find_client(config, check->peer, &request->forwarded_for, &out->client);
     return true;
 }
 

@@ -12,7 +12,6 @@ struct events_check {
     const struct request *request;
     const struct cors_grant *cors;
     size_t listener;
-    const struct ip *peer; /* NULL on a Unix socket */
     uint64_t wall_ms;
     const struct auth_answer *answer; /* a subscriber's, from auth.authorize_url; may be NULL */
     bool has_pass;                    /* a subscriber's token is the pass of shm/operator_pass.h */

@@ -68,7 +68,6 @@ static void on_head(struct exchange *exchange, const struct request *request)
         .request = request,
         .cors = &exchange->cors,
         .listener = exchange->listener,
-        .peer = exchange_peer(exchange),
         .wall_ms = clock_wall_ms(),
     };
     struct events_query query;

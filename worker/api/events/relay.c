@@ -315,7 +315,6 @@ static void check_token(struct relay *relay)
         .request = relay->request,
         .cors = &exchange->cors,
         .listener = exchange->listener,
-        .peer = exchange_peer(exchange),
         .wall_ms = clock_wall_ms(),
     };
     struct events_query query;

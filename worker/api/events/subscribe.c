@@ -87,7 +87,6 @@ static void handle(struct exchange *exchange, const struct request *request)
         .request = request,
         .cors = &exchange->cors,
         .listener = exchange->listener,
-        .peer = exchange_peer(exchange),
         .wall_ms = clock_wall_ms(),
         .answer = exchange->auth_answer,
         .has_pass = operator_pass_is_valid(exchange->worker->worker_load, request_bearer(request)),

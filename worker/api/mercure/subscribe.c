@@ -8,7 +8,6 @@
 #include "worker/api/mercure/hub.h"
 #include "worker/api/mercure/members.h"
 #include "worker/api/router.h"
-#include "worker/http/forwarded_for.h"
 #include "worker/http/waiting.h"
 
 #include <stdlib.h>
@@ -56,15 +55,6 @@ static struct text find_cursor(const struct attempt *attempt)
     return attempt->selectors.cursor;
 }
 
-/* A node may lack an update that another node has just sent to the client. */
-static bool may_still_arrive(const struct exchange *exchange)
-{
-    const struct log_reader *log = log_tail_reader(exchange->worker->log_tail);
-    return log_reader_is_clustered(log) &&
-           (exchange->retrying_since_ms == 0 ||
-            log_reader_complete_ms(log) <= exchange->retrying_since_ms);
-}
-
 /* Sets where the stream starts. Returns false if that is not known yet; *searched then says how far
  * the search has got. */
 static bool find_start(struct attempt *attempt, uint64_t *searched)
@@ -80,7 +70,7 @@ static bool find_start(struct attempt *attempt, uint64_t *searched)
         return true;
     }
     /* Ask this before the search, so that nothing can arrive between the two. */
-    bool is_final = !may_still_arrive(attempt->exchange);
+    bool is_final = !exchange_may_be_behind(attempt->exchange);
     enum id_search result = mercure_find_id(log_tail, id, searched);
     if (result == ID_FOUND) {
         attempt->resumed_from = id;
@@ -142,8 +132,6 @@ static void open_stream(struct attempt *attempt)
         subscriber->subject = attempt->token->claims->subject;
         subscriber->expires_ms = attempt->token->expires ? attempt->token->claims->expires_ms : 0;
     }
-    subscriber->forwarded = forwarded_for_find_client(
-        config, exchange_peer(exchange), &attempt->request->forwarded_for, &subscriber->client);
     struct response head;
     start_head(attempt, &head);
     exchange_open_stream(exchange, &head, subscriber);

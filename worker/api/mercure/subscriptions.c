@@ -235,14 +235,8 @@ static bool make_headers(struct listing *listing)
 /* Some clients send the id without its quotes. */
 static bool is_unchanged(const struct listing *listing, const struct request *request)
 {
-    struct header_list tags = request_list(request, TEXT("If-None-Match"));
-    for (struct text tag; header_list_next(&tags, &tag);) {
-        tag = text_skip(tag, text_starts_with(tag, TEXT("W/")) ? strlen("W/") : 0);
-        if (text_equals(tag, buffer_text(&listing->etag)) ||
-            text_equals(tag, buffer_text(&listing->newest_id)))
-            return true;
-    }
-    return false;
+    return request_has_etag(request, buffer_text(&listing->etag)) ||
+           request_has_etag(request, buffer_text(&listing->newest_id));
 }
 
 static void on_head(struct exchange *exchange, const struct request *request)
