@@ -2,6 +2,7 @@
 #include "admin/diagnosis/delivery.h"
 
 #include "base/model/topic.h"
+#include "base/pattern/topic_pattern.h"
 #include "base/util/rfc3339.h"
 #include "shm/streams/stream_id.h"
 
@@ -13,6 +14,35 @@ bool delivery_selects(struct text selectors, const struct event_facts *event)
 {
     for (struct text rest = buffer_text(&event->topics), topic; text_split(&rest, '\n', &topic);)
         if (any_selector_covers(selectors, topic))
+            return true;
+    return false;
+}
+
+static bool pattern_selects(enum pattern_syntax syntax, struct text source, struct text base,
+                            const struct event_facts *event)
+{
+    struct error ignored;
+    struct topic_pattern *pattern = topic_pattern_new(syntax, source, base, &ignored);
+    bool selects = false;
+    for (struct text rest = buffer_text(&event->topics), topic;
+         pattern && !selects && text_split(&rest, '\n', &topic);)
+        selects = topic_pattern_matches(pattern, topic);
+    topic_pattern_release(pattern);
+    return selects;
+}
+
+/* A stream's record does not say which syntax each of its patterns has, so both are tried. */
+static bool stream_selects(const struct delivery_stream *stream, const struct event_facts *event)
+{
+    const struct stream_snapshot *record = &stream->info->stream;
+    if (delivery_selects(record->selectors, event))
+        return true;
+    for (struct text rest = record->selectors, source;
+         record->identity.has_patterns && text_split(&rest, '\n', &source);)
+        if (source.length > 0 &&
+            (pattern_selects(PATTERN_URI_TEMPLATE, source, TEXT_ABSENT, event) ||
+             (stream->base.length > 0 &&
+              pattern_selects(PATTERN_URL, source, stream->base, event))))
             return true;
     return false;
 }
@@ -29,7 +59,7 @@ enum delivery delivery_judge(const struct delivery_stream *stream, const struct 
     const struct stream_identity *identity = &record->identity;
     if (!record->was_served)
         return DELIVERY_UNRELATED;
-    if (event->is_retained && !delivery_selects(record->selectors, event))
+    if (event->is_retained && !stream_selects(stream, event))
         return was_open_at(stream, event) ? DELIVERY_OTHER_TOPICS : DELIVERY_UNRELATED;
 
     bool is_earlier = event->position <= identity->opened_position;

@@ -26,6 +26,7 @@ struct delivery_stream {
     uint64_t opened_wall_ms, ended_wall_ms; /* the end is 0 for a live stream */
     bool has_known_cursor;
     uint64_t cursor_position;
+    struct text base; /* the canonical base of its URL patterns; empty if the hub is off */
 };
 
 enum delivery delivery_judge(const struct delivery_stream *stream, const struct event_facts *event);

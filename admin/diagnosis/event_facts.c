@@ -6,9 +6,11 @@
 bool event_facts_set_id(struct event_facts *facts, const char *field, struct text id,
                         struct error *error)
 {
+    if (text_starts_with(id, TEXT(EVENT_ID_URN_PREFIX)))
+        id = text_skip(id, strlen(EVENT_ID_URN_PREFIX));
     return event_id_parse(id, &facts->id) ||
            error_set(error, ERROR_BAD_REQUEST,
-                     "\"%s\" must be an event's id, as its publish was answered with", field);
+                     "\"%s\" must be the id that the broker gave the event", field);
 }
 
 static enum event_lookup fail(struct sliced_job *job, const struct error *error)
@@ -78,6 +80,7 @@ enum event_lookup event_facts_read(struct event_facts *facts, struct sliced_job 
     }
     facts->time_ms = entry.time_us / 1000;
     facts->is_private = entry.record->is_private;
+    facts->is_durable = entry.record->is_binary;
     facts->bytes = entry.record->length;
     buffer_append_text(&facts->subject, entry.record->subject);
     buffer_append_text(&facts->peer, entry.record->peer);

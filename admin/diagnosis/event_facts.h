@@ -12,6 +12,7 @@ struct event_facts {
 
     bool is_retained; /* the members below are set only if this is true */
     bool is_private;
+    bool is_durable; /* it is a record of a durable stream */
     uint64_t time_ms, bytes;
     struct buffer topics; /* those under which it has not been deleted, joined by LF */
     struct buffer subject, peer;

@@ -9,6 +9,7 @@
 #include "admin/history/readers.h"
 #include "admin/protocol/json_member.h"
 #include "admin/streams/dead_worker_streams.h"
+#include "base/pattern/canonical_url.h"
 #include "shm/streams/stream_id.h"
 
 #define SLOTS_PER_CLOCK_CHECK 256
@@ -24,6 +25,7 @@ struct why_job {
     uint64_t serial; /* the worker and the slot at which to continue */
     uint32_t index;
     struct buffer text;
+    struct buffer base; /* of URL patterns */
 
     /* The most telling stream so far. */
     enum delivery delivery;
@@ -51,6 +53,7 @@ static void consider(struct why_job *why, const struct stream_info *info)
         return;
     struct delivery_stream stream = {
         .info = info,
+        .base = buffer_text(&why->base),
         .opened_wall_ms = clock_wall_ms_at(record->opened_ms),
         .ended_wall_ms =
             record->status.state == STATE_FREE ? clock_wall_ms_at(stream_info_changed_ms(info)) : 0,
@@ -78,9 +81,12 @@ static bool consider_slots(struct why_job *why, struct slice slice)
         why->serial = worker->serial;
         struct stream_info info = {.pid = worker->pid, .serial = worker->serial};
         while (why->index < stream_table_high_water(worker->stream_table)) {
-            if (stream_table_snapshot(worker->stream_table, why->index++, &info.stream, &why->text))
+            bool is_read =
+                stream_table_snapshot(worker->stream_table, why->index++, &info.stream, &why->text);
+            if (is_read)
                 consider(why, &info);
-            if (why->index % SLOTS_PER_CLOCK_CHECK == 0 && slice_is_over(slice))
+            bool may_be_slow = is_read && info.stream.identity.has_patterns;
+            if ((may_be_slow || why->index % SLOTS_PER_CLOCK_CHECK == 0) && slice_is_over(slice))
                 return false;
         }
         why->index = 0;
@@ -207,6 +213,12 @@ static const char *conclude(struct why_job *why, uint64_t records_since_ms, stru
     if (why->delivery == DELIVERY_WRITTEN && why->event.is_private)
         buffer_append_text(
             out, TEXT(" It is private, so this holds only if the stream's token granted it."));
+    if (why->delivery < DELIVERY_WRITTEN && why->event.is_durable)
+        buffer_append_text(
+            out,
+            TEXT(" But it is a record of a durable stream, and the client may have got it from "
+                 "a plain read, a long poll or the first page of an event stream, which leave "
+                 "no trace."));
     if (why->delivery < DELIVERY_WRITTEN && log_reader_is_clustered(why->log))
         buffer_append_text(out,
                            TEXT(" Each node knows only its own streams, so ask the others too."));
@@ -232,7 +244,8 @@ static bool step(struct sliced_job *job, struct slice slice)
     json_member_append_string(&job->answer, "outcome", conclude(why, records_since_ms, &answer));
     json_member_append_text(&job->answer, "answer", buffer_text(&answer));
     json_member_append_string(&job->answer, "stream", why->stream_id);
-    job->answer.failed |= answer.failed || why->description.failed || why->text.failed;
+    job->answer.failed |=
+        answer.failed || why->description.failed || why->text.failed || why->base.failed;
     buffer_free(&answer);
     return true;
 }
@@ -242,6 +255,7 @@ static void release(struct sliced_job *job)
     struct why_job *why = container_of(job, struct why_job, job);
     event_facts_free(&why->event);
     buffer_free(&why->text);
+    buffer_free(&why->base);
     buffer_free(&why->description);
 }
 
@@ -259,6 +273,9 @@ struct sliced_job *explain_delivery(struct admin *admin, struct admin_request *r
     why->job.step = step;
     why->job.release = release;
     why->event = event;
+    /* The configuration's URL is valid, so this fails only if memory runs out. */
+    if (admin->config->mercure.url)
+        (void)canonical_url_append(&why->base, text_from(admin->config->mercure.url), TEXT_ABSENT);
     why->subject = text_copy(why->storage, subject);
     return &why->job;
 }

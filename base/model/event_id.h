@@ -8,6 +8,8 @@
 #include "base/util/text.h"
 
 #define EVENT_ID_BYTES 40
+/* Where an id must be an IRI, as on the Mercure hub, it has this in front. */
+#define EVENT_ID_URN_PREFIX "urn:sse-broker:"
 #define FIRST_CLUSTER_EPOCH (UINT64_C(1) << 48)
 
 struct event_id {

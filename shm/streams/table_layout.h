@@ -52,6 +52,7 @@ enum {
     SLOT_REPLAYS = 16,
     SLOT_SKIPS = 32,
     SLOT_CONFLATES = 64,
+    SLOT_HAS_PATTERNS = 128,
 };
 
 struct stream_table_layout {

@@ -101,6 +101,7 @@ struct stream_identity {
     bool replays;                      /* it asked for events from before it opened */
     bool skips;                        /* its replay is of only some of those */
     bool conflates;
+    bool has_patterns; /* some of its selectors are patterns; see base/pattern/topic_pattern.h */
 };
 
 /* A copy of one slot. Times are monotonic. The texts point into the buffer that was passed to

@@ -204,7 +204,8 @@ static void write_identity(struct stream_slot *slot, const struct stream_identit
                   (identity->subject.bytes ? SLOT_HAS_SUBJECT : 0) |
                   (identity->resumed_from[0] ? SLOT_RESUMED : 0) |
                   (identity->replays ? SLOT_REPLAYS : 0) | (identity->skips ? SLOT_SKIPS : 0) |
-                  (identity->conflates ? SLOT_CONFLATES : 0);
+                  (identity->conflates ? SLOT_CONFLATES : 0) |
+                  (identity->has_patterns ? SLOT_HAS_PATTERNS : 0);
     slot->opened_position = identity->opened_position;
     slot->opened_ms = now_ms;
     slot->socket = identity->socket;

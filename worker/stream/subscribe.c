@@ -27,6 +27,8 @@ static struct stream *open_stream(struct worker *worker, const struct subscriber
         .skips = options->replay != REPLAY_ALL,
         .conflates = options->conflate,
     };
+    for (size_t i = 0; options->patterns && i < options->selector_count; i++)
+        identity.has_patterns |= options->patterns[i] != NULL;
     REFUSAL_SET(identity.resumed_from, options->cursor);
     refusal_hide_tokens(identity.resumed_from);
     struct stream *stream = stream_open(worker, &identity, subscriber->options.selectors,

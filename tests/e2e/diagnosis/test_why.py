@@ -5,7 +5,9 @@ import re
 import pytest
 
 from support import block_streams, wait_until
-from support.tokens import key_setting, mint, signing_key
+from support.durable import DURABLE, DurableStream
+from support.mercure import SETTINGS, Hub, token_0
+from support.tokens import bearer, key_setting, mint, signing_key
 
 AUTH = {"auth.keys": [key_setting()]}
 TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
@@ -137,3 +139,21 @@ def test_the_records_do_not_reach_past_a_restart_or_a_thousand_later_streams(bro
     for _ in range(1100):
         broker.subscribe("b", token=token).close()
     assert_why(broker, event, "too_old", "no longer reach back")
+
+
+def test_why_knows_the_hubs_ids_and_patterns_and_what_durable_reads_leave_out(start_broker):
+    broker = start_broker({**AUTH, **SETTINGS, **DURABLE}, listeners=("plain",))
+    hub = Hub(broker)
+    template = hub.subscribe(token_0("subscribe", sub="ann"), topic="https://shop.example/books/{id}")
+    url_pattern = hub.subscribe(token_0("subscribe", sub="bob"), match_urlpattern="/books/:id")
+    book, relative = hub.publish("https://shop.example/books/1", "x"), hub.publish("/books/2", "y")
+    assert (template.data(1), url_pattern.data(1)) == (["x"], ["y"])
+    assert [broker.admin.call("why", subject=subject, event=event)["outcome"]
+            for subject in ("ann", "bob") for event in (book, relative)
+            ] == ["written", "no_match", "no_match", "written"]
+    assert broker.admin.call("event", id=book)["topics"] == ["https://shop.example/books/1"]
+
+    stream = DurableStream(broker, "log", headers=bearer(mint(["*"], ["*"], sub="cat"))).create("z")
+    assert stream.read() == b"z"
+    record = broker.admin.call("topic", topic="log")["last_id"]
+    assert_why(broker, record, "no_stream", "may have got it from a plain read", subject="cat")

@@ -43,9 +43,9 @@ enum id_search mercure_find_id(struct log_tail *log_tail, struct text id, uint64
 {
     const struct selection everything = log_tail_everything(log_tail);
     uint64_t generated;
-    if (!text_starts_with(id, TEXT(MERCURE_ID_PREFIX)) ||
-        log_reader_resolve(everything.log, text_skip(id, strlen(MERCURE_ID_PREFIX)), &generated) !=
-            CURSOR_KNOWN)
+    if (!text_starts_with(id, TEXT(EVENT_ID_URN_PREFIX)) ||
+        log_reader_resolve(everything.log, text_skip(id, strlen(EVENT_ID_URN_PREFIX)),
+                           &generated) != CURSOR_KNOWN)
         return find_publishers_id(&everything, id, position);
     struct log_entry entry;
     enum id_search result =
@@ -61,7 +61,7 @@ static void append_id(struct buffer *out, const struct record *record)
     if (record->publisher_id.bytes)
         buffer_append_text(out, record->publisher_id);
     else
-        buffer_printf(out, MERCURE_ID_PREFIX "%.*s", (int)event_id_format(record->id, id), id);
+        buffer_printf(out, EVENT_ID_URN_PREFIX "%.*s", (int)event_id_format(record->id, id), id);
 }
 
 /* If the newest two thousand entries are all gone, it says "earliest" too. A client that resumes

@@ -1,12 +1,11 @@
 /* Translates between the ids of updates and positions in the log.
  *
- * An update has its publisher's id if there is one. Any other has its event id after the prefix
- * below, which needs no entry in the topic index. */
+ * An update has its publisher's id if there is one. Any other has its event id after
+ * EVENT_ID_URN_PREFIX, which needs no entry in the topic index. */
 #pragma once
 
 #include "worker/history/log_tail.h"
 
-#define MERCURE_ID_PREFIX "urn:sse-broker:"
 #define MERCURE_EARLIEST "earliest"
 
 enum id_search {

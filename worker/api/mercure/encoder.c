@@ -47,7 +47,7 @@ static bool write_update(const struct encoder *encoder, const struct encoder_eve
         has_retry ? record->retry : TEXT(""),
         has_retry ? TEXT("\n") : TEXT(""),
         {wire.bytes, id_start},
-        has_id ? record->publisher_id : TEXT(MERCURE_ID_PREFIX),
+        has_id ? record->publisher_id : TEXT(EVENT_ID_URN_PREFIX),
         has_id ? TEXT("\n\n") : text_skip(wire, id_start),
     };
     return append_pieces(pieces, COUNT_OF(pieces), event, out);

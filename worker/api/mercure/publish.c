@@ -132,7 +132,8 @@ static void on_published(void *owner, const struct error *error, struct text id)
     response_add_header(&response, TEXT("Content-Type"), TEXT("text/plain; charset=utf-8"));
     response_add_header(&response, TEXT("X-Content-Type-Options"), TEXT("nosniff"));
     bool is_own = state->id.length > 0;
-    buffer_append_text(&response.body, is_own ? buffer_text(&state->id) : TEXT(MERCURE_ID_PREFIX));
+    buffer_append_text(&response.body,
+                       is_own ? buffer_text(&state->id) : TEXT(EVENT_ID_URN_PREFIX));
     buffer_append_text(&response.body, is_own ? TEXT("") : id);
     free_state(state);
     exchange_respond(exchange, &response);
