@@ -161,7 +161,7 @@ static void handle_refusal(struct tail *tail, struct http_get *http)
 static bool add_pass(struct tail *tail, struct buffer *headers)
 {
     struct error error;
-    json_t *pass = tail_url_fetch_pass(tail->command_line, &error);
+    json_t *pass = tail_url_fetch_pass(tail->command_line, &tail->endpoint, &error);
     if (!pass) {
         handle_outage(tail, error.message);
         return false;
@@ -237,8 +237,8 @@ static enum status prepare(struct tail *tail)
         return status;
     const char *ca_file = argument_value(command_line, "ca-file");
     tail->options.tls = http_get_tls_new(ca_file);
-    /* The admin socket gave the address, which a certificate seldom names. A pass is of no use to
-     * anyone who has taken that address over, but a token of the user's own would be. */
+    /* The admin socket gave the address, which a certificate seldom names. A pass is sent only
+     * while the broker holds that address. A token of the user's own is sent without that check. */
     struct buffer token = {0};
     struct error ignored;
     bool has_token = !credentials_append_header(&token, command_line, &ignored) || token.length > 0;

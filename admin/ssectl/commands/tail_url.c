@@ -98,13 +98,15 @@ static const json_t *choose_listener(const json_t *listeners)
     return first;
 }
 
-json_t *tail_url_fetch_pass(const struct command_line *command_line, struct error *error)
+/* Returns the reply to a command without fields, or NULL if the broker does not answer. */
+static json_t *call(const struct command_line *command_line, const char *command,
+                    struct error *error)
 {
     struct admin_socket admin;
     struct text line;
     json_t *reply = NULL;
     if (admin_socket_open(&admin, command_line)) {
-        request_begin(&admin.output, "pass");
+        request_begin(&admin.output, command);
         request_end(&admin.output);
         reply = admin_socket_receive(&admin, &line) ? reply_parse(line) : NULL;
     }
@@ -113,11 +115,39 @@ json_t *tail_url_fetch_pass(const struct command_line *command_line, struct erro
     return reply;
 }
 
+static bool has_listener(const json_t *listeners, const struct http_endpoint *endpoint)
+{
+    bool is_found = false;
+    for (size_t i = 0; !is_found && i < json_array_size(listeners); i++) {
+        struct http_endpoint other = {0};
+        is_found = use_listener(&other, json_array_get(listeners, i)) &&
+                   strcmp(other.authority, endpoint->authority) == 0 &&
+                   memcmp(&other.unix_socket.storage, &endpoint->unix_socket.storage,
+                          sizeof other.unix_socket.storage) == 0;
+        buffer_free(&other.target);
+    }
+    return is_found;
+}
+
+json_t *tail_url_fetch_pass(const struct command_line *command_line,
+                            const struct http_endpoint *endpoint, struct error *error)
+{
+    json_t *stats = call(command_line, "stats", error);
+    if (!stats)
+        return NULL;
+    bool is_ours = has_listener(json_object_get(stats, "listeners"), endpoint);
+    json_decref(stats);
+    if (is_ours)
+        return call(command_line, "pass", error);
+    error_set(error, ERROR_UNAVAILABLE, "the broker no longer listens there");
+    return NULL;
+}
+
 static enum status ask_broker(struct http_endpoint *endpoint,
                               const struct command_line *command_line)
 {
     struct error ignored;
-    json_t *pass = tail_url_fetch_pass(command_line, &ignored);
+    json_t *pass = call(command_line, "pass", &ignored);
     buffer_append_text(&endpoint->target, text_from(reply_string(pass, "base_path")));
     json_decref(pass);
 

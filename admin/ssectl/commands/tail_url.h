@@ -9,9 +9,11 @@
 /* True if the command line has no URL, so that the broker is found through its admin socket. */
 bool tail_url_is_local(const struct command_line *command_line);
 
-/* Asks the local broker for a pass. Returns its reply, which is a refusal from release 1, or NULL
- * after setting `error` if the broker cannot be reached. */
-json_t *tail_url_fetch_pass(const struct command_line *command_line, struct error *error);
+/* Asks the local broker for a pass. Returns its reply, which is a refusal from release 1. Returns
+ * NULL after setting `error` if the broker cannot be reached, or if it no longer listens at
+ * `endpoint`: whoever has that address now could use the pass on the broker's other listeners. */
+json_t *tail_url_fetch_pass(const struct command_line *command_line,
+                            const struct http_endpoint *endpoint, struct error *error);
 
 /* Fills in the endpoint from the command line. If that has no URL, asks the local broker where it
  * listens. Prints its own errors. */

@@ -1,6 +1,8 @@
 """ssectl tail: finding the listener, resuming, and reporting gaps and errors."""
 
 import json
+import select
+import signal
 import socket
 import subprocess
 
@@ -106,3 +108,17 @@ def test_a_pass_only_subscribes_and_only_on_the_broker_that_issued_it(broker):
     broker.restart()
     broker.admin.call("pass")
     assert broker.subscribe("a", headers=bearer(token)).status == 401
+
+
+@pytest.mark.config({"retry": "20ms"}, listeners=("plain", "unix"))
+def test_a_pass_is_not_sent_to_an_address_that_the_broker_has_given_up(broker):
+    with spawn(broker.ssectl_command("tail", "a")) as tail:
+        broker.wait_live(1)
+        tail.send_signal(signal.SIGSTOP)
+        broker.stop()
+        broker.configure({"listen": broker.config["listen"][1:]})
+        broker.start()
+        with socket.create_server(broker.endpoint().address) as successor:
+            tail.send_signal(signal.SIGCONT)
+            # That is time for dozens of attempts to reconnect.
+            assert select.select([successor], [], [], 1)[0] == []
