@@ -72,6 +72,10 @@ enum delivery delivery_judge(const struct delivery_stream *stream, const struct 
         return event->is_retained ? DELIVERY_STARTED_AFTER : DELIVERY_UNRELATED;
     if (!event->is_retained && record->gaps > 0 && event->position <= record->gap_position)
         return DELIVERY_GAP;
+    /* An idle stream's last id may be old too, so only a blocked one is known to be behind. */
+    if (!event->is_retained && event->position > record->last_position &&
+        record->status.state == STATE_BLOCKED)
+        return DELIVERY_BLOCKED;
     if (!event->is_retained)
         return event->position <= record->last_position && !(is_earlier && identity->replays)
                    ? DELIVERY_PASSED
@@ -89,7 +93,7 @@ const char *delivery_outcome(enum delivery delivery)
         [DELIVERY_OTHER_TOPICS] = "no_match", [DELIVERY_STARTED_AFTER] = "no_stream",
         [DELIVERY_PASSED] = "too_old",        [DELIVERY_SKIPPABLE] = "skipped",
         [DELIVERY_BEHIND] = "behind",         [DELIVERY_GAP] = "gap",
-        [DELIVERY_WRITTEN] = "written",
+        [DELIVERY_WRITTEN] = "written",       [DELIVERY_BLOCKED] = "behind",
     };
     return outcomes[delivery];
 }
@@ -153,11 +157,17 @@ static void append_ending(struct buffer *out, enum delivery delivery,
     } else if (delivery == DELIVERY_GAP) {
         buffer_append_text(
             out, TEXT(". If the event was on that stream's topics, it was lost in that gap"));
+    } else if (delivery == DELIVERY_BLOCKED) {
+        buffer_append_text(
+            out, TEXT(". That stream is blocked before the event, and can no longer get it"));
     } else if (delivery == DELIVERY_BEHIND && stream->ended_wall_ms) {
         buffer_append_text(out, TEXT(". The client gets it if it resumes with its last id"));
     } else if (delivery == DELIVERY_BEHIND) {
-        buffer_printf(out, ". About %" PRIu64 " events are waiting for it",
-                      max_u64(record->behind, 1));
+        /* The count is refreshed only now and then, so it may not include this event yet. */
+        if (record->behind > 1)
+            buffer_printf(out, ". About %" PRIu64 " events are waiting for it", record->behind);
+        else
+            buffer_append_text(out, TEXT(". The event is waiting for it"));
         if (record->cause != CAUSE_NONE)
             buffer_printf(out, " (%s)", cause_name(record->cause));
     } else if (delivery == DELIVERY_SKIPPABLE) {
@@ -180,6 +190,7 @@ void delivery_describe(struct buffer *out, enum delivery delivery,
         [DELIVERY_CLOSED_BEFORE] = "The last one before it was ",
         [DELIVERY_OTHER_TOPICS] = "It did not match: ",
         [DELIVERY_STARTED_AFTER] = "The next one, ",
+        [DELIVERY_BLOCKED] = "It was not written to ",
         [DELIVERY_PASSED] = "If it was on the stream's topics, it was written to ",
         [DELIVERY_SKIPPABLE] = "It was either written or skipped on purpose: ",
         [DELIVERY_BEHIND] = "It was not written, because the stream was behind: ",

@@ -13,6 +13,7 @@ enum delivery {
     DELIVERY_CLOSED_BEFORE, /* it selects the event, but had ended */
     DELIVERY_OTHER_TOPICS,  /* it was open, but does not select the event */
     DELIVERY_STARTED_AFTER, /* it selects the event, but did not ask for one that early */
+    DELIVERY_BLOCKED,       /* it is blocked before the event, which is no longer retained */
     DELIVERY_PASSED,        /* it has passed the event, whose topics are no longer known */
     DELIVERY_SKIPPABLE,     /* it has passed the event, but asked for only the newest events */
     DELIVERY_BEHIND,

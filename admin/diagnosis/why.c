@@ -187,7 +187,7 @@ static void describe_event(struct buffer *out, const struct event_facts *event)
 static const char *conclude(struct why_job *why, uint64_t records_since_ms, struct buffer *out)
 {
     describe_event(out, &why->event);
-    bool was_due = why->delivery >= DELIVERY_PASSED;
+    bool was_due = why->delivery >= DELIVERY_BLOCKED;
     struct refusal refusal;
     if (!was_due && !why->event.is_retained) {
         buffer_append_text(out, TEXT("The records no longer reach back that far."));

@@ -72,7 +72,7 @@ def test_a_stream_that_does_not_read_is_behind(broker):
     subscriber = subscribe(broker, "a")
     block_streams(broker, "a")
     event = broker.publish("a", "x")
-    assert_why(broker, event, "behind", "events are waiting", subscriber)
+    assert_why(broker, event, "behind", r"(The event is|About (?!1 )\d+ events are) waiting", subscriber)
     close(broker, subscriber)
     assert_why(broker, event, "behind", "if it resumes", subscriber)
 
@@ -93,6 +93,18 @@ def test_an_evicted_event_was_lost_in_a_gap_or_is_too_old(broker):
     subscriber.until("message")
     assert_why(broker, event, "gap", "lost in that gap", subscriber)
     assert_why(broker, later, "written", "It was written", subscriber)
+
+
+@pytest.mark.config({**AUTH, "history.max_bytes": "4MiB"})
+def test_a_blocked_stream_is_still_behind_once_the_event_is_evicted(broker):
+    subscriber = subscribe(broker, "a")
+    subscribe(broker, "quiet", subject="bob")
+    block_streams(broker, "a")
+    event = broker.publish("a", "x")
+    broker.admin.publish_all([("filler", "x" * 50_000)] * 100)
+    wait_until(lambda: not broker.admin.call("event", id=event)["retained"])
+    assert_why(broker, event, "behind", "can no longer get it", subscriber)
+    assert broker.admin.call("why", subject="bob", event=event)["outcome"] == "too_old"
 
 
 def test_an_unknown_cursor_is_a_gap(broker):
