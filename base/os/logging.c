@@ -95,7 +95,7 @@ static void append_escaped(struct buffer *line, struct text message)
     while (message.length > 0) {
         uint32_t character;
         size_t length = text_decode_utf8(message, &character);
-        if (length == 0 || character_is_control(character)) {
+        if (length == 0 || character_is_control(character) || character_changes_layout(character)) {
             buffer_printf(line, "\\x%02x", (unsigned char)message.bytes[0]);
             length = 1;
         } else {
@@ -121,11 +121,11 @@ static void append_field(struct buffer *line, const struct log_field *field)
     if (field->kind == LOG_FIELD_NUMBER) {
         buffer_append_decimal(line, field->number);
     } else if (field->kind == LOG_FIELD_TEXT) {
-        buffer_append_json(line, rest);
+        buffer_append_json_for_display(line, rest);
     } else {
         for (const char *before = "["; text_split(&rest, '\n', &part); before = ",") {
             buffer_append(line, before, 1);
-            buffer_append_json(line, part);
+            buffer_append_json_for_display(line, part);
         }
         buffer_append(line, "]", 1);
     }
@@ -153,7 +153,7 @@ static void format_line(struct buffer *line, enum log_level level, const struct 
         buffer_printf(line, "{\"time\":\"%s\",\"level\":\"%s\",\"process\":\"%s\",\"pid\":%d,",
                       time, levels[level].name, logger.process, logger.pid);
         buffer_append_text(line, TEXT("\"message\":"));
-        buffer_append_json(line, entry->message);
+        buffer_append_json_for_display(line, entry->message);
         append_fields(line, entry);
         buffer_append_text(line, TEXT("}"));
     } else {

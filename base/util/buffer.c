@@ -54,7 +54,7 @@ static void append_escape(struct buffer *buffer, uint32_t character)
         buffer_printf(buffer, "\\u%04x", character);
 }
 
-void buffer_append_json(struct buffer *buffer, struct text text)
+static void append_json(struct buffer *buffer, struct text text, bool escapes_layout)
 {
     buffer_append_text(buffer, TEXT("\""));
     size_t plain = 0;
@@ -62,7 +62,8 @@ void buffer_append_json(struct buffer *buffer, struct text text)
         uint32_t character = (unsigned char)text.bytes[plain];
         size_t length = character < 0x80 ? 1 : text_decode_utf8(text_skip(text, plain), &character);
         if (length > 0 && character != '"' && character != '\\' &&
-            !character_is_control(character)) {
+            !character_is_control(character) &&
+            !(escapes_layout && character_changes_layout(character))) {
             plain += length;
             continue;
         }
@@ -73,6 +74,16 @@ void buffer_append_json(struct buffer *buffer, struct text text)
     }
     buffer_append_text(buffer, text);
     buffer_append_text(buffer, TEXT("\""));
+}
+
+void buffer_append_json(struct buffer *buffer, struct text text)
+{
+    append_json(buffer, text, false);
+}
+
+void buffer_append_json_for_display(struct buffer *buffer, struct text text)
+{
+    append_json(buffer, text, true);
 }
 
 void buffer_consume(struct buffer *buffer, size_t length)

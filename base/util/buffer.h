@@ -47,6 +47,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 
 /* Appends a quoted JSON string. Control characters are escaped; bad UTF-8 becomes U+FFFD. */
 void buffer_append_json(struct buffer *buffer, struct text text);
+/* Also escapes the characters that would break or reverse the line when a person views it. */
+void buffer_append_json_for_display(struct buffer *buffer, struct text text);
 
 /* Drops the first `length` bytes by moving the rest. */
 void buffer_consume(struct buffer *buffer, size_t length);

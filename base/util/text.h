@@ -133,5 +133,13 @@ static inline bool character_is_control(uint32_t character)
     return character < 0x20 || (character >= 0x7f && character <= 0x9f);
 }
 
+/* True for Unicode's line and paragraph separators, and for the characters that change the
+ * direction of text (embeddings, overrides and isolates). */
+static inline bool character_changes_layout(uint32_t character)
+{
+    return (character >= 0x2028 && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
 /* True if the text is valid UTF-8 and has no control characters. */
 bool text_is_printable(struct text text);

@@ -17,14 +17,6 @@ void format_init(void)
         (void)setlocale(LC_CTYPE, "");
 }
 
-/* True for Unicode's line and paragraph separators, and for the characters that change the
- * direction of text (embeddings, overrides and isolates). */
-static bool changes_layout(uint32_t character)
-{
-    return (character >= 0x2028 && character <= 0x202e) ||
-           (character >= 0x2066 && character <= 0x2069);
-}
-
 size_t format_escaped(struct buffer *out, struct text text, size_t columns)
 {
     size_t used = 0;
@@ -34,7 +26,7 @@ size_t format_escaped(struct buffer *out, struct text text, size_t columns)
         struct text shown = {text.bytes, length};
         char escape[16];
         size_t width;
-        if (length == 0 || character_is_control(character) || changes_layout(character)) {
+        if (length == 0 || character_is_control(character) || character_changes_layout(character)) {
             (void)snprintf(escape, sizeof escape, length > 1 ? "\\u%04x" : "\\x%02x",
                            length > 1 ? character : (unsigned char)text.bytes[0]);
             shown = text_from(escape);

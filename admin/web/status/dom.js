@@ -1,10 +1,20 @@
 // Builds elements, and brings the page up to date with them. Topics and subjects come from users,
 // so text only ever becomes a text node or an attribute's value, and is never parsed as markup.
 
+/** Control characters, line separators, and the characters that change the direction of text. */
+const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
+
+/** Writes them as ssectl does, so that one name cannot pose as another. @param {string} text */
+const escaped = (text) => text.replace(UNPRINTABLE, (character) => {
+  const code = character.charCodeAt(0);
+  const digits = code.toString(16);
+  return code < 0x80 ? `\\x${digits.padStart(2, "0")}` : `\\u${digits.padStart(4, "0")}`;
+});
+
 /** @param {Child[]} children */
 const nodes = (children) => children
   .filter((child) => child !== false && child != null && child !== "")
-  .map((child) => (child instanceof Node ? child : document.createTextNode(String(child))));
+  .map((child) => (child instanceof Node ? child : document.createTextNode(escaped(String(child)))));
 
 /** @param {Element} element @param {Attributes} attributes @param {Child[]} children */
 function fill(element, attributes, children) {

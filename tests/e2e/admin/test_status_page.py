@@ -87,6 +87,12 @@ def test_users_text_stays_text_in_every_view(broker, page):
                     ".every((entry) => entry.name.startsWith(arguments[0]))", page.origin)
 
 
+def test_characters_that_hide_or_reverse_text_are_shown_as_escapes(broker, page):
+    broker.subscribe("a", token=mint(["a"], sub="\x1b\u202enimda"))
+    page.open("#streams")
+    page.shows("main", r"\x1b\u202enimda")
+
+
 def test_selecting_a_command_does_not_stop_the_updates(broker, page):
     first, second, third = stuck_streams(broker, "a", "b", "c")
     page.open("#streams?show=stuck&sort=subject")
