@@ -29,7 +29,7 @@ _ssectl() {
         [stuck]='--id --state --topic --subject --search --sort --reverse --limit --after --all'
         [leaked]='--id --state --topic --subject --search --sort --reverse --limit --after --all'
         [ended]='--id --state --topic --subject --reason --search --limit --after --all'
-        [refused]='--topic --subject --code --limit --after --all'
+        [refused]='--topic --subject --code --search --id --state --limit --after --all'
         [event]='--id --key --topic'
         [publishers]='--subject --limit'
         [why]='--subject --event'

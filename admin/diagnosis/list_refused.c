@@ -2,10 +2,12 @@
  * last one listed, and how many with that time have been passed. */
 #include "admin/diagnosis/list_refused.h"
 
+#include "admin/commands/search.h"
 #include "admin/diagnosis/refusals.h"
 #include "admin/protocol/json_member.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 struct cursor {
     uint64_t monotonic_us, passed;
@@ -15,7 +17,9 @@ struct refused_listing {
     struct sliced_job job;
     size_t limit;
     struct cursor after;
-    unsigned code; /* ERROR_NONE matches any */
+    unsigned code;     /* ERROR_NONE matches any */
+    bool wants_stream; /* filtered by a stream's id or state, which no refusal has */
+    struct search search;
     struct text subject, topic;
     char storage[];
 };
@@ -29,11 +33,28 @@ static bool has_topic(const struct refusal *refusal, struct text wanted)
     return false;
 }
 
+static bool has_text(const struct refusal *refusal, const struct search *search)
+{
+    const struct request_summary *request = &refusal->request;
+    char peer[ADDRESS_TEXT_BYTES], status[sizeof "65535"];
+    request_summary_format_peer(request, peer);
+    (void)snprintf(status, sizeof status, "%u", refusal->kind.status);
+    const char *code = refusal_code_name(refusal->kind.code);
+    const char *values[] = {status,           code,          refusal->message, peer,
+                            request->subject, request->path, request->topics};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (search_matches(search, text_from(values[i])))
+            return true;
+    return false;
+}
+
 static bool matches(const struct refused_listing *listing, const struct refusal *refusal)
 {
-    return (listing->code == ERROR_NONE || listing->code == refusal->kind.code) &&
+    return !listing->wants_stream &&
+           (listing->code == ERROR_NONE || listing->code == refusal->kind.code) &&
            (!listing->subject.bytes || refusal_has_subject(refusal, listing->subject)) &&
-           (!listing->topic.bytes || has_topic(refusal, listing->topic));
+           (!listing->topic.bytes || has_topic(refusal, listing->topic)) &&
+           has_text(refusal, &listing->search);
 }
 
 static void append_row(struct buffer *out, const struct refusal *refusal)
@@ -102,11 +123,15 @@ static bool read_cursor(struct text after, struct cursor *out, struct error *err
 struct sliced_job *list_refused(struct admin *admin, struct admin_request *request)
 {
     struct text subject = TEXT_ABSENT, topic = TEXT_ABSENT, code = TEXT_ABSENT, after = TEXT_ABSENT;
+    struct text id = TEXT_ABSENT, state = TEXT_ABSENT;
+    struct search search;
     size_t limit = REFUSALS_KEPT;
     struct cursor cursor;
     if (!admin_request_text(request, FIELD_SUBJECT, &subject) ||
         !admin_request_text(request, FIELD_TOPIC, &topic) ||
         !admin_request_text(request, FIELD_CODE, &code) ||
+        !admin_request_text(request, FIELD_ID, &id) ||
+        !admin_request_text(request, FIELD_STATE, &state) || !search_read(&search, request) ||
         !admin_request_text(request, FIELD_AFTER, &after) ||
         !admin_request_limit(request, REFUSALS_KEPT, &limit) ||
         !read_cursor(after, &cursor, request->error))
@@ -124,6 +149,8 @@ struct sliced_job *list_refused(struct admin *admin, struct admin_request *reque
     listing->job.step = step;
     listing->limit = limit;
     listing->after = cursor;
+    listing->wants_stream = id.bytes || state.bytes;
+    listing->search = search;
     listing->code = refusal_code_find(code);
     listing->subject = text_copy(listing->storage, subject);
     listing->topic = text_copy(listing->storage + subject.length, topic);

@@ -191,6 +191,10 @@ const struct command_spec command_specs[] = {
         FIELD(TOPIC, TEXT, "SELECTOR", "Only requests that named exactly this topic or selector."),
         FIELD(SUBJECT, TEXT, "SUBJECT", "Only requests whose token has this subject, verified or not."),
         FIELD(CODE, TEXT, "CODE", "Only refusals with this code, such as unauthorized."),
+        FIELD(SEARCH, TEXT, "TEXT", "Only refusals with this text in their status, code, message, "
+              "peer, subject, path or topics. The case of ASCII letters is ignored."),
+        FIELD(ID, TEXT, "ID", "As for streams. A refusal has no stream id, so none matches."),
+        FIELD(STATE, TEXT, "STATE", "As for streams. A refusal has no state, so none matches."),
         PAGING},
      .reply = refused_reply, .access = AS_ADMIN, .only_reads = true,
      .example = "ssectl refused --code unauthorized --limit 20"},

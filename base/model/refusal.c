@@ -54,6 +54,9 @@ void request_summary_add_topic(struct request_summary *request, struct text topi
     if (used > 0)
         request->topics[used++] = '\n';
     refusal_set_string(request->topics + used, sizeof request->topics - used, topic);
+    /* A refused topic may hold the separator. A byte that is not UTF-8 is shown as U+FFFD. */
+    for (char *at = request->topics + used; (at = strchr(at, '\n'));)
+        *at = '\xff';
 }
 
 void request_summary_format_peer(const struct request_summary *request,

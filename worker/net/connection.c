@@ -266,8 +266,7 @@ static void record_failed_handshake(struct connection *connection, const char *c
         return;
     struct request_summary summary = {0};
     peer_summarize(connection->peer, &summary);
-    refusals_record(connection->worker, refusal_kind_of(REFUSAL_TLS_HANDSHAKE), text_from(cause),
-                    &summary);
+    refusals_record_handshake(connection->worker, cause, &summary);
 }
 
 static void continue_handshake(struct connection *connection)

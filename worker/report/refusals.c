@@ -54,3 +54,27 @@ void refusals_record_answer(struct worker *worker, int status, struct text body,
     refusals_record(worker, kind, message, request);
     json_decref(reply);
 }
+
+void refusals_record_handshake(struct worker *worker, const char *cause,
+                               const struct request_summary *request)
+{
+    static const struct {
+        const char *words, *meaning;
+    } causes[] = {
+        {"http request", "the client sent plain HTTP to a TLS port"},
+        {"alert unknown ca", "the client does not trust the certificate"},
+        {"alert certificate unknown", "the client does not accept the certificate"},
+        {"alert bad certificate", "the client does not accept the certificate"},
+        {"alert certificate expired", "the client says that the certificate has expired"},
+        {"unsupported protocol", "the client's version of TLS is too old"},
+    };
+    struct error explained;
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (strstr(cause, causes[i].words)) {
+            error_set(&explained, ERROR_BAD_REQUEST, "%s (%s)", causes[i].meaning, cause);
+            cause = explained.message;
+            break;
+        }
+    }
+    refusals_record(worker, refusal_kind_of(REFUSAL_TLS_HANDSHAKE), text_from(cause), request);
+}

@@ -12,3 +12,7 @@ void refusals_record(struct worker *worker, struct refusal_kind kind, struct tex
  * body, or else from the status and a plain body. */
 void refusals_record_answer(struct worker *worker, int status, struct text body,
                             const struct request_summary *request);
+
+/* Records a failed TLS handshake. The common causes, which OpenSSL names tersely, are explained. */
+void refusals_record_handshake(struct worker *worker, const char *cause,
+                               const struct request_summary *request);

@@ -60,6 +60,26 @@ def test_a_refusal_names_who_asked_for_what_and_why(broker, protocol):
     assert newest(broker, "status", "code", "path") == (431, "too_large", None)
 
 
+def test_refused_takes_the_filters_of_the_other_listings(broker):
+    live = broker.subscribe("news").stream_id
+    with broker.endpoint().socket(source="127.0.0.9") as client:
+        client.sendall(b"GET /Missing HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert client.recv(100)
+    broker.subscribe("news", "orders/7", token=mint(sub="annette"))
+    for search, statuses in {"127.0.0.9": [404], "/missing": [404], "ANNE": [403],
+                             "forbid": [403], "news": [403], "not grant": [403], "": [403, 404],
+                             "zebra": []}.items():
+        assert [row["status"] for row in refused(broker, search=search)] == statuses, search
+    assert refused(broker, search="403")[0]["status"] == 403
+    assert refused(broker, search="127.0.0.9", subject="annette") == []
+    assert refused(broker, id=live) == refused(broker, state="streaming") == []
+
+
+def test_a_line_feed_does_not_make_two_topics_of_one(broker):
+    broker.subscribe("a\nb")
+    assert newest(broker, "status", "topics") == (400, ["a\ufffdb"])
+
+
 def test_a_refusal_by_the_master_still_names_the_subject_and_the_topics(broker):
     broker.admin.call("finish", topic="done")
     token = grant(publish=["done"], sub="backend")
@@ -86,7 +106,10 @@ def test_shed_subscribers_and_failed_handshakes_are_refusals(broker):
     with pytest.raises(ssl.SSLCertVerificationError), socket.create_connection(address) as client:
         ssl.create_default_context().wrap_socket(client, server_hostname="localhost")
     [row] = wait_until(lambda: refused(broker, code="tls_handshake"))
-    assert row["status"] == 0 and "unknown ca" in row["message"]
+    assert row["status"] == 0 and "does not trust the certificate" in row["message"]
+    with socket.create_connection(address) as client:
+        client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        wait_until(lambda: "plain HTTP to a TLS port" in newest(broker, "message")[0])
 
 
 @pytest.mark.config({**AUTH, "log.access": True})
@@ -101,6 +124,23 @@ def test_no_record_holds_a_token_even_from_a_wrongly_built_url(broker):
     records = json.dumps([refused(broker), broker.streams()]) + broker.log
     assert len(refused(broker)) == broker.log.count("request refused") == len(paths)
     assert not any(part[:20] in records for part in [*token.split("."), "opaque-secret"])
+
+
+@pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["*"]}, open_publish=True)
+def test_a_token_in_a_topic_is_refused_even_where_none_is_needed(broker):
+    token = mint(["a"], sub="ann")
+    assert broker.subscribe(f"a?token={token}").status == 400
+    assert broker.request("POST", f"/events?topic=a?token={token}", body=b"x").status == 400
+    assert "topic number 1 holds a token" in newest(broker, "message")[0]
+    assert broker.streams() == broker.admin.listing("topics") == []
+    assert broker.subscribe("https://example.com/items?page_token=7").status == 200
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_subject_cannot_break_or_reverse_a_line_of_the_log(broker, log_format):
+    broker.reload({"log.access": True, "log.format": log_format})
+    broker.subscribe("a", token=mint(sub="é\n\x1b\u2028\u202e\u2066"))
+    assert r'"é\n\u001b\u2028\u202e\u2066"' in broker.log
 
 
 def test_the_last_thousand_outlast_a_flood_a_dead_worker_and_an_upgrade(broker):

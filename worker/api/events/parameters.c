@@ -119,6 +119,21 @@ static size_t drop_repeats(struct text *topics, size_t count)
     return kept;
 }
 
+/* The URL /events?topic=a?token=JWT makes the token a part of the topic. Where no token is needed,
+ * the request would succeed, and the listings and the status page would then show the token. */
+static bool check_no_token(const struct text *topics, size_t count, struct error *error)
+{
+    const struct text start = TEXT("token=eyJ");
+    for (size_t i = 0; i < count; i++)
+        if (topics[i].length > 0 &&
+            memmem(topics[i].bytes, topics[i].length, start.bytes, start.length))
+            return error_set(error, ERROR_BAD_REQUEST,
+                             "topic number %zu holds a token; separate the URL's parameters with "
+                             "a plain &",
+                             i + 1);
+    return true;
+}
+
 static bool collect(struct events_query *query, struct text encoded, enum purpose purpose,
                     struct collected *found, struct error *error)
 {
@@ -136,7 +151,7 @@ static bool collect(struct events_query *query, struct text encoded, enum purpos
     found->topic_count = drop_repeats(query->topics, found->topic_count);
     if (found->topic_count == 0)
         return error_set(error, ERROR_BAD_REQUEST, "no topic is given; write /events?topic=NAME");
-    return true;
+    return check_no_token(query->topics, found->topic_count, error);
 }
 
 /* `words` lists the allowed values, separated by bars. *choice becomes the number of the one that
