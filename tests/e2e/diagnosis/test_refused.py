@@ -98,6 +98,7 @@ def test_shed_subscribers_and_failed_handshakes_are_refusals(broker):
     token = mint(["a"], sub="ann")
     assert broker.subscribe("a", token=token).stream_id
     broker.subscribe("a", token=token).until("broker.bye")
+    wait_until(lambda: refused(broker))  # It is recorded just after broker.bye is written.
     assert newest(broker, "status", "code", "subject", "topics", "message") == (
         200, "overloaded", "ann", ["a"], "the subject has reached limits.streams_per_subject")
 
