@@ -2,8 +2,8 @@
  * client asks for the following page. */
 #pragma once
 
-#include "admin/commands/search.h"
 #include "admin/streams/filter.h"
+#include "admin/streams/search.h"
 #include "admin/streams/sliced_jobs.h"
 
 #define PAGE_DEFAULT_LIMIT 100

@@ -2,9 +2,9 @@
  * last one listed, and how many with that time have been passed. */
 #include "admin/diagnosis/list_refused.h"
 
-#include "admin/commands/search.h"
 #include "admin/diagnosis/refusals.h"
 #include "admin/protocol/json_member.h"
+#include "admin/streams/search.h"
 
 #include <inttypes.h>
 #include <stdio.h>

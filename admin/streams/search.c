@@ -1,5 +1,5 @@
 /* Finds a piece of text in the rows of a listing. */
-#include "admin/commands/search.h"
+#include "admin/streams/search.h"
 
 #include "shm/streams/stream_id.h"
 
