@@ -29,7 +29,7 @@ struct claims *jwt_verify(const struct jwt_policy *policy, struct text text, str
 
 /* The same, for a caller that reads the claims itself, and must release them. *issuer becomes NULL
  * for a token that policy->keys verified. */
-json_t *jwt_verify_payload(const struct jwt_policy *policy, struct text token,
+json_t *jwt_verify_payload(const struct jwt_policy *policy, struct text text,
                            const struct config_issuer **issuer, struct error *error);
 
 /* True if the header's `typ` is this media type, with or without "application/", in any case. */
