@@ -65,7 +65,7 @@ struct index_key index_reader_key(const struct index_reader *reader, struct text
 struct index_key index_reader_id_key(const struct index_reader *reader, struct text id,
                                      struct key_bytes *out)
 {
-    uint64_t hash = htole64(hash_text(&reader->shared->hash_key, id));
+    uint64_t hash = htole64(hash_text(&reader->shared->hash_key, text_trim(id)));
     out->bytes[0] = KEYS_PUBLISHER_ID;
     memcpy(out->bytes + 1, &hash, sizeof hash);
     return index_reader_key(reader, (struct text){out->bytes, 1 + sizeof hash});

@@ -28,7 +28,8 @@ bool index_reader_take_damage(struct index_reader *reader);
 const struct index_summary *index_reader_summary(const struct index_reader *reader);
 struct index_key index_reader_key(const struct index_reader *reader, struct text text);
 
-/* The key under which the events with this publisher's id are listed. Other ids may share it. */
+/* The key under which the events with this publisher's id are listed. Other ids may share it.
+ * Spaces around the id do not count, because HTTP strips them from Last-Event-ID. */
 struct index_key index_reader_id_key(const struct index_reader *reader, struct text id,
                                      struct key_bytes *out);
 

@@ -96,3 +96,20 @@ def test_a_client_resumes_on_another_node_even_if_that_lags(cluster):
 
     status, message = failure(Hub(cluster.node(redis.url, SETTINGS)).post(topic="a"))
     assert status == 400 and "redis.format" in message
+
+
+def test_an_id_with_spaces_around_it_is_found_although_http_strips_them(hub):
+    hub.publish("a", "1", id=" order 7 ")
+    hub.publish("a", "2")
+    subscriber = hub.subscribe(topic="a", headers={"Last-Event-ID": "order 7"})
+    assert (subscriber.headers["last-event-id"], subscriber.data(1)) == ("order 7", ["2"])
+    assert resume(hub, " order 7 ")[1] == ["2"]
+
+
+def test_a_generated_id_that_a_publisher_used_again_outlives_its_first_update(hub):
+    generated = hub.publish("inbox", "original")
+    hub.publish("a", "1", id=generated)
+    hub.publish("a", "2")
+    assert resume(hub, generated) == (generated, ["1", "2"])
+    hub.broker.admin.call("delete", topic="inbox")
+    assert resume(hub, generated) == (generated, ["2"])

@@ -29,7 +29,8 @@ static enum id_search find_publishers_id(const struct selection *everything, str
             if (result == ID_RETRY)
                 return result;
             *position = positions[i];
-            if (result == ID_FOUND && text_equals(entry.record->publisher_id, id))
+            if (result == ID_FOUND && entry.record->publisher_id.bytes &&
+                text_equals(text_trim(entry.record->publisher_id), text_trim(id)))
                 return result;
         }
         if (page.done)
@@ -52,7 +53,8 @@ enum id_search mercure_find_id(struct log_tail *log_tail, struct text id, uint64
         generated > 0 ? read_update(&everything, generated, &entry) : ID_UNKNOWN;
     if (result == ID_FOUND)
         *position = generated;
-    return result;
+    /* A publisher that forwards an update may have given a later one the same id. */
+    return result == ID_UNKNOWN ? find_publishers_id(&everything, id, position) : result;
 }
 
 static void append_id(struct buffer *out, const struct record *record)
