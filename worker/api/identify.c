@@ -6,7 +6,7 @@
 #include "base/util/json_load.h"
 #include "worker/api/authorize.h"
 
-static void note_claimed_subject(struct exchange *exchange, struct text token)
+void identify_claimed_subject(struct exchange *exchange, struct text token)
 {
     struct text header, payload;
     struct buffer json = {0};
@@ -48,6 +48,6 @@ void identify_requester(struct exchange *exchange, const struct request *request
     if (claims)
         exchange_note_subject(exchange, claims->subject, true);
     else
-        note_claimed_subject(exchange, token);
+        identify_claimed_subject(exchange, token);
     form_free(&form);
 }

@@ -2,6 +2,7 @@
 
 import time
 
+from support import wait_until
 from support.mercure import (DETAIL_TYPE, HUB, ISSUER, URL, data_until, detail, failure, pattern,
                              token_0, token_1)
 from support.tokens import bearer, key_setting, mint, signing_key
@@ -128,3 +129,18 @@ def test_a_cookie_waits_for_its_issuers_keys(start_hub):
 def test_a_short_key_is_refused_by_name(make_broker):
     result = make_broker({"mercure.subscriber_keys": [{"alg": "HS256", "secret": "short"}]}).run("--check")
     assert result.returncode != 0 and "mercure.subscriber_keys[0]" in result.stderr
+
+
+def test_refused_names_the_subject_and_the_selectors(hub):
+    def refusal(subject, token, **parameters):
+        assert hub.subscribe(token, **parameters).status == 401
+        row = wait_until(lambda: hub.broker.admin.listing("refused", subject=subject))[0]
+        return row["subject"], row["claimed_subject"], row["topics"]
+
+    expired = token_0("subscribe", sub="ann", exp=1)
+    assert refusal("ann", expired, topic="a") == ("ann", None, ["a"])
+    hub.broker.admin.call("revoke", subject="bob")
+    revoked = token_1(detail("subscribe", "a"), sub="bob")
+    assert refusal("bob", revoked, match="a", match_urlpattern="/b/:id") == ("bob", None, ["a", "/b/:id"])
+    wrong_key = token_0("publish", sub="eve")
+    assert refusal("eve", None, topic="a", authorization=wrong_key) == (None, "eve", ["a"])

@@ -3,6 +3,7 @@
 #include "worker/api/mercure/access.h"
 
 #include "worker/api/authorize.h"
+#include "worker/api/identify.h"
 #include "worker/api/mercure/hub.h"
 #include "worker/http/form.h"
 
@@ -41,9 +42,10 @@ static bool is_same(const struct mercure_token *token, struct text text, enum gr
            CRYPTO_memcmp(token->claims->token.bytes, text.bytes, text.length) == 0;
 }
 
-static struct mercure_token *check_token(struct worker *worker, struct text text,
+static struct mercure_token *check_token(struct exchange *exchange, struct text text,
                                          enum grant_kind role, struct error *error)
 {
+    struct worker *worker = exchange->worker;
     const struct token_verifier *verifier = &worker->auth->verifier;
     struct mercure_hub *hub = mercure_hub_of(worker, error);
     if (!hub)
@@ -58,6 +60,7 @@ static struct mercure_token *check_token(struct worker *worker, struct text text
         mercure_token_release(*slot);
         *slot = token;
     }
+    exchange_note_subject(exchange, (*slot)->claims->subject, true);
     const char *cause = token_verifier_validity_error(verifier, &worker->auth->revoked,
                                                       (*slot)->claims, clock_wall_ms());
     if (cause)
@@ -98,10 +101,11 @@ bool mercure_check_access(struct exchange *exchange, const struct request *reque
             error, ERROR_UNAUTHORIZED,
             "a 1.0 token cannot be given in the URL; use the Authorization header or the cookie");
     if (ok && text.bytes)
-        ok = (out->token = check_token(exchange->worker, text, role, error)) != NULL;
+        ok = (out->token = check_token(exchange, text, role, error)) != NULL;
+    /* The HTTP layer finds the claimed subject of a token in a header or a cookie by itself. */
+    if (!ok && parameter.bytes && !exchange->summary.subject_verified)
+        identify_claimed_subject(exchange, parameter);
     form_free(&query);
-    if (out->token)
-        exchange_note_subject(exchange, out->token->claims->subject, true);
     refusal->challenge =
         !ok && error->code == ERROR_UNAUTHORIZED ? CHALLENGE_INVALID_TOKEN : CHALLENGE_NONE;
     return ok;

@@ -153,6 +153,7 @@ static void on_head(struct exchange *exchange, const struct request *request)
     mercure_selectors_read(&attempt.selectors, request->query);
     struct mercure_refusal refusal;
     if (!check(&attempt, &refusal)) {
+        exchange_note_topics(exchange, attempt.selectors.texts, attempt.selectors.count);
         mercure_respond_refusal(exchange, &refusal);
     } else if (attempt.subscriber.must_retry || find_start(&attempt, &searched)) {
         open_stream(&attempt);
