@@ -14,7 +14,7 @@
 #define MAX_SUSPENDED_BODY_BYTES (1u << 20)
 
 struct suspension {
-    struct request *request;
+    struct packed_request *request;
     struct callback cancel;
     struct buffer body; /* what has arrived meanwhile */
     bool has_end;
@@ -44,6 +44,7 @@ static void free_exchange(struct exchange *exchange)
         exchange->suspension->is_over = true;
     else
         free_suspension(exchange->suspension);
+    refusal_notes_free(exchange);
     free(exchange->auth_answer);
     free(exchange);
 }
@@ -188,7 +189,7 @@ bool exchange_suspend(struct exchange *exchange, const struct request *request,
 {
     assert(!is_suspended(exchange));
     struct suspension *suspension = calloc(1, sizeof *suspension);
-    if (!suspension || !(suspension->request = request_copy(request))) {
+    if (!suspension || !(suspension->request = request_pack(request))) {
         free(suspension);
         return false;
     }
@@ -214,7 +215,9 @@ void exchange_resume(struct exchange *exchange)
     struct suspension *suspension = exchange->suspension;
     suspension->is_resuming = true;
     exchange_pause_body(exchange, false);
-    call_with_request(exchange, suspension->request, exchange->handler->head);
+    struct request request;
+    request_unpack(suspension->request, &request);
+    call_with_request(exchange, &request, exchange->handler->head);
     if (!suspension->is_over && suspension->body.length > 0) {
         struct buffer body = suspension->body;
         suspension->body = (struct buffer){0};
@@ -282,7 +285,7 @@ struct subscriber_connection exchange_describe_connection(const struct exchange 
         .socket = peer->socket,
         .is_proxied = peer->proxied.is_known || exchange->is_forwarded,
         /* X-Forwarded-For has no port, so the connection's is shown with its address. */
-        .client = {exchange->summary.client, exchange->summary.port},
+        .client = {exchange->notes.client, exchange->notes.port},
         .tls = connection->tls != NULL,
         .descriptors_are_low = acceptor_is_nearly_full(worker),
     };

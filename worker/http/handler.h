@@ -62,6 +62,17 @@ struct routes {
     bool (*is_congested)(const struct worker *worker);
 };
 
+/* What a request_summary is made from if the request is refused. Its longest texts are allocated
+ * at their real size, because each waiting long poll has an exchange. */
+struct request_notes {
+    struct ip client;
+    uint16_t port;
+    bool has_client, subject_verified;
+    char method[sizeof((struct request_summary){0}.method)];
+    char path[sizeof((struct request_summary){0}.path)];
+    char *subject, *topics; /* NULL if not known, or if memory ran out */
+};
+
 struct exchange {
     /* A handler may read these. */
     struct worker *worker;
@@ -85,8 +96,8 @@ struct exchange {
     uint64_t body_bytes;
     struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
     struct head_call *head_call;   /* NULL except during the handler's `head` */
-    struct request_summary summary;
-    bool is_forwarded; /* the client in `summary` is from X-Forwarded-For */
+    struct request_notes notes;
+    bool is_forwarded; /* the client in `notes` is from X-Forwarded-For */
     char client_address[IP_TEXT_BYTES];
     bool head_only;                /* the method is HEAD */
     bool is_held;                  /* it is the transport of a stream; see waiting.h */

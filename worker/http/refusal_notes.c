@@ -7,39 +7,59 @@
 #include "worker/net/peer.h"
 #include "worker/report/refusals.h"
 
+#include <stdlib.h>
+
 void refusal_notes_begin(struct exchange *exchange, const struct request *request)
 {
-    struct request_summary *summary = &exchange->summary;
-    peer_summarize(exchange->connection->peer, summary);
-    exchange->is_forwarded =
-        forwarded_for_find_client(exchange->worker->config, exchange_peer(exchange),
-                                  &request->forwarded_for, &summary->client);
-    summary->has_client |= exchange->is_forwarded;
-    REFUSAL_SET(summary->method, request->method);
+    struct request_notes *notes = &exchange->notes;
+    struct request_summary peer = {0};
+    peer_summarize(exchange->connection->peer, &peer);
+    notes->client = peer.client;
+    notes->port = peer.port;
+    exchange->is_forwarded = forwarded_for_find_client(
+        exchange->worker->config, exchange_peer(exchange), &request->forwarded_for, &notes->client);
+    notes->has_client = peer.has_client || exchange->is_forwarded;
+    REFUSAL_SET(notes->method, request->method);
     /* The target still has base_path, which a client may have got wrong. */
     struct text rest = request->target, path = TEXT_ABSENT;
     text_split(&rest, '?', &path);
-    REFUSAL_SET(summary->path, text_starts_with(path, TEXT("/")) ? path : request->path);
+    REFUSAL_SET(notes->path, text_starts_with(path, TEXT("/")) ? path : request->path);
+}
+
+void refusal_notes_free(struct exchange *exchange)
+{
+    free(exchange->notes.subject);
+    free(exchange->notes.topics);
+}
+
+static void replace_note(char **note, const char *value)
+{
+    free(*note);
+    *note = value[0] ? strdup(value) : NULL;
 }
 
 void exchange_note_subject(struct exchange *exchange, struct text subject, bool is_verified)
 {
-    REFUSAL_SET(exchange->summary.subject, subject);
-    exchange->summary.subject_verified = is_verified;
+    struct request_summary cut;
+    REFUSAL_SET(cut.subject, subject);
+    replace_note(&exchange->notes.subject, cut.subject);
+    exchange->notes.subject_verified = is_verified;
 }
 
 void exchange_note_topics(struct exchange *exchange, const struct text *topics, size_t count)
 {
-    exchange->summary.topics[0] = '\0';
+    struct request_summary cut;
+    cut.topics[0] = '\0';
     for (size_t i = 0; i < count; i++)
-        request_summary_add_topic(&exchange->summary, topics[i]);
+        request_summary_add_topic(&cut, topics[i]);
+    replace_note(&exchange->notes.topics, cut.topics);
 }
 
 struct text exchange_client_address(struct exchange *exchange)
 {
-    if (!exchange->summary.has_client)
+    if (!exchange->notes.has_client)
         return TEXT_ABSENT;
-    ip_format_host(&exchange->summary.client, exchange->client_address);
+    ip_format_host(&exchange->notes.client, exchange->client_address);
     return text_from(exchange->client_address);
 }
 
@@ -50,14 +70,16 @@ void exchange_note_publication(struct exchange *exchange, struct publication *pu
     publication->peer = exchange_client_address(exchange);
 }
 
-static void note_query_topics(struct request_summary *summary, struct text query)
+static void note_query_topics(struct exchange *exchange, struct text query)
 {
+    struct request_summary cut = {0};
     struct form form;
     bool is_readable = form_start(&form, query);
     for (struct form_field field; is_readable && form_next(&form, &field);)
         if (text_equals(field.name, TEXT("topic")))
-            request_summary_add_topic(summary, field.value);
+            request_summary_add_topic(&cut, field.value);
     form_free(&form);
+    replace_note(&exchange->notes.topics, cut.topics);
 }
 
 static void complete_from_request(struct exchange *exchange)
@@ -65,10 +87,25 @@ static void complete_from_request(struct exchange *exchange)
     if (!exchange->head_call)
         return;
     const struct request *request = exchange->head_call->request;
-    if (!exchange->summary.topics[0])
-        note_query_topics(&exchange->summary, request->query);
-    if (!exchange->summary.subject[0])
+    if (!exchange->notes.topics)
+        note_query_topics(exchange, request->query);
+    if (!exchange->notes.subject)
         exchange->worker->routes->identify(exchange, request);
+}
+
+static struct request_summary summarize(const struct request_notes *notes)
+{
+    struct request_summary summary = {.client = notes->client,
+                                      .port = notes->port,
+                                      .has_client = notes->has_client,
+                                      .subject_verified = notes->subject_verified};
+    memcpy(summary.method, notes->method, sizeof summary.method);
+    memcpy(summary.path, notes->path, sizeof summary.path);
+    if (notes->subject)
+        text_copy(summary.subject, text_from(notes->subject));
+    if (notes->topics)
+        text_copy(summary.topics, text_from(notes->topics));
+    return summary;
 }
 
 void refusal_notes_answered(struct exchange *exchange, const struct response *response)
@@ -76,8 +113,9 @@ void refusal_notes_answered(struct exchange *exchange, const struct response *re
     if (response->status < 400)
         return;
     complete_from_request(exchange);
+    struct request_summary summary = summarize(&exchange->notes);
     refusals_record_answer(exchange->worker, response->status, buffer_text(&response->body),
-                           &exchange->summary);
+                           &summary);
 }
 
 void refusal_notes_shed(struct exchange *exchange, const struct subscriber *subscriber,
@@ -89,7 +127,8 @@ void refusal_notes_shed(struct exchange *exchange, const struct subscriber *subs
     if (subscriber->must_retry)
         complete_from_request(exchange);
     unsigned code = exchange->worker->draining ? REFUSAL_SHUTDOWN : REFUSAL_OVERLOADED;
-    refusals_record(exchange->worker, refusal_kind_of(code), text_from(cause), &exchange->summary);
+    struct request_summary summary = summarize(&exchange->notes);
+    refusals_record(exchange->worker, refusal_kind_of(code), text_from(cause), &summary);
 }
 
 void refusal_notes_bad_head(const struct connection *connection, const struct error *error)

@@ -6,6 +6,7 @@
 
 /* Notes the client, the method and the path. */
 void refusal_notes_begin(struct exchange *exchange, const struct request *request);
+void refusal_notes_free(struct exchange *exchange);
 
 /* Does nothing if the status is below 400. */
 void refusal_notes_answered(struct exchange *exchange, const struct response *response);

@@ -96,6 +96,48 @@ struct request *request_copy(const struct request *request)
     return copy;
 }
 
+#define ABSENT_LENGTH UINT32_MAX
+
+struct packed_request {
+    uint8_t cookies, forwarded_for, last_event_ids; /* how many values each has */
+    uint32_t lengths[]; /* in the order of list_texts; the texts' bytes follow */
+};
+
+struct packed_request *request_pack(const struct request *request)
+{
+    struct request listed = *request;
+    struct text *texts[MAX_TEXTS];
+    size_t count = list_texts(&listed, texts);
+    size_t size = sizeof(struct packed_request);
+    for (size_t i = 0; i < count; i++)
+        size += sizeof(uint32_t) + texts[i]->length;
+    struct packed_request *packed = malloc(size);
+    if (!packed)
+        return NULL;
+    packed->cookies = (uint8_t)request->cookies.count;
+    packed->forwarded_for = (uint8_t)request->forwarded_for.count;
+    packed->last_event_ids = (uint8_t)request->last_event_ids.count;
+    char *to = (char *)&packed->lengths[count];
+    for (size_t i = 0; i < count; i++) {
+        packed->lengths[i] = texts[i]->bytes ? (uint32_t)texts[i]->length : ABSENT_LENGTH;
+        to += text_copy(to, *texts[i]).length;
+    }
+    return packed;
+}
+
+void request_unpack(const struct packed_request *packed, struct request *out)
+{
+    *out = (struct request){.cookies.count = packed->cookies,
+                            .forwarded_for.count = packed->forwarded_for,
+                            .last_event_ids.count = packed->last_event_ids};
+    struct text *texts[MAX_TEXTS];
+    size_t count = list_texts(out, texts);
+    const char *from = (const char *)&packed->lengths[count];
+    for (size_t i = 0; i < count; from += texts[i++]->length)
+        if (packed->lengths[i] != ABSENT_LENGTH)
+            *texts[i] = (struct text){from, packed->lengths[i]};
+}
+
 /* A target may be a whole URL, which is how clients write it for a proxy. Returns its path, or an
  * absent text if the target is neither a URL nor a path. */
 static struct text strip_authority(struct text path)

@@ -33,6 +33,12 @@ struct request {
 /* Copies the request and its texts into one block, for free(). Returns NULL if memory runs out. */
 struct request *request_copy(const struct request *request);
 
+/* A copy for a request that waits. It leaves out the fields that are not in use, which take several
+ * times as much as a usual request's text. Free it with free(). Returns NULL if memory runs out. */
+struct packed_request *request_pack(const struct request *request);
+/* The result borrows from `packed`. */
+void request_unpack(const struct packed_request *packed, struct request *out);
+
 /* Sets `target`, `path` and `query`. */
 void request_set_target(struct request *request, struct text target);
 

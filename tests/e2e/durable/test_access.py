@@ -6,6 +6,7 @@ from support import end_reasons, wait_until
 from support.durable import DURABLE, DurableStream
 from support.tenants import tenants
 from support.tokens import bearer, key_setting, mint
+from support.web_server import WebServer
 
 PRIVATE = {**DURABLE, "auth.keys": [key_setting()], "cors.origins": ["https://app.test", "*"]}
 
@@ -49,6 +50,24 @@ def test_revoking_ends_event_streams_and_long_polls(broker):
     refusal = poll.response().read_all()
     assert refusal.status == 401 and b"revoked" in refusal.body
     assert end_reasons(broker.wait_live(0)) == {"revoked": 2}
+
+
+def test_the_application_decides_on_readers_with_a_cookie_also_after_a_wait(start_broker):
+    def answer(call):
+        granted = 200, {"subscribe": ["a"], "expires_in": 60}
+        return {"session=ann": granted, "session=fault": (500, {})}.get(call.headers["Cookie"], (401, {}))
+
+    with WebServer(answer) as application:
+        broker = start_broker({**PRIVATE, "auth.authorize_url": application.url})
+        writer = with_grants(broker, "a", publish=["a"]).create("one")
+        ann, stranger, fault = (DurableStream(broker, "a", headers={"Cookie": f"session={name}"})
+                                for name in ("ann", "stranger", "fault"))
+        assert [ann.status(method) for method in ("GET", "HEAD", "DELETE")] == [200, 200, 401]
+        assert [stranger.status(), fault.status(), fault.follow().response.status] == [401, 503, 503]
+        poll, reader = ann.start_poll(), ann.follow()
+        broker.wait_live(2)
+        writer.close("two")
+        assert (poll.response().read_all().body, reader.rest()) == (b"two", b"onetwo")
 
 
 def fill(stream, record):

@@ -103,7 +103,7 @@ bool mercure_check_access(struct exchange *exchange, const struct request *reque
     if (ok && text.bytes)
         ok = (out->token = check_token(exchange, text, role, error)) != NULL;
     /* The HTTP layer finds the claimed subject of a token in a header or a cookie by itself. */
-    if (!ok && parameter.bytes && !exchange->summary.subject_verified)
+    if (!ok && parameter.bytes && !exchange->notes.subject_verified)
         identify_claimed_subject(exchange, parameter);
     form_free(&query);
     refusal->challenge =
