@@ -15,6 +15,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define FIRST_PROVISIONAL_POSITION (UINT64_C(1) << 62)
 /* No node is this far behind. After it, the logs alone know the stream until its next record. */
@@ -23,6 +24,7 @@
 /* A topic that the transaction has a guard for. One guard covers all its operations. */
 struct guarded_topic {
     struct text name;
+    char *name_copy;  /* or NULL if the operation, which outlasts this, holds the name */
     uint32_t next;    /* one more than the index of the next in its bucket, or 0 */
     size_t end_value; /* one more than the index of the guard on its end, if it has one; or 0 */
     /* What Redis will hold after the writes so far. */
@@ -82,14 +84,27 @@ static struct guarded_topic *find_or_add_topic(struct redis_sequencer *sequencer
 
     *is_new = true;
     struct guarded_topic *topic = (void *)buffer_reserve(&sequencer->topics, sizeof *topic);
-    if (!topic) {
+    /* The rules also read forks and their sources, whose names they hold only for a moment. */
+    struct text named = sequencer->operation->topics;
+    bool is_lasting = (uintptr_t)name.bytes - (uintptr_t)named.bytes < named.length;
+    char *copy = topic && !is_lasting ? malloc(name.length) : NULL;
+    if (!topic || (!is_lasting && !copy)) {
         sequencer->transaction.failed = true;
         return NULL;
     }
-    *topic = (struct guarded_topic){.name = name, .next = *bucket};
+    *topic = (struct guarded_topic){
+        .name = copy ? text_copy(copy, name) : name, .name_copy = copy, .next = *bucket};
     sequencer->topics.length += sizeof *topic;
     *bucket = (uint32_t)(sequencer->topics.length / sizeof *topic);
     return topic;
+}
+
+static void forget_topics(struct redis_sequencer *sequencer)
+{
+    struct guarded_topic *topics = (void *)sequencer->topics.bytes;
+    for (size_t i = 0; i < sequencer->topics.length / sizeof *topics; i++)
+        free(topics[i].name_copy);
+    buffer_clear(&sequencer->topics);
 }
 
 /* Reading values */
@@ -443,7 +458,7 @@ void redis_sequencer_begin(struct redis_sequencer *sequencer, struct attempt att
         facts_clear(&sequencer->facts);
     if (sequencer->topics.length > 0)
         memset(sequencer->buckets, 0, sizeof sequencer->buckets);
-    buffer_clear(&sequencer->topics);
+    forget_topics(sequencer);
     if (sequencer->scratch.capacity > (1u << 16))
         buffer_free(&sequencer->scratch);
     buffer_clear(&sequencer->scratch);
@@ -499,6 +514,7 @@ void redis_sequencer_free(struct redis_sequencer *sequencer)
 {
     transaction_free(&sequencer->transaction);
     facts_clear(&sequencer->facts);
+    forget_topics(sequencer);
     buffer_free(&sequencer->topics);
     buffer_free(&sequencer->scratch);
 }
