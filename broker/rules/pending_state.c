@@ -2,6 +2,7 @@
 #include "broker/rules/pending_state.h"
 
 #include "base/model/topic.h"
+#include "base/util/binary_codec.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -180,6 +181,27 @@ int pending_state_producer(const struct pending_state *state, struct text key,
         return topic_table_producer(state->committed.table, key, out, is_known);
     *is_known = durable_producer_decode(buffer_text(&change->value), out);
     return 0;
+}
+
+void pending_state_list_forks(const struct pending_state *state, struct text wildcard,
+                              size_t *budget, struct buffer *names)
+{
+    struct buffer committed = {0};
+    topic_table_list_forks(state->committed.table, wildcard, budget, &committed);
+    for (struct binary_reader list = {.rest = buffer_text(&committed)};
+         !committed.failed && list.rest.length > 0;) {
+        struct text name = binary_get_text(&list);
+        if (!find(state, &state->topics, name))
+            binary_put_text(names, name);
+    }
+    buffer_free(&committed);
+    list_for_each (link, &state->changes) {
+        const struct change *change = container_of(link, struct change, link);
+        struct text name = name_of(&change->node);
+        if (change->kind == CHANGE_TOPIC && change->topic.settings > 0 &&
+            selector_covers(wildcard, name))
+            binary_put_text(names, name);
+    }
 }
 
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)

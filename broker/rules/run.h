@@ -35,5 +35,5 @@ void run_store_topic(const struct run *run, const struct record *record,
 void durable_apply(struct run *run);
 /* The stream's timer has run out. */
 void durable_expire(struct run *run, struct text name);
-/* The `delete` command is about to delete this topic, which may be a fork. */
-void durable_before_deletion(struct run *run, struct text name);
+/* The operation is about to delete its topics, of which some may be forks. */
+void durable_before_deletion(struct run *run);

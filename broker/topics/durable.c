@@ -99,6 +99,27 @@ int topic_table_durable(struct topic_table *table, struct text name, struct dura
     return is_found ? 0 : EAGAIN;
 }
 
+void topic_table_list_forks(struct topic_table *table, struct text wildcard, size_t *budget,
+                            struct buffer *names)
+{
+    struct text start = {wildcard.bytes, wildcard.length - 1};
+    if (table->state != TABLE_READY || *budget == 0 || start.length > DURABLE_NAME_MAX_BYTES)
+        return;
+    struct key_bytes bytes;
+    struct buffer found = {0};
+    bool is_done;
+    enum index_result result = index_reader_scan(table->index, durable_view_key(start, &bytes),
+                                                 TEXT(""), *budget, &found, &is_done);
+    for (struct binary_reader list = {.rest = buffer_text(&found)};
+         result == INDEX_OK && !found.failed && list.rest.length > 0; (*budget)--) {
+        struct text name = text_skip(binary_get_text(&list), 1), value = binary_get_text(&list);
+        struct durable_view view;
+        if (value.length > 0 && durable_view_decode(value, &view) && view.state.source.length > 0)
+            binary_put_text(names, name);
+    }
+    buffer_free(&found);
+}
+
 int topic_table_producer(struct topic_table *table, struct text key, struct durable_producer *out,
                          bool *is_known)
 {

@@ -27,6 +27,15 @@ void durable_view_encode(const struct topic_row *row, struct text settings, stru
     out->length = (size_t)(end - out->bytes) + text_copy(end, settings).length;
 }
 
+bool durable_view_decode(struct text value, struct durable_view *out)
+{
+    struct binary_reader reader = {.rest = value};
+    out->created = varint_read(&reader);
+    out->position = varint_read(&reader);
+    out->last_event = varint_read(&reader);
+    return !reader.failed && durable_state_decode(reader.rest, &out->state);
+}
+
 enum index_result durable_view_load(struct index_reader *index, struct text name,
                                     struct durable_view *out)
 {
@@ -36,12 +45,7 @@ enum index_result durable_view_load(struct index_reader *index, struct text name
     out->created = out->position = 0;
     if (result != INDEX_OK || out->storage.length == 0)
         return result;
-    struct binary_reader reader = {.rest = index_value_text(&out->storage)};
-    out->created = varint_read(&reader);
-    out->position = varint_read(&reader);
-    out->last_event = varint_read(&reader);
-    return !reader.failed && durable_state_decode(reader.rest, &out->state) ? INDEX_OK
-                                                                            : INDEX_DAMAGED;
+    return durable_view_decode(index_value_text(&out->storage), out) ? INDEX_OK : INDEX_DAMAGED;
 }
 
 static void move_to(struct durable_reader *reader, struct durable_offset offset, uint64_t position)

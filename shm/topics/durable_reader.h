@@ -20,6 +20,8 @@ struct text durable_view_key(struct text name, struct key_bytes *out);
 /* `settings` is the encoded state of the record that the row has just taken in. */
 void durable_view_encode(const struct topic_row *row, struct text settings,
                          struct index_value *out);
+/* Decodes a value that is not empty. The state borrows from it, and `storage` is left alone. */
+bool durable_view_decode(struct text value, struct durable_view *out);
 /* Ignores a wildcard's deletion that is still under way. `position` is 0 if there is no view. */
 enum index_result durable_view_load(struct index_reader *index, struct text name,
                                     struct durable_view *out);

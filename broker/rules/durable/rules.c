@@ -2,7 +2,13 @@
  * The order of the checks is the protocol's, and decides which refusal a request gets. */
 #include "broker/rules/durable/stream.h"
 
+#include "base/model/topic.h"
+#include "base/util/binary_codec.h"
+
 #include <inttypes.h>
+
+/* A deletion looks for forks under its wildcards in one turn of the master's loop. */
+#define DELETION_MAX_SEARCHED_STREAMS 10000
 
 static bool refuse(const struct run *run, enum error_code code, const char *message)
 {
@@ -198,15 +204,40 @@ void durable_expire(struct run *run, struct text name)
         remove_stream(run, &stream);
 }
 
-void durable_before_deletion(struct run *run, struct text name)
+/* A source that the same command deletes needs no count. */
+static void release_source_of(struct run *run, struct text name)
 {
     struct topic_state topic;
     struct durable_stream stream;
     bool is_pending;
     if (!pending_state_topic(run->sequencer->state, name, &topic, &is_pending) &&
         topic.settings > 0 && durable_stream_read(run, name, &stream) &&
-        durable_stream_exists(&stream))
+        durable_stream_exists(&stream) && stream.view.state.source.length > 0 &&
+        !any_selector_covers(run->operation->topics, stream.view.state.source))
         release_source(run, &stream.view.state);
+}
+
+void durable_before_deletion(struct run *run)
+{
+    struct text selectors = run->operation->topics, earlier = {selectors.bytes, 0};
+    size_t budget = DELETION_MAX_SEARCHED_STREAMS;
+    struct buffer names = {0};
+    for (struct text rest = selectors, selector; text_split(&rest, '\n', &selector);) {
+        buffer_clear(&names);
+        if (selector_is_wildcard(selector))
+            pending_state_list_forks(run->sequencer->state, selector, &budget, &names);
+        else
+            binary_put_text(&names, selector);
+        for (struct binary_reader list = {.rest = buffer_text(&names)};
+             !names.failed && list.rest.length > 0;) {
+            struct text name = binary_get_text(&list);
+            /* A fork that several selectors cover counts once. */
+            if (earlier.length == 0 || !any_selector_covers(earlier, name))
+                release_source_of(run, name);
+        }
+        earlier.length = (size_t)(selector.bytes - selectors.bytes) + selector.length;
+    }
+    buffer_free(&names);
     /* An erasure must not fail for the sake of a count. */
     run->decision->refusal.code = ERROR_NONE;
 }

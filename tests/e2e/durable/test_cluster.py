@@ -104,3 +104,14 @@ def test_streams_wait_for_redis_format_2(cluster, redis):
     node = cluster.node(redis.url, DURABLE, open_publish=True)
     response = DurableStream(node, "a").request("PUT")
     assert response.status == 400 and b"redis.format" in response.body
+
+
+def test_a_wildcard_releases_the_sources_of_forks_that_another_node_made(nodes):
+    sources = [DurableStream(nodes[0], name).create("x") for name in "ab"]
+    for number, source in enumerate(sources * 2):
+        source.fork(f"forks/{number}")
+    for source in sources:
+        source.delete()
+    wait_until(lambda: sources[-1].at(nodes[1]).status() == 410)
+    nodes[1].admin.call("delete", topic="forks/*")
+    wait_until(lambda: {source.at(node).status() for source in sources for node in nodes} == {404})

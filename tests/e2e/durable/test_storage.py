@@ -157,11 +157,16 @@ def test_the_index_drops_the_producers_of_deleted_streams_and_keeps_the_others(b
     assert kept.status("POST", "x", producer("p", 0)) == 204
 
 
-def test_deleting_a_fork_by_command_releases_its_source(broker):
+@pytest.mark.parametrize("selectors", [["forks/1", "forks/2"], ["forks/*"], ["forks/1", "forks/*"]])
+def test_deleting_forks_by_command_releases_their_source_once_for_each(broker, selectors):
     source = DurableStream(broker, "source").create("x")
-    source.fork("fork")
+    source.fork("forks/1")
+    source.fork("forks/2")
+    last = source.fork("last")
+    assert broker.admin.call("delete", topic=selectors)["deleted"] == 2
     source.delete()
-    assert broker.admin.call("delete", topic="fork")["deleted"] == 1
+    assert source.status() == 410
+    last.delete()
     wait_until(lambda: source.status() == 404)
 
 
