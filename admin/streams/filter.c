@@ -45,7 +45,8 @@ static bool keep_texts(struct filter *filter, struct text topic, struct text sub
         return error_set(error, ERROR_BAD_REQUEST, "\"subject\" is longer than any can be");
     struct buffer *storage = &filter->storage;
     buffer_append_text(storage, subject);
-    buffer_append_text(storage, topic);
+    if (topic.bytes)
+        buffer_append_text(storage, topic);
     if (topic.bytes && !access_is_unlimited(request->caller))
         access_append_grants(storage, request->caller, GRANT_ADMIN);
     if (storage->failed)

@@ -38,8 +38,7 @@ static inline void buffer_append(struct buffer *buffer, const void *bytes, size_
 
 static inline void buffer_append_text(struct buffer *buffer, struct text text)
 {
-    if (text.bytes)
-        buffer_append(buffer, text.bytes, text.length);
+    buffer_append(buffer, text.bytes, text.length);
 }
 
 void buffer_append_decimal(struct buffer *buffer, uint64_t number);

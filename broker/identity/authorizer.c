@@ -113,7 +113,8 @@ static void settle(struct question *question, enum error_code code, struct text 
 
     struct text subject = claims ? claims->subject : TEXT_ABSENT;
     buffer_append_text(&question->kept, text);
-    buffer_append_text(&question->kept, subject);
+    if (subject.bytes)
+        buffer_append_text(&question->kept, subject);
     if (question->kept.failed ||
         (subject.length > 0 && !hash_table_insert(&authorizer->by_subject, &question->by_subject,
                                                   hash_text(&authorizer->key, subject)))) {

@@ -229,9 +229,9 @@ bool durable_producer_is_void(struct index_reader *index, struct text value);
 
 /* garbage.c */
 
-struct merge_filter *garbage_begin_merge(void *table, bool has_oldest);
-void garbage_end_merge(void *table, struct merge_filter *filter, bool succeeded);
-enum log_need garbage_judge_record(void *table, const struct record *record, bool past_eviction);
+struct merge_filter *garbage_begin_merge(void *context, bool has_oldest);
+void garbage_end_merge(void *context, struct merge_filter *base, bool succeeded);
+enum log_need garbage_judge_record(void *context, const struct record *record, bool past_eviction);
 /* Brings the summary up to date with the log and the clock. Call it outside a commit. */
 void garbage_update_summary(struct topic_table *table);
 

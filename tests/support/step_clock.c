@@ -22,6 +22,7 @@ __attribute__((constructor)) static void map_offset(void)
     close(fd);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     static __typeof__(clock_gettime) *_Atomic real;

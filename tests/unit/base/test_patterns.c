@@ -13,6 +13,10 @@ struct example {
 
 static void assert_topics(const struct topic_pattern *pattern, const char *topics, bool matches)
 {
+    if (!pattern) {
+        fail_msg("the pattern was refused");
+        return;
+    }
     for (struct text rest = text_from(topics), topic; text_split(&rest, ' ', &topic);) {
         if (topic_pattern_matches(pattern, topic) != matches)
             fail_msg("%.*s: wrong for %.*s", TEXT_FORMAT(pattern->source), TEXT_FORMAT(topic));

@@ -39,7 +39,7 @@ static void check(struct log_owner *owner)
 static void publish_quiet_among_hot(struct log_owner *owner, uint64_t quiet[20])
 {
     for (int i = 0; i < 20; i++) {
-        char topic[16];
+        char topic[32];
         (void)snprintf(topic, sizeof topic, "latest/%d", i);
         quiet[i] = log_owner_publish(owner, topic);
         for (int j = 0; j < 30; j++)
