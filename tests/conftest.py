@@ -11,9 +11,9 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import PROTOCOLS, Broker, Browser, NetworkNamespace, build_dir
-from support.cluster import make_cluster
-from support.faults import Faults, build_fault_library
-from support.web_server import Provider
+from support.servers.cluster import make_cluster
+from support.preload.faults import Faults, build_fault_library
+from support.servers.web_server import Provider
 
 
 def pytest_addoption(parser):

@@ -6,7 +6,7 @@ import urllib.parse
 import pytest
 
 from support import REPO, Endpoint, reserve_port, wait_until
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 COMMANDS = ("stats", "health", "streams", "stuck", "leaked", "ended", "topics", "publishers",
             "refused")

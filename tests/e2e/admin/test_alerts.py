@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.prometheus import RULES, promtool
+from support.servers.prometheus import RULES, promtool
 
 
 def bucket_series(slow):

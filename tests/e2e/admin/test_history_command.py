@@ -7,8 +7,8 @@ import random
 import pytest
 
 from support import wait_until
-from support.api import Api, grant, verdict
-from support.tokens import key_setting
+from support.clients.api import Api, grant, verdict
+from support.features.tokens import key_setting
 
 SMALL = {"history.max_bytes": "4MiB"}
 FILLER = "x" * 4000

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from support import REPO, block_streams, wait_until
-from support.prometheus import RULES, promtool
-from support.tokens import key_setting, mint
+from support.servers.prometheus import RULES, promtool
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.config({"liveness.stuck_after": "300ms", "limits.streams": 3},
                                 admin_http=True)

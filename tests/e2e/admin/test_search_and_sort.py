@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support import AdminError
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["*"]})
 

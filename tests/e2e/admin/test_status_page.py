@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import block_streams, wait_until
-from support.tokens import bearer, key_setting, mint
+from support.features.tokens import bearer, key_setting, mint
 
 TOPIC = '<img src=x onerror="document.title=1">'
 SUBJECT = "</td><script>alert(1)</script>"

@@ -3,7 +3,7 @@
 import pytest
 
 from support import Subscriber, end_reasons, wait_until
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 WITH_TOKENS = pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["*"]})
 

@@ -3,9 +3,9 @@
 import pytest
 
 from support import holds_for, wait_until
-from support.api import Api, grant
-from support.cluster import wait_healthy
-from support.tokens import key_setting
+from support.clients.api import Api, grant
+from support.servers.cluster import wait_healthy
+from support.features.tokens import key_setting
 
 UNKNOWN = {"ok": True, "state": "unknown", "events": 0, "bytes": 0, "last_id": None, "subscribers": 0}
 SETTINGS = {"history.max_bytes": "4MiB", "auth.keys": [key_setting()], "auth.public": ["*"]}

@@ -19,9 +19,9 @@ from pathlib import Path
 import pytest
 
 from support import REPO, Broker, find_program, reserve_port, spawn, wait_until
-from support.js_guides import esbuild, guide_files, write_application
-from support.provider import ANSWER, WORDS, Provider
-from support.tokens import key_setting, mint
+from support.features.js_guides import esbuild, guide_files, write_application
+from support.servers.provider import ANSWER, WORDS, Provider
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support import wait_until
-from support.delivery import SMALL_HISTORY, flood
+from support.features.delivery import SMALL_HISTORY, flood
 
 FORMATS = ("ai-sdk", "openai", "anthropic")
 

@@ -10,10 +10,10 @@ import time
 import pytest
 
 from support import REPO, LineReader, node_command, spawn, wait_until
-from support.delivery import SMALL_HISTORY, flood
-from support.guides import code_in
-from support.provider import ANSWER, WORDS, Provider
-from support.tokens import key_setting, mint
+from support.features.delivery import SMALL_HISTORY, flood
+from support.features.guides import code_in
+from support.servers.provider import ANSWER, WORDS, Provider
+from support.features.tokens import key_setting, mint
 
 pytestmark = [pytest.mark.plain_only,
               pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "workers": 1})]

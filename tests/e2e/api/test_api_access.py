@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.api import Api, code_of, grant, replies, verdict
-from support.tokens import key_setting, mint, signing_key
+from support.clients.api import Api, code_of, grant, replies, verdict
+from support.features.tokens import key_setting, mint, signing_key
 
 SETTINGS = {"auth.keys": [key_setting()], "auth.public": ["public/*"],
             "cors.origins": ["https://app.example", "*"]}

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from support import wait_until
-from support.api import Api, code_of, grant, replies, verdict
-from support.tokens import key_setting
+from support.clients.api import Api, code_of, grant, replies, verdict
+from support.features.tokens import key_setting
 
 KEYS = {"auth.keys": [key_setting()]}
 pytestmark = pytest.mark.config(KEYS)

@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 
 from support import REPO
-from support.api import Api, grant
-from support.tokens import key_setting
+from support.clients.api import Api, grant
+from support.features.tokens import key_setting
 
 DESCRIPTION = json.loads((REPO / "share/openapi.json").read_text())
 OPENAPI_SCHEMA = Path("/usr/share/openapi-specification/schemas/v3.0/schema.json")

@@ -3,9 +3,9 @@
 import pytest
 
 from support import end_reasons, events_path, holds_for, wait_until
-from support.curl import curl, printed_messages
+from support.clients.curl import curl, printed_messages
 from support.sample_text import TEXT_LINES, TOKENS, publish_text_file
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -1,7 +1,7 @@
 """curl, over every protocol."""
 
 from support import DEADLINE, Parser, events_path
-from support.curl import curl, printed_messages
+from support.clients.curl import curl, printed_messages
 from support.sample_text import TEXT_LINES, publish_text_file
 
 LISTED_AS = {"http/1.0": ("http/1.0", False), "http/1.1": ("http/1.1", False),

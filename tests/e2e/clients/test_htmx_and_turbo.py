@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import DEADLINE, REPO, holds_for
-from support.guides import code_in
+from support.features.guides import code_in
 
 pytestmark = [pytest.mark.plain_only,
               pytest.mark.config({"cors.origins": ["*"], "retry": "50ms"}, open_publish=True)]

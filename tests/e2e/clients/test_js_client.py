@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from support import DEADLINE, REPO, find_program
-from support.js_guides import esbuild, guide_files, write_application
-from support.tokens import key_setting, mint
+from support.features.js_guides import esbuild, guide_files, write_application
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -4,9 +4,9 @@ import re
 import socket
 
 from support import REPO, numbered, reserve_port, wait_until
-from support.cluster import FORMAT_2, refusal, wait_healthy, wait_problem, wait_reconnected
-from support.delivery import received_so_far, summarize
-from support.health import wait_degraded
+from support.servers.cluster import FORMAT_2, refusal, wait_healthy, wait_problem, wait_reconnected
+from support.features.delivery import received_so_far, summarize
+from support.features.health import wait_degraded
 from support.programs import LineReader
 
 HASH_TAG = {"redis.stream": "{sse-broker}"}

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.cluster import FORMAT_2, refusal, wait_healthy
-from support.delivery import received_so_far, summarize
-from support.tokens import bearer, key_setting, mint
+from support.servers.cluster import FORMAT_2, refusal, wait_healthy
+from support.features.delivery import received_so_far, summarize
+from support.features.tokens import bearer, key_setting, mint
 
 
 def test_every_node_gives_the_same_events_in_the_same_order_with_the_same_ids(cluster):

@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from support import REPO, Authority, default_authority, reserve_port
-from support.cluster import refusal, wait_problem
-from support.delivery import summarize
+from support.servers.cluster import refusal, wait_problem
+from support.features.delivery import summarize
 from support.waiting import DEADLINE
 
 PASSWORD = "p@ss/w0rd"

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from support import Endpoint, reserve_port, wait_until
-from support.background_clients import ClientThreads, Publisher, ResumingSubscriber
-from support.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
-from support.delivery import received_so_far, summarize
-from support.proxies import documented, run_proxy
+from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
+from support.servers.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
+from support.features.delivery import received_so_far, summarize
+from support.servers.proxies import documented, run_proxy
 
 
 def balancer(folder, nodes):

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.cluster import FORMAT_2, refusal, wait_healthy
-from support.delivery import received_so_far, summarize
-from support.tokens import bearer, key_setting, mint
+from support.servers.cluster import FORMAT_2, refusal, wait_healthy
+from support.features.delivery import received_so_far, summarize
+from support.features.tokens import bearer, key_setting, mint
 
-pytest_plugins = ["support.release1"]
+pytest_plugins = ["support.servers.release1"]
 
 # The rights that release 1 documented for a Redis ACL user.
 RELEASE_1_ACL = """~sse-broker ~sse-broker:* +role +select +script|load +eval +evalsha +wait +info

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from support import wait_until
-from support.api import Api, grant
-from support.tokens import bearer, key_setting, mint
+from support.clients.api import Api, grant
+from support.features.tokens import bearer, key_setting, mint
 
 AUTH = {"auth.keys": [key_setting()], "auth.public": ["*"]}
 pytestmark = pytest.mark.config(AUTH)

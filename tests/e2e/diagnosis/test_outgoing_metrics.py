@@ -3,7 +3,7 @@
 import re
 
 from support import reserve_port, wait_until
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 
 def test_calls_to_an_application_that_is_down_count_as_failed(start_broker):

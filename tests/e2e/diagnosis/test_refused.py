@@ -8,8 +8,8 @@ import time
 import pytest
 
 from support import wait_until
-from support.api import Api, grant, verdict
-from support.tokens import bearer, key_setting, mint, signing_key
+from support.clients.api import Api, grant, verdict
+from support.features.tokens import bearer, key_setting, mint, signing_key
 
 AUTH = {"auth.keys": [key_setting()], "auth.public": ["news"]}
 pytestmark = pytest.mark.config(AUTH)

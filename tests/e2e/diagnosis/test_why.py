@@ -5,9 +5,9 @@ import re
 import pytest
 
 from support import block_streams, wait_until
-from support.durable import DURABLE, DurableStream
-from support.mercure import SETTINGS, Hub, token_0
-from support.tokens import bearer, key_setting, mint, signing_key
+from support.features.durable import DURABLE, DurableStream
+from support.features.mercure import SETTINGS, Hub, token_0
+from support.features.tokens import bearer, key_setting, mint, signing_key
 
 AUTH = {"auth.keys": [key_setting()]}
 TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z"

@@ -3,10 +3,10 @@
 import pytest
 
 from support import end_reasons, wait_until
-from support.durable import DURABLE, DurableStream
-from support.tenants import tenants
-from support.tokens import bearer, key_setting, mint
-from support.web_server import WebServer
+from support.features.durable import DURABLE, DurableStream
+from support.features.tenants import tenants
+from support.features.tokens import bearer, key_setting, mint
+from support.servers.web_server import WebServer
 
 PRIVATE = {**DURABLE, "auth.keys": [key_setting()], "cors.origins": ["https://app.test", "*"]}
 

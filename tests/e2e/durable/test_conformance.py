@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import REPO, find_program
-from support.cluster import FORMAT_2
+from support.servers.cluster import FORMAT_2
 
 pytestmark = [pytest.mark.plain_only, pytest.mark.timeout(400)]
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from support import REPO, guides
-from support.durable import DurableStream
+from support import REPO
+from support.features import guides
+from support.features.durable import DurableStream
 
 pytestmark = pytest.mark.plain_only
 

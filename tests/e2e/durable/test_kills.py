@@ -9,8 +9,8 @@ import time
 import pytest
 
 from support import wait_until
-from support.background_clients import BROKEN, RETRY_PAUSE, ClientThreads, Repeater
-from support.durable import DURABLE, DurableStream, offset_of, producer
+from support.clients.background_clients import BROKEN, RETRY_PAUSE, ClientThreads, Repeater
+from support.features.durable import DURABLE, DurableStream, offset_of, producer
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from support import end_reasons, holds_for, wait_until
-from support.delivery import http1_and_http2
-from support.durable import BINARY, DURABLE, JSON, TEXT, DurableStream, offset_of
+from support.features.delivery import http1_and_http2
+from support.features.durable import BINARY, DURABLE, JSON, TEXT, DurableStream, offset_of
 
 pytestmark = pytest.mark.config(DURABLE, open_publish=True)
 

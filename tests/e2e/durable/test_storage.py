@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from support import wait_until
-from support.durable import BINARY, DURABLE, JSON, DurableStream, offset_of, producer
-from support.history import folder_holds, segments
-from support.upgrades import upgrade
+from support.features.durable import BINARY, DURABLE, JSON, DurableStream, offset_of, producer
+from support.features.history import folder_holds, segments
+from support.features.upgrades import upgrade
 
 pytestmark = pytest.mark.config({**DURABLE, "history.erase_within": "1s"}, open_publish=True)
 

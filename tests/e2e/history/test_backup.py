@@ -10,11 +10,11 @@ import threading
 import pytest
 
 from support import AdminError, numbered, publish_numbered, wait_until
-from support.cluster import refusal
-from support.delivery import flood
-from support.guides import code_in
-from support.history import segments, topics
-from support.tokens import key_setting, mint, subscribe_status
+from support.servers.cluster import refusal
+from support.features.delivery import flood
+from support.features.guides import code_in
+from support.features.history import segments, topics
+from support.features.tokens import key_setting, mint, subscribe_status
 
 SETTINGS = {
     "workers": 1,

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from support import find_program, holds_for, numbered, wait_until
-from support.cluster import refusal, wait_healthy, wait_problem
-from support.delivery import SMALL_HISTORY, flood, received_so_far, summarize
-from support.history import segments, topics
-from support.tokens import key_setting, mint
+from support.servers.cluster import refusal, wait_healthy, wait_problem
+from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize
+from support.features.history import segments, topics
+from support.features.tokens import key_setting, mint
 
 
 @pytest.mark.parametrize("sync", ["periodic", "always"])

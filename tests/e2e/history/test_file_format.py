@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from support import REPO, wait_until
-from support.cluster import refusal
-from support.delivery import summarize
-from support.tokens import key_setting, mint
+from support.servers.cluster import refusal
+from support.features.delivery import summarize
+from support.features.tokens import key_setting, mint
 
-pytest_plugins = ["support.clock"]
+pytest_plugins = ["support.preload.clock"]
 
 FIXTURE = REPO / "tests/fixtures/history-1"
 FIXTURE_2 = REPO / "tests/fixtures/history-2"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from support import numbered, wait_until
-from support.cluster import refusal, wait_healthy, wait_problem
-from support.delivery import received_so_far
+from support.servers.cluster import refusal, wait_healthy, wait_problem
+from support.features.delivery import received_so_far
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pytest
 
 from support import numbered, wait_until
-from support.cluster import refusal, wait_healthy
-from support.delivery import flood, received_so_far, summarize
-from support.history import segments
-from support.tokens import key_setting, mint
+from support.servers.cluster import refusal, wait_healthy
+from support.features.delivery import flood, received_so_far, summarize
+from support.features.history import segments
+from support.features.tokens import key_setting, mint
 
-pytest_plugins = ["support.release1"]
+pytest_plugins = ["support.servers.release1"]
 
 SETTINGS = {
     "history": {"max_bytes": "4MiB", "classes": [{"topics": ["inbox/*"]}]},

@@ -5,8 +5,8 @@ import statistics
 import pytest
 
 from support import memory_bytes, publish_numbered, wait_until
-from support.delivery import SMALL_HISTORY, flood, received_so_far, summarize, wait_empty
-from support.history import topics
+from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize, wait_empty
+from support.features.history import topics
 
 
 @pytest.mark.config({"history.max_age": "300ms"})

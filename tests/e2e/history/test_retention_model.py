@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from support import wait_until
-from support.delivery import summarize
+from support.features.delivery import summarize
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 MAX_EVENTS = 3

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import REPO, publish_numbered
-from support.history import segments
+from support.features.history import segments
 
 
 def contents(folder):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 
 @pytest.mark.config({"base_path": "/live/v1/", "auth.keys": [key_setting()], "auth.public": ["*"]},

@@ -11,12 +11,12 @@ from cryptography import x509
 
 from support import (DEADLINE, AdminError, Http1Connection, default_authority, find_program,
                      holds_for, wait_until)
-from support.health import wait_degraded, wait_recovered
-from support.prometheus import promtool
-from support.tokens import signing_key
-from support.upgrades import upgrade
+from support.features.health import wait_degraded, wait_recovered
+from support.servers.prometheus import promtool
+from support.features.tokens import signing_key
+from support.features.upgrades import upgrade
 
-pytest_plugins = ["support.clock"]
+pytest_plugins = ["support.preload.clock"]
 issue = default_authority().issue
 
 

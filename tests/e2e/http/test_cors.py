@@ -3,8 +3,8 @@
 import pytest
 
 from support import events_path
-from support.delivery import http1_and_http2
-from support.tokens import bearer, key_setting, mint
+from support.features.delivery import http1_and_http2
+from support.features.tokens import bearer, key_setting, mint
 
 APP, STRANGER = "https://app.test", "https://app.test.stranger.test"
 

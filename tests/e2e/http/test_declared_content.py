@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from support import events_path
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 
 @http1_and_http2

@@ -5,7 +5,7 @@ import struct
 import pytest
 from h2.errors import ErrorCodes
 
-from support.http2_frames import (ACK, DATA, END_HEADERS, END_STREAM, GOAWAY, HAS_PRIORITY, HEADERS,
+from support.clients.http2_frames import (ACK, DATA, END_HEADERS, END_STREAM, GOAWAY, HAS_PRIORITY, HEADERS,
                                   PING, PREFACE, PRIORITY, RST_STREAM, SETTINGS, SUBSCRIBE, frame,
                                   get, raw_connection, read_frames, subscription)
 

@@ -7,7 +7,7 @@ from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 
 from support import Subscriber, end_reasons, wait_until
-from support.http2_frames import (ACK, CONTINUATION, DATA, END_HEADERS, END_STREAM, HEADERS, PING,
+from support.clients.http2_frames import (ACK, CONTINUATION, DATA, END_HEADERS, END_STREAM, HEADERS, PING,
                                   PREFACE, RST_STREAM, SETTINGS, SUBSCRIBE, frame, raw_connection,
                                   subscription)
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support import Subscriber, end_reasons, events_path, find_program, holds_for
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 SHORT_REQUESTS = {"limits.request_timeout": "150ms"}
 

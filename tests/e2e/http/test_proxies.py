@@ -6,8 +6,8 @@ import pytest
 
 from support import (Endpoint, LineReader, Subscriber, end_reasons, find_program, reserve_port,
                      spawn, wait_until)
-from support.proxies import documented, run_proxy
-from support.relay import Upload, sse
+from support.servers.proxies import documented, run_proxy
+from support.features.relay import Upload, sse
 
 pytestmark = pytest.mark.plain_only
 

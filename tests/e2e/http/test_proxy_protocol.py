@@ -6,8 +6,8 @@ import struct
 import pytest
 
 from support import PROTOCOLS, Endpoint, Http1Connection, Subscriber, reserve_port, wait_until
-from support.health import wait_degraded
-from support.proxies import documented, run_proxy
+from support.features.health import wait_degraded
+from support.servers.proxies import documented, run_proxy
 
 TRUSTED = {"trusted_proxies": ["127.0.0.1/32", "10.0.0.0/8", "unix"]}
 V2_SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"

@@ -1,6 +1,6 @@
 """Paths and methods: what each returns, and how the request target is decoded."""
 
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 
 

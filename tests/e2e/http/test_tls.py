@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 
 from support import (DEADLINE, Http1Connection, Subscriber, abort, default_authority, end_reasons,
                      wait_until)
-from support.tokens import private_pem, signing_key
+from support.features.tokens import private_pem, signing_key
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3],
                                    ids=lambda version: version.name)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support import reserve_port, spawn, wait_until
-from support.guides import run, snippets
+from support.features.guides import run, snippets
 
 pytestmark = pytest.mark.plain_only
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import events_path, wait_until
-from support.api import Api, verdict
-from support.health import wait_degraded, wait_recovered
-from support.tokens import bearer, key_setting, mint, subscribe_status
-from support.web_server import Provider
+from support.clients.api import Api, verdict
+from support.features.health import wait_degraded, wait_recovered
+from support.features.tokens import bearer, key_setting, mint, subscribe_status
+from support.servers.web_server import Provider
 
 INBOX = "user/ann/inbox"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from support import wait_until
-from support.health import wait_degraded
-from support.tokens import subscribe_status
-from support.upgrades import upgrade
+from support.features.health import wait_degraded
+from support.features.tokens import subscribe_status
+from support.features.upgrades import upgrade
 
 
 def read_proc(pid, name):

@@ -11,9 +11,9 @@ import jwt
 import pytest
 
 from support import REPO, LineReader, node_command, reserve_port, spawn
-from support.guides import run, snippets
-from support.tokens import key_setting, mint, signing_key, subscribe_status
-from support.web_server import Provider
+from support.features.guides import run, snippets
+from support.features.tokens import key_setting, mint, signing_key, subscribe_status
+from support.servers.web_server import Provider
 
 pytestmark = pytest.mark.plain_only
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support import assert_idle, wait_until
-from support.delivery import is_admitted
+from support.features.delivery import is_admitted
 
 
 @pytest.mark.config(prefix=["prlimit", "--nofile=256"])

@@ -9,9 +9,9 @@ import json
 import pytest
 
 from support import end_reasons, reserve_port, wait_until
-from support.cluster import refusal
-from support.delivery import assert_delivers, is_admitted
-from support.tokens import key_setting, mint, signing_key, subscribe_status
+from support.servers.cluster import refusal
+from support.features.delivery import assert_delivers, is_admitted
+from support.features.tokens import key_setting, mint, signing_key, subscribe_status
 
 MIB = 1 << 20
 CASES = []

@@ -8,8 +8,8 @@ import socket
 import pytest
 
 from support import descriptor_count, holds_for, memory_bytes, wait_until
-from support.delivery import assert_delivers
-from support.health import wait_degraded
+from support.features.delivery import assert_delivers
+from support.features.health import wait_degraded
 
 UNFINISHED = b'{"ref":7,"cmd":"publish","topic":"t","data":"'
 

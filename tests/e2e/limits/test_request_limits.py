@@ -6,8 +6,8 @@ import time
 import pytest
 
 from support import Http1Connection, Subscriber, events_path, wait_until
-from support.delivery import assert_serves, is_admitted
-from support.http2_frames import (CONTINUATION, END_HEADERS, END_STREAM, HEADERS, PREFACE, frame,
+from support.features.delivery import assert_serves, is_admitted
+from support.clients.http2_frames import (CONTINUATION, END_HEADERS, END_STREAM, HEADERS, PREFACE, frame,
                                   raw_connection)
 
 every_transport = pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])

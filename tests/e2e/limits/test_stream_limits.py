@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 from support import Subscriber, end_reasons
-from support.delivery import assert_serves, is_admitted
+from support.features.delivery import assert_serves, is_admitted
 
 SECRET = "a secret that is long enough for HS256"
 

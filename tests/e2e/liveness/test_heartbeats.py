@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support import publishing, wait_until
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 

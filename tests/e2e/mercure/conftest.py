@@ -1,6 +1,6 @@
 import pytest
 
-from support.mercure import SETTINGS, Hub
+from support.features.mercure import SETTINGS, Hub
 
 
 @pytest.fixture

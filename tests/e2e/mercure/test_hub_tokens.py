@@ -3,10 +3,10 @@
 import time
 
 from support import wait_until
-from support.mercure import (DETAIL_TYPE, HUB, ISSUER, URL, data_until, detail, failure, pattern,
+from support.features.mercure import (DETAIL_TYPE, HUB, ISSUER, URL, data_until, detail, failure, pattern,
                              token_0, token_1)
-from support.tokens import bearer, key_setting, mint, signing_key
-from support.web_server import Provider
+from support.features.tokens import bearer, key_setting, mint, signing_key
+from support.servers.web_server import Provider
 
 METADATA = "/.well-known/oauth-protected-resource" + HUB
 APP = "https://app.example"

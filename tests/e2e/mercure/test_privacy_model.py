@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.api import Api
-from support.mercure import data_until, detail, pattern, token_0, token_1
-from support.tokens import key_setting, mint
+from support.clients.api import Api
+from support.features.mercure import data_until, detail, pattern, token_0, token_1
+from support.features.tokens import key_setting, mint
 
 TOPICS = [f"/{kind}/{number}" for kind in ("books", "users") for number in (1, 2, 3)]
 END = "/end"

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from support import DEADLINE, REPO, find_program
-from support.guides import environment, snippets
-from support.mercure import HUB, URL, data_until, detail, pattern
-from support.tokens import mint
+from support.features.guides import environment, snippets
+from support.features.mercure import HUB, URL, data_until, detail, pattern
+from support.features.tokens import mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -1,9 +1,9 @@
 """Resuming on the hub: after a restart, an eviction or an upgrade, and on another node."""
 
 from support import wait_until
-from support.cluster import FORMAT_2
-from support.mercure import SETTINGS, Hub, data_until, failure, token_0
-from support.upgrades import upgrade
+from support.servers.cluster import FORMAT_2
+from support.features.mercure import SETTINGS, Hub, data_until, failure, token_0
+from support.features.upgrades import upgrade
 
 
 def resume(hub, cursor, topic="a"):

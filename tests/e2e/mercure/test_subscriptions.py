@@ -3,10 +3,10 @@
 import re
 
 from support import wait_until
-from support.cluster import FORMAT_2
-from support.mercure import (HUB, SETTINGS, SUBSCRIPTIONS, URL, Hub, data_until, detail, failure,
+from support.servers.cluster import FORMAT_2
+from support.features.mercure import (HUB, SETTINGS, SUBSCRIPTIONS, URL, Hub, data_until, detail, failure,
                              pattern, subscription_path, token_0, token_1)
-from support.upgrades import upgrade
+from support.features.upgrades import upgrade
 
 ON = {"mercure.subscriptions": True}
 ADMIN = token_0("subscribe", "*")

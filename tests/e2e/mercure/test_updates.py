@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from support.mercure import HUB, SETTINGS, Hub, data_until, detail, failure, token_0, token_1
-from support.tokens import key_setting, mint
+from support.features.mercure import HUB, SETTINGS, Hub, data_until, detail, failure, token_0, token_1
+from support.features.tokens import key_setting, mint
 
 
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])

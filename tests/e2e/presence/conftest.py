@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.presence import Receiver
+from support.features.presence import Receiver
 
 
 @pytest.fixture

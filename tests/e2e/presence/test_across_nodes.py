@@ -4,9 +4,9 @@ import re
 import time
 
 from support import REPO, holds_for, wait_until
-from support.cluster import wait_reconnected
-from support.health import wait_degraded
-from support.presence import PRESENCE, changes, enter, members, wait_members
+from support.servers.cluster import wait_reconnected
+from support.features.health import wait_degraded
+from support.features.presence import PRESENCE, changes, enter, members, wait_members
 
 NODE_TIMEOUT = 2
 NODES = {**PRESENCE, "presence.node_timeout": f"{NODE_TIMEOUT}s"}

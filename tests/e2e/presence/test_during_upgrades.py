@@ -1,8 +1,8 @@
 """Presence while the master is replaced in place."""
 
 from support import holds_for
-from support.presence import PRESENCE, ROOM, changes, enter, members, wait_members
-from support.upgrades import upgrade
+from support.features.presence import PRESENCE, ROOM, changes, enter, members, wait_members
+from support.features.upgrades import upgrade
 
 NO_GRACE = {"presence.grace": "0s"}
 

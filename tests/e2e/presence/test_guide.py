@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from support import DEADLINE, wait_until
-from support.guides import snippets
-from support.presence import enter
-from support.tokens import mint
+from support.features.guides import snippets
+from support.features.presence import enter
+from support.features.tokens import mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support import Subscriber, wait_until
-from support.presence import (PRESENCE, ROOM, changes, crowd, enter, follow_count, token,
+from support.features.presence import (PRESENCE, ROOM, changes, crowd, enter, follow_count, token,
                               wait_members)
 
 ONE_WORKER = {**PRESENCE, "workers": 1}

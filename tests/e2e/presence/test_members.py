@@ -5,11 +5,11 @@ import time
 import pytest
 
 from support import AdminError, holds_for, wait_until
-from support.api import Api, verdict
-from support.health import wait_degraded
-from support.presence import PRESENCE, ROOM, changes, enter, members, token, wait_members
-from support.tokens import mint
-from support.web_server import WebServer
+from support.clients.api import Api, verdict
+from support.features.health import wait_degraded
+from support.features.presence import PRESENCE, ROOM, changes, enter, members, token, wait_members
+from support.features.tokens import mint
+from support.servers.web_server import WebServer
 
 LONG_GRACE = {**PRESENCE, "presence.grace": "1h"}
 

@@ -3,8 +3,8 @@
 import pytest
 
 from support import AdminError
-from support.presence import PRESENCE, ROOM, changes, enter, members, wait_members
-from support.upgrades import upgrade
+from support.features.presence import PRESENCE, ROOM, changes, enter, members, wait_members
+from support.features.upgrades import upgrade
 
 OFF = {**PRESENCE, "presence.topics": None, "auth.public": [ROOM]}
 

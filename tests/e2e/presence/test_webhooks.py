@@ -8,8 +8,8 @@ import time
 import pytest
 
 from support import DEADLINE, REPO, holds_for, node_command, wait_until
-from support.health import wait_degraded, wait_recovered
-from support.presence import PRESENCE, ROOM, enter, members, token, wait_members
+from support.features.health import wait_degraded, wait_recovered
+from support.features.presence import PRESENCE, ROOM, enter, members, token, wait_members
 
 
 def test_webhooks_are_signed_and_come_in_order(receiver, start_broker, folder):

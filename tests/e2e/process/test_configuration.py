@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from support import AdminError
-from support.tokens import mint, signing_key, subscribe_status
-from support.upgrades import upgrade
+from support.features.tokens import mint, signing_key, subscribe_status
+from support.features.upgrades import upgrade
 
 FROM_VARIABLE = {"auth.keys": [{"alg": "HS256", "secret": "${SIGNING_SECRET_FROM_THE_ENVIRONMENT}"}]}
 SECRET = signing_key("HS256", "main")

@@ -7,8 +7,8 @@ import resource
 import socket
 
 from support import REPO, wait_until
-from support.delivery import assert_delivers
-from support.health import wait_degraded, wait_recovered
+from support.features.delivery import assert_delivers
+from support.features.health import wait_degraded, wait_recovered
 
 
 def test_a_worker_that_gets_no_memory_at_all_can_still_report_it(start_broker, faults):

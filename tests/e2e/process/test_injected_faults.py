@@ -8,10 +8,10 @@ import os
 import pytest
 
 from support import wait_until
-from support.background_clients import ClientThreads, Publisher, ResumingSubscriber
-from support.cluster import wait_healthy
-from support.delivery import assert_delivers
-from support.health import wait_degraded
+from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
+from support.servers.cluster import wait_healthy
+from support.features.delivery import assert_delivers
+from support.features.health import wait_degraded
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 TOPICS = ["c/a", "c/b", "d"]

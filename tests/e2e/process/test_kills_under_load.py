@@ -11,8 +11,8 @@ import time
 import pytest
 
 from support import PROTOCOLS, Subscriber, end_reasons, wait_until
-from support.background_clients import ClientThreads, Publisher, Repeater, ResumingSubscriber
-from support.delivery import http1_and_http2, received_so_far
+from support.clients.background_clients import ClientThreads, Publisher, Repeater, ResumingSubscriber
+from support.features.delivery import http1_and_http2, received_so_far
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 TOPICS = ["c/a/1", "c/a/2", "c/b", "d"]

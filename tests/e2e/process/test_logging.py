@@ -10,7 +10,7 @@ import socket
 import pytest
 
 from support import LineReader
-from support.delivery import assert_delivers
+from support.features.delivery import assert_delivers
 
 
 def test_json_logs_have_one_object_a_line_from_every_process(start_broker):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import REPO, end_reasons, events_path, find_program
-from support.tokens import key_setting, mint
+from support.features.tokens import key_setting, mint
 
 # The sanitizer's runtime refuses to run after another preloaded library.
 pytestmark = pytest.mark.plain_only
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.plain_only
 def reporting_library(folder):
     library = folder / "report_openssl_start.so"
     subprocess.run([find_program("cc"), "-shared", "-fPIC", "-o", library,
-                    REPO / "tests/support/report_openssl_start.c", "-lcrypto"], check=True)
+                    REPO / "tests/support/preload/report_openssl_start.c", "-lcrypto"], check=True)
     return library
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import holds_for, wait_until
-from support.cluster import wait_problem
-from support.upgrades import upgrade
+from support.servers.cluster import wait_problem
+from support.features.upgrades import upgrade
 
 
 def probe(broker, path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import Endpoint, wait_until
-from support.delivery import assert_delivers
+from support.features.delivery import assert_delivers
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 

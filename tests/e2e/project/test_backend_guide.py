@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from support import DEADLINE
-from support.guides import code_in
-from support.tokens import key_setting, mint
+from support.features.guides import code_in
+from support.features.tokens import key_setting, mint
 
 pytestmark = [pytest.mark.plain_only, pytest.mark.config({"auth.keys": [key_setting()]})]
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support import DEADLINE, wait_until
-from support.guides import code_in
+from support.features.guides import code_in
 
 pytestmark = pytest.mark.plain_only
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from support import REPO, wait_until
-from support.tokens import mint, signing_key
+from support.features.tokens import mint, signing_key
 
 pytestmark = pytest.mark.plain_only
 

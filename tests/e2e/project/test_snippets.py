@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from support import LineReader, spawn
-from support.provider import ANSWER, Provider
-from support.guides import COMMANDS, environment, run, snippets
-from support.tokens import key_setting, mint
+from support.servers.provider import ANSWER, Provider
+from support.features.guides import COMMANDS, environment, run, snippets
+from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
 

@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from support import DEADLINE, wait_until
-from support.guides import code_in
-from support.tenants import events, replayed
-from support.tokens import key_setting, mint, subscribe_status
+from support.features.guides import code_in
+from support.features.tenants import events, replayed
+from support.features.tokens import key_setting, mint, subscribe_status
 
 pytestmark = pytest.mark.plain_only
 

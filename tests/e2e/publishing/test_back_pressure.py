@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from support import events_path, holds_for, wait_until
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 EVENTS, BODY = 24, b"x" * (1 << 20)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from support import events_path, holds_for
-from support.delivery import http1_and_http2
-from support.tokens import key_setting
+from support.features.delivery import http1_and_http2
+from support.features.tokens import key_setting
 
 pytestmark = pytest.mark.config(open_publish=True)
 

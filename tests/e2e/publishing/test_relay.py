@@ -7,12 +7,12 @@ import time
 import pytest
 
 from support import DEADLINE, events_path, holds_for, wait_until
-from support.cluster import FORMAT_2
-from support.delivery import SMALL_HISTORY, flood
-from support.provider import WORDS, Provider
-from support.relay import Upload, sse
-from support.tokens import bearer, key_setting, mint
-from support.upgrades import upgrade
+from support.servers.cluster import FORMAT_2
+from support.features.delivery import SMALL_HISTORY, flood
+from support.servers.provider import WORDS, Provider
+from support.features.relay import Upload, sse
+from support.features.tokens import bearer, key_setting, mint
+from support.features.upgrades import upgrade
 
 pytestmark = pytest.mark.config({"workers": 1}, open_publish=True, listeners=("plain",))
 both_versions = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.cluster import FORMAT_2, refusal
-from support.delivery import summarize
+from support.servers.cluster import FORMAT_2, refusal
+from support.features.delivery import summarize
 
 
 def step(cmd, topics, answer, **fields):

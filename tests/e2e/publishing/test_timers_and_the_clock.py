@@ -4,7 +4,7 @@ import pytest
 
 from support import wait_until
 
-pytest_plugins = ["support.clock"]
+pytest_plugins = ["support.preload.clock"]
 
 DAYS = 3 * 86400
 

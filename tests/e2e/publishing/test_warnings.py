@@ -3,7 +3,7 @@
 import pytest
 
 from support import events_path
-from support.delivery import http1_and_http2
+from support.features.delivery import http1_and_http2
 
 STAR = 'has a "*" that is taken literally'
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support import DEADLINE, spawn, wait_until
-from support.relay import sse
+from support.features.relay import sse
 
 pytestmark = pytest.mark.config({"limits.event_bytes": "1KiB"}, open_publish=True)
 

@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from support import DEADLINE, LineReader, publish_numbered, reserve_port, spawn
-from support.api import Api, grant
-from support.tokens import bearer, key_setting
+from support.clients.api import Api, grant
+from support.features.tokens import bearer, key_setting
 
 
 @pytest.mark.parametrize("listener", ["plain", "ipv6", "unix", "tls"])

@@ -4,7 +4,7 @@ import jwt
 import pytest
 
 from support import DEADLINE, spawn
-from support.tokens import ALGORITHMS, private_pem, signing_key
+from support.features.tokens import ALGORITHMS, private_pem, signing_key
 
 SECRET = "0123456789abcdef" * 4
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from support import DEADLINE, reserve_port, spawn
-from support.api import grant
-from support.tokens import key_setting
+from support.clients.api import grant
+from support.features.tokens import key_setting
 
 pytestmark = pytest.mark.config({"auth.keys": [key_setting()]})
 

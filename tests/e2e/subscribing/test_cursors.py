@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import REPO, LineReader, events_path, node_command, spawn
-from support.delivery import http1_and_http2, received_so_far
+from support.features.delivery import http1_and_http2, received_so_far
 
 POLYFILL = """
     import polyfill from "event-source-polyfill";

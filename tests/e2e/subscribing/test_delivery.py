@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 DEEP = "1/2/3/4/5/6/7/8/9/"

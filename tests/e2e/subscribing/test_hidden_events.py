@@ -3,8 +3,8 @@
 import pytest
 
 from support import block_streams, numbered, publish_numbered, wait_until
-from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
-from support.history import folder_holds
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.history import folder_holds
 
 
 def deleted(selector):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 
 @http1_and_http2

@@ -3,7 +3,7 @@
 import pytest
 
 from support import numbered, publishing
-from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 
 def resume(broker, cursor, *topics, **options):

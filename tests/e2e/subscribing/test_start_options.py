@@ -3,7 +3,7 @@
 import pytest
 
 from support import block_streams, numbered, publishing, wait_until
-from support.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
 
 KEEP_LATEST = {"history.classes": [{"topics": ["k/*"], "keep": "latest", "max_bytes": "4MiB"}]}
 COMPLETE, INCOMPLETE = '{"complete":true}', '{"complete":false}'

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from support import Subscriber, wait_until
-from support.api import code_of
-from support.cluster import FORMAT_2, refusal
-from support.delivery import SMALL_HISTORY, received_so_far, summarize
-from support.history import segments
-from support.tenants import KILOBYTE, attempt, counted, events, replayed, stored, tenants
-from support.upgrades import upgrade
+from support.clients.api import code_of
+from support.servers.cluster import FORMAT_2, refusal
+from support.features.delivery import SMALL_HISTORY, received_so_far, summarize
+from support.features.history import segments
+from support.features.tenants import KILOBYTE, attempt, counted, events, replayed, stored, tenants
+from support.features.upgrades import upgrade
 
 BUDGET = 64 << 10
 BUDGETED = tenants(max_bytes="64KiB")

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from support import wait_until
-from support.api import Api, code_of, replies, verdict
-from support.cluster import refusal
-from support.delivery import is_admitted
-from support.tenants import KILOBYTE, attempt, counted, events, replayed, tenants
-from support.tokens import bearer, key_setting, mint
+from support.clients.api import Api, code_of, replies, verdict
+from support.servers.cluster import refusal
+from support.features.delivery import is_admitted
+from support.features.tenants import KILOBYTE, attempt, counted, events, replayed, tenants
+from support.features.tokens import bearer, key_setting, mint
 
 
 def post(broker, topic, headers=None, protocol="http/1.1"):

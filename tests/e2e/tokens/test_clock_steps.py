@@ -3,10 +3,10 @@
 import pytest
 
 from support import wait_until
-from support.health import wait_degraded
-from support.tokens import key_setting, mint, subscribe_status
+from support.features.health import wait_degraded
+from support.features.tokens import key_setting, mint, subscribe_status
 
-pytest_plugins = ["support.clock"]
+pytest_plugins = ["support.preload.clock"]
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from support import events_path, wait_until
-from support.tokens import bearer, key_setting, mint, subscribe_status
+from support.features.tokens import bearer, key_setting, mint, subscribe_status
 
-pytest_plugins = ["support.clock"]
+pytest_plugins = ["support.preload.clock"]
 
 WITH_KEY = {"auth.keys": [key_setting()]}
 

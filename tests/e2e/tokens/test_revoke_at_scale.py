@@ -3,8 +3,8 @@
 import itertools
 
 from support import wait_until
-from support.health import wait_degraded
-from support.tokens import key_setting, mint, subscribe_status
+from support.features.health import wait_degraded
+from support.features.tokens import key_setting, mint, subscribe_status
 
 LIMIT = 100_000
 CLIENTS, PIPELINED = 100, 10

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from jwt.algorithms import OKPAlgorithm, RSAAlgorithm
 
 from support import default_authority
-from support.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem, public_pem,
+from support.features.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem, public_pem,
                             signing_key)
 
 PKCS1 = serialization.PublicFormat.PKCS1

@@ -9,7 +9,7 @@ import jwt
 import pytest
 
 from support import events_path
-from support.tokens import (ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key,
+from support.features.tokens import (ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key,
                             subscribe_status)
 
 WITH_KEY = {"auth.keys": [key_setting()]}

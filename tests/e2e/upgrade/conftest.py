@@ -1,6 +1,6 @@
 import pytest
 
-from support.upgrades import Installation
+from support.features.upgrades import Installation
 
 
 @pytest.fixture

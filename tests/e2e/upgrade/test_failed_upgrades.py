@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from support import AdminError, Subscriber, wait_until
-from support.background_clients import ClientThreads
-from support.upgrades import (StrictPublisher, upgrade, with_other_abi, with_string, with_version,
+from support.clients.background_clients import ClientThreads
+from support.features.upgrades import (StrictPublisher, upgrade, with_other_abi, with_string, with_version,
                               workers)
 
 

@@ -13,13 +13,13 @@ import pytest
 
 from support import (PROTOCOLS, Endpoint, Http1Connection, Subscriber, default_authority,
                      descriptor_count, publish_numbered, reserve_port, wait_until)
-from support.api import Api, grant
-from support.background_clients import ClientThreads
-from support.cluster import wait_healthy
-from support.delivery import is_admitted
-from support.tokens import key_setting, mint, subscribe_status
-from support.upgrades import StrictPublisher, upgrade, wait_retired, with_version, workers
-from support.web_server import WebServer
+from support.clients.api import Api, grant
+from support.clients.background_clients import ClientThreads
+from support.servers.cluster import wait_healthy
+from support.features.delivery import is_admitted
+from support.features.tokens import key_setting, mint, subscribe_status
+from support.features.upgrades import StrictPublisher, upgrade, wait_retired, with_version, workers
+from support.servers.web_server import WebServer
 
 WITH_KEY = {"auth.keys": [key_setting()]}
 

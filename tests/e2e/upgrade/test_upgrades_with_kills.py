@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import PROTOCOLS, end_reasons, wait_until
-from support.background_clients import ClientThreads, Publisher, ResumingSubscriber
+from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 TOPICS = ["a", "b/1", "b/2"]

@@ -1,0 +1,1 @@
+"""Clients of the broker, which share no code with it."""

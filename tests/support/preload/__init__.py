@@ -1,0 +1,1 @@
+"""Libraries that tests load into the broker with LD_PRELOAD, and their controls."""

@@ -1,0 +1,1 @@
+"""The broker, and the servers that tests run beside it."""
