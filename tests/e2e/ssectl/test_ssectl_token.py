@@ -43,7 +43,7 @@ def test_token_refuses_a_key_that_the_broker_would_not_take(make_broker, folder)
 @pytest.mark.config({"retry": "20ms", "auth": {"issuer": "us", "audience": "sse", "keys": [
     {"alg": "HS384", "kid": "k", "secret": SECRET}]}})
 def test_a_token_from_the_configuration_works_until_it_is_revoked(broker):
-    assert "answered 401" in broker.ssectl("tail", "a").stderr
+    assert broker.subscribe("a").status == 401
     token_file = broker.folder / "token"
     minted = broker.ssectl("token", "user-1", "--config", broker.config_file, "--subscribe", "a")
     token_file.write_text(minted.stdout)

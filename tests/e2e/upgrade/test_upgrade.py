@@ -146,6 +146,8 @@ def test_old_workers_are_listed_counted_and_obey_commands(broker):
     assert broker.end_reason(kept_id) == "client_closed"
     assert broker.wait_live(1)["opened"] == 5
     assert broker.admin.call("health")["healthy"]
+    # Of the old workers, only the one with the last stream stays.
+    wait_until(lambda: len(workers(broker, True)) == 1)
     metrics = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
     assert metrics.count("\nsse_broker_worker_streams{") == len(broker.stats()["workers"])
 
