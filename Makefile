@@ -1,6 +1,6 @@
 # `make` builds build/sse-broker and build/ssectl, and installs nothing. The other targets are in mk/.
 
-VERSION := 1.0.0
+VERSION := 2.0.0
 
 # release, or a test build under build/VARIANT: asan (ASan, UBSan, LSan), tsan (ThreadSanitizer),
 # faults (planted faults).
