@@ -14,6 +14,8 @@ from support.servers.proxies import documented, run_proxy
 
 def balancer(folder, nodes):
     """The documented settings, with a server line for each node."""
+    # HAProxy leaves out a node that fails its first check.
+    wait_until(lambda: all(node.request("GET", "/readyz").status == 200 for node in nodes))
     front = Endpoint(("127.0.0.1", reserve_port()))
     settings = documented("haproxy")
     servers = "".join(f"server n{n} {node.endpoint().text} \\1\n" for n, node in enumerate(nodes))
