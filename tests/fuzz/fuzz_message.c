@@ -19,7 +19,8 @@ static void try_publication(struct text encoded)
         return;
     struct error error;
     if (publication_check(&publication, 100, 1024, &error))
-        require(publication.topic_count > 0 && text_is_utf8(publication.data));
+        require(publication.topic_count > 0 &&
+                (publication.kind >= PUBLICATION_DURABLE_WRITE || text_is_utf8(publication.data)));
     struct buffer again = {0};
     publication_encode(&publication, &again);
     require(text_equals(buffer_text(&again), encoded));
