@@ -1,7 +1,7 @@
 /* Each topic that a request names must be covered completely by one grant. */
 #include "admin/protocol/access.h"
 
-/* The most of a topic that an error message quotes. */
+/* An error message quotes at most this much of a topic. */
 #define MAX_QUOTED_BYTES 200
 
 static const struct {
@@ -95,6 +95,11 @@ bool access_check(const struct caller *caller, const struct command_spec *comman
 bool access_is_unlimited(const struct caller *caller)
 {
     return !caller || is_allowed(caller, ACCESS_BIT(ADMIN), (struct scope){TEXT("*"), false});
+}
+
+bool access_may_read_private(const struct caller *caller, struct text topic)
+{
+    return !caller || is_allowed(caller, ACCESS_BIT(SUBSCRIBE), (struct scope){topic, false});
 }
 
 void access_append_grants(struct buffer *out, const struct caller *caller, enum grant_kind kind)

@@ -23,6 +23,9 @@ bool access_check(const struct caller *caller, const struct command_spec *comman
 /* True for a client of the admin socket, and for a token whose sse.admin has "*". */
 bool access_is_unlimited(const struct caller *caller);
 
+/* True for a client of the admin socket, and for a token whose sse.subscribe covers the topic. */
+bool access_may_read_private(const struct caller *caller, struct text topic);
+
 /* Appends the caller's grants of one kind, each after an LF. A NULL caller, which is a client of
  * the admin socket, has the grant "*". */
 void access_append_grants(struct buffer *out, const struct caller *caller, enum grant_kind kind);

@@ -116,6 +116,9 @@ def check_other_ways_in(hub, reader, updates, first_id):
     page = Api(hub.broker, reader.token).get("history", topic=reader.native_selectors, limit=1000)
     assert [event["data"] for event in page.json()["events"]] == [*visible, "end"], reader
     assert received(reader.open(hub, replay="4")) == visible[-3:], reader
+    for topic in (topic for selector in reader.selectors for topic in selector.topics):
+        count = sum(reader.sees(Update(update.data, update.topics & {topic}, update.kind)) for update in updates)
+        assert Api(hub.broker, reader.token).get("topic", topic=topic).json()["events"] == count, reader
 
     newest = {topic: update.data for update in updates for topic in update.topics
               if reader.sees(Update(update.data, {topic}, update.kind))}
@@ -157,3 +160,35 @@ def test_a_public_event_behind_too_many_private_ones_is_reported_as_a_gap(start_
     subscriber = hub.broker.subscribe("a", replay="latest", caught_up="event")
     assert [(event.type, event.json()) for event in subscriber.take(2)] == [
         ("broker.gap", {"reason": "evicted", "certain": False}), ("broker.caught_up", {"complete": False})]
+
+
+def test_the_command_topic_shows_private_updates_only_to_those_who_may_read_them(start_hub):
+    hub = start_hub({"auth.public": ["*"], "auth.keys": [key_setting()],
+                     "history.classes": [{"topics": ["trimmed"], "max_events": 2, "max_bytes": "16MiB"}]})
+    admin = hub.broker.admin
+    outsiders = [Api(hub.broker, token) for token in (None, mint(["other"]), mint(publish=["*"]))]
+
+    def seen_by_outsiders(topic):
+        return [api.get("topic", topic=topic).json() for api in outsiders]
+
+    admin.call("touch", topic="touched", finish_after="1h")
+    hub.publish("deleted", "public")
+    admin.call("delete", topic="deleted")
+    hub.publish("mixed", "secret", private="on")
+    for number in range(200):
+        hub.broker.publish("mixed", str(number))
+    assert {reply["events"] for reply in seen_by_outsiders("mixed")} == {200}
+    hub.publish("public", "public")
+    for topic in "new", "touched", "deleted", "mixed", "public":
+        before = seen_by_outsiders(topic)
+        secret_id = hub.publish(topic, "secret", private="on")
+        assert seen_by_outsiders(topic) == before, topic
+        whole = admin.call("topic", topic=topic)
+        assert secret_id.endswith(whole["last_id"]) and whole["events"] > before[0]["events"]
+        assert Api(hub.broker, mint([topic])).get("topic", topic=topic).json() == whole
+
+    for _ in range(3):
+        hub.publish("trimmed", "secret", private="on")
+    assert seen_by_outsiders("trimmed") == seen_by_outsiders("never used")
+    admin.call("finish", topic="new")
+    assert {(reply["state"], reply["events"]) for reply in seen_by_outsiders("new")} == {("finished", 0)}
