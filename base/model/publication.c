@@ -62,18 +62,28 @@ bool publication_check_event(struct text name, struct text data, size_t max_data
     return true;
 }
 
+static bool check_retry(struct text retry, struct error *error)
+{
+    size_t digits = 0;
+    while (digits < retry.length && retry.bytes[digits] >= '0' && retry.bytes[digits] <= '9')
+        digits++;
+    if (digits == 0 || digits < retry.length)
+        return error_set(error, ERROR_BAD_REQUEST,
+                         "retry must be a number of milliseconds, in digits only");
+    uint64_t ms;
+    return (digits <= PUBLICATION_RETRY_MAX_BYTES && text_to_u64(retry, &ms)) ||
+           error_set(error, ERROR_BAD_REQUEST,
+                     "retry must be below 2^64 milliseconds, and have at most %d digits",
+                     PUBLICATION_RETRY_MAX_BYTES);
+}
+
 bool update_check(const struct update_fields *update, struct error *error)
 {
-    uint64_t retry_ms;
     if (update->id.length > PUBLICATION_ID_MAX_BYTES)
         return error_set(error, ERROR_BAD_REQUEST, "id is longer than 1,024 bytes");
     if (!text_is_printable(update->id))
         return error_set(error, ERROR_BAD_REQUEST, "id must be UTF-8 without control characters");
-    if (update->retry.bytes && (update->retry.length > PUBLICATION_RETRY_MAX_BYTES ||
-                                !text_to_u64(update->retry, &retry_ms)))
-        return error_set(error, ERROR_BAD_REQUEST,
-                         "retry must be a number of milliseconds, in digits only");
-    return true;
+    return !update->retry.bytes || check_retry(update->retry, error);
 }
 
 bool publication_check(const struct publication *publication, size_t max_topics,
