@@ -5,7 +5,7 @@ import time
 from support import wait_until
 from support.features.mercure import (DETAIL_TYPE, HUB, ISSUER, URL, data_until, detail, failure, pattern,
                              token_0, token_1)
-from support.features.tokens import bearer, key_setting, mint, signing_key
+from support.features.tokens import bearer, key_setting, mint, retry_with_later_expiry, signing_key
 from support.servers.web_server import Provider
 
 METADATA = "/.well-known/oauth-protected-resource" + HUB
@@ -89,7 +89,11 @@ def test_only_the_first_source_of_a_token_counts(hub):
 
 
 def test_a_stream_ends_when_its_token_expires(hub):
-    subscriber = hub.subscribe(token_0("subscribe", "a", exp=time.time() + 1), topic="a")
+    def subscribe(exp):
+        opened = hub.subscribe(token_0("subscribe", "a", exp=exp), topic="a")
+        return opened.status == 200 and opened
+
+    subscriber = retry_with_later_expiry(subscribe)
     assert subscriber.rest() == [] and subscriber.raw.endswith(b": token_expired\n")
 
 

@@ -8,7 +8,7 @@ from support import AdminError, holds_for, wait_until
 from support.clients.api import Api, verdict
 from support.features.health import wait_degraded
 from support.features.presence import PRESENCE, ROOM, changes, enter, members, token, wait_members
-from support.features.tokens import mint
+from support.features.tokens import mint, retry_with_later_expiry
 from support.servers.web_server import WebServer
 
 LONG_GRACE = {**PRESENCE, "presence.grace": "1h"}
@@ -57,10 +57,16 @@ def test_a_subject_leaves_with_its_last_tab_and_only_watchers_are_told(broker):
 
 @pytest.mark.config(LONG_GRACE)
 def test_a_renewed_token_does_not_flap_and_brings_its_info(broker):
+    def join_and_expire(exp):
+        first = broker.subscribe(ROOM, token=token("ann", "old", exp=exp))
+        if first.status != 200:
+            return False
+        assert first.until("broker.bye").json() == {"reason": "token_expired"}
+        return "ann" in members(broker)
+
     watcher = enter(broker, None, presence=1)
     assert changes(watcher, 1) == [("presence", [])]
-    first = broker.subscribe(ROOM, token=token("ann", "old", exp=time.time() + 1))
-    assert first.until("broker.bye").json() == {"reason": "token_expired"}
+    retry_with_later_expiry(join_and_expire)
     wait_members(broker, {"ann": 0})
     enter(broker, "ann", info="new")
     wait_members(broker, {"ann": 1})

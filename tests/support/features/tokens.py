@@ -65,3 +65,12 @@ def subscribe_status(broker, token, *topics, **options):
     subscriber = broker.subscribe(*topics or ["a"], token=token, **options)
     subscriber.close()
     return subscriber.status
+
+
+def retry_with_later_expiry(attempt):
+    """Calls attempt(exp) with a time just ahead, and returns its first true result. On a loaded
+    machine the token may expire too soon to be used, so each further attempt gets more time."""
+    for seconds in 0.25, 1, 4:
+        if result := attempt(time.time() + seconds):
+            return result
+    raise AssertionError(f"even a token that lasts {seconds} s could not be used")
