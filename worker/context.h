@@ -27,9 +27,9 @@ struct worker {
     struct stream_counters *counters;
     struct log_tail *log_tail;
     const struct routes *routes;
+    struct route_state *route_state; /* see api/router.h */
     struct auth *auth;
     struct auth_waits *auth_waits;
-    struct mercure_hub *mercure_hub; /* NULL until its first request */
     struct tls_server_contexts tls;
 
     struct acceptor *acceptor;
@@ -37,7 +37,6 @@ struct worker {
     struct streams *streams;
     struct stream_presence *presence;
     struct master_publishes *master_publishes;
-    struct durable_renewals *durable_renewals;
     struct transport_check *transport_check;
     struct h2_shared *h2;
     struct access_budget refusal_lines, stream_lines;

@@ -13,8 +13,6 @@
 #include "base/util/clock.h"
 #include "base/util/random.h"
 #include "worker/api/authorize_later.h"
-#include "worker/api/durable/renewal.h"
-#include "worker/api/mercure/hub.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
@@ -175,7 +173,7 @@ static bool start_modules(struct worker_runtime *process)
            worker->log_tail && worker->auth && event_add(process->wake, NULL) == 0 &&
            streams_start(worker) && stream_presence_start(worker, stream_wake) &&
            connections_start(worker, &h1_protocol) && master_publishes_start(worker) &&
-           auth_waits_start(worker) && durable_renewals_start(worker) && h2_sessions_start(worker);
+           auth_waits_start(worker) && router_start(worker) && h2_sessions_start(worker);
 }
 
 void worker_start(struct worker_runtime *process)
@@ -316,9 +314,8 @@ static void tear_down(struct worker_runtime *process)
     streams_stop(worker);
     stream_presence_stop(worker);
     tls_server_contexts_free(&worker->tls);
-    durable_renewals_stop(worker);
+    router_stop(worker);
     auth_waits_stop(worker);
-    mercure_hub_free(worker->mercure_hub);
     auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);

@@ -6,9 +6,13 @@
 #include "worker/api/router.h"
 
 #include "worker/api/authorize_later.h"
+#include "worker/api/durable/renewal.h"
 #include "worker/api/identify.h"
+#include "worker/api/mercure/hub.h"
 #include "worker/api/publish_to_master.h"
 #include "worker/http/cors.h"
+
+#include <stdlib.h>
 
 /* The first handler that matches both the path and the method gets the request. */
 static const struct handler *const handlers[] = {
@@ -102,6 +106,22 @@ static const struct handler *find_handler(const struct config *config, struct re
             return handlers[i];
     }
     return &unrouted;
+}
+
+bool router_start(struct worker *worker)
+{
+    worker->route_state = calloc(1, sizeof *worker->route_state);
+    return worker->route_state && durable_renewals_start(worker);
+}
+
+void router_stop(struct worker *worker)
+{
+    if (!worker->route_state)
+        return;
+    durable_renewals_stop(worker);
+    mercure_hub_free(worker->route_state->mercure_hub);
+    free(worker->route_state);
+    worker->route_state = NULL;
 }
 
 const struct routes router_routes = {

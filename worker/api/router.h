@@ -5,6 +5,16 @@
 
 extern const struct routes router_routes;
 
+/* What the protocols keep in a worker between requests. */
+struct route_state {
+    struct durable_renewals *durable_renewals;
+    struct mercure_hub *mercure_hub; /* NULL until its first request */
+};
+
+/* Creates worker->route_state. Returns false if memory runs out; call router_stop even then. */
+bool router_start(struct worker *worker);
+void router_stop(struct worker *worker);
+
 /* The handlers, each of which is defined in its route's own file. */
 extern const struct handler events_subscribe_handler;
 extern const struct handler events_publish_handler;

@@ -6,6 +6,7 @@
 #include "base/util/list.h"
 #include "base/util/random.h"
 #include "worker/api/durable/write.h"
+#include "worker/api/router.h"
 #include "worker/history/log_tail.h"
 
 #include <stdlib.h>
@@ -70,7 +71,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     if (result == DURABLE_OK && (reader.view.state.flags & DURABLE_HAS_TTL)) {
         renew_if_due(worker, &reader);
     } else if (result != DURABLE_RETRY) {
-        hash_table_remove(&worker->durable_renewals->streams, &stream->node);
+        hash_table_remove(&worker->route_state->durable_renewals->streams, &stream->node);
         free_stream(&stream->node);
     }
 }
@@ -78,7 +79,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 /* The stream may have been created again with another TTL, so the period is set each time. */
 static void watch(struct worker *worker, struct text name, uint64_t ttl_s)
 {
-    struct durable_renewals *renewals = worker->durable_renewals;
+    struct durable_renewals *renewals = worker->route_state->durable_renewals;
     uint64_t hash = hash_text(&renewals->hash_key, name);
     uint64_t period_ms = min_u64(ttl_s, LONGEST_PERIOD_MS / 250) * 250;
     struct hash_node *node = hash_table_find(&renewals->streams, hash, name, name_of);
@@ -109,13 +110,14 @@ void durable_note_read(struct worker *worker, const struct durable_reader *reade
 
 bool durable_renewals_start(struct worker *worker)
 {
-    struct durable_renewals *renewals = worker->durable_renewals = calloc(1, sizeof *renewals);
+    struct durable_renewals *renewals = calloc(1, sizeof *renewals);
+    worker->route_state->durable_renewals = renewals;
     return renewals && random_fill(&renewals->hash_key, sizeof renewals->hash_key);
 }
 
 void durable_renewals_stop(struct worker *worker)
 {
-    if (worker->durable_renewals)
-        hash_table_free(&worker->durable_renewals->streams, free_stream);
-    free(worker->durable_renewals);
+    if (worker->route_state->durable_renewals)
+        hash_table_free(&worker->route_state->durable_renewals->streams, free_stream);
+    free(worker->route_state->durable_renewals);
 }

@@ -4,6 +4,7 @@
 #include "base/pattern/canonical_url.h"
 #include "worker/api/authorize.h"
 #include "worker/api/mercure/token.h"
+#include "worker/api/router.h"
 
 #include <stdlib.h>
 
@@ -50,9 +51,9 @@ struct mercure_hub *mercure_hub_of(struct worker *worker, struct error *error)
         error_set(error, ERROR_UNAVAILABLE, "a reload has turned the Mercure hub off");
         return NULL;
     }
-    if (!worker->mercure_hub)
-        worker->mercure_hub = calloc(1, sizeof *worker->mercure_hub);
-    struct mercure_hub *hub = worker->mercure_hub;
+    struct mercure_hub *hub = worker->route_state->mercure_hub;
+    if (!hub)
+        hub = worker->route_state->mercure_hub = calloc(1, sizeof *hub);
     if (hub && hub->generation != worker->auth->verifier.generation) {
         clear(hub);
         append_metadata_url(&hub->metadata_url, config);
