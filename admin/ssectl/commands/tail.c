@@ -29,6 +29,7 @@ struct tail {
     bool ever_answered; /* a stream has opened before; until then a failure is not retried */
     bool outage_reported;
     bool ended_topic; /* the last event was broker.end */
+    bool changed_url; /* the next request goes to another path than the last */
     bool done;
     enum status status;
 };
@@ -200,6 +201,9 @@ static void handle_response(struct tail *tail, struct http_get *http)
     else if (http->status >= 500 || http->status == 429)
         /* A proxy answers like this while the broker is down. */
         handle_outage(tail, cause);
+    else if (!tail->ever_answered && (http->status < 400 || http->status == 404) &&
+             tail_url_use_as_base_path(&tail->endpoint, tail->command_line))
+        tail->changed_url = true;
     else
         handle_refusal(tail, http);
 }
@@ -209,7 +213,7 @@ static void subscribe_once(struct tail *tail)
     struct buffer headers = {0};
     if (tail->decoder.last_id[0])
         buffer_printf(&headers, "Last-Event-ID: %s\r\n", tail->decoder.last_id);
-    tail->ended_topic = false;
+    tail->ended_topic = tail->changed_url = false;
     if (add_token(tail, &headers) && !headers.failed) {
         struct http_get http;
         tail->options.headers = buffer_text(&headers);
@@ -266,7 +270,7 @@ enum status run_tail(const struct command_line *command_line)
     while (!tail.done) {
         subscribe_once(&tail);
         /* After broker.end the next response is probably 204, so reconnect without the delay. */
-        if (!tail.done && !tail.ended_topic)
+        if (!tail.done && !tail.ended_topic && !tail.changed_url)
             (void)poll_retrying(NULL, 0,
                                 tail.decoder.retry_ms ? tail.decoder.retry_ms : DEFAULT_RETRY_MS);
     }

@@ -218,3 +218,23 @@ enum status tail_url_resolve(struct http_endpoint *endpoint,
                   argument_value(command_line, "envelope") ? "json" : NULL);
     return status;
 }
+
+bool tail_url_use_as_base_path(struct http_endpoint *endpoint,
+                               const struct command_line *command_line)
+{
+    const struct text events = TEXT("/events");
+    struct text query = buffer_text(&endpoint->target), path;
+    if (!argument_value(command_line, "url") || !text_split(&query, '?', &path) ||
+        text_equals(text_skip(path, path.length - min_u64(path.length, events.length)), events))
+        return false;
+    path.length -= path.length > 0 && path.bytes[path.length - 1] == '/';
+    struct buffer target = {0};
+    buffer_printf(&target, "%.*s/events?%.*s", TEXT_FORMAT(path), TEXT_FORMAT(query));
+    if (target.failed) {
+        buffer_free(&target);
+        return false;
+    }
+    buffer_free(&endpoint->target);
+    endpoint->target = target;
+    return true;
+}

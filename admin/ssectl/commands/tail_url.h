@@ -19,3 +19,9 @@ json_t *tail_url_fetch_pass(const struct command_line *command_line,
  * listens. Prints its own errors. */
 enum status tail_url_resolve(struct http_endpoint *endpoint,
                              const struct command_line *command_line);
+
+/* --url is either a subscription's whole URL, or the broker's address with its base_path, as for
+ * the other commands. Call this when the first has proved wrong: it appends /events to the path.
+ * Returns false if there is no --url, or if the path already ends so. */
+bool tail_url_use_as_base_path(struct http_endpoint *endpoint,
+                               const struct command_line *command_line);

@@ -97,6 +97,18 @@ def test_the_admin_socket_is_enough_for_private_topics_on_a_broker_with_only_tls
     assert "certificate is refused" in broker.ssectl("tail", "private/*", "--token", "mine").stderr
 
 
+@pytest.mark.config({"base_path": "/sse"})
+def test_the_url_that_other_commands_take_also_works_with_a_base_path(broker):
+    broker.publish("a", "hello")
+
+    def tail(path):
+        return broker.ssectl("--url", broker.url(path), "tail", "a", "--replay", "all", "--count", "1")
+
+    assert [tail(path).stdout for path in ("/sse", "/sse/", "/sse/events")] == ["hello\n"] * 3
+    wrong = tail("/other")
+    assert wrong.returncode == 1 and "every route is under /sse" in wrong.stderr
+
+
 @pytest.mark.config({"auth.keys": [key_setting()]})
 def test_a_pass_only_subscribes_and_only_on_the_broker_that_issued_it(broker):
     assert broker.subscribe("a", headers=bearer("pass-" + "0" * 32)).status == 401
