@@ -13,7 +13,8 @@ static enum status print_fields(struct canvas *canvas, const json_t *reply)
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)reply, name, value) {
-        if (strcmp(name, "ok") == 0)
+        /* The warnings have already gone to standard error. */
+        if (strcmp(name, "ok") == 0 || strcmp(name, "warnings") == 0)
             continue;
         buffer_clear(&cell);
         table_format(&cell, CELL_TEXT, value);

@@ -72,5 +72,6 @@ def test_admin_commands_warn_of_a_literal_star(broker):
         assert STAR in warning
     assert "warnings" not in broker.admin.call("close", topic="org/*")
     assert "warnings" not in broker.admin.call("publish", topic="a", data="*")
-    result = broker.ssectl("publish", "org/*/inbox", "x")
-    assert result.returncode == 0 and STAR in result.stderr
+    for arguments in ("publish", "org/*/inbox", "x"), ("topic", "org/*/inbox"):
+        result = broker.ssectl(*arguments)
+        assert result.returncode == 0 and STAR in result.stderr and STAR not in result.stdout
