@@ -1,5 +1,5 @@
-/* Lists the code for each command, and holds that code for the commands that are only passed on to
- * the master. */
+/* The table of the functions that implement the commands. Those that only pass a command on to the
+ * master are in this file too. */
 #include "admin/commands/dispatch.h"
 
 #include "admin/commands/health.h"

@@ -138,7 +138,7 @@ static bool read_cursor(struct text after, struct end_key *out, struct error *er
            (text_split(&after, '-', &time) && text_split(&after, '-', &serial) &&
             text_to_u64(time, &out->ended_ms) && text_to_u64(serial, &out->serial) &&
             text_to_u64(after, &out->position)) ||
-           page_refuse_cursor(error);
+           admin_request_refuse_cursor(error);
 }
 
 struct sliced_job *list_ended(struct admin *admin, struct admin_request *request)

@@ -1,5 +1,5 @@
 /* Lists a topic's members by subject. The cursor is the last subject of a page, so it works on any
- * node, and whoever joins or leaves between two pages. */
+ * node, and stays valid when members join or leave between two pages. */
 #include "admin/commands/list_members.h"
 
 #include "admin/commands/paging.h"
@@ -61,7 +61,7 @@ bool list_members(struct admin *admin, struct admin_request *request, struct rep
 
     struct buffer after = {0};
     bool is_accepted = cursor.length == 0 || base64url_decode(&after, cursor) ||
-                       page_refuse_cursor(request->error);
+                       admin_request_refuse_cursor(request->error);
     if (is_accepted)
         write_page(admin, &page, topic, buffer_text(&after));
     if (page.out.failed)

@@ -132,7 +132,7 @@ static bool position_iterator(struct stream_listing *listing, struct text after,
         struct stream_handle last;
         if (!stream_id_parse(after, &iterator->serial, &last) ||
             last.index >= STREAM_TABLE_MAX_SLOTS)
-            return page_refuse_cursor(error);
+            return admin_request_refuse_cursor(error);
         iterator->index = last.index + 1;
     }
     const struct filter *filter = &listing->page.filter;

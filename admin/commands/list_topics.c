@@ -3,8 +3,7 @@
  *
  * The job first chooses the rows and then counts their subscribers, so its memory depends on
  * `limit` and not on the number of topics. It runs as a list of stages, each of which may take
- * several slices. Each sort order has its own list: see by_name, by_events and the
- * others. */
+ * several slices. Each sort order has its own list: see by_name, by_events and the others. */
 #include "admin/commands/list_topics.h"
 
 #include "admin/commands/paging.h"

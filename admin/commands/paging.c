@@ -23,12 +23,6 @@ void page_free(struct page *page)
     buffer_free(&page->text);
 }
 
-bool page_refuse_cursor(struct error *error)
-{
-    return error_set(error, ERROR_BAD_REQUEST,
-                     "\"after\" must be the \"next\" of an earlier page of this listing");
-}
-
 bool page_wants(const struct page *page, const struct stream_info *info)
 {
     return filter_matches(&page->filter, info) && search_matches_stream(&page->search, info);

@@ -26,9 +26,6 @@ bool page_begin(struct page *page, struct sliced_job *job, struct admin_request 
                 struct text *after);
 void page_free(struct page *page);
 
-/* Sets the error for an `after` that is not a valid cursor. Always returns false. */
-bool page_refuse_cursor(struct error *error);
-
 /* True if the stream passes the filter and the search. */
 bool page_wants(const struct page *page, const struct stream_info *info);
 

@@ -18,7 +18,7 @@ struct sort_column {
     uint64_t (*number)(const struct stream_snapshot *stream);
 };
 
-/* It has the order of the age, but does not change between two pages. */
+/* Sorts like the age, but unlike the age does not change between two pages. */
 static uint64_t age_of(const struct stream_snapshot *stream)
 {
     return UINT64_MAX - stream->opened_ms;
@@ -86,7 +86,7 @@ static bool read_cursor(struct stream_order *order, struct text cursor, struct e
     if (order->has_after)
         text_copy((char *)after->value, buffer_text(&value));
     buffer_free(&value);
-    return order->has_after || page_refuse_cursor(error);
+    return order->has_after || admin_request_refuse_cursor(error);
 }
 
 void stream_order_set_cursor(const struct stream_order *order, const struct sort_key *key,

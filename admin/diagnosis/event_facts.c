@@ -1,4 +1,4 @@
-/* Reads an event's record. An event that is deleted tells nothing, even before it is erased. */
+/* Reads an event's record. A deleted event counts as not retained, even before it is erased. */
 #include "admin/diagnosis/event_facts.h"
 
 #include "admin/history/readers.h"

@@ -116,8 +116,7 @@ static bool read_cursor(struct text after, struct cursor *out, struct error *err
     return after.length == 0 ||
            (text_split(&after, '-', &time) && text_to_u64(time, &out->monotonic_us) &&
             text_to_u64(after, &out->passed)) ||
-           error_set(error, ERROR_BAD_REQUEST,
-                     "\"after\" must be the \"next\" of an earlier page of this listing");
+           admin_request_refuse_cursor(error);
 }
 
 struct sliced_job *list_refused(struct admin *admin, struct admin_request *request)

@@ -214,6 +214,12 @@ bool admin_request_limit(struct admin_request *request, size_t max, size_t *out)
     return true;
 }
 
+bool admin_request_refuse_cursor(struct error *error)
+{
+    return error_set(error, ERROR_BAD_REQUEST,
+                     "\"after\" must be the \"next\" of an earlier page of this listing");
+}
+
 bool admin_request_flag(const struct admin_request *request, enum request_field field, bool *out)
 {
     if (!is_given(request, field))

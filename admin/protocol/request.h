@@ -48,6 +48,8 @@ bool admin_request_topics(struct admin_request *request, struct text topics[SELE
                           size_t *count);
 /* Reads `limit`, which must be 1 or more. A value above `max` is reduced to `max`. */
 bool admin_request_limit(struct admin_request *request, size_t max, size_t *out);
+/* Sets the error for an `after` that is not a valid cursor. Always returns false. */
+bool admin_request_refuse_cursor(struct error *error);
 
 /* Reads the fields of `publish`, `finish`, `touch` or `delete`. `topics` is the storage for
  * out->topics. */

@@ -28,7 +28,7 @@ struct admin_connection {
 
     /* This connection's shares of the totals in struct admin_connections. */
     size_t counted_input_bytes, counted_output_bytes;
-    /* Monotonic times. The last two are 0 while they do not apply. */
+    /* Monotonic times. The last two say since when their condition has held, or are 0. */
     uint64_t last_read_ms;
     uint64_t long_line_since_ms; /* the unfinished line has been longer than SMALL_BYTES */
     uint64_t unread_since_ms;    /* the client has taken none of the output that waits for it */

@@ -125,10 +125,10 @@ const struct command own_commands[] = {
         OPTION("for", "DURATION", "How long the token lasts. The default is 1h.",
                .type = PARAMETER_DURATION),
         PATH("secret-file", "Sign with the secret in this file."),
-        PATH("private-key", "Sign with the RSA, P-256 or Ed25519 key in this PEM file."),
+        PATH("private-key", "Sign with the RSA, ECDSA or EdDSA key in this PEM file."),
         OPTION("alg", "ALG", "The algorithm, if not HS256 or the one that the key implies.",
                .choices = "HS256 HS384 HS512 RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 "
- "ES512 EdDSA Ed25519 Ed448 "),
+               "ES512 EdDSA Ed25519 Ed448 "),
         WORD("kid", "KID", "The key's name."),
         WORD("issuer", "ISSUER", "The iss claim."),
         WORD("audience", "AUDIENCE", "The aud claim.")}},

@@ -22,8 +22,8 @@ struct admin_socket {
     struct error error;
 };
 
-/* Uses --url, or connects to --socket, or else to $SSE_BROKER_SOCKET, or else tries each default
- * path. Call admin_socket_close even if this fails. */
+/* Uses the first of --url, --socket, the admin.socket of --config, and $SSE_BROKER_SOCKET that is
+ * given, or else tries each default path. Call admin_socket_close even if this fails. */
 bool admin_socket_open(struct admin_socket *admin, const struct command_line *command_line);
 void admin_socket_close(struct admin_socket *admin);
 

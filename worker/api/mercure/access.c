@@ -9,8 +9,6 @@
 
 #include <openssl/crypto.h>
 
-#define MAX_QUOTED_BYTES 200
-
 static struct text find_cookie(const struct config *config, const struct request *request)
 {
     const char *configured = config->mercure.cookie;
@@ -120,8 +118,8 @@ bool mercure_refuse_no_token(struct mercure_refusal *refusal, const char *messag
 bool mercure_refuse_topic(struct mercure_refusal *refusal, const struct mercure_token *token,
                           const char *action, struct text topic)
 {
-    bool is_cut = topic.length > MAX_QUOTED_BYTES;
-    topic.length = min_u64(topic.length, MAX_QUOTED_BYTES);
+    bool is_cut = topic.length > MERCURE_MAX_QUOTED_BYTES;
+    topic.length = min_u64(topic.length, MERCURE_MAX_QUOTED_BYTES);
     refusal->challenge = CHALLENGE_INSUFFICIENT_SCOPE;
     return error_set(&refusal->error, ERROR_FORBIDDEN, "the token has no grant to %s \"%.*s%s\"%s",
                      action, TEXT_FORMAT(topic), is_cut ? "..." : "", token->hint);

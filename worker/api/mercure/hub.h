@@ -1,6 +1,6 @@
 /* The Mercure hub, in the protocol's versions 0.x and 1.0. docs/reference/mercure.md has its rules.
  *
- *   subscribe.c      GET: opens a stream, with selectors.c, cursor.c and encoder.c
+ *   subscribe.c      GET: opens a stream, with selectors.c, cursor.c, members.c and encoder.c
  *   publish.c        POST: publishes the update that update_form.c reads
  *   subscriptions.c  the API that lists active subscriptions
  *   metadata.c       the OAuth metadata that a 401 points to
@@ -14,6 +14,8 @@
 
 #define MERCURE_METADATA_PATH "/.well-known/oauth-protected-resource" MERCURE_PATH
 #define MERCURE_CACHED_TOKENS 64
+/* An error message quotes at most this much of a topic or a selector. */
+#define MERCURE_MAX_QUOTED_BYTES 200
 
 struct mercure_hub {
     uint64_t generation;        /* of the token verifier, when the rest was made */

@@ -4,7 +4,6 @@
 #include "worker/api/mercure/hub.h"
 
 #define MAX_SELECTORS_1 100
-#define MAX_QUOTED_BYTES 200
 
 static const struct {
     const char *name;
@@ -118,7 +117,7 @@ static bool compile(struct mercure_selectors *selectors, size_t index, struct te
     if (!needs_pattern(kind, text) ||
         (selectors->patterns[index] = topic_pattern_new(syntaxes[kind], text, base, &cause)))
         return true;
-    text.length = min_u64(text.length, MAX_QUOTED_BYTES);
+    text.length = min_u64(text.length, MERCURE_MAX_QUOTED_BYTES);
     return error_set(error, cause.code, "the selector \"%.*s\" %s", TEXT_FORMAT(text),
                      cause.message);
 }

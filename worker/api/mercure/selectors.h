@@ -9,7 +9,7 @@
 /* It borrows from the query. */
 struct mercure_selectors {
     struct form form;
-    enum mercure_version version; /* 1.0 if there is any of its parameters, or no `topic` */
+    enum mercure_version version; /* 1.0 if there is any selector of 1.0 */
     struct text cursor;           /* from the query; may be absent */
     struct error error;           /* the first thing that is wrong; ERROR_NONE for nothing */
     size_t count;

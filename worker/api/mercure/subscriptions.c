@@ -92,7 +92,8 @@ static void respond(struct listing *listing, int status)
                                                           : TEXT("application/json"));
         append_body(listing, &response.body);
     }
-    /* The headers borrow from the listing, and answering frees the exchange that it points to. */
+    /* free_listing needs the exchange, which answering frees. It must therefore come first, and
+     * leave the buffers that the headers borrow from. */
     struct buffer etag = listing->etag, link = listing->link;
     listing->etag = listing->link = (struct buffer){0};
     free_listing(listing);

@@ -1,4 +1,4 @@
-/* Of a field other than `topic` that is repeated, the first value counts. */
+/* If a field other than `topic` is repeated, its first value counts. */
 #include "worker/api/mercure/update_form.h"
 
 #include "base/pattern/canonical_url.h"
