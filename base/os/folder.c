@@ -20,6 +20,9 @@ bool folder_create(struct text path, mode_t mode, const struct file_owner *owner
         errno = ENAMETOOLONG;
         return false;
     }
+    /* With a final slash, the folder itself would be created as a parent, without `mode`. */
+    while (path.length > 1 && path.bytes[path.length - 1] == '/')
+        path.length--;
     for (size_t length = 1; length <= path.length; length++) {
         partial[length - 1] = path.bytes[length - 1];
         bool is_last = length == path.length;

@@ -68,6 +68,13 @@ def test_a_restored_broker_has_the_state_reuses_no_id_and_reports_gaps(broker, r
         assert (gap.type, gap.json()["reason"]) == ("broker.gap", "unknown_cursor")
 
 
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_other_users_cannot_enter_a_new_backup_folder(broker, ending):
+    folder = broker.folder / "backups" / "monday"
+    broker.admin.call("backup", dir=f"{folder}{ending}")
+    assert folder.stat().st_mode & 0o007 == 0
+
+
 def holds(folder, data):
     try:
         return any(data in path.read_bytes() for path in folder.iterdir())
