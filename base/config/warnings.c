@@ -58,18 +58,20 @@ static void check_class(const struct config *config, size_t index, warn_function
     }
 }
 
-static void check_secret(const struct config *config, size_t index, warn_function *warn)
+static void check_secrets(const char *list, const struct config_token_key *keys, size_t count,
+                          warn_function *warn)
 {
-    const char *secret = config->auth.keys[index].secret.bytes;
-    const char *dollar = secret ? strstr(secret, "${") : NULL;
-    if (!dollar || config_reference_length(dollar) == 0)
-        return;
-    char sentence[SENTENCE_BYTES];
-    (void)snprintf(sentence, sizeof sentence,
-                   "auth.keys[%zu]: the secret is used as written, with its ${...}; a variable "
-                   "must be the whole value of \"secret\"",
-                   index);
-    warn(sentence);
+    for (size_t i = 0; i < count; i++) {
+        const char *dollar = keys[i].secret.bytes ? strstr(keys[i].secret.bytes, "${") : NULL;
+        if (!dollar || config_reference_length(dollar) == 0)
+            continue;
+        char sentence[SENTENCE_BYTES];
+        (void)snprintf(sentence, sizeof sentence,
+                       "%s[%zu]: the secret is used as written, with its ${...}; a variable "
+                       "must be the whole value of \"secret\"",
+                       list, i);
+        warn(sentence);
+    }
 }
 
 static const char *subject_of(const struct config_issuer *issuer)
@@ -81,6 +83,8 @@ static void check_issuer(const struct config *config, size_t index, warn_functio
 {
     const struct config_issuer *issuer = &config->auth.issuers[index];
     char key[KEY_BYTES], sentence[SENTENCE_BYTES];
+    (void)snprintf(key, sizeof key, "auth.issuers[%zu].keys", index);
+    check_secrets(key, issuer->keys, issuer->key_count, warn);
     (void)snprintf(key, sizeof key, "auth.issuers[%zu]", index);
     check_stars(key, issuer->subscribe, warn);
     check_stars(key, issuer->publish, warn);
@@ -106,10 +110,14 @@ static void check_issuer(const struct config *config, size_t index, warn_functio
 void config_find_warnings(const struct config *config, warn_function *warn)
 {
     check_stars("auth.public", config->auth.public_selectors, warn);
+    check_stars("presence.topics", config->presence.topics, warn);
     for (size_t i = 0; i < config->history.class_count; i++)
         check_class(config, i, warn);
-    for (size_t i = 0; i < config->auth.key_count; i++)
-        check_secret(config, i, warn);
+    check_secrets("auth.keys", config->auth.keys, config->auth.key_count, warn);
+    check_secrets("mercure.publisher_keys", config->mercure.publisher_keys,
+                  config->mercure.publisher_key_count, warn);
+    check_secrets("mercure.subscriber_keys", config->mercure.subscriber_keys,
+                  config->mercure.subscriber_key_count, warn);
     for (size_t i = 0; i < config->auth.issuer_count; i++)
         check_issuer(config, i, warn);
     if (config->limits.header_bytes > H2_FIELD_BYTES)

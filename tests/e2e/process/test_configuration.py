@@ -69,9 +69,23 @@ def test_ssectl_finds_the_socket_in_a_configuration_whose_secrets_it_lacks(start
 
 
 def test_check_warns_of_a_variable_inside_a_secret(make_broker):
-    broker = make_broker({"auth.keys": [{"alg": "HS256", "secret": SECRET + "${SUFFIX}"}]})
+    keys = [{"alg": "HS256", "secret": SECRET + "${SUFFIX}"}]
+    broker = make_broker({
+        "auth.keys": keys,
+        "auth.issuers": [{"issuer": "id", "audience": "api", "keys": keys, "trust_grants": True}],
+        "mercure": {"publisher_keys": keys, "subscriber_keys": keys},
+    })
     result = broker.run("--check")
-    assert result.returncode == 0 and "auth.keys[0]: the secret is used as written" in result.stderr
+    assert result.returncode == 0
+    for key in ("auth.keys", "auth.issuers[0].keys", "mercure.publisher_keys",
+                "mercure.subscriber_keys"):
+        assert f"{key}[0]: the secret is used as written" in result.stderr
+
+
+def test_check_warns_of_a_literal_star_in_presence_topics(make_broker):
+    result = make_broker({"presence.topics": ["room*"]}).run("--check")
+    assert result.returncode == 0
+    assert 'presence.topics: "room*" has a "*" that is taken literally' in result.stderr
 
 
 def test_check_warns_when_the_budgets_together_exceed_the_disk(make_broker):
