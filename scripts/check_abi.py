@@ -21,17 +21,19 @@ HEADERS = [
     "shm/presence/messages.h",
     "shm/ipc/*.h", "shm/*_layout.h", "shm/streams/table_layout.h", "shm/streams/table_reader.h",
     "shm/log/shared_state.h", "shm/log/segment_table.h", "shm/log/segment_file.h",
-    "shm/log/recent_records.h", "shm/log/eviction_marks.h", "shm/log/record.h",
+    "shm/log/recent_records.h", "shm/log/record.h", "shm/topics/block_cache.h",
     "shm/topics/shared_state.h", "shm/topics/memtable.h", "shm/topics/run.h", "shm/topics/row.h",
     "shm/topics/keys.h", "base/model/stream_state.h", "base/model/publication.h",
     "base/os/degradation.h", "base/util/error.h", "base/crypto/tls_tickets.h",
     "base/os/activity.h", "base/model/refusal.h", "base/model/traffic.h", "shm/streams/refusal_log.h",
+    "base/model/topic.h", "base/model/readiness.h", "base/model/durable/request.h",
 ]
 # In these files, and in any that includes one of the headers below, the order of the encoding calls
 # is the format.
 ENCODERS = ["shm/presence/*.c", "worker/presence/*.c", "broker/presence/worker_links.c",
             "broker/presence/presence.c",
-            "shm/ipc/*.c", "base/model/publication.c", "base/config/config.c",
+            "shm/ipc/*.c", "base/model/publication.c", "base/model/durable/request.c",
+            "base/config/config.c",
             "admin/handover.c", "admin/streams/filter.c", "broker/workers/*.c"]
 ENCODER_INCLUDES = re.compile(r'#include "base/os/handover\.h"')
 

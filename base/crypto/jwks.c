@@ -30,20 +30,11 @@ static bool is(const char *value, const char *wanted)
     return value && strcmp(value, wanted) == 0;
 }
 
-/* Decodes a base64url member into `out`. Padding and the standard base64 alphabet are accepted too,
- * because some providers use them. */
+/* Decodes a base64url member into the empty `out`. Padding and the standard base64 alphabet are
+ * accepted too, because some providers use them. */
 static bool decode_member(const json_t *key, const char *name, struct buffer *out)
 {
-    struct buffer digits = {0};
-    buffer_append_text(&digits, text_from(member(key, name)));
-    while (digits.length > 0 && digits.bytes[digits.length - 1] == '=')
-        digits.length--;
-    for (size_t i = 0; i < digits.length; i++)
-        if (digits.bytes[i] == '+' || digits.bytes[i] == '/')
-            digits.bytes[i] = digits.bytes[i] == '+' ? '-' : '_';
-    bool decoded = digits.length > 0 && base64url_decode(out, buffer_text(&digits));
-    buffer_free(&digits);
-    return decoded;
+    return base64url_decode_lenient(out, text_from(member(key, name))) && out->length > 0;
 }
 
 static BIGNUM *decode_number(const json_t *key, const char *name)

@@ -124,13 +124,19 @@ static bool add_configured(struct token_keys *key_set, const struct config_token
                                     index, key->public_key.path, error_text);
 }
 
+static bool add_list(struct token_keys *key_set, const char *list,
+                     const struct config_token_key *keys, size_t count, struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!add_configured(key_set, &keys[i], list, i, error))
+            return false;
+    return true;
+}
+
 bool token_keys_add_configured(struct token_keys *key_set, const struct config *config,
                                struct error *error)
 {
-    for (size_t i = 0; i < config->auth.key_count; i++)
-        if (!add_configured(key_set, &config->auth.keys[i], "auth.keys", i, error))
-            return false;
-    return true;
+    return add_list(key_set, "auth.keys", config->auth.keys, config->auth.key_count, error);
 }
 
 bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config *config,
@@ -139,24 +145,16 @@ bool token_keys_add_issuers_own(struct token_keys *key_set, const struct config 
     const struct config_issuer *issuer = &config->auth.issuers[index];
     char list[64];
     (void)snprintf(list, sizeof list, "auth.issuers[%zu].keys", index);
-    for (size_t i = 0; i < issuer->key_count; i++)
-        if (!add_configured(key_set, &issuer->keys[i], list, i, error))
-            return false;
-    return true;
+    return add_list(key_set, list, issuer->keys, issuer->key_count, error);
 }
 
 bool token_keys_add_mercure(struct token_keys *publishers, struct token_keys *subscribers,
                             const struct config *config, struct error *error)
 {
-    for (size_t i = 0; i < config->mercure.publisher_key_count; i++)
-        if (!add_configured(publishers, &config->mercure.publisher_keys[i],
-                            "mercure.publisher_keys", i, error))
-            return false;
-    for (size_t i = 0; i < config->mercure.subscriber_key_count; i++)
-        if (!add_configured(subscribers, &config->mercure.subscriber_keys[i],
-                            "mercure.subscriber_keys", i, error))
-            return false;
-    return true;
+    return add_list(publishers, "mercure.publisher_keys", config->mercure.publisher_keys,
+                    config->mercure.publisher_key_count, error) &&
+           add_list(subscribers, "mercure.subscriber_keys", config->mercure.subscriber_keys,
+                    config->mercure.subscriber_key_count, error);
 }
 
 void token_keys_free(struct token_keys *key_set)

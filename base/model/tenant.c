@@ -28,8 +28,8 @@ const char *tenant_pattern_error(struct text pattern)
             return "has a \"{\" or a \"*\" before \"{tenant}\"; that part must be plain text";
         slashes += prefix.bytes[i] == '/';
     }
-    return slashes > TENANT_PATTERN_MAX_SLASHES ? "has more than 8 slashes"
-                                                : selector_error(pattern);
+    /* The topic index must list the events under each tenant's wildcard. */
+    return slashes > TOPIC_PREFIX_DEPTH ? "has more than 8 slashes" : selector_error(pattern);
 }
 
 struct text tenant_of(struct text prefix, struct text selector)

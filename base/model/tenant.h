@@ -6,9 +6,6 @@
 
 #include "base/util/text.h"
 
-/* The topic index lists a wildcard's events down to this many slashes. */
-#define TENANT_PATTERN_MAX_SLASHES 8
-
 /* Returns NULL if the pattern is valid, or else what is wrong with it. */
 const char *tenant_pattern_error(struct text pattern);
 /* The part of a valid pattern before the placeholder. */

@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-/* The topic index lists events under wildcards of up to this many slashes. */
-#define SELECTOR_MAX_SLASHES 8
 /* Encoding triples a byte at most, and a base URL has at most 2,048 bytes before it is encoded. */
 #define MAX_BASE_BYTES (3 * 2048 + URL_COMPONENTS)
 
@@ -41,7 +39,7 @@ static void append_selector(struct buffer *out, enum pattern_syntax syntax, stru
     size_t start = out->length, end = start;
     if (syntax != PATTERN_URL)
         automaton_append_prefix(program, out);
-    for (size_t i = start, slashes = 0; i < out->length && slashes < SELECTOR_MAX_SLASHES; i++) {
+    for (size_t i = start, slashes = 0; i < out->length && slashes < TOPIC_PREFIX_DEPTH; i++) {
         if (out->bytes[i] == '/') {
             slashes++;
             end = i + 1;

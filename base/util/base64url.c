@@ -22,7 +22,7 @@ void base64url_append(struct buffer *out, struct text bytes)
     out->length += (size_t)(next - start);
 }
 
-static int digit_value(char digit)
+static int digit_value(char digit, bool takes_standard_digits)
 {
     if (digit >= 'A' && digit <= 'Z')
         return digit - 'A';
@@ -30,12 +30,12 @@ static int digit_value(char digit)
         return digit - 'a' + 26;
     if (digit >= '0' && digit <= '9')
         return digit - '0' + 52;
-    if (digit == '-')
+    if (digit == '-' || (takes_standard_digits && digit == '+'))
         return 62;
-    return digit == '_' ? 63 : -1;
+    return digit == '_' || (takes_standard_digits && digit == '/') ? 63 : -1;
 }
 
-bool base64url_decode(struct buffer *out, struct text encoded)
+static bool decode(struct buffer *out, struct text encoded, bool takes_standard_digits)
 {
     char *start = buffer_reserve(out, encoded.length / 4 * 3 + 3);
     if (!start)
@@ -44,7 +44,7 @@ bool base64url_decode(struct buffer *out, struct text encoded)
     uint32_t queue = 0;
     unsigned bits = 0;
     for (size_t i = 0; i < encoded.length; i++) {
-        int value = digit_value(encoded.bytes[i]);
+        int value = digit_value(encoded.bytes[i], takes_standard_digits);
         if (value < 0)
             return false;
         queue = queue << 6 | (uint32_t)value;
@@ -58,4 +58,16 @@ bool base64url_decode(struct buffer *out, struct text encoded)
         return false;
     out->length += (size_t)(next - start);
     return true;
+}
+
+bool base64url_decode(struct buffer *out, struct text encoded)
+{
+    return decode(out, encoded, false);
+}
+
+bool base64url_decode_lenient(struct buffer *out, struct text encoded)
+{
+    while (encoded.length > 0 && encoded.bytes[encoded.length - 1] == '=')
+        encoded.length--;
+    return decode(out, encoded, true);
 }

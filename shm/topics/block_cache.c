@@ -110,8 +110,7 @@ static bool await_block(struct block_cache *cache, const struct run_file *file,
 
 static enum index_result failure(void)
 {
-    bool passes = errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EINTR;
-    return passes ? INDEX_RETRY : INDEX_DAMAGED;
+    return log_error_is_shortage(errno) || errno == EINTR ? INDEX_RETRY : INDEX_DAMAGED;
 }
 
 static enum index_result read_bytes(struct block_cache *cache, struct run_file *file,

@@ -5,11 +5,7 @@
  * of a topic that the broker does not know. Nothing here does I/O. */
 #pragma once
 
-#include "base/util/text.h"
-
-/* Wildcards have rows and positions down to this many slashes. A deeper wildcard is served by its
- * ancestor at this depth, and has a row only to record its own deletion. */
-#define TOPIC_PREFIX_DEPTH 8
+#include "base/model/topic.h"
 
 #define TOPIC_RATE_PERIOD_MS 5000
 

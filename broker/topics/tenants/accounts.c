@@ -14,7 +14,6 @@
 #define ACCOUNT_MAX_BYTES ((4 + 3 * LOG_SEGMENT_LISTS) * VARINT_MAX_BYTES)
 
 _Static_assert(ACCOUNT_MAX_BYTES <= INDEX_VALUE_MAX_BYTES, "any account can be stored");
-_Static_assert(TENANT_PATTERN_MAX_SLASHES <= TOPIC_PREFIX_DEPTH, "a tenant's entries are listed");
 
 struct text topic_table_tenant_of(const struct topic_table *table, struct text topic)
 {

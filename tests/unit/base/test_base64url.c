@@ -49,12 +49,27 @@ static void other_spellings_are_refused(void **state)
     buffer_free(&out);
 }
 
+static void lenient_decoding_takes_padding_and_both_alphabets(void **state)
+{
+    (void)state;
+    static const char *const spellings[] = {"-_8", "-_8=", "+/8", "+/8="};
+    struct buffer out = {0};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        assert_true(base64url_decode_lenient(&out, text_from(spellings[i])));
+        assert_true(text_equals(buffer_text(&out), TEXT("\xfb\xff")));
+        buffer_clear(&out);
+    }
+    assert_false(base64url_decode_lenient(&out, TEXT("Zg==Zg==")));
+    buffer_free(&out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_values_encode_without_padding),
         cmocka_unit_test(any_bytes_survive_a_round_trip),
         cmocka_unit_test(other_spellings_are_refused),
+        cmocka_unit_test(lenient_decoding_takes_padding_and_both_alphabets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
