@@ -7,7 +7,7 @@
 #include "admin/commands/health.h"
 #include "admin/context.h"
 #include "admin/diagnosis/refusals.h"
-#include "base/model/tenant.h"
+#include "base/model/quota.h"
 #include "base/os/activity.h"
 #include "base/os/degradation.h"
 #include "base/os/process_usage.h"

@@ -1,6 +1,7 @@
 /* Finds an operation's tenant, applies the publish rates, and separates idempotency keys. */
 #include "broker/quotas/admission.h"
 
+#include "base/model/quota.h"
 #include "base/model/tenant.h"
 #include "base/util/clock.h"
 

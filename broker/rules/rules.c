@@ -3,7 +3,7 @@
  * applies the same records. */
 #include "broker/rules/run.h"
 
-#include "base/model/tenant.h"
+#include "base/model/quota.h"
 
 #include <inttypes.h>
 

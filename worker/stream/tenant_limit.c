@@ -2,6 +2,7 @@
  * a table beside the streams, which is empty while there is no limit. */
 #include "worker/stream/tenant_limit.h"
 
+#include "base/model/quota.h"
 #include "base/model/tenant.h"
 
 #include <stdlib.h>

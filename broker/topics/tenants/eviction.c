@@ -5,6 +5,7 @@
  * that their class keeps. Such an entry is evicted at once when a newer event replaces it. */
 #include "broker/topics/table_internal.h"
 
+#include "base/model/quota.h"
 #include "base/model/tenant.h"
 
 #define ALL_LISTS LOG_SEGMENT_LISTS
