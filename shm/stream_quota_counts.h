@@ -1,6 +1,6 @@
-/* Counts live streams by subject and by client address across all workers, to enforce
- * limits.streams_per_subject and limits.streams_per_address. The counts are in the shared memory of
- * worker_load.h. Readers take no lock, so a total may be slightly out of date. */
+/* Counts live streams by subject, client address and tenant across all workers, to enforce
+ * limits.streams_per_subject, limits.streams_per_address and tenants.streams. The counts are in the
+ * shared memory of worker_load.h. Readers take no lock, so a total may be slightly out of date. */
 #pragma once
 
 #include "base/util/text.h"
@@ -13,7 +13,7 @@ enum stream_quota_kind {
     STREAM_QUOTA_TENANT,
 };
 
-/* Hashes a subject or an address to the key under which its streams are counted. It is never 0. */
+/* Hashes a subject, an address or a tenant to the key that counts its streams. It is never 0. */
 uint64_t stream_quota_key(const struct worker_load *load, enum stream_quota_kind kind,
                           struct text value);
 /* These change the calling worker's own count by one. */

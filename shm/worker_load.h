@@ -1,6 +1,6 @@
 /* Shared memory in which each worker publishes its load: its connections, its streams, and whether
  * it is accepting. Workers read it to balance new connections and to enforce limits.streams. The
- * same memory holds the data of stream_quota_counts.h and master_heartbeat.h.
+ * same memory holds the data of stream_quota_counts.h, master_heartbeat.h and operator_pass.h.
  *
  * Each worker has a slot, and writes only to its own. The master writes its heartbeat, and clears
  * the slot of a dead worker. Readers take no lock, so a total may be slightly out of date. */

@@ -1,8 +1,8 @@
 /* The configuration: one JSON file and the files that it names, read and checked together.
  *
  * A config is immutable and owns everything that it points to. Workers open no files, so the master
- * sends them `bundle`, from which they parse the same config. The bundle leaves out `redis`,
- * because workers do not need its secrets. Certificates and keys are stored as raw bytes, and the
+ * sends them `bundle`, from which they parse the same config. The bundle leaves out `redis` and the
+ * webhook secret, which workers do not need. Certificates and keys are stored as raw bytes, and the
  * code that uses them checks their content. */
 #pragma once
 
@@ -264,7 +264,7 @@ struct config *config_replace_files(const struct config *current,
                                     const struct config_named_file *replacements,
                                     struct error *error);
 
-/* Rebuilds the config that the bundle was made from, with `redis` at its defaults. It makes system
+/* Rebuilds the config that the bundle was made from, without the master_only keys. It makes system
  * calls only for memory and random numbers, so it works inside a worker's sandbox. */
 struct config *config_from_bundle(struct text bundle, struct error *error);
 

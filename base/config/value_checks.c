@@ -1,4 +1,4 @@
-/* Checks the syntax of selectors, cookie names, socket paths, hosts, Redis URLs and origins. */
+/* Checks the syntax of selectors, templates, cookie names, paths, hosts, URLs and origins. */
 #include "base/config/value_checks.h"
 
 #include "base/model/claim_template.h"

@@ -13,10 +13,10 @@
 #include <openssl/evp.h>
 #include <openssl/param_build.h>
 
-/* Where a set comes from, and how it is loaded. Messages show the first two fields in a row. */
+/* Where a set comes from, and how it is loaded. Messages start with `kind` and `name`. */
 struct source {
     const char *kind, *name;
-    bool is_public; /* anyone can fetch it, so a secret in it is none */
+    bool is_public; /* anyone can fetch it, so shared secrets in it are skipped */
     enum jwks_logging logging;
 };
 
@@ -221,7 +221,7 @@ static bool add_set(struct token_keys *key_set, const json_t *set, const struct 
         errno = 0;
         const char *cause = is_for_verifying(key) ? add_key(key_set, key, source)
                                                   : "is not for verifying signatures";
-        /* A key that found no room may be a good one, so it must not be skipped. */
+        /* A key may be valid although memory ran out or the set is full, so do not skip it. */
         if (cause && (errno == ENOMEM || errno == ENOSPC))
             return error_set(error, ERROR_BAD_CONFIG, "%s %s: keys[%zu] %s", source->kind,
                              source->name, i,

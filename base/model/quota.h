@@ -1,5 +1,4 @@
-/* Reports that a tenant or a subject has reached one of its limits, in the log and in the metrics.
- */
+/* Reports that a tenant or a subject has reached a limit, in the log and in the metrics. */
 #pragma once
 
 #include "base/util/text.h"

@@ -13,8 +13,7 @@
 /* The highest value of limits.selectors. */
 #define SELECTORS_MAX 1000
 /* In the topic index, wildcards have rows and positions down to this many slashes. A deeper
- * wildcard is served by its ancestor at this depth, and has a row only to record its own deletion.
- */
+ * wildcard is served by its ancestor at this depth, and has a row only for its own deletion. */
 #define TOPIC_PREFIX_DEPTH 8
 
 /* These return NULL if the text is valid, or else what is wrong, such as "is empty". */

@@ -9,6 +9,5 @@ void base64url_append(struct buffer *out, struct text bytes);
  * false for padding, characters outside the alphabet, non-zero trailing bits, or lack of memory.
  * `out` then keeps its old length. */
 bool base64url_decode(struct buffer *out, struct text encoded);
-/* The same, but it also takes padding and the standard alphabet. Use it for keys, not for tokens.
- */
+/* The same, but it also takes padding and the standard alphabet. Use it for keys, not tokens. */
 bool base64url_decode_lenient(struct buffer *out, struct text encoded);

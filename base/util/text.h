@@ -116,12 +116,12 @@ bool text_is_utf8(struct text text);
 /* Decodes the character at the start of `text`. Returns its length, or 0 if it is not UTF-8. */
 size_t text_decode_utf8(struct text text, uint32_t *character);
 
+/* These two know only ASCII. */
 static inline bool character_is_letter(char byte)
 {
     return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
 }
 
-/* Like the function above, it knows only ASCII. */
 static inline bool character_is_alphanumeric(char byte)
 {
     return character_is_letter(byte) || (byte >= '0' && byte <= '9');

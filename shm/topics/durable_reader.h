@@ -44,7 +44,7 @@ struct durable_reader {
 
     struct topic_row row;
     struct durable_view view;
-    /* Where the reader is, and a position from which the next record is the first of the stream. */
+    /* Where the reader is. Its next record is the stream's first one after `position`. */
     struct durable_offset offset;
     uint64_t position;
 

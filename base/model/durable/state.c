@@ -101,8 +101,9 @@ uint64_t durable_renewal_interval_ms(const struct durable_state *state)
 
 uint64_t durable_lifetime_ms(const struct durable_state *state, uint64_t now_ms)
 {
+    /* A deleted stream stays while it has forks. 1 means "at once", because 0 means "never". */
     if (state->flags & DURABLE_DELETED)
-        return state->forks == 0;
+        return state->forks == 0 ? 1 : 0;
     if (state->flags & DURABLE_HAS_TTL)
         return max_u64(ttl_ms(state) + durable_renewal_interval_ms(state), 1);
     uint64_t deadline_us;
