@@ -38,7 +38,7 @@ struct waiter {
 struct group_commit {
     struct log_writer *writer;
     struct callback log_changed;
-    struct event *batch_done;
+    struct callback batch_done;
     struct job_thread *fsync_thread, *delete_thread;
     struct eviction_timer *eviction;
     struct event *flush, *tick;
@@ -149,7 +149,7 @@ static void finish_batch(struct group_commit *group, int errnum)
         /* Eviction comes last, because it may have to read from the disk. */
         eviction_timer_evict(group->eviction, committed_bytes);
     }
-    event_active(group->batch_done, 0, 0);
+    callback_call(group->batch_done);
     if (!group_commit_is_idle(group))
         event_active(group->flush, EV_TIMEOUT, 0);
 }
@@ -168,7 +168,7 @@ static void write_batch(void *context)
     /* There is nothing new to write: these waiters were waiting for the previous batch. */
     if (!errnum && group->written_bytes == 0) {
         answer_all(group, &group->writing, NULL);
-        event_active(group->batch_done, 0, 0);
+        callback_call(group->batch_done);
         return;
     }
     if (!errnum)
@@ -281,7 +281,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 struct group_commit *group_commit_new(struct event_base *base, struct log_writer *writer,
                                       struct job_thread *delete_thread,
                                       struct state_file *state_file, struct callback log_changed,
-                                      struct event *batch_done)
+                                      struct callback batch_done)
 {
     struct group_commit *group = malloc(sizeof *group);
     if (!group)

@@ -15,11 +15,11 @@ struct group_commit;
  * on failure.
  *
  * `log_changed` is called after records are committed or evicted, and before a batch's completions.
- * `batch_done` is activated whenever a batch has been committed or has failed. */
+ * `batch_done` is called whenever a batch has been committed or has failed. */
 struct group_commit *group_commit_new(struct event_base *base, struct log_writer *writer,
                                       struct job_thread *delete_thread,
                                       struct state_file *state_file, struct callback log_changed,
-                                      struct event *batch_done);
+                                      struct callback batch_done);
 /* Call this once at the start, and after each log_writer_configure. */
 void group_commit_configure(struct group_commit *group, const struct config *config);
 /* Commits everything that was appended, and calls every completion. Blocks. */

@@ -45,7 +45,7 @@ struct publisher {
 
     struct buffer scratch;
     uint64_t events_at_start;
-    struct event *batch_done; /* activated whenever a batch has been answered */
+    struct event *batch_done; /* for work that must not run in the middle of a commit */
     struct callback congestion_over;
     bool was_congested;
 };
@@ -54,14 +54,23 @@ static void on_batch_done(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct publisher *publisher = context;
-    if (!publisher->cluster)
-        local_sequencer_settle(&publisher->pending, publisher->group_commit);
-    else
+    if (publisher->cluster)
         deletion_counts_expire(&publisher->deletions, DELETION_COUNT_TIMEOUT_MS);
     if (publisher->was_congested && !publisher_is_congested(publisher)) {
         publisher->was_congested = false;
         callback_call(publisher->congestion_over);
     }
+}
+
+/* Activating an event costs the loop one more turn, so a single node does that only to end a
+ * congestion. */
+static void on_batch_committed(void *context)
+{
+    struct publisher *publisher = context;
+    if (!publisher->cluster)
+        local_sequencer_settle(&publisher->pending, publisher->group_commit);
+    if (publisher->cluster || publisher->was_congested)
+        event_active(publisher->batch_done, 0, 0);
 }
 
 static void note_congestion(struct publisher *publisher)
@@ -127,9 +136,9 @@ static bool start(struct publisher *publisher, struct event_base *base, struct c
                                  publisher->delete_thread, error))
             return false;
 
-        publisher->group_commit =
-            group_commit_new(base, publisher->writer, publisher->delete_thread,
-                             &publisher->tables.state_file, log_changed, publisher->batch_done);
+        publisher->group_commit = group_commit_new(
+            base, publisher->writer, publisher->delete_thread, &publisher->tables.state_file,
+            log_changed, (struct callback){on_batch_committed, publisher});
     }
     if (!publisher->group_commit)
         return error_set(error, ERROR_UNAVAILABLE, "cannot start the history's threads: %s",
