@@ -9,6 +9,7 @@
 #include "base/os/degradation.h"
 #include "base/os/disk_task.h"
 #include "base/os/loop.h"
+#include "base/os/scheduling.h"
 #include "base/util/clock.h"
 #include "broker/identity/authorizer.h"
 #include "broker/identity/key_sets.h"
@@ -244,6 +245,7 @@ static bool start(struct master *master, const struct config_input *input, struc
 {
     if (!signals_and_limits_prepare())
         return error_set(error, ERROR_UNAVAILABLE, "cannot prepare the process: %m");
+    scheduling_use_batch();
     logging_start("master");
     master->config = config_validate_load(input, error);
     if (!master->config)

@@ -1,10 +1,12 @@
 /* Everything between the fork and the exec. */
 #include "broker/workers/child_process.h"
 
+#include "base/os/scheduling.h"
 #include "base/util/text.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -49,6 +51,7 @@ static _Noreturn void become_child(const char *argument, int *fds, int count,
 {
     static char name[] = "sse-broker";
     char *arguments[] = {name, (char *)argument, NULL};
+    scheduling_use_default();
     /* Ask for SIGCONT when the master dies. A stopped worker would otherwise never see its channel
      * close, and would hold the listening sockets for ever.
      *
@@ -71,7 +74,7 @@ static bool starts_with_any(const char *variable, const char *const *prefixes)
     return false;
 }
 
-static void choose_environment(const char *const *extra, char *chosen[MAX_VARIABLES + 1])
+static void choose_environment(const char *const *extra, char *chosen[MAX_VARIABLES + 2])
 {
     static const char *const common[] = {
         "OPENSSL_", "JOURNAL_STREAM=", "TZ=",           "LD_LIBRARY_PATH=", "GLIBC_TUNABLES=",
@@ -81,12 +84,17 @@ static void choose_environment(const char *const *extra, char *chosen[MAX_VARIAB
     for (char **variable = environ; *variable && count < MAX_VARIABLES; variable++)
         if (starts_with_any(*variable, common) || starts_with_any(*variable, extra))
             chosen[count++] = *variable;
+    /* Each request in flight holds several small allocations. glibc's quick path keeps only 7 free
+     * ones of each size; 128 take at most 4 MiB. */
+    static char malloc_tuning[] = "GLIBC_TUNABLES=glibc.malloc.tcache_count=128";
+    if (!getenv("GLIBC_TUNABLES"))
+        chosen[count++] = malloc_tuning;
     chosen[count] = NULL;
 }
 
 pid_t child_process_start(const char *argument, int *fds, int count, const char *const *variables)
 {
-    char *environment[MAX_VARIABLES + 1];
+    char *environment[MAX_VARIABLES + 2];
     choose_environment(variables, environment);
 
     /* The child starts with all signals blocked except those of a crash, which a sanitizer needs

@@ -117,3 +117,8 @@ def test_user_gives_up_root_once_a_low_port_is_bound(make_broker, folder, namesp
         assert set(status["Gid"].split() + status["Groups"].split()) == {str(nobody.pw_gid)}
     for path in broker.admin_socket, broker.history_dir:
         assert path.stat().st_uid == nobody.pw_uid
+
+
+def test_only_the_master_has_the_batch_scheduling_policy(broker):
+    assert os.sched_getscheduler(broker.pid) == os.SCHED_BATCH
+    assert {os.sched_getscheduler(pid) for pid in broker.worker_pids()} == {os.SCHED_OTHER}
