@@ -59,7 +59,14 @@ struct text exchange_client_address(struct exchange *exchange)
 {
     if (!exchange->notes.has_client)
         return TEXT_ABSENT;
-    ip_format_host(&exchange->notes.client, exchange->client_address);
+    /* Formatting is slow, and most publishes come from the same address as the one before. */
+    static struct ip last;
+    static char last_text[IP_TEXT_BYTES];
+    if (!last_text[0] || memcmp(&last, &exchange->notes.client, sizeof last) != 0) {
+        last = exchange->notes.client;
+        ip_format_host(&last, last_text);
+    }
+    memcpy(exchange->client_address, last_text, sizeof last_text);
     return text_from(exchange->client_address);
 }
 
