@@ -1,5 +1,6 @@
 /* The master process. master.c creates its modules and runs the event loop, master_callbacks.c
- * passes calls between the modules, and master_shutdown.c stops them in order. */
+ * passes calls between the modules, master_shutdown.c stops them in order, and master_upgrade.c
+ * replaces the program. */
 #pragma once
 
 #include "base/util/clock_step.h"
@@ -9,7 +10,7 @@
 
 /* The master goes through these phases in this order. */
 enum master_phase {
-    PHASE_STARTING, /* the workers read the log; admin clients wait in the socket's queue */
+    PHASE_STARTING, /* the workers are starting; admin clients wait in the socket's queue */
     PHASE_SERVING,
     PHASE_DRAINING,  /* the workers end their streams; publishing goes on */
     PHASE_LINGERING, /* the workers are gone; accepted admin clients are still served */
@@ -43,7 +44,7 @@ struct master {
     struct supervisor *supervisor;
     struct worker_commands *commands;
     struct config_reload *reload;
-    struct presence *presence; /* NULL until presence.topics is first set */
+    struct presence *presence; /* NULL until presence or Mercure's subscriptions need it */
     struct admin *admin;
 };
 

@@ -12,21 +12,25 @@
 #include <errno.h>
 #include <unistd.h>
 
-static void close_history(struct master *master)
+/* Returns true if the log is left open. */
+static bool hand_over_history(struct master *master)
 {
     struct history_status status;
     publisher_status(master->publisher, &status);
     master->published_before_upgrade += status.published;
     master->phase = PHASE_STOPPED;
-    publisher_close(master->publisher);
+    bool is_left_open = publisher_hand_over(master->publisher);
     master->publisher = NULL;
+    return is_left_open;
 }
 
-static void encode(struct master *master, struct text presence, struct buffer *out)
+static void encode(struct master *master, struct text presence, bool is_log_open,
+                   struct buffer *out)
 {
     const struct spawn_arguments *arguments = &master->spawn_arguments;
     binary_put_text(out, TEXT(BROKER_ABI));
     binary_put_u64(out, master->published_before_upgrade);
+    binary_put_u8(out, is_log_open);
     binary_put_text(out, presence);
     handover_put_descriptor(out, worker_load_descriptor(arguments->worker_load));
     supervisor_save(master->supervisor, out);
@@ -38,9 +42,9 @@ int master_handover_save(struct master *master)
     struct buffer presence = {0};
     presence_save(master->presence, &presence);
     shutdown_stop_outgoing(master);
-    close_history(master);
+    bool is_log_open = hand_over_history(master);
     struct buffer state = {0};
-    encode(master, buffer_text(&presence), &state);
+    encode(master, buffer_text(&presence), is_log_open, &state);
     state.failed |= presence.failed;
     buffer_free(&presence);
     errno = ENOMEM;
@@ -59,6 +63,7 @@ static bool decode(struct master *master, struct binary_reader *in,
     if (!text_equals(binary_get_text(in), TEXT(BROKER_ABI)))
         return false;
     master->published_before_upgrade = binary_get_u64(in);
+    publisher_note_upgrade(master->publisher, binary_get_u8(in));
     if (!presence_restore(master->presence, binary_get_text(in)))
         return false;
     arguments->worker_load = worker_load_adopt(handover_get_descriptor(in));

@@ -6,9 +6,9 @@
 
 #include "broker/master.h"
 
-/* Closes the history and whatever else must not be cut off by exec, and saves the state in a memfd.
- * No request may be under way. Returns the descriptor, or -1 with errno set. Either way the master
- * cannot run again. */
+/* Hands over the history, closes whatever else must not be cut off by exec, and saves the state in
+ * a memfd. No request may be under way. Returns the descriptor, or -1 with errno set. Either way
+ * the master cannot run again. */
 int master_handover_save(struct master *master);
 
 /* Restores the state into modules that have just been created, and closes the memfd. Sets

@@ -26,6 +26,8 @@
 #define SAVE_TIMEOUT_MS 30000
 #define WORKERS_TIMEOUT_MS 30000
 
+static const struct error stopping = {ERROR_UNAVAILABLE, "the broker is stopping"};
+
 static void close_if_open(int *fd)
 {
     if (*fd >= 0)
@@ -214,7 +216,6 @@ void upgrade_request(struct master *master, struct completion completion)
 
 void upgrade_cancel(struct master *master)
 {
-    static const struct error stopping = {ERROR_UNAVAILABLE, "the broker is stopping"};
     if (master->upgrade.step != UPGRADE_IDLE)
         finish(master, &stopping);
 }
@@ -322,7 +323,6 @@ bool upgrade_prepare(struct master *master)
 
 void upgrade_stop(struct upgrade *upgrade)
 {
-    static const struct error stopping = {ERROR_UNAVAILABLE, "the broker is stopping"};
     answer(upgrade, &(struct outcome){.error = &stopping});
     trial_free(upgrade->trial);
     if (upgrade->timer)

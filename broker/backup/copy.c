@@ -6,7 +6,6 @@
 #include "broker/log/state_file.h"
 #include "broker/topics/manifest.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -83,20 +82,11 @@ bool backup_copy_open_index(struct backup_copy *copy)
     return errnum == ENOENT || errnum == EBADMSG || fail_to_read(copy, "the topic index", errnum);
 }
 
-/* Returns NULL, with errno set, on failure. */
-static DIR *open_listing(int folder)
-{
-    int fd = openat(folder, ".", FOLDER_FLAGS);
-    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-    if (!listing && fd >= 0)
-        close(fd);
-    return listing;
-}
-
 /* Segments that were evicted after the index was saved are no longer in the snapshot, but a start
  * reads them to bring the index up to date. The log keeps them until the next save. */
-static int open_if_retired(struct backup_copy *copy, const char *name)
+static int open_if_retired(void *context, const char *name)
 {
+    struct backup_copy *copy = context;
     struct segment_file file;
     if (!segment_file_parse(name, LOG_SEGMENT_SUFFIX, &file) ||
         file.first > copy->snapshot.committed || log_snapshot_find(&copy->snapshot, file))
@@ -107,14 +97,8 @@ static int open_if_retired(struct backup_copy *copy, const char *name)
 
 static bool open_retired_segments(struct backup_copy *copy)
 {
-    DIR *listing = open_listing(copy->source);
-    if (!listing)
-        return fail_to_read(copy, "the list of files", errno);
-    int errnum = 0;
-    for (const struct dirent *entry; !errnum && (entry = readdir(listing));)
-        errnum = open_if_retired(copy, entry->d_name);
-    closedir(listing);
-    return !errnum || fail_to_read(copy, "an evicted segment", errnum);
+    int errnum = log_files_list(copy->source, open_if_retired, copy);
+    return !errnum || fail_to_read(copy, "the evicted segments", errnum);
 }
 
 static bool copy_note(void *context, const struct record *record)
@@ -153,19 +137,22 @@ struct target {
 };
 
 /* A file system's root holds lost+found, and is a natural place for a backup. */
+static int refuse_any_file(void *context, const char *name)
+{
+    (void)context;
+    bool is_allowed =
+        strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, "lost+found") == 0;
+    return is_allowed ? 0 : ENOTEMPTY;
+}
+
 static bool check_is_empty(struct target *target)
 {
-    DIR *listing = open_listing(target->folder);
-    if (!listing)
-        return fail_to_write(target->copy, errno);
-    bool is_empty = true;
-    for (const struct dirent *entry; is_empty && (entry = readdir(listing));)
-        is_empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-                   strcmp(entry->d_name, "lost+found") == 0;
-    closedir(listing);
-    return is_empty || error_set(&target->copy->error, ERROR_BAD_REQUEST,
-                                 "%s is not empty; name a new folder for each backup",
-                                 target->copy->target_path);
+    int errnum = log_files_list(target->folder, refuse_any_file, NULL);
+    if (errnum && errnum != ENOTEMPTY)
+        return fail_to_write(target->copy, errnum);
+    return !errnum || error_set(&target->copy->error, ERROR_BAD_REQUEST,
+                                "%s is not empty; name a new folder for each backup",
+                                target->copy->target_path);
 }
 
 static bool open_target(struct target *target)

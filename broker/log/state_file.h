@@ -28,7 +28,7 @@ struct state_file {
     uint64_t file_bytes, compacted_bytes;
     bool must_compact;
 
-    /* Until the last slice of a compaction has been submitted. */
+    /* True from the start of a compaction until its last slice has been submitted. */
     bool is_compacting;
     struct save_waiter *waiters;
 };

@@ -134,12 +134,6 @@ static void release_unless_held(struct topic_table *table, const struct topic *t
         log_writer_release(table->log, entry->record);
 }
 
-static void uncount_event(struct topic_row *row, uint64_t bytes)
-{
-    row->events -= row->events > 0;
-    row->bytes -= min_u64(row->bytes, bytes);
-}
-
 /* Hides the topic's next entry if it is still readable, and releases it. Returns false if the log
  * cannot be read just now. */
 static bool pass_entry(struct topic_table *table, struct topic *topic, uint64_t position,
@@ -155,7 +149,7 @@ static bool pass_entry(struct topic_table *table, struct topic *topic, uint64_t 
                    topic_row_holds(row, position, entry.past_eviction);
     if (position >= row->first_readable) {
         if (step == LOG_DAMAGED || (is_held && !entry.is_end)) {
-            uncount_event(row, is_held ? entry.record->length : 0);
+            row_uncount_event(row, is_held ? entry.record->length : 0);
             row->trimmed = position;
         }
         row->first_readable = position + 1;
@@ -234,7 +228,7 @@ static void evict_replaced(struct topic_table *table, struct topic *topic, uint6
     struct log_entry entry;
     bool is_read = log_writer_read(table->log, position, &entry) == LOG_ENTRY;
     if (kept == &row->kept_event)
-        uncount_event(row, topic->stored.last_event_bytes);
+        row_uncount_event(row, topic->stored.last_event_bytes);
     row->evicted = max_u64(row->evicted, position);
     *kept = 0;
     if (is_read)
@@ -397,19 +391,12 @@ static bool visit(struct topic_table *table, struct hiding_job *job, struct text
 static bool visit_some(struct topic_table *table, struct hiding_job *job, struct text wildcard,
                        size_t *budget)
 {
-    static const char before_topics[] = {KEYS_TOPIC - 1};
     struct buffer *last = &table->hiding.last_topic;
     struct buffer batch = {0};
     bool is_done = false;
-    enum index_result result = INDEX_RETRY;
-    if (buffer_reserve(last, INDEX_KEY_MAX_BYTES))
-        result = index_reader_scan(table->index, (struct text){wildcard.bytes, wildcard.length - 1},
-                                   last->length > 0 ? buffer_text(last)
-                                                    : (struct text){before_topics, 1},
-                                   TOPICS_PER_SCAN, &batch, &is_done);
-    last->failed = false;
-    spend(budget, result == INDEX_RETRY ? SIZE_MAX : TOPICS_PER_SCAN / 4);
-    bool goes_on = result != INDEX_RETRY && table_check(table, result);
+    bool goes_on = table_scan(table, (struct text){wildcard.bytes, wildcard.length - 1}, last,
+                              TOPICS_PER_SCAN, &batch, &is_done);
+    spend(budget, goes_on ? TOPICS_PER_SCAN / 4 : SIZE_MAX);
     for (struct binary_reader items = {.rest = buffer_text(&batch)};
          goes_on && items.rest.length > 0;) {
         struct text name = binary_get_text(&items);

@@ -17,7 +17,7 @@ struct index_owner {
     /* Background work has finished. Call index_writer_step soon. */
     void (*wake)(void *context);
 
-    /* A save starts: append the owner's state of this instant. False if out of memory. */
+    /* A save starts: append the owner's state of this instant. False if it cannot now. */
     bool (*begin_save)(void *context, struct buffer *state);
     /* On a thread: make durable whatever that state refers to. Returns 0 or an errno value. */
     int (*sync)(void *context);

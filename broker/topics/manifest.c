@@ -3,7 +3,6 @@
 
 #include "base/util/binary_codec.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -121,23 +120,28 @@ static uint64_t run_number_of(const char *name)
     return is_run ? number : 0;
 }
 
+struct run_listing {
+    int folder;
+    const struct manifest *manifest;
+    uint64_t highest;
+};
+
+static int remove_unless_named(void *context, const char *name)
+{
+    struct run_listing *listing = context;
+    uint64_t number = run_number_of(name);
+    listing->highest = max_u64(listing->highest, number);
+    if (number > 0 && !manifest_names_run(listing->manifest, number))
+        unlinkat(listing->folder, name, 0);
+    return 0;
+}
+
 uint64_t manifest_remove_other_runs(int folder, const struct manifest *manifest)
 {
-    uint64_t highest = 0;
+    struct run_listing listing = {.folder = folder, .manifest = manifest};
     for (size_t i = 0; i < manifest->run_count; i++)
-        highest = max_u64(highest, manifest->runs[i].number);
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-    if (!listing) {
-        if (fd >= 0)
-            close(fd);
-        return highest;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        uint64_t number = run_number_of(entry->d_name);
-        if (number > 0 && !manifest_names_run(manifest, number))
-            unlinkat(folder, entry->d_name, 0);
-    }
-    closedir(listing);
-    return highest;
+        listing.highest = max_u64(listing.highest, manifest->runs[i].number);
+    /* A file that stays is removed at the next start. */
+    (void)log_files_list(folder, remove_unless_named, &listing);
+    return listing.highest;
 }

@@ -29,6 +29,6 @@ int manifest_load(int folder, struct buffer *content, struct manifest *out, stru
 /* Syncs the runs that `saved` does not name, and replaces the file. Returns 0 or an errno value. */
 int manifest_save(int folder, const struct manifest *manifest, struct text state,
                   const struct manifest *saved);
-/* Removes the run files that the manifest does not name. Returns the highest number that it names.
- */
+/* Removes the run files that the manifest does not name. Returns the highest number of any run,
+ * removed or not, because an old worker may still look for a removed one. */
 uint64_t manifest_remove_other_runs(int folder, const struct manifest *manifest);

@@ -4,9 +4,6 @@
 
 #include "shm/topics/memtable.h"
 
-/* An upper bound on what a key takes, apart from its bytes and its postings. */
-#define MEMTABLE_ENTRY_OVERHEAD 512
-
 struct memtable_writer {
     struct memtable *table;
     size_t used; /* the offset of the first free byte */

@@ -1,5 +1,5 @@
-/* A merge reads its runs side by side, one key at a time, so its memory does not depend on their
- * size. */
+/* A merge reads its runs side by side, one key at a time. Only the Bloom filter that it builds
+ * grows with their size, up to a limit. */
 #include "broker/topics/merge.h"
 
 #include "broker/topics/run_writer.h"

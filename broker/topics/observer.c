@@ -96,7 +96,6 @@ static void apply_durable(struct topic_table *table, struct topic *topic,
     durable_apply_record(table, topic, record);
 }
 
-/* The last branch is for records that only touch a topic. */
 static void apply_to_topic(struct topic_table *table, struct topic *topic,
                            const struct record *record)
 {
@@ -109,6 +108,7 @@ static void apply_to_topic(struct topic_table *table, struct topic *topic,
         row->erased = record->position;
         summary_raise(&table->summary->unlisted, record->position);
     } else if (row->created > 0 || record->duration_ms > 0 || record->creates) {
+        /* A touch. */
         create_if_unknown(row, record);
         restart_timers(table, row, record);
     }
@@ -154,6 +154,12 @@ void table_apply_commit(struct topic_table *table, const struct record *record)
         tenants_after_entry(table, record);
 }
 
+void row_uncount_event(struct topic_row *row, uint64_t bytes)
+{
+    row->events -= row->events > 0;
+    row->bytes -= min_u64(row->bytes, bytes);
+}
+
 void row_note_evicted(struct topic_row *row, uint64_t position)
 {
     row->evicted = max_u64(row->evicted, position);
@@ -171,10 +177,8 @@ static void evict_from_row(struct topic_row *row, const struct record *record)
         row->kept_end = 0;
     if (record->position < row->first_readable)
         return;
-    if (record->kind == RECORD_EVENT) {
-        row->events -= row->events > 0;
-        row->bytes -= min_u64(row->bytes, record->length);
-    }
+    if (record->kind == RECORD_EVENT)
+        row_uncount_event(row, record->length);
     row_note_evicted(row, record->position);
 }
 

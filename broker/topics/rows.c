@@ -24,6 +24,19 @@ void table_set(struct topic_table *table, const struct index_key *key, struct te
     check_room(table, index_writer_set(table->writer, key, value));
 }
 
+bool table_scan(struct topic_table *table, struct text prefix, struct buffer *last, size_t limit,
+                struct buffer *batch, bool *is_last)
+{
+    static const char before_topics[] = {KEYS_TOPIC - 1};
+    struct text start = prefix.length > 0 ? TEXT("") : (struct text){before_topics, 1};
+    enum index_result result = INDEX_RETRY;
+    if (buffer_reserve(last, INDEX_KEY_MAX_BYTES))
+        result = index_reader_scan(table->index, prefix, last->length ? buffer_text(last) : start,
+                                   limit, batch, is_last);
+    last->failed = false;
+    return result != INDEX_RETRY && table_check(table, result);
+}
+
 static bool load_row(struct topic_table *table, const struct index_key *key, struct topic_row *row)
 {
     if (!table_check(table, row_lookup(table->index, key, row)))

@@ -94,8 +94,9 @@ struct topic_table {
 
     struct log_point *point; /* of the save that is under way */
     bool is_saved, has_save_failed, is_point_wanted;
-    uint64_t unsaved_work; /* what a restart would have to repeat; see table_note_work */
-    uint64_t last_save_ms; /* monotonic */
+    uint64_t unsaved_work;           /* what a restart would have to repeat; see table_note_work */
+    uint64_t last_save_ms;           /* monotonic */
+    uint64_t saved_tenant_evictions; /* the summary's count when the last save began */
 
     struct event *timer;
     struct disk_task task;
@@ -149,6 +150,10 @@ struct topic {
 /* Breaks the table unless the result is INDEX_OK. */
 bool table_check(struct topic_table *table, enum index_result result);
 void table_set(struct topic_table *table, const struct index_key *key, struct text value);
+/* Reads up to `limit` keys after *last, as index_reader_scan does. An empty prefix stands for all
+ * topics. Makes room in *last for any key. Returns false if the index cannot be read just now. */
+bool table_scan(struct topic_table *table, struct text prefix, struct buffer *last, size_t limit,
+                struct buffer *batch, bool *is_last);
 
 /* Loads the row as it is stored, or an empty one if it has been forgotten. */
 bool topic_load_stored(struct topic_table *table, struct text name, struct topic *out);
@@ -167,6 +172,7 @@ void wildcard_delete(struct topic_table *table, struct text selector, uint64_t p
 
 struct log_observer table_observer(struct topic_table *table);
 void table_apply_commit(struct topic_table *table, const struct record *record);
+void row_uncount_event(struct topic_row *row, uint64_t bytes);
 /* Makes the row forget its newest event or its end, if that is at the evicted `position`. */
 void row_note_evicted(struct topic_row *row, uint64_t position);
 enum log_eviction table_apply_eviction(struct topic_table *table, const struct record *record,
@@ -221,8 +227,7 @@ bool idempotency_has_expired(struct text value, uint64_t steady_ms);
 /* Stores the state and the producer of a record that has settings, once the row has taken it in. */
 void durable_apply_record(struct topic_table *table, struct topic *topic,
                           const struct record *record);
-/* Lets go of what the changed row no longer needs: replaced settings, or a deleted stream's state.
- */
+/* Releases what the changed row no longer needs: replaced settings, or a deleted stream's state. */
 void durable_follow_row(struct topic_table *table, const struct topic *topic);
 /* True if the stream of a stored producer is gone. Any thread may ask, with a reader of its own. */
 bool durable_producer_is_void(struct index_reader *index, struct text value);

@@ -51,7 +51,7 @@ static void set_entry(struct topic_table *table, uint64_t due_ms, struct text to
     }
 }
 
-/* The clocks are cut to the millisecond. One more keeps a timer from being early. */
+/* Clock readings are rounded down, so one millisecond is added to keep a timer from being early. */
 static uint64_t deadline_ms(const struct topic_table *table, const struct topic_row *row,
                             uint64_t duration_ms)
 {

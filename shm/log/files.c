@@ -4,6 +4,7 @@
 #include "base/util/binary_codec.h"
 #include "base/util/crc32c.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -147,6 +148,27 @@ int log_files_delete(int folder, struct text names)
         if (unlinkat(folder, names.bytes + at, 0) < 0 && errno != ENOENT)
             errnum = errno;
     return errnum;
+}
+
+int log_files_list(int folder, int (*visit)(void *context, const char *name), void *context)
+{
+    int fd = openat(folder, ".", READ_FLAGS | O_DIRECTORY);
+    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
+    if (!listing) {
+        int errnum = errno;
+        if (fd >= 0)
+            close(fd);
+        return errnum;
+    }
+    const struct dirent *entry;
+    int result;
+    do {
+        errno = 0;
+        entry = readdir(listing);
+        result = entry ? visit(context, entry->d_name) : errno;
+    } while (entry && result == 0);
+    closedir(listing);
+    return result;
 }
 
 struct log_read log_file_read_at(int fd, char *to, size_t length, uint64_t offset)

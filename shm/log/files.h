@@ -46,6 +46,9 @@ int log_file_replace(int folder, const char *name, struct text content, bool syn
 /* `names` is an array of struct log_name. A file that does not exist is not an error. */
 int log_files_sync(int folder, struct text names);
 int log_files_delete(int folder, struct text names);
+/* Calls `visit` for each name in the folder. A result other than 0 ends the listing, and is
+ * returned. */
+int log_files_list(int folder, int (*visit)(void *context, const char *name), void *context);
 
 struct log_read {
     size_t length; /* less than was asked for if the file ends early */

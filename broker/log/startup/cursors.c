@@ -48,7 +48,7 @@ static void consider_record(struct cursors *cursors, struct cursor *cursor)
         return;
     if (belongs && cursors->is_loading) {
         segment_add_record(cursor->list, segment, record, cursor->scan.offset);
-        /* Without a point, only evicted records are left out. */
+        /* Without a point, only evicted records are skipped. */
         segment->usage.has_garbage = segment->usage.has_garbage || !cursors->writer->is_resumed;
     }
     cursor->scan.offset += record->length;

@@ -8,15 +8,14 @@ struct cursor {
     struct segment_list *list;
     size_t index; /* of the segment being read */
     struct log_scan scan;
-    uint64_t passed; /* the position of the last record that was read or left out */
+    uint64_t passed; /* the position of the last record that was read or skipped */
     bool has_next;
     struct record next;
 };
 
 struct cursors {
     struct log_writer *writer;
-    /* Adds the records that it leaves out to their segments, if those lack them, and logs damage.
-     */
+    /* If set, skipped records are added to the offsets of their segments, and damage is logged. */
     bool is_loading;
     int errnum;
     struct cursor of_list[LOG_SEGMENT_LISTS];

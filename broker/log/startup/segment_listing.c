@@ -5,12 +5,13 @@
 
 #include "base/util/random.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define FILE_REFUSED (-1)
 
 struct found_segment {
     struct segment_file file;
@@ -31,8 +32,10 @@ static bool fail(const struct listing *listing, const char *action)
                      listing->writer->config->history.dir, strerror(errno));
 }
 
-static bool note_file(struct listing *listing, const char *name)
+/* Returns 0, or FILE_REFUSED with the listing's error set. */
+static int note_file(void *context, const char *name)
 {
+    struct listing *listing = context;
     struct log_writer *writer = listing->writer;
     struct found_segment found = {0};
     struct stat status;
@@ -47,34 +50,24 @@ static bool note_file(struct listing *listing, const char *name)
                found.file.list_index < LOG_SEGMENT_LISTS) {
         if (!log_file_check_version(writer->folder, writer->config->history.dir, name,
                                     &found.header, listing->error))
-            return false;
-        if (fstatat(writer->folder, name, &status, 0) < 0)
-            return fail(listing, "examine a segment in");
+            return FILE_REFUSED;
+        if (fstatat(writer->folder, name, &status, 0) < 0) {
+            fail(listing, "examine a segment in");
+            return FILE_REFUSED;
+        }
         found.bytes = (uint64_t)status.st_size;
         buffer_append(&listing->segments, &found, sizeof found);
     }
-    return true;
+    return 0;
 }
 
 static bool read_folder(struct listing *listing)
 {
-    int fd = openat(listing->writer->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd >= 0 ? fdopendir(fd) : NULL;
-    bool good = folder || fail(listing, "list");
-    while (folder && good) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        good = entry ? note_file(listing, entry->d_name) : errno == 0 || fail(listing, "list");
-        if (!entry)
-            break;
-    }
-    if (folder)
-        closedir(folder);
-    else if (fd >= 0)
-        close(fd);
-    errno = ENOMEM;
-    return good &&
-           (!(listing->segments.failed || listing->offsets_files.failed) || fail(listing, "list"));
+    int result = log_files_list(listing->writer->folder, note_file, listing);
+    if (result == FILE_REFUSED)
+        return false;
+    errno = listing->segments.failed || listing->offsets_files.failed ? ENOMEM : result;
+    return errno == 0 || fail(listing, "list");
 }
 
 /* By list and first position, and then with the highest generation first. */

@@ -223,7 +223,8 @@ enum log_room tenants_make_room(struct topic_table *table, const struct record *
                                 size_t *work)
 {
     struct ranking *ranking = &table->tenants.ranking;
-    /* Passing such a record costs nobody anything, and frees files without a compaction. */
+    /* Evicting a record that nobody can read loses nothing, and frees files without a compaction.
+     */
     if (!would_be_lost(table, oldest))
         return LOG_ROOM_EVICT_OLDEST;
     if (!table->tenants.is_ranked || table->state != TABLE_READY)

@@ -69,25 +69,12 @@ void tenants_defer(struct topic_table *table, struct text tenant)
     table_wake(table);
 }
 
-/* Reads the keys after *last, and makes sure that *last can hold any of them. */
-static bool scan(struct topic_table *table, struct text prefix, struct text first,
-                 struct buffer *last, struct buffer *batch, bool *is_last)
-{
-    enum index_result result = INDEX_RETRY;
-    if (buffer_reserve(last, INDEX_KEY_MAX_BYTES))
-        result = index_reader_scan(table->index, prefix, last->length ? buffer_text(last) : first,
-                                   KEYS_PER_SLICE, batch, is_last);
-    last->failed = false;
-    return result != INDEX_RETRY && table_check(table, result);
-}
-
 static void count_some(struct topic_table *table)
 {
-    static const char before_topics[] = {KEYS_TOPIC - 1};
     struct buffer *last = &table->tenants.last_counted;
     struct buffer batch = {0};
     bool is_last;
-    if (scan(table, TEXT(""), (struct text){before_topics, 1}, last, &batch, &is_last)) {
+    if (table_scan(table, TEXT(""), last, KEYS_PER_SLICE, &batch, &is_last)) {
         for (struct binary_reader items = {.rest = buffer_text(&batch)}; items.rest.length > 0;) {
             struct topic topic = {.key.text = binary_get_text(&items)};
             struct text value = binary_get_text(&items);
@@ -119,7 +106,8 @@ static void review_some(struct topic_table *table, size_t *budget)
     struct text prefix = account_key_prefix(table, &bytes);
     struct buffer batch = {0};
     bool is_last;
-    bool goes_on = scan(table, prefix, TEXT(""), &tenants->last_reviewed, &batch, &is_last);
+    bool goes_on =
+        table_scan(table, prefix, &tenants->last_reviewed, KEYS_PER_SLICE, &batch, &is_last);
     for (struct binary_reader items = {.rest = buffer_text(&batch)};
          goes_on && items.rest.length > 0;) {
         struct text key = binary_get_text(&items);
