@@ -17,6 +17,9 @@
 
 #define MERGES 2
 #define RETRY_MS 500
+/* A stop cancels the merges. If they began again at once, they would compete with the start for the
+ * processor, and for longer the larger the index is. */
+#define MERGE_DELAY_AT_START_MS 500
 
 /* One kind of background work. At most one of each is under way. */
 struct task {
@@ -62,6 +65,7 @@ struct index_writer {
     struct index_view view;
     struct memtable_writer active;
     uint64_t last_position, last_run_number;
+    uint64_t first_merge_ms; /* monotonic; before it, runs are merged only if there are many */
     int flush_errnum;
     bool is_stopping;
 
@@ -137,8 +141,7 @@ static void remove_retired_runs(struct index_writer *writer)
             manifest_names_run(&writer->save.manifest, numbers[i])) {
             numbers[kept++] = numbers[i];
         } else {
-            struct log_name name = run_file_name(numbers[i]);
-            buffer_append(&writer->removal.names, &name, sizeof name);
+            log_names_append(&writer->removal.names, run_file_name(numbers[i]));
         }
     }
     writer->retired.length = kept * sizeof *numbers;
@@ -310,12 +313,19 @@ static void on_merged(struct job *job)
         writer->owner.damaged(writer->owner.context);
 }
 
+static bool has_many_runs(const struct index_view *view)
+{
+    return view->run_count > INDEX_MAX_RUNS / 2;
+}
+
 /* Only the runs that are newer than those of any running merge can be merged. */
 static void start_merge(struct index_writer *writer)
 {
     const struct index_view *view = &writer->view;
     struct merge_task *idle = NULL;
     size_t first_free = 0;
+    if (!has_many_runs(view) && clock_monotonic_ms() < writer->first_merge_ms)
+        return;
     for (struct merge_task *merge = writer->merges; merge < writer->merges + MERGES; merge++) {
         if (merge->task.is_running)
             first_free = max_u64(first_free, index_of_run(view, merge->input.runs[0].number) +
@@ -437,6 +447,7 @@ int index_writer_load(struct index_writer *writer, struct buffer *state)
     if (!errnum) {
         buffer_append_text(state, stored);
         writer->shared->hash_key = manifest.hash_key;
+        writer->first_merge_ms = clock_monotonic_ms() + MERGE_DELAY_AT_START_MS;
         start_from(writer, &manifest);
     }
     buffer_free(&content);
@@ -529,7 +540,7 @@ void index_writer_catch_up(struct index_writer *writer)
     job_thread_wait(writer->flush.task.thread);
     for (size_t i = 0; i < MERGES; i++)
         if (writer->merges[i].task.is_running &&
-            (writer->view.run_count > INDEX_MAX_RUNS / 2 ||
+            (has_many_runs(&writer->view) ||
              job_thread_wait_for_result(writer->merges[i].task.thread, 0)))
             job_thread_wait(writer->merges[i].task.thread);
     start_merge(writer);
