@@ -196,7 +196,6 @@ static bool create_outgoing(struct master *master)
 
 static bool open_history(struct master *master, struct error *error)
 {
-
     master->publisher = publisher_open(
         master->base, master->config, (struct callback){master_on_log_changed, master},
         (struct callback){master_on_congestion_over, master},
@@ -232,7 +231,6 @@ static bool take_over(struct master *master, struct error *error)
     struct completion command = NO_COMPLETION;
     if (!master_handover_restore(master, &command, error))
         return false;
-    publisher_note_upgrade(master->publisher);
     master->phase = PHASE_SERVING;
     master->notifier.is_serving = true;
     admin_start(master->admin);

@@ -2,10 +2,10 @@
  * its sockets and its workers. docs/reference/upgrade.md describes what users see.
  *
  * The old master tries the new program, holds new requests until those under way are answered,
- * closes the history, saves its state (master_handover.h), and executes the program. The new master
- * opens the history, restores the state, and starts workers of its own. When those are ready, it
- * retires the old workers and answers the command. If it cannot get that far, it executes the
- * previous program in the same way. */
+ * hands over the history, saves its state (master_handover.h), and executes the program. The new
+ * master opens the history, restores the state, and starts workers of its own. When those are
+ * ready, it retires the old workers and answers the command. If it cannot get that far, it executes
+ * the previous program in the same way. */
 #pragma once
 
 #include "base/os/completion.h"
@@ -16,7 +16,7 @@ struct master;
 enum upgrade_step {
     UPGRADE_IDLE,
     UPGRADE_TRYING,              /* the new program is checking the configuration */
-    UPGRADE_SAVING,              /* the history is synced now, so that closing it later is quick */
+    UPGRADE_SAVING,              /* the index is saved, so that the next master replays little */
     UPGRADE_FINISHING_COMMANDS,  /* admin commands are held, but publishing goes on */
     UPGRADE_FINISHING_PUBLISHES, /* publishes are held too */
     UPGRADE_EXECUTING,           /* the loop is ending, and the hand-over comes next */

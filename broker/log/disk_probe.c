@@ -9,11 +9,16 @@
 #define BASE_BYTES (16u << 10)
 #define MAX_EXTRA_BYTES (4u << 20)
 
-static int write_probe(int folder, struct text content)
+static int write_probe(int folder, struct text content, bool sync)
 {
-    int errnum = log_file_replace(folder, PROBE_FILE, content, true);
+    int errnum = log_file_replace(folder, PROBE_FILE, content, sync);
     unlinkat(folder, PROBE_FILE, 0);
     return errnum;
+}
+
+static int write_and_sync_probe(int folder, struct text content)
+{
+    return write_probe(folder, content, true);
 }
 
 void disk_probe_prepare(struct file_job *job, size_t failed_write_bytes)
@@ -24,14 +29,14 @@ void disk_probe_prepare(struct file_job *job, size_t failed_write_bytes)
         memset(bytes, '.', length);
         job->bytes.length = length;
     }
-    job->run = write_probe;
+    job->run = write_and_sync_probe;
 }
 
 int disk_probe_now(int folder)
 {
     struct file_job job = {0};
     disk_probe_prepare(&job, 0);
-    int errnum = write_probe(folder, buffer_text(&job.bytes));
+    int errnum = write_probe(folder, buffer_text(&job.bytes), false);
     buffer_free(&job.bytes);
     return errnum;
 }

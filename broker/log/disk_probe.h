@@ -9,5 +9,6 @@
  * the write that failed, up to a limit, so that a nearly full disk does not pass the test. */
 void disk_probe_prepare(struct file_job *job, size_t failed_write_bytes);
 
-/* Runs the test on the calling thread. Returns 0 or an errno value. */
+/* Runs the test on the calling thread, but without the sync, which would lengthen the pause of an
+ * upgrade. Returns 0 or an errno value. */
 int disk_probe_now(int folder);

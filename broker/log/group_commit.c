@@ -304,7 +304,9 @@ struct group_commit *group_commit_new(struct event_base *base, struct log_writer
         .batch_sync = {.run = log_files_sync, .done = on_batch_synced, .folder = folder},
         .periodic_sync = {.run = log_files_sync, .done = on_periodic_synced, .folder = folder},
         .probe = {.done = on_probed, .folder = folder},
-        .has_unsynced = true, /* a killed broker may have left unsynced data */
+        /* An upgrade or a killed broker may have left unsynced data, so the first tick syncs. */
+        .has_unsynced = true,
+        .ticks = TICKS_PER_SYNC - 1,
     };
     if (!group->fsync_thread || !group->eviction || !group->flush || !group->tick ||
         !loop_set_timer(group->tick, TICK_MS)) {

@@ -144,6 +144,14 @@ int log_head_sync(struct log_writer *writer, bool closed)
     return errnum;
 }
 
+bool log_head_stays_open(const struct log_writer *writer)
+{
+    const struct log_head *head = &writer->head_at_start;
+    return head->is_present && !head->closed && !head->is_backup &&
+           head->always_synced == writer->always_synced &&
+           memcmp(head->boot_id, writer->boot_id, BOOT_ID_BYTES) == 0;
+}
+
 static bool decode_head(struct text content, struct log_head *out)
 {
     struct binary_reader reader = {.rest = content};

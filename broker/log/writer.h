@@ -75,6 +75,13 @@ bool log_writer_recover(struct log_writer *writer, const struct log_observer *ob
 void log_writer_configure(struct log_writer *writer, const struct config *config);
 /* Syncs what is committed, and records that the log was closed cleanly. Blocks. */
 int log_writer_finish(struct log_writer *writer);
+/* For an upgrade, instead of log_writer_finish: brings the files up to date, but syncs nothing. The
+ * next writer recovers as after a crash, and syncs them. If this returns false, call
+ * log_writer_finish after all. */
+bool log_writer_leave_open(struct log_writer *writer);
+/* Call this after recovery if the previous writer's log_writer_leave_open returned true. The first
+ * write then does not have to sync the head file. */
+void log_writer_take_over(struct log_writer *writer);
 /* Frees the writer. Without log_writer_finish, the files are left as a crash would leave them. */
 void log_writer_close(struct log_writer *writer);
 

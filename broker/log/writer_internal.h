@@ -4,7 +4,7 @@
  * - classes.c maps retention classes to segment lists.
  * - eviction.c evicts old records and removes segments.
  * - head_and_checkpoint.c reads and writes those two files.
- * - point.c saves and loads the state that spares a start from reading the segments.
+ * - point.c saves and loads the state from which a start resumes without reading the segments.
  * - snapshot.c captures the state for a backup.
  * - startup/ opens the folder and recovers from it.
  * - compaction/ rewrites segments. */
@@ -57,7 +57,7 @@ struct log_writer {
     size_t last_compacted_list;
 
     char boot_id[BOOT_ID_BYTES];
-    bool head_marked_open;        /* the head file on disk says that this run has the log open */
+    bool head_marked_open;        /* the head file has been synced since it was marked as open */
     bool always_synced;           /* history.sync has been "always" since the start */
     bool folder_changed;          /* the folder has a new file and must be synced */
     struct eviction_marks *marks; /* NULL once a point holds the owner's record of evictions */
@@ -108,6 +108,8 @@ int log_head_write(struct log_writer *writer, uint64_t committed,
 void log_head_encode_for_backup(const struct log_writer *writer, struct buffer *out);
 /* Writes the head as things stand, and syncs it. Blocks. */
 int log_head_sync(struct log_writer *writer, bool closed);
+/* True if the head that was read at the start marks the log as open just as this run would. */
+bool log_head_stays_open(const struct log_writer *writer);
 /* The runs of ids and the lost ranges, which both the checkpoint and a point hold. Decoding adds
  * them to those that are known. */
 void log_ids_and_losses_encode(const struct log_shared *shared, struct buffer *out);

@@ -198,13 +198,15 @@ void publisher_configure(struct publisher *publisher, const struct config *confi
         cluster_configure(publisher->cluster, config);
 }
 
-void publisher_note_upgrade(struct publisher *publisher)
+void publisher_note_upgrade(struct publisher *publisher, bool was_left_open)
 {
+    if (was_left_open)
+        log_writer_take_over(publisher->writer);
     if (publisher->cluster)
         cluster_note_upgrade(publisher->cluster);
 }
 
-void publisher_close(struct publisher *publisher)
+static void finish_pending_work(struct publisher *publisher)
 {
     backup_cancel(publisher->backup);
     cluster_free(publisher->cluster);
@@ -216,12 +218,35 @@ void publisher_close(struct publisher *publisher)
         state_file_save(&publisher->tables.state_file, NULL, NULL);
         job_thread_wait(publisher->delete_thread);
     } while (!publisher_is_idle(publisher));
+}
+
+static void sync_and_release(struct publisher *publisher)
+{
     /* A failure is logged, and only makes the next start slower. */
     (void)topic_table_save(publisher->tables.topics);
     int errnum = log_writer_finish(publisher->writer);
     if (errnum)
         logging_error("cannot sync history.dir: %s", strerror(errnum));
     release(publisher);
+}
+
+void publisher_close(struct publisher *publisher)
+{
+    finish_pending_work(publisher);
+    sync_and_release(publisher);
+}
+
+bool publisher_hand_over(struct publisher *publisher)
+{
+    finish_pending_work(publisher);
+    bool is_left_open = !group_commit_error(publisher->group_commit) &&
+                        topic_table_can_be_replayed(publisher->tables.topics) &&
+                        log_writer_leave_open(publisher->writer);
+    if (is_left_open)
+        release(publisher);
+    else
+        sync_and_release(publisher);
+    return is_left_open;
 }
 
 int publisher_log_descriptor(const struct publisher *publisher)

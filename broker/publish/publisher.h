@@ -25,10 +25,14 @@ struct publisher *publisher_open(struct event_base *base, const struct config *c
                                  struct callback log_changed, struct callback congestion_over,
                                  struct close_handler close_streams, struct error *error);
 void publisher_configure(struct publisher *publisher, const struct config *config);
-/* Call this before the loop runs if an upgrade has kept streams from before publisher_open. */
-void publisher_note_upgrade(struct publisher *publisher);
+/* Call this before the loop runs if an upgrade has kept streams from before publisher_open.
+ * `was_left_open` is what the previous master's publisher_hand_over returned. */
+void publisher_note_upgrade(struct publisher *publisher, bool was_left_open);
 /* Commits and syncs the log, calls every pending completion, and frees the publisher. */
 void publisher_close(struct publisher *publisher);
+/* Like publisher_close, but if possible leaves the syncing to the next master. Returns true if
+ * it has done so. */
+bool publisher_hand_over(struct publisher *publisher);
 
 /* The close-on-exec descriptors that a worker passes to log_reader_open. Neither lets a worker
  * write, and neither holds the folder's lock. */

@@ -94,6 +94,7 @@ static bool on_begin_save(void *context, struct buffer *state)
         return false;
     table->is_point_wanted = false;
     table->unsaved_work = 0;
+    table->saved_tenant_evictions = table->summary->tenant_evictions;
     binary_put_text(state, log_point_bytes(table->point));
     put_words(state, table->summary, SUMMARY_WORDS);
     put_words(state, &table->totals, TOTALS_WORDS);
@@ -154,6 +155,14 @@ void topic_table_begin_save(struct topic_table *table)
 bool topic_table_is_saving(const struct topic_table *table)
 {
     return table->is_point_wanted || table->point;
+}
+
+bool topic_table_can_be_replayed(const struct topic_table *table)
+{
+    /* No record says which entries were evicted for a tenant. */
+    return table->state == TABLE_READY && table->is_saved && !table->has_save_failed &&
+           !topic_table_is_saving(table) &&
+           table->summary->tenant_evictions == table->saved_tenant_evictions;
 }
 
 bool topic_table_is_saved(const struct topic_table *table)

@@ -47,6 +47,9 @@ bool topic_table_is_saved(const struct topic_table *table);
 /* Saves the index in the background. topic_table_is_saving is true until that has ended. */
 void topic_table_begin_save(struct topic_table *table);
 bool topic_table_is_saving(const struct topic_table *table);
+/* True if the last save and the records after it give the present state, so that an upgrade does
+ * not need topic_table_save. */
+bool topic_table_can_be_replayed(const struct topic_table *table);
 /* A reader has found damage, so the index is rebuilt from the log. */
 void topic_table_report_damage(struct topic_table *table);
 

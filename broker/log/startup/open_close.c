@@ -127,26 +127,46 @@ struct log_writer *log_writer_open_read_only(const struct config *config, struct
     return create(config, open_folder_to_read, error);
 }
 
-int log_writer_finish(struct log_writer *writer)
+static void save_checkpoint_and_delete_files(struct log_writer *writer, bool sync)
 {
     struct buffer bytes = {0};
     log_writer_checkpoint(writer, &bytes);
     /* If the checkpoint cannot be saved, some gap reports become uncertain, but no event is
      * lost. */
     if (!bytes.failed)
-        (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes), true);
+        (void)log_file_replace(writer->folder, LOG_CHECKPOINT_FILE, buffer_text(&bytes), sync);
 
     buffer_clear(&bytes);
     log_writer_take_files_to_delete(writer, &bytes);
     (void)log_files_delete(writer->folder, buffer_text(&bytes));
+    buffer_free(&bytes);
+}
 
-    buffer_clear(&bytes);
+int log_writer_finish(struct log_writer *writer)
+{
+    save_checkpoint_and_delete_files(writer, true);
+    struct buffer bytes = {0};
     log_writer_take_unsynced(writer, false, &bytes);
     int errnum = bytes.failed ? ENOMEM : log_truncate_uncommitted(writer);
     if (!errnum)
         errnum = log_files_sync(writer->folder, buffer_text(&bytes));
     buffer_free(&bytes);
     return errnum ? errnum : log_head_sync(writer, true);
+}
+
+bool log_writer_leave_open(struct log_writer *writer)
+{
+    if (!writer->head_marked_open || log_truncate_uncommitted(writer) != 0)
+        return false;
+    save_checkpoint_and_delete_files(writer, false);
+    /* Eviction may have moved on since the last commit. */
+    return log_head_write(writer, writer->shared->committed, NULL) == 0;
+}
+
+void log_writer_take_over(struct log_writer *writer)
+{
+    if (log_head_stays_open(writer))
+        writer->head_marked_open = writer->folder_changed = true;
 }
 
 void log_writer_close(struct log_writer *writer)

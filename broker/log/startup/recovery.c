@@ -216,6 +216,31 @@ static void mark_tail_uncertain(struct recovery *recovery)
     log_shared_assign_id(writer->shared, position, (struct event_id){writer->epoch, position});
 }
 
+/* The head is about to say that every event was synced, which must hold for those of the last run
+ * too. */
+static void sync_earlier_events(struct log_writer *writer)
+{
+    struct buffer names = {0};
+    log_writer_take_unsynced(writer, false, &names);
+    if (names.failed || log_files_sync(writer->folder, buffer_text(&names)) != 0) {
+        log_writer_sync_failed(writer, buffer_text(&names));
+        writer->always_synced = false;
+    }
+    buffer_free(&names);
+}
+
+static void mark_head_open(struct log_writer *writer)
+{
+    if (log_head_stays_open(writer)) {
+        /* The first write syncs it, unless log_writer_take_over makes that unnecessary. */
+        (void)log_head_write(writer, writer->shared->committed, NULL);
+        return;
+    }
+    if (writer->always_synced)
+        sync_earlier_events(writer);
+    (void)log_head_sync(writer, false);
+}
+
 /* Evicts what would have been evicted had the broker kept running, and updates the files to match.
  * A full disk does not prevent the start: the first write tries again and reports the error. */
 static void finish(struct recovery *recovery)
@@ -238,7 +263,7 @@ static void finish(struct recovery *recovery)
     writer->observer.point_wanted = NULL; /* the owner is asked at the first tick */
     log_writer_evict(writer, clock_wall_us(), SIZE_MAX);
     writer->observer = observer;
-    (void)log_head_sync(writer, false);
+    mark_head_open(writer);
 }
 
 bool log_writer_recover(struct log_writer *writer, const struct log_observer *observer,

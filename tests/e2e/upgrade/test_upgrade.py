@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -12,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import (PROTOCOLS, Endpoint, Http1Connection, Subscriber, default_authority,
-                     descriptor_count, publish_numbered, reserve_port, wait_until)
+                     descriptor_count, find_program, publish_numbered, reserve_port, wait_until)
 from support.clients.api import Api, grant
 from support.clients.background_clients import ClientThreads
 from support.servers.cluster import wait_healthy
@@ -163,6 +164,30 @@ def test_the_audit_repairs_a_leak_in_an_old_worker_and_the_count_survives(start_
     assert broker.wait_listed("ended", stream_id)["cause"] == "socket_gone"
     upgrade(broker)
     assert broker.wait_live(0)["leaked_total_by_cause"] == {"socket_gone": 1}
+
+
+@pytest.mark.plain_only
+def test_the_pause_has_no_fsync_unless_history_sync_changes(start_broker, folder):
+    trace = folder / "trace"
+    broker = start_broker({"workers": 1}, prefix=[
+        find_program("strace"), "-DDD", "-f", "-y", "-o", trace,
+        "--seccomp-bpf", "-e", "trace=fsync,fdatasync,pwritev"])
+
+    def files_synced_by_the_loop():
+        """Upgrades and publishes, and waits until another thread has synced the new event."""
+        start = len(trace.read_text())
+        upgrade(broker)
+        broker.publish("a", "after")
+        wait_until(lambda: re.search(r"(?s)pwritev.*fdatasync\(\d+<[^>]*\.log>",
+                                     trace.read_text()[start:]))
+        return re.findall(rf"(?m)^{broker.pid} +f\w*sync\(\d+<[^>]*/([^>]*)>",
+                          trace.read_text()[start:])
+
+    broker.publish("a", "before")
+    assert files_synced_by_the_loop() == []
+    broker.configure({"history.sync": "always"})
+    assert "head" in files_synced_by_the_loop()
+    assert broker.subscribe("a", replay="all").data(3) == ["before", "after", "after"]
 
 
 def test_a_stopped_worker_catches_up_after_two_upgrades(start_broker):
