@@ -17,9 +17,6 @@
 
 #define MERGES 2
 #define RETRY_MS 500
-/* A stop cancels the merges. If they began again at once, they would compete with the start for the
- * processor, and for longer the larger the index is. */
-#define MERGE_DELAY_AT_START_MS 500
 
 /* One kind of background work. At most one of each is under way. */
 struct task {
@@ -447,7 +444,6 @@ int index_writer_load(struct index_writer *writer, struct buffer *state)
     if (!errnum) {
         buffer_append_text(state, stored);
         writer->shared->hash_key = manifest.hash_key;
-        writer->first_merge_ms = clock_monotonic_ms() + MERGE_DELAY_AT_START_MS;
         start_from(writer, &manifest);
     }
     buffer_free(&content);
@@ -459,6 +455,11 @@ void index_writer_clear(struct index_writer *writer)
     wait_for_all(writer);
     unlinkat(writer->folder, MANIFEST_FILE, 0);
     start_from(writer, &(struct manifest){0});
+}
+
+void index_writer_delay_merges(struct index_writer *writer, uint64_t delay_ms)
+{
+    writer->first_merge_ms = clock_monotonic_ms() + delay_ms;
 }
 
 int index_writer_descriptor(const struct index_writer *writer)

@@ -46,6 +46,8 @@ void index_writer_free(struct index_writer *writer);
  * removes the files, and may follow a load. */
 int index_writer_load(struct index_writer *writer, struct buffer *state);
 void index_writer_clear(struct index_writer *writer);
+/* For this long, a merge starts only if there are many runs. */
+void index_writer_delay_merges(struct index_writer *writer, uint64_t delay_ms);
 
 int index_writer_descriptor(const struct index_writer *writer);
 /* The owner writes `summary`, and nothing else. */

@@ -21,6 +21,9 @@
 /* Less work than that is saved after this long. */
 #define SAVE_INTERVAL_MS 30000
 #define SAVE_RETRY_MS 1000
+/* A stop cancels the merges. If they began again at once, they would compete with the start for the
+ * processor, and for longer the larger the index is. */
+#define MERGE_DELAY_AT_START_MS 500
 
 void table_wake(struct topic_table *table)
 {
@@ -237,6 +240,7 @@ static bool resume(struct topic_table *table)
     struct binary_reader reader = {.rest = buffer_text(&state)};
     bool is_resumed = !errnum && log_point_resume(table->log, binary_get_text(&reader));
     if (is_resumed) {
+        index_writer_delay_merges(table->writer, MERGE_DELAY_AT_START_MS);
         get_words(&reader, table->summary, SUMMARY_WORDS);
         get_words(&reader, &table->totals, TOTALS_WORDS);
         buffer_append_text(&table->timers.cursor, binary_get_text(&reader));
