@@ -1,6 +1,6 @@
 /* The state of a cluster node, shared by the files that make it up:
  *
- *   node.c               the connection's ups and downs, the tick, the lag and the status
+ *   node.c               connecting and disconnecting, the tick, the lag and the status
  *   batch_sender.c       queues operations, sends them as transactions, and retries conflicts
  *   batch_replies.c      takes Redis's replies to those
  *   stream_reader.c      reads the Redis stream
@@ -145,9 +145,6 @@ static inline bool cluster_has_logged(const struct cluster *cluster, struct even
 {
     return !event_id_is_before(cluster_last_logged_id(cluster), id);
 }
-
-/* The number of arguments and the arguments, for the initialiser of a struct redis_command. */
-#define ARGUMENTS(array) .arguments = (array), .argument_count = COUNT_OF(array)
 
 /* node.c */
 /* The script has replied. `last_id` is the stream's last id, or NULL if the script failed. */

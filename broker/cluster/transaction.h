@@ -79,7 +79,7 @@ struct transaction_header {
     struct text replication_id, run_id;
     bool was_promoted;
     struct event_id seen;
-    uint64_t salt; /* below 1,000; keeps the epochs of two servers apart */
+    uint64_t salt; /* below 1,000; added to a new epoch, so that two servers' epochs differ */
     /* The transaction is skipped unless `predecessor` is 0, or the serial of this node's last
      * transaction that ran. A `serial` of 0 does not count as one. */
     uint64_t serial, predecessor;

@@ -97,6 +97,14 @@ static bool is_stale(const struct address *address)
     return cause == ECONNREFUSED || cause == ENOENT;
 }
 
+/* Remembers which file is the socket's, so that closing removes no other. */
+static void note_own_file(struct listen_socket *listener, const struct stat *status)
+{
+    listener->file.is_ours = true;
+    listener->file.device = status->st_dev;
+    listener->file.inode = status->st_ino;
+}
+
 static enum listen_socket_result listen_on_file(struct listen_socket *listener,
                                                 const struct file_owner *owner, struct error *error)
 {
@@ -117,9 +125,7 @@ static enum listen_socket_result listen_on_file(struct listen_socket *listener,
     umask(usual_mask);
     if (!bound || lstat(path, &status) != 0)
         return refuse_for_errno(listener, error);
-    listener->file.is_ours = true;
-    listener->file.device = status.st_dev;
-    listener->file.inode = status.st_ino;
+    note_own_file(listener, &status);
 
     if ((owner && lchown(path, owner->uid, owner->gid) != 0) || listen(listener->fd, BACKLOG) != 0)
         return refuse_for_errno(listener, error);
@@ -217,11 +223,8 @@ bool listen_socket_adopt(struct listen_socket *listener, int fd, enum socket_ori
 void listen_socket_own_file(struct listen_socket *listener)
 {
     struct stat status;
-    if (!is_unix(&listener->address) || lstat(path_of(&listener->address), &status) != 0)
-        return;
-    listener->file.is_ours = true;
-    listener->file.device = status.st_dev;
-    listener->file.inode = status.st_ino;
+    if (is_unix(&listener->address) && lstat(path_of(&listener->address), &status) == 0)
+        note_own_file(listener, &status);
 }
 
 void listen_socket_close(struct listen_socket *listener)

@@ -1,4 +1,4 @@
-/* One listening socket, which is either bound here or inherited from systemd. */
+/* One listening socket, which is bound here, or inherited from systemd or in an upgrade. */
 #pragma once
 
 #include "base/os/address.h"

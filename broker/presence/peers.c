@@ -224,11 +224,8 @@ static void start_reading(struct peers *peers)
         buffer_text(&peers->key),
         text_from(id),
     };
-    const struct redis_command command = {.arguments = arguments,
-                                          .argument_count = COUNT_OF(arguments),
-                                          .blocks_ms = READ_BLOCKS_MS,
-                                          .replied = on_read,
-                                          .context = peers};
+    const struct redis_command command = {ARGUMENTS(arguments), .blocks_ms = READ_BLOCKS_MS,
+                                          .replied = on_read, .context = peers};
     peers->is_reading = redis_client_send(peers->redis, REDIS_FOR_READING, &command);
 }
 
@@ -270,9 +267,7 @@ static bool add_entry(struct peers *peers, struct text body)
         TEXT("*"),     TEXT("body"),
         body,
     };
-    const struct redis_command command = {.arguments = arguments,
-                                          .argument_count = COUNT_OF(arguments),
-                                          .replied = on_sent,
+    const struct redis_command command = {ARGUMENTS(arguments), .replied = on_sent,
                                           .context = peers};
     return redis_client_send(peers->redis, REDIS_FOR_COMMANDS, &command);
 }
@@ -284,7 +279,7 @@ static void on_send(evutil_socket_t fd, short what, void *context)
     if (peers->is_sending || peers->has_said_goodbye || redis_client_error(peers->redis))
         return;
     struct node_status status = peers->hooks.status(peers->hooks.context);
-    /* Until an entry has got through, no report is spent on finding out whether one can. */
+    /* A lost report forces a full one, so reports wait until a heartbeat has reached Redis. */
     bool has_report =
         peers->is_reachable && status.knows_own_members && tally_has_report(&peers->tally);
     if (!has_report && peers->due_flags == 0)
@@ -332,7 +327,7 @@ static void on_down(void *peers)
     on_not_sent(peers);
 }
 
-/* After an outage, each node reconnects at its own time. */
+/* After an outage, other nodes may reconnect later than this one, so their timeouts restart. */
 static void on_up(void *context)
 {
     struct peers *peers = context;
@@ -427,8 +422,7 @@ void peers_free(struct peers *peers)
 {
     if (!peers)
         return;
-    if (peers->redis)
-        redis_client_free(peers->redis);
+    redis_client_free(peers->redis);
     list_for_each (link, &peers->all)
         free(peer_at(link));
     if (peers->heartbeat)

@@ -1,5 +1,4 @@
-/* Connects the parts of presence, and holds them back at the start, until the roster is complete.
- */
+/* Connects the parts of presence. At the start, it holds them until the roster is complete. */
 #include "broker/presence/presence.h"
 
 #include "base/os/loop.h"

@@ -52,8 +52,9 @@ bool roster_apply_report(struct roster *roster, struct roster_source *source, st
 /* The source's streams have all ended. */
 void roster_clear_source(struct roster *roster, struct roster_source *source);
 
-/* These two rebuild the members of an earlier run, before any source has reported. They call no
- * hook. A restored member has no streams, and so leaves unless one comes. */
+/* These two rebuild the members of an earlier run, before any source has reported: the first adds
+ * a member, and the second removes one. They call no hook. A restored member has no streams, and so
+ * leaves unless one comes. */
 void roster_restore(struct roster *roster, const struct presence_member *member);
 void roster_unrestore(struct roster *roster, const struct presence_member *member);
 

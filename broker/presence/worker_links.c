@@ -91,7 +91,7 @@ static void free_link(struct link *link)
     free(link);
 }
 
-static void owe_snapshot(struct worker_links *links, struct link *link, struct watch *watch)
+static void schedule_snapshot(struct worker_links *links, struct link *link, struct watch *watch)
 {
     if (list_is_empty(&watch->in_snapshots_due))
         list_append(&link->snapshots_due, &watch->in_snapshots_due);
@@ -158,7 +158,7 @@ void worker_links_send_change(struct worker_links *links, const struct roster_ch
             continue;
         if (channel_queued_bytes(channel) >= CHANNEL_BUSY_BYTES) {
             watch->has_missed_changes = true;
-            owe_snapshot(links, link, watch);
+            schedule_snapshot(links, link, watch);
             continue;
         }
         struct buffer *out = channel_begin(channel, MESSAGE_PRESENCE);
@@ -184,7 +184,7 @@ static bool start_watching(struct worker_links *links, struct link *link, struct
         /* The worker may have a snapshot from an earlier watch, or from an earlier master. */
         watch->has_missed_changes = true;
     }
-    owe_snapshot(links, link, watch);
+    schedule_snapshot(links, link, watch);
     return true;
 }
 

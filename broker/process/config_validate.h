@@ -7,8 +7,9 @@
 
 #include "base/config/config.h"
 
-/* Like config_load, config_reload and config_replace_files, with the additional checks. Only a
- * reload refuses an expired certificate: refusing to start would take down the other listeners. */
+/* Like config_load_input, config_reload and config_replace_files, with the additional checks. Only
+ * a reload refuses an expired certificate: refusing to start would take down the other listeners.
+ */
 struct config *config_validate_load(const struct config_input *input, struct error *error);
 struct config *config_validate_reload(const struct config *current, struct error *error);
 struct config *config_validate_renew(const struct config *current,

@@ -1,5 +1,5 @@
 /* The client cycles through the states of enum client_state, driven by one timer. It is up once
- * both connections have answered ROLE with "master". */
+ * every connection's INFO has said that the server is a master. */
 #include "broker/cluster/redis/client.h"
 
 #include "base/os/loop.h"
@@ -111,9 +111,9 @@ static bool open_connection(struct redis_client *client, enum redis_purpose purp
     const struct text exists[] = {TEXT("EXISTS"), text_from(client->stream_key)};
     const struct text info[] = {TEXT("INFO")};
     struct redis_command commands[] = {
-        {.arguments = select, .argument_count = COUNT_OF(select), .replied = on_selected},
-        {.arguments = exists, .argument_count = COUNT_OF(exists)},
-        {.arguments = info, .argument_count = COUNT_OF(info), .replied = on_first_info},
+        {ARGUMENTS(select), .replied = on_selected},
+        {ARGUMENTS(exists)},
+        {ARGUMENTS(info), .replied = on_first_info},
     };
     struct redis_connect_options options = {.target = &client->target,
                                             .server = server,

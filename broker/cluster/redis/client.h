@@ -29,7 +29,8 @@ struct redis_client_hooks {
     void (*up)(void *context);
     /* Called only after an `up`, once every pending reply callback has been called with NULL. */
     void (*down)(void *context);
-    void (*refreshed)(void *context); /* redis_client_refresh has had its answer */
+    /* redis_client_refresh has had its answer. May be NULL if that is never called. */
+    void (*refreshed)(void *context);
 };
 
 /* `reply` is NULL if the connection was lost first. The command may or may not have run. */
@@ -49,6 +50,9 @@ struct redis_command {
     uint64_t tag;
 };
 
+/* The arguments and their number, for the initialiser of a struct redis_command. */
+#define ARGUMENTS(array) .arguments = (array), .argument_count = COUNT_OF(array)
+
 /* Checks the URL, the sentinels and the certificates. Opens no connection. */
 bool redis_client_check(const struct config *config, struct error *error);
 
@@ -56,7 +60,7 @@ bool redis_client_check(const struct config *config, struct error *error);
 struct redis_client *redis_client_new(struct event_base *base, const struct config *config,
                                       const struct redis_client_hooks *hooks, struct error *error);
 /* Calls every pending reply callback with NULL, but calls no hook. Do not call this from a hook or
- * a reply callback. */
+ * a reply callback. Does nothing for NULL. */
 void redis_client_free(struct redis_client *client);
 
 /* Returns a message that says why Redis is not connected, or NULL while it is. */

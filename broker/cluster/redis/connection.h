@@ -1,6 +1,6 @@
-/* One pipelined connection to a Redis server or sentinel. hiredis formats the commands and parses
- * the replies. The socket is a libevent bufferevent, because hiredis 0.14 has no TLS and no
- * timeouts, and blocks while it resolves a name. */
+/* One pipelined connection to a Redis server or sentinel. hiredis only decodes the replies. The
+ * socket is a libevent bufferevent, because hiredis 0.14 has no TLS and no timeouts, and blocks
+ * while it resolves a name. */
 #pragma once
 
 #include "broker/cluster/redis/client.h"

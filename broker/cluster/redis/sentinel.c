@@ -78,9 +78,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
         connect_to_next(sentinel);
     struct text arguments[] = {TEXT("SENTINEL"), TEXT("GET-MASTER-ADDR-BY-NAME"),
                                text_from(sentinel->target->server.host)};
-    struct redis_command question = {.arguments = arguments,
-                                     .argument_count = COUNT_OF(arguments),
-                                     .replied = on_answer,
+    struct redis_command question = {ARGUMENTS(arguments), .replied = on_answer,
                                      .context = sentinel};
     if (sentinel->connection && !sentinel->awaits_answer)
         sentinel->awaits_answer = redis_connection_send(sentinel->connection, &question);
