@@ -10,9 +10,9 @@
 static struct redis_batch *awaited_batch(const struct cluster *cluster)
 {
     struct list *link = cluster->sender.batches.next;
-    while (container_of(link, struct redis_batch, link)->replies_due == 0)
+    while (batch_at(link)->replies_due == 0)
         link = link->next;
-    return container_of(link, struct redis_batch, link);
+    return batch_at(link);
 }
 
 /* The script skips the batches that were sent behind one with requests that did not run. */
@@ -25,7 +25,7 @@ static void retry_later(struct cluster *cluster, struct redis_batch *batch)
     }
     cluster->sender.is_retry_due = true;
     for (struct list *link = &batch->link; link != &cluster->sender.batches; link = link->next)
-        container_of(link, struct redis_batch, link)->state = BATCH_NOT_RUN;
+        batch_at(link)->state = BATCH_NOT_RUN;
 }
 
 /* Redis makes these checks before it runs any of the script. */
@@ -109,6 +109,8 @@ static void take_result(struct cluster *cluster, struct redis_batch *batch,
         return;
     }
     batch->state = BATCH_DONE;
+    batch->first_entry = result->first_entry;
+    batch->time_us = result->time_us;
     if (batch->has_requests)
         sender->conflicts = 0;
     if (redis_client_server(cluster->redis)->replicas_online >= cluster->replicas)

@@ -1,11 +1,12 @@
-/* Sends requests to Redis, as one transaction for all that gathered in a turn of the loop.
+/* Sends requests to Redis, as one transaction for all that gathered in a turn of the loop. Many
+ * requests are split into several batches, which are in flight together.
  *
  * A batch is answered when Redis has replied, the replicas have it, and this node's log has caught
  * up with it, so that a publisher finds its own event here. The last wait is given up when it takes
  * long, or when the connection is lost.
  *
- * If a batch does not run, because a guard failed or Redis needs a moment, the batch behind it does
- * not run either. Their requests go back to the front of the queue, so the order never changes. */
+ * If a batch does not run, because a guard failed or Redis needs a moment, those behind it do not
+ * run either. Their requests go back to the front of the queue, so the order never changes. */
 #include "broker/cluster/batch.h"
 
 #include "base/util/clock.h"
@@ -14,8 +15,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_IN_FLIGHT 2
+#define MAX_IN_FLIGHT 3
 #define BATCH_REQUESTS 1024
+/* Each run of the script has a fixed cost, so requests are not split into smaller batches. */
+#define LEAST_SPLIT_REQUESTS 80
 #define BATCH_TOPICS 4096
 #define BATCH_BYTES (1u << 20)
 #define UNANSWERED_REQUESTS 8192
@@ -104,6 +107,7 @@ static bool is_settled(const struct cluster *cluster, const struct redis_batch *
 
 static void free_batch(struct redis_batch *batch)
 {
+    buffer_free(&batch->entries);
     buffer_free(&batch->due);
     free(batch);
 }
@@ -112,7 +116,7 @@ static void free_batch(struct redis_batch *batch)
 static void requeue_batches(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
-    const struct redis_batch *first = container_of(sender->batches.next, struct redis_batch, link);
+    const struct redis_batch *first = batch_at(sender->batches.next);
     bool is_conflict = first->state == BATCH_CONFLICT;
     sender->retry_is_caught_up = cluster_has_logged(cluster, first->through);
     sender->is_retry_due = false;
@@ -121,7 +125,7 @@ static void requeue_batches(struct cluster *cluster)
     struct list *front = sender->waiting.next;
     size_t first_count = 0; /* the requests that had the conflict */
     for (struct list *link; (link = list_take(&sender->batches));) {
-        struct redis_batch *batch = container_of(link, struct redis_batch, link);
+        struct redis_batch *batch = batch_at(link);
         for (struct list *taken; (taken = list_take(&batch->requests));) {
             struct cluster_request *request = request_at(taken);
             free(request->refusal);
@@ -151,7 +155,7 @@ static void answer_settled_batches(struct cluster *cluster)
 {
     struct batch_sender *sender = &cluster->sender;
     while (!list_is_empty(&sender->batches)) {
-        struct redis_batch *batch = container_of(sender->batches.next, struct redis_batch, link);
+        struct redis_batch *batch = batch_at(sender->batches.next);
         if (!is_settled(cluster, batch))
             break;
         if (batch->state == BATCH_CONFLICT || batch->state == BATCH_NOT_RUN) {
@@ -164,7 +168,7 @@ static void answer_settled_batches(struct cluster *cluster)
             answer(cluster, request_at(list_take(&batch->requests)), &sender->sent_totals,
                    failure_of(batch));
         submit_due_timers(cluster, batch);
-        free_batch(container_of(list_take(&sender->batches), struct redis_batch, link));
+        free_batch(batch_at(list_take(&sender->batches)));
     }
 }
 
@@ -225,11 +229,27 @@ static size_t limit_bytes(const struct cluster *cluster, size_t usual, unsigned 
                                          : usual;
 }
 
+static size_t max_in_flight(const struct cluster *cluster)
+{
+    /* A batch that queued behind a WAIT would use up its own timeout there. */
+    return cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT;
+}
+
+/* Spreads the unanswered requests over the batches that may be in flight. If one batch took them
+ * all, the node and Redis would each be idle while the other works on it. */
+static size_t choose_batch_size(const struct cluster *cluster)
+{
+    const struct batch_sender *sender = &cluster->sender;
+    size_t unanswered = sender->waiting_totals.count + sender->sent_totals.count;
+    size_t share = (unanswered + max_in_flight(cluster) - 1) / max_in_flight(cluster);
+    return min_u64(max_u64(share, LEAST_SPLIT_REQUESTS), BATCH_REQUESTS);
+}
+
 /* Moves requests from the queue into the batch, and builds its transaction. */
 static void fill_batch(struct cluster *cluster, struct redis_batch *batch)
 {
     struct batch_sender *sender = &cluster->sender;
-    size_t room = sender->retry_count > 0 ? sender->retry_count : BATCH_REQUESTS;
+    size_t room = sender->retry_count > 0 ? sender->retry_count : choose_batch_size(cluster);
     redis_sequencer_begin(&sender->sequencer,
                           (struct attempt){.is_retry = sender->retry_count > 0,
                                            .is_caught_up = sender->retry_is_caught_up,
@@ -259,8 +279,7 @@ static void fill_batch(struct cluster *cluster, struct redis_batch *batch)
 
 static bool awaits_batch_with_requests(const struct batch_sender *sender)
 {
-    const struct redis_batch *last =
-        container_of(sender->batches.previous, struct redis_batch, link);
+    const struct redis_batch *last = batch_at(sender->batches.previous);
     return sender->in_flight > 0 && last->has_requests;
 }
 
@@ -325,6 +344,7 @@ static void send_batch(struct cluster *cluster)
     list_init(&batch->requests);
     fill_batch(cluster, batch);
     if (send_transaction(cluster, batch)) {
+        own_entries_keep(batch, &sender->sequencer.transaction);
         list_append(&sender->batches, &batch->link);
         sender->in_flight++;
         if (cluster->replicas > 0 && batch->has_requests)
@@ -352,12 +372,9 @@ static bool must_count_replicas(const struct cluster *cluster)
 static bool can_send(const struct cluster *cluster)
 {
     const struct batch_sender *sender = &cluster->sender;
-    /* With replicas, send one batch at a time: a batch that queued behind a WAIT would use up its
-     * own timeout there. */
     return cluster->full.state == ROOM_ENOUGH &&
            (!sender->awaits_settling || list_is_empty(&sender->batches)) && !sender->is_retry_due &&
-           !sender->awaits_refresh &&
-           sender->in_flight < (cluster->replicas > 0 ? 1 : MAX_IN_FLIGHT) &&
+           !sender->awaits_refresh && sender->in_flight < max_in_flight(cluster) &&
            sender->sent_totals.count < UNANSWERED_REQUESTS &&
            sender->sent_totals.bytes < limit_bytes(cluster, UNANSWERED_BYTES, 4);
 }

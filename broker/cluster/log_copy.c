@@ -53,6 +53,16 @@ static void record_lack(const struct cluster *cluster)
     report_lack();
 }
 
+bool raw_list_take_entry(struct raw_list *entries, struct stream_entry *out)
+{
+    if (entries->own_id.epoch == 0)
+        return cluster_take_entry(&entries->rest, out);
+    *out = (struct stream_entry){.id = entries->own_id, .time_us = entries->own_time_us};
+    entries->own_id.number++;
+    return redis_take_string(&entries->rest, &out->kind) &&
+           redis_take_string(&entries->rest, &out->body);
+}
+
 static bool follows(struct event_id id, struct event_id last)
 {
     return id.number == 0 || event_id_equals((struct event_id){id.epoch, id.number - 1}, last);
@@ -191,7 +201,7 @@ struct copy_result log_copy(struct cluster *cluster, struct raw_list entries, st
     struct stream_entry entry;
     /* An event takes up to seven times more room in the log than in Redis. */
     while ((copy.result.entries == 0 || !group_commit_is_congested(cluster->group_commit)) &&
-           cluster_take_entry(&entries.rest, &entry) && event_id_is_before(copy.last, entry.id)) {
+           raw_list_take_entry(&entries, &entry) && event_id_is_before(copy.last, entry.id)) {
         if (!entry.kind.bytes)
             entry = (struct stream_entry){entry.id, clock_wall_us(), TEXT(""), TEXT("")};
         if (!append_notes_before(&copy, &entry) && !has_all_notes &&

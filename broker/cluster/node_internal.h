@@ -4,6 +4,7 @@
  *   batch_sender.c       queues operations, sends them as transactions, and retries conflicts
  *   batch_replies.c      takes Redis's replies to those
  *   stream_reader.c      reads the Redis stream
+ *   own_entries.c        keeps the entries of large batches, so they need not be read back
  *   log_copy.c           appends what was read to the log
  *   revocation_loader.c  reads the revocations that are in force
  *   eraser.c             removes deleted events from Redis
@@ -167,7 +168,7 @@ void batch_sender_on_refreshed(struct cluster *cluster);
 /* Fails the requests that are not sent, and shows the error in the node's status. */
 void batch_sender_refuse(struct cluster *cluster, const struct error *error);
 
-/* stream_reader.c: starts a read, unless one is under way or cannot be made now. */
+/* stream_reader.c: gets the next entries, unless that is under way or cannot be done now. */
 void stream_reader_read(struct cluster *cluster);
 
 /* log_copy.c */
@@ -175,7 +176,14 @@ void stream_reader_read(struct cluster *cluster);
 struct raw_list {
     struct text rest;
     uint64_t count; /* as Redis announced it; `rest` may be cut off before the last */
+    /* If its epoch is not 0, the elements are not from a reply but from this node's transaction.
+     * Each is then only a kind and a body, and these give the first one's id and their time. */
+    struct event_id own_id;
+    uint64_t own_time_us;
 };
+
+/* Leaves `count` as it is. Returns false at the end of the list, or where it is cut off. */
+bool raw_list_take_entry(struct raw_list *entries, struct stream_entry *out);
 
 struct copy_result {
     uint64_t entries;  /* how many were taken */
@@ -192,6 +200,13 @@ struct copy_result log_copy(struct cluster *cluster, struct raw_list entries, st
                             bool has_all_notes);
 /* Reports in `health` whether this node has missed entries of classes that keep events. */
 void log_copy_check_kept_events(const struct cluster *cluster);
+
+/* own_entries.c */
+/* Finds the entries that directly follow `after` in Redis, if this node still holds them. They are
+ * valid until their batch is answered. */
+bool own_entries_find(const struct cluster *cluster, struct event_id after, struct raw_list *out);
+/* True if Redis is about to reply to a batch whose entries own_entries_find would give. */
+bool own_entries_are_expected(const struct cluster *cluster);
 
 /* revocation_loader.c: reads the list from its start, after any reading that is under way. */
 void revocation_loader_start(struct cluster *cluster);

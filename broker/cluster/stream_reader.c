@@ -1,5 +1,6 @@
 /* Reads the Redis stream, and has log_copy.c append it to the log. Every read starts after the last
  * committed record, so no other state is needed to continue after a failed write or a restart.
+ * Entries that own_entries.c still holds are copied from there instead.
  *
  * Redis limits a read only by its number of entries. So the node keeps the first KEPT_BYTES of a
  * reply, drops the rest as it arrives, and asks for fewer entries the next time. */
@@ -55,8 +56,13 @@ static void copy_to_log(struct cluster *cluster, struct raw_list entries, struct
         pause_reading(reader, "its entries make no sense");
         return;
     }
-    reader->is_caught_up = copied.entries == entries.count && entries.count < reader->count;
-    choose_next_count(reader, entries, copied.entries);
+    if (entries.own_id.epoch != 0) {
+        entries.own_id.number += copied.entries - 1;
+        reader->is_caught_up = event_id_equals(entries.own_id, cluster->redis_last_id);
+    } else {
+        reader->is_caught_up = copied.entries == entries.count && entries.count < reader->count;
+        choose_next_count(reader, entries, copied.entries);
+    }
     if (copied.has_lost_range) {
         logging_warning("redis: entries may have been trimmed or lost before this node read them; "
                         "subscribers that cross them get a gap");
@@ -74,11 +80,11 @@ static void on_notes(void *context, uint64_t entry_count, const redisReply *repl
     struct buffer entries = cluster->reader.entries;
     cluster->reader.entries = (struct buffer){0};
     cluster->reader.is_reading = false;
-    struct raw_list notes = {reply ? redis_reply_text(reply) : TEXT_ABSENT, 0};
+    struct raw_list notes = {.rest = reply ? redis_reply_text(reply) : TEXT_ABSENT};
     bool is_whole = notes.rest.length < NOTES_BYTES;
     if (redis_take_array(&notes.rest, &notes.count))
-        copy_to_log(cluster, (struct raw_list){buffer_text(&entries), entry_count}, notes,
-                    is_whole && notes.count < NOTES_PER_READ);
+        copy_to_log(cluster, (struct raw_list){.rest = buffer_text(&entries), .count = entry_count},
+                    notes, is_whole && notes.count < NOTES_PER_READ);
     else if (reply)
         pause_reading(&cluster->reader, redis_reply_error(reply));
     buffer_free(&entries);
@@ -117,7 +123,7 @@ static bool find_entries(struct text reply, struct raw_list *out)
 {
     uint64_t streams, parts;
     struct text key;
-    out->rest = reply;
+    *out = (struct raw_list){.rest = reply};
     return redis_take_array(&out->rest, &streams) && redis_take_array(&out->rest, &parts) &&
            redis_take_string(&out->rest, &key) && redis_take_array(&out->rest, &out->count);
 }
@@ -150,17 +156,9 @@ static void on_read(void *context, uint64_t tag, const redisReply *reply)
     }
 }
 
-void stream_reader_read(struct cluster *cluster)
+static void read_after(struct cluster *cluster, struct event_id after)
 {
     struct stream_reader *reader = &cluster->reader;
-    if (!cluster->script_has_run || reader->is_reading || reader->is_committing ||
-        clock_monotonic_ms() < reader->resume_ms)
-        return;
-    struct event_id after = cluster_last_logged_id(cluster);
-    /* A read that blocks does not reply, so this is how a restarted node learns that it is up to
-     * date. */
-    if (event_id_equals(after, cluster->redis_last_id))
-        reader->is_caught_up = true;
     if (reader->needs_large_read || reader->count == 0)
         reader->count = reader->needs_large_read ? 1 : FIRST_COUNT;
     after.epoch = max_u64(after.epoch, FIRST_CLUSTER_EPOCH);
@@ -181,4 +179,25 @@ void stream_reader_read(struct cluster *cluster)
     struct redis_command command = {ARGUMENTS(read), .blocks_ms = BLOCK_MS, .raw_bytes = raw_bytes,
                                     .replied = on_read, .context = cluster};
     reader->is_reading = redis_client_send(cluster->redis, REDIS_FOR_READING, &command);
+}
+
+void stream_reader_read(struct cluster *cluster)
+{
+    struct stream_reader *reader = &cluster->reader;
+    if (!cluster->script_has_run || reader->is_reading || reader->is_committing ||
+        clock_monotonic_ms() < reader->resume_ms)
+        return;
+    struct event_id after = cluster_last_logged_id(cluster);
+    /* A read that blocks does not reply, so this is how a restarted node learns that it is up to
+     * date. */
+    if (event_id_equals(after, cluster->redis_last_id))
+        reader->is_caught_up = true;
+    struct raw_list own;
+    if (own_entries_find(cluster, after, &own)) {
+        reader->needs_large_read = false;
+        copy_to_log(cluster, own, (struct raw_list){0}, true);
+    } else if (!cluster_has_logged(cluster, cluster->redis_last_id) ||
+               !own_entries_are_expected(cluster)) {
+        read_after(cluster, after);
+    }
 }

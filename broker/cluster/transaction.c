@@ -166,6 +166,13 @@ bool transaction_send(struct transaction *transaction, const struct transaction_
     return !transaction->failed && redis_client_send(redis, REDIS_FOR_COMMANDS, &command);
 }
 
+struct buffer transaction_take_entries(struct transaction *transaction)
+{
+    struct buffer entries = transaction->parts[PART_ENTRIES].bytes;
+    transaction->parts[PART_ENTRIES] = (struct redis_arguments){0};
+    return entries;
+}
+
 static struct event_id optional_id(const redisReply *reply)
 {
     struct event_id id;
@@ -187,7 +194,8 @@ bool transaction_parse_result(const redisReply *reply, struct transaction_result
     out->status = TRANSACTION_CONFLICT;
     if (text_equals(status, TEXT("conflict")))
         return true;
-    if (!text_equals(status, TEXT("done")) || reply->elements < 7)
+    if (!text_equals(status, TEXT("done")) || reply->elements < 8 ||
+        !text_to_u64(redis_reply_text(reply->element[7]), &out->time_us))
         return false;
     out->status = TRANSACTION_DONE;
     out->first_entry = optional_id(reply->element[3]);

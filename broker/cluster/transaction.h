@@ -91,6 +91,9 @@ struct transaction_header {
 bool transaction_send(struct transaction *transaction, const struct transaction_header *header,
                       struct redis_client *redis, struct redis_command command);
 
+/* After the send, gives away the kind and the body of each entry, as strings of the protocol. */
+struct buffer transaction_take_entries(struct transaction *transaction);
+
 /* It borrows from the reply. */
 struct transaction_result {
     enum {
@@ -104,6 +107,7 @@ struct transaction_result {
     const redisReply *values;
     /* The rest is set only when done. An id's epoch is 0 if there is none. */
     struct event_id first_entry;
+    uint64_t time_us;         /* of every entry */
     struct event_id unerased; /* the last deletion, if the eraser has not dealt with it */
     const redisReply *due[2]; /* topics, by enum topic_timer */
 };

@@ -95,7 +95,9 @@ static bool take_length(struct text *rest, char type, uint64_t *length)
             break;
         *length = *length * 10 + (uint64_t)(rest->bytes[end] - '0');
     }
-    if (!text_starts_with(text_skip(*rest, end), TEXT("\r\n")))
+    /* This runs several times for each entry, so it avoids a call of memcmp. */
+    if (rest->length - end < LINE_BREAK_BYTES || rest->bytes[end] != '\r' ||
+        rest->bytes[end + 1] != '\n')
         return false;
     *rest = text_skip(*rest, end + LINE_BREAK_BYTES);
     return true;

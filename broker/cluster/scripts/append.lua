@@ -296,4 +296,4 @@ if serial ~= '0' then
     call('SET', node, serial, 'PX', 60000)
 end
 return {'done', last, values, ids[1] or '', deleted ~= erased and deleted or '',
-        due_members(deadline_keys[1], due_limit), due_members(deadline_keys[2], due_limit)}
+        due_members(deadline_keys[1], due_limit), due_members(deadline_keys[2], due_limit), stamp}

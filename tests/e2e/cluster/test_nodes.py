@@ -30,6 +30,40 @@ def test_every_node_gives_the_same_events_in_the_same_order_with_the_same_ids(cl
                                          "reconnects": 0}
 
 
+def test_a_node_logs_its_own_large_batches_as_other_nodes_do_without_reading_them(cluster):
+    redis = cluster.redis("user own on >secret ~* +@all")
+    one = cluster.node(redis.url, {"redis.user": "own", "redis.password": "secret"})
+    two = cluster.node(redis.url)
+    subscribers = [node.subscribe("a") for node in (one, two)]
+    # The read that is already waiting may still return the first few entries.
+    redis.call("ACL", "SETUSER", "own", "-xread")
+    with one.paused(one.pid):
+        one.admin.send(*({"cmd": "publish", "topic": "a", "data": data} for data in numbered(600)))
+    acknowledged = [one.admin.receive()["id"] for _ in range(600)]
+
+    for subscriber in subscribers:
+        assert [(event.id, event.data) for event in subscriber.take(600)] == list(
+            zip(acknowledged, numbered(600), strict=True))
+    own, read = (node.admin.call("history", topic="a", limit=600)["events"] for node in (one, two))
+    assert own == read and len(own) == 600
+
+
+def test_a_node_logs_other_nodes_events_before_its_own_later_batches(cluster):
+    redis = cluster.redis()
+    one, two = cluster.nodes(2, redis.url)
+    subscribers = [node.subscribe("a") for node in (one, two)]
+    for turn in range(10):
+        with one.paused(one.pid):
+            two.admin.publish_all(("a", f"two {data}") for data in numbered(50, start=50 * turn))
+            one.admin.send(*({"cmd": "publish", "topic": "a", "data": f"one {data}"}
+                             for data in numbered(200, start=200 * turn)))
+        assert all(one.admin.receive()["ok"] for _ in range(200))
+    first, second = (subscriber.take(2500) for subscriber in subscribers)
+    assert first == second
+    for name, count in ("one", 2000), ("two", 500):
+        assert [event.data[4:] for event in first if event.data[:3] == name] == numbered(count)
+
+
 def test_an_event_of_the_largest_size_crosses_nodes(cluster):
     one, two = cluster.nodes(2, cluster.redis().url)
     subscriber = two.subscribe("big")
