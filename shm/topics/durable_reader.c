@@ -103,6 +103,7 @@ static enum durable_result read_any(struct durable_reader *reader, uint64_t thro
         if (step == LOG_ENTRY && entry.record->is_binary &&
             durable_state_decode(entry.record->settings, &state)) {
             reader->offset = state.tail;
+            reader->split = state.split;
             *record = entry.wire;
             return DURABLE_OK;
         }

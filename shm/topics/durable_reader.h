@@ -47,6 +47,7 @@ struct durable_reader {
     /* Where the reader is. Its next record is the stream's first one after `position`. */
     struct durable_offset offset;
     uint64_t position;
+    struct split_characters split; /* of the record that durable_reader_next has just given */
 
     uint64_t positions[DURABLE_PAGE_POSITIONS];
     size_t count, taken;

@@ -2,7 +2,6 @@
  * numbers keep their digits. */
 #include "base/model/durable/content.h"
 
-#include "base/model/durable/state.h"
 #include "base/util/json_scanner.h"
 
 #include <openssl/evp.h>
@@ -79,6 +78,43 @@ bool durable_append_prefix(struct buffer *out, enum durable_content content, str
     return true;
 }
 
+/* How many bytes at the end of the text start a character without completing it. */
+static size_t count_unfinished_bytes(struct text text)
+{
+    for (size_t count = 1; count <= min_u64(text.length, 3); count++) {
+        uint8_t byte = (uint8_t)text.bytes[text.length - count];
+        if ((byte & 0xc0) == 0x80)
+            continue;
+        size_t needed = byte < 0xc2 || byte > 0xf4 ? 1 : byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : 2;
+        return count < needed ? count : 0;
+    }
+    return 0;
+}
+
+void durable_note_split_characters(struct durable_state *state, struct text record)
+{
+    struct split_characters *split = &state->split;
+    split->before = split->after;
+    /* One character may span several short records. */
+    char bytes[2 * sizeof split->after.bytes];
+    size_t length = text_copy(bytes, partial_character_text(&split->before)).length;
+    size_t taken = min_u64(record.length, sizeof split->after.bytes);
+    length += text_copy(bytes + length, text_skip(record, record.length - taken)).length;
+    size_t count = count_unfinished_bytes((struct text){bytes, length});
+    if (count > 0 && durable_content_of(state->content_type) != CONTENT_TEXT)
+        count = 0;
+    memcpy(split->after.bytes, bytes + length - count, count);
+    split->after.length = (uint8_t)count;
+}
+
+struct event_text durable_event_text(const struct split_characters *split, struct text record)
+{
+    if (split->after.length > record.length)
+        return (struct event_text){TEXT(""), TEXT("")};
+    record.length -= split->after.length;
+    return (struct event_text){partial_character_text(&split->before), record};
+}
+
 void durable_append_base64(struct buffer *out, struct text bytes)
 {
     /* OpenSSL also writes a NUL. */
@@ -86,6 +122,22 @@ void durable_append_base64(struct buffer *out, struct text bytes)
     if (to)
         out->length += (size_t)EVP_EncodeBlock(
             (unsigned char *)to, (const unsigned char *)bytes.bytes, (int)bytes.length);
+}
+
+/* Appends the text, with U+FFFD for each invalid byte. */
+static void append_as_utf8(struct buffer *out, struct text text)
+{
+    if (text_is_utf8(text)) {
+        buffer_append_text(out, text);
+        return;
+    }
+    while (text.length > 0) {
+        uint32_t character;
+        size_t length = text_decode_utf8(text, &character);
+        buffer_append_text(out,
+                           length ? (struct text){text.bytes, length} : TEXT("\xef\xbf\xbd"));
+        text = text_skip(text, max_u64(length, 1));
+    }
 }
 
 void durable_append_as_text(struct buffer *out, struct text settings, struct text record)
@@ -96,15 +148,15 @@ void durable_append_as_text(struct buffer *out, struct text settings, struct tex
         durable_append_base64(out, record);
         return;
     }
-    if (text_is_utf8(record)) {
-        buffer_append_text(out, record);
+    struct event_text text = durable_event_text(&state.split, record);
+    if (text.head.length == 0) {
+        append_as_utf8(out, text.body);
         return;
     }
-    while (record.length > 0) {
-        uint32_t character;
-        size_t length = text_decode_utf8(record, &character);
-        buffer_append_text(out,
-                           length ? (struct text){record.bytes, length} : TEXT("\xef\xbf\xbd"));
-        record = text_skip(record, max_u64(length, 1));
-    }
+    struct buffer joined = {0};
+    buffer_append_text(&joined, text.head);
+    buffer_append_text(&joined, text.body);
+    append_as_utf8(out, buffer_text(&joined));
+    out->failed |= joined.failed;
+    buffer_free(&joined);
 }

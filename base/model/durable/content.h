@@ -2,7 +2,7 @@
  * content type decides how records are joined, cut, and written as events. */
 #pragma once
 
-#include "base/util/buffer.h"
+#include "base/model/durable/state.h"
 
 enum durable_content {
     CONTENT_BINARY,
@@ -25,9 +25,21 @@ struct text durable_json_messages(struct text body);
 bool durable_append_prefix(struct buffer *out, enum durable_content content, struct text record,
                            uint64_t count);
 
+/* Updates state->split for the stream's next record. */
+void durable_note_split_characters(struct durable_state *state, struct text record);
+
+/* A client decodes each event alone, so a split character goes whole into the event of the record
+ * that completes it. The text of a record's event is `head` and then `body`. */
+struct event_text {
+    struct text head; /* from earlier records; it borrows from `split` */
+    struct text body;
+};
+
+struct event_text durable_event_text(const struct split_characters *split, struct text record);
+
 /* Appends padded base64 in the standard alphabet. */
 void durable_append_base64(struct buffer *out, struct text bytes);
 
 /* Appends a record as other protocols show it, which is always UTF-8: base64 for binary content,
- * and otherwise the text, with U+FFFD for each invalid byte. `settings` are the record's. */
+ * and otherwise its event's text, with U+FFFD for each invalid byte. `settings` are the record's. */
 void durable_append_as_text(struct buffer *out, struct text settings, struct text record);

@@ -9,7 +9,7 @@
 #define LONGEST_TTL_S (UINT64_C(100) * 365 * 86400)
 #define LONGEST_RENEWAL_INTERVAL_MS 60000
 
-/* This order is part of the history format. */
+/* This order is part of the history format. The split characters follow, if there are any. */
 #define STATE_FIELDS(NUMBER, STRING)             \
     NUMBER(generation)                           \
     NUMBER(version)                              \
@@ -33,7 +33,7 @@
 #define NUMBER_BYTES(field) +VARINT_MAX_BYTES
 #define STRING_BYTES(field, limit) +2 + (limit)
 /* NOLINTEND(bugprone-macro-parentheses) */
-_Static_assert(0 STATE_FIELDS(NUMBER_BYTES, STRING_BYTES) <= DURABLE_STATE_MAX_BYTES,
+_Static_assert(0 STATE_FIELDS(NUMBER_BYTES, STRING_BYTES) + sizeof(struct split_characters) <= DURABLE_STATE_MAX_BYTES,
                "any state can be encoded");
 
 static void write_digits(uint64_t number, char *out)
@@ -70,6 +70,10 @@ struct text durable_state_encode(const struct durable_state *state,
 #define WRITE_NUMBER(field) end = varint_write(end, state->field);
 #define WRITE_STRING(field, limit) end = write_string(end, state->field);
     STATE_FIELDS(WRITE_NUMBER, WRITE_STRING)
+    if (state->split.before.length > 0 || state->split.after.length > 0) {
+        end = write_string(end, partial_character_text(&state->split.before));
+        end = write_string(end, partial_character_text(&state->split.after));
+    }
     return (struct text){out, (size_t)(end - out)};
 }
 
@@ -80,12 +84,22 @@ static struct text read_string(struct binary_reader *reader, size_t limit)
     return binary_get_bytes(reader, min_u64(length, limit));
 }
 
+static void read_partial_character(struct binary_reader *reader, struct partial_character *out)
+{
+    out->length = (uint8_t)text_copy(out->bytes, read_string(reader, sizeof out->bytes)).length;
+}
+
 bool durable_state_decode(struct text encoded, struct durable_state *out)
 {
     struct binary_reader reader = {.rest = encoded};
 #define READ_NUMBER(field) out->field = varint_read(&reader);
 #define READ_STRING(field, limit) out->field = read_string(&reader, limit);
     STATE_FIELDS(READ_NUMBER, READ_STRING)
+    out->split = (struct split_characters){0};
+    if (reader.rest.length > 0) {
+        read_partial_character(&reader, &out->split.before);
+        read_partial_character(&reader, &out->split.after);
+    }
     return !reader.failed && encoded.length <= DURABLE_STATE_MAX_BYTES;
 }
 

@@ -43,6 +43,23 @@ enum durable_flag {
     DURABLE_HAS_TTL = 8,
 };
 
+/* The first bytes of a UTF-8 character, whose other bytes are in a later record. */
+struct partial_character {
+    uint8_t length; /* 0 if there is none */
+    char bytes[3];
+};
+
+static inline struct text partial_character_text(const struct partial_character *character)
+{
+    return (struct text){character->bytes, character->length};
+}
+
+/* The characters that the two ends of a text stream's record split. */
+struct split_characters {
+    struct partial_character before; /* what earlier records hold of the record's first character */
+    struct partial_character after;  /* what the stream holds so far of its last character */
+};
+
 /* It borrows its texts. A text that does not apply is empty. */
 struct durable_state {
     uint64_t generation; /* when it was created, in microseconds; unique for its name */
@@ -56,6 +73,7 @@ struct durable_state {
     struct text content_type;
     struct text deadline; /* Stream-Expires-At, as it was given */
     struct text sequence; /* the last Stream-Seq */
+    struct split_characters split; /* of the newest record */
 
     /* For a fork. */
     struct text source;

@@ -204,6 +204,7 @@ static void write_inherited_record(struct creation *creation, uint64_t era, stru
 {
     struct durable_offset *tail = &creation->stream.view.state.tail;
     *tail = (struct durable_offset){era, tail->number + 1};
+    durable_note_split_characters(&creation->stream.view.state, record);
     struct new_record new = {{.kind = RECORD_EVENT, .continues = true}, .data = record};
     durable_stream_write(creation->run, &creation->stream, new, false);
 }

@@ -194,6 +194,7 @@ static void remove_stream(struct run *run, struct durable_stream *stream)
     stream->topic.state = (struct topic_state){0};
     state->flags = DURABLE_DELETED;
     state->sequence = TEXT("");
+    state->split = (struct split_characters){0};
     durable_stream_write(run, stream, (struct new_record){.record.kind = RECORD_SETTINGS}, false);
 }
 

@@ -95,6 +95,7 @@ void durable_stream_extend(const struct run *run, struct durable_stream *stream,
         state->flags |= DURABLE_CLOSED | (body.length > 0 ? DURABLE_CLOSED_WITH_DATA : 0);
     if (body.length > 0) {
         state->tail = (struct durable_offset){next_era(run, stream), state->tail.number + 1};
+        durable_note_split_characters(state, body);
         struct record record = {.kind = RECORD_EVENT,
                                 .continues = closes,
                                 .producer = producer,

@@ -49,6 +49,25 @@ def test_a_record_arrives_whole_and_cannot_forge_an_event(broker, content_type, 
     assert stream.read() == (expected if content_type == JSON else record)
 
 
+def test_a_character_that_is_split_between_records_arrives_whole(broker):
+    stream, whole = DurableStream(broker, "a").create(), "é€😀 x".encode()
+    live, ordinary = stream.follow(), broker.subscribe("a")
+    offsets = stream.append_all([whole[n:n + 1] for n in range(len(whole))])
+    assert live.until(offsets[-1]) == stream.read() == whole
+    assert "".join(ordinary.data(len(whole))).encode() == whole
+    for offset, rest in zip(offsets, ["é€😀 x", "€😀 x", "€😀 x", "€😀 x", "😀 x", "😀 x", "😀 x", "😀 x"]):
+        assert stream.follow(offset).until(offsets[-1]) == rest.encode()
+
+
+def test_a_split_character_is_completed_after_an_opening_a_restart_and_a_fork(broker):
+    stream = DurableStream(broker, "a").create(b"caf\xc3")
+    broker.restart()
+    for each, rest in (stream.fork("b"), b"\xa8" + b"x" * 50_000), (stream, b"\xa9"):
+        reader = each.follow()
+        assert reader.until(each.head()["stream-next-offset"]) == b"caf"
+        assert reader.until(each.append(rest + b"\xe2\x82")) == b"caf\xc3" + rest
+
+
 def test_an_event_source_resumes_from_its_last_id_and_is_stopped_at_the_end(broker):
     stream = DurableStream(broker, "a").create()
     first, last = stream.append("one"), stream.close("two")

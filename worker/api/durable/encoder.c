@@ -12,7 +12,7 @@
 #define LINE_BREAK "\ndata:"
 /* The most that one byte of text becomes: a line break, or a space with another before it. */
 #define LONGEST_BYTE (sizeof LINE_BREAK - 1)
-/* Room for the end of a data event and for a control event. */
+/* Room for the start of a split character, the end of a data event, and a control event. */
 #define TAIL_BYTES 224
 
 static bool is_line_break(char byte)
@@ -21,8 +21,8 @@ static bool is_line_break(char byte)
 }
 
 /* Appends text from `at` on, within `room`, and returns how far it got. Every line break starts a
- * new field, so that content cannot forge an event. */
-static size_t append_lines(struct buffer *out, struct text text, size_t at, size_t room)
+ * new field, so that content cannot forge an event. `starts_line` is about the text's first byte. */
+static size_t append_lines(struct buffer *out, struct text text, bool starts_line, size_t at, size_t room)
 {
     while (at < text.length && room >= LONGEST_BYTE) {
         const char *rest = text.bytes + at;
@@ -32,7 +32,7 @@ static size_t append_lines(struct buffer *out, struct text text, size_t at, size
                 buffer_append_text(out, TEXT(LINE_BREAK));
         } else {
             /* A parser drops the first space of a field. */
-            if (*rest == ' ' && (at == 0 || is_line_break(rest[-1])))
+            if (*rest == ' ' && (at == 0 ? starts_line : is_line_break(rest[-1])))
                 buffer_append_text(out, TEXT(" "));
             while (at + length < text.length && length + 1 < room && !is_line_break(rest[length]))
                 length++;
@@ -55,7 +55,10 @@ static size_t append_base64(struct buffer *out, struct text bytes, size_t at, si
 void durable_append_data_event(struct buffer *out, enum durable_content content, struct text body)
 {
     buffer_append_text(out, TEXT(DATA_HEAD));
-    (content == CONTENT_BINARY ? append_base64 : append_lines)(out, body, 0, SIZE_MAX);
+    if (content == CONTENT_BINARY)
+        durable_append_base64(out, body);
+    else
+        append_lines(out, body, true, 0, SIZE_MAX);
     buffer_append_text(out, TEXT("\n\n"));
 }
 
@@ -80,20 +83,24 @@ void durable_append_control_event(struct buffer *out, const struct durable_contr
 
 /* Appends the data event, as far as it fits with room to spare for the control event. *progress is
  * one more than the number of the record's bytes that are written. */
-static bool append_record(const struct encoder_event *event, enum durable_content content,
+static bool append_record(const struct encoder_event *event, const struct durable_state *state,
                           struct buffer *out)
 {
+    enum durable_content content = durable_content_of(state->content_type);
     bool is_json = content == CONTENT_JSON;
-    struct text body = is_json ? durable_json_messages(event->entry->wire) : event->entry->wire;
+    struct event_text text = durable_event_text(&state->split, event->entry->wire);
+    struct text body = is_json ? durable_json_messages(text.body) : text.body;
     if (event->room < sizeof DATA_HEAD + TAIL_BYTES)
         return false;
     size_t room = event->room - sizeof DATA_HEAD - TAIL_BYTES;
     if (*event->progress == 0) {
         buffer_append_text(out, is_json ? TEXT(DATA_HEAD "[") : TEXT(DATA_HEAD));
+        buffer_append_text(out, text.head);
         *event->progress = 1;
     }
-    *event->progress = 1 + (content == CONTENT_BINARY ? append_base64 : append_lines)(
-                               out, body, *event->progress - 1, room);
+    size_t at = *event->progress - 1;
+    *event->progress = 1 + (content == CONTENT_BINARY ? append_base64(out, body, at, room)
+                               : append_lines(out, body, text.head.length == 0, at, room));
     if (*event->progress <= body.length)
         return false;
     buffer_append_text(out, is_json ? TEXT("]\n\n") : TEXT("\n\n"));
@@ -118,7 +125,7 @@ static bool append_entry(const struct encoder *encoder, const struct encoder_eve
         (is_end && (state.flags & DURABLE_CLOSED_WITH_DATA)))
         return true;
     if (is_end ? event->room < TAIL_BYTES
-               : !append_record(event, durable_content_of(state.content_type), out))
+               : !append_record(event, &state, out))
         return false;
     bool is_closed = state.flags & DURABLE_CLOSED;
     durable_append_control_event(out, &(struct durable_control){

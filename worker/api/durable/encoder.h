@@ -12,7 +12,7 @@ struct durable_control {
     bool is_up_to_date, is_closed;
 };
 
-/* `body` is what a plain read would give. For JSON, that is one array. */
+/* `body` is one or more records, joined as for a plain read. For JSON, that is one array. */
 void durable_append_data_event(struct buffer *out, enum durable_content content, struct text body);
 void durable_append_control_event(struct buffer *out, const struct durable_control *control);
 

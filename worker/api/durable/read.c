@@ -35,7 +35,7 @@ struct reading {
     struct durable_reader reader;
     enum durable_content content;
     struct durable_offset start;
-    struct buffer page; /* as a plain read gives it */
+    struct buffer page; /* as a plain read gives it; for SSE, with whole characters only */
 };
 
 static bool has_records(const struct reading *reading)
@@ -56,7 +56,8 @@ static enum durable_result read_page(struct reading *reading)
     struct durable_reader *reader = &reading->reader;
     struct buffer *page = &reading->page;
     bool is_json = reading->content == CONTENT_JSON;
-    size_t max_bytes = reading->read.mode == MODE_SSE ? OPENING_PAGE_BYTES : PAGE_BYTES;
+    bool is_sse = reading->read.mode == MODE_SSE;
+    size_t max_bytes = is_sse ? OPENING_PAGE_BYTES : PAGE_BYTES;
     enum durable_result result = durable_reader_seek(
         reader, reading->read.is_now ? reader->view.state.tail : reading->read.offset);
     reading->start = reader->offset;
@@ -70,6 +71,11 @@ static enum durable_result read_page(struct reading *reading)
             break;
         if (count++ > 0 && is_json)
             buffer_append_text(page, TEXT(","));
+        if (is_sse) {
+            struct event_text text = durable_event_text(&reader->split, record);
+            buffer_append_text(page, text.head);
+            record = text.body;
+        }
         buffer_append_text(page, is_json ? durable_json_messages(record) : record);
     }
     if (is_json)
