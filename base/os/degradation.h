@@ -55,6 +55,8 @@ enum degradation_effect {
       "publishing is paused while the topic index is rebuilt") \
     X(INDEX_NOT_SAVED, "index_not_saved", WARNING, UNTIL_CLEARED, \
       "the topic index cannot be saved") \
+    X(DURABLE_STREAMS_FULL, "durable_streams_full", WARNING, 60000, \
+      "a write to a durable stream was refused") \
     /* A cluster. */ \
     X(LACKS_KEPT_EVENTS, "lacks_kept_events", UNHEALTHY, UNTIL_CLEARED, \
       "this node lacks kept events") \

@@ -4,6 +4,7 @@
 #include "broker/rules/run.h"
 
 #include "base/model/quota.h"
+#include "base/os/degradation.h"
 
 #include <inttypes.h>
 
@@ -471,4 +472,6 @@ void rules_report(const struct operation *operation, const struct decision *deci
     if (decision->is_over_quota)
         quota_report(decision->refusal.code == ERROR_STORAGE_FULL ? QUOTA_KEPT_BYTES : QUOTA_TIMERS,
                      operation->tenant);
+    else if (decision->lacks_room && operation->kind == OPERATION_DURABLE)
+        degradation_report(DEGRADED_DURABLE_STREAMS_FULL, "%s", decision->refusal.message);
 }

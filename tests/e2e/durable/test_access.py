@@ -4,6 +4,7 @@ import pytest
 
 from support import end_reasons, wait_until
 from support.features.durable import DURABLE, DurableStream
+from support.features.health import wait_degraded
 from support.features.tenants import tenants
 from support.features.tokens import bearer, key_setting, mint
 from support.servers.web_server import WebServer
@@ -85,6 +86,8 @@ def test_streams_are_never_evicted_and_a_full_store_answers_507_until_one_is_del
     count, refusal = fill(stream, record)
     assert (count, refusal.status) == (41, 507)
     assert b"durable_streams.max_bytes" in refusal.body
+    health = wait_degraded(broker, "durable_streams_full")
+    assert health["healthy"] and "durable_streams.max_bytes" in health["warnings"][0]
     assert DurableStream(broker, "b").status("PUT", headers={"Stream-Forked-From": stream.path}) == 507
     broker.publish("other", "x")
     wait_until(lambda: broker.admin.call("topic", topic="other")["events"] == 0)
@@ -101,6 +104,7 @@ def test_a_tenant_has_its_own_room_and_streams_and_empty_streams_count(broker):
     full, other = (DurableStream(broker, f"org/{name}/s").create() for name in "ab")
     count, refusal = fill(full, b"x" * 1000)
     assert refusal.status == 507 and b"tenants.max_bytes" in refusal.body
+    assert not broker.admin.call("health")["degraded"]
     assert full.read() == b"x" * 1000 * count and 10 < count < 16
     other.append("x")
     statuses = [DurableStream(broker, f"org/c/{n}").status("PUT") for n in range(65)]
