@@ -16,6 +16,11 @@ struct run {
     struct tenant_usage tenant_growth;
 };
 
+static inline bool run_refuse(const struct run *run, enum error_code code, const char *message)
+{
+    return error_set(&run->decision->refusal, code, "%s", message);
+}
+
 /* rules.c */
 
 bool run_refuse_unreadable(struct run *run, int errnum);

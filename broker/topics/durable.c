@@ -7,6 +7,8 @@
 
 #include <errno.h>
 
+#define STREAMS_PER_SCAN 1024
+
 struct stored_producer {
     uint64_t epoch, sequence, generation;
     struct text name; /* of its stream */
@@ -99,23 +101,30 @@ int topic_table_durable(struct topic_table *table, struct text name, struct dura
     return is_found ? 0 : EAGAIN;
 }
 
-void topic_table_list_forks(struct topic_table *table, struct text wildcard, size_t *budget,
-                            struct buffer *names)
+void topic_table_visit_forks(struct topic_table *table, struct text wildcard, fork_visitor *visit,
+                             void *context)
 {
     struct text start = {wildcard.bytes, wildcard.length - 1};
-    if (table->state != TABLE_READY || *budget == 0 || start.length > DURABLE_NAME_MAX_BYTES)
+    if (table->state != TABLE_READY || start.length > DURABLE_NAME_MAX_BYTES)
         return;
-    struct key_bytes bytes;
+    struct key_bytes prefix_bytes, after_bytes;
+    struct text prefix = durable_view_key(start, &prefix_bytes), after = TEXT("");
     struct buffer found = {0};
-    bool is_done;
-    enum index_result result = index_reader_scan(table->index, durable_view_key(start, &bytes),
-                                                 TEXT(""), *budget, &found, &is_done);
-    for (struct binary_reader list = {.rest = buffer_text(&found)};
-         result == INDEX_OK && !found.failed && list.rest.length > 0; (*budget)--) {
-        struct text name = text_skip(binary_get_text(&list), 1), value = binary_get_text(&list);
-        struct durable_view view;
-        if (value.length > 0 && durable_view_decode(value, &view) && view.state.source.length > 0)
-            binary_put_text(names, name);
+    for (bool is_done = false; !is_done;) {
+        enum index_result result =
+            index_reader_scan(table->index, prefix, after, STREAMS_PER_SCAN, &found, &is_done);
+        if (result != INDEX_OK || found.failed || found.length == 0)
+            break;
+        struct text key = TEXT("");
+        for (struct binary_reader list = {.rest = buffer_text(&found)}; list.rest.length > 0;) {
+            key = binary_get_text(&list);
+            struct text value = binary_get_text(&list);
+            struct durable_view view;
+            if (value.length > 0 && durable_view_decode(value, &view) &&
+                view.state.source.length > 0)
+                visit(context, text_skip(key, 1), &view.state);
+        }
+        after = text_copy(after_bytes.bytes, key);
     }
     buffer_free(&found);
 }

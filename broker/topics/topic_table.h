@@ -73,11 +73,12 @@ int topic_table_find_key(struct topic_table *table, struct text key, uint64_t no
 
 /* For a topic whose row has `settings`. */
 int topic_table_durable(struct topic_table *table, struct text name, struct durable_view *out);
-/* Adds the names of the forks under a wildcard to `names`, with binary_put_text. It looks at no
- * more than *budget durable streams, and subtracts their number. It adds none if the index is
- * unreadable. */
-void topic_table_list_forks(struct topic_table *table, struct text wildcard, size_t *budget,
-                            struct buffer *names);
+/* The arguments are valid during the call. The visitor may read the table. */
+typedef void fork_visitor(void *context, struct text name, const struct durable_state *fork);
+/* Visits the forks under a wildcard, those whose deletion is under way included. Its time follows
+ * the number of durable streams there. It stops early if the index is unreadable. */
+void topic_table_visit_forks(struct topic_table *table, struct text wildcard, fork_visitor *visit,
+                             void *context);
 /* `key` is from durable_producer_key. *out gets no id. */
 int topic_table_producer(struct topic_table *table, struct text key, struct durable_producer *out,
                          bool *is_known);

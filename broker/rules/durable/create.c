@@ -24,11 +24,6 @@ struct creation {
     uint64_t bytes;          /* what all of it counts against the budgets */
 };
 
-static bool refuse(const struct creation *creation, enum error_code code, const char *message)
-{
-    return error_set(&creation->run->decision->refusal, code, "%s", message);
-}
-
 static bool read_source(struct creation *creation)
 {
     const struct durable_request *request = creation->request;
@@ -36,12 +31,12 @@ static bool read_source(struct creation *creation)
     if (!durable_stream_read(creation->run, request->source, &creation->source))
         return false;
     if (!durable_stream_exists(&creation->source))
-        return refuse(creation, ERROR_NOT_FOUND, "Stream-Forked-From: no such stream");
+        return run_refuse(creation->run, ERROR_NOT_FOUND, "Stream-Forked-From: no such stream");
     if (source->flags & DURABLE_DELETED)
-        return refuse(creation, ERROR_CONFLICT, "Stream-Forked-From: that stream was deleted");
+        return run_refuse(creation->run, ERROR_CONFLICT, "Stream-Forked-From: that stream was deleted");
     return !request->content_type.bytes ||
            durable_types_match(request->content_type, source->content_type) ||
-           refuse(creation, ERROR_CONFLICT, "Content-Type: a fork must have its source's");
+           run_refuse(creation->run, ERROR_CONFLICT, "Content-Type: a fork must have its source's");
 }
 
 /* The settings that the request asks for, with those that it inherits. */
@@ -125,7 +120,7 @@ static void answer_existing(const struct creation *creation)
 static bool refuse_read(const struct creation *creation, enum durable_result result)
 {
     if (result == DURABLE_GONE)
-        return refuse(creation, ERROR_GONE, "Stream-Forked-From: that stream has lost records");
+        return run_refuse(creation->run, ERROR_GONE, "Stream-Forked-From: that stream has lost records");
     return run_refuse_unreadable(creation->run, EAGAIN);
 }
 
@@ -143,7 +138,7 @@ static bool find_fork_offset(struct creation *creation, struct durable_reader *r
     if (result == DURABLE_RETRY)
         return refuse_read(creation, result);
     if (result != DURABLE_OK)
-        return refuse(creation, ERROR_BAD_REQUEST,
+        return run_refuse(creation->run, ERROR_BAD_REQUEST,
                       "Stream-Fork-Offset: the source has no such offset");
     state->fork_offset = reader->offset;
     state->origin = reader->view.state.origin;
@@ -162,7 +157,7 @@ static bool copy_partial_record(struct creation *creation, struct durable_reader
     if (!has_next ||
         !durable_append_prefix(&creation->partial, durable_content_of(state->content_type), record,
                                state->sub_offset))
-        return refuse(creation, ERROR_BAD_REQUEST,
+        return run_refuse(creation->run, ERROR_BAD_REQUEST,
                       "Stream-Fork-Sub-Offset: the source's next record is not that long");
     creation->bytes +=
         durable_stream_record_bytes(creation->run, &creation->stream, creation->partial.length);
@@ -186,8 +181,7 @@ static bool copy_inherited_records(struct creation *creation)
             break;
         creation->bytes += overhead + record.length;
         if (creation->bytes > FORK_MAX_BYTES)
-            return refuse(
-                creation, ERROR_TOO_LARGE,
+            return run_refuse(creation->run, ERROR_TOO_LARGE,
                 "a fork can inherit at most 16 MiB of records; fork at an earlier offset");
         binary_put_u64(&creation->inherited, reader.offset.era);
         binary_put_text(&creation->inherited, record);
@@ -243,12 +237,8 @@ static void create_new(struct creation *creation)
     struct text body = run->operation->data;
     *state = creation->wanted;
     if (body.length > 0 && durable_content_of(state->content_type) == CONTENT_JSON) {
-        const char *fault = durable_json_error(body);
-        if (fault) {
-            error_set(&run->decision->refusal, ERROR_BAD_REQUEST, "the body is not JSON: %s",
-                      fault);
+        if (!durable_check_json(run, body))
             return;
-        }
         body.length = durable_json_messages(body).length > 0 ? body.length : 0;
     }
     /* A cluster decides on a whole batch with one time. */
@@ -275,10 +265,10 @@ static bool check_name_is_usable(const struct creation *creation)
     const struct durable_stream *stream = &creation->stream;
     if (!durable_stream_exists(stream))
         return !stream->topic.state.exists ||
-               refuse(creation, ERROR_CONFLICT,
+               run_refuse(creation->run, ERROR_CONFLICT,
                       "another protocol has a topic of this name; delete it, or choose another");
     return !(stream->view.state.flags & DURABLE_DELETED) ||
-           refuse(creation, ERROR_CONFLICT,
+           run_refuse(creation->run, ERROR_CONFLICT,
                   "the stream was deleted, and keeps its name until its forks are gone");
 }
 

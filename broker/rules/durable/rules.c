@@ -1,31 +1,18 @@
-/* The rules for a durable stream that exists: appending, closing, producers, deleting and expiry.
+/* The rules for a durable stream that exists: appending, closing, producers and renewing.
  * The order of the checks is the protocol's, and decides which refusal a request gets. */
 #include "broker/rules/durable/stream.h"
 
-#include "base/model/topic.h"
-#include "base/util/binary_codec.h"
-
 #include <inttypes.h>
-
-/* A deletion looks for forks under its wildcards in one turn of the master's loop. */
-#define DELETION_MAX_SEARCHED_STREAMS 10000
-
-static bool refuse(const struct run *run, enum error_code code, const char *message)
-{
-    return error_set(&run->decision->refusal, code, "%s", message);
-}
 
 static bool read_living(struct run *run, struct durable_stream *out)
 {
     if (!durable_stream_read(run, run->operation->topics, out))
         return false;
     if (!durable_stream_exists(out))
-        return refuse(run, ERROR_NOT_FOUND, "no such stream; PUT creates one");
+        return run_refuse(run, ERROR_NOT_FOUND, "no such stream; PUT creates one");
     return !(out->view.state.flags & DURABLE_DELETED) ||
-           refuse(run, ERROR_GONE, "the stream was deleted");
+           run_refuse(run, ERROR_GONE, "the stream was deleted");
 }
-
-/* Appending */
 
 /* The digest is stored and compared between nodes, so its definition must not change. */
 static uint64_t digest_of(const struct durable_producer *producer)
@@ -52,7 +39,7 @@ static void answer_closed(const struct run *run, const struct durable_stream *st
     if (request->producer.id.bytes && digest_of(&request->producer) == stream->view.state.closed_by)
         describe_producer(run, &request->producer, ANSWER_HAS_EPOCH | ANSWER_HAS_SEQUENCE);
     else if (request->producer.id.bytes || run->operation->data.length > 0)
-        refuse(run, ERROR_CONFLICT, "the stream is closed");
+        run_refuse(run, ERROR_CONFLICT, "the stream is closed");
 }
 
 /* Returns false if the producer's state decides the answer. For a duplicate, that is a success. */
@@ -66,11 +53,11 @@ static bool check_producer(struct run *run, const struct durable_stream *stream,
         return run_refuse_unreadable(run, errnum);
     if (is_known && sent->epoch < last.epoch) {
         describe_producer(run, &last, ANSWER_HAS_EPOCH);
-        return refuse(run, ERROR_FORBIDDEN, "Producer-Epoch: the producer has a newer epoch");
+        return run_refuse(run, ERROR_FORBIDDEN, "Producer-Epoch: the producer has a newer epoch");
     }
     if (is_known && sent->epoch > last.epoch)
         return sent->sequence == 0 ||
-               refuse(run, ERROR_BAD_REQUEST, "Producer-Seq: a new epoch must start at 0");
+               run_refuse(run, ERROR_BAD_REQUEST, "Producer-Seq: a new epoch must start at 0");
     if (is_known && sent->sequence <= last.sequence) {
         describe_producer(run, &last, ANSWER_HAS_EPOCH | ANSWER_HAS_SEQUENCE);
         durable_stream_describe(run, stream);
@@ -89,19 +76,16 @@ static bool check_sequence(const struct run *run, const struct durable_state *st
                            struct text sequence)
 {
     return !sequence.bytes || text_compare(sequence, state->sequence) > 0 ||
-           refuse(run, ERROR_CONFLICT, "Stream-Seq: it does not sort after the last one");
+           run_refuse(run, ERROR_CONFLICT, "Stream-Seq: it does not sort after the last one");
 }
 
 static bool check_body(const struct run *run, const struct durable_state *state, struct text body)
 {
     if (body.length == 0 || durable_content_of(state->content_type) != CONTENT_JSON)
         return true;
-    const char *fault = durable_json_error(body);
-    if (fault)
-        return error_set(&run->decision->refusal, ERROR_BAD_REQUEST, "the body is not JSON: %s",
-                         fault);
-    return durable_json_messages(body).length > 0 ||
-           refuse(run, ERROR_BAD_REQUEST, "the body is an empty array, which has no message");
+    return durable_check_json(run, body) &&
+           (durable_json_messages(body).length > 0 ||
+            run_refuse(run, ERROR_BAD_REQUEST, "the body is an empty array, which has no message"));
 }
 
 static void append(struct run *run, const struct durable_request *request)
@@ -110,11 +94,11 @@ static void append(struct run *run, const struct durable_request *request)
     struct durable_stream stream;
     struct durable_state *state = &stream.view.state;
     if (body.length == 0 && !request->closes) {
-        refuse(run, ERROR_BAD_REQUEST, "send a body, or Stream-Closed: true");
+        run_refuse(run, ERROR_BAD_REQUEST, "send a body, or Stream-Closed: true");
         return;
     }
     if (body.length > 0 && !request->content_type.bytes) {
-        refuse(run, ERROR_BAD_REQUEST, "a body needs a Content-Type");
+        run_refuse(run, ERROR_BAD_REQUEST, "a body needs a Content-Type");
         return;
     }
     if (!read_living(run, &stream))
@@ -156,93 +140,6 @@ static void append(struct run *run, const struct durable_request *request)
     }
 }
 
-/* Deleting */
-
-/* Stops counting a fork in its source. A deleted source that has no fork left expires at once,
- * which goes on up the chain. */
-static bool release_source(struct run *run, const struct durable_state *fork)
-{
-    struct durable_stream source;
-    struct durable_state *state = &source.view.state;
-    if (fork->source.length == 0)
-        return true;
-    if (!durable_stream_read(run, fork->source, &source))
-        return false;
-    if (durable_stream_exists(&source) && state->generation == fork->source_generation &&
-        state->forks > 0) {
-        state->forks--;
-        struct new_record new = {.record = {.kind = RECORD_SETTINGS, .continues = true}};
-        durable_stream_write(run, &source, new, state->flags & DURABLE_DELETED);
-    }
-    return true;
-}
-
-/* Forks have copies of their records, so the stream's own are always deleted. While forks live, a
- * new topic without records keeps the name. */
-static void remove_stream(struct run *run, struct durable_stream *stream)
-{
-    struct durable_state *state = &stream->view.state;
-    bool keeps_name = state->forks > 0;
-    if (!keeps_name && !release_source(run, state))
-        return;
-    struct new_record deletion = {
-        .record = {.kind = RECORD_DELETE, .continues = keeps_name, .topics = stream->topic.name}};
-    run_append(run, &deletion);
-    pending_state_delete(run->sequencer->state, deletion.record.position, stream->topic.name);
-    if (!keeps_name)
-        return;
-    stream->topic.state = (struct topic_state){0};
-    state->flags = DURABLE_DELETED;
-    state->sequence = TEXT("");
-    state->split = (struct split_characters){0};
-    durable_stream_write(run, stream, (struct new_record){.record.kind = RECORD_SETTINGS}, false);
-}
-
-void durable_expire(struct run *run, struct text name)
-{
-    struct durable_stream stream;
-    if (durable_stream_read(run, name, &stream) && durable_stream_exists(&stream))
-        remove_stream(run, &stream);
-}
-
-/* A source that the same command deletes needs no count. */
-static void release_source_of(struct run *run, struct text name)
-{
-    struct topic_state topic;
-    struct durable_stream stream;
-    bool is_pending;
-    if (!pending_state_topic(run->sequencer->state, name, &topic, &is_pending) &&
-        topic.settings > 0 && durable_stream_read(run, name, &stream) &&
-        durable_stream_exists(&stream) && stream.view.state.source.length > 0 &&
-        !any_selector_covers(run->operation->topics, stream.view.state.source))
-        release_source(run, &stream.view.state);
-}
-
-void durable_before_deletion(struct run *run)
-{
-    struct text selectors = run->operation->topics, earlier = {selectors.bytes, 0};
-    size_t budget = DELETION_MAX_SEARCHED_STREAMS;
-    struct buffer names = {0};
-    for (struct text rest = selectors, selector; text_split(&rest, '\n', &selector);) {
-        buffer_clear(&names);
-        if (selector_is_wildcard(selector))
-            pending_state_list_forks(run->sequencer->state, selector, &budget, &names);
-        else
-            binary_put_text(&names, selector);
-        for (struct binary_reader list = {.rest = buffer_text(&names)};
-             !names.failed && list.rest.length > 0;) {
-            struct text name = binary_get_text(&list);
-            /* A fork that several selectors cover counts once. */
-            if (earlier.length == 0 || !any_selector_covers(earlier, name))
-                release_source_of(run, name);
-        }
-        earlier.length = (size_t)(selector.bytes - selectors.bytes) + selector.length;
-    }
-    buffer_free(&names);
-    /* An erasure must not fail for the sake of a count. */
-    run->decision->refusal.code = ERROR_NONE;
-}
-
 static void renew(struct run *run, struct durable_stream *stream)
 {
     if (!(stream->view.state.flags & DURABLE_HAS_TTL))
@@ -261,11 +158,11 @@ void durable_apply(struct run *run)
     run->operation->answer->flags = run->operation->answer->type_length = 0;
     if (!durable_request_decode(run->operation->durable, &request) ||
         durable_name_error(run->operation->topics))
-        refuse(run, ERROR_BAD_REQUEST, "the request is malformed");
+        run_refuse(run, ERROR_BAD_REQUEST, "the request is malformed");
     else if (request.verb == DURABLE_CREATE)
         durable_create(run, &request);
     else if (request.verb == DURABLE_APPEND)
         append(run, &request);
     else if (read_living(run, &stream))
-        (request.verb == DURABLE_DELETE ? remove_stream : renew)(run, &stream);
+        (request.verb == DURABLE_DELETE ? durable_delete : renew)(run, &stream);
 }

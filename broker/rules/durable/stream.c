@@ -19,6 +19,13 @@ bool durable_stream_read(struct run *run, struct text name, struct durable_strea
     return !errnum || run_refuse_unreadable(run, errnum);
 }
 
+bool durable_check_json(const struct run *run, struct text body)
+{
+    const char *fault = durable_json_error(body);
+    return !fault ||
+           error_set(&run->decision->refusal, ERROR_BAD_REQUEST, "the body is not JSON: %s", fault);
+}
+
 uint64_t durable_stream_record_bytes(const struct run *run, const struct durable_stream *stream,
                                      size_t body_bytes)
 {

@@ -1,8 +1,9 @@
 /* What the rules for durable streams share.
  *
  *   stream.c   reading a stream's state, and writing its records
- *   rules.c    appending, closing, producers, deleting and expiry
+ *   rules.c    appending, closing, producers and renewing
  *   create.c   creating and forking
+ *   delete.c   deleting, expiry, and the count of a stream's forks
  *
  * As in the other rules, everything is read and checked before anything is appended. Functions that
  * return false have set the refusal. */
@@ -26,6 +27,9 @@ static inline bool durable_stream_exists(const struct durable_stream *stream)
 /* Also makes the answer wait until what was read is committed. */
 bool durable_stream_read(struct run *run, struct text name, struct durable_stream *out);
 
+/* Checks that the body is one JSON value. */
+bool durable_check_json(const struct run *run, struct text body);
+
 /* About the size of the stream's record for a body, and never less. */
 uint64_t durable_stream_record_bytes(const struct run *run, const struct durable_stream *stream,
                                      size_t body_bytes);
@@ -47,3 +51,7 @@ void durable_stream_describe(const struct run *run, const struct durable_stream 
 /* create.c */
 
 void durable_create(struct run *run, const struct durable_request *request);
+
+/* delete.c */
+
+void durable_delete(struct run *run, struct durable_stream *stream);

@@ -170,6 +170,18 @@ def test_deleting_forks_by_command_releases_their_source_once_for_each(broker, s
     wait_until(lambda: source.status() == 404)
 
 
+def test_a_wildcard_releases_the_sources_of_forks_among_any_number_of_streams(broker):
+    source, connection = DurableStream(broker, "source").create("x"), broker.connect()
+    for start in range(0, 10_200, 100):
+        for number in range(start, start + 100):
+            connection.send_request("PUT", f"/v1/stream/forks/{number}",
+                                    {"Stream-Forked-From": source.path}, b"")
+        assert {connection.response().read_all().status for _ in range(100)} == {201}
+    source.delete()
+    assert broker.admin.call("delete", topic="forks/*")["deleted"] == 10_200
+    wait_until(lambda: source.status() == 404)
+
+
 def test_a_backup_has_the_streams_and_never_reuses_an_offset(broker, make_broker):
     sample = Sample(broker)
     broker.admin.call("backup", dir=str(broker.folder / "backup"))
