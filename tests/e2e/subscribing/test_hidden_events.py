@@ -98,6 +98,13 @@ def test_deleted_names_the_narrower_selector_live_and_on_resuming(broker, protoc
     assert all(event.id and event.type == "broker.deleted" for event in live.events[1:-1])
 
 
+def test_deleted_escapes_the_topic(broker):
+    topic = 'a/x","topic":"b\\'
+    subscriber = broker.subscribe("a/*", deleted="event")
+    delete(broker, topic)
+    assert subscriber.take(1)[0].json() == {"topic": topic}
+
+
 def test_a_conflating_stream_is_told_of_a_deletion_in_a_long_backlog(broker):
     cursor = broker.publish("m/a", "seen")
     delete(broker, "m/a")

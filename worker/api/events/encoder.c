@@ -7,17 +7,16 @@
 #include "worker/api/events/json_envelope.h"
 #include "worker/api/events/presence_events.h"
 
-/* Appends an event whose data is a JSON object with one string member. The value is a stream id or
- * the name of an end reason, and neither needs escapes. */
+/* Appends an event whose data is a JSON object with one string member. */
 static void append_control(struct buffer *out, struct text name, struct text key, struct text value,
                            struct text id)
 {
     struct buffer data = {0};
     buffer_append_text(&data, TEXT("{\""));
     buffer_append_text(&data, key);
-    buffer_append_text(&data, TEXT("\":\""));
-    buffer_append_text(&data, value);
-    buffer_append_text(&data, TEXT("\"}"));
+    buffer_append_text(&data, TEXT("\":"));
+    buffer_append_json(&data, value);
+    buffer_append_text(&data, TEXT("}"));
     sse_append_event(out, name, buffer_text(&data), id);
     out->failed |= data.failed;
     buffer_free(&data);
