@@ -1,7 +1,21 @@
 /* The checks on a request to /events, in order: origin, parameters, token, grants. */
 #include "worker/api/events/check.h"
 
+#include "base/util/clock.h"
+
 #include <assert.h>
+
+struct events_check events_check_for(const struct exchange *exchange, const struct request *request)
+{
+    return (struct events_check){
+        .auth = exchange->worker->auth,
+        .request = request,
+        .cors = &exchange->cors,
+        .listener = exchange->listener,
+        .wall_ms = clock_wall_ms(),
+        .answer = exchange->auth_answer,
+    };
+}
 
 static bool refuse(const struct events_check *check, const struct error *error, struct text token,
                    struct response *refusal)

@@ -4,6 +4,7 @@
 
 #include "worker/api/authorize.h"
 #include "worker/api/events/parameters.h"
+#include "worker/http/handler.h"
 #include "worker/stream/subscribe.h"
 
 /* A request, and the circumstances in which it is checked. */
@@ -16,6 +17,9 @@ struct events_check {
     const struct auth_answer *answer; /* a subscriber's, from auth.authorize_url; may be NULL */
     bool has_pass;                    /* a subscriber's token is the pass of shm/operator_pass.h */
 };
+
+/* The check of an exchange's request at the present time, without a pass. */
+struct events_check events_check_for(const struct exchange *exchange, const struct request *request);
 
 /* Each returns true with *out filled in, or false with the response to send in *refusal. *out
  * borrows from the request, from `query` and from the token cache, until the next check. Call

@@ -63,13 +63,7 @@ static void begin_publish(struct exchange *exchange, const struct request *reque
 
 static void on_head(struct exchange *exchange, const struct request *request)
 {
-    const struct events_check check = {
-        .auth = exchange->worker->auth,
-        .request = request,
-        .cors = &exchange->cors,
-        .listener = exchange->listener,
-        .wall_ms = clock_wall_ms(),
-    };
+    const struct events_check check = events_check_for(exchange, request);
     struct events_query query;
     struct publication publication;
     struct response refusal;

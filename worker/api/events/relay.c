@@ -309,14 +309,7 @@ static void on_abort(struct exchange *exchange)
 /* A body can last far longer than its token, and than a revocation should take. */
 static void check_token(struct relay *relay)
 {
-    const struct exchange *exchange = relay->exchange;
-    const struct events_check check = {
-        .auth = relay->worker->auth,
-        .request = relay->request,
-        .cors = &exchange->cors,
-        .listener = exchange->listener,
-        .wall_ms = clock_wall_ms(),
-    };
+    const struct events_check check = events_check_for(relay->exchange, relay->request);
     struct events_query query;
     struct publication publication;
     struct response refusal;

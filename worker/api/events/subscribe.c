@@ -1,59 +1,15 @@
 /* GET /events: subscribes to topics, and answers with an event stream.
  *
- * The status depends on the topics' rows, which may have to come from the disk. The handler then
- * keeps a copy of the request, and handles it again shortly, with all of its checks. */
-#include "base/os/loop.h"
+ * The status depends on the topics' rows, which may have to come from the disk. The request is then
+ * handled again shortly, with all of its checks. If that goes on for too long, the stream is opened,
+ * and ends by itself if its topics are finished. */
 #include "shm/operator_pass.h"
 #include "worker/api/authorize_later.h"
 #include "worker/api/events/check.h"
 #include "worker/api/router.h"
 #include "worker/history/log_tail.h"
 #include "worker/history/newest_cursor.h"
-
-#include <stdlib.h>
-
-#define RETRY_MS 5
-/* After this many tries the stream is opened. It ends by itself if its topics are finished. */
-#define MAX_TRIES 400
-
-/* The exchange's state while it waits. */
-struct waiting {
-    struct request *request;
-    struct event *timer;
-    unsigned tries;
-};
-
-static void free_waiting(struct waiting *waiting)
-{
-    if (!waiting)
-        return;
-    if (waiting->timer)
-        event_free(waiting->timer);
-    free(waiting->request);
-    free(waiting);
-}
-
-static void handle(struct exchange *exchange, const struct request *request);
-
-static void on_retry(evutil_socket_t fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct exchange *exchange = context;
-    handle(exchange, ((struct waiting *)exchange->state)->request);
-}
-
-/* Returns false if the request may not wait any longer, or memory runs out. */
-static bool try_again_later(struct exchange *exchange, const struct request *request)
-{
-    struct waiting *waiting = exchange->state;
-    if (!waiting) {
-        waiting = exchange->state = calloc(1, sizeof *waiting);
-        if (!waiting || !(waiting->request = request_copy(request)) ||
-            !(waiting->timer = evtimer_new(exchange->worker->base, on_retry, exchange)))
-            return false;
-    }
-    return ++waiting->tries < MAX_TRIES && loop_set_timer(waiting->timer, RETRY_MS);
-}
+#include "worker/http/waiting.h"
 
 /* The answer is 204, which stops an EventSource from reconnecting, if all the topics are finished
  * and nothing is left to send. Returns false if the topic index cannot answer yet. */
@@ -79,18 +35,11 @@ static void answer(struct exchange *exchange, int status, const struct subscribe
         exchange_open_stream(exchange, &head, subscriber);
 }
 
-static void handle(struct exchange *exchange, const struct request *request)
+static void on_head(struct exchange *exchange, const struct request *request)
 {
     struct log_tail *log_tail = exchange->worker->log_tail;
-    const struct events_check check = {
-        .auth = exchange->worker->auth,
-        .request = request,
-        .cors = &exchange->cors,
-        .listener = exchange->listener,
-        .wall_ms = clock_wall_ms(),
-        .answer = exchange->auth_answer,
-        .has_pass = operator_pass_is_valid(exchange->worker->worker_load, request_bearer(request)),
-    };
+    struct events_check check = events_check_for(exchange, request);
+    check.has_pass = operator_pass_is_valid(exchange->worker->worker_load, request_bearer(request));
     struct events_query query;
     struct subscriber subscriber;
     struct response refusal;
@@ -108,32 +57,21 @@ static void handle(struct exchange *exchange, const struct request *request)
     }
     if (subscriber.must_retry)
         buffer_free(&refusal.body);
-    bool gets_stream = is_allowed || subscriber.must_retry;
-    if (gets_stream)
+    if (is_allowed || subscriber.must_retry) {
         subscriber.options.cursor =
             newest_cursor(log_tail_reader(log_tail), query.cursors.values, query.cursors.count);
-    if (!is_allowed || find_status(log_tail, &query, &subscriber.options, &status) ||
-        !try_again_later(exchange, request)) {
-        /* Answering frees the exchange, and the subscriber borrows from the waiting request. */
-        struct waiting *waiting = exchange->state;
-        if (gets_stream)
+        if (!is_allowed || find_status(log_tail, &query, &subscriber.options, &status) ||
+            !exchange_retry_soon(exchange, request))
             answer(exchange, status, &subscriber);
-        else
-            exchange_respond(exchange, &refusal);
-        free_waiting(waiting);
+    } else {
+        exchange_respond(exchange, &refusal);
     }
     events_query_free(&query);
-}
-
-static void on_abort(struct exchange *exchange)
-{
-    free_waiting(exchange->state);
 }
 
 const struct handler events_subscribe_handler = {
     .match = events_match_path,
     .methods = "GET, HEAD",
-    .head = handle,
-    .abort = on_abort,
+    .head = on_head,
     .opens_streams = true,
 };
