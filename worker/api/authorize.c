@@ -1,8 +1,8 @@
 /* Checks tokens and grants; base/crypto/token_verifier.c says whether a token is valid.
  *
  * A stream's selectors are checked once, when it opens, and each must lie wholly within a grant.
- * Every event that they later match, replayed or live, is then allowed, so delivery needs no checks
- * of its own. */
+ * Every event that they later match, replayed or live, is then allowed. The exception is a private
+ * update, which delivery checks against shm/topics/read_grants.h. */
 #include "worker/api/authorize.h"
 
 #include <stdlib.h>

@@ -9,7 +9,8 @@
  * this in `head`, as events/subscribe.c does:
  *
  *     check the request, with exchange->auth_answer in place of a token if it is set;
- *     if the check gave 401 and auth_ask_application returns true, return without answering. */
+ *     if the check gave 401, and auth_can_ask_application and auth_ask_application both return
+ *     true, return without answering. */
 #pragma once
 
 #include "shm/ipc/auth_messages.h"

@@ -1,10 +1,23 @@
 /* Finds the events that a subscription has missed, and reports them in as few gaps as it can.
  *
- * The topic index knows the last position that each selector has lost. A gap covers every loss up
- * to that position, so the index is not asked again until the cursor has passed it. Until then,
- * only what is evicted or deleted after the gap was written is a new gap. A gap stays pending until
- * there is something else to send. Losses that are found meanwhile join it, and its id is as late
- * as possible, so that a client that resumes from it is not told again.
+ * A gap is first *noted*, which makes it pending. It is *written* just before the next thing that is
+ * sent. Losses that are found meanwhile join it, and its id is as late as possible, so that a client
+ * that resumes from it is not told again.
+ *
+ * For each kind of loss, the topic index has only the last position that a selector has lost; see
+ * struct topic_loss. Say that the cursor is 10, and the selector's events up to 50 are evicted:
+ *
+ * 1. gap_check notes a gap, and sets gap.covered to 50.
+ * 2. gap_write writes it. It records the committed position in gap.written_at, and how far eviction
+ *    has come in gap.evicted_then.
+ * 3. The cursor walks on from 10, because events of other topics or classes may still be there. An
+ *    entry up to 50 that is missing needs a second gap only if it was lost after step 2.
+ *    gap_check_covered and the gap_note_* functions decide that from what step 2 recorded.
+ * 4. After 50, gap_check asks the index again.
+ *
+ * A gap is GAP_EVICTED if an event for this subscription is known to be lost, and otherwise
+ * GAP_MAYBE_EVICTED. A replay is not told of what was deleted or trimmed before it opened:
+ * start_position.c puts those losses in gap.ignored.
  *
  * A client that reads more slowly than events are evicted would get a gap before every batch. When
  * eviction overtakes it repeatedly, it therefore skips ahead in that retention class. */
@@ -36,7 +49,7 @@ static bool is_overtaken(const struct batch_builder *builder)
 }
 
 /* Call this before noting a gap for evictions. Returns the position up to which the subscription
- * now skips entries, or 0. */
+ * now skips entries, which is halfway from the oldest retained entry to the log's end; or 0. */
 static uint64_t skip_ahead_if_overtaken(struct batch_builder *builder)
 {
     const struct log_tail *log_tail = builder->log_tail;
@@ -68,7 +81,8 @@ static uint64_t if_after(uint64_t position, uint64_t after, uint64_t ignored)
     return position > max_u64(after, ignored) ? position : 0;
 }
 
-/* Deletions up to this position need no further gap. */
+/* A deletion whose record is at or before this position needs no further gap: it preceded the last
+ * gap, or the replay. */
 static uint64_t deletions_settled(const struct subscription *subscription)
 {
     const struct catch_up *catch_up = subscription->catch_up;
@@ -76,8 +90,9 @@ static uint64_t deletions_settled(const struct subscription *subscription)
                     : 0;
 }
 
-/* The index names only the last deleted entry, so a new deletion of earlier entries does not raise
- * it. Returns the position up to which such a deletion may have hidden entries, or 0. */
+/* If there has been a deletion that still needs a gap, returns the last position that it may have
+ * hidden, and otherwise 0. loss->erased alone does not show such a deletion: it is the highest hidden
+ * position, and stays the same when a topic with only earlier entries is deleted. */
 static uint64_t newly_erased_through(const struct subscription *subscription,
                                      const struct topic_loss *loss)
 {
@@ -86,7 +101,9 @@ static uint64_t newly_erased_through(const struct subscription *subscription,
     return max_u64(loss->erased, subscription->has_deep_wildcard ? loss->forgotten : 0);
 }
 
-/* Decides what the events that max_events has hidden mean for this subscription. */
+/* An event that max_events has hidden can be sent for as long as the log has it, so only those up to
+ * `gone_through` matter here. This leaves loss->trimmed set if they are a certain gap, moves it to
+ * loss->uncertain if they may be one, and otherwise clears it. */
 static void judge_trimmed(const struct subscription *subscription, const struct gap_state *gap,
                           uint64_t after, uint64_t gone_through, struct topic_loss *loss)
 {
@@ -107,8 +124,9 @@ static void judge_trimmed(const struct subscription *subscription, const struct 
     }
 }
 
-/* Keeps only the losses that need a new gap. Hidden entries that the log and the index still have
- * are judged one by one, when they are reached. */
+/* Reads the selection's losses, and clears those that need no new gap: the cursor has passed them,
+ * a gap covers them, or they preceded the replay. `forgotten` is merged into `uncertain`. Hidden
+ * entries after `gone_through` are still in the log, and send_entries.c judges each when it comes. */
 static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_through,
                                struct topic_loss *loss)
 {
@@ -121,20 +139,23 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
     if (step != STEP_DONE)
         return step;
     uint64_t newly_erased = newly_erased_through(subscription, loss);
-    /* A list of newest events had only retained ones, so none of its losses preceded the replay. */
+    /* A list of newest events names only events that were retained when it was made. If one of
+     * those is evicted, that happened after the replay opened, so `ignored` does not apply. */
     loss->evicted =
         if_after(loss->evicted, after, newest_is_listed(subscription) ? 0 : gap->ignored.evicted);
-    /* The index gives a deep wildcard's hidden events as forgotten. */
+    /* The index gives a deep wildcard's hidden events as forgotten, so these count only once entries
+     * after the cursor are gone. */
     if (subscription->has_deep_wildcard && gone_through <= after)
         loss->forgotten = 0;
     loss->uncertain = max_u64(if_after(loss->uncertain, after, gap->ignored.uncertain),
                               if_after(loss->forgotten, after, gap->ignored.forgotten));
+    /* `ignored` would hide this new deletion below, so make it an uncertain gap. */
     if (newly_erased <= gap->ignored.erased)
         loss->uncertain =
             max_u64(loss->uncertain, if_after(min_u64(newly_erased, gone_through), after, 0));
     judge_trimmed(subscription, gap, after, gone_through, loss);
-    /* A wildcard's deletion reaches the rows gradually, so `erased` can rise with no new deletion.
-     */
+    /* A wildcard's deletion reaches the rows gradually, so `erased` can rise after its gap was
+     * written. It counts only if some deletion is newer than that gap. */
     if (subscription->reports_deletions ||
         max_u64(loss->erased, topic_reader_last_deletion(builder->log_tail->topics)) <=
             deletions_settled(subscription))
@@ -188,6 +209,7 @@ enum step gap_check(struct batch_builder *builder, uint64_t gone_through)
                     max_u64(certain, loss.uncertain));
 }
 
+/* True if eviction in this segment list has passed the position since the last gap was written. */
 static bool was_evicted_since_gap(const struct batch_builder *builder, unsigned list,
                                   uint64_t position)
 {
@@ -214,6 +236,7 @@ static enum step check_tenant_evictions(struct batch_builder *builder)
     return STEP_DONE;
 }
 
+/* Notes an uncertain gap if a deletion since the last gap may have hidden entries from `first` on. */
 static enum step check_covered_deletions(struct batch_builder *builder, uint64_t first)
 {
     const struct subscription *subscription = builder->subscription;
@@ -233,8 +256,8 @@ enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint6
     const struct gap_state *gap = &subscription->catch_up->gap;
     if (gap->is_pending || gap->written_at == 0)
         return STEP_DONE;
-    /* The entries are gone, so their lists are unknown, and the earlier gap may have been for them.
-     */
+    /* The entries are gone, so their segment lists are unknown. If eviction in any list has passed
+     * one of these positions since the last gap, an entry may have been lost after it. */
     for (unsigned list = 0; list < LOG_SEGMENT_LISTS; list++) {
         if (was_evicted_since_gap(builder, list,
                                   max_u64(first, min_u64(gap->evicted_then[list] + 1, last))))
@@ -303,6 +326,7 @@ enum step gap_check_lost_range(struct batch_builder *builder, uint64_t *until)
     return STEP_AGAIN;
 }
 
+/* Records how far eviction has come, so that later evictions can be told from those before. */
 static void note_eviction_progress(struct batch_builder *builder)
 {
     struct gap_state *gap = &builder->subscription->catch_up->gap;

@@ -91,7 +91,7 @@ struct newest_events {
 /* What a subscription knows about its losses. See gaps.c. */
 struct gap_state {
     bool is_pending; /* a gap must be written before anything else that has an id */
-    bool was_written;
+    bool was_written; /* at least one gap has been written */
     enum gap_kind kind;
     uint64_t covered;            /* a gap has been noted for every loss up to here */
     uint64_t lost_ranges_passed; /* lost ranges up to here need no further gap */
@@ -100,13 +100,13 @@ struct gap_state {
     /* When the last gap was written: the committed position, and each list's evicted_through. */
     uint64_t written_at;
     uint64_t evicted_then[LOG_SEGMENT_LISTS];
-    uint64_t tenant_evictions_then;
+    uint64_t tenant_evictions_then; /* the count of evictions for tenants */
 
     /* For skipping ahead of eviction. */
-    uint64_t skipped_through;
+    uint64_t skipped_through; /* entries of skipped_list up to here are left out */
     uint8_t skipped_list, last_sent_list; /* segment lists */
-    uint8_t overtaken_count;
-    bool has_sent_since; /* since the last gap */
+    uint8_t overtaken_count; /* how often eviction has passed the cursor */
+    bool has_sent_since; /* an entry has been sent since the last gap */
 };
 
 /* State that a subscription needs only while it is behind. It is freed when the subscription
@@ -338,12 +338,13 @@ enum step newest_check_complete(struct batch_builder *builder);
 
 /* Makes a gap pending, which covers every loss up to `through`. */
 enum step gap_note(struct batch_builder *builder, enum gap_kind kind, uint64_t through);
-/* Notes a gap if entries after the cursor were lost. Up to `gone_through`, entries may be missing
- * from the log or the index for any reason. */
+/* Notes a gap if entries after the cursor were lost. Up to `gone_through`, deleted and trimmed
+ * entries may have left the log or the index, so the topics' rows decide for those too. */
 enum step gap_check(struct batch_builder *builder, uint64_t gone_through);
 /* As gap_check, for positions that an earlier gap covers and whose entries may be gone. */
 enum step gap_check_covered(struct batch_builder *builder, uint64_t first, uint64_t last);
-/* As gap_check, for the losses that the topics' rows do not show. */
+/* As gap_check, but only for uncertain losses. It is for a list of newest events, whose scan finds
+ * the certain ones. */
 enum step gap_check_uncertain(struct batch_builder *builder);
 /* Notes a gap for an evicted entry that the log still holds, unless an earlier gap covers it. */
 enum step gap_note_evicted(struct batch_builder *builder, const struct log_entry *entry);

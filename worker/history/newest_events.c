@@ -11,7 +11,8 @@
 
 #include <stdlib.h>
 
-/* The memory for all of a worker's lists. Each may have POSITIONS_BEYOND_BUDGET in any case. */
+/* The memory for all of a worker's lists. Each may hold POSITIONS_BEYOND_BUDGET even if that
+ * is used up. */
 #define LISTS_MAX_BYTES ((size_t)32 << 20)
 #define MIN_POSITIONS 64
 #define POSITIONS_BEYOND_BUDGET 1024

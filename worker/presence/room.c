@@ -205,8 +205,8 @@ static void on_timer(struct timer *timer, void *context)
         timer_heap_set_no_later_than(rooms->timers, timer, now_ms + WINDOW_MS);
 }
 
-/* Counts a change, and says whether the room can afford to pass it on. After a window with too many
- * changes, the next one starts with a snapshot too, because the rush has probably not ended. */
+/* Counts a change, and says whether it is within the window's limit. After a window that exceeded
+ * the limit, the next window's changes are dropped too, because the rate is probably still high. */
 static bool count_change(struct room *room, uint64_t now_ms)
 {
     uint64_t limit =

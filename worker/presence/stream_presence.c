@@ -1,4 +1,5 @@
-/* Each stream has one place for each presence topic that it names. */
+/* For each presence topic that a stream names, a `struct place` links the stream to its subject's
+ * count in the tally and, if it watches, to the topic's room. */
 #include "worker/presence/stream_presence.h"
 
 #include "base/os/degradation.h"
