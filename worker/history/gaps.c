@@ -1,8 +1,8 @@
 /* Finds the events that a subscription has missed, and reports them in as few gaps as it can.
  *
- * A gap is first *noted*, which makes it pending. It is *written* just before the next thing that is
- * sent. Losses that are found meanwhile join it, and its id is as late as possible, so that a client
- * that resumes from it is not told again.
+ * A gap is first *noted*, which makes it pending. It is *written* just before the next thing that
+ * is sent. Losses that are found meanwhile join it, and its id is as late as possible, so that a
+ * client that resumes from it is not told again.
  *
  * For each kind of loss, the topic index has only the last position that a selector has lost; see
  * struct topic_loss. Say that the cursor is 10, and the selector's events up to 50 are evicted:
@@ -91,8 +91,8 @@ static uint64_t deletions_settled(const struct subscription *subscription)
 }
 
 /* If there has been a deletion that still needs a gap, returns the last position that it may have
- * hidden, and otherwise 0. loss->erased alone does not show such a deletion: it is the highest hidden
- * position, and stays the same when a topic with only earlier entries is deleted. */
+ * hidden, and otherwise 0. loss->erased alone does not show such a deletion: it is the highest
+ * hidden position, and stays the same when a topic with only earlier entries is deleted. */
 static uint64_t newly_erased_through(const struct subscription *subscription,
                                      const struct topic_loss *loss)
 {
@@ -101,9 +101,9 @@ static uint64_t newly_erased_through(const struct subscription *subscription,
     return max_u64(loss->erased, subscription->has_deep_wildcard ? loss->forgotten : 0);
 }
 
-/* An event that max_events has hidden can be sent for as long as the log has it, so only those up to
- * `gone_through` matter here. This leaves loss->trimmed set if they are a certain gap, moves it to
- * loss->uncertain if they may be one, and otherwise clears it. */
+/* An event that max_events has hidden can be sent for as long as the log has it, so only those up
+ * to `gone_through` matter here. This leaves loss->trimmed set if they are a certain gap, moves it
+ * to loss->uncertain if they may be one, and otherwise clears it. */
 static void judge_trimmed(const struct subscription *subscription, const struct gap_state *gap,
                           uint64_t after, uint64_t gone_through, struct topic_loss *loss)
 {
@@ -126,7 +126,7 @@ static void judge_trimmed(const struct subscription *subscription, const struct 
 
 /* Reads the selection's losses, and clears those that need no new gap: the cursor has passed them,
  * a gap covers them, or they preceded the replay. `forgotten` is merged into `uncertain`. Hidden
- * entries after `gone_through` are still in the log, and send_entries.c judges each when it comes. */
+ * entries after `gone_through` are still in the log, and send_entries.c judges each of them. */
 static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_through,
                                struct topic_loss *loss)
 {
@@ -143,8 +143,8 @@ static enum step find_new_loss(struct batch_builder *builder, uint64_t gone_thro
      * those is evicted, that happened after the replay opened, so `ignored` does not apply. */
     loss->evicted =
         if_after(loss->evicted, after, newest_is_listed(subscription) ? 0 : gap->ignored.evicted);
-    /* The index gives a deep wildcard's hidden events as forgotten, so these count only once entries
-     * after the cursor are gone. */
+    /* The index gives a deep wildcard's hidden events as forgotten, so these count only once
+     * entries after the cursor are gone. */
     if (subscription->has_deep_wildcard && gone_through <= after)
         loss->forgotten = 0;
     loss->uncertain = max_u64(if_after(loss->uncertain, after, gap->ignored.uncertain),
@@ -236,7 +236,7 @@ static enum step check_tenant_evictions(struct batch_builder *builder)
     return STEP_DONE;
 }
 
-/* Notes an uncertain gap if a deletion since the last gap may have hidden entries from `first` on. */
+/* Notes an uncertain gap if a deletion since the last gap may have hidden `first` or later. */
 static enum step check_covered_deletions(struct batch_builder *builder, uint64_t first)
 {
     const struct subscription *subscription = builder->subscription;

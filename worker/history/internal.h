@@ -90,7 +90,7 @@ struct newest_events {
 
 /* What a subscription knows about its losses. See gaps.c. */
 struct gap_state {
-    bool is_pending; /* a gap must be written before anything else that has an id */
+    bool is_pending;  /* a gap must be written before anything else that has an id */
     bool was_written; /* at least one gap has been written */
     enum gap_kind kind;
     uint64_t covered;            /* a gap has been noted for every loss up to here */
@@ -103,10 +103,10 @@ struct gap_state {
     uint64_t tenant_evictions_then; /* the count of evictions for tenants */
 
     /* For skipping ahead of eviction. */
-    uint64_t skipped_through; /* entries of skipped_list up to here are left out */
+    uint64_t skipped_through;             /* entries of skipped_list up to here are left out */
     uint8_t skipped_list, last_sent_list; /* segment lists */
-    uint8_t overtaken_count; /* how often eviction has passed the cursor */
-    bool has_sent_since; /* an entry has been sent since the last gap */
+    uint8_t overtaken_count;              /* how often eviction has passed the cursor */
+    bool has_sent_since;                  /* an entry has been sent since the last gap */
 };
 
 /* State that a subscription needs only while it is behind. It is freed when the subscription

@@ -134,8 +134,7 @@ static void append_as_utf8(struct buffer *out, struct text text)
     while (text.length > 0) {
         uint32_t character;
         size_t length = text_decode_utf8(text, &character);
-        buffer_append_text(out,
-                           length ? (struct text){text.bytes, length} : TEXT("\xef\xbf\xbd"));
+        buffer_append_text(out, length ? (struct text){text.bytes, length} : TEXT("\xef\xbf\xbd"));
         text = text_skip(text, max_u64(length, 1));
     }
 }

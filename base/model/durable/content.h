@@ -41,5 +41,6 @@ struct event_text durable_event_text(const struct split_characters *split, struc
 void durable_append_base64(struct buffer *out, struct text bytes);
 
 /* Appends a record as other protocols show it, which is always UTF-8: base64 for binary content,
- * and otherwise its event's text, with U+FFFD for each invalid byte. `settings` are the record's. */
+ * and otherwise its event's text, with U+FFFD for each invalid byte. `settings` are the record's.
+ */
 void durable_append_as_text(struct buffer *out, struct text settings, struct text record);

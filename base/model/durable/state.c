@@ -33,7 +33,8 @@
 #define NUMBER_BYTES(field) +VARINT_MAX_BYTES
 #define STRING_BYTES(field, limit) +2 + (limit)
 /* NOLINTEND(bugprone-macro-parentheses) */
-_Static_assert(0 STATE_FIELDS(NUMBER_BYTES, STRING_BYTES) + sizeof(struct split_characters) <= DURABLE_STATE_MAX_BYTES,
+_Static_assert(0 STATE_FIELDS(NUMBER_BYTES, STRING_BYTES) + sizeof(struct split_characters) <=
+                   DURABLE_STATE_MAX_BYTES,
                "any state can be encoded");
 
 static void write_digits(uint64_t number, char *out)

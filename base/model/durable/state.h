@@ -71,8 +71,8 @@ struct durable_state {
     uint64_t closed_by; /* a digest of the producer's request that closed it, or 0 */
     uint64_t forks;     /* how many living streams were forked from it */
     struct text content_type;
-    struct text deadline; /* Stream-Expires-At, as it was given */
-    struct text sequence; /* the last Stream-Seq */
+    struct text deadline;          /* Stream-Expires-At, as it was given */
+    struct text sequence;          /* the last Stream-Seq */
     struct split_characters split; /* of the newest record */
 
     /* For a fork. */

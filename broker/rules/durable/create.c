@@ -33,7 +33,8 @@ static bool read_source(struct creation *creation)
     if (!durable_stream_exists(&creation->source))
         return run_refuse(creation->run, ERROR_NOT_FOUND, "Stream-Forked-From: no such stream");
     if (source->flags & DURABLE_DELETED)
-        return run_refuse(creation->run, ERROR_CONFLICT, "Stream-Forked-From: that stream was deleted");
+        return run_refuse(creation->run, ERROR_CONFLICT,
+                          "Stream-Forked-From: that stream was deleted");
     return !request->content_type.bytes ||
            durable_types_match(request->content_type, source->content_type) ||
            run_refuse(creation->run, ERROR_CONFLICT, "Content-Type: a fork must have its source's");
@@ -120,7 +121,8 @@ static void answer_existing(const struct creation *creation)
 static bool refuse_read(const struct creation *creation, enum durable_result result)
 {
     if (result == DURABLE_GONE)
-        return run_refuse(creation->run, ERROR_GONE, "Stream-Forked-From: that stream has lost records");
+        return run_refuse(creation->run, ERROR_GONE,
+                          "Stream-Forked-From: that stream has lost records");
     return run_refuse_unreadable(creation->run, EAGAIN);
 }
 
@@ -139,7 +141,7 @@ static bool find_fork_offset(struct creation *creation, struct durable_reader *r
         return refuse_read(creation, result);
     if (result != DURABLE_OK)
         return run_refuse(creation->run, ERROR_BAD_REQUEST,
-                      "Stream-Fork-Offset: the source has no such offset");
+                          "Stream-Fork-Offset: the source has no such offset");
     state->fork_offset = reader->offset;
     state->origin = reader->view.state.origin;
     state->generation = max_u64(state->generation, reader->view.state.tail.era + 1);
@@ -158,7 +160,7 @@ static bool copy_partial_record(struct creation *creation, struct durable_reader
         !durable_append_prefix(&creation->partial, durable_content_of(state->content_type), record,
                                state->sub_offset))
         return run_refuse(creation->run, ERROR_BAD_REQUEST,
-                      "Stream-Fork-Sub-Offset: the source's next record is not that long");
+                          "Stream-Fork-Sub-Offset: the source's next record is not that long");
     creation->bytes +=
         durable_stream_record_bytes(creation->run, &creation->stream, creation->partial.length);
     return true;
@@ -181,7 +183,8 @@ static bool copy_inherited_records(struct creation *creation)
             break;
         creation->bytes += overhead + record.length;
         if (creation->bytes > FORK_MAX_BYTES)
-            return run_refuse(creation->run, ERROR_TOO_LARGE,
+            return run_refuse(
+                creation->run, ERROR_TOO_LARGE,
                 "a fork can inherit at most 16 MiB of records; fork at an earlier offset");
         binary_put_u64(&creation->inherited, reader.offset.era);
         binary_put_text(&creation->inherited, record);
@@ -265,11 +268,12 @@ static bool check_name_is_usable(const struct creation *creation)
     const struct durable_stream *stream = &creation->stream;
     if (!durable_stream_exists(stream))
         return !stream->topic.state.exists ||
-               run_refuse(creation->run, ERROR_CONFLICT,
-                      "another protocol has a topic of this name; delete it, or choose another");
+               run_refuse(
+                   creation->run, ERROR_CONFLICT,
+                   "another protocol has a topic of this name; delete it, or choose another");
     return !(stream->view.state.flags & DURABLE_DELETED) ||
            run_refuse(creation->run, ERROR_CONFLICT,
-                  "the stream was deleted, and keeps its name until its forks are gone");
+                      "the stream was deleted, and keeps its name until its forks are gone");
 }
 
 void durable_create(struct run *run, const struct durable_request *request)

@@ -21,8 +21,10 @@ static bool is_line_break(char byte)
 }
 
 /* Appends text from `at` on, within `room`, and returns how far it got. Every line break starts a
- * new field, so that content cannot forge an event. `starts_line` is about the text's first byte. */
-static size_t append_lines(struct buffer *out, struct text text, bool starts_line, size_t at, size_t room)
+ * new field, so that content cannot forge an event. `starts_line` is about the text's first byte.
+ */
+static size_t append_lines(struct buffer *out, struct text text, bool starts_line, size_t at,
+                           size_t room)
 {
     while (at < text.length && room >= LONGEST_BYTE) {
         const char *rest = text.bytes + at;
@@ -99,8 +101,9 @@ static bool append_record(const struct encoder_event *event, const struct durabl
         *event->progress = 1;
     }
     size_t at = *event->progress - 1;
-    *event->progress = 1 + (content == CONTENT_BINARY ? append_base64(out, body, at, room)
-                               : append_lines(out, body, text.head.length == 0, at, room));
+    *event->progress =
+        1 + (content == CONTENT_BINARY ? append_base64(out, body, at, room)
+                                       : append_lines(out, body, text.head.length == 0, at, room));
     if (*event->progress <= body.length)
         return false;
     buffer_append_text(out, is_json ? TEXT("]\n\n") : TEXT("\n\n"));
@@ -124,8 +127,7 @@ static bool append_entry(const struct encoder *encoder, const struct encoder_eve
     if (!durable_state_decode(event->entry->record->settings, &state) ||
         (is_end && (state.flags & DURABLE_CLOSED_WITH_DATA)))
         return true;
-    if (is_end ? event->room < TAIL_BYTES
-               : !append_record(event, &state, out))
+    if (is_end ? event->room < TAIL_BYTES : !append_record(event, &state, out))
         return false;
     bool is_closed = state.flags & DURABLE_CLOSED;
     durable_append_control_event(out, &(struct durable_control){

@@ -19,7 +19,8 @@ struct events_check {
 };
 
 /* The check of an exchange's request at the present time, without a pass. */
-struct events_check events_check_for(const struct exchange *exchange, const struct request *request);
+struct events_check events_check_for(const struct exchange *exchange,
+                                     const struct request *request);
 
 /* Each returns true with *out filled in, or false with the response to send in *refusal. *out
  * borrows from the request, from `query` and from the token cache, until the next check. Call

@@ -1,8 +1,8 @@
 /* GET /events: subscribes to topics, and answers with an event stream.
  *
  * The status depends on the topics' rows, which may have to come from the disk. The request is then
- * handled again shortly, with all of its checks. If that goes on for too long, the stream is opened,
- * and ends by itself if its topics are finished. */
+ * handled again shortly, with all of its checks. If that goes on for too long, the stream is
+ * opened, and ends by itself if its topics are finished. */
 #include "shm/operator_pass.h"
 #include "worker/api/authorize_later.h"
 #include "worker/api/events/check.h"
