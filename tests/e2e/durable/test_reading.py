@@ -121,6 +121,7 @@ def test_long_polls_outlast_other_timeouts_and_count_against_the_stream_limit(br
     second = broker.connect("h2c").start("GET", stream.target(live="long-poll", offset="now"))
     broker.wait_live(2)
     assert stream.status(live="long-poll", offset="now") == 503
+    broker.wait_live(2)  # The refused poll may be answered before its slot is released.
     holds_for(0.7, lambda: broker.stats()["streams"]["live"] == 2)
     broker.stop()
     second.wait_head()
