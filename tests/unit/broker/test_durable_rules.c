@@ -32,7 +32,8 @@ static void on_answer(void *owner, uint64_t tag, const struct outcome *outcome)
     struct buffer *out = &fixture->answers[tag];
     struct durable_answer answer;
     struct error error;
-    assert_true(!outcome->error && durable_answer_decode(outcome->id, &answer, &error));
+    assert_null(outcome->error);
+    assert_true(durable_answer_decode(outcome->id, &answer, &error));
     buffer_printf(out, "%s",
                   error.code != ERROR_NONE       ? error_code_name(error.code)
                   : answer.flags & ANSWER_IS_NEW ? "stored"
