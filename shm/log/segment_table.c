@@ -5,6 +5,9 @@
 #define SMALLEST_BLOCK_BYTES 4096
 /* Leaves spare entries for a segment whose capacity is raised while it is being filled. */
 #define BLOCKS_PER_SEGMENT (LOG_OFFSETS_PER_SEGMENT * 3 / 4)
+/* Marks reads that may race with the writer on purpose. The list's version tells afterwards whether
+ * they did, and their result is then dropped. */
+#define CHECKED_BY_VERSION __attribute__((no_sanitize("thread")))
 
 void log_offsets_add(struct log_offsets *table, uint64_t capacity, uint64_t position,
                      uint64_t offset)
@@ -21,6 +24,7 @@ void log_offsets_add(struct log_offsets *table, uint64_t capacity, uint64_t posi
 }
 
 /* The number of entries, among the first `count`, that are at or before `position`. */
+CHECKED_BY_VERSION
 static uint32_t entries_through(const struct log_offsets *table, uint32_t count, uint64_t position)
 {
     uint32_t low = 0;
@@ -52,6 +56,7 @@ void log_segment_list_publish(struct log_segment_list *list)
 
 /* The caller has read the segment's `last`. The writer stores the offsets, the length and `last` in
  * that order, so they are read in reverse. */
+CHECKED_BY_VERSION
 static void find_block(const struct log_segment *segment, const struct log_offsets *offsets,
                        uint64_t position, struct log_place *out)
 {
@@ -65,6 +70,7 @@ static void find_block(const struct log_segment *segment, const struct log_offse
     out->offset = entries > 0 ? offsets->offsets[entries - 1] : out->end;
 }
 
+CHECKED_BY_VERSION
 static uint64_t search(const struct log_segment_table *table, const struct log_segment_order *order,
                        uint64_t position, struct log_place *out)
 {
