@@ -121,9 +121,12 @@ bool backup_copy_open_segments(struct backup_copy *copy)
     }
     if (!open_retired_segments(copy))
         return false;
+    int errnum = open_file(copy, (struct log_name){LOG_LACKS_KEPT_FILE}, WHOLE_FILE);
+    if (errnum && errnum != ENOENT)
+        return fail_to_read(copy, LOG_LACKS_KEPT_FILE, errnum);
     /* Copy the notes record by record, because one may be half written. */
     buffer_append_text(&copy->notes, log_file_header());
-    int errnum = state_file_load(copy->source, copy_note, &copy->notes);
+    errnum = state_file_load(copy->source, copy_note, &copy->notes);
     if (copy->notes.failed)
         errnum = ENOMEM;
     return !errnum || fail_to_read(copy, LOG_STATE_FILE, errnum);

@@ -9,12 +9,10 @@
 
 #include "base/os/degradation.h"
 #include "base/util/clock.h"
+#include "shm/log/files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
-
-/* An empty file in the history folder. It goes along when the folder is copied. */
-#define LACKS_KEPT_EVENTS_FILE "lacks-kept-events"
 
 struct copy {
     struct cluster *cluster;
@@ -30,14 +28,14 @@ static void report_lack(void)
     degradation_report(
         DEGRADED_LACKS_KEPT_EVENTS,
         "Redis no longer had some entries when this node came to read them; replace "
-        "history.dir with a copy of a complete node's, or remove the file " LACKS_KEPT_EVENTS_FILE
+        "history.dir with a copy of a complete node's, or remove the file " LOG_LACKS_KEPT_FILE
         " there and reload");
 }
 
 void log_copy_check_kept_events(const struct cluster *cluster)
 {
     if (cluster->has_kept_classes &&
-        faccessat(log_writer_folder(cluster->writer), LACKS_KEPT_EVENTS_FILE, F_OK, 0) == 0)
+        faccessat(log_writer_folder(cluster->writer), LOG_LACKS_KEPT_FILE, F_OK, 0) == 0)
         report_lack();
     else
         degradation_clear(DEGRADED_LACKS_KEPT_EVENTS);
@@ -46,7 +44,7 @@ void log_copy_check_kept_events(const struct cluster *cluster)
 static void record_lack(const struct cluster *cluster)
 {
     /* If the disk refuses this, it also refuses the lost range, and both are tried again. */
-    int fd = openat(log_writer_folder(cluster->writer), LACKS_KEPT_EVENTS_FILE,
+    int fd = openat(log_writer_folder(cluster->writer), LOG_LACKS_KEPT_FILE,
                     O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd >= 0)
         close(fd);

@@ -13,6 +13,8 @@
 #define LOG_HEAD_FILE "head"
 #define LOG_CHECKPOINT_FILE "checkpoint"
 #define LOG_STATE_FILE "notes"
+/* An empty file, which marks a cluster node that has missed events of a class with `keep`. */
+#define LOG_LACKS_KEPT_FILE "lacks-kept-events"
 
 struct log_name {
     char text[80];

@@ -131,7 +131,7 @@ def test_a_node_started_from_a_copy_serves_the_same_kept_events(cluster):
     assert copy.admin.call("health")["healthy"]
 
 
-def test_a_node_without_a_copy_reports_a_gap_and_that_it_lacks_kept_events(cluster):
+def test_a_node_without_a_copy_reports_a_gap_and_that_it_lacks_kept_events(cluster, folder):
     redis = cluster.redis()
     first = cluster.node(redis.url, KEPT)
     for data in numbered(30):
@@ -144,6 +144,10 @@ def test_a_node_without_a_copy_reports_a_gap_and_that_it_lacks_kept_events(clust
             "gap evicted?", *numbered(20, start=10)]
         node.restart()
     assert first.admin.call("health")["healthy"]
+
+    node.admin.call("backup", dir=str(folder / "backup"))
+    restored = cluster.node(redis.url, KEPT, ready=False, history=folder / "backup")
+    wait_degraded(restored, "lacks_kept_events")
 
     (node.history_dir / "lacks-kept-events").unlink()
     node.reload()
