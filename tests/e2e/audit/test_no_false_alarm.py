@@ -14,6 +14,7 @@ STREAMS_A_ROUND = sum(connections * streams for _, _, connections, streams in MI
 # The broker ends the streams of the first three; `flooded` ones do not read, and time out.
 ENDINGS = ["closed", "finished", "flooded", "close", "reset", "reset_stream"]
 WEIGHTS = [4, 4, 1, 4, 4, 4]
+MAX_GROWTH_BYTES = 3 << 20
 SETTINGS = {
     "liveness": {"audit_interval": "10ms", "heartbeat": "200ms", "stall_timeout": "100ms"},
     "history.max_bytes": "4MiB",
@@ -34,7 +35,8 @@ def open_round(broker, rng, number):
 
 def end_round(broker, groups, number):
     broker.admin.publish_all((f"{ending}/{number}", "hello") for ending in ENDINGS)
-    broker.publish(f"flooded/{number}", "x" * 400_000)
+    # On the admin socket, a line this long would have only stall_timeout to arrive.
+    assert broker.request("POST", f"/events?topic=flooded/{number}", body="x" * 400_000).status == 200
     broker.admin.call("close", topic=f"closed/{number}")
     broker.admin.call("finish", topic=f"finished/{number}")
     for ending, subscribers in groups:
@@ -69,19 +71,24 @@ def churn(broker, rng, rounds):
         endpoint.close_clients()
 
 
-@pytest.mark.config(SETTINGS, listeners=("plain", "tls", "ipv6", "unix"))
+@pytest.mark.config(SETTINGS, listeners=("plain", "tls", "ipv6", "unix"), open_publish=True)
 def test_mixed_streams_and_endings_report_no_leak_and_leave_nothing_behind(broker, soak, variant):
     rng = random.Random(1)
     # The warm-up is long because fixed tables become resident only as their pages are touched.
-    warm_up, rounds = (400, 1000) if soak else (15, 25)
+    rounds, span = (400, 600) if soak else (15, 10)
     descriptors = broker.descriptors()
-    churn(broker, rng, range(warm_up))
-    memory = broker.memory()
-    churn(broker, rng, range(warm_up, rounds))
+    churn(broker, rng, range(rounds))
+    # A leak shows in every span. A new peak of the heap, which depends on timing, shows in one.
+    for _ in range(3):
+        memory = broker.memory()
+        churn(broker, rng, range(rounds, rounds + span))
+        rounds += span
+        wait_until(lambda: broker.descriptors() == descriptors)
+        growth = broker.memory() - memory
+        if variant == "asan" or growth < MAX_GROWTH_BYTES:
+            break
 
     counts, audit = broker.wait_live(0), broker.stats()["audit"]
-    wait_until(lambda: broker.descriptors() == descriptors)
-    growth = broker.memory() - memory
     print(f"{counts['opened']} streams, {counts['leaked_total']} leaked, memory {growth:+} B after "
           f"the warm-up: {end_reasons(counts)}")
     assert audit["kernel"] == "ok"
@@ -89,4 +96,4 @@ def test_mixed_streams_and_endings_report_no_leak_and_leave_nothing_behind(broke
     assert counts["leaked_total"] == 0
     assert end_reasons(counts).keys() == {"client_closed", "client_reset", "h2_reset", "stalled",
                                           "closed_by_admin", "finished"}
-    assert variant == "asan" or growth < 3 << 20
+    assert variant == "asan" or growth < MAX_GROWTH_BYTES
