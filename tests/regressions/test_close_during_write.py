@@ -22,17 +22,22 @@ def test_a_timeout_in_the_middle_of_an_event_lets_the_event_finish_first(broker)
         assert subscriber.ending == "clean"
 
 
-@pytest.mark.config({"workers": 1, "liveness.stall_timeout": "200ms"})
+def post_big(broker):
+    """On the admin socket, a line this long would have only stall_timeout to arrive."""
+    assert broker.request("POST", "/events?topic=private", body=BIG).status == 200
+
+
+@pytest.mark.config({"workers": 1, "liveness.stall_timeout": "200ms"}, open_publish=True)
 @pytest.mark.parametrize("protocol", ["http/1.1", "https", "h2c"])
 def test_a_stream_in_a_reused_slot_gets_nothing_meant_for_the_previous_one(broker, protocol):
     owner = broker.subscribe("private", protocol=protocol)
-    broker.publish("private", BIG)
+    post_big(broker)
     with publishing(broker, "private", size=1000):
         assert broker.end_reason(owner.stream_id) == "stalled"
         connection = owner.connection if protocol == "h2c" else broker.connect(protocol)
         successor = Subscriber(connection, "public")
         assert successor.stream_id != owner.stream_id
-        broker.publish("private", BIG)
+        post_big(broker)
         broker.publish("public", "hello", final=True)
         assert [event.type for event in successor.rest()] == ["message", "broker.end"]
     assert b"xx" not in successor.raw and b".." not in successor.raw
