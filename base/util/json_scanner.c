@@ -80,11 +80,24 @@ static bool is_plain(unsigned char byte)
     return byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
 }
 
+/* is_plain for eight bytes at once. A subtraction sets the top bit of a byte that was too small,
+ * and the exclusive or makes a byte that is sought 0. */
+static bool are_plain(const char bytes[8])
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    uint64_t quotes = (word ^ '"' * ones) - ones, backslashes = (word ^ '\\' * ones) - ones;
+    return ((word | (word - 0x20 * ones) | quotes | backslashes) & 0x80 * ones) == 0;
+}
+
 /* Skips a string, starting just after its opening quote. */
 static bool skip_string(struct json_scanner *scanner)
 {
     for (;;) {
         const char *at = scanner->at;
+        while (scanner->end - at >= 8 && are_plain(at))
+            at += 8;
         while (at < scanner->end && is_plain((unsigned char)*at))
             at++;
         scanner->at = at;

@@ -26,6 +26,19 @@ static void assert_text(struct text actual, struct text expected)
         fail_msg("got %.*s, not %.*s", TEXT_FORMAT(actual), TEXT_FORMAT(expected));
 }
 
+static void every_byte_is_judged_at_every_place_in_a_long_string(void **state)
+{
+    (void)state;
+    for (int byte = 0; byte < 256; byte++) {
+        for (size_t at = 1; at < 20; at++) {
+            char string[] = "\"xxxxxxxxxxxxxxxxxxxxxxxx\"";
+            string[at] = (char)byte;
+            assert_int_equal(is_json((struct text){string, sizeof string - 1}),
+                             byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\');
+        }
+    }
+}
+
 static void every_form_of_json_is_accepted(void **state)
 {
     (void)state;
@@ -168,6 +181,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_form_of_json_is_accepted),
+        cmocka_unit_test(every_byte_is_judged_at_every_place_in_a_long_string),
         cmocka_unit_test(what_only_resembles_json_is_refused),
         cmocka_unit_test(no_beginning_of_an_object_is_json),
         cmocka_unit_test(nesting_is_accepted_up_to_the_bound),
