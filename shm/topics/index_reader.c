@@ -4,6 +4,7 @@
 #include "shm/topics/index_reader.h"
 
 #include "base/util/binary_codec.h"
+#include "shm/topics/run_slices.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@ struct index_reader {
     size_t memtable_count;
     struct run runs[INDEX_MAX_RUNS];
     size_t run_count;
+    struct run_slices slices; /* of `runs` */
 };
 
 struct index_reader *index_reader_new(const struct index_shared *shared, int folder,
@@ -47,6 +49,7 @@ void index_reader_free(struct index_reader *reader)
         return;
     for (size_t i = 0; i < reader->run_count; i++)
         run_file_close(&reader->runs[i].file);
+    run_slices_free(&reader->slices);
     block_cache_free(reader->cache);
     free(reader);
 }
@@ -78,15 +81,19 @@ static void adopt_runs(struct index_reader *reader, const struct index_view *vie
     for (size_t i = view->run_count; i-- > 0;)
         if (view->runs[i].first_generation < view->generation - view->has_previous)
             runs[count++] = run_from(&view->runs[i]);
+    size_t kept = 0;
     for (struct run *old = reader->runs; old < reader->runs + reader->run_count; old++) {
         size_t i = 0;
         while (i < count && runs[i].info.number != old->info.number)
             i++;
+        kept += i < count;
         if (i < count)
             runs[i].file = old->file;
         else
             run_file_close(&old->file);
     }
+    if (kept != count || kept != reader->run_count)
+        run_slices_forget(&reader->slices);
     memcpy(reader->runs, runs, count * sizeof *runs);
     reader->run_count = count;
 }
@@ -307,39 +314,25 @@ enum index_result index_reader_walk(struct index_reader *reader, const struct in
     return INDEX_RETRY;
 }
 
-/* A scan's place in each memtable and run. */
+/* A scan's place in each memtable, and in the runs. */
 struct scan {
     const struct memtable_entry *entries[2];
-    struct run_cursor cursors[INDEX_MAX_RUNS];
+    struct slice_cursor runs;
 };
-
-/* Skips the entries that hold only postings. */
-static enum index_result move_to_last_entry(struct run_cursor *cursor, enum index_result result)
-{
-    if (result != INDEX_OK || !cursor->entry.key.bytes || cursor->entry.bound == RUN_LAST_BOUND)
-        return result;
-    return run_cursor_seek(cursor, cursor->entry.key, RUN_LAST_BOUND - 1);
-}
-
-static struct text lower_key(struct text a, struct text b)
-{
-    return b.bytes && (!a.bytes || text_compare(b, a) < 0) ? b : a;
-}
 
 static struct text lowest_key(const struct index_reader *reader, const struct scan *scan)
 {
-    struct text key = TEXT_ABSENT;
+    struct text key = scan->runs.key;
     for (size_t i = 0; i < reader->memtable_count; i++)
         if (scan->entries[i])
             key = lower_key(key, memtable_key(scan->entries[i]));
-    for (size_t i = 0; i < reader->run_count; i++)
-        key = lower_key(key, scan->cursors[i].entry.key);
     return key;
 }
 
-/* Reads the key's newest value, and moves every cursor past the key. */
+/* Reads the key's newest value, and moves every cursor past the key. The scan will look at no more
+ * than `wanted` further keys. */
 static enum index_result pass_key(const struct index_reader *reader, struct scan *scan,
-                                  struct text key, struct index_value *value)
+                                  struct text key, size_t wanted, struct index_value *value)
 {
     enum value_state state = VALUE_UNSET;
     value->length = 0;
@@ -350,39 +343,23 @@ static enum index_result pass_key(const struct index_reader *reader, struct scan
             state = memtable_read_value(reader->memtables[i], scan->entries[i], value);
         scan->entries[i] = memtable_next(reader->memtables[i], scan->entries[i]);
     }
-    enum index_result result = INDEX_OK;
-    for (size_t i = 0; i < reader->run_count && result == INDEX_OK; i++) {
-        struct run_cursor *cursor = &scan->cursors[i];
-        if (!cursor->entry.key.bytes || !text_equals(cursor->entry.key, key))
-            continue;
-        if (state == VALUE_UNSET) {
-            state = cursor->entry.state;
-            value->length = text_copy(value->bytes, cursor->entry.value).length;
-        }
-        result = move_to_last_entry(cursor, run_cursor_next(cursor));
-    }
-    return result;
-}
-
-static enum index_result start_scan(struct index_reader *reader, struct scan *scan,
-                                    struct text after)
-{
-    for (size_t i = 0; i < reader->memtable_count; i++)
-        scan->entries[i] = memtable_first_after(reader->memtables[i], after);
-    enum index_result result = INDEX_OK;
-    for (size_t i = 0; i < reader->run_count && result == INDEX_OK; i++) {
-        struct run_cursor *cursor = &scan->cursors[i];
-        *cursor = (struct run_cursor){.run = &reader->runs[i], .cache = reader->cache};
-        result = move_to_last_entry(cursor, run_cursor_seek(cursor, after, RUN_LAST_BOUND));
-    }
-    return result;
+    if (!scan->runs.key.bytes || !text_equals(scan->runs.key, key))
+        return INDEX_OK;
+    if (state == VALUE_UNSET)
+        value->length = text_copy(value->bytes, scan->runs.value).length;
+    return slice_cursor_next(&scan->runs, wanted);
 }
 
 static enum index_result scan_keys(struct index_reader *reader, struct text prefix,
                                    struct text after, size_t limit, struct buffer *out, bool *done)
 {
-    struct scan scan = {0};
-    enum index_result result = start_scan(reader, &scan, after);
+    struct scan scan = {
+        .runs = {&reader->slices, reader->cache, reader->runs, reader->run_count, .prefix = prefix},
+    };
+    for (size_t i = 0; i < reader->memtable_count; i++)
+        scan.entries[i] = memtable_first_after(reader->memtables[i], after);
+    /* One key beyond the limit tells whether the scan is done. */
+    enum index_result result = slice_cursor_seek(&scan.runs, after, limit + 1);
     for (; result == INDEX_OK; limit--) {
         struct text key = lowest_key(reader, &scan);
         *done = !key.bytes || !text_starts_with(key, prefix);
@@ -391,12 +368,10 @@ static enum index_result scan_keys(struct index_reader *reader, struct text pref
         struct key_bytes copy;
         struct index_value value;
         key = text_copy(copy.bytes, key);
-        result = pass_key(reader, &scan, key, &value);
+        result = pass_key(reader, &scan, key, limit, &value);
         binary_put_text(out, key);
         binary_put_text(out, index_value_text(&value));
     }
-    for (size_t i = 0; i < reader->run_count; i++)
-        buffer_free(&scan.cursors[i].leaf);
     return out->failed ? INDEX_RETRY : result;
 }
 

@@ -191,3 +191,17 @@ enum index_result run_cursor_next(struct run_cursor *cursor)
                     decode_entry(&item, &cursor->entry);
     return is_valid ? INDEX_OK : INDEX_DAMAGED;
 }
+
+enum index_result run_cursor_skip_postings(struct run_cursor *cursor)
+{
+    if (!cursor->entry.key.bytes || cursor->entry.bound == RUN_LAST_BOUND)
+        return INDEX_OK;
+    /* The entry is often in the same leaf, which saves a search from the root. */
+    struct place place = {.block = buffer_text(&cursor->leaf)};
+    if (!search_block(&place, cursor->entry.key, RUN_LAST_BOUND - 1))
+        return INDEX_DAMAGED;
+    if (!place.block.bytes)
+        return run_cursor_seek(cursor, cursor->entry.key, RUN_LAST_BOUND - 1);
+    cursor->index = place.index;
+    return decode_entry(&place.item, &cursor->entry) ? INDEX_OK : INDEX_DAMAGED;
+}

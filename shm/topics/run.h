@@ -86,3 +86,5 @@ struct run_cursor {
 /* Moves to the first entry that sorts after this key and bound. `key` may be the cursor's own. */
 enum index_result run_cursor_seek(struct run_cursor *cursor, struct text key, uint64_t bound);
 enum index_result run_cursor_next(struct run_cursor *cursor);
+/* Moves to the last entry of the cursor's key, which has the value, unless it is there. */
+enum index_result run_cursor_skip_postings(struct run_cursor *cursor);

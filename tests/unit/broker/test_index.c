@@ -414,6 +414,42 @@ static void test_a_damaged_block_is_reported_by_readers_and_merges(void **state)
     assert_int_not_equal(f->damage_reports, 0);
 }
 
+/* Scans all keys, and returns how many there are. */
+static size_t count_keys(struct fixture *f, struct text after)
+{
+    struct buffer batch = {0};
+    bool done;
+    assert_int_equal(index_reader_scan(f->reader, TEXT("k/"), after, KEYS, &batch, &done),
+                     INDEX_OK);
+    assert_true(done);
+    size_t texts = 0;
+    for (struct binary_reader items = {.rest = buffer_text(&batch)}; items.rest.length > 0; texts++)
+        binary_get_text(&items);
+    buffer_free(&batch);
+    return texts / 2;
+}
+
+static void test_a_repeated_scan_reads_no_run(void **state)
+{
+    struct fixture *f = *state;
+    /* The run is larger than the reader's cache of blocks. */
+    for (unsigned number = 0; number < KEYS; number++)
+        set(f, number, 1 + number);
+    int fd = save_one_run(f);
+    stop(f);
+    assert_int_equal(start(f), 0);
+    assert_int_equal(count_keys(f, TEXT("")), KEYS);
+    assert_int_equal(ftruncate(fd, 0), 0);
+    close(fd);
+
+    set(f, 5, 0);
+    set(f, 305, 77);
+    assert_int_equal(count_keys(f, TEXT("")), KEYS);
+    assert_int_equal(count_keys(f, TEXT("k/450")), KEYS - 450);
+    for (uint64_t seed = 4, i = 0; i < 20; i++)
+        check_scan(f, &seed);
+}
+
 static void test_an_index_with_a_truncated_run_is_not_loaded(void **state)
 {
     struct fixture *f = *state;
@@ -433,6 +469,7 @@ int main(void)
         index_test(test_the_index_matches_a_model),
         index_test(test_a_reader_that_is_stopped_anywhere_reads_only_true_data),
         index_test(test_a_damaged_block_is_reported_by_readers_and_merges),
+        index_test(test_a_repeated_scan_reads_no_run),
         index_test(test_an_index_with_a_truncated_run_is_not_loaded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
