@@ -30,6 +30,7 @@ struct worker {
     struct route_state *route_state; /* see api/router.h */
     struct auth *auth;
     struct auth_waits *auth_waits;
+    struct exchange_waits *exchange_waits;
     struct tls_server_contexts tls;
 
     struct acceptor *acceptor;

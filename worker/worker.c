@@ -18,6 +18,7 @@
 #include "worker/history/log_tail.h"
 #include "worker/http/h1/connection.h"
 #include "worker/http/h2/session.h"
+#include "worker/http/waiting.h"
 #include "worker/master_messages.h"
 #include "worker/net/accept.h"
 #include "worker/net/connection.h"
@@ -173,7 +174,8 @@ static bool start_modules(struct worker_runtime *process)
            worker->log_tail && worker->auth && event_add(process->wake, NULL) == 0 &&
            streams_start(worker) && stream_presence_start(worker, stream_wake) &&
            connections_start(worker, &h1_protocol) && master_publishes_start(worker) &&
-           auth_waits_start(worker) && router_start(worker) && h2_sessions_start(worker);
+           auth_waits_start(worker) && exchange_waits_start(worker) && router_start(worker) &&
+           h2_sessions_start(worker);
 }
 
 void worker_start(struct worker_runtime *process)
@@ -316,6 +318,7 @@ static void tear_down(struct worker_runtime *process)
     tls_server_contexts_free(&worker->tls);
     router_stop(worker);
     auth_waits_stop(worker);
+    exchange_waits_stop(worker);
     auth_free(worker->auth);
     if (worker->log_tail)
         log_tail_free(worker->log_tail);

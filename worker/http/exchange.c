@@ -55,7 +55,9 @@ struct exchange *exchange_new(struct connection *connection, const struct reques
 {
     const struct config *config = connection->worker->config;
     struct cors_grant cors = cors_grant_for(config, request->origin);
-    struct exchange *exchange = malloc(sizeof *exchange + cors.origin.length);
+    struct text path = refusal_notes_path(request);
+    size_t size = offsetof(struct exchange, texts) + path.length + cors.origin.length;
+    struct exchange *exchange = malloc(max_u64(size, sizeof *exchange));
     if (!exchange)
         return NULL;
     *exchange = (struct exchange){
@@ -69,7 +71,8 @@ struct exchange *exchange_new(struct connection *connection, const struct reques
         .connection = connection,
         .head_only = text_equals(request->method, TEXT("HEAD")),
     };
-    exchange->cors.origin = text_copy(exchange->origin, cors.origin);
+    exchange->notes.path_length = (uint8_t)text_copy(exchange->texts, path).length;
+    exchange->cors.origin = text_copy(exchange->texts + path.length, cors.origin);
     refusal_notes_begin(exchange, request);
     return exchange;
 }

@@ -69,7 +69,7 @@ struct request_notes {
     uint16_t port;
     bool has_client, subject_verified;
     char method[sizeof((struct request_summary){0}.method)];
-    char path[sizeof((struct request_summary){0}.path)];
+    uint8_t path_length;    /* the path is in the exchange's `texts` */
     char *subject, *topics; /* NULL if not known, or if memory ran out */
 };
 
@@ -83,13 +83,17 @@ struct exchange {
     enum end_reason hold_ended;
 
     /* A handler may set these. */
-    void *state;             /* its own; NULL at first */
-    uint64_t max_body_bytes; /* limits.event_bytes, unless `head` changes it */
+    void *state;                   /* its own; NULL at first */
+    uint64_t max_body_bytes;       /* limits.event_bytes, unless `head` changes it */
+    const struct handler *handler; /* `head` may pass the other callbacks to another handler */
     bool times_body; /* set in `head`: the handler's own time limit replaces limits.request_timeout
                       */
-    const struct handler *handler; /* `head` may pass the other callbacks to another handler */
 
     /* The rest belongs to the HTTP layer. */
+    bool is_forwarded;             /* the client in `notes` is from X-Forwarded-For */
+    bool head_only;                /* the method is HEAD */
+    bool is_held;                  /* it is the transport of a stream; see waiting.h */
+    enum end_reason cancel_reason; /* for that stream; REASON_NONE means that the client closed */
     const struct exchange_ops *ops;
     void *owner; /* the argument of `ops` */
     struct connection *connection;
@@ -97,14 +101,10 @@ struct exchange {
     struct suspension *suspension; /* NULL unless it is suspended, or being resumed */
     struct head_call *head_call;   /* NULL except during the handler's `head` */
     struct request_notes notes;
-    bool is_forwarded; /* the client in `notes` is from X-Forwarded-For */
-    char client_address[IP_TEXT_BYTES];
-    bool head_only;                /* the method is HEAD */
-    bool is_held;                  /* it is the transport of a stream; see waiting.h */
-    enum end_reason cancel_reason; /* for that stream; REASON_NONE means that the client closed */
     bool needs_charset;
     bool paused;
-    char origin[]; /* the text of cors.origin, copied because a reload frees the configuration */
+    /* The path for `notes`, and then cors.origin, because a reload frees the configuration. */
+    char texts[];
 };
 
 /* Sends a complete response, and frees its body. The body is left out for a HEAD request.
@@ -137,11 +137,11 @@ void exchange_resume(struct exchange *exchange);
  * handler that answers later, or has its topics elsewhere, notes them with these. They copy. */
 void exchange_note_subject(struct exchange *exchange, struct text subject, bool is_verified);
 void exchange_note_topics(struct exchange *exchange, const struct text *topics, size_t count);
-/* Notes both, and sets the publication's `peer`. */
+/* Notes both, and sets the publication's `peer` to exchange_client_address. */
 void exchange_note_publication(struct exchange *exchange, struct publication *publication);
 
 /* The client's address, also behind a trusted proxy. It is absent on a Unix socket, and is valid
- * for as long as the exchange. */
+ * until this is called for another exchange. */
 struct text exchange_client_address(struct exchange *exchange);
 
 /* The address of the connection's peer, or the one in its PROXY header; NULL on a Unix socket. */

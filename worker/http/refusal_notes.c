@@ -20,10 +20,18 @@ void refusal_notes_begin(struct exchange *exchange, const struct request *reques
         exchange->worker->config, exchange_peer(exchange), &request->forwarded_for, &notes->client);
     notes->has_client = peer.has_client || exchange->is_forwarded;
     REFUSAL_SET(notes->method, request->method);
+}
+
+struct text refusal_notes_path(const struct request *request)
+{
     /* The target still has base_path, which a client may have got wrong. */
     struct text rest = request->target, path = TEXT_ABSENT;
     text_split(&rest, '?', &path);
-    REFUSAL_SET(notes->path, text_starts_with(path, TEXT("/")) ? path : request->path);
+    if (!text_starts_with(path, TEXT("/")))
+        path = request->path;
+    /* This is one byte more than a summary takes, which shows whether a character is cut. */
+    path.length = min_u64(path.length, sizeof((struct request_summary){0}.path));
+    return path;
 }
 
 void refusal_notes_free(struct exchange *exchange)
@@ -66,8 +74,7 @@ struct text exchange_client_address(struct exchange *exchange)
         last = exchange->notes.client;
         ip_format_host(&last, last_text);
     }
-    memcpy(exchange->client_address, last_text, sizeof last_text);
-    return text_from(exchange->client_address);
+    return text_from(last_text);
 }
 
 void exchange_note_publication(struct exchange *exchange, struct publication *publication)
@@ -100,14 +107,15 @@ static void complete_from_request(struct exchange *exchange)
         exchange->worker->routes->identify(exchange, request);
 }
 
-static struct request_summary summarize(const struct request_notes *notes)
+static struct request_summary summarize(const struct exchange *exchange)
 {
+    const struct request_notes *notes = &exchange->notes;
     struct request_summary summary = {.client = notes->client,
                                       .port = notes->port,
                                       .has_client = notes->has_client,
                                       .subject_verified = notes->subject_verified};
     memcpy(summary.method, notes->method, sizeof summary.method);
-    memcpy(summary.path, notes->path, sizeof summary.path);
+    REFUSAL_SET(summary.path, ((struct text){exchange->texts, notes->path_length}));
     if (notes->subject)
         text_copy(summary.subject, text_from(notes->subject));
     if (notes->topics)
@@ -120,7 +128,7 @@ void refusal_notes_answered(struct exchange *exchange, const struct response *re
     if (response->status < 400)
         return;
     complete_from_request(exchange);
-    struct request_summary summary = summarize(&exchange->notes);
+    struct request_summary summary = summarize(exchange);
     refusals_record_answer(exchange->worker, response->status, buffer_text(&response->body),
                            &summary);
 }
@@ -134,7 +142,7 @@ void refusal_notes_shed(struct exchange *exchange, const struct subscriber *subs
     if (subscriber->must_retry)
         complete_from_request(exchange);
     unsigned code = exchange->worker->draining ? REFUSAL_SHUTDOWN : REFUSAL_OVERLOADED;
-    struct request_summary summary = summarize(&exchange->notes);
+    struct request_summary summary = summarize(exchange);
     refusals_record(exchange->worker, refusal_kind_of(code), text_from(cause), &summary);
 }
 

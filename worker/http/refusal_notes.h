@@ -6,6 +6,8 @@
 
 /* Notes the client, the method and the path. */
 void refusal_notes_begin(struct exchange *exchange, const struct request *request);
+/* As much of the request's path as the exchange must keep for its notes. */
+struct text refusal_notes_path(const struct request *request);
 void refusal_notes_free(struct exchange *exchange);
 
 /* Does nothing if the status is below 400. */

@@ -2,7 +2,7 @@
  * from a timer, and never from within the stream's own code. */
 #include "worker/http/waiting.h"
 
-#include "base/os/loop.h"
+#include "base/os/timer_heap.h"
 #include "worker/history/log_tail.h"
 #include "worker/http/exchange.h"
 #include "worker/stream/stream.h"
@@ -12,16 +12,22 @@
 #define RETRY_MS 3
 #define RETRY_LIMIT_MS 2000
 
+struct exchange_waits {
+    struct timer_heap *timers;
+    size_t count;
+};
+
 struct wait {
     struct exchange *exchange;
-    struct event *timer;
+    struct timer timer;
     struct stream_handle stream; /* valid while exchange->is_held */
 };
 
 static void free_wait(struct wait *wait)
 {
-    if (wait->timer)
-        event_free(wait->timer);
+    struct exchange_waits *waits = wait->exchange->worker->exchange_waits;
+    timer_heap_cancel(waits->timers, &wait->timer);
+    waits->count--;
     free(wait);
 }
 
@@ -35,12 +41,10 @@ static void on_cancel(void *context)
     free_wait(wait);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *context)
+static void on_timer(struct timer *timer, void *worker)
 {
-    (void)fd, (void)what;
-    struct wait *wait = context;
+    struct wait *wait = container_of(timer, struct wait, timer);
     struct exchange *exchange = wait->exchange;
-    struct worker *worker = exchange->worker;
     if (exchange->is_held) {
         stream_raise(worker, stream_at(worker, wait->stream.index), ON_END, REASON_POLL_ANSWERED);
         return;
@@ -49,15 +53,34 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     exchange_resume(exchange);
 }
 
+bool exchange_waits_start(struct worker *worker)
+{
+    struct exchange_waits *waits = worker->exchange_waits = calloc(1, sizeof *waits);
+    if (waits)
+        waits->timers = timer_heap_new(worker->base, on_timer, worker);
+    return waits && waits->timers;
+}
+
+void exchange_waits_stop(struct worker *worker)
+{
+    if (worker->exchange_waits)
+        timer_heap_free(worker->exchange_waits->timers);
+    free(worker->exchange_waits);
+}
+
 static struct wait *begin_wait(struct exchange *exchange, const struct request *request,
                                uint64_t timeout_ms)
 {
+    struct exchange_waits *waits = exchange->worker->exchange_waits;
+    if (!timer_heap_reserve(waits->timers, waits->count + 1))
+        return NULL;
     struct wait *wait = malloc(sizeof *wait);
     if (!wait)
         return NULL;
-    *wait = (struct wait){exchange, .timer = evtimer_new(exchange->worker->base, on_timer, wait)};
-    if (wait->timer && loop_set_timer(wait->timer, timeout_ms) &&
-        exchange_suspend(exchange, request, (struct callback){on_cancel, wait}))
+    *wait = (struct wait){.exchange = exchange};
+    waits->count++;
+    timer_heap_set(waits->timers, &wait->timer, clock_monotonic_ms() + timeout_ms);
+    if (exchange_suspend(exchange, request, (struct callback){on_cancel, wait}))
         return wait;
     free_wait(wait);
     return NULL;
@@ -84,7 +107,7 @@ static void end_hold(struct wait *wait, enum end_reason reason)
 {
     wait->exchange->is_held = false;
     wait->exchange->hold_ended = reason;
-    event_active(wait->timer, EV_TIMEOUT, 0);
+    timer_heap_set(wait->exchange->worker->exchange_waits->timers, &wait->timer, 0);
 }
 
 static void discard(void *transport, struct text bytes)

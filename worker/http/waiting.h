@@ -5,6 +5,11 @@
 
 #include "worker/http/handler.h"
 
+/* Returns false if memory runs out. */
+bool exchange_waits_start(struct worker *worker);
+/* Every exchange must have ended. */
+void exchange_waits_stop(struct worker *worker);
+
 /* For a long poll: enters the exchange in the stream table without sending a head. The subscriber's
  * encoder must have STOPS_AT_ANYTHING. The wait is over when the stream ends, which it does when
  * something arrives for it, after `timeout_ms`, or for any reason that ends other streams. The

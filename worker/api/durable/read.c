@@ -207,12 +207,15 @@ static void hold(struct reading *reading)
     struct request request = *reading->request;
     struct buffer query = {0};
     char offset[DURABLE_OFFSET_BYTES];
-    buffer_printf(&query, "live=long-poll&cursor=%" PRIu64 "&offset=%.*s", reading->read.cursor,
+    buffer_printf(&query, "live=long-poll&offset=%.*s",
                   TEXT_FORMAT(durable_offset_format(reading->start, offset)));
+    if (reading->read.cursor > 0)
+        buffer_printf(&query, "&cursor=%" PRIu64, reading->read.cursor);
     struct text token = reading->target.token;
     for (size_t i = 0; token.bytes && i < token.length; i++)
         buffer_printf(&query, "%s%%%02x", i == 0 ? "&token=" : "", (uint8_t)token.bytes[i]);
     request.query = buffer_text(&query);
+    request.target = TEXT(""); /* only its path and query are read again */
     subscribe_after_page(reading, &durable_poll_encoder);
     if (query.failed ||
         !exchange_hold(exchange, &request, &reading->subscriber,
