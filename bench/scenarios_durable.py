@@ -61,13 +61,24 @@ class Connection:
         if not (head := self.receive_until(b"\r\n\r\n")).startswith(b"HTTP/1.1 204"):
             raise RunFailed(f"an append was answered with {head!r}")
 
-    def call(self, method: str, target: str, status: int) -> bytes:
+    def call(self, method: str, target: str, status: int) -> tuple[http.client.HTTPMessage, bytes]:
         self.send(method, target)
         response = http.client.HTTPResponse(self.socket)
         response.begin()
         if response.status != status:
             raise RunFailed(f"{method} {target} was answered with {response.status}")
-        return response.read()
+        return response.headers, response.read()
+
+    def count_records(self, stream: str) -> int:
+        """A server may end a page before the tail."""
+        count, offset = 0, "-1"
+        for _ in range(APPENDS_PER_STREAM):
+            headers, body = self.call("GET", f"{stream}?offset={offset}", 200)
+            count += len(json.loads(body))
+            if "Stream-Up-To-Date" in headers:
+                break
+            offset = headers["Stream-Next-Offset"]
+        return count
 
 
 def fill_streams(writers: list[Connection], prefix: str, count: int) -> None:
@@ -92,7 +103,7 @@ def cpu_per_append(trial: Trial, server: Server) -> float:
         with trial.measure(server) as usage:
             for turn in range(rounds):
                 fill_streams(writers, f"measured/{turn}", each)
-        if len(json.loads(writers[0].call("GET", "measured/0/0?offset=-1", 200))) != each:
+        if writers[0].count_records("measured/0/0") != each:
             raise RunFailed("a stream does not hold what was appended")
     return usage.per(rounds * each * WRITERS)["cpu_us"]
 
