@@ -36,6 +36,13 @@ def flood(broker, count, prefix="/missing"):
                 received += client.recv(65536)
 
 
+def test_a_long_path_is_cut(broker):
+    for length in (94, 95, 96, 300):
+        path = "/".ljust(length, "a")
+        assert broker.request("GET", path).status == 404
+        assert newest(broker, "path") == (path[:95],)
+
+
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
 def test_a_refusal_names_who_asked_for_what_and_why(broker, protocol):
     fields = "status", "code", "subject", "claimed_subject", "topics"
