@@ -100,7 +100,7 @@ def replay_latest(trial: Trial, topics: int, history: int) -> Metrics:
 
 SCENARIOS = [
     Scenario("replay-beside-live", replay_beside_live, once=True),
-    Scenario("latest", partial(replay_latest, topics=1000, history=200_000), once=True),
-    Scenario("latest-topics", partial(replay_latest, topics=100_000, history=200_000), once=True),
-    Scenario("latest-history", partial(replay_latest, topics=1000, history=2_000_000), once=True),
+    Scenario("latest", partial(replay_latest, topics=1000, history=200_000)),
+    Scenario("latest-topics", partial(replay_latest, topics=100_000, history=200_000)),
+    Scenario("latest-history", partial(replay_latest, topics=1000, history=2_000_000)),
 ]
