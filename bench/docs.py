@@ -27,7 +27,7 @@ def write(results: Results, folder: Path) -> None:
     if drawing := chart.draw(results):
         (folder / CHART).parent.mkdir(exist_ok=True)
         (folder / CHART).write_text(drawing, encoding="utf-8")
-        image = f"![The table below as a bar chart](../{CHART})"
+        image = f"![The comparison with Nchan as a bar chart](../{CHART})"
         sections["comparison"] = f"{image}\n\n{sections['comparison']}"
     path = folder / PAGE
     page = path.read_text(encoding="utf-8")
