@@ -10,26 +10,25 @@ import time
 from fnmatch import fnmatchcase
 
 from bench import OUTPUT, REPO, RunFailed, docs, tables
-from bench import scenarios_broker, scenarios_compared, scenarios_replay, scenarios_scale
-from bench import scenarios_durable, scenarios_mercure
-from bench import scenarios_tenants, scenarios_topics, scenarios_upgrade
 from bench.processes import LOAD_CORE, SERVER_CORE
 from bench.results import Results, Series, describe_commit, describe_machine
+from bench.scenarios import broker, compared, durable, mercure, replay
+from bench.scenarios import scale, tenants, topics, upgrade
 from bench.servers import BROKER, BUN, NCHAN
 from bench.trial import PROFILERS, Scenario, Trial
 
 SUITES = {
     "standard": (
-        scenarios_compared.SCENARIOS
-        + scenarios_broker.SCENARIOS
-        + scenarios_replay.SCENARIOS
-        + scenarios_topics.SCENARIOS
-        + scenarios_tenants.SCENARIOS
-        + scenarios_mercure.SCENARIOS
-        + scenarios_upgrade.SCENARIOS
-        + scenarios_durable.SCENARIOS
+        compared.SCENARIOS
+        + broker.SCENARIOS
+        + replay.SCENARIOS
+        + topics.SCENARIOS
+        + tenants.SCENARIOS
+        + mercure.SCENARIOS
+        + upgrade.SCENARIOS
+        + durable.SCENARIOS
     ),
-    "scale": scenarios_scale.SCENARIOS,
+    "scale": scale.SCENARIOS,
 }
 DESCRIPTORS_NEEDED = 17_000
 LONGEST_RUN_SECONDS = 300

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from bench import Metrics, RunFailed
-from bench.scenarios_broker import DEFAULT_HISTORY_MIB, HISTORY_TOPICS, fill_history
+from bench.scenarios.broker import DEFAULT_HISTORY_MIB, HISTORY_TOPICS, fill_history
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
 

@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from bench import Metrics, RunFailed
-from bench.scenarios_broker import DEFAULT_HISTORY_MIB, HISTORY_TOPICS, fill_history
+from bench.scenarios.broker import DEFAULT_HISTORY_MIB, HISTORY_TOPICS, fill_history
 from bench.servers import HTTP1
 from bench.trial import Scenario, Trial
 

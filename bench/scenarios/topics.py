@@ -8,7 +8,7 @@ from functools import partial
 
 from bench import Metrics, RunFailed
 from bench.processes import memory, wait_until_quiet
-from bench.scenarios_broker import DEFAULT_HISTORY_MIB
+from bench.scenarios.broker import DEFAULT_HISTORY_MIB
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
 

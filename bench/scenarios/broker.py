@@ -9,7 +9,7 @@ from functools import partial
 from bench import Metrics, RunFailed
 from bench.load import Load
 from bench.processes import memory, wait_until, wait_until_quiet
-from bench.scenarios_scale import open_streams
+from bench.scenarios.scale import open_streams
 from bench.servers import Broker
 from bench.trial import Scenario, Trial
 

@@ -1,0 +1,1 @@
+"""The benchmark scenarios. Each module lists its own in SCENARIOS."""
