@@ -166,7 +166,7 @@ bool log_writer_leave_open(struct log_writer *writer)
 void log_writer_take_over(struct log_writer *writer)
 {
     if (log_head_stays_open(writer))
-        writer->head_marked_open = writer->folder_changed = true;
+        writer->head_marked_open = true;
 }
 
 void log_writer_close(struct log_writer *writer)

@@ -234,6 +234,8 @@ static void mark_head_open(struct log_writer *writer)
     if (log_head_stays_open(writer)) {
         /* The first write syncs it, unless log_writer_take_over makes that unnecessary. */
         (void)log_head_write(writer, writer->shared->committed, NULL);
+        /* The last run may have created a segment since it synced the folder. */
+        writer->folder_changed = true;
         return;
     }
     if (writer->always_synced)
