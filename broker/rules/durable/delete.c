@@ -55,7 +55,8 @@ void durable_expire(struct run *run, struct text name)
 /* The `delete` command
  *
  * It looks at every durable stream under its wildcards in one turn of the master's loop, because
- * afterwards nothing says which of them were forks. durable_streams.max_bytes bounds their number.
+ * afterwards nothing says which of them were forks. durable_streams.max_bytes bounds their number,
+ * but the scan also passes the keys of deleted streams until a merge of the index drops them.
  * Each source then gets one record, however many forks it loses.
  *
  * In a cluster only the sources are guarded. That is enough, because any other deletion of a fork
@@ -122,6 +123,9 @@ static void count_fork(void *context, struct text name, const struct durable_sta
 void durable_before_deletion(struct run *run)
 {
     struct text selectors = run->operation->topics;
+    /* No source outlives this. */
+    if (text_equals(selectors, TEXT("*")))
+        return;
     struct fork_search search = {run, .earlier = {selectors.bytes, 0}};
     list_init(&search.sources);
     for (struct text rest = selectors, selector; text_split(&rest, '\n', &selector);) {
