@@ -25,7 +25,7 @@ def run(broker, command, secret=key_setting()["secret"]):
 
 
 def test_the_python_code_does_what_the_guide_says(broker):
-    user = broker.subscribe("user/42/*", token=mint(["user/42/*"], sub="user-42"))
+    user = broker.subscribe("user/42/*", token=mint(["user/42/*"], sub="42"))
     assert user.stream_id
     result = run(broker, [sys.executable, "-c", all_code("python")])
     assert result.returncode == 0, result.stderr
