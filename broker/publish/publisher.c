@@ -6,6 +6,7 @@
 #include "broker/publish/publisher.h"
 
 #include "base/os/logging.h"
+#include "base/os/loop.h"
 #include "base/util/clock.h"
 #include "base/util/random.h"
 #include "broker/backup/backup.h"
@@ -28,6 +29,10 @@
 #define DELETION_COUNT_TIMEOUT_MS 60000
 /* How long a stop goes on with deletions. The next start does the rest. */
 #define STOP_DELETIONS_MS 200
+/* Publishers wait while the topic index is behind. The wait is limited, so that they get answers
+ * even if the index cannot catch up. */
+#define INDEX_WAIT_MS 1000
+#define INDEX_POLL_MS 5
 
 struct publisher {
     const struct config *config;
@@ -48,6 +53,7 @@ struct publisher {
     struct event *batch_done; /* for work that must not run in the middle of a commit */
     struct callback congestion_over;
     bool was_congested;
+    uint64_t index_wait_end_ms; /* monotonic; 0 unless publishers wait for the topic index */
 };
 
 static void on_batch_done(evutil_socket_t fd, short what, void *context)
@@ -56,6 +62,10 @@ static void on_batch_done(evutil_socket_t fd, short what, void *context)
     struct publisher *publisher = context;
     if (publisher->cluster)
         deletion_counts_expire(&publisher->deletions, DELETION_COUNT_TIMEOUT_MS);
+    if (publisher->index_wait_end_ms && (!topic_table_is_behind(publisher->tables.topics) ||
+                                         clock_monotonic_ms() >= publisher->index_wait_end_ms ||
+                                         !loop_set_timer(publisher->batch_done, INDEX_POLL_MS)))
+        publisher->index_wait_end_ms = 0;
     if (publisher->was_congested && !publisher_is_congested(publisher)) {
         publisher->was_congested = false;
         callback_call(publisher->congestion_over);
@@ -69,6 +79,10 @@ static void on_batch_committed(void *context)
     struct publisher *publisher = context;
     if (!publisher->cluster)
         local_sequencer_settle(&publisher->pending, publisher->group_commit);
+    if (!publisher->index_wait_end_ms && topic_table_is_behind(publisher->tables.topics)) {
+        publisher->index_wait_end_ms = clock_monotonic_ms() + INDEX_WAIT_MS;
+        publisher->was_congested = true;
+    }
     if (publisher->cluster || publisher->was_congested)
         event_active(publisher->batch_done, 0, 0);
 }
@@ -305,6 +319,8 @@ void publisher_submit(struct publisher *publisher, const struct publication *pub
 
 bool publisher_is_congested(const struct publisher *publisher)
 {
+    if (publisher->index_wait_end_ms)
+        return true;
     return publisher->cluster ? cluster_is_congested(publisher->cluster)
                               : group_commit_is_congested(publisher->group_commit);
 }

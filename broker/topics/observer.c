@@ -6,6 +6,7 @@
 
 /* How far a memtable may outgrow its size, while the disk is slow, before changes are held back. */
 #define BACKLOG_FOR_EVICTION (4u << 20)
+#define BACKLOG_FOR_SLOWING (8u << 20)
 #define BACKLOG_FOR_PUBLISHING (16u << 20)
 /* On a full disk, only eviction can make room for the memtable. */
 #define BACKLOG_ON_FAILING_DISK (128u << 20)
@@ -241,6 +242,12 @@ static bool on_added(void *context, const struct record *record)
     return table->state != TABLE_READY ||
            (index_writer_backlog(table->writer) < BACKLOG_FOR_PUBLISHING &&
             (record->kind != RECORD_DELETE || !hiding_is_full(&table->hiding)));
+}
+
+bool topic_table_is_behind(const struct topic_table *table)
+{
+    return table->state == TABLE_READY && !index_writer_flush_error(table->writer) &&
+           index_writer_backlog(table->writer) >= BACKLOG_FOR_SLOWING;
 }
 
 void topic_table_observe_events(struct topic_table *table, event_observer *observe, void *context)

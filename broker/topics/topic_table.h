@@ -121,6 +121,10 @@ struct topic_table_listener {
     uint64_t grace_ms; /* added to each timer */
 };
 
+/* True while changes come faster than the index is written. Unless publishing slows down, records
+ * will soon be refused. */
+bool topic_table_is_behind(const struct topic_table *table);
+
 void topic_table_listen(struct topic_table *table, const struct topic_table_listener *listener);
 
 /* From now on, calls `observe` for each event as it is committed. */
