@@ -63,13 +63,19 @@ def test_no_acknowledged_event_is_lost_in_silence_and_the_broker_recovers(start_
                    for protocol, selectors in (("http/1.1", ["*"]), ("h2c", ["c/*"]),
                                                ("http/1.0", ["d", "c/a"]))]
     hits = 3000 if soak else 60
+    rounds, goal = 1, {"syncs": hits // 20, "worker_file_calls": 1}.get(fault, hits)
+    # No worker can start under this fault, so dead ones are replaced between short rounds.
+    if fault == "worker_allocations":
+        rounds, goal = 40 if soak else 4, 15
     with ClientThreads(subscribers) as subscribing:
         wait_until(lambda: all(subscriber.cursor for subscriber in subscribers))
         with ClientThreads(publishers) as publishing:
-            with FAULTS[fault](faults, SEED) as rule:
-                goal = {"syncs": hits // 20, "worker_file_calls": 1}.get(fault, hits)
-                wait_until(lambda: publishing.check() and subscribing.check() and rule.hits >= goal,
-                           timeout=1000 if soak else 60)
+            for number in range(rounds):
+                if number > 0:
+                    wait_healthy(broker)
+                with FAULTS[fault](faults, SEED + number) as rule:
+                    wait_until(lambda: publishing.check() and subscribing.check() and rule.hits >= goal,
+                               timeout=1000 if soak else 60)
         wait_healthy(broker)
         workers = broker.worker_pids()
         # A background sync that began during the fault may still fail one more publish.

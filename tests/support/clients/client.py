@@ -54,7 +54,11 @@ class Endpoint:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
         if source:
             sock.bind((source, 0))
-        sock.connect(self.address)
+        try:
+            sock.connect(self.address)
+        except OSError:
+            sock.close()
+            raise
         return sock
 
     def connect(self, protocol="http/1.1", receive_buffer=None, source=None, **options):
