@@ -1,6 +1,7 @@
 """The topic index remembers every topic's losses, and the broker outlives the index's damage."""
 
 import errno
+import time
 
 import pytest
 
@@ -102,3 +103,19 @@ def test_an_erasure_that_fails_shows_in_health_and_is_tried_again(start_broker, 
     wait_recovered(broker, "compaction_failing")
     wait_until(lambda: not folder_holds(broker, b"a secret"))
     assert replay_all(broker, "news") == ["stays"]
+
+
+@pytest.mark.plain_only
+def test_publishers_wait_for_an_index_that_is_behind_before_any_is_refused(start_broker, faults):
+    broker = start_broker(env=faults.env)
+
+    def seconds_for_batch(batch):
+        started = time.monotonic()
+        broker.admin.publish_all((f"{batch}-{number}".ljust(250, "x"), "") for number in range(256))
+        return time.monotonic() - started
+
+    with faults.frozen_disk("write", files="index-*") as rule:
+        assert any(seconds_for_batch(batch) > 0.5 for batch in range(1000)) and rule.hits
+    for batch in range(1000, 1020):
+        seconds_for_batch(batch)
+    assert "history_unwritable" not in broker.log
