@@ -327,7 +327,7 @@ bool publisher_is_congested(const struct publisher *publisher)
 
 bool publisher_is_idle(const struct publisher *publisher)
 {
-    return group_commit_is_idle(publisher->group_commit) && publisher->revoker.pending_saves == 0 &&
+    return group_commit_is_idle(publisher->group_commit) && !publisher->revoker.is_saving &&
            deletion_counts_is_idle(&publisher->deletions) &&
            (!publisher->cluster || cluster_is_idle(publisher->cluster));
 }

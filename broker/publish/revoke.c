@@ -49,15 +49,15 @@ static void on_saved(void *context, int errnum)
                       strerror(errnum));
         finish_part(reply);
     }
-    revoker->pending_saves = 0;
+    revoker->is_saving = false;
     start_save(revoker);
 }
 
 static void start_save(struct revoker *revoker)
 {
-    if (revoker->pending_saves > 0 || !revoker->needs_save)
+    if (revoker->is_saving || !revoker->needs_save)
         return;
-    revoker->pending_saves = 1;
+    revoker->is_saving = true;
     revoker->needs_save = false;
     revoker->saving = revoker->unsaved;
     revoker->unsaved = NULL;

@@ -11,7 +11,7 @@ struct revoker {
     struct close_handler close_streams;
 
     /* One save runs at a time, and covers every revocation that was added before it began. */
-    size_t pending_saves; /* 0 or 1 */
+    bool is_saving;
     bool needs_save;
     struct pending_reply *saving, *unsaved; /* the replies that wait for this save and the next */
 };

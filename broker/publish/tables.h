@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/log/state_file.h"
-#include "broker/publish/revocations.h"
+#include "broker/publish/revocation_record.h"
 #include "broker/topics/topic_table.h"
 
 struct publish_tables {

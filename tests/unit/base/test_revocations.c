@@ -1,7 +1,7 @@
 /* Tests the table of revocations against a plain list, and its cursors, sweep and bounds. */
 #include "base/model/revocations.h"
 #include "broker/cluster/entry_codec.h"
-#include "broker/publish/revocations.h"
+#include "broker/publish/revocation_record.h"
 #include "tests/unit/support/unit.h"
 
 #include <stdlib.h>

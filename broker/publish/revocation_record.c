@@ -1,5 +1,5 @@
 /* A record whose time is a whole second covers all of that second, as release 1.0.0 meant it. */
-#include "broker/publish/revocations.h"
+#include "broker/publish/revocation_record.h"
 
 #include "base/util/clock.h"
 
