@@ -211,8 +211,8 @@ static bool open_admin(struct master *master, struct error *error)
     struct master_api api = master_api_for_admin(master);
     master->admin = admin_new(master->base, master->config, &api, &sockets, error);
     if (master->admin)
-        topic_table_observe_events(publisher_topics(master->publisher), master_on_event_stored,
-                                   master);
+        topic_table_observe_records(publisher_topics(master->publisher), master_on_record_committed,
+                                    master);
     return master->admin != NULL;
 }
 

@@ -105,14 +105,16 @@ void master_on_keys_changed(void *context)
 
 void master_on_log_changed(void *context)
 {
-    const struct master *master = context;
+    struct master *master = context;
     worker_list_wake(&master->workers);
 }
 
-void master_on_event_stored(void *context, const struct record *event)
+void master_on_record_committed(void *context, const struct record *record)
 {
-    const struct master *master = context;
-    admin_count_event(master->admin, event);
+    struct master *master = context;
+    wake_plan_add(&master->workers.wake_plan, record);
+    if (record->kind == RECORD_EVENT)
+        admin_count_event(master->admin, record);
 }
 
 void master_on_close_request(void *context, struct close_request request,

@@ -15,7 +15,7 @@ void master_on_keys_changed(void *context);
 
 /* For publisher_open. */
 void master_on_log_changed(void *context);
-void master_on_event_stored(void *context, const struct record *event);
+void master_on_record_committed(void *context, const struct record *record);
 void master_on_congestion_over(void *context);
 void master_on_close_request(void *context, struct close_request request,
                              struct completion completion);

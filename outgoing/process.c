@@ -53,7 +53,8 @@ static bool start(struct process *process, struct error *error)
     if (!libcurl_load(error))
         return false;
     struct event_base *base = process->base = event_base_new();
-    if (!base || !(process->channel = channel_new(base, OUTGOING_CHANNEL_FD, &handlers, process)))
+    if (!base ||
+        !(process->channel = channel_new(base, CHANNEL_INHERITED_SIDE, &handlers, process)))
         return error_set(error, ERROR_UNAVAILABLE, "only the broker itself can start this process");
     process->transfers = transfers_new(base, process->channel);
     process->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, process);

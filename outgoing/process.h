@@ -3,5 +3,5 @@
  * it. broker/outgoing/outgoing.h is the master's side. */
 #pragma once
 
-/* Serves the channel at OUTGOING_CHANNEL_FD until it closes, and returns the exit status. */
+/* Serves the channel at CHANNEL_INHERITED_SIDE until it closes, and returns the exit status. */
 int outgoing_main(void);

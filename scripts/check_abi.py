@@ -27,6 +27,7 @@ HEADERS = [
     "base/os/degradation.h", "base/util/error.h", "base/crypto/tls_tickets.h",
     "base/os/activity.h", "base/model/refusal.h", "base/model/traffic.h", "shm/streams/refusal_log.h",
     "base/model/topic.h", "base/model/readiness.h", "base/model/durable/request.h",
+    "shm/streams/wake_filter.h",
 ]
 # In these files, and in any that includes one of the headers below, the order of the encoding calls
 # is the format.

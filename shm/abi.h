@@ -5,4 +5,4 @@
  * scripts/check_abi.py fails when one of those definitions has changed, and says what to do. */
 #pragma once
 
-#define BROKER_ABI "sse-broker ABI 2"
+#define BROKER_ABI "sse-broker ABI 3"

@@ -12,9 +12,10 @@ void retirement_attach(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     int fds[ATTACH_DESCRIPTORS];
-    /* After several upgrades in a row, an earlier message may have taken the newest descriptors. */
-    if (!channel_take_descriptors(worker->channel, fds, ATTACH_DESCRIPTORS))
+    if (!channel_take_descriptors(worker->channel, fds, ATTACH_DESCRIPTORS)) {
+        worker_fail(process, "map the new master's memory", "its descriptors did not arrive");
         return;
+    }
     struct error error;
     if (!worker_load_remap(worker->worker_load, fds[ATTACH_WORKER_LOAD]) ||
         !log_reader_reattach(process->log, fds[ATTACH_LOG]))

@@ -139,7 +139,8 @@ static bool take_descriptors(struct worker_runtime *process, struct error *error
     const struct message_start *start = &process->start;
     unsigned seed;
     worker->serial = start->serial;
-    worker->network_namespace = socket_identity_namespace(WORKER_CHANNEL_FD);
+    worker->network_namespace =
+        socket_identity_namespace(CHANNEL_INHERITED_SIDE.fds[CHANNEL_SOCKET]);
     if (!(worker->stream_table = stream_table_writer_open(start->stream_table_fd)) ||
         !(worker->worker_load =
               worker_load_attach(start->worker_load_fd, start->worker_slots, start->worker_slot)) ||
@@ -167,7 +168,9 @@ static bool start_modules(struct worker_runtime *process)
     process->tick = evtimer_new(worker->base, on_tick, process);
     process->retry = evtimer_new(worker->base, on_retry, process);
     process->drain_deadline = evtimer_new(worker->base, on_drain_deadline, process);
-    worker->log_tail = log_tail_new(process->log, process->topics, stream_wake, worker);
+    worker->log_tail =
+        log_tail_new(process->log, process->topics,
+                     stream_table_writer_wake_filter(worker->stream_table), stream_wake, worker);
     worker->routes = &router_routes;
     worker->auth = auth_new();
     return process->wake && process->tick && process->retry && process->drain_deadline &&
@@ -295,7 +298,7 @@ static void run(struct worker_runtime *process)
         if (process->phase != READING_LOG && process->phase != SERVING)
             continue;
         end_turn(process, began_ms);
-        busy = process->log_tail_progress == LOG_TAIL_MORE || streams_have_work(worker) ||
+        busy = !log_tail_prepare_to_wait(worker->log_tail) || streams_have_work(worker) ||
                streams_need_upkeep(worker) || connections_have_work(worker);
     }
 }
@@ -347,7 +350,7 @@ int worker_main(void)
     worker->base = event_base_new();
     if (worker->base)
         worker->channel =
-            channel_new(worker->base, WORKER_CHANNEL_FD, &master_message_handlers, &process);
+            channel_new(worker->base, CHANNEL_INHERITED_SIDE, &master_message_handlers, &process);
     if (worker->channel)
         run(&process);
     else

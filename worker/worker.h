@@ -2,6 +2,6 @@
 #pragma once
 
 /* Runs the worker until it has drained, and returns the exit status. The master is reached through
- * WORKER_CHANNEL_FD. Every signal must be blocked, and stays blocked, because the master alone
+ * CHANNEL_INHERITED_SIDE. Every signal must be blocked, and stays blocked, because the master alone
  * decides when a worker stops. */
 int worker_main(void);

@@ -116,15 +116,16 @@ static void send_settings(struct outgoing *outgoing)
 static bool start_process(struct outgoing *outgoing)
 {
     static const struct channel_handlers handlers = {on_message, on_broken};
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    struct channel_side ours, theirs;
+    if (!channel_sides_open(&ours, &theirs))
         return false;
     static const char *const variables[] = {
         "https_proxy=", "HTTPS_PROXY=", "no_proxy=", "NO_PROXY=", NULL};
-    outgoing->channel = channel_new(outgoing->base, ends[0], &handlers, outgoing);
-    pid_t pid =
-        outgoing->channel ? child_process_start(OUTGOING_ARGUMENT, &ends[1], 1, variables) : -1;
-    close(ends[1]);
+    outgoing->channel = channel_new(outgoing->base, ours, &handlers, outgoing);
+    pid_t pid = outgoing->channel ? child_process_start(OUTGOING_ARGUMENT, theirs.fds,
+                                                        CHANNEL_SIDE_FDS, variables)
+                                  : -1;
+    channel_side_close(theirs);
     if (pid < 0) {
         disconnect(outgoing);
         return false;

@@ -250,17 +250,17 @@ bool topic_table_is_behind(const struct topic_table *table)
            index_writer_backlog(table->writer) >= BACKLOG_FOR_SLOWING;
 }
 
-void topic_table_observe_events(struct topic_table *table, event_observer *observe, void *context)
+void topic_table_observe_records(struct topic_table *table, record_observer *observe, void *context)
 {
-    table->observe_event = observe;
+    table->observe_record = observe;
     table->observer_context = context;
 }
 
 static void on_committed(void *context, const struct record *record)
 {
     struct topic_table *table = context;
-    if (table->observe_event && record->kind == RECORD_EVENT)
-        table->observe_event(table->observer_context, record);
+    if (table->observe_record)
+        table->observe_record(table->observer_context, record);
     if (!follows_the_log(table))
         return;
     if (table->is_starting_empty) {

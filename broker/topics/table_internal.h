@@ -68,7 +68,7 @@ struct topic_table {
     struct log_writer *log;
     const struct log_shared *log_shared;
     struct topic_table_listener listener;
-    event_observer *observe_event; /* or NULL */
+    record_observer *observe_record; /* or NULL */
     void *observer_context;
     enum table_state state;
 

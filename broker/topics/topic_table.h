@@ -127,6 +127,7 @@ bool topic_table_is_behind(const struct topic_table *table);
 
 void topic_table_listen(struct topic_table *table, const struct topic_table_listener *listener);
 
-/* From now on, calls `observe` for each event as it is committed. */
-typedef void event_observer(void *context, const struct record *event);
-void topic_table_observe_events(struct topic_table *table, event_observer *observe, void *context);
+/* From now on, calls `observe` for each record as it is committed. */
+typedef void record_observer(void *context, const struct record *record);
+void topic_table_observe_records(struct topic_table *table, record_observer *observe,
+                                 void *context);

@@ -1,5 +1,5 @@
-/* A worker inherits its descriptors under consecutive numbers from WORKER_CHANNEL_FD, and the START
- * message says which is which. */
+/* A worker inherits its descriptors under consecutive numbers from CHILD_FIRST_FD: first its side
+ * of the channel, and then the others, which the START message lists. */
 #include "broker/workers/spawn.h"
 
 #include "broker/workers/child_process.h"
@@ -13,11 +13,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-_Static_assert(WORKER_CHANNEL_FD == CHILD_FIRST_FD, "the channel is the first descriptor");
-
 /* The descriptors that a worker gets, in the order of their new numbers. */
 struct inherited_fds {
-    int fds[7 + CONFIG_MAX_LISTENERS];
+    int fds[CHANNEL_SIDE_FDS + 6 + CONFIG_MAX_LISTENERS];
     int count;
 };
 
@@ -26,7 +24,7 @@ static int pass_to_worker(struct inherited_fds *inherited, int fd)
 {
     assert((size_t)inherited->count < COUNT_OF(inherited->fds));
     inherited->fds[inherited->count] = fd;
-    return WORKER_CHANNEL_FD + inherited->count++;
+    return CHILD_FIRST_FD + inherited->count++;
 }
 
 static void describe_start(const struct worker_process *worker,
@@ -64,25 +62,26 @@ static bool launch(struct worker_process *worker, struct event_base *base,
 #endif
         NULL,
     };
-    int ends[2];
+    struct channel_side ours, theirs;
     worker->stream_table = stream_table_create();
     if (!worker->stream_table)
         return false;
     worker->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (worker->wake_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (worker->wake_fd < 0 || !channel_sides_open(&ours, &theirs))
         return false;
 
-    worker->channel = channel_new(base, ends[0], handlers, worker);
+    worker->channel = channel_new(base, ours, handlers, worker);
     if (worker->channel) {
         struct inherited_fds inherited = {0};
         struct message_start start;
-        pass_to_worker(&inherited, ends[1]);
+        for (size_t i = 0; i < CHANNEL_SIDE_FDS; i++)
+            pass_to_worker(&inherited, theirs.fds[i]);
         describe_start(worker, arguments, &inherited, &start);
         message_send_start(worker->channel, &start);
         worker->pid =
             child_process_start(WORKER_ARGUMENT, inherited.fds, inherited.count, variables);
     }
-    close(ends[1]);
+    channel_side_close(theirs);
     return worker->pid > 0;
 }
 
@@ -155,13 +154,14 @@ void worker_process_attach(struct worker_process *worker, const struct spawn_arg
     message_send_empty(worker->channel, MESSAGE_ATTACH);
 }
 
-void worker_process_wake(const struct worker_process *worker)
+void worker_process_wake(const struct worker_process *worker, const struct wake_plan *plan)
 {
     /* A worker reads the log in every turn of its loop, so a message wakes it just as well. */
     if (worker->channel && channel_flush(worker->channel))
         return;
     /* The write fails only if the counter is full, and then a wake-up is already pending. */
-    if (worker->wake_fd >= 0)
+    if (worker->wake_fd >= 0 &&
+        wake_plan_wakes(plan, stream_table_wake_filter(worker->stream_table)))
         (void)eventfd_write(worker->wake_fd, 1);
 }
 

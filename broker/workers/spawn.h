@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/listen/listeners.h"
+#include "broker/workers/wake_plan.h"
 #include "shm/ipc/messages.h"
 #include "shm/worker_load.h"
 
@@ -46,7 +47,8 @@ struct worker_process *worker_process_restore(struct event_base *base, struct bi
 void worker_process_attach(struct worker_process *worker, const struct spawn_arguments *arguments);
 
 /* Tells the worker that the log has changed. */
-void worker_process_wake(const struct worker_process *worker);
+/* Sends the queued messages, or else wakes the worker if the plan includes it. */
+void worker_process_wake(const struct worker_process *worker, const struct wake_plan *plan);
 
 /* Logs "worker PID `cause`; killing it" and sends SIGKILL. A second call does nothing. */
 void worker_process_kill(struct worker_process *worker, const char *cause);

@@ -32,11 +32,12 @@ struct worker_process *worker_list_connected(const struct worker_list *workers, 
     return worker && worker->channel ? worker : NULL;
 }
 
-void worker_list_wake(const struct worker_list *workers)
+void worker_list_wake(struct worker_list *workers)
 {
     for (size_t slot = 0; slot < workers->slot_count; slot++)
         if (workers->in_slot[slot])
-            worker_process_wake(workers->in_slot[slot]);
+            worker_process_wake(workers->in_slot[slot], &workers->wake_plan);
+    wake_plan_reset(&workers->wake_plan);
 }
 
 void worker_list_resume_reading(const struct worker_list *workers)

@@ -4,12 +4,10 @@
 
 #include "base/os/handover.h"
 
-#include <assert.h>
 #include <endian.h>
 #include <errno.h>
 #include <event2/event.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 /* A frame is the body's 32-bit length, the type, and the body. */
@@ -19,23 +17,12 @@
 #define KEPT_BYTES ((size_t)256 << 10)
 #define MAX_DEFERRED_BYTES ((size_t)8 << 20)
 
-struct descriptors {
-    int fds[CHANNEL_MAX_DESCRIPTORS];
-    size_t count;
-};
-
-union control_message {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(CHANNEL_MAX_DESCRIPTORS * sizeof(int))];
-};
-
 struct channel {
-    int fd;
+    struct channel_side side;
     struct event *readable, *writable;
     struct channel_handlers handlers;
     void *context;
     struct buffer in, out, deferred;
-    struct descriptors to_send, received;
     size_t sent;        /* how many bytes of `out` have been sent */
     size_t frame_start; /* the offset in `out` of the message being built */
     bool waits_for_room;
@@ -57,32 +44,12 @@ static void consume(struct buffer *buffer, size_t length)
         buffer_free(buffer);
 }
 
-static ssize_t send_with_descriptors(struct channel *channel, struct text bytes)
-{
-    size_t size = channel->to_send.count * sizeof(int);
-    union control_message control = {.space = {0}};
-    control.header.cmsg_len = CMSG_LEN(size);
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), channel->to_send.fds, size);
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes.bytes, bytes.length},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = CMSG_SPACE(size)};
-    ssize_t sent = sendmsg(channel->fd, &message, MSG_NOSIGNAL);
-    if (sent > 0)
-        channel->to_send.count = 0;
-    return sent;
-}
-
 static void flush(struct channel *channel)
 {
     struct text unsent = text_skip(buffer_text(&channel->out), channel->sent);
     if (channel->error || unsent.length == 0)
         return;
-    ssize_t sent = channel->to_send.count > 0
-                       ? send_with_descriptors(channel, unsent)
-                       : send(channel->fd, unsent.bytes, unsent.length, MSG_NOSIGNAL);
+    ssize_t sent = write(channel->side.fds[CHANNEL_OUT], unsent.bytes, unsent.length);
     if (sent < 0 && errno != EAGAIN && errno != EINTR) {
         set_error(channel, "the other process has gone");
         return;
@@ -129,42 +96,17 @@ static void dispatch(struct channel *channel)
     consume(&channel->in, channel->in.length - rest.length);
 }
 
-static void close_received(struct channel *channel)
-{
-    while (channel->received.count > 0)
-        close(channel->received.fds[--channel->received.count]);
-}
-
-static ssize_t receive(struct channel *channel, struct iovec *room)
-{
-    union control_message control;
-    struct msghdr message = {.msg_iov = room,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    ssize_t got = recvmsg(channel->fd, &message, MSG_CMSG_CLOEXEC);
-    if (got > 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS) {
-        close_received(channel);
-        channel->received.count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        memcpy(channel->received.fds, CMSG_DATA(&control.header),
-               channel->received.count * sizeof(int));
-    }
-    if (got > 0 && (message.msg_flags & MSG_CTRUNC))
-        set_error(channel, "there is no room for the descriptors that it sent");
-    return got;
-}
-
 /* channel_resume_deferred also activates this, when there may be nothing to read. */
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
-    (void)fd, (void)what;
+    (void)what;
     struct channel *channel = context;
     char *to = buffer_reserve(&channel->in, READ_BYTES);
     if (!to) {
         set_error(channel, "out of memory");
         return;
     }
-    ssize_t got = receive(channel, &(struct iovec){to, READ_BYTES});
+    ssize_t got = read(fd, to, READ_BYTES);
     bool has_gone = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
     channel->in.length += got > 0 ? (size_t)got : 0;
     dispatch(channel);
@@ -172,23 +114,23 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         set_error(channel, "the other process has gone");
 }
 
-struct channel *channel_new(struct event_base *base, int fd,
+struct channel *channel_new(struct event_base *base, struct channel_side side,
                             const struct channel_handlers *handlers, void *context)
 {
     struct channel *channel = malloc(sizeof *channel);
     if (!channel) {
-        close(fd);
+        channel_side_close(side);
         return NULL;
     }
     *channel = (struct channel){
-        .fd = fd,
-        .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, channel),
-        .writable = event_new(base, fd, EV_WRITE, on_writable, channel),
+        .side = side,
+        .readable =
+            event_new(base, side.fds[CHANNEL_IN], EV_READ | EV_PERSIST, on_readable, channel),
+        .writable = event_new(base, side.fds[CHANNEL_OUT], EV_WRITE, on_writable, channel),
         .handlers = *handlers,
         .context = context,
     };
-    if (!channel->readable || !channel->writable || evutil_make_socket_nonblocking(fd) != 0 ||
-        event_add(channel->readable, NULL) != 0) {
+    if (!channel->readable || !channel->writable || event_add(channel->readable, NULL) != 0) {
         channel_free(channel);
         return NULL;
     }
@@ -203,11 +145,10 @@ void channel_free(struct channel *channel)
         event_free(channel->readable);
     if (channel->writable)
         event_free(channel->writable);
-    close(channel->fd);
+    channel_side_close(channel->side);
     buffer_free(&channel->in);
     buffer_free(&channel->out);
     buffer_free(&channel->deferred);
-    close_received(channel);
     free(channel);
 }
 
@@ -258,18 +199,13 @@ void channel_pause(struct channel *channel, bool paused)
 
 void channel_send_descriptors(struct channel *channel, const int *fds, size_t count)
 {
-    assert(count <= CHANNEL_MAX_DESCRIPTORS);
-    memcpy(channel->to_send.fds, fds, count * sizeof *fds);
-    channel->to_send.count = count;
+    if (!channel_side_send_descriptors(channel->side, fds, count))
+        set_error(channel, "descriptors could not be sent to it");
 }
 
 bool channel_take_descriptors(struct channel *channel, int *fds, size_t count)
 {
-    if (channel->received.count != count)
-        return false;
-    memcpy(fds, channel->received.fds, count * sizeof *fds);
-    channel->received.count = 0;
-    return true;
+    return channel_side_receive_descriptors(channel->side, fds, count);
 }
 
 void channel_defer(struct channel *channel, uint8_t type, struct text body)
@@ -298,22 +234,25 @@ void channel_resume_deferred(struct channel *channel)
 void channel_save(struct channel *channel, struct buffer *out)
 {
     flush(channel);
-    /* After an error the bytes may have a hole, so let the next process find the channel closed. */
-    if (channel->error)
-        (void)shutdown(channel->fd, SHUT_RDWR);
-    handover_put_descriptor(out, channel->fd);
-    binary_put_text(out, channel->error ? TEXT("") : buffer_text(&channel->deferred));
-    binary_put_text(out, channel->error ? TEXT("") : buffer_text(&channel->in));
+    for (size_t i = 0; i < CHANNEL_SIDE_FDS; i++)
+        handover_put_descriptor(out, channel->side.fds[i]);
+    binary_put_u8(out, channel->error != NULL);
+    binary_put_text(out, buffer_text(&channel->deferred));
+    binary_put_text(out, buffer_text(&channel->in));
     binary_put_text(out, text_skip(buffer_text(&channel->out), channel->sent));
 }
 
 struct channel *channel_restore(struct event_base *base, struct binary_reader *in,
                                 const struct channel_handlers *handlers, void *context)
 {
-    int fd = handover_get_descriptor(in);
-    struct channel *channel = fd < 0 ? NULL : channel_new(base, fd, handlers, context);
+    struct channel_side side;
+    for (size_t i = 0; i < CHANNEL_SIDE_FDS; i++)
+        side.fds[i] = handover_get_descriptor(in);
+    struct channel *channel = channel_new(base, side, handlers, context);
     if (!channel)
         return NULL;
+    if (binary_get_u8(in))
+        set_error(channel, "it broke before the upgrade");
     buffer_append_text(&channel->in, binary_get_text(in));
     buffer_append_text(&channel->in, binary_get_text(in));
     buffer_append_text(&channel->out, binary_get_text(in));

@@ -1,14 +1,14 @@
-/* Framed messages over a stream socket between two of our processes, on an event loop.
+/* Framed messages between two of our processes, on an event loop.
  *
  * Sending never blocks. Messages are queued, and written together later in the same turn of the
  * loop. */
 #pragma once
 
 #include "base/util/binary_codec.h"
+#include "shm/ipc/channel_side.h"
 
 #define CHANNEL_MAX_MESSAGE_BYTES (20u << 20)
 #define CHANNEL_MAX_QUEUE_BYTES (64u << 20)
-#define CHANNEL_MAX_DESCRIPTORS 4
 
 struct event_base;
 struct channel;
@@ -22,8 +22,8 @@ struct channel_handlers {
     void (*broken)(void *context, const char *cause);
 };
 
-/* Takes ownership of `fd`, even on failure, and makes it non-blocking. Returns NULL on failure. */
-struct channel *channel_new(struct event_base *base, int fd,
+/* Takes ownership of `side`, even on failure. Returns NULL on failure. */
+struct channel *channel_new(struct event_base *base, struct channel_side side,
                             const struct channel_handlers *handlers, void *context);
 void channel_free(struct channel *channel);
 
@@ -40,11 +40,10 @@ size_t channel_queued_bytes(const struct channel *channel);
 /* Stops or resumes reading, for back-pressure. Messages already read are still dispatched. */
 void channel_pause(struct channel *channel, bool paused);
 
-/* Sends descriptors with the next bytes, so they arrive no later than any message that is queued
- * afterwards. They must stay open until then. A second call replaces those that are still unsent.
- */
+/* Sends descriptors at once. Send a message afterwards, on which the other process takes them. */
 void channel_send_descriptors(struct channel *channel, const int *fds, size_t count);
-/* Takes ownership of the descriptors that arrived last. Returns false unless there are `count`. */
+/* Takes ownership of the descriptors that were sent first. Returns false unless there are `count`.
+ */
 bool channel_take_descriptors(struct channel *channel, int *fds, size_t count);
 
 /* Keeps the message that is being handled for later. While many are kept, reading stops. */

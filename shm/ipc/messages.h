@@ -1,7 +1,7 @@
 /* The messages between the master and a worker. After an upgrade the two may be different builds,
  * so a change here needs a new BROKER_ABI; see shm/abi.h.
  *
- * The master starts `sse-broker --worker` with the channel as WORKER_CHANNEL_FD. It sends START and
+ * The master starts `sse-broker --worker` with its side of the channel. It sends START and
  * CONFIG, and a REVOKE for each revocation in force, followed by REVOCATIONS_SENT. The worker
  * answers READY once it has all of these, and is accepting connections.
  *
@@ -18,7 +18,6 @@
 #include "shm/streams/table_reader.h"
 
 #define WORKER_ARGUMENT "--worker"
-#define WORKER_CHANNEL_FD 3
 
 enum message_type {
     /* To a worker. */

@@ -4,7 +4,6 @@
 #include "shm/ipc/channel.h"
 
 #define OUTGOING_ARGUMENT "--outgoing"
-#define OUTGOING_CHANNEL_FD 3
 #define OUTGOING_HEARTBEAT_MS 1000
 
 enum outgoing_message_type {

@@ -5,6 +5,7 @@
 #include "base/os/degradation.h"
 #include "shm/streams/refusal_log.h"
 #include "shm/streams/table_reader.h"
+#include "shm/streams/wake_filter.h"
 
 /* Use these for a field that the worker may change while the master is reading it. */
 #define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
@@ -65,6 +66,7 @@ struct stream_table_layout {
         _Atomic uint64_t head;
         _Atomic uint64_t handles[STREAM_TABLE_RING_ENTRIES]; /* | generation 32 | index 32 | */
     } rings[2];
+    struct wake_filter wake_filter;
     /* A bit for each slot. It is set just before the slot becomes live, and cleared just after it
      * is freed. */
     uint64_t may_be_live[STREAM_TABLE_MAX_SLOTS / 64];

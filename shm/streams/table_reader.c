@@ -65,6 +65,11 @@ void stream_table_read_counters(const struct stream_table *table, struct stream_
     read_words(out, &table->layout->counters, sizeof *out);
 }
 
+const struct wake_filter *stream_table_wake_filter(const struct stream_table *table)
+{
+    return &table->layout->wake_filter;
+}
+
 const struct degradation_table *stream_table_degradations(const struct stream_table *table)
 {
     return &table->layout->degradations;

@@ -2,7 +2,7 @@
  * is a sparse memfd whose size is sealed. The worker is the only writer (see table_writer.h). The
  * master reads snapshots, never waits for the worker, and checks everything that it reads.
  *
- *   | loop heartbeat, counters, degradations, refusals, two rings | slots | text |
+ *   | loop heartbeat, counters, degradations, refusals, two rings, wake filter | slots | text |
  *
  * The rings list the streams that opened and ended most recently. A slot that is FREE again still
  * describes the stream that ended in it, until it is reused. Slots are reused oldest first, and the
@@ -156,6 +156,7 @@ void stream_table_read_counters(const struct stream_table *table, struct stream_
 /* For degradation_read. */
 const struct degradation_table *stream_table_degradations(const struct stream_table *table);
 const struct refusal_log *stream_table_refusals(const struct stream_table *table);
+const struct wake_filter *stream_table_wake_filter(const struct stream_table *table);
 
 /* Returns the number of slots that have ever been used. They are the ones with the lowest
  * indexes. */

@@ -64,6 +64,11 @@ struct stream_counters *stream_table_writer_counters(struct stream_table_writer 
     return &writer->table.layout->counters;
 }
 
+struct wake_filter *stream_table_writer_wake_filter(struct stream_table_writer *writer)
+{
+    return &writer->table.layout->wake_filter;
+}
+
 struct degradation_table *stream_table_writer_degradations(struct stream_table_writer *writer)
 {
     return &writer->table.layout->degradations;

@@ -18,6 +18,7 @@ const struct stream_table *stream_table_writer_table(const struct stream_table_w
 struct stream_counters *stream_table_writer_counters(struct stream_table_writer *writer);
 struct degradation_table *stream_table_writer_degradations(struct stream_table_writer *writer);
 struct refusal_log *stream_table_writer_refusals(struct stream_table_writer *writer);
+struct wake_filter *stream_table_writer_wake_filter(struct stream_table_writer *writer);
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes it. */
 static inline void counter_add(uint64_t *counter, int64_t change)

@@ -44,6 +44,12 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def times_slept(pid):
+    """How often the process's main thread has had to wait."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("\nvoluntary_ctxt_switches:")[2].split()[0])
+
+
 def _busy_seconds_once_asleep(pid):
     """Waits until the main thread sleeps. Returns its time so far on a CPU or queued for one.
 

@@ -18,10 +18,10 @@
 #define MATCHING_BUDGET 1024
 
 struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topics,
-                              log_tail_wake *wake, void *context)
+                              struct wake_filter *wake_filter, log_tail_wake *wake, void *context)
 {
     struct log_tail *log_tail = calloc(1, sizeof *log_tail);
-    if (!log_tail || !selector_keys_init(&log_tail->keys)) {
+    if (!log_tail || !selector_keys_init(&log_tail->keys, wake_filter)) {
         free(log_tail);
         return NULL;
     }
@@ -157,7 +157,7 @@ static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entr
     struct text name;
     for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++) {
         notify_keys(log_tail, name, entry);
-        if (!entry->is_deletion)
+        if (!entry->is_deletion && !pattern_index_is_empty(&log_tail->keys.patterns))
             count += pattern_index_search(&log_tail->keys.patterns, name,
                                           MATCHING_BUDGET - min_u64(count, MATCHING_BUDGET),
                                           notify_pattern, log_tail);
@@ -290,6 +290,17 @@ enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget)
     if (try_cursors(log_tail, budget / 4 + 1) == 0 && log_tail->progress == LOG_TAIL_CAUGHT_UP)
         log_tail->progress = LOG_TAIL_MORE;
     return log_tail->progress;
+}
+
+bool log_tail_prepare_to_wait(struct log_tail *log_tail)
+{
+    wake_filter_want_everything(log_tail->keys.wake_filter,
+                                !list_is_empty(&log_tail->awaiting_tail) ||
+                                    !list_is_empty(&log_tail->awaiting_cursor) ||
+                                    !list_is_empty(&log_tail->awaiting_backlog));
+    if (log_tail->progress != LOG_TAIL_CAUGHT_UP)
+        return log_tail->progress != LOG_TAIL_MORE;
+    return log_reader_committed(log_tail->log) <= log_reader_followed(log_tail->log);
 }
 
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms)

@@ -10,6 +10,7 @@
 
 #include "base/util/buffer.h"
 #include "shm/log/reader.h"
+#include "shm/streams/wake_filter.h"
 #include "shm/topics/durable_reader.h"
 #include "shm/topics/selection.h"
 #include "worker/history/subscribe_options.h"
@@ -24,9 +25,10 @@ struct subscription;
  * header. */
 typedef void log_tail_wake(void *context, uint32_t owner);
 
-/* Borrows the readers. Returns NULL if memory runs out. */
+/* Borrows the readers, and the filter in which it lists the selectors in use. Returns NULL if
+ * memory runs out. */
 struct log_tail *log_tail_new(struct log_reader *log, struct topic_reader *topics,
-                              log_tail_wake *wake, void *context);
+                              struct wake_filter *wake_filter, log_tail_wake *wake, void *context);
 /* Close every subscription first. */
 void log_tail_free(struct log_tail *log_tail);
 
@@ -55,6 +57,10 @@ enum log_tail_progress {
 
 /* Passes new entries, and wakes the subscriptions that select them. */
 enum log_tail_progress log_tail_poll(struct log_tail *log_tail, size_t budget);
+
+/* Call this last before waiting for the master's wake-up, which comes only for what the wake filter
+ * lists. Returns false if the log must be polled again first. */
+bool log_tail_prepare_to_wait(struct log_tail *log_tail);
 
 /* Call this a few times a second, and log_tail_poll afterwards. */
 void log_tail_tick(struct log_tail *log_tail, uint64_t now_ms);

@@ -6,8 +6,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-bool selector_keys_init(struct selector_keys *keys)
+bool selector_keys_init(struct selector_keys *keys, struct wake_filter *wake_filter)
 {
+    keys->wake_filter = wake_filter;
     list_init(&keys->all);
     if (!random_fill(&keys->secret, sizeof keys->secret))
         return false;
@@ -33,6 +34,22 @@ static struct text stem_of(const struct hash_node *node)
 static uint64_t hash_of(const struct selector_keys *keys, struct text stem, enum key_kind kind)
 {
     return hash_text(&keys->secret, stem) + kind;
+}
+
+static struct wake_cell wake_cell_of_key(const struct selector_key *key)
+{
+    bool is_wildcard = key->kind != KEY_TOPIC;
+    return wake_cell_of((struct text){key->selector, key->length - (size_t)is_wildcard},
+                        is_wildcard);
+}
+
+/* A deletion wakes every worker, so the wake filter leaves out the keys that want only those. */
+static void enter_key(struct selector_keys *keys, struct selector_key *key)
+{
+    list_init(&key->waiting);
+    list_append(&keys->all, &key->link);
+    if (key->kind != KEY_DELETION)
+        wake_filter_add(keys->wake_filter, wake_cell_of_key(key));
 }
 
 struct selector_key *selector_keys_find(const struct selector_keys *keys, struct text stem,
@@ -71,8 +88,7 @@ struct selector_key *selector_keys_acquire(struct selector_keys *keys, struct te
         return NULL;
     }
     text_copy(key->selector, stem);
-    list_init(&key->waiting);
-    list_append(&keys->all, &key->link);
+    enter_key(keys, key);
     if (kind == KEY_TOPIC) {
         keys->topic_count++;
     } else {
@@ -110,8 +126,7 @@ struct selector_key *selector_keys_acquire_pattern(struct selector_keys *keys,
     }
     topic_pattern_retain(pattern);
     text_copy(key->selector, pattern->selector);
-    list_init(&key->waiting);
-    list_append(&keys->all, &key->link);
+    enter_key(keys, key);
     return key;
 }
 
@@ -129,6 +144,8 @@ void selector_keys_release(struct selector_keys *keys, struct selector_key *key)
         return;
     hash_table_remove(&keys->table, &key->node);
     list_remove(&key->link);
+    if (key->kind != KEY_DELETION)
+        wake_filter_remove(keys->wake_filter, wake_cell_of_key(key));
     if (key->kind == KEY_PATTERN) {
         free_pattern_key(key);
         return;

@@ -6,6 +6,7 @@
 #include "base/pattern/pattern_index.h"
 #include "base/util/hash_table.h"
 #include "base/util/list.h"
+#include "shm/streams/wake_filter.h"
 
 enum key_kind {
     KEY_TOPIC,
@@ -33,6 +34,7 @@ struct pattern_key {
 
 struct selector_keys {
     struct pattern_index patterns;
+    struct wake_filter *wake_filter; /* it counts the keys */
     struct hash_key secret;
     struct hash_table table;
     struct list all;
@@ -42,7 +44,7 @@ struct selector_keys {
 };
 
 /* The struct must be zeroed. Returns false if the kernel gives no random bytes. */
-bool selector_keys_init(struct selector_keys *keys);
+bool selector_keys_init(struct selector_keys *keys, struct wake_filter *wake_filter);
 void selector_keys_free(struct selector_keys *keys);
 
 /* A stem is a topic, or a wildcard without its star. Returns NULL if there is no such key. */

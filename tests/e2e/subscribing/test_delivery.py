@@ -2,11 +2,13 @@
 
 import random
 import re
+import time
 
 import pytest
 
 from support import holds_for, numbered, wait_until
 from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.processes import times_slept
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 DEEP = "1/2/3/4/5/6/7/8/9/"
@@ -134,3 +136,17 @@ def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
     [event] = subscriber.take(1)
     assert (event.json()["data"] if envelope else event.data) == data
     assert received_so_far(broker, subscriber, "a") == []
+
+
+@pytest.mark.plain_only
+@pytest.mark.config({"workers": 3})
+def test_an_event_wakes_only_the_worker_of_its_subscriber(broker):
+    subscriber = broker.subscribe("user/1/*")
+    before = {pid: times_slept(pid) for pid in broker.worker_pids()}
+    started = time.monotonic()
+    for number in range(200):
+        broker.publish("user/1/inbox", str(number))
+        assert subscriber.take(1)[0].data == str(number)
+    ticks = (time.monotonic() - started) * 4
+    _, second, _ = sorted(times_slept(pid) - count for pid, count in before.items())
+    assert second < 2 * ticks + 20

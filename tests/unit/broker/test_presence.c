@@ -7,7 +7,6 @@
 #include "worker/presence/stream_presence.h"
 
 #include <event2/event.h>
-#include <sys/socket.h>
 
 #define WORKERS 3
 #define STREAMS 16 /* in each worker */
@@ -241,12 +240,12 @@ static int set_up(void **state)
     start_master();
     for (size_t i = 0; i < WORKERS; i++) {
         struct test_worker *worker = &world.workers[i];
-        int fds[2];
-        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
+        struct channel_side sides[2];
+        assert_true(channel_sides_open(&sides[0], &sides[1]));
         worker->worker = (struct worker){.base = world.base, .config = &world.config, .serial = i};
         worker->worker.channel = channel_new(
-            world.base, fds[0], &(struct channel_handlers){to_worker, on_broken}, worker);
-        worker->master_end = channel_new(world.base, fds[1],
+            world.base, sides[0], &(struct channel_handlers){to_worker, on_broken}, worker);
+        worker->master_end = channel_new(world.base, sides[1],
                                          &(struct channel_handlers){to_master, on_broken}, worker);
         assert_true(stream_presence_start(&worker->worker, wake));
     }

@@ -50,13 +50,16 @@ void history_fixture_open(struct history_fixture *fixture, bool clustered)
         fail_msg("%s", error.message);
     log_writer_note_complete(writer, 1);
     fixture->reader = test_log_reader(&fixture->log);
-    fixture->log_tail = log_tail_new(fixture->reader, fixture->topics, count_wake, fixture);
+    assert_non_null(fixture->wake_filter = calloc(1, sizeof *fixture->wake_filter));
+    fixture->log_tail =
+        log_tail_new(fixture->reader, fixture->topics, fixture->wake_filter, count_wake, fixture);
     assert_non_null(fixture->log_tail);
 }
 
 void history_fixture_close(struct history_fixture *fixture)
 {
     log_tail_free(fixture->log_tail);
+    free(fixture->wake_filter);
     log_reader_close(fixture->reader);
     topic_reader_close(fixture->topics);
     topic_table_close(fixture->table);

@@ -16,6 +16,7 @@ struct history_fixture {
     struct topic_table *table;
     struct log_reader *reader;
     struct topic_reader *topics;
+    struct wake_filter *wake_filter;
     struct log_tail *log_tail;
     uint64_t last;   /* the last position; an entry's time is its position too */
     uint64_t now_ms; /* when subscriptions open */

@@ -62,7 +62,8 @@ static int set_up(void **state)
         .base = event_base_new(),
         .config = &test.config,
         .stream_table = stream_table_writer_open(stream_table_descriptor(test.table)),
-        .log_tail = log_tail_new(test.history.reader, test.history.topics, stream_wake, worker),
+        .log_tail = log_tail_new(test.history.reader, test.history.topics, test.history.wake_filter,
+                                 stream_wake, worker),
     };
     struct worker_load *master_side = worker_load_create(1);
     worker->worker_load = worker_load_attach(worker_load_descriptor(master_side), 1, 0);
