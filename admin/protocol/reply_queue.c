@@ -150,8 +150,10 @@ static void on_outcome(void *owner, uint64_t shape, const struct outcome *outcom
     }
     struct buffer *out = begin_line(reply, true);
     if (shape == REPLY_ID) {
-        buffer_append_text(out, TEXT(",\"id\":"));
-        buffer_append_json(out, outcome->id);
+        /* An id is URL-safe, so it needs no escapes. */
+        buffer_append_text(out, TEXT(",\"id\":\""));
+        buffer_append_text(out, outcome->id);
+        buffer_append_text(out, TEXT("\""));
     } else if (shape == REPLY_UPGRADED) {
         buffer_append_text(out, TEXT(",\"version\":"));
         buffer_append_json(out, outcome->id);

@@ -5,94 +5,100 @@
 
 #include "base/util/varint.h"
 
-/* In the order of their bits. This order is part of the history format: add fields at the end. */
-#define ROW_FIELDS(POSITION, NUMBER) \
-    POSITION(last_event)             \
-    POSITION(created)                \
-    NUMBER(events)                   \
-    NUMBER(bytes)                    \
-    NUMBER(written_ms)               \
-    NUMBER(rate_events[0])           \
-    NUMBER(last_event_bytes)         \
-    POSITION(evicted)                \
-    NUMBER(empty_ms)                 \
-    NUMBER(topics)                   \
-    NUMBER(rate_events[1])           \
-    POSITION(end)                    \
-    NUMBER(flags)                    \
-    NUMBER(finish_after_ms)          \
-    NUMBER(ttl_ms)                   \
-    NUMBER(timer_ms)                 \
-    NUMBER(silent_since_ms)          \
-    NUMBER(last_event_list)          \
-    NUMBER(end_list)                 \
-    NUMBER(end_bytes)                \
-    POSITION(kept_event)             \
-    POSITION(kept_end)               \
-    POSITION(trimmed)                \
-    POSITION(erased)                 \
-    POSITION(deleted)                \
-    POSITION(first_readable)         \
-    POSITION(released)               \
-    POSITION(forgotten)              \
-    NUMBER(tenant_eviction)          \
-    POSITION(erased_by)              \
-    POSITION(settings)
+#define POSITION(field)                         \
+    {                                           \
+        offsetof(struct topic_row, field), true \
+    }
+#define NUMBER(field)                            \
+    {                                            \
+        offsetof(struct topic_row, field), false \
+    }
 
-_Static_assert((sizeof(struct topic_row) / 8 + 1) * VARINT_MAX_BYTES <= TOPIC_ROW_MAX_BYTES,
+/* In the order of their bits. This order is part of the history format: add fields at the end. */
+static const struct row_field {
+    uint8_t offset;
+    bool is_position;
+} fields[] = {
+    POSITION(last_event),
+    POSITION(created),
+    NUMBER(events),
+    NUMBER(bytes),
+    NUMBER(written_ms),
+    NUMBER(rate_events[0]),
+    NUMBER(last_event_bytes),
+    POSITION(evicted),
+    NUMBER(empty_ms),
+    NUMBER(topics),
+    NUMBER(rate_events[1]),
+    POSITION(end),
+    NUMBER(flags),
+    NUMBER(finish_after_ms),
+    NUMBER(ttl_ms),
+    NUMBER(timer_ms),
+    NUMBER(silent_since_ms),
+    NUMBER(last_event_list),
+    NUMBER(end_list),
+    NUMBER(end_bytes),
+    POSITION(kept_event),
+    POSITION(kept_end),
+    POSITION(trimmed),
+    POSITION(erased),
+    POSITION(deleted),
+    POSITION(first_readable),
+    POSITION(released),
+    POSITION(forgotten),
+    NUMBER(tenant_eviction),
+    POSITION(erased_by),
+    POSITION(settings),
+};
+
+_Static_assert(COUNT_OF(fields) * sizeof(uint64_t) == sizeof(struct topic_row),
+               "every field is listed");
+_Static_assert((COUNT_OF(fields) + 1) * VARINT_MAX_BYTES <= TOPIC_ROW_MAX_BYTES,
                "any row can be encoded");
 
-static char *write_number(char *out, uint64_t number)
+static uint64_t value_of(const struct topic_row *row, struct row_field field)
 {
-    return number ? varint_write(out, number) : out;
-}
-
-/* The sign of the difference goes in the lowest bit. */
-static char *write_position(char *out, uint64_t position, uint64_t *previous)
-{
-    if (position == 0)
-        return out;
-    uint64_t difference = position - *previous;
-    *previous = position;
-    return varint_write(out, difference << 1 ^ (0 - (difference >> 63)));
+    uint64_t value;
+    memcpy(&value, (const char *)row + field.offset, sizeof value);
+    return value;
 }
 
 size_t topic_row_encode(const struct topic_row *row, char out[TOPIC_ROW_MAX_BYTES])
 {
     uint64_t present = 0, previous = 0;
-    unsigned bit = 0;
-#define MARK(field) present |= (uint64_t)(row->field != 0) << bit++;
-    ROW_FIELDS(MARK, MARK)
+#pragma GCC unroll 64
+    for (size_t bit = 0; bit < COUNT_OF(fields); bit++)
+        present |= (uint64_t)(value_of(row, fields[bit]) != 0) << bit;
     char *end = varint_write(out, present);
-#define WRITE_POSITION(field) end = write_position(end, row->field, &previous);
-#define WRITE_NUMBER(field) end = write_number(end, row->field);
-    ROW_FIELDS(WRITE_POSITION, WRITE_NUMBER)
+    for (; present; present &= present - 1) {
+        struct row_field field = fields[__builtin_ctzll(present)];
+        uint64_t code = value_of(row, field);
+        if (field.is_position) {
+            uint64_t difference = code - previous;
+            previous = code;
+            /* The sign of the difference goes in the lowest bit. */
+            code = difference << 1 ^ (0 - (difference >> 63));
+        }
+        end = varint_write(end, code);
+    }
     return (size_t)(end - out);
-}
-
-struct row_decoder {
-    struct binary_reader reader;
-    uint64_t present, previous;
-};
-
-static inline uint64_t read_field(struct row_decoder *decoder, bool is_position)
-{
-    bool is_present = decoder->present & 1;
-    decoder->present >>= 1;
-    if (!is_present)
-        return 0;
-    uint64_t code = varint_read(&decoder->reader);
-    return is_position ? decoder->previous += code >> 1 ^ (0 - (code & 1)) : code;
 }
 
 bool topic_row_decode(struct text encoded, struct topic_row *out)
 {
-    struct row_decoder decoder = {.reader.rest = encoded};
-    decoder.present = varint_read(&decoder.reader);
-#define READ_POSITION(field) out->field = read_field(&decoder, true);
-#define READ_NUMBER(field) out->field = read_field(&decoder, false);
-    ROW_FIELDS(READ_POSITION, READ_NUMBER)
-    return !decoder.reader.failed;
+    static const struct topic_row empty;
+    struct binary_reader reader = {.rest = encoded};
+    uint64_t previous = 0, known = (UINT64_C(1) << COUNT_OF(fields)) - 1;
+    *out = empty;
+    for (uint64_t present = varint_read(&reader) & known; present; present &= present - 1) {
+        struct row_field field = fields[__builtin_ctzll(present)];
+        uint64_t value = varint_read(&reader);
+        if (field.is_position)
+            value = previous += value >> 1 ^ (0 - (value & 1));
+        memcpy((char *)out + field.offset, &value, sizeof value);
+    }
+    return !reader.failed;
 }
 
 enum topic_visibility topic_row_visibility(const struct topic_row *row, uint64_t position,
