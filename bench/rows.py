@@ -173,6 +173,8 @@ SCALE = [
         Row(f"CPU per event: {count} workers", f"growth-workers-{count}", "cpu_us", BASE)
         for count in (2, 4, 8)
     ),
+    Row("CPU per event, one at a time: 1 worker", "one-at-a-time-1", "cpu_us"),
+    Row("CPU per event, one at a time: 8 workers", "one-at-a-time-8", "cpu_us", "one-at-a-time-1"),
     Row("CPU per resume of a quiet topic: base case", BASE, "resume_cpu_us"),
     Row(
         "CPU per resume of a quiet topic: ten times the history",

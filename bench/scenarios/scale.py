@@ -107,6 +107,19 @@ def growth(
     return delivering.per(events) | {"resume_cpu_us": resuming.per(resumes)["cpu_us"]}
 
 
+def one_at_a_time(trial: Trial, workers: int) -> Metrics:
+    """The cost of an event to one of 1,000 streams, if its publisher waits for each answer."""
+    streams, events = trial.size(1000), trial.size(10_000)
+    broker = trial.broker({"workers": workers})
+    load = trial.load()
+    load.subscribe(broker, streams, topics=streams)
+    publish = partial(load.publish, broker.address(), topics=streams, publishers=1, window=1)
+    load.arrivals(publish(events=streams))
+    with trial.measure(broker) as delivering:
+        load.arrivals(publish(events=events))
+    return delivering.per(events)
+
+
 SCENARIOS = [
     Scenario("hold-tcp", partial(hold, streams=100_000, transport=HTTP1, workers=8), once=True),
     Scenario("hold-h2", partial(hold, streams=1_000_000, transport=HTTP2, workers=2), once=True),
@@ -116,4 +129,5 @@ SCENARIOS = [
     Scenario("growth-streams", partial(growth, streams=10_000)),
     Scenario("growth-history", partial(growth, history=1_000_000)),
     *(Scenario(f"growth-workers-{count}", partial(growth, workers=count)) for count in (2, 4, 8)),
+    *(Scenario(f"one-at-a-time-{count}", partial(one_at_a_time, workers=count)) for count in (1, 8)),
 ]
