@@ -34,7 +34,7 @@ export class Retries {
   #failures = 0;
   #deadline = 0;
 
-  constructor(private readonly timeout: number, private readonly signal?: AbortSignal) {}
+  constructor(private readonly timeout: number) {}
 
   /** Waits until the next attempt is due. Throws the error if there should be none. */
   async wait(error: unknown): Promise<void> {
@@ -42,8 +42,7 @@ export class Retries {
     const remaining = this.#deadline - Date.now();
     if (isRefusal(error) || remaining <= 0) throw error;
     const delay = backoff(FIRST_WRITE_RETRY_MS, this.#failures++, error);
-    await sleep(Math.min(delay, remaining), this.signal);
-    this.signal?.throwIfAborted();
+    await sleep(Math.min(delay, remaining));
   }
 
   reset(): void {
