@@ -11,6 +11,27 @@
 #define SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define SHARED_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 
+#define IP_HEAD_BYTES 12
+#define IP_TAIL_BYTES 4
+
+/* A socket_identity with only the last bytes of each address, which are all that IPv4 needs. */
+struct slot_socket {
+    uint64_t cookie;
+    union {
+        struct {
+            uint8_t local_tail[IP_TAIL_BYTES], peer_tail[IP_TAIL_BYTES];
+        };
+        uint32_t inode; /* for AF_UNIX */
+    };
+    uint16_t local_port, peer_port;
+    uint8_t family;
+    uint8_t has_heads; /* the slot's entry in `address_heads` has the rest of the addresses */
+};
+
+struct address_heads {
+    uint8_t local[IP_HEAD_BYTES], peer[IP_HEAD_BYTES];
+};
+
 /* One stream's slot. Its packed fields are laid out as follows, with widths in bits:
  *
  *   word:     | generation 32 | unused 16 | reason 8 | state 8 |
@@ -39,7 +60,7 @@ struct stream_slot {
     uint8_t flags;
     uint64_t opened_ms, opened_position;
     uint64_t gaps;
-    struct socket_identity socket;
+    struct slot_socket socket;
 
     /* The latest states after OPENING, oldest first. */
     uint64_t steps[STATE_HISTORY_STEPS - 1];
@@ -72,6 +93,8 @@ struct stream_table_layout {
     uint64_t may_be_live[STREAM_TABLE_MAX_SLOTS / 64];
     uint64_t has_cause[STREAM_TABLE_MAX_SLOTS / 64]; /* a bit for each live slot that has a cause */
     struct stream_slot slots[STREAM_TABLE_MAX_SLOTS];
+    /* Only streams over IPv6 write these, so without any the pages take no memory. */
+    struct address_heads address_heads[STREAM_TABLE_MAX_SLOTS];
     char text[STREAM_TABLE_TEXT_BYTES];
 };
 

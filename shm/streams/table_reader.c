@@ -150,6 +150,25 @@ static bool copy_text(const struct stream_table *table, const struct stream_slot
     return true;
 }
 
+static struct socket_identity read_socket(const struct stream_table_layout *layout, uint32_t index)
+{
+    const struct slot_socket stored = layout->slots[index].socket;
+    struct socket_identity socket = {.cookie = stored.cookie, .family = stored.family};
+    if (stored.family == AF_UNIX) {
+        socket.inode = stored.inode;
+        return socket;
+    }
+    socket.local_port = stored.local_port;
+    socket.peer_port = stored.peer_port;
+    socket.local_ip = ip_from_bytes(stored.local_tail, IP_TAIL_BYTES);
+    socket.peer_ip = ip_from_bytes(stored.peer_tail, IP_TAIL_BYTES);
+    if (stored.has_heads) {
+        memcpy(socket.local_ip.bytes, layout->address_heads[index].local, IP_HEAD_BYTES);
+        memcpy(socket.peer_ip.bytes, layout->address_heads[index].peer, IP_HEAD_BYTES);
+    }
+    return socket;
+}
+
 static void add_step(struct stream_snapshot *out, enum stream_state state, uint64_t at_ms)
 {
     out->state_history[out->state_history_length].state = state;
@@ -182,7 +201,7 @@ bool stream_table_snapshot(const struct stream_table *table, uint32_t index,
     *out = (struct stream_snapshot){
         .handle = {index, word_generation(word)},
         .status = word_status(word),
-        .identity = {.socket = slot->socket,
+        .identity = {.socket = read_socket(table->layout, index),
                      .protocol = SHARED_LOAD(slot->protocol),
                      .tls = flags & SLOT_TLS,
                      .forwarded = flags & SLOT_FORWARDED,

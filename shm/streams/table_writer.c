@@ -213,7 +213,26 @@ static void write_identity(struct stream_slot *slot, const struct stream_identit
                   (identity->has_patterns ? SLOT_HAS_PATTERNS : 0);
     slot->opened_position = identity->opened_position;
     slot->opened_ms = now_ms;
-    slot->socket = identity->socket;
+}
+
+static void write_socket(struct stream_table_layout *layout, uint32_t index,
+                         const struct socket_identity *socket)
+{
+    struct slot_socket *out = &layout->slots[index].socket;
+    *out = (struct slot_socket){.cookie = socket->cookie, .family = socket->family};
+    if (socket->family == AF_UNIX) {
+        out->inode = socket->inode;
+        return;
+    }
+    out->local_port = socket->local_port;
+    out->peer_port = socket->peer_port;
+    memcpy(out->local_tail, socket->local_ip.bytes + IP_HEAD_BYTES, IP_TAIL_BYTES);
+    memcpy(out->peer_tail, socket->peer_ip.bytes + IP_HEAD_BYTES, IP_TAIL_BYTES);
+    out->has_heads = !ip_is_v4(&socket->local_ip) || !ip_is_v4(&socket->peer_ip);
+    if (out->has_heads) {
+        memcpy(layout->address_heads[index].local, socket->local_ip.bytes, IP_HEAD_BYTES);
+        memcpy(layout->address_heads[index].peer, socket->peer_ip.bytes, IP_HEAD_BYTES);
+    }
 }
 
 static void set_bit(uint64_t *bitmap, uint32_t index, bool is_set)
@@ -245,6 +264,7 @@ bool stream_table_open(struct stream_table_writer *writer, const struct stream_i
     slot->text_offset = offset;
     slot->text_length = (uint32_t)length;
     write_identity(slot, identity, now_ms);
+    write_socket(writer->table.layout, index, &identity->socket);
     *out = stream_table_handle(writer, index);
     set_bit(writer->table.layout->may_be_live, index, true);
     struct stream_status opening = {STATE_OPENING, REASON_NONE};
@@ -277,6 +297,11 @@ struct stream_handle stream_table_handle(const struct stream_table_writer *write
 uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32_t index)
 {
     return slot_at(writer, index)->opened_ms;
+}
+
+uint64_t stream_table_sent_bytes(const struct stream_table_writer *writer, uint32_t index)
+{
+    return slot_at(writer, index)->bytes;
 }
 
 bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle)

@@ -42,6 +42,7 @@ void stream_table_prefetch(const struct stream_table_writer *writer, uint32_t in
 struct stream_status stream_table_status(const struct stream_table_writer *writer, uint32_t index);
 struct stream_handle stream_table_handle(const struct stream_table_writer *writer, uint32_t index);
 uint64_t stream_table_opened_ms(const struct stream_table_writer *writer, uint32_t index);
+uint64_t stream_table_sent_bytes(const struct stream_table_writer *writer, uint32_t index);
 /* True if the handle refers to a live stream. It is safe to pass a stale or invalid handle. */
 bool stream_table_is_current(const struct stream_table_writer *writer, struct stream_handle handle);
 

@@ -29,11 +29,18 @@ static const struct turn_limits CATCHING_UP = {64, (size_t)512 << 10, 2048};
 #define NEW_STREAMS_WORK 2048
 #define BATCH_WORK 1024
 
+static uint64_t sent_bytes(const struct worker *worker, const struct stream *stream)
+{
+    return stream_table_sent_bytes(worker->stream_table, stream_index(worker, stream));
+}
+
 static size_t batch_limit(const struct worker *worker, const struct stream *stream)
 {
-    size_t budget =
-        stream->sent_bytes < KNOWN_READER_BYTES ? UNSENT_BUDGET_BYTES : 2 * UNSENT_BUDGET_BYTES;
-    return worker->counters->unsent_bytes > budget ? SMALL_BATCH_BYTES : BATCH_BYTES;
+    uint64_t unsent = worker->counters->unsent_bytes;
+    bool has_room =
+        unsent <= UNSENT_BUDGET_BYTES ||
+        (unsent <= 2 * UNSENT_BUDGET_BYTES && sent_bytes(worker, stream) >= KNOWN_READER_BYTES);
+    return has_room ? BATCH_BYTES : SMALL_BATCH_BYTES;
 }
 
 static void read_batch(struct worker *worker, struct stream *stream, size_t work,
@@ -48,8 +55,6 @@ static void read_batch(struct worker *worker, struct stream *stream, size_t work
 
 static void count(struct worker *worker, struct stream *stream, const struct batch *batch)
 {
-    stream->sent_bytes =
-        (uint32_t)min_u64(stream->sent_bytes + worker->streams->scratch.length, UINT32_MAX);
     uint32_t index = stream_index(worker, stream);
     stream_table_add_sent(worker->stream_table, index, batch->events,
                           worker->streams->scratch.length);
@@ -95,7 +100,8 @@ static void requeue(struct worker *worker, struct stream *stream)
 static void add_presence(struct worker *worker, struct stream *stream, struct batch *batch)
 {
     struct buffer *scratch = &worker->streams->scratch;
-    if (stream->has_presence && !batch->finished && stream->sent_bytes + scratch->length > 0 &&
+    if (stream->has_presence && !batch->finished &&
+        sent_bytes(worker, stream) + scratch->length > 0 &&
         !subscription_is_mid_event(stream->subscription))
         batch->more |= stream_presence_read(worker, stream_index(worker, stream),
                                             batch_limit(worker, stream), scratch);

@@ -24,7 +24,6 @@ struct stream {
      * BLOCKED, and otherwise the start of the state. */
     uint64_t since_ms;
     struct timer timer;
-    uint32_t sent_bytes; /* stops at UINT32_MAX */
     uint8_t age_jitter;
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */

@@ -109,6 +109,41 @@ static void the_scan_for_causes_finds_only_live_streams_that_have_one(void **unu
     assert_int_equal(stream_table_next_with_cause(table, 0), UINT32_MAX);
 }
 
+static struct socket_identity socket_read_back(struct socket_identity socket)
+{
+    const struct stream_identity identity = {.socket = socket};
+    struct stream_handle handle;
+    struct stream_snapshot seen;
+    assert_true(stream_table_open(writer, &identity, &TEXT("news"), 1, 1000, &handle));
+    assert_true(stream_table_snapshot(table, handle.index, &seen, NULL));
+    end(handle);
+    assert_int_equal(seen.identity.socket.cookie, socket.cookie);
+    assert_int_equal(seen.identity.socket.family, socket.family);
+    return seen.identity.socket;
+}
+
+static void a_reused_slot_gives_back_the_socket_of_any_family(void **unused)
+{
+    (void)unused;
+    static const char *const pairs[][2] = {{"192.0.2.1", "198.51.100.2"},
+                                           {"2001:db8:1::a:1", "2001:db8:2::b:2"},
+                                           {"::", "198.51.100.3"},
+                                           {"192.0.2.4", "::1"}};
+    for (uint16_t i = 0; i < 4 * STREAM_TABLE_KEPT_ENDED; i++) {
+        const char *const *pair = pairs[i % COUNT_OF(pairs)];
+        struct socket_identity socket = {
+            .cookie = i, .local_port = 80, .peer_port = i, .family = AF_INET6};
+        assert_true(ip_parse(text_from(pair[0]), &socket.local_ip) &&
+                    ip_parse(text_from(pair[1]), &socket.peer_ip));
+        struct socket_identity seen = socket_read_back(socket);
+        assert_memory_equal(&seen.local_ip, &socket.local_ip, sizeof socket.local_ip);
+        assert_memory_equal(&seen.peer_ip, &socket.peer_ip, sizeof socket.peer_ip);
+        assert_true(seen.local_port == 80 && seen.peer_port == i);
+    }
+    const struct socket_identity local = {.cookie = 7, .inode = 123456789, .family = AF_UNIX};
+    assert_int_equal(socket_read_back(local).inode, local.inode);
+}
+
 static void the_scan_for_live_streams_does_not_read_free_slots(void **unused)
 {
     (void)unused;
@@ -209,6 +244,7 @@ int main(void)
         STREAM_TABLE_TEST(a_snapshot_holds_the_identity_and_filters_on_every_selector),
         STREAM_TABLE_TEST(an_ended_stream_stays_readable_until_many_more_have_ended),
         STREAM_TABLE_TEST(the_scan_for_causes_finds_only_live_streams_that_have_one),
+        STREAM_TABLE_TEST(a_reused_slot_gives_back_the_socket_of_any_family),
         STREAM_TABLE_TEST(the_scan_for_live_streams_does_not_read_free_slots),
         STREAM_TABLE_TEST(a_reader_never_sees_a_mixed_slot_while_the_writer_runs_or_dies),
         STREAM_TABLE_TEST(the_reader_stays_in_bounds_when_the_table_is_corrupt),
