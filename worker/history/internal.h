@@ -33,6 +33,15 @@ struct key_ref {
     struct subscription *subscription;
 };
 
+/* Nearly every subscription has no grants or read_grants_all, and stores no pointer for them. */
+enum grants_kind {
+    GRANTS_NONE,
+    GRANTS_ALL,
+    GRANTS_OWN, /* the pointer follows the last of the subscription's `refs` */
+};
+
+#define SUBSCRIPTION_OWNER_BITS 30
+
 struct subscription {
     /* Every entry up to here has been sent, is covered by a gap that was sent or is pending, or is
      * not for this subscription. */
@@ -40,8 +49,8 @@ struct subscription {
     uint64_t client_position; /* the position of the last id that the client has */
     struct catch_up *catch_up;
     const struct encoder *encoder;
-    struct read_grants *grants;
-    uint32_t owner;
+    unsigned owner : SUBSCRIPTION_OWNER_BITS;
+    unsigned grants_kind : 2;
     unsigned selector_count : 10;
     unsigned ref_count : 14;
     unsigned state : 2;
@@ -56,6 +65,14 @@ struct subscription {
      * a KEY_DELETION for each wildcard above each of them follows. */
     struct key_ref refs[];
 };
+
+static inline struct read_grants *subscription_grants(const struct subscription *subscription)
+{
+    if (subscription->grants_kind != GRANTS_OWN)
+        return subscription->grants_kind == GRANTS_ALL ? read_grants_all() : NULL;
+    const void *after_refs = &subscription->refs[subscription->ref_count];
+    return *(struct read_grants *const *)after_refs;
+}
 
 /* The stages before the first event, in order. A subscription skips those that it does not need. */
 enum stage {

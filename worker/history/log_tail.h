@@ -91,7 +91,7 @@ enum topic_fate {
 enum topic_fate log_tail_topic_fate(struct log_tail *log_tail, struct text topic, struct text id);
 
 struct subscription_start {
-    uint32_t owner;
+    uint32_t owner;        /* less than 2^30 */
     struct text stream_id; /* for the encoder's opening, as is `retry_ms` */
     uint64_t retry_ms;
     uint64_t now_ms; /* monotonic */

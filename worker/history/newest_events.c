@@ -148,7 +148,7 @@ static enum step collect_superseded(struct batch_builder *builder, struct text t
 
 static bool may_hide_events(const struct batch_builder *builder, const struct topic_row *row)
 {
-    return (row->flags & TOPIC_HAS_PRIVATE) && builder->subscription->grants != read_grants_all();
+    return (row->flags & TOPIC_HAS_PRIVATE) && builder->subscription->grants_kind != GRANTS_ALL;
 }
 
 /* An event that the reader may not see does not supersede one that it may. */
@@ -157,7 +157,8 @@ static enum step collect_newest_visible(struct batch_builder *builder, struct te
 {
     struct catch_up *catch_up = builder->subscription->catch_up;
     const struct selection only_topic = {builder->log_tail->log, builder->log_tail->topics, &topic,
-                                         .count = 1, .grants = builder->subscription->grants};
+                                         .count = 1,
+                                         .grants = subscription_grants(builder->subscription)};
     uint64_t after = max_u64(builder->subscription->cursor, max_u64(row->deleted, row->evicted));
     uint64_t positions[16];
     struct position_page page = {positions, .capacity = COUNT_OF(positions),

@@ -100,6 +100,7 @@ static enum step send_shared_page(struct batch_builder *builder, uint64_t until)
     const struct subscription *subscription = builder->subscription;
     struct batch_cache *cache = &builder->log_tail->batch_cache;
     struct buffer *out = builder->out;
+    const struct read_grants *grants = builder->selection.grants;
     struct batch_cache_key cache_key = {
         .key = builder->only_key,
         .after = subscription->cursor,
@@ -107,7 +108,7 @@ static enum step send_shared_page(struct batch_builder *builder, uint64_t until)
         .last_deletion = topic_reader_last_deletion(builder->log_tail->topics),
         .event = subscription->encoder->event,
         .sends_topic_ends = subscription->encoder->sends_topic_ends,
-        .needs_public_mark = subscription->grants && subscription->grants->needs_public_mark,
+        .needs_public_mark = grants && grants->needs_public_mark,
     };
     if (is_same_cache_key(&cache_key, &cache->cache_key) &&
         cache->bytes.length <= batch_room(builder)) {

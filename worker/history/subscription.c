@@ -122,6 +122,28 @@ static bool add_refs(struct log_tail *log_tail, struct subscription *subscriptio
     return true;
 }
 
+static enum grants_kind kind_of(const struct read_grants *grants)
+{
+    if (!grants)
+        return GRANTS_NONE;
+    return grants == read_grants_all() ? GRANTS_ALL : GRANTS_OWN;
+}
+
+static size_t size_for(const struct subscribe_options *options)
+{
+    return sizeof(struct subscription) + count_refs(options) * sizeof(struct key_ref) +
+           (kind_of(options->grants) == GRANTS_OWN ? sizeof(struct read_grants *) : 0);
+}
+
+/* Call this after the last ref has been added. */
+static void add_grants(struct subscription *subscription, struct read_grants *grants)
+{
+    subscription->grants_kind = kind_of(grants);
+    void *after_refs = &subscription->refs[subscription->ref_count];
+    if (subscription->grants_kind == GRANTS_OWN)
+        *(struct read_grants **)after_refs = read_grants_retain(grants);
+}
+
 /* A replay's opening has an id from which the client gets the whole replay, so it must wait until
  * the start is known. */
 static void write_or_defer_opening(struct log_tail *log_tail, struct subscription *subscription,
@@ -168,18 +190,18 @@ struct subscription *subscription_open(struct log_tail *log_tail,
                                        const struct subscription_start *start, struct buffer *out)
 {
     assert(options->selector_count > 0 && options->selector_count <= SELECTORS_MAX);
-    struct subscription *subscription =
-        calloc(1, sizeof *subscription + count_refs(options) * sizeof(struct key_ref));
+    assert(start->owner < 1U << SUBSCRIPTION_OWNER_BITS);
+    struct subscription *subscription = calloc(1, size_for(options));
     if (!subscription)
         return NULL;
     subscription->owner = start->owner;
     subscription->state = SUBSCRIPTION_AWAKE;
     subscription->encoder = options->encoder;
-    subscription->grants = read_grants_retain(options->grants);
     subscription->conflates = options->conflate;
     subscription->reports_deletions = options->reports_deletions;
-    if (!add_refs(log_tail, subscription, options) ||
-        !start_position_begin(log_tail, subscription, options, start->now_ms)) {
+    bool has_refs = add_refs(log_tail, subscription, options);
+    add_grants(subscription, options->grants);
+    if (!has_refs || !start_position_begin(log_tail, subscription, options, start->now_ms)) {
         subscription_close(log_tail, subscription);
         return NULL;
     }
@@ -199,7 +221,7 @@ void subscription_close(struct log_tail *log_tail, struct subscription *subscrip
         list_remove(&ref->waiting);
         selector_keys_release(&log_tail->keys, ref->key);
     }
-    read_grants_release(subscription->grants);
+    read_grants_release(subscription_grants(subscription));
     free(subscription);
 }
 
@@ -243,7 +265,7 @@ void subscription_select(struct batch_builder *builder, bool all)
         .count = count,
         .has_deep_wildcard = subscription->has_deep_wildcard,
         .patterns = builder->matching_cost > 0 ? log_tail->patterns : NULL,
-        .grants = subscription->grants,
+        .grants = subscription_grants(subscription),
     };
 }
 
