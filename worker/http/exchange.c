@@ -282,7 +282,7 @@ struct subscriber_connection exchange_describe_connection(const struct exchange 
 {
     struct worker *worker = exchange->worker;
     struct connection *connection = exchange->connection;
-    struct peer *peer = connection->peer;
+    struct peer *peer = connection_peer(connection);
     socket_identity_complete(&peer->socket, connection->fd, worker->network_namespace);
     return (struct subscriber_connection){
         .socket = peer->socket,
@@ -323,9 +323,4 @@ void exchange_pause_body(struct exchange *exchange, bool paused)
         return;
     exchange->paused = paused;
     exchange->ops->pause_changed(exchange->owner);
-}
-
-const struct ip *exchange_peer(const struct exchange *exchange)
-{
-    return peer_ip(exchange->connection->peer);
 }

@@ -143,6 +143,3 @@ void exchange_note_publication(struct exchange *exchange, struct publication *pu
 /* The client's address, also behind a trusted proxy. It is absent on a Unix socket, and is valid
  * until this is called for another exchange. */
 struct text exchange_client_address(struct exchange *exchange);
-
-/* The address of the connection's peer, or the one in its PROXY header; NULL on a Unix socket. */
-const struct ip *exchange_peer(const struct exchange *exchange);

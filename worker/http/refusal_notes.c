@@ -12,13 +12,14 @@
 void refusal_notes_begin(struct exchange *exchange, const struct request *request)
 {
     struct request_notes *notes = &exchange->notes;
-    struct request_summary peer = {0};
-    peer_summarize(exchange->connection->peer, &peer);
-    notes->client = peer.client;
-    notes->port = peer.port;
-    exchange->is_forwarded = forwarded_for_find_client(
-        exchange->worker->config, exchange_peer(exchange), &request->forwarded_for, &notes->client);
-    notes->has_client = peer.has_client || exchange->is_forwarded;
+    const struct peer *peer = connection_peer(exchange->connection);
+    struct request_summary summary = {0};
+    peer_summarize(peer, &summary);
+    notes->client = summary.client;
+    notes->port = summary.port;
+    exchange->is_forwarded = forwarded_for_find_client(exchange->worker->config, peer_ip(peer),
+                                                       &request->forwarded_for, &notes->client);
+    notes->has_client = summary.has_client || exchange->is_forwarded;
     REFUSAL_SET(notes->method, request->method);
 }
 
@@ -149,7 +150,7 @@ void refusal_notes_shed(struct exchange *exchange, const struct subscriber *subs
 void refusal_notes_bad_head(const struct connection *connection, const struct error *error)
 {
     struct request_summary summary = {0};
-    peer_summarize(connection->peer, &summary);
+    peer_summarize(connection_peer(connection), &summary);
     refusals_record(connection->worker, refusal_kind_of(error->code), text_from(error->message),
                     &summary);
 }

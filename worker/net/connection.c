@@ -47,12 +47,17 @@ struct connections {
     struct output *spares;    /* a pool of empty buffers, kept for reuse */
     size_t spare_bytes;
     struct buffer discard; /* a failed buffer, which ignores what is appended */
-    char input[READ_BYTES];
+    char input[];          /* READ_BYTES; not zeroed, so that only the pages in use take memory */
 };
+
+static uint64_t deadline_of(const struct connection *connection)
+{
+    return connection->carries_stream ? UINT64_MAX : connection->requests->deadline_ms;
+}
 
 static void set_timer(struct connection *connection)
 {
-    uint64_t due_ms = min_u64(connection->deadline_ms, connection->peer_check_ms);
+    uint64_t due_ms = min_u64(deadline_of(connection), connection->peer_check_ms);
     if (due_ms != UINT64_MAX && !connection->closed)
         timer_heap_set_no_later_than(connection->worker->connections->timers, &connection->timer,
                                      due_ms);
@@ -62,7 +67,20 @@ void connection_set_deadline(struct connection *connection, uint64_t deadline_ms
 {
     if (connection->finishing)
         return;
-    connection->deadline_ms = deadline_ms;
+    connection_requests(connection)->deadline_ms = deadline_ms;
+    set_timer(connection);
+}
+
+void connection_set_deadline_no_later_than(struct connection *connection, uint64_t deadline_ms)
+{
+    connection_set_deadline(connection, min_u64(deadline_of(connection), deadline_ms));
+}
+
+/* Unlike the two above, this also applies to a connection that is finishing. */
+static void time_out_within(struct connection *connection, uint64_t wait_ms)
+{
+    struct request_state *requests = connection_requests(connection);
+    requests->deadline_ms = min_u64(requests->deadline_ms, clock_monotonic_ms() + wait_ms);
     set_timer(connection);
 }
 
@@ -193,9 +211,7 @@ static void linger(struct connection *connection)
         connection_close(connection, REASON_CLIENT_CLOSED);
         return;
     }
-    uint64_t wait_ms = connection->worker->draining ? DRAIN_GRACE_MS : LINGER_MS;
-    connection->deadline_ms = min_u64(connection->deadline_ms, clock_monotonic_ms() + wait_ms);
-    set_timer(connection);
+    time_out_within(connection, connection->worker->draining ? DRAIN_GRACE_MS : LINGER_MS);
     connection_pause(connection, false);
 }
 
@@ -252,10 +268,10 @@ void connection_finish(struct connection *connection)
 static void read_proxy_header(struct connection *connection)
 {
     enum end_reason reason =
-        peer_read_header(connection->peer, connection->fd, connection->worker->config);
+        peer_read_header(connection_peer(connection), connection->fd, connection->worker->config);
     if (reason)
         connection_close(connection, reason);
-    else if (!connection->peer->header)
+    else if (!connection_peer(connection)->header)
         connection->handshaking = connection->tls != NULL;
 }
 
@@ -265,7 +281,7 @@ static void record_failed_handshake(struct connection *connection, const char *c
     if (!tls_io_has_received(connection->tls))
         return;
     struct request_summary summary = {0};
-    peer_summarize(connection->peer, &summary);
+    peer_summarize(connection_peer(connection), &summary);
     refusals_record_handshake(connection->worker, cause, &summary);
 }
 
@@ -329,9 +345,9 @@ static bool is_ready_for(const struct connection *connection, unsigned ready,
 static void on_ready(void *owner, unsigned ready)
 {
     struct connection *connection = owner;
-    if (connection->handshaking && connection->peer->header && !connection->closed) {
+    if (connection->handshaking && connection_peer(connection)->header && !connection->closed) {
         read_proxy_header(connection);
-        if (connection->peer->header)
+        if (connection_peer(connection)->header)
             return;
     }
     if (connection->handshaking) {
@@ -359,8 +375,8 @@ static void on_timer(struct timer *timer, void *context)
         else if (was_waiting || connection->wait_cause != CAUSE_NONE)
             report_wait(connection);
     }
-    if (now_ms >= connection->deadline_ms && !connection->closed) {
-        connection->deadline_ms = UINT64_MAX;
+    if (now_ms >= deadline_of(connection) && !connection->closed) {
+        connection->requests->deadline_ms = UINT64_MAX;
         if (connection->handshaking)
             record_failed_handshake(connection,
                                     "the handshake took longer than limits.request_timeout");
@@ -382,10 +398,9 @@ static bool set_up(struct connection *connection, const struct address *peer)
 {
     struct worker *worker = connection->worker;
     bool expects_header = worker->config->listeners[connection->listener].proxy_protocol;
-    connection->peer = peer_new(peer, expects_header);
-    if (!connection->peer)
+    if (!peer_init(connection_peer(connection), peer, expects_header))
         return false;
-    connection->is_unix = connection->peer->socket.family == AF_UNIX;
+    connection->is_unix = connection_peer(connection)->socket.family == AF_UNIX;
     int size = UNIX_SEND_BUFFER_BYTES;
     if (connection->is_unix &&
         setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size) != 0)
@@ -402,15 +417,20 @@ static bool set_up(struct connection *connection, const struct address *peer)
 void connection_open(struct worker *worker, int fd, size_t listener, const struct address *peer)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection) {
+    struct request_state *requests = malloc(sizeof *requests);
+    if (!connection || !requests) {
+        free(connection);
+        free(requests);
         close(fd);
         return;
     }
+    *requests = (struct request_state){.deadline_ms = UINT64_MAX};
+    connection->requests = requests;
     connection->fd = fd;
     connection->worker = worker;
     connection->protocol = worker->connections->first_protocol;
     connection->listener = (uint8_t)listener;
-    connection->deadline_ms = connection->peer_check_ms = UINT64_MAX;
+    connection->peer_check_ms = UINT64_MAX;
     list_init(&connection->queued);
     list_append(&worker->connections->all, &connection->all);
     count_connections(worker, 1);
@@ -418,6 +438,21 @@ void connection_open(struct worker *worker, int fd, size_t listener, const struc
         connection_await(connection, AWAITED_FIRST_REQUEST);
     else
         connection_close(connection, REASON_OVERLOADED);
+}
+
+static void free_requests(struct connection *connection)
+{
+    peer_release(connection_peer(connection));
+    free(connection->requests);
+}
+
+void connection_carry_stream(struct connection *connection, const struct protocol *protocol)
+{
+    assert(!connection_session(connection) && !connection->finishing);
+    free_requests(connection);
+    connection->carries_stream = true;
+    connection->stream = (struct stream_handle){0};
+    connection->protocol = protocol;
 }
 
 static void destroy(struct connection *connection)
@@ -437,7 +472,8 @@ static void destroy(struct connection *connection)
     close(connection->fd);
     list_remove(&connection->all);
     count_connections(connection->worker, -1);
-    peer_free(connection->peer);
+    if (!connection->carries_stream)
+        free_requests(connection);
     free(connection);
 }
 
@@ -451,9 +487,7 @@ static void continue_drain(struct connections *connections)
         list_append(&connections->all, node);
         struct connection *connection = container_of(node, struct connection, all);
         if (connection->finishing || connection->handshaking) {
-            connection->deadline_ms =
-                min_u64(connection->deadline_ms, clock_monotonic_ms() + DRAIN_GRACE_MS);
-            set_timer(connection);
+            time_out_within(connection, DRAIN_GRACE_MS);
         } else if (!connection->closed && connection->protocol->drain) {
             connection->protocol->drain(connection);
         }
@@ -505,14 +539,14 @@ void connections_close_all(struct worker *worker, enum end_reason reason)
 
 bool connections_start(struct worker *worker, const struct protocol *first_protocol)
 {
-    struct connections *connections = worker->connections = calloc(1, sizeof *connections);
+    struct connections *connections = worker->connections =
+        malloc(sizeof *connections + READ_BYTES);
     if (!connections)
         return false;
-    connections->first_protocol = first_protocol;
+    *connections = (struct connections){.first_protocol = first_protocol, .discard.failed = true};
     list_init(&connections->all);
     list_init(&connections->scheduled);
     list_init(&connections->closed);
-    connections->discard.failed = true;
     connections->timers = timer_heap_new(worker->base, on_timer, worker);
     connections->epoll_set = epoll_set_new(worker->base, on_ready);
     return connections->timers && connections->epoll_set;

@@ -11,6 +11,8 @@
 #include "worker/context.h"
 #include "worker/net/peer.h"
 
+#include <assert.h>
+
 struct connection;
 
 /* The callbacks through which a connection drives the protocol that it carries. */
@@ -32,8 +34,15 @@ struct protocol {
     void (*waiting)(struct connection *connection);
     /* Optional. The connection is closing: detach every stream, but free nothing yet. */
     void (*closing)(struct connection *connection, enum end_reason reason);
-    /* Optional. Frees `session`. */
+    /* Optional. Frees the session. */
     void (*release)(struct connection *connection);
+};
+
+/* What a connection needs only for as long as requests can come on it. */
+struct request_state {
+    void *session;        /* the protocol's own; NULL at first */
+    uint64_t deadline_ms; /* UINT64_MAX for none */
+    struct peer peer;
 };
 
 /* There is one for each idle HTTP/1 stream, so it is kept small: state that is needed only some of
@@ -44,13 +53,11 @@ struct connection {
     struct worker *worker;
     const struct protocol *protocol;
     union {
-        void *session;
-        struct stream_handle stream; /* for a protocol that carries a single stream */
+        struct request_state *requests; /* until connection_carry_stream */
+        struct stream_handle stream;    /* from then on */
     };
     SSL *tls;
     struct output *output; /* NULL while nothing is unsent */
-    struct peer *peer;     /* NULL once no more requests can come */
-    uint64_t deadline_ms;  /* UINT64_MAX for none */
     struct timer timer;
     int fd;
 
@@ -63,13 +70,30 @@ struct connection {
     uint8_t listener;
     uint8_t interests; /* enum epoll_set_interest */
     bool is_unix : 1;
-    bool handshaking : 1; /* the PROXY header or the TLS handshake is not complete */
-    bool blocked : 1;     /* the socket did not take all of the output */
-    bool stalled : 1;     /* the protocol has told its single stream of a stall */
-    bool finishing : 1;   /* closes once the output is written */
+    bool handshaking : 1;    /* the PROXY header or the TLS handshake is not complete */
+    bool blocked : 1;        /* the socket did not take all of the output */
+    bool carries_stream : 1; /* see connection_carry_stream */
+    bool stalled : 1;        /* the protocol has told its single stream of a stall */
+    bool finishing : 1;      /* closes once the output is written */
     bool closed : 1;
     bool reset : 1; /* closes with a reset */
 };
+
+static inline struct request_state *connection_requests(const struct connection *connection)
+{
+    assert(!connection->carries_stream);
+    return connection->requests;
+}
+
+static inline void *connection_session(const struct connection *connection)
+{
+    return connection_requests(connection)->session;
+}
+
+static inline struct peer *connection_peer(const struct connection *connection)
+{
+    return &connection_requests(connection)->peer;
+}
 
 /* Every connection starts with `first_protocol`, which may later put another in its place. */
 bool connections_start(struct worker *worker, const struct protocol *first_protocol);
@@ -77,6 +101,10 @@ void connections_stop(struct worker *worker);
 
 /* Takes ownership of an accepted socket, and closes it on failure. */
 void connection_open(struct worker *worker, int fd, size_t listener, const struct address *peer);
+
+/* Gives the connection to a protocol that carries one stream and reads no more requests. This frees
+ * the request state, so the connection has no session, peer or deadline afterwards. */
+void connection_carry_stream(struct connection *connection, const struct protocol *protocol);
 
 /* The buffer to append output to. Call connection_write or connection_schedule afterwards. If
  * memory runs out, or the connection is closed, the output is discarded and the connection
@@ -95,6 +123,8 @@ void connection_pause(struct connection *connection, bool paused);
 
 /* Sets the monotonic time at which `timed_out` is called. UINT64_MAX means never. */
 void connection_set_deadline(struct connection *connection, uint64_t deadline_ms);
+/* Does the same, unless the current deadline is earlier. */
+void connection_set_deadline_no_later_than(struct connection *connection, uint64_t deadline_ms);
 
 /* What the broker is waiting for the client to send. */
 enum awaited {

@@ -10,23 +10,17 @@
 /* Enough for the headers of the common proxies. A longer one takes several turns of the loop. */
 #define PEEK_BYTES 512
 
-struct peer *peer_new(const struct address *address, bool expects_header)
+bool peer_init(struct peer *peer, const struct address *address, bool expects_header)
 {
-    struct peer *peer = calloc(1, sizeof *peer);
-    if (!peer || (expects_header && !(peer->header = calloc(1, sizeof *peer->header)))) {
-        free(peer);
-        return NULL;
-    }
+    *peer = (struct peer){.header = expects_header ? calloc(1, sizeof *peer->header) : NULL};
     bool is_ip = address_to_ip(address, &peer->socket.peer_ip, &peer->socket.peer_port);
     peer->socket.family = is_ip ? (uint8_t)address->storage.ss_family : AF_UNIX;
-    return peer;
+    return peer->header || !expects_header;
 }
 
-void peer_free(struct peer *peer)
+void peer_release(struct peer *peer)
 {
-    if (peer)
-        free(peer->header);
-    free(peer);
+    free(peer->header);
 }
 
 const struct ip *peer_ip(const struct peer *peer)
@@ -38,7 +32,7 @@ const struct ip *peer_ip(const struct peer *peer)
 
 void peer_summarize(const struct peer *peer, struct request_summary *summary)
 {
-    const struct ip *ip = peer ? peer_ip(peer) : NULL;
+    const struct ip *ip = peer_ip(peer);
     if (!ip)
         return;
     summary->client = *ip;

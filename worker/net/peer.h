@@ -14,17 +14,16 @@ struct peer {
     struct proxy_header *header; /* NULL unless the PROXY header is still awaited */
 };
 
-/* Returns NULL if out of memory. */
-struct peer *peer_new(const struct address *address, bool expects_header);
-/* Does nothing for NULL. */
-void peer_free(struct peer *peer);
+/* Returns false if memory runs out. Call peer_release in either case. */
+bool peer_init(struct peer *peer, const struct address *address, bool expects_header);
+void peer_release(struct peer *peer);
 
 /* The client's address: the one from the PROXY header, or else the socket's peer. NULL on a Unix
  * socket without either. */
 const struct ip *peer_ip(const struct peer *peer);
 /* Writes that address and its port, for a log line. */
 void peer_format(const struct peer *peer, char out[ADDRESS_TEXT_BYTES]);
-/* Sets the summary's client to that address and its port. Does nothing for a NULL peer. */
+/* Sets the summary's client to that address and its port. */
 void peer_summarize(const struct peer *peer, struct request_summary *summary);
 
 /* Reads what has arrived of the PROXY header, and leaves the bytes after it in the socket, where

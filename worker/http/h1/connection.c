@@ -72,7 +72,7 @@ static bool is_h1(const struct connection *connection)
 static struct queued_response *queue_response(struct connection *connection,
                                               struct h1_framing framing)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     struct queued_response *queued = malloc(sizeof *queued);
     if (!queued) {
         connection_close(connection, REASON_OVERLOADED);
@@ -95,14 +95,14 @@ static void free_queued(struct session *session, struct queued_response *queued)
 
 static void free_session(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (!session)
         return;
     list_for_each (node, &session->queue)
         free_queued(session, container_of(node, struct queued_response, link));
     buffer_free(&session->input);
     free(session);
-    connection->session = NULL;
+    connection_requests(connection)->session = NULL;
 }
 
 /* The request is answered before its end. If only its head has been read, the body is discarded and
@@ -121,7 +121,7 @@ static void complete_response(void *owner, const struct response *response, bool
 {
     struct queued_response *queued = owner;
     struct connection *connection = queued->connection;
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (session->receiving == queued)
         stop_receiving(session);
     queued->exchange = NULL;
@@ -186,7 +186,7 @@ static const struct exchange_ops exchange_ops = {
 static void answer_bad_head(struct connection *connection, const struct error *error,
                             struct text origin)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     struct cors_grant cors = cors_grant_for(connection->worker->config, origin);
     struct response response;
     response_error(&response, error, &cors);
@@ -202,7 +202,7 @@ static void answer_bad_head(struct connection *connection, const struct error *e
 
 static void refuse_long_head(struct connection *connection, struct text origin)
 {
-    const struct session *session = connection->session;
+    const struct session *session = connection_session(connection);
     struct error error;
     request_refuse_size(&error, session->line_is_over,
                         connection->worker->config->limits.header_bytes);
@@ -214,7 +214,7 @@ static void refuse_long_head(struct connection *connection, struct text origin)
 static void refuse_head(struct connection *connection, const struct error *error,
                         struct text *input)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     struct text origin;
     session->line_is_over = error->code == ERROR_TARGET_TOO_LONG;
     bool is_long = session->line_is_over || error->code == ERROR_HEAD_TOO_LARGE;
@@ -228,7 +228,7 @@ static void refuse_head(struct connection *connection, const struct error *error
 /* For errors after which the start of the next request cannot be found. */
 static void refuse_and_close(struct connection *connection, const struct error *error)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     struct text unfinished_head = buffer_text(&session->input);
     if (session->receiving)
         exchange_fail(session->receiving->exchange, error);
@@ -243,7 +243,7 @@ static void refuse_and_close(struct connection *connection, const struct error *
 static void begin_request(struct connection *connection, const struct h1_head *head,
                           const struct handler *handler)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     const struct h1_framing framing = {
         .is_http10 = head->is_http10,
         .keep_alive = head->keep_alive && !worker_is_closing_connections(connection->worker)};
@@ -276,7 +276,7 @@ static void begin_request(struct connection *connection, const struct h1_head *h
 
 static bool must_hold_head(const struct connection *connection)
 {
-    const struct session *session = connection->session;
+    const struct session *session = connection_session(connection);
     if (connection_unsent_bytes(connection) > MAX_UNSENT_BYTES)
         return true;
     if (session->queue_length == 0)
@@ -289,7 +289,7 @@ static bool must_hold_head(const struct connection *connection)
 /* The step_ functions consume from *input, and return false if they can do no more for now. */
 static bool step_head(struct connection *connection, struct text *input)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     const struct worker *worker = connection->worker;
     session->is_held = must_hold_head(connection);
     if (session->is_held || h1_is_before_request(*input))
@@ -322,7 +322,7 @@ static bool step_head(struct connection *connection, struct text *input)
 
 static bool step_long_head(struct connection *connection, struct text *input)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     uint64_t limit = connection->worker->config->limits.header_bytes;
     struct text origin;
     if (h1_find_origin(&session->origin_search, input, &origin) ||
@@ -343,7 +343,7 @@ static void end_request(struct session *session)
 
 static bool step_body(struct connection *connection, struct text *input)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     struct exchange *exchange = session->receiving ? session->receiving->exchange : NULL;
     session->is_held = exchange && exchange->paused;
     if (session->is_held)
@@ -371,7 +371,7 @@ static bool step_body(struct connection *connection, struct text *input)
  * read from it and which deadline applies. */
 static void update_connection(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     /* As with any stream, the socket is read so that the client is seen to leave. */
     if (held_exchange(session) && session->input_ended) {
         connection_close(connection, REASON_CLIENT_CLOSED);
@@ -396,7 +396,7 @@ static void update_connection(struct connection *connection)
                                                  session->phase == AT_END));
     bool awaits_client = session->phase != AT_END && !session->is_idle && !session->is_held &&
                          !(session->receiving && session->receiving->exchange->times_body);
-    if (awaits_client && connection->deadline_ms == UINT64_MAX)
+    if (awaits_client && connection_requests(connection)->deadline_ms == UINT64_MAX)
         connection_await(connection, AWAITED_REST_OF_REQUEST);
     else if (!awaits_client && session->queue_length > 0)
         connection_set_deadline(connection, UINT64_MAX);
@@ -416,7 +416,7 @@ static void become_h2(struct connection *connection, struct text input)
 /* Returns the part of the input that could not be handled yet. */
 static struct text parse_input(struct connection *connection, struct text input)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     /* This is enough of HTTP/2's preface to recognise it, and no more than its first line. */
     if (session->is_first && !connection->tls && text_starts_with(input, TEXT("PRI * HTTP/2.0")))
         become_h2(connection, input);
@@ -430,7 +430,7 @@ static struct text parse_input(struct connection *connection, struct text input)
 /* Parses the buffered input followed by `fresh`, which is copied only if some of it must wait. */
 static void consume(struct connection *connection, struct text fresh)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     /* A request borrows from the buffer, which must therefore outlive a session that is freed. */
     struct buffer buffered = session->input;
     session->input = (struct buffer){0};
@@ -453,14 +453,15 @@ static void consume(struct connection *connection, struct text fresh)
 
 static void on_received(struct connection *connection, struct text bytes)
 {
-    if (!connection->session) {
-        struct session *session = connection->session = malloc(sizeof *session);
+    if (!connection_session(connection)) {
+        struct session *session = malloc(sizeof *session);
         if (!session) {
             connection_close(connection, REASON_OVERLOADED);
             return;
         }
         *session = (struct session){.is_first = true, .is_idle = true};
         list_init(&session->queue);
+        connection_requests(connection)->session = session;
     }
     consume(connection, bytes);
 }
@@ -473,7 +474,7 @@ static void on_tls_ready(struct connection *connection)
 
 static void on_half_closed(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (!session) {
         connection_close(connection, REASON_CLIENT_CLOSED);
         return;
@@ -484,7 +485,7 @@ static void on_half_closed(struct connection *connection)
 
 static void on_proceed(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (!session)
         return;
     connection_write(connection);
@@ -498,7 +499,7 @@ static void on_proceed(struct connection *connection)
 
 static void on_timed_out(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (!session || session->is_idle || session->is_held) {
         connection_close(connection, REASON_NONE);
         return;
@@ -512,14 +513,14 @@ static void on_timed_out(struct connection *connection)
 
 static void on_closing(struct connection *connection, enum end_reason reason)
 {
-    struct exchange *held = held_exchange(connection->session);
+    struct exchange *held = held_exchange(connection_session(connection));
     if (held)
         held->cancel_reason = reason;
 }
 
 static void on_drain(struct connection *connection)
 {
-    struct session *session = connection->session;
+    struct session *session = connection_session(connection);
     if (!session || session->queue_length == 0)
         connection_await(connection, AWAITED_FIRST_REQUEST);
 }

@@ -2,8 +2,6 @@
  * the stream is: `streaming`, then either `finishing` or `aborted`. */
 #include "worker/http/h1/stream.h"
 
-#include <stdlib.h>
-
 #define SMALL_WRITE_BYTES 1024
 
 /* Input from a subscriber is discarded. The socket is still read, so that a FIN or a reset is
@@ -115,10 +113,7 @@ bool h1_stream_begin(struct connection *connection, bool is_http10, struct trans
     connection_pause(connection, false);
     if (connection->closed)
         return false;
-    connection->protocol = &streaming;
-    connection_set_deadline(connection, UINT64_MAX);
-    peer_free(connection->peer);
-    connection->peer = NULL;
+    connection_carry_stream(connection, &streaming);
     *out = (struct transport){
         .ops = is_http10 ? &plain : &chunked,
         .context = connection,

@@ -51,7 +51,7 @@ static void log_cut(const struct h2_session *session, const char *cause)
         return;
     }
     char peer[ADDRESS_TEXT_BYTES];
-    peer_format(connection->peer, peer);
+    peer_format(connection_peer(connection), peer);
     if (unlogged > 0)
         logging_warning("closed %ju more HTTP/2 connections for errors", (uintmax_t)unlogged);
     logging_warning("closing the HTTP/2 connection from %s, with %zu streams: %s", peer,

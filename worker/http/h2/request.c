@@ -26,7 +26,7 @@ static void start_deadline(struct h2_request *request)
     }
     request->deadline_ms =
         clock_monotonic_ms() + connection->worker->config->limits.request_timeout_ms;
-    connection_set_deadline(connection, min_u64(connection->deadline_ms, request->deadline_ms));
+    connection_set_deadline_no_later_than(connection, request->deadline_ms);
 }
 
 /* The exchange has been answered or cancelled. */

@@ -134,7 +134,7 @@ static uint64_t ping_deadline_ms(const struct h2_session *session)
 
 static void on_proceed(struct connection *connection)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     h2_requests_open_window(session);
     send_frames(session);
     if (connection->closed)
@@ -150,13 +150,13 @@ static void on_proceed(struct connection *connection)
         uint64_t due_ms = min_u64(idle_deadline_ms(session), ping_deadline_ms(session));
         if (session->is_held)
             due_ms = min_u64(due_ms, clock_monotonic_ms() + HOLD_CHECK_MS);
-        connection_set_deadline(connection, min_u64(connection->deadline_ms, due_ms));
+        connection_set_deadline_no_later_than(connection, due_ms);
     }
 }
 
 static void on_received(struct connection *connection, struct text bytes)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     session->last_input_ms = clock_monotonic_ms();
     if (session->pinged_ms) {
         session->pinged_ms = 0;
@@ -181,7 +181,7 @@ static void ping(struct h2_session *session, uint64_t now_ms)
 
 static void on_timed_out(struct connection *connection)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     uint64_t now_ms = clock_monotonic_ms();
     if (now_ms >= idle_deadline_ms(session)) {
         send_goaway_and_close(session);
@@ -199,7 +199,7 @@ static void on_timed_out(struct connection *connection)
 
 static void on_waiting(struct connection *connection)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     extend_ping_grace(session);
     /* A PING that waits behind a closed TCP window has not reached the client. */
     if (session->pinged_ms && connection->wait_cause == CAUSE_NOT_READING)
@@ -209,7 +209,7 @@ static void on_waiting(struct connection *connection)
 
 static void on_closing(struct connection *connection, enum end_reason reason)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     /* A client that sends GOAWAY often resets the connection too, so prefer the earlier reason. */
     if (session->client_is_leaving && reason == REASON_CLIENT_RESET)
         reason = REASON_CLIENT_CLOSED;
@@ -218,7 +218,7 @@ static void on_closing(struct connection *connection, enum end_reason reason)
 
 static void release(struct connection *connection)
 {
-    struct h2_session *session = connection->session;
+    struct h2_session *session = connection_session(connection);
     nghttp2_session_del(session->library);
     h2_requests_free(session);
     free(session);
@@ -251,7 +251,7 @@ void h2_session_begin(struct connection *connection)
     h2_guard_start(session);
     list_init(&session->requests);
     list_init(&session->sending);
-    connection->session = session;
+    connection_requests(connection)->session = session;
     connection->protocol = &h2_protocol;
 
     nghttp2_settings_entry settings[] = {
