@@ -110,7 +110,7 @@ static void respond(void *owner, const struct response *response, bool head_only
     }
     /* If memory ran out, the connection is closing, and a head would promise a body that is lost.
      */
-    if (!response->body.failed && !request->pending.failed)
+    if (!response->body.failed && !request->lost_bytes)
         submit_head(request, response, has_data);
     start_deadline(request);
 }
@@ -282,7 +282,6 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
     }
     *request = (struct h2_request){.session = session, .id = frame->hd.stream_id};
     h2_guard_note_opened(session, request->id);
-    list_init(&request->sending);
     list_append(&session->requests, &request->link);
     start_deadline(request);
     return 0;
@@ -416,7 +415,7 @@ static void expire(struct h2_request *request)
     else if (request->exchange)
         exchange_fail(request->exchange, &error);
     else
-        h2_request_reset(request, request->pending.length > 0 ? NGHTTP2_CANCEL : NGHTTP2_NO_ERROR);
+        h2_request_reset(request, request->pending ? NGHTTP2_CANCEL : NGHTTP2_NO_ERROR);
 }
 
 uint64_t h2_requests_expire(struct h2_session *session, uint64_t now_ms)

@@ -16,8 +16,8 @@ struct h2_session {
     struct connection *connection;
     nghttp2_session *library;
     struct list requests; /* all of them */
-    struct list sending;  /* those with bytes that nghttp2 has not taken yet */
-    size_t streams;       /* how many of them carry a stream */
+    struct list sending;  /* of their h2_pendings */
+    size_t streams;       /* how many requests carry a stream */
     uint64_t progress_ms; /* when any stalled request last sent something */
 
     /* The header block that is arriving. HTTP/2 allows only one at a time on a connection. */
@@ -43,23 +43,31 @@ struct h2_session {
     enum end_reason close_reason;
 };
 
+/* A request's response data that nghttp2 has yet to take. */
+struct h2_pending {
+    struct list link; /* on the session's `sending` */
+    struct h2_request *request;
+    size_t length, taken;
+    uint64_t progress_ms; /* when bytes were last taken during a stall */
+    bool stalled;         /* the request's stream has been told of a stall */
+    char bytes[];
+};
+
 /* There is one for each idle HTTP/2 stream, so it is kept small. */
 struct h2_request {
-    struct list link, sending;
+    struct list link;
     struct h2_session *session;
-    struct exchange *exchange; /* NULL before the head is complete, and after the answer */
-    struct buffer pending;     /* response data for nghttp2 to take */
-    uint64_t deadline_ms;      /* UINT64_MAX while the handler or the stream sets the deadline */
-    uint64_t progress_ms;      /* when bytes were last taken from `pending` during a stall */
+    struct exchange *exchange;  /* NULL before the head is complete, and after the answer */
+    struct h2_pending *pending; /* NULL while there is nothing to send */
+    uint64_t deadline_ms;       /* UINT64_MAX while the handler or the stream sets the deadline */
     struct stream_handle stream;
     int32_t id;
-    uint32_t taken;        /* how many bytes of `pending` nghttp2 has taken */
     uint32_t paused_bytes; /* body bytes received in a pause, which still use up the window */
     bool has_head : 1;
     bool has_end : 1; /* the whole request has arrived */
     bool has_stream : 1;
-    bool stalled : 1;
-    bool ends : 1; /* the response ends after `pending` */
+    bool lost_bytes : 1; /* memory ran out for response data */
+    bool ends : 1;       /* the response ends after `pending` */
 };
 
 static inline struct worker *h2_request_worker(const struct h2_request *request)

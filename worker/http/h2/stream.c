@@ -1,6 +1,6 @@
 /* The response data of an HTTP/2 request, and its use as the transport of a stream.
  *
- * Bytes wait in the request's `pending` buffer until nghttp2 takes them, which flow control can
+ * Bytes wait in the request's `pending` until nghttp2 takes them, which flow control can
  * delay. A stream whose bytes are still there at the end of the loop's turn is stalled.
  *
  * A DATA frame is submitted for each batch of bytes. One deferred frame would do for a whole
@@ -10,13 +10,37 @@
 #include "base/util/clock.h"
 #include "worker/http/handler.h"
 
+#include <stdlib.h>
+
 void h2_stream_drop_pending(struct h2_request *request)
 {
-    counter_add(&h2_request_worker(request)->counters->unsent_bytes,
-                -(int64_t)request->pending.length);
-    buffer_free(&request->pending);
-    request->taken = 0;
-    list_remove(&request->sending);
+    struct h2_pending *pending = request->pending;
+    if (!pending)
+        return;
+    counter_add(&h2_request_worker(request)->counters->unsent_bytes, -(int64_t)pending->length);
+    list_remove(&pending->link);
+    free(pending);
+    request->pending = NULL;
+}
+
+/* Returns false if memory runs out. */
+static bool append_pending(struct h2_request *request, struct text bytes)
+{
+    struct h2_pending *earlier = request->pending;
+    struct text kept = earlier ? (struct text){earlier->bytes, earlier->length} : TEXT("");
+    struct h2_pending *pending = malloc(sizeof *pending + kept.length + bytes.length);
+    if (!pending)
+        return false;
+    *pending = earlier ? *earlier : (struct h2_pending){.request = request};
+    text_copy(pending->bytes, kept);
+    text_copy(pending->bytes + kept.length, bytes);
+    pending->length = kept.length + bytes.length;
+
+    h2_stream_drop_pending(request);
+    request->pending = pending;
+    list_append(&request->session->sending, &pending->link);
+    counter_add(&h2_request_worker(request)->counters->unsent_bytes, (int64_t)pending->length);
+    return true;
 }
 
 static void uncount_stream(struct h2_request *request)
@@ -41,16 +65,17 @@ static void report_wait(struct h2_request *request)
     const struct connection *connection = session->connection;
     enum stream_cause cause = connection->wait_cause;
     uint64_t since_ms = connection->progress_ms;
-    bool is_stalled = request->stalled && cause != CAUSE_UNACKNOWLEDGED;
+    const struct h2_pending *pending = request->pending;
+    bool is_stalled = pending && pending->stalled && cause != CAUSE_UNACKNOWLEDGED;
     if (is_stalled &&
         nghttp2_session_get_stream_remote_window_size(session->library, request->id) <= 0) {
         cause = CAUSE_H2_WINDOW;
-        since_ms = request->progress_ms;
+        since_ms = pending->progress_ms;
     } else if (is_stalled && nghttp2_session_get_remote_window_size(session->library) <= 0) {
         /* Streams share the connection's window in turn, so the progress of any one counts for
          * all. */
         cause = CAUSE_H2_WINDOW;
-        since_ms = max_u64(request->progress_ms, session->progress_ms);
+        since_ms = max_u64(pending->progress_ms, session->progress_ms);
     } else if (cause == CAUSE_NONE && session->pinged_ms) {
         cause = CAUSE_UNACKNOWLEDGED;
         since_ms = session->pinged_ms;
@@ -66,24 +91,24 @@ static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, s
     struct h2_request *request = h2_request_find(session, id);
     /* If bytes were lost for lack of memory, reset the stream, so that it does not look complete.
      */
-    if (!request || request->pending.failed)
+    if (!request || request->lost_bytes)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    struct text rest = text_skip(buffer_text(&request->pending), request->taken);
-    if (rest.length == 0 && !request->ends)
+    struct h2_pending *pending = request->pending;
+    if (!pending)
         return NGHTTP2_ERR_DEFERRED;
 
-    size_t length = min_u64(rest.length, room);
-    memcpy(to, rest.bytes, length);
-    request->taken += length;
-    if (request->stalled)
-        request->progress_ms = request->session->progress_ms = clock_monotonic_ms();
-    if (length < rest.length)
+    size_t length = min_u64(pending->length - pending->taken, room);
+    memcpy(to, pending->bytes + pending->taken, length);
+    pending->taken += length;
+    bool was_stalled = pending->stalled;
+    if (was_stalled)
+        pending->progress_ms = request->session->progress_ms = clock_monotonic_ms();
+    if (pending->taken < pending->length)
         return (ssize_t)length;
 
     h2_stream_drop_pending(request);
     *flags |= NGHTTP2_DATA_FLAG_EOF | (request->ends ? 0 : NGHTTP2_DATA_FLAG_NO_END_STREAM);
-    if (request->stalled && request->has_stream) {
-        request->stalled = false;
+    if (was_stalled && request->has_stream) {
         report_wait(request);
         transport_flushed(h2_request_worker(request), request->stream);
     }
@@ -93,19 +118,16 @@ static ssize_t read_pending(nghttp2_session *library, int32_t id, uint8_t *to, s
 void h2_stream_send(void *transport, struct text bytes)
 {
     struct h2_request *request = transport;
-    struct h2_session *session = request->session;
-    bool needs_frame = request->pending.length == 0 && (bytes.length > 0 || request->ends);
-    buffer_append_text(&request->pending, bytes);
-    h2_request_check(request, request->pending.failed);
-    if (request->pending.failed)
+    if (bytes.length == 0 && !request->ends)
         return;
-    counter_add(&h2_request_worker(request)->counters->unsent_bytes, (int64_t)bytes.length);
-    if (list_is_empty(&request->sending))
-        list_append(&session->sending, &request->sending);
+    bool needs_frame = !request->pending;
+    request->lost_bytes = request->lost_bytes || !append_pending(request, bytes);
+    h2_request_check(request, request->lost_bytes);
+    if (request->lost_bytes || !needs_frame)
+        return;
     const nghttp2_data_provider data = {.read_callback = read_pending};
-    int status = needs_frame ? nghttp2_submit_data(session->library, NGHTTP2_FLAG_END_STREAM,
-                                                   request->id, &data)
-                             : 0;
+    int status =
+        nghttp2_submit_data(request->session->library, NGHTTP2_FLAG_END_STREAM, request->id, &data);
     /* This also fails when the HTTP/2 stream is already closed, which is harmless. */
     h2_request_check(request, nghttp2_is_fatal(status));
 }
@@ -154,10 +176,11 @@ void h2_stream_begin(struct h2_request *request, struct transport *out)
 void h2_streams_report_stalls(struct h2_session *session)
 {
     list_for_each (node, &session->sending) {
-        struct h2_request *request = container_of(node, struct h2_request, sending);
-        if (request->has_stream && !request->stalled) {
-            request->stalled = true;
-            request->progress_ms = clock_monotonic_ms();
+        struct h2_pending *pending = container_of(node, struct h2_pending, link);
+        struct h2_request *request = pending->request;
+        if (request->has_stream && !pending->stalled) {
+            pending->stalled = true;
+            pending->progress_ms = clock_monotonic_ms();
             transport_stalled(h2_request_worker(request), request->stream);
         }
         report_wait(request);
