@@ -83,12 +83,34 @@ struct text tls_io_alpn(const SSL *tls)
     return (struct text){(const char *)name, length};
 }
 
+/* The connection holds its own reference to the key, but giving the key a type frees its contents.
+ */
+static void empty_key(EVP_PKEY *key)
+{
+    (void)EVP_PKEY_set_type(key, EVP_PKEY_X25519);
+    EVP_PKEY_free(key);
+}
+
+/* OpenSSL keeps both sides' key shares and the certificates until the connection is freed. Only
+ * another handshake could use them, and renegotiation is turned off. */
+static void release_handshake(SSL *tls)
+{
+    EVP_PKEY *key;
+    if (SSL_get_tmp_key(tls, &key))
+        empty_key(key);
+    if (SSL_get_peer_tmp_key(tls, &key))
+        empty_key(key);
+    SSL_certs_clear(tls);
+}
+
 struct socket_io_result tls_io_handshake(SSL *tls)
 {
     struct socket_io_result result = {0};
     clear_errors();
     int returned = SSL_do_handshake(tls);
-    if (returned != 1)
+    if (returned == 1)
+        release_handshake(tls);
+    else
         note_tls_failure(tls, returned, &result);
     return result;
 }

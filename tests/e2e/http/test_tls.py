@@ -47,6 +47,22 @@ def test_a_client_that_trusts_only_the_root_gets_events_and_a_close_notify(broke
         assert subscriber.ending == "clean"
 
 
+def test_a_stream_goes_on_after_the_client_updates_its_keys(broker):
+    """The broker frees the key shares and certificates after the handshake."""
+    command = ["timeout", str(DEADLINE), "openssl", "s_client", "-tls1_3", "-brief", "-msg",
+               "-connect", broker.endpoint("https").text]
+    with subprocess.Popen(["stdbuf", "-o0", *command], stdin=subprocess.PIPE, bufsize=0,
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as client:
+        client.stdin.write(b"GET /events?topic=news HTTP/1.0\r\n\r\n")
+        broker.wait_live(1)
+        client.stdin.write(b"K\n")  # s_client's command for an update in both directions
+        assert any(line.startswith(b">>>") and b"KeyUpdate" in line for line in client.stdout)
+        # OpenSSL sends its own update with the first write after it has read the client's.
+        for _ in range(2):
+            broker.publish("news", "hello")
+            assert any(b"data: hello" in line for line in client.stdout)
+
+
 def test_tls_1_1_is_refused(broker):
     result = subprocess.run(["openssl", "s_client", "-tls1_1", "-cipher", "DEFAULT@SECLEVEL=0",
                              "-connect", broker.endpoint("https").text], stdin=subprocess.DEVNULL,
