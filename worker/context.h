@@ -13,6 +13,12 @@ struct access_budget {
     uint64_t since_ms, lines;
 };
 
+/* For exchange_client_address: the last address that it formatted. */
+struct formatted_address {
+    struct ip ip;
+    char text[IP_TEXT_BYTES]; /* empty at first */
+};
+
 struct worker {
     struct event_base *base;
     struct config *config;   /* a reload replaces it, so keep no pointer into it */
@@ -41,6 +47,7 @@ struct worker {
     struct transport_check *transport_check;
     struct h2_shared *h2;
     struct access_budget refusal_lines, stream_lines;
+    struct formatted_address last_client;
 };
 
 /* How often the worker checks on anything that may be stuck. That is several times within the

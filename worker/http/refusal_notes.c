@@ -69,13 +69,12 @@ struct text exchange_client_address(struct exchange *exchange)
     if (!exchange->notes.has_client)
         return TEXT_ABSENT;
     /* Formatting is slow, and most publishes come from the same address as the one before. */
-    static struct ip last;
-    static char last_text[IP_TEXT_BYTES];
-    if (!last_text[0] || memcmp(&last, &exchange->notes.client, sizeof last) != 0) {
-        last = exchange->notes.client;
-        ip_format_host(&last, last_text);
+    struct formatted_address *last = &exchange->worker->last_client;
+    if (!last->text[0] || memcmp(&last->ip, &exchange->notes.client, sizeof last->ip) != 0) {
+        last->ip = exchange->notes.client;
+        ip_format_host(&last->ip, last->text);
     }
-    return text_from(last_text);
+    return text_from(last->text);
 }
 
 void exchange_note_publication(struct exchange *exchange, struct publication *publication)
