@@ -78,24 +78,6 @@ static size_t list_texts(struct request *request, struct text *texts[MAX_TEXTS])
     return count;
 }
 
-struct request *request_copy(const struct request *request)
-{
-    struct request moved = *request;
-    struct text *texts[MAX_TEXTS];
-    size_t count = list_texts(&moved, texts);
-    size_t size = sizeof moved;
-    for (size_t i = 0; i < count; i++)
-        size += texts[i]->length;
-    struct request *copy = malloc(size);
-    if (!copy)
-        return NULL;
-    char *to = (char *)(copy + 1);
-    for (size_t i = 0; i < count; to += texts[i++]->length)
-        *texts[i] = text_copy(to, *texts[i]);
-    *copy = moved;
-    return copy;
-}
-
 #define ABSENT_LENGTH UINT32_MAX
 
 struct packed_request {

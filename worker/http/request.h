@@ -30,9 +30,6 @@ struct request {
     struct repeated_header cookies, forwarded_for, last_event_ids;
 };
 
-/* Copies the request and its texts into one block, for free(). Returns NULL if memory runs out. */
-struct request *request_copy(const struct request *request);
-
 /* A copy for a request that waits. It leaves out the fields that are not in use, which take several
  * times as much as a usual request's text. Free it with free(). Returns NULL if memory runs out. */
 struct packed_request *request_pack(const struct request *request);

@@ -34,8 +34,8 @@ struct api_exchange {
     bool is_anonymous;        /* it has no valid token, and its listener has no open_publish */
     struct error token_error; /* its code is ERROR_NONE unless the token is invalid */
     size_t body_bytes, line_breaks;
-    struct request *request; /* set only while auth.authorize_url may be asked about it */
-    struct buffer fields;    /* the command's, as JSON; without `request`, only if they are short */
+    struct packed_request *request; /* set only while auth.authorize_url may be asked about it */
+    struct buffer fields; /* the command's, as JSON; without `request`, only if they are short */
 };
 
 static void free_state(struct api_exchange *state)
@@ -109,8 +109,9 @@ static bool ask_application(struct api_exchange *state)
     json_t *fields;
     struct text topics[SELECTORS_MAX];
     size_t count = read_topics(state, &fields, topics);
-    bool is_waiting =
-        count > 0 && auth_ask_application(state->exchange, state->request, topics, count);
+    struct request request;
+    request_unpack(state->request, &request);
+    bool is_waiting = count > 0 && auth_ask_application(state->exchange, &request, topics, count);
     json_decref(fields);
     return is_waiting;
 }
@@ -199,7 +200,7 @@ static bool check_token(struct api_exchange *state, const struct request *reques
     if (state->command && (state->command->access & ACCESS_BIT(SUBSCRIBE)) &&
         auth_can_ask_application(state->exchange, request, from_query)) {
         state->is_anonymous = true;
-        state->request = request_copy(request);
+        state->request = request_pack(request);
         return state->request || error_set(error, ERROR_UNAVAILABLE, "out of memory");
     }
     unsigned ways = (api->open_publish ? ACCESS_BIT(OPEN_PUBLISH) : 0) |

@@ -32,9 +32,9 @@ struct stored_id {
 
 struct relay {
     struct worker *worker;
-    struct exchange *exchange; /* NULL once the client has gone */
-    struct request *request;   /* a copy, for checking the token again */
-    struct buffer publication; /* encoded; what all the events have in common */
+    struct exchange *exchange;      /* NULL once the client has gone */
+    struct packed_request *request; /* a copy, for checking the token again */
+    struct buffer publication;      /* encoded; what all the events have in common */
     struct buffer until, warnings;
     bool is_final, has_key;
     /* With final=1, the topics get this finish_after in case the worker or the node dies. */
@@ -309,7 +309,9 @@ static void on_abort(struct exchange *exchange)
 /* A body can last far longer than its token, and than a revocation should take. */
 static void check_token(struct relay *relay)
 {
-    const struct events_check check = events_check_for(relay->exchange, relay->request);
+    struct request request;
+    request_unpack(relay->request, &request);
+    const struct events_check check = events_check_for(relay->exchange, &request);
     struct events_query query;
     struct publication publication;
     struct response refusal;
@@ -372,7 +374,7 @@ static bool set_up(struct relay *relay, const struct request *request,
                                         .max_data_bytes = config->limits.event_bytes,
                                         .until = buffer_text(&relay->until)};
     relay->last_input_ms = relay->authorized_ms = clock_monotonic_ms();
-    relay->request = request_copy(request);
+    relay->request = request_pack(request);
     relay->flush = evtimer_new(relay->worker->base, on_flush, relay);
     relay->check = evtimer_new(relay->worker->base, on_check, relay);
     return relay->request && relay->flush && relay->check && !relay->publication.failed &&
