@@ -9,6 +9,7 @@
 #include "worker/fault_injection.h"
 #include "worker/net/dead_peer.h"
 #include "worker/net/epoll.h"
+#include "worker/net/output_pool.h"
 #include "worker/net/tls_io.h"
 #include "worker/report/refusals.h"
 
@@ -28,13 +29,6 @@
 /* Limits the kernel memory that a client that does not read can hold, as TCP_NOTSENT_LOWAT does for
  * TCP. */
 #define UNIX_SEND_BUFFER_BYTES (32 << 10)
-#define SPARE_BYTES ((size_t)256 << 10)
-
-struct output {
-    struct buffer bytes;
-    struct output *next_spare;
-    size_t counted_bytes; /* what this adds to the unsent_bytes counter */
-};
 
 struct connections {
     const struct protocol *first_protocol;
@@ -44,8 +38,7 @@ struct connections {
     unsigned handshake_steps; /* in this turn */
     size_t left_to_drain;     /* how many connections, from the front of `all` */
     bool all_closed;          /* the loop has ended, so there is no later turn */
-    struct output *spares;    /* a pool of empty buffers, kept for reuse */
-    size_t spare_bytes;
+    struct output_pool outputs;
     struct buffer discard; /* a failed buffer, which ignores what is appended */
     char input[];          /* READ_BYTES; not zeroed, so that only the pages in use take memory */
 };
@@ -136,35 +129,11 @@ void connection_schedule(struct connection *connection)
         list_append(&connection->worker->connections->scheduled, &connection->queued);
 }
 
-static struct output *take_output(struct connections *connections)
-{
-    struct output *output = connections->spares;
-    if (!output)
-        return calloc(1, sizeof *output);
-    connections->spares = output->next_spare;
-    connections->spare_bytes -= sizeof *output + output->bytes.capacity;
-    return output;
-}
-
-static void recycle_output(struct connections *connections, struct output *output)
-{
-    size_t bytes = sizeof *output + output->bytes.capacity;
-    if (connections->spare_bytes + bytes > SPARE_BYTES) {
-        buffer_free(&output->bytes);
-        free(output);
-        return;
-    }
-    buffer_clear(&output->bytes);
-    output->next_spare = connections->spares;
-    connections->spares = output;
-    connections->spare_bytes += bytes;
-}
-
 struct buffer *connection_output(struct connection *connection)
 {
     struct connections *connections = connection->worker->connections;
     if (!connection->output && !connection->closed)
-        connection->output = take_output(connections);
+        connection->output = output_pool_take(&connections->outputs);
     if (!connection->output)
         connection_close(connection, REASON_OVERLOADED);
     return connection->closed ? &connections->discard : &connection->output->bytes;
@@ -187,7 +156,7 @@ static void drop_output(struct connection *connection)
     if (!connection->output)
         return;
     count_unsent(connection, 0);
-    recycle_output(connection->worker->connections, connection->output);
+    output_pool_give_back(&connection->worker->connections->outputs, connection->output);
     connection->output = NULL;
 }
 
@@ -558,10 +527,6 @@ void connections_stop(struct worker *worker)
         return;
     timer_heap_free(worker->connections->timers);
     epoll_set_free(worker->connections->epoll_set);
-    while (worker->connections->spares) {
-        struct output *spare = take_output(worker->connections);
-        buffer_free(&spare->bytes);
-        free(spare);
-    }
+    output_pool_free(&worker->connections->outputs);
     free(worker->connections);
 }

@@ -1,8 +1,8 @@
 /* An HTTP/1 connection between requests and responses.
  *
  * The connection reads a head, passes it to the request's handler, and then reads the body. It goes
- * on to the next pipelined request without waiting for the answer. Handlers may answer in any
- * order, so each request has an entry in a queue, and responses are written from the front of it.
+ * on to the next pipelined request without waiting for the answer, and h1/response_queue.c keeps
+ * the answers in order.
  *
  * The connection is "held" while it has to leave its input unread: see must_hold_head and
  * step_body. on_proceed tries the input again after each response and after a pause.
@@ -14,7 +14,7 @@
 #include "worker/http/cors.h"
 #include "worker/http/exchange.h"
 #include "worker/http/h1/parse.h"
-#include "worker/http/h1/response.h"
+#include "worker/http/h1/response_queue.h"
 #include "worker/http/h1/stream.h"
 #include "worker/http/h2/session.h"
 #include "worker/http/refusal_notes.h"
@@ -34,17 +34,6 @@ enum phase {
     AT_END, /* no further request will be read */
 };
 
-/* The place of one request's response in the queue. */
-struct queued_response {
-    struct list link;
-    struct connection *connection;
-    struct exchange *exchange; /* NULL once the request has been answered */
-    struct h1_framing framing;
-    bool expects_continue;
-    bool may_stream;
-    struct buffer bytes; /* the response, if it was ready before an earlier one */
-};
-
 struct session {
     struct buffer input; /* received, but not yet parsed */
     uint32_t scanned;    /* for h1_parse_head */
@@ -59,8 +48,7 @@ struct session {
     struct h1_body body;
     /* The unanswered request whose body is arriving. While it is NULL, the body is discarded. */
     struct queued_response *receiving;
-    struct list queue;
-    size_t queue_length;
+    struct response_queue queue;
 };
 
 static bool is_h1(const struct connection *connection)
@@ -68,38 +56,12 @@ static bool is_h1(const struct connection *connection)
     return connection->protocol == &h1_protocol && !connection->closed;
 }
 
-/* Closes the connection and returns NULL if memory runs out. */
-static struct queued_response *queue_response(struct connection *connection,
-                                              struct h1_framing framing)
-{
-    struct session *session = connection_session(connection);
-    struct queued_response *queued = malloc(sizeof *queued);
-    if (!queued) {
-        connection_close(connection, REASON_OVERLOADED);
-        return NULL;
-    }
-    *queued = (struct queued_response){.connection = connection, .framing = framing};
-    list_append(&session->queue, &queued->link);
-    session->queue_length++;
-    return queued;
-}
-
-static void free_queued(struct session *session, struct queued_response *queued)
-{
-    list_remove(&queued->link);
-    session->queue_length--;
-    exchange_cancel(queued->exchange);
-    buffer_free(&queued->bytes);
-    free(queued);
-}
-
 static void free_session(struct connection *connection)
 {
     struct session *session = connection_session(connection);
     if (!session)
         return;
-    list_for_each (node, &session->queue)
-        free_queued(session, container_of(node, struct queued_response, link));
+    response_queue_free(&session->queue);
     buffer_free(&session->input);
     free(session);
     connection_requests(connection)->session = NULL;
@@ -120,25 +82,11 @@ static void stop_receiving(struct session *session)
 static void complete_response(void *owner, const struct response *response, bool head_only)
 {
     struct queued_response *queued = owner;
-    struct connection *connection = queued->connection;
-    struct session *session = connection_session(connection);
+    struct session *session = connection_session(queued->connection);
     if (session->receiving == queued)
         stop_receiving(session);
-    queued->exchange = NULL;
     queued->framing.head_only = head_only;
-    bool is_next = session->queue.next == &queued->link;
-    h1_response_append(response, queued->framing,
-                       is_next ? connection_output(connection) : &queued->bytes);
-    if (queued->bytes.failed)
-        connection_close(connection, REASON_OVERLOADED);
-    list_for_each (node, &session->queue) {
-        struct queued_response *first = container_of(node, struct queued_response, link);
-        if (first->exchange)
-            break;
-        buffer_append_text(connection_output(connection), buffer_text(&first->bytes));
-        free_queued(session, first);
-    }
-    connection_schedule(connection);
+    response_queue_answer(&session->queue, queued, response);
 }
 
 static bool begin_stream(void *owner, const struct response *head, struct transport *out)
@@ -163,11 +111,8 @@ static void begin_hold(void *owner, struct transport *out)
 /* The exchange that is a stream's transport, or NULL. It is always alone in the queue. */
 static struct exchange *held_exchange(const struct session *session)
 {
-    if (!session || session->queue_length == 0)
-        return NULL;
-    struct exchange *exchange =
-        container_of(session->queue.next, struct queued_response, link)->exchange;
-    return exchange && exchange->is_held ? exchange : NULL;
+    const struct queued_response *first = session ? response_queue_first(&session->queue) : NULL;
+    return first && first->exchange && first->exchange->is_held ? first->exchange : NULL;
 }
 
 static void on_pause_changed(void *owner)
@@ -191,7 +136,8 @@ static void answer_bad_head(struct connection *connection, const struct error *e
     struct response response;
     response_error(&response, error, &cors);
     refusal_notes_bad_head(connection, error);
-    struct queued_response *queued = queue_response(connection, (struct h1_framing){0});
+    struct queued_response *queued =
+        response_queue_add(&session->queue, connection, (struct h1_framing){0});
     if (queued)
         complete_response(queued, &response, false);
     if (response.body.failed)
@@ -247,7 +193,7 @@ static void begin_request(struct connection *connection, const struct h1_head *h
     const struct h1_framing framing = {
         .is_http10 = head->is_http10,
         .keep_alive = head->keep_alive && !worker_is_closing_connections(connection->worker)};
-    struct queued_response *queued = queue_response(connection, framing);
+    struct queued_response *queued = response_queue_add(&session->queue, connection, framing);
     if (queued)
         queued->exchange = exchange_new(connection, &head->request, handler, &exchange_ops, queued);
     if (!queued || !queued->exchange) {
@@ -279,10 +225,10 @@ static bool must_hold_head(const struct connection *connection)
     const struct session *session = connection_session(connection);
     if (connection_unsent_bytes(connection) > MAX_UNSENT_BYTES)
         return true;
-    if (session->queue_length == 0)
+    if (session->queue.length == 0)
         return false;
-    return session->queue_length >= MAX_QUEUED_RESPONSES ||
-           container_of(session->queue.next, struct queued_response, link)->may_stream ||
+    return session->queue.length >= MAX_QUEUED_RESPONSES ||
+           response_queue_first(&session->queue)->may_stream ||
            connection->worker->routes->is_congested(connection->worker);
 }
 
@@ -312,7 +258,7 @@ static bool step_head(struct connection *connection, struct text *input)
      * The head stays in the input, and is parsed again then. */
     const struct handler *handler = worker->routes->find(worker->config, &head.request);
     session->is_held =
-        session->queue_length > 0 && (handler->opens_streams || head.expects_continue);
+        session->queue.length > 0 && (handler->opens_streams || head.expects_continue);
     if (session->is_held)
         return false;
     *input = text_skip(*input, head.length);
@@ -388,7 +334,7 @@ static void update_connection(struct connection *connection)
         else
             refuse_and_close(connection, &error);
     }
-    if (session->phase == AT_END && session->queue_length == 0) {
+    if (session->phase == AT_END && session->queue.length == 0) {
         connection_finish(connection);
         return;
     }
@@ -398,7 +344,7 @@ static void update_connection(struct connection *connection)
                          !(session->receiving && session->receiving->exchange->times_body);
     if (awaits_client && connection_requests(connection)->deadline_ms == UINT64_MAX)
         connection_await(connection, AWAITED_REST_OF_REQUEST);
-    else if (!awaits_client && session->queue_length > 0)
+    else if (!awaits_client && session->queue.length > 0)
         connection_set_deadline(connection, UINT64_MAX);
     else if (!awaits_client)
         connection_await(connection, session->is_first || session->is_held ? AWAITED_FIRST_REQUEST
@@ -460,7 +406,7 @@ static void on_received(struct connection *connection, struct text bytes)
             return;
         }
         *session = (struct session){.is_first = true, .is_idle = true};
-        list_init(&session->queue);
+        response_queue_init(&session->queue);
         connection_requests(connection)->session = session;
     }
     consume(connection, bytes);
@@ -521,7 +467,7 @@ static void on_closing(struct connection *connection, enum end_reason reason)
 static void on_drain(struct connection *connection)
 {
     struct session *session = connection_session(connection);
-    if (!session || session->queue_length == 0)
+    if (!session || session->queue.length == 0)
         connection_await(connection, AWAITED_FIRST_REQUEST);
 }
 

@@ -153,38 +153,6 @@ static const struct exchange_ops exchange_ops = {
     .pause_changed = on_pause_changed,
 };
 
-/* Takes one of the lines that on_header wrote. A pseudo-header's name starts with a colon. */
-static void take_header(struct text *lines, struct text *name, struct text *value)
-{
-    const char *colon = memchr(lines->bytes + 1, ':', lines->length - 1);
-    *name = (struct text){lines->bytes, (size_t)(colon - lines->bytes)};
-    *lines = text_skip(*lines, name->length + 2);
-    text_split(lines, '\r', value);
-    *lines = text_skip(*lines, 1);
-}
-
-static bool read_head(const struct h2_session *session, struct request *head,
-                      bool *expects_continue, struct error *error)
-{
-    head->header_lines = buffer_text(&session->head);
-    for (struct text lines = head->header_lines, name, value; lines.length > 0;) {
-        take_header(&lines, &name, &value);
-        if (text_equals(name, TEXT(":method")))
-            head->method = value;
-        else if (text_equals(name, TEXT(":path")))
-            request_set_target(head, value);
-        else if (text_equals(name, TEXT("expect")))
-            *expects_continue = text_equals_folded(value, TEXT("100-continue"));
-        else if (!request_add_header(head, name, value, error))
-            return false;
-    }
-    uint64_t limit = session->connection->worker->config->limits.header_bytes;
-    if (session->head_bytes > limit)
-        return request_refuse_size(error, session->line_bytes > limit, limit);
-    return session->cookies.length == 0 ||
-           request_add_header(head, TEXT("cookie"), buffer_text(&session->cookies), error);
-}
-
 static void begin_exchange(struct h2_request *request, struct request *head, bool expects_continue)
 {
     const struct worker *worker = h2_request_worker(request);
@@ -213,9 +181,10 @@ static void on_head(struct h2_request *request)
     bool expects_continue = false;
     struct error error;
     request->has_head = true;
-    if (session->head.failed || session->cookies.failed) {
+    uint64_t limit = h2_request_worker(request)->config->limits.header_bytes;
+    if (h2_head_has_failed(&session->head)) {
         h2_request_check(request, NGHTTP2_ERR_NOMEM);
-    } else if (read_head(session, &head, &expects_continue, &error)) {
+    } else if (h2_head_read(&session->head, limit, &head, &expects_continue, &error)) {
         begin_exchange(request, &head, expects_continue);
     } else {
         struct cors_grant cors = cors_grant_for(h2_request_worker(request)->config,
@@ -226,8 +195,7 @@ static void on_head(struct h2_request *request)
         respond(request, &response, text_equals(head.method, TEXT("HEAD")));
         buffer_free(&response.body);
     }
-    buffer_free(&session->head);
-    buffer_free(&session->cookies);
+    h2_head_free(&session->head);
 }
 
 static bool ends_stream(const nghttp2_frame *frame)
@@ -267,11 +235,7 @@ void h2_request_frame_sent(struct h2_session *session, const nghttp2_frame *fram
 static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame, void *context)
 {
     struct h2_session *session = context;
-    buffer_clear(&session->head);
-    buffer_clear(&session->cookies);
-    /* HTTP/1 has a blank line after the head. */
-    session->head_bytes = 2;
-    session->line_bytes = 0;
+    h2_head_begin(&session->head);
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     struct h2_request *request = malloc(sizeof *request);
@@ -287,25 +251,6 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
     return 0;
 }
 
-/* Counts the bytes that the field would take in HTTP/1, so that limits.header_bytes means the same
- * in both versions. */
-static void count_field(struct h2_session *session, struct text name, struct text value)
-{
-    size_t line_bytes = 0, header_bytes = 0;
-    if (text_equals(name, TEXT(":method")))
-        line_bytes = value.length + strlen(" ");
-    else if (text_equals(name, TEXT(":path")))
-        line_bytes = value.length + strlen(" HTTP/1.1\r\n");
-    else if (text_equals(name, TEXT(":authority")))
-        header_bytes = value.length + strlen("Host: \r\n");
-    else if (text_equals(name, TEXT("cookie")) && session->cookies.length > 0)
-        header_bytes = value.length + strlen("; ");
-    else if (!text_equals(name, TEXT(":scheme")))
-        header_bytes = name.length + value.length + strlen(": \r\n");
-    session->line_bytes += line_bytes;
-    session->head_bytes += line_bytes + header_bytes;
-}
-
 static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
                      const uint8_t *name_bytes, size_t name_length, const uint8_t *value_bytes,
                      size_t value_length, uint8_t flags, void *context)
@@ -315,29 +260,13 @@ static int on_header(nghttp2_session *library, const nghttp2_frame *frame,
     struct text name = {(const char *)name_bytes, name_length};
     struct text value = {(const char *)value_bytes, value_length};
     uint64_t limit = session->connection->worker->config->limits.header_bytes;
-    count_field(session, name, value);
-    if (session->head_bytes > limit + REQUEST_HEAD_SLACK_BYTES) {
+    if (!h2_head_count_field(&session->head, name, value, limit)) {
         h2_guard_cut(session, NGHTTP2_ENHANCE_YOUR_CALM,
                      "a request's head is far over limits.header_bytes");
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     }
-    bool refusal_needs_it = text_equals(name, TEXT("origin")) || text_equals(name, TEXT(":method"));
-    if ((session->head_bytes > limit && !refusal_needs_it) ||
-        frame->headers.cat != NGHTTP2_HCAT_REQUEST)
-        return 0;
-
-    if (text_equals(name, TEXT("cookie"))) {
-        if (session->cookies.length > 0)
-            buffer_append_text(&session->cookies, TEXT("; "));
-        buffer_append_text(&session->cookies, value);
-    } else {
-        /* nghttp2 has checked that no value holds a line break. */
-        buffer_append_text(&session->head,
-                           text_equals(name, TEXT(":authority")) ? TEXT("host") : name);
-        buffer_append_text(&session->head, TEXT(": "));
-        buffer_append_text(&session->head, value);
-        buffer_append_text(&session->head, TEXT("\r\n"));
-    }
+    if (frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        h2_head_store_field(&session->head, name, value, limit);
     return 0;
 }
 
@@ -434,6 +363,5 @@ void h2_requests_free(struct h2_session *session)
 {
     list_for_each (node, &session->requests)
         h2_request_free(container_of(node, struct h2_request, link));
-    buffer_free(&session->head);
-    buffer_free(&session->cookies);
+    h2_head_free(&session->head);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "worker/http/h2/guard.h"
+#include "worker/http/h2/head.h"
 #include "worker/net/connection.h"
 #include "worker/stream/transport.h"
 
@@ -20,11 +21,7 @@ struct h2_session {
     size_t streams;       /* how many requests carry a stream */
     uint64_t progress_ms; /* when any stalled request last sent something */
 
-    /* The header block that is arriving. HTTP/2 allows only one at a time on a connection. */
-    struct buffer head;    /* lines of "name: value" and CR LF, for all but the cookies */
-    struct buffer cookies; /* the cookie headers, joined */
-    size_t head_bytes;     /* the size that counts against limits.header_bytes */
-    size_t line_bytes;     /* the part of that which is HTTP/1's request line */
+    struct h2_head head; /* HTTP/2 allows only one header block at a time on a connection */
 
     /* Back-pressure on publishers: see h2_requests_open_window. */
     size_t unanswered;     /* requests that have arrived whole, and wait for their handler */
