@@ -34,6 +34,23 @@ int committed_state_last_deletion(const struct committed_state *state, struct te
     return topic_reader_deletion(reader, topic, 0, position) == INDEX_OK ? 0 : EAGAIN;
 }
 
+/* Each body is one event of the topic, and none is ever evicted. The tail's number counts them. */
+int committed_state_missed_bodies(const struct committed_state *state, struct text name,
+                                  uint64_t generation, bool *out)
+{
+    *out = false;
+    if (!log_writer_shared(state->writer)->clustered)
+        return 0;
+    struct topic_row row;
+    int errnum = topic_table_get(state->table, name, &row);
+    if (errnum || row.settings == 0)
+        return errnum;
+    struct durable_view view;
+    errnum = topic_table_durable(state->table, name, &view);
+    *out = !errnum && view.state.generation == generation && row.events < view.state.tail.number;
+    return errnum;
+}
+
 uint64_t committed_state_usage(const struct committed_state *state, unsigned usage)
 {
     return usage == USAGE_FINISH_TIMERS ? topic_table_finish_timers(state->table)

@@ -36,4 +36,8 @@ int committed_state_key(const struct committed_state *state, struct text key, ui
 /* The position of the last deletion of the topic or of a wildcard that covers it, or 0. */
 int committed_state_last_deletion(const struct committed_state *state, struct text topic,
                                   uint64_t *position);
+/* Sets *out if this node of a cluster has missed a body of the durable stream, and has read a later
+ * record. A stream whose creation is not committed has missed none. */
+int committed_state_missed_bodies(const struct committed_state *state, struct text name,
+                                  uint64_t generation, bool *out);
 uint64_t committed_state_usage(const struct committed_state *state, unsigned usage);

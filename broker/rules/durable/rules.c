@@ -42,10 +42,27 @@ static void answer_closed(const struct run *run, const struct durable_stream *st
         run_refuse(run, ERROR_CONFLICT, "the stream is closed");
 }
 
+/* A producer's state is only in the record of its last body. A node that has missed a body cannot
+ * tell whose it was, and so cannot tell a retry from a new append. */
+static bool check_producers_are_known(struct run *run, const struct durable_stream *stream)
+{
+    bool has_missed;
+    int errnum =
+        committed_state_missed_bodies(&run->sequencer->state->committed, stream->topic.name,
+                                      stream->view.state.generation, &has_missed);
+    if (errnum)
+        return run_refuse_unreadable(run, errnum);
+    return !has_missed || run_refuse(run, ERROR_UNAVAILABLE,
+                                     "Producer-Id: this node has missed some of the stream's "
+                                     "records; send the request to another node");
+}
+
 /* Returns false if the producer's state decides the answer. For a duplicate, that is a success. */
 static bool check_producer(struct run *run, const struct durable_stream *stream, struct text key,
                            const struct durable_producer *sent)
 {
+    if (!check_producers_are_known(run, stream))
+        return false;
     struct durable_producer last;
     bool is_known;
     int errnum = pending_state_producer(run->sequencer->state, key, &last, &is_known);

@@ -100,6 +100,34 @@ def test_a_node_that_missed_records_refuses_to_append(cluster, redis):
     wait_until(lambda: stream.status(offset=offset_of(stream.request("GET"))) == 410)
 
 
+def test_a_node_that_missed_records_leaves_their_producers_to_other_nodes(cluster, redis):
+    ahead, behind = (cluster.node(redis.url, {**SETTINGS, "redis.max_events": 5}, open_publish=True)
+                     for _ in range(2))
+    stream, whole = (DurableStream(behind, name).create("0") for name in ("a", "whole"))
+    stream.append("1", producer("known", 0))
+    behind.stop()
+    missed = [producer("known", 1), producer("new", 0), producer("restarted", 0, epoch=1)]
+    for headers in missed:
+        stream.at(ahead).append("2", headers)
+    for _ in range(10):
+        ahead.publish("other", "x")
+    offset = stream.at(ahead).append("3")
+    behind.start()
+    wait_until(lambda: stream.head()["stream-next-offset"] == offset)
+
+    for headers in [*missed, producer("restarted", 0)]:
+        response = stream.request("POST", "2", headers)
+        assert response.status == 503 and b"another node" in response.body
+    assert [stream.at(ahead).status("POST", "2", headers) for headers in missed] == [204] * 3
+    stream.append("4")
+    wait_until(lambda: stream.at(ahead).read() == b"0122234")
+
+    assert whole.status("POST", "x", producer("new", 0)) == 200
+    assert whole.fork("fork").status("POST", "x", producer("new", 0)) == 200
+    stream.delete()
+    assert stream.create("0").status("POST", "x", producer("new", 0)) == 200
+
+
 def test_streams_wait_for_redis_format_2(cluster, redis):
     node = cluster.node(redis.url, DURABLE, open_publish=True)
     response = DurableStream(node, "a").request("PUT")
