@@ -208,6 +208,7 @@ def test_with_replicas_an_acknowledged_event_survives_the_failover(cluster):
     with replica.paused():
         for _ in range(2):  # Repeating it must not pass for a confirmation.
             assert refusal(node, "a", "unconfirmed", key="k") == "outcome_unknown"
+    replica.wait_caught_up(master)
     node.publish("a", "safe")
     fail_over_to(replica, master)
     assert cluster.node(master.url).subscribe("a", replay="all").data(2) == ["unconfirmed", "safe"]
