@@ -79,17 +79,9 @@ static bool is_after_hole(const struct stream_entry *entry, struct event_id last
                                          : !follows(entry->id, last);
 }
 
-bool log_copy_finds_hole(const struct cluster *cluster, struct raw_list entries,
-                         struct event_id *last)
+bool log_copy_is_after_hole(const struct cluster *cluster, const struct stream_entry *entry)
 {
-    struct event_id before = cluster_last_logged_id(cluster);
-    bool has_hole = false;
-    *last = (struct event_id){0};
-    for (struct stream_entry entry; cluster_take_entry(&entries.rest, &entry);) {
-        has_hole = has_hole || is_after_hole(&entry, before);
-        *last = before = entry.id;
-    }
-    return has_hole;
+    return is_after_hole(entry, cluster_last_logged_id(cluster));
 }
 
 static void append(struct copy *copy, struct new_record *new)

@@ -191,9 +191,8 @@ struct copy_result {
     bool has_lost_range;
 };
 
-/* True if entries are missing before or between these. Sets *last to the id of the last one. */
-bool log_copy_finds_hole(const struct cluster *cluster, struct raw_list entries,
-                         struct event_id *last);
+/* True if entries are missing between the log's last one and this one. */
+bool log_copy_is_after_hole(const struct cluster *cluster, const struct stream_entry *entry);
 /* Appends the entries, and in place of missing ones their notes or a lost range. If
  * `has_all_notes` is false, it stops at the first hole after the last note. */
 struct copy_result log_copy(struct cluster *cluster, struct raw_list entries, struct raw_list notes,

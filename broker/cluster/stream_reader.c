@@ -90,12 +90,15 @@ static void on_notes(void *context, uint64_t entry_count, const redisReply *repl
     buffer_free(&entries);
 }
 
-/* Asks for the notes of the entries between the log's last one and `last`. */
-static void read_notes(struct cluster *cluster, struct raw_list entries, struct event_id last)
+/* Asks for the notes of the entries between the log's last one and the last of these. */
+static void read_notes(struct cluster *cluster, struct raw_list entries)
 {
     struct stream_reader *reader = &cluster->reader;
-    struct event_id first = cluster_last_logged_id(cluster);
+    struct event_id first = cluster_last_logged_id(cluster), last = first;
     first.number++;
+    struct stream_entry entry;
+    for (struct raw_list rest = entries; raw_list_take_entry(&rest, &entry);)
+        last = entry.id;
     struct buffer from = {0}, to = {0};
     buffer_append_text(&from, TEXT("["));
     cluster_encode_note_id(&from, first);
@@ -128,6 +131,23 @@ static bool find_entries(struct text reply, struct raw_list *out)
            redis_take_string(&out->rest, &key) && redis_take_array(&out->rest, &out->count);
 }
 
+/* The copying stops at a hole after the first entry, so the next read starts with that hole. */
+static void take_entries(struct cluster *cluster, struct raw_list entries, bool was_large)
+{
+    struct raw_list rest = entries;
+    struct stream_entry first;
+    bool has_whole_entry = raw_list_take_entry(&rest, &first);
+    if (has_whole_entry && log_copy_is_after_hole(cluster, &first)) {
+        read_notes(cluster, entries);
+    } else if (!has_whole_entry && !was_large) {
+        cluster->reader.needs_large_read = true;
+        cluster->reader.is_caught_up = false;
+        stream_reader_read(cluster);
+    } else {
+        copy_to_log(cluster, entries, (struct raw_list){0}, false);
+    }
+}
+
 static void on_read(void *context, uint64_t tag, const redisReply *reply)
 {
     (void)tag;
@@ -139,20 +159,13 @@ static void on_read(void *context, uint64_t tag, const redisReply *reply)
         return;
     reader->refusal.code = ERROR_NONE;
     struct raw_list entries;
-    struct event_id last;
     if (reply->type == REDIS_REPLY_NIL) {
         reader->is_caught_up = true;
         stream_reader_read(cluster);
     } else if (!find_entries(redis_reply_text(reply), &entries)) {
         pause_reading(reader, redis_reply_error(reply));
-    } else if (log_copy_finds_hole(cluster, entries, &last)) {
-        read_notes(cluster, entries, last);
-    } else if (last.epoch == 0 && !was_large) {
-        reader->needs_large_read = true;
-        reader->is_caught_up = false;
-        stream_reader_read(cluster);
     } else {
-        copy_to_log(cluster, entries, (struct raw_list){0}, true);
+        take_entries(cluster, entries, was_large);
     }
 }
 

@@ -1,5 +1,8 @@
 /* A connection resolves the server's name, connects, and then matches each reply to the oldest
- * command that is waiting for one. A single deadline covers that oldest command. */
+ * command that is waiting for one. A single deadline covers that oldest command.
+ *
+ * A bufferevent reads 4 KiB in each turn of the loop, and starts to write only in the next turn. So
+ * without TLS, commands and the rest of a long reply bypass it while its buffers are empty. */
 #include "broker/cluster/redis/connection.h"
 
 #include "base/os/loop.h"
@@ -22,6 +25,8 @@
 /* Long enough for a resolver to fall back on its second server. */
 #define RESOLVE_MS 15000
 #define WRITE_BYTES ((size_t)1 << 20)
+#define READ_BYTES 65536
+#define DIRECT_READS_PER_TURN 4
 /* The limit on a reply that is decoded. No command of ours comes near it. */
 #define MAX_REPLY_BYTES ((size_t)64 << 20)
 /* A larger buffer is freed after its reply. */
@@ -43,6 +48,7 @@ struct redis_connection {
     void (*redirected)(void *context, const struct redis_address *server);
     void *context;
     bool has_failed;
+    bool is_direct; /* it is connected, and has no TLS */
 
     struct dns_lookup *lookup;     /* NULL once the address is known */
     struct event *connect_to_path; /* NULL unless the server is a Unix socket */
@@ -175,16 +181,28 @@ static void take_input(struct redis_connection *connection, struct text *input)
         complete_reply(connection, raw_bytes > 0);
 }
 
+static void take_all_input(struct redis_connection *connection, struct text input)
+{
+    while (input.length > 0 && !connection->has_failed)
+        take_input(connection, &input);
+}
+
 static void on_readable(struct bufferevent *socket, void *context)
 {
     struct redis_connection *connection = context;
-    char bytes[16384];
-    for (struct text input = {bytes, 0}; !connection->has_failed;) {
-        if (input.length == 0)
-            input = (struct text){bytes, bufferevent_read(socket, bytes, sizeof bytes)};
-        if (input.length == 0)
+    char bytes[READ_BYTES];
+    for (size_t length;
+         !connection->has_failed && (length = bufferevent_read(socket, bytes, sizeof bytes)) > 0;)
+        take_all_input(connection, (struct text){bytes, length});
+    for (int i = 0; i < DIRECT_READS_PER_TURN && connection->is_direct && !connection->has_failed &&
+                    connection->reply.length > 0;
+         i++) {
+        ssize_t length = recv(bufferevent_getfd(socket), bytes, sizeof bytes, 0);
+        if (length < 0 && errno != EAGAIN && errno != EINTR)
+            redis_connection_fail(connection, "%s", strerror(errno));
+        if (length <= 0) /* the bufferevent reports the end of the input */
             break;
-        take_input(connection, &input);
+        take_all_input(connection, (struct text){bytes, (size_t)length});
     }
     if (!restart_deadline(connection))
         redis_connection_fail(connection, "out of memory");
@@ -198,6 +216,7 @@ static void on_event(struct bufferevent *socket, short what, void *context)
         /* This fails on a Unix socket, which does not need it. */
         (void)setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1},
                          sizeof(int));
+        connection->is_direct = !bufferevent_openssl_get_ssl(socket);
         return;
     }
     SSL *tls = bufferevent_openssl_get_ssl(socket);
@@ -356,9 +375,22 @@ void redis_connection_close(struct redis_connection *connection)
     free(connection);
 }
 
-/* Appends all of the command, or none of it. */
-static bool append_command(struct evbuffer *out, const struct redis_command *command)
+/* Sends what the socket takes at once, and leaves the rest in `bytes`. After an error that is all
+ * of it, and the bufferevent's own write reports the failure. */
+static void send_directly(const struct redis_connection *connection, struct evbuffer_iovec *bytes)
 {
+    ssize_t sent =
+        send(bufferevent_getfd(connection->socket), bytes->iov_base, bytes->iov_len, MSG_NOSIGNAL);
+    if (sent <= 0)
+        return;
+    bytes->iov_len -= (size_t)sent;
+    memmove(bytes->iov_base, (char *)bytes->iov_base + sent, bytes->iov_len);
+}
+
+/* Sends or queues all of the command, or none of it. */
+static bool write_command(struct redis_connection *connection, const struct redis_command *command)
+{
+    struct evbuffer *out = bufferevent_get_output(connection->socket);
     struct redis_arguments head = {0};
     size_t count = command->argument_count, bytes = 0;
     bool failed = false;
@@ -381,7 +413,9 @@ static bool append_command(struct evbuffer *out, const struct redis_command *com
             space.iov_len += text_copy((char *)space.iov_base + space.iov_len,
                                        buffer_text(&command->lists[i].bytes))
                                  .length;
-        failed = evbuffer_commit_space(out, &space, 1) != 0;
+        if (connection->is_direct && evbuffer_get_length(out) == 0)
+            send_directly(connection, &space);
+        failed = space.iov_len > 0 && evbuffer_commit_space(out, &space, 1) != 0;
     }
     buffer_free(&head.bytes);
     return !failed;
@@ -399,8 +433,7 @@ bool redis_connection_send(struct redis_connection *connection, const struct red
                                 .tag = command->tag};
     bool is_first = list_is_empty(&connection->awaited);
     list_append(&connection->awaited, &awaited->link);
-    if ((!is_first || restart_deadline(connection)) &&
-        append_command(bufferevent_get_output(connection->socket), command))
+    if ((!is_first || restart_deadline(connection)) && write_command(connection, command))
         return true;
     list_remove(&awaited->link);
     free(awaited);

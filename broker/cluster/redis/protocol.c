@@ -12,9 +12,13 @@ void redis_arguments_add_joined(struct redis_arguments *arguments, struct text p
 {
     char digits[DECIMAL_BYTES];
     struct text length = text_decimal(prefix.length + text.length, digits);
-    const struct text parts[] = {TEXT("$"), length, TEXT("\r\n"), prefix, text, TEXT("\r\n")};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        buffer_append_text(&arguments->bytes, parts[i]);
+    struct buffer *out = &arguments->bytes;
+    buffer_append_text(out, TEXT("$"));
+    buffer_append_text(out, length);
+    buffer_append_text(out, TEXT("\r\n"));
+    buffer_append_text(out, prefix);
+    buffer_append_text(out, text);
+    buffer_append_text(out, TEXT("\r\n"));
     arguments->count++;
 }
 
@@ -65,27 +69,7 @@ static bool scan_line(struct redis_scanner *scanner, char byte)
     return scanner->number <= MAX_LENGTH;
 }
 
-enum redis_scan redis_scanner_feed(struct redis_scanner *scanner, struct text *input)
-{
-    while (input->length > 0) {
-        size_t taken = 1;
-        if (scanner->bytes_left > 0) {
-            taken = min_u64(scanner->bytes_left, input->length);
-            scanner->bytes_left -= taken;
-        } else if (!scan_line(scanner, input->bytes[0])) {
-            return REDIS_SCAN_MALFORMED;
-        }
-        *input = text_skip(*input, taken);
-        if (scanner->type != 0 || scanner->bytes_left > 0)
-            continue;
-        if (scanner->values_left == 0)
-            return REDIS_SCAN_COMPLETE;
-        scanner->values_left--;
-    }
-    return REDIS_SCAN_MORE;
-}
-
-static bool take_length(struct text *rest, char type, uint64_t *length)
+static inline bool take_length(struct text *rest, char type, uint64_t *length)
 {
     if (rest->length == 0 || rest->bytes[0] != type)
         return false;
@@ -116,4 +100,43 @@ bool redis_take_string(struct text *rest, struct text *out)
     *out = (struct text){rest->bytes, length};
     *rest = text_skip(*rest, length + LINE_BREAK_BYTES);
     return true;
+}
+
+/* Takes a whole string, or an array's first line. Returns false, and takes nothing, if the input
+ * starts with anything else. That is left to scan_line. */
+static bool scan_whole_value(struct redis_scanner *scanner, struct text *input)
+{
+    struct text rest = *input;
+    uint64_t length;
+    if (take_length(&rest, '$', &length) && length + LINE_BREAK_BYTES <= rest.length) {
+        *input = text_skip(rest, length + LINE_BREAK_BYTES);
+        return true;
+    }
+    rest = *input;
+    if (!take_length(&rest, '*', &length) || length > MAX_LENGTH)
+        return false;
+    scanner->values_left += length;
+    *input = rest;
+    return true;
+}
+
+enum redis_scan redis_scanner_feed(struct redis_scanner *scanner, struct text *input)
+{
+    while (input->length > 0) {
+        if (scanner->bytes_left > 0) {
+            size_t taken = min_u64(scanner->bytes_left, input->length);
+            scanner->bytes_left -= taken;
+            *input = text_skip(*input, taken);
+        } else if (scanner->type != 0 || !scan_whole_value(scanner, input)) {
+            if (!scan_line(scanner, input->bytes[0]))
+                return REDIS_SCAN_MALFORMED;
+            *input = text_skip(*input, 1);
+        }
+        if (scanner->type != 0 || scanner->bytes_left > 0)
+            continue;
+        if (scanner->values_left == 0)
+            return REDIS_SCAN_COMPLETE;
+        scanner->values_left--;
+    }
+    return REDIS_SCAN_MORE;
 }
