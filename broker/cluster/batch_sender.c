@@ -15,10 +15,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_IN_FLIGHT 3
+#define MAX_IN_FLIGHT 4
 #define BATCH_REQUESTS 1024
 /* Each run of the script has a fixed cost, so requests are not split into smaller batches. */
-#define LEAST_SPLIT_REQUESTS 80
+#define LEAST_SPLIT_REQUESTS 64
 #define BATCH_TOPICS 4096
 #define BATCH_BYTES (1u << 20)
 #define UNANSWERED_REQUESTS 8192
@@ -34,14 +34,14 @@ static const struct error no_memory = {ERROR_UNAVAILABLE, "out of memory"};
 static void add_to_totals(struct request_totals *totals, const struct cluster_request *request)
 {
     totals->count++;
-    totals->bytes += operation_bytes(&request->operation);
+    totals->bytes += request->bytes;
 }
 
 static void subtract_from_totals(struct request_totals *totals,
                                  const struct cluster_request *request)
 {
     totals->count--;
-    totals->bytes -= operation_bytes(&request->operation);
+    totals->bytes -= request->bytes;
 }
 
 /* Answering */
@@ -369,6 +369,16 @@ static bool must_count_replicas(const struct cluster *cluster)
             clock_monotonic_ms() - cluster->sender.refreshed_ms > REPLICA_COUNT_MS);
 }
 
+/* Under load, a few requests wait until more have come or Redis has replied to every batch. Sent by
+ * themselves, they would be answered by themselves, and their publishers' next requests would again
+ * make a small batch. */
+static bool should_gather(const struct cluster *cluster)
+{
+    const struct batch_sender *sender = &cluster->sender;
+    return sender->in_flight > 0 && sender->sent_totals.count >= LEAST_SPLIT_REQUESTS &&
+           sender->waiting_totals.count < LEAST_SPLIT_REQUESTS && !cluster_is_congested(cluster);
+}
+
 static bool can_send(const struct cluster *cluster)
 {
     const struct batch_sender *sender = &cluster->sender;
@@ -394,7 +404,7 @@ static void flush(struct cluster *cluster)
         sender->has_more_due = false;
         sender->wants_poll = true;
     }
-    for (int i = 0; i < MAX_IN_FLIGHT && can_send(cluster); i++) {
+    for (int i = 0; i < MAX_IN_FLIGHT && can_send(cluster) && !should_gather(cluster); i++) {
         bool has_requests = !list_is_empty(&sender->waiting);
         if (!has_requests && !(sender->wants_poll && sender->in_flight == 0))
             break;
@@ -443,18 +453,24 @@ void batch_sender_add(struct cluster *cluster, enum request_kind kind,
                       const struct operation *operation, struct completion completion)
 {
     struct batch_sender *sender = &cluster->sender;
-    struct cluster_request *request = malloc(sizeof *request + operation_bytes(operation));
+    size_t bytes = operation_bytes(operation);
+    struct cluster_request *request = malloc(sizeof *request + bytes);
     if (!request) {
         completion_fail(completion, &no_memory);
         return;
     }
-    *request = (struct cluster_request){
-        .completion = completion, .kind = kind, .arrived_ms = clock_monotonic_ms()};
-    request->operation = operation_copy(operation, request->storage);
-    if (list_is_empty(&sender->waiting))
-        event_active(sender->flush, EV_TIMEOUT, 0);
+    /* Field by field, so that the large operation is written only once. */
+    request->completion = completion;
+    request->kind = kind;
+    request->bytes = bytes;
+    request->arrived_ms = clock_monotonic_ms();
+    request->planned = (struct planned_id){0};
+    request->refusal = NULL;
+    operation_copy(operation, request->storage, &request->operation);
     list_append(&sender->waiting, &request->link);
     add_to_totals(&sender->waiting_totals, request);
+    if (sender->waiting_totals.count == 1 || sender->waiting_totals.count == LEAST_SPLIT_REQUESTS)
+        event_active(sender->flush, EV_TIMEOUT, 0);
     sender->expiries += operation->kind == OPERATION_EXPIRE;
 }
 

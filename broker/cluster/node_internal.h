@@ -24,6 +24,7 @@ struct cluster_request {
         REQUEST_CLOSE
     } kind;
     struct operation operation; /* for the other kinds, `data` is the body of the entry */
+    size_t bytes;               /* of `storage` */
     uint64_t arrived_ms;        /* monotonic */
     struct planned_id planned;
     struct error *refusal; /* owned; or NULL */

@@ -102,15 +102,14 @@ size_t operation_bytes(const struct operation *operation)
            operation->durable.length;
 }
 
-struct operation operation_copy(const struct operation *operation, char *storage)
+void operation_copy(const struct operation *operation, char *storage, struct operation *out)
 {
-    struct operation copy = *operation;
-    struct text *texts[] = {&copy.update.id, &copy.update.retry, &copy.topics, &copy.name,
-                            &copy.data,      &copy.key,          &copy.tenant, &copy.subject,
-                            &copy.peer,      &copy.durable};
+    *out = *operation;
+    struct text *texts[] = {&out->update.id, &out->update.retry, &out->topics, &out->name,
+                            &out->data,      &out->key,          &out->tenant, &out->subject,
+                            &out->peer,      &out->durable};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = text_copy(storage, *texts[i]);
         storage += texts[i]->length;
     }
-    return copy;
 }

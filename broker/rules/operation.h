@@ -52,5 +52,5 @@ static inline struct operation operation_from_timer(struct text topic, enum topi
 
 /* The number of bytes in the operation's texts. */
 size_t operation_bytes(const struct operation *operation);
-/* Returns a copy whose texts are in `storage`, which must hold operation_bytes. */
-struct operation operation_copy(const struct operation *operation, char *storage);
+/* Makes a copy whose texts are in `storage`, which must hold operation_bytes. */
+void operation_copy(const struct operation *operation, char *storage, struct operation *out);

@@ -64,6 +64,23 @@ def test_a_node_logs_other_nodes_events_before_its_own_later_batches(cluster):
         assert [event.data[4:] for event in first if event.data[:3] == name] == numbered(count)
 
 
+@pytest.mark.parametrize("in_flight, transactions", [(1, 2), (64, 1)])
+def test_single_publishes_are_gathered_only_while_many_are_in_flight(cluster, in_flight, transactions):
+    redis = cluster.redis()
+    node = cluster.node(redis.url, {"redis.timeout": "10s"})
+    publish = {"cmd": "publish", "topic": "a", "data": "x"}
+    publisher = node.connect_admin()
+    with redis.paused():
+        for count in in_flight, 1, 1:
+            publisher.send(*[publish] * count)
+            for _ in range(10):  # Each takes a turn of the node's loop.
+                node.admin.call("health")
+    assert all(publisher.receive()["ok"] for _ in range(in_flight + 2))
+    last_two = redis.call("XREVRANGE", "sse-broker", "+", "-", "COUNT", 2)
+    # The entries of one transaction have the same time.
+    assert len({fields[3] for _, fields in last_two}) == transactions
+
+
 def test_an_event_of_the_largest_size_crosses_nodes(cluster):
     one, two = cluster.nodes(2, cluster.redis().url)
     subscriber = two.subscribe("big")
