@@ -182,51 +182,6 @@ int pending_state_producer(const struct pending_state *state, struct text key,
     return 0;
 }
 
-struct fork_visit {
-    const struct pending_state *state;
-    fork_visitor *visit;
-    void *context;
-};
-
-static void visit_if_fork(const struct fork_visit *visit, struct text name)
-{
-    struct topic_state topic;
-    struct durable_view view;
-    bool is_pending;
-    if (!pending_state_topic(visit->state, name, &topic, &is_pending) && topic.settings > 0 &&
-        !pending_state_durable(visit->state, name, &view) && view.state.source.length > 0)
-        visit->visit(visit->context, name, &view.state);
-}
-
-/* The index still has the state of a stream whose deletion is under way, so the topic decides. */
-static void visit_if_committed(void *context, struct text name, const struct durable_state *fork)
-{
-    const struct fork_visit *visit = context;
-    struct topic_state topic;
-    bool is_pending;
-    if (!pending_state_topic(visit->state, name, &topic, &is_pending) && !is_pending &&
-        topic.settings > 0)
-        visit->visit(visit->context, name, fork);
-}
-
-void pending_state_visit_forks(const struct pending_state *state, struct text selector,
-                               fork_visitor *visit, void *context)
-{
-    struct fork_visit fork_visit = {state, visit, context};
-    if (!selector_is_wildcard(selector)) {
-        visit_if_fork(&fork_visit, selector);
-        return;
-    }
-    topic_table_visit_forks(state->committed.table, selector, visit_if_committed, &fork_visit);
-    list_for_each (link, &state->changes) {
-        const struct change *change = container_of(link, struct change, link);
-        struct text name = name_of(&change->node);
-        if (change->kind == CHANGE_TOPIC && change->topic.settings > 0 &&
-            selector_covers(selector, name))
-            visit_if_fork(&fork_visit, name);
-    }
-}
-
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage)
 {
     return committed_state_usage(&state->committed, usage) + state->usage[usage];

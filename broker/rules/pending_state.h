@@ -46,9 +46,6 @@ int pending_state_durable(const struct pending_state *state, struct text name,
                           struct durable_view *out);
 int pending_state_producer(const struct pending_state *state, struct text key,
                            struct durable_producer *out, bool *is_known);
-/* Visits, once each, the forks that the selector covers. It leaves out any that it cannot read. */
-void pending_state_visit_forks(const struct pending_state *state, struct text selector,
-                               fork_visitor *visit, void *context);
 uint64_t pending_state_usage(const struct pending_state *state, unsigned usage);
 /* True if a pending change adds to any usage. */
 bool pending_state_has_usage(const struct pending_state *state);

@@ -413,7 +413,6 @@ static void touch(struct run *run)
 /* Appends one record for each selector. The answer is the id of the last. */
 static void delete_topics(struct run *run)
 {
-    durable_before_deletion(run);
     for (struct text rest = run->operation->topics, selector; text_split(&rest, '\n', &selector);) {
         struct new_record new = {
             .record = {.kind = RECORD_DELETE, .continues = rest.bytes != NULL, .topics = selector}};

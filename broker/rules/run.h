@@ -40,5 +40,3 @@ void run_store_topic(const struct run *run, const struct record *record,
 void durable_apply(struct run *run);
 /* The stream's timer has run out. */
 void durable_expire(struct run *run, struct text name);
-/* The operation is about to delete its topics, of which some may be forks. */
-void durable_before_deletion(struct run *run);

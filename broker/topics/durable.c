@@ -7,8 +7,6 @@
 
 #include <errno.h>
 
-#define STREAMS_PER_SCAN 1024
-
 struct stored_producer {
     uint64_t epoch, sequence, generation;
     struct text name; /* of its stream */
@@ -57,6 +55,7 @@ void durable_apply_record(struct topic_table *table, struct topic *topic,
     topic->row.settings = record->position;
     struct index_value view;
     durable_view_encode(&topic->row, record->settings, &view);
+    forks_follow_state(table, topic, &state);
     set_view(table, name, index_value_text(&view));
     struct durable_producer producer;
     if (durable_producer_decode(record->producer, &producer))
@@ -82,8 +81,10 @@ void durable_follow_row(struct topic_table *table, const struct topic *topic)
         release_settings(table, before->settings);
     if (before->created != topic->row.created)
         release_settings(table, before->created);
-    if (topic->row.settings == 0)
+    if (topic->row.settings == 0) {
+        forks_follow_deletion(table, topic->key.text);
         set_view(table, topic->key.text, TEXT(""));
+    }
 }
 
 bool durable_producer_is_void(struct index_reader *index, struct text value)
@@ -99,34 +100,6 @@ int topic_table_durable(struct topic_table *table, struct text name, struct dura
     bool is_found = table->state == TABLE_READY &&
                     durable_view_load(table->index, name, out) == INDEX_OK && out->position > 0;
     return is_found ? 0 : EAGAIN;
-}
-
-void topic_table_visit_forks(struct topic_table *table, struct text wildcard, fork_visitor *visit,
-                             void *context)
-{
-    struct text start = {wildcard.bytes, wildcard.length - 1};
-    if (table->state != TABLE_READY || start.length > DURABLE_NAME_MAX_BYTES)
-        return;
-    struct key_bytes prefix_bytes, after_bytes;
-    struct text prefix = durable_view_key(start, &prefix_bytes), after = TEXT("");
-    struct buffer found = {0};
-    for (bool is_done = false; !is_done;) {
-        enum index_result result =
-            index_reader_scan(table->index, prefix, after, STREAMS_PER_SCAN, &found, &is_done);
-        if (result != INDEX_OK || found.failed || found.length == 0)
-            break;
-        struct text key = TEXT("");
-        for (struct binary_reader list = {.rest = buffer_text(&found)}; list.rest.length > 0;) {
-            key = binary_get_text(&list);
-            struct text value = binary_get_text(&list);
-            struct durable_view view;
-            if (value.length > 0 && durable_view_decode(value, &view) &&
-                view.state.source.length > 0)
-                visit(context, text_skip(key, 1), &view.state);
-        }
-        after = text_copy(after_bytes.bytes, key);
-    }
-    buffer_free(&found);
 }
 
 int topic_table_producer(struct topic_table *table, struct text key, struct durable_producer *out,

@@ -7,6 +7,7 @@
  *   timers.c        finish_after and ttl
  *   idempotency.c   idempotency keys
  *   durable.c       the states and producers of durable streams
+ *   forks.c         how many forks each durable stream has
  *   garbage.c       what merges and the log's compaction may drop
  *   rebuild.c       repair while running, and what is taken over from history format 1
  *   tenants/        what each tenant uses, and evicting for its budget
@@ -231,6 +232,13 @@ void durable_apply_record(struct topic_table *table, struct topic *topic,
 void durable_follow_row(struct topic_table *table, const struct topic *topic);
 /* True if the stream of a stored producer is gone. Any thread may ask, with a reader of its own. */
 bool durable_producer_is_void(struct index_reader *index, struct text value);
+
+/* forks.c. Call these before the stream's view is replaced or removed. */
+
+/* The stream gets this state. May change the timer in its row. */
+void forks_follow_state(struct topic_table *table, struct topic *topic,
+                        const struct durable_state *state);
+void forks_follow_deletion(struct topic_table *table, struct text name);
 
 /* garbage.c */
 

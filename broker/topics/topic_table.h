@@ -73,12 +73,9 @@ int topic_table_find_key(struct topic_table *table, struct text key, uint64_t no
 
 /* For a topic whose row has `settings`. */
 int topic_table_durable(struct topic_table *table, struct text name, struct durable_view *out);
-/* The arguments are valid during the call. The visitor may read the table. */
-typedef void fork_visitor(void *context, struct text name, const struct durable_state *fork);
-/* Visits the forks under a wildcard, those whose deletion is under way included. Its time follows
- * the number of durable streams there. It stops early if the index is unreadable. */
-void topic_table_visit_forks(struct topic_table *table, struct text wildcard, fork_visitor *visit,
-                             void *context);
+/* How many forks a stream has. A fork counts until a wildcard's deletion has reached it. */
+int topic_table_forks(struct topic_table *table, struct text name, uint64_t generation,
+                      uint64_t *out);
 /* `key` is from durable_producer_key. *out gets no id. */
 int topic_table_producer(struct topic_table *table, struct text key, struct durable_producer *out,
                          bool *is_known);

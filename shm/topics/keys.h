@@ -19,6 +19,7 @@ enum key_space {
     KEYS_PUBLISHER_ID = 6, /* the keyed hash of an id that a publisher chose; it has no value */
     KEYS_DURABLE = 7,      /* a durable stream's name; see durable_reader.h */
     KEYS_PRODUCER = 8,     /* the keyed hash of a durable stream and one of its producers */
+    KEYS_FORKS = 9,        /* the keyed hash of a durable stream that has forks */
     KEYS_TOPIC = ' ',      /* not a key space: the lowest byte that a topic can start with */
 };
 

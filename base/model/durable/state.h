@@ -69,7 +69,7 @@ struct durable_state {
     uint64_t flags;
     uint64_t ttl_s;
     uint64_t closed_by; /* a digest of the producer's request that closed it, or 0 */
-    uint64_t forks;     /* how many living streams were forked from it */
+    uint64_t forks;     /* at least the number of living streams that were forked from it */
     struct text content_type;
     struct text deadline;          /* Stream-Expires-At, as it was given */
     struct text sequence;          /* the last Stream-Seq */

@@ -134,12 +134,17 @@ def test_streams_wait_for_redis_format_2(cluster, redis):
     assert response.status == 400 and b"redis.format" in response.body
 
 
-def test_a_wildcard_releases_the_sources_of_forks_that_another_node_made(nodes):
-    sources = [DurableStream(nodes[0], name).create("x") for name in "ab"]
-    for number, source in enumerate(sources * 2):
-        source.fork(f"forks/{number}")
-    for source in sources:
-        source.delete()
-    wait_until(lambda: sources[-1].at(nodes[1]).status() == 410)
-    nodes[1].admin.call("delete", topic="forks/*")
-    wait_until(lambda: {source.at(node).status() for source in sources for node in nodes} == {404})
+def test_a_wildcard_releases_the_sources_of_forks_that_this_node_has_not_read_yet(nodes):
+    admin = nodes[1].admin
+    admin.call("health")
+    with nodes[1].paused(nodes[1].pid):
+        admin.send({"cmd": "delete", "topic": "forks/*"})
+        sources = [DurableStream(nodes[0], name).create("x") for name in "abc"]
+        for number, source in enumerate(sources * 2):
+            source.fork(f"forks/{number}")
+        sources[2].fork("outside")
+        for source in sources:
+            source.delete()
+    assert admin.receive()["deleted"] == 6
+    for node in nodes:
+        wait_until(lambda: [source.at(node).status() for source in sources] == [404, 404, 410])

@@ -7,7 +7,7 @@ import pytest
 
 from support import wait_until
 from support.features.durable import BINARY, DURABLE, JSON, DurableStream, offset_of, producer
-from support.features.history import folder_holds, segments
+from support.features.history import folder_holds, remove_index, segments
 from support.features.upgrades import upgrade
 
 pytestmark = pytest.mark.config({**DURABLE, "history.erase_within": "1s"}, open_publish=True)
@@ -64,11 +64,6 @@ def stream_segments_hold(broker, text):
         return any(text in path.read_bytes() for path in broker.history_dir.glob("30-*.log"))
     except FileNotFoundError:  # Its successor may not have been listed.
         return True
-
-
-def remove_index(broker):
-    for path in broker.history_dir.glob("index*"):
-        path.unlink()
 
 
 @pytest.mark.parametrize("compacts", [False, True], ids=["", "compacted"])
@@ -155,31 +150,6 @@ def test_the_index_drops_the_producers_of_deleted_streams_and_keeps_the_others(b
     wait_until(is_merged_after_another_run)
     broker.start()
     assert kept.status("POST", "x", producer("p", 0)) == 204
-
-
-@pytest.mark.parametrize("selectors", [["forks/1", "forks/2"], ["forks/*"], ["forks/1", "forks/*"]])
-def test_deleting_forks_by_command_releases_their_source_once_for_each(broker, selectors):
-    source = DurableStream(broker, "source").create("x")
-    source.fork("forks/1")
-    source.fork("forks/2")
-    last = source.fork("last")
-    assert broker.admin.call("delete", topic=selectors)["deleted"] == 2
-    source.delete()
-    assert source.status() == 410
-    last.delete()
-    wait_until(lambda: source.status() == 404)
-
-
-def test_a_wildcard_releases_the_sources_of_forks_among_any_number_of_streams(broker):
-    source, connection = DurableStream(broker, "source").create("x"), broker.connect()
-    for start in range(0, 10_200, 100):
-        for number in range(start, start + 100):
-            connection.send_request("PUT", f"/v1/stream/forks/{number}",
-                                    {"Stream-Forked-From": source.path}, b"")
-        assert {connection.response().read_all().status for _ in range(100)} == {201}
-    source.delete()
-    assert broker.admin.call("delete", topic="forks/*")["deleted"] == 10_200
-    wait_until(lambda: source.status() == 404)
 
 
 def test_a_backup_has_the_streams_and_never_reuses_an_offset(broker, make_broker):

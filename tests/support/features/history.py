@@ -16,3 +16,8 @@ def folder_holds(broker, text):
         return any(text in path.read_bytes() for path in broker.history_dir.iterdir())
     except FileNotFoundError:  # Its successor may not have been listed.
         return True
+
+
+def remove_index(broker):
+    for path in broker.history_dir.glob("index*"):
+        path.unlink()
