@@ -78,14 +78,17 @@ static const struct claims *authenticate(struct api_calls *calls, const struct a
     return NULL;
 }
 
-static struct caller identify(struct api_call *call, struct error *token_error)
+/* An answer of auth.authorize_url counts only for the commands that it can be asked about. */
+static struct caller identify(struct api_call *call, const struct command_spec *command,
+                              struct error *token_error)
 {
     struct caller caller = {
         .public_selectors = &call->calls->admin->config->auth.public_selectors,
         .open_publish = call->api.open_publish,
         .peer = call->api.peer,
     };
-    if (call->api.token.length > 0 || call->api.answer.length > 0) {
+    bool takes_answer = command && (command->access & ACCESS_BIT(SUBSCRIBE));
+    if (call->api.token.length > 0 || (takes_answer && call->api.answer.length > 0)) {
         caller.claims = authenticate(call->calls, &call->api, token_error);
         caller.token_error = caller.claims ? NULL : token_error;
     }
@@ -135,7 +138,7 @@ static bool handle_line(struct api_call *call, struct text line)
         start(call, NULL, &request);
         return true;
     }
-    struct caller caller = identify(call, &token_error);
+    struct caller caller = identify(call, command, &token_error);
     request.caller = &caller;
     request.default_key = call->api.idempotency_key;
     if (!access_check(&caller, command, &request))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import events_path, reserve_port, wait_until
-from support.clients.api import Api, verdict
+from support.clients.api import Api, code_of, replies, verdict
 from support.features.health import wait_degraded
 from support.features.tokens import bearer, key_setting, mint, subscribe_status
 from support.servers.web_server import WebServer
@@ -79,6 +79,48 @@ def test_a_session_can_read_over_the_http_api(start, application):
     assert verdict(Api(broker).get("history", topic=INBOX)) == (401, "unauthorized")
     application.answer = lambda call: (500, {})
     assert verdict(api.get("history", topic="user/ann/other")) == (503, "unavailable")
+
+
+def history_of(*topics):
+    return {"cmd": "history", "topic": topics}
+
+
+@pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
+def test_a_batch_asks_once_about_the_topics_of_its_private_reads(start, application, protocol):
+    broker = start()
+    broker.publish(INBOX, "hello")
+    api = Api(broker, protocol=protocol, headers=ANN)
+    answers = replies(api.batch(
+        history_of(INBOX), {"cmd": "topic", "topic": INBOX}, history_of("news"), b"{\n",
+        history_of("user/bob/inbox"), {"cmd": "publish", "topic": "user/ann/out", "data": "x"}))
+    assert [code_of(answer) for answer in answers] == [
+        "ok", "ok", "ok", "bad_request", "forbidden", "unauthorized"]
+    assert [event["data"] for event in answers[0]["events"]] == ["hello"]
+    assert code_of(*replies(api.batch(history_of("news")))) == "ok"
+    assert [call.body["topics"] for call in application.calls] == [[INBOX, "user/bob/inbox"]]
+
+    def batch_with(headers):
+        return Api(broker, protocol=protocol, headers=headers).batch(history_of(INBOX))
+
+    assert code_of(*replies(batch_with(bearer("opaque.for.ann")))) == "ok"
+    assert verdict(batch_with({})) == (401, "unauthorized")
+    assert verdict(batch_with({"Cookie": "session=banned"})) == (403, "forbidden")
+    application.answer = lambda call: (500, {})
+    assert verdict(batch_with(ANN)) == (503, "unavailable")
+
+
+def test_a_session_changes_nothing_for_the_other_commands_of_a_batch(start_broker, application):
+    settings = {"auth.authorize_url": application.url + "/auth"}
+    publish = {"cmd": "publish", "topic": INBOX, "data": "x" * 40_000}
+    assert verdict(Api(start_broker(settings), headers=ANN).batch(publish)) == (401, "unauthorized")
+    broker = start_broker(settings, open_publish=True)
+    api = Api(broker, headers=ANN)
+    assert [code_of(answer) for answer in replies(api.batch(publish, publish, history_of(INBOX)))] == [
+        "ok", "ok", "unauthorized"]
+    assert not application.calls
+    published, history = replies(api.batch(publish, history_of(INBOX)))
+    assert len(history["events"]) == 3
+    assert "ann" not in str(broker.admin.call("event", id=published["id"])["publisher"])
 
 
 def test_a_storm_of_one_session_makes_one_call_until_it_is_revoked(start, application):

@@ -5,10 +5,12 @@
  * little. It checks the command, the method, the origin, the query and the token, in that order.
  *
  * A read without a token is passed on too. If the master refuses it and auth.authorize_url is set,
- * the worker asks that about the request's topics, and passes the request on again. */
+ * the worker asks that about the request's topics, and passes the request on again. A batch
+ * cannot be repeated, so there the worker finds the private reads itself, and asks first. */
 #include "base/util/clock.h"
 #include "base/util/json_load.h"
 #include "worker/api/authorize_later.h"
+#include "worker/api/commands/batch_topics.h"
 #include "worker/api/commands/query.h"
 #include "worker/api/identify.h"
 #include "worker/api/publish_to_master.h"
@@ -35,7 +37,7 @@ struct api_exchange {
     struct error token_error; /* its code is ERROR_NONE unless the token is invalid */
     size_t body_bytes, line_breaks;
     struct packed_request *request; /* set only while auth.authorize_url may be asked about it */
-    struct buffer fields; /* the command's, as JSON; without `request`, only if they are short */
+    struct buffer fields; /* the body or the query, as JSON; without `request`, only if short */
 };
 
 static void free_state(struct api_exchange *state)
@@ -43,6 +45,12 @@ static void free_state(struct api_exchange *state)
     free(state->request);
     buffer_free(&state->fields);
     free(state);
+}
+
+static void forget_request(struct api_exchange *state)
+{
+    free(state->request);
+    state->request = NULL;
 }
 
 static bool only_reads(const struct api_exchange *state)
@@ -197,9 +205,9 @@ static bool check_token(struct api_exchange *state, const struct request *reques
     }
 
     state->is_anonymous = !api->open_publish;
-    if (state->command && (state->command->access & ACCESS_BIT(SUBSCRIBE)) &&
+    if ((!state->command || (state->command->access & ACCESS_BIT(SUBSCRIBE))) &&
         auth_can_ask_application(state->exchange, request, from_query)) {
-        state->is_anonymous = true;
+        state->is_anonymous = state->is_anonymous || state->command;
         state->request = request_pack(request);
         return state->request || error_set(error, ERROR_UNAVAILABLE, "out of memory");
     }
@@ -238,8 +246,7 @@ static bool begin(struct api_exchange *state, const struct request *request, str
 /* Passes the request on again, now that auth.authorize_url has answered. Its body is complete. */
 static void repeat(struct api_exchange *state, const struct request *request)
 {
-    free(state->request);
-    state->request = NULL;
+    forget_request(state);
     state->token_error.code = ERROR_NONE;
     struct error error;
     if (!begin(state, request, &error)) {
@@ -301,15 +308,49 @@ static void on_body(struct exchange *exchange, struct text piece)
         !master_publish_append(state->pending, piece, &error)) {
         master_publish_cancel(state->pending);
         respond(state, &error, TEXT_ABSENT);
+    } else if (state->request && state->body_bytes > ANONYMOUS_BODY_BYTES) {
+        /* A long batch on a listener with open_publish goes on without the application. */
+        forget_request(state);
+        buffer_free(&state->fields);
     } else if (state->request || (state->command && state->body_bytes <= KEPT_BODY_BYTES)) {
         buffer_append_text(&state->fields, piece);
     }
 }
 
+/* Ends a batch that has no token, and may have a session. */
+static void ask_about_batch_or_submit(struct api_exchange *state)
+{
+    const struct config *config = state->exchange->worker->config;
+    struct batch_topics topics;
+    bool is_read =
+        batch_topics_read(&topics, buffer_text(&state->fields), config) && !state->fields.failed;
+    bool has_no_private_read = is_read && topics.count == 0;
+    if (has_no_private_read && (!state->is_anonymous || config->auth.public_selectors.count > 0)) {
+        forget_request(state);
+        master_publish_submit(state->pending);
+    } else {
+        master_publish_cancel(state->pending);
+        state->pending = NULL;
+        struct error error = {ERROR_UNAVAILABLE, "out of memory"};
+        struct request request;
+        request_unpack(state->request, &request);
+        if (has_no_private_read)
+            refuse_for_token(state, "a batch", &error);
+        if (!is_read || has_no_private_read ||
+            !auth_ask_application(state->exchange, &request, (const void *)topics.texts.bytes,
+                                  topics.count))
+            respond(state, &error, TEXT_ABSENT);
+    }
+    batch_topics_free(&topics);
+}
+
 static void on_end(struct exchange *exchange)
 {
-    const struct api_exchange *state = exchange->state;
-    master_publish_submit(state->pending);
+    struct api_exchange *state = exchange->state;
+    if (state->request && !state->command)
+        ask_about_batch_or_submit(state);
+    else
+        master_publish_submit(state->pending);
 }
 
 static void on_abort(struct exchange *exchange)
