@@ -55,6 +55,7 @@ enum degradation_effect {
       "publishing is paused while the topic index is rebuilt") \
     X(INDEX_NOT_SAVED, "index_not_saved", WARNING, UNTIL_CLEARED, \
       "the topic index cannot be saved") \
+    X(KEPT_EVENTS_FULL, "kept_events_full", WARNING, 60000, "a publish was refused") \
     X(DURABLE_STREAMS_FULL, "durable_streams_full", WARNING, 60000, \
       "a write to a durable stream was refused") \
     /* A cluster. */ \

@@ -4,6 +4,7 @@
 #include "broker/rules/run.h"
 
 #include "base/model/quota.h"
+#include "base/model/refusal.h"
 #include "base/os/degradation.h"
 
 #include <inttypes.h>
@@ -466,6 +467,17 @@ void rules_apply(const struct sequencer *sequencer, const struct operation *oper
         *relay->first_refused = UINT64_MAX;
 }
 
+/* An event's first topic decides its class. */
+static void report_full_class(struct text topics, const struct error *refusal)
+{
+    struct text first;
+    text_split(&topics, '\n', &first);
+    char shown[200];
+    REFUSAL_SET(shown, first);
+    refusal_hide_tokens(shown);
+    degradation_report(DEGRADED_KEPT_EVENTS_FULL, "topic \"%s\": %s", shown, refusal->message);
+}
+
 void rules_report(const struct operation *operation, const struct decision *decision)
 {
     if (decision->is_over_quota)
@@ -473,4 +485,6 @@ void rules_report(const struct operation *operation, const struct decision *deci
                      operation->tenant);
     else if (decision->lacks_room && operation->kind == OPERATION_DURABLE)
         degradation_report(DEGRADED_DURABLE_STREAMS_FULL, "%s", decision->refusal.message);
+    else if (decision->lacks_room && decision->refusal.code == ERROR_STORAGE_FULL)
+        report_full_class(operation->topics, &decision->refusal);
 }

@@ -43,6 +43,6 @@ struct decision {
 /* Applies one operation. If it is refused, nothing has been appended. */
 void rules_apply(const struct sequencer *sequencer, const struct operation *operation,
                  uint64_t now_us, struct decision *out);
-/* Call this once a decision is final. It reports a refusal for a tenant's quota, or for
- * durable_streams.max_bytes. */
+/* Call this once a decision is final. It reports a refusal for a tenant's quota, for a full
+ * class, or for durable_streams.max_bytes. */
 void rules_report(const struct operation *operation, const struct decision *decision);
