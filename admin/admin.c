@@ -53,7 +53,7 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
     admin->jobs = jobs_new(admin->base);
     admin->audit = audit_new(admin, on_leak);
     admin->dead_worker_streams = dead_worker_streams_new();
-    admin->earlier_refusals = calloc(1, sizeof *admin->earlier_refusals);
+    admin->refusals = calloc(1, sizeof *admin->refusals);
     admin->busiest = busiest_new();
     admin->watch = watch_new(admin);
     admin->history_readers = history_readers_new(admin);
@@ -64,7 +64,7 @@ static bool create_parts(struct admin *admin, const struct admin_sockets *socket
         admin->publish_listener = admin_listener_new(admin, sockets->publish_fd, true);
     if (sockets->http_fd >= 0)
         admin->web_server = web_server_new(admin, sockets->http_fd);
-    return admin->earlier_refusals && admin->busiest && admin->jobs && admin->audit &&
+    return admin->refusals && admin->busiest && admin->jobs && admin->audit &&
            admin->dead_worker_streams && admin->watch && admin->api_calls &&
            admin->history_readers && admin->lag.timer && admin->admin_listener &&
            (admin->publish_listener || sockets->publish_fd < 0) &&
@@ -126,7 +126,7 @@ void admin_free(struct admin *admin)
     history_readers_free(admin->history_readers);
     watch_free(admin->watch);
     dead_worker_streams_free(admin->dead_worker_streams);
-    free(admin->earlier_refusals);
+    free(admin->refusals);
     free(admin->busiest);
     audit_free(admin->audit);
     jobs_free(admin->jobs);

@@ -16,7 +16,7 @@ struct admin {
     struct jobs *jobs;
     struct audit *audit;
     struct dead_worker_streams *dead_worker_streams;
-    struct refusal_log *earlier_refusals; /* of the workers that have ended */
+    struct refusal_log *refusals; /* the master's own, and those of workers that have ended */
     struct busiest *busiest;
     struct watch *watch;
     struct api_calls *api_calls;

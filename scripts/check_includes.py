@@ -42,7 +42,7 @@ ALLOWED: dict[str, list[str]] = {
 
     "outgoing/": ["shm/ipc/"],
 
-    "admin/protocol/": ["base/commands/", "base/crypto/"],
+    "admin/protocol/": ["base/commands/", "shm/streams/"],
     "admin/master_api.h": ["shm/ipc/"],
     "admin/admin.h": ["admin/master_api.h"],
     "admin/context.h": ["admin/admin.h"],

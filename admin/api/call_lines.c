@@ -111,7 +111,17 @@ static bool check_limits(const struct api_call *call, struct error *error)
 static void start(struct api_call *call, const struct command_spec *command,
                   struct admin_request *request)
 {
-    struct reply *reply = reply_begin(&call->replies, request->fields[FIELD_REF].raw);
+    /* The worker sees only the status of the whole call, and a batch's is 200. */
+    const struct claims *claims = request->caller->claims;
+    const struct command_origin origin = {
+        .log = call->api.command.bytes ? NULL : call->calls->admin->refusals,
+        .method = "POST",
+        .path = "/api/batch",
+        .peer = call->api.peer,
+        .subject = claims ? claims->subject : TEXT_ABSENT,
+        .topics = request->fields[FIELD_TOPIC].raw,
+    };
+    struct reply *reply = reply_begin(&call->replies, request->fields[FIELD_REF].raw, &origin);
     if (!reply)
         return;
     if (command && command->only_reads && !call->is_reader) {
@@ -133,13 +143,13 @@ static bool handle_line(struct api_call *call, struct text line)
         admin_request_parse(&request, line, &call->calls->scratch, &error)
             ? admin_request_command(&request, call->api.command)
             : NULL;
+    struct caller caller = identify(call, command, &token_error);
+    request.caller = &caller;
     if (!command || !command_spec_allows_http(command, call->api.origin_may_change, &error) ||
         !admin_request_check_fields(&request, command) || !check_limits(call, &error)) {
         start(call, NULL, &request);
         return true;
     }
-    struct caller caller = identify(call, command, &token_error);
-    request.caller = &caller;
     request.default_key = call->api.idempotency_key;
     if (!access_check(&caller, command, &request))
         command = NULL;

@@ -25,7 +25,7 @@ static void add_source(struct refusal_walk *walk, const struct refusal_log *log)
 void refusal_walk_begin(struct refusal_walk *walk, const struct admin *admin)
 {
     walk->source_count = walk->taken = 0;
-    add_source(walk, admin->earlier_refusals);
+    add_source(walk, admin->refusals);
     for (size_t i = 0; i < admin->totals->worker_count; i++)
         if (admin->totals->workers[i].stream_table)
             add_source(walk, stream_table_refusals(admin->totals->workers[i].stream_table));
@@ -68,7 +68,7 @@ void refusals_sum(const struct admin *admin, struct refusal_counts *out)
 void refusals_keep(struct admin *admin, const struct stream_table *stream_table)
 {
     const struct refusal_log *ended = stream_table_refusals(stream_table);
-    struct refusal_log *kept = admin->earlier_refusals;
+    struct refusal_log *kept = admin->refusals;
     refusal_counts_merge(&kept->counts, &ended->counts);
     struct refusal *merged = ended->head > 0 ? malloc(REFUSALS_KEPT * sizeof *merged) : NULL;
     if (!merged)
@@ -87,16 +87,17 @@ void refusals_keep(struct admin *admin, const struct stream_table *stream_table)
 
 void refusals_save(const struct admin *admin, struct buffer *out)
 {
-    const struct refusal_log *kept = admin->earlier_refusals;
+    const struct refusal_log *kept = admin->refusals;
     handover_put_struct(out, &kept->counts, sizeof kept->counts);
-    binary_put_u32(out, (uint32_t)kept->head);
-    for (size_t i = 0; i < kept->head; i++)
-        handover_put_struct(out, &kept->entries[i], sizeof kept->entries[i]);
+    uint64_t count = min_u64(kept->head, REFUSALS_KEPT);
+    binary_put_u32(out, (uint32_t)count);
+    for (uint64_t at = kept->head - count; at < kept->head; at++)
+        handover_put_struct(out, &kept->entries[at % REFUSAL_RING_ENTRIES], sizeof *kept->entries);
 }
 
 void refusals_restore(struct admin *admin, struct binary_reader *in)
 {
-    struct refusal_log *kept = admin->earlier_refusals;
+    struct refusal_log *kept = admin->refusals;
     handover_get_struct(in, &kept->counts, sizeof kept->counts);
     struct refusal refusal;
     for (uint32_t count = binary_get_u32(in); count > 0 && !in->failed; count--)

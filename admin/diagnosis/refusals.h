@@ -1,5 +1,5 @@
-/* The node's refusals: those in the running workers' stream tables, and a copy of the latest that
- * earlier workers left. */
+/* The node's refusals: those in the running workers' stream tables, and the master's log. That
+ * has the commands that the master refused, and the latest refusals that earlier workers left. */
 #pragma once
 
 #include "admin/streams/worker_totals.h"

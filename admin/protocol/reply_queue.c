@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define MAX_PENDING 4096
-#define MAX_PENDING_REF_BYTES (1u << 20)
+#define MAX_PENDING_BYTES (1u << 20)
 
 struct reply {
     struct list node;
@@ -15,8 +15,9 @@ struct reply {
     bool is_ready;
     struct buffer line;                        /* holds the reply while it waits for earlier ones */
     const char *warned_field, *warned_problem; /* NULL if there is no warning */
+    struct command_origin origin;
     size_t ref_length;
-    char ref[];
+    char ref[]; /* followed by the origin's texts */
 };
 
 void reply_queue_init(struct reply_queue *queue, struct output_buffer *output, struct event *wake)
@@ -43,7 +44,7 @@ void reply_queue_abandon(struct reply_queue *queue)
 
 bool reply_queue_is_full(const struct reply_queue *queue)
 {
-    return queue->count >= MAX_PENDING || queue->bytes >= MAX_PENDING_REF_BYTES;
+    return queue->count >= MAX_PENDING || queue->bytes >= MAX_PENDING_BYTES;
 }
 
 struct text reply_queue_first_ref(const struct reply_queue *queue)
@@ -54,9 +55,11 @@ struct text reply_queue_first_ref(const struct reply_queue *queue)
     return (struct text){reply->ref, reply->ref_length};
 }
 
-struct reply *reply_begin(struct reply_queue *queue, struct text ref)
+struct reply *reply_begin(struct reply_queue *queue, struct text ref,
+                          const struct command_origin *origin)
 {
-    struct reply *reply = malloc(sizeof *reply + ref.length);
+    size_t bytes = ref.length + command_origin_bytes(origin);
+    struct reply *reply = malloc(sizeof *reply + bytes);
     if (!reply) {
         queue->output->lines.failed = true;
         return NULL;
@@ -64,9 +67,10 @@ struct reply *reply_begin(struct reply_queue *queue, struct text ref)
     *reply = (struct reply){.queue = queue, .ref_length = ref.length};
     if (ref.length > 0)
         memcpy(reply->ref, ref.bytes, ref.length);
+    reply->origin = command_origin_copy(origin, reply->ref + ref.length);
     list_append(&queue->pending, &reply->node);
     queue->count++;
-    queue->bytes += ref.length;
+    queue->bytes += bytes;
     return reply;
 }
 
@@ -108,7 +112,7 @@ static void move_ready_to_output(struct reply_queue *queue)
         buffer_append_text(&queue->output->lines, buffer_text(&reply->line));
         queue->output->lines.failed |= reply->line.failed;
         queue->count--;
-        queue->bytes -= reply->ref_length;
+        queue->bytes -= reply->ref_length + command_origin_bytes(&reply->origin);
         reply_free(reply);
     }
     event_active(queue->wake, 0, 0);
@@ -133,6 +137,7 @@ void reply_succeed(struct reply *reply, struct text members)
 
 void reply_fail(struct reply *reply, const struct error *error)
 {
+    command_origin_record_refusal(&reply->origin, error);
     if (reply->queue)
         reply->queue->last_code = error->code;
     struct buffer *out = begin_line(reply, false);

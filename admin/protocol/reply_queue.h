@@ -2,6 +2,7 @@
  * ready in any order, but are sent in the order of their requests. */
 #pragma once
 
+#include "admin/protocol/origin.h"
 #include "admin/protocol/output_buffer.h"
 #include "base/os/completion.h"
 #include "base/util/list.h"
@@ -22,7 +23,7 @@ struct reply_queue {
     struct output_buffer *output;
     struct event *wake; /* activated when a reply has been written to `output` */
     struct list pending;
-    /* The number of pending replies, and the total length of their refs. */
+    /* The number of pending replies, and the total length of their refs and origins. */
     size_t count, bytes;
     enum error_code last_code; /* of the reply that failed last */
 };
@@ -38,8 +39,10 @@ bool reply_queue_is_full(const struct reply_queue *queue);
 struct text reply_queue_first_ref(const struct reply_queue *queue);
 
 /* Adds a pending reply at the end of the queue. `ref` is the request's `ref` as JSON, or absent. If
- * memory runs out, it returns NULL and marks the output as failed. */
-struct reply *reply_begin(struct reply_queue *queue, struct text ref);
+ * memory runs out, it returns NULL and marks the output as failed. If the reply fails, that is
+ * recorded as a refusal of `origin`, which is copied. */
+struct reply *reply_begin(struct reply_queue *queue, struct text ref,
+                          const struct command_origin *origin);
 
 /* If the reply succeeds, it has `warnings` with the sentence "FIELD PROBLEM". Both strings must be
  * static. */

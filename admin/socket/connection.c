@@ -41,6 +41,19 @@ void admin_connection_free(struct admin_connection *connection)
     free(connection);
 }
 
+struct reply *admin_connection_begin_reply(struct admin_connection *connection, struct text ref,
+                                           struct text topics)
+{
+    const struct admin_connections *connections = connection->connections;
+    const struct command_origin origin = {
+        .log = connections->admin->refusals,
+        .method = "",
+        .path = connections->is_publish_socket ? "admin.publish_socket" : "admin.socket",
+        .topics = topics,
+    };
+    return reply_begin(&connection->replies, ref, &origin);
+}
+
 static size_t max_line_bytes(const struct config *config)
 {
     return (config->limits.event_bytes + config->limits.selectors * NATIVE_TOPIC_MAX_BYTES) *
@@ -87,7 +100,7 @@ static void refuse_truncated_line(struct admin_connection *connection, struct te
         error_set(&error, ERROR_TOO_LARGE,
                   "the request is longer than %zu bytes; limits.event_bytes allows %zu of data",
                   max_line_bytes(config), (size_t)config->limits.event_bytes);
-    struct reply *reply = reply_begin(&connection->replies, ref);
+    struct reply *reply = admin_connection_begin_reply(connection, ref, TEXT_ABSENT);
     if (reply)
         reply_fail(reply, &error);
 }
@@ -139,7 +152,8 @@ static bool handle_line(struct admin_connection *connection, struct text line)
         connection->last_command_was_upgrade =
             !command->is_publishing && strcmp(command->name, "upgrade") == 0;
     }
-    struct reply *reply = reply_begin(&connection->replies, request.fields[FIELD_REF].raw);
+    struct reply *reply = admin_connection_begin_reply(connection, request.fields[FIELD_REF].raw,
+                                                       request.fields[FIELD_TOPIC].raw);
     if (reply && (!command || !run_command(connection, command, &request, reply)))
         reply_fail(reply, &error);
     return true;

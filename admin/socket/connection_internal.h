@@ -48,6 +48,9 @@ struct admin_connection {
 /* Adds a connection to the set. Takes ownership of `fd`, even on failure, when it returns NULL. */
 struct admin_connection *admin_connection_new(struct admin_connections *connections, int fd);
 void admin_connection_free(struct admin_connection *connection);
+/* As reply_begin. `topics` is the request's field `topic` as JSON, or absent. */
+struct reply *admin_connection_begin_reply(struct admin_connection *connection, struct text ref,
+                                           struct text topics);
 
 /* In connection_set.c. */
 

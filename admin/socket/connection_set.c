@@ -18,7 +18,7 @@
 #define OUTPUT_BUDGET_BYTES (32u << 20)
 /* A single reply can be large. Beyond this total, clients are disconnected without waiting. */
 #define MAX_OUTPUT_BYTES (192u << 20)
-/* An estimate of the memory of a pending reply, apart from its `ref`. */
+/* An estimate of the memory of a pending reply, apart from its `ref` and its origin's texts. */
 #define PENDING_REPLY_BYTES 256
 #define LINES_PER_TURN 4096
 #define LEAST_LINES_PER_TURN 8

@@ -100,8 +100,9 @@ static void restore_connection(struct admin_connections *connections, struct bin
         admin_connection_free(connection);
         return;
     }
-    struct reply *reply =
-        flags & SAVED_AWAITS_UPGRADE ? reply_begin(&connection->replies, ref) : NULL;
+    struct reply *reply = flags & SAVED_AWAITS_UPGRADE
+                              ? admin_connection_begin_reply(connection, ref, TEXT_ABSENT)
+                              : NULL;
     if (reply) {
         connection->is_exclusive = connection->last_command_was_upgrade = true;
         *upgrade_command = reply_completion(reply, REPLY_UPGRADED);

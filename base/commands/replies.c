@@ -192,10 +192,11 @@ static const struct reply_field refusal_members[] = {
     MEMBER("code", TEXT, "The error code, or else `overloaded`, `shutdown` or `tls_handshake`."),
     MEMBER("message", TEXT, "The cause."),
     MEMBER("peer", TEXT, "`address:port`, or `unix`. Behind a trusted proxy, the address is the "
-           "client's."),
-    MEMBER("method", TEXT, "The request's method, or null if it could not be read.",
+           "client's. A line of a batch has no port."),
+    MEMBER("method", TEXT, "The request's method, or null on a socket or if it could not be read.",
            .is_nullable = true),
-    MEMBER("path", TEXT, "Its path without the query, or null.", .is_nullable = true),
+    MEMBER("path", TEXT, "Its path without the query, `admin.socket`, `admin.publish_socket`, or "
+           "null.", .is_nullable = true),
     MEMBER("subject", TEXT, "The `sub` of a token whose signature was verified, or null.",
            .is_nullable = true),
     MEMBER("claimed_subject", TEXT, "The `sub` of any other token, or null. Anyone can forge this.",

@@ -62,7 +62,9 @@ void request_summary_add_topic(struct request_summary *request, struct text topi
 void request_summary_format_peer(const struct request_summary *request,
                                  char out[ADDRESS_TEXT_BYTES])
 {
-    if (request->has_client)
+    if (request->has_client && request->port == 0)
+        ip_format_host(&request->client, out);
+    else if (request->has_client)
         ip_format(&request->client, request->port, out);
     else
         (void)snprintf(out, ADDRESS_TEXT_BYTES, "unix");

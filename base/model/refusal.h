@@ -58,7 +58,7 @@ unsigned refusal_code_find(struct text name);
 void refusal_set_string(char *out, size_t size, struct text text);
 
 void request_summary_add_topic(struct request_summary *request, struct text topic);
-/* Writes the client's address and port, or "unix". */
+/* Writes the client's address, with its port if that is known, or "unix". */
 void request_summary_format_peer(const struct request_summary *request,
                                  char out[ADDRESS_TEXT_BYTES]);
 

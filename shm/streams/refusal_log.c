@@ -2,6 +2,8 @@
  * `head` again, which shows whether the writer may have reached that entry meanwhile. */
 #include "shm/streams/refusal_log.h"
 
+#include "base/util/clock.h"
+
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
 
 void refusal_log_append(struct refusal_log *log, const struct refusal *refusal)
@@ -10,6 +12,22 @@ void refusal_log_append(struct refusal_log *log, const struct refusal *refusal)
     atomic_thread_fence(memory_order_release);
     log->entries[head % REFUSAL_RING_ENTRIES] = *refusal;
     atomic_store_explicit(&log->head, head + 1, memory_order_release);
+}
+
+const struct refusal *refusal_log_record(struct refusal_log *log, struct refusal_kind kind,
+                                         struct text message, const struct request_summary *request)
+{
+    struct refusal refusal = {.monotonic_us = clock_monotonic_us(),
+                              .wall_ms = clock_wall_ms(),
+                              .kind = kind,
+                              .request = *request};
+    REFUSAL_SET(refusal.message, message);
+    refusal_hide_tokens(refusal.message);
+    refusal_hide_tokens(refusal.request.path);
+    refusal_hide_tokens(refusal.request.topics);
+    refusal_log_append(log, &refusal);
+    refusal_counts_add(&log->counts, kind, 1);
+    return &log->entries[(log->head - 1) % REFUSAL_RING_ENTRIES];
 }
 
 bool refusal_log_read(const struct refusal_log *log, uint64_t position, struct refusal *out)

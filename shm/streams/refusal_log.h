@@ -26,6 +26,11 @@ struct refusal_log {
     struct refusal entries[REFUSAL_RING_ENTRIES];
 };
 
+/* Appends and counts a refusal that has just happened, without any token in it. Returns the entry.
+ */
+const struct refusal *refusal_log_record(struct refusal_log *log, struct refusal_kind kind,
+                                         struct text message,
+                                         const struct request_summary *request);
 /* This does not change the counts. */
 void refusal_log_append(struct refusal_log *log, const struct refusal *refusal);
 /* Returns false if the entry is not written yet, has been overwritten, or is invalid. */

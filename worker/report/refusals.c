@@ -1,4 +1,4 @@
-/* Builds the record of a refusal, without tokens, and passes it to the log in the stream table. */
+/* Records a worker's refusals in its stream table, and in the access log. */
 #include "worker/report/refusals.h"
 
 #include "base/util/json_load.h"
@@ -11,19 +11,8 @@
 void refusals_record(struct worker *worker, struct refusal_kind kind, struct text message,
                      const struct request_summary *request)
 {
-    struct refusal refusal = {.monotonic_us = clock_monotonic_us(),
-                              .wall_ms = clock_wall_ms(),
-                              .kind = kind,
-                              .request = *request};
-    REFUSAL_SET(refusal.message, message);
-    refusal_hide_tokens(refusal.message);
-    refusal_hide_tokens(refusal.request.path);
-    refusal_hide_tokens(refusal.request.topics);
-
     struct refusal_log *log = stream_table_writer_refusals(worker->stream_table);
-    refusal_log_append(log, &refusal);
-    refusal_counts_add(&log->counts, kind, 1);
-    access_log_refusal(worker, &refusal);
+    access_log_refusal(worker, refusal_log_record(log, kind, message, request));
 }
 
 static unsigned code_for_status(int status)

@@ -28,7 +28,7 @@ const COLUMNS = [
   { title: "Subject", sort: "subject", ascends: true,
     value: (row) => row.subject ?? row.claimed_subject ?? "", cell: client },
   { title: "Request", cell: ({ method, path, topics }) => [
-    path ? oneLine(`${method} ${path}`) : quiet("no request was read"), ...topicList(topics),
+    path ? oneLine(method ? `${method} ${path}` : path) : quiet("no request was read"), ...topicList(topics),
   ] },
 ];
 

@@ -10,6 +10,7 @@ import pytest
 from support import wait_until
 from support.clients.api import Api, grant, verdict
 from support.features.tokens import bearer, key_setting, mint, signing_key
+from support.features.upgrades import upgrade
 
 AUTH = {"auth.keys": [key_setting()], "auth.public": ["news"]}
 pytestmark = pytest.mark.config(AUTH)
@@ -65,6 +66,43 @@ def test_a_refusal_names_who_asked_for_what_and_why(broker, protocol):
 
     broker.request("GET", "/events", {"X-Long": "x" * 20_000}, protocol=protocol)
     assert newest(broker, "status", "code", "path") == (431, "too_large", None)
+
+
+def test_each_failed_line_of_a_batch_is_listed(broker):
+    Api(broker, grant(publish=["a"], sub="ann")).batch(
+        {"cmd": "finish", "topic": "a"}, {"cmd": "publish", "topic": "a", "data": "late"},
+        {"cmd": "stats"}, {"cmd": "touch", "topic": ["a", "b"]}, b"{\n")
+    rows = refused(broker, subject="ann")
+    assert sorted((row["status"], row["code"], row["topics"]) for row in rows) == [
+        (400, "bad_request", []), (403, "forbidden", []), (403, "forbidden", ["a", "b"]),
+        (409, "topic_finished", ["a"])]
+    assert {(row["method"], row["path"], row["peer"], row["subject"]) for row in rows} == {
+        ("POST", "/api/batch", "127.0.0.1", "ann")}
+    assert verdict(Api(broker, grant(publish=["a"])).post("publish", topic="a", data="x"))[0] == 409
+    assert len(refused(broker)) == 5
+
+
+def test_failed_commands_on_the_sockets_are_listed_without_tokens(make_broker):
+    broker, token = make_broker(), mint()
+    path = broker.folder / "publish.sock"
+    broker.configure({"admin.publish_socket": str(path)})
+    fields = "status", "code", "peer", "method", "path", "topics"
+    broker.start().admin.call("finish", topic=f"a?token={token}"[:200])
+    broker.connect_admin(path).request("publish", topic=["\\b", f"a?token={token}"[:200]], data="x")
+    assert newest(broker, *fields) == (
+        409, "topic_finished", "unix", None, "admin.publish_socket", ["\\b", "a?token=***"])
+    broker.admin.request(token)
+    assert newest(broker, *fields) == (400, "unknown_command", "unix", None, "admin.socket", [])
+    assert token[:20] not in str(refused(broker))
+
+
+def test_the_last_thousand_refusals_on_a_socket_survive_an_upgrade(broker):
+    for start in range(0, 1100, 100):
+        broker.admin.send(*({"cmd": "publish", "topic": f"t/{number}"}
+                            for number in range(start, start + 100)))
+        assert not any(broker.admin.receive()["ok"] for _ in range(100))
+    upgrade(broker)
+    assert [row["topics"] for row in refused(broker)] == [[f"t/{n}"] for n in range(1099, 99, -1)]
 
 
 def test_refused_takes_the_filters_of_the_other_listings(broker):
