@@ -5,15 +5,15 @@
 #include "worker/api/authorize_later.h"
 #include "worker/api/durable/parse.h"
 #include "worker/api/durable/response.h"
+#include "worker/api/publish_body.h"
 #include "worker/api/router.h"
 
 #include <stdlib.h>
 
 struct state {
-    struct master_publish *publish;
+    struct publish_body body; /* for DURABLE_CREATE, it keeps the Location */
     enum durable_verb verb;
     uint64_t producer_sequence;
-    struct buffer location; /* for DURABLE_CREATE */
 };
 
 struct master_publish *durable_publish_begin(struct worker *worker,
@@ -34,10 +34,9 @@ struct master_publish *durable_publish_begin(struct worker *worker,
     return publish;
 }
 
-static void free_state(struct state *state)
+static void refuse_body(struct exchange *exchange, const struct error *error)
 {
-    buffer_free(&state->location);
-    free(state);
+    durable_refuse(exchange, error, TEXT_ABSENT);
 }
 
 static int success_status(const struct state *state, const struct durable_answer *answer)
@@ -54,8 +53,9 @@ static void add_details(struct durable_response *response, const struct state *s
     if (answer->type_length > 0)
         response_add_header(&response->http, TEXT("Content-Type"),
                             (struct text){answer->content_type, answer->type_length});
-    if (response->http.status == 201 && !state->location.failed)
-        response_add_header(&response->http, TEXT("Location"), buffer_text(&state->location));
+    if (response->http.status == 201 && !state->body.for_answer.failed)
+        response_add_header(&response->http, TEXT("Location"),
+                            buffer_text(&state->body.for_answer));
     if (answer->flags & ANSWER_HAS_TAIL)
         durable_response_add_offset(response, answer->tail);
     durable_response_add_flag(response, TEXT("Stream-Closed"), answer->flags & ANSWER_IS_CLOSED);
@@ -87,7 +87,7 @@ static void on_answer(void *owner, const struct error *error, struct text encode
         durable_response_start(&response, success_status(state, &answer), exchange);
     add_details(&response, state, &answer);
     exchange_respond(exchange, &response.http);
-    free_state(state);
+    publish_body_free(&state->body);
 }
 
 /* The protocol's tests require an absolute URL. Only the client that sent the two headers sees the
@@ -135,9 +135,10 @@ static bool begin(struct exchange *exchange, const struct request *request,
         free(state);
         return error_set(error, ERROR_UNAVAILABLE, "out of memory");
     }
-    *state = (struct state){publish, write->verb, .producer_sequence = write->producer.sequence};
+    *state =
+        (struct state){{publish, .refuse = refuse_body}, write->verb, write->producer.sequence};
     if (write->verb == DURABLE_CREATE)
-        append_location(&state->location, exchange, request);
+        append_location(&state->body.for_answer, exchange, request);
     exchange->state = state;
     return true;
 }
@@ -184,34 +185,11 @@ static void on_head(struct exchange *exchange, const struct request *request)
     form_free(&target.form);
 }
 
-static void on_abort(struct exchange *exchange)
-{
-    struct state *state = exchange->state;
-    master_publish_cancel(state->publish);
-    free_state(state);
-}
-
-static void on_body(struct exchange *exchange, struct text piece)
-{
-    const struct state *state = exchange->state;
-    struct error error;
-    if (!master_publish_append(state->publish, piece, &error)) {
-        on_abort(exchange);
-        durable_refuse(exchange, &error, TEXT_ABSENT);
-    }
-}
-
-static void on_end(struct exchange *exchange)
-{
-    const struct state *state = exchange->state;
-    master_publish_submit(state->publish);
-}
-
 const struct handler durable_write_handler = {
     .match = durable_match_path,
     .methods = "PUT, POST, DELETE",
     .head = on_head,
-    .body = on_body,
-    .end = on_end,
-    .abort = on_abort,
+    .body = publish_body_append,
+    .end = publish_body_end,
+    .abort = publish_body_abort,
 };

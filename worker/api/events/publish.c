@@ -4,28 +4,17 @@
 #include "worker/api/events/check.h"
 #include "worker/api/events/publish_warnings.h"
 #include "worker/api/events/relay.h"
-#include "worker/api/publish_to_master.h"
+#include "worker/api/publish_body.h"
 #include "worker/api/router.h"
 
 #include <stdlib.h>
 
-struct state {
-    struct master_publish *publish;
-    struct buffer warnings; /* the elements of the reply's `warnings` */
-};
-
-static void free_state(struct state *state)
-{
-    buffer_free(&state->warnings);
-    free(state);
-}
-
 static void on_published(void *owner, const struct error *error, struct text id)
 {
     struct exchange *exchange = owner;
-    struct state *state = exchange->state;
+    struct publish_body *state = exchange->state;
     if (error) {
-        free_state(state);
+        publish_body_free(state);
         exchange_respond_error(exchange, error);
         return;
     }
@@ -35,18 +24,18 @@ static void on_published(void *owner, const struct error *error, struct text id)
     buffer_append_text(&response.body, TEXT("{\"id\":\""));
     buffer_append_text(&response.body, id);
     buffer_append_text(&response.body, TEXT("\""));
-    if (state->warnings.length > 0 && !state->warnings.failed)
+    if (state->for_answer.length > 0 && !state->for_answer.failed)
         buffer_printf(&response.body, ",\"warnings\":[%.*s]",
-                      TEXT_FORMAT(buffer_text(&state->warnings)));
+                      TEXT_FORMAT(buffer_text(&state->for_answer)));
     buffer_append_text(&response.body, TEXT("}\n"));
-    free_state(state);
+    publish_body_free(state);
     exchange_respond(exchange, &response);
 }
 
 static void begin_publish(struct exchange *exchange, const struct request *request,
                           const struct publication *publication)
 {
-    struct state *state = malloc(sizeof *state);
+    struct publish_body *state = malloc(sizeof *state);
     struct master_publish *publish =
         state ? master_publish_begin(exchange->worker, publication, on_published, exchange) : NULL;
     if (!publish) {
@@ -56,8 +45,9 @@ static void begin_publish(struct exchange *exchange, const struct request *reque
         exchange_respond_error(exchange, &error);
         return;
     }
-    *state = (struct state){.publish = publish};
-    publish_warnings_append(request, publication, &state->warnings);
+    *state = (struct publish_body){.publish = publish, .refuse = exchange_respond_error};
+    /* These become the elements of the reply's `warnings`. */
+    publish_warnings_append(request, publication, &state->for_answer);
     exchange->state = state;
 }
 
@@ -79,34 +69,11 @@ static void on_head(struct exchange *exchange, const struct request *request)
     events_query_free(&query);
 }
 
-static void on_abort(struct exchange *exchange)
-{
-    struct state *state = exchange->state;
-    master_publish_cancel(state->publish);
-    free_state(state);
-}
-
-static void on_body(struct exchange *exchange, struct text piece)
-{
-    const struct state *state = exchange->state;
-    struct error error;
-    if (!master_publish_append(state->publish, piece, &error)) {
-        on_abort(exchange);
-        exchange_respond_error(exchange, &error);
-    }
-}
-
-static void on_end(struct exchange *exchange)
-{
-    const struct state *state = exchange->state;
-    master_publish_submit(state->publish);
-}
-
 const struct handler events_publish_handler = {
     .match = events_match_path,
     .methods = "POST",
     .head = on_head,
-    .body = on_body,
-    .end = on_end,
-    .abort = on_abort,
+    .body = publish_body_append,
+    .end = publish_body_end,
+    .abort = publish_body_abort,
 };
