@@ -1,10 +1,11 @@
-# `make fuzz` runs each tests/fuzz/fuzz_NAME.c for FUZZ_SECONDS; `make fuzz-NAME` runs one.
+# `make fuzz` runs each fuzz_NAME.c under tests/fuzz/ for FUZZ_SECONDS; `make fuzz-NAME` runs one.
 # Seeds are the files in tests/fuzz/seeds/NAME/, and tests/fuzz/NAME.dict is used if it exists.
 # What a run learns, and any input that fails, stays under build/fuzz/.
 
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 10
-FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SOURCES := $(wildcard tests/fuzz/fuzz_*.c tests/fuzz/*/fuzz_*.c)
+FUZZ_NAMES := $(patsubst fuzz_%.c,%,$(notdir $(FUZZ_SOURCES)))
 FLAGS_fuzz := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
 
@@ -16,8 +17,9 @@ fuzz $(FUZZ_NAMES:%=fuzz-%):
 else
 fuzz: $(FUZZ_NAMES:%=fuzz-%)
 
-$(OUT)/fuzz_%: $(OUT)/obj/tests/fuzz/fuzz_%.o $(LIBRARY)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ $(BROKER_LIBS)
+$(foreach source,$(FUZZ_SOURCES),$(eval $(OUT)/$(notdir $(source:.c=)): $(call objects,$(source))))
+$(FUZZ_NAMES:%=$(OUT)/fuzz_%): $(LIBRARY)
+	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(LIBRARY) $(BROKER_LIBS)
 
 $(FUZZ_NAMES:%=fuzz-%): fuzz-%: $(OUT)/fuzz_%
 	@mkdir -p $(OUT)/corpus/$*

@@ -7,12 +7,13 @@ TEST_JOBS ?= $(shell echo $$(($(JOBS) < 6 ? 6 : $(JOBS) > 8 ? 8 : $(JOBS))))
 PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/support/%, \
-	$(wildcard tests/unit/*/test_*.c)))
+	$(wildcard tests/unit/*/test_*.c tests/unit/*/*/test_*.c)))
 TRAEFIK := build/traefik/bin/traefik
 NODE_MODULES := tests/node/node_modules/.package-lock.json
 
 # The tests that exercise the master's threads. They run once more under ThreadSanitizer.
-THREAD_UNIT_TESTS := base/test_disk_task base/test_job_thread broker/test_index broker/test_publisher
+THREAD_UNIT_TESTS := base/os/test_disk_task base/os/test_job_thread broker/test_index \
+	broker/test_publisher
 THREAD_E2E_TESTS := e2e/history e2e/process/test_reload.py e2e/process/test_shutdown.py \
 	e2e/process/test_injected_faults.py e2e/cluster/test_redis_access.py
 

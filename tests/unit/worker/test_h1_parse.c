@@ -1,5 +1,5 @@
 /* What the HTTP/1 parser accepts and refuses, and that splitting the input changes nothing. */
-#include "tests/fuzz/http1_transcript.h"
+#include "tests/fuzz/requests/http1_transcript.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

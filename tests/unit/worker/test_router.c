@@ -1,6 +1,6 @@
 /* Routing and the checks of /events, at a chosen time: queries, edge cases of claims, revocations
  * and forwarded addresses. */
-#include "tests/fuzz/example_route.h"
+#include "tests/fuzz/requests/example_route.h"
 #include "worker/http/forwarded_for.h"
 
 #include <jansson.h>

@@ -1,9 +1,9 @@
 /* Tokens. The input is tried as it is; then its first line and the rest are signed as a header and
  * claims, since no fuzzer would find a signature and so reach the code behind it. */
 #include "base/crypto/jwt.h"
-#include "tests/fuzz/check_claims.h"
 #include "tests/fuzz/example_config.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/tokens/check_claims.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

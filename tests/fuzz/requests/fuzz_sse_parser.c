@@ -2,7 +2,7 @@
  * the decoder of the batches that carry its events to the master. */
 #include "shm/ipc/relay_batch.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/sse_transcript.h"
+#include "tests/fuzz/requests/sse_transcript.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 /* Tests the parser of relayed bodies: the rules of the HTML standard, the limits, and that no
  * division of the bytes into pieces changes the result. */
 #include "base/model/sse_encode.h"
-#include "tests/fuzz/sse_transcript.h"
+#include "tests/fuzz/requests/sse_transcript.h"
 #include "tests/unit/support/unit.h"
 
 #define MARK "\xef\xbb\xbf"

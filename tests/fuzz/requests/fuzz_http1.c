@@ -1,7 +1,7 @@
 /* Fuzzes HTTP/1 heads and bodies. The result must be the same however the bytes are split into
  * reads. */
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/http1_transcript.h"
+#include "tests/fuzz/requests/http1_transcript.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

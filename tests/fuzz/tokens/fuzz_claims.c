@@ -1,8 +1,8 @@
 /* What an identity provider or an application says about a user. The input is signed as the claims
  * of an issuer's token, and is also read as an answer of auth.authorize_url. */
 #include "base/crypto/jwt.h"
-#include "tests/fuzz/check_claims.h"
 #include "tests/fuzz/example_config.h"
+#include "tests/fuzz/tokens/check_claims.h"
 
 static const struct text subscribe[] = {{"user/{sub}/*", 12}, {"org/{org.id}/{teams}", 20}};
 static const struct text publish = {"{https://a.test/app}/in", 23};

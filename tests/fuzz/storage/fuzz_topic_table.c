@@ -5,7 +5,7 @@
 #include "base/util/clock.h"
 #include "broker/topics/manifest.h"
 #include "broker/topics/topic_table.h"
-#include "tests/fuzz/sample_folder.h"
+#include "tests/fuzz/storage/sample_folder.h"
 
 #include <event2/event.h>
 

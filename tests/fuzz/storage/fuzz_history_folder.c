@@ -5,7 +5,7 @@
 #include "base/util/clock.h"
 #include "broker/log/compaction/compaction.h"
 #include "broker/log/point.h"
-#include "tests/fuzz/sample_folder.h"
+#include "tests/fuzz/storage/sample_folder.h"
 
 #define SAMPLE_RECORDS 24
 

@@ -1,7 +1,7 @@
 /* Queries, cookies, origins and forwarded addresses. The input is a request as HTTP/2 would carry
  * it, with any bytes in its fields: "METHOD TARGET", then a "name:value" on each line. */
-#include "tests/fuzz/example_route.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/requests/example_route.h"
 #include "worker/http/forwarded_for.h"
 
 static bool read_request(struct text input, struct request *request)
