@@ -20,3 +20,11 @@ static inline struct text fuzz_text(const uint8_t *data, size_t size)
 {
     return (struct text){size ? (const char *)data : "", size};
 }
+
+/* A decoded text is absent, or lies within its input. */
+static inline void require_within(struct text part, struct text whole)
+{
+    require(!part.bytes ? part.length == 0
+                        : part.bytes >= whole.bytes && part.bytes <= whole.bytes + whole.length &&
+                              part.length <= (size_t)(whole.bytes + whole.length - part.bytes));
+}

@@ -4,13 +4,6 @@
 #include "shm/ipc/messages.h"
 #include "tests/fuzz/fuzz.h"
 
-static void require_within(struct text part, struct text whole)
-{
-    require(!part.bytes ? part.length == 0
-                        : part.bytes >= whole.bytes &&
-                              part.length <= (size_t)(whole.bytes + whole.length - part.bytes));
-}
-
 static void try_publication(struct text encoded)
 {
     static struct text topics[SELECTORS_MAX];

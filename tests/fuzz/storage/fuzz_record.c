@@ -3,21 +3,16 @@
 #include "shm/log/record.h"
 #include "tests/fuzz/fuzz.h"
 
-static void require_within(struct text part, const char *start, size_t length)
-{
-    require(!part.bytes || (part.bytes >= start && part.bytes <= start + length &&
-                            part.length <= (size_t)(start + length - part.bytes)));
-}
-
 static void search(struct text rest)
 {
     struct record record;
     size_t skipped;
     while (record_find(rest, 0, 0, &skipped, &record) == RECORD_FOUND) {
         require(record.length >= RECORD_HEADER_BYTES && skipped + record.length <= rest.length);
-        require_within(record.topics, rest.bytes + skipped, record.length);
-        require_within(record.key, rest.bytes + skipped, record.length);
-        require_within(record.wire, rest.bytes + skipped, record.length);
+        struct text whole = {rest.bytes + skipped, record.length};
+        require_within(record.topics, whole);
+        require_within(record.key, whole);
+        require_within(record.wire, whole);
         rest = text_skip(rest, skipped + record.length);
     }
     require(skipped == rest.length);

@@ -1,7 +1,7 @@
 /* The rules for a durable stream's producers. Each test runs twice: with every request in a batch
  * of its own, and with all in one batch, where the rules see only pending changes. */
 #include "base/model/durable/request.h"
-#include "broker/publish/publisher.h"
+#include "tests/unit/broker/open_publisher.h"
 #include "tests/unit/support/test_log.h"
 #include "tests/unit/support/unit.h"
 
@@ -19,11 +19,6 @@ struct fixture {
     const char *expected[MAX_REQUESTS];
     struct buffer answers[MAX_REQUESTS];
 };
-
-static void ignore(void *context)
-{
-    (void)context;
-}
 
 /* Describes the answer: its error or whether it stored something, and then its details. */
 static void on_answer(void *owner, uint64_t tag, const struct outcome *outcome)
@@ -102,11 +97,7 @@ static int set_up(void **state)
     fixture->log.config.durable_streams.path = "/v1/stream";
     fixture->log.config.durable_streams.max_bytes = 4 << 20;
     fixture->base = event_base_new();
-    struct error error;
-    struct callback ignored = {ignore, NULL};
-    fixture->publisher = publisher_open(fixture->base, &fixture->log.config, ignored, ignored,
-                                        (struct close_handler){0}, &error);
-    assert_non_null(fixture->publisher);
+    fixture->publisher = open_publisher(fixture->base, &fixture->log.config);
     create(fixture);
     return 0;
 }

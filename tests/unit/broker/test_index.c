@@ -41,11 +41,6 @@ struct filter {
     uint64_t gone_through[LISTS];
 };
 
-static void do_nothing(void *context)
-{
-    (void)context;
-}
-
 static bool begin_save(void *context, struct buffer *state)
 {
     struct fixture *f = context;
@@ -112,8 +107,8 @@ static struct index_reader *new_reader(struct fixture *f)
 /* The model becomes what was last saved. */
 static int start(struct fixture *f)
 {
-    struct index_owner owner = {f,        do_nothing,  begin_save, sync_nothing,
-                                end_save, begin_merge, end_merge,  on_damaged};
+    struct index_owner owner = {f,        ignore_callback, begin_save, sync_nothing,
+                                end_save, begin_merge,     end_merge,  on_damaged};
     struct error error;
     f->writer = index_writer_new(f->base, f->folder, 24 << 10, &owner, &error);
     assert_non_null(f->writer);

@@ -1,6 +1,6 @@
 /* The publisher within one batch, and on a disk that fails. */
 #include "base/util/clock.h"
-#include "broker/publish/publisher.h"
+#include "tests/unit/broker/open_publisher.h"
 #include "tests/unit/support/test_log.h"
 #include "tests/unit/support/unit.h"
 
@@ -33,11 +33,6 @@ int fdatasync(int fildes)
     return syncs_fail ? -1 : fsync(fildes);
 }
 
-static void ignore(void *context)
-{
-    (void)context;
-}
-
 static int set_up(void **state)
 {
     struct fixture *fixture = *state = calloc(1, sizeof *fixture);
@@ -45,11 +40,7 @@ static int set_up(void **state)
     logging_configure(LEVEL_ERROR, false);
     test_log_prepare(&fixture->log);
     fixture->base = event_base_new();
-    struct error error;
-    struct callback ignored = {ignore, NULL};
-    fixture->publisher = publisher_open(fixture->base, &fixture->log.config, ignored, ignored,
-                                        (struct close_handler){0}, &error);
-    assert_non_null(fixture->publisher);
+    fixture->publisher = open_publisher(fixture->base, &fixture->log.config);
     return 0;
 }
 

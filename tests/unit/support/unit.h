@@ -16,6 +16,11 @@
             fail_msg("\"%.*s\" != \"%.*s\"", TEXT_FORMAT(actual_), TEXT_FORMAT(expected_)); \
     } while (0)
 
+static inline void ignore_callback(void *context)
+{
+    (void)context;
+}
+
 /* A number below `bound`. The same seed gives the same numbers on every platform. */
 static inline uint32_t random_below(uint64_t *seed, uint32_t bound)
 {
