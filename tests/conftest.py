@@ -12,8 +12,10 @@ pytest.register_assert_rewrite("support")
 
 from support import PROTOCOLS, Broker, Browser, NetworkNamespace, build_dir
 from support.servers.cluster import make_cluster
-from support.preload.faults import Faults, build_fault_library
-from support.servers.web_server import Provider
+from support.preload.clock import Clock
+from support.preload.faults import Faults
+from support.preload.library import build_library
+from support.servers.identity_provider import IdentityProvider
 
 
 def pytest_addoption(parser):
@@ -99,7 +101,7 @@ def broker(request, start_broker):
 
 @pytest.fixture(scope="session")
 def fault_library(tmp_path_factory):
-    return build_fault_library(tmp_path_factory.mktemp("faults"))
+    return build_library("inject_faults", tmp_path_factory.mktemp("faults"))
 
 
 @pytest.fixture
@@ -108,10 +110,21 @@ def faults(fault_library, folder):
     return Faults(fault_library, folder)
 
 
+@pytest.fixture(scope="session")
+def clock_library(tmp_path_factory):
+    return build_library("step_clock", tmp_path_factory.mktemp("clock"))
+
+
+@pytest.fixture
+def clock(clock_library, folder):
+    """Steps the wall clock of brokers started with env=clock.env."""
+    return Clock(clock_library, folder)
+
+
 @pytest.fixture
 def provider():
     """An identity provider on loopback, which publishes its keys and signs tokens."""
-    with Provider() as server:
+    with IdentityProvider() as server:
         yield server
 
 

@@ -20,7 +20,7 @@ import pytest
 
 from support import REPO, Broker, find_program, reserve_port, spawn, wait_until
 from support.features.js_guides import esbuild, guide_files, write_application
-from support.servers.provider import ANSWER, WORDS, Provider
+from support.servers.ai_provider import ANSWER, WORDS, AiProvider
 from support.features.tokens import key_setting, mint
 
 pytestmark = pytest.mark.plain_only
@@ -140,7 +140,7 @@ class Chat:
 
 @pytest.fixture(scope="module", params=["ours", "stock"])
 def app(request, variant):
-    with tempfile.TemporaryDirectory(prefix="sse-") as parent, Provider() as provider:
+    with tempfile.TemporaryDirectory(prefix="sse-") as parent, AiProvider() as provider:
         application = Application(Path(parent), request.param, provider, variant)
         try:
             yield application

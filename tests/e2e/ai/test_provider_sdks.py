@@ -12,7 +12,7 @@ import pytest
 from support import REPO, LineReader, node_command, spawn, wait_until
 from support.features.delivery import SMALL_HISTORY, flood
 from support.features.guides import code_in
-from support.servers.provider import ANSWER, WORDS, Provider
+from support.servers.ai_provider import ANSWER, WORDS, AiProvider
 from support.features.tokens import key_setting, mint
 
 pytestmark = [pytest.mark.plain_only,
@@ -59,7 +59,7 @@ class Node:
 @contextlib.contextmanager
 def start_node():
     code = "".join(code_in("openai-and-anthropic.md", "js"))
-    with Provider() as provider, spawn(
+    with AiProvider() as provider, spawn(
             node_command(code + DRIVER), cwd=REPO / "tests/node", stdin=subprocess.PIPE,
             env={**os.environ, "OPENAI_BASE_URL": provider.url + "/v1", "OPENAI_API_KEY": "mock",
                  "ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_KEY": "mock"}) as process:

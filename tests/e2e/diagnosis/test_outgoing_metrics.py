@@ -19,7 +19,7 @@ def test_calls_to_an_application_that_is_down_count_as_failed(start_broker):
     assert broker.subscribe("room/1", token=mint(["*"], sub="ann")).stream_id
 
     def values(*names):
-        text = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
+        text = broker.metrics()
         return [int(re.search(rf"^sse_broker_{re.escape(name)} (\d+)$", text, re.M)[1]) for name in names]
 
     calls = ["key_set_fetches_total", "authorize_calls_total", "webhook_calls_total"]

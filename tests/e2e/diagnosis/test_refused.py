@@ -1,4 +1,4 @@
-"""The command `refused`, and the access log."""
+"""The command `refused`."""
 
 import json
 import socket
@@ -10,6 +10,7 @@ import pytest
 from support import wait_until
 from support.clients.api import Api, grant, verdict
 from support.features.tokens import bearer, key_setting, mint, signing_key
+from support.features.traffic import request_missing_paths
 from support.features.upgrades import upgrade
 
 AUTH = {"auth.keys": [key_setting()], "auth.public": ["news"]}
@@ -23,18 +24,6 @@ def refused(broker, **filters):
 def newest(broker, *names):
     row = broker.admin.call("refused", limit=1)["requests"][0]
     return tuple(row[name] for name in names)
-
-
-def flood(broker, count, prefix="/missing"):
-    """Pipelines requests that get 404, on one connection."""
-    with socket.create_connection(broker.endpoint().address) as client:
-        for start in range(0, count, 100):
-            numbers = range(start, min(start + 100, count))
-            client.sendall(b"".join(f"GET {prefix}/{number} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
-                                    for number in numbers))
-            received = b""
-            while received.count(b"not_found") < len(numbers):
-                received += client.recv(65536)
 
 
 def test_a_long_path_is_cut(broker):
@@ -182,15 +171,8 @@ def test_a_token_in_a_topic_is_refused_even_where_none_is_needed(broker):
     assert broker.subscribe("https://example.com/items?page_token=7").status == 200
 
 
-@pytest.mark.parametrize("log_format", ["text", "json"])
-def test_a_subject_cannot_break_or_reverse_a_line_of_the_log(broker, log_format):
-    broker.reload({"log.access": True, "log.format": log_format})
-    broker.subscribe("a", token=mint(sub="é\n\x1b\u2028\u202e\u2066"))
-    assert r'"é\n\u001b\u2028\u202e\u2066"' in broker.log
-
-
 def test_the_last_thousand_outlast_a_flood_a_dead_worker_and_an_upgrade(broker):
-    flood(broker, 2500)
+    request_missing_paths(broker, 2500)
     for number in range(2500, 2510):
         broker.request("GET", f"/missing/{number}")
     expected = [f"/missing/{number}" for number in range(2509, 1509, -1)]
@@ -221,42 +203,6 @@ def test_ssectl_shows_refusals_as_text(broker):
     output = broker.ssectl("refused", "--code", "unauthorized").stdout
     assert "401" in output and "\\x1b[31mann" in output and "\x1b" not in output
     assert "must be an error code" in broker.ssectl("refused", "--code", "401").stderr
-
-
-def logged(broker, message):
-    return [line for line in map(json.loads, broker.log.splitlines()) if line["message"] == message]
-
-
-@pytest.mark.config({**AUTH, "log.format": "json"})
-def test_the_access_log_has_fields_and_is_off_by_default(broker):
-    broker.request("GET", "/before")
-    broker.reload({"log.access": True})
-    broker.subscribe("b", token=mint(["a"], sub='an"n'))
-    [line] = logged(broker, "request refused")
-    assert {"status": 403, "code": "forbidden", "subject": 'an"n', "topics": ["b"]}.items() <= line.items()
-
-    first = broker.publish("news", "x")
-    subscriber = broker.subscribe("news", "a", token=mint(["a"], sub="ann"), last_event_id=first)
-    second = broker.publish("news", "y")
-    assert subscriber.data(1) == ["y"]
-    subscriber.close()
-    [line] = wait_until(lambda: logged(broker, "stream ended"))
-    assert {"id": subscriber.stream_id, "reason": "client_closed", "subject": "ann", "events": 1,
-            "topics": ["news", "a"], "resumed_from": first, "last_id": second}.items() <= line.items()
-
-
-@pytest.mark.config({"log.format": "json", "log.access": True})
-def test_the_access_log_counts_the_lines_that_it_leaves_out(broker):
-    began = time.monotonic()
-    flood(broker, 5000)
-    seconds = time.monotonic() - began
-
-    def accounted():
-        left_out = sum(line["count"] for line in logged(broker, "access lines left out"))
-        return left_out + len(logged(broker, "request refused"))
-
-    wait_until(lambda: accounted() == 5000)
-    assert len(logged(broker, "request refused")) <= 500 * (seconds + 2)
 
 
 @pytest.mark.config({**AUTH, "durable_streams": {}})

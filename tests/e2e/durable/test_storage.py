@@ -59,13 +59,6 @@ def wait_compacted(broker):
     assert any(path.name.count("-") == 3 for path in segments(broker))
 
 
-def stream_segments_hold(broker, text):
-    try:
-        return any(text in path.read_bytes() for path in broker.history_dir.glob("30-*.log"))
-    except FileNotFoundError:  # Its successor may not have been listed.
-        return True
-
-
 @pytest.mark.parametrize("compacts", [False, True], ids=["", "compacted"])
 @pytest.mark.parametrize("loses_index", [False, True], ids=["", "no index"])
 def test_streams_survive_a_kill(broker, compacts, loses_index):
@@ -119,9 +112,9 @@ def test_a_deleted_stream_leaves_nothing_on_the_disk_and_cannot_come_back(broker
     stream.close(headers={**producer("secret-producer", 0), "Stream-Seq": "secret-sequence"})
     empty = DurableStream(broker, "empty", "text/empty-type").create()
     stream.delete()
-    wait_until(lambda: not stream_segments_hold(broker, b"secret"))
+    wait_until(lambda: not folder_holds(broker, b"secret", "30-*.log"))
     empty.delete()
-    wait_until(lambda: not stream_segments_hold(broker, b"empty"))
+    wait_until(lambda: not folder_holds(broker, b"empty", "30-*.log"))
     broker.stop()
     assert not folder_holds(broker, b"secret-data") and not folder_holds(broker, b"secret-producer")
     remove_index(broker)

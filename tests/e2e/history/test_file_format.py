@@ -10,8 +10,6 @@ from support.servers.cluster import refusal
 from support.features.delivery import summarize
 from support.features.tokens import key_setting, mint
 
-pytest_plugins = ["support.preload.clock"]
-
 FIXTURE = REPO / "tests/fixtures/history-1"
 FIXTURE_2 = REPO / "tests/fixtures/history-2"
 

@@ -16,7 +16,6 @@ from support.servers.prometheus import promtool
 from support.features.tokens import signing_key
 from support.features.upgrades import upgrade
 
-pytest_plugins = ["support.preload.clock"]
 issue = default_authority().issue
 
 
@@ -52,7 +51,7 @@ def install(source, target, *fields):
 
 
 def expiries(broker):
-    page = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
+    page = broker.metrics()
     promtool("check", "metrics", input=page)
     return {Path(file).name: round((int(value) - time.time()) / 86400) for file, value in re.findall(
         r'^sse_broker_certificate_expiry_timestamp_seconds\{.*file="(.*)"\} (\d+)$', page, re.M)}

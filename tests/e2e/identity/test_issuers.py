@@ -9,7 +9,7 @@ from support import events_path, wait_until
 from support.clients.api import Api, verdict
 from support.features.health import wait_degraded, wait_recovered
 from support.features.tokens import bearer, key_setting, mint, subscribe_status
-from support.servers.web_server import Provider
+from support.servers.identity_provider import IdentityProvider
 
 INBOX = "user/ann/inbox"
 
@@ -155,7 +155,7 @@ def test_check_names_the_mistake_in_an_issuer(make_broker, fields, words):
 
 def test_https_is_verified_against_the_configured_authorities(make_broker):
     broker = make_broker()
-    with Provider(tls=broker.config["listen"][1]["tls"]) as provider:
+    with IdentityProvider(tls=broker.config["listen"][1]["tls"]) as provider:
         broker.configure({"auth.issuers": [provider.setting()]})
         broker.start()
         assert "certificate" in str(wait_degraded(broker, "key_set_stale"))

@@ -13,7 +13,7 @@ import pytest
 from support import REPO, LineReader, node_command, reserve_port, spawn
 from support.features.guides import run, snippets
 from support.features.tokens import key_setting, mint, signing_key, subscribe_status
-from support.servers.web_server import Provider
+from support.servers.identity_provider import IdentityProvider
 
 pytestmark = pytest.mark.plain_only
 
@@ -53,7 +53,7 @@ def test_each_providers_entry_accepts_tokens_in_its_shape(start_broker):
     with contextlib.ExitStack() as servers:
         providers, entries = [], []
         for name, code in zip(SHAPES, ENTRIES, strict=True):
-            provider = servers.enter_context(Provider("ES256" if name == "Supabase" else "RS256"))
+            provider = servers.enter_context(IdentityProvider("ES256" if name == "Supabase" else "RS256"))
             entry = json.loads(code)
             for key in entry.keys() & {"issuer", "jwks_url"}:
                 entry[key] = re.sub(r"^https://[^/]+", provider.url, entry[key])

@@ -6,7 +6,7 @@ from support import wait_until
 from support.features.mercure import (DETAIL_TYPE, HUB, ISSUER, URL, data_until, detail, failure, pattern,
                              token_0, token_1)
 from support.features.tokens import bearer, key_setting, mint, retry_with_later_expiry, signing_key
-from support.servers.web_server import Provider
+from support.servers.identity_provider import IdentityProvider
 
 METADATA = "/.well-known/oauth-protected-resource" + HUB
 APP = "https://app.example"
@@ -118,7 +118,7 @@ def test_publishing_with_a_cookie_needs_a_listed_origin(start_hub):
 
 
 def test_a_cookie_waits_for_its_issuers_keys(start_hub):
-    with Provider() as provider:
+    with IdentityProvider() as provider:
         hub = start_hub({"auth.issuers": [provider.setting()]})
         token = mint(alg="ES256", key=signing_key("ES256", "second"), iss=provider.issuer, aud="api",
                      sub="ann", sse=None, header={"kid": "second", "typ": "at+jwt"})

@@ -2,6 +2,7 @@
 
 from support import wait_until
 from support.servers.cluster import FORMAT_2
+from support.features.history import remove_index
 from support.features.mercure import SETTINGS, Hub, data_until, failure, token_0
 from support.features.upgrades import upgrade
 
@@ -25,8 +26,7 @@ def test_ids_are_cursors_across_topics_restarts_and_a_rebuild_of_the_index(hub):
 
     def lose_index():
         hub.broker.kill()
-        for path in hub.broker.history_dir.glob("index*"):
-            path.unlink()
+        remove_index(hub.broker)
         hub.broker.start()
 
     for disturb in lambda: None, hub.broker.restart, lose_index:

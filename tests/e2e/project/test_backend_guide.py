@@ -1,13 +1,10 @@
 """Runs the code of the guide to backends exactly as it is printed."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 
-from support import DEADLINE
-from support.features.guides import code_in
+from support.features.guides import code_in, run_against
 from support.features.tokens import key_setting, mint
 
 pytestmark = [pytest.mark.plain_only, pytest.mark.config({"auth.keys": [key_setting()]})]
@@ -18,10 +15,7 @@ def all_code(language):
 
 
 def run(broker, command, secret=key_setting()["secret"]):
-    env = {**os.environ, "no_proxy": "*", "BROKER": broker.url(), "BROKER_SECRET": secret,
-           "PATH": f"{broker.build}:{os.environ['PATH']}"}
-    return subprocess.run(command, cwd=broker.folder, env=env, capture_output=True, text=True,
-                          timeout=DEADLINE)
+    return run_against(broker, command, BROKER_SECRET=secret)
 
 
 def test_the_python_code_does_what_the_guide_says(broker):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import LineReader, spawn
-from support.servers.provider import ANSWER, Provider
+from support.servers.ai_provider import ANSWER, AiProvider
 from support.features.guides import COMMANDS, environment, run, snippets
 from support.features.tokens import key_setting, mint
 
@@ -86,7 +86,7 @@ def test_the_page_code_shows_events_and_reloads_its_state_after_a_gap(broker, br
 @pytest.mark.config({"auth.keys": [key_setting()]})
 def test_the_answer_commands_publish_an_answer_that_is_replayed_and_ends(broker):
     token = mint(["answer/*"], publish=["answer/*"])
-    with Provider() as provider:
+    with AiProvider() as provider:
         results = [run(language, code, BROKER=broker.url(), TOKEN=token, PROVIDER=provider.url,
                        API_KEY="key", MODEL="mock")
                    for language, code in snippets("stream-an-answer.md") if language == "sh"]

@@ -2,14 +2,12 @@
 
 import contextlib
 import json
-import os
-import subprocess
 import sys
 
 import pytest
 
-from support import DEADLINE, wait_until
-from support.features.guides import code_in
+from support import wait_until
+from support.features.guides import code_in, run_against
 from support.features.tenants import events, replayed
 from support.features.tokens import key_setting, mint, subscribe_status
 
@@ -17,11 +15,7 @@ pytestmark = pytest.mark.plain_only
 
 
 def run(broker, *command):
-    env = {**os.environ, "no_proxy": "*", "BROKER": broker.url(),
-           "SSE_BROKER_SOCKET": str(broker.admin_socket),
-           "PATH": f"{broker.build}:{os.environ['PATH']}"}
-    result = subprocess.run(command, cwd=broker.folder, env=env, capture_output=True, text=True,
-                            timeout=DEADLINE)
+    result = run_against(broker, command, SSE_BROKER_SOCKET=str(broker.admin_socket))
     assert result.returncode == 0, result.stderr
     return result.stdout
 

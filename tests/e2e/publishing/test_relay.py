@@ -9,7 +9,7 @@ import pytest
 from support import DEADLINE, events_path, holds_for, wait_until
 from support.servers.cluster import FORMAT_2
 from support.features.delivery import SMALL_HISTORY, flood
-from support.servers.provider import WORDS, Provider
+from support.servers.ai_provider import WORDS, AiProvider
 from support.features.relay import Upload, sse
 from support.features.tokens import bearer, key_setting, mint
 from support.features.upgrades import upgrade
@@ -202,7 +202,7 @@ def test_a_fast_sender_is_held_back_while_the_master_is_busy(broker, protocol):
 
 @pytest.mark.parametrize("dies", [False, True])
 def test_curl_relays_a_provider_and_until_notices_that_it_died(broker, dies):
-    with Provider() as provider:
+    with AiProvider() as provider:
         if dies:
             provider.hold(5), provider.die()
         url = broker.url("/events?topic=a&split=sse&final=1&until=message_stop")

@@ -4,8 +4,6 @@ import pytest
 
 from support import wait_until
 
-pytest_plugins = ["support.preload.clock"]
-
 DAYS = 3 * 86400
 
 

@@ -6,8 +6,6 @@ from support import wait_until
 from support.features.health import wait_degraded
 from support.features.tokens import key_setting, mint, subscribe_status
 
-pytest_plugins = ["support.preload.clock"]
-
 
 @pytest.fixture
 def broker(start_broker, clock):

@@ -7,8 +7,6 @@ import pytest
 from support import events_path, wait_until
 from support.features.tokens import bearer, key_setting, mint, subscribe_status
 
-pytest_plugins = ["support.preload.clock"]
-
 WITH_KEY = {"auth.keys": [key_setting()]}
 
 

@@ -149,7 +149,7 @@ def test_old_workers_are_listed_counted_and_obey_commands(broker):
     assert broker.admin.call("health")["healthy"]
     # Of the old workers, only the one with the last stream stays.
     wait_until(lambda: len(workers(broker, True)) == 1)
-    metrics = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
+    metrics = broker.metrics()
     assert metrics.count("\nsse_broker_worker_streams{") == len(broker.stats()["workers"])
 
 

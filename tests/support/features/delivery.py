@@ -41,10 +41,15 @@ def wait_empty(broker):
     wait_until(lambda: broker.stats()["history"]["events"] == 0, "the history to expire")
 
 
-def assert_delivers(broker, endpoint=None):
-    subscriber = (endpoint or broker).subscribe("news")
+def assert_serves(broker, subscriber):
+    """An open stream on the topic `news` still gets events."""
     broker.publish("news", "hello")
     assert subscriber.data(1) == ["hello"]
+
+
+def assert_delivers(broker, endpoint=None):
+    """A new stream gets events."""
+    assert_serves(broker, (endpoint or broker).subscribe("news"))
 
 
 def is_admitted(subscriber):
@@ -58,8 +63,3 @@ def is_admitted(subscriber):
     assert event.retry and event.id is None
     assert subscriber.next_event() is None and subscriber.ending == "clean"
     return False
-
-
-def assert_serves(broker, subscriber):
-    broker.publish("news", "hello")
-    assert subscriber.data(1) == ["hello"]

@@ -34,3 +34,10 @@ def environment(**variables):
 def run(language, code, cwd=None, **variables):
     return subprocess.run(COMMANDS[language](code), cwd=cwd, capture_output=True, text=True,
                           env=environment(**variables), timeout=DEADLINE)
+
+
+def run_against(broker, command, **variables):
+    """Runs a command in the broker's folder, where it finds the broker and ssectl."""
+    env = environment(BROKER=broker.url(), PATH=f"{broker.build}:{os.environ['PATH']}", **variables)
+    return subprocess.run(command, cwd=broker.folder, env=env, capture_output=True, text=True,
+                          timeout=DEADLINE)

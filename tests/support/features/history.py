@@ -10,10 +10,10 @@ def segments(broker):
     return list(broker.history_dir.glob("*.log"))
 
 
-def folder_holds(broker, text):
-    """Whether any file of the history may hold these bytes."""
+def folder_holds(broker, text, files="*"):
+    """Whether any of these files of the history may hold these bytes."""
     try:
-        return any(text in path.read_bytes() for path in broker.history_dir.iterdir())
+        return any(text in path.read_bytes() for path in broker.history_dir.glob(files))
     except FileNotFoundError:  # Its successor may not have been listed.
         return True
 

@@ -44,5 +44,4 @@ def replayed(broker, *topics, **parameters):
 
 
 def counted(broker, metric, limit):
-    text = broker.endpoints["admin"].request("GET", "/metrics").body.decode()
-    return int(re.search(rf'^sse_broker_{metric}{{limit="{limit}"}} (\d+)$', text, re.M)[1])
+    return int(re.search(rf'^sse_broker_{metric}{{limit="{limit}"}} (\d+)$', broker.metrics(), re.M)[1])

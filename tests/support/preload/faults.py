@@ -11,10 +11,8 @@ inject_faults.c does the work inside the broker's processes.
 import contextlib
 import ctypes
 import errno
-import mmap
-import subprocess
 
-from ..programs import REPO, find_program
+from .library import share_controls
 from ..waiting import wait_until
 
 RULES = 8
@@ -33,25 +31,13 @@ class Rule(ctypes.Structure):
         wait_until(lambda: self.hits >= count, f"the fault to strike {count} times")
 
 
-def build_fault_library(folder):
-    library = folder / "inject_faults.so"
-    subprocess.run([find_program("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
-                    REPO / "tests/support/preload/inject_faults.c"], check=True)
-    return library
-
-
 class Faults:
     """Each method takes process= "master", "worker" or "any", and one_in= with seed= to strike only
     some of the calls. It yields the Rule, whose `hits` counts the calls that were struck."""
 
     def __init__(self, library, folder):
-        path = folder / "faults"
-        path.write_bytes(bytes(ctypes.sizeof(Rule) * RULES))
-        with path.open("r+b") as file:
-            self._rules = (Rule * RULES).from_buffer(mmap.mmap(file.fileno(), 0))
+        self._rules, self.env = share_controls(library, folder, "SSE_TEST_FAULTS", Rule * RULES)
         self._added = 0
-        self.env = {"LD_PRELOAD": str(library), "SSE_TEST_FAULTS": str(path),
-                    "ASAN_OPTIONS": "detect_leaks=1:verify_asan_link_order=0"}
 
     def allocation_failures(self, **options):
         """malloc, calloc and realloc return NULL, in the broker's code and in its libraries."""

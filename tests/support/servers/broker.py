@@ -217,6 +217,10 @@ class Broker:
     def stats(self):
         return self.admin.call("stats")
 
+    def metrics(self):
+        """The text of /metrics. It needs admin_http=True."""
+        return self.endpoints["admin"].request("GET", "/metrics").body.decode()
+
     def streams(self, **filters):
         return self.admin.listing("streams", **filters)
 

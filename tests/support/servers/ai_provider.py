@@ -47,7 +47,7 @@ def anthropic_stream(words):
 STREAMS = {"/v1/chat/completions": openai_stream, "/v1/messages": anthropic_stream}
 
 
-class Provider:
+class AiProvider:
     """Answers every request with `words`. Use it in a `with` block.
 
     After hold(n), each answer waits after n words, until release() or die().
