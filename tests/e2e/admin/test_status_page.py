@@ -209,6 +209,8 @@ def test_an_unreachable_broker_is_reported_with_the_time_of_the_last_contact(bro
 
 
 def test_streams_are_found_with_the_keyboard_and_links_can_be_shared(broker, page):
+    # Closing a socket that holds an unread heartbeat would reset it, which is another end reason.
+    broker.reload({"liveness.heartbeat": "5m"})
     names = [f"user-{number:03}" for number in range(110)]
     subscribers = [broker.subscribe("news", token=mint(sub=name)) for name in names]
     broker.wait_live(110)
