@@ -112,7 +112,7 @@ void master_on_log_changed(void *context)
 void master_on_record_committed(void *context, const struct record *record)
 {
     struct master *master = context;
-    wake_plan_add(&master->workers.wake_plan, record);
+    wake_plan_add(&master->workers.wake_plan, record, publisher_kept_ms(master->publisher, record));
     if (record->kind == RECORD_EVENT)
         admin_count_event(master->admin, record);
 }

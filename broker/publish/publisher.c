@@ -278,6 +278,12 @@ int publisher_history_descriptor(const struct publisher *publisher)
     return log_writer_folder(publisher->writer);
 }
 
+uint64_t publisher_kept_ms(const struct publisher *publisher, const struct record *record)
+{
+    struct log_limits limits = log_writer_limits(publisher->writer, record->list_index);
+    return limits.keep == KEEP_ALL ? UINT64_MAX : limits.max_age_ms;
+}
+
 struct topic_table *publisher_topics(const struct publisher *publisher)
 {
     return publisher->tables.topics;

@@ -65,6 +65,8 @@ void publisher_relay_close(struct publisher *publisher, const struct stream_filt
 void publisher_backup(struct publisher *publisher, struct text dir, struct completion completion);
 bool publisher_is_backing_up(const struct publisher *publisher);
 
+/* The age at which a committed record is evicted, or UINT64_MAX if it never is. */
+uint64_t publisher_kept_ms(const struct publisher *publisher, const struct record *record);
 struct event_id publisher_id_at(const struct publisher *publisher, uint64_t position);
 /* Finds the event that has an idempotency key, or fails with not_found. `topic` names the key's
  * tenant, and may be absent. */

@@ -46,7 +46,6 @@ struct worker_process *worker_process_restore(struct event_base *base, struct bi
 /* Gives an old worker the shared memory of this master. */
 void worker_process_attach(struct worker_process *worker, const struct spawn_arguments *arguments);
 
-/* Tells the worker that the log has changed. */
 /* Sends the queued messages, or else wakes the worker if the plan includes it. */
 void worker_process_wake(const struct worker_process *worker, const struct wake_plan *plan);
 

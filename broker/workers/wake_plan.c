@@ -7,6 +7,9 @@
  * quickly to delay its next event. */
 #define MAX_UNREAD_RECORDS 256
 #define MAX_UNREAD_BYTES (64u << 10)
+/* A worker's tick comes at least four times within this. If a record is evicted before a worker has
+ * read it, that worker checks every subscription for a gap, and a deep wildcard may get one. */
+#define MAX_UNREAD_MS 1000
 
 static void add_cell(struct wake_plan *plan, struct text stem, bool is_wildcard)
 {
@@ -23,12 +26,13 @@ static void add_topic(struct wake_plan *plan, struct text topic)
         add_cell(plan, stem, true);
 }
 
-void wake_plan_add(struct wake_plan *plan, const struct record *record)
+void wake_plan_add(struct wake_plan *plan, const struct record *record, uint64_t kept_ms)
 {
     plan->has_records = true;
     plan->unread_records++;
     plan->unread_bytes += record->length;
-    if (plan->unread_records > MAX_UNREAD_RECORDS || plan->unread_bytes > MAX_UNREAD_BYTES)
+    if (plan->unread_records > MAX_UNREAD_RECORDS || plan->unread_bytes > MAX_UNREAD_BYTES ||
+        kept_ms < MAX_UNREAD_MS)
         plan->wakes_all = true;
     if (record_is_event_or_end(record)) {
         struct text topic;

@@ -21,7 +21,8 @@ struct wake_plan {
     uint64_t unread_records, unread_bytes;
 };
 
-void wake_plan_add(struct wake_plan *plan, const struct record *record);
+/* `kept_ms` is the age at which the record is evicted. */
+void wake_plan_add(struct wake_plan *plan, const struct record *record, uint64_t kept_ms);
 /* Call this once the records are committed. A change of the log that added no record, such as an
  * eviction, wakes every worker. */
 bool wake_plan_wakes(const struct wake_plan *plan, const struct wake_filter *filter);

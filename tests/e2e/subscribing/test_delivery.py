@@ -7,7 +7,8 @@ import time
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.delivery import (SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize,
+                                       wait_empty)
 from support.processes import times_slept
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
@@ -150,3 +151,13 @@ def test_an_event_wakes_only_the_worker_of_its_subscriber(broker):
     ticks = (time.monotonic() - started) * 4
     _, second, _ = sorted(times_slept(pid) - count for pid, count in before.items())
     assert second < 2 * ticks + 20
+
+
+@pytest.mark.config({"history.classes": [{"topics": [DEEP + "brief"], "max_age": "100ms"}]})
+def test_short_lived_events_of_another_topic_are_no_gap_for_a_deep_wildcard(broker):
+    """The index cannot tell these topics apart, so the worker must read each event in time."""
+    subscriber = broker.subscribe(DEEP + "quiet/*")
+    for _ in range(3):
+        broker.publish(DEEP + "brief", "x")
+        wait_empty(broker)
+    assert received_so_far(broker, subscriber, DEEP + "quiet/x") == []

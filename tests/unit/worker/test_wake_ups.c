@@ -13,7 +13,7 @@ static struct {
 
 static void on_committed(void *plan, const struct record *record)
 {
-    wake_plan_add(plan, record);
+    wake_plan_add(plan, record, UINT64_MAX);
 }
 
 static int set_up(void **state)
