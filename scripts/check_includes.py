@@ -51,7 +51,7 @@ ALLOWED: dict[str, list[str]] = {
     "admin/history/": ["admin/streams/", "shm/topics/"],
     "admin/diagnosis/": ["admin/history/"],
     "admin/commands/": ["admin/diagnosis/", "admin/audit/", "admin/history/"],
-    "admin/socket/client_limits": ["base/config/"],
+    "admin/socket/client_limits": ["base/config/", "shm/ipc/"],
     "admin/socket/": ["admin/commands/", "admin/socket/client_limits"],
     "admin/web/": ["admin/commands/", "admin/socket/client_limits"],
     "admin/api/": ["admin/commands/"],

@@ -2,6 +2,7 @@
 #include "worker/retirement.h"
 
 #include "base/util/clock.h"
+#include "shm/topics/index_reader.h"
 #include "worker/net/accept.h"
 #include "worker/stream/stream.h"
 
@@ -12,6 +13,9 @@ void retirement_attach(struct worker_runtime *process)
 {
     struct worker *worker = &process->worker;
     int fds[ATTACH_DESCRIPTORS];
+    /* A worker at its limit has room for the new descriptors only once its files are closed. */
+    log_reader_refresh(process->log);
+    index_reader_close_files(topic_reader_index(process->topics));
     if (!channel_take_descriptors(worker->channel, fds, ATTACH_DESCRIPTORS)) {
         worker_fail(process, "map the new master's memory", "its descriptors did not arrive");
         return;

@@ -2,13 +2,14 @@
 #include "admin/socket/client_limits.h"
 
 #include "base/config/config.h"
+#include "shm/ipc/channel_side.h"
 
 #include <sys/resource.h>
 
 /* For the history's files, Redis, a reload, and starting a worker. */
 #define KEPT_DESCRIPTORS 192
 /* A worker's channel, wake-up and stream table, and the stream table of its dead predecessor. */
-#define DESCRIPTORS_PER_WORKER 4
+#define DESCRIPTORS_PER_WORKER (CHANNEL_SIDE_FDS + 3)
 #define OPERATOR_CLIENTS 64
 /* However low the limit, each listener takes a few clients. */
 #define LEAST_CLIENTS 2

@@ -64,7 +64,7 @@ enum log_step log_reader_follow(struct log_reader *reader, struct log_entry *out
 /* The last position that log_reader_follow has passed. */
 uint64_t log_reader_followed(const struct log_reader *reader);
 
-/* Closes files and frees memory that have not been used lately. Call this about once a second. */
+/* Closes all files, and frees memory that was not used lately. Call this about once a second. */
 void log_reader_refresh(struct log_reader *reader);
 
 /* Returns a position whose segment the master should check, once, or 0. It is set when a read finds

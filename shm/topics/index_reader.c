@@ -43,12 +43,17 @@ struct index_reader *index_reader_new(const struct index_shared *shared, int fol
     return NULL;
 }
 
+void index_reader_close_files(struct index_reader *reader)
+{
+    for (size_t i = 0; i < reader->run_count; i++)
+        run_file_close(&reader->runs[i].file);
+}
+
 void index_reader_free(struct index_reader *reader)
 {
     if (!reader)
         return;
-    for (size_t i = 0; i < reader->run_count; i++)
-        run_file_close(&reader->runs[i].file);
+    index_reader_close_files(reader);
     run_slices_free(&reader->slices);
     block_cache_free(reader->cache);
     free(reader);

@@ -17,6 +17,8 @@ struct index_reader_options {
 struct index_reader *index_reader_new(const struct index_shared *shared, int folder,
                                       struct index_reader_options options);
 void index_reader_free(struct index_reader *reader);
+/* Later reads open them again. */
+void index_reader_close_files(struct index_reader *reader);
 
 /* Takes up the master's current view, and closes the files that are not in it. Every other call
  * does this first. Returns INDEX_RETRY during a rebuild. */

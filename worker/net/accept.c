@@ -17,8 +17,8 @@
 #define ACCEPTS_PER_TURN 16
 #define YIELD_MS 4
 #define FULL_PAUSE_MS 20
-/* Descriptors that connections may not use: the worker's own, and one for opening log segments. */
-#define OWN_DESCRIPTORS 16
+/* Descriptors that connections may not use: the worker's own, and five for the history's files. */
+#define OWN_DESCRIPTORS (CHANNEL_SIDE_FDS + 15)
 #define MAX_RESERVED_CONNECTIONS 256
 
 struct listener {

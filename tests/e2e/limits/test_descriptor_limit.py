@@ -4,6 +4,8 @@ import pytest
 
 from support import assert_idle, wait_until
 from support.features.delivery import is_admitted
+from support.features.health import wait_degraded
+from support.features.upgrades import upgrade
 
 
 @pytest.mark.config(prefix=["prlimit", "--nofile=256"])
@@ -38,3 +40,20 @@ def test_a_worker_flooded_with_idle_connections_keeps_delivering_and_does_not_sp
     for connection in idle:
         connection.close()
     wait_until(lambda: is_admitted(broker.subscribe("news")))
+
+
+@pytest.mark.config({"workers": 1, "history.classes": [{"topics": [topic]} for topic in "abcd"]},
+                    prefix=["prlimit", "--nofile=128"])
+def test_a_worker_at_its_limit_keeps_its_streams_through_an_upgrade(broker):
+    subscriber = broker.subscribe("*")
+    idle = [broker.connect() for _ in range(128)]
+    wait_degraded(broker, "out_of_descriptors")
+    # These are too large for shared memory, so the worker opens a file of each class.
+    for topic in "abcd":
+        broker.publish(topic, "x" * 100_000)
+    subscriber.take(4)
+    upgrade(broker)
+    broker.publish("a", "hello")
+    assert subscriber.data(1) == ["hello"]
+    for connection in idle:
+        connection.close()
