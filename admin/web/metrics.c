@@ -397,7 +397,8 @@ static void write_refusal_count(struct buffer *out, struct refusal_kind kind, ui
 static void write_refusals(struct buffer *out, const struct refusal_counts *counts)
 {
     write_heading(out, "requests_refused_total",
-                  "Error answers, shed subscribers and failed TLS handshakes.", "counter");
+                  "Error answers, failed commands, shed subscribers and failed TLS handshakes.",
+                  "counter");
     for (size_t i = 0; i < REFUSAL_KINDS && counts->kinds[i].count > 0; i++)
         write_refusal_count(out, counts->kinds[i].kind, counts->kinds[i].count);
     struct refusal_counts written = {0};

@@ -186,7 +186,8 @@ const struct command_spec command_specs[] = {
     {.name = "refused",
      .summary = "List the latest refused requests, and say why",
      .description = "Lists this node's last 1,000 refusals, newest first: answers with a status of "
-        "400 or more, shed subscribers, and failed TLS handshakes.",
+        "400 or more, failed commands of a socket or a batch, shed subscribers, and failed TLS "
+        "handshakes.",
      .fields = {
         FIELD(TOPIC, TEXT, "SELECTOR", "Only requests that named exactly this topic or selector."),
         FIELD(SUBJECT, TEXT, "SUBJECT", "Only requests whose token has this subject, verified or not."),

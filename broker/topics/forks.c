@@ -10,6 +10,7 @@
 
 #include <errno.h>
 
+/* A stream is named as for its producers, with an empty producer's id. */
 static struct index_key count_key(struct topic_table *table, struct text name, uint64_t generation,
                                   struct hashed_key *out)
 {
