@@ -9,6 +9,7 @@
 #include "base/config/parser.h"
 
 #include "base/config/default_paths.h"
+#include "base/model/topic.h"
 #include "base/os/cpu_count.h"
 #include "base/os/file.h"
 #include "base/util/binary_codec.h"
@@ -272,6 +273,14 @@ bool config_trusts_proxy(const struct config *config, const struct ip *ip)
         if (network_contains(&config->trusted_proxies[i], ip))
             return true;
     return !ip && config->trust_unix_proxies;
+}
+
+bool config_texts_cover(struct config_texts selectors, struct text other)
+{
+    for (size_t i = 0; i < selectors.count; i++)
+        if (selector_covers(selectors.items[i], other))
+            return true;
+    return false;
 }
 
 void config_free(struct config *config)

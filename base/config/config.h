@@ -279,3 +279,5 @@ void config_free(struct config *config);
 bool config_can_reload(const struct config *current, const struct config *next,
                        struct error *error);
 bool config_same_texts(struct config_texts a, struct config_texts b);
+/* True if one of the selectors covers `other`, which is a topic or a selector. */
+bool config_texts_cover(struct config_texts selectors, struct text other);

@@ -34,12 +34,9 @@ static void check_stars(const char *key, struct config_texts selectors, warn_fun
 
 static bool earlier_class_covers(const struct config *config, size_t index, struct text selector)
 {
-    for (size_t i = 0; i < index; i++) {
-        struct config_texts earlier = config->history.classes[i].topics;
-        for (size_t j = 0; j < earlier.count; j++)
-            if (selector_covers(earlier.items[j], selector))
-                return true;
-    }
+    for (size_t i = 0; i < index; i++)
+        if (config_texts_cover(config->history.classes[i].topics, selector))
+            return true;
     return false;
 }
 

@@ -15,12 +15,9 @@ uint8_t log_writer_list_for(const struct log_writer *writer, struct text topics)
     struct text topic;
     if (config->history.class_count == 0 || !text_split(&topics, '\n', &topic))
         return 0;
-    for (size_t i = 0; i < config->history.class_count; i++) {
-        const struct config_texts *selectors = &config->history.classes[i].topics;
-        for (size_t j = 0; j < selectors->count; j++)
-            if (selector_covers(selectors->items[j], topic))
-                return writer->list_of_class[i];
-    }
+    for (size_t i = 0; i < config->history.class_count; i++)
+        if (config_texts_cover(config->history.classes[i].topics, topic))
+            return writer->list_of_class[i];
     return 0;
 }
 

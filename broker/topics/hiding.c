@@ -168,9 +168,8 @@ static uint64_t max_events_of(const struct topic_table *table, struct text topic
 {
     for (size_t i = 0; i < table->config->history.class_count; i++) {
         const struct config_class *class = &table->config->history.classes[i];
-        for (size_t j = 0; j < class->topics.count; j++)
-            if (selector_covers(class->topics.items[j], topic))
-                return class->max_events;
+        if (config_texts_cover(class->topics, topic))
+            return class->max_events;
     }
     return 0;
 }

@@ -33,8 +33,5 @@ void presence_member_append_json(struct buffer *out, const struct presence_membe
 
 bool presence_is_tracked(const struct config *config, struct text selector)
 {
-    for (size_t i = 0; i < config->presence.topics.count; i++)
-        if (selector_covers(config->presence.topics.items[i], selector))
-            return !selector_is_wildcard(selector);
-    return false;
+    return config_texts_cover(config->presence.topics, selector) && !selector_is_wildcard(selector);
 }

@@ -39,14 +39,6 @@ static void free_list(struct read_grants *grants)
     free(list);
 }
 
-static bool is_granted(const struct config_texts *granted, struct text selector)
-{
-    for (size_t i = 0; i < granted->count; i++)
-        if (selector_covers(granted->items[i], selector))
-            return true;
-    return false;
-}
-
 static bool overlaps(struct text grant, const struct text *selectors, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -60,7 +52,7 @@ bool read_grants_from_selectors(const struct config_texts *granted, const struct
                                 size_t selector_count, struct read_grants **out)
 {
     size_t covered = 0;
-    while (covered < selector_count && is_granted(granted, selectors[covered]))
+    while (covered < selector_count && config_texts_cover(*granted, selectors[covered]))
         covered++;
     *out = covered == selector_count ? read_grants_all() : NULL;
     struct buffer kept = {0};

@@ -89,14 +89,6 @@ struct text auth_find_token(struct auth *auth, const struct request *request,
     return from_query.length > 0 ? from_query : choose_cookie(auth, request, wall_ms);
 }
 
-static bool is_within(const struct config_texts *grants, struct text selector)
-{
-    for (size_t i = 0; i < grants->count; i++)
-        if (selector_covers(grants->items[i], selector))
-            return true;
-    return false;
-}
-
 static bool refuse_selector(struct error *error, enum error_code code, const char *cause,
                             struct text selector, struct text hint)
 {
@@ -121,7 +113,7 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
         struct text selector = options->selectors[i];
         bool shows_members =
             options->watches_presence && presence_is_tracked(auth->config, selector);
-        bool is_public = is_within(&auth->config->auth.public_selectors, selector);
+        bool is_public = config_texts_cover(auth->config->auth.public_selectors, selector);
         if (is_public && !shows_members)
             continue;
         if (token.length == 0 && !answer)
@@ -133,7 +125,7 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
          * keep anyone from public topics. */
         if (!*claims)
             return false;
-        if (!is_within(&(*claims)->grants[GRANT_SUBSCRIBE], selector))
+        if (!config_texts_cover((*claims)->grants[GRANT_SUBSCRIBE], selector))
             return refuse_selector(error, ERROR_FORBIDDEN,
                                    is_public ? presence_needs_grant
                                    : answer  ? "the application does not grant subscribing to"
@@ -155,7 +147,7 @@ bool auth_check_publisher(struct auth *auth, struct text token, struct publicati
         return false;
     publication->subject = claims->subject;
     for (size_t i = 0; i < publication->topic_count; i++)
-        if (!is_within(&claims->grants[GRANT_PUBLISH], publication->topics[i]))
+        if (!config_texts_cover(claims->grants[GRANT_PUBLISH], publication->topics[i]))
             return refuse_selector(error, ERROR_FORBIDDEN, "the token does not grant publishing to",
                                    publication->topics[i], claims->hints[GRANT_PUBLISH]);
     return true;

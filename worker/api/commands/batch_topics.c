@@ -12,14 +12,6 @@ static struct text topic_at(const json_t *named, size_t index)
         json_string_value(json_is_array(named) ? json_array_get(named, index) : named));
 }
 
-static bool is_public(const struct config *config, struct text selector)
-{
-    for (size_t i = 0; i < config->auth.public_selectors.count; i++)
-        if (selector_covers(config->auth.public_selectors.items[i], selector))
-            return true;
-    return false;
-}
-
 static bool add_line(json_t *names, const json_t *line, const struct config *config)
 {
     struct error ignored;
@@ -34,7 +26,8 @@ static bool add_line(json_t *names, const json_t *line, const struct config *con
     for (size_t i = 0; i < count; i++) {
         if (!topic_at(named, i).bytes || selector_error(topic_at(named, i)))
             return true;
-        needs_token = needs_token || !is_public(config, topic_at(named, i));
+        needs_token =
+            needs_token || !config_texts_cover(config->auth.public_selectors, topic_at(named, i));
     }
     for (size_t i = 0; needs_token && i < count; i++)
         if (json_object_set_new(names, topic_at(named, i).bytes, json_null()) != 0)

@@ -227,11 +227,8 @@ static const struct mercure_grant *find_grant(const struct mercure_token *token,
 
 bool mercure_token_grants(const struct mercure_token *token, struct text topic)
 {
-    const struct config_texts *selectors = &token->claims->grants[token->role];
-    for (size_t i = 0; i < selectors->count; i++)
-        if (selector_covers(selectors->items[i], topic))
-            return true;
-    return find_grant(token, topic) != NULL;
+    return config_texts_cover(token->claims->grants[token->role], topic) ||
+           find_grant(token, topic) != NULL;
 }
 
 const json_t *mercure_token_payload(const struct mercure_token *token, struct text selector)
