@@ -4,7 +4,7 @@ import pytest
 
 from support import holds_for, wait_until
 from support.clients.api import Api, grant
-from support.servers.cluster import wait_healthy
+from support.features.health import wait_healthy
 from support.features.tokens import key_setting
 
 UNKNOWN = {"ok": True, "state": "unknown", "events": 0, "bytes": 0, "last_id": None, "subscribers": 0}

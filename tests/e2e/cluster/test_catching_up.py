@@ -5,10 +5,11 @@ import time
 import pytest
 
 from support import numbered, wait_until
-from support.servers.cluster import FORMAT_2, refusal, wait_healthy
+from support.servers.cluster import FORMAT_2
 from support.features.delivery import flood, received_so_far, summarize
-from support.features.health import wait_degraded, wait_recovered
+from support.features.health import wait_degraded, wait_healthy, wait_recovered
 from support.processes import memory_bytes
+from support.features.refusals import refusal
 from support.features.tokens import bearer, key_setting, mint
 
 KEPT = {**FORMAT_2, "redis.max_events": 20, "history.classes": [

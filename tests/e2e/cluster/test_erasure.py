@@ -3,9 +3,9 @@
 import time
 
 from support import numbered, wait_until
-from support.servers.cluster import FORMAT_2, wait_healthy
+from support.servers.cluster import FORMAT_2
 from support.features.delivery import received_so_far, summarize
-from support.features.health import wait_degraded
+from support.features.health import wait_degraded, wait_healthy
 
 ERASING = {**FORMAT_2, "history.erase_within": "2s"}
 

@@ -4,10 +4,11 @@ import re
 import socket
 
 from support import REPO, numbered, reserve_port, wait_until
-from support.servers.cluster import FORMAT_2, refusal, wait_healthy, wait_problem, wait_reconnected
+from support.servers.cluster import FORMAT_2, wait_reconnected
 from support.features.delivery import received_so_far, summarize
-from support.features.health import wait_degraded
+from support.features.health import wait_degraded, wait_healthy, wait_problem
 from support.programs import LineReader
+from support.features.refusals import refusal
 
 HASH_TAG = {"redis.stream": "{sse-broker}"}
 

@@ -7,8 +7,10 @@ import time
 import pytest
 
 from support import holds_for, numbered, wait_until
-from support.servers.cluster import FORMAT_2, refusal, wait_healthy
+from support.servers.cluster import FORMAT_2
 from support.features.delivery import received_so_far, summarize
+from support.features.health import wait_healthy
+from support.features.refusals import refusal
 from support.features.tokens import bearer, key_setting, mint
 
 

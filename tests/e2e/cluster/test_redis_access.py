@@ -6,9 +6,10 @@ import socket
 import pytest
 
 from support import REPO, Authority, default_authority, reserve_port
-from support.servers.cluster import refusal, wait_problem
 from support.features.delivery import summarize
 from support.waiting import DEADLINE
+from support.features.health import wait_problem
+from support.features.refusals import refusal
 
 PASSWORD = "p@ss/w0rd"
 

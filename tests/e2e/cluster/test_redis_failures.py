@@ -7,9 +7,11 @@ import pytest
 
 from support import Endpoint, reserve_port, wait_until
 from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
-from support.servers.cluster import refusal, wait_healthy, wait_problem, wait_reconnected
+from support.servers.cluster import wait_reconnected
 from support.features.delivery import received_so_far, summarize
 from support.servers.proxies import documented, run_proxy
+from support.features.health import wait_healthy, wait_problem
+from support.features.refusals import refusal
 
 
 def balancer(folder, nodes):

@@ -5,8 +5,9 @@ import concurrent.futures
 import pytest
 
 from support import wait_until
-from support.servers.cluster import FORMAT_2, refusal, wait_reconnected
+from support.servers.cluster import FORMAT_2, wait_reconnected
 from support.features.durable import DURABLE, DurableStream, offset_of, producer
+from support.features.refusals import refusal
 
 SETTINGS = {**DURABLE, **FORMAT_2, "history.erase_within": "1s"}
 

@@ -10,10 +10,10 @@ import threading
 import pytest
 
 from support import AdminError, numbered, publish_numbered, wait_until
-from support.servers.cluster import refusal
 from support.features.delivery import flood
 from support.features.guides import code_in
 from support.features.history import segments, topics
+from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint, subscribe_status
 
 SETTINGS = {

@@ -7,9 +7,10 @@ import time
 import pytest
 
 from support import find_program, holds_for, numbered, wait_until
-from support.servers.cluster import refusal, wait_healthy, wait_problem
 from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize
+from support.features.health import wait_healthy, wait_problem
 from support.features.history import segments, topics
+from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint
 
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from support import REPO, wait_until
-from support.servers.cluster import refusal
 from support.features.delivery import summarize
+from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint
 
 FIXTURE = REPO / "tests/fixtures/history-1"

@@ -5,9 +5,8 @@ import socket
 import pytest
 
 from support import holds_for, wait_until
-from support.servers.cluster import wait_healthy
 from support.features.delivery import SMALL_HISTORY, flood, received_so_far
-from support.features.health import wait_degraded, wait_recovered
+from support.features.health import wait_degraded, wait_healthy, wait_recovered
 
 QUICK = {"workers": 1, "liveness.stuck_after": "400ms"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.features.health import wait_degraded
-from support.servers.cluster import refusal
+from support.features.refusals import refusal
 
 
 @pytest.mark.parametrize("keep", ["all", "latest"])

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from support import numbered, wait_until
-from support.servers.cluster import refusal, wait_healthy, wait_problem
 from support.features.delivery import received_so_far
+from support.features.health import wait_healthy, wait_problem
+from support.features.refusals import refusal
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pytest
 
 from support import numbered, wait_until
-from support.servers.cluster import refusal, wait_healthy
 from support.features.delivery import flood, received_so_far, summarize
+from support.features.health import wait_healthy
 from support.features.history import segments
+from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint
 
 pytest_plugins = ["support.servers.release1"]

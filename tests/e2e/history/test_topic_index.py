@@ -6,10 +6,10 @@ import time
 import pytest
 
 from support import numbered, wait_until
-from support.servers.cluster import refusal, wait_healthy
 from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize
-from support.features.health import wait_degraded, wait_recovered
+from support.features.health import wait_degraded, wait_healthy, wait_recovered
 from support.features.history import folder_holds, segments
+from support.features.refusals import refusal
 
 KEPT = {"history.max_bytes": "4MiB", "history.classes": [{"topics": ["kept/*"], "keep": "latest"}]}
 

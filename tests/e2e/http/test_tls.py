@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import serialization
 
 from support import (DEADLINE, Http1Connection, Subscriber, abort, default_authority, end_reasons,
                      wait_until)
+from support.features.refusals import assert_check_fails
 from support.features.tokens import private_pem, signing_key
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3],
@@ -148,11 +149,6 @@ def test_a_corrupt_record_ends_the_stream_as_protocol_error(broker):
     beneath_tls = super(ssl.SSLSocket, subscriber.connection.socket)
     beneath_tls.sendall(b"\x17\x03\x03\x00\x20" + bytes(32))
     assert end_reasons(broker.wait_live(0)) == {"protocol_error": 1}
-
-
-def assert_check_fails(broker, *parts):
-    result = broker.run("--check")
-    assert result.returncode == 1 and all(part in result.stderr for part in parts), result.stderr
 
 
 @pytest.mark.parametrize("field, damage, cause", [

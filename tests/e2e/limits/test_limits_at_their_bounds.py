@@ -9,8 +9,8 @@ import json
 import pytest
 
 from support import end_reasons, reserve_port, wait_until
-from support.servers.cluster import refusal
 from support.features.delivery import assert_delivers, is_admitted
+from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint, signing_key, subscribe_status
 
 MIB = 1 << 20

@@ -9,9 +9,8 @@ import pytest
 
 from support import wait_until
 from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
-from support.servers.cluster import wait_healthy
 from support.features.delivery import assert_delivers
-from support.features.health import wait_degraded
+from support.features.health import wait_degraded, wait_healthy
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 TOPICS = ["c/a", "c/b", "d"]

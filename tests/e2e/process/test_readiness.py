@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import holds_for, wait_until
-from support.servers.cluster import wait_problem
+from support.features.health import wait_problem
 from support.features.upgrades import upgrade
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.servers.cluster import FORMAT_2, refusal
+from support.servers.cluster import FORMAT_2
 from support.features.delivery import summarize
+from support.features.refusals import refusal
 
 
 def step(cmd, topics, answer, **fields):

@@ -7,9 +7,10 @@ import pytest
 
 from support import Subscriber, wait_until
 from support.clients.api import code_of
-from support.servers.cluster import FORMAT_2, refusal
+from support.servers.cluster import FORMAT_2
 from support.features.delivery import SMALL_HISTORY, received_so_far, summarize
 from support.features.history import segments
+from support.features.refusals import refusal
 from support.features.tenants import KILOBYTE, attempt, counted, events, replayed, stored, tenants
 from support.features.upgrades import upgrade
 

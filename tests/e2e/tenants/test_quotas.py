@@ -6,8 +6,8 @@ import pytest
 
 from support import wait_until
 from support.clients.api import Api, code_of, replies, verdict
-from support.servers.cluster import refusal
 from support.features.delivery import is_admitted
+from support.features.refusals import refusal
 from support.features.tenants import KILOBYTE, attempt, counted, events, replayed, tenants
 from support.features.tokens import bearer, key_setting, mint
 

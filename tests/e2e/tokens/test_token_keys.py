@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed448, rsa
 from jwt.algorithms import OKPAlgorithm, RSAAlgorithm
 
 from support import default_authority
+from support.features.refusals import assert_check_fails
 from support.features.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem, public_pem,
                             signing_key)
 
@@ -134,11 +135,6 @@ def test_key_files_may_have_a_bom_crlf_or_newline_or_be_certificates(start_broke
     assert admits(broker, alg="ES256", key=certified)
 
 
-def assert_refused(broker, *parts):
-    result = broker.run("--check")
-    assert result.returncode == 1 and all(part in result.stderr for part in parts), result.stderr
-
-
 def test_check_refuses_weak_and_mistaken_keys(make_broker):
     broker = make_broker()
     good_rsa = signing_key("RS256", "main")
@@ -154,7 +150,7 @@ def test_check_refuses_weak_and_mistaken_keys(make_broker):
             ("EdDSA", "public_key_file", "ssh-ed25519 AAAA", "PEM public key")]:
         (broker.folder / "key").write_text(content)
         broker.configure({"auth.keys": [{"alg": alg, field: "key"}]})
-        assert_refused(broker, "auth.keys[0]", cause)
+        assert_check_fails(broker, "auth.keys[0]", cause)
 
 
 def test_check_refuses_a_key_set_that_is_damaged_weak_or_useless(make_broker):
@@ -168,4 +164,4 @@ def test_check_refuses_a_key_set_that_is_damaged_weak_or_useless(make_broker):
             (json.dumps({"keys": [{"kty": "oct", "k": "c2hvcnQ"}]}), "too short"),
             (json.dumps({"keys": [rsa_jwk(signing_key("RS256", "main"), e="AQ")]}), "exponent")]:
         (broker.folder / "jwks.json").write_text(content)
-        assert_refused(broker, "auth.jwks_file", cause)
+        assert_check_fails(broker, "auth.jwks_file", cause)

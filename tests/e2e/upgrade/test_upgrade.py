@@ -16,8 +16,8 @@ from support import (PROTOCOLS, Endpoint, Http1Connection, Subscriber, default_a
                      descriptor_count, find_program, publish_numbered, reserve_port, wait_until)
 from support.clients.api import Api, grant
 from support.clients.background_clients import ClientThreads
-from support.servers.cluster import wait_healthy
 from support.features.delivery import is_admitted
+from support.features.health import wait_healthy
 from support.features.tokens import key_setting, mint, subscribe_status
 from support.features.upgrades import StrictPublisher, upgrade, wait_retired, with_version, workers
 from support.servers.web_server import WebServer

@@ -1,6 +1,15 @@
-"""Waiting for the degradations that `health` and the log report."""
+"""Waiting for what `health` and the log report."""
 
 from ..waiting import wait_until
+
+
+def wait_healthy(*brokers):
+    for broker in brokers:
+        wait_until(lambda: broker.admin.call("health")["healthy"], "a healthy broker")
+
+
+def wait_problem(broker, words):
+    wait_until(lambda: words in str(broker.admin.call("health")["problems"]), f"{words!r} in health")
 
 
 def wait_degraded(broker, code):

@@ -61,13 +61,15 @@ def end_reasons(counts):
     return {reason: count for reason, count in counts["by_reason"].items() if count}
 
 
-def request_missing_paths(broker, count, prefix="/missing"):
+def request_missing_paths(broker, count):
     """Pipelines requests that get 404, on one connection."""
     with socket.create_connection(broker.endpoint().address) as client:
         for start in range(0, count, 100):
             numbers = range(start, min(start + 100, count))
-            client.sendall(b"".join(f"GET {prefix}/{number} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+            client.sendall(b"".join(f"GET /missing/{number} HTTP/1.1\r\nHost: a\r\n\r\n".encode()
                                     for number in numbers))
             received = b""
             while received.count(b"not_found") < len(numbers):
-                received += client.recv(65536)
+                piece = client.recv(65536)
+                assert piece, "the broker closed the connection"
+                received += piece

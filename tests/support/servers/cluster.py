@@ -3,9 +3,7 @@
 import contextlib
 import shutil
 
-import pytest
-
-from ..clients.admin import AdminError
+from ..features.health import wait_healthy
 from .redis_server import RedisServer
 from ..waiting import wait_until
 
@@ -43,22 +41,6 @@ def make_cluster(folder, make_broker):
         yield Cluster(folder, make_broker, cleanup)
 
 
-def wait_healthy(*nodes):
-    for node in nodes:
-        wait_until(lambda: node.admin.call("health")["healthy"], "a healthy node")
-
-
-def wait_problem(node, words):
-    wait_until(lambda: words in str(node.admin.call("health")["problems"]), f"{words!r} in health")
-
-
 def wait_reconnected(node, times=1):
     wait_until(lambda: node.stats()["redis"]["reconnects"] >= times, "a reconnection to Redis")
     wait_healthy(node)
-
-
-def refusal(node, topic, data, **fields):
-    """The error code of a publish that must fail."""
-    with pytest.raises(AdminError) as failure:
-        node.publish(topic, data, **fields)
-    return failure.value.code

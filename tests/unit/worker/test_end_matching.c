@@ -1,8 +1,7 @@
 /* Ending, refreshing and reaping the streams of a large worker. The tests count work, not time. The
  * streams are real, and their transports only count what they are sent. */
 #include "base/util/clock.h"
-#include "tests/unit/support/history_fixture.h"
-#include "tests/unit/support/unit.h"
+#include "tests/unit/worker/worker_fixture.h"
 #include "worker/api/events/encoder.h"
 #include "worker/stream/end_matching.h"
 #include "worker/stream/send.h"
@@ -55,36 +54,15 @@ static int set_up(void **state)
     memset(&test, 0, sizeof test);
     test.config.limits.request_timeout_ms = test.config.liveness.heartbeat_ms = 600000;
     test.config.liveness.drain_timeout_ms = 600000;
-    history_fixture_open(&test.history, false);
-    test.table = stream_table_create();
-    struct worker *worker = &test.worker;
-    *worker = (struct worker){
-        .base = event_base_new(),
-        .config = &test.config,
-        .stream_table = stream_table_writer_open(stream_table_descriptor(test.table)),
-        .log_tail = log_tail_new(test.history.reader, test.history.topics, test.history.wake_filter,
-                                 stream_wake, worker),
-    };
-    struct worker_load *master_side = worker_load_create(1);
-    worker->worker_load = worker_load_attach(worker_load_descriptor(master_side), 1, 0);
-    worker_load_destroy(master_side);
-    worker->counters = stream_table_writer_counters(worker->stream_table);
-    return streams_start(worker) ? 0 : -1;
+    test.table = start_worker(&test.worker, &test.config, &test.history);
+    return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    struct worker *worker = &test.worker;
-    streams_release_all(worker);
-    assert_int_equal(worker->streams->live, 0);
-    streams_stop(worker);
-    log_tail_free(worker->log_tail);
-    worker_load_destroy(worker->worker_load);
-    stream_table_writer_close(worker->stream_table);
-    event_base_free(worker->base);
-    history_fixture_close(&test.history);
-    stream_table_destroy(test.table);
+    streams_release_all(&test.worker);
+    stop_worker(&test.worker, test.table, &test.history);
     return 0;
 }
 

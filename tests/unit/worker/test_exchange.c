@@ -1,7 +1,6 @@
 /* What handler.h promises a handler, on both HTTP versions. A test handler is served by a real
  * connection, over a socket pair whose other end is a raw HTTP/1 client or an nghttp2 client. */
-#include "tests/unit/support/history_fixture.h"
-#include "tests/unit/support/unit.h"
+#include "tests/unit/worker/worker_fixture.h"
 #include "worker/api/events/encoder.h"
 #include "worker/http/h1/connection.h"
 #include "worker/http/h2/session.h"
@@ -123,7 +122,7 @@ static ssize_t read_h2_body(nghttp2_session *session, int32_t id, uint8_t *to, s
     return (ssize_t)length;
 }
 
-static void start_worker(struct worker *worker)
+static void start_serving(struct worker *worker)
 {
     static const struct routes routes = {.find = find_handler, .is_congested = is_congested};
     const uint64_t minute_ms = 60000;
@@ -134,21 +133,10 @@ static void start_worker(struct worker *worker)
     test.config.limits.idle_timeout_ms = minute_ms;
     test.config.limits.request_timeout_ms = test.config.liveness.heartbeat_ms = minute_ms;
     test.config.liveness.stall_timeout_ms = test.config.liveness.drain_timeout_ms = minute_ms;
-    history_fixture_open(&test.history, false);
-    test.table = stream_table_create();
-    *worker = (struct worker){
-        .base = event_base_new(),
-        .config = &test.config,
-        .stream_table = stream_table_writer_open(stream_table_descriptor(test.table)),
-        .log_tail = test.history.log_tail,
-        .routes = &routes,
-    };
-    struct worker_load *master_side = worker_load_create(1);
-    worker->worker_load = worker_load_attach(worker_load_descriptor(master_side), 1, 0);
-    worker_load_destroy(master_side);
-    worker->counters = stream_table_writer_counters(worker->stream_table);
-    assert_true(streams_start(worker) && connections_start(worker, &h1_protocol) &&
-                h2_sessions_start(worker) && acceptor_start(worker, &(struct message_start){0}));
+    test.table = start_worker(worker, &test.config, &test.history);
+    worker->routes = &routes;
+    assert_true(connections_start(worker, &h1_protocol) && h2_sessions_start(worker) &&
+                acceptor_start(worker, &(struct message_start){0}));
 }
 
 static int set_up_h1(void **state)
@@ -156,7 +144,7 @@ static int set_up_h1(void **state)
     (void)state;
     int fds[2];
     memset(&test, 0, sizeof test);
-    start_worker(&test.worker);
+    start_serving(&test.worker);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     test.fd = fds[0];
     connection_open(&test.worker, fds[1], 0, &(struct address){.storage.ss_family = AF_UNIX});
@@ -185,16 +173,11 @@ static int tear_down(void **state)
     acceptor_stop(worker);
     h2_sessions_stop(worker);
     connections_stop(worker);
-    streams_stop(worker);
-    worker_load_destroy(worker->worker_load);
-    stream_table_writer_close(worker->stream_table);
-    event_base_free(worker->base);
-    history_fixture_close(&test.history);
+    stop_worker(worker, test.table, &test.history);
     nghttp2_session_del(test.h2);
     buffer_free(&test.unsent);
     buffer_free(&test.received);
     buffer_free(&test.headers);
-    stream_table_destroy(test.table);
     close(test.fd);
     return 0;
 }
