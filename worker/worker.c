@@ -212,9 +212,8 @@ bool worker_configure(struct worker_runtime *process, struct text bundle, struct
         config_free(config);
         return false;
     }
-    if (worker->config &&
-        !config_same_texts(worker->config->presence.topics, config->presence.topics))
-        worker->streams->presence_topics_changed = true;
+    if (worker->config)
+        streams_note_changes(worker, config);
     tls_server_contexts_free(&worker->tls);
     config_free(worker->config);
     worker->tls = tls;

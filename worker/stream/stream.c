@@ -328,6 +328,26 @@ static void check_presence_topics(struct worker *worker, struct stream *stream)
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
 }
 
+/* The token's grants are not kept, so a stream that also has granted topics is told to reconnect
+ * too, and is checked then. */
+void stream_check_public_topics(struct worker *worker, struct stream *stream)
+{
+    struct streams *streams = worker->streams;
+    if (!streams->public_topics_changed || !stream->relies_on_public)
+        return;
+    struct stream_snapshot snapshot;
+    bool is_public =
+        stream_table_snapshot(stream_table_writer_table(worker->stream_table),
+                              stream_index(worker, stream), &snapshot, &streams->scratch);
+    struct text selector;
+    for (struct text rest = is_public ? snapshot.selectors : TEXT_ABSENT;
+         is_public && text_split(&rest, '\n', &selector);)
+        is_public = config_texts_cover(worker->config->auth.public_selectors, selector);
+    buffer_clear(&streams->scratch);
+    if (!is_public)
+        stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
+}
+
 void streams_continue_refresh(struct worker *worker)
 {
     struct streams *streams = worker->streams;
@@ -341,9 +361,22 @@ void streams_continue_refresh(struct worker *worker)
             stream_limits_recount(worker, stream);
             if (streams->presence_topics_changed)
                 check_presence_topics(worker, stream);
+            stream_check_public_topics(worker, stream);
         }
     }
     streams->presence_topics_changed &= streams->unrefreshed_slots > 0;
+    streams->public_topics_changed &= streams->unrefreshed_slots > 0;
+}
+
+void streams_note_changes(struct worker *worker, const struct config *next)
+{
+    const struct config *config = worker->config;
+    if (!config_same_texts(config->presence.topics, next->presence.topics))
+        worker->streams->presence_topics_changed = true;
+    for (size_t i = 0; i < config->auth.public_selectors.count; i++)
+        if (!config_texts_cover(next->auth.public_selectors,
+                                config->auth.public_selectors.items[i]))
+            worker->streams->public_topics_changed = true;
 }
 
 void streams_reconfigure(struct worker *worker)

@@ -28,9 +28,10 @@ struct stream {
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
-    bool has_token : 1;      /* its expiry is in streams.token_expiry_ms */
-    bool has_presence : 1;   /* see stream_presence_applies */
-    bool wants_presence : 1; /* it would be a member or a watcher of a presence topic */
+    bool has_token : 1;        /* its expiry is in streams.token_expiry_ms */
+    bool relies_on_public : 1; /* see struct subscriber */
+    bool has_presence : 1;     /* see stream_presence_applies */
+    bool wants_presence : 1;   /* it would be a member or a watcher of a presence topic */
     bool heartbeat_due : 1;
     bool end_sent : 1;
     bool suspected : 1; /* the last scan in transport_check.c found it closed */
@@ -54,6 +55,7 @@ struct streams {
     /* The slots below this one have yet to get their new deadlines and limits. */
     uint32_t unrefreshed_slots;
     bool presence_topics_changed; /* so the refresh checks each stream against them too */
+    bool public_topics_changed;   /* the same, if auth.public has lost a topic */
 
     struct hash_table counted_tenants; /* for tenant_limit.c */
 
@@ -101,10 +103,15 @@ void stream_wake(void *worker, uint32_t index);
 void stream_set_token_expiry(struct worker *worker, struct stream *stream, uint64_t wall_ms);
 /* Ends the stream if its token has expired. */
 void stream_check_token(struct worker *worker, struct stream *stream);
+/* Ends the stream if a reload may have made one of its topics private. It uses the scratch buffer,
+ * and leaves it empty. */
+void stream_check_public_topics(struct worker *worker, struct stream *stream);
 
 /* Aborts a leaked stream and queues it for release, whatever its state. */
 void stream_abandon(struct worker *worker, struct stream *stream);
 
+/* Call this just before worker.config is replaced by `next`. */
+void streams_note_changes(struct worker *worker, const struct config *next);
 /* After a reload: starts to apply the new deadlines and limits to the streams that are open. */
 void streams_reconfigure(struct worker *worker);
 /* Call this several times a second. If the wall clock has stepped, it starts to set the streams'

@@ -250,7 +250,11 @@ static void answer_failure(struct reading *reading, enum durable_result result)
             refuse(reading, ERROR_UNAVAILABLE,
                    result == DURABLE_RETRY ? "the history cannot be read just now; try again"
                                            : "this node is behind its cluster; try again");
-    } else if (result == DURABLE_MISSING)
+    } else if (result == DURABLE_MISSING && log_reader_lacks_kept_events(reading->reader.log))
+        refuse(reading, ERROR_UNAVAILABLE,
+               "this node has missed records of its cluster, so the stream may exist; try another "
+               "node");
+    else if (result == DURABLE_MISSING)
         refuse(reading, ERROR_NOT_FOUND, "no such stream");
     else
         refuse(reading, ERROR_BAD_REQUEST, "offset: the stream has not come that far");

@@ -1,0 +1,43 @@
+"""What a change of auth.public does to the streams that are open."""
+
+import pytest
+
+from support.features.durable import DURABLE, DurableStream
+from support.features.tokens import key_setting, mint
+
+
+def bye(subscriber):
+    return [(event.type, event.json()["reason"]) for event in subscriber.rest()]
+
+
+@pytest.mark.parametrize("command", ["reload", "upgrade"])
+def test_the_first_key_ends_anonymous_streams_before_they_get_a_private_event(broker, command):
+    subscriber = broker.subscribe("*")
+    broker.configure({"auth.keys": [key_setting()]})
+    broker.admin.call(command)
+    if command == "reload":
+        broker.publish("user/42/inbox", "private")
+    assert bye(subscriber) == [("broker.bye", "shutdown")]
+    assert broker.subscribe("*").status == 401
+
+
+@pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["news/*", "prices"]})
+def test_only_streams_without_a_grant_for_a_topic_that_became_private_end(broker):
+    kept = [broker.subscribe("news/a"), broker.subscribe("prices", token=mint(["prices"]))]
+    ended = [broker.subscribe("news/a", "prices"), broker.subscribe("prices", token="stale"),
+             broker.subscribe("user/1", "prices", token=mint(["user/1"]))]
+    broker.reload({"auth.public": ["news/*"]})
+    broker.publish(["news/a", "prices"], "after")
+    assert [subscriber.data(1) for subscriber in kept] == [["after"]] * 2
+    assert [bye(subscriber) for subscriber in ended] == [[("broker.bye", "shutdown")]] * 3
+
+
+@pytest.mark.config(DURABLE, open_publish=True)
+def test_anonymous_readers_of_a_durable_stream_that_became_private_end(broker):
+    stream = DurableStream(broker, "a").create("one")
+    follower, poll = stream.follow(), stream.start_poll()
+    broker.wait_live(2)
+    broker.reload({"auth.keys": [key_setting()]})
+    broker.wait_live(0)
+    follower.rest()
+    assert poll.response().status == 401
