@@ -23,8 +23,9 @@ struct copy {
     bool has_missed_entries;
 };
 
-static void report_lack(void)
+static void report_lack(const struct cluster *cluster)
 {
+    log_writer_note_lack(cluster->writer, true);
     degradation_report(
         DEGRADED_LACKS_KEPT_EVENTS,
         "Redis no longer had some entries when this node came to read them; replace "
@@ -35,10 +36,12 @@ static void report_lack(void)
 void log_copy_check_kept_events(const struct cluster *cluster)
 {
     if (cluster->has_kept_classes &&
-        faccessat(log_writer_folder(cluster->writer), LOG_LACKS_KEPT_FILE, F_OK, 0) == 0)
-        report_lack();
-    else
-        degradation_clear(DEGRADED_LACKS_KEPT_EVENTS);
+        faccessat(log_writer_folder(cluster->writer), LOG_LACKS_KEPT_FILE, F_OK, 0) == 0) {
+        report_lack(cluster);
+        return;
+    }
+    log_writer_note_lack(cluster->writer, false);
+    degradation_clear(DEGRADED_LACKS_KEPT_EVENTS);
 }
 
 static void record_lack(const struct cluster *cluster)
@@ -48,7 +51,7 @@ static void record_lack(const struct cluster *cluster)
                     O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd >= 0)
         close(fd);
-    report_lack();
+    report_lack(cluster);
 }
 
 bool raw_list_take_entry(struct raw_list *entries, struct stream_entry *out)

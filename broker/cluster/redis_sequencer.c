@@ -181,7 +181,7 @@ static int apply_facts(struct redis_sequencer *sequencer, struct text name,
     /* Only the log has a durable stream's state, so the log must have all of its records. */
     if (is_durable_value(end) ? lacks_entry(sequencer, end, max_u64(state->settings, deletion))
                               : state->settings > 0 && !sequencer->attempt.is_caught_up)
-        return EAGAIN;
+        return ENODATA;
     if (end.length > 0 && !is_durable_value(end) && state->settings == 0 && state->end == 0 &&
         position_in(sequencer, end) >= deletion)
         state->end = position_in(sequencer, end);

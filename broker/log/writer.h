@@ -97,6 +97,8 @@ const struct eviction_marks *log_writer_marks(const struct log_writer *writer);
 /* Tells readers that this log has committed everything that the cluster had at the monotonic time
  * `at_ms`. */
 void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms);
+/* Tells readers whether this log may lack kept events that the cluster has. */
+void log_writer_note_lack(struct log_writer *writer, bool lacks_kept_events);
 
 /* Takes the kind, time, topics and options from *record, and fills in its position. If the id's
  * epoch is 0, it fills in the id too. For an event or an end, `name` and `data` are encoded as SSE

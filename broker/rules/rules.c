@@ -7,6 +7,7 @@
 #include "base/model/refusal.h"
 #include "base/os/degradation.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 /* The size of an event is estimated with the longest id, so it comes out up to this much above the
@@ -25,6 +26,10 @@ struct room {
 
 bool run_refuse_unreadable(struct run *run, int errnum)
 {
+    if (errnum == ENODATA)
+        return run_refuse(
+            run, ERROR_UNAVAILABLE,
+            "this node lacks records of this durable stream; try again, or try another node");
     return error_set(&run->decision->refusal, ERROR_UNAVAILABLE,
                      "cannot read the state of the topics: %s", strerror(errnum));
 }

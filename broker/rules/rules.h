@@ -20,7 +20,8 @@ struct sequencer {
     void (*append)(void *context, struct new_record *new);
 
     /* Called for each topic and key that a decision depends on. The sequencer may correct a value
-     * that does not come from a pending change. Both return 0 or an errno value. */
+     * that does not come from a pending change. Both return 0 or an errno value, which is ENODATA
+     * if the log lacks records of a durable stream. */
     int (*read_topic)(void *context, struct text topic, bool is_pending, struct topic_state *state);
     int (*read_key)(void *context, struct text key, bool is_pending,
                     struct idempotency_match *match);

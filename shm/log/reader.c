@@ -88,6 +88,11 @@ uint64_t log_reader_complete_ms(const struct log_reader *reader)
     return reader->shared->complete_ms;
 }
 
+bool log_reader_lacks_kept_events(const struct log_reader *reader)
+{
+    return reader->shared->lacks_kept_events;
+}
+
 static bool read_recent(struct log_reader *reader, uint64_t position)
 {
     const struct recent_records *ring = &reader->shared->recent;

@@ -102,6 +102,8 @@ enum log_cursor log_reader_resolve(const struct log_reader *reader, struct text 
 /* The last monotonic time at which this log is known to have had everything that its cluster
  * had. */
 uint64_t log_reader_complete_ms(const struct log_reader *reader);
+/* True while `health` shows lacks_kept_events. */
+bool log_reader_lacks_kept_events(const struct log_reader *reader);
 
 /* Writes the id of a position, from 0 up to the committed one, and returns its length. */
 size_t log_reader_format_id(const struct log_reader *reader, uint64_t position,

@@ -45,6 +45,7 @@ struct log_shared {
     _Atomic uint64_t complete_ms; /* see log_writer_note_complete */
     uint64_t origin; /* the epoch of position 0, and of any that `epochs` no longer covers */
     bool clustered;
+    _Atomic bool lacks_kept_events; /* it missed entries of its cluster that may have been kept */
     /* The writer has closed. After an upgrade another one may be replacing the files named here. */
     _Atomic bool is_closed;
 

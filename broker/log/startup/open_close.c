@@ -218,3 +218,8 @@ void log_writer_note_complete(struct log_writer *writer, uint64_t at_ms)
 {
     writer->shared->complete_ms = at_ms;
 }
+
+void log_writer_note_lack(struct log_writer *writer, bool lacks_kept_events)
+{
+    writer->shared->lacks_kept_events = lacks_kept_events;
+}

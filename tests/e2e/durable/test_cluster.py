@@ -7,6 +7,7 @@ import pytest
 from support import wait_until
 from support.servers.cluster import FORMAT_2, wait_reconnected
 from support.features.durable import DURABLE, DurableStream, offset_of, producer
+from support.features.health import wait_degraded
 from support.features.refusals import refusal
 
 SETTINGS = {**DURABLE, **FORMAT_2, "history.erase_within": "1s"}
@@ -149,3 +150,21 @@ def test_a_wildcard_releases_the_sources_of_forks_that_this_node_has_not_read_ye
     assert admin.receive()["deleted"] == 6
     for node in nodes:
         wait_until(lambda: [source.at(node).status() for source in sources] == [404, 404, 410])
+
+
+def test_a_node_that_missed_records_does_not_say_that_a_stream_is_absent(cluster, redis):
+    settings = {**SETTINGS, "redis.max_events": 5}
+    first = cluster.node(redis.url, settings, open_publish=True)
+    stream = DurableStream(first, "a").create("one")
+    for _ in range(10):
+        first.publish("other", "x")
+    late = cluster.node(redis.url, settings, ready=False, open_publish=True)
+    wait_degraded(late, "lacks_kept_events")
+    for method, body in ("GET", None), ("POST", "two"):
+        response = stream.at(late).request(method, body)
+        assert response.status == 503 and b"another node" in response.body
+    assert DurableStream(first, "never").status() == 404
+
+    (late.history_dir / "lacks-kept-events").unlink()
+    late.reload()
+    assert DurableStream(late, "never").status() == 404
