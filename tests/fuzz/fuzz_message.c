@@ -1,7 +1,10 @@
 /* Fuzzes the messages between processes. The master must survive whatever a worker sends, so each
- * input goes to every decoder. An input that decodes as a publication must encode to the same
- * bytes. */
+ * input goes to every decoder in shm/ipc/ but the relay's. An input that decodes as a publication
+ * must encode to the same bytes. */
+#include "shm/ipc/auth_messages.h"
+#include "shm/ipc/command_messages.h"
 #include "shm/ipc/messages.h"
+#include "shm/ipc/outgoing_messages.h"
 #include "tests/fuzz/fuzz.h"
 
 static void try_publication(struct text encoded)
@@ -57,10 +60,66 @@ static void try_as_worker(struct text body)
     }
 }
 
+static void try_as_command(struct text body)
+{
+    struct message_command command;
+    if (message_decode_command(body, &command)) {
+        const struct api_request *api = &command.api;
+        const struct text parts[] = {api->command, api->token,  api->idempotency_key,
+                                     api->peer,    api->answer, api->body};
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            require_within(parts[i], body);
+    }
+    struct message_reply reply;
+    if (message_decode_reply(body, &reply)) {
+        require(reply.code < ERROR_CODE_COUNT);
+        require_within(reply.piece, body);
+    }
+}
+
+static void try_as_auth(struct text body)
+{
+    struct message_key_set key_set;
+    if (message_decode_key_set(body, &key_set)) {
+        require_within(key_set.issuer, body);
+        require_within(key_set.jwks, body);
+    }
+    struct message_ask ask;
+    if (message_decode_ask(body, &ask)) {
+        const struct text parts[] = {ask.issuer, ask.cookie, ask.authorization, ask.body};
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            require_within(parts[i], body);
+    }
+    struct message_answer answer;
+    if (message_decode_answer(body, &answer)) {
+        require(answer.code < ERROR_CODE_COUNT);
+        require_within(answer.text, body);
+    }
+}
+
+static void try_as_outgoing(struct text body)
+{
+    struct message_settings settings;
+    if (message_decode_settings(body, &settings))
+        require_within(settings.authorities, body);
+    struct message_request request;
+    if (message_decode_request(body, &request)) {
+        require_within(request.url, body);
+        require_within(request.headers, body);
+        require_within(request.body, body);
+    }
+    struct message_response response;
+    if (message_decode_response(body, &response))
+        require_within(response.body, body);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     try_publication(fuzz_text(data, size));
     try_as_master(fuzz_text(data, size));
     try_as_worker(fuzz_text(data, size));
+    try_as_command(fuzz_text(data, size));
+    try_as_auth(fuzz_text(data, size));
+    try_as_outgoing(fuzz_text(data, size));
     return 0;
 }

@@ -35,9 +35,11 @@ static void decode_other_values(struct text input)
     struct event_id id;
     struct redis_server_info info;
     if (cluster_decode_revocation(input, &node, &revocation))
-        (void)text_is_utf8(revocation.subject);
-    if (cluster_decode_close(input, &node, &filter))
-        (void)(text_is_utf8(filter.topic) && text_is_utf8(filter.subject));
+        require_within(revocation.subject, input);
+    if (cluster_decode_close(input, &node, &filter)) {
+        require_within(filter.topic, input);
+        require_within(filter.subject, input);
+    }
     if (cluster_decode_note(input, &note))
         require(note.record.topics.length == input.length - NOTE_ID_BYTES - 1);
     if (event_id_parse(input, &id))
