@@ -13,6 +13,8 @@ from support.features.delivery import assert_delivers
 from support.features.health import wait_degraded, wait_healthy
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
+# workers_dying lasts until a worker has lived twice as long as the last, which may be a minute.
+RECOVERY_SECONDS = 130
 TOPICS = ["c/a", "c/b", "d"]
 FAULTS = {
     "master_allocations": lambda faults, seed: faults.allocation_failures(
@@ -71,11 +73,11 @@ def test_no_acknowledged_event_is_lost_in_silence_and_the_broker_recovers(start_
         with ClientThreads(publishers) as publishing:
             for number in range(rounds):
                 if number > 0:
-                    wait_healthy(broker)
+                    wait_healthy(broker, timeout=RECOVERY_SECONDS)
                 with FAULTS[fault](faults, SEED + number) as rule:
                     wait_until(lambda: publishing.check() and subscribing.check() and rule.hits >= goal,
                                timeout=1000 if soak else 60)
-        wait_healthy(broker)
+        wait_healthy(broker, timeout=RECOVERY_SECONDS)
         workers = broker.worker_pids()
         # A background sync that began during the fault may still fail one more publish.
         last = wait_until(lambda: broker.admin.request("publish", topic=TOPICS, data="last").get("id"))

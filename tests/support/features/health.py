@@ -1,11 +1,11 @@
 """Waiting for what `health` and the log report."""
 
-from ..waiting import wait_until
+from ..waiting import DEADLINE, wait_until
 
 
-def wait_healthy(*brokers):
+def wait_healthy(*brokers, timeout=DEADLINE):
     for broker in brokers:
-        wait_until(lambda: broker.admin.call("health")["healthy"], "a healthy broker")
+        wait_until(lambda: broker.admin.call("health")["healthy"], "a healthy broker", timeout)
 
 
 def wait_problem(broker, words):
