@@ -8,6 +8,7 @@
 #include "broker/log/writer_internal.h"
 
 #include "base/model/sse_encode.h"
+#include "base/os/degradation.h"
 #include "base/os/disk_task.h"
 #include "base/util/clock.h"
 
@@ -110,6 +111,13 @@ void log_writer_suspect(struct log_writer *writer, uint64_t position)
         if (segment && !segment->shared->is_damaged)
             segment->needs_check = true;
     }
+}
+
+void log_writer_give_up(struct log_writer *writer, uint64_t position)
+{
+    log_add_lost_range(writer, position, position);
+    degradation_report(DEGRADED_HISTORY_DAMAGED,
+                       "records could not be read; subscribers that cross them get a gap");
 }
 
 static int flush(struct segment_list *list, struct write_vector *vector)

@@ -157,6 +157,8 @@ void log_writer_take_files_to_delete(struct log_writer *writer, struct buffer *n
 void log_writer_sync_failed(struct log_writer *writer, struct text names);
 /* Has the segments that cover a position checked for damage. See log_reader_take_suspect. */
 void log_writer_suspect(struct log_writer *writer, uint64_t position);
+/* Records a position that cannot be read as lost, so that subscribers get a gap for it. */
+void log_writer_give_up(struct log_writer *writer, uint64_t position);
 
 /* A number that grows whenever there is new state that only a checkpoint would preserve across a
  * crash. */

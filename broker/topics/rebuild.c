@@ -13,6 +13,8 @@
 /* A disk that keeps failing must not cause one rebuild after another without a pause. */
 #define PAUSE_MS 2000
 #define RETRY_MS 10
+/* Publishing waits for a rebuild, so it waits at most about 5 s in all for damaged records. */
+#define MAX_REREADS 500
 
 _Static_assert(OLD_MARK_SETS == EVICTION_MARK_SETS, "the marks keep their sets");
 _Static_assert(TOPIC_PREFIX_DEPTH == EVICTION_MARK_DEPTH, "each wildcard with a row has a mark");
@@ -71,6 +73,7 @@ static void start_rebuild(struct topic_table *table)
 
     table->rebuild.position = summary->all_gone_through;
     table->rebuild.not_before_ms = clock_monotonic_ms() + PAUSE_MS;
+    table->rebuild.rereads_left = MAX_REREADS;
     table->state = TABLE_REBUILDING;
 }
 
@@ -110,6 +113,21 @@ static bool apply_entry(struct topic_table *table, const struct log_entry *entry
     return is_copied;
 }
 
+/* No replay finds a record that the index lacks, even if the disk can read it later. So a damaged
+ * record is either read again, or recorded as lost. Returns false in the first case. */
+static bool give_up_record(struct topic_table *table, uint64_t position)
+{
+    if (log_shared_in_lost_range(table->log_shared, position))
+        return true;
+    if (table->rebuild.rereads_left == 0) {
+        log_writer_give_up(table->log, position);
+        return true;
+    }
+    table->rebuild.rereads_left--;
+    log_reader_refresh(log_writer_reader(table->log));
+    return false;
+}
+
 uint64_t rebuild_work(struct topic_table *table)
 {
     if (table->state == TABLE_BROKEN) {
@@ -138,7 +156,8 @@ uint64_t rebuild_work(struct topic_table *table)
         struct log_entry entry = {0};
         enum log_step step = log_writer_read(table->log, position, &entry);
         work += step == LOG_ENTRY ? entry.record->length / 4096 : 0;
-        if (step == LOG_RETRY || (entry.record && !apply_entry(table, &entry)))
+        if (step == LOG_RETRY || (step == LOG_DAMAGED && !give_up_record(table, position)) ||
+            (entry.record && !apply_entry(table, &entry)))
             return RETRY_MS;
         table->rebuild.position = position;
     }

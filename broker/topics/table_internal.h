@@ -62,6 +62,7 @@ struct rebuild {
     uint64_t position;         /* the last one that has been applied */
     uint64_t released_through; /* the log has already been told the effects of records up to here */
     uint64_t not_before_ms;    /* monotonic */
+    unsigned rereads_left;     /* of records that seem damaged */
 };
 
 struct topic_table {

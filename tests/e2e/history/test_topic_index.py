@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support import numbered, wait_until
+from support import holds_for, numbered, wait_until
 from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize
 from support.features.health import wait_degraded, wait_healthy, wait_recovered
 from support.features.history import folder_holds, segments
@@ -78,6 +78,28 @@ def test_a_damaged_index_is_rebuilt_with_every_event_end_and_deletion(start_brok
     assert refusal(broker, "answer", "late") == "topic_finished"
     assert broker.admin.call("history", topic="user/*")["events"] == []
     assert replay_all(broker, "flood")[0].startswith("gap evicted")
+
+
+@pytest.mark.parametrize("disk_recovers", [True, False])
+def test_a_rebuild_waits_for_events_that_it_cannot_read_or_else_reports_a_gap(start_broker, faults,
+                                                                              disk_recovers):
+    broker = start_broker(env=faults.env)
+    broker.admin.publish_all(("news", data) for data in numbered(300))
+    broker.restart()
+    with faults.io_errors("read", files="*.log", process="master"):
+        for path in broker.history_dir.glob("index-*.run"):
+            path.write_bytes(bytes(path.stat().st_size))
+        broker.connect().send_request("GET", "/events?topic=news&replay=all")
+        wait_degraded(broker, "index_rebuilding")
+        if disk_recovers:
+            holds_for(1.5, lambda: "recovered (index_rebuilding)" not in broker.log)
+        else:
+            wait_recovered(broker, "index_rebuilding")
+    wait_recovered(broker, "index_rebuilding")
+    expected = numbered(300) if disk_recovers else ["gap evicted?"]
+    assert replay_all(broker, "news") == expected
+    broker.restart()
+    assert replay_all(broker, "news") == [*expected, "marker"]
 
 
 def test_an_index_that_cannot_be_saved_shows_in_health_and_loses_nothing(start_broker, faults):
