@@ -130,6 +130,8 @@ def test_a_refused_request_is_given_with_its_cause(broker):
     broker.subscribe("a", token=mint(["a"], sub="bob", key=signing_key("HS256", "old")))
     subscribe(broker, "other", subject="cat")
     broker.subscribe("a", token=mint(["a"], sub="cat")).until("broker.bye")
+    # The worker records this refusal just after it has sent the answer.
+    wait_until(lambda: "limits.streams_per_subject" in str(broker.admin.call("refused")))
     event = broker.publish("a", "x")
     assert_why(broker, event, "refused", rf"refused at {TIME} \(unauthorized\): the token has expired")
     assert_why(broker, event, "refused", "signature.*was not verified", subject="bob")
