@@ -33,11 +33,6 @@ void pattern_index_init(struct pattern_index *index, const struct hash_key *secr
 bool pattern_index_add(struct pattern_index *index, struct indexed_pattern *entry);
 void pattern_index_remove(struct indexed_pattern *entry);
 
-static inline bool pattern_index_is_empty(const struct pattern_index *index)
-{
-    return list_is_empty(&index->groups);
-}
-
 typedef void pattern_visitor(void *context, struct indexed_pattern *entry);
 
 /* Visits each pattern that matches, once. When the matches have cost `budget`, the remaining

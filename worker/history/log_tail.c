@@ -157,7 +157,7 @@ static size_t pass_entry(struct log_tail *log_tail, const struct log_entry *entr
     struct text name;
     for (struct text rest = entry->topics; text_split(&rest, '\n', &name); count++) {
         notify_keys(log_tail, name, entry);
-        if (!entry->is_deletion && !pattern_index_is_empty(&log_tail->keys.patterns))
+        if (!entry->is_deletion)
             count += pattern_index_search(&log_tail->keys.patterns, name,
                                           MATCHING_BUDGET - min_u64(count, MATCHING_BUDGET),
                                           notify_pattern, log_tail);
