@@ -2,9 +2,9 @@
  * therefore inherits none of the master's memory, and always has the master's version. */
 #pragma once
 
-#include <sys/types.h>
+#include "shm/ipc/channel_side.h"
 
-#define CHILD_FIRST_FD 3
+#include <sys/types.h>
 
 /* Runs `sse-broker ARGUMENT`. The child gets `fds` under consecutive numbers from CHILD_FIRST_FD.
  * Returns its pid, or -1 with errno set.

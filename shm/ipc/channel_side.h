@@ -22,8 +22,10 @@ struct channel_side {
     int fds[CHANNEL_SIDE_FDS];
 };
 
-/* A child of the master finds its side in the first descriptors after standard error. */
-#define CHANNEL_INHERITED_SIDE ((struct channel_side){{3, 4, 5}})
+/* A child of the master finds its side in the first descriptors that it inherits. */
+#define CHILD_FIRST_FD 3
+#define CHANNEL_INHERITED_SIDE \
+    ((struct channel_side){{CHILD_FIRST_FD, CHILD_FIRST_FD + 1, CHILD_FIRST_FD + 2}})
 
 /* Returns false, with errno set and nothing left open, on failure. */
 bool channel_sides_open(struct channel_side *first, struct channel_side *second);
