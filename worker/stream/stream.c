@@ -315,37 +315,46 @@ void stream_abandon(struct worker *worker, struct stream *stream)
     enqueue(&worker->streams->ended, stream);
 }
 
+/* The stream's selectors, joined by LF, in the scratch buffer. Absent if they cannot be read. */
+static struct text read_selectors(struct worker *worker, const struct stream *stream)
+{
+    struct stream_snapshot snapshot;
+    return stream_table_snapshot(stream_table_writer_table(worker->stream_table),
+                                 stream_index(worker, stream), &snapshot, &worker->streams->scratch)
+               ? snapshot.selectors
+               : TEXT_ABSENT;
+}
+
 /* Only a new request brings the token's info, and shows that the client may see the members. So a
  * stream that has gained or lost a presence topic is told to reconnect. */
 static void check_presence_topics(struct worker *worker, struct stream *stream)
 {
-    uint32_t index = stream_index(worker, stream);
-    struct stream_snapshot snapshot;
-    if (stream->wants_presence &&
-        stream_table_snapshot(stream_table_writer_table(worker->stream_table), index, &snapshot,
-                              &worker->streams->scratch) &&
-        !stream_presence_is_current(worker, index, snapshot.selectors))
+    if (!stream->wants_presence)
+        return;
+    struct text selectors = read_selectors(worker, stream);
+    if (selectors.bytes &&
+        !stream_presence_is_current(worker, stream_index(worker, stream), selectors))
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
+}
+
+static bool are_public(const struct config *config, struct text selectors)
+{
+    for (struct text selector; text_split(&selectors, '\n', &selector);)
+        if (!config_texts_cover(config->auth.public_selectors, selector))
+            return false;
+    return true;
 }
 
 /* The token's grants are not kept, so a stream that also has granted topics is told to reconnect
  * too, and is checked then. */
 void stream_check_public_topics(struct worker *worker, struct stream *stream)
 {
-    struct streams *streams = worker->streams;
-    if (!streams->public_topics_changed || !stream->relies_on_public)
+    if (!worker->streams->public_topics_changed || !stream->relies_on_public)
         return;
-    struct stream_snapshot snapshot;
-    bool is_public =
-        stream_table_snapshot(stream_table_writer_table(worker->stream_table),
-                              stream_index(worker, stream), &snapshot, &streams->scratch);
-    struct text selector;
-    for (struct text rest = is_public ? snapshot.selectors : TEXT_ABSENT;
-         is_public && text_split(&rest, '\n', &selector);)
-        is_public = config_texts_cover(worker->config->auth.public_selectors, selector);
-    buffer_clear(&streams->scratch);
-    if (!is_public)
+    struct text selectors = read_selectors(worker, stream);
+    if (!selectors.bytes || !are_public(worker->config, selectors))
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
+    buffer_clear(&worker->streams->scratch);
 }
 
 void streams_continue_refresh(struct worker *worker)
