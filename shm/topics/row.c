@@ -67,6 +67,7 @@ static uint64_t value_of(const struct topic_row *row, struct row_field field)
 size_t topic_row_encode(const struct topic_row *row, char out[TOPIC_ROW_MAX_BYTES])
 {
     uint64_t present = 0, previous = 0;
+    /* Unrolled, this loop has constant offsets. */
 #pragma GCC unroll 64
     for (size_t bit = 0; bit < COUNT_OF(fields); bit++)
         present |= (uint64_t)(value_of(row, fields[bit]) != 0) << bit;
@@ -87,10 +88,9 @@ size_t topic_row_encode(const struct topic_row *row, char out[TOPIC_ROW_MAX_BYTE
 
 bool topic_row_decode(struct text encoded, struct topic_row *out)
 {
-    static const struct topic_row empty;
     struct binary_reader reader = {.rest = encoded};
     uint64_t previous = 0, known = (UINT64_C(1) << COUNT_OF(fields)) - 1;
-    *out = empty;
+    *out = (struct topic_row){0};
     for (uint64_t present = varint_read(&reader) & known; present; present &= present - 1) {
         struct row_field field = fields[__builtin_ctzll(present)];
         uint64_t value = varint_read(&reader);
