@@ -26,6 +26,8 @@ static bool store_member(struct admin_request *request, struct text raw_name,
         if (request->fields[field].kind != JSON_KIND_ABSENT)
             return refuse_field(request, field, "is given twice");
         request->fields[field] = value;
+        if (value.kind != JSON_KIND_NULL || field == FIELD_DATA)
+            request->given |= 1u << field;
         return true;
     }
     if (!request->unknown_field.bytes)
@@ -120,11 +122,9 @@ struct text admin_request_ref_at_end(struct text piece)
     return TEXT_ABSENT;
 }
 
-/* A null counts as an absent field, except for `data`, where it is an ordinary value. */
 static bool is_given(const struct admin_request *request, enum request_field field)
 {
-    enum json_kind kind = request->fields[field].kind;
-    return kind != JSON_KIND_ABSENT && (kind != JSON_KIND_NULL || field == FIELD_DATA);
+    return request->given & 1u << field;
 }
 
 static bool refuse_unknown_field(const struct admin_request *request, struct text command,
@@ -152,13 +152,14 @@ bool admin_request_check_fields(const struct admin_request *request,
     }
     if (request->unknown_field.bytes)
         return refuse_unknown_field(request, command, request->unknown_field, allowed);
-    for (enum request_field field = FIELD_CMD + 1; field < FIELD_COUNT; field++) {
-        if (is_given(request, field) && !(allowed & 1u << field))
-            return refuse_unknown_field(request, command, request_field_names[field], allowed);
-        if (!is_given(request, field) && (required & 1u << field))
-            return refuse_field(request, field, "is missing");
-    }
-    return true;
+    uint32_t unexpected = request->given & ~(allowed | FIELD_BIT(CMD));
+    uint32_t missing = required & ~request->given;
+    if (!unexpected && !missing)
+        return true;
+    enum request_field first = __builtin_ctz(unexpected | missing);
+    return is_given(request, first)
+               ? refuse_unknown_field(request, command, request_field_names[first], allowed)
+               : refuse_field(request, first, "is missing");
 }
 
 const struct command_spec *admin_request_command(struct admin_request *request, struct text name)

@@ -11,6 +11,8 @@ struct caller;
 
 struct admin_request {
     struct json_value fields[FIELD_COUNT];
+    /* The FIELD_BIT of each field that has a value. A null counts as a value only in `data`. */
+    uint32_t given;
     struct text unknown_field; /* the first name that is not a known field, or absent */
     char *decode_space;        /* where the next decoded string goes */
     struct error *error;

@@ -2,6 +2,7 @@
 #include "base/util/json_scanner.h"
 
 #include <ctype.h>
+#include <endian.h>
 
 static const char escape_letters[] = "\"\\/bfnrt";
 static const char escape_values[] = "\"\\/\b\f\n\r\t";
@@ -80,27 +81,30 @@ static bool is_plain(unsigned char byte)
     return byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
 }
 
-/* is_plain for eight bytes at once. A subtraction sets the top bit of a byte that was too small,
- * and the exclusive or makes a byte that is sought 0. */
-static bool are_plain(const char bytes[8])
+/* Returns the first byte that is not plain, or `end`. It tests eight bytes at once: a subtraction
+ * sets the top bit of a byte that was too small, and the exclusive or makes a byte that is sought
+ * 0. A borrow can also mark a later byte, but never an earlier one. */
+static const char *skip_plain(const char *at, const char *end)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101);
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    uint64_t quotes = (word ^ '"' * ones) - ones, backslashes = (word ^ '\\' * ones) - ones;
-    return ((word | (word - 0x20 * ones) | quotes | backslashes) & 0x80 * ones) == 0;
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t quotes = (word ^ '"' * ones) - ones, backslashes = (word ^ '\\' * ones) - ones;
+        uint64_t marks = (word | (word - 0x20 * ones) | quotes | backslashes) & 0x80 * ones;
+        if (marks)
+            return at + __builtin_ctzll(marks) / 8;
+    }
+    while (at < end && is_plain((unsigned char)*at))
+        at++;
+    return at;
 }
 
 /* Skips a string, starting just after its opening quote. */
 static bool skip_string(struct json_scanner *scanner)
 {
     for (;;) {
-        const char *at = scanner->at;
-        while (scanner->end - at >= 8 && are_plain(at))
-            at += 8;
-        while (at < scanner->end && is_plain((unsigned char)*at))
-            at++;
-        scanner->at = at;
+        const char *at = scanner->at = skip_plain(scanner->at, scanner->end);
         if (at == scanner->end)
             return fail(scanner, "a string is not closed");
         if (take(scanner, '"'))

@@ -18,9 +18,12 @@ static inline char *varint_write(char *out, uint64_t value)
 static inline uint64_t varint_read(struct binary_reader *reader)
 {
     const uint8_t *bytes = (const uint8_t *)reader->rest.bytes;
-    size_t limit = min_u64(reader->rest.length, VARINT_MAX_BYTES);
     uint64_t value = 0;
-    for (size_t i = 0; i < limit; i++) {
+    /* Unrolled, this loop has constant shifts. */
+#pragma GCC unroll 10
+    for (size_t i = 0; i < VARINT_MAX_BYTES; i++) {
+        if (i == reader->rest.length)
+            break;
         value |= (uint64_t)(bytes[i] & 0x7f) << (7 * i);
         if (bytes[i] < 0x80) {
             reader->rest = text_skip(reader->rest, i + 1);
