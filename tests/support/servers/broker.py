@@ -126,8 +126,9 @@ class Broker:
         assert status == 0, f"the broker exited with {status}"
 
     def kill(self):
-        """SIGKILL for the master and every worker."""
-        for pid in [self.pid, *self.worker_pids()]:
+        """SIGKILL for the master and every worker, none of which can react to another's death."""
+        _signal(self.pid, signal.SIGSTOP)
+        for pid in [*self.worker_pids(), self.pid]:
             _signal(pid, signal.SIGKILL)
         self.wait_exit()
 
