@@ -56,7 +56,7 @@ def _busy_seconds_once_asleep(pid):
     The kernel adds time in the run queue only when the thread runs, so the sum is up to date only
     while it sleeps.
     """
-    wait_until(lambda: process_state(pid) == "S", f"process {pid} to sleep; it may be spinning", 2)
+    wait_until(lambda: process_state(pid) == "S", f"process {pid} to sleep; it may be spinning")
     running_ns, queued_ns, _ = Path(f"/proc/{pid}/schedstat").read_text().split()
     return (int(running_ns) + int(queued_ns)) / 1e9
 

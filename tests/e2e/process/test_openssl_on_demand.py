@@ -1,12 +1,12 @@
 """A broker with no TLS and no token keys never starts OpenSSL, which costs each process memory."""
 
 import re
-import subprocess
 
 import pytest
 
-from support import REPO, end_reasons, events_path, find_program
+from support import end_reasons, events_path
 from support.features.tokens import key_setting, mint
+from support.preload.library import build_library
 
 # The sanitizer's runtime refuses to run after another preloaded library.
 pytestmark = pytest.mark.plain_only
@@ -14,10 +14,7 @@ pytestmark = pytest.mark.plain_only
 
 @pytest.fixture
 def reporting_library(folder):
-    library = folder / "report_openssl_start.so"
-    subprocess.run([find_program("cc"), "-shared", "-fPIC", "-o", library,
-                    REPO / "tests/support/preload/report_openssl_start.c", "-lcrypto"], check=True)
-    return library
+    return build_library("report_openssl_start", folder, "-lcrypto")
 
 
 def pids_that_started_openssl(broker):

@@ -5,13 +5,12 @@ import os
 import select
 import signal
 import socket
-import time
 from pathlib import Path
 
-import jwt
 import pytest
 
 from support import PROTOCOLS, default_authority, reserve_port, wait_until
+from support.features.tokens import mint
 
 
 def announced_retry(broker):
@@ -66,9 +65,9 @@ def test_sighup_reloads_and_a_replacement_worker_has_the_new_settings(start_brok
 
 def test_a_new_certificate_is_served_while_old_connections_go_on(broker):
     subscriber = broker.subscribe("news", protocol="h2")
+    assert certificate_name(broker) == "localhost"
     for role, path in default_authority().issue(broker.folder, "renewed").items():
         Path(path).replace(broker.config["listen"][1]["tls"][role])
-    assert certificate_name(broker) == "localhost"
 
     broker.reload()
 
@@ -84,8 +83,7 @@ def test_a_rotated_secret_file_admits_new_tokens_and_keeps_open_streams(make_bro
     broker.start()
 
     def subscribe(secret):
-        claims = {"exp": int(time.time()) + 600, "sse": {"subscribe": ["news"]}}
-        return broker.subscribe("news", token=jwt.encode(claims, secret))
+        return broker.subscribe("news", token=mint(["news"], key=secret))
 
     subscriber = subscribe(old)
     (broker.folder / "secret").write_text(new + "\n")
@@ -97,14 +95,16 @@ def test_a_rotated_secret_file_admits_new_tokens_and_keeps_open_streams(make_bro
     assert subscriber.data(1) == ["hello"]
 
 
-@pytest.mark.config({"liveness.heartbeat": "1h", "limits.request_timeout": "1h"})
+@pytest.mark.config({"workers": 1, "liveness.heartbeat": "1h", "limits.request_timeout": "1h"})
 def test_shorter_timeouts_apply_even_to_streams_that_are_open(broker):
     subscriber = broker.subscribe("news", heartbeat="event")
     broker.reload({"liveness.heartbeat": "100ms", "limits.request_timeout": "200ms"})
     assert subscriber.until("broker.ping")
 
-    slow = broker.endpoint().socket()
-    slow.sendall(b"GET /healthz HT")
+    # A connection that had sent nothing when its time ran out would get no response.
+    with broker.paused(broker.worker_pids()[0]):
+        slow = broker.endpoint().socket()
+        slow.sendall(b"GET /healthz HT")
     assert slow.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 408"
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from support import PROTOCOLS, holds_for, wait_until
+from support import PROTOCOLS, Parser, holds_for, wait_until
 
 
 def block_a_stream(broker):
@@ -34,16 +34,29 @@ def test_a_signal_ends_every_stream_with_bye_and_a_jittered_retry(broker, signal
     assert " error " not in broker.log and " warning " not in broker.log
 
 
+def get_while_draining(broker, path, protocol="http/1.1"):
+    """A draining worker waits only briefly for a request, so this one is there before the accept."""
+    with broker.paused(broker.worker_pids()[0]):
+        connection = broker.connect(protocol)
+        if protocol == "h2c":
+            read_head = connection.start("GET", path).wait_head
+        else:
+            connection.send_request("GET", path)
+            read_head = connection.response
+    return read_head().read_all()
+
+
 @pytest.mark.config({"workers": 1, "liveness.drain_timeout": "30s"})
 def test_a_draining_broker_fails_health_and_refuses_new_streams(broker):
     block_a_stream(broker)
     broker.process.terminate()
 
-    wait_until(lambda: broker.request("GET", "/healthz").status == 503)
+    wait_until(lambda: get_while_draining(broker, "/healthz").status == 503)
     assert not broker.connect_admin().call("health")["healthy"]
-    for protocol in ("http/1.1", "h2"):
-        newcomer = broker.subscribe("news", protocol=protocol)
-        assert (newcomer.status, newcomer.next_event().json()) == (200, {"reason": "shutdown"})
+    for protocol in ("http/1.1", "h2c"):
+        response = get_while_draining(broker, "/events?topic=news", protocol)
+        [bye] = Parser().feed(response.body)
+        assert (response.status, bye.json()) == (200, {"reason": "shutdown"})
     assert broker.admin.request("reload")["error"]["code"] == "unavailable"
 
     broker.endpoint().close_clients()

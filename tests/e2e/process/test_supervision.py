@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import find_program, holds_for, process_alive, wait_until
+from support.processes import descriptor_targets
 
 
 def listed_workers(broker):
@@ -73,10 +74,12 @@ def test_a_worker_that_cannot_start_fails_the_whole_start(make_broker):
 def test_a_hung_worker_is_replaced_after_worker_timeout(broker):
     broker.expect_worker_deaths = True
     hung, healthy = broker.worker_pids()
-    stopped_at = time.monotonic()
+    asked_at = time.monotonic()
+    [age_ms] = [row["loop_age_ms"] for row in broker.stats()["workers"] if row["pid"] == hung]
+    last_ran_at = asked_at - age_ms / 1000
     with broker.paused(hung):
         assert healthy in wait_replaced(broker, hung)
-    assert time.monotonic() - stopped_at > 0.7
+    assert time.monotonic() - last_ran_at > 0.9
     assert not process_alive(hung) and "worker_timeout" in broker.log
 
 
@@ -184,11 +187,8 @@ def test_a_worker_gets_its_name_and_none_of_the_masters_other_descriptors(make_b
         assert broker.request("GET", "/healthz").status == 200
     assert Path(f"/proc/{worker}/comm").read_text() == "sse-broker-work\n"
 
-    def targets(pid):
-        return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
-
-    with broker.paused(worker):
-        shared = targets(worker) & targets(broker.pid)
+    masters = set(descriptor_targets(broker.pid))
+    shared = masters.intersection(descriptor_targets(worker))
     assert len([target for target in shared if target.startswith("socket:")]) == 2  # `listen`
-    assert str(broker.config_file) in targets(broker.pid) - shared
+    assert str(broker.config_file) in masters - shared
     assert Path(f"/proc/{worker}/cmdline").read_bytes() == b"sse-broker\0--worker\0"

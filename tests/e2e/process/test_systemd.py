@@ -5,6 +5,7 @@ import fcntl
 import signal
 import socket
 import threading
+import time
 
 import pytest
 
@@ -58,6 +59,21 @@ def test_inherited_sockets_are_matched_by_address_and_the_rest_are_bound(make_br
     assert tls.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT) == 16384
 
 
+def publish_on_new_connection(broker, data):
+    """A stopping broker waits 100 ms for the request of a client that it has accepted. So the
+    publish must succeed if it was sent sooner than that. Returns whether it did succeed."""
+    began = time.monotonic()
+    with contextlib.closing(Admin(broker.admin_socket)) as admin:
+        with contextlib.suppress(ConnectionError):
+            admin.send({"cmd": "publish", "topic": "news", "data": data})
+        was_late = time.monotonic() - began > 0.09
+        with contextlib.suppress(ConnectionError, EOFError):
+            if admin.receive()["ok"]:
+                return True
+    assert was_late, f"the publish of {data} was refused"
+    return False
+
+
 def test_a_restart_on_inherited_sockets_refuses_nobody_and_loses_nothing(make_broker, holder):
     broker = make_broker(listeners=("plain",))
     holder.hold(broker.endpoint().address)
@@ -68,9 +84,8 @@ def test_a_restart_on_inherited_sockets_refuses_nobody_and_loses_nothing(make_br
 
     def publish():
         while not enough.is_set():
-            with contextlib.closing(Admin(broker.admin_socket)) as admin:
-                admin.publish("news", str(len(sent)))
-            sent.append(str(len(sent)))
+            if publish_on_new_connection(broker, str(len(sent))):
+                sent.append(str(len(sent)))
 
     def subscribe():
         cursor = None

@@ -2,13 +2,14 @@
 
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
 from support import AdminError, Subscriber, wait_until
 from support.clients.background_clients import ClientThreads
-from support.features.upgrades import (StrictPublisher, upgrade, with_other_abi, with_string, with_version,
-                              workers)
+from support.features.upgrades import (StrictPublisher, upgrade, wait_commands_held, with_other_abi,
+                                       with_string, with_version, workers)
 
 
 def refusal(broker):
@@ -29,7 +30,7 @@ def test_a_program_or_configuration_that_fails_the_trial_changes_nothing(make_br
     subscriber, version, pids = broker.subscribe("news"), broker.stats()["version"], broker.pids()
 
     for content, words in [(b"not a program", "not a program"), (b"", "not a program"),
-                           (open("/bin/true", "rb").read(), "without a message")]:
+                           (Path("/bin/true").read_bytes(), "without a message")]:
         installation.replace(lambda _: content)
         assert words in refusal(broker).message
     installation.replace(with_string("libjansson.so", "libmissing.so"))
@@ -114,16 +115,14 @@ def test_a_publish_that_cannot_finish_fails_the_upgrade_and_frees_the_held_ones(
     redis = cluster.redis()
     node = cluster.node(redis.url, {"redis.timeout": "30s"}, open_publish=True)
     subscriber, waiting, held = node.subscribe("news"), node.connect_admin(), node.connect()
-    redis.process.send_signal(signal.SIGSTOP)
-    try:
+    waiting.call("health")  # Now that it is accepted, its publish is read before the upgrade begins.
+    with redis.paused():
         waiting.send({"cmd": "publish", "topic": "news", "data": "first"})
         node.admin.send({"cmd": "upgrade"})
-        wait_until(lambda: "upgrading to" in node.log and len(node.pids()) == 2)
+        wait_commands_held(node)
         held.socket.sendall(b"POST /events?topic=news HTTP/1.1\r\nHost: x\r\n"
                             b"Content-Length: 6\r\n\r\nsecond")
         assert "taking long" in node.admin.receive()["error"]["message"]
-    finally:
-        redis.process.send_signal(signal.SIGCONT)
     assert subscriber.data(2) == ["first", "second"]
     assert not workers(node, retiring=True)
 

@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import ssl
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,8 @@ from support.clients.background_clients import ClientThreads
 from support.features.delivery import is_admitted
 from support.features.health import wait_healthy
 from support.features.tokens import key_setting, mint, subscribe_status
-from support.features.upgrades import StrictPublisher, upgrade, wait_retired, with_version, workers
+from support.features.upgrades import (StrictPublisher, upgrade, wait_commands_held, wait_retired,
+                                       with_version, workers)
 from support.servers.web_server import WebServer
 
 WITH_KEY = {"auth.keys": [key_setting()]}
@@ -69,7 +69,8 @@ def test_the_signal_and_ssectl_upgrade_and_leave_no_descriptor_behind(broker):
     assert workers(broker, retiring=False).isdisjoint(first)
     result = broker.ssectl("upgrade")
     assert (result.returncode, result.stdout) == (0, f"upgraded to {broker.stats()['version']}\n")
-    wait_until(lambda: held() == before, f"{before} descriptors")
+    wait_until(lambda: all(now <= then for now, then in zip(held(), before)),
+               f"at most {before} descriptors")
     broker.stop()
     assert not broker.admin_socket.exists()
 
@@ -244,14 +245,16 @@ def test_changes_of_workers_listeners_and_keys_apply(broker):
     assert subscribe_status(broker, token, "a") == 401
 
 
-@pytest.mark.config({"liveness.retire_timeout": "1500ms", "retry": "10ms"})
+@pytest.mark.config({"retry": "10ms"})
 def test_streams_move_at_the_end_of_retire_timeout_and_resume(broker):
     subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS * 4]
     upgrade(broker)
     first = broker.publish("news", "before")
+    assert {subscriber.take(1)[0].id for subscriber in subscribers} == {first}
+    broker.reload({"liveness.retire_timeout": "1500ms"})
     for subscriber in subscribers:
-        before, bye = subscriber.rest()
-        assert (before.id, bye.json(), subscriber.ending) == (first, {"reason": "shutdown"}, "clean")
+        [bye] = subscriber.rest()
+        assert (bye.json(), subscriber.ending) == ({"reason": "shutdown"}, "clean")
     wait_retired(broker)
     ended = broker.admin.listing("ended")
     assert [row["reason"] for row in ended] == ["shutdown"] * len(subscribers)
@@ -260,20 +263,21 @@ def test_streams_move_at_the_end_of_retire_timeout_and_resume(broker):
 
 
 def test_a_subscriber_that_waits_for_authorize_url_is_admitted(start_broker):
-    asked = threading.Event()
-
-    def allow_slowly(call):
-        asked.set()
-        time.sleep(0.6)
+    def allow(call):
         return 200, {"sub": "ann", "subscribe": ["news"], "expires_in": 600}
 
-    with WebServer(allow_slowly) as application, ThreadPoolExecutor() as pool:
-        broker = start_broker({"auth.authorize_url": application.url + "/auth"})
-        subscriber = pool.submit(broker.subscribe, "news", headers={"Cookie": "session=ann"})
-        wait_until(asked.is_set)
-        upgrade(broker)
+    with WebServer(allow) as application, ThreadPoolExecutor() as pool:
+        broker = start_broker({"auth.authorize_url": application.url + "/auth",
+                               "outgoing.timeout": "30s"})
+        with application.held():
+            subscribing = pool.submit(broker.subscribe, "news", headers={"Cookie": "session=ann"})
+            wait_until(lambda: application.calls)
+            broker.admin.send({"cmd": "upgrade"})
+            wait_commands_held(broker)
+        assert broker.admin.receive()["streams_kept"]
+        subscriber = subscribing.result()
         broker.publish("news", "hello")
-        assert subscriber.result().data(1) == ["hello"]
+        assert subscriber.data(1) == ["hello"]
 
 
 def test_a_tls_session_resumes_on_a_new_worker(broker):

@@ -71,6 +71,21 @@ def upgrade(broker):
     return reply
 
 
+def wait_commands_held(broker):
+    """Waits until an upgrade has reached the steps in which new commands get no answer."""
+    probe = broker.connect_admin()
+
+    def is_held():
+        probe.send({"cmd": "health"})
+        try:
+            probe.receive(timeout=0.1)
+        except TimeoutError:
+            return True
+        return False
+
+    wait_until(is_held, "the upgrade to hold commands")
+
+
 def wait_retired(broker):
     wait_until(lambda: not workers(broker, retiring=True), "the old workers to exit")
 

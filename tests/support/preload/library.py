@@ -8,10 +8,10 @@ from pathlib import Path
 from ..programs import find_program
 
 
-def build_library(name, folder):
+def build_library(name, folder, *link_options):
     library = folder / f"{name}.so"
     subprocess.run([find_program("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name(f"{name}.c")], check=True)
+                    Path(__file__).with_name(f"{name}.c"), *link_options], check=True)
     return library
 
 
