@@ -5,20 +5,22 @@ reuses a slot gets nothing from the previous one."""
 import pytest
 
 from support import Subscriber, end_reasons, publishing, wait_until
+from support.features.traffic import block_inside_event
 
 BIG = "x" * (1 << 20)
 
 
-@pytest.mark.config({"max_stream_age": "1s", "liveness.drain_timeout": "30s"})
+@pytest.mark.config({"liveness.drain_timeout": "30s"})
 def test_a_timeout_in_the_middle_of_an_event_lets_the_event_finish_first(broker):
     subscribers = [broker.subscribe("news", protocol=protocol)
                    for protocol in ("http/1.0", "http/1.1", "https", "h2")]
-    broker.publish("news", BIG)
+    data = block_inside_event(broker, "news", len(subscribers))
+    broker.reload({"max_stream_age": "1ms"})
     wait_until(lambda: len(broker.streams(state="draining")) == len(subscribers))
     broker.publish("news", "too late")
     for subscriber in subscribers:
         event, bye = subscriber.rest()
-        assert (len(event.data), bye.json()) == (len(BIG), {"reason": "max_age"})
+        assert (len(event.data), bye.json()) == (len(data), {"reason": "max_age"})
         assert subscriber.ending == "clean"
 
 

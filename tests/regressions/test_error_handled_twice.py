@@ -4,6 +4,7 @@ counter fell. Here counters change only when the state does, and an error only e
 import pytest
 
 from support import Subscriber, block_streams, end_reasons, wait_until
+from support.features.traffic import block_inside_event
 
 
 @pytest.mark.config({"workers": 1})
@@ -32,7 +33,7 @@ def test_a_stream_reset_then_goaway_then_a_tcp_reset_count_once(broker, protocol
 @pytest.mark.config({"limits.streams_per_address": 1})
 def test_a_reset_while_draining_keeps_the_first_reason_and_is_counted_once(broker, protocol):
     subscriber = broker.subscribe("news", protocol=protocol)
-    block_streams(broker, "news")
+    block_inside_event(broker, "news")
     broker.admin.call("close", topic="news")
     wait_until(lambda: broker.streams(state="draining"))
     subscriber.connection.reset()

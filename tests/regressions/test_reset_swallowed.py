@@ -26,7 +26,7 @@ def test_rst_stream_frees_the_slot_within_100_ms(broker, protocol, blocked):
     while subscribers:
         began = time.monotonic()
         subscribers.pop().reset()
-        broker.wait_live(len(subscribers) + 1, timeout=3)
+        broker.wait_live(len(subscribers) + 1)
         delays.append(time.monotonic() - began)
     # The median, because a loaded machine may hold up any one process for longer.
     assert statistics.median(delays) < 0.1

@@ -4,14 +4,14 @@ import threading
 
 import pytest
 
-from support import events_path, holds_for, wait_until
+from support import DEADLINE, events_path, holds_for, wait_until
 from support.features.delivery import http1_and_http2
 
 EVENTS, BODY = 24, b"x" * (1 << 20)
 
 
 @http1_and_http2
-@pytest.mark.config({"workers": 1, "liveness.stuck_after": "1m", "limits.request_timeout": "300ms"},
+@pytest.mark.config({"workers": 1, "liveness.stuck_after": "1m", "limits.request_timeout": "1s"},
                     open_publish=True)
 def test_a_publisher_is_held_back_while_the_master_is_behind(broker, protocol):
     connection = broker.connect(protocol)
@@ -33,9 +33,9 @@ def test_a_publisher_is_held_back_while_the_master_is_behind(broker, protocol):
         sender.start()
         wait_until(lambda: len(sent) >= 2)
         # This is longer than the request timeout, which must not run for a request that is held.
-        holds_for(1, lambda: len(sent) < EVENTS)
+        holds_for(1.5, lambda: len(sent) < EVENTS)
         if protocol == "h2c":
             assert len(sent) <= 4
             assert connection.request("GET", "/nowhere").status == 404
-    sender.join(20)
+    sender.join(DEADLINE)
     assert [read_head().read_all().status for read_head in sent] == [200] * EVENTS

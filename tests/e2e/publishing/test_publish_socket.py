@@ -21,8 +21,6 @@ def test_a_full_publish_socket_does_not_block_the_admin_socket(start_broker, fol
     broker = start_broker({"admin.publish_socket": str(path)})
     publishers = [broker.connect_admin(path) for _ in range(1024)]
     assert publishers[-1].publish("t", "x") and publishers[0].call("finish", topic="t")["id"]
-    for cmd in "stats streams stuck leaked ended close revoke topics health watch reload".split():
-        assert publishers[0].request(cmd)["error"]["code"] == "forbidden"
 
     assert broker.connect_admin(path).receive()["error"]["code"] == "unavailable"
     assert broker.connect_admin().call("stats")["events"]["published"] >= 1

@@ -8,14 +8,13 @@ import pytest
 
 from support import DEADLINE, events_path, holds_for, wait_until
 from support.servers.cluster import FORMAT_2
-from support.features.delivery import SMALL_HISTORY, flood
+from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2
 from support.servers.ai_provider import WORDS, AiProvider
 from support.features.relay import Upload, sse
 from support.features.tokens import bearer, key_setting, mint
 from support.features.upgrades import upgrade
 
 pytestmark = pytest.mark.config({"workers": 1}, open_publish=True, listeners=("plain",))
-both_versions = pytest.mark.parametrize("protocol", ["http/1.1", "h2c"])
 KEY = {"Idempotency-Key": "answer-1"}
 
 
@@ -41,7 +40,7 @@ def post(broker, body, headers=None, topic="a", **parameters):
     return broker.request("POST", events_path(topic, **{"split": "sse", **parameters}), headers, body)
 
 
-@both_versions
+@http1_and_http2
 def test_the_head_makes_the_topic_known_and_each_event_arrives_before_the_next(broker, protocol):
     upload = Upload(broker, "a", protocol=protocol, final=1, until="stop", event="other")
     wait_state(broker, "open")
@@ -65,12 +64,13 @@ def test_lines_are_events_and_without_final_the_topic_stays_open(broker):
 @pytest.mark.config(SMALL_HISTORY, open_publish=True)
 def test_first_and_ttl_count_although_the_head_creates_the_topic(broker):
     flood(broker)
-    assert post(broker, sse(1), final=1, first=1, ttl="500ms").status == 200
+    assert post(broker, sse(1), final=1, first=1, ttl="1h").status == 200
     assert [event.data for event in broker.subscribe("a", format="openai").rest()] == ["1"]
-    wait_state(broker, "unknown")
+    assert post(broker, sse(1), topic="brief", final=1, first=1, ttl="1s").json()["events"] == 1
+    wait_state(broker, "unknown", "brief")
 
 
-@both_versions
+@http1_and_http2
 def test_a_body_that_is_cut_off_keeps_its_whole_events_and_abandons_the_topic(broker, protocol):
     Upload(broker, "a", protocol=protocol, final=1).send(sse(1, 2) + "data: 3").cut()
     wait_state(broker, "abandoned")
@@ -100,7 +100,7 @@ def test_bad_parameters_are_refused_before_the_topic_exists(broker):
     assert state(broker) == "unknown"
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.parametrize("command, code, after", [("finish", "topic_finished", "finished"),
                                                   ("delete", "topic_deleted", "unknown")])
 def test_finishing_or_deleting_the_topic_stops_a_silent_upload(broker, protocol, command, code, after):
@@ -151,11 +151,12 @@ def test_nothing_is_stored_after_an_event_that_the_master_refuses(broker):
     check_nothing_follows_a_refused_event(broker)
 
 
-@both_versions
-@pytest.mark.config({"limits.idle_timeout": "800ms", "limits.request_timeout": "300ms"},
+@http1_and_http2
+@pytest.mark.config({"workers": 1, "limits.idle_timeout": "800ms", "limits.request_timeout": "300ms"},
                     open_publish=True)
 def test_the_idle_timeout_applies_to_each_pause_and_comments_keep_the_topic_open(broker, protocol):
-    upload = Upload(broker, "a", protocol=protocol, final=1).send(sse(1))
+    with broker.paused(broker.worker_pids()[0]):  # The timeouts start when the worker accepts.
+        upload = Upload(broker, "a", protocol=protocol, final=1).send(sse(1))
     wait_state(broker, "open")
     # This is longer than the timer that abandons the topic if the worker dies.
     until = time.monotonic() + (3.2 if protocol == "h2c" else 1)
@@ -168,7 +169,8 @@ def test_the_idle_timeout_applies_to_each_pause_and_comments_keep_the_topic_open
 
 @pytest.mark.config({"limits.idle_timeout": "500ms", "workers": 1}, open_publish=True)
 def test_the_topic_is_abandoned_although_the_worker_dies(broker):
-    Upload(broker, "a", final=1).send(sse(1))
+    with broker.paused(broker.worker_pids()[0]):  # The timeout starts when the worker accepts.
+        Upload(broker, "a", final=1).send(sse(1))
     wait_until(lambda: stored(broker))
     broker.kill_worker()
     wait_state(broker, "abandoned")
@@ -185,7 +187,7 @@ def test_a_relay_needs_a_grant_and_ends_when_its_token_is_revoked(broker):
     assert state(broker) == "abandoned"
 
 
-@both_versions
+@http1_and_http2
 @pytest.mark.plain_only
 def test_a_fast_sender_is_held_back_while_the_master_is_busy(broker, protocol):
     upload = Upload(broker, "a", protocol=protocol, final=1).send(sse("first"))

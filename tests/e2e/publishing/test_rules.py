@@ -40,7 +40,8 @@ class Case:
     timers: tuple = ()
 
 
-SOON = "400ms"
+# A case must have sent all its steps before a timer of SOON fires.
+SOON, LATER = "1500ms", "1700ms"
 CASES = {
     "a key publishes once": Case(
         [publish("a", "1", key="k"), publish("a", "1", key="k"), publish("a", "2", key="l")],
@@ -106,7 +107,7 @@ CASES = {
     "finishing and deleting stop the timer": Case(
         [publish("a", "1", finish_after=SOON, final=True), publish("b", "2", finish_after="1h"),
          publish("p/c", "3", finish_after=SOON), delete("b p/*", 2), publish("p/c", "4"),
-         touch("last", finish_after="600ms")],
+         touch("last", finish_after=LATER)],
         ["1", "end a finished", "4", "end last abandoned"], ["end last abandoned"]),
     "ttl counts only when it creates the topic": Case(
         [publish("a", "1"), publish("a", "2", ttl=SOON), publish("b", "3", ttl=SOON),
@@ -114,7 +115,7 @@ CASES = {
         ["1", "2"], ["deleted b"]),
     "a deleted topic loses its ttl": Case(
         [publish("p/a", "1", ttl="1h"), publish("p/b", "2", ttl=SOON), delete("p/*", 2),
-         publish("p/b", "3"), publish("p/a", "4", ttl="600ms")],
+         publish("p/b", "3"), publish("p/a", "4", ttl=LATER)],
         ["3"], ["deleted p/a"]),
 }
 

@@ -54,7 +54,8 @@ def test_top_shows_who_is_stuck_and_why_and_closes_the_chosen_one(broker, termin
     subscribers = [broker.subscribe(MARKUP) for _ in range(2)]
     block_streams(broker, MARKUP, 2)
     terminal.run("top", "--interval", "50ms")
-    screen = terminal.wait_for(r"^> \S+ +not_reading.*\n  \S+ +not_reading")
+    # The pattern runs to the last line, because tmux may show a frame that is only partly drawn.
+    screen = terminal.wait_for(r"^> \S+ +not_reading.*\n  \S+ +not_reading(.*\n)+q quit")
     assert screen.count(MARKUP) == 3 and "connected but takes no bytes" in screen
     assert all(str(pid) in screen for pid in broker.worker_pids())
     assert "\x1b[" in terminal.screen("-e")

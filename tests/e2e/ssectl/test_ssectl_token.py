@@ -40,7 +40,8 @@ def test_token_refuses_a_key_that_the_broker_would_not_take(make_broker, folder)
         assert (result.returncode, result.stdout) == (1, "") and words in result.stderr
 
 
-@pytest.mark.config({"retry": "20ms", "auth": {"issuer": "us", "audience": "sse", "keys": [
+# With a second worker, tail could reconnect to it during the revocation, and be counted twice.
+@pytest.mark.config({"workers": 1, "retry": "20ms", "auth": {"issuer": "us", "audience": "sse", "keys": [
     {"alg": "HS384", "kid": "k", "secret": SECRET}]}})
 def test_a_token_from_the_configuration_works_until_it_is_revoked(broker):
     assert broker.subscribe("a").status == 401

@@ -139,6 +139,11 @@ def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
     assert received_so_far(broker, subscriber, "a") == []
 
 
+def most_idle_wake_ups(started):
+    """A generous bound for a worker that only its own tick wakes, four times a second."""
+    return 2 * 4 * (time.monotonic() - started) + 20
+
+
 @pytest.mark.plain_only
 @pytest.mark.config({"workers": 3})
 def test_an_event_wakes_only_the_worker_of_its_subscriber(broker):
@@ -148,16 +153,23 @@ def test_an_event_wakes_only_the_worker_of_its_subscriber(broker):
     for number in range(200):
         broker.publish("user/1/inbox", str(number))
         assert subscriber.take(1)[0].data == str(number)
-    ticks = (time.monotonic() - started) * 4
     _, second, _ = sorted(times_slept(pid) - count for pid, count in before.items())
-    assert second < 2 * ticks + 20
+    assert second < most_idle_wake_ups(started)
 
 
-@pytest.mark.config({"history.classes": [{"topics": [DEEP + "brief"], "max_age": "100ms"}]})
+@pytest.mark.config({"workers": 1,
+                     "history.classes": [{"topics": [DEEP + "brief"], "max_age": "950ms"}]})
 def test_short_lived_events_of_another_topic_are_no_gap_for_a_deep_wildcard(broker):
     """The index cannot tell these topics apart, so the worker must read each event in time."""
     subscriber = broker.subscribe(DEEP + "quiet/*")
-    for _ in range(3):
+    [worker] = broker.worker_pids()
+    started, before = time.monotonic(), times_slept(worker)
+
+    def publish_and_count_wake_ups():
         broker.publish(DEEP + "brief", "x")
-        wait_empty(broker)
+        return times_slept(worker) - before
+
+    wait_until(lambda: publish_and_count_wake_ups() > most_idle_wake_ups(started),
+               "the events to wake the worker")
+    wait_empty(broker)
     assert received_so_far(broker, subscriber, DEEP + "quiet/x") == []

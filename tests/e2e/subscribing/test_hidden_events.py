@@ -4,7 +4,7 @@ import pytest
 
 from support import block_streams, numbered, publish_numbered, wait_until
 from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
-from support.features.history import folder_holds
+from support.features.history import damage_event, folder_holds
 
 
 def deleted(selector):
@@ -116,7 +116,9 @@ def test_a_conflating_stream_is_told_of_a_deletion_in_a_long_backlog(broker):
 def test_an_expired_topic_is_reported_as_deleted(broker):
     subscriber = broker.subscribe("a", deleted="event")
     broker.publish("a", "brief", ttl="100ms")
-    assert subscriber.data(2) == ["brief", deleted("a")]
+    assert subscriber.until("broker.deleted").data == deleted("a")
+    # The event itself is left out if it expired before the worker read it.
+    assert summarize(subscriber.events[1:-1]) in (["brief"], [])
 
 
 @pytest.mark.config({"history.classes": [{"topics": ["t/*"], "max_events": 3, "max_bytes": "16MiB"}]})
@@ -168,8 +170,7 @@ def test_a_forgotten_topic_is_an_uncertain_gap_for_a_cursor_and_none_for_a_repla
 def test_a_lost_range_does_not_count_against_a_topic_that_began_with_first(broker):
     broker.admin.publish_all(("old", data) for data in ["before", "to be damaged", "after"])
     broker.stop()
-    [segment] = [path for path in broker.history_dir.rglob("*.log") if b"to be damaged" in path.read_bytes()]
-    segment.write_bytes(segment.read_bytes().replace(b"to be damaged", b"to be dAmaged"))
+    damage_event(broker, "to be damaged")
     broker.start()
     assert received_so_far(broker, broker.subscribe("old", replay="all"), "old") == ["before", "gap evicted?", "after"]
 

@@ -4,6 +4,7 @@ import pytest
 
 from support import numbered, publishing
 from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.history import damage_event
 
 
 def resume(broker, cursor, *topics, **options):
@@ -136,9 +137,7 @@ def test_damage_in_the_history_is_a_gap_in_its_place(broker, protocol):
     cursor = current_cursor(broker)
     broker.admin.publish_all(("a", data) for data in ["before", "to be damaged", "after"])
     broker.stop()
-    [segment] = [path for path in broker.history_dir.rglob("*")
-                 if path.is_file() and b"to be damaged" in path.read_bytes()]
-    segment.write_bytes(segment.read_bytes().replace(b"to be damaged", b"to be dAmaged"))
+    damage_event(broker, "to be damaged")
     broker.start()
     events = resume(broker, cursor, "a", protocol=protocol).take(3)
     assert summarize(events) == ["before", "gap evicted?", "after"]

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support import block_streams, numbered, publishing, wait_until
+from support import numbered, publishing, wait_until
 from support.features.delivery import SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize
+from support.features.traffic import block_inside_event
 
 KEEP_LATEST = {"history.classes": [{"topics": ["k/*"], "keep": "latest", "max_bytes": "4MiB"}]}
 COMPLETE, INCOMPLETE = '{"complete":true}', '{"complete":false}'
@@ -82,18 +83,17 @@ def test_conflate_resumes_with_each_topics_newest_event_and_then_sends_all(broke
     broker.admin.publish_all([("m/2", "two"), ("m/0", "zero"), ("m/1", "one")])
     broker.admin.call("finish", topic="m/2")
     subscriber = broker.subscribe("m/*", conflate=1, last_event_id=cursor)
-    assert received_so_far(broker, subscriber, "m/0") == ["two", "zero", "one", "end m/2 finished"]
+    assert summarize(subscriber.take(4)) == ["two", "zero", "one", "end m/2 finished"]
+    assert received_so_far(broker, subscriber, "m/0") == []
     broker.admin.publish_all(("m/0", data) for data in "abc")
     assert subscriber.data(3) == [*"abc"]
 
 
 def test_conflate_lets_a_blocked_stream_skip_to_the_newest_events(broker):
     subscriber = broker.subscribe("m/*", conflate=1)
-    older = block_streams(broker, "m/bulk")
+    large = block_inside_event(broker, "m/bulk")
     broker.admin.publish_all((f"m/{number % 2}", str(number)) for number in range(2000))
-    received = received_so_far(broker, subscriber, "m/marker")
-    assert received[-3:] == [older[-1], "1998", "1999"]
-    assert set(received[:-2]) <= set(older)
+    assert received_so_far(broker, subscriber, "m/marker") == [large, "1998", "1999"]
 
 
 @pytest.mark.config({**SMALL_HISTORY, **KEEP_LATEST})

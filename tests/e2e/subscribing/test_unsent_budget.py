@@ -3,6 +3,7 @@
 import pytest
 
 from support import Subscriber, events_path, publish_numbered
+from support.features.traffic import wait_blocked
 
 
 def chunk_sizes(broker, path):
@@ -26,7 +27,7 @@ def test_a_replay_beside_thousands_of_stuck_streams_keeps_large_writes(broker):
         for _ in range(99):
             connection.start("GET", events_path("news", replay="all"))
         Subscriber(connection, "news", replay="all")
-    broker.wait_live(2500)
+    wait_blocked(broker, 2500)
     sizes = list(chunk_sizes(broker, events_path("news", replay="all")))
     assert max(sizes[:100]) < 2000, "the budget is not used up"
     assert sum(sizes) > 8_000_000 and len(sizes) < 1500

@@ -259,7 +259,7 @@ def test_the_accounts_are_rebuilt_with_an_index_that_is_damaged_while_running(br
             file.write(bytes(run.stat().st_size))
     # The master has cached the blocks that it read at the start, but a worker has not.
     assert replayed(broker, "org/a/*") == before
-    assert "index_rebuilding" in broker.log
+    broker.wait_log("index_rebuilding")
     fill(broker, "a", 30, start=200)
     assert_full(broker, "a")
     assert broker.stats()["history"]["bytes"] == stored(broker, "a")

@@ -138,8 +138,9 @@ def test_the_limit_on_streams_spans_workers_and_follows_a_reload(broker):
 
     broker.reload({"tenants.topics": "{tenant}/*", "tenants.streams": 4})
     wait_until(lambda: not is_admitted(broker.subscribe("org/d/x")))
-    broker.admin.call("close", topic="org/a/y")
     broker.reload(tenants(streams=2))
+    # A worker counts its streams anew just after it has answered the reload, and so before this.
+    broker.admin.call("close", topic="org/a/y")
     wait_until(lambda: is_admitted(broker.subscribe("org/a/z")))
     assert not is_admitted(broker.subscribe("org/a/z"))
 

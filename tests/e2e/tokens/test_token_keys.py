@@ -10,8 +10,8 @@ from jwt.algorithms import OKPAlgorithm, RSAAlgorithm
 
 from support import default_authority
 from support.features.refusals import assert_check_fails
-from support.features.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem, public_pem,
-                            signing_key)
+from support.features.tokens import (ALGORITHMS, RSA_ALGORITHMS, key_setting, mint, private_pem,
+                                     public_pem, signing_key)
 
 PKCS1 = serialization.PublicFormat.PKCS1
 

@@ -10,7 +10,7 @@ import pytest
 
 from support import events_path
 from support.features.tokens import (ALGORITHMS, bearer, key_setting, mint, public_pem, signing_key,
-                            subscribe_status)
+                                     subscribe_status)
 
 WITH_KEY = {"auth.keys": [key_setting()]}
 

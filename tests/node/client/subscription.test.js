@@ -185,7 +185,9 @@ test("a revoked token that cannot be renewed ends the subscription with an error
   await seen.subscription.ready;
   await backend.call("revoke", { subject: topic });
   await waitUntil(() => seen.errors.length);
-  assert.deepEqual([seen.disconnects, seen.errors], [["revoked"], [["unauthorized", [topic]]]]);
+  // The client may first reconnect to a worker that the revocation is about to reach.
+  assert.deepEqual([...new Set(seen.disconnects)], ["revoked"]);
+  assert.deepEqual(seen.errors, [["unauthorized", [topic]]]);
 });
 
 test("it resumes after a cut, a proxy's error and a silent connection", async t => {

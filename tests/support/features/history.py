@@ -18,6 +18,13 @@ def folder_holds(broker, text, files="*"):
         return True
 
 
+def damage_event(broker, data):
+    """Changes one byte of the stored event that has this data. The broker must be stopped."""
+    stored = data.encode()
+    [segment] = [path for path in segments(broker) if stored in path.read_bytes()]
+    segment.write_bytes(segment.read_bytes().replace(stored, bytes([stored[0] ^ 1]) + stored[1:]))
+
+
 def remove_index(broker):
     for path in broker.history_dir.glob("index*"):
         path.unlink()

@@ -19,12 +19,24 @@ def publish_numbered(broker, topic, count, size=0, start=0):
     return data
 
 
+def wait_blocked(broker, count=1):
+    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"] == count,
+               f"{count} blocked streams")
+
+
 def block_streams(broker, topic, count=1):
     """Publishes 1 MiB, more than a non-reader's buffers take, and waits until `count` streams are
     blocked. Returns the data."""
     data = publish_numbered(broker, topic, 64, 16 << 10)
-    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"] == count,
-               f"{count} blocked streams")
+    wait_blocked(broker, count)
+    return data
+
+
+def block_inside_event(broker, topic, count=1):
+    """As block_streams, but with a single event, which the streams can neither skip nor finish."""
+    data = "x" * (1 << 20)
+    broker.publish(topic, data)
+    wait_blocked(broker, count)
     return data
 
 
