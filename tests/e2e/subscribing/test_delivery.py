@@ -9,7 +9,7 @@ import pytest
 from support import holds_for, numbered, wait_until
 from support.features.delivery import (SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize,
                                        wait_empty)
-from support.processes import times_slept
+from support.processes import process_state, times_slept
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 DEEP = "1/2/3/4/5/6/7/8/9/"
@@ -163,13 +163,16 @@ def test_short_lived_events_of_another_topic_are_no_gap_for_a_deep_wildcard(brok
     """The index cannot tell these topics apart, so the worker must read each event in time."""
     subscriber = broker.subscribe(DEEP + "quiet/*")
     [worker] = broker.worker_pids()
-    started, before = time.monotonic(), times_slept(worker)
 
-    def publish_and_count_wake_ups():
-        broker.publish(DEEP + "brief", "x")
-        return times_slept(worker) - before
+    def is_woken_by_a_burst():
+        """Evictions wake the worker too, so this counts before they begin."""
+        started, before = time.monotonic(), times_slept(worker)
+        for _ in range(100):
+            broker.publish(DEEP + "brief", "x")
+            wait_until(lambda: process_state(worker) == "S")
+        is_woken = times_slept(worker) - before > most_idle_wake_ups(started)
+        wait_empty(broker)
+        return is_woken
 
-    wait_until(lambda: publish_and_count_wake_ups() > most_idle_wake_ups(started),
-               "the events to wake the worker")
-    wait_empty(broker)
+    wait_until(is_woken_by_a_burst, "the events to wake the worker")
     assert received_so_far(broker, subscriber, DEEP + "quiet/x") == []
