@@ -9,6 +9,8 @@ PYTEST = cd tests && $(PYTHON) -m pytest -q $(PYTEST_ARGS)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(OUT)/unit/%,$(filter-out tests/unit/support/%, \
 	$(wildcard tests/unit/*/test_*.c tests/unit/*/*/test_*.c)))
 TRAEFIK := build/traefik/bin/traefik
+RELEASE_1 := build/release-1
+RELEASE_1_COMMIT := c32a5185917c552f1a514e7cac86358f707c823c
 NODE_MODULES := tests/node/node_modules/.package-lock.json
 
 # The tests that exercise the master's threads. They run once more under ThreadSanitizer.
@@ -44,7 +46,15 @@ test-setup:
 	@$(MAKE) $(PARALLEL) --silent VARIANT=faults all
 
 # All that the end-to-end tests run. Other makefiles may add to it.
-test-programs: all $(NODE_MODULES) $(if $(shell command -v micromamba),$(TRAEFIK))
+test-programs: all $(NODE_MODULES) $(RELEASE_1)/built $(if $(shell command -v micromamba),$(TRAEFIK))
+
+# The upgrade tests start from 1.0.0, and are skipped in a checkout that lacks its commit. An empty
+# environment keeps this build's variables away from that one.
+$(RELEASE_1)/built:
+	@if git cat-file -e $(RELEASE_1_COMMIT) 2>/dev/null; then \
+		mkdir -p $(@D) && git archive $(RELEASE_1_COMMIT) | tar -x -C $(@D) && \
+		env -i PATH="$$PATH" make --silent -j$(JOBS) -C $(@D) CFLAGS=-O0 all && touch $@; \
+	fi
 
 # Debian does not package Traefik, so it comes from conda-forge. Without it, its tests are skipped.
 $(TRAEFIK):
