@@ -170,6 +170,19 @@ void row_note_evicted(struct topic_row *row, uint64_t position)
         clear_end(row);
 }
 
+/* A rebuild leaves out a record that it cannot read, and records it as lost. Eviction may be able
+ * to read it later. Other records in a lost range may well be in the index. */
+static bool was_left_out(struct topic_table *table, const struct topic *topic, uint64_t position)
+{
+    if (table->state == TABLE_REBUILDING || !log_shared_in_lost_range(table->log_shared, position))
+        return false;
+    uint64_t listed;
+    struct position_page page = {.positions = &listed, .capacity = 1};
+    return table_check(table, index_reader_walk(table->index, &topic->key, position - 1, position,
+                                                false, &page)) &&
+           page.done && page.count == 0;
+}
+
 static void evict_from_row(struct topic_row *row, const struct record *record)
 {
     if (row->kept_event == record->position)
@@ -222,7 +235,7 @@ enum log_eviction table_apply_eviction(struct topic_table *table, const struct r
             uint64_t *kept = keeps ? keeping_field(&topic.row, record->position) : NULL;
             if (kept)
                 *kept = record->position;
-            else
+            else if (past_eviction || !was_left_out(table, &topic, record->position))
                 evict_from_row(&topic.row, record);
             decision = kept || decision == LOG_KEPT ? LOG_KEPT : LOG_EVICTED;
         }

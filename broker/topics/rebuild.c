@@ -114,18 +114,27 @@ static bool apply_entry(struct topic_table *table, const struct log_entry *entry
 }
 
 /* No replay finds a record that the index lacks, even if the disk can read it later. So a damaged
- * record is either read again, or recorded as lost. Returns false in the first case. */
-static bool give_up_record(struct topic_table *table, uint64_t position)
+ * record is read again while rereads are left, and is then recorded as lost. Returns false if the
+ * rebuild must try this position again. */
+static bool index_record(struct topic_table *table, uint64_t position, size_t *work)
 {
-    if (log_shared_in_lost_range(table->log_shared, position))
+    struct log_entry entry = {0};
+    enum log_step step = log_writer_read(table->log, position, &entry);
+    if (step == LOG_RETRY)
+        return false;
+    if (step == LOG_ENTRY)
+        *work += entry.record->length / 4096;
+    if (entry.record)
+        return apply_entry(table, &entry);
+    if (step != LOG_DAMAGED || log_shared_in_lost_range(table->log_shared, position))
         return true;
-    if (table->rebuild.rereads_left == 0) {
-        log_writer_give_up(table->log, position);
-        return true;
+    if (table->rebuild.rereads_left > 0) {
+        table->rebuild.rereads_left--;
+        log_reader_refresh(log_writer_reader(table->log));
+        return false;
     }
-    table->rebuild.rereads_left--;
-    log_reader_refresh(log_writer_reader(table->log));
-    return false;
+    log_writer_give_up(table->log, position);
+    return true;
 }
 
 uint64_t rebuild_work(struct topic_table *table)
@@ -153,11 +162,7 @@ uint64_t rebuild_work(struct topic_table *table)
             degradation_clear(DEGRADED_INDEX_REBUILDING);
             break;
         }
-        struct log_entry entry = {0};
-        enum log_step step = log_writer_read(table->log, position, &entry);
-        work += step == LOG_ENTRY ? entry.record->length / 4096 : 0;
-        if (step == LOG_RETRY || (step == LOG_DAMAGED && !give_up_record(table, position)) ||
-            (entry.record && !apply_entry(table, &entry)))
+        if (!index_record(table, position, &work))
             return RETRY_MS;
         table->rebuild.position = position;
     }

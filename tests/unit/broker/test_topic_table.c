@@ -1,6 +1,8 @@
-/* Single behaviours of the topic table: deletions, max_events, timers, keys and rates. */
+/* Single behaviours of the topic table: deletions, max_events, timers, keys, rates and rebuilds. */
+#include "shm/log/files.h"
 #include "tests/unit/broker/table_fixture.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 static void a_wildcard_deletion_hides_at_once_and_counts_in_slices(void **state)
@@ -128,6 +130,48 @@ static void a_late_event_counts_and_a_clock_jump_resets_the_rate(void **state)
     assert_float_equal(topic_row_rate(&row, start_ms - 3600000), 0.2, 0.01);
 }
 
+/* Inverts a byte in the middle of the first segment of a topic's class. */
+static void flip_middle_byte(struct fixture *f, const char *topic)
+{
+    struct segment_file file = {.list_index = log_writer_list_for(f->log.writer, text_from(topic)),
+                                .first = 1};
+    int fd = openat(log_writer_folder(f->log.writer),
+                    segment_file_name(file, LOG_SEGMENT_SUFFIX).text, O_RDWR);
+    off_t middle = lseek(fd, 0, SEEK_END) / 2;
+    uint8_t byte;
+    assert_int_equal(pread(fd, &byte, 1, middle), 1);
+    byte = (uint8_t)~byte;
+    assert_int_equal(pwrite(fd, &byte, 1, middle), 1);
+    close(fd);
+}
+
+static void evicting_an_event_that_a_rebuild_gave_up_does_not_uncount_another(void **state)
+{
+    struct fixture *f = *state;
+    uint64_t old_us = clock_wall_us() - 60000000;
+    publish(f, "a/0", (struct record){.time_us = old_us});
+    uint64_t unreadable = publish(f, "a/0", (struct record){.time_us = old_us});
+    publish(f, "a/0", (struct record){0});
+    stop(f, true);
+    start(f);
+
+    flip_middle_byte(f, "a/0");
+    log_writer_give_up(f->log.writer, unreadable); /* so that the rebuild does not wait for it */
+    topic_table_report_damage(f->table);
+    struct topic_row row;
+    /* The compactor is not polled, because it would remove the damaged record. */
+    while (topic_table_get(f->table, TEXT("a/0"), &row) != 0)
+        assert_int_equal(event_base_loop(f->base, EVLOOP_ONCE), 0);
+    assert_int_equal(row.events, 2);
+    flip_middle_byte(f, "a/0");
+
+    test_log_trim(&f->log, old_us + f->classes[RECENT].max_age_ms * 1000);
+    assert_int_equal(log_writer_usage(f->log.writer).events, 1);
+    row = row_of(f, "a/0");
+    assert_int_equal(row.events, 1);
+    assert_int_equal(row.bytes, row.last_event_bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +182,7 @@ int main(void)
         table_test(a_key_lasts_ten_minutes_or_until_its_event_is_deleted),
         table_test(a_steady_rate_is_accurate_at_any_moment_and_decays),
         table_test(a_late_event_counts_and_a_clock_jump_resets_the_rate),
+        table_test(evicting_an_event_that_a_rebuild_gave_up_does_not_uncount_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
