@@ -169,8 +169,8 @@ static void prepare_list(struct recovery *recovery, size_t index, bool holds_kep
     uint64_t *evicted_through = &recovery->head->evicted_through[index];
     *evicted_through = max_u64(*evicted_through, list->shared->evicted_through);
     list->state.last = max_u64(list->state.last, *evicted_through);
-    /* A new record must never get a position that counts as evicted. */
-    recovery->end = max_u64(recovery->end, *evicted_through);
+    /* A new record must never get a position that counts as written or evicted. */
+    recovery->end = max_u64(recovery->end, list->state.last);
     recovery->thinned_through = max_u64(recovery->thinned_through, *evicted_through);
     /* Without a point, the owner learns which records were kept by seeing them evicted again. */
     if (!writer->is_resumed)

@@ -8,7 +8,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+/* Offsets in the head file. The last two are those of its first list. */
 #define AT_BOOT_ID (LOG_FILE_HEADER_BYTES + 2)
+#define AT_EVICTED_THROUGH (AT_BOOT_ID + 95)
+#define AT_LAST (AT_EVICTED_THROUGH + 8)
 
 static const struct text selector = {"other", 5};
 static const struct config_class other = {
@@ -46,15 +49,21 @@ static void write_file(const struct test_log *log, const char *name, struct text
     close(folder);
 }
 
-static void cut_power(struct test_log *log)
+/* Stops the log as a crash would, and inverts bits of its head. The checksum stays valid. */
+static void crash_and_change_head(struct test_log *log, size_t offset, char bits)
 {
     test_log_stop(log, false);
     struct buffer head = read_file(log, LOG_HEAD_FILE);
-    head.bytes[AT_BOOT_ID] ^= 1;
+    head.bytes[offset] = (char)(head.bytes[offset] ^ bits);
     head.length -= 4;
     log_file_append_crc(&head);
     write_file(log, LOG_HEAD_FILE, buffer_text(&head));
     buffer_free(&head);
+}
+
+static void cut_power(struct test_log *log)
+{
+    crash_and_change_head(log, AT_BOOT_ID, 1);
 }
 
 /* A new log in which the default class has a, b, c and d, and another class has X and Y. */
@@ -219,6 +228,20 @@ static void without_head_and_checkpoint_the_events_and_their_ids_remain(void **s
     assert_true(event_id_equals(log_writer_id(log->writer, 1), id));
 }
 
+static void a_new_event_follows_every_position_that_the_head_calls_evicted(void **state)
+{
+    test_log_event(*state, "t", "a");
+    crash_and_change_head(*state, AT_EVICTED_THROUGH, 4);
+    expect_after_restart(*state, "....");
+}
+
+static void a_new_event_follows_every_position_that_the_head_calls_written(void **state)
+{
+    test_log_event(*state, "t", "a");
+    crash_and_change_head(*state, AT_LAST, 4);
+    expect_after_restart(*state, "a????");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +254,8 @@ int main(void)
         log_test(a_power_cut_is_a_gap_and_lost_ids_are_not_reused),
         log_test(a_power_cut_is_no_gap_if_every_event_was_synced),
         log_test(without_head_and_checkpoint_the_events_and_their_ids_remain),
+        log_test(a_new_event_follows_every_position_that_the_head_calls_evicted),
+        log_test(a_new_event_follows_every_position_that_the_head_calls_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
