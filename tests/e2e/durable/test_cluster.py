@@ -168,3 +168,18 @@ def test_a_node_that_missed_records_does_not_say_that_a_stream_is_absent(cluster
     (late.history_dir / "lacks-kept-events").unlink()
     late.reload()
     assert DurableStream(late, "never").status() == 404
+
+
+def test_a_node_that_missed_a_streams_last_records_does_not_refuse_their_offsets(cluster, redis):
+    settings = {**SETTINGS, "redis.max_events": 5}
+    first, late = (cluster.node(redis.url, settings, open_publish=True) for _ in range(2))
+    stream = DurableStream(first, "a").create("one")
+    assert stream.at(late).status() == 200
+    late.stop()
+    offset = offset_of(stream.request("POST", "two"))
+    for _ in range(10):
+        first.publish("other", "x")
+    late.start()
+    wait_degraded(late, "lacks_kept_events")
+    response = stream.at(late).request("GET", offset=offset)
+    assert response.status == 503 and b"another node" in response.body

@@ -250,10 +250,10 @@ static void answer_failure(struct reading *reading, enum durable_result result)
             refuse(reading, ERROR_UNAVAILABLE,
                    result == DURABLE_RETRY ? "the history cannot be read just now; try again"
                                            : "this node is behind its cluster; try again");
-    } else if (result == DURABLE_MISSING && log_reader_lacks_kept_events(reading->reader.log))
+    } else if (log_reader_lacks_kept_events(reading->reader.log))
         refuse(reading, ERROR_UNAVAILABLE,
-               "this node has missed records of its cluster, so the stream may exist; try another "
-               "node");
+               "this node has missed records of its cluster, so the stream or the offset may "
+               "exist; try another node");
     else if (result == DURABLE_MISSING)
         refuse(reading, ERROR_NOT_FOUND, "no such stream");
     else
