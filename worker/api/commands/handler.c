@@ -27,6 +27,8 @@
 /* A body up to this size is kept, so that the record of a refusal can name its topics. */
 #define KEPT_BODY_BYTES 4096
 
+static const struct error out_of_memory = {ERROR_UNAVAILABLE, "out of memory"};
+
 /* The exchange's state. */
 struct api_exchange {
     struct exchange *exchange;
@@ -109,6 +111,13 @@ static void respond(struct api_exchange *state, const struct error *error, struc
     buffer_append_text(&response.body, reply);
     exchange_respond(exchange, &response);
     free_state(state);
+}
+
+/* For a request that has not been submitted to the master yet. Frees the state. */
+static void cancel_and_refuse(struct api_exchange *state, const struct error *error)
+{
+    master_publish_cancel(state->pending);
+    respond(state, error, TEXT_ABSENT);
 }
 
 /* Returns true if the exchange is now waiting for auth.authorize_url. */
@@ -253,8 +262,7 @@ static void repeat(struct api_exchange *state, const struct request *request)
         respond(state, &error, TEXT_ABSENT);
     } else if (is_post(request) &&
                !master_publish_append(state->pending, buffer_text(&state->fields), &error)) {
-        master_publish_cancel(state->pending);
-        respond(state, &error, TEXT_ABSENT);
+        cancel_and_refuse(state, &error);
     } else {
         master_publish_submit(state->pending);
     }
@@ -268,7 +276,7 @@ static void on_head(struct exchange *exchange, const struct request *request)
     }
     struct api_exchange *state = calloc(1, sizeof *state);
     if (!state) {
-        exchange_respond_error(exchange, &(struct error){ERROR_UNAVAILABLE, "out of memory"});
+        exchange_respond_error(exchange, &out_of_memory);
         return;
     }
     state->exchange = exchange;
@@ -306,8 +314,7 @@ static void on_body(struct exchange *exchange, struct text piece)
     struct error error;
     if (!check_size(state, piece, &error) ||
         !master_publish_append(state->pending, piece, &error)) {
-        master_publish_cancel(state->pending);
-        respond(state, &error, TEXT_ABSENT);
+        cancel_and_refuse(state, &error);
     } else if (state->request && state->body_bytes > ANONYMOUS_BODY_BYTES) {
         /* A long batch on a listener with open_publish goes on without the application. */
         forget_request(state);
@@ -317,31 +324,38 @@ static void on_body(struct exchange *exchange, struct text piece)
     }
 }
 
-/* Ends a batch that has no token, and may have a session. */
+/* The batch is passed on again when auth.authorize_url has answered. */
+static void ask_about_batch(struct api_exchange *state, const struct batch_topics *topics)
+{
+    master_publish_cancel(state->pending);
+    state->pending = NULL;
+    struct request request;
+    request_unpack(state->request, &request);
+    if (!auth_ask_application(state->exchange, &request, (const void *)topics->texts.bytes,
+                              topics->count))
+        respond(state, &out_of_memory, TEXT_ABSENT);
+}
+
+/* Ends a batch that has no token, and may have a session. The application is asked only about
+ * private reads. A batch without any is handled as if there were no auth.authorize_url. */
 static void ask_about_batch_or_submit(struct api_exchange *state)
 {
     const struct config *config = state->exchange->worker->config;
-    struct batch_topics topics;
-    bool is_read =
-        batch_topics_read(&topics, buffer_text(&state->fields), config) && !state->fields.failed;
-    bool has_no_private_read = is_read && topics.count == 0;
-    if (has_no_private_read && (!state->is_anonymous || config->auth.public_selectors.count > 0)) {
+    struct batch_topics private_topics;
+    if (!batch_topics_read(&private_topics, buffer_text(&state->fields), config) ||
+        state->fields.failed) {
+        cancel_and_refuse(state, &out_of_memory);
+    } else if (private_topics.count > 0) {
+        ask_about_batch(state, &private_topics);
+    } else if (state->is_anonymous && config->auth.public_selectors.count == 0) {
+        struct error error;
+        refuse_for_token(state, "a batch", &error);
+        cancel_and_refuse(state, &error);
+    } else {
         forget_request(state);
         master_publish_submit(state->pending);
-    } else {
-        master_publish_cancel(state->pending);
-        state->pending = NULL;
-        struct error error = {ERROR_UNAVAILABLE, "out of memory"};
-        struct request request;
-        request_unpack(state->request, &request);
-        if (has_no_private_read)
-            refuse_for_token(state, "a batch", &error);
-        if (!is_read || has_no_private_read ||
-            !auth_ask_application(state->exchange, &request, (const void *)topics.texts.bytes,
-                                  topics.count))
-            respond(state, &error, TEXT_ABSENT);
     }
-    batch_topics_free(&topics);
+    batch_topics_free(&private_topics);
 }
 
 static void on_end(struct exchange *exchange)
