@@ -349,6 +349,8 @@ static bool are_public(const struct config *config, struct text selectors)
  * too, and is checked then. */
 void stream_check_public_topics(struct worker *worker, struct stream *stream)
 {
+    if (stream->relies_on_anonymous && !worker->config->mercure.anonymous)
+        stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
     if (!worker->streams->public_topics_changed || !stream->relies_on_public)
         return;
     struct text selectors = read_selectors(worker, stream);

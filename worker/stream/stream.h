@@ -28,10 +28,11 @@ struct stream {
     uint8_t quotas; /* for limits.c: which limits it is counted against */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
-    bool has_token : 1;        /* its expiry is in streams.token_expiry_ms */
-    bool relies_on_public : 1; /* see struct subscriber */
-    bool has_presence : 1;     /* see stream_presence_applies */
-    bool wants_presence : 1;   /* it would be a member or a watcher of a presence topic */
+    bool has_token : 1;           /* its expiry is in streams.token_expiry_ms */
+    bool relies_on_public : 1;    /* see struct subscriber */
+    bool relies_on_anonymous : 1; /* the same */
+    bool has_presence : 1;        /* see stream_presence_applies */
+    bool wants_presence : 1;      /* it would be a member or a watcher of a presence topic */
     bool heartbeat_due : 1;
     bool end_sent : 1;
     bool suspected : 1; /* the last scan in transport_check.c found it closed */
@@ -103,8 +104,8 @@ void stream_wake(void *worker, uint32_t index);
 void stream_set_token_expiry(struct worker *worker, struct stream *stream, uint64_t wall_ms);
 /* Ends the stream if its token has expired. */
 void stream_check_token(struct worker *worker, struct stream *stream);
-/* Ends the stream if a reload may have made one of its topics private. It uses the scratch buffer,
- * and leaves it empty. */
+/* Ends the stream if a reload may have taken away what it reads without a grant. It uses the
+ * scratch buffer, and leaves it empty. */
 void stream_check_public_topics(struct worker *worker, struct stream *stream);
 
 /* Aborts a leaked stream and queues it for release, whatever its state. */

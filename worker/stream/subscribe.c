@@ -68,6 +68,7 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
                               uint64_t now_ms)
 {
     stream->relies_on_public = subscriber->relies_on_public;
+    stream->relies_on_anonymous = subscriber->relies_on_anonymous;
     if (subscriber->expires_ms)
         stream_set_token_expiry(worker, stream, subscriber->expires_ms);
     char id[STREAM_ID_BYTES];

@@ -148,3 +148,13 @@ def test_refused_names_the_subject_and_the_selectors(hub):
     assert refusal("bob", revoked, match="a", match_urlpattern="/b/:id") == ("bob", None, ["a", "/b/:id"])
     wrong_key = token_0("publish", sub="eve")
     assert refusal("eve", None, topic="a", authorization=wrong_key) == (None, "eve", ["a"])
+
+
+def test_a_reload_that_forbids_anonymous_subscribers_ends_their_streams(hub):
+    anonymous, known = hub.subscribe(topic="a"), hub.subscribe(token_0("subscribe"), topic="a")
+    hub.broker.reload({"mercure.anonymous": False})
+    hub.publish("a", "after")
+    assert known.data(1) == ["after"]
+    hub.broker.wait_live(1)
+    assert anonymous.rest() == []
+    assert hub.subscribe(topic="a").status == 401

@@ -128,6 +128,7 @@ static void open_stream(struct attempt *attempt)
     options->member_count = members.count;
     options->encoder = &mercure_encoder;
     options->grants = mercure_read_grants(attempt->token);
+    subscriber->relies_on_anonymous = !attempt->token;
     if (attempt->token) {
         subscriber->subject = attempt->token->claims->subject;
         subscriber->expires_ms = attempt->token->expires ? attempt->token->claims->expires_ms : 0;
