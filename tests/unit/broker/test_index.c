@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -349,8 +350,11 @@ static void test_a_reader_that_is_stopped_anywhere_reads_only_true_data(void **s
     int fd = region_create("rounds", sizeof(uint64_t));
     _Atomic uint64_t *rounds = region_map(fd, sizeof *rounds, true);
     pid_t child = fork();
-    if (child == 0)
+    assert_true(child >= 0);
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         read_for_ever(f, rounds);
+    }
 
     int status = 0;
     for (int stops = 0; stops < 100; stops++) {

@@ -272,6 +272,7 @@ static void a_reader_in_another_process_gets_each_entry_or_its_loss(void **state
     test_log_classes(log, &tokens, 1);
     struct log_reader *reader = test_log_reader(log);
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0) {
         alarm(120);
         _exit(follow_to(reader, EVENTS) ? 0 : 1);

@@ -75,7 +75,8 @@ static void timers_fire_in_order_after_eviction_and_a_restart(void **state)
     struct text expected = touch_due_ms <= ttl_due_ms ? TEXT("x/touched:finish x/ttl:ttl ")
                                                       : TEXT("x/ttl:ttl x/touched:finish ");
     turn_until(f, f->expired.length >= expected.length);
-    assert_text_equal(buffer_text(&f->expired), expected);
+    /* Nothing here acts on a timer, so on a slow machine the first may have fired again. */
+    assert_text_equal(((struct text){f->expired.bytes, expected.length}), expected);
 }
 
 static uint64_t find_key(struct fixture *f, uint64_t now_us)

@@ -16,6 +16,7 @@ static char own_file[] = "/tmp/sse-outgoing-XXXXXX";
 static void assert_holds_when_confined(bool (*holds)(void))
 {
     pid_t pid = fork();
+    assert_true(pid >= 0);
     struct error error;
     if (pid == 0)
         _exit(!outgoing_sandbox_enter(&error) ? 2 : !holds());

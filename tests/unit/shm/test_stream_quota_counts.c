@@ -1,6 +1,7 @@
 /* Tests the workers' shared counts of streams. */
 #include "shm/stream_quota_counts.h"
 #include "shm/worker_load.h"
+#include "shm/worker_load_layout.h"
 #include "tests/unit/support/unit.h"
 
 static uint64_t numbered_key(const struct worker_load *worker_load, uint32_t number)
@@ -17,6 +18,8 @@ static void counts_are_summed_over_workers_and_cleared_with_a_slot(void **unused
     };
     struct worker_load *master = worker_load_create(2);
     assert_non_null(master);
+    /* With a random secret, two of the 40-bit keys would be equal in one run of 5,000. */
+    master->layout->key = (struct hash_key){{1, 2}};
     struct worker_load *one = worker_load_attach(worker_load_descriptor(master), 2, 0);
     struct worker_load *other = worker_load_attach(worker_load_descriptor(master), 2, 1);
     assert_true(one && other);

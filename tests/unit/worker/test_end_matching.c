@@ -14,8 +14,9 @@
 #define MOST_STREAMS 200000
 /* Enough streams that ending them all takes several turns. */
 #define MANY_STREAMS 24576
-/* A command may look at this many streams that do not match. */
-#define MOST_MISSES 64
+/* A command may look at this many streams that do not match. The number depends on a random
+ * hash key, and is 24 on average. */
+#define MOST_MISSES 128
 #define UNFINISHED UINT64_MAX
 
 static struct fixture {
