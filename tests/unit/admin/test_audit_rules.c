@@ -1,10 +1,6 @@
 /* Tests the audit's rules for leaked and stuck streams, with a simulated clock. */
 #include "admin/audit/rules.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "tests/unit/support/unit.h"
 
 #define START_MS 100000
 #define STUCK_AFTER_MS 5000

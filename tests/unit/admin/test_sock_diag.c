@@ -1,15 +1,12 @@
 /* Tests the kernel's reports about sockets, on real IPv4, IPv6 and Unix connections. */
 #include "admin/audit/socket_cache.h"
 #include "base/util/clock.h"
+#include "tests/unit/support/unit.h"
 
 #include <netinet/in.h>
 #include <poll.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #define DEADLINE_MS 20000
 

@@ -278,10 +278,10 @@ static void change(struct fixture *f, uint64_t *seed)
     index_writer_make_room(f->writer);
 }
 
-static void test_the_index_matches_a_model(void **state)
+static void the_index_matches_a_model(void **state)
 {
     struct fixture *f = *state;
-    uint64_t seed = 1;
+    uint64_t seed = first_seed();
     for (unsigned step = 0; step < 3 * POSITIONS && f->model.last < POSITIONS; step++) {
         change(f, &seed);
         check_value(f, random_below(&seed, KEYS));
@@ -344,7 +344,7 @@ static _Noreturn void read_for_ever(struct fixture *f, _Atomic uint64_t *rounds)
     }
 }
 
-static void test_a_reader_that_is_stopped_anywhere_reads_only_true_data(void **state)
+static void a_reader_that_is_stopped_anywhere_reads_only_true_data(void **state)
 {
     struct fixture *f = *state;
     int fd = region_create("rounds", sizeof(uint64_t));
@@ -390,7 +390,7 @@ static int save_one_run(struct fixture *f)
     return openat(f->folder, run_file_name(1).text, O_WRONLY);
 }
 
-static void test_a_damaged_block_is_reported_by_readers_and_merges(void **state)
+static void a_damaged_block_is_reported_by_readers_and_merges(void **state)
 {
     struct fixture *f = *state;
     int fd = save_one_run(f);
@@ -428,7 +428,7 @@ static size_t count_keys(struct fixture *f, struct text after)
     return texts / 2;
 }
 
-static void test_a_repeated_scan_reads_no_run(void **state)
+static void a_repeated_scan_reads_no_run(void **state)
 {
     struct fixture *f = *state;
     /* The run is larger than the reader's cache of blocks. */
@@ -449,7 +449,7 @@ static void test_a_repeated_scan_reads_no_run(void **state)
         check_scan(f, &seed);
 }
 
-static void test_an_index_with_a_truncated_run_is_not_loaded(void **state)
+static void an_index_with_a_truncated_run_is_not_loaded(void **state)
 {
     struct fixture *f = *state;
     int fd = save_one_run(f);
@@ -465,11 +465,11 @@ static void test_an_index_with_a_truncated_run_is_not_loaded(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        index_test(test_the_index_matches_a_model),
-        index_test(test_a_reader_that_is_stopped_anywhere_reads_only_true_data),
-        index_test(test_a_damaged_block_is_reported_by_readers_and_merges),
-        index_test(test_a_repeated_scan_reads_no_run),
-        index_test(test_an_index_with_a_truncated_run_is_not_loaded),
+        index_test(the_index_matches_a_model),
+        index_test(a_reader_that_is_stopped_anywhere_reads_only_true_data),
+        index_test(a_damaged_block_is_reported_by_readers_and_merges),
+        index_test(a_repeated_scan_reads_no_run),
+        index_test(an_index_with_a_truncated_run_is_not_loaded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,12 +13,6 @@ static struct segment_list *list_of(const struct log_owner *owner, const char *t
     return &owner->log.writer->lists[log_writer_list_for(owner->log.writer, text_from(topic))];
 }
 
-static bool is_counted(const struct log_owner *owner, uint64_t position)
-{
-    enum owned_state state = owner->records.at[position].state;
-    return state == OWNED_LIVE || state == OWNED_KEPT;
-}
-
 /* Every counted event is readable, the log counts exactly those, and nothing is lost. */
 static void check(struct log_owner *owner)
 {
@@ -26,8 +20,8 @@ static void check(struct log_owner *owner)
     uint64_t events = 0;
     uint64_t bytes = writer->lists[LOG_DELETION_LIST].live_bytes;
     for (uint64_t position = 1; position <= writer->shared->committed; position++) {
-        events += is_counted(owner, position);
-        bytes += is_counted(owner, position) ? owner->records.at[position].length : 0;
+        events += log_owner_counts(owner, position);
+        bytes += log_owner_counts(owner, position) ? owner->records.at[position].length : 0;
     }
     log_owner_check_readable(owner);
     assert_int_equal(log_writer_usage(writer).events, events);
@@ -90,7 +84,7 @@ static void a_crash_at_each_step_keeps_what_is_kept_and_erases_what_is_deleted(v
         for (int pass = 0; pass < 2; pass++) {
             check(owner);
             for (int i = 0; i < 20; i++)
-                assert_int_equal(is_counted(owner, quiet[i]), i != 1);
+                assert_int_equal(log_owner_counts(owner, quiet[i]), i != 1);
             log_owner_compact(owner);
         }
         assert_false(log_owner_is_on_disk(owner, quiet[1]));
@@ -193,15 +187,15 @@ struct truth {
     size_t deleted_count;
 };
 
-static void change_a_topic(struct log_owner *owner, struct truth *truth, unsigned *seed)
+static void change_a_topic(struct log_owner *owner, struct truth *truth, uint64_t *seed)
 {
     static const char *const classes[] = {"latest", "all", "plain"};
-    int class = (int[]){0, 0, 0, 0, 1, 2, 2}[rand_r(seed) % 7];
-    int number = rand_r(seed) % 4 ? 0 : rand_r(seed) % 12;
+    int class = (int[]){0, 0, 0, 0, 1, 2, 2}[random_below(seed, 7)];
+    unsigned number = random_below(seed, 4) ? 0 : random_below(seed, 12);
     char topic[16];
-    (void)snprintf(topic, sizeof topic, "%s/%d", classes[class], number);
+    (void)snprintf(topic, sizeof topic, "%s/%u", classes[class], number);
     uint64_t *newest = &truth->newest[class][number];
-    if (rand_r(seed) % (class == 1 ? 8 : 150) != 0) {
+    if (random_below(seed, class == 1 ? 8 : 150) != 0) {
         *newest = log_owner_publish(owner, topic);
         return;
     }
@@ -216,21 +210,22 @@ static void check_truth(struct log_owner *owner, const struct truth *truth)
     check(owner);
     for (size_t class = 0; class < 2; class ++)
         for (size_t i = 0; i < 12; i++)
-            assert_true(!truth->newest[class][i] || is_counted(owner, truth->newest[class][i]));
+            assert_true(!truth->newest[class][i] ||
+                        log_owner_counts(owner, truth->newest[class][i]));
     for (size_t i = 0; i < truth->deleted_count; i++)
-        assert_false(is_counted(owner, truth->deleted[i]));
+        assert_false(log_owner_counts(owner, truth->deleted[i]));
 }
 
-static void run_at_random(struct log_owner *owner, struct truth *truth, unsigned seed)
+static void run_at_random(struct log_owner *owner, struct truth *truth, uint64_t seed)
 {
     struct compaction *compaction = NULL;
     for (int i = 0; i < 3000; i++) {
         change_a_topic(owner, truth, &seed);
-        if (owner->wants_point && rand_r(&seed) % 8 == 0)
+        if (owner->wants_point && random_below(&seed, 8) == 0)
             log_owner_save(owner);
         if (!compaction) {
             compaction = log_owner_plan(owner);
-        } else if (rand_r(&seed) % 2 && !log_owner_step(owner, compaction)) {
+        } else if (random_below(&seed, 2) && !log_owner_step(owner, compaction)) {
             assert_int_equal(compaction_error(compaction), 0);
             compaction_free(compaction);
             compaction = NULL;
@@ -239,12 +234,12 @@ static void run_at_random(struct log_owner *owner, struct truth *truth, unsigned
             const struct segment_list *list = &owner->log.writer->lists[j];
             assert_true(list->file_bytes <= 2 * list->state.max_bytes && list->count <= 80);
         }
-        if (rand_r(&seed) % 100 != 0)
+        if (random_below(&seed, 100) != 0)
             continue;
         check_truth(owner, truth);
-        if (compaction && rand_r(&seed) % 2)
+        if (compaction && random_below(&seed, 2))
             compaction_work(compaction);
-        bool rebuild = rand_r(&seed) % 4 == 0;
+        bool rebuild = random_below(&seed, 4) == 0;
         bool has_point = owner->saved_point.length > 0;
         crash_during(owner, compaction, rebuild);
         compaction = NULL;
@@ -256,7 +251,7 @@ static void run_at_random(struct log_owner *owner, struct truth *truth, unsigned
 
 static void random_changes_compactions_and_crashes_agree_with_a_model(void **state)
 {
-    for (unsigned seed = 1; seed <= 3; seed++) {
+    for (uint64_t seed = first_seed(); seed < first_seed() + 3; seed++) {
         log_owner_tear_down(state);
         log_owner_set_up(state);
         struct log_owner *owner = *state;

@@ -82,7 +82,7 @@ static void the_ranking_knows_the_largest_tenant_after_random_changes(void **unu
 {
     (void)unused;
     struct ranking ranking = {0};
-    uint64_t sizes[2][100] = {{0}}, seed = 1;
+    uint64_t sizes[2][100] = {{0}}, seed = first_seed();
     for (int step = 0; step < 20000; step++) {
         unsigned list = (unsigned)random_below(&seed, 2);
         uint64_t tenant = step % 3 == 0 && ranking_largest(&ranking, list).bytes

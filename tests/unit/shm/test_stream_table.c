@@ -204,7 +204,7 @@ static void the_reader_stays_in_bounds_when_the_table_is_corrupt(void **unused)
     (void)unused;
     struct stream_table_layout *layout =
         region_map(stream_table_descriptor(table), sizeof *layout, true);
-    uint64_t seed = 1;
+    uint64_t seed = first_seed();
     assert_non_null(layout);
     for (uint32_t i = 0; i < 20000; i++) {
         struct stream_snapshot seen;

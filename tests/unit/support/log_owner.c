@@ -12,9 +12,10 @@
 
 #define CLASS_BYTES (32 << 10)
 
-static bool is_counted(const struct owned_record *record)
+bool log_owner_counts(const struct log_owner *owner, uint64_t position)
 {
-    return record->state == OWNED_LIVE || record->state == OWNED_KEPT;
+    enum owned_state state = owner->records.at[position].state;
+    return state == OWNED_LIVE || state == OWNED_KEPT;
 }
 
 static void release(struct log_owner *owner, uint64_t position, enum owned_state state)
@@ -26,7 +27,7 @@ static void release(struct log_owner *owner, uint64_t position, enum owned_state
         .list_index = owned->list_index,
         .length = owned->length,
     };
-    if (is_counted(owned))
+    if (log_owner_counts(owner, position))
         log_writer_release(owner->log.writer, &record);
     owned->state = state;
 }
@@ -61,7 +62,7 @@ static enum log_eviction on_evict(void *context, const struct record *record)
     struct owned_record *owned = &records[record->position];
     if (record->kind != RECORD_EVENT)
         return LOG_EVICTED;
-    if (!is_counted(owned))
+    if (!log_owner_counts(owner, record->position))
         return LOG_RELEASED_BEFORE;
     bool keep = log_writer_limits(owner->log.writer, record->list_index).keep == KEEP_LATEST;
     for (uint64_t i = record->position + 1; keep && i < OWNER_POSITIONS; i++)
@@ -74,7 +75,7 @@ static enum log_need is_needed(void *context, const struct record *record, bool 
 {
     const struct log_owner *owner = context;
     (void)past_eviction;
-    return is_counted(&owner->records.at[record->position]) ? LOG_NEEDED : LOG_UNNEEDED;
+    return log_owner_counts(owner, record->position) ? LOG_NEEDED : LOG_UNNEEDED;
 }
 
 static void on_point_wanted(void *context)
@@ -221,7 +222,7 @@ void log_owner_check_readable(struct log_owner *owner)
 {
     struct log_reader *reader = test_log_reader(&owner->log);
     for (uint64_t position = 1; position <= log_reader_committed(reader); position++) {
-        if (!is_counted(&owner->records.at[position]))
+        if (!log_owner_counts(owner, position))
             continue;
         struct log_entry entry;
         char id[EVENT_ID_BYTES];

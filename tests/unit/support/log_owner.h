@@ -58,6 +58,8 @@ bool log_owner_step(struct log_owner *owner, struct compaction *compaction);
 /* Runs compactions until none is due, and returns how many. */
 size_t log_owner_compact(struct log_owner *owner);
 
+/* True if the event at `position` is live or kept. */
+bool log_owner_counts(const struct log_owner *owner, uint64_t position);
 /* Asserts that a new reader gets each live or kept event with its own data and id. */
 void log_owner_check_readable(struct log_owner *owner);
 /* True if any file of the folder holds the data of the event at `position`. */

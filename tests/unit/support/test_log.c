@@ -3,15 +3,12 @@
 
 #include "base/util/clock.h"
 #include "shm/log/files.h"
+#include "tests/unit/support/unit.h"
 
 #include <ftw.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 void test_log_prepare(struct test_log *log)
 {

@@ -28,6 +28,8 @@ static inline uint32_t random_below(uint64_t *seed, uint32_t bound)
     return (uint32_t)((*seed >> 32) * bound >> 32);
 }
 
+#define PICK(seed, choices) ((choices)[random_below(seed, COUNT_OF(choices))])
+
 /* For a model test: 1, unless the environment variable SEED gives another number. */
 static inline uint64_t first_seed(void)
 {

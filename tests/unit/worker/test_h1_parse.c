@@ -1,11 +1,8 @@
 /* What the HTTP/1 parser accepts and refuses, and that splitting the input changes nothing. */
 #include "tests/fuzz/requests/http1_transcript.h"
+#include "tests/unit/support/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #define GET "GET / HTTP/1.1\r\nHost: h\r\n"
 #define POST "POST / HTTP/1.1\r\nHost: h\r\n"
@@ -157,16 +154,18 @@ static void chunk_framing_cannot_go_on_for_ever(void **state)
 }
 
 /* Makes a few valid requests and perhaps an invalid one, and then changes a few bytes. */
-static void make_input(unsigned *seed, struct buffer *input)
+static void make_input(uint64_t *seed, struct buffer *input)
 {
     static const char noise[] = "\r\n\r\n \t:;0a\0";
     buffer_clear(input);
-    for (int count = 1 + rand_r(seed) % 3; count > 0; count--)
-        buffer_append_text(input, text_from(accepted[rand_r(seed) % COUNT_OF(accepted)].input));
-    if (rand_r(seed) % 2)
-        buffer_append_text(input, text_from(refused[rand_r(seed) % COUNT_OF(refused)].input));
-    for (int count = rand_r(seed) % 3; count > 0; count--)
-        input->bytes[rand_r(seed) % input->length] = noise[rand_r(seed) % (sizeof noise - 1)];
+    for (uint32_t count = 1 + random_below(seed, 3); count > 0; count--)
+        buffer_append_text(input, text_from(PICK(seed, accepted).input));
+    if (random_below(seed, 2))
+        buffer_append_text(input, text_from(PICK(seed, refused).input));
+    for (uint32_t count = random_below(seed, 3); count > 0; count--) {
+        uint32_t at = random_below(seed, (uint32_t)input->length);
+        input->bytes[at] = noise[random_below(seed, sizeof noise - 1)];
+    }
 }
 
 static void the_result_is_the_same_however_the_input_is_split(void **state)
@@ -174,7 +173,7 @@ static void the_result_is_the_same_however_the_input_is_split(void **state)
     (void)state;
     static const size_t largest_reads[] = {1, 3, 40};
     struct buffer input = {0}, whole = {0}, split = {0};
-    unsigned seed = 1;
+    uint64_t seed = first_seed();
     for (uint32_t round = 0; round < 10000; round++) {
         make_input(&seed, &input);
         h1_transcript(buffer_text(&input), SIZE_MAX, 0, &whole);

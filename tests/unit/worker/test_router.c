@@ -1,13 +1,10 @@
 /* Routing and the checks of /events, at a chosen time: queries, edge cases of claims, revocations
  * and forwarded addresses. */
 #include "tests/fuzz/requests/example_route.h"
+#include "tests/unit/support/unit.h"
 #include "worker/http/forwarded_for.h"
 
 #include <jansson.h>
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
 
 #define GRANT "\"sse\":{\"subscribe\":[\"a\"]}"
 

@@ -2,13 +2,12 @@
  * sockets that the test has made: once without the sandbox, to show that it can succeed, and once
  * inside it. */
 #include "base/os/address.h"
+#include "tests/unit/support/unit.h"
 #include "worker/sandbox.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -17,8 +16,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 enum outcome {
     SUCCEEDED,

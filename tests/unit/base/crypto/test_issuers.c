@@ -7,8 +7,6 @@
 
 #include <openssl/hmac.h>
 
-#define PICK(seed, choices) ((choices)[random_below(seed, COUNT_OF(choices))])
-
 static void assert_grants(const char *template, const char *json, const char *expected)
 {
     assert_null(grant_template_error(text_from(template)));

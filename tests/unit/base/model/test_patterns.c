@@ -4,7 +4,6 @@
 #include "tests/unit/support/unit.h"
 
 #define BASE TEXT("https\n\n\nhub.example\n\n/.well-known/mercure\n\n")
-#define PICK(seed, choices) ((choices)[random_below(seed, COUNT_OF(choices))])
 
 /* Each list has topics separated by spaces. */
 struct example {

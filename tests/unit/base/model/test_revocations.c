@@ -47,20 +47,20 @@ static void the_table_and_its_copy_answer_like_a_list_of_every_revocation(void *
     struct revocation_cursor cursor = {0};
     assert_true(revocations_init(&copy, SIZE_MAX));
     revocation_cursor_open(&cursor, &table);
-    srandom(1);
+    uint64_t seed = first_seed();
     for (uint64_t now = 0; now < STEPS; now++) {
-        given[now].subject = (uint64_t)random() % SUBJECTS;
-        given[now].until_ms = now + (uint64_t)random() % 100;
+        given[now].subject = random_below(&seed, SUBJECTS);
+        given[now].until_ms = now + random_below(&seed, 100);
         assert_int_not_equal(add(given[now].subject, now, given[now].until_ms, now),
                              REVOCATION_NO_ROOM);
-        if (random() % 10 != 0)
+        if (random_below(&seed, 10) != 0)
             continue;
         for (const struct revocation *next; (next = revocation_cursor_next(&cursor));) {
             struct revocation copied = *next;
             revocations_add(&copy, &copied, now);
         }
         for (uint64_t subject = 0; subject < SUBJECTS; subject++) {
-            uint64_t issued = now - (uint64_t)random() % (min_u64(now, 100) + 1);
+            uint64_t issued = now - random_below(&seed, (uint32_t)min_u64(now, 100) + 1);
             bool refused = false;
             for (uint64_t at = issued; at <= now; at++)
                 refused |= given[at].subject == subject && now < given[at].until_ms;

@@ -22,7 +22,7 @@ static void timers_fire_once_in_order_however_they_were_moved(void **unused)
 {
     (void)unused;
     static struct alarm alarms[1000];
-    uint64_t seed = 1, last_ms = 1;
+    uint64_t seed = first_seed(), last_ms = 1;
     struct event_base *base = event_base_new();
     struct timer_heap *timers = timer_heap_new(base, on_alarm, &last_ms);
     assert_true(timers && timer_heap_reserve(timers, COUNT_OF(alarms)));

@@ -1,11 +1,8 @@
 /* Tests base64url: known values, round trips, and that each value has only one encoding. */
 #include "base/util/base64url.h"
+#include "tests/unit/support/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 static void known_values_encode_without_padding(void **state)
 {
@@ -24,11 +21,11 @@ static void known_values_encode_without_padding(void **state)
 static void any_bytes_survive_a_round_trip(void **state)
 {
     (void)state;
-    unsigned seed = 1;
+    uint64_t seed = first_seed();
     char bytes[300];
     for (size_t length = 0; length < sizeof bytes; length++) {
         for (size_t i = 0; i < length; i++)
-            bytes[i] = (char)rand_r(&seed);
+            bytes[i] = (char)random_below(&seed, 256);
         struct buffer encoded = {0}, decoded = {0};
         base64url_append(&encoded, (struct text){bytes, length});
         assert_true(base64url_decode(&decoded, buffer_text(&encoded)));

@@ -132,7 +132,8 @@ static void resize_randomly(struct model *model, size_t count)
 static void random_changes_agree_with_a_model_and_move_few_buckets(void **unused)
 {
     (void)unused;
-    static struct model model = {.seed = 1};
+    static struct model model;
+    model.seed = first_seed();
     for (uint32_t i = 0; i < ITEMS; i++) {
         /* Every fifth item has the same hash as the one before it. */
         uint64_t hash =

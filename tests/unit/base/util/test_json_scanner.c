@@ -1,11 +1,8 @@
 /* Tests the JSON scanner, and the parsing of admin requests that is built on it. */
 #include "admin/protocol/request.h"
+#include "tests/unit/support/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 /* Scans a copy of exactly the text's size, so that ASan detects any read past the end. */
 static bool is_json(struct text text)

@@ -11,7 +11,7 @@ static void utf8_and_json_escaping_agree_with_jansson(void **unused)
     static const unsigned char alphabet[] = {0,    '\n', '"',  '\\', 'a',  'a',  0x7f, 0x80, 0x8f,
                                              0x90, 0xa0, 0xbf, 0xc0, 0xc2, 0xe0, 0xed, 0xf0, 0xf4};
     struct buffer quoted = {0};
-    uint64_t seed = 1;
+    uint64_t seed = first_seed();
     for (int round = 0; round < 50000; round++) {
         char bytes[12] = "aaaaaaaaaaa";
         struct text text = {bytes, random_below(&seed, sizeof bytes)};
