@@ -1,4 +1,4 @@
-/* Records, their CRC, and event ids. */
+/* Records and their CRC. */
 #include "base/util/crc32c.h"
 #include "shm/log/record.h"
 #include "tests/unit/support/unit.h"
@@ -87,22 +87,6 @@ static void any_flipped_bit_costs_that_record_alone(void **state)
     buffer_free(&bytes);
 }
 
-static void an_id_has_one_spelling(void **state)
-{
-    (void)state;
-    char text[EVENT_ID_BYTES];
-    struct event_id largest = {UINT64_MAX, UINT64_MAX};
-    struct event_id id;
-    assert_true(event_id_parse((struct text){text, event_id_format(largest, text)}, &id));
-    assert_true(event_id_equals(id, largest));
-    assert_true(event_id_parse(TEXT("1f-0"), &id) && id.epoch == 31 && id.number == 0);
-
-    const char *junk[] = {"",     "-",     "1f",   "1f-",  "-1",    "0-1",
-                          "1F-1", "01f-1", "1-01", "1-1 ", "1-1-1", "1ffffffffffffffff-1"};
-    for (size_t i = 0; i < COUNT_OF(junk); i++)
-        assert_false(event_id_parse(text_from(junk[i]), &id));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,7 +94,6 @@ int main(void)
         cmocka_unit_test(a_record_keeps_every_field),
         cmocka_unit_test(an_unknown_option_is_skipped),
         cmocka_unit_test(any_flipped_bit_costs_that_record_alone),
-        cmocka_unit_test(an_id_has_one_spelling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

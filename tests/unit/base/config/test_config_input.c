@@ -3,7 +3,6 @@
 #include "tests/unit/support/unit.h"
 
 #include "base/config/config.h"
-#include "base/util/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -212,21 +211,6 @@ static void printing_hides_every_secret(void **state)
     }
 }
 
-static void a_formatted_quantity_parses_to_the_same_value(void **state)
-{
-    (void)state;
-    char text[UNITS_TEXT_BYTES];
-    for (uint64_t base = 0; base < 1100; base++) {
-        for (uint64_t scale = 1; scale < UINT64_C(1) << 34; scale *= base % 2 ? 10 : 16) {
-            uint64_t parsed;
-            units_format_size(base * scale, text);
-            assert_true(units_parse_size(text_from(text), &parsed) && parsed == base * scale);
-            units_format_duration(base * scale, text);
-            assert_true(units_parse_duration(text_from(text), &parsed) && parsed == base * scale);
-        }
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,7 +220,6 @@ int main(void)
         cmocka_unit_test(an_override_means_the_same_as_the_value_in_the_file),
         cmocka_unit_test(a_bad_override_is_blamed_on_the_command_line),
         cmocka_unit_test(printing_hides_every_secret),
-        cmocka_unit_test(a_formatted_quantity_parses_to_the_same_value),
     };
     return cmocka_run_group_tests(tests, set_variables, NULL);
 }

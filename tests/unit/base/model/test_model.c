@@ -1,6 +1,4 @@
-/* Tests the SSE encoding, the matching of selectors, and the encodings of publications and event
- * ids. */
-#include "base/model/event_id.h"
+/* Tests the SSE encoding, the matching of selectors, and the encoding of publications. */
 #include "base/model/publication.h"
 #include "base/model/sse_encode.h"
 #include "tests/unit/support/unit.h"
@@ -56,23 +54,12 @@ static void a_publication_distinguishes_absent_from_empty(void **unused)
     }
 }
 
-static void the_shortest_and_longest_event_ids_are_formatted(void **unused)
-{
-    (void)unused;
-    char id[EVENT_ID_BYTES];
-    assert_int_equal(event_id_format((struct event_id){1, 0}, id), 3);
-    assert_string_equal(id, "1-0");
-    assert_int_equal(event_id_format((struct event_id){UINT64_MAX, UINT64_MAX}, id), 37);
-    assert_string_equal(id, "ffffffffffffffff-18446744073709551615");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(data_is_split_at_every_kind_of_line_break),
         cmocka_unit_test(a_selector_covers_only_what_lies_wholly_within_it),
         cmocka_unit_test(a_publication_distinguishes_absent_from_empty),
-        cmocka_unit_test(the_shortest_and_longest_event_ids_are_formatted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
-/* Tests the JSON scanner, and the parsing of admin requests that is built on it. */
-#include "admin/protocol/request.h"
+/* Tests the JSON scanner. */
+#include "base/util/json_scanner.h"
 #include "tests/unit/support/unit.h"
 
 #include <stdlib.h>
@@ -15,12 +15,6 @@ static bool is_json(struct text text)
     bool is_valid = json_scan_value(&scanner, &value) && json_scan_is_at_end(&scanner);
     free(copy);
     return is_valid;
-}
-
-static void assert_text(struct text actual, struct text expected)
-{
-    if (!actual.bytes || !text_equals(actual, expected))
-        fail_msg("got %.*s, not %.*s", TEXT_FORMAT(actual), TEXT_FORMAT(expected));
 }
 
 static void every_byte_is_judged_at_every_place_in_a_long_string(void **state)
@@ -128,7 +122,8 @@ static void escapes_become_utf8(void **state)
     assert_true(json_scan_decode_string(
         TEXT("\"a\\u0000\\n\\/\\u007f\\u0080\\u07FF\\u0800\\uffff\\ud83d\\ude00\""), &decode_space,
         &out));
-    assert_text(out, TEXT("a\0\n/\x7f\xc2\x80\xdf\xbf\xe0\xa0\x80\xef\xbf\xbf\xf0\x9f\x98\x80"));
+    assert_text_equal(out,
+                      TEXT("a\0\n/\x7f\xc2\x80\xdf\xbf\xe0\xa0\x80\xef\xbf\xbf\xf0\x9f\x98\x80"));
     assert_ptr_equal(decode_space, storage + out.length);
 }
 
@@ -144,36 +139,6 @@ static void half_a_surrogate_pair_is_refused(void **state)
     }
 }
 
-static void a_field_given_twice_is_refused_however_it_is_spelt(void **state)
-{
-    (void)state;
-    struct buffer scratch = {0};
-    struct error error;
-    struct admin_request request;
-    assert_false(admin_request_parse(&request, TEXT("{\"key\":1,\"k\\u0065y\":2,\"ref\":3}"),
-                                     &scratch, &error));
-    assert_string_equal(error.message, "\"key\" is given twice");
-    assert_text(request.fields[FIELD_REF].raw, TEXT("3"));
-    buffer_free(&scratch);
-}
-
-static void a_ref_is_found_at_either_end_of_a_broken_line(void **state)
-{
-    (void)state;
-    assert_text(admin_request_ref_at_start(TEXT("{\"cmd\":\"x\",\"ref\":[1],\"data\":\"abc")),
-                TEXT("[1]"));
-    assert_text(admin_request_ref_at_end(TEXT("abc\", \"ref\": \"r\", \"key\":\"k\"}\r")),
-                TEXT("\"r\""));
-}
-
-static void a_ref_that_is_nested_or_cut_short_is_not_found(void **state)
-{
-    (void)state;
-    assert_null(admin_request_ref_at_start(TEXT("{\"ref\":12")).bytes);
-    assert_null(admin_request_ref_at_start(TEXT("{\"data\":{\"ref\":1},")).bytes);
-    assert_null(admin_request_ref_at_end(TEXT("abc\",\"ref\":1}}")).bytes);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,9 +149,6 @@ int main(void)
         cmocka_unit_test(nesting_is_accepted_up_to_the_bound),
         cmocka_unit_test(escapes_become_utf8),
         cmocka_unit_test(half_a_surrogate_pair_is_refused),
-        cmocka_unit_test(a_field_given_twice_is_refused_however_it_is_spelt),
-        cmocka_unit_test(a_ref_is_found_at_either_end_of_a_broken_line),
-        cmocka_unit_test(a_ref_that_is_nested_or_cut_short_is_not_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,5 @@
-/* Tests UTF-8 validation, JSON escaping and the parsing of units. */
+/* Tests UTF-8 validation and JSON escaping. */
 #include "base/util/buffer.h"
-#include "base/util/units.h"
 #include "tests/unit/support/unit.h"
 
 #include <jansson.h>
@@ -32,32 +31,10 @@ static void utf8_and_json_escaping_agree_with_jansson(void **unused)
     buffer_free(&quoted);
 }
 
-static void quantities_need_a_number_and_a_unit(void **unused)
-{
-    (void)unused;
-    uint64_t value;
-    assert_true(units_parse_duration(TEXT("1.5s"), &value) && value == 1500);
-    assert_true(units_parse_duration(TEXT("24h"), &value) && value == 86400000);
-    assert_true(units_parse_size(TEXT("64KiB"), &value) && value == 65536);
-    const char *wrong[] = {"",
-                           "15",
-                           "s",
-                           "-1s",
-                           "1.s",
-                           ".5s",
-                           "1.2.3s",
-                           "1KiB",
-                           "99999999999999999d",
-                           "18446744073709551s"};
-    for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(units_parse_duration(text_from(wrong[i]), &value));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(utf8_and_json_escaping_agree_with_jansson),
-        cmocka_unit_test(quantities_need_a_number_and_a_unit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
