@@ -66,7 +66,10 @@ def test_a_1_0_subscription_has_the_payload_of_the_entry_that_matches_it(start_h
     reader = token_1(detail("subscribe", pattern(SUBSCRIPTIONS + "/:type/:match{/:subscriber}?")))
     assert hub.get(subscription_path("exact", "a"), reader).headers["link"] == (
         f'<{URL}>; rel="mercure"; last-event-id="earliest"')
-    watcher = hub.subscribe(reader, match_urlpattern=SUBSCRIPTIONS + "/:type/%2Fbooks*")
+    watched = SUBSCRIPTIONS + "/:type/%2Fbooks*"
+    watcher = hub.subscribe(reader, match_urlpattern=watched)
+    # The watcher's own subscription is announced too, and that update must not be the newest.
+    wait_until(lambda: listed(hub, "urlpattern", watched, token=reader))
     hub.subscribe(token_1(detail("subscribe", "/books/1", payload="first"),
                           detail("subscribe", pattern("/books/*"), payload="second")),
                   match="/books/1", match_urlpattern="/books/:id")
