@@ -155,10 +155,11 @@ def test_an_answer_from_before_a_revocation_lets_nobody_in(start, application):
 
 
 def test_a_stream_ends_when_its_answer_expires_and_the_next_one_asks_again(start, application):
-    application.answer = lambda call: (200, {**GRANT, "expires_in": 0.7})
+    application.answer = lambda call: (200, {**GRANT, "expires_in": 1.5})
     broker = start()
     subscriber = broker.subscribe(INBOX, headers=ANN)
     assert subscriber.until("broker.bye").json() == {"reason": "token_expired"}
+    application.answer = check_session
     assert broker.subscribe(INBOX, headers=ANN).stream_id and len(application.calls) == 2
 
 

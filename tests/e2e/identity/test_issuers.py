@@ -17,6 +17,8 @@ INBOX = "user/ann/inbox"
 def start(start_broker, provider, settings=None, **fields):
     broker = start_broker({"auth.issuers": [provider.setting(**fields)], **(settings or {})})
     broker.wait_log("fetched a new key set")
+    # A worker answers this after it has taken the set. Until then, a token could cause another fetch.
+    broker.admin.call("close", subject="nobody")
     return broker
 
 
@@ -91,7 +93,11 @@ def test_the_last_good_set_outlasts_an_outage_a_reload_and_restarts(start_broker
     provider.is_down = True
     health = wait_degraded(broker, "key_set_stale")
     assert "it answered 500" in str(health) and provider.issuer in str(health)
-    for disturb in (broker.reload, broker.restart, broker.kill_worker):
+
+    def kill_worker():
+        broker.kill_worker(broker.stats()["workers"][0]["pid"])  # and not the outgoing process
+
+    for disturb in (broker.reload, broker.restart, kill_worker):
         disturb()
         assert subscribe_status(broker, provider.token(), INBOX) == 200
 

@@ -59,7 +59,7 @@ def test_an_upgrade_replaces_it_and_keeps_the_keys(start_broker, provider):
     pid = outgoing_pid(broker)
     provider.is_down = True
     upgrade(broker)
-    assert outgoing_pid(broker) not in (pid, None) and pid not in broker.pids()
+    wait_until(lambda: outgoing_pid(broker) not in (pid, None) and pid not in broker.pids())
     assert subscribe_status(broker, provider.token(), "user/ann/a") == 200
     broker.publish("user/ann/a", "hello")
     assert subscriber.data(1) == ["hello"]

@@ -86,12 +86,12 @@ def test_a_client_resumes_on_another_node_even_if_that_lags(cluster):
         one.publish("a", "end")
         early = two.subscribe(topic="a", lastEventID="own")
         assert (early.rest(), "last-event-id" in early.headers) == ([], False)
+    assert data_until(anonymous, "end") == ["1", "2"]  # So the node has caught up.
     for cursor, expected in zip(cursors, (["2", "secret"], ["secret"])):
         subscriber = two.subscribe(token_0("subscribe", "*"), topic="*", lastEventID=cursor)
         assert (subscriber.headers["last-event-id"], data_until(subscriber, "end")) == (cursor, expected)
     secret = subscriber.events[0]
     assert (secret.id, secret.retry, secret.type) == ("3", 9, "t")
-    assert data_until(anonymous, "end") == ["1", "2"]
     assert resume(two, "never") == ("earliest", [])
 
     status, message = failure(Hub(cluster.node(redis.url, SETTINGS)).post(topic="a"))

@@ -75,9 +75,9 @@ def test_a_1_0_subscription_has_the_payload_of_the_entry_that_matches_it(start_h
                   match="/books/1", match_urlpattern="/books/:id")
     events = watcher.take(2)
     assert {event.type for event in events} == {"mercure"}
-    for document, (kind, match, payload) in zip(
-            map(type(events[0]).json, events),
-            [("exact", "/books/1", "first"), ("urlpattern", "/books/:id", "second")]):
+    expected = [("exact", "/books/1", "first"), ("urlpattern", "/books/:id", "second")]
+    for event, (kind, match, payload) in zip(events, expected):
+        document = event.json()
         assert document == {"type": "subscription", "match_type": kind, "match": match, "active": True,
                             "id": "/rt" + subscription_path(kind, match, document["subscriber"]),
                             "subscriber": document["subscriber"], "payload": payload}
@@ -133,7 +133,8 @@ def test_a_cluster_announces_each_change_once_even_when_a_node_dies(cluster):
 
 
 def test_only_a_granted_subscriber_joins_a_presence_topic(start_hub):
-    hub = start_hub({"presence.topics": ["room/*"]})
+    # One worker reports in order, so eve would be a member by the time that ann is.
+    hub = start_hub({"presence.topics": ["room/*"], "workers": 1})
     assert "mercure.subscriptions" in failure(hub.get(HUB + "/subscriptions", ADMIN))[1]
     hub.subscribe(token_0("subscribe", "room/2", sub="eve"), topic="room/1")
     ann = hub.subscribe(token_0("subscribe", "room/{id}", sub="ann"), topic="room/1")

@@ -17,7 +17,7 @@ def test_nodes_share_members_in_format_1_with_the_documented_rights(cluster):
     redis = cluster.redis()
     redis.call("ACL", "SETUSER", "broker", "on", ">secret",
                *re.search(r"```acl\n(.*?)```", page, re.S)[1].split())
-    settings = {**NODES, "presence.grace": "1s", "redis.user": "broker", "redis.password": "secret"}
+    settings = {**NODES, "presence.grace": "1h", "redis.user": "broker", "redis.password": "secret"}
     first = cluster.node(redis.url, settings)
     ann = enter(first, "ann", info={"name": "Ann"})
     wait_members(first, {"ann": 1})
@@ -30,9 +30,11 @@ def test_nodes_share_members_in_format_1_with_the_documented_rights(cluster):
     ann.close()
     enter(second, "ann"), enter(second, "ann"), enter(first, "ann")
     enter(first, "bob").close()
+    for node in first, second:
+        wait_members(node, {"ann": 3, "bob": 0})
+        node.reload({"presence.grace": "50ms"})
+        wait_members(node, {"ann": 3})
     assert changes(watcher, 2) == [("join", "bob"), ("leave", "bob")]
-    wait_members(first, {"ann": 3})
-    assert members(second) == {"ann": 3}
     assert redis.call("XLEN", "sse-broker") == entries and redis.call("ACL", "LOG") == []
 
 
@@ -47,8 +49,8 @@ def test_the_members_of_a_killed_or_stopped_node_leave(cluster):
     assert changes(watcher, 1) == [("leave", "ann")]
 
     stays.reload(NODES)
-    killed.kill()
     began = time.monotonic()
+    killed.kill()
     assert changes(watcher, 1) == [("leave", "bob")]
     assert time.monotonic() - began > NODE_TIMEOUT / 2
     assert members(stays) == {"cy": 1}
@@ -68,6 +70,8 @@ def test_nobody_leaves_while_redis_is_down_and_nodes_agree_again_after_it_lost_e
     enter(first, "cy")
     wait_members(first, {"ann": 1, "cy": 1})
     holds_for(NODE_TIMEOUT + 0.5, lambda: members(second) == {"ann": 1, "bob": 1})
+    # The nodes pause between their attempts, so one may be back long before the other.
+    second.reload({"presence.node_timeout": "1h"})
     redis.start()
     # The watcher also gets a broker.gap, because Redis has lost the events' stream.
     assert watcher.until("broker.join").json()["subject"] == "cy"

@@ -31,7 +31,8 @@ def test_the_other_nodes_count_an_upgraded_node_once(cluster):
     upgraded, other = cluster.nodes(2, cluster.redis().url, {**PRESENCE, **NO_GRACE})
     ann = enter(upgraded, "ann")
     enter(other, "bob")
-    wait_members(other, {"ann": 1, "bob": 1})
+    for node in upgraded, other:
+        wait_members(node, {"ann": 1, "bob": 1})
     near, far = enter(upgraded, None, presence=1), enter(other, None, presence=1)
     assert changes(near, 1) == changes(far, 1) == [("presence", ["ann", "bob"])]
 
@@ -46,13 +47,16 @@ def test_a_member_in_its_grace_period_stays_through_an_upgrade(start_broker):
     broker = start_broker({**PRESENCE, "presence.grace": "1h"})
     for subject in "returns", "departs":
         enter(broker, subject, info=subject).close()
-    watcher = enter(broker, None, presence=1)
     wait_members(broker, {"returns": 0, "departs": 0})
+    watcher = enter(broker, None, presence=1)
+    assert changes(watcher, 1) == [("presence", ["departs", "returns"])]
 
     upgrade(broker)
     assert members(broker) == {"returns": 0, "departs": 0}
+    assert changes(watcher, 1) == [("presence", ["departs", "returns"])]
     enter(broker, "returns")
-    broker.reload({"presence.grace": "0s"})
+    wait_members(broker, {"returns": 1, "departs": 0})
+    broker.reload(NO_GRACE)
     assert watcher.until("broker.leave").json() == {
         "topic": ROOM, "subject": "departs", "info": "departs"}
     wait_members(broker, {"returns": 1})
