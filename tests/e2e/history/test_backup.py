@@ -12,7 +12,7 @@ import pytest
 from support import AdminError, numbered, publish_numbered, wait_until
 from support.features.delivery import flood
 from support.features.guides import code_in
-from support.features.history import segments, topics
+from support.features.history import folder_holds, segments, topics
 from support.features.refusals import refusal
 from support.features.tokens import key_setting, mint, subscribe_status
 
@@ -75,11 +75,8 @@ def test_other_users_cannot_enter_a_new_backup_folder(broker, ending):
     assert folder.stat().st_mode & 0o007 == 0
 
 
-def holds(folder, data):
-    try:
-        return any(data in path.read_bytes() for path in folder.iterdir())
-    except FileNotFoundError:  # Compaction is replacing a file.
-        return True
+def backup_holds(folder, data):
+    return any(data in path.read_bytes() for path in folder.iterdir())
 
 
 @pytest.mark.config({**SETTINGS, "history": {"erase_within": "1h"}})
@@ -87,11 +84,11 @@ def test_a_restored_broker_erases_deleted_data_and_its_backups_lack_it(broker, r
     broker.publish("a", "personal data")
     broker.admin.call("delete", topic="a")
     folder = backup(broker)
-    assert holds(folder, b"personal data")
+    assert backup_holds(folder, b"personal data")
     restored = restore(folder)
     assert restored.admin.call("history", topic="a")["events"] == []
-    wait_until(lambda: not holds(restored.history_dir, b"personal data"), "the erasure")
-    assert not holds(backup(restored), b"personal data")
+    wait_until(lambda: not folder_holds(restored, b"personal data"), "the erasure")
+    assert not backup_holds(backup(restored), b"personal data")
 
 
 @contextlib.contextmanager

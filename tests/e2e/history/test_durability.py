@@ -44,11 +44,12 @@ def test_a_finish_timer_survives_a_kill_and_counts_from_the_last_event(broker):
     assert time.monotonic() - restarted >= 1.5
 
 
-@pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "auth.public": ["a"]})
-def test_finish_timers_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(broker):
+def test_finish_timers_and_revocations_outlive_eviction_and_a_kill_but_keys_do_not(start_broker, clock):
+    broker = start_broker({**SMALL_HISTORY, "auth.keys": [key_setting()], "auth.public": ["a"]},
+                          env=clock.env)
     token = mint(["private"], sub="ann")
     broker.admin.call("revoke", subject="ann")
-    first = broker.publish("a", "first", finish_after="1s")
+    first = broker.publish("a", "first", finish_after="2m")
     keyed = broker.publish("b", "x", key="k")
     oldest = min(segments(broker))
     flood(broker)
@@ -56,6 +57,7 @@ def test_finish_timers_and_revocations_outlive_eviction_and_a_kill_but_keys_do_n
     wait_until(lambda: not oldest.exists())
     broker.kill()
 
+    clock.step(121)
     broker.start()
     assert broker.subscribe("private", token=token).status == 401
     assert summarize(broker.subscribe("a", last_event_id=first).rest())[-1] == "end a abandoned"
@@ -63,8 +65,12 @@ def test_finish_timers_and_revocations_outlive_eviction_and_a_kill_but_keys_do_n
     # The timer does not start again after its broker.end event has been evicted too.
     flood(broker)
     broker.restart().publish("a", "open again")
+    broker.publish("later", "its timer would expire after that of a", finish_after="121s")
+    broker.stop()
+    clock.step(122)
+    broker.start()
+    wait_until(lambda: topics(broker, prefix="later") == {"later": (1, True)})
     assert topics(broker, prefix="a") == {"a": (1, False)}
-    holds_for(1.2, lambda: topics(broker, prefix="a") == {"a": (1, False)})
 
 
 @pytest.mark.config(SMALL_HISTORY)

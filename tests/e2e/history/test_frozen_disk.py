@@ -30,7 +30,8 @@ def test_commands_and_the_heartbeat_go_on_and_waiting_publishes_follow(start_bro
         assert broker.stats()["events"]["published"] == 1
         assert broker.admin.call("close", topic="b")["closed"] == 1
         assert [event.type for event in closed.rest()] == ["broker.bye"]
-        assert broker.request("GET", "/healthz").status == 200
+        # The disk has hung for longer than stuck_after, so this needs a heartbeat from since then.
+        wait_until(lambda: broker.request("GET", "/healthz").status == 200)
         assert broker.subscribe("a", replay="all").data(1) == ["before"]
     assert all(publisher.receive()["ok"] for publisher in publishers)
     assert subscriber.data(3) == ["before", "first", "second"]

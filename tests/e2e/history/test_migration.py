@@ -36,7 +36,7 @@ def write_with_release1(broker, release1, stop):
     broker.admin.call("revoke", subject="ann")
     cursor = broker.publish("old/lossy", "seen")
     broker.publish("old/lossy", "evicted")
-    broker.publish("old/timed", "evicted", finish_after="700ms" if stop == "due" else "1h")
+    broker.publish("old/timed", "evicted", finish_after="3m")
     flood(broker)
     ids = broker.admin.publish_all(("inbox/ann", data) for data in numbered(300))
     last = broker.publish("inbox/answer", "last", key="k", final=True)
@@ -79,9 +79,10 @@ def test_a_release_1_folder_opens_whole_and_is_then_refused_by_it(make_broker, r
     assert refused.returncode == 1 and "has format version 2" in refused.stderr
 
 
-def test_a_timer_whose_event_was_evicted_still_expires(make_broker, release1):
-    broker = make_broker(SETTINGS)
-    written = write_with_release1(broker, release1, "due")
+def test_a_timer_whose_event_was_evicted_still_expires(make_broker, release1, clock):
+    broker = make_broker(SETTINGS, env=clock.env)
+    written = write_with_release1(broker, release1, "stop")
+    clock.step(181)
     events = broker.start().subscribe("old/timed", last_event_id=written.cursor).rest()
     assert summarize(events)[-1] == "end old/timed abandoned"
 

@@ -9,10 +9,10 @@ from support.features.delivery import SMALL_HISTORY, flood, received_so_far, sum
 from support.features.history import topics
 
 
-@pytest.mark.config({"history.max_age": "300ms"})
+@pytest.mark.config({"history.max_age": "1s"})
 def test_a_finish_timer_may_be_longer_than_max_age(broker):
     subscriber = broker.subscribe("a")
-    broker.publish("a", "first", finish_after="1s")
+    broker.publish("a", "first", finish_after="2s")
     wait_empty(broker)
     assert subscriber.until("broker.end").json() == {"topic": "a", "reason": "abandoned"}
 
@@ -47,6 +47,7 @@ def test_idle_expiry_ends_replay_and_gives_the_space_back(broker):
     publish_numbered(broker, "a", 32, 64 << 10)
     wait_empty(broker)
     wait_until(lambda: disk_bytes() < empty + (64 << 10))
+    broker.reload({"history.max_age": "1h"})  # The next event must last until it is read.
     subscribers = [broker.subscribe("a", protocol=protocol, replay=replay)
                    for protocol in ("http/1.1", "h2c") for replay in ("all", "latest")]
     broker.publish("a", "new", final=True)

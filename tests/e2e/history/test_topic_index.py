@@ -34,8 +34,10 @@ def test_a_new_topic_has_no_gap_however_many_others_were_evicted(broker, soak):
 
 
 def test_a_lost_range_stops_counting_against_a_replay_after_the_longest_max_age(start_broker):
-    broker = start_broker({"history.max_age": "2s",
-                           "history.classes": [{"topics": ["*"], "keep": "all", "max_age": "2s"}]})
+    def with_max_age(age):
+        return {"history": {"max_age": age, "classes": [{"topics": ["*"], "keep": "all", "max_age": age}]}}
+
+    broker = start_broker(with_max_age("1h"))
     cursor, *_ = broker.admin.publish_all([("a", "before"), ("b", "damaged"), ("a", "after")])
     broker.stop()
     [segment] = segments(broker)
@@ -49,6 +51,7 @@ def test_a_lost_range_stops_counting_against_a_replay_after_the_longest_max_age(
 
     assert replay_all(broker, "b") == ["gap evicted?"]  # Only a read finds the damage.
     wait_until(lambda: replay(replay="all") == ["before", "gap evicted?", "after"])
+    broker.reload(with_max_age("500ms"))
     wait_until(lambda: replay(replay="all") == ["before", "after"])
     assert replay(last_event_id=cursor) == ["gap evicted?", "after"]
     assert replay_all(broker, "b") == ["gap evicted?", "marker"]
@@ -137,7 +140,7 @@ def test_publishers_wait_for_an_index_that_is_behind_before_any_is_refused(start
         return time.monotonic() - started
 
     with faults.frozen_disk("write", files="index-*") as rule:
-        assert any(seconds_for_batch(batch) > 0.5 for batch in range(1000)) and rule.hits
+        assert any(seconds_for_batch(batch) > 0.5 and rule.hits for batch in range(1000))
     for batch in range(1000, 1020):
         seconds_for_batch(batch)
     assert "history_unwritable" not in broker.log
