@@ -77,15 +77,16 @@ def test_a_listed_origin_may_read_refusals_that_come_before_routing(broker, prot
             assert "limits.header_bytes" in response.json()["error"]["message"]
 
 
-@pytest.mark.config({"cors.origins": [APP], "limits.header_bytes": "256B",
-                     "limits.request_timeout": "1s"})
-@pytest.mark.parametrize("pieces, status, origin", [
-    (["A: " + "x" * 300, "Origin: no\r", "\nOri", f"gin: {APP}\r", "\n"], 431, APP),
-    (["A: " + "x" * 300], 431, None),
-    ([f"Origin: {APP}\r\nAuthorization: a\r\nAuthorization: b\r\n\r\n"], 400, APP),
-    ([f"Origin: {APP}\r\n"], 408, APP),
+@pytest.mark.parametrize("pieces, request_timeout, status, origin", [
+    (["A: " + "x" * 300, "Origin: no\r", "\nOri", f"gin: {APP}\r", "\n"], "5m", 431, APP),
+    (["A: " + "x" * 300], "1s", 431, None),
+    ([f"Origin: {APP}\r\nAuthorization: a\r\nAuthorization: b\r\n\r\n"], "5m", 400, APP),
+    ([f"Origin: {APP}\r\n"], "1s", 408, APP),
 ], ids=["in pieces", "never finished", "malformed", "slow"])
-def test_the_origin_is_found_in_an_http1_head_that_is_refused(broker, pieces, status, origin):
+def test_the_origin_is_found_in_an_http1_head_that_is_refused(start_broker, pieces, request_timeout,
+                                                              status, origin):
+    broker = start_broker({"cors.origins": [APP], "limits.header_bytes": "256B",
+                           "limits.request_timeout": request_timeout})
     connection = broker.connect()
     for piece in ["GET /events HTTP/1.1\r\nHost: a\r\n", *pieces]:
         connection.send(piece)
@@ -115,10 +116,9 @@ def test_only_an_origin_listed_by_name_may_reach_a_private_network(broker, proto
                     open_publish=True)
 def test_a_wildcard_origin_may_subscribe_with_cookies_but_not_publish(broker):
     def allowed(origin):
-        headers = broker.request("GET", "/healthz", {"Origin": origin}).headers
-        assert headers["vary"] == "Origin"
-        return (headers.get("access-control-allow-origin"),
-                headers.get("access-control-allow-credentials"))
+        response = broker.request("GET", "/healthz", {"Origin": origin})
+        assert response.headers["vary"] == "Origin"
+        return cors_of(response)
 
     for origin in ("https://a.example.com", "https://pr-7.eu.example.com"):
         assert allowed(origin) == (origin, "true")

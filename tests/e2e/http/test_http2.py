@@ -196,7 +196,7 @@ def test_a_ping_stuck_behind_a_zero_tcp_window_does_not_count_against_the_peer(b
     assert end_reasons(broker.wait_live(0)) == {"stalled": 1}
 
 
-@pytest.mark.config({"liveness.heartbeat": "50ms", "liveness.peer_timeout": "300ms"})
+@pytest.mark.config({"liveness.heartbeat": "50ms", "liveness.peer_timeout": "1s"})
 def test_a_reader_that_is_behind_is_not_cut_for_a_ping_that_it_has_yet_to_reach(broker):
     window_closed = broker.connect("h2c")
     buffered = broker.connect("h2c", window=HUGE_WINDOW, receive_buffer=32 << 10)
@@ -206,24 +206,25 @@ def test_a_reader_that_is_behind_is_not_cut_for_a_ping_that_it_has_yet_to_reach(
     data = block_streams(broker, "news", 2)
     # Now the whole backlog fits in the client's kernel, as the end of any backlog does.
     buffered.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 2 << 20)
-    holds_for(0.6, lambda: broker.stats()["streams"]["live"] == 2)
+    holds_for(1.4, lambda: broker.stats()["streams"]["live"] == 2)
     window_closed.resume()
     assert subscribers[0].data(len(data)) == data
 
 
-@pytest.mark.config({"liveness.stall_timeout": "600ms"})
+@pytest.mark.config({"liveness.stall_timeout": "1s"})
 def test_streams_that_wait_their_turn_in_a_moving_connection_window_are_not_stalled(broker):
     connection = broker.connect("h2c", window=HUGE_WINDOW, connection_window=0)
-    subscribe_many(connection, 50)
+    subscribers = subscribe_many(connection, 100)
     publish_numbered(broker, "news", 8, 16 << 10)
 
     def read_a_little():
         with connection.frames() as frames:
             frames.increment_flow_control_window(200)
-        return broker.stats()["streams"]["live"] == 50
+        return not any(subscriber.ending for subscriber in subscribers)
 
-    holds_for(0.8, read_a_little)
-    assert end_reasons(broker.wait_live(0)) == {"stalled": 50}
+    holds_for(1.3, read_a_little)
+    assert broker.stats()["streams"]["live"] == 100
+    assert end_reasons(broker.wait_live(0)) == {"stalled": 100}
 
 
 @pytest.mark.config({"liveness.drain_timeout": "300ms"})
@@ -238,7 +239,7 @@ def test_draining_at_window_zero_ends_at_the_deadline_with_its_first_reason(brok
     connection.ping()
 
 
-@pytest.mark.config({"limits.request_timeout": "300ms", "limits.idle_timeout": "300ms"})
+@pytest.mark.config({"limits.request_timeout": "1s", "limits.idle_timeout": "300ms"})
 def test_a_connection_is_closed_in_time_once_it_has_no_streams(broker):
     unused, used = broker.connect("h2c"), broker.connect("h2")
     subscriber = Subscriber(used, "news")

@@ -41,9 +41,9 @@ def test_a_flood_of_frames_closes_only_its_own_connection(broker, variant, flood
     raw_connection(broker, PREFACE + FLOODS[flood]())
     broker.publish("other", "hello")
     assert bystander.data(1) == ["hello"]
+    broker.wait_log(r"closing the HTTP/2 connection from 127\.0\.0\.1:\d+")
     wait_until(lambda: broker.descriptors() == descriptors)
     assert broker.wait_live(1)["opened"] < 10_000
-    broker.wait_log(r"closing the HTTP/2 connection from 127\.0\.0\.1:\d+")
     assert variant == "asan" or broker.memory() - memory < 4 << 20
 
 

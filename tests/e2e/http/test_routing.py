@@ -3,7 +3,6 @@
 from support.features.delivery import http1_and_http2
 
 
-
 @http1_and_http2
 def test_refusals_have_a_status_a_json_body_and_the_allowed_methods(broker, protocol):
     for method, path, status, code, allow in [

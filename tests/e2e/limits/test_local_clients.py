@@ -25,16 +25,30 @@ def start(start_broker, folder):
     return start_with_publish_socket
 
 
-def send_until_blocked(clients, line):
-    """Sends the line over and over on every client, until the broker reads from none of them."""
-    block = memoryview(line * max(1, 100_000 // len(line)))
-    offsets = {client.socket: 0 for client in clients}
-    while ready := select.select([], list(offsets), [], 0.3)[1]:
-        for each in ready:
-            try:
-                offsets[each] = (offsets[each] + each.send(block[offsets[each]:])) % len(block)
-            except ConnectionError:
-                del offsets[each]
+class NonReaders:
+    """Clients that repeat a request whose reply repeats its long `ref`, and read no reply."""
+
+    def __init__(self, clients, ref_bytes):
+        line = b'{"cmd":"finish","ref":"%s"}\n' % (b"x" * ref_bytes)
+        self._clients, self._block = clients, memoryview(line * max(1, 100_000 // len(line)))
+        self._offsets = {client.socket: 0 for client in clients}
+
+    def send_until_blocked(self):
+        """Returns once the broker reads from none of them, which may also be because it is slow."""
+        offsets, block = self._offsets, self._block
+        while ready := select.select([], list(offsets), [], 0.3)[1]:
+            for each in ready:
+                try:
+                    offsets[each] = (offsets[each] + each.send(block[offsets[each]:])) % len(block)
+                except ConnectionError:
+                    del offsets[each]
+
+    def send_until_one_is_disconnected(self):
+        def is_one_disconnected():
+            self.send_until_blocked()
+            return any(map(is_disconnected, self._clients))
+
+        wait_until(is_one_disconnected)
 
 
 def is_disconnected(client):
@@ -46,12 +60,12 @@ def is_disconnected(client):
 @pytest.mark.parametrize("count, ref_bytes, most_mib", [(100, 4000, 100), (100, 3 << 20, 500)])
 def test_clients_that_never_read_share_a_memory_budget(start, variant, count, ref_bytes, most_mib):
     broker, connect = start({"liveness.stuck_after": "1s"})
-    clients = [connect() for _ in range(count)]
-    send_until_blocked(clients, b'{"cmd":"finish","ref":"%s"}\n' % (b"x" * ref_bytes))
-    assert variant != "release" or memory_bytes(broker.pid, ["VmHWM"]) < most_mib << 20
+    clients = NonReaders([connect() for _ in range(count)], ref_bytes)
+    clients.send_until_blocked()
     assert connect().publish("t", "still served") and broker.stats()
+    clients.send_until_one_is_disconnected()
+    assert variant != "release" or memory_bytes(broker.pid, ["VmHWM"]) < most_mib << 20
     assert "did not read its replies" in str(wait_degraded(broker, "local_clients_limited"))
-    wait_until(lambda: any(map(is_disconnected, clients)))
 
 
 def test_only_a_client_that_is_blocked_by_its_unread_replies_times_out(start):
@@ -59,8 +73,7 @@ def test_only_a_client_that_is_blocked_by_its_unread_replies_times_out(start):
     idle, behind, blocked = connect(), connect(), connect()
     idle.send(UNFINISHED)
     behind.send(*[{"cmd": "finish", "ref": "x" * 4000}] * 200)
-    send_until_blocked([blocked], b'{"cmd":"finish","ref":"%s"}\n' % (b"x" * 4000))
-    wait_until(lambda: is_disconnected(blocked))
+    NonReaders([blocked], 4000).send_until_one_is_disconnected()
     assert all(behind.receive() for _ in range(200))
     idle.send(b'short"}\n')
     assert idle.receive()["ok"]

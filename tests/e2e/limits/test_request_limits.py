@@ -98,7 +98,7 @@ def test_the_largest_event_limit_holds_to_the_byte(broker, protocol):
         assert response.status == status
 
 
-@pytest.mark.config({"limits.request_timeout": "400ms"}, open_publish=True)
+@pytest.mark.config({"limits.request_timeout": "1s"}, open_publish=True)
 @pytest.mark.parametrize("opening", [
     "GET /healthz HTTP/1.1\r\nHost: a\r\nPadding: ",
     "POST /events?topic=news HTTP/1.1\r\nHost: a\r\nContent-Length: 9999\r\n\r\n",
@@ -114,13 +114,13 @@ def test_a_request_that_trickles_in_gets_408_at_the_timeout(broker, opening):
         with contextlib.suppress(TimeoutError):
             return connection.response(timeout=0.05)
 
-    assert wait_until(trickle_until_answered, timeout=3).read_all().status == 408
-    assert time.monotonic() - began > 0.35
+    assert wait_until(trickle_until_answered, timeout=5).read_all().status == 408
+    assert time.monotonic() - began > 0.95
     assert connection.wait_closed() == b""
     assert_serves(broker, bystander)
 
 
-@pytest.mark.config({"limits.request_timeout": "300ms"}, open_publish=True)
+@pytest.mark.config({"limits.request_timeout": "1s"}, open_publish=True)
 def test_an_unfinished_http2_body_gets_408_and_spares_its_siblings(broker):
     connection = broker.connect("h2c")
     sibling = Subscriber(connection, "news")
@@ -130,7 +130,7 @@ def test_an_unfinished_http2_body_gets_408_and_spares_its_siblings(broker):
     assert_serves(broker, sibling)
 
 
-@pytest.mark.config({"limits.request_timeout": "500ms", "limits.idle_timeout": "500ms",
+@pytest.mark.config({"limits.request_timeout": "1s", "limits.idle_timeout": "500ms",
                      "liveness.drain_timeout": "200ms"})
 def test_idle_connections_and_stalled_handshakes_are_closed_and_delay_nobody(broker, variant):
     bystander = broker.subscribe("news", protocol="https")

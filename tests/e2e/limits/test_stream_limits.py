@@ -1,14 +1,10 @@
 """Limits on the number of streams: in all, for each address, and for each token subject."""
 
-import time
-
-import jwt
 import pytest
 
 from support import Subscriber, end_reasons
 from support.features.delivery import assert_serves, is_admitted
-
-SECRET = "a secret that is long enough for HS256"
+from support.features.tokens import key_setting, mint
 
 
 @pytest.mark.config({"limits.streams": 4})
@@ -71,11 +67,10 @@ def test_ipv6_clients_are_counted_by_their_64(broker):
 
 
 @pytest.mark.config({"limits.streams_per_subject": 2, "auth.public": ["news"],
-                     "auth.keys": [{"alg": "HS256", "secret": SECRET}]})
+                     "auth.keys": [key_setting()]})
 def test_the_limit_for_a_subject_spans_workers_and_spares_other_subjects(broker):
     def subscribe_as(subject):
-        token = jwt.encode({"sub": subject, "exp": int(time.time()) + 600}, SECRET)
-        return broker.subscribe("news", token=token)
+        return broker.subscribe("news", token=mint(sub=subject))
 
     admitted = []
     for worker in broker.worker_pids():

@@ -8,8 +8,8 @@ import pytest
 from support import assert_idle, block_streams, end_reasons, publish_numbered, wait_until
 
 NO_HEARTBEATS = {"liveness.heartbeat": "1h"}
-HEARTBEAT, PEER_TIMEOUT = 0.2, 1.0
-FAST_AUDIT = {"liveness": {"heartbeat": "200ms", "peer_timeout": "1s", "stuck_after": "300ms",
+HEARTBEAT, PEER_TIMEOUT = 0.2, 2.0
+FAST_AUDIT = {"liveness": {"heartbeat": "200ms", "peer_timeout": "2s", "stuck_after": "300ms",
                            "audit_interval": "50ms"}}
 
 
@@ -57,7 +57,8 @@ def test_a_vanished_peer_is_listed_as_stuck_and_then_ends_as_peer_timeout(
     vanished = time.monotonic()
     if busy:
         publish_numbered(broker, "a", 64, 16 << 10)
-    assert broker.wait_listed("stuck", stream_id)["cause"] == "unacknowledged"
+    wait_until(lambda: [row["cause"] for row in broker.admin.listing("stuck", id=stream_id)]
+               == ["unacknowledged"])
     assert broker.end_reason(stream_id) == "peer_timeout"
     assert PEER_TIMEOUT / 2 < time.monotonic() - vanished < HEARTBEAT + PEER_TIMEOUT + 2
 

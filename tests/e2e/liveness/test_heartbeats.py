@@ -10,7 +10,7 @@ from support.features.delivery import http1_and_http2
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
 
 
-@pytest.mark.config({"liveness.heartbeat": "100ms"})
+@pytest.mark.config(QUICK_HEARTBEAT)
 def test_a_silent_stream_gets_bare_comment_lines_at_the_heartbeat_interval(broker, protocol):
     began = time.monotonic()
     subscriber = broker.subscribe("news", protocol=protocol)
@@ -22,13 +22,13 @@ def test_a_silent_stream_gets_bare_comment_lines_at_the_heartbeat_interval(broke
     wait_until(lambda: broker.stats()["heartbeats"] >= 2)
 
 
-@pytest.mark.config({"liveness.heartbeat": "700ms"})
+@pytest.mark.config({"liveness.heartbeat": "1500ms"})
 def test_a_busy_stream_gets_no_heartbeats(broker):
     with publishing(broker, "news"):
         busy, silent = broker.subscribe("news"), broker.subscribe("other", heartbeat="event")
         silent.until("broker.ping")
         busy.until("message")
-    broker.admin.call("close", topic="news")
+        broker.admin.call("close", topic="news")
     busy.rest()
     assert busy.parser.comments == 0
     assert "broker.ping" not in [event.type for event in busy.events]

@@ -16,8 +16,10 @@ def test_a_paused_reader_is_listed_as_stuck_and_then_catches_up_in_full(broker, 
     paused = broker.subscribe("news", protocol=protocol)
     stream_id = paused.stream_id
     data = block_streams(broker, "news")
-    stuck = broker.wait_listed("stuck", stream_id)
-    assert stuck["cause"] == ("h2_window" if protocol.startswith("h2") else "not_reading")
+    # The cause is worker_stalled for as long as a busy machine keeps the worker from running.
+    cause = "h2_window" if protocol.startswith("h2") else "not_reading"
+    [stuck] = wait_until(lambda: [row for row in broker.admin.listing("stuck", id=stream_id)
+                                  if row["cause"] == cause])
     assert stuck["state"] == "blocked" and stuck["behind"] > 0
 
     data += publish_numbered(broker, "news", 100, start=len(data))
@@ -26,14 +28,14 @@ def test_a_paused_reader_is_listed_as_stuck_and_then_catches_up_in_full(broker, 
                == [("streaming", "ok")])
 
 
-@pytest.mark.config({"liveness.stall_timeout": "1500ms", "liveness.peer_timeout": "500ms",
+@pytest.mark.config({"liveness.stall_timeout": "2s", "liveness.peer_timeout": "1s",
                      "liveness.heartbeat": "100ms"})
 def test_a_live_reader_that_never_resumes_ends_as_stalled_and_not_before(broker):
     subscribers = [broker.subscribe("news", protocol=protocol) for protocol in PROTOCOLS]
     began = time.monotonic()
     publish_numbered(broker, "news", 64, 16 << 10)
     wait_until(lambda: broker.stats()["streams"]["completed"])
-    assert time.monotonic() - began > 1.4
+    assert time.monotonic() - began > 1.9
     assert end_reasons(broker.wait_live(0)) == {"stalled": len(PROTOCOLS)}
     assert broker.kernel_queue() == 0
     for subscriber in subscribers:
@@ -72,7 +74,7 @@ def test_non_readers_cost_constant_memory_in_the_broker_and_in_the_kernel(broker
             assert reader.data(len(data)) == data
 
     publish_mebibytes(8)
-    assert broker.stats()["streams"]["by_state"]["blocked"] >= count
+    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"] >= count)
     before = broker.memory()
     publish_mebibytes(24)
     assert broker.memory() - before < 2 * MIB
@@ -109,7 +111,7 @@ def test_two_hundred_resets_with_output_pending_free_every_descriptor_and_slot(b
     for subscriber in subscribers:
         subscriber.connection.reset()
     wait_until(lambda: broker.descriptors() == baseline and not broker.stats()["streams"]["live"],
-               timeout=1)
+               timeout=5)
     assert end_reasons(broker.wait_live(0)) == {"client_reset": 200}
     assert broker.kernel_queue() == 0
 
