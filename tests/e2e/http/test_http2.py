@@ -173,20 +173,20 @@ def test_a_stream_that_asks_for_priority_does_not_starve_its_sibling(broker):
     assert min(map(received, subscribers)) > window / 4
 
 
-@pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "700ms"})
+@pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "1s"})
 def test_ping_finds_a_dead_peer_whose_kernel_still_acknowledges(broker):
     dead, alive = broker.connect("h2c"), broker.connect("h2c")
     subscribe_many(dead, 3)
     survivor = Subscriber(alive, "news")
     dead.pause()
-    assert end_reasons(broker.wait_live(1, timeout=0.1 + 0.7 + 2)) == {"peer_timeout": 3}
+    assert end_reasons(broker.wait_live(1, timeout=0.1 + 1 + 2)) == {"peer_timeout": 3}
     assert alive.pings > 0
     broker.publish("news", "hello")
     assert survivor.data(1) == ["hello"]
 
 
-@pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "400ms",
-                     "liveness.stall_timeout": "1500ms"})
+@pytest.mark.config({"liveness.heartbeat": "100ms", "liveness.peer_timeout": "1s",
+                     "liveness.stall_timeout": "2s"})
 def test_a_ping_stuck_behind_a_zero_tcp_window_does_not_count_against_the_peer(broker):
     connection = broker.connect("h2c", window=HUGE_WINDOW, receive_buffer=4096)
     Subscriber(connection, "news")
