@@ -18,15 +18,29 @@ void offsets_file_encode(const struct log_offsets *table, struct offsets_extent 
     log_file_append_crc(content);
 }
 
+/* Leaves the reader after the extent. */
+static bool read_extent(struct text content, uint32_t secret, struct binary_reader *reader,
+                        struct offsets_extent *extent)
+{
+    if (!log_file_check_crc(content, &reader->rest) ||
+        log_file_parse_header(content).secret != secret)
+        return false;
+    extent->length = binary_get_u64(reader);
+    extent->last = binary_get_u64(reader);
+    return !reader->failed;
+}
+
+bool offsets_file_extent(struct text content, uint32_t secret, struct offsets_extent *extent)
+{
+    return read_extent(content, secret, &(struct binary_reader){0}, extent);
+}
+
 bool offsets_file_decode(struct text content, uint32_t secret, uint64_t file_bytes,
                          struct log_offsets *table, struct offsets_extent *extent)
 {
     struct binary_reader reader = {0};
-    if (!log_file_check_crc(content, &reader.rest) ||
-        log_file_parse_header(content).secret != secret)
+    if (!read_extent(content, secret, &reader, extent))
         return false;
-    extent->length = binary_get_u64(&reader);
-    extent->last = binary_get_u64(&reader);
     uint32_t count = binary_get_u32(&reader);
     if (count > LOG_OFFSETS_PER_SEGMENT || extent->length > file_bytes)
         return false;

@@ -11,6 +11,8 @@ struct offsets_extent {
 
 void offsets_file_encode(const struct log_offsets *table, struct offsets_extent extent,
                          uint32_t secret, struct buffer *content);
+/* Returns false unless the content is intact and has this secret. */
+bool offsets_file_extent(struct text content, uint32_t secret, struct offsets_extent *extent);
 /* Fills an empty table. Returns false, and leaves the table empty, unless the content is intact,
  * has this secret, and covers at most `file_bytes`. */
 bool offsets_file_decode(struct text content, uint32_t secret, uint64_t file_bytes,

@@ -197,7 +197,22 @@ static struct segment *find_successor(const struct segment_list *list, uint64_t 
     return is_same || (file->generation > generation && file->last >= first) ? segment : NULL;
 }
 
-static bool decode_segment(struct segment_list *list, struct binary_reader *reader, bool apply)
+/* A point does not have the length of a segment that compaction wrote after it. That segment's
+ * offsets file does, because it is written before the segment gets its name. */
+static bool is_compaction_whole(const struct log_writer *writer, const struct segment *segment)
+{
+    struct log_name name = segment_file_name(segment->shared->file, LOG_OFFSETS_SUFFIX);
+    struct buffer content = {0};
+    struct offsets_extent extent;
+    bool is_whole = log_file_read(writer->folder, name.text, &content) == 0 &&
+                    offsets_file_extent(buffer_text(&content), writer->secret, &extent) &&
+                    segment->written >= extent.length;
+    buffer_free(&content);
+    return is_whole;
+}
+
+static bool decode_segment(const struct log_writer *writer, struct segment_list *list,
+                           struct binary_reader *reader, bool apply)
 {
     uint64_t first = binary_get_u64(reader);
     uint32_t generation = binary_get_u32(reader);
@@ -211,7 +226,7 @@ static bool decode_segment(struct segment_list *list, struct binary_reader *read
         return live_bytes == 0;
     bool is_same = segment->shared->file.generation == generation;
     if (!apply)
-        return !is_same || segment->written >= length;
+        return is_same ? segment->written >= length : is_compaction_whole(writer, segment);
 
     struct segment_usage *usage = &segment->usage;
     usage->live_bytes += live_bytes;
@@ -224,7 +239,8 @@ static bool decode_segment(struct segment_list *list, struct binary_reader *read
     return true;
 }
 
-static bool decode_list(struct segment_list *list, struct binary_reader *reader, bool apply)
+static bool decode_list(const struct log_writer *writer, struct segment_list *list,
+                        struct binary_reader *reader, bool apply)
 {
     uint64_t evicted_through = binary_get_u64(reader);
     uint64_t swept = binary_get_u64(reader);
@@ -237,7 +253,7 @@ static bool decode_list(struct segment_list *list, struct binary_reader *reader,
         list->newest_event_bytes = newest_event_bytes;
     }
     for (uint32_t count = binary_get_u32(reader); count > 0 && !reader->failed; count--)
-        if (!decode_segment(list, reader, apply))
+        if (!decode_segment(writer, list, reader, apply))
             return false;
     return !reader->failed;
 }
@@ -246,7 +262,7 @@ static bool decode_lists(struct log_writer *writer, uint32_t lists_used,
                          struct binary_reader *reader, bool apply)
 {
     for (; lists_used; lists_used &= lists_used - 1)
-        if (!decode_list(&writer->lists[__builtin_ctz(lists_used)], reader, apply))
+        if (!decode_list(writer, &writer->lists[__builtin_ctz(lists_used)], reader, apply))
             return false;
     return true;
 }

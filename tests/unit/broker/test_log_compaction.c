@@ -5,8 +5,10 @@
 #include "tests/unit/support/log_owner.h"
 #include "tests/unit/support/unit.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static struct segment_list *list_of(const struct log_owner *owner, const char *topic)
 {
@@ -90,6 +92,28 @@ static void a_crash_at_each_step_keeps_what_is_kept_and_erases_what_is_deleted(v
         assert_false(log_owner_is_on_disk(owner, quiet[1]));
         assert_true(log_owner_is_on_disk(owner, quiet[0]));
     }
+}
+
+/* The last point names only the segments that the compaction replaced. */
+static void a_point_is_not_used_if_a_later_compaction_is_cut_short(void **state)
+{
+    struct log_owner *owner = *state;
+    uint64_t quiet[20];
+    publish_quiet_among_hot(owner, quiet);
+    log_owner_save(owner);
+    struct compaction *compaction = log_owner_plan(owner);
+    assert_non_null(compaction);
+    while (log_owner_step(owner, compaction))
+        continue;
+    compaction_free(compaction);
+    struct segment **compacted = list_of(owner, "latest/0")->segments;
+    while (*compacted && (*compacted)->shared->file.generation == 0)
+        compacted++;
+    assert_non_null(*compacted);
+    int fd = openat(owner->log.writer->folder, segment_name(*compacted).text, O_WRONLY | O_TRUNC);
+    assert_int_equal(close(fd), 0);
+    log_owner_crash(owner, false);
+    assert_false(owner->was_resumed);
 }
 
 static void erasing_reaches_the_open_segment_and_events_evicted_before(void **state)
@@ -270,6 +294,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         owner_test(a_crash_at_each_step_keeps_what_is_kept_and_erases_what_is_deleted),
+        owner_test(a_point_is_not_used_if_a_later_compaction_is_cut_short),
         owner_test(erasing_reaches_the_open_segment_and_events_evicted_before),
         owner_test(a_deletion_is_not_evicted_before_its_events_are_erased),
         owner_test(a_compaction_is_undone_if_its_point_cannot_be_saved),
