@@ -135,12 +135,14 @@ bool auth_check_subscriber(struct auth *auth, struct text token, const struct au
     return true;
 }
 
-bool auth_relies_on_public(const struct claims *claims, const struct subscribe_options *options)
+uint8_t auth_ungranted_selectors(const struct claims *claims,
+                                 const struct subscribe_options *options)
 {
+    uint8_t ungranted = 0;
     for (size_t i = 0; i < options->selector_count; i++)
         if (!claims || !config_texts_cover(claims->grants[GRANT_SUBSCRIBE], options->selectors[i]))
-            return true;
-    return false;
+            ungranted |= selector_bit(i);
+    return ungranted;
 }
 
 bool auth_check_publisher(struct auth *auth, struct text token, struct publication *publication,

@@ -58,7 +58,9 @@ const struct claims *auth_check_answer(struct auth *auth, const struct auth_answ
 bool auth_check_subscriber(struct auth *auth, struct text token, const struct auth_answer *answer,
                            const struct subscribe_options *options, uint64_t wall_ms,
                            const struct claims **claims, struct error *error);
-/* True if a subscriber that has passed that check needs auth.public for one of its selectors. */
-bool auth_relies_on_public(const struct claims *claims, const struct subscribe_options *options);
+/* For a subscriber that has passed that check: the selector_bit of each selector that only
+ * auth.public allows. */
+uint8_t auth_ungranted_selectors(const struct claims *claims,
+                                 const struct subscribe_options *options);
 bool auth_check_publisher(struct auth *auth, struct text token, struct publication *publication,
                           uint64_t wall_ms, struct error *error);

@@ -33,6 +33,12 @@ struct subscribe_options {
     struct read_grants *grants; /* the subscription takes a reference; NULL for none */
 };
 
+/* A stream has one byte for a set of its selectors, so those from the eighth on share a bit. */
+static inline uint8_t selector_bit(size_t index)
+{
+    return (uint8_t)(1u << min_u64(index, 7));
+}
+
 /* The id for a stream's first event: the client's cursor if it is well-formed, and otherwise
  * empty. Some clients forget their cursor when they connect, and would lose it on a quiet topic. */
 static inline struct text cursor_to_repeat(struct text cursor)

@@ -337,33 +337,32 @@ static void check_presence_topics(struct worker *worker, struct stream *stream)
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
 }
 
-static bool are_public(const struct config *config, struct text selectors)
+static bool are_ungranted_ones_public(const struct config *config, const struct stream *stream,
+                                      struct text selectors)
 {
-    for (struct text selector; text_split(&selectors, '\n', &selector);)
-        if (!config_texts_cover(config->auth.public_selectors, selector))
+    struct text selector;
+    for (size_t i = 0; text_split(&selectors, '\n', &selector); i++)
+        if ((stream->ungranted_selectors & selector_bit(i)) &&
+            !config_texts_cover(config->auth.public_selectors, selector))
             return false;
     return true;
 }
 
-/* The token's grants are not kept, so a stream that also has granted topics is told to reconnect
- * too, and is checked then. */
 void stream_check_public_topics(struct worker *worker, struct stream *stream)
 {
     if (stream->relies_on_anonymous && !worker->config->mercure.anonymous)
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
-    if (!worker->streams->public_topics_changed || !stream->relies_on_public)
+    if (!worker->streams->public_topics_changed || !stream->ungranted_selectors)
         return;
     struct text selectors = read_selectors(worker, stream);
-    if (!selectors.bytes || !are_public(worker->config, selectors))
+    if (!selectors.bytes || !are_ungranted_ones_public(worker->config, stream, selectors))
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
     buffer_clear(&worker->streams->scratch);
 }
 
-void streams_continue_refresh(struct worker *worker)
+static void refresh_some(struct worker *worker)
 {
     struct streams *streams = worker->streams;
-    if (streams->unrefreshed_slots == 0)
-        return;
     uint64_t now_ms = clock_monotonic_ms();
     for (int i = 0; i < REFRESHED_PER_TURN && streams->unrefreshed_slots > 0; i++) {
         struct stream *stream = stream_at(worker, --streams->unrefreshed_slots);
@@ -375,6 +374,13 @@ void streams_continue_refresh(struct worker *worker)
             stream_check_public_topics(worker, stream);
         }
     }
+}
+
+void streams_continue_refresh(struct worker *worker)
+{
+    struct streams *streams = worker->streams;
+    if (streams->unrefreshed_slots > 0)
+        refresh_some(worker);
     streams->presence_topics_changed &= streams->unrefreshed_slots > 0;
     streams->public_topics_changed &= streams->unrefreshed_slots > 0;
 }

@@ -25,12 +25,12 @@ struct stream {
     uint64_t since_ms;
     struct timer timer;
     uint8_t age_jitter;
-    uint8_t quotas; /* for limits.c: which limits it is counted against */
+    uint8_t quotas;              /* for limits.c: which limits it is counted against */
+    uint8_t ungranted_selectors; /* see struct subscriber */
     /* The transport holds unsent bytes. BLOCKED also means that, but DRAINING does not tell. */
     bool backlogged : 1;
     bool has_token : 1;           /* its expiry is in streams.token_expiry_ms */
-    bool relies_on_public : 1;    /* see struct subscriber */
-    bool relies_on_anonymous : 1; /* the same */
+    bool relies_on_anonymous : 1; /* see struct subscriber */
     bool has_presence : 1;        /* see stream_presence_applies */
     bool wants_presence : 1;      /* it would be a member or a watcher of a presence topic */
     bool heartbeat_due : 1;

@@ -67,7 +67,7 @@ static bool open_subscription(struct worker *worker, struct stream *stream,
                               const struct subscriber *subscriber, struct stream_handle handle,
                               uint64_t now_ms)
 {
-    stream->relies_on_public = subscriber->relies_on_public;
+    stream->ungranted_selectors = subscriber->ungranted_selectors;
     stream->relies_on_anonymous = subscriber->relies_on_anonymous;
     if (subscriber->expires_ms)
         stream_set_token_expiry(worker, stream, subscriber->expires_ms);

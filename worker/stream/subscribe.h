@@ -7,13 +7,13 @@
 /* Who subscribes, and to what. It borrows all of its texts. */
 struct subscriber {
     struct subscribe_options options;
-    struct text subject;      /* absent without a token, or if the token has no `sub` */
-    struct text info;         /* the token's sse.info, as JSON; may be absent */
-    uint64_t expires_ms;      /* the wall time at which the token expires; 0 without a token */
-    bool relies_on_public;    /* auth.public, and no grant, allows one of its selectors */
-    bool relies_on_anonymous; /* only mercure.anonymous allows it */
-    bool must_retry;          /* it cannot be authorised for now, and so is shed */
-    struct text opening;      /* bytes to send before the encoder's own opening; may be absent */
+    struct text subject;         /* absent without a token, or if the token has no `sub` */
+    struct text info;            /* the token's sse.info, as JSON; may be absent */
+    uint64_t expires_ms;         /* the wall time at which the token expires; 0 without a token */
+    uint8_t ungranted_selectors; /* see auth_ungranted_selectors */
+    bool relies_on_anonymous;    /* only mercure.anonymous allows it */
+    bool must_retry;             /* it cannot be authorised for now, and so is shed */
+    struct text opening;         /* bytes to send before the encoder's own opening; may be absent */
 };
 
 /* What the stream needs to know about the connection that carries it. */

@@ -32,6 +32,25 @@ def test_only_streams_without_a_grant_for_a_topic_that_became_private_end(broker
     assert [bye(subscriber) for subscriber in ended] == [[("broker.bye", "shutdown")]] * 3
 
 
+@pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["news/*", "prices", "weather"]})
+def test_a_stream_with_granted_and_public_topics_outlives_the_loss_of_other_topics(broker):
+    broker.reload({"auth.public": ["news/*", "prices"]})
+    subscriber = broker.subscribe("user/1", "news/a", token=mint(["user/1"]))
+    broker.publish("news/a", "opened after a change")
+    broker.reload({"auth.public": ["news/*"]})
+    broker.publish("news/a", "open during a change")
+    assert subscriber.data(2) == ["opened after a change", "open during a change"]
+
+
+@pytest.mark.config({"auth.keys": [key_setting()], "auth.public": ["prices"]})
+def test_a_topic_that_became_private_counts_at_any_place_among_many(broker):
+    granted = [f"user/{number}" for number in range(10)]
+    subscribers = [broker.subscribe(*granted[:place], "prices", *granted[place:], token=mint(["user/*"]))
+                   for place in range(11)]
+    broker.reload({"auth.public": []})
+    assert [bye(subscriber) for subscriber in subscribers] == [[("broker.bye", "shutdown")]] * 11
+
+
 @pytest.mark.config(DURABLE, open_publish=True)
 def test_anonymous_readers_of_a_durable_stream_that_became_private_end(broker):
     stream = DurableStream(broker, "a").create("one")

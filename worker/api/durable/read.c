@@ -304,7 +304,7 @@ static bool authorize(struct reading *reading)
             refuse(reading, ERROR_UNAVAILABLE, "out of memory");
         return false;
     }
-    subscriber->relies_on_public = auth_relies_on_public(claims, &subscriber->options);
+    subscriber->ungranted_selectors = auth_ungranted_selectors(claims, &subscriber->options);
     if (claims) {
         subscriber->subject = claims->subject;
         subscriber->expires_ms = claims->expires_ms;

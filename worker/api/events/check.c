@@ -58,7 +58,7 @@ bool events_check_subscribe(const struct events_check *check, struct events_quer
         return refuse(check, &(struct error){ERROR_UNAVAILABLE, "out of memory"}, token, refusal);
     }
     query->grants = out->options.grants;
-    out->relies_on_public = auth_relies_on_public(claims, &out->options);
+    out->ungranted_selectors = auth_ungranted_selectors(claims, &out->options);
     if (claims) {
         out->subject = claims->subject;
         out->info = claims->info;
