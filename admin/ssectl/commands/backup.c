@@ -4,6 +4,7 @@
 #include "admin/ssectl/client/request.h"
 #include "base/config/default_paths.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #define DEFAULT_TIMEOUT_MS ((uint64_t)24 * 60 * 60 * 1000)
@@ -35,5 +36,10 @@ enum status run_backup(const struct command_line *command_line)
         status = admin_socket_print_error(&admin);
     }
     admin_socket_close(&admin);
+    if (status == STATUS_DONE && access(absolute, F_OK) < 0 && errno == ENOENT)
+        print_error("warning: %s does not exist here, so the backup is in a folder that is private "
+                    "to the broker. Under systemd, /tmp and /var/tmp are, and they are emptied "
+                    "when the broker stops",
+                    absolute);
     return status;
 }

@@ -194,6 +194,20 @@ def test_a_backup_that_cannot_be_written_says_why_and_leaves_nothing(start_broke
     assert broker.request("POST", "/api/backup", None, b'{"dir": "/a"}').status in (401, 403)
 
 
+@pytest.mark.plain_only
+def test_ssectl_warns_of_a_backup_that_only_the_broker_can_see(broker):
+    private = broker.folder / "private"
+    private.mkdir()
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"], check=False).returncode:
+        pytest.skip("cannot make a mount namespace")
+    script = 'mount -t tmpfs none "$0" && exec "$1" --socket "$2" backup "$0/hidden"'
+    result = subprocess.run([*unshare, "sh", "-c", script, private, broker.build / "ssectl",
+                             broker.admin_socket], capture_output=True, text=True, check=True)
+    assert f"warning: {private}/hidden does not exist here" in result.stderr
+    assert broker.ssectl("backup", str(private / "seen")).stderr == ""
+
+
 def test_a_restored_node_reads_the_later_events_from_redis(cluster):
     url = cluster.redis().url
     node = cluster.node(url)
