@@ -47,10 +47,12 @@ static bool stream_selects(const struct delivery_stream *stream, const struct ev
     return false;
 }
 
+/* The end is recorded in whole milliseconds of the monotonic clock, which do not begin when the
+ * wall clock's do. So its wall time can be one millisecond too early. */
 static bool was_open_at(const struct delivery_stream *stream, const struct event_facts *event)
 {
     return stream->info->stream.identity.opened_position < event->position &&
-           (stream->ended_wall_ms == 0 || stream->ended_wall_ms >= event->time_ms);
+           (stream->ended_wall_ms == 0 || stream->ended_wall_ms + 1 >= event->time_ms);
 }
 
 enum delivery delivery_judge(const struct delivery_stream *stream, const struct event_facts *event)
