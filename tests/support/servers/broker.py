@@ -226,10 +226,14 @@ class Broker:
         return self.admin.listing("streams", **filters)
 
     def wait_live(self, count, timeout=DEADLINE):
-        """Waits for this many live streams, and returns the `streams` part of stats."""
+        """Waits for this many live streams, and returns the `streams` part of stats.
+
+        None is still opening, so each will get what is published next.
+        """
         def reached():
             counts = self.stats()["streams"]
-            return counts["live"] == count == counts["opened"] - counts["completed"] and counts
+            return (counts["live"] == count == counts["opened"] - counts["completed"]
+                    and not counts["by_state"]["opening"] and counts)
         return wait_until(reached, f"{count} live streams", timeout)
 
     def wait_listed(self, cmd, stream_id, timeout=DEADLINE):
