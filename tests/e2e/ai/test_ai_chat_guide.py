@@ -1,6 +1,6 @@
 """Runs the AI chat of docs/guides/ai-chat.md in Chromium, with the real AI SDK and a mock provider.
 
-The tests change two things in the printed code: the lifetime of a reader's token comes from a file,
+The tests change two things in the printed code: the expiry of a reader's token comes from a file,
 and the page takes further options for its client from the URL.
 """
 
@@ -11,7 +11,6 @@ import re
 import shlex
 import socket
 import tempfile
-import time
 import urllib.parse
 import uuid
 from pathlib import Path
@@ -20,6 +19,7 @@ import pytest
 
 from support import REPO, Broker, find_program, reserve_port, spawn, wait_until
 from support.features.js_guides import esbuild, guide_files, write_application
+from support.preload.clock import Clock
 from support.servers.ai_provider import ANSWER, WORDS, AiProvider
 from support.features.tokens import key_setting, mint
 
@@ -42,13 +42,14 @@ def replace_once(text, old, new):
 class Application:
     """The guide's server, with a broker and a provider. Tests share it, each with its own chat."""
 
-    def __init__(self, parent, transport, provider, variant):
+    def __init__(self, parent, transport, provider, variant, clock_library):
         self.transport, self.provider = transport, provider
         self.port = reserve_port("127.0.0.1")
         self.origin = f"http://127.0.0.1:{self.port}"
+        self.clock = Clock(clock_library, parent)
         self.broker = Broker(parent, {
             "auth.keys": [key_setting()], "cors.origins": [self.origin], "retry": "50ms",
-        }, variant=variant, listeners=("plain",))
+        }, variant=variant, listeners=("plain",), env=self.clock.env)
         self.folder = write_application(parent, self._files())
         guide = (REPO / "docs/guides/ai-chat.md").read_text()
         esbuild(self.folder, *shlex.split(re.search(r"^npx esbuild (.*)", guide, re.M)[1]))
@@ -61,11 +62,12 @@ class Application:
         files["transport.js"] = stock if self.transport == "stock" else replace_once(
             files["transport.js"], "{ token }",
             '{ token, ...JSON.parse(new URLSearchParams(location.search).get("options")) }')
-        files["chats.js"] = replace_once(files["chats.js"], '"10m"', 'readFileSync("lifetime", "utf8")')
+        files["chats.js"] = replace_once(files["chats.js"], '"10m"', 'Number(readFileSync("expiry", "utf8"))')
         return files
 
-    def set_token_lifetime(self, lifetime):
-        (self.folder / "lifetime").write_text(lifetime)
+    def set_token_lifetime(self, seconds):
+        """Readers' tokens will expire this long from now, by the broker's clock."""
+        (self.folder / "expiry").write_text(str(int(self.clock.now()) + seconds))
 
     def start(self):
         """Starts whichever of the broker and the server is not running."""
@@ -139,9 +141,9 @@ class Chat:
 
 
 @pytest.fixture(scope="module", params=["ours", "stock"])
-def app(request, variant):
+def app(request, variant, clock_library):
     with tempfile.TemporaryDirectory(prefix="sse-") as parent, AiProvider() as provider:
-        application = Application(Path(parent), request.param, provider, variant)
+        application = Application(Path(parent), request.param, provider, variant, clock_library)
         try:
             yield application
         finally:
@@ -151,7 +153,7 @@ def app(request, variant):
 
 @pytest.fixture
 def chat(app, browser):
-    app.set_token_lifetime("10m")
+    app.set_token_lifetime(600)
     app.start()
     app.provider.hold(HELD)
     yield Chat(app, browser)
@@ -227,10 +229,11 @@ def test_a_restart_of_the_broker_is_resumed_or_reported(app, chat, end):
 
 
 def test_an_expired_token_is_renewed_or_reported(app, chat):
-    app.set_token_lifetime("3s")
+    app.set_token_lifetime(60)
     expired = app.broker.stats()["streams"]["by_reason"].get("token_expired", 0)
     chat.start_answer()
-    app.set_token_lifetime("10m")
+    app.set_token_lifetime(600)
+    app.clock.step(60)
     wait_until(lambda: app.broker.stats()["streams"]["by_reason"].get("token_expired", 0) > expired)
     if app.transport == "stock":
         chat.shows("error", FIRST_PART, error="token_expired")
@@ -287,5 +290,6 @@ def test_our_transport_reports_a_broker_that_stays_down(app, chat):
 
 @pytest.mark.parametrize("app", ["ours"], indirect=True)
 def test_our_transport_reports_a_token_that_cannot_be_renewed(app, chat):
-    chat.start_answer(token=mint(["answer/*"], exp=time.time() + 10))
+    chat.start_answer(token=mint(["answer/*"], exp=app.clock.now() + 60))
+    app.clock.step(60)
     chat.shows("error", FIRST_PART, error="^unauthorized.*expired")

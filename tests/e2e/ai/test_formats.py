@@ -1,4 +1,4 @@
-"""What `format=` puts on the wire. test_sdks.py shows that the real SDKs understand it."""
+"""What `format=` puts on the wire. test_provider_sdks.py reads it with the real SDKs."""
 
 import pytest
 

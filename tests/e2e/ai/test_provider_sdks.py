@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import time
 
 import pytest
 
@@ -15,8 +14,8 @@ from support.features.guides import code_in
 from support.servers.ai_provider import ANSWER, WORDS, AiProvider
 from support.features.tokens import key_setting, mint
 
-pytestmark = [pytest.mark.plain_only,
-              pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "workers": 1})]
+SETTINGS = {**SMALL_HISTORY, "auth.keys": [key_setting()], "workers": 1}
+pytestmark = [pytest.mark.plain_only, pytest.mark.config(SETTINGS)]
 
 HELD_WORDS = 28
 SO_FAR = "".join(WORDS[:HELD_WORDS])
@@ -140,8 +139,12 @@ def test_a_killed_broker_is_an_error(broker, answers):
     answers.assert_errors(readers, "")
 
 
-def test_an_expired_token_is_an_error(answers):
-    answers.assert_errors(answers.read_so_far(exp=int(time.time()) + 3), "token_expired")
+def test_an_expired_token_is_an_error(node, start_broker, clock):
+    answers = Answers(node, start_broker(SETTINGS, env=clock.env))
+    readers = answers.read_so_far(exp=clock.now() + 60)
+    clock.step(60)
+    answers.assert_errors(readers, "token_expired")
+    node.provider.release()
 
 
 def test_an_overload_is_an_error(broker, answers):
