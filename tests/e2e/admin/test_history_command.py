@@ -8,9 +8,9 @@ import pytest
 
 from support import wait_until
 from support.clients.api import Api, grant, verdict
+from support.features.delivery import SMALL_HISTORY
 from support.features.tokens import key_setting
 
-SMALL = {"history.max_bytes": "4MiB"}
 FILLER = "x" * 4000
 
 
@@ -91,7 +91,7 @@ def test_a_page_is_bounded_in_bytes_and_always_has_an_event(broker):
     assert over_http == found[-1]
 
 
-@pytest.mark.config(SMALL)
+@pytest.mark.config(SMALL_HISTORY)
 def test_since_starts_at_a_time_and_ignores_losses_before_it(broker):
     broker.publish("a", "evicted")
     evict_everything_older(broker)
@@ -108,7 +108,7 @@ def test_since_starts_at_a_time_and_ignores_losses_before_it(broker):
     assert (ids_in(found), gaps_in(found)) == ([], [False])
 
 
-@pytest.mark.config(SMALL)
+@pytest.mark.config(SMALL_HISTORY)
 def test_only_the_page_that_reaches_evicted_events_has_a_gap(broker):
     lost = broker.admin.publish_all([("a", "lost")] * 2)
     evict_everything_older(broker)
@@ -124,7 +124,7 @@ def test_only_the_page_that_reaches_evicted_events_has_a_gap(broker):
         broker.restart()
 
 
-@pytest.mark.config(SMALL)
+@pytest.mark.config(SMALL_HISTORY)
 def test_paging_while_the_history_evicts_skips_nothing_without_a_gap(broker):
     after, expected, gaps = None, 0, 0
     publisher = broker.connect_admin()
@@ -174,7 +174,7 @@ def test_a_bad_field_is_named(broker, fields, words):
     assert error["code"] == "bad_request" and words in error["message"]
 
 
-@pytest.mark.config({**SMALL, "auth.keys": [key_setting()], "auth.public": ["public/*"]})
+@pytest.mark.config({**SMALL_HISTORY, "auth.keys": [key_setting()], "auth.public": ["public/*"]})
 def test_over_http_a_reader_sees_only_what_it_could_subscribe_to(broker):
     broker.publish("org/2/secret", "evicted")
     evict_everything_older(broker)
@@ -208,7 +208,7 @@ def test_a_page_continues_on_another_node(cluster):
     assert ids_in([first, rest]) == ids and gaps_in([first, rest]) == [False, False]
 
 
-@pytest.mark.config(SMALL)
+@pytest.mark.config(SMALL_HISTORY)
 def test_ssectl_prints_every_page_as_text_and_reports_a_gap(broker):
     broker.publish("a", "evicted")
     evict_everything_older(broker)

@@ -119,13 +119,14 @@ def test_selecting_a_command_does_not_stop_the_updates(broker, page):
 def test_each_cause_has_ssectls_advice_and_closing_is_offered_only_where_it_helps(broker, page):
     def has_ssectls_advice(command, cause):
         page.shows(".advice", cause)
-        advice = page.texts(f"#advice-{cause} p")[1]
+        advice = "".join(page.texts(f"#advice-{cause} p")[1:2])
         return len(advice) > 40 and advice in " ".join(broker.ssectl(command).stdout.split())
 
     broker.expect_leaks = True
     [stuck] = stuck_streams(broker, "ada")
     page.open()
-    assert has_ssectls_advice("stuck", "not_reading")
+    # For a moment, a busy machine can make the cause worker_stalled.
+    wait_until(lambda: has_ssectls_advice("stuck", "not_reading"))
     page.shows("#stuck-streams", f"ssectl close {stuck.stream_id}")
     page.shows("[data-state=blocked] .count", "1")
     assert broker.subscribe("other").stream_id
@@ -212,7 +213,8 @@ def test_streams_are_found_with_the_keyboard_and_links_can_be_shared(broker, pag
     # Closing a socket that holds an unread heartbeat would reset it, which is another end reason.
     broker.reload({"liveness.heartbeat": "5m"})
     names = [f"user-{number:03}" for number in range(110)]
-    subscribers = [broker.subscribe("news", token=mint(sub=name)) for name in names]
+    # In reverse, so that the sorted list differs from the one that the page shows first.
+    subscribers = {name: broker.subscribe("news", token=mint(sub=name)) for name in reversed(names)}
     broker.wait_live(110)
     page.open()
     page.follow("Streams")
@@ -230,9 +232,9 @@ def test_streams_are_found_with_the_keyboard_and_links_can_be_shared(broker, pag
     page.lists("Subject", names[70:80])
     page.press("7")
     page.lists("Subject", ["user-077"])
-    page.follow(subscribers[77].stream_id)
+    page.follow(subscribers["user-077"].stream_id)
     page.shows(".facts", "user-077", "news", "no cursor")
-    subscribers[77].close()
+    subscribers["user-077"].close()
     page.shows(".facts", "client_closed: the client closed the connection")
 
     page.driver.back()

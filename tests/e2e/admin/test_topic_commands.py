@@ -72,9 +72,9 @@ def test_delete_hides_events_for_good_and_frees_the_names(nodes):
     assert api.post("delete", topic=["user/1/*", "exact", "absent"]).json() == {"ok": True, "deleted": 2001}
     assert history(writer, "user/1/*") == ([], False)
     assert api.post("delete", topic="user/1/*").json()["deleted"] == 0
-    writer.publish("user/1/1", "new")
+    last_id = writer.publish("user/1/1", "new")
     for _ in range(2):
-        wait_topic(reader, "user/1/1", state="open", events=1)
+        wait_topic(reader, "user/1/1", state="open", events=1, last_id=last_id)
         assert history(reader, "*") == (
             [("audit", "shared"), ("user/10/a", "other"), ("user/1/1", "new")], False)
         assert [row["topic"] for row in reader.admin.listing("topics")] == ["audit", "user/1/1", "user/10/a"]
@@ -87,17 +87,24 @@ def test_touch_creates_a_topic_and_keeps_it_open_without_an_event(nodes):
     assert writer.admin.call("touch", topic="a") == {"ok": True}
     assert topic(writer, "a") == UNKNOWN
     subscriber = reader.subscribe("a")
-    writer.admin.call("touch", topic="a", finish_after="1s")
+    writer.admin.call("touch", topic="a", finish_after="1h")
     wait_topic(reader, "a", state="open", events=0, last_id=None)
-    holds_for(1.5, lambda: writer.admin.call("touch", topic="a") and topic(reader, "a")["state"] == "open")
+    writer.admin.call("touch", topic="a", finish_after="1500ms")
+    holds_for(2, lambda: writer.admin.call("touch", topic="a"))
+    assert topic(writer, "a")["state"] == "open"
     assert subscriber.take(1)[0].json() == {"topic": "a", "reason": "abandoned"}
     assert topic(reader, "a")["state"] == "abandoned"
 
 
 def test_the_touch_that_creates_a_topic_gives_it_its_ttl(nodes):
     writer, reader = nodes
-    writer.admin.call("touch", topic="a", finish_after="1h", ttl="500ms", first=True)
-    writer.publish("a", "x", final=True)
+    subscriber = reader.subscribe("*", deleted="event")
+    # In one write, so that the ttl cannot run out between the two.
+    writer.admin.send({"cmd": "touch", "topic": "a", "finish_after": "1h", "ttl": "500ms", "first": True},
+                      {"cmd": "publish", "topic": "a", "data": "x", "final": True})
+    assert writer.admin.receive()["ok"] and writer.admin.receive()["ok"]
+    assert subscriber.until("broker.deleted").json() == {"topic": "a"}
+    subscriber.close()
     wait_topic(writer, "a", **UNKNOWN)
     wait_topic(reader, "a", **UNKNOWN)
 
@@ -109,8 +116,10 @@ def test_ttl_deletes_a_silent_topic_even_across_a_restart(nodes):
     writer.publish("goes", "x", ttl="1s")
     assert topic(writer, "goes")["events"] == 1
     wait_healthy(writer.restart())
+    # A reader that has not yet read the topic would also call it unknown.
+    wait_topic(reader, "stays", last_id=writer.publish("stays", "x"))
     wait_topic(reader, "goes", **UNKNOWN)
-    assert history(reader, "*") == ([("stays", "x")] * 2, False)
+    assert history(reader, "*") == ([("stays", "x")] * 3, False)
 
 
 @pytest.mark.config({"admin.publish_socket": "publish.sock"})

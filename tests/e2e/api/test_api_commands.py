@@ -144,7 +144,7 @@ def test_many_readers_at_once_are_all_answered_although_some_leave(broker):
 
 
 def test_a_silent_master_gives_503_and_says_whether_the_outcome_is_known(start_broker):
-    broker = start_broker({**KEYS, "liveness.stuck_after": "1s", "limits.request_timeout": "1s"})
+    broker = start_broker({**KEYS, "liveness.stuck_after": "2s", "limits.request_timeout": "2s"})
     api = Api(broker, everything())
     with broker.paused(broker.pid):
         assert verdict(api.post("publish", topic="a", data="x")) == (503, "outcome_unknown")

@@ -15,6 +15,11 @@ def causes(broker, cmd):
     return {row["id"]: row["cause"] for row in broker.admin.listing(cmd)}
 
 
+def assert_no_leak_is_reported(broker):
+    """The audit takes a little over a second to confirm a leak."""
+    holds_for(1.5, lambda: broker.stats()["streams"]["leaked_total"] == 0)
+
+
 @pytest.mark.config({**FAST_AUDIT, "liveness.audit_interval": "1h"})
 def test_a_stalled_worker_shows_at_once_without_waiting_for_a_pass(broker):
     stream_id = broker.subscribe("a").stream_id
@@ -85,7 +90,7 @@ def test_a_worker_paused_for_less_than_stuck_after_causes_no_leak_report(broker)
     subscriber = broker.subscribe("a")
     with broker.paused(broker.worker_pids()[0]):
         subscriber.reset()
-        holds_for(1.5, lambda: broker.stats()["streams"]["leaked_total"] == 0)
+        assert_no_leak_is_reported(broker)
     assert end_reasons(broker.wait_live(0)) == {"client_reset": 1}
 
 
@@ -123,7 +128,7 @@ def test_a_unix_client_in_another_namespace_is_not_reported_as_leaked(start_brok
         client.connect(broker.endpoints["unix"].address)
         client.sendall(b"GET /events?topic=a HTTP/1.0\r\n\r\n")
         broker.wait_live(1)
-        holds_for(1.5, lambda: broker.stats()["streams"]["leaked_total"] == 0)
+        assert_no_leak_is_reported(broker)
 
 
 @pytest.mark.plain_only
@@ -144,5 +149,5 @@ os.execv(sys.argv[1], sys.argv[1:])
     subscriber = broker.subscribe("a")
     assert broker.stats()["audit"]["kernel"] == "unavailable"
     broker.wait_log("kernel cannot be asked")
-    wait_until(lambda: broker.stats()["audit"]["passes"] > 3)
-    assert broker.wait_listed("streams", subscriber.stream_id)["cause"] != "socket_gone"
+    assert_no_leak_is_reported(broker)
+    assert broker.stats()["audit"]["passes"] > 1 and broker.streams(id=subscriber.stream_id)

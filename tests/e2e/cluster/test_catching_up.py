@@ -94,17 +94,20 @@ def test_a_node_honours_and_restarts_timers_whose_start_it_never_read(cluster):
     redis = cluster.redis()
     settings = {**FORMAT_2, "redis.max_events": 5}
     first = cluster.node(redis.url, settings)
-    first.publish("waiting", "start", finish_after="1500ms")
-    first.publish("expiring", "start", ttl="1500ms")
+    first.publish("waiting", "start", finish_after="1h")
+    first.publish("expiring", "start", ttl="1h")
     first.admin.publish_all(("other", data) for data in numbered(10))
     first.stop()
+    # This shortens the durations but not the deadlines, so each timer fires only if it is restarted.
+    for key, topic in ("sse-broker:waits", "waiting"), ("sse-broker:ttls", "expiring"):
+        redis.call("HSET", key, topic, redis.call("HGET", key, topic).replace("3600000", "500", 1))
 
     node = cluster.node(redis.url, settings)
     waiting, expiring = node.subscribe("waiting"), node.subscribe("expiring", deleted="event")
     restarted = time.monotonic()
     node.publish(["waiting", "expiring"], "more")
     assert summarize(waiting.rest()) == ["more", "end waiting abandoned"]
-    assert time.monotonic() - restarted >= 1.5
+    assert time.monotonic() - restarted >= 0.5
     assert expiring.until("broker.deleted").json() == {"topic": "expiring"}
 
 

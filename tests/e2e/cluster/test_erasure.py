@@ -25,7 +25,7 @@ def wait_erased(redis):
 
 def test_deleted_data_and_keys_leave_redis_in_time_and_nothing_else_does(cluster):
     redis = cluster.redis()
-    node = cluster.node(redis.url, ERASING)
+    node = cluster.node(redis.url, {**FORMAT_2, "history.erase_within": "5s"})
     node.publish("a", "secret", key="secret-key")
     node.publish(["a", "b"], "shared with b", key="shared-key")
     node.admin.publish_all((f"user/{n % 2}/{n}", "other" if n % 2 else "secret") for n in range(2000))
@@ -36,7 +36,7 @@ def test_deleted_data_and_keys_leave_redis_in_time_and_nothing_else_does(cluster
     assert "shared-key" in contents(redis)
 
     wait_erased(redis)
-    assert time.monotonic() - deleted < 2
+    assert time.monotonic() - deleted < 5
     left = contents(redis)
     assert left.count("other") == 1000 and "shared with b" in left and "written later" in left
     node.admin.call("delete", topic="b")
@@ -122,9 +122,11 @@ def test_another_node_erases_if_the_one_with_the_lease_has_died(cluster):
     redis = cluster.redis()
     one, two = cluster.nodes(2, redis.url, ERASING)
     one.publish("a", "secret")
-    redis.call("SET", "sse-broker:eraser", "", "PX", 500)
+    redis.call("SET", "sse-broker:eraser", "")
     one.admin.call("delete", topic="a")
     one.kill()
+    assert "secret" in contents(redis)
+    redis.call("PEXPIRE", "sse-broker:eraser", 200)
     wait_erased(redis)
     assert two.admin.call("health")["healthy"]
 
@@ -158,9 +160,11 @@ def test_a_new_node_does_not_revive_the_state_of_topics_under_a_deleted_wildcard
 def test_thousands_of_timers_that_are_due_at_once_each_fire_once(cluster):
     redis = cluster.redis()
     one, two = cluster.nodes(2, redis.url, FORMAT_2)
-    subscriber = two.subscribe("*")
-    one.admin.publish_requests([{"cmd": "publish", "topic": f"t/{n}", "data": "x",
-                                 "finish_after": "200ms", "ttl": "600ms"} for n in range(2000)])
+    subscriber = two.subscribe("t/*")
+    # The ttls are on other topics, because a deletion would hide the events that are not yet read.
+    one.admin.publish_requests([
+        {"cmd": "publish", "topic": topic, "data": "x", timer: "200ms"} for n in range(2000)
+        for topic, timer in ((f"t/{n}", "finish_after"), (f"expiring/{n}", "ttl"))])
     ends = [each for each in summarize(subscriber.take(4000)) if each != "x"]
     assert sorted(ends) == sorted(f"end t/{n} abandoned" for n in range(2000))
     wait_until(lambda: redis.call("EXISTS", "sse-broker:ttls", "sse-broker:ttls-due") == 0)

@@ -92,10 +92,12 @@ def test_a_cluster_mode_server_works_with_a_hash_tag_through_a_failover(cluster)
     written = int(re.search(r"master_repl_offset:(\d+)", master.call("INFO"))[1])
     wait_until(lambda: "master_link_status:up" in (info := replica.call("INFO"))
                and int(re.search(r"slave_repl_offset:(\d+)", info)[1]) >= written)
+    # Following the redirection may have counted as a reconnection.
+    reconnects = {node: node.stats()["redis"]["reconnects"] for node in (direct, redirected)}
     master.kill()
     replica.call("CLUSTER", "FAILOVER", "TAKEOVER")
-    for node in direct, redirected:
-        wait_reconnected(node)
+    for node, count in reconnects.items():
+        wait_reconnected(node, count + 1)
     assert received_so_far(redirected, subscriber, "a") == []
     assert direct.publish("a", "after").split("-")[0] != before.split("-")[0]
 

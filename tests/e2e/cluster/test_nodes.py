@@ -13,6 +13,9 @@ from support.features.health import wait_healthy
 from support.features.refusals import refusal
 from support.features.tokens import bearer, key_setting, mint
 
+# A node gives up on a request that other nodes keep in conflict for redis.timeout.
+RACING = {"redis.timeout": "20s"}
+
 
 def test_every_node_gives_the_same_events_in_the_same_order_with_the_same_ids(cluster):
     nodes = cluster.nodes(3, cluster.redis().url)
@@ -124,7 +127,7 @@ def test_a_node_without_redis_reports_no_gap_until_it_has_caught_up(cluster):
 
 
 def test_a_key_publishes_once_even_when_two_nodes_race(cluster):
-    nodes = cluster.nodes(2, cluster.redis().url)
+    nodes = cluster.nodes(2, cluster.redis().url, RACING)
     subscriber = nodes[0].subscribe("a")
     for node in nodes:
         node.admin.send(*({"cmd": "publish", "topic": "a", "data": data, "key": data}
@@ -253,7 +256,7 @@ def test_foreign_entries_in_the_redis_stream_reach_no_subscriber(cluster):
 
 
 def test_pipelined_publishes_keep_their_order_while_another_node_causes_conflicts(cluster):
-    one, two = cluster.nodes(2, cluster.redis().url)
+    one, two = cluster.nodes(2, cluster.redis().url, RACING)
     subscriber = two.subscribe("a")
     for start in range(0, 2000, 100):
         one.admin.send(*({"cmd": "publish", "topic": "a", "data": data}
@@ -267,7 +270,7 @@ def test_pipelined_publishes_keep_their_order_while_another_node_causes_conflict
 
 
 def test_no_event_follows_an_end_that_another_node_races_it_with(cluster):
-    one, two = cluster.nodes(2, cluster.redis().url)
+    one, two = cluster.nodes(2, cluster.redis().url, RACING)
     subscriber = two.subscribe("*")
     one.admin.send(*({"cmd": "publish", "topic": f"t{n}", "data": f"t{n}"} for n in range(300)))
     two.admin.send(*({"cmd": "finish", "topic": f"t{n}"} for n in reversed(range(300))))
@@ -304,7 +307,7 @@ def random_request(chance, serial):
 def test_racing_nodes_leave_a_redis_stream_that_obeys_the_rules(cluster, seed):
     chance, redis = random.Random(seed), cluster.redis()
     redis.call("SET", "sse-broker:eraser", "")  # Nothing is erased while this lease lasts.
-    nodes = cluster.nodes(3, redis.url, FORMAT_2)
+    nodes = cluster.nodes(3, redis.url, {**FORMAT_2, **RACING})
     accepted = [[] for _ in nodes]
     for turn in range(40):
         batches = [[random_request(chance, f"{n} {turn} {i}") for i in range(20)] for n in range(3)]

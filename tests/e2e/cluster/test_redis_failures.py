@@ -1,11 +1,11 @@
 """Redis stops, restarts, fails over or is flushed. Every lost event is reported as a gap."""
 
 import re
-import time
+import socket
 
 import pytest
 
-from support import Endpoint, reserve_port, wait_until
+from support import Endpoint, LineReader, reserve_port, wait_until
 from support.clients.background_clients import ClientThreads, Publisher, ResumingSubscriber
 from support.servers.cluster import wait_reconnected
 from support.features.delivery import received_so_far, summarize
@@ -73,7 +73,7 @@ def test_a_node_starts_without_redis_and_joins_when_it_comes(cluster):
 
 def test_a_hung_redis_gives_outcome_unknown_and_a_retry_with_the_key_is_safe(cluster):
     redis = cluster.redis()
-    node = cluster.node(redis.url, {"redis.timeout": "500ms"})
+    node = cluster.node(redis.url)
     subscriber = node.subscribe("a")
     with redis.paused():
         node.admin.send({"cmd": "publish", "topic": "a", "data": "once", "key": "k"})
@@ -220,7 +220,6 @@ def test_nodes_follow_the_master_that_sentinel_promotes(cluster):
     master, replica = cluster.redis(), cluster.redis()
     replica.follow(master)
     sentinel = cluster.redis(f"sentinel monitor events 127.0.0.1 {master.port} 1",
-                             "sentinel down-after-milliseconds events 500",
                              "sentinel failover-timeout events 1000", "requirepass sesame",
                              sentinel=True)
     sentinels = [f"127.0.0.1:{reserve_port()}", f"127.0.0.1:{sentinel.port}"]
@@ -228,13 +227,19 @@ def test_nodes_follow_the_master_that_sentinel_promotes(cluster):
                                                    "redis.sentinel_password": "sesame"})
     subscriber = two.subscribe("a")
     one.publish("a", "before")
+    assert subscriber.data(1) == ["before"]  # A node that is behind at a failover reports a gap.
     replica.wait_caught_up(master)
     wait_until(lambda: "+slave" in (sentinel.folder / "log").read_text())
 
     master.kill()
+    # Any earlier, a timeout this short could start a failover on a busy machine.
+    with socket.create_connection(("127.0.0.1", sentinel.port)) as connection:
+        connection.sendall(b"AUTH sesame\r\nSENTINEL SET events down-after-milliseconds 500\r\n")
+        lines = LineReader(connection)
+        assert [lines.line(), lines.line()] == ["+OK\r"] * 2
     for node in one, two:
         wait_reconnected(node)
-    assert received_so_far(one, subscriber, "a") == ["before"]
+    assert received_so_far(one, subscriber, "a") == []
     assert replica.call("ROLE")[0] == "master"
 
 
@@ -308,6 +313,4 @@ def test_a_stop_does_not_wait_for_a_hung_redis(cluster):
         client = node.connect_admin()
         client.send({"cmd": "publish", "topic": "a", "data": "x"})
         node.stats()
-        began = time.monotonic()
-        node.stop()
-        assert time.monotonic() - began < 30
+        node.stop()  # This fails after DEADLINE, which is less than redis.timeout.

@@ -59,12 +59,12 @@ def test_keys_ends_and_revocations_are_shared(pair):
 def test_either_release_restarts_the_others_timer_and_it_fires_once(pair):
     one, two = pair
     subscriber = two.subscribe("*")
-    one.publish("a", "first", finish_after="1s")
+    one.publish("a", "first", finish_after="2s")
     holds_for(0.4, lambda: two.stats()["history"]["events"] <= 1)
     restarted = time.monotonic()
     two.publish("a", "second")
     assert summarize(subscriber.take(3)) == ["first", "second", "end a abandoned"]
-    assert 1 <= time.monotonic() - restarted
+    assert time.monotonic() - restarted >= 2
     assert received_so_far(one, subscriber, "b") == []
 
 
@@ -85,7 +85,7 @@ def test_what_release_1_stored_in_redis_opens_whole(cluster, redis, release1):
     old = cluster.node(redis.url, settings, build=release1)
     keyed = old.publish("keyed", "once", key="k")
     end = old.admin.call("finish", topic="ended")["id"]
-    old.publish("waiting", "start", finish_after="1500ms")
+    old.publish("waiting", "start", finish_after="1h")
     old.admin.call("revoke", subject="ann")
     ids = old.admin.publish_all(("a", data) for data in numbered(10))
     old.stop()
@@ -98,6 +98,7 @@ def test_what_release_1_stored_in_redis_opens_whole(cluster, redis, release1):
     assert new.admin.call("finish", topic="ended")["id"] == end
     assert refusal(new, "ended", "late") == "topic_finished"
     wait_until(lambda: new.subscribe("private", headers=token).status == 401)
+    assert redis.call("ZADD", "sse-broker:due", "XX", "CH", 1, "waiting") == 1  # The hour is over.
     assert summarize(waiting.rest()) == ["end waiting abandoned"]
     assert new.publish("a", "same epoch").split("-")[0] == keyed.split("-")[0]
 

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.config(AUTH)
 
 
 def logged(broker, message):
-    return [line for line in map(json.loads, broker.log.splitlines()) if line["message"] == message]
+    *whole_lines, _ = broker.log.split("\n")
+    return [line for line in map(json.loads, whole_lines) if line["message"] == message]
 
 
 @pytest.mark.config({**AUTH, "log.format": "json"})

@@ -7,6 +7,7 @@ import pytest
 
 from support import wait_until
 from support.clients.api import Api, grant
+from support.features.history import folder_holds
 from support.features.tokens import bearer, key_setting, mint
 
 AUTH = {"auth.keys": [key_setting()], "auth.public": ["*"]}
@@ -49,21 +50,13 @@ def test_an_event_names_its_publisher_on_every_route_and_after_a_restart(broker)
 def test_a_deleted_event_tells_nothing_and_its_publisher_is_erased(broker):
     shared = broker.publish(["a", "b"], "x")
     deleted = post(broker, "a", "secret-publisher")
-
-    def is_on_disk():
-        try:
-            return any(b"secret-publisher" in path.read_bytes()
-                       for path in broker.history_dir.rglob("*") if path.is_file())
-        except FileNotFoundError:
-            return True
-
-    assert is_on_disk()
+    assert folder_holds(broker, b"secret-publisher")
     broker.admin.call("delete", topic="a")
     assert broker.admin.call("event", id=shared)["topics"] == ["b"]
     assert broker.admin.call("event", id=deleted) == {
         "ok": True, "id": deleted, "retained": False, "topics": [], "time_ms": None, "bytes": None,
         "publisher": None}
-    wait_until(lambda: not is_on_disk())
+    wait_until(lambda: not folder_holds(broker, b"secret-publisher"))
 
 
 @pytest.mark.config({"tenants.topics": "org/{tenant}/*"})

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import block_streams, wait_until
+from support import Subscriber, block_streams, wait_until
 from support.features.durable import DURABLE, DurableStream
 from support.features.mercure import SETTINGS, Hub, token_0
 from support.features.tokens import bearer, key_setting, mint, signing_key
@@ -97,7 +97,8 @@ def test_an_evicted_event_was_lost_in_a_gap_or_is_too_old(broker):
 
 @pytest.mark.config({**AUTH, "history.max_bytes": "4MiB"})
 def test_a_blocked_stream_is_still_behind_once_the_event_is_evicted(broker):
-    subscriber = subscribe(broker, "a")
+    # A full HTTP/2 window stays full, whereas a full socket may take some more bytes later.
+    subscriber = Subscriber(broker.connect("h2c", window=1000), "a", token=mint(["a"], sub="ann"))
     subscribe(broker, "quiet", subject="bob")
     block_streams(broker, "a")
     event = broker.publish("a", "x")

@@ -57,11 +57,14 @@ def test_a_node_that_is_behind_neither_denies_an_offset_nor_decides_on_old_state
 
 def test_forks_deletion_and_expiry_reach_every_node(nodes, redis):
     source = DurableStream(nodes[0], "u/source").create("kept;")
-    fork = source.at(nodes[1]).fork("u/fork", {"Stream-TTL": "1"})
+    fork = source.at(nodes[1]).fork("u/fork")
+    source.at(nodes[1]).fork("u/expiring", {"Stream-TTL": "1"})
     source.append("secret", producer("secret", 0))
     source.close(headers=producer("secret", 1))
     source.delete()
     assert fork.at(nodes[0]).read() == b"kept;"
+    fork.delete()
+    # The source keeps its name until the other fork has expired.
     wait_until(lambda: [source.at(node).status() for node in nodes] == [404, 404])
     wait_until(lambda: "secret" not in str(redis.call("XRANGE", "sse-broker", "-", "+")))
 

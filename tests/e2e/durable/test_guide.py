@@ -71,7 +71,7 @@ for (const live of ["sse", "long-poll"]) {
 
 
 def code(language):
-    return [text for kind, text in guides.snippets(GUIDE) if kind == language]
+    return guides.code_in(GUIDE, language)
 
 
 @pytest.fixture

@@ -87,7 +87,8 @@ def test_a_long_poll_is_in_the_stream_table_and_keeps_its_connection(broker):
         offset = stream.append(record)
         response = connection.response().read_all()
         assert (response.status, response.body, offset_of(response)) == (200, record, offset)
-    assert end_reasons(broker.wait_live(0)) == {"poll_answered": 2}
+        counts = broker.wait_live(0)  # A poll is answered before its slot is released.
+    assert end_reasons(counts) == {"poll_answered": 2}
 
 
 @pytest.mark.parametrize("headers", [{}, {"Connection": "close"}], ids=["keep-alive", "close"])
@@ -113,14 +114,17 @@ def test_long_polls_over_http2_are_answered_or_reset_one_by_one(broker):
 
 
 @pytest.mark.config({**DURABLE, "liveness.heartbeat": "50ms", "liveness.audit_interval": "50ms",
-                     "limits.request_timeout": "300ms", "limits.streams": 2, "workers": 1},
-                    open_publish=True)
+                     "limits.streams": 2, "workers": 1}, open_publish=True)
 def test_long_polls_outlast_other_timeouts_and_count_against_the_stream_limit(broker):
     stream = DurableStream(broker, "a").create()
-    first = stream.start_poll()
-    second = broker.connect("h2c").start("GET", stream.target(live="long-poll", offset="now"))
+    # These connect first, so that the short timeout does not limit the wait for their requests.
+    first, multiplexed, refused = broker.connect(), broker.connect("h2c"), broker.connect()
+    assert all(each.request("HEAD", stream.path).status == 200 for each in (first, multiplexed, refused))
+    broker.reload({"limits.request_timeout": "300ms"})
+    stream.start_poll(connection=first)
+    second = multiplexed.start("GET", stream.target(live="long-poll", offset="now"))
     broker.wait_live(2)
-    assert stream.status(live="long-poll", offset="now") == 503
+    assert stream.start_poll(connection=refused).response().status == 503
     broker.wait_live(2)  # The refused poll may be answered before its slot is released.
     holds_for(0.7, lambda: broker.stats()["streams"]["live"] == 2)
     broker.stop()
