@@ -82,6 +82,16 @@ bool backup_copy_open_index(struct backup_copy *copy)
     return errnum == ENOENT || errnum == EBADMSG || fail_to_read(copy, "the topic index", errnum);
 }
 
+/* Returns 0 or an errno value. Without its offsets file, a segment only makes the next start read
+ * more. */
+static int open_segment(struct backup_copy *copy, struct segment_file file, uint64_t length)
+{
+    int errnum = open_file(copy, segment_file_name(file, LOG_SEGMENT_SUFFIX), length);
+    if (!errnum)
+        (void)open_file(copy, segment_file_name(file, LOG_OFFSETS_SUFFIX), WHOLE_FILE);
+    return errnum;
+}
+
 /* Segments that were evicted after the index was saved are no longer in the snapshot, but a start
  * reads them to bring the index up to date. The log keeps them until the next save. */
 static int open_if_retired(void *context, const char *name)
@@ -91,7 +101,7 @@ static int open_if_retired(void *context, const char *name)
     if (!segment_file_parse(name, LOG_SEGMENT_SUFFIX, &file) ||
         file.first > copy->snapshot.committed || log_snapshot_find(&copy->snapshot, file))
         return 0;
-    int errnum = open_file(copy, segment_file_name(file, LOG_SEGMENT_SUFFIX), WHOLE_FILE);
+    int errnum = open_segment(copy, file, WHOLE_FILE);
     return errnum == ENOENT ? 0 : errnum;
 }
 
@@ -112,12 +122,10 @@ bool backup_copy_open_segments(struct backup_copy *copy)
 {
     const struct snapshot_segment *segments = (const void *)copy->snapshot.segments.bytes;
     for (size_t i = 0; i < copy->snapshot.segments.length / sizeof *segments; i++) {
-        struct log_name name = segment_file_name(segments[i].file, LOG_SEGMENT_SUFFIX);
-        int errnum = open_file(copy, name, segments[i].length);
+        int errnum = open_segment(copy, segments[i].file, segments[i].length);
         if (errnum)
-            return fail_to_read(copy, name.text, errnum);
-        /* An offsets file only makes the next start quicker. */
-        (void)open_file(copy, segment_file_name(segments[i].file, LOG_OFFSETS_SUFFIX), WHOLE_FILE);
+            return fail_to_read(copy, segment_file_name(segments[i].file, LOG_SEGMENT_SUFFIX).text,
+                                errnum);
     }
     if (!open_retired_segments(copy))
         return false;

@@ -1,5 +1,6 @@
 /* The file that stores a segment's table of offsets, so that a start need not read the segment. It
- * holds nothing that the segment does not, and is built again if it is missing or damaged. */
+ * is built again if it is missing or damaged. For a compacted segment that no point lists yet, it
+ * also shows whether the segment has been cut short. */
 #pragma once
 
 #include "shm/log/segment_table.h"
