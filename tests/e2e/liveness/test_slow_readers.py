@@ -19,8 +19,8 @@ def test_a_paused_reader_is_listed_as_stuck_and_then_catches_up_in_full(broker, 
     # The cause is worker_stalled for as long as a busy machine keeps the worker from running.
     cause = "h2_window" if protocol.startswith("h2") else "not_reading"
     [stuck] = wait_until(lambda: [row for row in broker.admin.listing("stuck", id=stream_id)
-                                  if row["cause"] == cause])
-    assert stuck["state"] == "blocked" and stuck["behind"] > 0
+                                  if row["cause"] == cause and row["behind"] > 0])
+    assert stuck["state"] == "blocked"
 
     data += publish_numbered(broker, "news", 100, start=len(data))
     assert paused.data(len(data)) == data
