@@ -70,6 +70,7 @@ COUNTED_READS := $(addprefix log_reader_,read follow) \
 	$(addprefix topic_reader_,row forwards backwards loss deletion scan visibility)
 $(COUNTING_TESTS): private LINK += $(COUNTED_READS:%=-Wl,--wrap=%)
 $(OUT)/unit/broker/test_tenant_eviction: private LINK += -Wl,--wrap=log_writer_read
+$(OUT)/unit/broker/test_log_compaction: private LINK += -Wl,--wrap=fdatasync,--wrap=unlinkat
 
 # The unit tests of one VARIANT. A test's output is shown only if it fails.
 test-unit: $(UNIT_TESTS:=.run)

@@ -82,8 +82,7 @@ bool backup_copy_open_index(struct backup_copy *copy)
     return errnum == ENOENT || errnum == EBADMSG || fail_to_read(copy, "the topic index", errnum);
 }
 
-/* Returns 0 or an errno value. Without its offsets file, a segment only makes the next start read
- * more. */
+/* Returns 0 or an errno value. A segment begun after the last point has no offsets file yet. */
 static int open_segment(struct backup_copy *copy, struct segment_file file, uint64_t length)
 {
     int errnum = open_file(copy, segment_file_name(file, LOG_SEGMENT_SUFFIX), length);

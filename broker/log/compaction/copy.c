@@ -176,6 +176,8 @@ static int write_filler(struct output *output)
     return errnum;
 }
 
+/* Until a point lists the new segment, a start that lacks this file builds the topic index again.
+ * So it is synced, and is removed only after the segment. */
 static int write_offsets_file(const struct segment_copy *copy)
 {
     struct buffer content = {0};
@@ -185,7 +187,7 @@ static int write_offsets_file(const struct segment_copy *copy)
         content.failed
             ? ENOMEM
             : log_file_replace(copy->folder, segment_file_name(copy->file, LOG_OFFSETS_SUFFIX).text,
-                               buffer_text(&content), false);
+                               buffer_text(&content), true);
     buffer_free(&content);
     return errnum;
 }
@@ -224,8 +226,8 @@ int segment_copy_rename(const struct segment_copy *copy)
 
 void segment_copy_remove(const struct segment_copy *copy)
 {
-    static const char *const suffixes[] = {TEMPORARY_SUFFIX, LOG_OFFSETS_SUFFIX,
-                                           LOG_SEGMENT_SUFFIX};
+    static const char *const suffixes[] = {TEMPORARY_SUFFIX, LOG_SEGMENT_SUFFIX,
+                                           LOG_OFFSETS_SUFFIX};
     for (size_t i = 0; i < COUNT_OF(suffixes); i++)
         (void)unlinkat(copy->folder, segment_file_name(copy->file, suffixes[i]).text, 0);
 }

@@ -8,7 +8,45 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define SYNCED_MARK S_IXUSR
+static size_t unlinks_left = SIZE_MAX; /* later ones are left out, as after a kill */
+
+/* NOLINTBEGIN: the linker chooses these names. */
+int __real_fdatasync(int fd);
+int __wrap_fdatasync(int fd);
+int __real_unlinkat(int folder, const char *name, int flags);
+int __wrap_unlinkat(int folder, const char *name, int flags);
+
+int __wrap_fdatasync(int fd)
+{
+    struct stat status;
+    assert_int_equal(fstat(fd, &status), 0);
+    assert_int_equal(fchmod(fd, status.st_mode | SYNCED_MARK), 0);
+    return __real_fdatasync(fd);
+}
+
+int __wrap_unlinkat(int folder, const char *name, int flags)
+{
+    if (unlinks_left == 0)
+        return 0;
+    unlinks_left--;
+    return __real_unlinkat(folder, name, flags);
+}
+/* NOLINTEND */
+
+/* Empties an offsets file that has never been synced, as a power cut may. */
+static int empty_if_unsynced(void *context, const char *name)
+{
+    const struct log_writer *writer = context;
+    struct stat status;
+    assert_int_equal(fstatat(writer->folder, name, &status, 0), 0);
+    if (strstr(name, LOG_OFFSETS_SUFFIX) && !(status.st_mode & SYNCED_MARK))
+        assert_int_equal(close(openat(writer->folder, name, O_WRONLY | O_TRUNC)), 0);
+    return 0;
+}
 
 static struct segment_list *list_of(const struct log_owner *owner, const char *topic)
 {
@@ -94,22 +132,55 @@ static void a_crash_at_each_step_keeps_what_is_kept_and_erases_what_is_deleted(v
     }
 }
 
-/* The last point names only the segments that the compaction replaced. */
-static void a_point_is_not_used_if_a_later_compaction_is_cut_short(void **state)
+/* Runs a compaction up to a step. The last point names only the segments that it replaces. */
+static struct compaction *compact_until(struct log_owner *owner, enum compaction_step step)
 {
-    struct log_owner *owner = *state;
     uint64_t quiet[20];
     publish_quiet_among_hot(owner, quiet);
     log_owner_save(owner);
     struct compaction *compaction = log_owner_plan(owner);
     assert_non_null(compaction);
-    while (log_owner_step(owner, compaction))
-        continue;
-    compaction_free(compaction);
-    struct segment **compacted = list_of(owner, "latest/0")->segments;
-    while (*compacted && (*compacted)->shared->file.generation == 0)
-        compacted++;
-    assert_non_null(*compacted);
+    while (compaction_step(compaction) != step)
+        assert_true(log_owner_step(owner, compaction));
+    return compaction;
+}
+
+static void a_point_is_used_after_a_power_cut_that_follows_a_compaction(void **state)
+{
+    struct log_owner *owner = *state;
+    struct compaction *compaction = compact_until(owner, COMPACTION_DONE);
+    struct log_writer *writer = owner->log.writer;
+    assert_int_equal(log_files_list(writer->folder, empty_if_unsynced, writer), 0);
+    crash_during(owner, compaction, false);
+    assert_true(owner->was_resumed);
+    check(owner);
+}
+
+static void a_point_is_used_after_a_kill_while_a_renamed_compaction_is_undone(void **state)
+{
+    for (size_t unlinks = 1; unlinks <= 2; unlinks++) {
+        log_owner_tear_down(state);
+        log_owner_set_up(state);
+        struct log_owner *owner = *state;
+        struct compaction *compaction = compact_until(owner, COMPACTION_RENAME);
+        compaction_work(compaction);
+        unlinks_left = unlinks;
+        compaction_discard(compaction);
+        unlinks_left = SIZE_MAX;
+        crash_during(owner, compaction, false);
+        assert_true(owner->was_resumed);
+        check(owner);
+    }
+}
+
+static void a_point_is_not_used_if_a_later_compaction_is_cut_short(void **state)
+{
+    struct log_owner *owner = *state;
+    compaction_free(compact_until(owner, COMPACTION_DONE));
+    const struct segment_list *list = list_of(owner, "latest/0");
+    struct segment **compacted = list->segments;
+    while ((*compacted)->shared->file.generation == 0)
+        assert_true(++compacted < list->segments + list->count);
     int fd = openat(owner->log.writer->folder, segment_name(*compacted).text, O_WRONLY | O_TRUNC);
     assert_int_equal(close(fd), 0);
     log_owner_crash(owner, false);
@@ -294,6 +365,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         owner_test(a_crash_at_each_step_keeps_what_is_kept_and_erases_what_is_deleted),
+        owner_test(a_point_is_used_after_a_power_cut_that_follows_a_compaction),
+        owner_test(a_point_is_used_after_a_kill_while_a_renamed_compaction_is_undone),
         owner_test(a_point_is_not_used_if_a_later_compaction_is_cut_short),
         owner_test(erasing_reaches_the_open_segment_and_events_evicted_before),
         owner_test(a_deletion_is_not_evicted_before_its_events_are_erased),
