@@ -182,7 +182,8 @@ void log_point_finish(struct log_writer *writer, struct log_point *point, bool s
         callback_call(writer->point_finished);
 }
 
-/* Loading takes two passes over the lists: the first only checks that the point fits the folder. */
+/* Loading takes two passes over the lists: the first checks that the point fits the folder, and
+ * notes in each list where it does not. */
 
 /* Finds the file that holds what the point's segment held: the same file, or its compaction. */
 static struct segment *find_successor(const struct segment_list *list, uint64_t first,
@@ -211,32 +212,51 @@ static bool is_compaction_whole(const struct log_writer *writer, const struct se
     return is_whole;
 }
 
-static bool decode_segment(const struct log_writer *writer, struct segment_list *list,
-                           struct binary_reader *reader, bool apply)
-{
-    uint64_t first = binary_get_u64(reader);
-    uint32_t generation = binary_get_u32(reader);
-    uint64_t length = binary_get_u64(reader);
-    uint64_t live_bytes = binary_get_u64(reader);
-    uint64_t live_events = binary_get_u64(reader);
-    uint64_t fixed_bytes = binary_get_u64(reader);
-    uint8_t flags = binary_get_u8(reader);
-    struct segment *segment = find_successor(list, first, generation);
-    if (!segment)
-        return live_bytes == 0;
-    bool is_same = segment->shared->file.generation == generation;
-    if (!apply)
-        return is_same ? segment->written >= length : is_compaction_whole(writer, segment);
+/* What a point says of one segment. */
+struct saved_segment {
+    uint64_t first;
+    uint32_t generation;
+    uint64_t length, live_bytes, live_events, fixed_bytes;
+    uint8_t flags;
+};
 
+static struct saved_segment decode_segment(struct binary_reader *reader)
+{
+    struct saved_segment saved = {.first = binary_get_u64(reader)};
+    saved.generation = binary_get_u32(reader);
+    saved.length = binary_get_u64(reader);
+    saved.live_bytes = binary_get_u64(reader);
+    saved.live_events = binary_get_u64(reader);
+    saved.fixed_bytes = binary_get_u64(reader);
+    saved.flags = binary_get_u8(reader);
+    return saved;
+}
+
+static bool is_in_folder(const struct log_writer *writer, const struct segment_list *list,
+                         const struct saved_segment *saved)
+{
+    const struct segment *segment = find_successor(list, saved->first, saved->generation);
+    if (!segment)
+        return saved->live_bytes == 0;
+    return segment->shared->file.generation == saved->generation
+               ? segment->written >= saved->length
+               : is_compaction_whole(writer, segment);
+}
+
+static void restore_usage(struct segment_list *list, const struct saved_segment *saved)
+{
+    struct segment *segment = find_successor(list, saved->first, saved->generation);
+    if (!segment)
+        return;
+    bool is_same = segment->shared->file.generation == saved->generation;
     struct segment_usage *usage = &segment->usage;
-    usage->live_bytes += live_bytes;
-    usage->live_events += live_events;
-    usage->fixed_bytes = is_same ? fixed_bytes : 0;
-    usage->has_kept = usage->has_kept || flags & USAGE_HAS_KEPT;
-    usage->has_garbage = usage->has_garbage || flags & USAGE_HAS_GARBAGE;
-    list->live_bytes += live_bytes;
-    list->live_events += live_events;
-    return true;
+    usage->live_bytes += saved->live_bytes;
+    usage->live_events += saved->live_events;
+    usage->fixed_bytes = is_same ? saved->fixed_bytes : 0;
+    usage->has_kept = usage->has_kept || saved->flags & USAGE_HAS_KEPT;
+    usage->has_garbage = usage->has_garbage || saved->flags & USAGE_HAS_GARBAGE;
+    list->live_bytes += saved->live_bytes;
+    list->live_events += saved->live_events;
 }
 
 static bool decode_list(const struct log_writer *writer, struct segment_list *list,
@@ -252,19 +272,27 @@ static bool decode_list(const struct log_writer *writer, struct segment_list *li
         list->newest_event = newest_event;
         list->newest_event_bytes = newest_event_bytes;
     }
-    for (uint32_t count = binary_get_u32(reader); count > 0 && !reader->failed; count--)
-        if (!decode_segment(writer, list, reader, apply))
-            return false;
-    return !reader->failed;
+    bool fits = true;
+    for (uint32_t count = binary_get_u32(reader); count > 0 && !reader->failed; count--) {
+        struct saved_segment saved = decode_segment(reader);
+        if (apply) {
+            restore_usage(list, &saved);
+        } else if (!is_in_folder(writer, list, &saved)) {
+            fits = false;
+            if (saved.live_bytes > 0 && list->damaged_from == 0)
+                list->damaged_from = saved.first;
+        }
+    }
+    return fits && !reader->failed;
 }
 
 static bool decode_lists(struct log_writer *writer, uint32_t lists_used,
                          struct binary_reader *reader, bool apply)
 {
+    bool fits = true;
     for (; lists_used; lists_used &= lists_used - 1)
-        if (!decode_list(writer, &writer->lists[__builtin_ctz(lists_used)], reader, apply))
-            return false;
-    return true;
+        fits &= decode_list(writer, &writer->lists[__builtin_ctz(lists_used)], reader, apply);
+    return fits;
 }
 
 static void load_offsets(struct log_writer *writer, struct segment_list *list,

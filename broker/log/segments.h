@@ -61,6 +61,9 @@ struct segment_list {
     bool needs_new_segment; /* nothing more may be added to the last segment */
     bool needs_truncate;    /* the files hold bytes that were rolled back */
     bool needs_sync;
+    /* At start: where the first segment begins that is missing or short, although the last point
+     * says that it had live records. 0 if there is none. */
+    uint64_t damaged_from;
 
     uint64_t file_bytes, live_bytes, live_events; /* sums over the segments */
     uint64_t newest_event, newest_event_bytes;    /* the newest event's position and length */

@@ -79,6 +79,18 @@ static void find_lost_ranges(struct recovery *recovery, uint64_t first, uint64_t
     }
 }
 
+/* Where eviction has passed, a missing record looks evicted even if it was kept. Only the point
+ * that was refused shows such a loss. */
+static void find_lost_kept_records(struct recovery *recovery)
+{
+    const struct log_head *head = recovery->head;
+    for (size_t i = 0; i < LOG_SEGMENT_LISTS; i++) {
+        uint64_t first = recovery->writer->lists[i].damaged_from;
+        if (first > 0 && (!head->is_present || head->lists[i].holds_kept))
+            add_lost_range(recovery, first, head->evicted_through[i]);
+    }
+}
+
 /* The head file holds the last epoch, so its ids can be restored even if all its records are
  * lost. */
 static void restore_last_epoch(struct recovery *recovery, uint64_t through)
@@ -285,6 +297,7 @@ bool log_writer_recover(struct log_writer *writer, const struct log_observer *ob
     prepare(&recovery);
     find_end(&recovery);
     replay(&recovery);
+    find_lost_kept_records(&recovery);
     if (recovery.cursors.errnum)
         return error_set(error, ERROR_UNAVAILABLE, "history.dir: cannot read %s: %s",
                          writer->config->history.dir, strerror(recovery.cursors.errnum));
