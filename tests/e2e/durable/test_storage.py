@@ -7,7 +7,7 @@ import pytest
 
 from support import wait_until
 from support.features.durable import BINARY, DURABLE, JSON, DurableStream, offset_of, producer
-from support.features.history import folder_holds, remove_index, segments
+from support.features.history import damage_event, folder_holds, remove_index, segments
 from support.features.upgrades import upgrade
 
 pytestmark = pytest.mark.config({**DURABLE, "history.erase_within": "1s"}, open_publish=True)
@@ -175,8 +175,7 @@ def test_a_damaged_record_is_reported_and_never_skipped(broker):
     first, _, third = stream.append_all([b"one", b"damaged", b"three"])
     stream.append("four")
     broker.stop()
-    [segment] = broker.history_dir.glob("30-*.log")
-    segment.write_bytes(segment.read_bytes().replace(b"damaged", b"DAMAGED"))
+    damage_event(broker, "damaged")
     remove_index(broker)
     broker.start()
     page = stream.request("GET")
@@ -195,8 +194,7 @@ def test_a_record_that_holds_records_cannot_forge_them(broker, start_broker):
     stream.append(b"damaged" + segments(other)[0].read_bytes())
     last = stream.append(b"last")
     broker.stop()
-    [segment] = broker.history_dir.glob("30-*.log")
-    segment.write_bytes(segment.read_bytes().replace(b"damaged", b"DAMAGED"))
+    damage_event(broker, "damaged")
     remove_index(broker)
     assert [row["topic"] for row in broker.start().admin.listing("topics")] == ["a"]
     assert stream.head()["stream-next-offset"] == last

@@ -4,7 +4,7 @@ import pytest
 
 from support import wait_until
 from support.features.delivery import flood
-from support.features.history import segments
+from support.features.history import segments_holding
 
 SETTINGS = {"workers": 1,
             "history.classes": [{"topics": ["state/*"], "max_bytes": "4MiB", "keep": "latest"}]}
@@ -19,7 +19,7 @@ def test_a_lost_last_value_is_reported(start_broker, tenants, damage):
     wait_until(lambda: broker.admin.call("history", topic="state/busy", limit=1)["gap"])
     broker.stop()
     # A stop may leave a segment beside its compacted copy.
-    for segment in [path for path in segments(broker) if b"the last value" in path.read_bytes()]:
+    for segment in segments_holding(broker, b"the last value"):
         if damage == "removed":
             segment.unlink()
         else:

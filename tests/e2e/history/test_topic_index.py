@@ -8,7 +8,7 @@ import pytest
 from support import holds_for, numbered, wait_until
 from support.features.delivery import SMALL_HISTORY, flood, received_so_far, summarize
 from support.features.health import wait_degraded, wait_healthy, wait_recovered
-from support.features.history import folder_holds, segments
+from support.features.history import damage_event, folder_holds
 from support.features.refusals import refusal
 
 KEPT = {"history.max_bytes": "4MiB", "history.classes": [{"topics": ["kept/*"], "keep": "latest"}]}
@@ -40,8 +40,7 @@ def test_a_lost_range_stops_counting_against_a_replay_after_the_longest_max_age(
     broker = start_broker(with_max_age("1h"))
     cursor, *_ = broker.admin.publish_all([("a", "before"), ("b", "damaged"), ("a", "after")])
     broker.stop()
-    [segment] = segments(broker)
-    segment.write_bytes(segment.read_bytes().replace(b"damaged", b"dAmaged"))
+    damage_event(broker, "damaged")
     broker.start()
 
     def replay(**start):

@@ -9,6 +9,7 @@ import pytest
 from support import holds_for, numbered, wait_until
 from support.features.delivery import (SMALL_HISTORY, flood, http1_and_http2, received_so_far, summarize,
                                        wait_empty)
+from support.features.traffic import wait_blocked
 from support.processes import process_state, times_slept
 
 QUICK_HEARTBEAT = {"liveness.heartbeat": "100ms"}
@@ -131,7 +132,7 @@ def test_a_half_sent_event_outlives_its_eviction(broker, protocol, envelope):
     subscriber = broker.subscribe("a", protocol=protocol, envelope=envelope)
     data = "\n".join(numbered(1000, 1000))
     broker.publish("a", data)
-    wait_until(lambda: broker.stats()["streams"]["by_state"]["blocked"] == 1)
+    wait_blocked(broker)
     flood(broker)
     holds_for(0.15, lambda: broker.stats()["streams"]["live"] == 1)  # past a heartbeat
     [event] = subscriber.take(1)

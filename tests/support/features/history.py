@@ -10,6 +10,11 @@ def segments(broker):
     return list(broker.history_dir.glob("*.log"))
 
 
+def segments_holding(broker, data):
+    """The broker must be stopped."""
+    return [path for path in segments(broker) if data in path.read_bytes()]
+
+
 def folder_holds(broker, text, files="*"):
     """Whether any of these files of the history may hold these bytes."""
     try:
@@ -21,7 +26,7 @@ def folder_holds(broker, text, files="*"):
 def damage_event(broker, data):
     """Changes one byte of the stored event that has this data. The broker must be stopped."""
     stored = data.encode()
-    [segment] = [path for path in segments(broker) if stored in path.read_bytes()]
+    [segment] = segments_holding(broker, stored)
     segment.write_bytes(segment.read_bytes().replace(stored, bytes([stored[0] ^ 1]) + stored[1:]))
 
 
