@@ -16,6 +16,19 @@ def _stat(pid):
         return None
 
 
+def read_proc(pid, name):
+    """The file /proc/PID/NAME, which is empty if the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def is_outgoing(pid):
+    """Whether this is the process that makes a broker's HTTP requests."""
+    return "--outgoing" in read_proc(pid, "cmdline")
+
+
 def process_state(pid):
     """The kernel's letter: T for stopped, Z for a zombie. None if the process is gone."""
     fields = _stat(pid)

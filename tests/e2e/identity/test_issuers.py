@@ -93,11 +93,7 @@ def test_the_last_good_set_outlasts_an_outage_a_reload_and_restarts(start_broker
     provider.is_down = True
     health = wait_degraded(broker, "key_set_stale")
     assert "it answered 500" in str(health) and provider.issuer in str(health)
-
-    def kill_worker():
-        broker.kill_worker(broker.stats()["workers"][0]["pid"])  # and not the outgoing process
-
-    for disturb in (broker.reload, broker.restart, kill_worker):
+    for disturb in (broker.reload, broker.restart, broker.kill_worker):
         disturb()
         assert subscribe_status(broker, provider.token(), INBOX) == 200
 

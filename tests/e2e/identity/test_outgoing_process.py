@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -10,17 +9,11 @@ from support import wait_until
 from support.features.health import wait_degraded
 from support.features.tokens import subscribe_status
 from support.features.upgrades import upgrade
-
-
-def read_proc(pid, name):
-    try:
-        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
-    except (FileNotFoundError, ProcessLookupError):
-        return ""
+from support.processes import is_outgoing, read_proc
 
 
 def outgoing_pid(broker):
-    return next((pid for pid in broker.pids() if "--outgoing" in read_proc(pid, "cmdline")), None)
+    return next((pid for pid in broker.pids() if is_outgoing(pid)), None)
 
 
 def test_it_runs_only_while_configured_and_alone_loads_libcurl(start_broker, provider):

@@ -158,7 +158,7 @@ class Broker:
     def kill_worker(self, pid=None):
         """SIGKILL for one worker, or the first. Returns its pid once it is dead."""
         self.expect_worker_deaths = True
-        pid = pid or self.worker_pids()[0]
+        pid = pid or next(child for child in self.worker_pids() if not processes.is_outgoing(child))
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not processes.process_alive(pid))
         return pid
