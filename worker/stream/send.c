@@ -179,7 +179,7 @@ static void serve(struct worker *worker, struct stream *stream, uint64_t now_ms)
     /* The timer may fire a turn late, and no event may be sent after the token has expired. */
     stream_check_token(worker, stream);
     /* The refresh after a reload may not have reached this stream yet. */
-    stream_check_public_topics(worker, stream);
+    stream_check_ungranted_access(worker, stream);
     enum stream_state state = stream_status(worker, stream).state;
     /* A revocation that is still being carried out may be about to end this stream. */
     if (state == STATE_STREAMING &&

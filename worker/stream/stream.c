@@ -348,7 +348,7 @@ static bool are_ungranted_ones_public(const struct config *config, const struct 
     return true;
 }
 
-void stream_check_public_topics(struct worker *worker, struct stream *stream)
+void stream_check_ungranted_access(struct worker *worker, struct stream *stream)
 {
     if (stream->relies_on_anonymous && !worker->config->mercure.anonymous)
         stream_raise(worker, stream, ON_END, REASON_SHUTDOWN);
@@ -371,7 +371,7 @@ static void refresh_some(struct worker *worker)
             stream_limits_recount(worker, stream);
             if (streams->presence_topics_changed)
                 check_presence_topics(worker, stream);
-            stream_check_public_topics(worker, stream);
+            stream_check_ungranted_access(worker, stream);
         }
     }
 }

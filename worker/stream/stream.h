@@ -106,7 +106,7 @@ void stream_set_token_expiry(struct worker *worker, struct stream *stream, uint6
 void stream_check_token(struct worker *worker, struct stream *stream);
 /* Ends the stream if a reload may have taken away what it reads without a grant. It uses the
  * scratch buffer, and leaves it empty. */
-void stream_check_public_topics(struct worker *worker, struct stream *stream);
+void stream_check_ungranted_access(struct worker *worker, struct stream *stream);
 
 /* Aborts a leaked stream and queues it for release, whatever its state. */
 void stream_abandon(struct worker *worker, struct stream *stream);
