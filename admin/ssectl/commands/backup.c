@@ -37,9 +37,9 @@ enum status run_backup(const struct command_line *command_line)
     }
     admin_socket_close(&admin);
     if (status == STATUS_DONE && access(absolute, F_OK) < 0 && errno == ENOENT)
-        print_error("warning: %s does not exist here, so the backup is in a folder that is private "
-                    "to the broker. Under systemd, /tmp and /var/tmp are, and they are emptied "
-                    "when the broker stops",
+        print_error("warning: %s does not exist here, so only the broker can see the backup. Under "
+                    "systemd, the broker has its own /tmp and /var/tmp, which are emptied when it "
+                    "stops",
                     absolute);
     return status;
 }
